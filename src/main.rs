@@ -1,0 +1,3 @@
+//! The `myclaw` command.
+
+fn main() {}

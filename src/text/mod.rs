@@ -1,0 +1,14 @@
+//! Making other people's text safe to show and to keep.
+
+mod escape;
+
+pub use escape::{escape, escape_lines};
+
+/// A count with its noun, such as `1 file` or `3 files`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number if noun.ends_with("ch") => format!("{number} {noun}es"),
+        number => format!("{number} {noun}s"),
+    }
+}
