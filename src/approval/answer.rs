@@ -1,0 +1,205 @@
+//! Showing a card and answering it: the reading pause, the tutor, and opening batches.
+
+use super::decide::{end_batch, release};
+use super::{
+    Answer, Batch, BatchId, Choice, Class, Denier, Draft, Event, Millis, Moment, Prepared, Refusal,
+    Reply, Request, RequestDetails, RequestId, Revocation, Sender, State, Track, card,
+};
+
+/// The fact that a card was put before an approver, and on what terms. It is not recorded: after
+/// a restart a card is shown again, with a new pause.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Showing {
+    /// The card's request.
+    pub request_id: RequestId,
+    /// Who it was shown to.
+    pub approver: Sender,
+    /// When.
+    pub at: Moment,
+    /// How long an approval has to wait.
+    pub pause: Millis,
+    /// The history on it, if it is a tutor card.
+    pub tutor: Option<Track>,
+    /// The answers that it offers.
+    pub choices: Vec<Choice>,
+    /// The word that an approval has to give.
+    pub confirm_word: Option<String>,
+}
+
+impl State {
+    /// The terms on which `approver` sees a request's card at `now`.
+    pub fn show(
+        &self,
+        request_id: RequestId,
+        details: &RequestDetails,
+        approver: Sender,
+        now: Moment,
+    ) -> Result<Showing, Refusal> {
+        let request = &self.waiting(request_id, now)?.request;
+        let tutor = self.tutor.due(request, &self.settings, now);
+        let is_offered = |choice: &Choice| match choice {
+            Choice::Approve | Choice::Deny => true,
+            Choice::Batch => request.no_batch().is_none(),
+            Choice::Routine => tutor.is_some(),
+        };
+        Ok(Showing {
+            request_id,
+            approver,
+            at: now,
+            pause: self.settings.pause_for(tutor.is_some()),
+            tutor,
+            choices: Choice::ALL.iter().copied().filter(is_offered).collect(),
+            confirm_word: (tutor.is_some() || request.is_grave())
+                .then(|| card::confirm_word(request, details)),
+        })
+    }
+}
+
+pub(super) fn answer(
+    state: &State,
+    showing: &Showing,
+    reply: &Reply,
+    prepared: &Prepared,
+    now: Moment,
+) -> Result<Vec<Draft>, Refusal> {
+    let request_id = showing.request_id;
+    let request = &state.waiting(request_id, now)?.request;
+    let (sender, effect_class) = (request.sender.clone(), request.effect_class.clone());
+    let typed = reply.confirm.as_deref().map(|typed| typed.trim().to_lowercase());
+    let answer = Answer {
+        approver: showing.approver.clone(),
+        channel: reply.channel,
+        process: reply.process,
+        // The settings may have asked for a longer pause since the card was shown.
+        pause: showing.pause.max(state.settings.pause_for(showing.tutor.is_some())),
+        served: now.since(showing.at),
+        tutor: showing.tutor,
+        confirmed: typed.is_some() && typed == showing.confirm_word,
+    };
+    if reply.choice == Choice::Deny {
+        let denied = Event::Denied { request_id, by: Denier::Person(answer) };
+        let caught =
+            showing.tutor.map(|_| Event::TutorCaught { request_id, sender, effect_class }.into());
+        return Ok([Draft::noted(denied, reply.reason.clone(), None)]
+            .into_iter()
+            .chain(caught)
+            .collect());
+    }
+
+    let window = check_approval(state, request, showing, reply, &answer, now)?;
+    let files = match release(state, request, prepared) {
+        Ok(files) => files,
+        Err(ending) => return Ok(vec![*ending]),
+    };
+    let granted = Event::Granted {
+        request_id,
+        choice: reply.choice,
+        answer,
+        window,
+        copy_saved: files.is_some(),
+    };
+    let mut drafts = vec![Draft::noted(granted, reply.reason.clone(), files)];
+    if let Some(window) = window {
+        for class in request.batch_classes() {
+            drafts.extend(open_batch(state, request, class, &showing.approver, window, now));
+        }
+    }
+    if reply.choice == Choice::Routine {
+        drafts.push(
+            Event::TutorMuted {
+                request_id,
+                sender,
+                effect_class,
+                length: state.settings.tutor_mute,
+            }
+            .into(),
+        );
+    }
+    Ok(drafts)
+}
+
+/// Whether an approval stands, and the length of the batch if it opens one.
+fn check_approval(
+    state: &State,
+    request: &Request,
+    showing: &Showing,
+    reply: &Reply,
+    answer: &Answer,
+    now: Moment,
+) -> Result<Option<Millis>, Refusal> {
+    let settings = &state.settings;
+    if answer.served < answer.pause {
+        return Err(Refusal::TooEarly(Millis(answer.pause.0 - answer.served.0)));
+    }
+    if showing.tutor.is_none() && state.tutor.due(request, settings, now).is_some() {
+        return Err(Refusal::CardChanged);
+    }
+    let window = match (reply.choice, request.no_batch(), reply.minutes.map(Millis::minutes)) {
+        (Choice::Batch, Some(why), _) => return Err(Refusal::NoBatch(why)),
+        (Choice::Batch, None, Some(chosen))
+            if chosen == Millis(0) || chosen > settings.batch_longest =>
+        {
+            return Err(Refusal::BadWindow(settings.batch_longest));
+        }
+        (Choice::Batch, None, chosen) => Some(chosen.unwrap_or(settings.batch_window)),
+        (Choice::Routine, ..) if showing.tutor.is_none() => return Err(Refusal::NotTutor),
+        _ => None,
+    };
+    match &showing.confirm_word {
+        Some(word) if !answer.confirmed => Err(Refusal::NotConfirmed(word.clone())),
+        _ => Ok(window),
+    }
+}
+
+impl Request {
+    /// The classes that choosing a batch opens: each of its classes, once.
+    pub fn batch_classes(&self) -> impl Iterator<Item = &Class> {
+        let is_first = |(index, class): &(usize, &Class)| {
+            self.classes().take(*index).all(|earlier| earlier.key() != class.key())
+        };
+        self.classes().enumerate().filter(is_first).map(|(_, class)| class)
+    }
+}
+
+/// Opens a batch in place of those on the same class that it makes needless, so that revoking the
+/// one that a person sees ends what they think it ends.
+fn open_batch(
+    state: &State,
+    request: &Request,
+    class: &Class,
+    granter: &Sender,
+    window: Millis,
+    now: Moment,
+) -> Vec<Draft> {
+    let replaced = state.batches.iter().filter(|old| {
+        old.terms.sender == request.sender
+            && old.terms.effect_class.key() == class.key()
+            && old.terms.risk <= request.risk
+            && now.until(old.deadline()) <= window
+    });
+    let mut drafts: Vec<_> =
+        replaced.map(|old| end_batch(old, Revocation::Replaced, Some(granter))).collect();
+    let terms = Batch {
+        batch_id: batch_id(request.request_id, class),
+        source_request_id: request.request_id,
+        sender: request.sender.clone(),
+        effect_class: class.clone(),
+        risk: request.risk,
+        granter: granter.clone(),
+        window,
+    };
+    drafts.push(Event::BatchOpened(Box::new(terms)).into());
+    drafts
+}
+
+/// A request ends once, so its id and a class name a batch with no need for chance.
+fn batch_id(request_id: RequestId, class: &Class) -> BatchId {
+    let mut bytes = [0; 16];
+    let mut hasher = blake3::Hasher::new_derive_key("myclaw batch id");
+    hasher
+        .update(request_id.0.as_bytes())
+        .update(class.key().as_str().as_bytes())
+        .finalize_xof()
+        .fill(&mut bytes);
+    BatchId(uuid::Builder::from_random_bytes(bytes).into_uuid())
+}

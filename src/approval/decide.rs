@@ -1,0 +1,258 @@
+//! The life cycle of a request: which events a command gives rise to.
+
+use std::sync::Arc;
+
+use super::{
+    ActiveBatch, Command, CopyPlan, DenialRule, Denier, Details, Draft, EffectClass, Event, Level,
+    Millis, Moment, Pending, Prepared, Refusal, Request, RequestDetails, RequestId, Revocation,
+    Sender, Settings, State, Withdrawal, answer,
+};
+
+/// How many requests one sender can have waiting.
+pub const PENDING_PER_SENDER_MAX: usize = 100;
+/// How many requests can be waiting in all.
+pub const PENDING_MAX: usize = 1000;
+/// How long a grant is handed out again to a client that missed it.
+pub const REGRANT_WINDOW: Millis = Millis::seconds(60);
+
+/// The events that `command` gives rise to at `now`, to be applied in order and stored as one.
+pub fn decide(state: &State, command: &Command, now: Moment) -> Result<Vec<Draft>, Refusal> {
+    match command {
+        Command::Tick => Ok(tick(state, now)),
+        Command::Configure(settings) => Ok(configure(state, settings)),
+        Command::Request { request, details } => ask(state, request, details, now),
+        Command::Decide { showing, reply, prepared } => {
+            answer::answer(state, showing, reply, prepared, now)
+        }
+        Command::AutoGrant { request_id, prepared } => {
+            Ok(auto_grant(state, &state.waiting(*request_id, now)?.request, prepared, now)
+                .into_iter()
+                .collect())
+        }
+        Command::Withdraw { request_id, cause } => {
+            state.waiting(*request_id, now)?;
+            Ok(vec![Event::Withdrawn { request_id: *request_id, cause: *cause }.into()])
+        }
+        Command::Revoke { prefix, sender, by } => revoke(state, prefix, sender.as_ref(), by),
+        Command::SetAutonomy { level, sender, by } => {
+            Ok(set_autonomy(state, *level, sender.as_ref(), by))
+        }
+        Command::Unmute { sender, class, by } => unmute(state, sender.as_ref(), class.as_ref(), by),
+        Command::Distrust => {
+            let batches =
+                state.batches.iter().map(|batch| end_batch(batch, Revocation::Repair, None));
+            Ok(batches.chain(withdraw_all(state, Withdrawal::Repair)).collect())
+        }
+    }
+}
+
+impl State {
+    /// The request, if it can still be answered at `now`, and otherwise why not.
+    pub fn waiting(&self, request_id: RequestId, now: Moment) -> Result<&Pending, Refusal> {
+        match self.pending.get(&request_id) {
+            Some(pending) if now.reached(pending.deadline()) => Err(Refusal::Expired(request_id)),
+            Some(pending) => Ok(pending),
+            None => {
+                let approval = self.history.case(request_id).and_then(|case| case.approval(None));
+                Err(approval.map_or(Refusal::Unknown(request_id), Refusal::after))
+            }
+        }
+    }
+}
+
+fn tick(state: &State, now: Moment) -> Vec<Draft> {
+    let requests = state.pending.values().filter(|pending| now.reached(pending.deadline()));
+    let batches = state.batches.iter().filter(|batch| now.reached(batch.deadline()));
+    let mutes = state.tutor.mutes().filter(|(_, _, until)| now.reached(*until));
+    requests
+        .map(|pending| Event::Timeout { request_id: pending.request.request_id })
+        .chain(batches.map(|batch| Event::BatchExpired { batch_id: batch.terms.batch_id }))
+        .chain(mutes.map(|(sender, class, _)| Event::TutorUnmuted {
+            sender: sender.clone(),
+            effect_class: class.clone(),
+            by: None,
+        }))
+        .map(Draft::from)
+        .collect()
+}
+
+fn configure(state: &State, settings: &Settings) -> Vec<Draft> {
+    if state.settings == *settings {
+        return Vec::new();
+    }
+    let mut drafts = vec![Event::SettingsChanged(Box::new(settings.clone())).into()];
+    // What waits was judged by the old lists, and its card may offer what the new ones forbid.
+    if settings.is_stricter_than(&state.settings) {
+        drafts.extend(withdraw_all(state, Withdrawal::RulesChanged));
+    }
+    drafts
+}
+
+fn withdraw_all(state: &State, cause: Withdrawal) -> impl Iterator<Item = Draft> {
+    state.pending.keys().map(move |&request_id| Event::Withdrawn { request_id, cause }.into())
+}
+
+fn ask(
+    state: &State,
+    request: &Arc<Request>,
+    details: &Arc<RequestDetails>,
+    now: Moment,
+) -> Result<Vec<Draft>, Refusal> {
+    let request_id = request.request_id;
+    if state.history.case(request_id).is_some() {
+        return ask_again(state, request, now).map(|()| Vec::new());
+    }
+    let mut request = request.clone();
+    let timeout = state.settings.timeout(request.channel);
+    if request.timeout > timeout {
+        Arc::make_mut(&mut request).timeout = timeout;
+    }
+    let verdict = if let Some(rule) = state.refusing_rule(&request) {
+        let pattern = details.never.as_ref().filter(|_| rule == DenialRule::NeverList);
+        let reason = pattern.map(|pattern| format!("it is on the never list ({pattern})"));
+        Some(Draft::noted(Event::Denied { request_id, by: Denier::Rule(rule) }, reason, None))
+    } else if request.timeout == Millis(0) {
+        Some(Event::Timeout { request_id }.into())
+    } else if request.needs_preparing() {
+        None
+    } else {
+        auto_grant(state, &request, &Prepared::Ready(None), now)
+    };
+    if verdict.is_none() {
+        check_room(state, &request.sender)?;
+    }
+    let pending =
+        Draft { event: Event::Pending(request), details: Some(Details::Request(details.clone())) };
+    Ok([pending].into_iter().chain(verdict).collect())
+}
+
+/// A retry joins the wait or gets the same verdict, but a grant does not keep.
+fn ask_again(state: &State, request: &Request, now: Moment) -> Result<(), Refusal> {
+    let request_id = request.request_id;
+    let case = state.history.case(request_id).ok_or(Refusal::Unknown(request_id))?;
+    if case.fingerprint() != request.fingerprint || *case.sender() != request.sender {
+        return Err(Refusal::Conflict(request_id));
+    }
+    let Some(ending) = case.ending().filter(|ending| ending.verdict.is_grant()) else {
+        return Ok(());
+    };
+    let why = if case.action().is_over() || case.trace().undo().closed {
+        "the action has finished or was undone"
+    } else if state.trust_was_cut_since(&request.sender, ending.seq) {
+        "a batch was revoked or autonomy changed since"
+    } else if request.found.never {
+        "it is now on the never list"
+    } else if now.reached(ending.at + REGRANT_WINDOW) {
+        "it is more than 60 s old"
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::Spent { request_id, why })
+}
+
+fn check_room(state: &State, sender: &Sender) -> Result<(), Refusal> {
+    let own = state.pending.values().filter(|pending| pending.request.sender == *sender).count();
+    if own >= PENDING_PER_SENDER_MAX {
+        Err(Refusal::TooManyPending { limit: PENDING_PER_SENDER_MAX, whose: "for this sender" })
+    } else if state.pending.len() >= PENDING_MAX {
+        Err(Refusal::TooManyPending { limit: PENDING_MAX, whose: "in all" })
+    } else {
+        Ok(())
+    }
+}
+
+fn auto_grant(state: &State, request: &Request, prepared: &Prepared, now: Moment) -> Option<Draft> {
+    let batch_ids = state.batches.covering(request, now)?;
+    let request_id = request.request_id;
+    Some(match release(state, request, prepared) {
+        Ok(files) => {
+            let event =
+                Event::BatchAutoGranted { request_id, batch_ids, copy_saved: files.is_some() };
+            Draft::noted(event, None, files)
+        }
+        Err(ending) => *ending,
+    })
+}
+
+/// The last check before any grant: the saved files to record with it, or the verdict that takes
+/// its place.
+pub(super) fn release(
+    state: &State,
+    request: &Request,
+    prepared: &Prepared,
+) -> Result<Option<serde_json::Value>, Box<Draft>> {
+    let request_id = request.request_id;
+    let withdraw = |cause, reason| {
+        Box::new(Draft::noted(Event::Withdrawn { request_id, cause }, reason, None))
+    };
+    if let Some(rule) = state.refusing_rule(request) {
+        return Err(Box::new(Event::Denied { request_id, by: Denier::Rule(rule) }.into()));
+    }
+    match prepared {
+        Prepared::Failed(cause, reason) => Err(withdraw(*cause, Some(reason.clone()))),
+        Prepared::Ready(None) if request.found.copy == CopyPlan::Planned => {
+            Err(withdraw(Withdrawal::CopyFailed, None))
+        }
+        Prepared::Ready(files) => Ok(files.clone()),
+    }
+}
+
+pub(super) fn end_batch(batch: &ActiveBatch, cause: Revocation, by: Option<&Sender>) -> Draft {
+    Event::BatchRevoked { batch_id: batch.terms.batch_id, cause, by: by.cloned() }.into()
+}
+
+fn revoke(
+    state: &State,
+    prefix: &str,
+    sender: Option<&Sender>,
+    by: &Sender,
+) -> Result<Vec<Draft>, Refusal> {
+    let mut matches = state.batches.iter().filter(|batch| {
+        batch.terms.batch_id.starts_with(prefix.trim())
+            && sender.is_none_or(|own| batch.terms.sender == *own)
+    });
+    let shown = || prefix.chars().take(40).collect();
+    match (matches.next(), matches.next()) {
+        (Some(batch), None) => Ok(vec![end_batch(batch, Revocation::Revoked, Some(by))]),
+        (Some(_), Some(_)) => Err(Refusal::AmbiguousBatch(shown())),
+        (None, _) => Err(Refusal::UnknownBatch(shown())),
+    }
+}
+
+fn set_autonomy(state: &State, level: Level, sender: Option<&Sender>, by: &Sender) -> Vec<Draft> {
+    let concerns = |other: &Sender| sender.is_none_or(|sender| sender == other);
+    let mut drafts =
+        vec![Event::AutonomyChanged { level, sender: sender.cloned(), by: by.clone() }.into()];
+    let batches = state.batches.iter().filter(|batch| concerns(&batch.terms.sender));
+    drafts.extend(batches.map(|batch| end_batch(batch, Revocation::Autonomy, Some(by))));
+    if level == Level::ReadOnly {
+        let waiting = state.pending.iter().filter(|(_, pending)| concerns(&pending.request.sender));
+        drafts.extend(waiting.map(|(&request_id, _)| {
+            Draft::from(Event::Denied { request_id, by: Denier::Rule(DenialRule::ReadOnly) })
+        }));
+    }
+    drafts
+}
+
+fn unmute(
+    state: &State,
+    sender: Option<&Sender>,
+    class: Option<&EffectClass>,
+    by: &Sender,
+) -> Result<Vec<Draft>, Refusal> {
+    let drafts: Vec<Draft> = (state.tutor.mutes())
+        .filter(|(muted, _, _)| sender.is_none_or(|sender| sender == *muted))
+        .filter(|(_, muted, _)| {
+            class.is_none_or(|class| *class == muted.name || class == muted.key())
+        })
+        .map(|(sender, class, _)| {
+            Event::TutorUnmuted {
+                sender: sender.clone(),
+                effect_class: class.clone(),
+                by: Some(by.clone()),
+            }
+            .into()
+        })
+        .collect();
+    if drafts.is_empty() { Err(Refusal::NotMuted) } else { Ok(drafts) }
+}

@@ -1,0 +1,96 @@
+//! Why the rules turn a command down. A refusal changes nothing.
+
+use super::{Approval, Millis, NoBatch, RequestId, Via};
+
+/// A command that the rules do not allow.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// No request has this id.
+    #[error("unknown request {0}: nothing was asked under that id")]
+    Unknown(RequestId),
+    /// The request's time ran out.
+    #[error("request {} expired before it was answered: the action did not run, and has to be asked again", .0.short())]
+    Expired(RequestId),
+    /// The request has its verdict.
+    #[error("request {} is already decided: {}", .0.request_id.short(), .0.describe())]
+    Decided(Box<Approval>),
+    /// The id was used for other content.
+    #[error("request_id {0} was already used for a different request: use a new id")]
+    Conflict(RequestId),
+    /// A grant was asked for again when it no longer holds.
+    #[error("the grant of request {} is spent, because {why}: ask again under a new id", .request_id.short())]
+    Spent {
+        /// The granted request.
+        request_id: RequestId,
+        /// What ended it.
+        why: &'static str,
+    },
+    /// Too many requests are waiting.
+    #[error(
+        "{limit} requests are already pending {whose}, which is the limit: wait for answers, or withdraw some"
+    )]
+    TooManyPending {
+        /// The limit that was reached.
+        limit: usize,
+        /// Whether it is the sender's or the daemon's.
+        whose: &'static str,
+    },
+    /// The reading pause is not over.
+    #[error("not yet: the reading pause has {} ms to go", .0.0)]
+    TooEarly(Millis),
+    /// The card turned into a tutor card after it was shown.
+    #[error("this request has become a tutor card since it was shown: show it again")]
+    CardChanged,
+    /// The word from the target is missing or wrong.
+    #[error("this card takes a word from its target: type {0} to approve")]
+    NotConfirmed(String),
+    /// A batch was chosen where none is offered.
+    #[error("no batch is offered, because {}: approve it once, or deny it", .0.explain())]
+    NoBatch(NoBatch),
+    /// The chosen length of a batch is out of range.
+    #[error("a batch lasts from 1 minute to {0}: choose a length in that range")]
+    BadWindow(Millis),
+    /// "Routine" was chosen on an ordinary card.
+    #[error("only a tutor card can call a class routine: approve it, or deny it")]
+    NotTutor,
+    /// No active batch has this id.
+    #[error("no active batch has the id {0}: `myclaw approvals list` shows those there are")]
+    UnknownBatch(String),
+    /// Several batches begin with this prefix.
+    #[error("more than one batch has an id that begins with {0}: give more of it")]
+    AmbiguousBatch(String),
+    /// No mute matches.
+    #[error("the tutor is not muted for that: `myclaw tutor list` shows the mutes")]
+    NotMuted,
+}
+
+impl Refusal {
+    /// A name for programs to go by.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Unknown(_) => "unknown",
+            Self::Expired(_) => "expired",
+            Self::Decided(_) => "decided",
+            Self::Conflict(_) => "conflict",
+            Self::Spent { .. } => "spent",
+            Self::TooManyPending { .. } => "limit",
+            Self::TooEarly(_) => "too_early",
+            Self::CardChanged => "card_changed",
+            Self::NotConfirmed(_) => "not_confirmed",
+            Self::NoBatch(_) => "no_batch",
+            Self::BadWindow(_) => "bad_window",
+            Self::NotTutor => "not_tutor",
+            Self::UnknownBatch(_) => "unknown_batch",
+            Self::AmbiguousBatch(_) => "ambiguous_batch",
+            Self::NotMuted => "not_muted",
+        }
+    }
+
+    /// What to tell somebody who comes after this verdict.
+    pub(super) fn after(approval: Approval) -> Self {
+        match approval.via {
+            Via::TimeoutDeny => Self::Expired(approval.request_id),
+            _ => Self::Decided(Box::new(approval)),
+        }
+    }
+}

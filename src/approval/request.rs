@@ -1,0 +1,256 @@
+//! A request as the ledger holds it: facts in the chain, and details that can be erased.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use smol_str::SmolStr;
+
+use super::{
+    Channel, Class, Fingerprint, Millis, ProcessId, RequestId, Reversibility, Risk, Sender, TraceId,
+};
+use crate::words;
+
+/// What the rules need to know about a request. Its field order is a stored format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// Names the request.
+    pub request_id: RequestId,
+    /// The piece of work that it belongs to.
+    pub trace_id: TraceId,
+    /// Who asks.
+    pub sender: Sender,
+    /// Where it comes from.
+    pub channel: Channel,
+    /// The tool that would run.
+    pub tool_name: SmolStr,
+    /// The class that names the action. The tutor counts by it.
+    pub effect_class: Class,
+    /// Its further effects. A batch has to cover these too.
+    pub extra_classes: Vec<Class>,
+    /// The requester's claim, or worse where the daemon found worse.
+    pub reversibility: Reversibility,
+    /// The requester's claim, or worse where the daemon found worse.
+    pub risk: Risk,
+    /// How long it waits for an answer.
+    pub timeout: Millis,
+    /// Tells a retry from another request with the same id.
+    pub fingerprint: Fingerprint,
+    /// What the daemon found out for itself.
+    pub found: Findings,
+}
+
+/// What the daemon learned from the world about a request. Its field order is a stored format.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings {
+    /// A class, program or target is on the never list.
+    pub never: bool,
+    /// Why no batch may reach it, if the world gives a reason.
+    pub no_batch: Option<NoBatch>,
+    /// Whether its targets will be saved before it runs.
+    pub copy: CopyPlan,
+    /// Every effect is a change to its targets.
+    pub files_only: bool,
+    /// The executor says that it can reverse the other effects.
+    pub executor_reverses: bool,
+    /// It names paths or scripts, which have to be looked at again at the moment of granting.
+    pub recheck: bool,
+    /// It came through a guest's socket, so its paths are only claims.
+    pub guest: bool,
+    /// The agent host whose hook sent it. That host's descendants cannot decide.
+    pub host: Option<ProcessId>,
+}
+
+words! {
+    /// Why a request cannot be batched.
+    NoBatch {
+        Forbidden = "forbidden_path",
+        Irreversible = "irreversible",
+        TooWide = "too_wide",
+        NoPath = "no_path",
+        OutsideScope = "outside_scope",
+        NotBorneOut = "not_borne_out",
+        /// The policy or the requester wants a card for it every time.
+        AlwaysAsk = "always_ask",
+    }
+}
+
+impl NoBatch {
+    /// The reason, for a person.
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::Forbidden => "it touches a forbidden path",
+            Self::Irreversible => "it is irreversible",
+            Self::TooWide => "its class is too wide",
+            Self::NoPath => "it names no path to check against its class",
+            Self::OutsideScope => "a target is outside the scope of its class",
+            Self::NotBorneOut => "the command does not bear out its class",
+            Self::AlwaysAsk => "it always gets a card",
+        }
+    }
+}
+
+words! {
+    /// What becomes of a request's targets before it is granted.
+    CopyPlan {
+        /// There is nothing to save.
+        Nothing = "nothing",
+        /// They are saved, or the action does not run.
+        Planned = "planned",
+        /// They cannot be saved, and the card says so.
+        Impossible = "impossible",
+    }
+}
+
+#[expect(clippy::derivable_impls, reason = "`words!` has no place for `#[default]`")]
+impl Default for CopyPlan {
+    fn default() -> Self {
+        Self::Nothing
+    }
+}
+
+impl Request {
+    /// Every class, the main one first.
+    pub fn classes(&self) -> impl Iterator<Item = &Class> + Clone {
+        std::iter::once(&self.effect_class).chain(&self.extra_classes)
+    }
+
+    /// Why no batch may be opened by this request or grant it. `None` means that one may.
+    pub fn no_batch(&self) -> Option<NoBatch> {
+        let irreversible = self.reversibility == Reversibility::Irreversible;
+        let unbounded = self.classes().any(|class| class.key().is_unbounded());
+        // The variants are in order of how much they tell the reader.
+        [
+            self.found.no_batch,
+            irreversible.then_some(NoBatch::Irreversible),
+            unbounded.then_some(NoBatch::TooWide),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    /// Whether the daemon has to go to the disk before it can release a grant.
+    pub fn needs_preparing(&self) -> bool {
+        self.found.recheck || self.found.copy == CopyPlan::Planned
+    }
+
+    /// Whether approving it always takes a typed word.
+    pub fn is_grave(&self) -> bool {
+        self.reversibility == Reversibility::Irreversible && self.risk == Risk::High
+    }
+}
+
+/// The erasable part of a request. Secrets in it are masked; nothing in it is escaped.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RequestDetails {
+    /// The requester's own account.
+    pub summary: String,
+    /// The tool's arguments.
+    pub args: Map<String, Value>,
+    /// The folder that relative paths start from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
+    /// The project that a command was judged in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
+    /// The paths that it touches.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<TargetPath>,
+    /// Folders that are saved for undo although the action is not known to touch them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<TargetPath>,
+    /// The scripts that the command names, as they were when it was asked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scripts: Vec<Script>,
+    /// Whether the command's targets depend on what its patterns match on disk.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub globbed: bool,
+    /// The classes that the daemon itself gives to the command and its programs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub found_classes: Vec<super::EffectClass>,
+    /// The lines of a unified diff, for an edit.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<String>,
+    /// What else myclaw found that a reader should know.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The particulars behind [`Findings::no_batch`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_batch: Option<String>,
+    /// The pattern behind [`Findings::never`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub never: Option<String>,
+    /// What undo would restore, or why no copy can be made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy: Option<String>,
+}
+
+/// A path that a request touches, and where it led when the request was made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TargetPath {
+    /// As it was written.
+    pub given: PathBuf,
+    /// Resolved up to its last component, which may be a symlink.
+    pub location: PathBuf,
+    /// Resolved to the end.
+    pub real: PathBuf,
+    /// What is done to it.
+    pub change: Change,
+    /// The verb of the class that has to reach it, where the command shows which.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verb: Option<SmolStr>,
+}
+
+words! {
+    /// What an action does to a target.
+    Change {
+        Read = "read",
+        /// Makes a folder, and touches nothing in one that is there.
+        Create = "create",
+        Write = "write",
+        /// Takes it away to another place.
+        Move = "move",
+        Remove = "remove",
+    }
+}
+
+impl Change {
+    /// Whether what lies below a folder is touched along with it.
+    pub fn is_deep(self) -> bool {
+        self != Self::Create
+    }
+}
+
+/// A file that a command runs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Script {
+    /// Where the command looks for it.
+    pub path: PathBuf,
+    /// A keyed digest of its content, or `None` if there was no such file.
+    pub digest: Option<Fingerprint>,
+}
+
+impl RequestDetails {
+    /// The command as shell text, if the arguments hold one. Words of an `argv` are quoted so
+    /// that different lists never read the same.
+    pub fn command(&self) -> Option<String> {
+        let text = self.args.get("command").and_then(Value::as_str).map(str::to_owned);
+        text.or_else(|| {
+            let argv = self.args.get("argv")?.as_array()?;
+            let words: Option<Vec<_>> = argv.iter().map(|word| word.as_str().map(quote)).collect();
+            Some(words?.join(" "))
+        })
+    }
+}
+
+/// A word as a shell would need it. This is for reading, so NUL is let through to be escaped.
+pub fn quote(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_-+=%@:,./•".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
