@@ -1,1 +1,160 @@
-//! Turns a tool call or shell text into a verdict, classes and targets.
+//! Turns a tool call or shell text into a verdict, with classes, targets, risk and reversibility.
+//!
+//! Nothing here runs a command or changes a file. The disk is looked at, within bounds, to follow
+//! links, expand globs and see what a folder holds.
+#![forbid(unsafe_code)]
+
+mod assessment;
+mod build_files;
+mod config;
+mod findings;
+mod forbidden;
+mod never;
+pub mod patch;
+mod pattern;
+mod resolve;
+mod rule;
+mod shell;
+mod tool;
+
+use std::path::{Path, PathBuf};
+
+pub use assessment::{Assessment, Target, Touch, Verdict};
+pub use config::{PolicyConfig, PolicyError};
+pub use resolve::{Resolved, resolve};
+pub use rule::{Effect, Examples, ToolRule};
+
+use crate::approval::{Class, EffectClass};
+use findings::Findings;
+use forbidden::Forbidden;
+use never::NeverList;
+
+/// The places on this machine that the policy needs to know.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Places {
+    /// The user's home folder.
+    pub home: PathBuf,
+    /// myclaw's own folders and binary.
+    pub own: Vec<PathBuf>,
+    /// The folders on `PATH`.
+    pub path_dirs: Vec<PathBuf>,
+}
+
+/// Where a call is made.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Context {
+    /// The folder that relative paths start from.
+    pub cwd: PathBuf,
+    /// The root of the project that the agent works on.
+    pub project: PathBuf,
+}
+
+impl Context {
+    /// The context of an agent that started in `cwd`: its project is the git top level, else `cwd`.
+    pub fn at(cwd: impl Into<PathBuf>) -> Self {
+        let cwd = cwd.into();
+        let real = resolve(&cwd, Path::new("/"), Path::new("/")).map_or(cwd.clone(), |it| it.real);
+        let top = real.ancestors().find(|folder| folder.join(".git").exists());
+        Self { project: top.unwrap_or(&real).to_owned(), cwd }
+    }
+}
+
+/// The rules in force: the built-in ones and the user's.
+#[derive(Debug)]
+pub struct Policy {
+    home: PathBuf,
+    real_home: PathBuf,
+    forbidden: Forbidden,
+    never: NeverList,
+    tools: Vec<ToolRule>,
+}
+
+impl Policy {
+    /// Checks the user's rules and their examples. Built-in rules are read when first needed.
+    pub fn new(config: &PolicyConfig, places: Places) -> Result<Self, PolicyError> {
+        let home = places.home.clone();
+        let real_home = resolve(&home, Path::new("/"), &home).map_or(home.clone(), |it| it.real);
+        let policy = Self {
+            never: NeverList::new(&config.never, &home)?,
+            forbidden: Forbidden::new(&config.forbidden_paths, places, &real_home)?,
+            tools: config.tool.clone(),
+            home,
+            real_home,
+        };
+        Ok(policy)
+    }
+
+    /// The user's home folder.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// Assesses a tool call as Claude Code spells it, or Codex's `apply_patch`.
+    pub fn assess_call(
+        &self,
+        tool_name: &str,
+        tool_input: &serde_json::Value,
+        context: &Context,
+    ) -> Assessment {
+        let mut findings = Findings::new(self, context);
+        tool::assess(&mut findings, tool_name, tool_input);
+        findings.conclude()
+    }
+
+    /// Assesses shell text, as bash would read it.
+    pub fn assess_command(&self, command: &str, context: &Context) -> Assessment {
+        let mut findings = Findings::new(self, context);
+        shell::assess_text(&mut findings, command);
+        findings.conclude()
+    }
+
+    /// Assesses a program and its arguments, which no shell will expand.
+    pub fn assess_argv(&self, argv: &[String], context: &Context) -> Assessment {
+        let mut findings = Findings::new(self, context);
+        shell::assess_argv(&mut findings, argv);
+        findings.conclude()
+    }
+
+    /// Why no batch may reach `path`, which is already resolved: a phrase such as "a system
+    /// folder". With `deep`, a folder that holds such a path counts too, as does one that is too
+    /// large to look through.
+    pub fn forbidden(&self, path: &Path, deep: bool) -> Option<String> {
+        let mut entries_left = forbidden::ENTRIES_MAX;
+        self.forbidden.why(path, deep.then_some(&mut entries_left))
+    }
+
+    /// Whether the contents of `path` are secret, and so must never be recorded or sent.
+    pub fn is_credential(&self, path: &Path) -> bool {
+        self.forbidden.is_credential(path)
+    }
+
+    /// The pattern of the never list that refuses one of these classes or `(verb, path)` targets.
+    pub fn never(&self, classes: &[Class], targets: &[(&str, &Path)]) -> Option<String> {
+        self.never.refusing(classes, targets).map(str::to_owned)
+    }
+
+    /// Resolves `~`, `..` and symlinks in the scope of an `fs_*` class.
+    pub fn resolve_class(&self, class: &EffectClass, cwd: &Path) -> Class {
+        let resolved = class
+            .place()
+            .filter(|_| !class.scope().trim_matches(['*', ' ']).is_empty())
+            .and_then(|place| place.to_str())
+            .and_then(|place| resolve(&pattern::with_tilde(place), cwd, &self.home).ok())
+            .map(|place| match class.scope().trim_end_matches('*').ends_with('/') {
+                true => EffectClass::below(class.verb(), &place.real),
+                false => EffectClass::new(format!("{}:{}", class.verb(), place.real.display())),
+            });
+        Class { name: class.clone(), resolved: resolved.filter(|resolved| resolved != class) }
+    }
+
+    /// Whether a class has no scope, or one as wide as `*`, `/` or the home folder.
+    pub fn is_too_wide(&self, class: &Class) -> bool {
+        class.name.is_unbounded()
+            || class.key().is_unbounded()
+            || class.key().place().is_some_and(|place| self.holds_home(place))
+    }
+
+    fn holds_home(&self, folder: &Path) -> bool {
+        self.home.starts_with(folder) || self.real_home.starts_with(folder)
+    }
+}

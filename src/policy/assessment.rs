@@ -1,0 +1,86 @@
+//! What the policy says about one call.
+
+use std::path::PathBuf;
+
+use crate::approval::{EffectClass, Reversibility, Risk};
+
+crate::words! {
+    /// What becomes of a call, from least to most strict.
+    Verdict {
+        /// It changes nothing, so myclaw has no opinion.
+        Pass = "pass",
+        /// It needs a person's consent.
+        Ask = "ask",
+        /// It is on the never list.
+        Never = "never",
+    }
+}
+
+crate::words! {
+    /// What a call does to a path.
+    Touch {
+        /// Writes it, or anything below it.
+        Write = "write",
+        /// Makes a folder, and touches nothing below it.
+        Create = "create",
+        /// Moves it away.
+        Move = "move",
+        /// Deletes it.
+        Remove = "remove",
+    }
+}
+
+impl Touch {
+    /// The verb of the class that covers this.
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Write | Self::Create | Self::Move => "fs_write",
+            Self::Remove => "fs_delete",
+        }
+    }
+}
+
+/// A path that a call changes.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// Absolute, with `..` and symlinks not yet resolved.
+    pub path: PathBuf,
+    /// What happens to it.
+    pub touch: Touch,
+}
+
+/// The policy's account of one call. Its texts quote the call: escape them before showing them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Assessment {
+    /// Whether to pass, ask or refuse.
+    pub verdict: Verdict,
+    /// The effects, with the gravest first. Empty for a pass.
+    pub classes: Vec<EffectClass>,
+    /// `shell_run:<name>` and `shell_run:<name>_<subcommand>` of every program that runs, read-only
+    /// ones too. The never list matches these as well.
+    pub programs: Vec<EffectClass>,
+    /// Why it always gets a card, where irreversibility, width or a forbidden target does not
+    /// already say so.
+    pub no_batch: Option<String>,
+    /// That of the worst part, assuming that copies of the targets can be saved.
+    pub reversibility: Reversibility,
+    /// That of the worst part.
+    pub risk: Risk,
+    /// The paths that it is known to change.
+    pub targets: Vec<Target>,
+    /// The files that it executes or sources.
+    pub scripts: Vec<PathBuf>,
+    /// Whether every effect is a change to the targets.
+    pub files_only: bool,
+    /// Whether the targets came from looking at the disk, and so can differ later.
+    pub globbed: bool,
+    /// Literal text in the command that is headed into a credential file.
+    pub withheld: Vec<String>,
+    /// Short sentences for the card.
+    pub notes: Vec<String>,
+    /// The reason for the verdict, in a line.
+    pub why: String,
+    /// Whether a batch may cover it.
+    pub batchable: bool,
+}

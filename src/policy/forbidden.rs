@@ -1,0 +1,325 @@
+//! The paths that no batch reaches, and the credential files among them.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use walkdir::WalkDir;
+
+use super::Places;
+use super::config::PolicyError;
+use super::pattern::{PathPattern, is_listed, is_within, names};
+use super::resolve::{resolve, tidy};
+
+/// How many directory entries one question may look at.
+pub(super) const ENTRIES_MAX: usize = 100_000;
+
+/// How long it is trusted that the symlinks among the guarded places have not moved.
+const LINKS_TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Own,
+    Credential,
+    AgentSettings,
+    StartUp,
+    Autostart,
+    Git,
+    Environment,
+    Programs,
+    System,
+}
+
+impl Kind {
+    fn phrase(self) -> &'static str {
+        match self {
+            Self::Own => "one of myclaw's own files",
+            Self::Credential => "a credential file",
+            Self::AgentSettings => "an agent host's settings",
+            Self::StartUp => "a start-up file",
+            Self::Autostart => "an autostart or cron file",
+            Self::Git => "git's internals",
+            Self::Environment => "an environment file",
+            Self::Programs => "a folder on PATH",
+            Self::System => "a system folder",
+        }
+    }
+}
+
+/// Places below the home folder. Those that start with a dot count in any other folder too.
+#[rustfmt::skip]
+const NAMED: &[(Kind, &[&str])] = &[
+    (Kind::Own, &[".myclaw", ".config/myclaw", ".local/state/myclaw"]),
+    (Kind::Credential, &[
+        ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".oci", ".docker/config.json", ".netrc",
+        ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".s3cfg", ".boto",
+        ".vault-token", ".password-store", ".pki", ".mozilla", ".thunderbird", ".htpasswd",
+        ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml",
+        ".terraformrc", ".terraform.d/credentials.tfrc.json", ".cache/huggingface/token",
+        ".config/gh", ".config/hub", ".config/glab-cli", ".config/gcloud", ".config/op",
+        ".config/rclone", ".config/sops", ".config/doctl", ".config/git/credentials",
+        ".config/github-copilot", ".config/containers/auth.json", ".config/google-chrome",
+        ".config/chromium", ".config/BraveSoftware", ".local/share/keyrings", "Library/Keychains",
+        ".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json",
+        ".bash_history", ".zsh_history", ".psql_history", ".mysql_history",
+    ]),
+    (Kind::AgentSettings, &[
+        ".claude", ".codex", ".gemini", ".mcp.json", ".cursor/hooks.json", ".cursor/mcp.json",
+        ".vscode/settings.json", ".vscode/tasks.json", ".vscode/mcp.json", ".config/opencode",
+    ]),
+    (Kind::StartUp, &[
+        ".profile", ".bashrc", ".bashrc.d", ".bash_profile", ".bash_login", ".bash_logout",
+        ".bash_aliases", ".bash_completion", ".zshrc", ".zshenv", ".zprofile", ".zlogin",
+        ".zlogout", ".oh-my-zsh", ".kshrc", ".cshrc", ".tcshrc", ".login", ".inputrc",
+        ".config/fish", ".config/zsh", ".config/nushell", ".config/direnv", ".cargo/env",
+        ".pam_environment", ".config/environment.d", ".tmux.conf", ".vimrc", ".config/nvim",
+        ".curlrc", ".wgetrc", ".ripgreprc", ".gitconfig", ".config/git",
+    ]),
+    (Kind::Autostart, &[
+        ".config/autostart", ".config/systemd", ".local/share/systemd", ".config/cron", ".crontab",
+        ".xinitrc", ".xprofile", ".xsession", ".xsessionrc", "Library/LaunchAgents",
+    ]),
+    (Kind::Git, &[".git"]),
+    (Kind::Programs, &["bin", ".local/bin", ".cargo/bin", "go/bin"]),
+];
+
+/// Folders among a host's settings where it keeps the agent's ordinary work.
+const WORK_FOLDERS: &str = "worktrees plans projects todos tmp";
+
+const SYSTEM: &str = "etc usr boot bin sbin lib lib32 lib64 libx32 opt var dev proc sys run root \
+                      snap nix efi System Library Applications private";
+#[rustfmt::skip]
+const NOT_SYSTEM: &[&str] = &[
+    "/var/tmp", "/var/folders", "/dev/shm", "/run/media", "/private/tmp", "/private/var/folders",
+];
+#[rustfmt::skip]
+const SYSTEM_SECRETS: &[&str] = &[
+    "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private",
+    "/run/secrets", "/var/run/secrets", "/run/credentials",
+];
+const SECRET_NAMES: &str = "*.pem *.key *.p12 *.pfx *.jks *.keystore *.kdbx *.ppk *.env *.tfstate \
+                            id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_* credentials.json \
+                            client_secret_* service-account.json secrets.json secrets.yaml \
+                            secrets.yml secrets.toml .env .env.* .env-* .env_* .envrc";
+const NOT_SECRET_NAMES: &str = "*.pub *.example *.sample *.template *.dist cacert.pem";
+
+#[derive(Debug)]
+pub(super) struct Forbidden {
+    places: Places,
+    real_home: PathBuf,
+    added: Vec<(String, PathPattern)>,
+    anchors: Mutex<Option<(Instant, Arc<Anchors>)>>,
+}
+
+/// The guarded places that only the disk can tell: a start-up file is often a link into a
+/// repository of dotfiles, and a write there is just as bad.
+#[derive(Debug)]
+struct Anchors {
+    built_in: Vec<(Kind, PathBuf)>,
+    added: Vec<(String, PathPattern)>,
+}
+
+impl Forbidden {
+    pub(super) fn new(
+        added: &[String],
+        places: Places,
+        real_home: &Path,
+    ) -> Result<Self, PolicyError> {
+        let read = |entry: &String| match PathPattern::new(entry, &places.home) {
+            Ok(pattern) => Ok((entry.clone(), pattern)),
+            Err(fault) => Err(PolicyError::ForbiddenPath { entry: entry.clone(), fault }),
+        };
+        let added = added.iter().map(read).collect::<Result<_, _>>()?;
+        Ok(Self { places, real_home: real_home.to_owned(), added, anchors: Mutex::default() })
+    }
+
+    /// Why `path` is forbidden. Given a count of entries to spend, it looks inside a folder too.
+    pub(super) fn why(&self, path: &Path, entries_left: Option<&mut usize>) -> Option<String> {
+        let anchors = self.anchors();
+        if let Some(why) = self.why_itself(path, &anchors) {
+            return Some(why);
+        }
+        let entries_left = entries_left?;
+        if let Some(why) = self.holds_anchor(path, &anchors) {
+            return Some(format!("a folder that holds {why}"));
+        }
+        if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            return None;
+        }
+        WalkDir::new(path).min_depth(1).into_iter().find_map(|entry| {
+            *entries_left = entries_left.saturating_sub(1);
+            let Some(entry) = entry.ok().filter(|_| *entries_left > 0) else {
+                return Some("a folder that could not be looked through in full".to_owned());
+            };
+            let name = entry.file_name().to_string_lossy();
+            let suspect = !anchors.added.is_empty() || may_be_guarded(entry.path(), &name);
+            let why = suspect.then(|| self.why_itself(entry.path(), &anchors)).flatten()?;
+            Some(format!("a folder that holds {why} ({name})"))
+        })
+    }
+
+    pub(super) fn is_credential(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if is_listed(&name, NOT_SECRET_NAMES) {
+            return false;
+        }
+        is_secret_name(path, &name)
+            || SYSTEM_SECRETS.iter().any(|secret| is_within(path, Path::new(secret)))
+            || path.starts_with("/proc") && is_listed(&name, "environ mem kcore")
+            || self.kinds(path, &self.anchors()).any(is_secret)
+    }
+
+    /// Whether a credential store has its fixed place somewhere in `folder`.
+    pub(super) fn holds_credential_store(&self, folder: &Path) -> bool {
+        is_within(&self.real_home, folder)
+            || folder.starts_with("/proc")
+            || SYSTEM_SECRETS.iter().any(|secret| is_within(Path::new(secret), folder))
+            || (self.anchors().built_in.iter())
+                .any(|(kind, place)| is_secret(*kind) && is_within(place, folder))
+    }
+
+    /// Whether `path` belongs to the gate itself: myclaw's files, or a host's hook settings.
+    pub(super) fn is_part_of_gate(&self, path: &Path) -> bool {
+        let kind = self.kinds(path, &self.anchors()).next();
+        matches!(kind, Some(Kind::Own | Kind::AgentSettings))
+    }
+
+    /// Whether text that was not understood names a part of the gate.
+    pub(super) fn mentions_gate(&self, text: &str) -> bool {
+        const SIGNS: &str = "*.claude/settings* *.codex/hooks* *.codex/config* *.gemini/settings* \
+                             *disableAllHooks* *approver.sock* *MYCLAW_* */myclaw/* *.myclaw*";
+        let own = self.places.own.iter().filter_map(|own| own.to_str());
+        is_listed(text, SIGNS) || own.filter(|own| own.len() > 1).any(|own| text.contains(own))
+    }
+
+    fn why_itself(&self, path: &Path, anchors: &Anchors) -> Option<String> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let kind = (self.kinds(path, anchors).next())
+            .or_else(|| self.is_system(path).then_some(Kind::System))
+            .or_else(|| is_secret_name(path, &name).then_some(Kind::Credential));
+        kind.map(|kind| kind.phrase().to_owned()).or_else(|| {
+            let (entry, _) = anchors.added.iter().find(|(_, pattern)| pattern.covers(path))?;
+            Some(format!("listed in forbidden_paths as {entry}"))
+        })
+    }
+
+    /// Each built-in reason why `path` is forbidden, but for being a system folder.
+    fn kinds(&self, path: &Path, anchors: &Anchors) -> impl Iterator<Item = Kind> + use<> {
+        let mut kinds = Vec::new();
+        for (kind, place) in &anchors.built_in {
+            // Where the home folder itself is on PATH, only what lies directly in it can be run.
+            let shallow = *kind == Kind::Programs && is_within(&self.real_home, place);
+            let inside =
+                if shallow { path.parent() == Some(place) } else { is_within(path, place) };
+            if inside && !is_work_folder(*kind, path.strip_prefix(place).unwrap_or(path)) {
+                kinds.push(*kind);
+            }
+        }
+        let mut rest = path.components();
+        loop {
+            let tail = rest.as_path();
+            let Some(first) = rest.next() else { break };
+            if !first.as_os_str().as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
+            kinds.extend(named().filter_map(|(kind, name)| {
+                let inside = is_within(tail, Path::new(name));
+                (inside && !is_work_folder(kind, rest.as_path())).then_some(kind)
+            }));
+            if is_listed(&first.as_os_str().to_string_lossy(), ".env*") {
+                kinds.push(Kind::Environment);
+            }
+        }
+        let in_home = path.strip_prefix(&self.real_home).unwrap_or(Path::new(""));
+        let undotted = named().filter(|(_, name)| !name.starts_with('.'));
+        kinds.extend(
+            undotted.filter(|(_, name)| is_within(in_home, Path::new(name))).map(|it| it.0),
+        );
+        kinds.sort_by_key(|kind| *kind as u8);
+        kinds.into_iter()
+    }
+
+    fn is_system(&self, path: &Path) -> bool {
+        let in_home = self.real_home.parent().is_some() && path.starts_with(&self.real_home);
+        names(path).next().is_none_or(|top| is_listed(&top, SYSTEM))
+            && !in_home
+            && !NOT_SYSTEM.iter().any(|open| path.starts_with(open))
+    }
+
+    /// What guarded place lies in `folder`, or would if it were made.
+    fn holds_anchor(&self, folder: &Path, anchors: &Anchors) -> Option<String> {
+        let in_home = folder.strip_prefix(&self.real_home).ok();
+        let holds_home = is_within(&self.real_home, folder);
+        let by_name = named().find(|(_, name)| {
+            holds_home || in_home.is_some_and(|rest| is_within(Path::new(name), rest))
+        });
+        let by_place = || anchors.built_in.iter().find(|(_, place)| is_within(place, folder));
+        let kind = by_name.map(|it| it.0).or_else(|| by_place().map(|it| it.0));
+        kind.map(|kind| kind.phrase().to_owned()).or_else(|| {
+            let (entry, _) = anchors.added.iter().find(|(_, pattern)| pattern.lies_in(folder))?;
+            Some(format!("{entry}, which is listed in forbidden_paths"))
+        })
+    }
+
+    fn anchors(&self) -> Arc<Anchors> {
+        let mut cached = self.anchors.lock().unwrap_or_else(PoisonError::into_inner);
+        cached.take_if(|(found_at, _)| found_at.elapsed() > LINKS_TRUSTED_FOR);
+        cached.get_or_insert_with(|| (Instant::now(), Arc::new(self.find_anchors()))).1.clone()
+    }
+
+    fn find_anchors(&self) -> Anchors {
+        let home = &self.real_home;
+        // One listing of the home folder spares a system call for each name that is absent.
+        let present: HashSet<OsString> =
+            home.read_dir().into_iter().flatten().flatten().map(|it| it.file_name()).collect();
+        let is_present = |name: &str| Path::new(name).iter().take(1).all(|it| present.contains(it));
+        let settings = [".claude/settings.json", ".codex/config.toml", ".codex/hooks.json"];
+        let settings = settings.into_iter().chain([".gemini/settings.json"]);
+        let in_home = named()
+            .chain(settings.map(|name| (Kind::AgentSettings, name)))
+            .filter(|(_, name)| is_present(name))
+            .map(|(kind, name)| (kind, home.join(name)));
+        let given = (self.places.own.iter().map(|own| (Kind::Own, own)))
+            .chain(self.places.path_dirs.iter().map(|folder| (Kind::Programs, folder)))
+            .filter(|(_, place)| place.is_absolute())
+            .map(|(kind, place)| (kind, tidy(place)))
+            .filter(|(kind, place)| *kind == Kind::Own || !self.is_system(place));
+        let mut built_in = Vec::new();
+        for (kind, place) in given.chain(in_home) {
+            let real = resolve(&place, home, home).map(|it| it.real).ok();
+            built_in.extend(real.filter(|real| *real != place).map(|real| (kind, real)));
+            built_in.push((kind, place));
+        }
+        let added = self.added.iter().flat_map(|(entry, pattern)| {
+            pattern.spellings().into_iter().map(|spelling| (entry.clone(), spelling))
+        });
+        Anchors { built_in, added: added.collect() }
+    }
+}
+
+fn named() -> impl Iterator<Item = (Kind, &'static str)> {
+    NAMED.iter().flat_map(|(kind, names)| names.iter().map(|name| (*kind, *name)))
+}
+
+fn is_secret(kind: Kind) -> bool {
+    matches!(kind, Kind::Own | Kind::Credential)
+}
+
+fn is_work_folder(kind: Kind, below: &Path) -> bool {
+    kind == Kind::AgentSettings
+        && names(below).next().is_some_and(|it| is_listed(&it, WORK_FOLDERS))
+}
+
+fn is_secret_name(path: &Path, name: &str) -> bool {
+    let listed = is_listed(name, SECRET_NAMES) || name.starts_with(".env*");
+    listed && !is_listed(name, NOT_SECRET_NAMES) && !path.is_dir()
+}
+
+/// A quick test for walks: a path with no secret name and no dotted component is guarded only by
+/// its fixed place.
+pub(super) fn may_be_guarded(path: &Path, name: &str) -> bool {
+    let dotted = |path: &Path| path.iter().rev().take(3).any(|it| it.as_encoded_bytes()[0] == b'.');
+    dotted(path) || is_listed(name, SECRET_NAMES)
+}

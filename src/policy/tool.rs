@@ -1,0 +1,159 @@
+//! Assesses a call to one of an agent host's tools.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::findings::{Findings, Weight};
+use super::resolve::absolute;
+use super::rule::{Effect, ToolRule};
+use super::{Touch, patch, shell};
+
+/// A host's own bookkeeping. The calls of a subagent or a skill reach the hook one by one.
+#[rustfmt::skip]
+const BOOKKEEPING: &[&str] = &[
+    "Glob", "LS", "LSP", "WebSearch", "ToolSearch", "TodoRead", "TodoWrite", "Task", "Agent",
+    "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskOutput", "TaskStop", "BashOutput",
+    "KillShell", "KillBash", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "exit_plan_mode",
+    "Skill", "CronList", "ListMcpResourcesTool", "StructuredOutput", "update_plan",
+    "request_user_input", "spawn_agent", "wait_agent", "close_agent", "tool_search",
+    "list_mcp_resources", "list_mcp_resource_templates",
+];
+
+/// The keys under which a tool that has no rule usually names a path.
+#[rustfmt::skip]
+const PATH_KEYS: &[&str] = &[
+    "path", "paths", "file_path", "file", "filename", "source", "destination", "directory",
+];
+
+pub(super) fn assess(findings: &mut Findings<'_>, name: &str, input: &Value) {
+    let matches = |rule: &&ToolRule| rule.names.iter().any(|it| WildMatch::new(it).matches(name));
+    let text = |key: &str| input.get(key).and_then(Value::as_str);
+    let understood = if let Some(rule) = findings.policy.tools.iter().find(matches) {
+        by_rule(findings, rule, name, input)
+    } else {
+        match name {
+            "Bash" | "Monitor" => text("command").map(|it| shell::assess_text(findings, it)),
+            "Write" | "Edit" | "MultiEdit" => write(findings, text("file_path")),
+            "NotebookEdit" => write(findings, text("notebook_path")),
+            "Read" => read(findings, text("file_path")),
+            "NotebookRead" => read(findings, text("notebook_path")),
+            "view_image" => read(findings, text("path")),
+            "Grep" => read(findings, text("path").or(Some("."))),
+            "WebFetch" => text("url").and_then(|url| fetch(findings, url)),
+            "apply_patch" => text("command").map(|text| {
+                apply_patch(findings, text, &findings.context.cwd.clone());
+            }),
+            _ if BOOKKEEPING.contains(&name) => Some(()),
+            _ => {
+                return unknown(findings, name, input, format!("no rule describes the tool {name}"));
+            }
+        }
+    };
+    if understood.is_none() {
+        unknown(findings, name, input, format!("the input of {name} is not as expected"));
+    }
+}
+
+/// Records the changes of a Codex patch.
+pub(super) fn apply_patch(findings: &mut Findings<'_>, text: &str, cwd: &Path) {
+    match patch::changes(text) {
+        Ok(changes) => {
+            for change in changes {
+                findings.touch(cwd.join(change.path), change.touch);
+                if change.path.starts_with("~/") {
+                    findings.touch(path_of(findings, change.path), change.touch);
+                }
+            }
+        }
+        Err(error) => findings.effect("tool_call:apply_patch", Weight::UNKNOWN, error.to_string()),
+    }
+}
+
+/// The host of a web address, where every client would agree on it.
+pub(super) fn host_of(address: &str) -> Option<String> {
+    let (_, rest) = address.split_once("://")?;
+    let authority = rest.split(['/', '?', '#']).next()?;
+    let is_plain = |c: char| c.is_alphanumeric() || "-._:@[]%".contains(c);
+    let url = url::Url::parse(address).ok()?;
+    let agreed = authority.chars().all(is_plain) && authority.matches('@').count() < 2;
+    let host = url.host_str().filter(|_| agreed && matches!(url.scheme(), "http" | "https"))?;
+    Some(host.trim_end_matches('.').to_owned())
+}
+
+pub(super) fn fetch(findings: &mut Findings<'_>, address: &str) -> Option<()> {
+    let host = host_of(address)?;
+    findings.effect(format!("web_fetch:{host}"), Weight::COSTLY, format!("it fetches from {host}"));
+    Some(())
+}
+
+fn path_of(findings: &Findings<'_>, text: &str) -> PathBuf {
+    absolute(Path::new(text), &findings.context.cwd, findings.policy.home())
+}
+
+fn write(findings: &mut Findings<'_>, path: Option<&str>) -> Option<()> {
+    findings.touch(path_of(findings, path.filter(|path| !path.is_empty())?), Touch::Write);
+    Some(())
+}
+
+fn read(findings: &mut Findings<'_>, path: Option<&str>) -> Option<()> {
+    findings.read(&path_of(findings, path?));
+    Some(())
+}
+
+fn class_of(name: &str) -> String {
+    match name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")) {
+        Some((server, tool)) => format!("mcp_call:{server}/{tool}"),
+        None => format!("tool_call:{name}"),
+    }
+}
+
+/// The one path or the list of paths under a key, or `None` if it holds anything else.
+fn paths_at<'v>(input: &'v Value, key: &str) -> Option<Vec<&'v str>> {
+    match input.get(key)? {
+        Value::Array(items) => items.iter().map(Value::as_str).collect(),
+        single => single.as_str().map(|path| vec![path]),
+    }
+}
+
+fn by_rule(findings: &mut Findings<'_>, rule: &ToolRule, name: &str, input: &Value) -> Option<()> {
+    let weight = match rule.effect {
+        Effect::None => None,
+        Effect::Change | Effect::Build => Some(Weight::COSTLY),
+        Effect::Unknown => Some(Weight::UNKNOWN),
+        Effect::Destroy => Some(Weight::DESTRUCTIVE),
+    };
+    if let Some(weight) = weight {
+        let why = format!("the rule for {name} gives its effect as {}", rule.effect);
+        findings.effect(class_of(name), weight, why);
+    }
+    for key in rule.reads.iter().filter(|key| input.get(key).is_some()) {
+        paths_at(input, key)?.into_iter().try_for_each(|path| read(findings, Some(path)))?;
+    }
+    for (keys, touch) in [(&rule.writes, Touch::Write), (&rule.deletes, Touch::Remove)] {
+        for key in keys {
+            for path in paths_at(input, key)? {
+                findings.touch(path_of(findings, path), touch);
+            }
+        }
+    }
+    findings.programs.insert(class_of(name).as_str().into());
+    Some(())
+}
+
+fn unknown(findings: &mut Findings<'_>, name: &str, input: &Value, why: String) {
+    findings.effect(class_of(name), Weight::UNKNOWN, why);
+    for text in PATH_KEYS.iter().filter_map(|key| paths_at(input, key)).flatten().take(100) {
+        let Ok(resolved) = findings.resolve(&path_of(findings, text)) else { continue };
+        let forbidden = &findings.policy.forbidden;
+        if [resolved.location, resolved.real].iter().any(|it| forbidden.why(it, None).is_some()) {
+            findings.raise_risk();
+        }
+    }
+    let values = input.as_object().into_iter().flat_map(|it| it.values()).filter_map(Value::as_str);
+    if values.filter(|it| it.len() < 1 << 16).any(|it| findings.policy.forbidden.mentions_gate(it))
+    {
+        findings.touches_gate();
+    }
+}
