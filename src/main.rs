@@ -1,3 +1,5 @@
 //! The `myclaw` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    myclaw::cli::main()
+}

@@ -51,7 +51,8 @@ pub fn escape_lines(text: &str) -> Vec<String> {
     lines
 }
 
-fn is_hidden(c: char) -> bool {
+/// Whether `c` acts on a display, or shows as nothing or as a mere space.
+pub fn is_hidden(c: char) -> bool {
     use GeneralCategory::*;
     // Letters, marks and symbols that fonts draw as nothing: fillers, variation selectors, and
     // the blank Braille cell.
@@ -60,16 +61,17 @@ fn is_hidden(c: char) -> bool {
         | '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{fffc}'
         | '\u{1d159}' | '\u{e0100}'..='\u{e01ef}');
     is_blank
-        || matches!(
-            c.general_category(),
-            Control
-                | Format
-                | PrivateUse
-                | Unassigned
-                | LineSeparator
-                | ParagraphSeparator
-                | SpaceSeparator
-        )
+        || c != ' '
+            && matches!(
+                c.general_category(),
+                Control
+                    | Format
+                    | PrivateUse
+                    | Unassigned
+                    | LineSeparator
+                    | ParagraphSeparator
+                    | SpaceSeparator
+            )
 }
 
 #[cfg(test)]

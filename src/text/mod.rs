@@ -1,8 +1,10 @@
 //! Making other people's text safe to show and to keep.
 
 mod escape;
+mod mask;
 
-pub use escape::{escape, escape_lines};
+pub use escape::{escape, escape_lines, is_hidden};
+pub use mask::*;
 
 /// A count with its noun, such as `1 file` or `3 files`.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {

@@ -1,0 +1,8 @@
+//! `myclaw hook`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`myclaw hook` is not built yet")
+}

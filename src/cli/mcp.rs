@@ -1,0 +1,8 @@
+//! `myclaw mcp`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`myclaw mcp` is not built yet")
+}

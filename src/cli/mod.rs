@@ -1,0 +1,97 @@
+//! The command line: a module for each command, with its `Args` and its `run`.
+
+mod approvals;
+mod autonomy;
+mod completions;
+mod daemon;
+mod doctor;
+mod hook;
+mod man;
+mod mcp;
+pub mod output;
+mod policy;
+mod request;
+mod run;
+mod status;
+mod telegram;
+mod tutor;
+mod undo;
+mod voice;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// The approval broker for AI agents: a card that gets read, narrow batches, and undo.
+#[derive(Parser)]
+#[command(name = "myclaw", version, max_term_width = 100)]
+#[command(
+    after_help = "Try it:  myclaw run -- touch hello.txt\nThe record is read with myclaw-ledger."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Ask, and run a command only if it is granted
+    Run(run::Args),
+    /// Show cards as they come, and answer them
+    Watch(watch::Args),
+    /// Stop a trace and restore its files
+    Undo(undo::Args),
+    /// List the active batches, or revoke one
+    Approvals(approvals::Args),
+    /// Show or set whether requests are put to you or refused outright
+    Autonomy(autonomy::Args),
+    /// List the tutor's counters, or end a mute
+    Tutor(tutor::Args),
+    /// Show what the daemon is doing
+    Status(status::Args),
+    /// Put Claude Code, Codex or Gemini CLI behind myclaw
+    Hook(hook::Args),
+    /// Run an MCP server, holding its tool calls for approval
+    Mcp(mcp::Args),
+    /// Ask for any action, and print the verdict as JSON
+    Request(request::Args),
+    /// Explain how a command or tool call is judged
+    Policy(policy::Args),
+    /// Pair or unpair a Telegram account
+    Telegram(telegram::Args),
+    /// Hear cards, and answer them by voice
+    Voice(voice::Args),
+    /// Run the daemon in the foreground, or stop it
+    Daemon(daemon::Args),
+    /// Check the set-up, and say how to mend what is wrong
+    Doctor(doctor::Args),
+    /// Print the completion script for a shell
+    Completions(completions::Args),
+    /// Write the manual pages into a folder
+    Man(man::Args),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Watch(args) => watch::run(args),
+        Command::Undo(args) => undo::run(args),
+        Command::Approvals(args) => approvals::run(args),
+        Command::Autonomy(args) => autonomy::run(args),
+        Command::Tutor(args) => tutor::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Hook(args) => hook::run(args),
+        Command::Mcp(args) => mcp::run(args),
+        Command::Request(args) => request::run(args),
+        Command::Policy(args) => policy::run(args),
+        Command::Telegram(args) => telegram::run(args),
+        Command::Voice(args) => voice::run(args),
+        Command::Daemon(args) => daemon::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::Man(args) => man::run(args),
+    };
+    result.unwrap_or_else(|error| output::fail(&error))
+}

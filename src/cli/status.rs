@@ -1,0 +1,8 @@
+//! `myclaw status`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`myclaw status` is not built yet")
+}

@@ -1,0 +1,263 @@
+//! `config.toml`. The file is optional, and an unknown key is an error.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, de};
+
+use crate::approval::{Millis, Settings};
+use crate::channel::telegram::TelegramConfig;
+use crate::channel::voice::VoiceConfig;
+use crate::home::Home;
+use crate::policy::{Policy, PolicyConfig};
+use crate::undo::UndoConfig;
+
+const FILE_BYTES_MAX: u64 = 1 << 20;
+const SPAN_MAX: Millis = Millis::days(3650);
+
+/// A configuration file that cannot be used.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{} cannot be used: {}\nCorrect the file, or remove it to get the defaults.", path.display(), cause.trim_end())]
+pub struct ConfigError {
+    /// The file.
+    pub path: PathBuf,
+    /// What is wrong with it.
+    pub cause: String,
+}
+
+/// Reads a length of time such as `"3s"` or `"1h 30m"`, in any letter case.
+pub fn span<'de, D: Deserializer<'de>>(from: D) -> Result<Millis, D::Error> {
+    const FORM: &str =
+        r#"write a length of time in quotes and with its unit, such as "3s", "10m" or "30d""#;
+    let text = String::deserialize(from).map_err(|_| de::Error::custom(FORM))?;
+    parse_span(&text).map_err(|cause| de::Error::custom(format!("{cause}: {FORM}")))
+}
+
+/// Parses a length of time such as `3s` or `1h 30m`, in any letter case.
+pub fn parse_span(text: &str) -> Result<Millis, String> {
+    match humantime::parse_duration(&text.trim().to_lowercase()).map(Millis::from) {
+        Ok(span) if span > SPAN_MAX => Err(format!("{text:?} is more than ten years")),
+        Ok(span) => Ok(span),
+        Err(_) => Err(format!("{text:?} is not a length of time")),
+    }
+}
+
+/// A length of time in the file.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+struct Span(#[serde(deserialize_with = "span")] Millis);
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pause {
+    normal: Option<Span>,
+    tutor: Option<Span>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Batch {
+    window: Option<Span>,
+    longest: Option<Span>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Tutor {
+    after: Option<std::num::NonZeroU32>,
+    mute: Option<Span>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Timeout {
+    cli: Option<Span>,
+    telegram: Option<Span>,
+    voice: Option<Span>,
+}
+
+/// An agent that reaches only a socket of its own.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Guest {
+    /// What its senders are prefixed with.
+    pub name: String,
+    /// Where its socket is made.
+    pub socket: PathBuf,
+}
+
+/// The whole file.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pause: Pause,
+    batch: Batch,
+    tutor: Tutor,
+    timeout: Timeout,
+    /// `[policy]`.
+    pub policy: PolicyConfig,
+    /// `[undo]`.
+    pub undo: UndoConfig,
+    /// `[telegram]`.
+    pub telegram: TelegramConfig,
+    /// `[voice]`.
+    pub voice: VoiceConfig,
+    /// Each `[[guest]]`.
+    #[serde(rename = "guest")]
+    pub guests: Vec<Guest>,
+}
+
+impl Config {
+    /// The configuration of `home`, or the defaults if it has no file.
+    pub fn load(home: &Home) -> Result<Self, ConfigError> {
+        let path = home.config();
+        match path.symlink_metadata() {
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                Ok(Self::default())
+            }
+            _ => Self::read(&path),
+        }
+    }
+
+    /// The configuration in a file that has to exist.
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        let text = std::fs::File::open(path)
+            .and_then(|file| io::read_to_string(file.take(FILE_BYTES_MAX + 1)));
+        let parsed = match text {
+            Ok(text) if text.len() as u64 > FILE_BYTES_MAX => {
+                Err("it is larger than 1 MiB".to_owned())
+            }
+            Ok(text) => Self::parse(&text),
+            Err(cause) => Err(cause.to_string()),
+        };
+        parsed.map_err(|cause| ConfigError { path: path.to_owned(), cause })
+    }
+
+    /// The configuration in `text`, or what is wrong with it.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let config: Self = toml::from_str(text).map_err(|cause| cause.to_string())?;
+        config.check_spans()?;
+        config.check_guests()?;
+        Ok(config)
+    }
+
+    /// The policy that this configuration gives in `home`.
+    pub fn policy(&self, home: &Home) -> Result<Policy, ConfigError> {
+        let error = |cause: String| ConfigError { path: home.config(), cause };
+        let places = home.places().map_err(|cause| error(cause.to_string()))?;
+        Policy::new(&self.policy, places).map_err(|cause| error(cause.to_string()))
+    }
+
+    /// The part that decides verdicts.
+    pub fn settings(&self) -> Settings {
+        let default = Settings::default();
+        let or = |given: Option<Span>, default| given.map_or(default, |span| span.0);
+        let batch_longest = or(self.batch.longest, default.batch_longest);
+        Settings {
+            pause: or(self.pause.normal, default.pause),
+            tutor_pause: or(self.pause.tutor, default.tutor_pause),
+            batch_window: or(self.batch.window, default.batch_window.min(batch_longest)),
+            batch_longest,
+            tutor_after: self.tutor.after.map_or(default.tutor_after, Into::into),
+            tutor_mute: or(self.tutor.mute, default.tutor_mute),
+            timeout_cli: or(self.timeout.cli, default.timeout_cli),
+            timeout_telegram: or(self.timeout.telegram, default.timeout_telegram),
+            timeout_voice: or(self.timeout.voice, default.timeout_voice),
+            forbidden_paths: self.policy.forbidden_paths.clone(),
+            never: self.policy.never.clone(),
+        }
+    }
+
+    fn check_spans(&self) -> Result<(), String> {
+        let settings = self.settings();
+        let must_last = [
+            ("batch.longest", settings.batch_longest),
+            ("batch.window", settings.batch_window),
+            ("timeout.cli", settings.timeout_cli),
+            ("timeout.telegram", settings.timeout_telegram),
+            ("timeout.voice", settings.timeout_voice),
+        ];
+        if let Some((key, _)) = must_last.iter().find(|(_, span)| *span == Millis(0)) {
+            return Err(format!("{key} must be longer than zero"));
+        }
+        let Settings { batch_window, batch_longest, .. } = settings;
+        if batch_window > batch_longest {
+            return Err(format!(
+                "batch.window ({batch_window}) is longer than batch.longest ({batch_longest})"
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_guests(&self) -> Result<(), String> {
+        for (index, Guest { name, socket }) in self.guests.iter().enumerate() {
+            let is_word = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+            if !(1..=32).contains(&name.len()) || !name.chars().all(is_word) {
+                return Err(format!(
+                    "the guest name {name:?} must be 1 to 32 letters, digits, '-', '_' or '.'"
+                ));
+            }
+            // A guest's senders begin with its name, and must not pass for anybody else's.
+            if ["cli", "telegram", "voice", "claude", "codex", "gemini", "mcp", "python"]
+                .contains(&&*name.to_lowercase())
+            {
+                return Err(format!(
+                    "the guest name {name:?} is how other senders begin: choose another"
+                ));
+            }
+            if !socket.is_absolute() && !socket.starts_with("~") {
+                return Err(format!("the socket of guest {name:?} must be an absolute path"));
+            }
+            if self.guests[..index]
+                .iter()
+                .any(|other| other.name == *name || other.socket == *socket)
+            {
+                return Err(format!("guest {name:?} has the name or the socket of another guest"));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let expected = Settings {
+            pause: Millis(1500),
+            batch_window: Millis::minutes(20),
+            ..Settings::default()
+        };
+        for text in [
+            "[pause]\nnormal = \"1500ms\"\n[batch]\nwindow = \"20m\"\n",
+            "\u{feff}[pause]\r\n\r\nnormal = '1.5 S'\r\n[batch]\r\nwindow = \"20M\"",
+            "pause.normal = \"1s 500ms\"\nbatch.window = \" 20 Minutes \"",
+        ] {
+            assert_eq!(Config::parse(text).unwrap().settings(), expected, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn an_error_names_its_cause() {
+        for (text, cause) in [
+            ("[pause]\nnromal = \"3s\"", "nromal"),
+            ("[puase]", "puase"),
+            ("[pause]\nnormal = 3", "with its unit"),
+            ("[pause]\nnormal = \"soon\"", "\"soon\" is not a length of time"),
+            ("[batch]\nwindow = \"2h\"", "batch.window (2 h) is longer than batch.longest (1 h)"),
+            ("[timeout]\ncli = \"0s\"", "timeout.cli must be longer than zero"),
+            ("[tutor]\nafter = 0", "nonzero"),
+            ("[[guest]]\nname = \"CLI\"\nsocket = \"/a\"", "how other senders begin"),
+            ("[[guest]]\nname = \"a:b\"\nsocket = \"/a\"", "letters, digits"),
+        ] {
+            let message = Config::parse(text).unwrap_err();
+            assert!(message.contains(cause), "{text:?} gave {message}");
+        }
+    }
+}

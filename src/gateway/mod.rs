@@ -1,0 +1,5 @@
+//! The ways in which an agent's action reaches the daemon.
+
+pub mod hook;
+pub mod mcp;
+pub mod run;

@@ -1,0 +1,1 @@
+//! `myclaw run`: asks, and then runs a command.

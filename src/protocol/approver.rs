@@ -1,0 +1,173 @@
+//! The messages of the approver socket.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::ApprovalRequest;
+use crate::approval::{
+    Approval, Autonomy, Card, Channel, Choice, EffectClass, Level, Millis, RequestId, Sender, Seq,
+    Timestamp,
+};
+
+/// An item of `pending`: the request as recorded, with its ids and times filled in.
+pub type PendingRequest = ApprovalRequest;
+
+/// The result of `show`. The pause starts when it is made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shown {
+    /// What `decide` takes. It is good for this approver and this card alone.
+    pub ticket: String,
+    /// How long an approval has to wait.
+    pub pause_ms: Millis,
+    /// The answers on offer.
+    pub choices: Vec<Choice>,
+    /// Whether it is a tutor card.
+    pub tutor: bool,
+    /// The word that an approval has to give as `confirm`.
+    pub confirm_word: Option<String>,
+    /// What to show.
+    pub card: Card,
+}
+
+/// The parameters of `decide`. Who decides is never among them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DecideParams {
+    /// From `show`.
+    pub ticket: String,
+    /// The answer.
+    pub choice: Choice,
+    /// Why. The requester gets it.
+    pub reason: Option<String>,
+    /// The word that the person typed.
+    pub confirm: Option<String>,
+    /// The length of the batch, if not the default.
+    pub minutes: Option<u64>,
+    /// Where the person answered, if not in a terminal.
+    pub channel: Option<Channel>,
+}
+
+impl DecideParams {
+    /// A plain answer.
+    pub fn new(ticket: impl Into<String>, choice: Choice) -> Self {
+        Self {
+            ticket: ticket.into(),
+            choice,
+            reason: None,
+            confirm: None,
+            minutes: None,
+            channel: None,
+        }
+    }
+}
+
+/// The parameters of `active_batches`. An approver can leave the sender out, to see everybody's.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SenderParams {
+    /// Whose.
+    pub sender: Option<Sender>,
+}
+
+/// The parameters of `revoke_batch`, whose result is the `BatchGrant` that it ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RevokeParams {
+    /// Whose batch it is. An approver can leave this out.
+    pub sender: Option<Sender>,
+    /// Its id, or any unique prefix of that.
+    pub batch_id: String,
+}
+
+/// The parameters of `autonomy`, whose result is the [`Autonomy`] that then holds.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AutonomyParams {
+    /// The new level. Without one, nothing changes.
+    pub level: Option<Level>,
+    /// The one sender to change. Without one, all are.
+    pub sender: Option<Sender>,
+}
+
+/// The parameters of `tutor_unmute`, whose result is how many mutes it ended.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UnmuteParams {
+    /// Only this sender's.
+    pub sender: Option<Sender>,
+    /// Only this class's.
+    pub effect_class: Option<EffectClass>,
+}
+
+/// What a connection is told after it has called `watch`, as the parameters of `notice`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Notice {
+    /// A request needs a person.
+    Pending {
+        /// The request.
+        request_id: RequestId,
+        /// Who asks.
+        sender: Sender,
+    },
+    /// A request has its verdict, whether or not it ever needed a person.
+    Settled(Box<Settled>),
+    /// The reader fell behind and lost notices. It should call `pending`.
+    Missed {
+        /// How many.
+        count: u64,
+    },
+}
+
+/// A verdict, with enough of its request for one line about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settled {
+    /// The verdict.
+    pub approval: Approval,
+    /// Who asked.
+    pub sender: Sender,
+    /// For what.
+    pub effect_class: EffectClass,
+    /// The command, else the tool with its targets or summary. It is escaped, and cut if long.
+    pub what: String,
+}
+
+/// The result of `status`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// The daemon's version.
+    pub version: String,
+    /// Its process.
+    pub pid: u32,
+    /// When it started.
+    pub started_at: Timestamp,
+    /// How many records the ledger has.
+    pub records: Seq,
+    /// How many requests are waiting.
+    pub pending: usize,
+    /// How many batches are active.
+    pub active_batches: usize,
+    /// The autonomy levels.
+    pub autonomy: Autonomy,
+    /// How many local approvers are watching.
+    pub watchers: usize,
+    /// The guests that have a socket.
+    pub guests: Vec<String>,
+    /// The channels that run inside the daemon, by name.
+    pub channels: BTreeMap<String, ChannelStatus>,
+    /// What is wrong with the configuration, if requests are being refused for that.
+    pub config_error: Option<String>,
+}
+
+/// How a channel inside the daemon is doing.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChannelStatus {
+    /// In a word, such as `off` or `connected`.
+    pub state: String,
+    /// The particulars, and the next step if there is a fault.
+    pub detail: String,
+    /// Whether a card would reach a person through it now.
+    pub reachable: bool,
+    /// Whether something needs mending.
+    pub faulty: bool,
+}

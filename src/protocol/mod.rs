@@ -1,0 +1,17 @@
+//! What goes over the sockets: JSON-RPC 2.0, one message a line, with named parameters.
+
+mod approver;
+mod request;
+mod rpc;
+
+pub use approver::{
+    AutonomyParams, ChannelStatus, DecideParams, Notice, PendingRequest, RevokeParams,
+    SenderParams, Settled, Shown, Status, UnmuteParams,
+};
+pub use request::{ApprovalRequest, RequestParams, Waiting};
+pub use rpc::{Call, Incoming, RpcError, notification, params, response};
+
+/// The longest message that the daemon takes, without its newline.
+pub const MESSAGE_BYTES_MAX: usize = 1 << 20;
+/// How many connections agents can have open, on all their sockets together.
+pub const CONNECTIONS_MAX: usize = 1024;

@@ -1,0 +1,183 @@
+//! The messages of the agent socket.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+use super::RpcError;
+use crate::approval::{
+    Channel, EffectClass, Millis, RequestId, Reversibility, Risk, Sender, Timestamp, TraceId,
+};
+
+const NAME_BYTES_MAX: usize = 512;
+const CLASS_BYTES_MAX: usize = 4096;
+const CLASSES_MAX: usize = 64;
+
+/// The parameters of `request`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ApprovalRequest {
+    /// Names the request, so that it can be asked again safely. The daemon makes one up if need be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<RequestId>,
+    /// The piece of work that it belongs to. Without one it is a trace of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<TraceId>,
+    /// Who asks.
+    pub sender: Sender,
+    /// Where it comes from.
+    pub channel: Channel,
+    /// The tool that would run.
+    pub tool_name: String,
+    /// Its arguments. The daemon itself reads paths, `command`, `argv` and edits from them.
+    #[serde(default, deserialize_with = "or_default")]
+    pub args: Map<String, Value>,
+    /// The class that names the action.
+    pub effect_class: EffectClass,
+    /// The requester's account, in one line.
+    pub summary: String,
+    /// How far it can be taken back.
+    pub reversibility: Reversibility,
+    /// How much harm it can do.
+    pub risk: Risk,
+    /// When it was asked. The daemon goes by its own clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_at: Option<Timestamp>,
+    /// When to give up. It can shorten the channel's timeout, never lengthen it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_at: Option<Timestamp>,
+    /// The folder that relative paths start from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
+    /// The paths that it changes.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<PathBuf>,
+    /// Its further effects.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub extra_classes: Vec<EffectClass>,
+    /// The paths that it deletes, for an action that writes others.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub deletes: Vec<PathBuf>,
+    /// Folders to save for undo, whatever the action does.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<PathBuf>,
+    /// The project that a command is judged in, if it is not that of `cwd`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
+    /// Why the requester wants a card for this whatever batches there are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_batch: Option<String>,
+    /// The executor can reverse the effects that saved files do not cover.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub executor_reverses: bool,
+    /// The agent host, such as `claude`, whose hook sends this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// Withdraw the request once no approver has been reachable for this long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unattended_ms: Option<Millis>,
+    /// Send a [`Waiting`] notification if the request has to wait for a person.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub notify: bool,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+impl ApprovalRequest {
+    /// A request on the `cli` channel with no arguments, for a gateway to fill in.
+    pub fn new(
+        sender: Sender,
+        tool_name: impl Into<String>,
+        effect_class: EffectClass,
+        summary: impl Into<String>,
+        reversibility: Reversibility,
+        risk: Risk,
+    ) -> Self {
+        Self {
+            request_id: None,
+            trace_id: None,
+            sender,
+            channel: Channel::Cli,
+            tool_name: tool_name.into(),
+            args: Map::new(),
+            effect_class,
+            summary: summary.into(),
+            reversibility,
+            risk,
+            requested_at: None,
+            timeout_at: None,
+            cwd: None,
+            targets: Vec::new(),
+            extra_classes: Vec::new(),
+            deletes: Vec::new(),
+            protect: Vec::new(),
+            project: None,
+            no_batch: None,
+            executor_reverses: false,
+            host: None,
+            unattended_ms: None,
+            notify: false,
+        }
+    }
+
+    /// Every class, the main one first.
+    pub fn classes(&self) -> impl Iterator<Item = &EffectClass> + Clone {
+        std::iter::once(&self.effect_class).chain(&self.extra_classes)
+    }
+
+    /// Checks what the types do not.
+    pub fn validate(&self) -> Result<(), RpcError> {
+        let names = [
+            ("sender", self.sender.as_str(), NAME_BYTES_MAX),
+            ("tool_name", &self.tool_name, NAME_BYTES_MAX),
+        ];
+        let classes = self.classes().map(|class| ("effect_class", class.as_str(), CLASS_BYTES_MAX));
+        for (field, text, limit) in names.into_iter().chain(classes) {
+            if text.trim().is_empty() || text.len() > limit {
+                return Err(RpcError::invalid(format!(
+                    "{field}: give from 1 to {limit} bytes of text"
+                )));
+            }
+        }
+        if self.extra_classes.len() > CLASSES_MAX {
+            return Err(RpcError::invalid(format!(
+                "extra_classes: the limit is {CLASSES_MAX}; split the action up"
+            )));
+        }
+        match [&self.cwd, &self.project]
+            .into_iter()
+            .flatten()
+            .find(|dir| dir.is_relative() && !dir.starts_with("~"))
+        {
+            Some(dir) => Err(RpcError::invalid(format!(
+                "cwd and project must be absolute paths, not {dir:?}"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The parameters of the methods that name one request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestParams {
+    /// The request.
+    pub request_id: RequestId,
+}
+
+/// The `waiting` notification: the request is on record, and needs a person.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    /// The request.
+    pub request_id: RequestId,
+    /// Its trace.
+    pub trace_id: TraceId,
+    /// When it times out.
+    pub timeout_at: Timestamp,
+    /// Whether some approver is watching.
+    pub attended: bool,
+}
