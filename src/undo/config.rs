@@ -1,9 +1,9 @@
 //! The `[undo]` table of the configuration.
 
-use std::time::Duration;
-
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
+
+use crate::approval::Millis;
 
 /// How much the undo store may hold, and for how long.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -16,13 +16,13 @@ pub struct UndoConfig {
     #[serde(deserialize_with = "size")]
     pub max_action: u64,
     /// How long a copy is kept.
-    #[serde(deserialize_with = "duration")]
-    pub keep: Duration,
+    #[serde(deserialize_with = "crate::config::span")]
+    pub keep: Millis,
 }
 
 impl Default for UndoConfig {
     fn default() -> Self {
-        Self { max_total: 1 << 30, max_action: 256 << 20, keep: Duration::from_secs(7 * 86_400) }
+        Self { max_total: 1 << 30, max_action: 256 << 20, keep: Millis::days(7) }
     }
 }
 
@@ -30,10 +30,4 @@ fn size<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
     const HOW: &str = "not a size: write it in quotes with its unit, as in \"256 MiB\"";
     let text = String::deserialize(from).map_err(|_| de::Error::custom(HOW))?;
     text.trim().parse().map(|size: ByteSize| size.as_u64()).map_err(|_| de::Error::custom(HOW))
-}
-
-fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
-    const HOW: &str = "not a length of time: write it in quotes with its unit, as in \"7d\"";
-    let text = String::deserialize(from).map_err(|_| de::Error::custom(HOW))?;
-    humantime::parse_duration(&text.to_lowercase()).map_err(|_| de::Error::custom(HOW))
 }

@@ -1,0 +1,84 @@
+//! The events of an action after its grant. The order of variants and fields is a stored format.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::approval::{Outcome, ProcessId, RequestId, Sender, TraceId, UndoStatus};
+
+/// Something that happened to a granted action, or to a trace.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each variant's text explains its fields")]
+pub enum ActionEvent {
+    /// Its executor reported the end, or the daemon stopped it.
+    Finished { request_id: RequestId, outcome: Outcome },
+    /// It runs as processes that the daemon can stop.
+    Started { request_id: RequestId, processes: Processes },
+    /// Its executor reported that it has reversed it.
+    ExecutorReversed { request_id: RequestId },
+    /// The first undo of a trace began. The trace gets no grant from here on.
+    UndoBegan(Attempt),
+    /// An undo ended. It wholly restored the files of the actions in `restored`.
+    Undo { attempt: Attempt, status: UndoStatus, restored: Vec<RequestId> },
+    /// What undo replaced was put back: all of it if `status` is `undone`.
+    Redo { attempt: Attempt, status: UndoStatus },
+    /// These actions' copies are gone.
+    CopiesExpired { request_ids: Vec<RequestId> },
+}
+
+/// Who undoes what.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The trace.
+    pub trace_id: TraceId,
+    /// Whose trace it is.
+    pub sender: Sender,
+    /// Who asks for the undo.
+    pub by: Sender,
+}
+
+/// The processes of a running command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Processes {
+    /// The boot of the machine in which the two ids mean something.
+    pub boot_id: Uuid,
+    /// The command's parent, which adopts whatever the command leaves behind.
+    pub supervisor: ProcessId,
+    /// The command's first process.
+    pub command: ProcessId,
+}
+
+impl ActionEvent {
+    /// The name of this kind of event.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Finished { .. } => "finished",
+            Self::Started { .. } => "started",
+            Self::ExecutorReversed { .. } => "executor_reversed",
+            Self::UndoBegan(_) => "undo_began",
+            Self::Undo { .. } => "undo",
+            Self::Redo { .. } => "redo",
+            Self::CopiesExpired { .. } => "copies_expired",
+        }
+    }
+
+    /// The request that this event is about, if there is just one.
+    pub fn request_id(&self) -> Option<RequestId> {
+        match self {
+            Self::Finished { request_id, .. }
+            | Self::Started { request_id, .. }
+            | Self::ExecutorReversed { request_id } => Some(*request_id),
+            _ => None,
+        }
+    }
+
+    /// The trace and the person, if this event is about an undo or a redo.
+    pub fn attempt(&self) -> Option<&Attempt> {
+        match self {
+            Self::UndoBegan(attempt) | Self::Undo { attempt, .. } | Self::Redo { attempt, .. } => {
+                Some(attempt)
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What becomes of an action after its grant: its end, its saved copy, and its undo.
+
+mod event;
+mod status;
+mod targets;
+
+use std::collections::BTreeMap;
+
+pub use event::{ActionEvent, Attempt, Processes};
+pub use status::Tally;
+pub use targets::{NoTrace, Scope, UndoTarget, find, latest, targets};
+
+use super::history::History;
+use super::{CopyPlan, Moment, Outcome, Request, RequestId, Reversibility, Seq, UndoStatus};
+use crate::words;
+
+words! {
+    /// Where the saved copy of an action's targets stands.
+    CopyState {
+        /// None was made.
+        Unsaved = "unsaved",
+        Held = "held",
+        /// The files are as it has them again.
+        Restored = "restored",
+        /// It grew too old, made room for others, or was erased.
+        Expired = "expired",
+    }
+}
+
+/// Where one request's action stands. There is one for every request ever made, so it is small.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Action {
+    /// Its saved copy.
+    pub copy: CopyState,
+    /// How it ended.
+    pub outcome: Option<Outcome>,
+    /// It has no effect besides those on its saved files.
+    pub is_covered: bool,
+    /// Its requester called it irreversible, or the daemon found it so.
+    pub is_irreversible: bool,
+    /// Its executor said that it can reverse it.
+    pub executor_reverses: bool,
+    /// Its executor reported that it has.
+    pub executor_reversed: bool,
+}
+
+impl Default for Action {
+    fn default() -> Self {
+        Self {
+            copy: CopyState::Unsaved,
+            outcome: None,
+            is_covered: false,
+            is_irreversible: false,
+            executor_reverses: false,
+            executor_reversed: false,
+        }
+    }
+}
+
+impl Action {
+    pub(super) fn granted(request: &Request, copy_saved: bool) -> Self {
+        let found = &request.found;
+        let is_irreversible = request.reversibility == Reversibility::Irreversible;
+        let changes_nothing = found.copy == CopyPlan::Nothing && !found.guest && !is_irreversible;
+        Self {
+            copy: if copy_saved { CopyState::Held } else { CopyState::Unsaved },
+            is_covered: found.files_only && (copy_saved || changes_nothing),
+            is_irreversible,
+            executor_reverses: found.executor_reverses,
+            ..Self::default()
+        }
+    }
+
+    /// Whether it has finished, so that its grant must not be handed out again.
+    pub fn is_over(&self) -> bool {
+        self.outcome.is_some()
+    }
+
+    /// Whether it has effects that neither its saved files nor its executor have taken care of.
+    pub fn has_lasting_effects(&self) -> bool {
+        !self.is_covered && !self.executor_reversed
+    }
+
+    /// Whether its executor has yet to do the reversal that it offered.
+    pub fn awaits_executor(&self) -> bool {
+        self.executor_reverses && !self.executor_reversed
+    }
+}
+
+/// Where a trace stands with undo. There is one for every trace ever seen, so it is small.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TraceUndo {
+    /// An undo has begun, so the trace gets no further grant.
+    pub closed: bool,
+    /// What came of the latest undo, unless a redo has followed it.
+    pub status: Option<UndoStatus>,
+}
+
+/// What undo keeps besides the state of each action and trace.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Undo {
+    running: BTreeMap<RequestId, Processes>,
+}
+
+impl Undo {
+    /// The processes of an action that has started and not finished.
+    pub fn processes(&self, request_id: RequestId) -> Option<Processes> {
+        self.running.get(&request_id).copied()
+    }
+
+    pub(super) fn apply(&mut self, history: &mut History, _: Seq, _: Moment, event: &ActionEvent) {
+        match event {
+            ActionEvent::Started { request_id, processes } => {
+                if granted(history, *request_id).is_some_and(|action| !action.is_over()) {
+                    self.running.insert(*request_id, *processes);
+                }
+            }
+            ActionEvent::Finished { request_id, outcome } => {
+                self.running.remove(request_id);
+                if let Some(action) = granted(history, *request_id) {
+                    action.outcome.get_or_insert(*outcome);
+                }
+            }
+            ActionEvent::ExecutorReversed { request_id } => {
+                if let Some(action) = granted(history, *request_id) {
+                    action.executor_reversed = true;
+                }
+            }
+            ActionEvent::UndoBegan(attempt) => set(history, attempt, |undo| undo.closed = true),
+            ActionEvent::Undo { attempt, status, restored } => {
+                set(history, attempt, |undo| {
+                    *undo = TraceUndo { closed: true, status: Some(*status) }
+                });
+                shift(history, restored, CopyState::Held, CopyState::Restored);
+            }
+            ActionEvent::Redo { attempt, .. } => {
+                set(history, attempt, |undo| undo.status = None);
+                let trace = history.trace(attempt.trace_id, &attempt.sender);
+                let cases = trace.into_iter().flat_map(|trace| trace.cases());
+                let all: Vec<_> = cases.map(|case| case.request_id()).collect();
+                shift(history, &all, CopyState::Restored, CopyState::Held);
+            }
+            ActionEvent::CopiesExpired { request_ids } => {
+                shift(history, request_ids, CopyState::Held, CopyState::Expired);
+            }
+        }
+    }
+}
+
+fn granted(history: &mut History, request_id: RequestId) -> Option<&mut Action> {
+    history.case(request_id).filter(|case| case.is_granted())?;
+    history.action_mut(request_id)
+}
+
+fn set(history: &mut History, attempt: &Attempt, change: impl FnOnce(&mut TraceUndo)) {
+    if let Some(undo) = history.trace_undo_mut(attempt.trace_id, &attempt.sender) {
+        change(undo);
+    }
+}
+
+fn shift(history: &mut History, request_ids: &[RequestId], from: CopyState, to: CopyState) {
+    for request_id in request_ids {
+        if let Some(action) = granted(history, *request_id).filter(|it| it.copy == from) {
+            action.copy = to;
+        }
+    }
+}

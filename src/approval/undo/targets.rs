@@ -1,0 +1,148 @@
+//! Which traces undo can act on, and which one a caller means.
+
+use serde::{Deserialize, Serialize};
+
+use super::CopyState;
+use crate::approval::{
+    Case, Sender, Seq, State, Timestamp, Trace, TraceId, UndoStatus, Verdict, Withdrawal,
+};
+
+/// A trace in which undo has something to withdraw, stop or reverse.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UndoTarget {
+    /// The trace.
+    pub trace_id: TraceId,
+    /// Whose it is.
+    pub sender: Sender,
+    /// Who granted its latest action.
+    pub granter: Option<Sender>,
+    /// When its latest request was granted or, if that is pending, asked.
+    pub at: Timestamp,
+    /// The position of that request's `pending` record.
+    pub seq: Seq,
+    /// How many of its requests are pending.
+    pub pending: usize,
+    /// How many were granted.
+    pub actions: usize,
+    /// How many of those run as processes that the daemon can stop.
+    pub running: usize,
+    /// How many have a saved copy that is neither restored nor expired.
+    pub copies: usize,
+    /// How many have effects that only their executor, or nobody, can reverse.
+    pub lasting: usize,
+    /// What came of its latest undo.
+    pub status: Option<UndoStatus>,
+}
+
+/// The undo targets, the one with the newest request first. It is lazy, so take what you need.
+pub fn targets(state: &State) -> impl Iterator<Item = UndoTarget> {
+    let is_newest = |case: &Case<'_>| {
+        case.trace().cases().next().is_some_and(|newest| newest.asked_seq() == case.asked_seq())
+    };
+    state.history.cases().rev().filter(is_newest).filter_map(|case| target(state, case.trace()))
+}
+
+fn target(state: &State, trace: Trace<'_>) -> Option<UndoTarget> {
+    let is_pending = |case: Case<'_>| case.ending().is_none();
+    let is_running = |case: Case<'_>| state.undo.processes(case.request_id()).is_some();
+    let has_copy = |case: Case<'_>| case.action().copy == CopyState::Held;
+    trace.cases().find(|&case| {
+        is_pending(case) || is_running(case) || has_copy(case) || case.action().awaits_executor()
+    })?;
+    let count = |test: &dyn Fn(Case<'_>) -> bool| trace.cases().filter(|case| test(*case)).count();
+    let newest = trace.cases().find(|case| case.is_granted() || is_pending(*case))?;
+    let at = match newest.ending() {
+        Some(ending) => ending.at,
+        None => state.pending.get(&newest.request_id())?.asked,
+    };
+    Some(UndoTarget {
+        trace_id: trace.trace_id(),
+        sender: trace.sender().clone(),
+        granter: trace.cases().find(|case| case.is_granted()).and_then(Case::granter).cloned(),
+        at: at.wall,
+        seq: newest.asked_seq(),
+        pending: count(&is_pending),
+        actions: count(&|case| case.is_granted()),
+        running: count(&is_running),
+        copies: count(&has_copy),
+        lasting: count(&|case| case.is_granted() && case.action().has_lasting_effects()),
+        status: trace.undo().status,
+    })
+}
+
+/// How far a caller's undo reaches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope<'a> {
+    /// An agent reaches the traces of the sender that it names.
+    Agent(&'a Sender),
+    /// An approver reaches any trace by its id, and without one those that they sent or granted.
+    Approver(&'a Sender),
+}
+
+impl<'a> Scope<'a> {
+    /// The caller.
+    pub fn sender(self) -> &'a Sender {
+        let (Self::Agent(sender) | Self::Approver(sender)) = self;
+        sender
+    }
+
+    /// When `case` became the caller's latest, if it ever did. A request that undo withdrew keeps
+    /// its place, so that a second undo does not walk further back.
+    fn rank(self, case: Case<'_>) -> Option<Seq> {
+        let rank = match case.ending() {
+            Some(ending) if ending.verdict.is_grant() => ending.seq,
+            Some(ending) if ending.verdict != Verdict::Withdrawn(Withdrawal::Undo) => return None,
+            _ => case.asked_seq(),
+        };
+        let granted = matches!(self, Self::Approver(caller) if case.granter() == Some(caller));
+        (granted || case.sender() == self.sender()).then_some(rank)
+    }
+}
+
+/// The caller's latest granted or pending trace among those that `admits` lets through.
+pub fn latest<'a>(
+    state: &'a State,
+    scope: Scope<'_>,
+    admits: impl Fn(Trace<'a>) -> bool,
+) -> Option<Trace<'a>> {
+    let ranked = state.history.cases().filter_map(|case| Some((scope.rank(case)?, case.trace())));
+    ranked.filter(|(_, trace)| admits(*trace)).max_by_key(|(rank, _)| *rank).map(|(_, trace)| trace)
+}
+
+/// Why an id names no one trace.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NoTrace {
+    /// Nothing within the caller's reach has such an id.
+    #[error("no trace has an id that starts with {0:?}: `myclaw undo --list` shows the ids")]
+    Unknown(String),
+    /// Several have.
+    #[error(
+        "more than one trace has an id that starts with {0:?}: give more of it, or the id of one of its requests"
+    )]
+    Ambiguous(String),
+}
+
+/// The trace whose id starts with `prefix`, or else the one that holds a request whose id does.
+/// Where senders share a trace id, the caller's own trace is meant.
+pub fn find<'a>(state: &'a State, scope: Scope<'_>, prefix: &str) -> Result<Trace<'a>, NoTrace> {
+    let prefix = prefix.trim();
+    let is_own = |trace: &Trace<'_>| trace.sender() == scope.sender();
+    let reaches = |trace: &Trace<'_>| matches!(scope, Scope::Approver(_)) || is_own(trace);
+    let history = &state.history;
+    let mut found: Vec<_> = (history.traces())
+        .filter(|trace| trace.trace_id().starts_with(prefix) && reaches(trace))
+        .collect();
+    if found.is_empty() {
+        let cases = history.cases().filter(|case| case.request_id().starts_with(prefix));
+        found.extend(cases.map(Case::trace).filter(reaches));
+    }
+    let shown = || prefix.chars().take(40).collect();
+    let first = *found.first().ok_or_else(|| NoTrace::Unknown(shown()))?;
+    if found.iter().any(|trace| trace.trace_id() != first.trace_id()) {
+        Err(NoTrace::Ambiguous(shown()))
+    } else if found.iter().all(|trace| trace.sender() == first.sender()) {
+        Ok(first)
+    } else {
+        found.into_iter().find(is_own).ok_or_else(|| NoTrace::Ambiguous(shown()))
+    }
+}

@@ -1,0 +1,153 @@
+//! The messages of `undo`, `undo_targets`, `started`, `finish` and `stop`.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::approval::undo::UndoTarget;
+use crate::approval::{Outcome, RequestId, Sender, TraceId, UndoStatus};
+
+/// The parameters of `undo`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UndoParams {
+    /// Whose traces are meant. An approver who leaves it out means their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Sender>,
+    /// The start of a trace's id, or of the id of a request in it. Without one, the latest trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+    /// Only say what would be done.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    /// Withdraw and stop, but return a [`Question`] before reversing several actions, another
+    /// sender's, or one whose state after is unknown.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
+    /// A person's yes: a question's token, or [`YES`](Self::YES) for whatever there is to do.
+    /// Approvers only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirm: Option<String>,
+    /// Put back what undo replaced. Approvers only.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub redo: bool,
+    /// Change nothing, and write the trace's saved files into this new folder. Approvers only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub export: Option<PathBuf>,
+}
+
+impl UndoParams {
+    /// The `confirm` that needs no question before it.
+    pub const YES: &str = "yes";
+
+    /// The call that answers yes to the question in `result`, which came of this call.
+    pub fn confirming(&self, result: &UndoResult) -> Option<Self> {
+        Some(Self {
+            sender: result.sender.clone(),
+            trace_id: Some(result.trace_id?.to_string()),
+            confirm: Some(result.question.as_ref()?.token.clone()),
+            ..self.clone()
+        })
+    }
+}
+
+/// What came of an undo. Every text in it is masked and escaped.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UndoResult {
+    /// The trace, unless the caller has none at all.
+    pub trace_id: Option<TraceId>,
+    /// What was achieved or, in a dry run, would be.
+    pub status: UndoStatus,
+    /// The whole account for a person, in lines. Long lists are cut short here.
+    pub message: String,
+    /// Whose trace it is.
+    #[serde(default)]
+    pub sender: Option<Sender>,
+    /// What was done or, in a dry run or with a question, would be.
+    #[serde(default)]
+    pub changes: Vec<String>,
+    /// What remains, and why.
+    #[serde(default)]
+    pub remains: Vec<String>,
+    /// What a person has to answer before anything is reversed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Question>,
+}
+
+/// What to ask after showing an [`UndoResult::message`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    /// One line that takes a yes or a no.
+    pub text: String,
+    /// Sixteen hex digits that stand for just the changes that were listed.
+    pub token: String,
+}
+
+/// The parameters of `undo_targets`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ListParams {
+    /// How many to list, newest first.
+    pub limit: Option<usize>,
+}
+
+/// A row of the result of `undo_targets`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed {
+    /// The trace.
+    #[serde(flatten)]
+    pub target: UndoTarget,
+    /// The requester's account of its latest action. It is not escaped.
+    pub summary: String,
+}
+
+/// The parameters of `finish`. An executor answers [`Stop`] with it too.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FinishParams {
+    /// The action's request.
+    pub request_id: RequestId,
+    /// How it ended. Only the first report counts.
+    pub outcome: Outcome,
+    /// `true` if nothing of its effect remains but in saved files; `false` if reversing it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reversed: Option<bool>,
+    /// What the executor did, or why it could not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl FinishParams {
+    /// A report of the end alone.
+    pub fn new(request_id: RequestId, outcome: Outcome) -> Self {
+        Self { request_id, outcome, reversed: None, message: None }
+    }
+}
+
+/// The parameters of `started`, by which a caller hands one of its children to the daemon to stop.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StartedParams {
+    /// The action's request.
+    pub request_id: RequestId,
+    /// The child.
+    pub pid: u32,
+}
+
+/// The result of `started` and `finish`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    /// An undo of the action's trace has begun, so it must not go on.
+    pub stop: bool,
+}
+
+/// The `stop` notification, which goes to the connection that was handed the grant.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    /// The action's request.
+    pub request_id: RequestId,
+    /// Its trace.
+    pub trace_id: TraceId,
+    /// `false`: end the action now. `true`: it has ended, so reverse it, as its request offered.
+    pub reverse: bool,
+}
