@@ -13,6 +13,7 @@ pub mod config;
 pub mod daemon;
 pub mod gateway;
 pub mod home;
+pub mod ledger;
 pub mod platform;
 pub mod policy;
 pub mod protocol;

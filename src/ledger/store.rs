@@ -1,0 +1,222 @@
+//! The log of record: frames in sled, with the care that sled 0.34 needs not to lose them.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+use super::{Context, LedgerError, Record, files};
+use crate::approval::Seq;
+
+/// Another version of sled would open this folder as an empty database.
+const FORMAT: &str = "myclaw-ledger 1 sled 0.34\n";
+/// The log is read once, from end to end, and after that only near its end.
+const CACHE_BYTES: u64 = 1 << 20;
+/// sled's threads can hold its lock for a moment after the last handle is dropped.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+
+type Key = [u8; 10];
+
+fn key(seq: Seq, part: u16) -> Key {
+    let mut key = [0; 10];
+    key[..8].copy_from_slice(&seq.to_be_bytes());
+    key[8..].copy_from_slice(&part.to_be_bytes());
+    key
+}
+
+/// An open sled folder. Opening writes to it, so a tool that only reads opens a copy.
+#[derive(Debug)]
+pub struct Store {
+    db: sled::Db,
+    /// sled's own flush does not reach the disk; syncing this file does.
+    file: File,
+    path: PathBuf,
+}
+
+impl Store {
+    /// The most bytes in one value. sled puts a node over 128 KiB in a file that it never syncs.
+    pub const VALUE_LEN_MAX: usize = 4096;
+
+    /// Opens the folder or makes it. The caller keeps other processes away from it.
+    pub fn open(path: &Path) -> Result<Self, LedgerError> {
+        files::create_dir(path)?;
+        let (marker, db_path) = (path.join("format"), path.join("db"));
+        match files::read_text(&marker)? {
+            Some(format) if format == FORMAT => {}
+            None if !db_path.exists() => files::replace(&marker, FORMAT.as_bytes())?,
+            _ => {
+                let why = format!("{} does not say {:?}", marker.display(), FORMAT.trim());
+                return Err(LedgerError::Damaged(why));
+            }
+        }
+        // A snapshot that was being written blocks every open, and any snapshot can be done
+        // without.
+        remove_snapshots(path, ".generating")?;
+        let db = match open_db(path) {
+            Err(LedgerError::Damaged(_)) if remove_snapshots(path, "")? => open_db(path),
+            other => other,
+        }?;
+        let file = File::open(&db_path).cannot("open", &db_path)?;
+        let store = Self { db, file, path: path.to_owned() };
+        // What a killed writer left may still be only in the page cache.
+        store.sync()?;
+        files::sync(&path.join("conf"))?;
+        files::sync(path)?;
+        Ok(store)
+    }
+
+    /// Adds whole commits as one atomic batch. They are not durable until [`sync`](Self::sync).
+    pub(super) fn write(&self, frames: &[u8]) -> Result<(), LedgerError> {
+        let mut batch = sled::Batch::default();
+        for record in Record::split(frames, 0) {
+            for (value, part) in record.frame().chunks(Self::VALUE_LEN_MAX).zip(0..) {
+                batch.insert(&key(record.seq(), part), value);
+            }
+        }
+        guarded(|| self.db.apply_batch(batch)).map_err(|error| self.explain("write", error))
+    }
+
+    /// Puts everything written so far on the disk.
+    pub(super) fn sync(&self) -> Result<(), LedgerError> {
+        guarded(|| self.db.flush()).map_err(|error| self.explain("write", error))?;
+        self.file.sync_data().cannot("sync", &self.path)
+    }
+
+    /// The frame of one record, unchecked. It is empty if there is none.
+    pub(super) fn frame(&self, seq: Seq) -> Result<Vec<u8>, LedgerError> {
+        let mut frame = Vec::new();
+        let mut values = self.db.scan_prefix(seq.to_be_bytes()).values();
+        guarded(|| values.try_for_each(|value| value.map(|value| frame.extend(&*value))))
+            .map_err(|error| self.explain("read", error))?;
+        Ok(frame)
+    }
+
+    /// The frames from record `seq` on, byte for byte as the mirror holds them.
+    pub fn bytes_from(&self, seq: Seq) -> impl Read + Send + use<> {
+        let last = seq.checked_sub(1).map(|before| (before, u16::MAX));
+        Bytes { db: self.db.clone(), last, buffer: Vec::new(), used: 0 }
+    }
+
+    /// An error from reading or writing sled, as damage or as the system's refusal.
+    pub fn explain(&self, action: &'static str, cause: io::Error) -> LedgerError {
+        explain(action, &self.path, cause)
+    }
+}
+
+fn explain(action: &'static str, path: &Path, cause: io::Error) -> LedgerError {
+    match cause.kind() {
+        io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => {
+            LedgerError::Damaged(format!("sled cannot {action} {} ({cause})", path.display()))
+        }
+        _ => LedgerError::Io { action, path: path.to_owned(), cause },
+    }
+}
+
+fn open_db(path: &Path) -> Result<sled::Db, LedgerError> {
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    let config = || sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+    loop {
+        match guarded(|| config().open()) {
+            Err(error)
+                if error.to_string().contains("could not acquire lock")
+                    && Instant::now() < deadline =>
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            result => return result.map_err(|error| explain("open", path, error)),
+        }
+    }
+}
+
+/// Removes the snapshots whose names end with `suffix`, and says whether there were any.
+fn remove_snapshots(folder: &Path, suffix: &str) -> Result<bool, LedgerError> {
+    let mut found = false;
+    for entry in fs::read_dir(folder).cannot("read", folder)? {
+        let entry = entry.cannot("read", folder)?;
+        let name = entry.file_name();
+        if name.to_str().is_some_and(|name| name.starts_with("snap.") && name.ends_with(suffix)) {
+            fs::remove_file(entry.path()).cannot("remove", &entry.path())?;
+            found = true;
+        }
+    }
+    Ok(found)
+}
+
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Calls sled, which meets some damage with a panic. That becomes an error, and is not printed.
+fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_GUARDED.get() {
+                report(panic);
+            }
+        }));
+    });
+    IS_GUARDED.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(call));
+    IS_GUARDED.set(false);
+    match result {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(sled::Error::Io(error))) => Err(error),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "its files are corrupt")),
+    }
+}
+
+/// Reads the values in key order. A sled iterator cannot move between threads, so each refill
+/// makes its own.
+struct Bytes {
+    db: sled::Db,
+    /// The key of the last value that was read.
+    last: Option<(Seq, u16)>,
+    buffer: Vec<u8>,
+    used: usize,
+}
+
+impl Bytes {
+    const REFILL_LEN: usize = 128 << 10;
+
+    fn refill(&mut self) -> sled::Result<()> {
+        use std::ops::Bound::{Excluded, Unbounded};
+        self.buffer.clear();
+        self.used = 0;
+        let after = self.last.map_or(Unbounded, |(seq, part)| Excluded(key(seq, part)));
+        for pair in self.db.range::<Key, _>((after, Unbounded)) {
+            let (found, value) = pair?;
+            // A frame begins under the first key of its record, or it could not be looked up.
+            let next = match self.last {
+                Some((seq, part)) if !found.ends_with(&[0, 0]) => (seq, part.wrapping_add(1)),
+                Some((seq, _)) => (seq + 1, 0),
+                None => (0, 0),
+            };
+            if found != key(next.0, next.1) {
+                let why = format!("record {} is missing or under a wrong key", next.0);
+                return Err(io::Error::new(io::ErrorKind::InvalidData, why).into());
+            }
+            self.last = Some(next);
+            self.buffer.extend_from_slice(&value);
+            if self.buffer.len() >= Self::REFILL_LEN {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Read for Bytes {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.used == self.buffer.len() {
+            guarded(|| self.refill())?;
+        }
+        let count = (&self.buffer[self.used..]).read(into)?;
+        self.used += count;
+        Ok(count)
+    }
+}
