@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `myclaw-ledger` program.
+
+fn main() -> std::process::ExitCode {
+    myclaw_ledger::main()
+}

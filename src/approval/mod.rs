@@ -4,6 +4,7 @@
 //! [`Machine`] joins the two. The daemon and the ledger tools share all three.
 
 mod answer;
+pub mod audit;
 mod autonomy;
 mod batches;
 mod card;

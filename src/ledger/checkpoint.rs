@@ -34,8 +34,8 @@ impl Checkpoint {
         let (signatures, head): (Vec<_>, Vec<_>) =
             lines.filter(|line| !line.is_empty()).partition(|line| line.starts_with("\u{2014} "));
         let note = format!("{}\n\n{}\n", head.join("\n"), signatures.join("\n"));
-        Note::from_bytes(note.as_bytes()).ok()?;
-        let head = tlog_tiles::Checkpoint::from_bytes(note.as_bytes()).ok()?;
+        let parsed = Note::from_bytes(note.as_bytes()).ok()?;
+        let head = tlog_tiles::Checkpoint::from_bytes(parsed.text()).ok()?;
         let origin = head.origin().to_owned();
         Some(Self { origin, size: head.size(), root: head.hash().0, note })
     }
