@@ -1,1 +1,23 @@
 //! Cards and prompts in a terminal.
+//!
+//! What a card looks like (`card`) and what keys do ([`Prompt`]) are pure. `console` puts them on
+//! `/dev/tty`, for one request in [`attend`] and for all of them in [`watch`].
+
+mod attend;
+mod card;
+mod console;
+mod feed;
+mod keys;
+mod prompt;
+mod signals;
+mod theme;
+mod tty;
+mod watch;
+mod wrap;
+
+pub use attend::{Attended, attend, attend_elsewhere};
+pub use feed::{Feed, News, Refused};
+pub use keys::Key;
+pub use prompt::{Prompt, Step, View};
+pub use signals::{Signals, exit_code};
+pub use watch::watch;
