@@ -1,8 +1,95 @@
 //! `myclaw status`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::{self, Write};
+use std::process::ExitCode;
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`myclaw status` is not built yet")
+use serde::Serialize;
+use serde_json::json;
+
+use super::output;
+use crate::approval::Timestamp;
+use crate::client::{Client, ClientError, Side, Start};
+use crate::config::Config;
+use crate::home::Home;
+use crate::protocol::Status;
+use crate::text::{count, escape};
+
+/// What service managers report for a service that is not running.
+const NOT_RUNNING: u8 = 3;
+
+#[derive(clap::Args)]
+#[command(after_help = "It starts no daemon. The exit status is 3 if none runs.")]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    running: bool,
+    home: String,
+    #[serde(flatten)]
+    status: Option<Status>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let home = Home::from_env()?;
+    let connected = Client::connect(&home, Side::Approver, Start::Never);
+    let status = match connected.and_then(|mut client| client.call("status", json!({}))) {
+        Err(ClientError::NotRunning(_) | ClientError::Lost) => None,
+        result => Some(result?),
+    };
+    let report =
+        Report { running: status.is_some(), home: home.state_dir().display().to_string(), status };
+    if args.json {
+        output::json(&report)?;
+    } else {
+        let mut rows = report.status.as_ref().map_or_else(|| stopped(&home), running);
+        rows.insert(1, ("home", report.home.clone()));
+        for (label, text) in rows {
+            for (index, line) in text.lines().enumerate() {
+                let label = if index == 0 { label } else { "" };
+                writeln!(io::stdout(), "{label:9} {}", escape(line))?;
+            }
+        }
+    }
+    Ok(if report.running { ExitCode::SUCCESS } else { NOT_RUNNING.into() })
+}
+
+fn stopped(home: &Home) -> Vec<(&'static str, String)> {
+    let daemon = "not running: the next request starts it, as does `myclaw watch`".to_owned();
+    let fault = Config::load(home).err().map(|error| ("config", error.to_string()));
+    [("daemon", daemon)].into_iter().chain(fault).collect()
+}
+
+fn running(status: &Status) -> Vec<(&str, String)> {
+    let uptime = Timestamp::from(chrono::Utc::now()).since(status.started_at);
+    let watchers = match status.watchers {
+        0 => "none: `myclaw watch` shows the cards".to_owned(),
+        watchers => watchers.to_string(),
+    };
+    let mut rows = vec![
+        (
+            "daemon",
+            format!("running for {uptime} (pid {}, version {})", status.pid, status.version),
+        ),
+        ("ledger", count(status.records, "record")),
+        ("autonomy", super::autonomy::levels(&status.autonomy).join("\n")),
+        ("pending", count(status.pending, "request")),
+        ("batches", format!("{} active", status.active_batches)),
+        ("watchers", watchers),
+    ];
+    rows.extend((!status.guests.is_empty()).then(|| ("guests", status.guests.join(", "))));
+    rows.extend(status.channels.iter().map(|(name, channel)| match channel.detail.as_str() {
+        "" => (name.as_str(), channel.state.clone()),
+        detail => (name.as_str(), format!("{}: {detail}", channel.state)),
+    }));
+    rows.extend(
+        status
+            .config_error
+            .iter()
+            .map(|fault| ("config", format!("requests are refused: {fault}"))),
+    );
+    rows
 }

@@ -1,8 +1,20 @@
 //! `myclaw watch`.
 
+use std::process::ExitCode;
+
+use crate::channel::terminal::{exit_code, watch};
+use crate::home::Home;
+
 #[derive(clap::Args)]
+#[command(after_help = "\
+Answers end with Enter:
+  y       approve
+  b       approve, and grant the like unseen for a while; `b 30` makes that 30 minutes
+  n       deny, as does Enter alone; `n some reason` tells the agent why
+  r       on a tutor card: approve, and call the class routine
+  v       read the card again, a page at a time")]
 pub struct Args {}
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`myclaw watch` is not built yet")
+pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
+    Ok(exit_code(watch(&Home::from_env()?)?).into())
 }
