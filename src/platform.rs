@@ -110,6 +110,19 @@ pub fn sync_file_system(file: &std::fs::File) -> io::Result<()> {
     Ok(nix::unistd::syncfs(file)?)
 }
 
+/// Opens a folder only to look names up in it, which takes no right to list it.
+pub const SEARCH_ONLY: rustix::fs::OFlags = rustix::fs::OFlags::PATH;
+
+/// Makes this process the parent of every descendant that loses its own.
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(nix::sys::prctl::set_child_subreaper(true)?)
+}
+
+/// Whether the kernel sent a signal, as it does to a whole job for a key on the terminal.
+pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
+    signal.si_code == libc::SI_KERNEL
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,10 +9,6 @@ use super::{
 };
 use crate::text::{count, escape, escape_lines};
 
-/// Arguments that the diff stands for, when there is one.
-const DIFFED_ARGS: [&str; 7] =
-    ["content", "old_string", "new_string", "new_source", "edits", "diff", "patch"];
-
 /// What a person reads before they answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Card {
@@ -163,7 +159,7 @@ fn target(request: &Request, details: &RequestDetails) -> CardTarget {
     let is_shown_elsewhere = |key: &str, value: &Value| {
         let text = value.as_str();
         command.is_some() && key == command_key
-            || !details.diff.is_empty() && DIFFED_ARGS.contains(&key)
+            || details.diffed.iter().any(|name| name == key)
             || text == Some(&details.summary) && key == "description"
             // Among several paths, the argument's name says which is which.
             || matches!(&details.targets[..], [only] if text.is_some() && only.given.to_str() == text)
@@ -195,6 +191,8 @@ fn path_text(path: &TargetPath, guest: bool) -> String {
         text += &format!(", a link to {}", path.real.display());
     }
     if guest {
+        // The guest's own home is not known here, and stands as `/~`.
+        text = text.replacen(" /~", " ~", 1);
         text += " (the guest's own claim)";
     }
     shown(&text)

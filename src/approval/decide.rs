@@ -33,7 +33,11 @@ pub fn decide(state: &State, command: &Command, now: Moment) -> Result<Vec<Draft
             state.waiting(*request_id, now)?;
             Ok(vec![Event::Withdrawn { request_id: *request_id, cause: *cause }.into()])
         }
-        Command::Revoke { prefix, sender, by } => revoke(state, prefix, sender.as_ref(), by),
+        Command::Revoke { prefix, sender, by } => Ok(vec![end_batch(
+            state.find_batch(prefix, sender.as_ref())?,
+            Revocation::Revoked,
+            Some(by),
+        )]),
         Command::SetAutonomy { level, sender, by } => {
             Ok(set_autonomy(state, *level, sender.as_ref(), by))
         }
@@ -47,6 +51,24 @@ pub fn decide(state: &State, command: &Command, now: Moment) -> Result<Vec<Draft
 }
 
 impl State {
+    /// The one active batch whose id begins with `prefix`, among those of `sender` if one is given.
+    pub fn find_batch(
+        &self,
+        prefix: &str,
+        sender: Option<&Sender>,
+    ) -> Result<&ActiveBatch, Refusal> {
+        let mut matches = self.batches.iter().filter(|batch| {
+            batch.terms.batch_id.starts_with(prefix.trim())
+                && sender.is_none_or(|own| batch.terms.sender == *own)
+        });
+        let shown = || prefix.chars().take(40).collect();
+        match (matches.next(), matches.next()) {
+            (Some(batch), None) => Ok(batch),
+            (Some(_), Some(_)) => Err(Refusal::AmbiguousBatch(shown())),
+            (None, _) => Err(Refusal::UnknownBatch(shown())),
+        }
+    }
+
     /// The request, if it can still be answered at `now`, and otherwise why not.
     pub fn waiting(&self, request_id: RequestId, now: Moment) -> Result<&Pending, Refusal> {
         match self.pending.get(&request_id) {
@@ -199,24 +221,6 @@ pub(super) fn release(
 
 pub(super) fn end_batch(batch: &ActiveBatch, cause: Revocation, by: Option<&Sender>) -> Draft {
     Event::BatchRevoked { batch_id: batch.terms.batch_id, cause, by: by.cloned() }.into()
-}
-
-fn revoke(
-    state: &State,
-    prefix: &str,
-    sender: Option<&Sender>,
-    by: &Sender,
-) -> Result<Vec<Draft>, Refusal> {
-    let mut matches = state.batches.iter().filter(|batch| {
-        batch.terms.batch_id.starts_with(prefix.trim())
-            && sender.is_none_or(|own| batch.terms.sender == *own)
-    });
-    let shown = || prefix.chars().take(40).collect();
-    match (matches.next(), matches.next()) {
-        (Some(batch), None) => Ok(vec![end_batch(batch, Revocation::Revoked, Some(by))]),
-        (Some(_), Some(_)) => Err(Refusal::AmbiguousBatch(shown())),
-        (None, _) => Err(Refusal::UnknownBatch(shown())),
-    }
 }
 
 fn set_autonomy(state: &State, level: Level, sender: Option<&Sender>, by: &Sender) -> Vec<Draft> {

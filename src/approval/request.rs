@@ -1,6 +1,6 @@
 //! A request as the ledger holds it: facts in the chain, and details that can be erased.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -173,6 +173,9 @@ pub struct RequestDetails {
     /// The lines of a unified diff, for an edit.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub diff: Vec<String>,
+    /// The arguments that the diff stands for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub diffed: Vec<SmolStr>,
     /// What else myclaw found that a reader should know.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -201,6 +204,13 @@ pub struct TargetPath {
     /// The verb of the class that has to reach it, where the command shows which.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verb: Option<SmolStr>,
+}
+
+impl TargetPath {
+    /// Where it is and, if that is a link, where it leads.
+    pub fn places(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(&*self.location).chain((self.real != self.location).then_some(&*self.real))
+    }
 }
 
 words! {
@@ -232,7 +242,46 @@ pub struct Script {
     pub digest: Option<Fingerprint>,
 }
 
+/// How much of an action a list or a notice shows.
+const HEADLINE_CHARS_MAX: usize = 200;
+
 impl RequestDetails {
+    /// The action in one escaped line, for lists: the command, else the tool with its targets or
+    /// summary. It is cut if long, so it never stands in for the card.
+    pub fn headline(&self, request: &Request) -> String {
+        let text = self.command().unwrap_or_else(|| {
+            let paths: Vec<_> =
+                self.targets.iter().take(20).map(|it| it.location.to_string_lossy()).collect();
+            let object = if paths.is_empty() { self.summary.clone() } else { paths.join(" ") };
+            format!("{} {object}", request.tool_name)
+        });
+        match text.char_indices().nth(HEADLINE_CHARS_MAX) {
+            Some((end, _)) => format!("{}…", crate::text::escape(&text[..end])),
+            None => crate::text::escape(&text).into_owned(),
+        }
+    }
+
+    /// Puts to `list` all that the never list judges a request by: the classes that are claimed and
+    /// found, and each target with the verb that is done to it.
+    pub fn on_never_list<T>(
+        &self,
+        request: &Request,
+        list: impl FnOnce(&[Class], &[(&str, &Path)]) -> T,
+    ) -> T {
+        let found =
+            self.found_classes.iter().map(|name| Class { name: name.clone(), resolved: None });
+        let classes: Vec<_> = request.classes().cloned().chain(found).collect();
+        let targets = self.targets.iter().flat_map(|target| {
+            let verb = match target.change {
+                Change::Read => "fs_read",
+                Change::Create | Change::Write | Change::Move => "fs_write",
+                Change::Remove => "fs_delete",
+            };
+            target.places().map(move |path| (verb, path))
+        });
+        list(&classes, &targets.collect::<Vec<_>>())
+    }
+
     /// The command as shell text, if the arguments hold one. Words of an `argv` are quoted so
     /// that different lists never read the same.
     pub fn command(&self) -> Option<String> {

@@ -1,1 +1,103 @@
-//! The daemon.
+//! The daemon: sockets and timers around the rules, with one writer.
+//!
+//! A [`connection`] reads a call, and [`methods`] hands it to the [`Broker`]. Work on the disk
+//! ([`inspect`], [`prepare`]) runs on a pool. Everything that reads or changes state is a job for
+//! the [`Engine`] on the [`writer`] thread, and its result is held back until the commit.
+
+mod broker;
+mod caller;
+mod clock;
+mod connection;
+mod desk;
+mod engine;
+mod fingerprint;
+mod guard;
+mod inspect;
+mod listen;
+mod logging;
+mod methods;
+mod prepare;
+mod rules;
+pub mod undo;
+mod writer;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::stat::{Mode, umask};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use broker::Broker;
+pub use caller::{Caller, Role};
+pub use engine::Engine;
+pub use logging::{Log, start_logging};
+pub use rules::Rules;
+
+use crate::home::{Holder, Home};
+use crate::ledger::Ledger;
+
+/// The shell parser recurses, within its own bounds.
+const POOL_STACK_BYTES: usize = 16 << 20;
+const POOL_THREADS_MAX: usize = 64;
+/// How long answers that are already on their way get to reach their sockets at shutdown.
+const FAREWELL: Duration = Duration::from_millis(20);
+
+/// Serves `home` until a signal or a client says to stop, or the ledger cannot be written.
+/// `ready` is called once clients can connect. The process has to end when this returns.
+pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
+    umask(Mode::from_bits_truncate(0o077));
+    // The usual limit on open files is lower than the limit on connections.
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        setrlimit(Resource::RLIMIT_NOFILE, most, most)
+            .context("cannot raise the limit on open files")?;
+    }
+    // A thread of the pool may still be restoring files at the end, so only the exit releases it.
+    std::mem::forget(home.lock(Holder::Daemon)?);
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(POOL_THREADS_MAX)
+        .thread_stack_size(POOL_STACK_BYTES)
+        .build()?;
+    let result = runtime.block_on(serve(home, ready));
+    runtime.shutdown_background();
+    result
+}
+
+async fn serve(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    // With a handler, a write past the limit on file size is an error that can be reported.
+    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+
+    let rules = rules::Current::load(home)?;
+    let guests = rules.last_good().config.guests.clone();
+    let (broker, writer) = writer::Writer::start(home, rules, Ledger::open(home)?)?;
+    let sockets = listen::Sockets::bind(home, &guests)?;
+    let mut writing = writer.spawn()?;
+    sockets.accept(&broker)?;
+    tokio::spawn(undo::run(broker.clone()));
+    tokio::spawn(crate::channel::telegram::run(broker.clone()));
+    ready();
+    tracing::info!(home = %home.state_dir().display(), pid = std::process::id(), "serving");
+
+    let asked_to_stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+        broker.stop();
+        std::future::pending().await
+    };
+    let written = tokio::select! {
+        written = &mut writing => written,
+        never = asked_to_stop => never,
+    };
+    drop(sockets);
+    tokio::time::sleep(FAREWELL).await;
+    written.context("the daemon met a bug and has granted nothing since: start it again")??;
+    tracing::info!("stopped");
+    Ok(())
+}

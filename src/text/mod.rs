@@ -1,5 +1,6 @@
 //! Making other people's text safe to show and to keep.
 
+pub mod diff;
 mod escape;
 mod mask;
 

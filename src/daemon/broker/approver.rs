@@ -1,0 +1,174 @@
+//! The approver's side: seeing what waits, being shown a card, and answering it.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::{Broker, lock};
+use crate::approval::{
+    Approval, BatchGrant, Card, Channel, Command, Pending, Reply, RequestDetails, RequestId, Sender,
+};
+use crate::daemon::engine::Attempt;
+use crate::daemon::{Caller, Engine};
+use crate::protocol::{ApprovalRequest, DecideParams, PendingRequest, RpcError, Shown, Status};
+use crate::text::mask;
+
+/// How much of the requests' details one list holds. `show` gives any of them whole.
+const LIST_BYTES_MAX: usize = 8 << 20;
+const REASON_BYTES_MAX: usize = 4096;
+
+impl Broker {
+    /// The requests that need a person, oldest first. With `brief`, their details are left out.
+    pub async fn pending(&self, brief: bool) -> Result<Vec<PendingRequest>, RpcError> {
+        let job = |engine: &mut Engine| {
+            engine.desk.attend(engine.now());
+            Ok(engine.cards().cloned().collect::<Vec<_>>())
+        };
+        let cards = self.call(job).await?;
+        let list = move |broker: &Self| {
+            let mut bytes_left = if brief { 0 } else { LIST_BYTES_MAX };
+            let mut list = Vec::with_capacity(cards.len());
+            for pending in cards {
+                let details =
+                    if bytes_left > 0 { broker.details(pending.seq)? } else { Arc::default() };
+                let item = listed(&pending, Arc::unwrap_or_clone(details));
+                bytes_left = bytes_left
+                    .saturating_sub(serde_json::to_vec(&item).map_err(RpcError::internal)?.len());
+                list.push(item);
+            }
+            Ok(list)
+        };
+        self.blocking(list).await
+    }
+
+    /// A request's card for `approver`, whose reading pause starts now.
+    pub async fn show(&self, approver: Sender, request_id: RequestId) -> Result<Shown, RpcError> {
+        self.rules();
+        let seq = self
+            .call(move |engine| Ok(engine.state().waiting(request_id, engine.now())?.seq))
+            .await?;
+        let details = self.blocking(move |broker| broker.details(seq)).await?;
+        let job = move |engine: &mut Engine| {
+            let (state, now) = (engine.state(), engine.now());
+            let showing = state.show(request_id, &details, approver, now)?;
+            let pending = state.waiting(request_id, now)?;
+            let (request, settings, left) =
+                (pending.request.clone(), state.settings.clone(), now.until(pending.deadline()));
+            let ticket = engine.desk.issue(showing.clone());
+            // A card can be large, so it is made off the writer thread.
+            Ok(move |_: &Self| {
+                Ok(Shown {
+                    ticket,
+                    pause_ms: showing.pause,
+                    choices: showing.choices,
+                    tutor: showing.tutor.is_some(),
+                    confirm_word: showing.confirm_word,
+                    card: Card::new(&request, &details, &settings, showing.tutor, left),
+                })
+            })
+        };
+        self.blocking(self.call(job).await?).await
+    }
+
+    /// Takes the answer of `approver`, who is the peer of `local` if they are on this machine.
+    pub async fn decide(
+        &self,
+        approver: Sender,
+        channel: Channel,
+        local: Option<Arc<Caller>>,
+        params: DecideParams,
+    ) -> Result<Approval, RpcError> {
+        let DecideParams { ticket, choice, reason, confirm, minutes, .. } = params;
+        let reason = reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty());
+        let reason = reason.map(|reason| {
+            let masked = mask(reason);
+            masked[..masked.floor_char_boundary(REASON_BYTES_MAX)].to_owned()
+        });
+        let process = local.as_ref().and_then(|caller| Some(caller.process.as_ref()?.id));
+        let (result, outcome) = oneshot::channel();
+        let reply = Reply { choice, reason, confirm, minutes, channel, process };
+        let attempt = Attempt { ticket, approver, reply, result };
+        self.rules();
+        self.submit(move |engine| {
+            match local.map_or(Ok(()), |caller| caller.check_not_an_agent(engine.state())) {
+                Ok(()) => engine.answer(attempt),
+                Err(error) => drop(attempt.result.send(Err(error))),
+            }
+        });
+        outcome.await.map_err(|_| RpcError::stopping())?
+    }
+
+    /// The active batches of one sender, or of all, oldest first.
+    pub async fn active_batches(
+        &self,
+        sender: Option<Sender>,
+    ) -> Result<Vec<BatchGrant>, RpcError> {
+        let job = move |engine: &mut Engine| {
+            let all = engine.state().batches.iter();
+            let own = all
+                .filter(|batch| sender.as_ref().is_none_or(|sender| batch.terms.sender == *sender));
+            Ok(own.map(|batch| batch.grant()).collect())
+        };
+        self.call(job).await
+    }
+
+    /// Ends the batch whose id begins with `prefix`, among those of `sender` if one is given.
+    pub async fn revoke_batch(
+        &self,
+        prefix: String,
+        sender: Option<Sender>,
+        by: Sender,
+    ) -> Result<BatchGrant, RpcError> {
+        let job = move |engine: &mut Engine| {
+            let batch = engine.state().find_batch(&prefix, sender.as_ref())?.grant();
+            engine.run(&Command::Revoke { prefix, sender, by })?;
+            Ok(batch)
+        };
+        self.call(job).await
+    }
+
+    /// What the daemon is doing.
+    pub async fn status(&self) -> Result<Status, RpcError> {
+        let (rules, config_error) = self.refreshed();
+        let broker = self.clone();
+        let job = move |engine: &mut Engine| {
+            Ok(Status {
+                version: env!("CARGO_PKG_VERSION").to_owned(),
+                pid: std::process::id(),
+                started_at: broker.0.started_at,
+                records: engine.state().next_seq,
+                pending: engine.state().pending.len(),
+                active_batches: engine.state().batches.iter().len(),
+                autonomy: engine.state().autonomy.clone(),
+                watchers: *broker.0.watchers.borrow(),
+                guests: rules.config.guests.iter().map(|guest| guest.name.clone()).collect(),
+                channels: lock(&broker.0.channels).clone(),
+                config_error: config_error.map(|error| error.to_string()),
+            })
+        };
+        self.call(job).await
+    }
+}
+
+fn listed(pending: &Pending, details: RequestDetails) -> PendingRequest {
+    let request = &*pending.request;
+    ApprovalRequest {
+        request_id: Some(request.request_id),
+        trace_id: Some(request.trace_id),
+        channel: request.channel,
+        args: details.args,
+        requested_at: Some(pending.asked.wall),
+        timeout_at: Some(pending.deadline().wall),
+        cwd: details.cwd,
+        targets: details.targets.into_iter().map(|target| target.real).collect(),
+        extra_classes: request.extra_classes.iter().map(|class| class.name.clone()).collect(),
+        ..ApprovalRequest::new(
+            request.sender.clone(),
+            request.tool_name.as_str(),
+            request.effect_class.name.clone(),
+            details.summary,
+            request.reversibility,
+            request.risk,
+        )
+    }
+}

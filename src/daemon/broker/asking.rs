@@ -1,0 +1,91 @@
+//! The agent's side: from a `request` call to its verdict.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use uuid::Uuid;
+
+use super::Broker;
+use crate::approval::{Approval, Millis, RequestId};
+use crate::daemon::desk::{Client, Update};
+use crate::daemon::inspect::inspect;
+use crate::daemon::{Caller, Engine, undo};
+use crate::protocol::{ApprovalRequest, RpcError, notification, params};
+
+/// A request that is with the writer. Dropping this leaves it with one client fewer.
+pub struct Wait {
+    broker: Broker,
+    updates: mpsc::UnboundedReceiver<Update>,
+    notify: bool,
+}
+
+impl Broker {
+    /// Inspects a request and hands it to the writer. `share` is held for as long as that takes.
+    pub(in crate::daemon) async fn ask(
+        &self,
+        caller: &Arc<Caller>,
+        value: Value,
+        share: OwnedSemaphorePermit,
+    ) -> Result<Wait, RpcError> {
+        self.check_welcome(caller)?;
+        let mut asked: ApprovalRequest = params(value)?;
+        asked.validate()?;
+        asked.sender = caller.scoped(asked.sender);
+        asked.request_id.get_or_insert_with(|| RequestId(Uuid::new_v4()));
+        let rules = match self.refreshed() {
+            (rules, None) => rules,
+            (_, Some(_)) if caller.is_guest() => {
+                return Err(RpcError::new(
+                    "config",
+                    "the daemon's configuration has a fault: tell its owner",
+                ));
+            }
+            (_, Some(error)) => return Err(RpcError::new("config", error)),
+        };
+
+        let (sender, updates) = mpsc::unbounded_channel();
+        let wait = Wait { broker: self.clone(), updates, notify: asked.notify };
+        let (client, timeout_at) =
+            (Client { updates: sender, patience: asked.unattended_ms }, asked.timeout_at);
+        let caller = caller.clone();
+        let _place = self.0.inspections.acquire().await;
+        let admit = move |broker: &Self| {
+            let (mut request, details) = inspect(broker, &rules, &caller, asked)?;
+            broker.submit(move |engine: &mut Engine| {
+                let _share = share;
+                if engine.state().settings.is_stricter_than(&rules.settings) {
+                    let error = RpcError::new(
+                        "config",
+                        "the rules changed while this was being read: ask again",
+                    );
+                    return drop(client.updates.send(Update::Ended(Err(error))));
+                }
+                request.timeout =
+                    timeout_at.map_or(Millis(u64::MAX), |at| at.since(engine.now().wall));
+                engine.ask(Arc::new(request), Arc::new(details), client);
+            });
+            Ok(())
+        };
+        self.blocking(admit).await.map(|()| wait)
+    }
+}
+
+impl Wait {
+    /// The verdict, once it is on disk. A caller that gets a grant is the action's executor.
+    pub async fn verdict(mut self, caller: &Arc<Caller>) -> Result<Approval, RpcError> {
+        loop {
+            match self.updates.recv().await.ok_or_else(RpcError::stopping)? {
+                Update::Waiting(waiting) if self.notify => {
+                    let _ = caller.outbox.send(notification("waiting", waiting)).await;
+                }
+                Update::Waiting(_) => {}
+                Update::Ended(Ok(approval)) if approval.granted => {
+                    undo::granted(&self.broker, &approval, caller);
+                    return Ok(approval);
+                }
+                Update::Ended(result) => return result,
+            }
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! The daemon's services, for the sockets and for the channels that run inside it.
+
+mod approver;
+mod asking;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, broadcast, oneshot, watch};
+
+use super::fingerprint::Key;
+use super::rules::{Current, Rules};
+use super::writer::Message;
+use super::{Caller, Engine, Role, undo};
+use crate::approval::{Command, Details, Entry, RequestDetails, Seq, Timestamp};
+use crate::channel::telegram;
+use crate::config::ConfigError;
+use crate::home::Home;
+use crate::ledger::Reader;
+use crate::protocol::{ChannelStatus, Notice, RpcError};
+
+/// How far a watcher can fall behind before it is told that it has missed notices.
+const NOTICES_MAX: usize = 1024;
+/// How many requests are inspected at once. The rest of the pool stays free for approvers.
+const INSPECTIONS_MAX: usize = 8;
+
+/// A handle on the running daemon. It is cheap to clone.
+#[derive(Clone)]
+pub struct Broker(Arc<Shared>);
+
+struct Shared {
+    home: Home,
+    started_at: Timestamp,
+    rules: Mutex<Current>,
+    reader: Reader,
+    key: Key,
+    writer: mpsc::Sender<Message>,
+    runtime: Handle,
+    inspections: Semaphore,
+    notices: broadcast::Sender<Notice>,
+    watchers: watch::Sender<usize>,
+    channels: Mutex<BTreeMap<String, ChannelStatus>>,
+    undo: undo::Service,
+    telegram: telegram::Service,
+}
+
+/// What these mutexes guard is replaced whole, so a panic cannot leave it half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Broker {
+    pub(super) fn new(
+        home: &Home,
+        rules: Current,
+        reader: Reader,
+        writer: mpsc::Sender<Message>,
+        started_at: Timestamp,
+    ) -> anyhow::Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            home: home.clone(),
+            started_at,
+            undo: undo::Service::open(home, rules.last_good())?,
+            telegram: telegram::Service::default(),
+            rules: Mutex::new(rules),
+            reader,
+            key: Key::load(home).map_err(|cause| home.unwritable(cause))?,
+            writer,
+            runtime: Handle::current(),
+            inspections: Semaphore::new(INSPECTIONS_MAX),
+            notices: broadcast::Sender::new(NOTICES_MAX),
+            watchers: watch::Sender::new(0),
+            channels: Mutex::default(),
+        })))
+    }
+
+    /// The home that is served.
+    pub fn home(&self) -> &Home {
+        &self.0.home
+    }
+
+    /// The undo store, and the executors of running actions.
+    pub fn undo(&self) -> &undo::Service {
+        &self.0.undo
+    }
+
+    /// What the Telegram channel shares with its methods.
+    pub fn telegram(&self) -> &telegram::Service {
+        &self.0.telegram
+    }
+
+    pub(super) fn key(&self) -> &Key {
+        &self.0.key
+    }
+
+    pub(super) fn runtime(&self) -> &Handle {
+        &self.0.runtime
+    }
+
+    /// Runs `job` on the writer thread, and gives its result once all that it recorded or saw is
+    /// on disk. It must be quick: everybody waits while it runs.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Engine) -> Result<T, RpcError> + Send + 'static,
+    ) -> Result<T, RpcError> {
+        let (reply, result) = oneshot::channel();
+        self.submit(move |engine| {
+            let result = job(engine);
+            engine.after_commit(move || drop(reply.send(result)));
+        });
+        result.await.map_err(|_| RpcError::stopping())?
+    }
+
+    /// Queues `job` for the writer thread. It is dropped if the daemon is stopping.
+    pub fn submit(&self, job: impl FnOnce(&mut Engine) + Send + 'static) {
+        let _ = self.0.writer.send(Message::Job(Box::new(job)));
+    }
+
+    /// Runs `work` on the pool, where it may wait for the disk.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, RpcError> + Send + 'static,
+    ) -> Result<T, RpcError> {
+        let broker = self.clone();
+        let result = tokio::task::spawn_blocking(move || work(&broker)).await;
+        result.map_err(|_| {
+            RpcError::internal("myclaw met a bug, and has granted nothing for it: see daemon.log")
+        })?
+    }
+
+    /// Commits what is under way, and ends the daemon.
+    pub fn stop(&self) {
+        let _ = self.0.writer.send(Message::Stop);
+    }
+
+    /// A committed entry. This reads the disk.
+    pub fn entry(&self, seq: Seq) -> Result<Entry, RpcError> {
+        self.0.reader.entry(seq).map_err(RpcError::internal)
+    }
+
+    /// The details of the request recorded at `seq`. This reads the disk.
+    pub fn details(&self, seq: Seq) -> Result<Arc<RequestDetails>, RpcError> {
+        match self.entry(seq)?.details {
+            Some(Details::Request(details)) => Ok(details),
+            _ => Err(RpcError::new("erased", "the details of this request were erased")),
+        }
+    }
+
+    /// The rules in force: those of the file as it is now or, if it has a fault, as it last was.
+    pub fn rules(&self) -> Arc<Rules> {
+        self.refreshed().0
+    }
+
+    /// The rules in force, and the fault in the file if it has one.
+    fn refreshed(&self) -> (Arc<Rules>, Option<ConfigError>) {
+        let mut current = lock(&self.0.rules);
+        if current.refresh(self.home()) {
+            let command = Command::Configure(current.last_good().settings.clone());
+            self.submit(move |engine| drop(engine.run(&command)));
+        }
+        (current.last_good().clone(), current.error().cloned())
+    }
+
+    /// Turns away a guest that has been taken out of the configuration.
+    pub(super) fn check_welcome(&self, caller: &Caller) -> Result<(), RpcError> {
+        match &caller.role {
+            Role::Guest(name)
+                if !self.rules().config.guests.iter().any(|guest| guest.name == **name) =>
+            {
+                Err(RpcError::new("not_owner", "this guest socket has been closed: ask its owner"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The notices from here on. Each is sent after its commit.
+    pub fn notices(&self) -> broadcast::Receiver<Notice> {
+        self.0.notices.subscribe()
+    }
+
+    /// Sends a notice, which is only made if somebody listens.
+    pub(super) fn broadcast(&self, notice: impl FnOnce() -> Option<Notice>) {
+        if let Some(notice) = (self.0.notices.receiver_count() > 0).then(notice).flatten() {
+            let _ = self.0.notices.send(notice);
+        }
+    }
+
+    /// How many local approvers are watching, and news of each change.
+    pub fn watchers(&self) -> watch::Receiver<usize> {
+        self.0.watchers.subscribe()
+    }
+
+    pub(super) fn watcher(&self) -> Watcher {
+        self.0.watchers.send_modify(|count| *count += 1);
+        Watcher {
+            count: self.0.watchers.clone(),
+            is_subscribed: false.into(),
+            has_left: false.into(),
+        }
+    }
+
+    /// Says how a channel inside the daemon is doing.
+    pub fn set_channel_status(&self, name: &str, status: ChannelStatus) {
+        lock(&self.0.channels).insert(name.to_owned(), status);
+    }
+
+    /// Whether a new card would reach anybody.
+    pub(super) fn is_attended(&self) -> bool {
+        *self.0.watchers.borrow() > 0
+            || lock(&self.0.channels).values().any(|channel| channel.reachable)
+    }
+}
+
+/// A connection's place among the watchers.
+pub(super) struct Watcher {
+    count: watch::Sender<usize>,
+    is_subscribed: AtomicBool,
+    has_left: AtomicBool,
+}
+
+impl Watcher {
+    /// Says whether this is the connection's first call for notices.
+    pub fn subscribe(&self) -> bool {
+        !self.is_subscribed.swap(true, Ordering::Relaxed)
+    }
+
+    pub fn leave(&self) {
+        if !self.has_left.swap(true, Ordering::Relaxed) {
+            self.count.send_modify(|count| *count -= 1);
+        }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}

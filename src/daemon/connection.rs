@@ -1,0 +1,232 @@
+//! One connection: lines in, lines out, and bounds on the memory that it can hold.
+//!
+//! Calls reach the writer in the order in which they were sent, and are answered as they finish.
+//! A peer that does not read its answers is not read from either, and holds up nobody else.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, UCred};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc};
+use tokio::task::JoinSet;
+
+use super::{Broker, Caller, Role, methods};
+use crate::protocol::{Call, MESSAGE_BYTES_MAX, RpcError, response};
+
+/// Any connection may buffer this much of a line. For more it needs one of a few places.
+const SMALL_BYTES_MAX: usize = 16 << 10;
+const LARGE_LINES_MAX: usize = 32;
+/// How long a line may keep such a place while it arrives.
+const LARGE_LINE_TIME_MAX: Duration = Duration::from_secs(10);
+/// The text of all messages that are parsed and not yet recorded. Parsed, it can be 30 times this.
+const IN_HAND_BYTES_MAX: usize = 4 << 20;
+/// What even the shortest message counts as.
+const MESSAGE_BYTES_MIN: usize = 4 << 10;
+/// Answers that are ready and not yet written, on one connection.
+const OUTBOX_LINES_MAX: usize = 64;
+/// Calls other than `request` that one connection can have under way.
+const CALLS_MAX: usize = 16;
+/// How often to look whether a peer that has shut its sending side is still there.
+const HALF_CLOSED_PROBE: Duration = Duration::from_millis(500);
+
+/// The memory that one side's connections share for incoming messages.
+pub struct Intake {
+    large_lines: Semaphore,
+    in_hand: Arc<Semaphore>,
+}
+
+impl Intake {
+    pub fn new() -> Self {
+        Self {
+            large_lines: Semaphore::new(LARGE_LINES_MAX),
+            in_hand: Arc::new(Semaphore::new(IN_HAND_BYTES_MAX)),
+        }
+    }
+}
+
+pub async fn serve(stream: UnixStream, role: Role, peer: UCred, intake: &Intake, broker: Broker) {
+    let (reader, writer) = stream.into_split();
+    let (outbox, lines) = mpsc::channel(OUTBOX_LINES_MAX);
+    let caller = Arc::new(Caller::new(
+        role,
+        peer.uid(),
+        peer.pid().and_then(|pid| pid.try_into().ok()),
+        outbox,
+    ));
+    let mut session = Session {
+        broker,
+        caller,
+        calls: Arc::new(Semaphore::new(CALLS_MAX)),
+        waits: JoinSet::new(),
+    };
+    let mut reader = BufReader::new(reader);
+    let writing = tokio::spawn(write(writer, lines));
+    // What a peer sent before it left still counts: a hook may report its end and not wait.
+    let _ = session.read(&mut reader, intake).await;
+    session.linger(reader.get_ref().as_ref()).await;
+    session.caller.watcher.get().inspect(|watcher| watcher.leave());
+    writing.abort();
+}
+
+async fn write(mut writer: OwnedWriteHalf, mut lines: mpsc::Receiver<String>) {
+    while let Some(line) = lines.recv().await {
+        if writer.write_all(line.as_bytes()).await.is_err() {
+            return;
+        }
+    }
+}
+
+struct Session {
+    broker: Broker,
+    caller: Arc<Caller>,
+    calls: Arc<Semaphore>,
+    /// The requests that wait for a verdict. They end with the connection; other calls run on.
+    waits: JoinSet<()>,
+}
+
+impl Session {
+    async fn read(
+        &mut self,
+        reader: &mut BufReader<OwnedReadHalf>,
+        intake: &Intake,
+    ) -> std::io::Result<()> {
+        loop {
+            drop(self.caller.outbox.reserve().await);
+            while self.waits.try_join_next().is_some() {}
+            match read_line(reader, intake).await? {
+                Line::End => return Ok(()),
+                Line::Refused(error) => {
+                    reply(&self.caller, Some(Value::Null), Err(error)).await;
+                    skip_line(reader).await?;
+                }
+                Line::Whole(line, _) if line.trim_ascii().is_empty() => {}
+                Line::Whole(line, place) => {
+                    let weight = line.len().max(MESSAGE_BYTES_MIN) as u32;
+                    let share = intake
+                        .in_hand
+                        .clone()
+                        .acquire_many_owned(weight)
+                        .await
+                        .map_err(std::io::Error::other)?;
+                    let call = Call::parse(&line);
+                    drop((line, place));
+                    if let Err((id, error)) = self.dispatch(call, share).await {
+                        reply(&self.caller, id, Err(error)).await;
+                    }
+                }
+            }
+        }
+    }
+
+    async fn dispatch(
+        &mut self,
+        call: Result<Call, (Value, RpcError)>,
+        share: OwnedSemaphorePermit,
+    ) -> Result<(), (Option<Value>, RpcError)> {
+        let Call { id, method, params } = call.map_err(|(id, error)| (Some(id), error))?;
+        let (broker, caller) = (self.broker.clone(), self.caller.clone());
+        if method == "request" && caller.role != Role::Approver {
+            let wait =
+                broker.ask(&caller, params, share).await.map_err(|error| (id.clone(), error))?;
+            self.waits.spawn(async move {
+                let approval =
+                    wait.verdict(&caller).await.map(|approval| serde_json::json!(approval));
+                reply(&caller, id, approval).await;
+            });
+        } else {
+            // An ordinary call gives its share back, so that slow ones cannot use up the intake.
+            let share = (share.num_permits() > MESSAGE_BYTES_MIN).then_some(share);
+            let place = self.calls.clone().acquire_owned().await;
+            tokio::spawn(async move {
+                let result = methods::call(&broker, &caller, &method, params).await;
+                drop(share);
+                reply(&caller, id, result).await;
+                drop(place);
+            });
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    /// Goes on answering a peer that has only shut its sending side, as `nc` and `socat` do.
+    async fn linger(&mut self, stream: &UnixStream) {
+        use nix::sys::socket::{MsgFlags, send};
+        use std::os::fd::AsRawFd;
+        let is_there = || {
+            send(stream.as_raw_fd(), &[], MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT).is_ok()
+        };
+        let answered = async {
+            while self.waits.join_next().await.is_some() {}
+            let _calls = self.calls.acquire_many(CALLS_MAX as u32).await;
+            // The writer takes this mark only when it has written everything before it.
+            let _ = self.caller.outbox.send(String::new()).await;
+            let _ = self.caller.outbox.reserve_many(OUTBOX_LINES_MAX).await;
+        };
+        let left = async {
+            while is_there() {
+                tokio::time::sleep(HALF_CLOSED_PROBE).await;
+            }
+        };
+        tokio::select! {
+            () = left => {}
+            () = answered => {}
+        }
+    }
+}
+
+async fn reply(caller: &Caller, id: Option<Value>, result: Result<Value, RpcError>) {
+    if let Some(line) = id.map(move |id| response(&id, &result)) {
+        let _ = caller.outbox.send(line).await;
+    }
+}
+
+enum Line<'a> {
+    Whole(Vec<u8>, Option<SemaphorePermit<'a>>),
+    /// The rest of the line has yet to be skipped.
+    Refused(RpcError),
+    End,
+}
+
+async fn read_line<'a>(
+    reader: &mut BufReader<OwnedReadHalf>,
+    intake: &'a Intake,
+) -> std::io::Result<Line<'a>> {
+    let mut line = Vec::new();
+    reader.take(SMALL_BYTES_MAX as u64).read_until(b'\n', &mut line).await?;
+    if line.is_empty() {
+        return Ok(Line::End);
+    } else if line.len() < SMALL_BYTES_MAX || line.ends_with(b"\n") {
+        return Ok(Line::Whole(line, None));
+    }
+    let place = intake.large_lines.acquire().await.map_err(std::io::Error::other)?;
+    let mut rest = reader.take((MESSAGE_BYTES_MAX + 1 - SMALL_BYTES_MAX) as u64);
+    let Ok(read) =
+        tokio::time::timeout(LARGE_LINE_TIME_MAX, rest.read_until(b'\n', &mut line)).await
+    else {
+        return Ok(Line::Refused(RpcError::new(
+            "limit",
+            "a long message must arrive within 10 s: send it at once",
+        )));
+    };
+    read?;
+    if line.len() > MESSAGE_BYTES_MAX && !line.ends_with(b"\n") {
+        let message = "the message is too large, past the limit of 1 MiB: send less, such as a digest in place of content";
+        return Ok(Line::Refused(RpcError::new("limit", message)));
+    }
+    Ok(Line::Whole(line, Some(place)))
+}
+
+async fn skip_line(reader: &mut BufReader<OwnedReadHalf>) -> std::io::Result<()> {
+    loop {
+        let buffer = reader.fill_buf().await?;
+        let end = memchr::memchr(b'\n', buffer);
+        let length = end.map_or(buffer.len(), |end| end + 1);
+        reader.consume(length);
+        if end.is_some() || length == 0 {
+            return Ok(());
+        }
+    }
+}

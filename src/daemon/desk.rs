@@ -1,0 +1,198 @@
+//! What the daemon knows about waiting requests that is not state: who waits, and who has looked.
+//!
+//! None of it is recorded. After a restart clients ask again and approvers are shown cards again.
+
+use std::collections::{HashMap, VecDeque};
+
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use crate::approval::{Approval, Millis, Moment, RequestId, Sender, Showing, Withdrawal};
+use crate::protocol::{RpcError, Waiting};
+
+/// How long a request waits with no client.
+const CLIENT_GRACE: Millis = Millis::seconds(10);
+const CLIENTS_MAX: usize = 64;
+/// Showing a card more often than this makes its oldest ticket void.
+const TICKETS_MAX: usize = 64;
+
+/// What a waiting client is told.
+pub enum Update {
+    Waiting(Waiting),
+    Ended(Result<Approval, RpcError>),
+}
+
+/// A client that waits for a verdict.
+pub struct Client {
+    pub updates: mpsc::UnboundedSender<Update>,
+    /// How long it will wait with no approver in reach.
+    pub patience: Option<Millis>,
+}
+
+struct Slot {
+    /// Each client, and whether it has been told that the request waits.
+    clients: Vec<(Client, bool)>,
+    /// When it last had a client.
+    client_seen: Moment,
+    /// When an approver was last in reach.
+    attended: Moment,
+    is_announced: bool,
+    tickets: VecDeque<(String, Showing)>,
+}
+
+#[derive(Default)]
+pub struct Desk(HashMap<RequestId, Slot>);
+
+/// The request that a ticket is for. A ticket names it so that a late answer can be told what
+/// became of it, even after a restart.
+pub fn ticket_request(ticket: &str) -> Option<RequestId> {
+    ticket.split_once('.')?.0.parse().ok()
+}
+
+impl Desk {
+    /// Makes a place for a pending request, if it has none.
+    pub fn open(&mut self, request_id: RequestId, now: Moment) {
+        self.0.entry(request_id).or_insert_with(|| Slot {
+            clients: Vec::new(),
+            client_seen: now,
+            attended: now,
+            is_announced: false,
+            tickets: VecDeque::new(),
+        });
+    }
+
+    /// Adds a client to a request that has a place, or gives the client back if there are too many.
+    pub fn join(&mut self, request_id: RequestId, client: Client) -> Result<(), Client> {
+        let Some(slot) = self.0.get_mut(&request_id) else { return Err(client) };
+        slot.clients.retain(|(client, _)| !client.updates.is_closed());
+        if slot.clients.len() >= CLIENTS_MAX {
+            return Err(client);
+        }
+        slot.clients.push((client, false));
+        Ok(())
+    }
+
+    /// Tells the clients that do not know yet. Says whether approvers have yet to be told.
+    pub fn announce(&mut self, waiting: &Waiting) -> bool {
+        let Some(slot) = self.0.get_mut(&waiting.request_id) else { return false };
+        for (client, is_told) in &mut slot.clients {
+            if !std::mem::replace(is_told, true) {
+                let _ = client.updates.send(Update::Waiting(waiting.clone()));
+            }
+        }
+        !std::mem::replace(&mut slot.is_announced, true)
+    }
+
+    /// Gives a request's clients its verdict, and forgets it.
+    pub fn settle(&mut self, approval: &Approval) {
+        for (client, _) in
+            self.0.remove(&approval.request_id).into_iter().flat_map(|slot| slot.clients)
+        {
+            let _ = client.updates.send(Update::Ended(Ok(approval.clone())));
+        }
+    }
+
+    /// Tells every client that no verdict will come.
+    pub fn fail(&mut self, error: &RpcError) {
+        for (client, _) in self.0.drain().flat_map(|(_, slot)| slot.clients) {
+            let _ = client.updates.send(Update::Ended(Err(error.clone())));
+        }
+    }
+
+    /// Keeps a showing, and gives the ticket for it.
+    pub fn issue(&mut self, showing: Showing) -> String {
+        let ticket = format!("{}.{}", showing.request_id.0.simple(), Uuid::new_v4().simple());
+        if let Some(slot) = self.0.get_mut(&showing.request_id) {
+            slot.attended = showing.at;
+            if slot.tickets.len() >= TICKETS_MAX {
+                slot.tickets.pop_front();
+            }
+            slot.tickets.push_back((ticket.clone(), showing));
+        }
+        ticket
+    }
+
+    /// The showing behind a ticket, if it was issued to `approver`.
+    pub fn redeem(&self, ticket: &str, approver: &Sender) -> Option<&Showing> {
+        let mut tickets = self.0.get(&ticket_request(ticket)?)?.tickets.iter();
+        tickets
+            .find(|(issued, showing)| issued == ticket && showing.approver == *approver)
+            .map(|(_, showing)| showing)
+    }
+
+    /// Everybody who has been shown a request's card.
+    pub fn viewers(&self, request_id: RequestId) -> impl Iterator<Item = &Sender> {
+        self.0
+            .get(&request_id)
+            .into_iter()
+            .flat_map(|slot| &slot.tickets)
+            .map(|(_, showing)| &showing.approver)
+    }
+
+    /// Notes that an approver is in reach of every request.
+    pub fn attend(&mut self, now: Moment) {
+        self.0.values_mut().for_each(|slot| slot.attended = now);
+    }
+
+    /// The requests that have gone too long with no client or no approver. This has to be called
+    /// often while any is pending, since it is also how a client is seen to be still there.
+    pub fn abandoned(&mut self, now: Moment) -> Vec<(RequestId, Withdrawal)> {
+        let abandoned = self.0.iter_mut().filter_map(|(request_id, slot)| {
+            if !slot.clients.is_empty() {
+                slot.client_seen = now;
+            }
+            slot.clients.retain(|(client, _)| !client.updates.is_closed());
+            let unattended = now.since(slot.attended);
+            let has_given_up = |(client, _): &(Client, bool)| {
+                client.patience.is_some_and(|most| unattended >= most)
+            };
+            if slot.clients.is_empty() {
+                (now.since(slot.client_seen) >= CLIENT_GRACE)
+                    .then_some((*request_id, Withdrawal::ClientGone))
+            } else {
+                slot.clients
+                    .iter()
+                    .all(has_given_up)
+                    .then_some((*request_id, Withdrawal::Unattended))
+            }
+        });
+        abandoned.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn desk_with_client(
+        patience: Option<Millis>,
+    ) -> (Desk, RequestId, mpsc::UnboundedReceiver<Update>) {
+        let (mut desk, request_id) = (Desk::default(), RequestId(Uuid::from_u128(1)));
+        let (updates, receiver) = mpsc::unbounded_channel();
+        desk.open(request_id, at(0));
+        assert!(desk.join(request_id, Client { updates, patience }).is_ok());
+        (desk, request_id, receiver)
+    }
+
+    fn at(millis: u64) -> Moment {
+        Moment::default() + Millis(millis)
+    }
+
+    #[test]
+    fn a_request_is_abandoned_ten_seconds_after_its_client_left() {
+        let (mut desk, request_id, receiver) = desk_with_client(None);
+        assert_eq!(desk.abandoned(at(60_000)), []);
+        drop(receiver);
+        assert_eq!(desk.abandoned(at(61_000)), []);
+        assert_eq!(desk.abandoned(at(70_999)), []);
+        assert_eq!(desk.abandoned(at(71_000)), [(request_id, Withdrawal::ClientGone)]);
+    }
+
+    #[test]
+    fn patience_counts_from_when_an_approver_was_last_in_reach() {
+        let (mut desk, request_id, _receiver) = desk_with_client(Some(Millis::seconds(20)));
+        desk.attend(at(15_000));
+        assert_eq!(desk.abandoned(at(34_999)), []);
+        assert_eq!(desk.abandoned(at(35_000)), [(request_id, Withdrawal::Unattended)]);
+    }
+}

@@ -1,0 +1,346 @@
+//! What jobs on the writer thread work with: the rules, the desk, and replies that await the commit.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::desk::{Client, Desk, Update, ticket_request};
+use super::prepare::prepare;
+use super::{Broker, undo};
+use crate::approval::{
+    Approval, Choice, Command, Details, Draft, Entry, Event, Machine, Moment, Pending, Prepared,
+    Refusal, Reply, Request, RequestDetails, RequestId, Sender, Seq, State, Withdrawal, decide,
+};
+use crate::protocol::{Notice, RpcError, Settled, Waiting};
+
+/// How many requests are made ready for a batch's grant at once. The rest of the pool stays free
+/// for approvers.
+const AUTO_PREPARATIONS_MAX: usize = 8;
+
+pub(super) type Job = Box<dyn FnOnce(&mut Engine) + Send>;
+
+/// The daemon's state. Only the writer thread has it; others reach it through [`Broker::call`].
+pub struct Engine {
+    broker: Broker,
+    machine: Machine,
+    now: Moment,
+    pub(super) desk: Desk,
+    /// The requests whose grant is being made ready, each with the jobs that wait for that.
+    preparing: HashMap<RequestId, Vec<Job>>,
+    /// The requests that somebody may have yet to hear of.
+    unannounced: Vec<RequestId>,
+    replies: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl Engine {
+    pub(super) fn new(broker: Broker, state: State, now: Moment) -> Self {
+        let mut desk = Desk::default();
+        let unannounced: Vec<_> = state.pending.keys().copied().collect();
+        unannounced.iter().for_each(|request_id| desk.open(*request_id, now));
+        Self {
+            broker,
+            machine: Machine::new(state),
+            now,
+            desk,
+            preparing: HashMap::new(),
+            unannounced,
+            replies: vec![],
+        }
+    }
+
+    /// The state, with whatever was due by [`now`](Self::now) ended.
+    pub fn state(&self) -> &State {
+        self.machine.state()
+    }
+
+    /// The time of the current job.
+    pub fn now(&self) -> Moment {
+        self.now
+    }
+
+    /// Carries out a command of the rules.
+    pub fn run(&mut self, command: &Command) -> Result<(), Refusal> {
+        self.machine.run(command, self.now)
+    }
+
+    /// Records a fact. All that one job records is stored in one commit.
+    pub fn record(&mut self, draft: impl Into<Draft>) {
+        self.machine.record(draft, self.now);
+    }
+
+    /// The entry at `seq`, committed or not. Off this thread, [`Broker::entry`] holds nobody up.
+    pub fn entry(&self, seq: Seq) -> Result<Entry, RpcError> {
+        self.uncommitted(seq).cloned().map_or_else(|| self.broker.entry(seq), Ok)
+    }
+
+    /// The verdict of a request that has ended.
+    pub fn approval(&self, request_id: RequestId) -> Result<Approval, RpcError> {
+        let unknown = || RpcError::from(Refusal::Unknown(request_id));
+        let case = self.state().history.case(request_id).ok_or_else(unknown)?;
+        let entry = self.entry(case.ending().ok_or_else(unknown)?.seq)?;
+        case.approval(reason(&entry)).ok_or_else(unknown)
+    }
+
+    /// The requests that need a person, oldest first: those that no batch is about to grant.
+    pub fn cards(&self) -> impl Iterator<Item = &Pending> {
+        let state = self.state();
+        state
+            .pending
+            .values()
+            .filter(|pending| state.batches.covering(&pending.request, self.now).is_none())
+    }
+
+    /// Everybody who has been shown a pending request's card since the daemon started.
+    pub fn viewers(&self, request_id: RequestId) -> impl Iterator<Item = &Sender> {
+        self.desk.viewers(request_id)
+    }
+
+    /// Runs `reply` once all that has been recorded so far is on disk, and never if that fails.
+    pub fn after_commit(&mut self, reply: impl FnOnce() + Send + 'static) {
+        self.replies.push(Box::new(reply));
+    }
+
+    fn uncommitted(&self, seq: Seq) -> Option<&Entry> {
+        let entries = self.machine.entries();
+        entries.get(seq.checked_sub(entries.first()?.seq)? as usize)
+    }
+
+    /// Moves time on, and ends what is due.
+    pub(super) fn advance(&mut self, now: Moment) {
+        self.now = now;
+        // A tick is never refused.
+        let _ = self.run(&Command::Tick);
+    }
+
+    /// Withdraws the requests that have no client or no approver left.
+    pub(super) fn sweep(&mut self) {
+        if self.broker.is_attended() {
+            self.desk.attend(self.now);
+        }
+        for (request_id, cause) in self.desk.abandoned(self.now) {
+            // One that ended in this same commit needs nothing more.
+            let _ = self.run(&Command::Withdraw { request_id, cause });
+        }
+    }
+
+    /// Records a request, or finds it known, and has `client` told what comes of it.
+    pub(super) fn ask(
+        &mut self,
+        request: Arc<Request>,
+        details: Arc<RequestDetails>,
+        client: Client,
+    ) {
+        let request_id = request.request_id;
+        let first_new = self.state().next_seq;
+        let (client, result) = match self.run(&Command::Request { request, details }) {
+            Err(refusal) => (client, Err(refusal.into())),
+            Ok(())
+                if self.state().next_seq == first_new
+                    && !self.state().pending.contains_key(&request_id) =>
+            {
+                (client, self.approval(request_id))
+            }
+            Ok(()) => {
+                self.desk.open(request_id, self.now);
+                self.unannounced.push(request_id);
+                let Err(client) = self.desk.join(request_id, client) else { return };
+                (
+                    client,
+                    Err(RpcError::new(
+                        "limit",
+                        "too many clients wait for this one request: use one of those",
+                    )),
+                )
+            }
+        };
+        self.after_commit(move || drop(client.updates.send(Update::Ended(result))));
+    }
+
+    /// Takes a person's answer. An approval first goes to the pool, if the disk has a say.
+    pub(super) fn answer(&mut self, attempt: Attempt) {
+        let request_id = match self.command_for(&attempt, Prepared::Ready(None)) {
+            Ok((request_id, _)) if self.must_prepare(request_id, &attempt) => request_id,
+            _ => return self.conclude(attempt, Prepared::Ready(None)),
+        };
+        match self.preparing.get_mut(&request_id) {
+            Some(queue) => queue.push(Box::new(|engine| engine.answer(attempt))),
+            None => self.prepare(request_id, |engine, prepared| engine.conclude(attempt, prepared)),
+        }
+    }
+
+    fn must_prepare(&self, request_id: RequestId, attempt: &Attempt) -> bool {
+        attempt.reply.choice != Choice::Deny
+            && self.state().pending[&request_id].request.needs_preparing()
+    }
+
+    /// The command for an answer, if the rules would take it now.
+    fn command_for(
+        &self,
+        attempt: &Attempt,
+        prepared: Prepared,
+    ) -> Result<(RequestId, Command), RpcError> {
+        let unknown = || {
+            RpcError::new(
+                "ticket",
+                "unknown ticket: call `show` for a new one, and read the card again",
+            )
+        };
+        let request_id = ticket_request(&attempt.ticket).ok_or_else(unknown)?;
+        self.state().waiting(request_id, self.now)?;
+        let showing =
+            self.desk.redeem(&attempt.ticket, &attempt.approver).ok_or_else(unknown)?.clone();
+        let command = Command::Decide { showing, reply: attempt.reply.clone(), prepared };
+        decide(self.state(), &command, self.now)?;
+        Ok((request_id, command))
+    }
+
+    fn conclude(&mut self, attempt: Attempt, prepared: Prepared) {
+        let result = self.command_for(&attempt, prepared).and_then(|(request_id, command)| {
+            self.run(&command)?;
+            self.approval(request_id)
+        });
+        self.after_commit(move || drop(attempt.result.send(result)));
+    }
+
+    /// Starts to make ready the requests that batches cover.
+    pub(super) fn prepare_covered(&mut self) {
+        let covered = self.machine.covered(self.now).map(|pending| pending.request.request_id);
+        let room = AUTO_PREPARATIONS_MAX.saturating_sub(self.preparing.len());
+        for request_id in
+            covered.filter(|id| !self.preparing.contains_key(id)).take(room).collect::<Vec<_>>()
+        {
+            self.prepare(request_id, move |engine, prepared| {
+                // If it ended meanwhile, its clients already have that verdict.
+                let _ = engine.run(&Command::AutoGrant { request_id, prepared });
+            });
+        }
+    }
+
+    /// Checks and saves a pending request's targets on the pool, and then runs `grant` here.
+    fn prepare(
+        &mut self,
+        request_id: RequestId,
+        grant: impl FnOnce(&mut Self, Prepared) + Send + 'static,
+    ) {
+        let Pending { request, seq, .. } = self.state().pending[&request_id].clone();
+        let fresh =
+            self.uncommitted(seq).and_then(|entry| entry.details.as_ref()?.request().cloned());
+        self.preparing.insert(request_id, Vec::new());
+        let broker = self.broker.clone();
+        self.broker.runtime().spawn_blocking(move || {
+            let work = || match fresh.map_or_else(|| broker.details(seq), Ok) {
+                Ok(details) => prepare(&broker, &request, &details),
+                Err(error) => Prepared::Failed(Withdrawal::Changed, error.message),
+            };
+            let prepared = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+                .unwrap_or_else(|_| {
+                    Prepared::Failed(Withdrawal::CopyFailed, "myclaw met a bug".to_owned())
+                });
+            broker.submit(move |engine| engine.prepared(request_id, prepared, grant));
+        });
+    }
+
+    fn prepared(
+        &mut self,
+        request_id: RequestId,
+        prepared: Prepared,
+        grant: impl FnOnce(&mut Self, Prepared),
+    ) {
+        grant(self, prepared.clone());
+        let is_granted =
+            self.state().history.case(request_id).is_some_and(|case| case.is_granted());
+        if let (Prepared::Ready(Some(files)), false) = (prepared, is_granted) {
+            undo::abandon(&self.broker, request_id, files);
+        }
+        for job in self.preparing.remove(&request_id).unwrap_or_default() {
+            job(self);
+        }
+    }
+
+    /// The entries to commit now. A request that a batch is about to grant is held back while
+    /// nobody could hear of it, so that it shares a commit with its verdict.
+    pub(super) fn due_entries(&mut self) -> Option<Vec<Entry>> {
+        let can_wait = |entry: &Entry| matches!(&entry.event, Event::Pending(request) if self.preparing.contains_key(&request.request_id));
+        let entries = self.machine.entries();
+        let is_held =
+            !entries.is_empty() && self.replies.is_empty() && entries.iter().all(can_wait);
+        (!is_held).then(|| self.machine.take())
+    }
+
+    /// Whatever is left to commit, at the end.
+    pub(super) fn last_entries(&mut self) -> Vec<Entry> {
+        self.machine.take()
+    }
+
+    /// Tells clients and approvers what the committed `entries` mean for them.
+    pub(super) fn publish(&mut self, entries: &[Entry]) {
+        for entry in entries {
+            let request_id = entry.event.request_id().map(tracing::field::display);
+            tracing::debug!(seq = entry.seq, request_id, "{}", entry.event.kind());
+            let case = entry
+                .event
+                .settles()
+                .and_then(|request_id| self.machine.state().history.case(request_id));
+            let Some((case, approval)) =
+                case.and_then(|case| Some((case, case.approval(reason(entry))?)))
+            else {
+                continue;
+            };
+            self.desk.settle(&approval);
+            self.broker.broadcast(|| {
+                let in_commit = case
+                    .asked_seq()
+                    .checked_sub(entries[0].seq)
+                    .map(|index| entries[index as usize].clone());
+                settled(approval, &in_commit.or_else(|| self.broker.entry(case.asked_seq()).ok())?)
+            });
+        }
+        self.announce();
+        self.replies.drain(..).for_each(|reply| reply());
+    }
+
+    fn announce(&mut self) {
+        let (state, attended) = (self.machine.state(), self.broker.is_attended());
+        self.unannounced.retain(|&request_id| {
+            let Some(pending) = state.pending.get(&request_id) else { return false };
+            if state.batches.covering(&pending.request, self.now).is_some() {
+                return true;
+            }
+            let Request { trace_id, sender, .. } = &*pending.request;
+            if self.desk.announce(&Waiting {
+                request_id,
+                trace_id: *trace_id,
+                timeout_at: pending.deadline().wall,
+                attended,
+            }) {
+                self.broker
+                    .broadcast(|| Some(Notice::Pending { request_id, sender: sender.clone() }));
+            }
+            false
+        });
+    }
+}
+
+/// A person's answer on its way to the rules.
+pub(super) struct Attempt {
+    pub ticket: String,
+    pub approver: Sender,
+    pub reply: Reply,
+    pub result: oneshot::Sender<Result<Approval, RpcError>>,
+}
+
+fn reason(entry: &Entry) -> Option<String> {
+    entry.details.as_ref()?.note()?.reason.clone()
+}
+
+fn settled(approval: Approval, asked: &Entry) -> Option<Notice> {
+    let Event::Pending(request) = &asked.event else { return None };
+    let details = asked.details.as_ref().and_then(Details::request).cloned().unwrap_or_default();
+    Some(Notice::Settled(Box::new(Settled {
+        approval,
+        sender: request.sender.clone(),
+        effect_class: request.effect_class.name.clone(),
+        what: details.headline(request),
+    })))
+}

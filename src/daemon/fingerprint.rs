@@ -1,0 +1,82 @@
+//! Keyed digests of requests and scripts.
+//!
+//! They are taken before secrets are masked, and some stay in the chain when details are erased.
+//! Without the key, a reader of the ledger cannot use them to test a guess.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use uuid::Uuid;
+
+use crate::approval::Fingerprint;
+use crate::home::Home;
+use crate::protocol::ApprovalRequest;
+
+/// A larger file is a built program. Hashing it at each grant would be felt, so its identity and
+/// the kernel's time of its last change stand for the rest of it.
+const HASHED_BYTES_MAX: u64 = 16 << 20;
+
+pub struct Key([u8; 32]);
+
+impl Key {
+    /// The home's key, made if there is none. Losing it only turns retries into errors.
+    pub fn load(home: &Home) -> io::Result<Self> {
+        let path = home.keys().join("fingerprint");
+        if let Some(bytes) = fs::read(&path).ok().and_then(|bytes| bytes.try_into().ok()) {
+            return Ok(Self(bytes));
+        }
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+        let mut file = File::create(&path)?;
+        file.write_all(&bytes)?;
+        file.sync_all()?;
+        File::open(home.keys())?.sync_all()?;
+        Ok(Self(bytes))
+    }
+
+    /// What `request` asks for, apart from when and how its client waits.
+    pub fn of_request(&self, request: &ApprovalRequest) -> serde_json::Result<Fingerprint> {
+        let mut content = serde_json::to_value(request)?;
+        if let Some(fields) = content.as_object_mut() {
+            fields.retain(|name, _| {
+                !["requested_at", "timeout_at", "notify", "unattended_ms"].contains(&name.as_str())
+            });
+        }
+        content.sort_all_objects();
+        Ok(finish(blake3::Hasher::new_keyed(&self.0).update(&serde_json::to_vec(&content)?)))
+    }
+
+    /// The content of the file at `path`, or `None` if no file is there that can be read.
+    pub fn of_file(&self, path: &Path) -> Option<Fingerprint> {
+        use std::os::unix::fs::MetadataExt;
+        let file = open_regular(path).ok()?;
+        let found = file.metadata().ok()?;
+        let mut hasher = blake3::Hasher::new_keyed(&self.0);
+        if found.len() > HASHED_BYTES_MAX {
+            hasher.update(
+                format!("{:?}", (found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
+                    .as_bytes(),
+            );
+        }
+        Some(finish(hasher.update_reader(file.take(HASHED_BYTES_MAX)).ok()?))
+    }
+}
+
+fn finish(hasher: &blake3::Hasher) -> Fingerprint {
+    let mut bytes = [0; 16];
+    hasher.finalize_xof().fill(&mut bytes);
+    Fingerprint(Uuid::from_bytes(bytes))
+}
+
+/// Opens a file that a requester named. A pipe or a device could block, or act on being opened.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let irregular = || io::Error::other("not a regular file");
+    if !path.metadata()?.is_file() {
+        return Err(irregular());
+    }
+    let file =
+        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(irregular()) }
+}

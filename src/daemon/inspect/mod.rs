@@ -1,0 +1,194 @@
+//! Checks a requester's claims against the world, and turns its request into what is recorded.
+
+mod claim;
+mod edit;
+mod secrets;
+mod targets;
+
+use std::path::PathBuf;
+
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+pub use secrets::masked_path;
+pub use targets::locate;
+
+use super::{Broker, Caller, Rules, guard, undo};
+use crate::approval::{
+    Change, Class, CopyPlan, Findings, Millis, NoBatch, Request, RequestDetails, Reversibility,
+    Risk, Script, TraceId,
+};
+use crate::policy::{Assessment, Context, Policy};
+use crate::protocol::{ApprovalRequest, RpcError};
+
+/// Where relative paths are taken to start when the request gives no `cwd`. Nothing in it can be
+/// checked or saved.
+pub fn unknown_folder() -> PathBuf {
+    PathBuf::from("/(unknown folder)")
+}
+
+/// The policy's account of the command in `args`, if they hold one.
+pub fn assess(policy: &Policy, args: &Map<String, Value>, context: &Context) -> Option<Assessment> {
+    if let Some(Value::String(command)) = args.get("command") {
+        return Some(policy.assess_command(command, context));
+    }
+    let argv: Vec<String> = serde::Deserialize::deserialize(args.get("argv")?).ok()?;
+    Some(policy.assess_argv(&argv, context))
+}
+
+/// A request on its way to being recorded.
+struct Inspection<'a> {
+    policy: &'a Policy,
+    request: Request,
+    details: RequestDetails,
+    /// The policy's account of its command, if it has one.
+    command: Option<Assessment>,
+    /// Why its targets cannot be saved, if that is known without trying.
+    no_copy: Option<String>,
+}
+
+impl Inspection<'_> {
+    /// Keeps batches away. Of several reasons, the card gives the one that tells the reader most.
+    fn bar(&mut self, why: NoBatch, particulars: impl Into<Option<String>>) {
+        if self.request.found.no_batch.is_none_or(|earlier| why < earlier) {
+            self.request.found.no_batch = Some(why);
+            self.details.no_batch = particulars.into();
+        }
+    }
+
+    /// Whether the requester says that files are all that it touches.
+    fn is_about_files(&self) -> bool {
+        self.request.classes().all(|class| class.name.is_fs())
+    }
+
+    /// Takes over what the policy found in the command. A requester may have a policy of its own
+    /// for what ours does not understand, but not for what ours knows to be dangerous.
+    fn adopt_command(&mut self, broker: &Broker) {
+        let Some(command) = &self.command else { return };
+        if command.risk == Risk::High {
+            self.request.risk = Risk::High;
+            self.request.reversibility = self.request.reversibility.max(command.reversibility);
+        }
+        self.details.notes.extend(command.notes.iter().cloned());
+        self.details.found_classes =
+            command.classes.iter().chain(&command.programs).cloned().collect();
+        if !self.request.found.guest {
+            let script =
+                |path: &PathBuf| Script { path: path.clone(), digest: broker.key().of_file(path) };
+            self.details.scripts = command.scripts.iter().map(script).collect();
+            self.details.globbed = command.globbed;
+        }
+    }
+
+    /// Finds out whether the targets can be saved. A change to files is reversible only if so.
+    fn plan_copy(&mut self, broker: &Broker, rules: &Rules) {
+        let Self { request, details, .. } = self;
+        let has_targets = !details.targets.is_empty() || !details.protect.is_empty();
+        if request.found.guest || request.found.never {
+            return;
+        }
+        request.found.recheck = has_targets || !details.scripts.is_empty() || details.globbed;
+        (request.found.copy, details.copy) = match self.no_copy.take() {
+            Some(why) => (CopyPlan::Impossible, Some(why)),
+            None if has_targets => undo::plan(broker, rules, &details.targets, &details.protect),
+            None => (CopyPlan::Nothing, None),
+        };
+        let changes = || details.targets.iter().map(|target| target.change);
+        if request.found.copy == CopyPlan::Impossible
+            && changes().any(|change| change >= Change::Write)
+        {
+            request.reversibility = Reversibility::Irreversible;
+            if changes().any(|change| change == Change::Remove) {
+                request.risk = Risk::High;
+            }
+        }
+        if request.found.copy == CopyPlan::Impossible {
+            self.bar(NoBatch::AlwaysAsk, "no copy can be saved".to_owned());
+        }
+    }
+}
+
+/// What is recorded of `asked`, which has its id. This reads the disk, unless the caller is a guest.
+pub fn inspect(
+    broker: &Broker,
+    rules: &Rules,
+    caller: &Caller,
+    asked: ApprovalRequest,
+) -> Result<(Request, RequestDetails), RpcError> {
+    let policy = if caller.is_guest() { rules.guest_policy() } else { Some(&rules.policy) };
+    let policy = policy.ok_or_else(|| {
+        RpcError::new("config", "the daemon's policy has a fault: tell its owner")
+    })?;
+    let place = |dir: &PathBuf| {
+        dir.strip_prefix("~").map_or_else(|_| dir.clone(), |rest| policy.home().join(rest))
+    };
+    let cwd = asked.cwd.as_ref().map_or_else(unknown_folder, place);
+
+    // For other tools, an argument called `command` is not known to be a shell's.
+    let may_run = asked.classes().any(|class| class.is_fs() || class.verb() == "shell_run");
+    let context = (may_run && ["command", "argv"].iter().any(|key| asked.args.contains_key(*key)))
+        .then(|| {
+            let given = asked
+                .project
+                .as_ref()
+                .map(|project| Context { cwd: cwd.clone(), project: place(project) });
+            given.unwrap_or_else(|| Context::at(cwd.clone()))
+        });
+    let mut inspection = Inspection {
+        policy,
+        request: claimed(broker, caller, &asked, |class| policy.resolve_class(class, &cwd))?,
+        details: RequestDetails { cwd: asked.cwd.as_ref().map(place), ..RequestDetails::default() },
+        command: context.as_ref().and_then(|context| assess(policy, &asked.args, context)),
+        no_copy: None,
+    };
+    inspection.details.project = context.map(|context| context.project);
+    inspection.find_targets(&asked, &cwd)?;
+    inspection.adopt_command(broker);
+    if let Some(why) = asked.no_batch {
+        inspection.bar(NoBatch::AlwaysAsk, why);
+    }
+    (inspection.details.summary, inspection.details.args) = (asked.summary, asked.args);
+    inspection.request.found.files_only = inspection
+        .command
+        .as_ref()
+        .map_or_else(|| inspection.is_about_files(), |command| command.files_only);
+    inspection.check_claim();
+    inspection.withhold_credentials();
+    inspection.find_diff();
+    inspection.mask_paths();
+    inspection.plan_copy(broker, rules);
+    inspection.mask_text();
+    Ok((inspection.request, inspection.details))
+}
+
+/// The request as its requester states it.
+fn claimed(
+    broker: &Broker,
+    caller: &Caller,
+    asked: &ApprovalRequest,
+    resolve: impl Fn(&crate::approval::EffectClass) -> Class,
+) -> Result<Request, RpcError> {
+    Ok(Request {
+        request_id: asked.request_id.ok_or_else(|| RpcError::internal("the request has no id"))?,
+        trace_id: asked.trace_id.unwrap_or_else(|| TraceId(Uuid::new_v4())),
+        sender: asked.sender.clone(),
+        channel: asked.channel,
+        tool_name: asked.tool_name.as_str().into(),
+        effect_class: resolve(&asked.effect_class),
+        extra_classes: asked.extra_classes.iter().map(resolve).collect(),
+        reversibility: asked.reversibility,
+        risk: asked.risk,
+        timeout: Millis(0),
+        fingerprint: broker.key().of_request(asked).map_err(RpcError::invalid)?,
+        found: Findings {
+            executor_reverses: asked.executor_reverses,
+            guest: caller.is_guest(),
+            host: caller
+                .process
+                .as_ref()
+                .zip(asked.host.as_ref())
+                .and_then(|(hook, name)| guard::host_of(hook, name)),
+            ..Findings::default()
+        },
+    })
+}

@@ -1,0 +1,224 @@
+//! Gathers the paths that a request touches, and resolves them.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Inspection, unknown_folder};
+use crate::approval::{Change, NoBatch, TargetPath};
+use crate::policy::{Policy, Resolved, Touch};
+use crate::protocol::{ApprovalRequest, RpcError};
+
+const TARGETS_MAX: usize = 20_000;
+
+/// The words of an argument's name that say it holds a path.
+const PATH_WORDS: [&str; 26] = [
+    "path",
+    "paths",
+    "file",
+    "files",
+    "filename",
+    "filenames",
+    "filepath",
+    "dir",
+    "dirs",
+    "directory",
+    "directories",
+    "folder",
+    "folders",
+    "target",
+    "targets",
+    "source",
+    "sources",
+    "src",
+    "from",
+    "destination",
+    "dest",
+    "dst",
+    "to",
+    "output",
+    "out",
+    "outfile",
+];
+/// The words that make such an argument the place that something is taken from.
+const SOURCE_WORDS: [&str; 5] = ["source", "sources", "src", "from", "old"];
+
+/// Where `path` leads. If that cannot be told, the path as it stands, and why.
+pub fn locate(policy: &Policy, path: &Path, cwd: &Path) -> (Resolved, Option<String>) {
+    let as_it_stands =
+        |why: String| (Resolved { location: cwd.join(path), real: cwd.join(path) }, Some(why));
+    if cwd.join(path).starts_with(unknown_folder()) && !path.starts_with("~") {
+        return as_it_stands(format!(
+            "{} is relative, and the request gives no cwd",
+            path.display()
+        ));
+    }
+    match crate::policy::resolve(path, cwd, policy.home()) {
+        Ok(resolved) if resolved.location.to_str().and(resolved.real.to_str()).is_some() => {
+            (resolved, None)
+        }
+        Ok(_) => as_it_stands(format!("{} leads to a name that is not UTF-8", path.display())),
+        Err(cause) => as_it_stands(format!("{} cannot be resolved: {cause}", path.display())),
+    }
+}
+
+/// The words of a name such as `file_path`, `filePath` or `FILE-PATH`.
+fn words(name: &str) -> Vec<String> {
+    let mut words = vec![String::new()];
+    let mut after_lower = false;
+    for c in name.chars() {
+        if !c.is_alphanumeric() || c.is_uppercase() && after_lower {
+            words.push(String::new());
+        }
+        after_lower = c.is_lowercase();
+        words
+            .last_mut()
+            .into_iter()
+            .filter(|_| c.is_alphanumeric())
+            .for_each(|word| word.extend(c.to_lowercase()));
+    }
+    words
+}
+
+/// Whether the argument `name` holds paths and, if so, whether they are sources.
+pub(super) fn path_argument(name: &str) -> Option<bool> {
+    let words = words(name);
+    // A notebook's `new_source` is the text of a cell.
+    let is_path = name != "new_source"
+        && words.last().is_some_and(|last| PATH_WORDS.contains(&last.as_str()));
+    is_path.then(|| words.iter().any(|word| SOURCE_WORDS.contains(&word.as_str())))
+}
+
+/// Adds the paths under the usual names in `value`, at any depth, with whether each is a source.
+fn paths_in<'a>(name: &str, value: &'a Value, found: &mut Vec<(&'a Path, bool)>) {
+    match value {
+        Value::String(text) => {
+            found.extend(path_argument(name).map(|is_source| (Path::new(text), is_source)))
+        }
+        Value::Array(items) => items.iter().for_each(|item| paths_in(name, item, found)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, value)| paths_in(name, value, found))
+        }
+        _ => {}
+    }
+}
+
+impl Inspection<'_> {
+    /// Takes the targets from the command, from `deletes` and `targets`, and for a request about
+    /// files from its arguments. Where these name one path, the first says what is done to it.
+    pub(super) fn find_targets(
+        &mut self,
+        asked: &ApprovalRequest,
+        cwd: &Path,
+    ) -> Result<(), RpcError> {
+        let found = self.command.iter().flat_map(|command| &command.targets);
+        let mut named: Vec<(PathBuf, Change, Option<&str>)> = found
+            .map(|target| (target.path.clone(), change_of(target.touch), Some(target.touch.verb())))
+            .collect();
+        named.extend(
+            asked.deletes.iter().map(|path| (path.clone(), Change::Remove, Some("fs_delete"))),
+        );
+
+        let file_class = asked
+            .classes()
+            .filter(|class| class.is_fs())
+            .min_by_key(|class| class.verb() != "fs_write");
+        let change = match file_class.map(|class| class.verb()) {
+            Some("fs_delete") => Change::Remove,
+            Some("fs_read") => Change::Read,
+            _ => Change::Write,
+        };
+        let mut in_args = Vec::new();
+        if file_class.is_some() {
+            asked.args.iter().for_each(|(name, value)| paths_in(name, value, &mut in_args));
+        }
+        let is_copy = words(&asked.tool_name).iter().any(|word| word == "copy" || word == "cp");
+        named.extend(in_args.into_iter().map(|(path, is_source)| {
+            match (is_source && change == Change::Write, is_copy) {
+                (true, true) => (path.to_owned(), Change::Read, None),
+                (true, false) => (path.to_owned(), Change::Move, None),
+                (false, _) => (path.to_owned(), change, None),
+            }
+        }));
+        named.extend(asked.targets.iter().map(|path| (path.clone(), change, None)));
+        if named.len() + asked.protect.len() > TARGETS_MAX {
+            return Err(RpcError::new(
+                "limit",
+                format!("a request can name {TARGETS_MAX} paths: name their folder"),
+            ));
+        }
+
+        let mut seen: HashMap<PathBuf, Vec<Change>> = HashMap::new();
+        for (path, change, verb) in named {
+            let target = self.resolved(path, cwd, change, verb);
+            let changes = seen.entry(target.location.clone()).or_default();
+            // A path that is only claimed adds nothing to what is known of it, unless that is a read.
+            if !changes
+                .iter()
+                .any(|known| *known == change || verb.is_none() && *known != Change::Read)
+            {
+                changes.push(change);
+                self.details.targets.push(target);
+            }
+        }
+        for path in &asked.protect {
+            let target = self.resolved(path.clone(), cwd, Change::Write, None);
+            self.details.protect.push(target);
+        }
+        Ok(())
+    }
+
+    fn resolved(
+        &mut self,
+        given: PathBuf,
+        cwd: &Path,
+        change: Change,
+        verb: Option<&str>,
+    ) -> TargetPath {
+        let (Resolved { location, real }, mut fault) = locate(self.policy, &given, cwd);
+        if given.to_str().is_none() {
+            fault = Some(format!("the name {} is not UTF-8", given.display()));
+        }
+        if let Some(why) = fault {
+            self.bar(NoBatch::NoPath, why.clone());
+            self.no_copy.get_or_insert(why);
+        }
+        TargetPath { given, location, real, change, verb: verb.map(Into::into) }
+    }
+}
+
+fn change_of(touch: Touch) -> Change {
+    match touch {
+        Touch::Write => Change::Write,
+        Touch::Create => Change::Create,
+        Touch::Move => Change::Move,
+        Touch::Remove => Change::Remove,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_hold_paths_by_the_last_word_of_their_name() {
+        for name in [
+            "path",
+            "file_path",
+            "filePath",
+            "notebook_path",
+            "DESTINATION",
+            "output-dir",
+            "new_path",
+        ] {
+            assert_eq!(path_argument(name), Some(false), "{name}");
+        }
+        for name in ["source", "src", "old_path", "sourcePath"] {
+            assert_eq!(path_argument(name), Some(true), "{name}");
+        }
+        for name in ["content", "new_source", "file_text", "profile", "old_string", ""] {
+            assert_eq!(path_argument(name), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The last step before a grant: what was shown must still be so, and the targets are saved.
+
+use std::collections::BTreeSet;
+
+use super::inspect::{assess, locate, masked_path, unknown_folder};
+use super::{Broker, undo};
+use crate::approval::{CopyPlan, Prepared, Request, RequestDetails, Withdrawal};
+use crate::policy::{Context, Policy};
+use crate::text::mask;
+
+/// Runs on the pool.
+pub fn prepare(broker: &Broker, request: &Request, details: &RequestDetails) -> Prepared {
+    let rules = broker.rules();
+    let unchanged = || match change(broker, &rules.policy, details) {
+        Some(reason) => Err(Prepared::Failed(Withdrawal::Changed, mask(&reason).into_owned())),
+        None => Ok(()),
+    };
+    if let Err(failed) = unchanged() {
+        return failed;
+    } else if request.found.copy != CopyPlan::Planned {
+        return Prepared::Ready(None);
+    }
+    match undo::save(broker, &rules, request, details) {
+        // Saving can take a while, and it is the moment of granting that counts.
+        Ok(files) => match unchanged() {
+            Ok(()) => Prepared::Ready(Some(files)),
+            Err(failed) => {
+                undo::abandon(broker, request.request_id, files);
+                failed
+            }
+        },
+        Err(cause) => Prepared::Failed(
+            Withdrawal::CopyFailed,
+            format!("the copy for undo could not be made: {}", mask(&cause)),
+        ),
+    }
+}
+
+/// How the world differs from what the card showed, if it does.
+fn change(broker: &Broker, policy: &Policy, details: &RequestDetails) -> Option<String> {
+    let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
+    for target in details.targets.iter().chain(&details.protect) {
+        let (now, _) = locate(policy, &target.given, &cwd);
+        if (&now.location, &now.real) != (&target.location, &target.real) {
+            let (given, before, after) =
+                (target.given.display(), target.real.display(), now.real.display());
+            return Some(format!(
+                "the target {given} has changed: it resolves to {after}, and the card showed {before}"
+            ));
+        }
+    }
+    if let Some(script) =
+        details.scripts.iter().find(|script| broker.key().of_file(&script.path) != script.digest)
+    {
+        return Some(format!(
+            "the script {} has changed since the request was made",
+            script.path.display()
+        ));
+    }
+    let context = Context { project: details.project.clone().filter(|_| details.globbed)?, cwd };
+    let shown: BTreeSet<_> = details.targets.iter().map(|target| &target.location).collect();
+    let mut found = assess(policy, &details.args, &context)
+        .into_iter()
+        .flat_map(|assessment| assessment.targets);
+    let unshown = found.find(|target| {
+        !shown.contains(&masked_path(&locate(policy, &target.path, &context.cwd).0.location))
+    })?;
+    Some(format!(
+        "the targets have changed: the command would now also touch {}",
+        unshown.path.display()
+    ))
+}

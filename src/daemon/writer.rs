@@ -1,0 +1,132 @@
+//! The one thread that changes state: it runs the jobs that have queued up, commits all that they
+//! recorded as one group, and only then lets their results out.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::clock::Clock;
+use super::engine::Job;
+use super::rules::Current;
+use super::{Broker, Engine};
+use crate::approval::{Command, Entry, Event, Withdrawal};
+use crate::home::Home;
+use crate::ledger::{Ledger, LedgerError, Opened};
+use crate::protocol::RpcError;
+
+/// The most jobs in one commit, so that the first of them does not wait without end.
+const GROUP_MAX: usize = 256;
+
+/// How often to look while a request is pending. Timers do not count through suspend or notice
+/// the wall clock being set, and a client's leaving wakes nobody. An idle daemon does not wake.
+const PENDING_CHECK: Duration = Duration::from_millis(250);
+
+pub enum Message {
+    Job(Job),
+    Stop,
+}
+
+pub struct Writer {
+    engine: Engine,
+    ledger: Ledger,
+    clock: Clock,
+    messages: Receiver<Message>,
+}
+
+impl Writer {
+    /// Records the start of this daemon, and gives the broker that the writer will serve.
+    pub fn start(home: &Home, rules: Current, opened: Opened) -> anyhow::Result<(Broker, Self)> {
+        let Opened { ledger, state, upkeep } = opened;
+        let clock = Clock::resume(&state)?;
+        let (settings, is_first_start) = (rules.last_good().settings.clone(), state.boot.is_none());
+        let (sender, messages) = std::sync::mpsc::channel();
+        let broker = Broker::new(home, rules, ledger.reader(), sender, clock.started.wall)?;
+        let erased =
+            state.pending.iter().filter(|(_, pending)| broker.details(pending.seq).is_err());
+        let erased: Vec<_> = erased.map(|(request_id, _)| *request_id).collect();
+
+        let mut engine = Engine::new(broker.clone(), state, clock.started);
+        upkeep.into_iter().for_each(|draft| engine.record(draft));
+        engine.record(Event::DaemonStarted(clock.boot));
+        if is_first_start {
+            // Defaults are recorded too, since a later release may have others.
+            engine.record(Event::SettingsChanged(Box::new(settings.clone())));
+        }
+        engine.run(&Command::Configure(settings))?;
+        for request_id in erased {
+            // No card can be made of it. It may have timed out just now, which serves as well.
+            let _ = engine.run(&Command::Withdraw { request_id, cause: Withdrawal::Repair });
+        }
+        let mut writer = Self { engine, ledger, clock, messages };
+        writer.end_round()?;
+        Ok((broker, writer))
+    }
+
+    /// Starts the thread. The receiver gets its result, or an error if it panics.
+    pub fn spawn(mut self) -> std::io::Result<oneshot::Receiver<Result<(), LedgerError>>> {
+        let (done, result) = oneshot::channel();
+        std::thread::Builder::new().name("writer".to_owned()).spawn(move || {
+            let result = self.serve();
+            if let Err(cause) = &result {
+                self.engine
+                    .desk
+                    .fail(&RpcError::new("ledger", format!("nothing is granted, because {cause}")));
+            }
+            let _ = done.send(result.and_then(|()| self.ledger.close()));
+        })?;
+        Ok(result)
+    }
+
+    fn serve(&mut self) -> Result<(), LedgerError> {
+        loop {
+            let first = match self.idle_time() {
+                Some(timeout) => self.messages.recv_timeout(timeout),
+                None => self.messages.recv().map_err(RecvTimeoutError::from),
+            };
+            for message in first.into_iter().chain(self.messages.try_iter()).take(GROUP_MAX) {
+                let Message::Job(job) = message else {
+                    let entries = self.engine.last_entries();
+                    return self.commit(&entries);
+                };
+                self.engine.advance(self.clock.now());
+                job(&mut self.engine);
+            }
+            self.end_round()?;
+        }
+    }
+
+    fn end_round(&mut self) -> Result<(), LedgerError> {
+        self.engine.advance(self.clock.now());
+        self.engine.sweep();
+        self.engine.prepare_covered();
+        if let Some(entries) = self.engine.due_entries() {
+            self.commit(&entries)?;
+        }
+        if self.ledger.next_chore().is_some_and(|due| due <= Instant::now()) {
+            self.ledger.do_chores()?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, entries: &[Entry]) -> Result<(), LedgerError> {
+        if !entries.is_empty() {
+            self.ledger.commit(entries)?;
+        }
+        self.engine.publish(entries);
+        Ok(())
+    }
+
+    /// How long nothing will happen unless a job comes.
+    fn idle_time(&self) -> Option<Duration> {
+        let (state, now) = (self.engine.state(), self.clock.now());
+        let deadline =
+            state.deadlines().map(|deadline| now.until(deadline)).min().map(Duration::from);
+        let chore =
+            self.ledger.next_chore().map(|due| due.saturating_duration_since(Instant::now()));
+        [deadline, chore, (!state.pending.is_empty()).then_some(PENDING_CHECK)]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+}
