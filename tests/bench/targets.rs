@@ -1,0 +1,53 @@
+//! `cargo bench`: every speed and memory target, each beside its baseline in the same run.
+//!
+//! `cargo bench -- daemon hook` runs only those groups. Files go under `TMPDIR`, which has to be
+//! on a real disk for the figures about durability to mean anything.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod browse;
+mod daemon;
+mod hook;
+mod ledger;
+mod report;
+mod undo;
+
+use std::process::Command;
+
+use report::Report;
+
+type Group = (&'static str, fn(&mut Report));
+
+const GROUPS: [Group; 5] = [
+    ("daemon", daemon::run),
+    ("hook", hook::run),
+    ("undo", undo::run),
+    ("ledger", ledger::run),
+    ("browse", browse::run),
+];
+
+fn main() {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for name in &wanted {
+        assert!(
+            GROUPS.iter().any(|(group, _)| group == name),
+            "the groups are {:?}",
+            GROUPS.map(|group| group.0)
+        );
+    }
+    // Cargo builds only this package's program for a benchmark.
+    let build =
+        Command::new(env!("CARGO")).args(["build", "--release", "--workspace", "--quiet"]).status();
+    assert!(build.unwrap().success(), "the programs did not build");
+
+    let mut report = Report::default();
+    for (name, run) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n{name}");
+            run(&mut report);
+        }
+    }
+    report.conclude();
+}
