@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use serde_json::json;
 
-use crate::client::{Client, ClientError, Side, Start};
+use crate::client::{Client, ClientError, Side, Start, myclaw_program};
 use crate::daemon::{self, Log};
 use crate::home::{Home, HomeError};
 use crate::platform::Process;
@@ -32,12 +32,17 @@ pub struct Args {
 enum Action {
     /// Stop the daemon, and wait until it has ended. Pending requests and batches are kept
     Stop,
+    /// Print a systemd user unit that runs the daemon
+    #[command(after_help = "myclaw daemon unit > ~/.config/systemd/user/myclaw.service\n\
+                            myclaw daemon stop && systemctl --user enable --now myclaw")]
+    Unit,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     match args.action {
         Some(Action::Stop) => stop(&home)?,
+        Some(Action::Unit) => write!(io::stdout(), "{}", unit(&home)?)?,
         None if args.detached => return Ok(detached(&home)),
         None => {
             daemon::start_logging(&home, Log::Stderr)?;
@@ -69,6 +74,24 @@ fn detached(home: &Home) -> ExitCode {
         }
     }
     ExitCode::FAILURE
+}
+
+/// The unit carries this shell's `PATH`, because the folders on it are forbidden paths.
+fn unit(home: &Home) -> anyhow::Result<String> {
+    let quoted = |text: String| {
+        let escaped =
+            text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('%', "%%");
+        format!("\"{escaped}\"")
+    };
+    let path = std::env::var_os("PATH").map(|path| format!("PATH={}", path.display()));
+    let variables =
+        home.environment().into_iter().map(|(name, value)| format!("{name}={}", value.display()));
+    let environment: Vec<_> = variables.chain(path).map(quoted).collect();
+    Ok(format!(
+        include_str!("myclaw.service"),
+        program = quoted(myclaw_program()?.display().to_string()),
+        environment = environment.join(" "),
+    ))
 }
 
 fn stop(home: &Home) -> anyhow::Result<()> {

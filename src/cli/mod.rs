@@ -2,11 +2,11 @@
 
 mod approvals;
 mod autonomy;
-mod completions;
+pub mod completions;
 mod daemon;
 mod doctor;
 mod hook;
-mod man;
+pub mod man;
 mod mcp;
 pub mod output;
 mod policy;
