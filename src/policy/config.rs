@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::rule::ToolRule;
+use super::rule::{ProgramRule, ToolRule};
 
 /// What the user adds to the built-in policy.
 #[derive(Debug, Default, Clone, PartialEq, Deserialize)]
@@ -12,6 +12,8 @@ pub struct PolicyConfig {
     pub forbidden_paths: Vec<String>,
     /// Effect classes, or patterns of them, that are always refused.
     pub never: Vec<String>,
+    /// Rules for programs, which come before the built-in ones.
+    pub program: Vec<ProgramRule>,
     /// Rules for tools, which come before the built-in ones.
     pub tool: Vec<ToolRule>,
 }

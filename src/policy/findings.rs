@@ -115,10 +115,6 @@ impl<'a> Findings<'a> {
         self.always_card("it involves myclaw itself or an agent host's settings");
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.classes.is_empty()
-    }
-
     pub(super) fn is_irreversible(&self) -> bool {
         self.classes.values().any(|(weight, _)| weight.0 == Reversibility::Irreversible)
     }
@@ -171,7 +167,18 @@ impl<'a> Findings<'a> {
         let does = if touch == Touch::Remove { "deletes" } else { "writes" };
         let why = format!("it {does} files in {}", scope.display());
         self.class(EffectClass::below(touch.verb(), scope), Weight::COPIED, why);
-        self.check_destination(path, touch);
+        if let Some(why) = self
+            .policy
+            .forbidden
+            .why(path, (touch != Touch::Create).then_some(&mut self.entries_left))
+        {
+            self.high_risk = true;
+            self.forbidden.get_or_insert_with(|| format!("{} is {why}", path.display()));
+            self.credential_writes += usize::from(self.policy.is_credential(path));
+        }
+        if touch != Touch::Create {
+            self.check_build_file(path);
+        }
         let is_special =
             |kind: std::fs::FileType| !(kind.is_file() || kind.is_dir() || kind.is_symlink());
         if path.symlink_metadata().is_ok_and(|it| is_special(it.file_type())) {
@@ -182,15 +189,17 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// Checks whether a resolved path that is changed is one that always needs a card.
-    pub(super) fn check_destination(&mut self, path: &Path, touch: Touch) {
-        let deep = (touch != Touch::Create).then_some(&mut self.entries_left);
-        if let Some(why) = self.policy.forbidden.why(path, deep) {
+    /// Checks a resolved path that may be changed, though it is not itself a target.
+    pub(super) fn check_place(&mut self, path: &Path) {
+        if let Some(why) = self.policy.forbidden.why(path, None) {
             self.high_risk = true;
-            self.forbidden.get_or_insert_with(|| format!("{} is {why}", path.display()));
-            self.credential_writes += usize::from(self.policy.is_credential(path));
+            self.always_card(format!("{} is {why}", path.display()));
         }
-        if touch != Touch::Create && defines_build(path) {
+        self.check_build_file(path);
+    }
+
+    fn check_build_file(&mut self, path: &Path) {
+        if defines_build(path) {
             let name = path.file_name().unwrap_or_default().display();
             self.always_card(format!("{name} defines what a build command runs"));
         }

@@ -135,6 +135,10 @@ impl Forbidden {
         Ok(Self { places, real_home: real_home.to_owned(), added, anchors: Mutex::default() })
     }
 
+    pub(super) fn path_dirs(&self) -> &[PathBuf] {
+        &self.places.path_dirs
+    }
+
     /// Why `path` is forbidden. Given a count of entries to spend, it looks inside a folder too.
     pub(super) fn why(&self, path: &Path, entries_left: Option<&mut usize>) -> Option<String> {
         let anchors = self.anchors();
@@ -241,7 +245,7 @@ impl Forbidden {
         kinds.into_iter()
     }
 
-    fn is_system(&self, path: &Path) -> bool {
+    pub(super) fn is_system(&self, path: &Path) -> bool {
         let in_home = self.real_home.parent().is_some() && path.starts_with(&self.real_home);
         names(path).next().is_none_or(|top| is_listed(&top, SYSTEM))
             && !in_home

@@ -7,11 +7,13 @@
 mod assessment;
 mod build_files;
 mod config;
+mod examples;
 mod findings;
 mod forbidden;
 mod never;
 pub mod patch;
 mod pattern;
+mod program;
 mod resolve;
 mod rule;
 mod shell;
@@ -22,7 +24,7 @@ use std::path::{Path, PathBuf};
 pub use assessment::{Assessment, Target, Touch, Verdict};
 pub use config::{PolicyConfig, PolicyError};
 pub use resolve::{Resolved, resolve};
-pub use rule::{Effect, Examples, ToolRule};
+pub use rule::{Effect, Examples, Operands, Options, ProgramRule, ToolRule};
 
 use crate::approval::{Class, EffectClass};
 use findings::Findings;
@@ -66,6 +68,7 @@ pub struct Policy {
     real_home: PathBuf,
     forbidden: Forbidden,
     never: NeverList,
+    programs: Vec<ProgramRule>,
     tools: Vec<ToolRule>,
 }
 
@@ -74,14 +77,19 @@ impl Policy {
     pub fn new(config: &PolicyConfig, places: Places) -> Result<Self, PolicyError> {
         let home = places.home.clone();
         let real_home = resolve(&home, Path::new("/"), &home).map_or(home.clone(), |it| it.real);
+        let never = NeverList::new(&config.never, &home)?;
         let policy = Self {
-            never: NeverList::new(&config.never, &home)?,
+            never: NeverList::default(),
             forbidden: Forbidden::new(&config.forbidden_paths, places, &real_home)?,
+            programs: config.program.clone(),
             tools: config.tool.clone(),
             home,
             real_home,
         };
-        Ok(policy)
+        // An example shows what its rule does, which the never list would hide.
+        config.program.iter().try_for_each(|rule| examples::check_program(&policy, rule))?;
+        config.tool.iter().try_for_each(|rule| examples::check_tool(&policy, rule))?;
+        Ok(Self { never, ..policy })
     }
 
     /// The user's home folder.

@@ -10,7 +10,7 @@ use super::forbidden::ENTRIES_MAX;
 use super::pattern::PathPattern;
 use crate::approval::{Class, EffectClass};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct NeverList(Vec<Entry>);
 
 #[derive(Debug)]

@@ -58,3 +58,140 @@ pub struct ToolRule {
     #[serde(default)]
     pub examples: Examples<serde_json::Value>,
 }
+
+crate::words! {
+    /// What a program's operands, the arguments that are not options, are.
+    Operands {
+        /// Mere text, or files whose contents are not shown.
+        Text = "text",
+        /// Files that it reads.
+        Read = "read",
+        /// Files, and whole folders, that it reads.
+        ReadTree = "read_tree",
+        /// Files that it writes.
+        Write = "write",
+        /// Folders that it makes.
+        Create = "create",
+        /// Files that it deletes.
+        Remove = "remove",
+        /// The name of a task, which joins the class, and then the task's arguments.
+        Task = "task",
+        /// Names of tasks, each with a class of its own.
+        Tasks = "tasks",
+        /// A script of `package.json`, or else a program of a package.
+        PackageScript = "package_script",
+        /// A script and its arguments.
+        Script = "script",
+        /// A command, which it runs unchanged.
+        Command = "command",
+        /// A command, which it runs in a setting of its own. Its name joins the command's class.
+        Launch = "launch",
+        /// A command, which it runs as another user.
+        Sudo = "sudo",
+        /// As for `sh`.
+        Shell = "shell",
+        /// As for `env`.
+        Env = "env",
+        /// As for `xargs`.
+        Xargs = "xargs",
+        /// As for `cp`.
+        Copy = "copy",
+        /// As for `mv`.
+        Move = "move",
+        /// As for `ln`.
+        Link = "link",
+        /// As for `grep`.
+        Grep = "grep",
+        /// As for `rg`.
+        Ripgrep = "ripgrep",
+        /// As for `find`.
+        Find = "find",
+        /// As for `sed`.
+        Sed = "sed",
+        /// As for `awk`.
+        Awk = "awk",
+        /// As for `curl`.
+        Curl = "curl",
+        /// As for `wget`.
+        Wget = "wget",
+        /// As for `git checkout`.
+        Checkout = "checkout",
+        /// As for `git apply`.
+        Diff = "diff",
+        /// As for Codex's `apply_patch`.
+        Patch = "patch",
+    }
+}
+
+/// A program's options by what they mean. Each field is a list parted by spaces, in which a name
+/// may end with `*`.
+#[derive(Debug, Default, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Harmless, with no value.
+    pub flag: String,
+    /// Harmless, with a value.
+    pub value: String,
+    /// With a value only where it is joined on, as in `-i.bak`.
+    pub joined: String,
+    /// With a value that stands for the operands that `skip` counts, as `-e` does for `grep`.
+    pub pattern: String,
+    /// With a file that is read.
+    pub read: String,
+    /// With a file that is written.
+    pub write: String,
+    /// With the folder that it works in.
+    pub folder: String,
+    /// These make it read-only, provided that all options given are listed.
+    pub pass: String,
+    /// These raise its effect to `change`.
+    pub change: String,
+    /// These raise its effect to `unknown`.
+    pub unknown: String,
+    /// These raise its effect to `destroy`.
+    pub destroy: String,
+}
+
+/// What a program, or one of its subcommands, does.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProgramRule {
+    /// Names such as `git stash drop`. A word may list alternatives, as in `npm|pnpm test`.
+    #[serde(rename = "match")]
+    pub names: Vec<String>,
+    /// What it does besides what its operands and options show.
+    pub effect: Effect,
+    /// Its effect when it has no operands, where that differs.
+    pub bare: Option<Effect>,
+    /// The scope of its class, where that is not its words joined by `_`.
+    pub class: Option<String>,
+    /// What its operands are. Files that it reads, unless stated.
+    pub operands: Option<Operands>,
+    /// How many operands come first that are mere text.
+    #[serde(default)]
+    pub skip: usize,
+    /// With more operands than this, it is not understood.
+    pub most: Option<usize>,
+    /// With an operand that has one of these words in it, it is not understood.
+    #[serde(default)]
+    pub unknown_words: String,
+    /// Whether an option that is not listed makes it not understood.
+    #[serde(default)]
+    pub strict: bool,
+    /// Whether `-abc` is one option, as for `go` and `gcc`, and not three.
+    #[serde(default)]
+    pub single_dash: bool,
+    /// Whether its options may also follow its subcommands.
+    #[serde(default)]
+    pub inherit: bool,
+    /// Whether its effect is the same in any folder. Otherwise each folder outside the project has
+    /// a class of its own.
+    #[serde(default)]
+    pub anywhere: bool,
+    /// Its options.
+    #[serde(default)]
+    pub options: Options,
+    /// Commands, by what must become of them.
+    #[serde(default)]
+    pub examples: Examples<String>,
+}

@@ -6,6 +6,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::findings::{Findings, Weight};
+use super::program::{Search, needles};
 use super::resolve::absolute;
 use super::rule::{Effect, ToolRule};
 use super::{Touch, patch, shell};
@@ -40,14 +41,19 @@ pub(super) fn assess(findings: &mut Findings<'_>, name: &str, input: &Value) {
             "Read" => read(findings, text("file_path")),
             "NotebookRead" => read(findings, text("notebook_path")),
             "view_image" => read(findings, text("path")),
-            "Grep" => read(findings, text("path").or(Some("."))),
+            "Grep" => grep(findings, input),
             "WebFetch" => text("url").and_then(|url| fetch(findings, url)),
             "apply_patch" => text("command").map(|text| {
                 apply_patch(findings, text, &findings.context.cwd.clone());
             }),
             _ if BOOKKEEPING.contains(&name) => Some(()),
             _ => {
-                return unknown(findings, name, input, format!("no rule describes the tool {name}"));
+                return unknown(
+                    findings,
+                    name,
+                    input,
+                    format!("no rule describes the tool {name}"),
+                );
             }
         }
     };
@@ -99,6 +105,24 @@ fn write(findings: &mut Findings<'_>, path: Option<&str>) -> Option<()> {
 
 fn read(findings: &mut Findings<'_>, path: Option<&str>) -> Option<()> {
     findings.read(&path_of(findings, path?));
+    Some(())
+}
+
+/// The host's search is ripgrep, with hidden files included.
+fn grep(findings: &mut Findings<'_>, input: &Value) -> Option<()> {
+    let text = |key: &str| input.get(key).and_then(Value::as_str);
+    let root = path_of(findings, text("path").unwrap_or("."));
+    findings.read(&root);
+    if !matches!(text("output_mode"), Some("files_with_matches" | "count")) {
+        let globs = text("glob").filter(|glob| !glob.contains([' ', ',']));
+        let search = Search {
+            needles: text("pattern").and_then(|pattern| needles(pattern, false)),
+            includes: globs.map(str::to_owned).into_iter().collect(),
+            heeds_gitignore: text("glob").is_none(),
+            ..Search::default()
+        };
+        search.check(findings, &root);
+    }
     Some(())
 }
 

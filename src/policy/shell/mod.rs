@@ -1,12 +1,246 @@
-//! Works out what shell text does.
+//! Works out what shell text does, by following it as bash would without running any of it.
+//!
+//! Every command in the text is assessed, in every state that the shell can reach it in, whether or
+//! not it would run.
 
+mod braces;
+mod builtin;
+mod expand;
+mod flow;
+mod glob;
+mod lexer;
+mod simple;
+mod syntax;
+mod value;
+mod variables;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+pub(super) use self::glob::compile as compile_wildcards;
+pub(super) use syntax::Dialect;
+pub(super) use value::{Arg, Known, State, Stream};
+
+use super::Touch;
 use super::findings::Findings;
+use super::program::Call;
+use value::States;
 
-pub(super) fn assess_text(findings: &mut Findings<'_>, _text: &str) {
-    findings.not_understood("shell text is not understood");
+const STEPS_MAX: usize = 20_000;
+const DEPTH_MAX: usize = 24;
+const EXPANDED_BYTES_MAX: usize = 16 << 20;
+
+/// Names that lead to a command's own input and output, or nowhere.
+#[rustfmt::skip]
+const HARMLESS_DEVICES: &[&str] = &[
+    "/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2",
+];
+
+/// What a process substitution is given as.
+const PIPE: &str = "/dev/fd/63";
+
+pub(super) fn assess_text(findings: &mut Findings<'_>, text: &str) {
+    let mut shell = Shell::new(findings);
+    let state = shell.initial_state();
+    shell.run_text(text, Dialect::Bash, state);
+    shell.finish(&[text]);
 }
 
 pub(super) fn assess_argv(findings: &mut Findings<'_>, argv: &[String]) {
-    findings.programs.extend(argv.first().map(|name| format!("shell_run:{name}").as_str().into()));
-    findings.not_understood("the command is not understood");
+    let mut shell = Shell::new(findings);
+    let state = shell.initial_state();
+    let args: Vec<_> = argv.iter().map(Arg::exact).collect();
+    if args.is_empty() {
+        shell.findings.not_understood("it names no program");
+    }
+    shell.withholding(|shell| {
+        shell.run_program(&Call { args: &args, cwd: state.cwd.as_deref(), input: &Stream::Unknown })
+    });
+    shell.finish(&Vec::from_iter(argv.iter().map(String::as_str)));
+}
+
+/// One assessment of shell text in progress.
+pub(super) struct Shell<'f, 'a> {
+    pub(super) findings: &'f mut Findings<'a>,
+    /// What the classes of the programs start with, such as `sudo_`. Under one, every program has
+    /// a class.
+    pub(super) prefix: String,
+    /// The names of the links that the text has made or moved so far. The disk cannot yet say
+    /// where a path through one leads.
+    pub(super) new_links: Vec<OsString>,
+    /// Literal text that the current pipeline prints or edits in.
+    pub(super) literals: Vec<String>,
+    dialect: Dialect,
+    /// The states in which `break` or `continue` was reached.
+    jumps: States,
+    /// The line that a `while read` loop is at, where the loop's commands share its input.
+    line_read: Option<String>,
+    steps_left: usize,
+    bytes_left: usize,
+    depth: usize,
+}
+
+impl<'f, 'a> Shell<'f, 'a> {
+    fn new(findings: &'f mut Findings<'a>) -> Self {
+        Self {
+            findings,
+            prefix: String::new(),
+            new_links: Vec::new(),
+            literals: Vec::new(),
+            dialect: Dialect::Bash,
+            jumps: States::default(),
+            line_read: None,
+            steps_left: STEPS_MAX,
+            bytes_left: EXPANDED_BYTES_MAX,
+            depth: 0,
+        }
+    }
+
+    fn initial_state(&self) -> State {
+        let cwd = &self.findings.context.cwd;
+        let cwd = match cwd.components().any(|it| it == std::path::Component::ParentDir) {
+            true => self.findings.resolve(cwd).map(|it| it.real).ok(),
+            false => Some(cwd.clone()),
+        };
+        State { cwd: cwd.filter(|cwd| cwd.is_absolute()), ..State::default() }
+    }
+
+    fn finish(self, sources: &[&str]) {
+        let findings = self.findings;
+        findings.withheld.retain(|text| sources.iter().any(|source| source.contains(text)));
+        let mentions_gate = |source: &&str| findings.policy.forbidden.mentions_gate(source);
+        if findings.is_irreversible() && sources.iter().any(mentions_gate) {
+            findings.touches_gate();
+        }
+    }
+
+    /// Assesses text that a shell of its own reads.
+    pub(super) fn run_text(&mut self, text: &str, dialect: Dialect, state: State) {
+        if !self.spend_bytes(text.len()) {
+            return;
+        }
+        match lexer::parse(text, dialect) {
+            Ok(script) => {
+                let outer = std::mem::replace(&mut self.dialect, dialect);
+                self.subshell(&script, &state);
+                self.dialect = outer;
+            }
+            Err(why) => self.findings.not_understood(format!("it {why}")),
+        }
+    }
+
+    /// Takes one more step, one level down, unless a bound has been reached.
+    pub(super) fn descend<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if self.depth >= DEPTH_MAX || self.steps_left == 0 {
+            return self.give_up();
+        }
+        self.steps_left -= 1;
+        self.depth += 1;
+        let result = step(self);
+        self.depth -= 1;
+        Some(result)
+    }
+
+    /// Accounts for text that expansion makes or copies. False once there has been too much.
+    pub(super) fn spend_bytes(&mut self, count: usize) -> bool {
+        self.bytes_left = self.bytes_left.saturating_sub(count);
+        if self.bytes_left == 0 {
+            self.steps_left = 0;
+            self.give_up::<()>();
+        }
+        self.bytes_left > 0
+    }
+
+    /// The rest is unseen, and may be as bad as anything.
+    fn give_up<T>(&mut self) -> Option<T> {
+        self.findings.not_understood(format!("it {}", syntax::TOO_COMPLEX));
+        self.findings.raise_risk();
+        None
+    }
+
+    /// Runs `step`, and withholds the literal text in it if it writes to a credential file.
+    fn withholding<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let (start, writes) = (self.literals.len(), self.findings.credential_writes);
+        let result = step(self);
+        if self.findings.credential_writes > writes {
+            for literal in self.literals.drain(start.min(self.literals.len())..) {
+                let lines = literal.lines().map(str::trim).filter(|line| !line.is_empty());
+                self.findings.withheld.extend(lines.take(1000).map(str::to_owned));
+            }
+        }
+        result
+    }
+
+    /// The absolute path that an argument names. Where that is unknown, the text is not understood.
+    pub(super) fn path(&mut self, arg: &Arg, cwd: Option<&Path>) -> Option<PathBuf> {
+        // Resolving a path costs about as much as copying this much text.
+        if !self.spend_bytes(256 + arg.text.len() * 8) {
+            return None;
+        }
+        let path = match (arg.as_text(), cwd) {
+            (Some(""), _) => return None,
+            (Some(text), _) if text.starts_with('/') => Ok(PathBuf::from(text)),
+            (Some(text), Some(cwd)) => Ok(cwd.join(
+                text.strip_prefix("./").filter(|rest| !rest.starts_with('/')).unwrap_or(text),
+            )),
+            (Some(_), None) => Err("it works in a folder that is only known once it runs"),
+            (None, _) => Err("it names a file that is only known once it runs"),
+        };
+        let path = path.map_err(|why| self.findings.not_understood(why)).ok()?;
+        if path.iter().any(|name| self.new_links.iter().any(|link| link == name)) {
+            self.findings.not_understood("it uses a link that it has only just made or moved");
+        }
+        Some(path)
+    }
+
+    /// Records that the file that an argument names is read.
+    pub(super) fn read(&mut self, arg: &Arg, cwd: Option<&Path>) {
+        let is_stream = |text: &str| matches!(text, "-" | "/dev/stdin" | PIPE);
+        if matches!(arg.known, Known::Number | Known::Word) || arg.as_text().is_some_and(is_stream)
+        {
+            return;
+        }
+        if let Some(path) = self.path(arg, cwd) {
+            self.findings.read(&path);
+        }
+    }
+
+    /// Records that output goes to the file that an argument names.
+    pub(super) fn write(&mut self, arg: &Arg, cwd: Option<&Path>) {
+        if !arg.as_text().is_some_and(|text| HARMLESS_DEVICES.contains(&text) || text == PIPE) {
+            self.touch(arg, cwd, Touch::Write);
+        }
+    }
+
+    /// Records a change to the path that an argument names.
+    pub(super) fn touch(&mut self, arg: &Arg, cwd: Option<&Path>, touch: Touch) {
+        match self.path(arg, cwd) {
+            Some(path) => self.findings.touch(path, touch),
+            None if arg.as_text() == Some("") => {
+                self.findings.not_understood("it names an empty path")
+            }
+            // A deletion of who knows what has no copy.
+            None if touch == Touch::Remove => self.findings.raise_risk(),
+            None => {}
+        }
+    }
+
+    /// Whether the text has so far made, or may have made, a folder at `path`.
+    pub(super) fn has_made_folder(&self, path: &Path) -> bool {
+        let path = super::resolve::tidy(path);
+        self.findings.targets.keys().any(|target| {
+            target.touch == Touch::Create && super::resolve::tidy(&target.path).starts_with(&path)
+        })
+    }
+
+    /// Whether `path` is a folder now, and nothing in the text so far can have changed that.
+    pub(super) fn is_surely_folder(&self, path: &Path) -> bool {
+        let Ok(folder) = self.findings.resolve(path) else { return false };
+        let disturbed = self.findings.targets.iter().any(|(target, resolved)| {
+            target.touch != Touch::Create
+                && (folder.real.starts_with(&resolved.location) || path.starts_with(&target.path))
+        });
+        // Only a folder that can be entered has a `.` that can be seen.
+        !disturbed && path.join(".").is_dir()
+    }
 }

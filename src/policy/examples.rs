@@ -1,0 +1,88 @@
+//! Checks a rule against its own examples.
+
+use std::path::PathBuf;
+
+use super::rule::{Examples, ProgramRule, ToolRule};
+use super::{Assessment, Context, Policy, PolicyError, Verdict};
+
+/// Examples are assessed in a project that does not exist, so that no file can change the result.
+fn context() -> Context {
+    let project = PathBuf::from("/nonexistent/project");
+    Context { cwd: project.clone(), project }
+}
+
+pub(super) fn check_program(policy: &Policy, rule: &ProgramRule) -> Result<(), PolicyError> {
+    let is_sound = |name: &String| !name.trim().is_empty() && !name.contains(['/', '*']);
+    if !rule.names.iter().all(is_sound) {
+        return Err(fault(&rule.names, "must match bare names of programs, with no / or *".into()));
+    }
+    if rule.class.as_ref().is_some_and(|class| class.is_empty() || class.contains([':', '*'])) {
+        return Err(fault(&rule.names, "needs a `class` that is a plain word".into()));
+    }
+    check(&rule.names, &rule.examples, |command| policy.assess_command(command, &context()))
+}
+
+pub(super) fn check_tool(policy: &Policy, rule: &ToolRule) -> Result<(), PolicyError> {
+    let name = rule.names.first().map(|name| name.replace(['*', '?'], "x")).unwrap_or_default();
+    check(&rule.names, &rule.examples, |input| policy.assess_call(&name, input, &context()))
+}
+
+fn check<T: std::fmt::Display>(
+    names: &[String],
+    examples: &Examples<T>,
+    assess: impl Fn(&T) -> Assessment,
+) -> Result<(), PolicyError> {
+    let groups = [("pass", &examples.pass), ("batch", &examples.batch), ("card", &examples.card)];
+    if names.is_empty() {
+        return Err(fault(names, "matches nothing: list a name under `match`".into()));
+    }
+    if groups.iter().all(|(_, examples)| examples.is_empty()) {
+        let advice = "has no example: add one to examples.pass, examples.batch or examples.card";
+        return Err(fault(names, advice.into()));
+    }
+    for (expected, examples) in groups {
+        for example in examples {
+            let assessment = assess(example);
+            let found = match assessment.verdict {
+                Verdict::Pass => "pass",
+                _ if assessment.batchable => "batch",
+                _ => "card",
+            };
+            if found != expected {
+                let why = assessment.why;
+                return Err(fault(
+                    names,
+                    format!(
+                        "has `{example}` under examples.{expected}, but it belongs under \
+                         examples.{found} ({why}): correct the rule or the example"
+                    ),
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn fault(names: &[String], fault: String) -> PolicyError {
+    PolicyError::Rule { rule: names.first().cloned().unwrap_or_default(), fault }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::program::built_in_rules;
+    use crate::policy::{Places, PolicyConfig};
+
+    #[test]
+    fn every_built_in_rule_loads_and_bears_out_its_examples() {
+        let places = Places { home: "/nonexistent/home".into(), ..Places::default() };
+        let policy = Policy::new(&PolicyConfig::default(), places).unwrap();
+        let faults: Vec<_> = built_in_rules()
+            .filter_map(|rule| match rule {
+                Ok(rule) => check_program(&policy, &rule).err().map(|fault| fault.to_string()),
+                Err(error) => Some(error.to_string()),
+            })
+            .collect();
+        assert!(faults.is_empty(), "{}", faults.join("\n"));
+    }
+}

@@ -1,0 +1,234 @@
+//! Applies the plain parts of a rule: options, files that are read, tasks and the class.
+
+use std::path::Path;
+
+use super::{Run, Search, is_inert, is_word};
+use crate::policy::findings::Weight;
+use crate::policy::pattern::is_listed;
+use crate::policy::rule::{Effect, Operands};
+use crate::policy::shell::{Arg, Known, Shell};
+
+pub(super) const RUNS_AGENT_CODE: &str = "It runs code in the project, which the agent can write.";
+
+/// A task with one of these words in its name is taken at its word.
+const LEAVING_WORDS: &str = "deploy* publish* upload* push destroy* drop nuke purge prune";
+
+impl Shell<'_, '_> {
+    pub(super) fn has_pass_option(&self, run: &Run<'_>) -> bool {
+        let options = &run.parsed.options;
+        options.iter().all(|it| it.is_listed()) && options.iter().any(|it| it.is_in(|it| &it.pass))
+    }
+
+    pub(super) fn apply_options(&mut self, run: &mut Run<'_>) {
+        let (rule, count) = (run.rule, run.parsed.operands.len());
+        let own = match rule.bare {
+            _ if self.has_pass_option(run) => Effect::None,
+            Some(bare) if count == 0 => bare,
+            _ => rule.effect,
+        };
+        if own >= run.effect {
+            (run.effect, run.cause) = (own, None);
+        }
+        if is_inert(rule) || rule.operands == Some(Operands::Find) {
+            return;
+        }
+        self.apply_option_values(run);
+        let may_be_several = |arg: &Arg| arg.known == Known::Nothing;
+        if rule
+            .most
+            .is_some_and(|most| count > most || run.parsed.operands.iter().any(may_be_several))
+        {
+            run.raise(Effect::Unknown, "more operands than its rule allows");
+        }
+        let is_unknown_word = |word: &str| is_listed(word, &rule.unknown_words);
+        let has_unknown_word = |arg: &Arg| {
+            let mut words = arg.text.split(|c: char| !c.is_alphanumeric() && !"._$".contains(c));
+            arg.as_text().is_none() || is_unknown_word(&arg.text) || words.any(is_unknown_word)
+        };
+        if !rule.unknown_words.is_empty() && run.parsed.operands.iter().any(has_unknown_word) {
+            run.raise(Effect::Unknown, "an operand that its rule does not allow");
+        }
+    }
+
+    /// Applies what the options just parsed mean.
+    pub(super) fn apply_option_values(&mut self, run: &mut Run<'_>) {
+        let parsed = std::mem::take(&mut run.parsed);
+        if let Some(fault) = &parsed.fault {
+            run.raise(Effect::Unknown, fault);
+        }
+        for option in parsed.options.iter().filter(|option| option.is_in(|it| &it.folder)) {
+            run.cwd = option.value.as_ref().and_then(|folder| self.path(folder, run.cwd()));
+        }
+        for option in &parsed.options {
+            let effect = match option {
+                _ if option.is_in(|it| &it.destroy) => Effect::Destroy,
+                _ if option.is_in(|it| &it.unknown) => Effect::Unknown,
+                _ if option.is_in(|it| &it.change) => Effect::Change,
+                _ => Effect::None,
+            };
+            run.raise(effect, format!("the option {}", option.name));
+            let Some(value) = &option.value else { continue };
+            if option.is_in(|it| &it.read) {
+                self.read(value, run.cwd());
+            }
+            if option.is_in(|it| &it.write) && value.as_exact() != Some("-") {
+                self.write(value, run.cwd());
+            }
+        }
+        run.parsed = parsed;
+    }
+
+    /// Assesses operands that are read. Given a path outside its repository, `git diff` compares
+    /// whole folders.
+    pub(super) fn read_files(&mut self, run: &Run<'_>, is_recursive: bool) {
+        let unlisted = run.parsed.options.iter().filter(|it| !it.is_listed());
+        let values = unlisted.filter_map(|option| option.value.as_ref());
+        self.check_mentions(run.files().iter().chain(values), run.cwd(), run.effect);
+        if run.effect != Effect::None || !is_recursive && run.name != "git_diff" {
+            return;
+        }
+        let paths = run.files().iter().filter_map(|it| Some(run.cwd()?.join(it.as_text()?)));
+        let paths: Vec<_> =
+            paths.filter_map(|it| self.findings.resolve(&it).ok()).map(|it| it.real).collect();
+        let leaves_repository =
+            run.name == "git_diff" && paths.iter().any(|it| !self.findings.is_in_project(it));
+        if is_recursive || leaves_repository {
+            let search = Search { follows_links: is_recursive, ..Search::default() };
+            paths.iter().for_each(|path| search.check(self.findings, path));
+        }
+    }
+
+    /// Looks at arguments that may be paths, for a program with the given effect.
+    pub(super) fn check_mentions<'m>(
+        &mut self,
+        args: impl Iterator<Item = &'m Arg>,
+        cwd: Option<&Path>,
+        effect: Effect,
+    ) {
+        for arg in args {
+            if effect >= Effect::Unknown && (arg.as_text().is_none() || cwd.is_none()) {
+                continue;
+            }
+            self.read(arg, cwd);
+            // As in `HEAD:.env`, `@.env` and `if=.env`.
+            let inner = arg.as_text().and_then(|text| text.rsplit_once([':', '@', '=']));
+            let inner =
+                inner.map(|(_, path)| Arg::exact(path)).filter(|it| !it.text.starts_with("//"));
+            inner.iter().for_each(|inner| self.read(inner, cwd));
+            if effect >= Effect::Unknown && arg.text == "myclaw" {
+                self.findings.touches_gate();
+            }
+            for text in inner.iter().chain([arg]).filter_map(Arg::as_text) {
+                if let Some(cwd) = cwd.filter(|_| effect != Effect::None && text != "/dev/null") {
+                    self.check_reach(&cwd.join(text), effect);
+                }
+            }
+        }
+    }
+
+    /// What a build or an unknown program does with a path is not known: it may write there.
+    fn check_reach(&mut self, path: &Path, effect: Effect) {
+        let Ok(resolved) = self.findings.resolve(path) else { return };
+        let (path, forbidden) = (resolved.real, &self.findings.policy.forbidden);
+        if forbidden.is_part_of_gate(&path) {
+            return self.findings.touches_gate();
+        }
+        let is_shared = path.starts_with("/usr") && !self.findings.is_in_project(&path);
+        if effect == Effect::Change || is_shared || path == self.findings.project {
+            return;
+        }
+        // Text such as `/api/users` is no path of this machine.
+        let is_real =
+            path.parent().is_some_and(|it| it.parent().is_some() && it.exists()) || path.exists();
+        if let Some(why) =
+            forbidden.why(&path, None).filter(|_| is_real || !forbidden.is_system(&path))
+        {
+            self.findings.raise_risk();
+            self.findings.always_card(format!("it names {}, which is {why}", path.display()));
+        } else if effect == Effect::Build && !path.starts_with(&self.findings.project) && is_real {
+            self.findings.always_card(format!("it names {}, outside the project", path.display()));
+        }
+    }
+
+    /// Gives each of the first `count` operands, which name tasks, a class of its own.
+    pub(super) fn tasks(&mut self, run: &mut Run<'_>, count: usize) {
+        self.read_files(run, false);
+        let (name, effect) = (run.name.clone(), run.effect);
+        let is_count = |arg: &&Arg| arg.known == Known::Number || arg.text.parse::<u16>().is_ok();
+        for task in run
+            .files()
+            .iter()
+            .filter(|arg| count == 1 || !is_count(arg))
+            .take(count)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            match task.as_exact().filter(|task| is_word(task)) {
+                Some(task) => {
+                    run.name = format!("{name}_{task}");
+                    self.record_program(&run.name);
+                    if task == "release"
+                        || task
+                            .split(['-', '_', ':', '.', '/'])
+                            .any(|it| is_listed(it, LEAVING_WORDS))
+                    {
+                        run.raise(Effect::Destroy, format!("the task {task}"));
+                    }
+                }
+                None => run.raise(Effect::Unknown, "an operand that is not the name of a task"),
+            }
+            run.is_classed = false;
+            self.record_effect(run);
+            (run.name, run.effect, run.is_classed) = (name.clone(), effect, true);
+        }
+    }
+
+    /// Records the program's own class, if it has an effect of its own.
+    pub(super) fn record_effect(&mut self, run: &Run<'_>) {
+        let words = &run.words;
+        let (weight, why) = match (run.effect, &run.cause) {
+            (Effect::None | Effect::Change | Effect::Build, _) if run.is_classed => return,
+            (Effect::None, _) if self.prefix.is_empty() => return,
+            (Effect::None, _) => {
+                let launcher = self.prefix.trim_end_matches(['_', '/']).replace('_', " ");
+                (Weight::COSTLY, format!("{words} runs by way of {launcher}"))
+            }
+            (Effect::Change, _) => {
+                (Weight::COSTLY, format!("{words} makes a change on this machine"))
+            }
+            (Effect::Build, _) => (Weight::COSTLY, format!("{words} runs the project's code")),
+            (Effect::Unknown, None) => {
+                (Weight::UNKNOWN, format!("what {words} does is not understood"))
+            }
+            (Effect::Unknown, Some(cause)) => (Weight::UNKNOWN, format!("{words} has {cause}")),
+            (Effect::Destroy, cause) => {
+                let with = cause.as_ref().map(|cause| format!(" with {cause}")).unwrap_or_default();
+                (
+                    Weight::DESTRUCTIVE,
+                    format!("{words}{with} destroys something or leaves the machine"),
+                )
+            }
+        };
+        let mut class = format!("shell_run:{}{}", self.prefix, run.name);
+        if matches!(run.effect, Effect::Change | Effect::Build) && !run.rule.anywhere {
+            let project = &self.findings.project;
+            match run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()).map(|it| it.real) {
+                Some(cwd) if cwd == *project || self.findings.is_in_project(&cwd) => {}
+                Some(cwd) => {
+                    class = format!("{class}@{}", cwd.display());
+                    if let Some(why) = self.findings.policy.forbidden.why(&cwd, None) {
+                        self.findings
+                            .always_card(format!("it works in {}, which is {why}", cwd.display()));
+                    }
+                }
+                None => self
+                    .findings
+                    .not_understood("it works in a folder that is only known once it runs"),
+            }
+        }
+        if run.effect == Effect::Build {
+            self.findings.note(RUNS_AGENT_CODE);
+        }
+        self.findings.effect(class, weight, why);
+    }
+}

@@ -1,0 +1,143 @@
+//! What a table cannot say about git, and the programs that apply patches.
+
+use std::collections::BTreeSet;
+
+use super::{Run, small_file};
+use crate::policy::Touch;
+use crate::policy::rule::Effect;
+use crate::policy::shell::{Arg, Shell, Stream};
+use crate::policy::tool;
+
+impl Shell<'_, '_> {
+    /// Git takes any folder with a `HEAD` in it for a bare repository, and runs what its `config`
+    /// says even for `git log`. Unlike `.git`, such a folder can be written under a batch.
+    pub(super) fn check_repository(&mut self, run: &mut Run<'_>) {
+        let Some(cwd) = run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()) else {
+            return run.raise(Effect::Unknown, "a folder that is only known once it runs");
+        };
+        let is_planned = self.findings.targets.keys().any(|target| target.path.ends_with("HEAD"));
+        let mut folders = cwd.real.ancestors().take_while(|folder| !folder.join(".git").exists());
+        if is_planned
+            || folders.any(|folder| !folder.ends_with(".git") && folder.join("HEAD").is_file())
+        {
+            run.raise(Effect::Unknown, "a bare repository, whose settings can run commands");
+        }
+    }
+
+    /// `git checkout NAME` switches branches, or throws away the changes to a file of that name.
+    pub(super) fn checkout(&mut self, run: &mut Run<'_>) {
+        let operands = &run.parsed.operands;
+        let may_be_path = |operand: &Arg| {
+            let path = operand.as_exact().zip(run.cwd()).map(|(text, cwd)| cwd.join(text));
+            let is_pattern = operand.text.contains(['*', '?', '[', '\\'])
+                || operand.text.starts_with([':', '.']);
+            is_pattern
+                || operand.text.ends_with('/')
+                || path.is_none_or(|it| it.symlink_metadata().is_ok())
+        };
+        let branches = run.parsed.has("-b --orphan");
+        let has_paths = run.parsed.before_dashes.is_some_and(|count| count < operands.len())
+            || operands.len() > 1
+            || !branches && operands.iter().any(may_be_path);
+        if has_paths {
+            run.raise(Effect::Destroy, "paths, whose changes it throws away,");
+        }
+    }
+
+    pub(super) fn apply_patch(&mut self, run: &mut Run<'_>) {
+        let text = match (run.args.as_slice(), run.input) {
+            ([], Stream::Text(text)) => Some(&**text),
+            ([only], _) => only.as_exact(),
+            _ => None,
+        };
+        match text.zip(run.cwd()) {
+            Some((text, cwd)) => {
+                let added = text.lines().filter_map(|line| line.strip_prefix(['+', '-', ' ']));
+                self.literals.extend(added.map(str::to_owned));
+                tool::apply_patch(self.findings, text, cwd);
+            }
+            None => run.raise(Effect::Unknown, "a patch that is only known once it runs"),
+        }
+    }
+
+    /// `git apply` and `patch -p1`, on a plain unified diff.
+    pub(super) fn apply_diff(&mut self, run: &mut Run<'_>) {
+        let text = match (run.parsed.operands.as_slice(), run.input) {
+            ([], Stream::Text(text)) => Some(text.to_string()),
+            // What the text has done so far may have changed the file.
+            ([file], _) if self.findings.files_only && self.findings.targets.is_empty() => {
+                let path = self.path(file, run.cwd()).filter(|_| file.as_exact().is_some());
+                self.findings.scripts.extend(path.clone());
+                path.and_then(|path| String::from_utf8(small_file(&path)?).ok())
+            }
+            _ => None,
+        };
+        let levels: Vec<_> = run.parsed.values("-p --strip").map(Arg::as_exact).collect();
+        let is_git = run.words.starts_with("git");
+        // Git takes some paths from the top of the repository, and others from where it runs.
+        let is_placed = !is_git
+            || run
+                .cwd()
+                .and_then(|it| self.findings.resolve(it).ok())
+                .is_some_and(|it| it.real == self.findings.project);
+        let strips_one = levels == [Some("1")] || is_git && levels.is_empty();
+        match text.as_deref().and_then(changed_files).filter(|_| strips_one && is_placed) {
+            Some(files) => {
+                for (file, touch) in files {
+                    self.touch(&Arg::exact(file), run.cwd(), touch);
+                }
+                // `patch` may leave backups and rejects beside them.
+                self.findings.files_only &= is_git;
+            }
+            None => run.raise(Effect::Unknown, "a diff whose files cannot be told beforehand"),
+        }
+    }
+}
+
+/// The files of a diff that has nothing in it but hunks and `a/` and `b/` headers.
+fn changed_files(diff: &str) -> Option<BTreeSet<(&str, Touch)>> {
+    let (mut files, mut old) = (BTreeSet::new(), None);
+    let (mut lines, mut named) = (diff.lines(), None);
+    while let Some(line) = lines.next() {
+        let (marker, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let path = rest.split('\t').next().unwrap_or(rest);
+        let is_plain = !path.contains([' ', '"', '\\']) && !path.contains("//");
+        match marker {
+            "diff" => named.replace(rest.strip_prefix("--git a/")?).is_none().then_some(())?,
+            "---" if is_plain => old = Some(path),
+            "+++" if is_plain => {
+                let file = match (old.take()?, path) {
+                    ("/dev/null", new) => (new.strip_prefix("b/")?, Touch::Write),
+                    (old, "/dev/null") => (old.strip_prefix("a/")?, Touch::Remove),
+                    (old, new) => (
+                        old.strip_prefix("a/").filter(|it| Some(*it) == new.strip_prefix("b/"))?,
+                        Touch::Write,
+                    ),
+                };
+                named.take().is_none_or(|it| it == format!("{0} b/{0}", file.0)).then_some(())?;
+                files.insert(file);
+            }
+            "@@" => skip_hunk(rest, &mut lines)?,
+            "index" | "new" | "deleted" if !rest.contains("120000") => {}
+            "" if rest.is_empty() => {}
+            "\\" => {}
+            _ => return None,
+        }
+    }
+    Some(files).filter(|files| !files.is_empty() && named.is_none())
+}
+
+fn skip_hunk<'d>(header: &str, lines: &mut impl Iterator<Item = &'d str>) -> Option<()> {
+    let count = |range: &str| {
+        range.split_once(',').map_or(Some(1), |(_, count)| count.parse::<usize>().ok())
+    };
+    let mut ranges = header.split(' ');
+    let (mut old, mut new) = (count(ranges.next()?)?, count(ranges.next()?)?);
+    while old > 0 || new > 0 {
+        let first = lines.next()?.chars().next().unwrap_or(' ');
+        " +-\\".contains(first).then_some(())?;
+        old = old.checked_sub(usize::from(matches!(first, ' ' | '-')))?;
+        new = new.checked_sub(usize::from(matches!(first, ' ' | '+')))?;
+    }
+    Some(())
+}

@@ -1,0 +1,335 @@
+//! Works out what one program does with its arguments, by its rule.
+
+mod awk;
+mod copy;
+mod effect;
+mod find;
+mod git;
+mod listing;
+mod needles;
+mod options;
+mod output;
+mod script;
+mod search;
+mod sed;
+mod table;
+mod web;
+mod wrapper;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub(super) use listing::{Listing, Splitting};
+pub(super) use needles::needles;
+pub(super) use search::Search;
+#[cfg(test)]
+pub(super) use table::built_in_rules;
+
+use super::Touch;
+use super::findings::Weight;
+use super::rule::{Effect, Operands, ProgramRule};
+use super::shell::{Arg, Known, Shell, Stream};
+use options::Parsed;
+
+const ARGS_MAX: usize = 10_000;
+const NAME_BYTES_MAX: usize = 200;
+const SMALL_FILE_BYTES_MAX: u64 = 1 << 20;
+
+/// A program in one of these is the one that its bare name stands for. No batch can write there.
+const SYSTEM_BINS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"];
+
+/// A program with its arguments, expanded.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'c> {
+    pub args: &'c [Arg],
+    pub cwd: Option<&'c Path>,
+    pub input: &'c Stream,
+}
+
+/// A call that has been matched to its rule.
+struct Run<'r> {
+    /// The program and its subcommands, such as `git stash drop`.
+    words: String,
+    /// The scope of its class.
+    name: String,
+    rule: &'r ProgramRule,
+    /// The arguments after the subcommand.
+    args: Vec<Arg>,
+    parsed: Parsed<'r>,
+    cwd: Option<PathBuf>,
+    input: &'r Stream,
+    effect: Effect,
+    /// What raised the effect above the rule's, as the end of "it has ...".
+    cause: Option<String>,
+    /// Whether a class has been recorded in place of the program's own.
+    is_classed: bool,
+}
+
+impl Run<'_> {
+    fn raise(&mut self, effect: Effect, cause: impl Into<String>) {
+        if effect > self.effect {
+            (self.effect, self.cause) = (effect, Some(cause.into()));
+        }
+    }
+
+    fn cwd(&self) -> Option<&Path> {
+        self.cwd.as_deref()
+    }
+
+    /// The operands after those that are mere text.
+    fn files(&self) -> &[Arg] {
+        let replaced = self.parsed.options.iter().any(|option| option.is_in(|it| &it.pattern));
+        let operands = &self.parsed.operands;
+        let is_one_word = |arg: &&Arg| !matches!(arg.known, Known::Listed | Known::Nothing);
+        let skip = if replaced { 0 } else { self.rule.skip };
+        &operands[operands.iter().take(skip).take_while(is_one_word).count()..]
+    }
+}
+
+impl<'a> Shell<'_, 'a> {
+    /// Assesses a program, and gives what it prints.
+    pub(super) fn run_program(&mut self, call: &Call<'_>) -> Stream {
+        let size = call.args.iter().map(|arg| 64 + arg.text.len()).sum();
+        let Some(first) = call.args.first().filter(|_| self.spend_bytes(size)) else {
+            return Stream::Unknown;
+        };
+        let Some(written) = first.as_exact().filter(|_| call.args.len() <= ARGS_MAX) else {
+            self.findings.not_understood("which program it runs is only known once it runs");
+            return Stream::Unknown;
+        };
+        let output = self.descend(|shell| match written.rsplit_once('/') {
+            None => shell.run_named(written, call),
+            Some((folder, name)) if SYSTEM_BINS.contains(&folder) => shell.run_named(name, call),
+            Some((_, name)) => {
+                shell.run_by_path(name, call);
+                Stream::Unknown
+            }
+        });
+        output.unwrap_or_default()
+    }
+
+    fn run_named(&mut self, name: &str, call: &Call<'_>) -> Stream {
+        let policy = self.findings.policy;
+        let (name, args) = (unversioned(name), &call.args[1..]);
+        let Some(rule) = self.rule_for(&[name]) else {
+            self.run_unknown(name, args, call.cwd);
+            return Stream::Unknown;
+        };
+        let mut run = self.match_subcommands(name, rule, call);
+        if let [only] = args
+            && table::users(policy, &[name]).is_none()
+            && self.prefix.is_empty()
+            && !run.parsed.options.iter().any(options::Given::is_listed)
+            && (only.as_exact() == Some("--version")
+                || only.as_exact() == Some("--help") && rule.effect != Effect::Build)
+        {
+            return Stream::Unknown;
+        }
+        if name == "git" {
+            self.check_repository(&mut run);
+        }
+        self.apply_options(&mut run);
+        let output = self.apply_operands(&mut run);
+        self.record_effect(&run);
+        match run.effect {
+            Effect::None if self.prefix.is_empty() => {
+                output.unwrap_or_else(|| self.output_of(&run))
+            }
+            _ => Stream::Unknown,
+        }
+    }
+
+    fn rule_for(&self, words: &[&str]) -> Option<&'a ProgramRule> {
+        let policy = self.findings.policy;
+        let stand_in =
+            || table::UNDESCRIBED.as_ref().filter(|_| table::has_subcommands(policy, words));
+        table::find(policy, words).or_else(stand_in)
+    }
+
+    /// Follows a program's subcommands as far as there are rules for them.
+    fn match_subcommands<'r>(
+        &mut self,
+        name: &str,
+        rule: &'r ProgramRule,
+        call: &Call<'r>,
+    ) -> Run<'r>
+    where
+        'a: 'r,
+    {
+        let (mut words, mut rules) = (vec![name.to_owned()], vec![rule]);
+        let mut run = Run {
+            words: String::new(),
+            name: String::new(),
+            rule,
+            args: call.args[1..].to_vec(),
+            parsed: Parsed::default(),
+            cwd: call.cwd.map(Path::to_owned),
+            input: call.input,
+            effect: Effect::None,
+            cause: None,
+            is_classed: false,
+        };
+        let mut unmatched = None;
+        while table::has_subcommands(self.findings.policy, &borrowed(&words)) {
+            let parsed = options::parse(&rules, &run.args, true);
+            let Some(next) = parsed.operands.first().and_then(Arg::as_exact) else { break };
+            let Some(child) = self.rule_for(&[&borrowed(&words)[..], &[next]].concat()) else {
+                unmatched = Some(next.to_owned());
+                break;
+            };
+            words.push(next.to_owned());
+            run.args = parsed.operands[1..].to_vec();
+            run.parsed = parsed;
+            self.apply_option_values(&mut run);
+            rules.retain(|rule| rule.inherit);
+            rules.insert(0, child);
+        }
+        run.rule = rules[0];
+        if only_takes_names(run.rule) {
+            run.args
+                .iter_mut()
+                .filter(|arg| arg.is_names())
+                .for_each(|arg| arg.known = Known::Start);
+        }
+        run.parsed = options::parse(&rules, &run.args, stops_at_operand(run.rule));
+        run.words = words.join(" ");
+        run.name = run.rule.class.clone().unwrap_or_else(|| words.join("_"));
+        // An unknown subcommand gets a class of its own, and the never list can name it.
+        if let Some(next) = unmatched.filter(|it| run.rule.effect == Effect::Unknown && is_word(it))
+        {
+            run.name = format!("{}_{next}", words.join("_"));
+            run.words = format!("{} {next}", run.words);
+        }
+        self.record_program(&run.name);
+        (1..=words.len()).rev().for_each(|count| self.record_program(&words[..count].join("_")));
+        run
+    }
+
+    fn apply_operands(&mut self, run: &mut Run<'_>) -> Option<Stream> {
+        let is_passed = run.effect <= Effect::Change && self.has_pass_option(run);
+        match run.rule.operands.unwrap_or(Operands::Read) {
+            Operands::Text => self.keep_printed(run),
+            Operands::Command | Operands::Remove | Operands::Move if is_passed => {}
+            _ if is_passed => self.read_files(run, false),
+            Operands::Read => self.read_files(run, false),
+            Operands::ReadTree => self.read_files(run, true),
+            Operands::Write => run.files().iter().for_each(|file| self.write(file, run.cwd())),
+            Operands::Create => self.touch_files(run, Touch::Create),
+            Operands::Remove => self.touch_files(run, Touch::Remove),
+            Operands::Task => self.tasks(run, 1),
+            Operands::Tasks => self.tasks(run, usize::MAX),
+            Operands::PackageScript => self.package_script(run),
+            Operands::Script => self.interpreter(run),
+            Operands::Command => return Some(self.wrapped(run)),
+            Operands::Launch => self.launch(run),
+            Operands::Sudo => self.sudo(run),
+            Operands::Shell => self.shell(run),
+            Operands::Env => self.env(run),
+            Operands::Xargs => self.xargs(run),
+            Operands::Copy | Operands::Move | Operands::Link => self.copy(run),
+            Operands::Grep | Operands::Ripgrep => return self.search(run),
+            Operands::Find => return self.find(run),
+            Operands::Sed => self.sed(run),
+            Operands::Awk => self.awk(run),
+            Operands::Curl | Operands::Wget => self.download(run),
+            Operands::Checkout => self.checkout(run),
+            Operands::Diff => self.apply_diff(run),
+            Operands::Patch => self.apply_patch(run),
+        }
+        None
+    }
+
+    fn touch_files(&mut self, run: &mut Run<'_>, touch: Touch) {
+        let is_pattern =
+            |file: &Arg| file.text.contains(['*', '?', '[']) || file.text.starts_with(':');
+        if run.words.starts_with("git ") && run.files().iter().any(is_pattern) {
+            run.raise(Effect::Unknown, "a pattern that git expands itself");
+        }
+        run.files().iter().for_each(|file| self.touch(file, run.cwd(), touch));
+    }
+
+    fn keep_printed(&mut self, run: &Run<'_>) {
+        if matches!(&*run.name, "echo" | "printf") {
+            self.literals.extend(run.args.iter().map(|arg| arg.text.clone()));
+        }
+    }
+
+    fn run_unknown(&mut self, name: &str, args: &[Arg], cwd: Option<&Path>) {
+        let name = &name[..name.floor_char_boundary(NAME_BYTES_MAX)];
+        self.record_names(name, args);
+        let class = format!("shell_run:{}{name}", self.prefix);
+        self.findings.effect(class, Weight::UNKNOWN, format!("no rule describes {name}"));
+        self.check_mentions(args.iter(), cwd, Effect::Unknown);
+    }
+
+    /// Records a program that has no rule, with what may be its subcommand.
+    fn record_names(&mut self, name: &str, args: &[Arg]) {
+        self.record_program(name);
+        let mut words = args.iter().map(|arg| &arg.text).filter(|text| !text.starts_with('-'));
+        if let Some(word) = words.next().filter(|word| is_word(word)) {
+            self.record_program(&format!("{name}_{word}"));
+        }
+    }
+
+    fn record_program(&mut self, name: &str) {
+        for prefix in [&*self.prefix, ""] {
+            self.findings.programs.insert(format!("shell_run:{prefix}{name}").as_str().into());
+        }
+    }
+
+    /// Whether it makes no difference to a command which files it is given.
+    fn only_takes_names(&self, args: &[Arg]) -> bool {
+        let rule = args.first().and_then(Arg::as_exact).and_then(|name| self.rule_for(&[name]));
+        rule.is_some_and(only_takes_names)
+    }
+}
+
+fn only_takes_names(rule: &ProgramRule) -> bool {
+    rule.effect == Effect::None
+        && rule.operands == Some(Operands::Text)
+        && rule.most.is_none()
+        && rule.unknown_words.is_empty()
+}
+
+/// Whether a program is harmless whatever its arguments are.
+fn is_inert(rule: &ProgramRule) -> bool {
+    only_takes_names(rule)
+        && !rule.strict
+        && options::weighty(&rule.options).iter().all(|list| list.is_empty())
+}
+
+fn stops_at_operand(rule: &ProgramRule) -> bool {
+    use Operands::{Command, Env, Launch, PackageScript, Script, Shell, Sudo, Xargs};
+    matches!(
+        rule.operands,
+        Some(Command | Env | Launch | PackageScript | Script | Shell | Sudo | Xargs)
+    )
+}
+
+/// `python3.12` is `python`, and `gcc-13` is `gcc`.
+fn unversioned(name: &str) -> &str {
+    let bare =
+        name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end_matches('-');
+    let is_versioned =
+        matches!(bare, "python" | "pip" | "pypy" | "gcc" | "g++" | "clang" | "clang++");
+    if is_versioned { bare } else { name }
+}
+
+/// Whether text is short and plain enough to be part of a class.
+fn is_word(text: &str) -> bool {
+    (1..=NAME_BYTES_MAX).contains(&text.len())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_:./+".contains(c))
+}
+
+fn borrowed(words: &[String]) -> Vec<&str> {
+    words.iter().map(String::as_str).collect()
+}
+
+/// The contents of a regular file of modest size.
+pub(super) fn small_file(path: &Path) -> Option<Vec<u8>> {
+    let size = path.metadata().ok().filter(|it| it.is_file())?.len();
+    let file = std::fs::File::open(path).ok().filter(|_| size <= SMALL_FILE_BYTES_MAX)?;
+    let mut contents = Vec::new();
+    // Files in /proc claim to be empty, and some never end.
+    file.take(size).read_to_end(&mut contents).ok().map(|_| contents)
+}

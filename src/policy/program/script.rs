@@ -1,0 +1,183 @@
+//! Scripts, interpreters, and programs that are named by a path.
+
+use std::path::{Path, PathBuf};
+
+use super::effect::RUNS_AGENT_CODE;
+use super::{Call, Run, small_file, table, unversioned};
+use crate::policy::findings::Weight;
+use crate::policy::rule::Effect;
+use crate::policy::shell::{Arg, Dialect, Shell, State, Stream};
+
+/// A project's own copies of well-known programs lie in these folders, or have these names.
+const TOOL_FOLDERS: &[&str] = &["bin", ".bin"];
+const TOOL_WRAPPERS: &[&str] = &["gradlew", "mvnw"];
+
+impl Shell<'_, '_> {
+    /// Assesses a script with its arguments. One in the project has a class of its own.
+    pub(in crate::policy) fn run_script(&mut self, script: &Arg, args: &[Arg], cwd: Option<&Path>) {
+        let path = script.as_exact().and_then(|_| self.path(script, cwd));
+        let Some((path, resolved)) =
+            path.and_then(|it| self.findings.resolve(&it).ok().map(|to| (it, to)))
+        else {
+            return self.findings.not_understood("which script it runs is only known once it runs");
+        };
+        let (real, shown) = (&resolved.real, resolved.real.display());
+        let class = format!("shell_run:{}{shown}", self.prefix);
+        if self.is_of_project(real) {
+            self.findings.effect(class, Weight::COSTLY, format!("it runs the script {shown}"));
+            self.findings.note(RUNS_AGENT_CODE);
+        } else {
+            self.findings.effect(
+                class,
+                Weight::UNKNOWN,
+                format!("it runs {shown}, outside the project"),
+            );
+        }
+        self.record_program(&shown.to_string());
+        self.findings.read(&path);
+        self.findings.scripts.insert(path);
+        self.check_mentions(args.iter(), cwd, Effect::Change);
+    }
+
+    /// Where the agent started in the home folder, only what lies right there is the project's.
+    fn is_of_project(&self, path: &Path) -> bool {
+        self.findings.is_in_project(path) || path.parent() == Some(&self.findings.project)
+    }
+
+    /// A program named by a path may be anything. Its name still tells what it is likely to do, so
+    /// that a batch on `.venv/bin/pip list` does not reach `.venv/bin/pip install`.
+    pub(super) fn run_by_path(&mut self, name: &str, call: &Call<'_>) {
+        let path = self.path(&call.args[0], call.cwd);
+        let resolved = path.as_ref().and_then(|path| self.findings.resolve(path).ok());
+        let folder = resolved.as_ref().and_then(|it| it.location.parent());
+        let in_project = resolved.as_ref().is_some_and(|it| self.is_of_project(&it.location));
+        let is_tool = TOOL_WRAPPERS.contains(&name)
+            || folder.is_some_and(|folder| TOOL_FOLDERS.iter().any(|it| folder.ends_with(it)));
+        let rule = self.rule_for(&[unversioned(name)]);
+        let by_rule = rule.is_some_and(|it| is_tool || !in_project || it.effect == Effect::Destroy);
+        if !by_rule || !in_project {
+            self.run_script(&call.args[0], &call.args[1..], call.cwd);
+        }
+        match folder.filter(|_| by_rule) {
+            Some(folder) => {
+                self.with_prefix(&format!("{}/", folder.display()), |it| it.run_named(name, call));
+                self.findings.scripts.extend(path);
+                self.findings.note(RUNS_AGENT_CODE);
+            }
+            None => self.record_names(name, &call.args[1..]),
+        }
+    }
+
+    pub(super) fn with_prefix<T>(&mut self, more: &str, step: impl FnOnce(&mut Self) -> T) -> T {
+        let length = self.prefix.len();
+        self.prefix.push_str(more);
+        let result = step(self);
+        self.prefix.truncate(length);
+        result
+    }
+
+    pub(super) fn interpreter(&mut self, run: &mut Run<'_>) {
+        let operands = run.parsed.operands.clone();
+        match operands.split_first() {
+            _ if run.effect >= Effect::Unknown => {
+                self.check_mentions(operands.iter(), run.cwd(), run.effect)
+            }
+            Some((module, _)) if run.parsed.has("-m") && run.name == "python" => {
+                self.python_module(run, module)
+            }
+            Some((script, args)) if script.text != "-" && !script.text.contains(':') => {
+                self.run_script(script, args, run.cwd());
+                run.is_classed = true;
+            }
+            // Such as `node --test`.
+            None if run.parsed.options.iter().any(|option| option.is_in(|it| &it.change)) => {
+                run.effect = Effect::Build;
+            }
+            _ => run.raise(Effect::Unknown, "code that comes from its input or the network"),
+        }
+    }
+
+    /// `python -m NAME`: a module of the project, or a tool that has a rule.
+    fn python_module(&mut self, run: &mut Run<'_>, module: &Arg) {
+        let operands = &run.parsed.operands;
+        let own = module.as_exact().zip(run.cwd()).and_then(|(name, cwd)| module_file(name, cwd));
+        let is_standard = table::find(self.findings.policy, &["python-m", &module.text]).is_some();
+        if let Some(file) = own.as_ref().and_then(|file| file.to_str()) {
+            self.run_script(&Arg::exact(file), &operands[1..], run.cwd());
+        } else if is_standard {
+            let args = [&[Arg::exact("python-m")], &operands[..]].concat();
+            self.run_program(&Call { args: &args, cwd: run.cwd(), input: run.input });
+        } else {
+            let call = Call { args: operands, cwd: run.cwd(), input: run.input };
+            self.with_prefix("python-m_", |shell| shell.run_program(&call));
+        }
+        run.is_classed = true;
+    }
+
+    pub(super) fn shell(&mut self, run: &mut Run<'_>) {
+        let dialect =
+            if matches!(&*run.name, "bash" | "zsh") { Dialect::Bash } else { Dialect::Posix };
+        let mut state = State { cwd: run.cwd.clone(), ..State::default() };
+        let operands = run.parsed.operands.clone();
+        let is_harmless =
+            |option: &Arg| matches!(option.as_exact(), Some("pipefail" | "errexit" | "nounset"));
+        if !run.parsed.values("-o").all(is_harmless)
+            || operands.first().is_some_and(|it| it.text.starts_with('+'))
+        {
+            run.raise(Effect::Unknown, "an option that changes how it reads commands");
+        }
+        match operands.split_first() {
+            Some((text, rest)) if run.parsed.has("-c") => {
+                let certain = rest.iter().take(10).take_while(|arg| arg.as_exact().is_some());
+                state
+                    .variables
+                    .extend(certain.enumerate().map(|(at, arg)| (at.to_string(), arg.clone())));
+                match text.as_exact() {
+                    Some(text) => self.run_text(text, dialect, state),
+                    None => run.raise(Effect::Unknown, "commands that are only known once it runs"),
+                }
+            }
+            Some((script, args)) if script.text != "-" => {
+                self.run_script(script, args, run.cwd());
+                run.is_classed = true;
+            }
+            _ => {
+                // The commands share the input that they are read from, so they can change it.
+                if let Stream::Text(text) = run.input {
+                    self.run_text(text, dialect, state);
+                }
+                run.raise(Effect::Unknown, "commands that come from its input");
+            }
+        }
+    }
+
+    /// `yarn NAME` and its like run a script of `package.json`, or else a package's program.
+    pub(super) fn package_script(&mut self, run: &mut Run<'_>) {
+        let Some(name) = run.parsed.operands.first().and_then(Arg::as_exact) else {
+            return self.tasks(run, 1);
+        };
+        let manifest = run
+            .cwd()
+            .and_then(|cwd| cwd.ancestors().find_map(|it| small_file(&it.join("package.json"))));
+        let manifest =
+            manifest.and_then(|it| serde_json::from_slice::<serde_json::Value>(&it).ok());
+        let is_script = manifest.is_some_and(|it| it["scripts"].get(name).is_some());
+        let is_usual = crate::policy::pattern::is_listed(
+            name.split([':', '-']).next().unwrap_or(name),
+            "build check compile coverage dev e2e fmt format lint preview serve start test typecheck type watch",
+        );
+        if is_script || is_usual {
+            self.tasks(run, 1);
+        } else {
+            self.launch(run);
+        }
+    }
+}
+
+fn module_file(name: &str, cwd: &Path) -> Option<PathBuf> {
+    let relative = name.replace('.', "/");
+    let folders = [cwd.join(&relative), cwd.join("src").join(&relative)];
+    let files =
+        folders.into_iter().flat_map(|it| [it.join("__main__.py"), it.with_extension("py")]);
+    files.into_iter().find(|file| !relative.starts_with('/') && file.is_file())
+}

@@ -1,0 +1,236 @@
+//! Searches through folders, which print what they find in a credential file like any other.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::listing::{Listing, Selection};
+use super::needles::{holds_any, needles};
+use super::{Run, small_file};
+use crate::policy::findings::Findings;
+use crate::policy::forbidden::may_be_guarded;
+use crate::policy::rule::Operands;
+use crate::policy::shell::{Arg, Shell, Stream, compile_wildcards};
+
+/// Folders of other people's code and of build output: vast, and no place for the user's secrets.
+#[rustfmt::skip]
+const GENERATED: &[&str] = &[
+    ".git", "node_modules", "target", ".venv", "venv", "site-packages", "__pycache__", ".next",
+    ".tox", ".gradle", ".mypy_cache",
+];
+
+const NAMES_ONLY: &str =
+    "-l --files-with-matches --files-without-match -c --count -q --quiet --files";
+
+/// What a search looks at. The default is every line of every file.
+#[derive(Debug, Default, Clone)]
+pub(in crate::policy) struct Search {
+    /// A file that holds none of these prints nothing.
+    pub needles: Option<Vec<String>>,
+    /// Where there are any, only files with such names are read.
+    pub includes: Vec<String>,
+    pub excludes: Vec<String>,
+    pub excluded_folders: Vec<String>,
+    pub skips_hidden: bool,
+    pub heeds_gitignore: bool,
+    pub follows_links: bool,
+}
+
+impl Search {
+    /// Records a credential file below `root` from which the search could print a line.
+    pub fn check(&self, findings: &mut Findings<'_>, root: &Path) {
+        let Some(root) = findings.resolve(root).ok().map(|it| it.real).filter(|it| it.is_dir())
+        else {
+            return;
+        };
+        let (mut ahead, mut seen) = (vec![root], HashSet::new());
+        while let Some(root) = ahead.pop() {
+            if findings.policy.forbidden.holds_credential_store(&root) {
+                return findings.read_credential(&root);
+            }
+            let is_generated = |it: &DirEntry| {
+                it.depth() > 0 && GENERATED.iter().any(|name| it.file_name() == *name)
+            };
+            let entries = WalkDir::new(&root)
+                .into_iter()
+                .filter_entry(|it| self.enters(it) && !is_generated(it));
+            // What cannot be listed cannot be searched either.
+            for entry in entries.flatten() {
+                if !findings.spend_entry() {
+                    return findings.not_understood(
+                        "it searches more files than can be checked for credentials",
+                    );
+                }
+                if entry.path_is_symlink() && self.follows_links {
+                    let real = findings.resolve(entry.path()).ok().map(|it| it.real);
+                    ahead.extend(real.filter(|real| seen.insert(real.clone())));
+                }
+                let path = entry.path();
+                if entry.file_type().is_file()
+                    && may_be_guarded(path, &entry.file_name().to_string_lossy())
+                    && findings.policy.is_credential(path)
+                    && (self.follows_links
+                        || self.reads(path) && !self.is_ignored(path, &findings.project))
+                    && self.may_match(path)
+                {
+                    return findings.read_credential(path);
+                }
+            }
+        }
+    }
+
+    pub(super) fn enters(&self, entry: &DirEntry) -> bool {
+        let name = entry.file_name().to_string_lossy();
+        let is_excluded =
+            entry.file_type().is_dir() && self.excluded_folders.iter().any(|it| *it == name);
+        entry.depth() == 0 || !(is_excluded || self.skips_hidden && name.starts_with('.'))
+    }
+
+    /// Whether a file of this name may be read.
+    pub(super) fn reads(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let matches = |glob: &String| name_matches(glob, &name);
+        // With both, the order and the program decide which wins.
+        match (self.includes.as_slice(), self.excludes.as_slice()) {
+            ([], excludes) => !excludes.iter().any(|glob| matches(glob) == Some(true)),
+            (includes, []) => includes.iter().any(|glob| matches(glob) != Some(false)),
+            _ => true,
+        }
+    }
+
+    pub(super) fn may_match(&self, path: &Path) -> bool {
+        let both = self.needles.as_ref().and_then(|needles| Some((small_file(path)?, needles)));
+        both.is_none_or(|(contents, needles)| holds_any(contents, needles))
+    }
+
+    /// Whether the project's `.gitignore` surely hides a file, and nothing can take that back.
+    fn is_ignored(&self, path: &Path, project: &Path) -> bool {
+        let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(project));
+        let has_other_rules = folders.any(|folder| {
+            let nested =
+                (folder != project).then_some([".gitignore", ".git"]).into_iter().flatten();
+            nested.chain([".ignore", ".rgignore"]).any(|name| folder.join(name).exists())
+        });
+        let applies =
+            self.heeds_gitignore && path.starts_with(project) && project.join(".git").exists();
+        let rules = small_file(&project.join(".gitignore")).filter(|_| applies && !has_other_rules);
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut is_ignored = false;
+        for rule in String::from_utf8_lossy(&rules.unwrap_or_default()).lines().map(str::trim_end) {
+            let rule =
+                rule.strip_prefix('/').filter(|_| path.parent() == Some(project)).unwrap_or(rule);
+            match rule.strip_prefix('!').map(|kept| kept.rsplit('/').next().unwrap_or(kept)) {
+                Some(kept) => is_ignored &= name_matches(kept, &name) == Some(false),
+                None => is_ignored |= name_matches(rule, &name) == Some(true),
+            }
+        }
+        is_ignored
+    }
+}
+
+/// Whether a name matches a glob, where every program would agree.
+pub(super) fn name_matches(glob: &str, name: &str) -> Option<bool> {
+    let glob = glob.strip_prefix("**/").unwrap_or(glob);
+    if let Some((start, rest)) = glob.split_once('{') {
+        let (choices, end) = rest.split_once('}').filter(|(_, end)| !end.contains('{'))?;
+        let is_refused =
+            |choice| name_matches(&format!("{start}{choice}{end}"), name) == Some(false);
+        return (!choices.contains('{')
+            && choices.split(',').all(is_refused)
+            && !name.contains('{'))
+        .then_some(false);
+    }
+    let is_plain = !glob.contains(['/', '\\', '[']);
+    compile_wildcards(glob).filter(|_| is_plain).map(|pattern| pattern.matches(name))
+}
+
+impl Shell<'_, '_> {
+    pub(super) fn search(&mut self, run: &Run<'_>) -> Option<Stream> {
+        let (parsed, is_ripgrep) = (&run.parsed, run.rule.operands == Some(Operands::Ripgrep));
+        let lists_files = is_ripgrep && parsed.has("--files");
+        let files = if lists_files { &parsed.operands } else { run.files() };
+        files.iter().for_each(|file| self.read(file, run.cwd()));
+        let is_recursive = "-r -R --recursive --dereference-recursive -d --directories";
+        let filters_input = files.is_empty() && !matches!(run.input, Stream::Unknown);
+        if !is_ripgrep && !parsed.has(is_recursive) || is_ripgrep && filters_input && !lists_files {
+            return None;
+        }
+        let search = described(run, is_ripgrep);
+        let roots: Vec<_> = if files.is_empty() { vec![Arg::exact(".")] } else { files.to_vec() };
+        // Ripgrep lets a later option take an earlier one back.
+        let prints_lines =
+            !parsed.has(NAMES_ONLY) || parsed.has("--json --passthru") || !self.all_listed(run);
+        if prints_lines {
+            let roots: Vec<PathBuf> =
+                roots.iter().filter_map(|it| self.path(it, run.cwd())).collect();
+            roots.iter().for_each(|root| search.check(self.findings, root));
+            return Some(Stream::Unknown);
+        }
+        let others =
+            "-c --count -q --quiet -L --files-without-match --color --colour --stats --label -z";
+        let is_plain = !parsed.has(others) && !search.follows_links;
+        let roots =
+            roots.iter().map(|root| root.as_text().map(str::to_owned)).collect::<Option<_>>();
+        let nul = parsed.has(if is_ripgrep { "-0 --null" } else { "-Z --null" });
+        let listing = roots.zip(run.cwd.clone()).filter(|_| is_plain);
+        let listing = listing.map(|(roots, cwd)| Listing {
+            cwd,
+            roots,
+            nul,
+            is_bare: files.is_empty(),
+            selection: Selection::Search(search),
+        });
+        Some(listing.map_or(Stream::Unknown, |listing| Stream::Paths(listing.into())))
+    }
+
+    fn all_listed(&self, run: &Run<'_>) -> bool {
+        run.parsed.options.iter().all(|option| option.is_listed())
+    }
+}
+
+/// What a call of `grep` or `rg` searches. An option that is not listed may widen it.
+fn described(run: &Run<'_>, is_ripgrep: bool) -> Search {
+    let parsed = &run.parsed;
+    let follows_links =
+        parsed.has(if is_ripgrep { "-L --follow" } else { "-R --dereference-recursive" });
+    if parsed.options.iter().any(|option| !option.is_listed()) {
+        return Search { follows_links: true, ..Search::default() };
+    }
+    let texts = |names| {
+        parsed.values(names).map(|it| it.as_exact().unwrap_or("[").to_owned()).collect::<Vec<_>>()
+    };
+    let mut patterns: Vec<_> = parsed.values("-e --regexp").collect();
+    patterns.extend(parsed.operands.first().filter(|_| patterns.is_empty()));
+    let is_fixed = parsed.has("-F --fixed-strings") && !parsed.has("-E -G -P");
+    let each =
+        patterns.iter().map(|it| needles(it.as_exact()?, is_fixed)).collect::<Option<Vec<_>>>();
+    let matches_all = parsed.has("-v --invert-match -f --file --passthru --files");
+    let needles = each.map(|each| each.concat()).filter(|it| !matches_all && !it.is_empty());
+    if !is_ripgrep {
+        let (includes, excludes) = (texts("--include"), texts("--exclude"));
+        let excluded_folders = texts("--exclude-dir");
+        return Search {
+            needles,
+            includes,
+            excludes,
+            excluded_folders,
+            follows_links,
+            ..Search::default()
+        };
+    }
+    let (negated, includes): (Vec<_>, Vec<_>) =
+        texts("-g --glob").into_iter().partition(|it| it.starts_with('!'));
+    // A glob or a type that names a file overrides its being hidden.
+    let selects = !includes.is_empty() || parsed.has("--iglob");
+    let excludes = negated.iter().filter(|_| !selects).map(|it| it[1..].to_owned()).collect();
+    Search {
+        needles,
+        includes: if parsed.has("--iglob") { Vec::new() } else { includes },
+        excludes,
+        excluded_folders: Vec::new(),
+        skips_hidden: !selects && !parsed.has("--hidden -. -u --unrestricted -t --type"),
+        heeds_gitignore: !selects && !parsed.has("-u --unrestricted --no-ignore*"),
+        follows_links,
+    }
+}

@@ -1,0 +1,142 @@
+//! `sed`, whose scripts can write files and run commands.
+
+use std::str::Chars;
+
+use super::Run;
+use crate::policy::Touch;
+use crate::policy::rule::Effect;
+use crate::policy::shell::{Arg, Known, Shell};
+
+impl Shell<'_, '_> {
+    pub(super) fn sed(&mut self, run: &mut Run<'_>) {
+        let in_place = run.parsed.has("-i --in-place");
+        let mut files = run.parsed.operands.clone();
+        // BSD's sed takes the suffix as an argument of its own, which is nearly always empty.
+        if in_place && files.len() > 1 && files[0].as_exact() == Some("") {
+            files.remove(0);
+        }
+        let mut scripts: Vec<_> = run.parsed.values("-e --expression").cloned().collect();
+        if scripts.is_empty() && !files.is_empty() {
+            scripts.push(files.remove(0));
+        }
+        let texts: Option<Vec<_>> = scripts.iter().map(Arg::as_exact).collect();
+        let is_understood = |texts: Vec<&str>| only_edits(&texts.join("\n")).is_some();
+        if !texts.is_some_and(is_understood) {
+            run.raise(Effect::Unknown, "a script that may write files or run commands");
+        }
+        self.literals.extend(scripts.into_iter().map(|script| script.text));
+        let suffixes: Vec<_> = run.parsed.values("-i --in-place").cloned().collect();
+        if suffixes.iter().any(|it| it.known != Known::Exact || it.text.contains(['*', '/'])) {
+            run.raise(Effect::Unknown, "a suffix that puts the backups elsewhere");
+        }
+        for file in &files {
+            if !in_place {
+                self.read(file, run.cwd());
+                continue;
+            }
+            self.touch(file, run.cwd(), Touch::Write);
+            for suffix in &suffixes {
+                let backup =
+                    Arg { text: format!("{}{}", file.text, suffix.text), known: file.known };
+                self.touch(&backup, run.cwd(), Touch::Write);
+            }
+        }
+    }
+}
+
+/// `Some` if the script has only commands that edit and print its input.
+fn only_edits(script: &str) -> Option<()> {
+    let mut rest = script.chars();
+    while let Some(command) = rest.next() {
+        match command {
+            // Separators, and the parts of addresses.
+            ' '
+            | '\t'
+            | '\n'
+            | ';'
+            | '{'
+            | '}'
+            | '!'
+            | ','
+            | '$'
+            | '+'
+            | '~'
+            | 'I'
+            | 'M'
+            | '0'..='9' => {}
+            '/' => skip_regex(&mut rest, '/')?,
+            '\\' => delimiter(&mut rest).and_then(|end| skip_regex(&mut rest, end))?,
+            'p' | 'P' | 'd' | 'D' | 'n' | 'N' | 'g' | 'G' | 'h' | 'H' | 'x' | 'l' | 'q' | 'Q'
+            | 'z' | '=' => {}
+            's' | 'y' => {
+                let end = delimiter(&mut rest)?;
+                if command == 's' {
+                    skip_regex(&mut rest, end)?
+                } else {
+                    skip_text(&mut rest, end)?
+                }
+                skip_text(&mut rest, end)?;
+                rest = rest
+                    .as_str()
+                    .trim_start_matches(|c: char| "gpiImM".contains(c) || c.is_ascii_digit())
+                    .chars();
+                let after = rest.as_str().trim_start_matches([' ', '\t']);
+                (after.is_empty() || after.starts_with([';', '\n', '}'])).then_some(())?;
+            }
+            'a' | 'i' | 'c' => drop(skip_text(&mut rest, '\n')),
+            '#' => drop(rest.find(|c| *c == '\n')),
+            ':' | 'b' | 't' | 'T' => {
+                let label = rest.as_str().trim_start_matches([' ', '\t']);
+                let after =
+                    label.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+                (after.is_empty() || after.starts_with([';', '\n', '}'])).then_some(())?;
+                rest = after.chars();
+            }
+            _ => return None,
+        }
+    }
+    Some(())
+}
+
+fn delimiter(rest: &mut Chars<'_>) -> Option<char> {
+    rest.next().filter(|c| c.is_ascii_punctuation() && !"\\[]".contains(*c))
+}
+
+fn skip_text(rest: &mut Chars<'_>, end: char) -> Option<()> {
+    loop {
+        match rest.next()? {
+            '\\' => drop(rest.next()?),
+            c if c == end => return Some(()),
+            _ => {}
+        }
+    }
+}
+
+/// Within brackets, neither the delimiter nor a backslash is special.
+fn skip_regex(rest: &mut Chars<'_>, end: char) -> Option<()> {
+    loop {
+        match rest.next()? {
+            '\\' => drop(rest.next()?),
+            '\n' => return None,
+            '[' => {
+                let inside = rest.as_str();
+                let inside = inside.strip_prefix('^').unwrap_or(inside);
+                let mut inside = inside.strip_prefix(']').unwrap_or(inside);
+                loop {
+                    inside = &inside[inside.find(['[', ']', '\n'])?..];
+                    inside = match inside.as_bytes() {
+                        [b']', ..] => break,
+                        [b'[', b':', ..] => inside[2..]
+                            .trim_start_matches(char::is_alphabetic)
+                            .strip_prefix(":]")?,
+                        [b'\n', ..] | [b'[', b'.' | b'=', ..] => return None,
+                        _ => &inside[1..],
+                    };
+                }
+                *rest = inside[1..].chars();
+            }
+            c if c == end => return Some(()),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! `curl` and `wget`: a plain fetch is classed by its host.
+
+use super::Run;
+use crate::policy::Touch;
+use crate::policy::findings::Weight;
+use crate::policy::rule::{Effect, Operands};
+use crate::policy::shell::{Arg, Shell};
+use crate::policy::tool::{fetch, host_of};
+
+impl Shell<'_, '_> {
+    pub(super) fn download(&mut self, run: &mut Run<'_>) {
+        let is_wget = run.rule.operands == Some(Operands::Wget);
+        let only_asks =
+            |method: &Arg| matches!(method.as_exact(), Some("GET" | "HEAD" | "OPTIONS"));
+        if !run.parsed.values("-X --request").all(only_asks) {
+            run.raise(Effect::Destroy, "a method that sends");
+        }
+        // `@file` sends a file, and `%output{file}` writes one.
+        let is_plain = |it: &Arg| {
+            it.as_exact().is_some_and(|it| !it.starts_with('@') && !it.contains("%output"))
+        };
+        if !run.parsed.values("-H --header -w --write-out -A --user-agent -U").all(is_plain) {
+            run.raise(Effect::Unknown, "a header or format that is computed or names a file");
+        }
+        if run.parsed.values("-o --output").any(|file| file.text.contains('#')) {
+            run.raise(Effect::Unknown, "a file name that is computed");
+        }
+        if run.effect >= Effect::Unknown {
+            let values = run.parsed.options.iter().filter_map(|option| option.value.as_ref());
+            self.check_mentions(values.filter(|it| it.text.contains('@')), run.cwd(), run.effect);
+        }
+        let saves = match is_wget {
+            true => !run.parsed.has("-O --output-document --spider"),
+            false => run.parsed.has("-O --remote-name"),
+        };
+        let addresses: Vec<_> =
+            run.parsed.operands.iter().chain(run.parsed.values("--url")).cloned().collect();
+        for address in &addresses {
+            let Some((address, host)) = address.as_exact().and_then(with_host) else {
+                run.raise(Effect::Unknown, "an address that is not a plain web address");
+                continue;
+            };
+            if run.effect == Effect::Destroy {
+                let why = format!("{} sends data to {host}", run.words);
+                self.findings.effect(format!("web_send:{host}"), Weight::DESTRUCTIVE, why);
+            } else {
+                fetch(self.findings, &address);
+            }
+            match saved_name(&address).filter(|_| saves) {
+                Some(name) => self.touch(&Arg::exact(name), run.cwd(), Touch::Write),
+                None if saves => {
+                    run.raise(Effect::Unknown, "an address that gives no plain file name")
+                }
+                None => {}
+            }
+        }
+    }
+}
+
+/// An address with its scheme, and its host. Without a scheme, curl guesses one from the host.
+fn with_host(address: &str) -> Option<(String, String)> {
+    let guesses_other = ["ftp.", "dict.", "ldap.", "imap.", "smtp.", "pop3."];
+    let address = match address.split_once("://") {
+        Some(_) => address.to_owned(),
+        None if address.contains(":/")
+            || guesses_other.iter().any(|it| address.starts_with(it)) =>
+        {
+            return None;
+        }
+        None => format!("http://{address}"),
+    };
+    host_of(&address).map(|host| (address, host))
+}
+
+fn saved_name(address: &str) -> Option<&str> {
+    let (_, path) = address.split_once("://")?.1.split_once('/')?;
+    let is_plain = |name: &&str| {
+        !matches!(*name, "" | "." | "..") && !path.contains(['?', '#', '%', '{', '[', '\\'])
+    };
+    path.rsplit('/').next().filter(is_plain)
+}

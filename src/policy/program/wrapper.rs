@@ -1,0 +1,146 @@
+//! Programs that run another command.
+
+use super::{Call, Run, Splitting};
+use crate::policy::rule::Effect;
+use crate::policy::shell::{Arg, Known, Shell, Stream};
+
+const SCRIPT_ENDINGS: &[&str] = &[".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".jsx"];
+
+impl Shell<'_, '_> {
+    pub(super) fn wrapped(&mut self, run: &mut Run<'_>) -> Stream {
+        run.is_classed = run.effect == Effect::None && !run.files().is_empty();
+        self.run_program(&Call { args: run.files(), cwd: run.cwd(), input: run.input })
+    }
+
+    pub(super) fn launch(&mut self, run: &mut Run<'_>) {
+        let mut args = run.files().to_vec();
+        let Some(first) = args.first_mut() else {
+            return run.raise(Effect::Unknown, "no command, so it may start a shell");
+        };
+        // `tsc@5` is `tsc`, but `tsc@npm:other` is another package.
+        if let Some((name, version)) = first.text.split_once('@')
+            && (version == "latest" || version.chars().all(|c| c.is_ascii_digit() || c == '.'))
+        {
+            first.text = name.to_owned();
+        }
+        let is_script = SCRIPT_ENDINGS.iter().any(|ending| args[0].text.ends_with(ending));
+        self.with_prefix(&format!("{}_", run.name), |shell| match is_script {
+            true => shell.run_script(&args[0], &args[1..], run.cwd()),
+            false => {
+                drop(shell.run_program(&Call { args: &args, cwd: run.cwd(), input: run.input }))
+            }
+        });
+        run.is_classed = true;
+    }
+
+    pub(super) fn sudo(&mut self, run: &mut Run<'_>) {
+        self.findings.raise_risk();
+        let operands = run.parsed.operands.clone();
+        let args = self.assignments(&operands, run);
+        if args.is_empty() {
+            return run.raise(Effect::Unknown, "no command");
+        }
+        let call = Call { args, cwd: run.cwd(), input: run.input };
+        self.with_prefix("sudo_", |shell| shell.run_program(&call));
+        self.findings.note("It runs as another user.");
+        run.is_classed = true;
+    }
+
+    /// Assesses the leading `NAME=value` arguments, and gives the rest.
+    fn assignments<'x>(&mut self, mut args: &'x [Arg], run: &Run<'_>) -> &'x [Arg] {
+        while let Some((arg, rest)) = args.split_first()
+            && !matches!(arg.known, Known::Nothing | Known::Listed)
+            && let Some((name, text)) = arg.text.split_once('=')
+        {
+            self.export(name, &Arg { text: text.to_owned(), known: arg.known }, run.cwd());
+            args = rest;
+        }
+        args
+    }
+
+    pub(super) fn env(&mut self, run: &mut Run<'_>) {
+        let split = run.parsed.values("-S --split-string").flat_map(|it| shlex::split(&it.text));
+        let operands: Vec<_> =
+            split.flatten().map(Arg::exact).chain(run.parsed.operands.clone()).collect();
+        let args = self.assignments(&operands, run);
+        if args.is_empty() {
+            return run
+                .raise(Effect::Unknown, "no command, so it prints every variable, secrets too");
+        }
+        self.run_program(&Call { args, cwd: run.cwd(), input: run.input });
+        run.is_classed = true;
+    }
+
+    pub(super) fn xargs(&mut self, run: &mut Run<'_>) {
+        let mut command = run.parsed.operands.clone();
+        if command.is_empty() {
+            command.push(Arg::exact("echo"));
+        }
+        let marker = run.parsed.values("-I").last().cloned();
+        if marker.as_ref().is_some_and(|it| it.as_exact().is_none_or(str::is_empty)) {
+            return run.raise(Effect::Unknown, "a marker that is only known once it runs");
+        }
+        let marker = marker.as_ref().map(|marker| marker.text.as_str());
+        let has_nul = run.parsed.has("-0 --null");
+        let splitting = if has_nul { Splitting::Lines } else { Splitting::Words };
+        let items = match run.input {
+            _ if self.only_takes_names(&command) && !matches!(run.input, Stream::Text(_)) => None,
+            _ if run.parsed.has("-d --delimiter") => None,
+            Stream::Paths(listing) if listing.nul == has_nul => self.list_paths(listing, splitting),
+            Stream::Text(text) if !has_nul && !text.contains(['"', '\'', '\\', '\r', '\x0c']) => {
+                let parts =
+                    text.split(|c| c == '\n' || marker.is_none() && matches!(c, ' ' | '\t'));
+                let parts =
+                    parts.map(|it| it.trim_start_matches([' ', '\t'])).filter(|it| !it.is_empty());
+                Some(
+                    parts.map(|text| Arg { text: text.to_owned(), known: Known::Listed }).collect(),
+                )
+            }
+            _ => None,
+        };
+        let items = items.filter(|items: &Vec<_>| !items.is_empty());
+        let items = items.unwrap_or_else(|| vec![Arg::words_of(run.input)]);
+        if marker.is_some() && run.parsed.has("-n -L --max-args") {
+            run.raise(Effect::Unknown, "options that contradict each other");
+        }
+        self.run_for_items(&command, marker, &items, run.cwd());
+        run.is_classed = true;
+    }
+
+    /// Assesses a command with the items added at its end, or with each in turn put for `marker`.
+    pub(super) fn run_for_items(
+        &mut self,
+        command: &[Arg],
+        marker: Option<&str>,
+        items: &[Arg],
+        cwd: Option<&std::path::Path>,
+    ) {
+        let Some(marker) = marker else {
+            self.run_program(&Call {
+                args: &[command, items].concat(),
+                cwd,
+                input: &Stream::Unknown,
+            });
+            return;
+        };
+        for item in items {
+            let size =
+                |arg: &Arg| arg.text.len() + arg.text.matches(marker).count() * item.text.len();
+            if !self.spend_bytes(command.iter().map(size).sum()) {
+                return;
+            }
+            let replace = |arg: &Arg| match (arg.text.split_once(marker), item.as_text()) {
+                (None, _) => arg.clone(),
+                (Some(_), Some(text)) => {
+                    Arg { text: arg.text.replace(marker, text), known: arg.known }
+                }
+                (Some(_), None) if arg.text == marker && item.is_names() => item.clone(),
+                (Some((start, _)), None) => {
+                    Arg { text: start.to_owned(), known: arg.known.max(Known::Start) }
+                }
+            };
+            let args: Vec<_> = command.iter().map(replace).collect();
+            self.run_program(&Call { args: &args, cwd, input: &Stream::Unknown });
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Follows one simple command: its assignments, redirections and words.
+
+use brush_parser::ast::{
+    self, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind as Kind, IoFileRedirectTarget,
+};
+
+use super::syntax::{Piece, Script, Word};
+use super::value::Outcome;
+use super::{Arg, Known, Shell, State, Stream};
+use crate::policy::findings::Weight;
+use crate::policy::program::Call;
+
+/// The builtins whose `NAME=value` arguments are expanded as assignments are.
+const DECLARING: &[&str] = &["export", "local", "declare", "readonly", "typeset"];
+
+/// The commands that leave a loop's input alone, whatever their arguments.
+const DEAF: &[&str] = &["echo", "printf", "test", "[", "true", ":", "continue", "break", "mkdir"];
+
+impl Shell<'_, '_> {
+    pub(super) fn simple(
+        &mut self,
+        script: &Script,
+        command: &ast::SimpleCommand,
+        mut state: State,
+        mut input: Stream,
+    ) -> Outcome {
+        let before = command.prefix.iter().flat_map(|prefix| &prefix.0);
+        let after = command.suffix.iter().flat_map(|suffix| &suffix.0);
+        let name = command.word_or_name.as_ref().and_then(|name| script.word(name));
+        let declares = name.and_then(Word::bare).is_some_and(|name| DECLARING.contains(&name));
+        let mut args = name.map(|name| self.expand(name, &mut state)).unwrap_or_default();
+        for word in after.clone().filter_map(|item| self.word_of(script, item)).collect::<Vec<_>>()
+        {
+            match declares && word.assigned_name().is_some() {
+                true => args.push(self.expand_whole(word, &mut state)),
+                false => args.extend(self.expand(word, &mut state)),
+            }
+        }
+        let (mut diverted, mut may_be_skipped) = (false, false);
+        let mut assigned = state.clone();
+        for word in before.clone().filter_map(|item| self.word_of(script, item)).collect::<Vec<_>>()
+        {
+            self.assignment(word, &args, &mut assigned);
+        }
+        if args.is_empty() {
+            state = assigned;
+        }
+        for item in before.chain(after) {
+            if let Item::IoRedirect(redirection) = item {
+                diverted |= self.redirect(script, redirection, &mut state, &mut input);
+                may_be_skipped = true;
+            }
+        }
+        self.check_shared_input(&args);
+        let skipped = may_be_skipped.then(|| state.clone());
+        let mut outcome = self.builtin(&args, &state).unwrap_or_else(|| {
+            let call = Call { args: &args, cwd: state.cwd.as_deref(), input: &input };
+            Outcome { output: self.run_program(&call), ..Outcome::either(state) }
+        });
+        skipped.into_iter().for_each(|state| outcome.failed.add(state));
+        if diverted {
+            outcome.output = Stream::Unknown;
+        }
+        outcome
+    }
+
+    fn word_of<'s>(&mut self, script: &'s Script, item: &Item) -> Option<&'s Word> {
+        let word = match item {
+            Item::IoRedirect(_) => return None,
+            Item::Word(word) => script.word(word),
+            Item::AssignmentWord(assignment, word) => match assignment.value {
+                ast::AssignmentValue::Scalar(_) => script.word(word),
+                ast::AssignmentValue::Array(_) => None,
+            },
+            Item::ProcessSubstitution(..) => None,
+        };
+        if word.is_none() {
+            self.findings.not_understood("it has an array or other syntax that is not followed");
+        }
+        word
+    }
+
+    /// Assesses a `NAME=value` that stands alone, or before the command `args`.
+    fn assignment(&mut self, word: &Word, args: &[Arg], state: &mut State) {
+        let name = word.assigned_name().unwrap_or_default();
+        let mut value = self.expand_whole(word, state);
+        value.text = value.text.split_once('=').map_or("", |(_, value)| value).to_owned();
+        // Before `:` and a few other builtins, an assignment may outlast the command.
+        let program = args.first().and_then(Arg::as_exact);
+        if name.ends_with('+') {
+            value = Arg::unknown(Known::Start);
+        }
+        let name = name.trim_end_matches('+');
+        match program {
+            _ if args.is_empty() => self.assign(name, value, state),
+            Some("read") if name == "IFS" => {}
+            Some(
+                ":" | "export" | "set" | "shift" | "unset" | "readonly" | "exec" | "break"
+                | "continue",
+            ) => {
+                self.findings.not_understood("it has an assignment that shells treat differently");
+            }
+            _ => {
+                self.export(name, &value, state.cwd.as_deref());
+                state.variables.insert(name.to_owned(), value);
+            }
+        }
+    }
+
+    /// A command that takes a few bytes of a `while read` loop's input changes the next line into
+    /// one that was never listed.
+    fn check_shared_input(&mut self, args: &[Arg]) {
+        let (Some(line), [name, rest @ ..]) = (&self.line_read, args) else { return };
+        let names_line = rest.iter().any(|arg| arg.text == *line);
+        let names_input = rest.iter().any(|arg| matches!(&*arg.text, "-" | "/dev/stdin"));
+        let reads_input = matches!(&*name.text, "read" | "xargs") || names_input || !names_line;
+        if reads_input && !DEAF.contains(&&*name.text) {
+            self.findings.not_understood("a command in its loop may take the loop's own input");
+        }
+    }
+
+    /// Assesses a redirection, and says whether it may change what the command prints.
+    pub(super) fn redirect(
+        &mut self,
+        script: &Script,
+        redirection: &ast::IoRedirect,
+        state: &mut State,
+        input: &mut Stream,
+    ) -> bool {
+        let (descriptor, kind, node) = match redirection {
+            ast::IoRedirect::HereDocument(descriptor, ast::IoHereDocument { doc: node, .. })
+            | ast::IoRedirect::HereString(descriptor, node) => {
+                let text = script.word(node).map(|word| self.here_text(word, state));
+                if descriptor.unwrap_or(0) == 0 {
+                    *input = text.unwrap_or_default();
+                }
+                return false;
+            }
+            ast::IoRedirect::OutputAndError(node, _) => (None, &Kind::Write, Some(node)),
+            ast::IoRedirect::File(descriptor, kind, target) => match target {
+                IoFileRedirectTarget::Filename(node) | IoFileRedirectTarget::Duplicate(node) => {
+                    (*descriptor, kind, Some(node))
+                }
+                IoFileRedirectTarget::Fd(_) => return true,
+                IoFileRedirectTarget::ProcessSubstitution(..) => (*descriptor, kind, None),
+            },
+        };
+        let is_input = matches!(kind, Kind::Read | Kind::ReadAndWrite | Kind::DuplicateInput);
+        let descriptor = descriptor.unwrap_or(i32::from(!is_input));
+        let Some(word) = node.and_then(|node| script.word(node)) else {
+            self.findings.not_understood("it has a redirection that is not understood");
+            return true;
+        };
+        if descriptor == 0 {
+            *input = Stream::Unknown;
+        }
+        if let ([Piece::Process(inner)], Kind::Read, 0) = (word.0.as_slice(), kind, descriptor) {
+            *input = self.subshell(inner, state);
+            return false;
+        }
+        let files = self.expand(word, state);
+        // A file that is open for reading can be opened again for writing, as `/dev/stdout`.
+        if is_input && descriptor != 0 || files.len() != 1 {
+            self.findings.not_understood("it has a redirection that is not understood");
+        }
+        for file in &files {
+            self.open(file, kind, state);
+        }
+        !is_input && (descriptor != 2 || files.iter().any(|file| file.text != "/dev/null"))
+    }
+
+    fn open(&mut self, file: &Arg, kind: &Kind, state: &State) {
+        let cwd = state.cwd.as_deref();
+        if file.text.starts_with("/dev/tcp/") || file.text.starts_with("/dev/udp/") {
+            let why = "it opens a network connection";
+            return self.findings.effect("shell_run:network", Weight::DESTRUCTIVE, why);
+        }
+        let is_descriptor = file.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+        match kind {
+            Kind::DuplicateOutput if matches!(file.as_exact(), Some("1" | "2" | "-")) => {}
+            Kind::DuplicateInput if file.as_exact() == Some("-") => {}
+            Kind::DuplicateInput | Kind::DuplicateOutput if is_descriptor => {
+                self.findings.not_understood("it uses a file descriptor that is not followed");
+            }
+            Kind::Read | Kind::DuplicateInput => self.read(file, cwd),
+            Kind::ReadAndWrite => {
+                self.read(file, cwd);
+                self.write(file, cwd);
+            }
+            Kind::Write | Kind::Append | Kind::Clobber | Kind::DuplicateOutput => {
+                self.write(file, cwd)
+            }
+        }
+    }
+
+    fn here_text(&mut self, word: &Word, state: &mut State) -> Stream {
+        self.keep_literals(word);
+        let text = self.expand_whole(word, state);
+        text.as_exact().map_or(Stream::Unknown, |text| Stream::Text(text.into()))
+    }
+
+    /// `[[ ]]` runs nothing, but takes the operands of `-eq` and `-v` for arithmetic, which can.
+    pub(super) fn extended_test(&mut self, words: &[&Word], state: &mut State) {
+        let values: Vec<_> = words.iter().map(|word| self.expand_whole(word, state)).collect();
+        let is_number = |value: &Arg| {
+            value.known == Known::Number && value.text.is_empty()
+                || value.as_exact().is_some_and(|text| text.trim().parse::<i64>().is_ok())
+        };
+        for (index, word) in words.iter().enumerate() {
+            let is_safe = match word.bare() {
+                Some("-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge") => {
+                    [index.wrapping_sub(1), index + 1]
+                        .iter()
+                        .all(|index| values.get(*index).is_some_and(is_number))
+                }
+                Some("-v" | "-R") => false,
+                _ => true,
+            };
+            if !is_safe {
+                self.findings.not_understood("it does arithmetic on text, which can run commands");
+            }
+        }
+    }
+}
