@@ -165,7 +165,7 @@ impl<'r> Parser<'_, 'r> {
                 && self.rules.iter().any(|rule| {
                     weighty(&rule.options).iter().chain([&&rule.options.pattern]).any(abbreviates)
                 });
-            if self.stops || self.rules[0].strict || may_matter {
+            if self.stops || self.rules.iter().any(|rule| rule.strict) || may_matter {
                 self.parsed.refuse(format!("the option {name}, which its rule does not list"));
             }
         } else if given.value.is_none()
