@@ -1,0 +1,357 @@
+//! Taking steps on the disk. Each one first checks that its path is as the plan found it.
+//!
+//! A crash can come anywhere, and taking the same steps again then finishes the work: a file is
+//! replaced by one rename, and every other state on the way is told from a later change.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fs::{File, FileTimes};
+use std::io::Read;
+use std::time::{Duration, SystemTime};
+
+use nix::sys::stat::{FchmodatFlags, fchmodat};
+use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid, XattrFlags};
+use rustix::io::Errno;
+
+use super::disk::{self, CAREFULLY, Entry};
+use super::node::{Digest, FileState, Inode, Kind, Node, alike, is_folder};
+use super::path::RawPath;
+use super::step::{Step, Why};
+use super::store::Shelf;
+
+const OPEN: u32 = 0o700;
+const SET_ID: u32 = 0o6000;
+
+type Taken = Result<(), Why>;
+
+/// Where a step stands.
+enum Found {
+    Done,
+    /// It has yet to be taken, or to be finished, from this state.
+    Due(Option<Node>),
+}
+
+/// Takes `steps`, which are in the order of their paths, and gives those that failed. With
+/// `is_resumed`, a crash has broken off an earlier go at them.
+pub(super) fn take(shelf: &Shelf, steps: &[Step], is_resumed: bool) -> BTreeMap<RawPath, Why> {
+    let mut work = Work { shelf, is_resumed, failed: BTreeMap::new(), linked: HashMap::new() };
+    if is_resumed {
+        steps.iter().for_each(clear_staged);
+    }
+    let is_closed = |step: &&Step| step.from.as_ref().is_some_and(|it| it.is_folder() && !it.is_open_to_owner());
+    work.each(steps.iter().filter(is_closed), Work::open_up);
+
+    let swapped: HashSet<_> = steps.iter().filter(|it| it.changes_kind()).map(|it| &it.path).collect();
+    let is_in_the_way = |step: &&Step| {
+        step.changes_kind()
+            || step.to.is_none()
+                && !swapped.is_empty()
+                && step.path.ancestors().any(|above| swapped.contains(&above))
+    };
+    work.each(steps.iter().rev().filter(is_in_the_way), Work::remove);
+
+    // What is missing comes back before anything else goes, so that a file that was moved is never
+    // taken from its new place unless it is in its old one.
+    let is_new = |step: &&Step| step.from.is_none() || step.changes_kind();
+    work.each(steps.iter().filter(is_new), Work::put);
+    let failed = steps.iter().filter(|step| work.failed.contains_key(&step.path));
+    let stranded: HashSet<_> = failed.filter_map(Step::needed).collect();
+    for step in steps {
+        let held = step.displaced().filter(|file| file.size > 0).and_then(|file| file.digest);
+        if held.is_some_and(|digest| stranded.contains(&digest)) {
+            work.failed.entry(step.path.clone()).or_insert(Why::OnlyCopy);
+        }
+    }
+    work.each(steps.iter().filter(|step| step.to.is_some() && !is_new(step)), Work::put);
+    let is_surplus = |step: &&Step| step.to.is_none() && !is_in_the_way(step);
+    work.each(steps.iter().rev().filter(is_surplus), Work::remove);
+
+    sync_folders(steps);
+    for step in steps.iter().rev() {
+        if let Err(why) = work.close(step) {
+            work.failed.entry(step.path.clone()).or_insert(why);
+        }
+    }
+    work.failed
+}
+
+struct Work<'a> {
+    shelf: &'a Shelf,
+    is_resumed: bool,
+    failed: BTreeMap<RawPath, Why>,
+    /// Where each file that had several names was first put back.
+    linked: HashMap<(Inode, Option<Digest>), RawPath>,
+}
+
+impl Work<'_> {
+    fn each<'s>(
+        &mut self,
+        steps: impl Iterator<Item = &'s Step>,
+        action: impl Fn(&mut Self, &Step, Entry<'_>) -> Taken,
+    ) {
+        for step in steps {
+            if self.failed.contains_key(&step.path) {
+                continue;
+            }
+            let taken = match disk::open_parent(&step.path) {
+                Ok(folder) => action(self, step, Entry::new(&folder, &step.path)),
+                Err(disk::Blocked::Io(cause)) => Err(cause.into()),
+                // Its folder went, or became what it was before, in the earlier go.
+                Err(_) if step.to.is_none() && self.is_resumed => Ok(()),
+                Err(blocked) => Err(blocked.into()),
+            };
+            self.failed.extend(taken.err().map(|why| (step.path.clone(), why)));
+        }
+    }
+
+    fn find(&self, step: &Step, entry: Entry<'_>) -> Result<Found, Why> {
+        let (from, to) = (step.from.as_ref(), step.to.as_ref());
+        let files = from.into_iter().chain(to).filter_map(Node::file);
+        let now = entry.look(files.filter(|it| it.digest.is_some()).map(|it| it.size).max().unwrap_or(0))?;
+        let is_halfway = |now: Option<&Node>| match now {
+            None => step.changes_kind(),
+            Some(now) if now.is_folder() => match from.filter(|from| from.is_folder()) {
+                Some(from) => now.mode == from.mode | OPEN,
+                None => is_folder(to) && now.mode & 0o777 == OPEN,
+            },
+            Some(now) => self.is_resumed && self.is_half_written(step, entry, now),
+        };
+        if alike(now.as_ref(), from) {
+            Ok(Found::Due(now))
+        } else if alike(now.as_ref(), to) {
+            Ok(Found::Done)
+        } else if is_halfway(now.as_ref()) {
+            Ok(Found::Due(now))
+        } else {
+            Err(Why::ChangedLater)
+        }
+    }
+
+    /// Whether `now` is the step's own file, holding only what the step found or was writing.
+    fn is_half_written(&self, step: &Step, entry: Entry<'_>, now: &Node) -> bool {
+        let from = step.from.as_ref().and_then(Node::file);
+        let (Some(now), Some(from)) = (now.file(), from) else { return false };
+        let is_start_of = |digest: &Digest| {
+            let wanted = disk::digest(self.shelf.open(digest).ok()?.take(now.size)).ok()?;
+            Some(disk::digest(entry.open_file(now).ok()?).ok()? == wanted)
+        };
+        now.inode == from.inode
+            && step.is_same_file()
+            && (now.has_content_of(from) || step.needed().and_then(is_start_of) == Some(true))
+    }
+
+    fn open_up(&mut self, step: &Step, entry: Entry<'_>) -> Taken {
+        if let Found::Due(Some(now)) = self.find(step, entry)?
+            && now.is_folder()
+        {
+            // If this is refused, the steps inside say so for themselves.
+            let _ = set_mode(entry, now.mode | OPEN);
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, step: &Step, entry: Entry<'_>) -> Taken {
+        match self.find(step, entry)? {
+            Found::Due(Some(now)) if now.is_folder() == is_folder(step.from.as_ref()) => {
+                let flags = if now.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+                Ok(fs::unlinkat(entry.folder, entry.name, flags)?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn put(&mut self, step: &Step, entry: Entry<'_>) -> Taken {
+        let (Some(to), Found::Due(now)) = (&step.to, self.find(step, entry)?) else { return Ok(()) };
+        match &now {
+            None if to.is_folder() => Ok(fs::mkdirat(entry.folder, entry.name, Mode::RWXU)?),
+            Some(_) if to.is_folder() => Ok(()),
+            Some(now) if step.is_superficial() => set_owner_and_mode(entry, now, to),
+            // A new file would not be the one that its other names lead to, or another user's.
+            Some(now) if step.is_same_file() && (is_linked(now) || is_anothers(now)) => {
+                self.rewrite(step, entry, now, to)
+            }
+            _ => {
+                let replaced = self.replace(step, entry, now.as_ref(), to);
+                clear_staged(step);
+                match (replaced, &now) {
+                    // The folder is read-only, or the file is mounted here.
+                    (Err(Replacing::Refused(_)), Some(now)) if step.is_same_file() => {
+                        self.rewrite(step, entry, now, to)
+                    }
+                    (Err(Replacing::Refused(why) | Replacing::Failed(why)), _) => Err(why),
+                    (Ok(()), _) => Ok(()),
+                }
+            }
+        }
+    }
+
+    /// Makes the new entry under another name, and then renames it.
+    fn replace(
+        &mut self,
+        step: &Step,
+        entry: Entry<'_>,
+        now: Option<&Node>,
+        to: &Node,
+    ) -> Result<(), Replacing> {
+        let name = staged_name(&step.path);
+        let staged = Entry { name: name.as_bytes(), ..entry };
+        match &to.kind {
+            Kind::Link(target) => fs::symlinkat(&target[..], staged.folder, staged.name)?,
+            Kind::File(_) if self.link(staged, to).is_some() => {}
+            Kind::File(state) => {
+                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | CAREFULLY;
+                let file = fs::openat(staged.folder, staged.name, flags, Mode::RUSR | Mode::WUSR)?;
+                self.fill(&mut file.into(), state, to, now.is_none()).map_err(Replacing::Failed)?;
+            }
+            Kind::Folder | Kind::Special(_) => return Err(Replacing::Failed(Why::Special)),
+        }
+        let made = staged.glance().ok().flatten().ok_or(Errno::NOENT)?;
+        let owned = set_owner_and_mode(staged, &made, to);
+        if owned.as_ref().is_err_and(|why| *why != Why::Owner) {
+            return owned.map_err(Replacing::Failed);
+        }
+        // Writing took time, so this is the look that counts.
+        if let Found::Done = self.find(step, entry).map_err(Replacing::Failed)? {
+            return Ok(());
+        }
+        let flags = if now.is_none() { RenameFlags::NOREPLACE } else { RenameFlags::empty() };
+        match fs::renameat_with(staged.folder, staged.name, entry.folder, entry.name, flags) {
+            // Network file systems take no flags.
+            Err(Errno::INVAL) => fs::renameat(staged.folder, staged.name, entry.folder, entry.name),
+            renamed => renamed,
+        }?;
+        if let Some(file) = to.file().filter(|file| file.links > 1) {
+            self.linked.entry((file.inode, file.digest)).or_insert_with(|| step.path.clone());
+        }
+        owned.map_err(Replacing::Failed)
+    }
+
+    /// Gives another name to a file that was put back before, if `to` was one with it.
+    fn link(&self, staged: Entry<'_>, to: &Node) -> Option<()> {
+        let file = to.file()?;
+        let first = self.linked.get(&(file.inode, file.digest))?;
+        let folder = disk::open_parent(first).ok()?;
+        let is_intact = alike(Entry::new(&folder, first).look(file.size).ok()?.as_ref(), Some(to));
+        is_intact.then(|| fs::linkat(&folder, first.name(), staged.folder, staged.name, AtFlags::empty()))?.ok()
+    }
+
+    /// Writes into the file that is there.
+    fn rewrite(&self, step: &Step, entry: Entry<'_>, now: &Node, to: &Node) -> Taken {
+        let (Some(seen), Some(state), Some(digest)) = (now.file(), to.file(), step.needed()) else {
+            return Err(Why::ChangedLater);
+        };
+        self.shelf.check(digest)?;
+        let mut now = now.clone();
+        if now.mode & 0o200 == 0 && set_mode(entry, now.mode | 0o200).is_ok() {
+            now.mode |= 0o200;
+        }
+        let mut file = entry.open_same(seen, OFlags::WRONLY)?;
+        file.set_len(0)?;
+        self.fill(&mut file, state, to, false)?;
+        // A write clears the set-id bits.
+        now.mode &= !SET_ID;
+        set_owner_and_mode(entry, &now, to)
+    }
+
+    fn fill(&self, file: &mut File, state: &FileState, to: &Node, was_absent: bool) -> Taken {
+        self.shelf.copy(&state.digest.ok_or(Why::Missing)?, file)?;
+        set_attributes(file, to);
+        // Content that takes the place of other content is new to a build tool, and has to look it.
+        if was_absent && let Ok(seconds) = state.modified.0.try_into() {
+            let since = Duration::new(seconds, state.modified.1 as u32);
+            let _ = file.set_times(FileTimes::new().set_modified(SystemTime::UNIX_EPOCH + since));
+        }
+        Ok(file.sync_all()?)
+    }
+
+    /// Gives a folder its mode, now that nothing more is done inside it.
+    fn close(&self, step: &Step) -> Taken {
+        let has_failed = self.failed.contains_key(&step.path);
+        let wanted = if has_failed { &step.from } else { &step.to };
+        let Some(wanted) = wanted.as_ref().filter(|wanted| wanted.is_folder()) else { return Ok(()) };
+        let folder = disk::open_parent(&step.path)?;
+        let entry = Entry::new(&folder, &step.path);
+        let now = match self.find(step, entry)? {
+            Found::Due(Some(now)) if now.is_folder() => now,
+            Found::Done if !has_failed && is_folder(step.from.as_ref()) => return Ok(()),
+            Found::Done if !has_failed => wanted.clone(),
+            _ => return Err(Why::ChangedLater),
+        };
+        if !is_folder(step.from.as_ref()) {
+            set_attributes(&entry.open_folder()?.into(), wanted);
+        }
+        set_owner_and_mode(entry, &now, wanted)
+    }
+}
+
+/// Why an entry was not replaced.
+enum Replacing {
+    /// Its folder allows no such thing.
+    Refused(Why),
+    Failed(Why),
+}
+
+impl From<Errno> for Replacing {
+    fn from(cause: Errno) -> Self {
+        match cause {
+            Errno::ACCESS | Errno::PERM | Errno::BUSY => Self::Refused(cause.into()),
+            _ => Self::Failed(cause.into()),
+        }
+    }
+}
+
+fn is_linked(node: &Node) -> bool {
+    node.file().is_some_and(|file| file.links > 1)
+}
+
+fn is_anothers(node: &Node) -> bool {
+    let user = rustix::process::geteuid();
+    !user.is_root() && user.as_raw() != node.owner.0
+}
+
+/// The name under which a path's new state is written. It is the same each time, so that a retry
+/// finds what a crash left.
+fn staged_name(path: &RawPath) -> String {
+    format!(".myclaw-undo-{}", &blake3::hash(path.as_bytes()).to_hex()[..16])
+}
+
+fn clear_staged(step: &Step) {
+    if let Ok(folder) = disk::open_parent(&step.path) {
+        let _ = fs::unlinkat(folder, staged_name(&step.path), AtFlags::empty());
+    }
+}
+
+fn set_mode(entry: Entry<'_>, mode: u32) -> Taken {
+    let mode = nix::sys::stat::Mode::from_bits_truncate(mode as libc::mode_t);
+    let set = fchmodat(entry.folder, entry.name, mode, FchmodatFlags::NoFollowSymlink);
+    Ok(set.map_err(std::io::Error::from)?)
+}
+
+fn set_owner_and_mode(entry: Entry<'_>, now: &Node, to: &Node) -> Taken {
+    let (user, group) = (Some(Uid::from_raw(to.owner.0)), Some(Gid::from_raw(to.owner.1)));
+    let is_owned = now.owner == to.owner
+        || fs::chownat(entry.folder, entry.name, user, group, AtFlags::SYMLINK_NOFOLLOW).is_ok();
+    // These bits would lend the rights of somebody else than they did.
+    let mode = if is_owned { to.mode } else { to.mode & !SET_ID & !0o070 | (to.mode & 0o007) << 3 };
+    if !matches!(to.kind, Kind::Link(_)) && (now.mode, now.owner) != (mode, to.owner) {
+        set_mode(entry, mode)?;
+    }
+    if is_owned { Ok(()) } else { Err(Why::Owner) }
+}
+
+/// Sets those attributes that the user and the file system allow.
+fn set_attributes(file: &File, to: &Node) {
+    for (name, value) in &to.attributes {
+        let _ = fs::fsetxattr(file, &name[..], value, XattrFlags::empty());
+    }
+}
+
+/// Makes the new names durable, in the folders that are still there and can be opened.
+fn sync_folders(steps: &[Step]) {
+    let folders: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
+    for path in &folders {
+        let above = disk::open_parent(path).ok();
+        if let Some(folder) = above.and_then(|above| Entry::new(&above, path).open_folder().ok()) {
+            let _ = fs::fsync(folder);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! One path's way from its present state to another, and the reasons for leaving it alone.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::disk::{self, Blocked};
+use super::node::{Digest, FileState, Node, alike, is_folder};
+use super::path::RawPath;
+use super::Error;
+
+/// A change to make. Its field order is a stored format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Step {
+    pub path: RawPath,
+    /// What has to be there for the step to be taken.
+    pub from: Option<Node>,
+    pub to: Option<Node>,
+}
+
+/// Why a path is left as it is.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Why {
+    #[error("it was changed afterwards")]
+    ChangedLater,
+    #[error("its state after the action is unknown, so restoring it takes your yes")]
+    Unconfirmed,
+    #[error("the saved copy is missing or damaged")]
+    Missing,
+    #[error("undo does not make or remove devices, pipes or sockets")]
+    Special,
+    #[error("it holds files that stay")]
+    HoldsOthers,
+    #[error("it is too large to keep in the undo store, and undo keeps all that it replaces")]
+    TooLarge,
+    #[error("it holds the content of a file that could not be put back")]
+    OnlyCopy,
+    #[error("it cannot be read: {0}")]
+    Unreadable(String),
+    #[error("it is back, but its owner could not be set")]
+    Owner,
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<io::Error> for Why {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::DirectoryNotEmpty => Self::HoldsOthers,
+            io::ErrorKind::AlreadyExists => Self::ChangedLater,
+            _ => Self::Failed(disk::cause(&error)),
+        }
+    }
+}
+
+impl From<rustix::io::Errno> for Why {
+    fn from(error: rustix::io::Errno) -> Self {
+        io::Error::from(error).into()
+    }
+}
+
+impl From<Blocked> for Why {
+    fn from(blocked: Blocked) -> Self {
+        match blocked {
+            Blocked::Io(error) => Self::Unreadable(disk::cause(&error)),
+            blocked => Self::Failed(blocked.to_string()),
+        }
+    }
+}
+
+impl From<Error> for Why {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Missing => Self::Missing,
+            Error::Unreadable { cause, .. } => Self::Unreadable(cause),
+            Error::Store(error) => error.into(),
+            error => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl Step {
+    fn files(&self) -> Option<(&FileState, &FileState)> {
+        Some((self.from.as_ref()?.file()?, self.to.as_ref()?.file()?))
+    }
+
+    /// Whether it only opens a read-only folder while the steps inside it are taken.
+    pub fn is_passage(&self) -> bool {
+        alike(self.from.as_ref(), self.to.as_ref())
+    }
+
+    /// Whether it sets a mode or an owner, and replaces nothing.
+    pub fn is_superficial(&self) -> bool {
+        // A mode shows under every name of a file, so one that has been linked here is replaced.
+        let is_own = |from: &FileState, to: &FileState| from.links == 1 || from.inode == to.inode;
+        is_folder(self.from.as_ref()) && is_folder(self.to.as_ref())
+            || self.files().is_some_and(|(from, to)| from.has_content_of(to) && is_own(from, to))
+    }
+
+    /// Whether the action wrote into the very file that was saved, which has gained no name since.
+    pub fn is_same_file(&self) -> bool {
+        self.files().is_some_and(|(from, to)| from.inode == to.inode && from.links <= to.links)
+    }
+
+    /// Whether it turns a folder into something else, or something else into a folder.
+    pub fn changes_kind(&self) -> bool {
+        matches!((&self.from, &self.to), (Some(from), Some(to)) if from.is_folder() != to.is_folder())
+    }
+
+    /// Whether it takes a folder away.
+    pub fn removes_folder(&self) -> bool {
+        is_folder(self.from.as_ref()) && !is_folder(self.to.as_ref())
+    }
+
+    /// The file whose content it replaces or removes.
+    pub fn displaced(&self) -> Option<&FileState> {
+        self.from.as_ref()?.file().filter(|_| !self.is_superficial())
+    }
+
+    /// The content that it writes.
+    pub fn needed(&self) -> Option<&Digest> {
+        self.to.as_ref()?.file().filter(|_| !self.is_superficial())?.digest.as_ref()
+    }
+
+    /// What it does, for a person.
+    pub fn describe(&self, is_done: bool) -> String {
+        let verb = match (&self.to, is_done) {
+            (Some(_), false) => "restore",
+            (Some(_), true) => "restored",
+            (None, false) => "remove",
+            (None, true) => "removed",
+        };
+        let part = match (&self.from, &self.to) {
+            (Some(from), Some(to)) if self.is_superficial() && from.owner != to.owner => "the owner of ",
+            _ if self.is_superficial() => "the mode of ",
+            _ => "",
+        };
+        let slash = if is_folder(self.to.as_ref().or(self.from.as_ref())) { "/" } else { "" };
+        format!("{verb} {part}{}{slash}", self.path)
+    }
+}

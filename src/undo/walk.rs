@@ -1,0 +1,162 @@
+//! The places that an action may change, and a bounded walk over what is in them.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::disk::{self, Blocked, Entry};
+use super::node::{Inode, Node};
+use super::path::RawPath;
+use super::{Error, Result};
+
+/// About what the description of an entry takes, besides its path.
+const ENTRY_BYTES: u64 = 160;
+/// The most that the descriptions of one action's entries may take.
+pub(super) const LISTING_BYTES_MAX: u64 = 64 << 20;
+/// Each level holds a handle open.
+const DEPTH_MAX: usize = 200;
+
+/// How much of a path is covered. The order of variants is a stored format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Reach {
+    /// The path alone: a folder that may be made, but not what is put into it.
+    Itself,
+    /// The path and all below it.
+    Below,
+}
+
+/// The paths that a copy covers, whether they exist or not.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Roots(BTreeMap<RawPath, Reach>);
+
+impl Roots {
+    pub fn add(&mut self, path: RawPath, reach: Reach) {
+        let known = self.0.entry(path).or_insert(reach);
+        *known = reach.max(*known);
+    }
+
+    /// The roots that no other root covers.
+    pub fn iter(&self) -> impl Iterator<Item = (&RawPath, Reach)> {
+        let is_covered =
+            |path: &RawPath| path.ancestors().any(|above| self.0.get(&above) == Some(&Reach::Below));
+        self.0.iter().filter(move |(path, _)| !is_covered(path)).map(|(path, reach)| (path, *reach))
+    }
+
+    /// The keys of `map` that are covered.
+    pub fn select<'a, T>(
+        &'a self,
+        map: &'a BTreeMap<RawPath, T>,
+    ) -> impl Iterator<Item = &'a RawPath> {
+        self.iter().flat_map(|(root, reach)| {
+            let below = root.below(map).take_while(move |_| reach == Reach::Below);
+            map.get_key_value(root).into_iter().chain(below).map(|(path, _)| path)
+        })
+    }
+}
+
+/// A walk over some roots. It stays out of myclaw's own folder, and follows no link.
+pub(super) struct Walk {
+    own: Inode,
+    listing_bytes_max: u64,
+    /// About what the descriptions of the entries so far take.
+    pub listing_bytes: u64,
+    /// The paths at or below which something could not be seen, and why.
+    pub blind: Vec<(RawPath, String)>,
+    /// Where myclaw's own folder was met.
+    pub own_folder: Option<RawPath>,
+}
+
+/// What is done with each entry. An [`Error::Unreadable`] from it leaves that entry unseen.
+pub(super) trait Visit: FnMut(&RawPath, Entry<'_>, Node) -> Result<()> {}
+impl<T: FnMut(&RawPath, Entry<'_>, Node) -> Result<()>> Visit for T {}
+
+impl Walk {
+    pub fn new(own: Inode, listing_bytes_max: u64) -> Self {
+        Self { own, listing_bytes_max, listing_bytes: 0, blind: Vec::new(), own_folder: None }
+    }
+
+    /// Visits all that exists under `roots`, in the same order each time.
+    pub fn run(&mut self, roots: &Roots, visit: &mut impl Visit) -> Result<()> {
+        for (root, reach) in roots.iter() {
+            self.count(root.as_bytes().len())?;
+            match disk::open_parent(root) {
+                Ok(folder) => self.entry(root, Entry::new(&folder, root), reach, 0, visit)?,
+                Err(Blocked::Missing(_) | Blocked::NoFolder(_)) => {}
+                Err(Blocked::Link(above)) if roots.0.contains_key(&above) => {}
+                Err(Blocked::Io(cause)) => self.blind.push((root.clone(), disk::cause(&cause))),
+                Err(blocked) => self.blind.push((root.clone(), blocked.to_string())),
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails unless everything was seen.
+    pub fn require_all(&mut self) -> Result<()> {
+        self.blind.drain(..).next().map_or(Ok(()), |(path, cause)| {
+            Err(Error::Unreadable { path: path.to_string(), cause })
+        })
+    }
+
+    fn entry(
+        &mut self,
+        path: &RawPath,
+        entry: Entry<'_>,
+        reach: Reach,
+        depth: usize,
+        visit: &mut impl Visit,
+    ) -> Result<()> {
+        match self.descend(path, entry, reach, depth, visit) {
+            Err(Error::Unreadable { cause, .. }) => {
+                // What went away since it was listed is simply absent.
+                if !matches!(entry.glance(), Ok(None)) {
+                    self.blind.push((path.clone(), cause));
+                }
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn descend(
+        &mut self,
+        path: &RawPath,
+        entry: Entry<'_>,
+        reach: Reach,
+        depth: usize,
+        visit: &mut impl Visit,
+    ) -> Result<()> {
+        let unreadable = |cause: io::Error| Error::unreadable(path, &cause);
+        let Some(node) = entry.glance().map_err(unreadable)? else { return Ok(()) };
+        if !node.is_folder() || reach == Reach::Itself {
+            return visit(path, entry, node);
+        }
+        let folder = entry.open_folder();
+        let stat = folder.as_ref().ok().and_then(|folder| rustix::fs::fstat(folder).ok());
+        if stat.is_some_and(|stat| disk::inode(&stat) == self.own) {
+            self.own_folder = Some(path.clone());
+            return Ok(());
+        }
+        visit(path, entry, node)?;
+        if depth == DEPTH_MAX {
+            return Err(unreadable(io::Error::other("its folders are nested too deeply")));
+        }
+        let folder = folder.map_err(unreadable)?;
+        let mut names = Vec::new();
+        for name in disk::names(&folder).map_err(unreadable)? {
+            let name = name.map_err(unreadable)?;
+            self.count(path.as_bytes().len() + name.len())?;
+            names.push(name);
+        }
+        names.sort_unstable();
+        names.iter().try_for_each(|name| {
+            let path = path.join(name);
+            self.entry(&path, Entry::new(&folder, &path), reach, depth + 1, visit)
+        })
+    }
+
+    fn count(&mut self, path_bytes: usize) -> Result<()> {
+        self.listing_bytes += ENTRY_BYTES + path_bytes as u64;
+        if self.listing_bytes > self.listing_bytes_max { Err(Error::TooMany) } else { Ok(()) }
+    }
+}
