@@ -31,7 +31,7 @@ impl After {
         let mut after = Self::default();
         let mut unseen: BTreeSet<_> = before.tree.keys().collect();
         // More than the store could ever keep is not worth reading.
-        let mut budget = store.config.max_total;
+        let mut budget = store.config().max_total;
         let mut walk = Walk::new(store.own, 2 * LISTING_BYTES_MAX);
         walk.run(&before.roots, &mut |path, entry, mut node| {
             let was = before.tree.get(path);
@@ -84,7 +84,8 @@ pub(super) struct Change {
 
 impl Change {
     pub fn new(Before { roots, mut tree }: Before, after: Option<After>) -> Self {
-        let After { changed, blind } = after.unwrap_or(After { changed: BTreeMap::new(), blind: roots });
+        let After { changed, blind } =
+            after.unwrap_or(After { changed: BTreeMap::new(), blind: roots });
         let closed = (tree.iter())
             .filter(|(_, node)| node.is_folder() && !node.is_open_to_owner())
             .map(|(path, node)| (path.clone(), node.mode))

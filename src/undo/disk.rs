@@ -186,7 +186,8 @@ fn node(stat: &Stat, kind: Kind) -> Node {
 #[allow(clippy::unnecessary_cast, reason = "the types of these fields differ between systems")]
 fn file_state(stat: &Stat) -> FileState {
     let changed = (stat.st_ctime as i64, stat.st_ctime_nsec as i64);
-    let long_ago = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(SETTLING_TIME);
+    let long_ago =
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(SETTLING_TIME);
     FileState {
         size: stat.st_size as u64,
         digest: None,

@@ -41,7 +41,9 @@ pub enum Error {
     #[error("the saved copy is missing or damaged")]
     Missing,
     /// The store was written by a release with another format.
-    #[error("{0} is in a format that this myclaw does not read: use the myclaw that wrote it, or move the folder away")]
+    #[error(
+        "{0} is in a format that this myclaw does not read: use the myclaw that wrote it, or move the folder away"
+    )]
     Format(String),
     /// The folder for an export cannot be made.
     #[error("cannot make the folder {path}: {cause}. Name one that does not exist yet")]

@@ -36,7 +36,8 @@ impl Store {
                 Err(error) => account.remains.push(format!("replaced-{}: {error}", name.number)),
             }
         }
-        let made = DirBuilder::new().mode(0o700).create(folder).and_then(|()| folder.canonicalize());
+        let made =
+            DirBuilder::new().mode(0o700).create(folder).and_then(|()| folder.canonicalize());
         let refuse = |cause| Error::Export { path: folder.display().to_string(), cause };
         let top = made.map_err(|cause| refuse(disk::cause(&cause)))?;
         let top = RawPath::new(&top).ok_or_else(|| refuse("it is the root".to_owned()))?;
@@ -44,7 +45,9 @@ impl Store {
             let part = top.join(name.as_bytes());
             let steps = steps(&top, &part, change);
             let failed = restore::take(&shelf, &steps, false);
-            let files = steps.iter().filter(|step| step.needed().is_some() && !failed.contains_key(&step.path));
+            let files = steps
+                .iter()
+                .filter(|step| step.needed().is_some() && !failed.contains_key(&step.path));
             if !steps.is_empty() {
                 account.changes.push(format!("{part}/ holds {}", count(files.count(), "file")));
             }

@@ -54,7 +54,9 @@ impl FileState {
     pub fn has_content_of(&self, other: &Self) -> bool {
         match (self.digest, other.digest) {
             (Some(own), Some(others)) => own == others,
-            _ => (self.inode, self.size, self.modified) == (other.inode, other.size, other.modified),
+            _ => {
+                (self.inode, self.size, self.modified) == (other.inode, other.size, other.modified)
+            }
         }
     }
 }

@@ -58,7 +58,9 @@ impl RawPath {
 
     /// Whether it is `folder` or lies below it.
     pub fn is_within(&self, folder: &Self) -> bool {
-        self.0.strip_prefix(&folder.0[..]).is_some_and(|rest| rest.first().is_none_or(|b| *b == b'/'))
+        self.0
+            .strip_prefix(&folder.0[..])
+            .is_some_and(|rest| rest.first().is_none_or(|b| *b == b'/'))
     }
 
     /// The entries of `map` that lie below this path.
@@ -74,9 +76,9 @@ impl RawPath {
 /// Bytes that are not text are shown as `\xNN`. Nothing else is escaped.
 impl fmt::Display for RawPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.utf8_chunks().try_for_each(|chunk| {
-            write!(f, "{}{}", chunk.valid(), chunk.invalid().escape_ascii())
-        })
+        self.0
+            .utf8_chunks()
+            .try_for_each(|chunk| write!(f, "{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
     }
 }
 

@@ -43,7 +43,8 @@ fn way_back<'a>(now: Option<&'a Node>, mut links: &[Link<'a>], may_guess: bool) 
         } else if link.after.is_none() && may_guess {
             (way.to, way.is_guess, links) = (link.before, true, older);
         } else {
-            way.stop = Some(if link.after.is_none() { Why::Unconfirmed } else { Why::ChangedLater });
+            way.stop =
+                Some(if link.after.is_none() { Why::Unconfirmed } else { Why::ChangedLater });
             break;
         }
     }
@@ -98,7 +99,8 @@ impl Plan {
             let folder = disk::open_parent(path).ok();
             let now = folder.and_then(|folder| Entry::new(&folder, path).glance().ok()?);
             if now.as_ref().is_some_and(|now| now.is_folder() && now.mode == *mode) {
-                self.steps.insert(path.clone(), Step { path: path.clone(), from: now.clone(), to: now });
+                self.steps
+                    .insert(path.clone(), Step { path: path.clone(), from: now.clone(), to: now });
             }
         }
     }
@@ -123,14 +125,16 @@ impl<'a> Planner<'a> {
                 Err(error) => {
                     paths.extend(before.tree.keys().map(|path| (path.clone(), ())));
                     for (root, _) in before.roots.iter() {
-                        self.plan.leave(root, Why::Failed(format!("new files in it stay: {error}")));
+                        self.plan
+                            .leave(root, Why::Failed(format!("new files in it stay: {error}")));
                     }
                 }
             }
         }
         for change in changes {
             for (path, shift) in &change.known {
-                let link = Link { before: shift.before.as_ref(), after: Some(shift.after.as_ref()) };
+                let link =
+                    Link { before: shift.before.as_ref(), after: Some(shift.after.as_ref()) };
                 self.links.entry(path.clone()).or_default().push(link);
             }
             let Some(before) = &change.unknown else { continue };
@@ -144,7 +148,7 @@ impl<'a> Planner<'a> {
     fn follow(&mut self, store: &Store, may_guess: bool) {
         for (path, links) in &self.links {
             let now = match disk::open_parent(path) {
-                Ok(folder) => (Entry::new(&folder, path).look(store.config.max_total))
+                Ok(folder) => (Entry::new(&folder, path).look(store.config().max_total))
                     .map_err(|cause| Why::Unreadable(disk::cause(&cause))),
                 // Behind a link that is not the trace's own doing, the effect may well remain.
                 Err(Blocked::Link(above)) if !self.plan.steps.contains_key(&above) => {
@@ -177,7 +181,8 @@ impl<'a> Planner<'a> {
     fn require_content(&mut self, store: &Store, shelf: &Shelf) {
         let mut whole = HashMap::new();
         self.leave_where(|_, step| {
-            let is_unsaved = step.to.as_ref().and_then(Node::file).is_some_and(|to| to.digest.is_none());
+            let is_unsaved =
+                step.to.as_ref().and_then(Node::file).is_some_and(|to| to.digest.is_none());
             if step.from.iter().chain(&step.to).any(Node::is_special) {
                 return Some(Why::Special);
             }
@@ -186,13 +191,18 @@ impl<'a> Planner<'a> {
             }
             if let Some(file) = step.displaced().filter(|file| file.digest.is_none()) {
                 let denied = Why::Unreadable("permission denied".to_owned());
-                return Some(if file.size > store.config.max_total { Why::TooLarge } else { denied });
+                return Some(if file.size > store.config().max_total {
+                    Why::TooLarge
+                } else {
+                    denied
+                });
             }
             let digest = step.needed()?;
             whole.entry(*digest).or_insert_with(|| shelf.check(digest).err().map(Why::from)).clone()
         });
         let steps = self.plan.steps.values();
-        let listing: u64 = steps.clone().map(|it| STEP_BYTES + it.path.as_bytes().len() as u64).sum();
+        let listing: u64 =
+            steps.clone().map(|it| STEP_BYTES + it.path.as_bytes().len() as u64).sum();
         let needed = shelf.room_for(steps.clone().filter_map(Step::needed));
         let mut room = store.capacity().saturating_sub(listing + needed);
         // Getting a file back matters more than getting rid of one, and many more than few.
@@ -220,12 +230,14 @@ impl<'a> Planner<'a> {
         }
         for path in paths.iter().rev() {
             let steps = &self.plan.steps;
-            let stays = |name: Vec<u8>| steps.get(&path.join(&name)).is_none_or(|it| it.to.is_some());
+            let stays =
+                |name: Vec<u8>| steps.get(&path.join(&name)).is_none_or(|it| it.to.is_some());
             let keeps_something = || {
                 let folder = Entry::new(&disk::open_parent(path).ok()?, path).open_folder().ok()?;
                 Some(disk::names(&folder).ok()?.flatten().any(stays))
             };
-            if steps.get(path).is_some_and(Step::removes_folder) && keeps_something() == Some(true) {
+            if steps.get(path).is_some_and(Step::removes_folder) && keeps_something() == Some(true)
+            {
                 self.plan.leave(path, Why::HoldsOthers);
             }
         }
@@ -240,15 +252,18 @@ impl<'a> Planner<'a> {
         let stranded: HashSet<Digest> = removed.filter_map(|link| content(link.before)).collect();
         self.leave_where(|links, step| {
             let held = links.iter().filter_map(|link| link.after).chain([step.from.as_ref()]);
-            let mut lost = held.filter_map(content).filter(|it| Some(*it) != content(step.to.as_ref()));
-            (step.displaced().is_some() && lost.any(|it| stranded.contains(&it))).then_some(Why::OnlyCopy)
+            let mut lost =
+                held.filter_map(content).filter(|it| Some(*it) != content(step.to.as_ref()));
+            (step.displaced().is_some() && lost.any(|it| stranded.contains(&it)))
+                .then_some(Why::OnlyCopy)
         })
     }
 
     fn leave_where(&mut self, mut why: impl FnMut(&[Link<'_>], &Step) -> Option<Why>) -> bool {
         let steps = self.plan.steps.iter();
-        let found: Vec<_> =
-            steps.filter_map(|(path, step)| Some((path.clone(), why(&self.links[path], step)?))).collect();
+        let found: Vec<_> = steps
+            .filter_map(|(path, step)| Some((path.clone(), why(&self.links[path], step)?)))
+            .collect();
         let any = !found.is_empty();
         found.into_iter().for_each(|(path, why)| self.plan.leave(&path, why));
         any

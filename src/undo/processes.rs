@@ -73,7 +73,8 @@ fn family(
     command: ProcessId,
     spared: Option<u32>,
 ) -> Vec<ProcessId> {
-    let all: Vec<_> = Process::all().into_iter().flatten().filter(|it| Some(it.id.pid) != spared).collect();
+    let all: Vec<_> =
+        Process::all().into_iter().flatten().filter(|it| Some(it.id.pid) != spared).collect();
     let mut children: HashMap<_, Vec<_>> = HashMap::new();
     all.iter().for_each(|process| children.entry(process.parent).or_default().push(process));
     let is_supervised = all.iter().any(|process| process.id == supervisor);
@@ -83,7 +84,8 @@ fn family(
             && process.parent == supervisor.pid
             && (process.id.started, process.id.pid) >= (command.started, command.pid)
     };
-    let mut found: Vec<_> = all.iter().filter(|it| known.contains(&it.id) || is_adopted(it)).collect();
+    let mut found: Vec<_> =
+        all.iter().filter(|it| known.contains(&it.id) || is_adopted(it)).collect();
     known.extend(found.iter().map(|process| process.id));
     let mut next = 0;
     while let Some(parent) = found.get(next) {

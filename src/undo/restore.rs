@@ -37,10 +37,13 @@ pub(super) fn take(shelf: &Shelf, steps: &[Step], is_resumed: bool) -> BTreeMap<
     if is_resumed {
         steps.iter().for_each(clear_staged);
     }
-    let is_closed = |step: &&Step| step.from.as_ref().is_some_and(|it| it.is_folder() && !it.is_open_to_owner());
+    let is_closed = |step: &&Step| {
+        step.from.as_ref().is_some_and(|it| it.is_folder() && !it.is_open_to_owner())
+    };
     work.each(steps.iter().filter(is_closed), Work::open_up);
 
-    let swapped: HashSet<_> = steps.iter().filter(|it| it.changes_kind()).map(|it| &it.path).collect();
+    let swapped: HashSet<_> =
+        steps.iter().filter(|it| it.changes_kind()).map(|it| &it.path).collect();
     let is_in_the_way = |step: &&Step| {
         step.changes_kind()
             || step.to.is_none()
@@ -106,7 +109,8 @@ impl Work<'_> {
     fn find(&self, step: &Step, entry: Entry<'_>) -> Result<Found, Why> {
         let (from, to) = (step.from.as_ref(), step.to.as_ref());
         let files = from.into_iter().chain(to).filter_map(Node::file);
-        let now = entry.look(files.filter(|it| it.digest.is_some()).map(|it| it.size).max().unwrap_or(0))?;
+        let now = entry
+            .look(files.filter(|it| it.digest.is_some()).map(|it| it.size).max().unwrap_or(0))?;
         let is_halfway = |now: Option<&Node>| match now {
             None => step.changes_kind(),
             Some(now) if now.is_folder() => match from.filter(|from| from.is_folder()) {
@@ -160,7 +164,9 @@ impl Work<'_> {
     }
 
     fn put(&mut self, step: &Step, entry: Entry<'_>) -> Taken {
-        let (Some(to), Found::Due(now)) = (&step.to, self.find(step, entry)?) else { return Ok(()) };
+        let (Some(to), Found::Due(now)) = (&step.to, self.find(step, entry)?) else {
+            return Ok(());
+        };
         match &now {
             None if to.is_folder() => Ok(fs::mkdirat(entry.folder, entry.name, Mode::RWXU)?),
             Some(_) if to.is_folder() => Ok(()),
@@ -231,7 +237,11 @@ impl Work<'_> {
         let first = self.linked.get(&(file.inode, file.digest))?;
         let folder = disk::open_parent(first).ok()?;
         let is_intact = alike(Entry::new(&folder, first).look(file.size).ok()?.as_ref(), Some(to));
-        is_intact.then(|| fs::linkat(&folder, first.name(), staged.folder, staged.name, AtFlags::empty()))?.ok()
+        is_intact
+            .then(|| {
+                fs::linkat(&folder, first.name(), staged.folder, staged.name, AtFlags::empty())
+            })?
+            .ok()
     }
 
     /// Writes into the file that is there.
@@ -267,7 +277,9 @@ impl Work<'_> {
     fn close(&self, step: &Step) -> Taken {
         let has_failed = self.failed.contains_key(&step.path);
         let wanted = if has_failed { &step.from } else { &step.to };
-        let Some(wanted) = wanted.as_ref().filter(|wanted| wanted.is_folder()) else { return Ok(()) };
+        let Some(wanted) = wanted.as_ref().filter(|wanted| wanted.is_folder()) else {
+            return Ok(());
+        };
         let folder = disk::open_parent(&step.path)?;
         let entry = Entry::new(&folder, &step.path);
         let now = match self.find(step, entry)? {

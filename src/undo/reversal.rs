@@ -46,7 +46,12 @@ pub struct Reversal {
 impl Reversal {
     /// Plans the undo of `actions`, newest first, in the trace whose first request is `owner`.
     /// With `may_guess` it includes paths whose state after an action is unknown.
-    pub fn undo(store: &Store, owner: RequestId, actions: &[Copied], may_guess: bool) -> Result<Self> {
+    pub fn undo(
+        store: &Store,
+        owner: RequestId,
+        actions: &[Copied],
+        may_guess: bool,
+    ) -> Result<Self> {
         let mut shelf = Shelf::new(store);
         let (mut changes, mut missing) = (Vec::new(), Vec::new());
         for (request_id, files) in actions {
@@ -107,7 +112,8 @@ impl Reversal {
     pub fn identify(&self, hasher: &mut blake3::Hasher) {
         for step in self.plan.steps.values() {
             let content = |node: &Node| node.file().map(|file| file.digest);
-            let states = [&step.from, &step.to].map(|node| node.as_ref().map(|it| (it.mode, content(it))));
+            let states =
+                [&step.from, &step.to].map(|node| node.as_ref().map(|it| (it.mode, content(it))));
             hasher.update(format!("{:?}{states:?}", step.path).as_bytes());
         }
     }
@@ -123,7 +129,8 @@ impl Reversal {
         // A folder that has its mode back can be looked into, where before it could not.
         while self.plan.left.iter().any(|(path, why)| {
             let is_opened = |above| self.plan.steps.get(&above).is_some_and(|it| !it.is_passage());
-            matches!(why, Why::Unreadable(_)) && path.ancestors().chain([path.clone()]).any(is_opened)
+            matches!(why, Why::Unreadable(_))
+                && path.ancestors().chain([path.clone()]).any(is_opened)
         }) {
             self.plan = Plan::new(store, &self.shelf, &self.changes, false);
             let Ok(further) = self.round(store) else { break };
@@ -162,7 +169,8 @@ impl Reversal {
                 Err(error) => return Err(error),
             }
         }
-        let earlier = store.owned_by(self.owner)?.into_iter().filter(|name| name.role > Role::After);
+        let earlier =
+            store.owned_by(self.owner)?.into_iter().filter(|name| name.role > Role::After);
         let number = earlier.map(|name| name.number).max().unwrap_or(0) + 1;
         let role = if self.taken_back.is_some() { Role::Redoing } else { Role::Undoing };
         let name = Name { owner: self.owner, number, role };
@@ -206,7 +214,9 @@ fn keep_displaced(
     writer: &mut Writer<'_>,
     step: &mut Step,
 ) -> Result<std::result::Result<(), Why>> {
-    let Some(from) = step.from.clone().filter(|_| !step.is_superficial()) else { return Ok(Ok(())) };
+    let Some(from) = step.from.clone().filter(|_| !step.is_superficial()) else {
+        return Ok(Ok(()));
+    };
     let folder = match disk::open_parent(&step.path) {
         Ok(folder) => folder,
         Err(blocked) => return Ok(Err(blocked.into())),
@@ -227,7 +237,11 @@ fn keep_displaced(
     }
 }
 
-pub(super) fn read_change(shelf: &mut Shelf, request_id: RequestId, files: &Value) -> Result<Change> {
+pub(super) fn read_change(
+    shelf: &mut Shelf,
+    request_id: RequestId,
+    files: &Value,
+) -> Result<Change> {
     let before = read_before(shelf, request_id, files)?;
     match shelf.read(Name::after(request_id)) {
         Ok(after) => Ok(Change::new(before, Some(after))),

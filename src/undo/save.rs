@@ -14,7 +14,7 @@ use super::path::RawPath;
 use super::store::{Name, Role, Shelf, Store, Writer};
 use super::walk::{LISTING_BYTES_MAX, Reach, Roots, Visit, Walk};
 use super::{Error, Result};
-use crate::approval::{Change, CopyPlan, RequestDetails, RequestId};
+use crate::approval::{Change, CopyPlan, RequestDetails, RequestId, TargetPath};
 use crate::text::count;
 
 /// So many absent paths can be described in the ledger itself, with no file in the store.
@@ -37,20 +37,24 @@ enum Saved {
 impl Store {
     /// Whether a request's targets and protected folders can be saved, with a phrase for its card:
     /// what undo would restore, or why it cannot. No file is read.
-    pub fn survey(&self, details: &RequestDetails) -> (CopyPlan, Option<String>) {
-        match self.describe(details) {
+    pub fn survey(
+        &self,
+        targets: &[TargetPath],
+        protect: &[TargetPath],
+    ) -> (CopyPlan, Option<String>) {
+        match self.describe(targets, protect) {
             Ok(None) => (CopyPlan::Nothing, None),
             Ok(phrase) => (CopyPlan::Planned, phrase),
             Err(error) => (CopyPlan::Impossible, Some(error.to_string())),
         }
     }
 
-    fn describe(&self, details: &RequestDetails) -> Result<Option<String>> {
-        let roots = self.roots(details)?;
+    fn describe(&self, targets: &[TargetPath], protect: &[TargetPath]) -> Result<Option<String>> {
+        let roots = self.roots(targets, protect)?;
         let mut present = Tree::new();
         let (mut files, mut bytes) = (0, 0);
         let tops: Vec<_> = roots.iter().collect();
-        let walk = self.walk_within_limits(details, &roots, &mut |path, entry, node| {
+        let walk = self.walk_within_limits(targets, &roots, &mut |path, entry, node| {
             if let Some(file) = node.file() {
                 rustix::fs::accessat(entry.folder, entry.name, Access::READ_OK, AtFlags::empty())
                     .map_err(|cause| Error::unreadable(path, &cause.into()))?;
@@ -62,7 +66,8 @@ impl Store {
             }
             Ok(())
         })?;
-        let is_innermost = |top: &RawPath| !tops.iter().any(|(it, _)| *it != top && it.is_within(top));
+        let is_innermost =
+            |top: &RawPath| !tops.iter().any(|(it, _)| *it != top && it.is_within(top));
         let absent = (tops.iter())
             .filter(|(top, reach)| {
                 !present.contains_key(top) && (*reach == Reach::Below || is_innermost(top))
@@ -80,10 +85,10 @@ impl Store {
     /// Saves a request's targets and protected folders durably, and gives the description that
     /// goes into its grant's record.
     pub fn save(&self, request_id: RequestId, details: &RequestDetails) -> Result<Value> {
-        let roots = self.roots(details)?;
+        let roots = self.roots(&details.targets, &details.protect)?;
         let mut writer = Writer::new(self);
         let mut tree = Tree::new();
-        self.walk_within_limits(details, &roots, &mut |path, entry, node| {
+        self.walk_within_limits(&details.targets, &roots, &mut |path, entry, node| {
             tree.insert(path.clone(), keep(&mut writer, path, entry, node)?);
             Ok(())
         })?;
@@ -92,7 +97,8 @@ impl Store {
             reaching.map(|(root, _)| root.as_path().to_owned()).collect()
         };
         if tree.is_empty() && roots.iter().count() <= ABSENT_MAX {
-            let absent = Saved::Absent { paths: paths(Reach::Below), folders: paths(Reach::Itself) };
+            let absent =
+                Saved::Absent { paths: paths(Reach::Below), folders: paths(Reach::Itself) };
             if let Ok(described) = serde_json::to_value(absent) {
                 return Ok(described);
             }
@@ -118,9 +124,9 @@ impl Store {
     }
 
     /// What a copy has to cover: the targets, and each missing folder on the way to one.
-    fn roots(&self, details: &RequestDetails) -> Result<Roots> {
+    fn roots(&self, targets: &[TargetPath], protect: &[TargetPath]) -> Result<Roots> {
         let mut wanted = Vec::new();
-        for target in &details.targets {
+        for target in targets {
             match target.change {
                 Change::Read => {}
                 Change::Create => wanted.push((&target.real, Reach::Itself)),
@@ -131,10 +137,10 @@ impl Store {
                 Change::Move | Change::Remove => wanted.push((&target.location, Reach::Below)),
             }
         }
-        wanted.extend(details.protect.iter().map(|folder| (&folder.real, Reach::Below)));
+        wanted.extend(protect.iter().map(|folder| (&folder.real, Reach::Below)));
         wanted.dedup();
         let is_sink = |path: &PathBuf| {
-            let mut touching = details.targets.iter().filter(|target| target.location == *path);
+            let mut touching = targets.iter().filter(|target| target.location == *path);
             SINKS.iter().any(|sink| path == Path::new(sink))
                 && touching.all(|target| target.change == Change::Write)
         };
@@ -159,7 +165,10 @@ impl Store {
         let root = RawPath::new(path).ok_or_else(|| refuse("cannot be copied as a whole"))?;
         match disk::open_parent(&root) {
             Ok(folder) => {
-                if Entry::new(&folder, &root).glance().is_ok_and(|it| it.is_some_and(|it| it.is_special())) {
+                if Entry::new(&folder, &root)
+                    .glance()
+                    .is_ok_and(|it| it.is_some_and(|it| it.is_special()))
+                {
                     return Err(refuse("is a device, a pipe or a socket"));
                 }
             }
@@ -177,30 +186,30 @@ impl Store {
     /// Visits everything under `roots`, and fails as soon as it is clear that no copy would do.
     fn walk_within_limits(
         &self,
-        details: &RequestDetails,
+        targets: &[TargetPath],
         roots: &Roots,
         visit: &mut impl Visit,
     ) -> Result<Walk> {
         let too_large = |limit, key| Error::TooLarge { limit, key };
         let mut walk = Walk::new(self.own, LISTING_BYTES_MAX);
-        let mut bytes = 0_u64;
+        let (mut bytes, config, capacity) = (0_u64, self.config(), self.capacity());
         walk.run(roots, &mut |path, entry, node| {
             bytes = bytes.saturating_add(node.file().map_or(0, |file| file.size));
-            if bytes > self.config.max_action {
-                Err(too_large(self.config.max_action, "max_action"))
-            } else if bytes > self.capacity() {
-                Err(too_large(self.config.max_total, "max_total"))
+            if bytes > config.max_action {
+                Err(too_large(config.max_action, "max_action"))
+            } else if bytes > capacity {
+                Err(too_large(config.max_total, "max_total"))
             } else {
                 visit(path, entry, node)
             }
         })?;
         walk.require_all()?;
-        if bytes + walk.listing_bytes > self.capacity() {
-            return Err(too_large(self.config.max_total, "max_total"));
+        if bytes + walk.listing_bytes > capacity {
+            return Err(too_large(config.max_total, "max_total"));
         }
         // A protected folder is saved around myclaw's own, but a target would take it along.
         let holder = walk.own_folder.as_ref().and_then(|own| {
-            details.targets.iter().find(|target| {
+            targets.iter().find(|target| {
                 !matches!(target.change, Change::Read | Change::Create)
                     && own.as_path().starts_with(&target.real)
             })
@@ -220,7 +229,11 @@ fn before(owner: RequestId, number: u32) -> Name {
 }
 
 /// The copy that a grant's record describes.
-pub(super) fn read_before(shelf: &mut Shelf, request_id: RequestId, files: &Value) -> Result<Before> {
+pub(super) fn read_before(
+    shelf: &mut Shelf,
+    request_id: RequestId,
+    files: &Value,
+) -> Result<Before> {
     match Saved::deserialize(files).map_err(|_| Error::Missing)? {
         Saved::Snapshot(number) => shelf.read(before(request_id, number)),
         Saved::Absent { paths, folders } => {
@@ -249,7 +262,9 @@ pub(super) fn keep(
             (state.digest, state.size) = (Some(digest), size);
             node.attributes = disk::attributes(&file);
         }
-        Kind::Folder => node.attributes = entry.open_folder().map(disk::attributes).unwrap_or_default(),
+        Kind::Folder => {
+            node.attributes = entry.open_folder().map(disk::attributes).unwrap_or_default()
+        }
         Kind::Link(_) | Kind::Special(_) => {}
     }
     Ok(node)
@@ -261,7 +276,9 @@ fn names<'a>(paths: impl Iterator<Item = &'a RawPath>) -> Option<String> {
     match &names[..] {
         [] => None,
         [only] => Some(only.to_string()),
-        [first @ .., last] if names.len() <= NAMED_MAX => Some(format!("{} and {last}", first.join(", "))),
+        [first @ .., last] if names.len() <= NAMED_MAX => {
+            Some(format!("{} and {last}", first.join(", ")))
+        }
         _ => Some(count(names.len(), "path")),
     }
 }

@@ -4,10 +4,10 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::Error;
 use super::disk::{self, Blocked};
 use super::node::{Digest, FileState, Node, alike, is_folder};
 use super::path::RawPath;
-use super::Error;
 
 /// A change to make. Its field order is a stored format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -131,7 +131,9 @@ impl Step {
             (None, true) => "removed",
         };
         let part = match (&self.from, &self.to) {
-            (Some(from), Some(to)) if self.is_superficial() && from.owner != to.owner => "the owner of ",
+            (Some(from), Some(to)) if self.is_superficial() && from.owner != to.owner => {
+                "the owner of "
+            }
             _ if self.is_superficial() => "the mode of ",
             _ => "",
         };

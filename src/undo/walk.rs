@@ -38,8 +38,9 @@ impl Roots {
 
     /// The roots that no other root covers.
     pub fn iter(&self) -> impl Iterator<Item = (&RawPath, Reach)> {
-        let is_covered =
-            |path: &RawPath| path.ancestors().any(|above| self.0.get(&above) == Some(&Reach::Below));
+        let is_covered = |path: &RawPath| {
+            path.ancestors().any(|above| self.0.get(&above) == Some(&Reach::Below))
+        };
         self.0.iter().filter(move |(path, _)| !is_covered(path)).map(|(path, reach)| (path, *reach))
     }
 

@@ -40,6 +40,9 @@ impl UndoParams {
     /// The `confirm` that needs no question before it.
     pub const YES: &str = "yes";
 
+    /// The `confirm` that matches no token, and so brings a question however little is reversed.
+    pub const NOT_YET: &str = "not_yet";
+
     /// The call that answers yes to the question in `result`, which came of this call.
     pub fn confirming(&self, result: &UndoResult) -> Option<Self> {
         Some(Self {

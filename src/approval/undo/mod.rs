@@ -11,7 +11,10 @@ pub use status::Tally;
 pub use targets::{NoTrace, Scope, UndoTarget, find, latest, targets};
 
 use super::history::History;
-use super::{CopyPlan, Moment, Outcome, Request, RequestId, Reversibility, Seq, UndoStatus};
+use super::{
+    Case, CopyPlan, Moment, Outcome, Request, RequestId, Reversibility, Sender, Seq, TraceId,
+    UndoStatus,
+};
 use crate::words;
 
 words! {
@@ -61,10 +64,15 @@ impl Action {
     pub(super) fn granted(request: &Request, copy_saved: bool) -> Self {
         let found = &request.found;
         let is_irreversible = request.reversibility == Reversibility::Irreversible;
-        let changes_nothing = found.copy == CopyPlan::Nothing && !found.guest && !is_irreversible;
+        let names = || request.classes().map(|class| &class.name);
+        let is_local = names().all(|class| class.is_fs() || class.verb() == "shell_run");
+        // A request about files that names none has effects of which nothing is known.
+        let is_known = found.recheck || !names().any(|class| class.is_fs());
+        let changes_nothing =
+            found.copy == CopyPlan::Nothing && is_known && !found.guest && !is_irreversible;
         Self {
             copy: if copy_saved { CopyState::Held } else { CopyState::Unsaved },
-            is_covered: found.files_only && (copy_saved || changes_nothing),
+            is_covered: found.files_only && is_local && (copy_saved || changes_nothing),
             is_irreversible,
             executor_reverses: found.executor_reverses,
             ..Self::default()
@@ -117,8 +125,16 @@ impl Undo {
             }
             ActionEvent::Finished { request_id, outcome } => {
                 self.running.remove(request_id);
-                if let Some(action) = granted(history, *request_id) {
-                    action.outcome.get_or_insert(*outcome);
+                let Some(action) = granted(history, *request_id).filter(|it| !it.is_over()) else {
+                    return;
+                };
+                action.outcome = Some(*outcome);
+                // It went on after its files were restored, so there may be more to undo.
+                if action.copy == CopyState::Restored
+                    && let Some(trace) = history.case(*request_id).map(Case::trace)
+                {
+                    let (trace_id, sender) = (trace.trace_id(), trace.sender().clone());
+                    reopen(history, trace_id, &sender);
                 }
             }
             ActionEvent::ExecutorReversed { request_id } => {
@@ -133,13 +149,7 @@ impl Undo {
                 });
                 shift(history, restored, CopyState::Held, CopyState::Restored);
             }
-            ActionEvent::Redo { attempt, .. } => {
-                set(history, attempt, |undo| undo.status = None);
-                let trace = history.trace(attempt.trace_id, &attempt.sender);
-                let cases = trace.into_iter().flat_map(|trace| trace.cases());
-                let all: Vec<_> = cases.map(|case| case.request_id()).collect();
-                shift(history, &all, CopyState::Restored, CopyState::Held);
-            }
+            ActionEvent::Redo { attempt, .. } => reopen(history, attempt.trace_id, &attempt.sender),
             ActionEvent::CopiesExpired { request_ids } => {
                 shift(history, request_ids, CopyState::Held, CopyState::Expired);
             }
@@ -155,6 +165,16 @@ fn granted(history: &mut History, request_id: RequestId) -> Option<&mut Action> 
 fn set(history: &mut History, attempt: &Attempt, change: impl FnOnce(&mut TraceUndo)) {
     if let Some(undo) = history.trace_undo_mut(attempt.trace_id, &attempt.sender) {
         change(undo);
+    }
+}
+
+/// Makes a trace's restored copies count again. It still gets no grant.
+fn reopen(history: &mut History, trace_id: TraceId, sender: &Sender) {
+    let cases = history.trace(trace_id, sender).into_iter().flat_map(|trace| trace.cases());
+    let all: Vec<_> = cases.map(Case::request_id).collect();
+    shift(history, &all, CopyState::Restored, CopyState::Held);
+    if let Some(undo) = history.trace_undo_mut(trace_id, sender) {
+        undo.status = None;
     }
 }
 

@@ -1,62 +1,161 @@
 //! Undo in the daemon: saving targets before a grant, `finish`, `stop` and `undo`.
 
+mod attempt;
+mod claims;
+mod executors;
+mod finish;
+mod halt;
+mod outcome;
+mod redo;
+mod report;
+mod reverse;
+mod upkeep;
+mod view;
+
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::Value;
 
-use super::{Broker, Caller, Rules};
-use crate::approval::{Approval, CopyPlan, Request, RequestDetails, RequestId, TargetPath};
+pub(super) use upkeep::run;
+
+use super::{Broker, Caller, Role, Rules};
+use crate::approval::{
+    Approval, CopyPlan, Request, RequestDetails, RequestId, Sender, TargetPath, undo::targets,
+};
 use crate::home::Home;
-use crate::protocol::RpcError;
+use crate::protocol::{RpcError, params};
+use crate::undo::{ListParams, Listed, Store, UndoParams, UndoResult};
+use attempt::Asker;
+use claims::Claims;
+use executors::Executors;
+
+const LISTED_DEFAULT: usize = 100;
+const LISTED_MAX: usize = 1000;
 
 /// The undo store, and the executors of running actions.
-pub struct Service {}
+pub struct Service {
+    store: Store,
+    executors: Executors,
+    claims: Claims,
+}
 
 impl Service {
     /// Opens the store. The home's lock is held.
-    pub(super) fn open(_home: &Home, _rules: &Rules) -> anyhow::Result<Self> {
-        Ok(Self {})
+    pub(super) fn open(home: &Home, rules: &Rules) -> anyhow::Result<Self> {
+        let store = Store::open(home, rules.config.undo.clone())?;
+        Ok(Self { store, executors: Executors::default(), claims: Claims::default() })
+    }
+
+    /// The store, under these rules' limits.
+    fn store(&self, rules: &Rules) -> &Store {
+        self.store.configure(&rules.config.undo);
+        &self.store
     }
 }
 
 /// Whether these can be saved, and a phrase for the card: what undo would restore, or why nothing.
 /// Runs on the pool.
 pub(super) fn plan(
-    _broker: &Broker,
-    _rules: &Rules,
-    _targets: &[TargetPath],
-    _protect: &[TargetPath],
+    broker: &Broker,
+    rules: &Rules,
+    targets: &[TargetPath],
+    protect: &[TargetPath],
 ) -> (CopyPlan, Option<String>) {
-    (CopyPlan::Nothing, None)
+    broker.undo().store(rules).survey(targets, protect)
 }
 
 /// Saves a request's targets durably, and describes the copy for its verdict's note. Runs on the
-/// pool, and never twice at once for one request.
+/// pool.
 pub(super) fn save(
-    _broker: &Broker,
-    _rules: &Rules,
-    _request: &Request,
-    _details: &RequestDetails,
+    broker: &Broker,
+    rules: &Rules,
+    request: &Request,
+    details: &RequestDetails,
 ) -> Result<Value, String> {
-    Err("there is no undo store".to_owned())
+    let saved = broker.undo().store(rules).save(request.request_id, details);
+    upkeep::record_evictions(broker);
+    saved.map_err(|error| error.to_string())
 }
 
-/// Lets go of a copy whose grant fell through. It can run on the writer thread, so it must not
-/// wait for the disk, and the same request may be saved again at once.
-pub(super) fn abandon(_broker: &Broker, _request_id: RequestId, _files: Value) {}
+/// Lets go of a copy whose grant fell through, without waiting for the disk.
+pub(super) fn abandon(broker: &Broker, request_id: RequestId, files: Value) {
+    let own = broker.clone();
+    broker.runtime().spawn_blocking(move || {
+        if let Err(error) = own.undo().store.let_go(request_id, &files) {
+            tracing::warn!(%error, "an unused copy stays until it expires");
+        }
+    });
+}
 
 /// Notes that `caller` is about to be handed a grant, and so is the action's executor.
-pub(super) fn granted(_broker: &Broker, _approval: &Approval, _caller: &Arc<Caller>) {}
+pub(super) fn granted(broker: &Broker, approval: &Approval, caller: &Arc<Caller>) {
+    broker.undo().executors.appoint(approval.request_id, caller);
+}
+
+/// Carries out `undo` for an approver whom a channel inside the daemon has identified.
+pub async fn undo(broker: &Broker, by: Sender, params: UndoParams) -> Result<UndoResult, RpcError> {
+    to_the_end(attempt::attempt(broker.clone(), Asker::Channel(by), params)).await
+}
 
 /// Carries out a method, if it is one of undo's.
 pub(super) async fn call(
-    _broker: &Broker,
-    _caller: &Arc<Caller>,
-    _method: &str,
-    _params: Value,
+    broker: &Broker,
+    caller: &Arc<Caller>,
+    method: &str,
+    value: Value,
 ) -> Option<Result<Value, RpcError>> {
-    None
+    let (broker, caller) = (broker.clone(), caller.clone());
+    Some(match (method, caller.role == Role::Approver) {
+        ("undo", _) => {
+            answer(async { attempt::attempt(broker, Asker::Socket(caller), params(value)?).await })
+                .await
+        }
+        ("finish", false) => {
+            answer(async { finish::finish(broker, caller, params(value)?).await }).await
+        }
+        ("started", false) => {
+            answer(async { finish::started(broker, caller, params(value)?).await }).await
+        }
+        ("undo_targets", true) => answer(async { list(broker, params(value)?).await }).await,
+        ("finish" | "started", true) => {
+            Err(RpcError::no_method(format!("`{method}` is for agents: send it to agent.sock")))
+        }
+        ("undo_targets", false) => {
+            Err(RpcError::no_method("`undo_targets` is for approvers: send it to approver.sock"))
+        }
+        _ => return None,
+    })
 }
 
-/// Does the store's upkeep for as long as the daemon runs.
-pub(super) async fn run(_broker: Broker) {}
+async fn answer<T: Serialize + Send + 'static>(
+    work: impl Future<Output = Result<T, RpcError>> + Send + 'static,
+) -> Result<Value, RpcError> {
+    serde_json::to_value(to_the_end(work).await?).map_err(RpcError::internal)
+}
+
+/// Runs `work` so that it ends, and is recorded, even if its caller goes away.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, RpcError>> + Send + 'static,
+) -> Result<T, RpcError> {
+    tokio::spawn(work).await.map_err(|_| RpcError::internal("myclaw met a bug: see daemon.log"))?
+}
+
+async fn list(broker: Broker, params: ListParams) -> Result<Vec<Listed>, RpcError> {
+    upkeep::expire(&broker).await?;
+    let limit = params.limit.unwrap_or(LISTED_DEFAULT).min(LISTED_MAX);
+    let found: Vec<_> =
+        broker.call(move |engine| Ok(targets(engine.state()).take(limit).collect())).await?;
+    let describe = |broker: &Broker| {
+        let row = |target: crate::approval::undo::UndoTarget| Listed {
+            summary: view::headline(broker, target.seq),
+            target,
+        };
+        Ok(found.into_iter().map(row).collect())
+    };
+    broker.blocking(describe).await
+}
+
+fn store_error(error: crate::undo::Error) -> RpcError {
+    RpcError::new("undo_store", error)
+}

@@ -1,1 +1,9 @@
-//! `myclaw run`: asks, and then runs a command.
+//! `myclaw run`: the request for a command, and running it as if myclaw were not there.
+
+mod command;
+mod signals;
+mod supervisor;
+
+pub use command::{Program, Unrunnable};
+pub use signals::release_signals;
+pub use supervisor::{Ending, Running};

@@ -205,8 +205,9 @@ impl Index {
         names.map(|(name, _)| *name).take_while(|name| name.owner == owner).collect()
     }
 
-    pub fn names(&self) -> Vec<Name> {
-        self.snapshots.keys().copied().collect()
+    /// Every snapshot, oldest first.
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = Name> {
+        self.by_age.iter().map(|(_, name)| *name)
     }
 
     /// The snapshots that may hold anything of these requests.
@@ -214,7 +215,11 @@ impl Index {
         let holds = |name: &Name, held: &Held| {
             held.header.requests.iter().chain([&name.owner]).any(|id| requests.contains(id))
         };
-        self.snapshots.iter().filter(|(name, held)| holds(name, held)).map(|(name, _)| *name).collect()
+        self.snapshots
+            .iter()
+            .filter(|(name, held)| holds(name, held))
+            .map(|(name, _)| *name)
+            .collect()
     }
 }
 

@@ -10,7 +10,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use index::{Folder, Index};
@@ -31,7 +31,7 @@ const FORMAT: &str = "myclaw undo store 1\n";
 #[derive(Debug)]
 pub struct Store {
     folder: Folder,
-    pub(super) config: UndoConfig,
+    config: Mutex<UndoConfig>,
     /// The home's state folder, which no copy covers and no undo changes.
     pub(super) own: Inode,
     pub(super) own_path: PathBuf,
@@ -46,7 +46,7 @@ impl Store {
         let own_path = home.state_dir().canonicalize()?;
         let store = Self {
             folder: Folder(home.undo()),
-            config,
+            config: Mutex::new(config),
             own: disk::inode(&rustix::fs::stat(&own_path).map_err(io::Error::from)?),
             own_path,
             index: OnceLock::new(),
@@ -59,14 +59,27 @@ impl Store {
     }
 
     /// The limits.
-    pub fn config(&self) -> &UndoConfig {
-        &self.config
+    pub fn config(&self) -> UndoConfig {
+        self.config.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Puts other limits in force.
+    pub fn configure(&self, config: &UndoConfig) {
+        self.config.lock().unwrap_or_else(PoisonError::into_inner).clone_from(config);
+    }
+
+    /// The first request of the trace whose undo is the latest that a redo could take back.
+    pub fn latest_undone(&self) -> Result<Option<RequestId>> {
+        let index = self.index()?;
+        let mut undos =
+            index.names().filter(|name| matches!(name.role, Role::Undone | Role::Undoing));
+        Ok(undos.next_back().map(|name| name.owner))
     }
 
     /// Evicts what has grown too old at `now`, and what a lowered cap has no room for.
     pub fn trim(&self, now: SystemTime) -> Result<()> {
-        let oldest = now.checked_sub(Duration::from(self.config.keep));
-        Ok(self.index()?.trim(oldest.unwrap_or(SystemTime::UNIX_EPOCH), self.config.max_total)?)
+        let oldest = now.checked_sub(Duration::from(self.config().keep));
+        Ok(self.index()?.trim(oldest.unwrap_or(SystemTime::UNIX_EPOCH), self.config().max_total)?)
     }
 
     /// The actions whose copies have been evicted since this was last called.
@@ -77,7 +90,7 @@ impl Store {
 
     /// Reads every snapshot and checks every digest. It gives the number of snapshots.
     pub fn verify(&self) -> Result<usize> {
-        let names = self.index()?.names();
+        let names: Vec<_> = self.index()?.names().collect();
         for name in &names {
             let mut shelf = Shelf::new(self);
             match name.role {
@@ -93,7 +106,8 @@ impl Store {
     /// The most that one snapshot and its objects can come to, with nothing else in the store.
     pub(super) fn capacity(&self) -> u64 {
         // Objects end in part-used blocks, and none but the last is small.
-        let usable = self.config.max_total.saturating_sub(index::EMPTY_BYTES + 2 * index::room(1));
+        let usable =
+            self.config().max_total.saturating_sub(index::EMPTY_BYTES + 2 * index::room(1));
         usable - usable / 50
     }
 

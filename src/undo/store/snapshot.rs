@@ -51,8 +51,11 @@ impl Name {
     pub fn parse(text: &str) -> Option<Self> {
         let (owner, rest) = text.split_once('.')?;
         let (number, role) = rest.split_once('.')?;
-        let name =
-            Self { owner: owner.parse().ok()?, number: number.parse().ok()?, role: role.parse().ok()? };
+        let name = Self {
+            owner: owner.parse().ok()?,
+            number: number.parse().ok()?,
+            role: role.parse().ok()?,
+        };
         (name.to_string() == text).then_some(name)
     }
 }

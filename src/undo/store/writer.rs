@@ -57,7 +57,12 @@ impl<'a> Writer<'a> {
     }
 
     /// Takes in the first `size` bytes of `file`, and gives their digest and how many there were.
-    pub fn add_file(&mut self, path: &RawPath, mut file: &File, size: u64) -> Result<(Digest, u64)> {
+    pub fn add_file(
+        &mut self,
+        path: &RawPath,
+        mut file: &File,
+        size: u64,
+    ) -> Result<(Digest, u64)> {
         let unreadable = |cause| Error::unreadable(path, &cause);
         if size <= BUNDLED_BYTES_MAX {
             let mut bytes = Vec::with_capacity(size as usize);
@@ -89,7 +94,12 @@ impl<'a> Writer<'a> {
             }
             Source::Object(object) => {
                 let object = Some(self.share(object)?.ok_or(Error::Missing)?);
-                self.note(Content { digest: *digest, size: spot.size, object, offset: spot.offset });
+                self.note(Content {
+                    digest: *digest,
+                    size: spot.size,
+                    object,
+                    offset: spot.offset,
+                });
             }
         }
         Ok(())
@@ -120,7 +130,8 @@ impl<'a> Writer<'a> {
 
     fn close_bundle(&mut self) -> Result<()> {
         let bundle = std::mem::take(&mut self.bundle);
-        let object = self.add_object(blake3::hash(&bundle).into(), bundle.len() as u64, &bundle[..])?;
+        let object =
+            self.add_object(blake3::hash(&bundle).into(), bundle.len() as u64, &bundle[..])?;
         self.contents.extend(self.bundled.drain(..).map(|content| Content { object, ..content }));
         Ok(())
     }
@@ -162,7 +173,7 @@ impl<'a> Writer<'a> {
     fn begin(&mut self, folder: &Path, size: u64) -> Result<NamedTempFile> {
         let mut index = self.store.index()?;
         index.unreserve(std::mem::take(&mut self.reserved));
-        index.reserve(room(size), self.store.config.max_total)?;
+        index.reserve(room(size), self.store.config().max_total)?;
         self.reserved = room(size);
         drop(index);
         let create = || NamedTempFile::with_prefix_in(PARTIAL_PREFIX, folder);
@@ -177,7 +188,12 @@ impl<'a> Writer<'a> {
 
     /// Puts the snapshot in place, durably. Only the state after an action is not synced: without
     /// it, undo merely has to ask.
-    pub fn commit(mut self, name: Name, requests: Vec<RequestId>, body: &impl Serialize) -> Result<()> {
+    pub fn commit(
+        mut self,
+        name: Name,
+        requests: Vec<RequestId>,
+        body: &impl Serialize,
+    ) -> Result<()> {
         if self.bundle.len() > TAIL_BYTES_MAX {
             self.close_bundle()?;
         }
@@ -198,8 +214,14 @@ impl<'a> Writer<'a> {
         let mut index = self.store.index()?;
         index.remove_snapshot(name)?;
         // The checksum tells a torn file, so the name can come first and share the content's sync.
-        let file = partial.persist(self.store.folder.snapshot(name)).map_err(|failed| failed.error)?;
-        index.add_snapshot(name, SystemTime::now(), std::mem::take(&mut self.reserved), snapshot.header);
+        let file =
+            partial.persist(self.store.folder.snapshot(name)).map_err(|failed| failed.error)?;
+        index.add_snapshot(
+            name,
+            SystemTime::now(),
+            std::mem::take(&mut self.reserved),
+            snapshot.header,
+        );
         self.objects.clear();
         drop(index);
         if name.role != Role::After

@@ -1,0 +1,151 @@
+//! What an executor reports: that its action has started, has ended, or is reversed.
+
+use std::sync::Arc;
+
+use super::claims::Subject;
+use super::{upkeep, view};
+use crate::approval::undo::{ActionEvent, CopyState, Processes};
+use crate::approval::{Case, Draft, Event, Outcome, Refusal, RequestId, Seq, State};
+use crate::daemon::{Broker, Caller, Engine};
+use crate::platform::Process;
+use crate::protocol::RpcError;
+use crate::text::mask;
+use crate::undo::{FinishParams, Standing, StartedParams};
+
+const MESSAGE_CHARS_MAX: usize = 500;
+
+/// The granted request that `caller` speaks of.
+fn granted<'a>(
+    state: &'a State,
+    caller: &Caller,
+    request_id: RequestId,
+) -> Result<Case<'a>, RpcError> {
+    let case = state.history.case(request_id).filter(|case| caller.may_see(case.sender()));
+    let case = case.ok_or(Refusal::Unknown(request_id))?;
+    let message = || {
+        format!("request {} has not been granted, so its action must not run", request_id.short())
+    };
+    case.is_granted().then_some(case).ok_or_else(|| RpcError::new("not_granted", message()))
+}
+
+/// Takes note of a child of the caller, so that an undo can stop it whatever becomes of the caller.
+pub async fn started(
+    broker: Broker,
+    caller: Arc<Caller>,
+    params: StartedParams,
+) -> Result<Standing, RpcError> {
+    let StartedParams { request_id, pid } = params;
+    // A guest has no process here, so nothing of this machine is looked at for it.
+    let family = caller.process.as_ref().and_then(|supervisor| {
+        let command =
+            Process::of(pid).ok().filter(|command| command.parent == supervisor.id.pid)?;
+        Process::of(command.parent).ok().filter(|parent| parent.id == supervisor.id)?;
+        Some((supervisor.id, command.id))
+    });
+    let job = move |engine: &mut Engine| {
+        let state = engine.state();
+        let case = granted(state, &caller, request_id)?;
+        let standing = Standing { stop: case.trace().undo().closed };
+        if standing.stop || case.action().is_over() || state.undo.processes(request_id).is_some() {
+            return Ok(standing);
+        }
+        let ((supervisor, command), (boot, _)) = family.zip(state.boot).ok_or_else(|| {
+            RpcError::new(
+                "not_a_child",
+                "that is no child of yours that the daemon can see: stop it yourself on `stop`",
+            )
+        })?;
+        let processes = Processes { boot_id: boot.boot_id, supervisor, command };
+        engine.record(Event::Action(ActionEvent::Started { request_id, processes }));
+        Ok(standing)
+    };
+    broker.call(job).await
+}
+
+/// Notes the state after an action, and records its end.
+pub async fn finish(
+    broker: Broker,
+    caller: Arc<Caller>,
+    mut report: FinishParams,
+) -> Result<Standing, RpcError> {
+    let request_id = report.request_id;
+    report.message =
+        report.message.map(|text| mask(&text).chars().take(MESSAGE_CHARS_MAX).collect());
+    let _turn = broker.undo().claims.claim(Subject::End(request_id)).await;
+    let own = report.clone();
+    let check = move |engine: &mut Engine| {
+        let copy = unnoted_copy(granted(engine.state(), &caller, request_id)?);
+        Ok(copy.ok_or_else(|| record(engine, own)))
+    };
+    let checked = broker.call(check).await?;
+    broker.undo().executors.deliver(&report);
+    let (standing, is_needed) = match checked {
+        Err(recorded) => recorded,
+        Ok(granted_seq) => {
+            note_after(&broker, request_id, granted_seq).await;
+            broker.call(move |engine| Ok(record(engine, report))).await?
+        }
+    };
+    if !is_needed {
+        broker.undo().executors.dismiss(request_id);
+    }
+    Ok(standing)
+}
+
+/// Records the end of an action for which no executor speaks. The caller holds [`Subject::End`].
+/// The state after is noted only if the action `has_just_ended`.
+pub async fn conclude(
+    broker: &Broker,
+    request_id: RequestId,
+    outcome: Outcome,
+    has_just_ended: bool,
+) -> Result<(), RpcError> {
+    let copy = move |engine: &mut Engine| {
+        Ok(engine.state().history.case(request_id).and_then(unnoted_copy))
+    };
+    if let Some(granted_seq) = broker.call(copy).await?.filter(|_| has_just_ended) {
+        note_after(broker, request_id, granted_seq).await;
+    }
+    broker
+        .call(move |engine| Ok(record(engine, FinishParams::new(request_id, outcome))))
+        .await
+        .map(drop)
+}
+
+/// The position of the grant, if it has a copy that the state after has yet to be set against.
+fn unnoted_copy(case: Case<'_>) -> Option<Seq> {
+    let action = case.action();
+    let has_copy = matches!(action.copy, CopyState::Held | CopyState::Restored);
+    case.ending().filter(|_| has_copy && !action.is_over()).map(|ending| ending.seq)
+}
+
+/// If this fails the state after stays unknown, and undo asks first.
+async fn note_after(broker: &Broker, request_id: RequestId, granted_seq: Seq) {
+    let note = move |broker: &Broker| {
+        let store = broker.undo().store(&broker.rules());
+        let noted = store.note_after(request_id, &view::files(broker, granted_seq)?);
+        upkeep::record_evictions(broker);
+        noted.map_err(super::store_error)
+    };
+    if let Err(error) = broker.blocking(note).await {
+        tracing::warn!(%request_id, "the state after an action is not known: {}", error.message);
+    }
+}
+
+/// Records what is new in a report. It also says whether the executor may be needed again.
+fn record(engine: &mut Engine, report: FinishParams) -> (Standing, bool) {
+    let FinishParams { request_id, outcome, reversed, mut message } = report;
+    let Some(case) = engine.state().history.case(request_id) else {
+        return (Standing::default(), false);
+    };
+    let (action, standing) = (case.action().clone(), Standing { stop: case.trace().undo().closed });
+    let is_reversed = reversed == Some(true) && !action.executor_reversed;
+    let events = [
+        (!action.is_over()).then_some(ActionEvent::Finished { request_id, outcome }),
+        is_reversed.then_some(ActionEvent::ExecutorReversed { request_id }),
+    ];
+    for event in events.into_iter().flatten() {
+        engine.record(Draft::noted(Event::Action(event), message.take(), None));
+    }
+    (standing, action.awaits_executor() && !is_reversed)
+}

@@ -1,0 +1,108 @@
+//! The two ways to get at what undo keeps: putting it back, and writing it out.
+
+use std::path::PathBuf;
+
+use super::claims::Subject;
+use super::report::Report;
+use super::view::View;
+use super::{store_error, upkeep};
+use crate::approval::undo::{ActionEvent, CopyState};
+use crate::approval::{Draft, Event, Sender, UndoStatus};
+use crate::daemon::{Broker, Engine};
+use crate::protocol::RpcError;
+use crate::undo::{Account, Reversal, UndoResult};
+
+/// Puts back what the undos of a trace replaced.
+pub async fn redo(
+    broker: &Broker,
+    view: View,
+    by: &Sender,
+    dry_run: bool,
+) -> Result<UndoResult, RpcError> {
+    let _trace = broker.undo().claims.claim(Subject::Trace(view.owner)).await;
+    let _files = broker.undo().claims.claim(Subject::Files).await;
+    let (owner, requests) = (view.owner, view.items.iter().map(|item| item.request_id).collect());
+    let work = move |broker: &Broker| {
+        let store = broker.undo().store(&broker.rules());
+        let resumed = if dry_run {
+            Vec::new()
+        } else {
+            Reversal::resume(store, owner).map_err(store_error)?
+        };
+        let account = match Reversal::redo(store, owner, requests).map_err(store_error)? {
+            Some(reversal) if dry_run => reversal.preview(),
+            Some(reversal) => reversal.carry_out(store).map_err(store_error)?,
+            None => return Ok(None),
+        };
+        upkeep::record_evictions(broker);
+        Ok(Some(if account.changes.is_empty() {
+            Account { changes: resumed, ..account }
+        } else {
+            account
+        }))
+    };
+    let id = view.trace_id.short();
+    let Some(Account { changes, remains, .. }) = broker.blocking(work).await? else {
+        let headline = format!(
+            "Nothing to redo: no undo of trace {id} has replaced files that are still kept."
+        );
+        return Ok(Report::default().result(&view, UndoStatus::AlreadyCompleted, headline));
+    };
+    let status = if remains.is_empty() { UndoStatus::Undone } else { UndoStatus::Partial };
+    let headline = match (dry_run, status) {
+        (true, _) => format!("Dry run: this is what a redo of trace {id} would do."),
+        (false, UndoStatus::Undone) => {
+            format!("Redone: what the undo of trace {id} replaced is back.")
+        }
+        (false, _) => {
+            format!("Partly redone: some of what the undo of trace {id} replaced is not back.")
+        }
+    };
+    let advice = (!remains.is_empty())
+        .then(|| format!("`myclaw undo {id} --export DIR` writes out what is kept."));
+    let report = Report {
+        done: changes,
+        remains,
+        advice: advice.into_iter().collect(),
+        ..Report::default()
+    };
+    let result = report.result(&view, status, headline);
+    if !dry_run {
+        let event = Event::Action(ActionEvent::Redo { attempt: view.attempt(by), status });
+        let draft = Draft::noted(event, Some(result.message.clone()), None);
+        let record = |engine: &mut Engine| {
+            engine.record(draft);
+            Ok(())
+        };
+        broker.call(record).await?;
+    }
+    Ok(result)
+}
+
+/// Writes a trace's saved files, and what its undos replaced, into a new folder.
+pub async fn export(broker: &Broker, view: View, folder: PathBuf) -> Result<UndoResult, RpcError> {
+    if folder.is_relative() {
+        return Err(RpcError::invalid("export: give an absolute path"));
+    }
+    let work = move |broker: &Broker| {
+        let mut copies = view.copies(broker, &[CopyState::Held, CopyState::Restored])?;
+        copies.reverse();
+        let account =
+            broker.undo().store.export(view.owner, &copies, &folder).map_err(store_error)?;
+        let (id, Account { changes, remains, .. }) = (view.trace_id.short(), account);
+        let (status, headline) = match (changes.is_empty(), remains.is_empty()) {
+            (true, true) => {
+                (UndoStatus::AlreadyCompleted, format!("No file of trace {id} is saved."))
+            }
+            (false, true) => {
+                (UndoStatus::Undone, format!("Wrote out the saved files of trace {id}."))
+            }
+            (_, false) => (
+                UndoStatus::Partial,
+                format!("Some saved files of trace {id} cannot be written out."),
+            ),
+        };
+        Ok(Report { done: changes, remains, ..Report::default() }.result(&view, status, headline))
+    };
+    broker.blocking(work).await
+}

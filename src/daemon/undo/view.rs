@@ -1,0 +1,113 @@
+//! One trace as it stood at a moment, for work that cannot be done on the writer thread.
+
+use serde_json::Value;
+
+use crate::approval::undo::{Action, Attempt, CopyState};
+use crate::approval::{Details, Event, RequestId, Sender, Seq, State, Trace, TraceId, UndoStatus};
+use crate::daemon::Broker;
+use crate::protocol::RpcError;
+use crate::undo::Copied;
+
+const HEADLINE_CHARS_MAX: usize = 100;
+
+#[derive(Debug, Clone)]
+pub struct View {
+    pub trace_id: TraceId,
+    pub sender: Sender,
+    /// Its first request.
+    pub owner: RequestId,
+    pub is_closed: bool,
+    /// What came of its latest undo.
+    pub status: Option<UndoStatus>,
+    /// Its pending requests, with the positions of their records.
+    pub pending: Vec<(RequestId, Seq)>,
+    /// Its granted actions, the one granted last first.
+    pub items: Vec<Item>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Item {
+    pub request_id: RequestId,
+    pub asked_seq: Seq,
+    pub granted_seq: Seq,
+    pub action: Action,
+    has_processes: bool,
+}
+
+impl View {
+    pub fn of(state: &State, trace: Trace<'_>) -> Result<Self, RpcError> {
+        let granted = trace.cases().filter_map(|case| {
+            Some(Item {
+                request_id: case.request_id(),
+                asked_seq: case.asked_seq(),
+                granted_seq: case.ending().filter(|_| case.is_granted())?.seq,
+                action: case.action().clone(),
+                has_processes: state.undo.processes(case.request_id()).is_some(),
+            })
+        });
+        let mut items: Vec<_> = granted.collect();
+        items.sort_unstable_by_key(|item| std::cmp::Reverse(item.granted_seq));
+        let pending = trace.cases().filter(|case| case.ending().is_none());
+        Ok(Self {
+            trace_id: trace.trace_id(),
+            sender: trace.sender().clone(),
+            owner: trace.cases().last().ok_or_else(vanished)?.request_id(),
+            is_closed: trace.undo().closed,
+            status: trace.undo().status,
+            pending: pending.map(|case| (case.request_id(), case.asked_seq())).collect(),
+            items,
+        })
+    }
+
+    /// The same trace as it stands now.
+    pub async fn again(&self, broker: &Broker) -> Result<Self, RpcError> {
+        let owner = self.owner;
+        let look = move |engine: &mut crate::daemon::Engine| {
+            let state = engine.state();
+            Self::of(state, state.history.case(owner).ok_or_else(vanished)?.trace())
+        };
+        broker.call(look).await
+    }
+
+    pub fn attempt(&self, by: &Sender) -> Attempt {
+        Attempt { trace_id: self.trace_id, sender: self.sender.clone(), by: by.clone() }
+    }
+
+    /// The actions whose copies are in one of these states, newest first. This reads the disk.
+    pub fn copies(&self, broker: &Broker, states: &[CopyState]) -> Result<Vec<Copied>, RpcError> {
+        let items = self.items.iter().filter(|item| states.contains(&item.action.copy));
+        items.map(|item| Ok((item.request_id, files(broker, item.granted_seq)?))).collect()
+    }
+}
+
+impl Item {
+    /// Whether it has not ended, and there is a way to stop it.
+    pub fn is_reachable(&self, broker: &Broker) -> bool {
+        !self.action.is_over()
+            && (self.has_processes || broker.undo().executors.of(self.request_id).is_some())
+    }
+}
+
+fn vanished() -> RpcError {
+    RpcError::internal("a trace has lost its requests")
+}
+
+/// How the grant at `seq` describes its copy: null if that was erased. This reads the disk.
+pub fn files(broker: &Broker, seq: Seq) -> Result<Value, RpcError> {
+    Ok(match broker.entry(seq)?.details {
+        Some(Details::Note(note)) => note.files.unwrap_or_default(),
+        _ => Value::Null,
+    })
+}
+
+/// A short line about the request recorded at `seq`. This reads the disk.
+pub fn headline(broker: &Broker, seq: Seq) -> String {
+    let Ok(entry) = broker.entry(seq) else { return format!("record {seq}") };
+    let Event::Pending(request) = &entry.event else { return format!("record {seq}") };
+    let details = entry.details.as_ref().and_then(Details::request).cloned().unwrap_or_default();
+    let line = details.headline(request);
+    match line.char_indices().nth(HEADLINE_CHARS_MAX) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
