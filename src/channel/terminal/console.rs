@@ -246,8 +246,11 @@ impl Console {
         let next =
             [left_changes, redraw, sitting.prompt.next_tick(now)].into_iter().flatten().min();
         if let Some(shown) = sitting.page {
-            let more = count(sitting.layout.whole.len() - shown, "more line");
-            self.draw_parts(&[(BOLD, wrap(&format!("{more}: Space goes on, q ends"), width)[0])])?;
+            let text = match sitting.layout.whole.len() - shown {
+                0 => "End of the card: Space goes back".to_owned(),
+                more => format!("{}: Space goes on, q ends", count(more, "more line")),
+            };
+            self.draw_parts(&[(BOLD, wrap(&text, width)[0])])?;
             return Ok(next.map(Into::into));
         }
 

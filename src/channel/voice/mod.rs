@@ -1,6 +1,14 @@
-//! Approval by voice.
+//! Approval by voice, with nothing leaving the machine.
+//!
+//! `script` words a card, `ear` finds utterances in sound, and `phrase` says what one means: all
+//! three are pure. `devices` runs the three commands, and `session` holds the conversation.
 
-/// The `[voice]` table.
-#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct VoiceConfig {}
+mod config;
+mod devices;
+mod ear;
+mod phrase;
+mod script;
+mod session;
+
+pub use config::VoiceConfig;
+pub use session::converse;

@@ -1,0 +1,235 @@
+//! The three commands that speak, record and recognise.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, bail};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tempfile::NamedTempFile;
+
+use super::VoiceConfig;
+use super::config::CommandLine;
+use super::ear::{Ear, Utterance};
+
+/// Stands for the utterance's WAV file among the recogniser's arguments.
+const FILE: &str = "{file}";
+const DEFAULT_DICTIONARY: &str = "/usr/share/pocketsphinx/model/en-us/cmudict-en-us.dict";
+/// How much of a command's output is looked at.
+const OUTPUT_BYTES_MAX: u64 = 64 << 10;
+
+struct Role {
+    key: &'static str,
+    default: &'static str,
+    packages: &'static str,
+}
+
+const SPEAK: Role =
+    Role { key: "speak", default: "espeak-ng -s 150 --stdin", packages: "espeak-ng" };
+const RECORD: Role = Role {
+    key: "record",
+    default: "sox -q -d -t raw -r 16000 -c 1 -b 16 -e signed -L -",
+    packages: "sox",
+};
+/// It has its whole vocabulary. One that knew only the keyword would hear it in every noise.
+const RECOGNISE: Role = Role {
+    key: "recognise",
+    default: "pocketsphinx_continuous -infile {file} -logfn /dev/null",
+    packages: "pocketsphinx pocketsphinx-en-us",
+};
+
+struct Tool {
+    key: &'static str,
+    program: PathBuf,
+    arguments: Vec<String>,
+}
+
+impl Role {
+    fn find(&self, configured: Option<&CommandLine>) -> Result<Tool, String> {
+        let mut words = self.default.split(' ').map(str::to_owned);
+        let default =
+            CommandLine { program: words.next().unwrap_or_default(), arguments: words.collect() };
+        let CommandLine { program, arguments } = configured.unwrap_or(&default).clone();
+        let key = self.key;
+        match which::which(&program) {
+            Ok(program) => Ok(Tool { key, program, arguments }),
+            Err(_) if program == default.program => Err(format!(
+                "{program} is missing: `sudo apt install {}`, or set voice.{key} in config.toml",
+                self.packages
+            )),
+            Err(_) => Err(format!(
+                "{program} is missing: install it, or correct voice.{key} in config.toml"
+            )),
+        }
+    }
+}
+
+/// The commands, all known to be there.
+pub struct Devices {
+    speak: Tool,
+    record: Tool,
+    recognise: Tool,
+}
+
+impl Devices {
+    /// Finds the commands, or names every one that is missing.
+    pub fn find(config: &VoiceConfig) -> anyhow::Result<Self> {
+        let found = [
+            SPEAK.find(config.speak.as_ref()),
+            RECORD.find(config.record.as_ref()),
+            RECOGNISE.find(config.recognise.as_ref()),
+        ];
+        let devices = match found {
+            [Ok(speak), Ok(record), Ok(recognise)] => Self { speak, record, recognise },
+            found => {
+                let missing: Vec<_> = found.into_iter().filter_map(Result::err).collect();
+                bail!("voice cannot start:\n{}", missing.join("\n"))
+            }
+        };
+        if config.recognise.is_none() {
+            check_vocabulary(&config.keyword.to_string())?;
+        }
+        Ok(devices)
+    }
+
+    /// Starts saying `text`.
+    pub fn speak(&self, text: &str) -> anyhow::Result<Job> {
+        let mut input = tempfile::tempfile()?;
+        writeln!(input, "{text}").and_then(|()| input.rewind())?;
+        Job::start(&self.speak, input, None)
+    }
+
+    /// Starts recognising an utterance, which is the command's standard input too.
+    pub fn recognise(&self, utterance: &Utterance) -> anyhow::Result<Job> {
+        let mut file = tempfile::Builder::new().prefix("myclaw").suffix(".wav").tempfile()?;
+        file.write_all(&utterance.wav)?;
+        Job::start(&self.recognise, file.reopen()?, Some(file))
+    }
+
+    /// Opens the microphone.
+    pub fn record(&self) -> anyhow::Result<Microphone> {
+        let job = Job::start(&self.record, File::open("/dev/null")?, None)?;
+        Ok(Microphone { job, ear: Ear::default() })
+    }
+}
+
+/// The default recogniser could never hear a word that its dictionary lacks.
+fn check_vocabulary(keyword: &str) -> anyhow::Result<()> {
+    let dictionary = std::fs::read_to_string(DEFAULT_DICTIONARY).with_context(|| {
+        format!("the English model is missing (`sudo apt install pocketsphinx-en-us`): {DEFAULT_DICTIONARY}")
+    })?;
+    let is_known = |word| dictionary.lines().any(|line| line.split(' ').next() == Some(word));
+    match keyword.split(' ').find(|word| !is_known(word)) {
+        Some(word) => bail!(
+            "the default recogniser knows only English, and not {word:?}: choose another voice.keyword, or set voice.recognise to one for its language"
+        ),
+        None => Ok(()),
+    }
+}
+
+/// A running command. Dropping it ends the command and all that it started.
+pub struct Job {
+    name: String,
+    child: Child,
+    is_reaped: bool,
+    output: File,
+    errors: File,
+    kept: Vec<u8>,
+    _sound: Option<NamedTempFile>,
+}
+
+impl AsFd for Job {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.output.as_fd()
+    }
+}
+
+impl Job {
+    fn start(tool: &Tool, input: File, sound: Option<NamedTempFile>) -> anyhow::Result<Self> {
+        let name = format!("voice.{} ({})", tool.key, tool.program.display());
+        let path = sound.as_ref().map_or(Path::new(FILE), NamedTempFile::path).to_string_lossy();
+        let errors = tempfile::tempfile()?;
+        let mut child = Command::new(&tool.program)
+            .args(tool.arguments.iter().map(|argument| argument.replace(FILE, &path)))
+            .stdin(input)
+            .stdout(Stdio::piped())
+            .stderr(errors.try_clone()?)
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot start {name}"))?;
+        let output = File::from(OwnedFd::from(child.stdout.take().context("it has no output")?));
+        rustix::io::ioctl_fionbio(&output, true)?;
+        Ok(Self { name, child, is_reaped: false, output, errors, kept: Vec::new(), _sound: sound })
+    }
+
+    /// Reads what it has written so far, and says whether that was the end.
+    fn drain(&mut self, into: &mut Vec<u8>) -> io::Result<bool> {
+        match (&self.output).take(OUTPUT_BYTES_MAX).read_to_end(into) {
+            Ok(length) => Ok((length as u64) < OUTPUT_BYTES_MAX),
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(false),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// All its output, once it has ended well. It does not wait.
+    pub fn result(&mut self) -> anyhow::Result<Option<String>> {
+        let status = self.child.try_wait()?;
+        self.is_reaped = status.is_some();
+        let mut kept = std::mem::take(&mut self.kept);
+        let is_closed = self.drain(&mut kept)?;
+        if kept.len() as u64 > OUTPUT_BYTES_MAX {
+            bail!("{} writes far more than words: check it in config.toml", self.name);
+        }
+        self.kept = kept;
+        match status {
+            Some(status) if !status.success() => Err(self.failure(&format!("failed ({status})"))),
+            Some(_) if is_closed => Ok(Some(String::from_utf8_lossy(&self.kept).into_owned())),
+            _ => Ok(None),
+        }
+    }
+
+    fn failure(&mut self, what: &str) -> anyhow::Error {
+        let said = self
+            .errors
+            .rewind()
+            .and_then(|()| io::read_to_string((&self.errors).take(OUTPUT_BYTES_MAX)));
+        let said = said.unwrap_or_default();
+        let last =
+            said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it gave no reason");
+        anyhow::anyhow!(
+            "{} {what}: {last}\nCheck the sound device, and try that command by hand.",
+            self.name
+        )
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        // Once it is reaped, its number may go to a stranger.
+        if !self.is_reaped {
+            let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGKILL);
+            let _ = self.child.wait();
+        }
+    }
+}
+
+/// An open microphone.
+pub struct Microphone {
+    pub job: Job,
+    ear: Ear,
+}
+
+impl Microphone {
+    /// The utterances that have ended since this was last called. It does not wait.
+    pub fn hear(&mut self) -> anyhow::Result<Vec<Utterance>> {
+        let mut sound = Vec::new();
+        if self.job.drain(&mut sound)? && sound.is_empty() {
+            return Err(self.job.failure("ended, and has to record until it is stopped"));
+        }
+        Ok(self.ear.hear(&sound))
+    }
+}
