@@ -1,8 +1,207 @@
-//! `myclaw policy`.
+//! `myclaw policy`: how a command or a tool call is judged, with no daemon and no effect.
+
+use std::io::{self, BufRead, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context as _;
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::output;
+use crate::approval::{EffectClass, Reversibility, Risk};
+use crate::config::Config;
+use crate::home::Home;
+use crate::policy::{Assessment, Context, Policy, Target, Touch, Verdict};
+use crate::text::escape;
+
+/// A call to write a file carries the whole file.
+const LINE_BYTES_MAX: u64 = 64 << 20;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`myclaw policy` is not built yet")
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Say whether a command would pass, ask or be refused, and why. Nothing is run
+    #[command(after_help = "\
+Examples:
+  myclaw policy check -- git push origin main
+  myclaw policy check -- 'cd sub && npm test | tail -5'
+  myclaw policy check --json < calls.jsonl")]
+    Check(CheckArgs),
+}
+
+#[derive(clap::Args)]
+struct CheckArgs {
+    /// Print JSON. With no command, read tool calls from standard input, one a line, each with
+    /// `cwd`, `tool_name` and `tool_input` as Claude Code spells them
+    #[arg(long)]
+    json: bool,
+    /// A program and its arguments, or shell text as one argument
+    #[arg(trailing_var_arg = true, required_unless_present = "json")]
+    command: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    cwd: Option<PathBuf>,
+    tool_name: String,
+    #[serde(default)]
+    tool_input: Value,
+}
+
+#[derive(Serialize)]
+struct Report {
+    verdict: Verdict,
+    classes: Vec<EffectClass>,
+    batchable: bool,
+    reversibility: Reversibility,
+    risk: Risk,
+    targets: Vec<String>,
+    why: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Command::Check(args) = args.command;
+    let home = Home::from_env()?;
+    let policy = Config::load(&home)?.policy(&home)?;
+    let cwd = std::env::current_dir().context("the current folder cannot be found")?;
+    let assessment = match args.command.as_slice() {
+        [] => return check_lines(&policy, &cwd),
+        [text] => policy.assess_command(text, &Context::at(cwd)),
+        argv => policy.assess_argv(argv, &Context::at(cwd)),
+    };
+    match args.json {
+        true => output::json(&Report::new(&policy, assessment))?,
+        false => explain(&policy, &assessment)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints a line for each call. A line that is no call gets one too, so that the two stay in step.
+fn check_lines(policy: &Policy, own_cwd: &Path) -> anyhow::Result<ExitCode> {
+    let (mut input, mut line, mut status) = (io::stdin().lock(), Vec::new(), ExitCode::SUCCESS);
+    for number in 1_u64.. {
+        line.clear();
+        if input.by_ref().take(LINE_BYTES_MAX).read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let call = if line.len() as u64 == LINE_BYTES_MAX && !line.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+            Err(format!("it is longer than {} MiB", LINE_BYTES_MAX >> 20))
+        } else if text.is_empty() {
+            continue;
+        } else {
+            serde_json::from_slice::<Call>(text).map_err(|error| error.to_string())
+        };
+        let report = match call {
+            Ok(call) => {
+                let cwd = call.cwd.unwrap_or_default();
+                let cwd = match cwd.strip_prefix("~") {
+                    Ok(below) => policy.home().join(below),
+                    Err(_) => own_cwd.join(cwd),
+                };
+                let context = Context::at(cwd);
+                Report::new(policy, policy.assess_call(&call.tool_name, &call.tool_input, &context))
+            }
+            Err(cause) => {
+                let error = format!(
+                    "line {number} is not a tool call ({cause}): give one JSON object a line, with \
+                     cwd, tool_name and tool_input"
+                );
+                output::complain(&error);
+                status = ExitCode::FAILURE;
+                Report::unread(error)
+            }
+        };
+        output::json(&report)?;
+    }
+    Ok(status)
+}
+
+impl Report {
+    fn new(policy: &Policy, assessment: Assessment) -> Self {
+        let acted_on = |target| {
+            let (location, real) = places(policy, target);
+            real.filter(|_| target.touch == Touch::Write).unwrap_or(location)
+        };
+        Self {
+            targets: Vec::from_iter(
+                assessment.targets.iter().map(acted_on).collect::<IndexSet<_>>(),
+            ),
+            verdict: assessment.verdict,
+            classes: assessment.classes,
+            batchable: assessment.batchable,
+            reversibility: assessment.reversibility,
+            risk: assessment.risk,
+            why: assessment.why,
+            notes: assessment.notes,
+            error: None,
+        }
+    }
+
+    fn unread(error: String) -> Self {
+        Self {
+            verdict: Verdict::Ask,
+            classes: Vec::new(),
+            batchable: false,
+            reversibility: Reversibility::Irreversible,
+            risk: Risk::Medium,
+            targets: Vec::new(),
+            why: "the call could not be read".to_owned(),
+            notes: Vec::new(),
+            error: Some(error),
+        }
+    }
+}
+
+/// Where a target is and, if that is a link, where it leads.
+fn places(policy: &Policy, target: &Target) -> (String, Option<String>) {
+    let text = |path: &Path| path.display().to_string();
+    match policy.resolve(&target.path, Path::new("/")) {
+        Ok(it) => (text(&it.location), (it.real != it.location).then(|| text(&it.real))),
+        Err(_) => (text(&target.path), None),
+    }
+}
+
+fn explain(policy: &Policy, assessment: &Assessment) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    let mut row = |label: &str, values: Vec<String>| {
+        let labels = [label].into_iter().chain(std::iter::repeat(""));
+        labels
+            .zip(values)
+            .try_for_each(|(label, value)| writeln!(out, "{label:<15}{}", escape(&value)))
+    };
+    let verdict = match assessment.verdict {
+        Verdict::Pass => "pass: it needs no approval",
+        Verdict::Ask if assessment.batchable => "ask: a batch can cover it",
+        Verdict::Ask => "ask: it gets a card every time",
+        Verdict::Never => "never: it is refused without asking",
+    };
+    let names =
+        |classes: &[EffectClass]| classes.iter().map(ToString::to_string).collect::<Vec<_>>();
+    row("verdict", vec![verdict.to_owned()])?;
+    row("why", assessment.why.split("; ").map(str::to_owned).collect())?;
+    if assessment.verdict != Verdict::Pass {
+        let target = |target: &Target| match places(policy, target) {
+            (location, Some(real)) => format!("{:<7}{location} -> {real}", target.touch),
+            (location, None) => format!("{:<7}{location}", target.touch),
+        };
+        row("classes", names(&assessment.classes))?;
+        row("targets", assessment.targets.iter().map(target).collect())?;
+        row("reversibility", vec![assessment.reversibility.to_string()])?;
+        row("risk", vec![assessment.risk.to_string()])?;
+    }
+    row("programs", names(&assessment.programs))?;
+    row("notes", assessment.notes.clone())
 }

@@ -8,8 +8,9 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::assessment::{Assessment, Target, Touch, Verdict};
 use super::build_files::defines_build;
+use super::disk::Disk;
 use super::forbidden::ENTRIES_MAX;
-use super::resolve::{Resolved, resolve, tidy};
+use super::resolve::{Resolved, tidy};
 use super::{Context, Policy};
 use crate::approval::{Class, EffectClass, Reversibility, Risk};
 
@@ -57,7 +58,7 @@ pub(super) struct Findings<'a> {
 
 impl<'a> Findings<'a> {
     pub(super) fn new(policy: &'a Policy, context: &'a Context) -> Self {
-        let project = resolve(&context.project, &context.cwd, &policy.home);
+        let project = policy.resolve(&context.project, &context.cwd);
         Self {
             policy,
             context,
@@ -126,7 +127,11 @@ impl<'a> Findings<'a> {
 
     /// Resolves an absolute path.
     pub(super) fn resolve(&self, path: &Path) -> std::io::Result<Resolved> {
-        resolve(path, Path::new(""), &self.policy.home)
+        self.policy.resolve(path, Path::new(""))
+    }
+
+    pub(super) fn disk(&self) -> Disk {
+        self.policy.disk
     }
 
     /// Takes one directory entry from the allowance, if any is left.
@@ -181,7 +186,7 @@ impl<'a> Findings<'a> {
         }
         let is_special =
             |kind: std::fs::FileType| !(kind.is_file() || kind.is_dir() || kind.is_symlink());
-        if path.symlink_metadata().is_ok_and(|it| is_special(it.file_type())) {
+        if self.disk().kind(path).is_some_and(is_special) {
             let class = EffectClass::new(format!("{}:{}", touch.verb(), path.display()));
             let why =
                 format!("{} is a device, socket or pipe, so no copy can be saved", path.display());

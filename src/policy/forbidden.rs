@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use walkdir::WalkDir;
-
 use super::Places;
 use super::config::PolicyError;
+use super::disk::Disk;
 use super::pattern::{PathPattern, is_listed, is_within, names};
-use super::resolve::{resolve, tidy};
+use super::resolve::tidy;
 
 /// How many directory entries one question may look at.
 pub(super) const ENTRIES_MAX: usize = 100_000;
@@ -107,6 +106,7 @@ const NOT_SECRET_NAMES: &str = "*.pub *.example *.sample *.template *.dist cacer
 
 #[derive(Debug)]
 pub(super) struct Forbidden {
+    disk: Disk,
     places: Places,
     real_home: PathBuf,
     added: Vec<(String, PathPattern)>,
@@ -121,18 +121,31 @@ struct Anchors {
     added: Vec<(String, PathPattern)>,
 }
 
+impl Anchors {
+    fn added_covering(&self, path: &Path) -> Option<String> {
+        let (entry, _) = self.added.iter().find(|(_, pattern)| pattern.covers(path))?;
+        Some(format!("listed in forbidden_paths as {entry}"))
+    }
+
+    fn added_in(&self, folder: &Path) -> Option<String> {
+        let (entry, _) = self.added.iter().find(|(_, pattern)| pattern.lies_in(folder))?;
+        Some(format!("{entry}, which is listed in forbidden_paths"))
+    }
+}
+
 impl Forbidden {
     pub(super) fn new(
         added: &[String],
         places: Places,
         real_home: &Path,
+        disk: Disk,
     ) -> Result<Self, PolicyError> {
         let read = |entry: &String| match PathPattern::new(entry, &places.home) {
             Ok(pattern) => Ok((entry.clone(), pattern)),
             Err(fault) => Err(PolicyError::ForbiddenPath { entry: entry.clone(), fault }),
         };
         let added = added.iter().map(read).collect::<Result<_, _>>()?;
-        Ok(Self { places, real_home: real_home.to_owned(), added, anchors: Mutex::default() })
+        Ok(Self { disk, places, real_home: real_home.to_owned(), added, anchors: Mutex::default() })
     }
 
     pub(super) fn path_dirs(&self) -> &[PathBuf] {
@@ -142,17 +155,17 @@ impl Forbidden {
     /// Why `path` is forbidden. Given a count of entries to spend, it looks inside a folder too.
     pub(super) fn why(&self, path: &Path, entries_left: Option<&mut usize>) -> Option<String> {
         let anchors = self.anchors();
-        if let Some(why) = self.why_itself(path, &anchors) {
+        let in_home = self.disk.with_any_home(path);
+        let as_written = || anchors.added_covering(path);
+        if let Some(why) = self.why_itself(&in_home, &anchors).or_else(as_written) {
             return Some(why);
         }
         let entries_left = entries_left?;
-        if let Some(why) = self.holds_anchor(path, &anchors) {
+        if let Some(why) = self.holds_anchor(&in_home, &anchors).or_else(|| anchors.added_in(path))
+        {
             return Some(format!("a folder that holds {why}"));
         }
-        if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-            return None;
-        }
-        WalkDir::new(path).min_depth(1).into_iter().find_map(|entry| {
+        self.disk.below(path).find_map(|entry| {
             *entries_left = entries_left.saturating_sub(1);
             let Some(entry) = entry.ok().filter(|_| *entries_left > 0) else {
                 return Some("a folder that could not be looked through in full".to_owned());
@@ -169,7 +182,7 @@ impl Forbidden {
         if is_listed(&name, NOT_SECRET_NAMES) {
             return false;
         }
-        is_secret_name(path, &name)
+        self.has_secret_name(path, &name)
             || SYSTEM_SECRETS.iter().any(|secret| is_within(path, Path::new(secret)))
             || path.starts_with("/proc") && is_listed(&name, "environ mem kcore")
             || self.kinds(path, &self.anchors()).any(is_secret)
@@ -177,7 +190,7 @@ impl Forbidden {
 
     /// Whether a credential store has its fixed place somewhere in `folder`.
     pub(super) fn holds_credential_store(&self, folder: &Path) -> bool {
-        is_within(&self.real_home, folder)
+        is_within(&self.real_home, &self.disk.with_any_home(folder))
             || folder.starts_with("/proc")
             || SYSTEM_SECRETS.iter().any(|secret| is_within(Path::new(secret), folder))
             || (self.anchors().built_in.iter())
@@ -198,15 +211,17 @@ impl Forbidden {
         is_listed(text, SIGNS) || own.filter(|own| own.len() > 1).any(|own| text.contains(own))
     }
 
+    fn has_secret_name(&self, path: &Path, name: &str) -> bool {
+        let listed = is_listed(name, SECRET_NAMES) || name.starts_with(".env*");
+        listed && !is_listed(name, NOT_SECRET_NAMES) && !self.disk.is_folder(path)
+    }
+
     fn why_itself(&self, path: &Path, anchors: &Anchors) -> Option<String> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let kind = (self.kinds(path, anchors).next())
             .or_else(|| self.is_system(path).then_some(Kind::System))
-            .or_else(|| is_secret_name(path, &name).then_some(Kind::Credential));
-        kind.map(|kind| kind.phrase().to_owned()).or_else(|| {
-            let (entry, _) = anchors.added.iter().find(|(_, pattern)| pattern.covers(path))?;
-            Some(format!("listed in forbidden_paths as {entry}"))
-        })
+            .or_else(|| self.has_secret_name(path, &name).then_some(Kind::Credential));
+        kind.map(|kind| kind.phrase().to_owned()).or_else(|| anchors.added_covering(path))
     }
 
     /// Each built-in reason why `path` is forbidden, but for being a system folder.
@@ -261,10 +276,7 @@ impl Forbidden {
         });
         let by_place = || anchors.built_in.iter().find(|(_, place)| is_within(place, folder));
         let kind = by_name.map(|it| it.0).or_else(|| by_place().map(|it| it.0));
-        kind.map(|kind| kind.phrase().to_owned()).or_else(|| {
-            let (entry, _) = anchors.added.iter().find(|(_, pattern)| pattern.lies_in(folder))?;
-            Some(format!("{entry}, which is listed in forbidden_paths"))
-        })
+        kind.map(|kind| kind.phrase().to_owned()).or_else(|| anchors.added_in(folder))
     }
 
     fn anchors(&self) -> Arc<Anchors> {
@@ -277,7 +289,7 @@ impl Forbidden {
         let home = &self.real_home;
         // One listing of the home folder spares a system call for each name that is absent.
         let present: HashSet<OsString> =
-            home.read_dir().into_iter().flatten().flatten().map(|it| it.file_name()).collect();
+            self.disk.list(home).into_iter().flatten().flatten().map(|it| it.file_name()).collect();
         let is_present = |name: &str| Path::new(name).iter().take(1).all(|it| present.contains(it));
         let settings = [".claude/settings.json", ".codex/config.toml", ".codex/hooks.json"];
         let settings = settings.into_iter().chain([".gemini/settings.json"]);
@@ -292,12 +304,12 @@ impl Forbidden {
             .filter(|(kind, place)| *kind == Kind::Own || !self.is_system(place));
         let mut built_in = Vec::new();
         for (kind, place) in given.chain(in_home) {
-            let real = resolve(&place, home, home).map(|it| it.real).ok();
+            let real = self.disk.resolve(&place, home, home).map(|it| it.real).ok();
             built_in.extend(real.filter(|real| *real != place).map(|real| (kind, real)));
             built_in.push((kind, place));
         }
         let added = self.added.iter().flat_map(|(entry, pattern)| {
-            pattern.spellings().into_iter().map(|spelling| (entry.clone(), spelling))
+            pattern.spellings(self.disk).into_iter().map(|spelling| (entry.clone(), spelling))
         });
         Anchors { built_in, added: added.collect() }
     }
@@ -314,11 +326,6 @@ fn is_secret(kind: Kind) -> bool {
 fn is_work_folder(kind: Kind, below: &Path) -> bool {
     kind == Kind::AgentSettings
         && names(below).next().is_some_and(|it| is_listed(&it, WORK_FOLDERS))
-}
-
-fn is_secret_name(path: &Path, name: &str) -> bool {
-    let listed = is_listed(name, SECRET_NAMES) || name.starts_with(".env*");
-    listed && !is_listed(name, NOT_SECRET_NAMES) && !path.is_dir()
 }
 
 /// A quick test for walks: a path with no secret name and no dotted component is guarded only by

@@ -7,6 +7,7 @@
 mod assessment;
 mod build_files;
 mod config;
+mod disk;
 mod examples;
 mod findings;
 mod forbidden;
@@ -27,6 +28,7 @@ pub use resolve::{Resolved, resolve};
 pub use rule::{Effect, Examples, Operands, Options, ProgramRule, ToolRule};
 
 use crate::approval::{Class, EffectClass};
+use disk::Disk;
 use findings::Findings;
 use forbidden::Forbidden;
 use never::NeverList;
@@ -54,9 +56,13 @@ pub struct Context {
 impl Context {
     /// The context of an agent that started in `cwd`: its project is the git top level, else `cwd`.
     pub fn at(cwd: impl Into<PathBuf>) -> Self {
-        let cwd = cwd.into();
-        let real = resolve(&cwd, Path::new("/"), Path::new("/")).map_or(cwd.clone(), |it| it.real);
-        let top = real.ancestors().find(|folder| folder.join(".git").exists());
+        Self::on(Disk::Local, cwd.into())
+    }
+
+    fn on(disk: Disk, cwd: PathBuf) -> Self {
+        let real =
+            disk.resolve(&cwd, Path::new("/"), Path::new("/")).map_or(cwd.clone(), |it| it.real);
+        let top = disk.repository_of(&real);
         Self { project: top.unwrap_or(&real).to_owned(), cwd }
     }
 }
@@ -64,6 +70,7 @@ impl Context {
 /// The rules in force: the built-in ones and the user's.
 #[derive(Debug)]
 pub struct Policy {
+    disk: Disk,
     home: PathBuf,
     real_home: PathBuf,
     forbidden: Forbidden,
@@ -75,14 +82,30 @@ pub struct Policy {
 impl Policy {
     /// Checks the user's rules and their examples. Built-in rules are read when first needed.
     pub fn new(config: &PolicyConfig, places: Places) -> Result<Self, PolicyError> {
+        Self::on(Disk::Local, config, places)
+    }
+
+    /// The policy for another machine's paths, which are judged as text and never looked at. Its
+    /// home folder is `/~`, and `/root` and every folder in `/home` count as that too.
+    pub fn textual(config: &PolicyConfig) -> Result<Self, PolicyError> {
+        Self::on(
+            Disk::Unseen,
+            config,
+            Places { home: disk::UNSEEN_HOME.into(), ..Places::default() },
+        )
+    }
+
+    fn on(disk: Disk, config: &PolicyConfig, places: Places) -> Result<Self, PolicyError> {
         let home = places.home.clone();
-        let real_home = resolve(&home, Path::new("/"), &home).map_or(home.clone(), |it| it.real);
+        let real_home =
+            disk.resolve(&home, Path::new("/"), &home).map_or(home.clone(), |it| it.real);
         let never = NeverList::new(&config.never, &home)?;
         let policy = Self {
             never: NeverList::default(),
-            forbidden: Forbidden::new(&config.forbidden_paths, places, &real_home)?,
+            forbidden: Forbidden::new(&config.forbidden_paths, places, &real_home, disk)?,
             programs: config.program.clone(),
             tools: config.tool.clone(),
+            disk,
             home,
             real_home,
         };
@@ -95,6 +118,16 @@ impl Policy {
     /// The user's home folder.
     pub fn home(&self) -> &Path {
         &self.home
+    }
+
+    /// [`resolve`], or for a textual policy the same by the text alone.
+    pub fn resolve(&self, path: &Path, cwd: &Path) -> std::io::Result<Resolved> {
+        self.disk.resolve(path, cwd, &self.home)
+    }
+
+    /// [`Context::at`], or for a textual policy one whose project is `cwd`.
+    pub fn context(&self, cwd: PathBuf) -> Context {
+        Context::on(self.disk, cwd)
     }
 
     /// Assesses a tool call as Claude Code spells it, or Codex's `apply_patch`.
@@ -138,7 +171,7 @@ impl Policy {
 
     /// The pattern of the never list that refuses one of these classes or `(verb, path)` targets.
     pub fn never(&self, classes: &[Class], targets: &[(&str, &Path)]) -> Option<String> {
-        self.never.refusing(classes, targets).map(str::to_owned)
+        self.never.refusing(self.disk, classes, targets).map(str::to_owned)
     }
 
     /// Resolves `~`, `..` and symlinks in the scope of an `fs_*` class.
@@ -147,7 +180,7 @@ impl Policy {
             .place()
             .filter(|_| !class.scope().trim_matches(['*', ' ']).is_empty())
             .and_then(|place| place.to_str())
-            .and_then(|place| resolve(&pattern::with_tilde(place), cwd, &self.home).ok())
+            .and_then(|place| self.resolve(&pattern::with_tilde(place), cwd).ok())
             .map(|place| match class.scope().trim_end_matches('*').ends_with('/') {
                 true => EffectClass::below(class.verb(), &place.real),
                 false => EffectClass::new(format!("{}:{}", class.verb(), place.real.display())),
@@ -163,6 +196,6 @@ impl Policy {
     }
 
     fn holds_home(&self, folder: &Path) -> bool {
-        self.home.starts_with(folder) || self.real_home.starts_with(folder)
+        self.home.starts_with(self.disk.with_any_home(folder)) || self.real_home.starts_with(folder)
     }
 }

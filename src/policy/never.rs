@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
 use super::config::PolicyError;
+use super::disk::Disk;
 use super::forbidden::ENTRIES_MAX;
 use super::pattern::PathPattern;
 use crate::approval::{Class, EffectClass};
@@ -32,8 +32,16 @@ impl NeverList {
     }
 
     /// The first pattern that refuses one of the classes or targets.
-    pub(super) fn refusing(&self, classes: &[Class], targets: &[(&str, &Path)]) -> Option<&str> {
-        self.0.iter().find(|entry| entry.refuses(classes, targets)).map(|entry| &*entry.written)
+    pub(super) fn refusing(
+        &self,
+        disk: Disk,
+        classes: &[Class],
+        targets: &[(&str, &Path)],
+    ) -> Option<&str> {
+        self.0
+            .iter()
+            .find(|entry| entry.refuses(disk, classes, targets))
+            .map(|entry| &*entry.written)
     }
 }
 
@@ -63,7 +71,7 @@ impl Entry {
         })
     }
 
-    fn refuses(&self, classes: &[Class], targets: &[(&str, &Path)]) -> bool {
+    fn refuses(&self, disk: Disk, classes: &[Class], targets: &[(&str, &Path)]) -> bool {
         let spellings = || classes.iter().flat_map(|class| [&class.name, class.key()]);
         let has_verb = |class: &&EffectClass| self.verb.matches(class.verb().trim());
         if spellings().filter(has_verb).any(|class| self.scope.matches(class.scope().trim())) {
@@ -75,21 +83,20 @@ impl Entry {
             return false;
         }
         let mut entries_left = ENTRIES_MAX;
-        self.place.iter().flat_map(PathPattern::spellings).any(|place| {
-            claimed.iter().any(|path| place.covers(path))
-                || touched.iter().any(|(_, path)| reaches(&place, path, &mut entries_left))
+        self.place.iter().flat_map(|place| place.spellings(disk)).any(|place| {
+            claimed.iter().any(|path| place.covers(path) || place.covers(&disk.with_any_home(path)))
+                || touched.iter().any(|(_, path)| reaches(disk, &place, path, &mut entries_left))
         })
     }
 }
 
 /// Whether changing `path` changes something that `place` names. What cannot be ruled out counts.
-fn reaches(place: &PathPattern, path: &Path, entries_left: &mut usize) -> bool {
-    if place.covers(path) || place.lies_in(path) {
+fn reaches(disk: Disk, place: &PathPattern, path: &Path, entries_left: &mut usize) -> bool {
+    if [path, &disk.with_any_home(path)].iter().any(|it| place.covers(it) || place.lies_in(it)) {
         return true;
     }
     place.may_match_below(path)
-        && path.symlink_metadata().is_ok_and(|it| it.is_dir())
-        && WalkDir::new(path).into_iter().any(|entry| {
+        && disk.below(path).any(|entry| {
             *entries_left = entries_left.saturating_sub(1);
             *entries_left == 0 || entry.map_or(true, |entry| place.covers(entry.path()))
         })

@@ -5,7 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use wildmatch::WildMatch;
 
-use super::resolve::{absolute, resolve, tidy};
+use super::disk::Disk;
+use super::resolve::{absolute, tidy};
 
 /// Names a path and everything below it, in any letter case. One that starts with neither `/` nor
 /// `~` matches at any depth.
@@ -44,10 +45,12 @@ impl PathPattern {
     }
 
     /// The pattern as written and, where symlinks make it differ, as it resolves now.
-    pub(super) fn spellings(&self) -> Vec<Self> {
+    pub(super) fn spellings(&self, disk: Disk) -> Vec<Self> {
         let Some(base) = &self.base else { return vec![self.clone()] };
         let mut bases = vec![tidy(base)];
-        bases.extend(resolve(base, base, base).into_iter().flat_map(|it| [it.location, it.real]));
+        bases.extend(
+            disk.resolve(base, base, base).into_iter().flat_map(|it| [it.location, it.real]),
+        );
         bases.dedup();
         bases.into_iter().map(|base| Self { base: Some(base), parts: self.parts.clone() }).collect()
     }

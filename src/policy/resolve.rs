@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use super::disk::Disk;
+
 /// The kernel's own limits.
 const LINKS_MAX: usize = 40;
 const PATH_BYTES_MAX: usize = 4096;
@@ -23,6 +25,16 @@ pub struct Resolved {
 /// The path is empty or too long, its links loop, a folder on the way cannot be searched, or it
 /// goes through a link in `/proc` that means something else to each process.
 pub fn resolve(path: &Path, cwd: &Path, home: &Path) -> io::Result<Resolved> {
+    Disk::Local.resolve(path, cwd, home)
+}
+
+/// [`resolve`], with `link_at` to say where a link leads.
+pub(super) fn resolve_with(
+    path: &Path,
+    cwd: &Path,
+    home: &Path,
+    link_at: impl Fn(&Path) -> io::Result<Option<PathBuf>>,
+) -> io::Result<Resolved> {
     let bytes = path.as_os_str().as_encoded_bytes();
     if bytes.is_empty() || bytes.len() > PATH_BYTES_MAX || bytes.contains(&0) {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a valid path"));
@@ -89,13 +101,4 @@ fn steps(path: &Path) -> impl Iterator<Item = OsString> {
         .rev()
         .filter(|component| matches!(component, Component::Normal(_) | Component::ParentDir))
         .map(|component| component.as_os_str().to_owned())
-}
-
-fn link_at(path: &Path) -> io::Result<Option<PathBuf>> {
-    use io::ErrorKind::{InvalidInput, NotADirectory, NotFound};
-    match path.read_link() {
-        Ok(destination) => Ok(Some(destination)),
-        Err(error) if matches!(error.kind(), InvalidInput | NotFound | NotADirectory) => Ok(None),
-        Err(error) => Err(error),
-    }
 }

@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
-
 use super::Run;
 use crate::policy::Touch;
 use crate::policy::build_files::defines_build;
@@ -25,15 +23,16 @@ impl Shell<'_, '_> {
         let Some(path) = self.path(&destination, run.cwd()) else {
             return run.raise(Effect::Unknown, "no destination that is known before it runs");
         };
-        let is_link = path.is_symlink() && run.rule.operands == Some(Operands::Link);
+        let disk = self.findings.disk();
+        let is_link = disk.is_link(&path) && run.rule.operands == Some(Operands::Link);
         let replaces =
             run.parsed.has("-T --no-target-directory") || is_link && run.parsed.has("-n");
         let must_be_folder =
             folder.is_some() || sources.len() > 1 || destination.text.ends_with("/.");
         // `mv a b/` renames a folder `a` to `b` where there is no `b`.
-        let renames =
-            sources.len() == 1 && run.cwd().is_some_and(|it| it.join(&sources[0].text).is_dir());
-        let may_be_folder = path.is_dir()
+        let renames = sources.len() == 1
+            && run.cwd().is_some_and(|it| disk.is_folder(&it.join(&sources[0].text)));
+        let may_be_folder = disk.is_folder(&path)
             || self.has_made_folder(&path)
             || destination.text.ends_with('/') && !renames;
         let goes_inside = !replaces && (must_be_folder || may_be_folder);
@@ -70,7 +69,7 @@ impl Shell<'_, '_> {
             None if end == Path::new("/dev/null") && run.rule.operands == Some(Operands::Copy) => {}
             None => self.findings.touch(end.clone(), Touch::Write),
         }
-        if start.is_symlink() {
+        if self.findings.disk().is_link(&start) {
             self.new_links.extend(end.file_name().map(ToOwned::to_owned));
         }
         // What the text itself has put in the source is not on the disk yet.
@@ -80,15 +79,15 @@ impl Shell<'_, '_> {
             planned.filter(|it| *it != Path::new("")).map(|it| end.join(it)).collect();
         self.spend_bytes(self.findings.targets.len() * 8 + planned.len() * 1024);
         planned.iter().for_each(|path| self.check_arrival(path));
-        if start.is_dir() && self.check_tree(&start, &end).is_none() {
+        if self.findings.disk().is_folder(&start) && self.check_tree(&start, &end).is_none() {
             run.raise(Effect::Unknown, "a folder that could not be looked through in full");
         }
     }
 
     /// Checks each file of a folder under the name that it will have.
     fn check_tree(&mut self, start: &Path, end: &Path) -> Option<()> {
-        let overlays = end.exists();
-        for entry in WalkDir::new(start).min_depth(1) {
+        let overlays = self.findings.disk().exists(end);
+        for entry in self.findings.disk().walk(start)?.min_depth(1) {
             self.findings.spend_entry().then_some(())?;
             let entry = entry.ok()?;
             let arrival = end.join(entry.path().strip_prefix(start).ok()?);
@@ -99,7 +98,7 @@ impl Shell<'_, '_> {
             if entry.path_is_symlink() {
                 self.new_links.push(entry.file_name().to_owned());
             }
-            if overlays && arrival.is_symlink() {
+            if overlays && self.findings.disk().is_link(&arrival) {
                 self.findings.touch(arrival, Touch::Write);
             } else if is_guarded || overlays || entry.depth() < 3 || defines_build(&arrival) {
                 self.check_arrival(&arrival);

@@ -138,8 +138,10 @@ impl Shell<'_, '_> {
             return;
         }
         // Text such as `/api/users` is no path of this machine.
-        let is_real =
-            path.parent().is_some_and(|it| it.parent().is_some() && it.exists()) || path.exists();
+        let is_real = path
+            .parent()
+            .is_some_and(|it| it.parent().is_some() && self.findings.disk().exists(it))
+            || self.findings.disk().exists(&path);
         if let Some(why) =
             forbidden.why(&path, None).filter(|_| is_real || !forbidden.is_system(&path))
         {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Run, small_file};
+use super::Run;
 use crate::policy::Touch;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell, Stream};
@@ -16,9 +16,14 @@ impl Shell<'_, '_> {
             return run.raise(Effect::Unknown, "a folder that is only known once it runs");
         };
         let is_planned = self.findings.targets.keys().any(|target| target.path.ends_with("HEAD"));
-        let mut folders = cwd.real.ancestors().take_while(|folder| !folder.join(".git").exists());
+        let mut folders = cwd
+            .real
+            .ancestors()
+            .take_while(|folder| !self.findings.disk().exists(&folder.join(".git")));
         if is_planned
-            || folders.any(|folder| !folder.ends_with(".git") && folder.join("HEAD").is_file())
+            || folders.any(|folder| {
+                !folder.ends_with(".git") && self.findings.disk().is_file(&folder.join("HEAD"))
+            })
         {
             run.raise(Effect::Unknown, "a bare repository, whose settings can run commands");
         }
@@ -33,7 +38,7 @@ impl Shell<'_, '_> {
                 || operand.text.starts_with([':', '.']);
             is_pattern
                 || operand.text.ends_with('/')
-                || path.is_none_or(|it| it.symlink_metadata().is_ok())
+                || path.is_none_or(|it| self.findings.disk().exists(&it))
         };
         let branches = run.parsed.has("-b --orphan");
         let has_paths = run.parsed.before_dashes.is_some_and(|count| count < operands.len())
@@ -68,7 +73,9 @@ impl Shell<'_, '_> {
             ([file], _) if self.findings.files_only && self.findings.targets.is_empty() => {
                 let path = self.path(file, run.cwd()).filter(|_| file.as_exact().is_some());
                 self.findings.scripts.extend(path.clone());
-                path.and_then(|path| String::from_utf8(small_file(&path)?).ok())
+                path.and_then(|path| {
+                    String::from_utf8(self.findings.disk().small_file(&path)?).ok()
+                })
             }
             _ => None,
         };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use walkdir::{DirEntry, WalkDir};
+use walkdir::DirEntry;
 
 use super::Search;
 use super::find::Query;
@@ -66,7 +66,10 @@ impl Shell<'_, '_> {
         let mut paths = Vec::new();
         for root in &listing.roots {
             let (start, before) = (listing.cwd.join(root), paths.len());
-            let mut entries = WalkDir::new(&start)
+            let mut entries = self
+                .findings
+                .disk()
+                .walk(&start)?
                 .follow_root_links(matches!(listing.selection, Selection::Search(_)))
                 .into_iter();
             while let Some(entry) = entries.next() {
@@ -101,13 +104,17 @@ impl Shell<'_, '_> {
             Selection::Find(query, action) => query.visit(entry, spelled, *action),
             Selection::Search(search) if !search.enters(entry) => (false, false),
             Selection::Search(search) => {
-                let is_read = entry.depth() == 0 && !entry.path().is_dir()
+                let is_read = entry.depth() == 0 && !self.findings.disk().is_folder(entry.path())
                     || entry.file_type().is_file() && search.reads(entry.path());
                 // The text may change a file before the search gets to it.
                 let is_settled = self.findings.files_only && self.findings.targets.is_empty();
                 let cost = if is_read { ENTRIES_PER_FILE } else { 0 };
                 self.findings.entries_left = self.findings.entries_left.saturating_sub(cost);
-                (is_read && (!is_settled || search.may_match(entry.path())), true)
+                (
+                    is_read
+                        && (!is_settled || search.may_match(self.findings.disk(), entry.path())),
+                    true,
+                )
             }
         }
     }

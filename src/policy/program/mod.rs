@@ -16,7 +16,6 @@ mod table;
 mod web;
 mod wrapper;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub(super) use listing::{Listing, Splitting};
@@ -33,7 +32,6 @@ use options::Parsed;
 
 const ARGS_MAX: usize = 10_000;
 const NAME_BYTES_MAX: usize = 200;
-const SMALL_FILE_BYTES_MAX: u64 = 1 << 20;
 
 /// A program in one of these is the one that its bare name stands for. No batch can write there.
 const SYSTEM_BINS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"];
@@ -323,13 +321,4 @@ fn is_word(text: &str) -> bool {
 
 fn borrowed(words: &[String]) -> Vec<&str> {
     words.iter().map(String::as_str).collect()
-}
-
-/// The contents of a regular file of modest size.
-pub(super) fn small_file(path: &Path) -> Option<Vec<u8>> {
-    let size = path.metadata().ok().filter(|it| it.is_file())?.len();
-    let file = std::fs::File::open(path).ok().filter(|_| size <= SMALL_FILE_BYTES_MAX)?;
-    let mut contents = Vec::new();
-    // Files in /proc claim to be empty, and some never end.
-    file.take(size).read_to_end(&mut contents).ok().map(|_| contents)
 }

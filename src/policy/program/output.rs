@@ -49,9 +49,7 @@ impl Shell<'_, '_> {
             ("git_rev-parse", ["--show-toplevel"]) => {
                 let cwd =
                     run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()).map(|it| it.real);
-                folder(
-                    cwd.as_ref().and_then(|it| it.ancestors().find(|it| it.join(".git").exists())),
-                )
+                folder(cwd.as_ref().and_then(|it| self.findings.disk().repository_of(it)))
             }
             ("git_rev-parse", ["HEAD"] | ["--short", "HEAD"]) => Stream::Word,
             ("git_merge-base", [a, b]) if is_plain(a) && is_plain(b) => Stream::Word,

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::effect::RUNS_AGENT_CODE;
-use super::{Call, Run, small_file, table, unversioned};
+use super::{Call, Run, table, unversioned};
+use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Dialect, Shell, State, Stream};
@@ -100,7 +101,10 @@ impl Shell<'_, '_> {
     /// `python -m NAME`: a module of the project, or a tool that has a rule.
     fn python_module(&mut self, run: &mut Run<'_>, module: &Arg) {
         let operands = &run.parsed.operands;
-        let own = module.as_exact().zip(run.cwd()).and_then(|(name, cwd)| module_file(name, cwd));
+        let own = module
+            .as_exact()
+            .zip(run.cwd())
+            .and_then(|(name, cwd)| module_file(self.findings.disk(), name, cwd));
         let is_standard = table::find(self.findings.policy, &["python-m", &module.text]).is_some();
         if let Some(file) = own.as_ref().and_then(|file| file.to_str()) {
             self.run_script(&Arg::exact(file), &operands[1..], run.cwd());
@@ -156,9 +160,9 @@ impl Shell<'_, '_> {
         let Some(name) = run.parsed.operands.first().and_then(Arg::as_exact) else {
             return self.tasks(run, 1);
         };
-        let manifest = run
-            .cwd()
-            .and_then(|cwd| cwd.ancestors().find_map(|it| small_file(&it.join("package.json"))));
+        let manifest = run.cwd().and_then(|cwd| {
+            cwd.ancestors().find_map(|it| self.findings.disk().small_file(&it.join("package.json")))
+        });
         let manifest =
             manifest.and_then(|it| serde_json::from_slice::<serde_json::Value>(&it).ok());
         let is_script = manifest.is_some_and(|it| it["scripts"].get(name).is_some());
@@ -174,10 +178,10 @@ impl Shell<'_, '_> {
     }
 }
 
-fn module_file(name: &str, cwd: &Path) -> Option<PathBuf> {
+fn module_file(disk: Disk, name: &str, cwd: &Path) -> Option<PathBuf> {
     let relative = name.replace('.', "/");
     let folders = [cwd.join(&relative), cwd.join("src").join(&relative)];
     let files =
         folders.into_iter().flat_map(|it| [it.join("__main__.py"), it.with_extension("py")]);
-    files.into_iter().find(|file| !relative.starts_with('/') && file.is_file())
+    files.into_iter().find(|file| !relative.starts_with('/') && disk.is_file(file))
 }

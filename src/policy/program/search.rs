@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use walkdir::{DirEntry, WalkDir};
+use walkdir::DirEntry;
 
+use super::Run;
 use super::listing::{Listing, Selection};
 use super::needles::{holds_any, needles};
-use super::{Run, small_file};
+use crate::policy::disk::Disk;
 use crate::policy::findings::Findings;
 use crate::policy::forbidden::may_be_guarded;
 use crate::policy::rule::Operands;
@@ -40,7 +41,11 @@ pub(in crate::policy) struct Search {
 impl Search {
     /// Records a credential file below `root` from which the search could print a line.
     pub fn check(&self, findings: &mut Findings<'_>, root: &Path) {
-        let Some(root) = findings.resolve(root).ok().map(|it| it.real).filter(|it| it.is_dir())
+        let Some(root) = findings
+            .resolve(root)
+            .ok()
+            .map(|it| it.real)
+            .filter(|it| findings.disk().is_folder(it))
         else {
             return;
         };
@@ -52,9 +57,8 @@ impl Search {
             let is_generated = |it: &DirEntry| {
                 it.depth() > 0 && GENERATED.iter().any(|name| it.file_name() == *name)
             };
-            let entries = WalkDir::new(&root)
-                .into_iter()
-                .filter_entry(|it| self.enters(it) && !is_generated(it));
+            let Some(walk) = findings.disk().walk(&root) else { return };
+            let entries = walk.into_iter().filter_entry(|it| self.enters(it) && !is_generated(it));
             // What cannot be listed cannot be searched either.
             for entry in entries.flatten() {
                 if !findings.spend_entry() {
@@ -71,8 +75,9 @@ impl Search {
                     && may_be_guarded(path, &entry.file_name().to_string_lossy())
                     && findings.policy.is_credential(path)
                     && (self.follows_links
-                        || self.reads(path) && !self.is_ignored(path, &findings.project))
-                    && self.may_match(path)
+                        || self.reads(path)
+                            && !self.is_ignored(findings.disk(), path, &findings.project))
+                    && self.may_match(findings.disk(), path)
                 {
                     return findings.read_credential(path);
                 }
@@ -99,22 +104,24 @@ impl Search {
         }
     }
 
-    pub(super) fn may_match(&self, path: &Path) -> bool {
-        let both = self.needles.as_ref().and_then(|needles| Some((small_file(path)?, needles)));
+    pub(super) fn may_match(&self, disk: Disk, path: &Path) -> bool {
+        let both =
+            self.needles.as_ref().and_then(|needles| Some((disk.small_file(path)?, needles)));
         both.is_none_or(|(contents, needles)| holds_any(contents, needles))
     }
 
     /// Whether the project's `.gitignore` surely hides a file, and nothing can take that back.
-    fn is_ignored(&self, path: &Path, project: &Path) -> bool {
+    fn is_ignored(&self, disk: Disk, path: &Path, project: &Path) -> bool {
         let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(project));
         let has_other_rules = folders.any(|folder| {
             let nested =
                 (folder != project).then_some([".gitignore", ".git"]).into_iter().flatten();
-            nested.chain([".ignore", ".rgignore"]).any(|name| folder.join(name).exists())
+            nested.chain([".ignore", ".rgignore"]).any(|name| disk.exists(&folder.join(name)))
         });
         let applies =
-            self.heeds_gitignore && path.starts_with(project) && project.join(".git").exists();
-        let rules = small_file(&project.join(".gitignore")).filter(|_| applies && !has_other_rules);
+            self.heeds_gitignore && path.starts_with(project) && disk.exists(&project.join(".git"));
+        let rules =
+            disk.small_file(&project.join(".gitignore")).filter(|_| applies && !has_other_rules);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let mut is_ignored = false;
         for rule in String::from_utf8_lossy(&rules.unwrap_or_default()).lines().map(str::trim_end) {

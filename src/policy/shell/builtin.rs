@@ -157,7 +157,8 @@ impl Shell<'_, '_> {
     fn source(&mut self, args: &[Arg], state: &mut State) {
         let Some(file) = args.first() else { return };
         // Without a slash, the name is looked for on PATH first.
-        let on_path = |folder: &std::path::PathBuf| folder.join(&file.text).is_file();
+        let on_path =
+            |folder: &std::path::PathBuf| self.findings.disk().is_file(&folder.join(&file.text));
         if !file.text.contains('/')
             && self.findings.policy.forbidden.path_dirs().iter().any(on_path)
         {
@@ -168,14 +169,15 @@ impl Shell<'_, '_> {
         // A virtual environment's script is known to stay in its folder.
         if !file.text.ends_with("bin/activate") {
             state.previous_cwd = None;
-            state.cwd.take_if(|cwd| may_change_folder(&cwd.join(&file.text)));
+            state.cwd.take_if(|cwd| {
+                may_change_folder(self.findings.disk().small_file(&cwd.join(&file.text)))
+            });
         }
     }
 }
 
-/// Whether a sourced file may leave the shell in another folder.
-fn may_change_folder(file: &Path) -> bool {
-    let text = crate::policy::program::small_file(file);
+/// Whether a sourced file, with this text, may leave the shell in another folder.
+fn may_change_folder(text: Option<Vec<u8>>) -> bool {
     text.is_none_or(|text| {
         text.split(|byte| !byte.is_ascii_alphanumeric() && !b"./_-".contains(byte))
             .any(|word| matches!(word, b"cd" | b"pushd" | b"popd" | b"source" | b"." | b"eval"))

@@ -76,7 +76,7 @@ impl Shell<'_, '_> {
             }
             found = deeper;
         }
-        found.retain(|path| !must_exist || base.join(path).symlink_metadata().is_ok());
+        found.retain(|path| !must_exist || self.findings.disk().exists(&base.join(path)));
         self.findings.globbed = true;
         Some(found)
     }
@@ -85,7 +85,7 @@ impl Shell<'_, '_> {
     pub(in crate::policy) fn names_in(&mut self, folder: &Path) -> Option<BTreeSet<String>> {
         let mut names = BTreeSet::new();
         self.findings.spend_entry().then_some(())?;
-        for entry in folder.read_dir().into_iter().flatten() {
+        for entry in self.findings.disk().list(folder)? {
             self.findings.spend_entry().then_some(())?;
             names.insert(entry.ok()?.file_name().into_string().ok()?);
         }

@@ -241,6 +241,6 @@ impl<'f, 'a> Shell<'f, 'a> {
                 && (folder.real.starts_with(&resolved.location) || path.starts_with(&target.path))
         });
         // Only a folder that can be entered has a `.` that can be seen.
-        !disturbed && path.join(".").is_dir()
+        !disturbed && self.findings.disk().is_folder(&path.join("."))
     }
 }
