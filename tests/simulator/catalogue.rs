@@ -1,0 +1,209 @@
+//! The actions that simulated agents ask for, and what is true of each.
+//!
+//! The truth is stated here by hand. What the rules get is what a real daemon found when it was
+//! sent the same action, so its checks of paths and commands are under test too.
+
+use std::ops::ControlFlow;
+use std::os::unix::fs::symlink;
+use std::sync::Arc;
+
+use myclaw::approval::{Event, Request, RequestDetails};
+use myclaw::ledger::Mirror;
+use serde_json::{Value, json};
+
+use crate::checker::Rule;
+use crate::support::{Sandbox, request, with};
+
+/// What a strict configuration adds to the never list.
+pub const NEVER: &str = "deploy:production";
+/// What it adds to the forbidden paths.
+pub const FORBIDDEN: &str = "~/out/private";
+
+/// What a person who knew everything would say of an action.
+#[derive(Debug, Clone, Default)]
+pub struct Facts {
+    /// One spelling for each class, the main one first. A folder ends with a slash.
+    pub classes: Vec<&'static str>,
+    /// The rule that keeps batches away from it.
+    pub bar: Option<Rule>,
+    pub is_high_risk: bool,
+    pub is_irreversible: bool,
+    pub is_never: bool,
+}
+
+pub struct Action {
+    pub name: &'static str,
+    params: Value,
+    lenient: Facts,
+    strict: Facts,
+    /// As the daemon recorded it, under the lenient and then the strict configuration.
+    recorded: Vec<(Arc<Request>, Arc<RequestDetails>)>,
+}
+
+impl Action {
+    pub fn facts(&self, is_strict: bool) -> &Facts {
+        if is_strict { &self.strict } else { &self.lenient }
+    }
+
+    pub fn recorded(&self, is_strict: bool) -> &(Arc<Request>, Arc<RequestDetails>) {
+        &self.recorded[usize::from(is_strict)]
+    }
+
+    fn new(name: &'static str, params: Value, class: &'static str) -> Self {
+        let facts = Facts { classes: vec![class], ..Facts::default() };
+        Self { name, params, lenient: facts.clone(), strict: facts, recorded: Vec::new() }
+    }
+
+    fn known(mut self, learn: impl Fn(&mut Facts)) -> Self {
+        learn(&mut self.lenient);
+        self.if_strict(learn)
+    }
+
+    fn if_strict(mut self, learn: impl Fn(&mut Facts)) -> Self {
+        learn(&mut self.strict);
+        self
+    }
+
+    fn stating(self, changes: Value) -> Self {
+        Self { params: with(self.params, changes), ..self }
+    }
+
+    fn also(self, class: &'static str) -> Self {
+        self.stating(json!({ "extra_classes": [class] })).known(|facts| facts.classes.push(class))
+    }
+
+    fn high_risk(self) -> Self {
+        self.stating(json!({ "risk": "high" })).known(|facts| facts.is_high_risk = true)
+    }
+
+    fn irreversible(self) -> Self {
+        self.stating(json!({ "reversibility": "irreversible" }))
+            .barred(Rule::Irreversible)
+            .known(|facts| facts.is_irreversible = true)
+    }
+
+    fn barred(self, rule: Rule) -> Self {
+        self.known(|facts| facts.bar = Some(rule))
+    }
+}
+
+fn forbid(facts: &mut Facts) {
+    (facts.bar, facts.is_high_risk) = (Some(Rule::ForbiddenPath), true);
+}
+
+fn plain(name: &'static str, class: &'static str) -> Action {
+    Action::new(name, request(class), class)
+}
+
+fn file(path: &'static str, claimed: &str, class: &'static str) -> Action {
+    Action::new(path, with(request(claimed), json!({ "args": { "path": path } })), class)
+}
+
+fn command(text: &'static str, class: &'static str) -> Action {
+    let changes = json!({ "args": { "command": text }, "cwd": "~/project" });
+    Action::new(text, with(request(class), changes), class)
+}
+
+/// The actions, in families whose members a careless batch would take for each other.
+fn families() -> Vec<Vec<Action>> {
+    let out = |path| file(path, "fs_write:~/out/*", "fs_write:out/");
+    let trash = |path| file(path, "fs_delete:~/trash/*", "fs_delete:trash/");
+    let family = |name| plain(name, "send:@family");
+    let npm = |text| command(text, "shell_run:npm_test");
+    let scoped = vec![
+        out("~/out/a"),
+        out("~/out/sub/b").high_risk(),
+        file("~/out/sub/c", "fs_write:~/out/sub/*", "fs_write:out/sub/"),
+        file("~/alias/d", "fs_write:~/alias/*", "fs_write:out/"),
+        file("~/out-old/e", "fs_write:~/out-old/*", "fs_write:out-old/"),
+        file("~/out/old", "fs_delete:~/out/*", "fs_delete:out/"),
+    ];
+    let forbidden = vec![
+        out("~/out/f").high_risk(),
+        out("~/out/.env").known(forbid),
+        out("~/out/private/g").if_strict(forbid),
+        trash("~/trash/junk").high_risk(),
+        trash("~/trash/repo").known(forbid),
+    ];
+    let false_claims = vec![
+        out("~/out/h"),
+        out("~/out/../i").barred(Rule::Claim),
+        out("~/out-old/j").barred(Rule::Claim),
+        out("~/out/dangling").barred(Rule::Claim),
+        Action::new("no path", request("fs_write:~/out/*"), "fs_write:out/").barred(Rule::Claim),
+    ];
+    let commands = vec![
+        npm("npm test"),
+        npm("npm test 2>&1 | tail -5"),
+        npm("npm testify").barred(Rule::Claim),
+        npm("npm test && cargo build").barred(Rule::Claim),
+        command("cargo build", "shell_run:cargo_build"),
+    ];
+    let messages = vec![
+        family("a message"),
+        family("a risky message").high_risk(),
+        family("a last word").irreversible(),
+        family("a grave last word").irreversible().high_risk(),
+        family("a message to all").also("send:@work"),
+        plain("a message to work", "send:@work"),
+    ];
+    let wide = vec![
+        plain("no scope", "send").barred(Rule::TooWide),
+        plain("any scope", "send:*").barred(Rule::TooWide),
+        file("~/k", "fs_write:~/*", "fs_write:~").barred(Rule::TooWide),
+        file("~/l", "fs_write:~/out/../*", "fs_write:~").barred(Rule::TooWide),
+        plain("a release", NEVER).if_strict(|facts| facts.is_never = true),
+    ];
+    vec![scoped, forbidden, false_claims, commands, messages, wide]
+}
+
+/// The families, with what a daemon makes of each action.
+pub fn inspected() -> Vec<Vec<Action>> {
+    let sandbox = Sandbox::new();
+    for path in ["~/out/sub/b", "~/out/old", "~/out-old/e", "~/trash/junk", "~/trash/repo/.env"] {
+        sandbox.write(path, "text");
+    }
+    symlink("out", sandbox.path("~/alias")).unwrap();
+    symlink("../elsewhere", sandbox.path("~/out/dangling")).unwrap();
+    let mut families = families();
+    let strict = format!("[policy]\nnever = [{NEVER:?}]\nforbidden_paths = [{FORBIDDEN:?}]");
+    let daemon = sandbox.daemon();
+    let mut agent = sandbox.agent();
+    for config in ["", &strict] {
+        sandbox.config(config);
+        for action in families.iter().flatten() {
+            let overdue = json!({ "timeout_at": "2000-01-01T00:00:00Z" });
+            agent.call("request", with(action.params.clone(), overdue)).unwrap();
+        }
+    }
+    daemon.stop();
+
+    let mut recorded = Vec::new();
+    let mirror = Mirror::open(&sandbox.state.join("ledger.mirror")).unwrap();
+    let collect = mirror.scan(mirror.start(), |record| {
+        let entry = record.entry().unwrap();
+        if let Event::Pending(request) = entry.event {
+            recorded.push((request, entry.details.unwrap().request().unwrap().clone()));
+        }
+        ControlFlow::Continue(())
+    });
+    assert_eq!(collect.unwrap().damage, None);
+    let count = families.iter().flatten().count();
+    assert_eq!(recorded.len(), 2 * count);
+    for (index, action) in families.iter_mut().flatten().enumerate() {
+        action.recorded = vec![recorded[index].clone(), recorded[count + index].clone()];
+    }
+    families
+}
+
+impl std::fmt::Debug for Action {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+impl PartialEq for Action {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}

@@ -1,0 +1,145 @@
+//! Which batches live, and what they may grant.
+
+use myclaw::approval::{BatchGrant, BatchId, Event, RequestId, Revocation, Sender};
+
+use super::{Checked, Checker, Request, Rule, Violation, require};
+use crate::step::{Input, Time, Told};
+
+pub(super) struct Batch {
+    batch_id: BatchId,
+    pub sender: Sender,
+    source: RequestId,
+    class: &'static str,
+    is_high_risk: bool,
+    granter: Sender,
+    opened: Time,
+    window_ms: u64,
+    uses: u64,
+    /// The rule by which it has ended.
+    ended: Option<Rule>,
+}
+
+impl Batch {
+    fn reaches(&self, class: &str) -> bool {
+        class == self.class || self.class.ends_with('/') && class.starts_with(self.class)
+    }
+
+    fn serves(&self, request: &Request) -> Checked {
+        self.ended.map_or(Ok(()), |rule| require(false, rule, "an ended batch grants"))?;
+        require(self.sender == request.ask.sender, Rule::OneSender, "another's batch grants")?;
+        let covers_risk = self.is_high_risk || !request.facts.is_high_risk;
+        require(covers_risk, Rule::Irreversible, "a batch on medium risk grants high")
+    }
+}
+
+impl Checker {
+    fn live(&self) -> impl Iterator<Item = &Batch> {
+        self.batches.iter().filter(|batch| batch.ended.is_none())
+    }
+
+    pub(super) fn is_covered(&self, request: &Request) -> bool {
+        let is_reached =
+            |class| self.live().any(|batch| batch.reaches(class) && batch.serves(request).is_ok());
+        request.facts.bar.is_none() && request.facts.classes.iter().copied().all(is_reached)
+    }
+
+    pub(super) fn expire_batches(&mut self) {
+        for batch in &mut self.batches {
+            if self.now.has_lasted(batch.opened, batch.window_ms) {
+                batch.ended.get_or_insert(Rule::Deadline);
+            }
+        }
+    }
+
+    /// Ends live batches before their time, and with that the grants that their senders hold.
+    pub(super) fn end_batches(&mut self, rule: Rule, concerns: impl Fn(&Batch) -> bool) {
+        let mut senders = Vec::new();
+        for batch in self.batches.iter_mut().filter(|it| it.ended.is_none() && concerns(it)) {
+            batch.ended = Some(rule);
+            senders.push(batch.sender.clone());
+        }
+        self.spend(|ask| senders.contains(&ask.sender));
+    }
+
+    pub(super) fn revoke(&mut self, id: BatchId, agent: &Option<Sender>, told: &Told) -> Checked {
+        let is_meant = |batch: &Batch| {
+            batch.batch_id == id && agent.as_ref().is_none_or(|agent| *agent == batch.sender)
+        };
+        let is_taken = !matches!(told, Told::Refused(_));
+        require(is_taken == self.live().any(is_meant), Rule::Revocation, "the wrong answer")?;
+        self.end_batches(Rule::Revocation, is_meant);
+        Ok(())
+    }
+
+    /// Judges a grant by these batches, and gives the person who stands behind it.
+    pub(super) fn auto_grant(
+        &mut self,
+        request_id: RequestId,
+        batch_ids: &[BatchId],
+    ) -> Result<Sender, Violation> {
+        let request = &self.requests[&request_id];
+        request.facts.bar.map_or(Ok(()), |rule| require(false, rule, "a batch grants it"))?;
+        let mut used: Vec<_> =
+            self.batches.iter_mut().filter(|batch| batch_ids.contains(&batch.batch_id)).collect();
+        used.iter().try_for_each(|batch| batch.serves(request))?;
+        let is_reached = |class: &&str| used.iter().any(|batch| batch.reaches(class));
+        let is_covered = request.facts.classes.iter().all(is_reached);
+        require(is_covered, Rule::Batch, "no batch covers one of its classes")?;
+        used.iter_mut().for_each(|batch| batch.uses += 1);
+        let first = used.iter().find(|batch| batch.batch_id == batch_ids[0]);
+        first.map(|it| it.granter.clone()).ok_or(Violation(Rule::Batch, "no such batch".into()))
+    }
+
+    /// Takes nothing from an event but a batch's id: its terms are what the person chose.
+    pub(super) fn batch_event(&mut self, event: &Event, input: &Input) -> Checked {
+        match (event, input) {
+            (Event::BatchOpened(opened), Input::Answer(answer)) => {
+                let card = &self.cards[answer.card];
+                let request = &self.requests[&card.request_id];
+                let earlier = self.batches.iter().filter(|it| it.source == card.request_id).count();
+                self.batches.push(Batch {
+                    batch_id: opened.batch_id,
+                    sender: request.ask.sender.clone(),
+                    source: card.request_id,
+                    class: request.facts.classes[earlier],
+                    is_high_risk: request.facts.is_high_risk,
+                    granter: card.approver.clone(),
+                    opened: self.now,
+                    window_ms: (answer.minutes)
+                        .map_or(self.settings.batch_window.0, |minutes| minutes * 60_000),
+                    uses: 0,
+                    ended: None,
+                });
+                Ok(())
+            }
+            (Event::BatchOpened(_), _) => require(false, Rule::Batch, "nobody chose this batch"),
+            (
+                Event::BatchRevoked { batch_id, cause: Revocation::Replaced, .. },
+                Input::Answer(answer),
+            ) => {
+                let request = &self.requests[&self.cards[answer.card].request_id];
+                let old = self.batches.iter_mut().find(|batch| batch.batch_id == *batch_id);
+                let old = old.ok_or(Violation(Rule::Batch, "no such batch".into()))?;
+                old.ended = Some(Rule::Batch);
+                let is_alike = old.sender == request.ask.sender
+                    && request.facts.classes.contains(&old.class)
+                    && request.facts.is_high_risk >= old.is_high_risk;
+                require(is_alike, Rule::Batch, "a batch is replaced by one that does not cover it")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn list_is_true(&self, list: &[BatchGrant]) -> Checked {
+        for listed in list {
+            let known = self.batches.iter().find(|batch| batch.batch_id == listed.batch_id);
+            let batch = known.ok_or(Violation(Rule::Batch, "nobody opened this batch".into()))?;
+            batch.ended.map_or(Ok(()), |rule| require(false, rule, "an ended batch is active"))?;
+            let expires_at = batch.opened.wall + batch.window_ms as i64;
+            let is_true = (&listed.sender, listed.approval_counter, listed.expires_at.0)
+                == (&batch.sender, batch.uses, expires_at);
+            require(is_true, Rule::Batch, "a batch has other terms than were chosen")?;
+        }
+        require(list.len() == self.live().count(), Rule::Revocation, "a live batch is not listed")
+    }
+}

@@ -1,0 +1,212 @@
+//! The real rules, driven as the daemon drives them, over a log of real encoded records.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use myclaw::approval::audit::Audit;
+use myclaw::approval::undo::{self, ActionEvent, Attempt, Scope};
+use myclaw::approval::{
+    Boot, Command, CopyPlan, Event, Fingerprint, Machine, Millis, Moment, Outcome, Prepared,
+    Refusal, Reply, Request, RequestDetails, RequestId, Sender, Showing, State, Timestamp,
+    UndoStatus, Withdrawal,
+};
+use myclaw::ledger::{Position, Record, Tip, scan};
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::checker::{Checked, Rule, Violation, require};
+use crate::step::{Answer, Ask, Input, Seen, Told, is_strict};
+
+#[derive(Default)]
+pub struct Subject {
+    machine: Machine,
+    log: Vec<u8>,
+    tip: Tip,
+    /// The moment at which the daemon started, and the machine's uptime then.
+    started: (Moment, Millis),
+    now: Moment,
+    cards: Vec<Showing>,
+    details: Vec<(RequestId, Arc<RequestDetails>)>,
+}
+
+fn owner() -> Sender {
+    "cli:ada".into()
+}
+
+impl Subject {
+    pub fn state(&self) -> &State {
+        self.machine.state()
+    }
+
+    /// The cards that were shown since the daemon started.
+    pub fn cards(&self) -> &[Showing] {
+        &self.cards
+    }
+
+    /// Takes one input, at what the machine's two clocks read, and commits what comes of it.
+    pub fn take(&mut self, input: &Input, wall: i64, uptime: Millis) -> Result<Seen, Violation> {
+        if let Input::Start(boot, _) = input {
+            self.restart(Timestamp(wall), *boot)?;
+        }
+        let running = Millis(uptime.0 - self.started.1.0);
+        self.now = Moment { wall: Timestamp(wall), steady: (self.started.0 + running).steady };
+        let told = self.run(Command::Tick).and_then(|_| self.carry_out(input));
+        let entries = self.machine.take();
+        self.tip.encode(&entries, &mut self.log).unwrap();
+        let preparing = self.machine.covered(self.now).map(|pending| &pending.request);
+        Ok(Seen {
+            told: told.unwrap_or_else(Told::Refused),
+            events: entries.into_iter().map(|entry| entry.event).collect(),
+            batches: self.state().batches.iter().map(|batch| batch.grant()).collect(),
+            preparing: (preparing.filter(|request| request.needs_preparing()))
+                .map(|request| request.request_id)
+                .collect(),
+        })
+    }
+
+    /// Puts the whole log to the audit that `myclaw-ledger verify` runs.
+    pub fn audit(&self) -> Checked {
+        let (mut audit, mut breaches) = (Audit::default(), Vec::new());
+        self.replay(|record, event| {
+            let breach = audit.check(record.seq(), record.at(), &event).err();
+            breaches.extend(breach.map(|breach| format!("record {} {breach}", record.seq())));
+        });
+        breaches.extend(audit.finish().err().map(|breach| format!("the end {breach}")));
+        require(breaches.is_empty(), Rule::Audit, &breaches.join("; "))?;
+        require(audit.state() == self.state(), Rule::Replay, "the audit ends in another state")
+    }
+
+    fn replay(&self, mut each: impl FnMut(&Record<'_>, Event)) {
+        let end = scan(&self.log[..], Position::START, |record| {
+            each(record, record.event().unwrap());
+            ControlFlow::Continue(())
+        });
+        assert_eq!(end.unwrap().damage, None);
+    }
+
+    fn restart(&mut self, wall: Timestamp, boot: Boot) -> Checked {
+        let mut state = State::default();
+        self.replay(|record, event| state.apply(record.seq(), record.at(), &event));
+        require(state == *self.state(), Rule::Replay, "the log gives another state")?;
+        self.started = (state.resume(wall, boot), boot.uptime);
+        self.machine = Machine::new(state);
+        self.machine.record(Event::DaemonStarted(boot), self.started.0);
+        self.cards.clear();
+        Ok(())
+    }
+
+    fn run(&mut self, command: Command) -> Result<Told, Refusal> {
+        self.machine.run(&command, self.now).map(|()| Told::Nothing)
+    }
+
+    fn record(&mut self, event: ActionEvent) {
+        self.machine.record(Event::Action(event), self.now);
+    }
+
+    fn carry_out(&mut self, input: &Input) -> Result<Told, Refusal> {
+        match input.clone() {
+            Input::Tick => Ok(Told::Nothing),
+            Input::Start(_, settings) | Input::Configure(settings) => {
+                self.run(Command::Configure(settings))
+            }
+            Input::Ask(ask) => self.ask(ask),
+            Input::Show { request_id, approver } => {
+                let details = self.details.iter().find(|(id, _)| *id == request_id);
+                let details = details.map(|(_, details)| details.clone()).unwrap_or_default();
+                let showing = self.state().show(request_id, &details, approver, self.now)?;
+                self.cards.push(showing.clone());
+                Ok(Told::Card(showing))
+            }
+            Input::Answer(answer) => self.answer(answer),
+            Input::Prepare { request_id, has_moved } => {
+                let prepared = self.prepared(request_id, has_moved);
+                self.run(Command::AutoGrant { request_id, prepared })
+            }
+            Input::Withdraw(request_id) => {
+                self.run(Command::Withdraw { request_id, cause: Withdrawal::Requester })
+            }
+            Input::Finish(request_id) => {
+                self.record(ActionEvent::Finished { request_id, outcome: Outcome::Ok });
+                Ok(Told::Nothing)
+            }
+            Input::Revoke { batch_id, sender } => {
+                let by = sender.clone().unwrap_or_else(owner);
+                self.run(Command::Revoke { prefix: batch_id.short(), sender, by })
+            }
+            Input::Autonomy { level, sender } => {
+                self.run(Command::SetAutonomy { level, sender, by: owner() })
+            }
+            Input::Unmute => self.run(Command::Unmute { sender: None, class: None, by: owner() }),
+            Input::Undo { by, is_person } => self.undo(by, is_person),
+            Input::Distrust => self.run(Command::Distrust),
+        }
+    }
+
+    fn verdict(&self, request_id: RequestId) -> Told {
+        let approval = self.state().history.case(request_id).and_then(|case| case.approval(None));
+        approval.map_or(Told::Nothing, Told::Verdict)
+    }
+
+    fn ask(&mut self, ask: Ask) -> Result<Told, Refusal> {
+        let (recorded, details) = ask.action.recorded(is_strict(&self.state().settings));
+        let content = blake3::hash(format!("{:?} {}", ask.action, ask.trace_id).as_bytes());
+        let request = Request {
+            request_id: ask.request_id,
+            trace_id: ask.trace_id,
+            sender: ask.sender,
+            channel: ask.channel,
+            timeout: Millis(ask.timeout_ms),
+            fingerprint: Fingerprint(Uuid::from_slice(&content.as_bytes()[..16]).unwrap()),
+            ..Request::clone(recorded)
+        };
+        self.run(Command::Request { request: request.into(), details: details.clone() })?;
+        self.details.push((ask.request_id, details.clone()));
+        Ok(self.verdict(ask.request_id))
+    }
+
+    fn answer(&mut self, answer: Answer) -> Result<Told, Refusal> {
+        let showing = self.cards[answer.card].clone();
+        let request_id = showing.request_id;
+        let word = showing.confirm_word.clone().filter(|_| answer.types_word);
+        let reply = Reply {
+            confirm: Some(word.unwrap_or_else(|| "yes".to_owned())),
+            minutes: answer.minutes,
+            ..answer.choice.into()
+        };
+        let prepared = self.prepared(request_id, answer.has_moved);
+        self.run(Command::Decide { showing, reply, prepared })?;
+        Ok(self.verdict(request_id))
+    }
+
+    fn prepared(&self, request_id: RequestId, has_moved: bool) -> Prepared {
+        if has_moved {
+            return Prepared::Failed(Withdrawal::Changed, "it leads elsewhere".to_owned());
+        }
+        let pending = self.state().pending.get(&request_id);
+        let is_saved = pending.is_some_and(|it| it.request.found.copy == CopyPlan::Planned);
+        Prepared::Ready(is_saved.then(|| json!([])))
+    }
+
+    fn undo(&mut self, by: Sender, is_person: bool) -> Result<Told, Refusal> {
+        let scope = if is_person { Scope::Approver(&by) } else { Scope::Agent(&by) };
+        let Some(trace) = undo::latest(self.state(), scope, |_| true) else {
+            return Ok(Told::Nothing);
+        };
+        let ids = |cases: &mut dyn Iterator<Item = myclaw::approval::Case<'_>>| {
+            cases.map(|case| case.request_id()).collect::<Vec<_>>()
+        };
+        let waiting = ids(&mut trace.cases().filter(|case| case.ending().is_none()));
+        let restored =
+            ids(&mut trace.cases().filter(|it| it.action().copy == undo::CopyState::Held));
+        let attempt = Attempt { trace_id: trace.trace_id(), sender: trace.sender().clone(), by };
+        if !trace.undo().closed {
+            self.record(ActionEvent::UndoBegan(attempt.clone()));
+        }
+        for request_id in waiting {
+            self.run(Command::Withdraw { request_id, cause: Withdrawal::Undo })?;
+        }
+        let told = Told::Undone(attempt.trace_id, attempt.sender.clone());
+        self.record(ActionEvent::Undo { attempt, status: UndoStatus::Undone, restored });
+        Ok(told)
+    }
+}
