@@ -1,5 +1,7 @@
 //! The ways in which an agent's action reaches the daemon.
 
+pub mod call;
+mod desktop;
 pub mod hook;
 pub mod mcp;
 pub mod run;

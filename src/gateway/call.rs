@@ -1,0 +1,134 @@
+//! Turns a tool call and the policy's account of it into a request.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use crate::approval::{Approval, Millis, Sender, Timestamp, Via};
+use crate::policy::{Assessment, Context, Touch};
+use crate::protocol::ApprovalRequest;
+use crate::text::{diff, mask};
+
+/// How long a call waits while no approver is reachable, unless it is told otherwise.
+pub const PATIENCE: &str = "20s";
+
+/// Larger edits go as a digest and a diff. Even text of which every byte needs an escape then fits
+/// into one message.
+const EDIT_BYTES_MAX: usize = 128 << 10;
+/// A larger file is not read to compare it with its new content.
+const COMPARED_BYTES_MAX: u64 = 64 << 20;
+const SUMMARY_CHARS_MAX: usize = 300;
+
+/// The arguments of file tools that hold a file's text.
+const EDIT_KEYS: [&str; 6] =
+    ["content", "old_string", "new_string", "edits", "new_source", "patch"];
+
+/// The time `span` from now.
+pub fn from_now(span: Millis) -> Timestamp {
+    Timestamp::from(chrono::Utc::now()) + span
+}
+
+/// The request for a call that the policy does not pass, or `None` if it has no class.
+pub fn request(
+    sender: Sender,
+    tool: &str,
+    mut args: Map<String, Value>,
+    summary: &str,
+    assessment: &Assessment,
+    context: &Context,
+) -> Option<ApprovalRequest> {
+    let (class, extra_classes) = assessment.classes.split_first()?;
+    let paths = |is_removed: bool| {
+        let targets = assessment.targets.iter();
+        let targets = targets.filter(move |target| (target.touch == Touch::Remove) == is_removed);
+        targets.map(|target| target.path.clone()).collect::<Vec<_>>()
+    };
+    let (targets, deletes) = (paths(false), paths(true));
+    shrink_edit(&mut args, targets.first().map(|path| &**path));
+    // The mask comes first, because the start of a secret may not be known for one.
+    let summary = mask(summary.trim());
+    let summary: String = summary.lines().next()?.chars().take(SUMMARY_CHARS_MAX).collect();
+    Some(ApprovalRequest {
+        args,
+        targets,
+        deletes,
+        extra_classes: extra_classes.to_vec(),
+        cwd: Some(context.cwd.clone()),
+        project: Some(context.project.clone()),
+        no_batch: assessment.no_batch.clone(),
+        ..ApprovalRequest::new(
+            sender,
+            tool,
+            class.clone(),
+            summary,
+            assessment.reversibility,
+            assessment.risk,
+        )
+    })
+}
+
+/// What a model is told about a call that did not run.
+pub fn refusal(approval: &Approval) -> String {
+    let advice = match approval.via {
+        Via::Explicit | Via::NeverList => "Do not try to reach the same end another way.",
+        _ => "Tell the user.",
+    };
+    format!("Not run. myclaw: {}. {advice}", approval.describe().trim_end_matches('.'))
+}
+
+fn size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        other => other.to_string().len(),
+    }
+}
+
+/// Puts a digest and a bounded diff in place of a large edit to the file at `target`.
+fn shrink_edit(args: &mut Map<String, Value>, target: Option<&Path>) {
+    let total: usize = EDIT_KEYS.iter().filter_map(|key| args.get(*key)).map(size).sum();
+    if total <= EDIT_BYTES_MAX {
+        return;
+    }
+    let text = |key: &str| args.get(key).and_then(Value::as_str);
+    let compare = |old: &str, new: &str| diff::unified(&mask(old), &mask(new));
+    let lines = if let Some(patch) = text("patch") {
+        diff::bounded(&mask(patch))
+    } else if let Some(content) = text("content") {
+        match target.map_or(Ok(String::new()), present_text) {
+            Ok(old) => compare(&old, content),
+            Err(_) => {
+                let note = "… the file's present content cannot be shown".to_owned();
+                [vec![note], compare("", content)].concat()
+            }
+        }
+    } else if let Some(new) = text("new_string").or(text("new_source")) {
+        compare(text("old_string").unwrap_or_default(), new)
+    } else {
+        compare("", &args.get("edits").map(|edits| format!("{edits:#}")).unwrap_or_default())
+    };
+    for key in EDIT_KEYS {
+        let Some(value) = args.shift_remove(key) else { continue };
+        let text = if let Value::String(text) = value { text } else { value.to_string() };
+        let digest = blake3::hash(text.as_bytes()).to_hex();
+        args.insert(format!("{key}_bytes"), json!(text.len()));
+        args.insert(format!("{key}_blake3"), json!(digest.as_str()));
+    }
+    args.insert("diff".to_owned(), lines.join("\n").into());
+}
+
+fn present_text(path: &Path) -> io::Result<String> {
+    // Opening a pipe must not wait for a writer.
+    match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        Err(cause) => Err(cause),
+        Ok(file) => match file.metadata()? {
+            found if found.is_file() && found.len() <= COMPARED_BYTES_MAX => {
+                io::read_to_string(file.take(COMPARED_BYTES_MAX))
+            }
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        },
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns a panic, a fatal signal or a hang into a block.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+use crate::approval::Millis;
+
+/// The exit status that blocks a call on every host, together with a message.
+pub(super) const BLOCK: u8 = 2;
+
+/// How long after a deadline the daemon's own verdict can still come.
+const GRACE_SECONDS: u64 = 10;
+
+pub(super) const INTERRUPTED: &str = "Not run. myclaw was interrupted while it asked.\n";
+const LATE: &str = "Not run. myclaw got no verdict in time. The user should run `myclaw doctor`.\n";
+const CRASHED: &str = "Not run. myclaw failed while it checked this call. Tell the user.\n";
+
+static DEFERS_INTERRUPTS: AtomicBool = AtomicBool::new(false);
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// From now on, the process cannot end by a fault without blocking, nor outlast `deadline` by much.
+pub(super) fn arm(deadline: Millis) {
+    use Signal::*;
+    std::panic::set_hook(Box::new(|_| block(CRASHED)));
+    // The handler runs on the spare stack, since the fault may be that the usual one is full.
+    let action =
+        SigAction::new(SigHandler::Handler(on_signal), SaFlags::SA_ONSTACK, SigSet::empty());
+    for signal in [SIGALRM, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGABRT, SIGSEGV, SIGBUS, SIGILL] {
+        // SAFETY: the handler only uses atomics, `write` and `_exit`.
+        if unsafe { sigaction(signal, &action) }.is_err() {
+            block(CRASHED);
+        }
+    }
+    // A mask that the host left in place would silence the alarm.
+    let _ = SigSet::empty().thread_set_mask();
+    reset(deadline);
+}
+
+/// Sets the deadline anew.
+pub(super) fn reset(deadline: Millis) {
+    nix::unistd::alarm::set((deadline.0 / 1000 + GRACE_SECONDS).try_into().unwrap_or(u32::MAX));
+}
+
+/// Leaves the next interrupt to [`is_given_up`], so that a card can be withdrawn first.
+pub(super) fn defer_interrupts() {
+    DEFERS_INTERRUPTS.store(true, Ordering::Relaxed);
+}
+
+/// Whether the host has interrupted the hook, or no longer reads its answer.
+pub(super) fn is_given_up() -> bool {
+    let stdout = io::stdout();
+    let mut output = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
+    IS_INTERRUPTED.load(Ordering::Relaxed) || poll(&mut output, PollTimeout::ZERO) == Ok(1)
+}
+
+extern "C" fn on_signal(signal: libc::c_int) {
+    match signal {
+        libc::SIGALRM => block(LATE),
+        libc::SIGTERM | libc::SIGINT | libc::SIGHUP => {
+            IS_INTERRUPTED.store(true, Ordering::Relaxed);
+            if !DEFERS_INTERRUPTS.swap(false, Ordering::Relaxed) {
+                block(INTERRUPTED);
+            }
+        }
+        _ => block(CRASHED),
+    }
+}
+
+/// Ends the process at once, in the way that blocks the call.
+pub(super) fn block(message: &str) -> ! {
+    // SAFETY: both calls are async-signal-safe, and the pointer and length are those of `message`.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+        libc::_exit(BLOCK.into())
+    }
+}
