@@ -272,12 +272,14 @@ impl RequestDetails {
             self.found_classes.iter().map(|name| Class { name: name.clone(), resolved: None });
         let classes: Vec<_> = request.classes().cloned().chain(found).collect();
         let targets = self.targets.iter().flat_map(|target| {
-            let verb = match target.change {
-                Change::Read => "fs_read",
-                Change::Create | Change::Write | Change::Move => "fs_write",
-                Change::Remove => "fs_delete",
+            let verbs: &[&str] = match target.change {
+                Change::Read => &["fs_read"],
+                Change::Create | Change::Write => &["fs_write"],
+                // What is moved away is gone from its place.
+                Change::Move => &["fs_write", "fs_delete"],
+                Change::Remove => &["fs_delete"],
             };
-            target.places().map(move |path| (verb, path))
+            target.places().flat_map(move |path| verbs.iter().map(move |verb| (*verb, path)))
         });
         list(&classes, &targets.collect::<Vec<_>>())
     }

@@ -26,7 +26,7 @@ impl Rules {
     fn load(home: &Home) -> Result<Arc<Self>, ConfigError> {
         let config = Config::load(home)?;
         let table = config.policy.clone();
-        let textual = LazyPolicy::new(Box::new(move || Policy::new(&table, Default::default())));
+        let textual = LazyPolicy::new(Box::new(move || Policy::textual(&table)));
         Ok(Arc::new(Self {
             policy: config.policy(home)?,
             settings: config.settings(),
@@ -37,7 +37,7 @@ impl Rules {
 
     /// The policy for guests, which never looks at this machine's files.
     pub(super) fn guest_policy(&self) -> Option<&Policy> {
-        self.textual.as_ref().ok().filter(|_| false)
+        self.textual.as_ref().ok()
     }
 }
 

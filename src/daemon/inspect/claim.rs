@@ -4,13 +4,16 @@ use std::path::Path;
 
 use super::Inspection;
 use crate::approval::{Change, Class, EffectClass, NoBatch, Risk, TargetPath};
+use crate::policy::Verdict;
 
 impl Inspection<'_> {
     pub(super) fn check_claim(&mut self) {
         let listed = self
             .details
             .on_never_list(&self.request, |classes, targets| self.policy.never(classes, targets));
-        self.request.found.never = listed.is_some();
+        let is_refused =
+            self.command.as_ref().is_some_and(|command| command.verdict == Verdict::Never);
+        self.request.found.never = listed.is_some() || is_refused;
         self.details.never = listed;
 
         if let Some(why) = self.details.targets.iter().find_map(|target| self.forbidden(target)) {

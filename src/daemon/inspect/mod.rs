@@ -125,14 +125,16 @@ pub fn inspect(
     let cwd = asked.cwd.as_ref().map_or_else(unknown_folder, place);
 
     // For other tools, an argument called `command` is not known to be a shell's.
-    let may_run = asked.classes().any(|class| class.is_fs() || class.verb() == "shell_run");
+    let may_run = (asked.classes()).any(|class| {
+        class.is_fs() || ["shell_run", "web_fetch", "web_send"].contains(&class.verb())
+    });
     let context = (may_run && ["command", "argv"].iter().any(|key| asked.args.contains_key(*key)))
         .then(|| {
             let given = asked
                 .project
                 .as_ref()
                 .map(|project| Context { cwd: cwd.clone(), project: place(project) });
-            given.unwrap_or_else(|| Context::at(cwd.clone()))
+            given.unwrap_or_else(|| policy.context(cwd.clone()))
         });
     let mut inspection = Inspection {
         policy,

@@ -54,7 +54,7 @@ pub fn locate(policy: &Policy, path: &Path, cwd: &Path) -> (Resolved, Option<Str
             path.display()
         ));
     }
-    match crate::policy::resolve(path, cwd, policy.home()) {
+    match policy.resolve(path, cwd) {
         Ok(resolved) if resolved.location.to_str().and(resolved.real.to_str()).is_some() => {
             (resolved, None)
         }
