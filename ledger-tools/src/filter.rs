@@ -37,6 +37,11 @@ pub const KINDS: &[&str] = &[
     "restored",
     "redacted",
     "paired",
+    "unpaired",
+    "card_sent",
+    "card_closed",
+    "command_taken",
+    "checkpoint_sent",
 ];
 
 /// The options that choose events. An event has to meet every option, and any value of each.

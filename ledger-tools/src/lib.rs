@@ -5,19 +5,26 @@
 //! serves the `myclaw-ledger` program, whose command line is the stable interface.
 
 pub mod event;
+mod export;
 pub mod filter;
+mod find;
+mod keys;
 mod log;
-mod manual;
+mod mend;
 pub mod progress;
+mod replay;
+mod show;
 mod sled_copy;
 pub mod source;
 pub mod time;
 pub mod verify;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use myclaw::cli::{completions, man};
 use myclaw::text::escape;
 
 /// Verify, replay, repair and browse a myclaw ledger.
@@ -34,10 +41,33 @@ enum Command {
     Log(log::Args),
     /// Check the chain, both copies, the checkpoint and the rules
     Verify(verify::Args),
+    /// Tell the story of one request or trace
+    Show(show::Args),
+    /// Show the state as it stood, or what other settings would have changed
+    Replay(replay::Args),
+    /// Print the latest signed checkpoint, to keep somewhere else
+    Checkpoint(source::SourceArgs),
+    /// Print the key that verifies the checkpoints
+    Key(source::SourceArgs),
+    /// Write a consistent copy with its checkpoint, for a backup or an auditor
+    Export(export::Args),
+    /// Rebuild a damaged copy from the other, or save what can be saved
+    Repair(mend::repair::Args),
+    /// Make a working home from a backup
+    Restore(mend::restore::Args),
+    /// Erase the details and undo copies of a request, a trace or everything old
+    Redact(mend::redact::Args),
     /// Print the completion script for a shell
-    Completions(manual::CompletionsArgs),
+    Completions {
+        /// The shell to complete for
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Write the manual pages into a folder
-    Man(manual::ManArgs),
+    Man {
+        /// The folder to write them into, such as ~/.local/share/man/man1
+        folder: PathBuf,
+    },
 }
 
 /// Runs the command that the process's arguments name. It exits with 0 if all is well, 1 if the
@@ -46,8 +76,16 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Log(args) => log::run(args),
         Command::Verify(args) => verify::run(args),
-        Command::Completions(args) => manual::completions(args),
-        Command::Man(args) => manual::man(args),
+        Command::Show(args) => show::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Checkpoint(args) => keys::checkpoint(args),
+        Command::Key(args) => keys::key(args),
+        Command::Export(args) => export::run(args),
+        Command::Repair(args) => mend::repair::run(args),
+        Command::Restore(args) => mend::restore::run(args),
+        Command::Redact(args) => mend::redact::run(args),
+        Command::Completions { shell } => completions::print(shell, Cli::command()),
+        Command::Man { folder } => man::write(&folder, Cli::command()),
     };
     result.unwrap_or_else(|error| {
         if error.downcast_ref().is_some_and(is_closed_pipe) {

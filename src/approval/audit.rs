@@ -119,10 +119,15 @@ impl Audit {
             (Event::BatchRevoked { cause: Revocation::Replaced, .. }, Sequel::Batches { .. }) => {
                 Ok(())
             }
-            (Event::BatchRevoked { batch_id, .. }, Sequel::Revocations(owed)) => {
+            (
+                Event::BatchRevoked { batch_id, .. } | Event::BatchExpired { batch_id },
+                Sequel::Revocations(owed),
+            ) => {
                 owed.retain(|other| other != batch_id);
                 Ok(())
             }
+            // After a repair, what fell due meanwhile ends first.
+            (Event::Timeout { .. } | Event::TutorUnmuted { .. }, Sequel::Revocations(_)) => Ok(()),
             (Event::TutorMuted { request_id, sender, effect_class, length }, sequel) => {
                 let is_chosen = matches!(std::mem::take(sequel), Sequel::Mute(request)
                     if is_about(&request, *request_id, sender, effect_class));
@@ -190,14 +195,16 @@ impl Audit {
             let is_known = state.history.case(request_id).is_some();
             return Err(if is_known { Breach::SecondVerdict } else { Breach::UnknownRequest });
         };
-        self.sequel = Sequel::of(&pending.request, event);
+        if let Some(sequel) = Sequel::of(&pending.request, event) {
+            self.sequel = sequel;
+        }
         verdict(state, pending, at, event)
     }
 }
 
 impl Sequel {
-    fn of(request: &Arc<Request>, verdict: &Event) -> Self {
-        match verdict {
+    fn of(request: &Arc<Request>, verdict: &Event) -> Option<Self> {
+        Some(match verdict {
             Event::Granted { choice: Choice::Batch, window: Some(window), answer, .. } => {
                 Self::Batches {
                     request: request.clone(),
@@ -210,8 +217,8 @@ impl Sequel {
             Event::Denied { by: Denier::Person(Answer { tutor: Some(_), .. }), .. } => {
                 Self::Catch(request.clone())
             }
-            _ => Self::Nothing,
-        }
+            _ => return None,
+        })
     }
 
     fn settled(&self) -> Result<(), Breach> {

@@ -76,7 +76,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ControlFlow::Continue(())
     })?;
     let mut text = report.to_string();
-    let can_mend = report.problems.iter().any(|problem| problem.check != Check::Rules);
+    let can_mend = report.problems.iter().any(|problem| match problem.check {
+        Check::Chain | Check::Details | Check::Copies => true,
+        Check::Checkpoint => task.key.is_none() && task.checkpoint.is_none(),
+        Check::Rules => false,
+    });
     if args.json {
         let mut json =
             serde_json::json!({ "sound": report.is_sound(), "first_bad": report.first_bad() });

@@ -1,0 +1,122 @@
+//! `myclaw-ledger export`.
+
+use std::io::{self, BufWriter, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use myclaw::ledger::{Chain, Checkpoint, Header, Mirror, files};
+use myclaw::text::{count, escape};
+
+use crate::source::{Source, SourceArgs, Unsound, read_all};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file to write
+    #[arg(value_name = "FILE")]
+    to: PathBuf,
+    /// Leave out arguments, summaries, paths and reasons. Senders and classes stay
+    #[arg(long)]
+    no_details: bool,
+    /// Write over FILE even if it is not an earlier export that this one extends
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let source = args.source.source()?;
+    let text = source.checkpoint()?;
+    let checkpoint = text.map(|text| Checkpoint::parse(&text));
+    let checkpoint = checkpoint.map(|it| it.ok_or(Unsound("its checkpoint is malformed".into())));
+    let checkpoint = checkpoint.transpose()?;
+    let mirror = source.open()?;
+    let had = mirror.header().ok_or(Unsound("the mirror's header is damaged".into()))?;
+    let header = Header {
+        without_details: args.no_details || had.without_details,
+        checkpoint: checkpoint.as_ref().map(Checkpoint::to_string),
+    };
+    let name = args.to.display();
+    let folder = std::path::absolute(&args.to)?.parent().unwrap_or(Path::new("/")).to_owned();
+    check_place(&args.to, &folder, &source, &mirror)?;
+
+    let cannot_write = || format!("cannot write {name}");
+    let mut file = tempfile::NamedTempFile::new_in(&folder).with_context(cannot_write)?;
+    let chain = Chain::expecting(&checkpoint);
+    let mut chain = if had.without_details { chain.without_details() } else { chain };
+    copy(&mirror, &header, &mut chain, &mut file)
+        .with_context(|| format!("{name} was not written"))?;
+    if let Some(Err(mismatch)) = checkpoint.as_ref().map(|it| chain.extends(it)) {
+        return Err(Unsound(format!("its checkpoint {mismatch}")).into());
+    }
+    ensure!(
+        args.force || !args.to.exists() || is_earlier_export(&args.to, &mirror, &header)?,
+        "{name} exists, and is not an earlier export that this one extends: give another name, \
+         or --force"
+    );
+    file.as_file().sync_all().with_context(cannot_write)?;
+    file.persist(&args.to).with_context(cannot_write)?;
+    files::sync_parent(&args.to)?;
+
+    let details = if header.without_details { "without" } else { "with" };
+    let records = count(chain.size(), "record");
+    let mut out = io::stdout();
+    writeln!(out, "Wrote {records} to {}, {details} their details.", escape(&name.to_string()))?;
+    match checkpoint.map(|checkpoint| checkpoint.size) {
+        Some(size) if size == chain.size() => writeln!(out, "Its checkpoint signs all of them.")?,
+        Some(size) => writeln!(out, "Its checkpoint signs the first {size}; the rest are newer.")?,
+        None => writeln!(out, "There was no checkpoint to go with them.")?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// An export never takes the place of what it is made from, or of a device or a folder.
+fn check_place(to: &Path, folder: &Path, source: &Source, mirror: &Mirror) -> anyhow::Result<()> {
+    let name = to.display();
+    ensure!(to != "-", "an export is a file: give its name");
+    let Ok(found) = to.symlink_metadata() else { return Ok(()) };
+    ensure!(found.is_file(), "{name} is not a plain file: give the name of one");
+    let is_in_home = matches!(source, Source::Home(home)
+        if folder.canonicalize()?.starts_with(home.state_dir().canonicalize()?)
+            && Mirror::open(to)?.header().is_none_or(|header| header.checkpoint.is_none()));
+    ensure!(
+        !is_in_home && to.canonicalize()? != mirror.path().canonicalize()?,
+        "{name} is one of the ledger's own files: give another name"
+    );
+    Ok(())
+}
+
+fn copy(mirror: &Mirror, header: &Header, chain: &mut Chain, to: impl Write) -> anyhow::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 18, to);
+    out.write_all(&header.encode())?;
+    let mut frame = Vec::new();
+    read_all(mirror, "Exporting", |record, _| {
+        chain.push(record).map_err(Unsound::from)?;
+        if header.without_details {
+            frame.clear();
+            record.write_erased(&mut frame);
+        }
+        out.write_all(if header.without_details { &frame } else { record.frame() })?;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    ensure!(chain.size() > 0, Unsound("it holds no record".into()));
+    chain.unlawful_erasures().next().map_or(Ok(()), |damage| Err(Unsound::from(damage)))?;
+    Ok(out.flush()?)
+}
+
+/// Whether writing over `path` loses nothing: its last record is one of the mirror's.
+fn is_earlier_export(path: &Path, mirror: &Mirror, header: &Header) -> anyhow::Result<bool> {
+    let earlier = Mirror::open(path)?;
+    if earlier.header().is_none_or(|had| header.without_details && !had.without_details) {
+        return Ok(earlier.size()? == 0);
+    }
+    let tip = earlier.end()?.tip;
+    let mut is_found = false;
+    mirror.scan(mirror.start(), |record| {
+        is_found = record.hash() == tip.hash;
+        if is_found { ControlFlow::Break(None) } else { ControlFlow::Continue(()) }
+    })?;
+    Ok(is_found)
+}

@@ -1,0 +1,192 @@
+//! Finding the longest valid history that the two copies hold between them.
+
+use std::ops::ControlFlow;
+
+use myclaw::approval::upkeep::Replica;
+use myclaw::home::Home;
+use myclaw::ledger::{
+    Chain, Checkpoint, Damage, End, Header, LedgerError, Mirror, Position, Record, Store, Tip, scan,
+};
+
+use crate::progress::Progress;
+use crate::sled_copy;
+
+/// Both copies, as far as they open. Reading them changes nothing in the home.
+pub struct Copies {
+    mirror: Result<Mirror, String>,
+    sled: Result<Store, String>,
+}
+
+/// What one copy holds by itself.
+pub struct Health {
+    /// The end of its valid prefix.
+    pub tip: Tip,
+    /// What is wrong with it.
+    pub fault: Option<String>,
+    /// How many records it shows that there were, sound or not.
+    pub witnessed: u64,
+}
+
+/// A history, and where to read it.
+pub struct Plan {
+    /// Each stretch: its copy, and its first and last position there.
+    pub stretches: Vec<(Replica, Position, Tip)>,
+    /// What it adds up to.
+    pub chain: Chain,
+    /// Its end.
+    pub tip: Tip,
+}
+
+type Visit<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>;
+
+impl Copies {
+    pub fn open(home: &Home) -> Result<Self, LedgerError> {
+        let path = home.mirror();
+        let mirror = match path.try_exists() {
+            Ok(false) => Err(format!("{} is missing", path.display())),
+            _ => Ok(Mirror::open(&path)?),
+        };
+        let _spinner = Progress::spinner("Opening sled");
+        let sled = match sled_copy::open(home, home.state_dir()) {
+            Ok(store) => Ok(store),
+            Err(error) => Err(sled_copy::damage(error)?),
+        };
+        Ok(Self { mirror, sled })
+    }
+
+    /// Reads one copy from `from` on. If sled itself fails, the second value says why.
+    pub fn read(
+        &self,
+        copy: Replica,
+        from: Position,
+        each: Visit<'_>,
+    ) -> Result<(End, Option<String>), LedgerError> {
+        let size = self.mirror.as_ref().map_or(Ok(0), Mirror::size)?;
+        let mut progress = Progress::new("Reading", size);
+        let mut position = from;
+        let mut each = |record: &Record<'_>| {
+            progress.reach(record.offset());
+            each(record)?;
+            position = Position::after(record);
+            ControlFlow::Continue(())
+        };
+        let why = match (copy, &self.mirror, &self.sled) {
+            (Replica::Mirror, Ok(mirror), _) => return Ok((mirror.scan(from, each)?, None)),
+            (Replica::Sled, _, Ok(store)) => {
+                match scan(store.bytes_from(from.tip.records), from, &mut each) {
+                    Ok(end) => return Ok((end, None)),
+                    Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                        format!("{error}")
+                    }
+                    Err(error) => sled_copy::damage(store.explain("read", error))?,
+                }
+            }
+            (Replica::Mirror, Err(why), _) | (Replica::Sled, _, Err(why)) => why.clone(),
+        };
+        Ok((End { position, damage: None }, Some(why)))
+    }
+
+    /// Where in one copy the record after `tip` is, if it can be there at all.
+    fn locate(&self, copy: Replica, tip: Tip) -> Result<Option<Position>, LedgerError> {
+        let (Replica::Mirror, Ok(mirror)) = (copy, &self.mirror) else {
+            return Ok(Some(Position { tip, ..Position::START }));
+        };
+        let mut found = None;
+        mirror.scan_past_damage(mirror.start(), |record| {
+            found = record.ok().map(Position::before).filter(|place| place.tip == tip);
+            if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(found)
+    }
+
+    pub fn health(&self, copy: Replica) -> Result<Health, LedgerError> {
+        let mirror = self.mirror.as_ref().ok().filter(|_| copy == Replica::Mirror);
+        let start = mirror.map_or(Position::START, Mirror::start);
+        let mut chain = Chain::default();
+        let (end, failure) = self.read(copy, start, &mut |record| take(&mut chain, record))?;
+        let damage = end.damage.or(chain.unlawful_erasures().next());
+        let mut fault = failure.or(damage.map(|damage| damage.to_string()));
+        let mut witnessed = end.damage.map_or(end.position.tip.records, |damage| damage.seq);
+        if let Some(mirror) = mirror {
+            let last = mirror.find_before(mirror.size()?)?;
+            witnessed = witnessed.max(last.map_or(0, |it| Position::after(&it).tip.records));
+            if mirror.header() != Some(&Header::default()) {
+                fault.get_or_insert("its header is not that of a home's mirror".into());
+            }
+        }
+        Ok(Health { tip: end.position.tip, fault, witnessed })
+    }
+
+    /// The history that begins in `first`, and changes to the other copy wherever one fails.
+    pub fn plan(&self, first: Replica, expected: &[&Checkpoint]) -> Result<Plan, LedgerError> {
+        let chain = Chain::expecting(expected.iter().copied());
+        let mut plan = Plan { stretches: Vec::new(), chain, tip: Tip::default() };
+        let other = if first == Replica::Sled { Replica::Mirror } else { Replica::Sled };
+        for (turn, copy) in [first, other].into_iter().cycle().enumerate() {
+            let before = plan.tip;
+            if let Some(from) = self.locate(copy, before)? {
+                self.extend(&mut plan, copy, from)?;
+            }
+            if plan.tip == before && turn > 0 {
+                break;
+            }
+        }
+        Ok(plan)
+    }
+
+    fn extend(&self, plan: &mut Plan, copy: Replica, from: Position) -> Result<(), LedgerError> {
+        let mut chain = plan.chain.clone();
+        let mut whole = from.tip;
+        let (end, _) = self.read(copy, from, &mut |record| {
+            take(&mut chain, record)?;
+            if record.ends_commit() {
+                whole = Position::after(record).tip;
+            }
+            ControlFlow::Continue(())
+        })?;
+        // An event that cannot be read takes the start of its commit with it.
+        if end.position.tip != whole {
+            chain = plan.chain.clone();
+            self.read(copy, from, &mut |record| match record.seq() < whole.records {
+                true => take(&mut chain, record),
+                false => ControlFlow::Break(None),
+            })?;
+        }
+        if whole != from.tip {
+            plan.stretches.push((copy, from, whole));
+            (plan.chain, plan.tip) = (chain, whole);
+        }
+        Ok(())
+    }
+
+    /// Hands `each` the records of `plan`.
+    pub fn follow(
+        &self,
+        plan: &Plan,
+        mut each: impl FnMut(&Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        for &(copy, from, to) in &plan.stretches {
+            let mut result = Ok(());
+            let (end, _) = self.read(copy, from, &mut |record| {
+                if record.seq() >= to.records {
+                    return ControlFlow::Break(None);
+                }
+                result = each(record);
+                if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(None) }
+            })?;
+            result?;
+            anyhow::ensure!(
+                end.position.tip == to,
+                "{copy} gave other records on a second reading"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn take(chain: &mut Chain, record: &Record<'_>) -> ControlFlow<Option<Damage>> {
+    match chain.push(record) {
+        Ok(_) => ControlFlow::Continue(()),
+        Err(damage) => ControlFlow::Break(Some(damage)),
+    }
+}

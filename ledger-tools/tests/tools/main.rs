@@ -1,0 +1,16 @@
+//! The commands of `myclaw-ledger`, through the real program.
+
+#[path = "../../../tests/ledger/forge.rs"]
+mod forge;
+#[path = "../../../tests/ledger/sample.rs"]
+mod sample;
+#[path = "../../../tests/support/mod.rs"]
+mod support;
+
+mod backup;
+mod log;
+mod redact;
+mod repair;
+mod replay;
+mod scene;
+mod verify;
