@@ -11,6 +11,9 @@ use crate::approval::Sender;
 use crate::policy::Places;
 use crate::words;
 
+/// The kernel's limit on the path of a socket.
+pub const SOCKET_PATH_BYTES_MAX: usize = 107;
+
 /// Why a home cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum HomeError {

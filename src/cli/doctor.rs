@@ -1,8 +1,263 @@
-//! `myclaw doctor`.
+//! `myclaw doctor`. It changes nothing, and starts no daemon.
+
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use nix::unistd::Uid;
+use serde::Serialize;
+use serde_json::json;
+
+use super::output;
+use crate::approval::{Level, Millis, quote};
+use crate::channel::voice::{Devices, VoiceConfig};
+use crate::client::{Client, ClientError, Side, Start};
+use crate::config::Config;
+use crate::gateway::hook::install::installed;
+use crate::home::{Home, SOCKET_PATH_BYTES_MAX};
+use crate::protocol::Status;
+use crate::text::{count, escape};
+use crate::words;
+
+/// With less room than this, a save for undo could fill the disk, and that stops the daemon.
+const FREE_BYTES_MIN: u64 = 512 << 20;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "It changes nothing. The exit status is 1 if anything is broken.")]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`myclaw doctor` is not built yet")
+words! {
+    /// How a check came out.
+    Health {
+        Ok = "ok",
+        /// It works, but perhaps not as the owner thinks.
+        Note = "note",
+        Broken = "broken",
+    }
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: String,
+    health: Health,
+    /// What was found and, unless all is well, its fix.
+    message: String,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let home = Home::from_env()?;
+    let mut findings = Findings::default();
+    let config = findings.config(&home);
+    let status = findings.daemon(&home);
+    findings.permissions(&home);
+    findings.ledger(&home);
+    findings.hooks(&std::env::current_dir()?);
+    findings.channels(&home, &config, status.as_ref());
+
+    let broken = findings.0.iter().filter(|finding| finding.health == Health::Broken).count();
+    if args.json {
+        output::json(&findings.0)?;
+    } else {
+        let mut out = io::stdout().lock();
+        for Finding { check, health, message } in &findings.0 {
+            let heading = format!("{health:7} {:12} ", escape(check));
+            let lines: Vec<_> = message.lines().map(escape).collect();
+            let indent = " ".repeat(heading.len());
+            let options = textwrap::Options::new(output::width()).break_words(false);
+            let options = options.initial_indent(&heading).subsequent_indent(&indent);
+            writeln!(out, "{}", textwrap::fill(&lines.join("\n"), options))?;
+        }
+        let summary = if broken == 0 { "Nothing".to_owned() } else { count(broken, "thing") };
+        writeln!(out, "\n{summary} to mend.")?;
+    }
+    Ok(if broken == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Findings {
+    fn add(&mut self, check: &str, health: Health, message: impl std::fmt::Display) {
+        self.0.push(Finding { check: check.to_owned(), health, message: message.to_string() });
+    }
+
+    /// The configuration, or the defaults if it cannot be used.
+    fn config(&mut self, home: &Home) -> Config {
+        let path = home.config();
+        let config = Config::load(home).and_then(|config| config.policy(home).map(|_| config));
+        let (health, message) = match &config {
+            Err(error) => (Health::Broken, error.to_string()),
+            Ok(config) if config.settings().pause < Millis::seconds(1) => (
+                Health::Note,
+                format!(
+                    "the reading pause is too short to read in: raise pause.normal in {}",
+                    path.display()
+                ),
+            ),
+            Ok(_) if path.exists() => (Health::Ok, path.display().to_string()),
+            Ok(_) => (Health::Ok, format!("the defaults, as there is no {}", path.display())),
+        };
+        self.add("config", health, message);
+        config.unwrap_or_default()
+    }
+
+    fn daemon(&mut self, home: &Home) -> Option<Status> {
+        if home.approver_socket().as_os_str().len() > SOCKET_PATH_BYTES_MAX {
+            self.add(
+                "daemon",
+                Health::Broken,
+                "the home's path is too long for a socket: set MYCLAW_HOME to a shorter one",
+            );
+            return None;
+        }
+        let connected = Client::connect(home, Side::Approver, Start::Never);
+        let status = connected.and_then(|mut client| client.call::<Status>("status", json!({})));
+        let (health, message) = match &status {
+            Err(ClientError::NotRunning(_)) => (Health::Ok, "not running; the next request starts it".to_owned()),
+            Err(error) => (Health::Broken, error.to_string()),
+            Ok(status) if status.version != env!("CARGO_PKG_VERSION") => (
+                Health::Broken,
+                format!("version {} is running: `myclaw daemon stop` lets this one take over", status.version),
+            ),
+            Ok(status) if status.autonomy.level == Level::ReadOnly => (
+                Health::Note,
+                "running read-only, so it refuses every request: `myclaw autonomy supervised` ends that".to_owned(),
+            ),
+            Ok(status) => (Health::Ok, format!("running (pid {})", status.pid)),
+        };
+        self.add("daemon", health, message);
+        status.ok()
+    }
+
+    fn permissions(&mut self, home: &Home) {
+        let before = self.0.len();
+        let keys =
+            std::fs::read_dir(home.keys()).into_iter().flatten().flatten().map(|key| key.path());
+        let private =
+            [home.state_dir().to_owned(), home.keys(), home.undo()].into_iter().chain(keys);
+        for (path, open_bits, fix) in
+            private.map(|path| (path, 0o077, "go-rwx")).chain([(home.config(), 0o002, "o-w")])
+        {
+            let Ok(found) = path.metadata() else { continue };
+            let shown = quote(&path.to_string_lossy());
+            if ![Uid::effective().as_raw(), 0].contains(&found.uid()) {
+                let message = format!(
+                    "{shown} is another user's: take it with `sudo chown -R \"$USER\" {shown}`"
+                );
+                self.add("permissions", Health::Broken, message);
+            } else if found.mode() & open_bits != 0 {
+                self.add(
+                    "permissions",
+                    Health::Broken,
+                    format!("{shown} is open to other users: `chmod {fix} {shown}`"),
+                );
+            }
+        }
+        let nearest =
+            home.state_dir().ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"));
+        let free =
+            rustix::fs::statvfs(nearest).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        if !nearest.is_dir() || rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK).is_err() {
+            let message = format!(
+                "{} is not a folder that you can write to: mend it, or set MYCLAW_HOME",
+                nearest.display()
+            );
+            self.add("permissions", Health::Broken, message);
+        } else if self.0.len() == before {
+            self.add(
+                "permissions",
+                Health::Ok,
+                format!("{} is yours alone", home.state_dir().display()),
+            );
+        }
+        if let Ok(free @ ..FREE_BYTES_MIN) = free {
+            let message = format!(
+                "{} is free, and a full disk stops every grant: make room",
+                bytesize::ByteSize(free)
+            );
+            self.add("disk", Health::Note, message);
+        }
+    }
+
+    fn ledger(&mut self, home: &Home) {
+        const TOOL: &str = "myclaw-ledger";
+        if !home.mirror().exists() && !home.ledger().exists() {
+            return self.add("ledger", Health::Ok, "none yet; the first request makes it");
+        }
+        let beside = std::env::current_exe().map(|program| program.with_file_name(TOOL));
+        let tool = beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| TOOL.into());
+        let Ok(output) = Command::new(tool).arg("verify").output() else {
+            return self.add(
+                "ledger",
+                Health::Note,
+                "not checked: install myclaw-ledger, as the README shows",
+            );
+        };
+        let said = String::from_utf8_lossy(if output.stdout.is_empty() {
+            &output.stderr
+        } else {
+            &output.stdout
+        });
+        let verdict = said.lines().next().unwrap_or_default();
+        if output.status.success() {
+            self.add("ledger", Health::Ok, verdict);
+        } else {
+            let fix = "`myclaw-ledger verify` says more, and `myclaw-ledger repair` mends damage.";
+            self.add("ledger", Health::Broken, format!("{verdict}\n{fix}"));
+        }
+    }
+
+    fn hooks(&mut self, folder: &Path) {
+        let all = installed(folder);
+        if all.is_empty() {
+            self.add(
+                "hooks",
+                Health::Note,
+                "no agent is behind myclaw here: `myclaw hook install claude`, `codex` or `gemini`",
+            );
+        }
+        for hook in all {
+            let place = format!("{}, in {}", hook.host.title(), hook.file.display());
+            if hook.problems.is_empty() {
+                self.add("hooks", Health::Ok, &place);
+            }
+            hook.problems.iter().for_each(|problem| {
+                self.add("hooks", Health::Broken, format!("{place}: {problem}"))
+            });
+        }
+    }
+
+    fn channels(&mut self, home: &Home, config: &Config, status: Option<&Status>) {
+        match status.map_or(0, |status| status.watchers) {
+            0 => self.add(
+                "terminal",
+                Health::Note,
+                "nobody is watching: `myclaw watch` shows an agent's cards",
+            ),
+            watchers => self.add("terminal", Health::Ok, count(watchers, "watcher")),
+        }
+        for (name, channel) in status.iter().flat_map(|status| &status.channels) {
+            let health = if channel.faulty { Health::Broken } else { Health::Ok };
+            self.add(name, health, format!("{}: {}", channel.state, channel.detail));
+        }
+        if status.is_none() && home.keys().join("telegram-token").exists() {
+            self.add(
+                "telegram",
+                Health::Note,
+                "it runs inside the daemon: `myclaw watch` starts that",
+            );
+        }
+        match Devices::find(&config.voice) {
+            Ok(_) => self.add("voice", Health::Ok, "its commands are installed"),
+            Err(_) if config.voice == VoiceConfig::default() => {
+                self.add("voice", Health::Ok, "not set up; `myclaw voice` says what it needs");
+            }
+            Err(error) => self.add("voice", Health::Broken, format!("{error:#}")),
+        }
+    }
 }

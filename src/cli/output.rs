@@ -49,6 +49,12 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", json_line(value)?)?)
 }
 
+/// The width to wrap at: that of the terminal, or none to speak of if the output goes elsewhere.
+pub fn width() -> usize {
+    let columns = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| size.ws_col);
+    usize::from(if columns == 0 { u16::MAX } else { columns })
+}
+
 /// Prints rows in columns under a heading. Every cell is escaped.
 pub fn table<const COLUMNS: usize>(
     heading: [&str; COLUMNS],

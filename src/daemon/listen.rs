@@ -16,11 +16,9 @@ use tokio::sync::Semaphore;
 use super::connection::{self, Intake};
 use super::{Broker, Role};
 use crate::config::Guest;
-use crate::home::{Home, user_home};
+use crate::home::{Home, SOCKET_PATH_BYTES_MAX, user_home};
 use crate::protocol::{CONNECTIONS_MAX, RpcError, response};
 
-/// The kernel's limit on the path of a socket.
-const PATH_BYTES_MAX: usize = 107;
 /// How long to wait when `accept` fails, which it does while no file can be opened.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
@@ -90,8 +88,10 @@ impl Drop for Sockets {
 
 fn bind(path: &Path, mode: u32) -> anyhow::Result<UnixListener> {
     let shown = path.display();
-    if path.as_os_str().len() > PATH_BYTES_MAX {
-        bail!("{shown} is too long for a socket, whose path has at most {PATH_BYTES_MAX} bytes");
+    if path.as_os_str().len() > SOCKET_PATH_BYTES_MAX {
+        bail!(
+            "{shown} is too long for a socket, whose path has at most {SOCKET_PATH_BYTES_MAX} bytes"
+        );
     }
     match path.symlink_metadata() {
         Ok(found) if !found.file_type().is_socket() => {

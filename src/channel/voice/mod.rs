@@ -11,4 +11,5 @@ mod script;
 mod session;
 
 pub use config::VoiceConfig;
+pub use devices::Devices;
 pub use session::converse;
