@@ -79,6 +79,11 @@ pub fn refusal(approval: &Approval) -> String {
     format!("Not run. myclaw: {}. {advice}", approval.describe().trim_end_matches('.'))
 }
 
+/// What a model is told when there was no asking.
+pub fn failure(error: &anyhow::Error) -> String {
+    format!("Not run. myclaw could not ask: {error:#}. Tell the user.")
+}
+
 fn size(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len(),

@@ -2,6 +2,7 @@
 
 pub mod call;
 mod desktop;
+mod fields;
 pub mod hook;
 pub mod mcp;
 pub mod run;

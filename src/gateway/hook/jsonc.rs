@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use serde::Serialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::value::RawValue;
+
+use crate::gateway::fields::fields;
 
 /// JSON text, which may have comments and a byte order mark.
 pub(super) struct Document {
@@ -135,7 +136,7 @@ impl Document {
             };
             return Some(spans.map(member).collect());
         }
-        let fields = serde_json::Deserializer::from_str(json).deserialize_map(Fields).ok()?;
+        let fields = fields(json).ok()?;
         let member = |(key, value): (&RawValue, &RawValue)| {
             let name = serde_json::from_str(key.get()).ok()?;
             Some(Member { name, start: self.span_of(key).start, value: self.span_of(value) })
@@ -146,21 +147,6 @@ impl Document {
 
 fn indent_of(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
-}
-
-/// Reads an object's keys and values as they stand in the text.
-struct Fields;
-
-impl<'de> Visitor<'de> for Fields {
-    type Value = Vec<(&'de RawValue, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
 }
 
 #[cfg(test)]

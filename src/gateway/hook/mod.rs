@@ -24,7 +24,7 @@ pub use host::Host;
 use crate::approval::Millis;
 use crate::client::{Client, Side, Start};
 use crate::config::Config;
-use crate::gateway::call::{from_now, refusal};
+use crate::gateway::call::{failure, from_now, refusal};
 use crate::home::Home;
 use crate::policy::{Context, Verdict};
 use crate::text::{escape, mask};
@@ -60,9 +60,9 @@ pub fn run(host: Host, waits: Waits) -> ExitCode {
         ));
     };
     let answer = match moment {
-        Moment::Before => before(host, &event, waits).unwrap_or_else(|error| {
-            Answer::Deny(format!("Not run. myclaw could not ask: {error:#}. Tell the user."))
-        }),
+        Moment::Before => {
+            before(host, &event, waits).unwrap_or_else(|error| Answer::Deny(failure(&error)))
+        }
         // With no answer, the host asks the person itself.
         Moment::Prompt => prompt(host, &event, waits).unwrap_or(Answer::Abstain),
         Moment::Start | Moment::After => {

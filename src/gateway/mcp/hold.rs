@@ -1,0 +1,131 @@
+//! One call, from its card to its end, on a thread of its own.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use serde_json::Value;
+
+use super::message::Call;
+use super::relay::{Relay, Ticket};
+use crate::approval::{Approval, Outcome, RequestId};
+use crate::client::{Asking, Client, ClientError, Progress, Side, Start};
+use crate::gateway::call::{failure, refusal};
+use crate::gateway::desktop;
+use crate::home::Home;
+use crate::protocol::{ApprovalRequest, Incoming};
+use crate::undo::FinishParams;
+
+/// Short enough for a client that gives up after five seconds without progress.
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Holds `call` until `request` has its verdict.
+pub(super) fn start(relay: &Arc<Relay>, home: &Home, call: Call, request: ApprovalRequest) {
+    let ticket = match relay.hold(&call) {
+        Ok(ticket) => ticket,
+        Err(response) => return relay.tell_client(&response),
+    };
+    let request_id = RequestId(uuid::Uuid::new_v4());
+    let request = ApprovalRequest { request_id: Some(request_id), ..request };
+    let hold = Hold { relay: relay.clone(), home: home.clone(), call, ticket, request, request_id };
+    std::thread::spawn(move || hold.run());
+}
+
+struct Hold {
+    relay: Arc<Relay>,
+    home: Home,
+    call: Call,
+    ticket: Ticket,
+    request: ApprovalRequest,
+    request_id: RequestId,
+}
+
+impl Hold {
+    fn run(self) {
+        let refuse = |text: String| self.relay.refuse(&self.call, &self.ticket, &text);
+        match self.ask() {
+            Err(error) => refuse(failure(&error.into())),
+            Ok((approval, _)) if !approval.granted => refuse(refusal(&approval)),
+            // Undo asks first about an action whose end it missed, so a lost report is safe.
+            Ok((_, client)) => drop(self.execute(client)),
+        }
+    }
+
+    /// Waits until the daemon or the relay has news, or for one interval.
+    fn pause(&self, daemon: Option<BorrowedFd<'_>>, heeds_relay: bool) {
+        let files = daemon.into_iter().chain(heeds_relay.then(|| self.ticket.woken.as_fd()));
+        let mut files: Vec<_> = files.map(|file| PollFd::new(file, PollFlags::POLLIN)).collect();
+        let _ = poll(&mut files, REPORT_INTERVAL.try_into().unwrap_or(PollTimeout::MAX));
+    }
+
+    fn ask(&self) -> Result<(Approval, Client), ClientError> {
+        let mut asking = Asking::send(&self.home, self.request.clone())?;
+        let (mut next_report, mut is_withdrawn) = (None, false);
+        loop {
+            match asking.poll(Some(Duration::ZERO))? {
+                Some(Progress::Ended(approval)) => return Ok((approval, asking.into_client())),
+                Some(Progress::Waiting(waiting)) if next_report.is_none() => {
+                    next_report = Some(Instant::now());
+                    desktop::announce(&self.request, &waiting);
+                }
+                Some(Progress::Waiting(_)) => {}
+                None if self.ticket.ending.get().is_some() && !is_withdrawn => {
+                    is_withdrawn = true;
+                    asking.withdraw()?;
+                }
+                None if next_report.is_some_and(|due| due <= Instant::now()) => {
+                    next_report = Some(Instant::now() + REPORT_INTERVAL);
+                    self.relay.report(&self.call, &self.ticket);
+                }
+                None => self.pause(Some(asking.as_fd()), !is_withdrawn),
+            }
+        }
+    }
+
+    /// Forwards the call, cancels it if the daemon says so, and reports its end.
+    fn execute(&self, client: Client) -> Result<Value, ClientError> {
+        let mut report = FinishParams::new(self.request_id, Outcome::Stopped);
+        let mut client = Some(client);
+        if self.relay.forward(&self.call, &self.ticket) {
+            report.outcome = self.await_end(&mut client);
+            if report.outcome == Outcome::Stopped {
+                report.message = Some("the server was told to cancel the call".to_owned());
+            }
+        } else {
+            report.reversed = Some(true);
+            report.message = Some("the call was given up before it reached the server".to_owned());
+        }
+        match client.map(|mut client| client.call("finish", &report)) {
+            None | Some(Err(ClientError::Lost)) => {
+                Client::connect(&self.home, Side::Agent, Start::IfNeeded)?.call("finish", &report)
+            }
+            Some(result) => result,
+        }
+    }
+
+    fn await_end(&self, client: &mut Option<Client>) -> Outcome {
+        loop {
+            if let Some(outcome) = self.ticket.ending.get() {
+                return *outcome;
+            }
+            match client.as_mut().map(|client| client.receive(Some(Duration::ZERO))) {
+                Some(Ok(Some(Incoming::Notification { method, .. }))) if method == "stop" => {
+                    self.relay.stop(&self.call, &self.ticket);
+                }
+                Some(Ok(Some(_))) => {}
+                Some(Ok(None)) => self.pause(client.as_ref().map(Client::as_fd), true),
+                Some(Err(_)) => *client = None,
+                None => {
+                    self.pause(None, true);
+                    // Asking again makes the new connection the one that is told to stop.
+                    *client = Client::connect(&self.home, Side::Agent, Start::Never)
+                        .and_then(|mut client| {
+                            client.send("request", &self.request).map(|_| client)
+                        })
+                        .ok();
+                }
+            }
+        }
+    }
+}
