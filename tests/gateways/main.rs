@@ -1,0 +1,11 @@
+//! The hooks and the MCP proxy, driven as the hosts and clients drive them.
+
+mod claude;
+mod codex;
+mod failing;
+mod gemini;
+mod host;
+mod install;
+mod mcp;
+#[path = "../support/mod.rs"]
+mod support;
