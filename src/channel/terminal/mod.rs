@@ -21,3 +21,4 @@ pub use keys::Key;
 pub use prompt::{Prompt, Step, View};
 pub use signals::{Signals, exit_code};
 pub use watch::watch;
+pub use wrap::wrap;

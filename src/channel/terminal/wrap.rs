@@ -6,7 +6,12 @@ use unicode_width::UnicodeWidthChar;
 /// The most columns that `text` takes. Terminals disagree about some characters, and a row that
 /// is too long would spill into the column of labels.
 pub fn columns(text: &str) -> usize {
-    text.chars().map(|c| c.width_cjk().unwrap_or(1)).sum()
+    let width = |c: char| match c {
+        // The half-width voicing marks count as combining, and yet are given a cell.
+        '\u{ff9e}' | '\u{ff9f}' => 1,
+        _ => c.width_cjk().unwrap_or(1),
+    };
+    text.chars().map(width).sum()
 }
 
 /// Cuts `text` into rows of at most `width` columns that, joined, give `text` again.
