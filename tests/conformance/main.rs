@@ -1,15 +1,24 @@
 //! One test for each rule of the contract, named as the rule.
+//!
+//! A rule that needs no world runs on virtual time, through [`rules::Rules`]. The others drive the
+//! real binaries, through [`live::Live`] and a pty.
 
 #[path = "../support/mod.rs"]
 mod support;
 
-#[test]
-fn the_command_names_its_version_on_a_terminal() {
-    let sandbox = support::Sandbox::new();
-    let mut terminal = sandbox.pty(&["--version"]);
-    terminal.wait_for_prompt("");
-    terminal.wait_for("myclaw 0.");
-    assert_eq!(terminal.wait(), 0);
-    assert!(terminal.is_restored());
-    support::assert_contains(sandbox.run(&["--version"]).success(), "myclaw 0.");
-}
+mod live;
+mod rules;
+
+mod bad_input;
+mod batch;
+mod batch_scope;
+mod card;
+mod commands;
+mod daemon;
+mod durability;
+mod life;
+mod pause;
+mod request;
+mod screen;
+mod terminal;
+mod tutor;
