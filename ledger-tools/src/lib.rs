@@ -4,6 +4,7 @@
 //! Those that read go to the mirror, so they need no daemon and change nothing. This library
 //! serves the `myclaw-ledger` program, whose command line is the stable interface.
 
+pub mod browse;
 pub mod event;
 mod export;
 pub mod filter;
@@ -16,6 +17,7 @@ mod replay;
 mod show;
 mod sled_copy;
 pub mod source;
+pub mod stats;
 pub mod time;
 pub mod verify;
 
@@ -37,6 +39,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Look through the ledger on a full screen
+    Browse(browse::Args),
+    /// Show whether approval has become a reflex
+    Stats(stats::Args),
     /// List events, or follow them as they come
     Log(log::Args),
     /// Check the chain, both copies, the checkpoint and the rules
@@ -74,6 +80,8 @@ enum Command {
 /// ledger is unsound, and 2 if the command could not do its job.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Browse(args) => browse::run(args),
+        Command::Stats(args) => stats::run(args),
         Command::Log(args) => log::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Show(args) => show::run(args),

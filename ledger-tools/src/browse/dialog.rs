@@ -1,0 +1,178 @@
+//! What opens over a view and takes its keys: a line to type, the filter form, or a page to read.
+
+use myclaw::approval::Timestamp;
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::input::typed;
+use super::model::{Filter, Order};
+use super::page::Pane;
+use crate::stats::{Fate, Selection};
+use crate::time;
+
+/// More than any search, name or time needs. A paste can be of any length.
+const INPUT_CHARS_MAX: usize = 500;
+
+pub enum Dialog {
+    /// The search is typed into the filter itself. This is what it was before.
+    Search(String),
+    /// A record number or a time to travel to, and what is wrong with it.
+    TravelTo(String, Option<String>),
+    Filter(Box<Form>),
+    /// Something to read.
+    Notice(Pane),
+    /// The report of verification, which changes when a run ends.
+    Verification(Pane),
+    /// What `y` would do, and the order that does it.
+    Confirm(Pane, Order),
+    /// The daemon has not answered yet.
+    Calling {
+        is_dry_run: bool,
+    },
+}
+
+/// Edits a line of text by a key, and says whether the key was one for that.
+pub fn edit(line: &mut String, key: &KeyEvent) -> bool {
+    let kept = match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
+        (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
+            line.grapheme_indices(true).next_back().map_or(0, |(start, _)| start)
+        }
+        (KeyCode::Char('u'), true) => 0,
+        (KeyCode::Char('w'), true) => line.trim_end().rfind(' ').map_or(0, |space| space + 1),
+        _ => return typed(key).map(|c| insert(line, c.encode_utf8(&mut [0; 4]))).is_some(),
+    };
+    line.truncate(kept);
+    true
+}
+
+/// Adds typed or pasted text to a line.
+pub fn insert(line: &mut String, text: &str) {
+    let room = INPUT_CHARS_MAX.saturating_sub(line.chars().count());
+    line.extend(text.chars().take(room).map(|c| if c.is_control() { ' ' } else { c }));
+}
+
+/// A field of the filter form.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Field {
+    Sender,
+    Class,
+    Outcome,
+    Since,
+    Until,
+}
+
+impl Field {
+    pub const ALL: [Self; 5] = [Self::Sender, Self::Class, Self::Outcome, Self::Since, Self::Until];
+
+    pub fn label(self) -> &'static str {
+        ["Sender", "Class", "Outcome", "Since", "Until"][self as usize]
+    }
+
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Sender => "A sender, or its start: cli:ada, telegram, cli:a*",
+            Self::Class => "A class, or its start: fs_write, fs_write:~/notes",
+            Self::Outcome => "Choose with ← and →, or type its first letter",
+            Self::Since | Self::Until => "2h, 7d, today, 09:30, 2027-01-31, 2027-01-31 09:30",
+        }
+    }
+}
+
+/// The filter, while it is being filled in.
+#[derive(Debug, Clone)]
+pub struct Form {
+    pub field: Field,
+    /// The text of each field. That of the outcome stays empty.
+    pub texts: [String; Field::ALL.len()],
+    /// What the right arrow fills an empty field with.
+    pub suggestions: [String; Field::ALL.len()],
+    pub fate: Option<Fate>,
+    pub error: Option<String>,
+}
+
+impl Form {
+    /// The form for `filter`, which suggests this sender and class.
+    pub fn new(filter: &Filter, sender: String, class: String) -> Self {
+        let Selection { sender: own_sender, class: own_class, .. } = filter.selection.clone();
+        let [since, until] = filter.times.clone();
+        let none = String::new;
+        Self {
+            field: Field::Sender,
+            texts: [
+                own_sender.unwrap_or_default(),
+                own_class.unwrap_or_default(),
+                none(),
+                since,
+                until,
+            ],
+            suggestions: [sender, class, none(), "today".to_owned(), none()],
+            fate: filter.fate,
+            error: None,
+        }
+    }
+
+    /// The text of the field that has the cursor, unless that takes none.
+    pub fn line(&mut self) -> Option<&mut String> {
+        (self.field != Field::Outcome).then(|| &mut self.texts[self.field as usize])
+    }
+
+    /// Takes any key but Enter and Esc.
+    pub fn press(&mut self, key: &KeyEvent) {
+        self.error = None;
+        let place = self.field as usize;
+        let round = |steps: usize| Field::ALL[(place + steps) % Field::ALL.len()];
+        match key.code {
+            KeyCode::Tab | KeyCode::Down => self.field = round(1),
+            KeyCode::BackTab | KeyCode::Up => self.field = round(Field::ALL.len() - 1),
+            _ if self.field == Field::Outcome => self.choose(key),
+            KeyCode::Right if self.texts[place].is_empty() => {
+                self.texts[place].clone_from(&self.suggestions[place]);
+            }
+            _ => _ = edit(&mut self.texts[place], key),
+        }
+    }
+
+    fn choose(&mut self, key: &KeyEvent) {
+        let place = Fate::ALL.iter().position(|fate| Some(*fate) == self.fate);
+        let at = |place: Option<usize>| Fate::ALL.get(place?).copied();
+        self.fate = match (key.code, typed(key)) {
+            (KeyCode::Right, _) | (_, Some(' ' | 'l')) => at(Some(place.map_or(0, |it| it + 1))),
+            (KeyCode::Left, _) | (_, Some('h')) => {
+                at(place.unwrap_or(Fate::ALL.len()).checked_sub(1))
+            }
+            (KeyCode::Backspace, _) | (_, Some('a')) => None,
+            (_, Some(letter)) => {
+                let is_meant = |fate: &Fate| fate.as_str().starts_with(letter.to_ascii_lowercase());
+                Fate::ALL.into_iter().find(is_meant).or(self.fate)
+            }
+            _ => self.fate,
+        };
+    }
+
+    /// `filter` with the form's fields. If a time cannot be read, the form says why.
+    pub fn apply(&mut self, filter: &Filter) -> Option<Filter> {
+        let [sender, class, _, since, until] = self.texts.clone().map(|it| it.trim().to_owned());
+        let given = |text: String| (!text.is_empty()).then_some(text);
+        let selection = Selection {
+            since: self.time(Field::Since, time::parse)?,
+            until: self.time(Field::Until, time::parse_end)?,
+            sender: given(sender),
+            class: given(class),
+        };
+        if selection.since.zip(selection.until).is_some_and(|(since, until)| until < since) {
+            (self.field, self.error) = (Field::Until, Some("that is before Since".to_owned()));
+            return None;
+        }
+        Some(Filter { selection, times: [since, until], fate: self.fate, ..filter.clone() })
+    }
+
+    fn time(
+        &mut self,
+        field: Field,
+        parse: fn(&str) -> Result<Timestamp, String>,
+    ) -> Option<Option<Timestamp>> {
+        let text = Some(self.texts[field as usize].trim()).filter(|text| !text.is_empty());
+        let time = text.map(parse).transpose();
+        time.map_err(|why| (self.field, self.error) = (field, Some(why))).ok()
+    }
+}

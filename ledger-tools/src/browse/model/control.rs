@@ -1,0 +1,66 @@
+//! The two things that the browser can change, both through the daemon.
+
+use myclaw::approval::{BatchGrant, BatchId, Sender, TraceId};
+use myclaw::client::{Client, ClientError, Side, Start};
+use myclaw::home::Home;
+use myclaw::protocol::RevokeParams;
+use myclaw::undo::{UndoParams, UndoResult};
+
+/// A call to the daemon.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Order {
+    Revoke(BatchId),
+    Undo(UndoParams),
+}
+
+/// What came of an [`Order`].
+#[derive(Debug)]
+pub enum Reply {
+    Revoked(BatchGrant),
+    /// The undo waits for a yes, which this order gives.
+    Question(UndoResult, Order),
+    Undo(UndoResult),
+    Failed(String),
+}
+
+impl Order {
+    /// The order that changes nothing, and asks what undoing a trace would do.
+    pub fn plan_undo(trace_id: TraceId, sender: &Sender) -> Self {
+        Self::Undo(UndoParams {
+            sender: Some(sender.clone()),
+            trace_id: Some(trace_id.to_string()),
+            dry_run: true,
+            ask: true,
+            ..UndoParams::default()
+        })
+    }
+
+    /// Whether it only asks.
+    pub fn is_dry_run(&self) -> bool {
+        matches!(self, Self::Undo(params) if params.dry_run)
+    }
+
+    /// Calls the daemon of `home`, which is started if none runs: a batch outlives its daemon.
+    pub fn send(self, home: &Home) -> Reply {
+        self.call(home).unwrap_or_else(|error| Reply::Failed(error.to_string()))
+    }
+
+    fn call(self, home: &Home) -> Result<Reply, ClientError> {
+        let mut client = Client::connect(home, Side::Approver, Start::IfNeeded)?;
+        match self {
+            Self::Revoke(batch_id) => {
+                let params = RevokeParams { sender: None, batch_id: batch_id.to_string() };
+                client.call("revoke_batch", params).map(Reply::Revoked)
+            }
+            Self::Undo(params) => {
+                let result: UndoResult = client.call("undo", &params)?;
+                Ok(match params.confirming(&result) {
+                    Some(yes) => {
+                        Reply::Question(result, Self::Undo(UndoParams { dry_run: false, ..yes }))
+                    }
+                    None => Reply::Undo(result),
+                })
+            }
+        }
+    }
+}

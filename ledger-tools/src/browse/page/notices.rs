@@ -1,0 +1,112 @@
+//! The pages of dialogs: help, verification, and the questions and answers of the daemon.
+
+use myclaw::approval::{ActiveBatch, Moment, UndoStatus};
+use myclaw::text::count;
+use myclaw::undo::UndoResult;
+
+use super::state::countdown;
+use super::{Ink, Page};
+use crate::browse::model::{Check, Standing};
+
+const KEYS: [(&str, &[(&str, &str)]); 4] = [
+    (
+        "Move",
+        &[
+            ("↑ ↓  k j", "a line; PgUp PgDn a screen; g G newest, oldest"),
+            ("← →  h l  1-5", "between views"),
+            ("Enter  J K", "the details on the whole screen; scroll them in place"),
+            ("b o r z c", "follow the link that the details show with that key"),
+            ("Esc", "back from details, a link, a filter, the past"),
+        ],
+    ),
+    (
+        "Find",
+        &[
+            ("/", "search commands, paths, names, reasons and ids"),
+            ("f", "filter by sender, class, outcome and time"),
+            ("e", "list raw events, or requests again"),
+        ],
+    ),
+    (
+        "Travel in time",
+        &[
+            ("t  T", "to the selected row; to a record number or a time"),
+            ("[  ]", "one record back, or on"),
+        ],
+    ),
+    (
+        "Act",
+        &[
+            ("x  u", "revoke a batch; undo a trace. Both ask first"),
+            ("v", "verify again, and show the report"),
+            ("q", "quit"),
+        ],
+    ),
+];
+
+pub fn help() -> Page {
+    let mut page = Page { has_key_labels: true, ..Page::new("Keys", Ink::Accent) };
+    for (heading, keys) in KEYS {
+        page.rule(heading);
+        keys.iter().for_each(|(key, meaning)| page.plain(key, meaning));
+    }
+    page
+}
+
+pub fn verification(check: &Check) -> Page {
+    let mut page = Page::new("Verification", Ink::Accent);
+    match check.standing() {
+        Standing::Idle => page.plain("", "There is nothing to verify yet."),
+        Standing::Running(_) => page.plain("", "Verifying…"),
+        Standing::Failed(why) => _ = page.add("Not checked", Ink::Bad, why),
+        Standing::Done(report) => {
+            page.ink = if report.is_sound() { Ink::Good } else { Ink::Bad };
+            report.origin.iter().for_each(|origin| page.plain("Ledger", origin));
+            let name = |mark, check| format!("{mark} {check:?}").to_lowercase();
+            for problem in &report.problems {
+                page.add(&name('✗', problem.check), Ink::Bad, &problem.message);
+            }
+            report.passed.iter().for_each(|(check, text)| page.plain(&name('✓', *check), text));
+            report
+                .not_covered
+                .iter()
+                .for_each(|text| _ = page.add("Not covered", Ink::Faint, text));
+        }
+    }
+    page
+}
+
+pub fn revocation(batch: &ActiveBatch, now: Moment) -> Page {
+    let terms = &batch.terms;
+    let mut page = Page::new(&format!("Revoke batch {}?", terms.batch_id.short()), Ink::Warning);
+    page.add("Covers", Ink::Strong, terms.effect_class.name.as_str());
+    page.plain("For", terms.sender.as_str());
+    let left = countdown(now.until(batch.deadline()));
+    page.plain("So far", format!("{} granted unseen, {left} left", count(batch.uses, "request")));
+    page.plain("Then", "such requests get a card again; what has run stays as it is");
+    page
+}
+
+/// The daemon's account of an undo, or of what one would do.
+pub fn undo(result: &UndoResult) -> Page {
+    let trace = result.trace_id.map(|id| id.short()).unwrap_or_default();
+    let mut page = match (&result.question, result.status) {
+        (Some(_), _) => Page::new(&format!("Undo trace {trace}?"), Ink::Warning),
+        (None, status) => {
+            let ink = if status == UndoStatus::Undone { Ink::Good } else { Ink::Warning };
+            Page::new(&format!("Undo of trace {trace}: {status}"), ink)
+        }
+    };
+    page.account("", &result.message);
+    if let Some(question) = &result.question {
+        page.plain("", "");
+        page.add("", Ink::Strong, &question.text);
+    }
+    page
+}
+
+pub fn failure(why: &str) -> Page {
+    let mut page = Page::new("That did not work", Ink::Bad);
+    page.account("", why);
+    page
+}

@@ -1,0 +1,195 @@
+//! The pages of a batch, a tutor counter and an undo target, as they stood at the point shown.
+
+use myclaw::approval::undo::UndoTarget;
+use myclaw::approval::{BatchId, Event, Millis, Revocation, TutorCounter};
+use myclaw::text::count;
+
+use super::{Ink, Link, Page};
+use crate::browse::Browser;
+use crate::browse::model::{BatchLife, Scope};
+use crate::browse::ui::theme::fate_mark;
+use crate::stats::Row;
+
+/// How many requests a page lists. Its link leads to all of them.
+const LISTED_MAX: usize = 20;
+
+/// A time that is running out, as a clock shows it.
+pub fn countdown(left: Millis) -> String {
+    match left.0.div_ceil(1000) {
+        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
+        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
+}
+
+/// Where a batch stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BatchStanding {
+    /// It has this long left, which is this many thousandths of its window.
+    Active(Millis, u64),
+    /// Its time is up, and no record says so yet.
+    Overdue,
+    /// This record ended it.
+    Ended(Row),
+}
+
+/// What the tutor does about a counter's next card.
+pub fn counter_standing(counter: &TutorCounter) -> (&'static str, Ink) {
+    match counter {
+        TutorCounter { muted_until: Some(_), .. } => ("○ muted", Ink::Faint),
+        TutorCounter { due: true, .. } => ("◆ tutor next", Ink::Special),
+        _ => ("· counting", Ink::Plain),
+    }
+}
+
+/// What undo could do about a trace, in a few words.
+pub fn target_standing(target: &UndoTarget) -> (&'static str, Ink) {
+    match target {
+        UndoTarget { running: 1.., .. } => ("▶ running", Ink::Warning),
+        UndoTarget { copies: 0, pending: 1.., .. } => ("● pending", Ink::Warning),
+        UndoTarget { copies: 1.., lasting: 0, .. } => ("↶ restorable", Ink::Good),
+        UndoTarget { copies: 1.., .. } => ("↶ in part", Ink::Warning),
+        _ => ("↶ by executor", Ink::Accent),
+    }
+}
+
+impl Browser {
+    pub(in crate::browse) fn batch_standing(&self, life: &BatchLife) -> BatchStanding {
+        match (life.ended_by(self.last_row()), self.now().until(life.deadline)) {
+            (Some(ended), _) => BatchStanding::Ended(ended),
+            (None, Millis(0)) => BatchStanding::Overdue,
+            (None, left) => {
+                BatchStanding::Active(left, left.0.saturating_mul(1000) / life.window.0.max(1))
+            }
+        }
+    }
+
+    pub(super) fn batch_page(&self, batch_id: BatchId) -> Option<Page> {
+        let index = self.index();
+        let life = index.batches.get(&batch_id)?;
+        let Some(opened) = index.read(life.opened) else {
+            return Some(self.record_page(life.opened));
+        };
+        let Event::BatchOpened(terms) = &opened.entry.event else { return None };
+        let (state, ink) = match self.batch_standing(life) {
+            BatchStanding::Active(left, _) => {
+                (format!("active, {} left", countdown(left)), Ink::Good)
+            }
+            BatchStanding::Overdue => ("its time is up, and it grants nothing".into(), Ink::Plain),
+            BatchStanding::Ended(row) => (self.batch_end(row), Ink::Plain),
+        };
+        let mut page = Page::new(&format!("batch {}", batch_id.short()), Ink::Strong);
+        page.ticks = ink == Ink::Good;
+        page.add("State", ink, state);
+        let class = &terms.effect_class;
+        page.add("Covers", Ink::Strong, format!("{}, up to {} risk", class.name, terms.risk));
+        class.resolved.iter().for_each(|real| page.plain("Covers", format!("that is, {real}")));
+        page.plain("For", terms.sender.as_str());
+        page.plain("Window", format!("{} from {}", terms.window, self.stamp(opened.entry.at.wall)));
+        self.add_opener(&mut page, batch_id);
+        let uses = &life.uses[..life.uses_by(self.last_row())];
+        let granted = format!("{} unseen", count(uses.len(), "request"));
+        page.link("Granted", 'r', granted, Link::Requests(Scope::Batch(batch_id)));
+        page.add("Batch id", Ink::Faint, batch_id.to_string());
+        let requests = uses.iter().rev().filter_map(|row| Some(index.fact(*row)?.asked));
+        self.add_requests(&mut page, "What it granted, newest first", requests);
+        Some(page)
+    }
+
+    fn batch_end(&self, row: Row) -> String {
+        let Some(ended) = self.index().read(row) else { return "ended".to_owned() };
+        let how = match &ended.entry.event {
+            Event::BatchRevoked { cause, by, .. } => {
+                let by = by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+                match cause {
+                    Revocation::Revoked => format!("revoked{by}"),
+                    Revocation::Autonomy => format!("ended by a change of autonomy{by}"),
+                    Revocation::Replaced => "replaced by a new batch".to_owned(),
+                    Revocation::Repair => "ended by a repair".to_owned(),
+                }
+            }
+            _ => "expired".to_owned(),
+        };
+        format!("{how}, {}", self.stamp(ended.entry.at.wall))
+    }
+
+    pub(super) fn counter_page(&self, counter: &TutorCounter) -> Page {
+        let TutorCounter { sender, effect_class, count: streak, .. } = counter;
+        let after =
+            self.projection().and_then(|it| it.as_ref().ok()).map_or(0, |it| it.tutor_after);
+        let mut page = Page::new("tutor counter", Ink::Strong);
+        page.add("Class", Ink::Strong, effect_class.as_str());
+        page.plain("Sender", sender.as_str());
+        page.plain("In a row", count(*streak, "approval"));
+        let next = match (counter.muted_until, after.saturating_sub(*streak)) {
+            (Some(until), _) => format!("muted as routine until {}", self.stamp(until)),
+            (None, 0) => "the next card is a tutor card".to_owned(),
+            (None, left) => format!("a tutor card comes after {} more", count(left, "approval")),
+        };
+        page.add("Tutor", counter_standing(counter).1, next);
+        if counter.muted_until.is_some() {
+            page.add("Tutor", Ink::Faint, "`myclaw tutor unmute` ends a mute");
+        }
+        let scope = Scope::Class(effect_class.clone(), Some(sender.clone()));
+        page.link("Requests", 'r', "all of this sender and class", Link::Requests(scope));
+
+        let facts = &self.index().facts;
+        let catches = self.index().catches.iter().rev().map(|place| &facts.requests[*place]);
+        let own = catches.filter(|fact| {
+            fact.ended < self.last_row()
+                && (facts.sender(fact), facts.class(fact)) == (sender, effect_class)
+        });
+        match own.clone().next() {
+            Some(latest) => {
+                let text = format!("{} denied; the latest", count(counter.catches, "tutor card"));
+                page.link("Catches", 'c', text, Link::Record(latest.asked));
+            }
+            None => page.plain("Catches", counter.catches.to_string()),
+        }
+        self.add_requests(&mut page, "What was caught, newest first", own.map(|fact| fact.asked));
+        page
+    }
+
+    pub(super) fn target_page(&self, target: &UndoTarget) -> Page {
+        let index = self.index();
+        let mut page = Page::new(&format!("trace {}", target.trace_id.short()), Ink::Strong);
+        page.plain("Sender", target.sender.as_str());
+        target.granter.iter().for_each(|granter| page.plain("Granted by", granter.as_str()));
+        for (number, verb, noun) in [
+            (target.pending, "withdraw", "pending request"),
+            (target.running, "stop", "running command"),
+            (target.copies, "restore the files of", "action"),
+        ] {
+            if number > 0 {
+                page.add("Undo would", Ink::Good, format!("{verb} {}", count(number, noun)));
+            }
+        }
+        if target.lasting > 0 {
+            let actions = count(target.lasting, "action");
+            page.add("Beyond files", Ink::Warning, format!("{actions}, which no copy can reverse"));
+        }
+        self.add_trace(&mut page, target.trace_id, &target.sender);
+        page.add("Trace id", Ink::Faint, target.trace_id.to_string());
+        let trace = index.state.history.trace(target.trace_id, &target.sender);
+        let cases = trace.into_iter().flat_map(|trace| trace.cases());
+        let rows = cases.filter_map(|case| index.row_of(case.asked_seq()));
+        let known = rows.filter(|row| *row <= self.last_row());
+        self.add_requests(&mut page, "Its requests, newest first", known);
+        page
+    }
+
+    fn add_requests(&self, page: &mut Page, heading: &str, rows: impl Iterator<Item = Row>) {
+        for (place, row) in rows.take(LISTED_MAX + 1).enumerate() {
+            let Some(fact) = self.index().fact(row) else { continue };
+            let fate = fact.fate_at(self.last_row());
+            match place {
+                0 => page.rule(heading),
+                LISTED_MAX => return page.plain("", "and earlier ones"),
+                _ => {}
+            }
+            let label = format!("{} {}", fate_mark(fate).0, fate.as_str());
+            page.plain(&label, "");
+            page.mention(self, row);
+            page.label.clear();
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The tabs at the top, and the status and the keys at the bottom.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::text::{clip, width};
+use super::{dialogs, theme};
+use crate::browse::Browser;
+use crate::browse::dialog::Dialog;
+use crate::browse::input::Action;
+use crate::browse::list::View;
+use crate::browse::model::Standing;
+use crate::browse::page::Ink;
+use crate::stats::words::number;
+
+type Hint = (&'static str, &'static str);
+
+impl Browser {
+    pub(super) fn draw_tabs(&mut self, buffer: &mut Buffer, area: Rect) {
+        let mut x = area.x;
+        for (number, view) in (1..).zip(View::ALL) {
+            let is_open = view == self.view;
+            let title = if is_open || area.width >= 66 {
+                format!("{} ", view.title())
+            } else {
+                String::new()
+            };
+            let styles = [Ink::Faint, Ink::Plain]
+                .map(|ink| if is_open { theme::SELECTED } else { ink.into() });
+            let tab = Line::from(vec![
+                Span::styled(format!(" {number} "), styles[0]),
+                Span::styled(title, styles[1]),
+            ]);
+            let (end, _) = buffer.set_line(x, area.y, &tab, area.right() - x);
+            self.targets.push((Rect { x, width: end - x, ..area }, Action::Show(view)));
+            x = end;
+        }
+        let (text, style) = match self.stop {
+            Some(stop) => (format!("◆ past: record {}", stop.seq), theme::PAST),
+            None if self.is_live => ("● live".to_owned(), Ink::Good.into()),
+            None => {
+                let name = self.feed.path.file_name().unwrap_or_default().to_string_lossy();
+                (format!("copy: {name}"), Ink::Warning.into())
+            }
+        };
+        let text = format!(" {} ", clip(&text, usize::from(area.right() - x).saturating_sub(2)));
+        buffer.set_string(area.right().saturating_sub(width(&text) as u16), area.y, text, style);
+    }
+
+    /// The result of verification, and beside it a message or the figures of the moment.
+    pub(super) fn draw_status(&mut self, buffer: &mut Buffer, area: Rect) {
+        let room = usize::from(area.width) - 2;
+        let (aside, ink) = match (&self.toast, &self.feed.trouble, self.stop) {
+            (Some((message, _)), ..) => (clip(message, room), theme::bold(Ink::Warning)),
+            (_, Some(trouble), _) => (clip(trouble, room), theme::bold(Ink::Bad)),
+            (_, _, Some(stop)) => {
+                (format!("as of {}", self.stamp(stop.at.wall)), theme::bold(Ink::Special))
+            }
+            _ if self.check.first_problem().is_some() => (String::new(), Style::new()),
+            _ => (self.tally(), Ink::Faint.into()),
+        };
+        let (text, style) = self.verdict();
+        let left = room.saturating_sub(width(&aside) + 1);
+        if left >= 10 {
+            let (end, _) = buffer.set_stringn(
+                area.x,
+                area.y,
+                format!(" {} ", clip(&text, left - 1)),
+                room,
+                style,
+            );
+            self.targets.push((Rect { width: end - area.x, ..area }, Action::Verify));
+        }
+        let aside = clip(&aside, room);
+        buffer.set_string(area.right() - 1 - width(&aside) as u16, area.y, aside, ink);
+    }
+
+    fn verdict(&self) -> (String, Style) {
+        let index = self.index();
+        let broken = index.breaks.first_key_value().map(|(_, damage)| damage.to_string());
+        let problem = self.check.first_problem().map(str::to_owned).or(broken);
+        let (text, ink) = match (problem, self.check.standing()) {
+            (Some(problem), _) => return (format!("✗ UNSOUND: {problem}"), theme::ALARM),
+            _ if index.is_tail => {
+                (format!("… indexing {}%", self.feed.percent().unwrap_or(0)), Ink::Warning)
+            }
+            (_, Standing::Idle) => ("nothing to verify yet".to_owned(), Ink::Faint),
+            (_, Standing::Running(percent)) => (format!("… verifying {percent}%"), Ink::Warning),
+            (_, Standing::Failed(why)) => (format!("? not verified: {why}"), Ink::Bad),
+            (_, Standing::Done(report)) => {
+                let newer = index.state.next_seq.saturating_sub(report.records);
+                let more = match (newer, report.signed) {
+                    (1.., _) => format!(", {} newer", number(newer)),
+                    (0, 0) => ", unsigned".to_owned(),
+                    (0, signed) if signed < report.records => {
+                        format!(", {} signed", number(signed))
+                    }
+                    (0, _) => " and signed".to_owned(),
+                };
+                (format!("✓ {} records verified{more}", number(report.records)), Ink::Good)
+            }
+        };
+        (text, ink.into())
+    }
+
+    fn tally(&self) -> String {
+        let (state, now) = (&self.index().state, self.present());
+        if self.index().is_tail || state.next_seq == 0 {
+            return String::new();
+        } else if !self.is_live {
+            return format!("ends {}", self.stamp(now.wall));
+        }
+        let pending = state.pending.values().filter(|it| !now.reached(it.deadline())).count();
+        let batches = state.batches.iter().filter(|it| !now.reached(it.deadline())).count();
+        format!("{pending} pending · {}", myclaw::text::count(batches, "active batch"))
+    }
+
+    /// The keys that matter here, or the search as it is typed. Gives the cursor's place for that.
+    pub(super) fn draw_hints(&self, buffer: &mut Buffer, area: Rect) -> Option<Position> {
+        if let Some(Dialog::Search(_)) = self.dialog {
+            let keys = hint_line(&[("Enter", "keep"), ("Esc", "cancel")]);
+            let field = Rect { x: area.x + 2, width: area.width - 3 - keys.width() as u16, ..area };
+            buffer.set_string(area.x + 1, area.y, "/", theme::bold(Ink::Accent));
+            buffer.set_line(field.right(), area.y, &keys, area.width);
+            return Some(dialogs::draw_input(buffer, field, &self.listing.filter.text));
+        }
+        let (mut hints, last) = match self.dialog {
+            Some(_) => return None,
+            None => (self.hints(), hint_line(&[("?", "help"), ("q", "quit")])),
+        };
+        let room = area.width - 1 - last.width() as u16;
+        while hint_line(&hints).width() >= room.into() {
+            hints.pop();
+        }
+        buffer.set_line(area.x + 1, area.y, &hint_line(&hints), room);
+        buffer.set_line(area.x + room, area.y, &last, area.width);
+        None
+    }
+
+    /// The most useful come first, since a narrow screen drops the last.
+    fn hints(&self) -> Vec<Hint> {
+        let is_filtered = matches!(self.view, View::Timeline | View::Oversight)
+            && !self.listing.filter.is_empty();
+        let back = match () {
+            () if self.is_zoomed || !self.trail.is_empty() => Some(("Esc", "back")),
+            () if is_filtered => Some(("Esc", "clear")),
+            () => self.stop.map(|_| ("Esc", "present")),
+        };
+        let can_act = self.is_live && self.stop.is_none();
+        let has_rows = self.len() > self.idle_len();
+        let revoke = (can_act && self.revocable().is_some()).then_some(("x", "revoke"));
+        let undo = (can_act && has_rows).then_some(("u", "undo"));
+        let open = has_rows.then_some(("Enter", "open"));
+        let step = self.stop.map(|_| ("[ ]", "step"));
+        let travel = has_rows.then_some(("t", "time travel"));
+        let events = Some(("e", if self.listing.is_raw { "requests" } else { "events" }));
+        let (search, filter, views) =
+            (Some(("/", "search")), Some(("f", "filter")), Some(("← →", "views")));
+        let own = match self.view {
+            _ if self.is_zoomed => vec![Some(("↑ ↓", "scroll")), travel, revoke, undo],
+            View::Timeline => vec![open, search, filter, events, travel, undo, revoke, views],
+            View::Batches => vec![open, revoke, travel, views],
+            View::Tutor => vec![open, views],
+            View::Undo => vec![open, undo, travel, views],
+            View::Oversight => {
+                vec![Some(("↑ ↓", "class")), Some(("Enter", "requests")), filter, views]
+            }
+        };
+        [back, step].into_iter().chain(own).chain([Some(("v", "verify"))]).flatten().collect()
+    }
+}
+
+/// Keys with their meanings, on one line.
+pub fn hint_line(hints: &[Hint]) -> Line<'static> {
+    let spans = hints.iter().enumerate().flat_map(|(place, (key, meaning))| {
+        let gap = Span::raw(if place == 0 { "" } else { "  " });
+        [gap, Span::styled(*key, theme::bold(Ink::Accent)), Span::raw(format!(" {meaning}"))]
+    });
+    spans.collect()
+}

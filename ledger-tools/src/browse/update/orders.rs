@@ -1,0 +1,86 @@
+//! Revoking a batch and undoing a trace: the question, the call, and its answer.
+
+use myclaw::approval::{BatchId, Event, Sender, TraceId};
+
+use crate::browse::Browser;
+use crate::browse::dialog::Dialog;
+use crate::browse::list::Item;
+use crate::browse::model::{Job, Order, Reply};
+use crate::browse::page;
+
+const NOT_OWN: &str = "This file is not your live ledger, so nothing can be changed from it";
+
+impl Browser {
+    /// Why nothing can be changed just now, if that is so.
+    fn obstacle(&self) -> Option<&'static str> {
+        if self.own_home().is_none() {
+            Some(NOT_OWN)
+        } else if self.stop.is_some() {
+            Some("This is the past: go back to the present with Esc first")
+        } else {
+            self.call.as_ref().map(|_| "The daemon has not answered the last call yet")
+        }
+    }
+
+    /// The active batch that is selected, or that granted the selected request.
+    pub(in crate::browse) fn revocable(&self) -> Option<BatchId> {
+        let linked = self.detail.iter().flat_map(|(_, pane)| pane.page.batches());
+        let selected = if let Item::Batch(id) = self.selected()? { Some(id) } else { None };
+        let is_active = |id: &BatchId| self.index().state.batches.get(*id).is_some();
+        selected.into_iter().chain(linked).find(is_active)
+    }
+
+    pub(super) fn ask_to_revoke(&mut self) {
+        let batch = self.revocable().and_then(|id| self.index().state.batches.get(id));
+        match (self.obstacle(), batch) {
+            (Some(obstacle), _) => self.say(obstacle),
+            (None, None) => self.say("Select an active batch to revoke it"),
+            (None, Some(batch)) => {
+                let (page, id) = (page::revocation(batch, self.present()), batch.terms.batch_id);
+                self.dialog = Some(Dialog::Confirm(page.into(), Order::Revoke(id)));
+            }
+        }
+    }
+
+    fn selected_trace(&self) -> Option<(TraceId, Sender)> {
+        let row =
+            self.selected_row().filter(|_| !matches!(self.selected(), Some(Item::Batch(_))))?;
+        match self.index().read(self.index().fact(row)?.asked)?.entry.event {
+            Event::Pending(request) => Some((request.trace_id, request.sender.clone())),
+            _ => None,
+        }
+    }
+
+    pub(super) fn ask_to_undo(&mut self) {
+        match (self.obstacle(), self.selected_trace()) {
+            (Some(obstacle), _) => self.say(obstacle),
+            (None, None) => self.say("Select a request or an undo target to undo its trace"),
+            (None, Some((trace_id, sender))) => self.send(Order::plan_undo(trace_id, &sender)),
+        }
+    }
+
+    /// The file is compared with the home's again, since it may have changed during the question.
+    pub(super) fn send(&mut self, order: Order) {
+        let Some(home) = self.own_home().cloned() else { return self.say(NOT_OWN) };
+        self.dialog = Some(Dialog::Calling { is_dry_run: order.is_dry_run() });
+        self.call = Some(Job::spawn(move |_| order.send(&home)));
+    }
+
+    pub(in crate::browse) fn receive(&mut self, reply: Reply) {
+        let was_awaited = matches!(self.dialog, Some(Dialog::Calling { .. }));
+        self.dialog = Some(match reply {
+            Reply::Revoked(batch) => {
+                self.dialog.take_if(|_| was_awaited);
+                let (id, class) = (batch.batch_id.short(), batch.effect_class);
+                return self.say(format!("Revoked batch {id} on {class}"));
+            }
+            // A question that came unawaited could take a `y` that was typed for something else.
+            Reply::Question(..) if !was_awaited => {
+                return self.say("The files have changed, so nothing was reversed: press u again");
+            }
+            Reply::Question(result, order) => Dialog::Confirm(page::undo(&result).into(), order),
+            Reply::Undo(result) => Dialog::Notice(page::undo(&result).into()),
+            Reply::Failed(why) => Dialog::Notice(page::failure(&why).into()),
+        });
+    }
+}

@@ -1,0 +1,157 @@
+//! Hours, days, weeks and months, as the reader's clock has them.
+
+use chrono::{DateTime, Datelike, FixedOffset, Local, NaiveDate, NaiveDateTime};
+use myclaw::approval::{Millis, Timestamp};
+use serde::Serialize;
+
+const HOUR_MS: i64 = 3_600_000;
+const DAY_MS: i64 = 24 * HOUR_MS;
+/// 1 January 1970 was this many days after a Monday.
+const EPOCH_WEEKDAY: i64 = 3;
+/// The end of the year 9999. A forged record can hold any number.
+const LATEST_MS: i64 = 253_402_300_799_999;
+
+/// The time zone in which times are shown and grouped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Zone {
+    /// This machine's.
+    Local,
+    /// UTC.
+    Utc,
+}
+
+impl Zone {
+    /// `at` on this zone's clock.
+    pub fn time(self, at: Timestamp) -> DateTime<FixedOffset> {
+        let time = Timestamp(at.0.clamp(0, LATEST_MS)).to_datetime();
+        match self {
+            Self::Local => time.with_timezone(&Local).fixed_offset(),
+            Self::Utc => time.fixed_offset(),
+        }
+    }
+}
+
+/// The length of the periods into which time is cut.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it all, and would be printed as help")]
+pub enum Grain {
+    Hour,
+    Day,
+    Week,
+    Month,
+}
+
+impl Grain {
+    /// The one that cuts `span` into about as many periods as a chart can show.
+    pub(super) fn fitting(span: Millis) -> Self {
+        match span.0 / DAY_MS as u64 {
+            0..2 => Self::Hour,
+            2..60 => Self::Day,
+            60..420 => Self::Week,
+            _ => Self::Month,
+        }
+    }
+
+    /// In a word.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Hour => "hour",
+            Self::Day => "day",
+            Self::Week => "week",
+            Self::Month => "month",
+        }
+    }
+
+    /// The number of the period that holds `time`. Neighbours have neighbouring numbers.
+    pub(super) fn number(self, time: NaiveDateTime) -> i64 {
+        let millis = time.and_utc().timestamp_millis();
+        match self {
+            Self::Hour => millis.div_euclid(HOUR_MS),
+            Self::Day => millis.div_euclid(DAY_MS),
+            Self::Week => (millis.div_euclid(DAY_MS) + EPOCH_WEEKDAY).div_euclid(7),
+            Self::Month => i64::from(time.year()) * 12 + i64::from(time.month0()),
+        }
+    }
+
+    /// When the period with this number begins, on the clock that it was numbered by.
+    pub fn start(self, number: i64) -> NaiveDateTime {
+        let from_millis = |millis| Timestamp(millis).to_datetime().naive_utc();
+        match self {
+            Self::Hour => from_millis(number * HOUR_MS),
+            Self::Day => from_millis(number * DAY_MS),
+            Self::Week => from_millis((number * 7 - EPOCH_WEEKDAY) * DAY_MS),
+            Self::Month => NaiveDate::from_ymd_opt(number as i32 / 12, number as u32 % 12 + 1, 1)
+                .unwrap_or_default()
+                .into(),
+        }
+    }
+
+    /// The name of the period with this number. A week goes by its Monday.
+    pub fn label(self, number: i64) -> String {
+        let format = match self {
+            Self::Hour => "%Y-%m-%d %H:00",
+            Self::Day | Self::Week => "%Y-%m-%d",
+            Self::Month => "%Y-%m",
+        };
+        self.start(number).format(format).to_string()
+    }
+}
+
+/// The hour and the period in which something happened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Slot {
+    /// Tells apart the two hours that have one name when summer time ends.
+    pub hour: i64,
+    pub period: i64,
+}
+
+/// Finds slots, and looks at the zone only once for each quarter of an hour.
+pub(super) struct Calendar {
+    zone: Zone,
+    grain: Grain,
+    latest: Option<(i64, Slot)>,
+}
+
+impl Calendar {
+    pub(super) fn new(zone: Zone, grain: Grain) -> Self {
+        Self { zone, grain, latest: None }
+    }
+
+    pub(super) fn slot(&mut self, at: Timestamp) -> Slot {
+        let quarter = at.0.div_euclid(HOUR_MS / 4);
+        if let Some((_, slot)) = self.latest.filter(|(latest, _)| *latest == quarter) {
+            return slot;
+        }
+        let time = self.zone.time(at);
+        let local = time.naive_local();
+        let hour = Grain::Hour.number(local) * 3600 - i64::from(time.offset().local_minus_utc());
+        self.latest.insert((quarter, Slot { hour, period: self.grain.number(local) })).1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_is_named_by_its_start_and_follows_the_one_before() {
+        let sunday: NaiveDateTime = "2027-01-03T23:59:59".parse().unwrap();
+        for (grain, label, next) in [
+            (Grain::Hour, "2027-01-03 23:00", "2027-01-04 00:00"),
+            (Grain::Day, "2027-01-03", "2027-01-04"),
+            (Grain::Week, "2026-12-28", "2027-01-04"),
+            (Grain::Month, "2027-01", "2027-02"),
+        ] {
+            let number = grain.number(sunday);
+            assert_eq!([grain.label(number), grain.label(number + 1)], [label, next]);
+        }
+    }
+
+    #[test]
+    fn a_time_that_no_calendar_holds_still_has_a_slot() {
+        let mut calendar = Calendar::new(Zone::Utc, Grain::Month);
+        let mut label = |millis| Grain::Month.label(calendar.slot(Timestamp(millis)).period);
+        assert_eq!([label(i64::MIN), label(i64::MAX)], ["1970-01", "9999-12"]);
+    }
+}
