@@ -1,9 +1,8 @@
 //! The browser's state, and keeping it up with the ledger and the clock.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
-use myclaw::approval::{Boot, EffectClass, Moment, Seq, Timestamp};
+use myclaw::approval::{Boot, EffectClass, Millis, Moment, Seq, Timestamp};
 use myclaw::home::Home;
 use myclaw::platform;
 use ratatui::layout::Rect;
@@ -18,7 +17,7 @@ use super::page::{Pane, Summaries};
 use crate::source::Source;
 use crate::stats::{Question, Report, Row, Zone};
 
-const TOAST_TIME: Duration = Duration::from_secs(6);
+const TOAST_TIME: Millis = Millis::seconds(6);
 
 /// The point in the past that the views show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,7 +78,7 @@ pub struct Browser {
     pub(super) is_zoomed: bool,
     pub(super) dialog: Option<Dialog>,
     pub(super) call: Option<Job<Reply>>,
-    pub(super) toast: Option<(String, Instant)>,
+    pub(super) toast: Option<(String, Timestamp)>,
     pub(super) summaries: Summaries,
     /// What a click on each part of the latest frame does.
     pub(super) targets: Vec<(Rect, Action)>,
@@ -157,7 +156,7 @@ impl Browser {
         self.start_work();
         let progress = [self.feed.percent(), self.check.percent(), self.projection.percent()];
         let has_progressed = std::mem::replace(&mut self.progress, progress) != progress;
-        self.toast.take_if(|(_, since)| since.elapsed() > TOAST_TIME);
+        self.toast.take_if(|(_, since)| wall.since(*since) > TOAST_TIME);
         has_changed || is_new_second || has_progressed
     }
 
@@ -381,6 +380,6 @@ impl Browser {
 
     /// Shows a message in the status bar for a while.
     pub(super) fn say(&mut self, message: impl Into<String>) {
-        self.toast = Some((message.into(), Instant::now()));
+        self.toast = Some((message.into(), self.wall));
     }
 }

@@ -102,7 +102,7 @@ fn with_no_daemon_what_ran_out_is_not_shown_as_running() {
         sample.ask(Work::Push);
     });
     let mut viewer = Viewer::of_home(&home);
-    viewer.clock = Some(START + Millis::days(10_000));
+    viewer.clock = START + Millis::days(10_000);
     viewer.settle().shows("its time is up").shows("0 pending · 0 active batches");
     viewer.keys("2").selects("expired").shows("it grants nothing");
 }

@@ -27,7 +27,7 @@ fn links_lead_from_an_auto_grant_to_its_batch_and_the_approval_and_back() {
     let (_folder, home) = story::home();
     let mut viewer = Viewer::of_copy(&home);
     let grant = viewer.keys("j").selects("by batch").selected();
-    viewer.keys("b").shows("╭ Batches").selects("fs_write:~/work/shop/src/*").shows("2 requests");
+    viewer.keys("b").shows("╭ Batches").selects("/shop/src/*").shows("2 requests");
     viewer.keys("r").shows("1 of 3").keys(ESC);
     viewer.keys("o").selects("granted").shows("with a batch for 10 min");
     viewer.keys(ESC).shows("╭ Batches").keys(ESC).selects(&grant);

@@ -31,7 +31,7 @@ fn the_views_agree_with_a_replay_wherever_they_are_sent() {
     for _ in 0..25 {
         let seq = random.usize(30..states.len());
         let state = &states[seq];
-        viewer.keys("2T").paste(&seq.to_string()).keys("\r").shows(&format!("record {seq} "));
+        viewer.keys("2T").paste(&seq.to_string()).keys("\r").shows(&format!("record {seq}\n"));
         let screen = viewer.screen();
         let shown: Vec<_> = screen.lines().filter(|line| line.contains("━")).collect();
         let active = state.batches.iter().rev().filter(|it| !state.latest.reached(it.deadline()));
@@ -80,5 +80,5 @@ fn a_time_or_a_number_that_the_ledger_lacks_is_named() {
     viewer.keys("T").paste("99999").keys("\r").shows("there is no such record: the last is");
     viewer.keys("\x15").paste("2020-01-01").keys("\r").shows("the ledger begins later");
     viewer.keys("\x15").paste("2026-03-08T00:00Z").keys("\r").selects("Mar 06");
-    viewer.keys("T0\r[").shows("past: record 0 ").keys("5").shows("There were no requests yet.");
+    viewer.keys("T0\r[").shows("past: record 0\n").keys("5").shows("There were no requests yet.");
 }

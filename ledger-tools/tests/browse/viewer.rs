@@ -19,15 +19,16 @@ pub const ESC: &str = "\x1b";
 pub struct Viewer {
     pub browser: Browser,
     terminal: Terminal<TestBackend>,
-    /// What the clock shows. With none, it is the machine's.
-    pub clock: Option<Timestamp>,
+    /// What the clock shows. It stands still.
+    pub clock: Timestamp,
 }
 
 impl Viewer {
     /// It has done no work yet. `home` is the user's own.
     pub fn new(source: Source, home: Option<&Home>) -> Self {
         let browser = Browser::open(source, home.cloned(), Zone::Utc).unwrap();
-        Self { browser, terminal: Terminal::new(TestBackend::new(80, 24)).unwrap(), clock: None }
+        let terminal = Terminal::new(TestBackend::new(80, 24)).unwrap();
+        Self { browser, terminal, clock: chrono::Utc::now().into() }
     }
 
     /// The mirror of `home` as an auditor has it, which no clock bears on.
@@ -50,14 +51,10 @@ impl Viewer {
         self
     }
 
-    pub fn tick(&mut self) {
-        self.browser.tick(self.clock.unwrap_or_else(|| chrono::Utc::now().into()));
-    }
-
     /// Waits until all work in the background is done.
     pub fn settle(&mut self) -> &mut Self {
         eventually("the browser's work", || {
-            self.tick();
+            self.browser.tick(self.clock);
             (!self.browser.is_busy()).then_some(())
         });
         self.draw();

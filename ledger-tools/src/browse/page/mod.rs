@@ -53,6 +53,8 @@ pub struct Line {
     pub ink: Ink,
     /// Its place in [`Page::links`].
     pub link: Option<usize>,
+    /// Every character counts, so a space at which it is wrapped stays in sight.
+    pub is_literal: bool,
     /// It only mentions something, so it is cut to one row, from this byte on.
     pub cut_from: Option<usize>,
     /// It is a rule across the page, with `text` as its heading.
@@ -90,6 +92,10 @@ impl Page {
 
     fn plain(&mut self, label: &str, text: impl AsRef<str>) {
         self.add(label, Ink::Plain, text);
+    }
+
+    fn literal(&mut self, label: &str, text: impl AsRef<str>) {
+        self.add(label, Ink::Plain, text).is_literal = true;
     }
 
     /// Adds an account of myclaw's own that may have several lines.

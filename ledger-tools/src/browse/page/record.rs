@@ -105,15 +105,12 @@ impl Browser {
             "Later records are shown, but nothing proves that they follow from the earlier ones. \
              The other views may lack what was lost here.",
         );
-        page.plain(
-            "Next",
-            match self.is_live {
-                true => {
-                    "Stop the daemon with `myclaw daemon stop`, then run `myclaw-ledger repair`."
-                }
-                false => "Get a fresh copy from the ledger's owner: `myclaw-ledger export FILE`.",
-            },
-        );
+        if self.is_live {
+            page.plain("Next", "stop the daemon with `myclaw daemon stop`,");
+            page.plain("Next", "then run `myclaw-ledger repair`");
+        } else {
+            page.plain("Next", "get a fresh copy from the ledger's owner");
+        }
         page
     }
 }
@@ -127,6 +124,6 @@ fn add_values(page: &mut Page, label: &str, path: &str, value: &Value) {
                 add_values(page, label, &format!("{path}{dot}{key}"), field);
             }
         }
-        _ => page.plain(label, format!("{path}: {value}")),
+        _ => page.literal(label, format!("{path}: {value}")),
     }
 }

@@ -186,7 +186,9 @@ impl Browser {
                     page.add("Target", Ink::Faint, self.erasure());
                 }
             } else {
-                page.add(line.part.as_str(), ink(line.part, line.tone, &line.text), &line.text);
+                let ink = ink(line.part, line.tone, &line.text);
+                let is_literal = line.part == Part::Target || line.tone == Tone::Diff;
+                page.add(line.part.as_str(), ink, &line.text).is_literal = is_literal;
             }
         }
         let is_unseen = matches!(fact.fate, Fate::Batch | Fate::Refused);
@@ -199,7 +201,7 @@ impl Browser {
                 .iter()
                 .filter(|(key, _)| details.diffed.iter().any(|name| name == *key))
             {
-                page.plain("Argument", format!("{key}: {value}"));
+                page.literal("Argument", format!("{key}: {value}"));
             }
         }
     }

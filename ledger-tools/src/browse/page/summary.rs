@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use myclaw::approval::{
-    Change, Details, Entry, Event, Request, RequestDetails, Sender, Seq, Timestamp, TraceId,
+    Change, Details, Entry, Event, Request, RequestDetails, Revocation, Sender, Seq, Timestamp,
+    TraceId,
 };
 use myclaw::text::escape;
 
@@ -33,6 +34,8 @@ pub struct Summary {
     pub claim: String,
     /// For a batch's opening, the batch's sender and class.
     pub terms: Option<(Sender, String)>,
+    /// For a batch's early end, why.
+    pub revocation: Option<Revocation>,
     /// For an undo, its trace.
     pub trace_id: Option<TraceId>,
 }
@@ -82,6 +85,10 @@ fn summarize(entry: &Entry) -> Summary {
         what: short(&what),
         is_path,
         claim: claim.map(|claim| short(claim)).unwrap_or_default(),
+        revocation: match &entry.event {
+            Event::BatchRevoked { cause, .. } => Some(*cause),
+            _ => None,
+        },
         trace_id: match &entry.event {
             Event::Action(action) => action.attempt().map(|attempt| attempt.trace_id),
             _ => None,

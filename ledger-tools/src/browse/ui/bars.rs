@@ -131,7 +131,7 @@ impl Browser {
             None => (self.hints(), hint_line(&[("?", "help"), ("q", "quit")])),
         };
         let room = area.width - 1 - last.width() as u16;
-        while hint_line(&hints).width() >= room.into() {
+        while !hints.is_empty() && hint_line(&hints).width() + 3 > room.into() {
             hints.pop();
         }
         buffer.set_line(area.x + 1, area.y, &hint_line(&hints), room);

@@ -1,7 +1,7 @@
 //! The lists of batches, tutor counters and undo targets.
 
 use myclaw::approval::undo::UndoTarget;
-use myclaw::approval::{BatchId, TutorCounter, UndoStatus};
+use myclaw::approval::{BatchId, Revocation, TutorCounter, UndoStatus};
 use myclaw::text::count;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -143,9 +143,12 @@ impl Browser {
             ),
             BatchStanding::Overdue => (Cell::plain("○ expired"), Cell::default()),
             BatchStanding::Ended(row) => {
-                let is_cut =
-                    self.summaries.get(index, row).is_some_and(|it| it.kind == "batch_revoked");
-                (Cell::plain(if is_cut { "✗ revoked" } else { "○ expired" }), Cell::default())
+                let word = match self.summaries.get(index, row).and_then(|it| it.revocation) {
+                    None => "○ expired",
+                    Some(Revocation::Replaced) => "○ renewed",
+                    Some(_) => "✗ revoked",
+                };
+                (Cell::plain(word), Cell::default())
             }
         };
         let cells = vec![

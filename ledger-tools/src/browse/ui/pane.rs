@@ -42,7 +42,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, pane: &mut Pane, border: Ink) -> Ve
                 let cut = if rest.starts_with('$') { clip } else { clip_path };
                 head.to_owned() + &cut(rest, room.saturating_sub(width(head)))
             }
-            None => line.text[part.clone()].to_owned(),
+            None if line.is_literal || part.start == 0 => line.text[part.clone()].to_owned(),
+            None => line.text[part.clone()].trim_start().to_owned(),
         };
         buffer.set_stringn(x, row.y, text, room, line.ink);
         links.extend(line.link.map(|link| (row, link)));
