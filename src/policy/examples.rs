@@ -19,7 +19,19 @@ pub(super) fn check_program(policy: &Policy, rule: &ProgramRule) -> Result<(), P
     if rule.class.as_ref().is_some_and(|class| class.is_empty() || class.contains([':', '*'])) {
         return Err(fault(&rule.names, "needs a `class` that is a plain word".into()));
     }
-    check(&rule.names, &rule.examples, |command| policy.assess_command(command, &context()))
+    check(&rule.names, &rule.examples, |command| policy.assess_command(command, &context()))?;
+    let programs = rule.names.iter().filter_map(|name| name.split_whitespace().next());
+    let programs: Vec<_> = programs.flat_map(|word| word.split('|')).collect();
+    let Examples { pass, batch, card } = &rule.examples;
+    // The rules for `python -m` go by a name that no command spells.
+    let uses_it =
+        |example: &String| programs.iter().any(|it| example.contains(it.trim_end_matches("-m")));
+    match pass.iter().chain(batch).chain(card).any(uses_it) {
+        true => Ok(()),
+        false => {
+            Err(fault(&rule.names, "is used by none of its examples: add one that does".into()))
+        }
+    }
 }
 
 pub(super) fn check_tool(policy: &Policy, rule: &ToolRule) -> Result<(), PolicyError> {

@@ -233,7 +233,6 @@ impl<'a> Findings<'a> {
     pub(super) fn read_credential(&mut self, path: &Path) {
         let why = format!("it reads {}, which holds credentials", path.display());
         self.effect(format!("fs_read:{}", path.display()), Weight::DESTRUCTIVE, why.clone());
-        self.note(format!("It reads {}, which holds credentials.", path.display()));
         self.always_card(why);
     }
 
@@ -245,14 +244,39 @@ impl<'a> Findings<'a> {
         }
     }
 
+    /// Takes over the risk of other findings and, if the never list refuses them, their effects.
+    pub(super) fn take_warnings(&mut self, mut other: Self) {
+        self.entries_left = other.entries_left;
+        self.high_risk |= other.high_risk;
+        self.withheld.append(&mut other.withheld);
+        if other.refused_by().is_some() {
+            self.programs.append(&mut other.programs);
+            self.targets.append(&mut other.targets);
+            self.reads.append(&mut other.reads);
+            other
+                .classes
+                .into_iter()
+                .for_each(|(class, (weight, why))| self.class(class, weight, why));
+        }
+    }
+
     pub(super) fn conclude(mut self) -> Assessment {
         let refused_by = self.refused_by();
         if self.classes.len() > CLASSES_MAX {
             self.not_understood(format!("it has more than {CLASSES_MAX} kinds of effect"));
         }
         self.classes.sort_by(|_, (a, _), _, (b, _)| b.cmp(a));
-        self.classes.truncate(CLASSES_MAX);
         let worst = self.classes.first().map_or(Weight::COPIED, |(_, (weight, _))| *weight);
+        if worst.0 == Reversibility::Irreversible {
+            let (_, reason) = &self.classes[0];
+            self.notes.shift_insert(0, format!("It counts as irreversible because {reason}."));
+        }
+        // The daemon refuses by class too, so the one that matched has to be among them.
+        let refuses = |class: &&EffectClass| self.policy.never(&[plain(class)], &[]).is_some();
+        if let Some(class) = self.classes.keys().chain(&self.programs).find(refuses).cloned() {
+            self.classes.shift_insert(0, class, (worst, String::new()));
+        }
+        self.classes.truncate(CLASSES_MAX);
         let too_wide = self.classes.keys().find(|class| self.policy.is_too_wide(&plain(class)));
         let too_wide = too_wide.map(|class| format!("{class} is too wide for a batch"));
         let obstacle = self.forbidden.clone().or(self.no_batch.clone()).or(too_wide);
@@ -268,21 +292,9 @@ impl<'a> Findings<'a> {
             None if verdict == Verdict::Pass => "it changes nothing".to_owned(),
             None => Vec::from_iter(reasons).join("; "),
         };
-        if worst.0 == Reversibility::Irreversible && self.no_batch.is_none() {
-            let (_, reason) = &self.classes[0];
-            self.notes.shift_insert(0, format!("No way back is known: {reason}."));
-        }
-        let mut classes: Vec<_> = self.classes.into_keys().collect();
-        if verdict == Verdict::Never {
-            // The daemon refuses by class too, so the one that matched has to be among them.
-            let refuses = |class: &&EffectClass| self.policy.never(&[plain(class)], &[]).is_some();
-            if !classes.iter().any(|class| refuses(&class)) {
-                classes.splice(0..0, self.programs.iter().find(refuses).cloned());
-            }
-        }
         Assessment {
             verdict,
-            classes,
+            classes: self.classes.into_keys().collect(),
             programs: self.programs.into_iter().collect(),
             no_batch: self.no_batch.filter(|_| verdict != Verdict::Pass),
             reversibility: worst.0,

@@ -96,7 +96,7 @@ const NOT_SYSTEM: &[&str] = &[
 #[rustfmt::skip]
 const SYSTEM_SECRETS: &[&str] = &[
     "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private",
-    "/run/secrets", "/var/run/secrets", "/run/credentials",
+    "/run/secrets", "/var/run/secrets", "/run/credentials", "/dev/pts", "/dev/input",
 ];
 const SECRET_NAMES: &str = "*.pem *.key *.p12 *.pfx *.jks *.keystore *.kdbx *.ppk *.env *.tfstate \
                             id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_* credentials.json \

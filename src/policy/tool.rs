@@ -114,7 +114,8 @@ fn grep(findings: &mut Findings<'_>, input: &Value) -> Option<()> {
     let root = path_of(findings, text("path").unwrap_or("."));
     findings.read(&root);
     if !matches!(text("output_mode"), Some("files_with_matches" | "count")) {
-        let globs = text("glob").filter(|glob| !glob.contains([' ', ',']));
+        let globs = text("glob")
+            .filter(|glob| !glob.contains([' ', '!']) && glob.contains(',') == glob.ends_with('}'));
         let search = Search {
             needles: text("pattern").and_then(|pattern| needles(pattern, false)),
             includes: globs.map(str::to_owned).into_iter().collect(),

@@ -42,6 +42,10 @@ impl Shell<'_, '_> {
         for source in &sources {
             let name = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
             let end = if goes_inside { path.join(name) } else { path.clone() };
+            // What the text has written there may be a folder.
+            if !goes_inside && self.findings.targets.keys().any(|target| target.path == path) {
+                self.check_arrival(&path.join(name));
+            }
             match run.rule.operands {
                 _ if name == ".." => run.raise(Effect::Unknown, "a source that ends with .."),
                 Some(Operands::Link) => self.link(run, source, end),

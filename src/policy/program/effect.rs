@@ -16,7 +16,8 @@ const LEAVING_WORDS: &str = "deploy* publish* upload* push destroy* drop nuke pu
 impl Shell<'_, '_> {
     pub(super) fn has_pass_option(&self, run: &Run<'_>) -> bool {
         let options = &run.parsed.options;
-        options.iter().all(|it| it.is_listed()) && options.iter().any(|it| it.is_in(|it| &it.pass))
+        options.iter().all(|it| it.is_listed())
+            && options.iter().any(|it| it.is_passing_for(run.rule))
     }
 
     pub(super) fn apply_options(&mut self, run: &mut Run<'_>) {
@@ -207,7 +208,7 @@ impl Shell<'_, '_> {
                 let with = cause.as_ref().map(|cause| format!(" with {cause}")).unwrap_or_default();
                 (
                     Weight::DESTRUCTIVE,
-                    format!("{words}{with} destroys something or leaves the machine"),
+                    format!("{words}{with} is known to destroy something or to leave the machine"),
                 )
             }
         };

@@ -36,6 +36,9 @@ const NAME_BYTES_MAX: usize = 200;
 /// A program in one of these is the one that its bare name stands for. No batch can write there.
 const SYSTEM_BINS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"];
 
+/// These have no option that changes anything, so they may be given any names of files.
+const COUNTERS: &[&str] = &["wc", "du"];
+
 /// A program with its arguments, expanded.
 #[derive(Clone, Copy)]
 pub(super) struct Call<'c> {
@@ -118,8 +121,9 @@ impl<'a> Shell<'_, 'a> {
             && table::users(policy, &[name]).is_none()
             && self.prefix.is_empty()
             && !run.parsed.options.iter().any(options::Given::is_listed)
-            && (only.as_exact() == Some("--version")
-                || only.as_exact() == Some("--help") && rule.effect != Effect::Build)
+            && matches!(only.as_exact(), Some("--version" | "--help"))
+            // A build tool may load the project's code even for these.
+            && rule.effect != Effect::Build
         {
             return Stream::Unknown;
         }
@@ -183,7 +187,7 @@ impl<'a> Shell<'_, 'a> {
             rules.insert(0, child);
         }
         run.rule = rules[0];
-        if only_takes_names(run.rule) {
+        if COUNTERS.contains(&name) {
             run.args
                 .iter_mut()
                 .filter(|arg| arg.is_names())
@@ -218,7 +222,7 @@ impl<'a> Shell<'_, 'a> {
             Operands::Tasks => self.tasks(run, usize::MAX),
             Operands::PackageScript => self.package_script(run),
             Operands::Script => self.interpreter(run),
-            Operands::Command => return Some(self.wrapped(run)),
+            Operands::Command => self.wrapped(run),
             Operands::Launch => self.launch(run),
             Operands::Sudo => self.sudo(run),
             Operands::Shell => self.shell(run),
@@ -277,21 +281,17 @@ impl<'a> Shell<'_, 'a> {
 
     /// Whether it makes no difference to a command which files it is given.
     fn only_takes_names(&self, args: &[Arg]) -> bool {
-        let rule = args.first().and_then(Arg::as_exact).and_then(|name| self.rule_for(&[name]));
-        rule.is_some_and(only_takes_names)
+        let name = args.first().and_then(Arg::as_exact).unwrap_or_default();
+        COUNTERS.contains(&name) || self.rule_for(&[name]).is_some_and(is_inert)
     }
-}
-
-fn only_takes_names(rule: &ProgramRule) -> bool {
-    rule.effect == Effect::None
-        && rule.operands == Some(Operands::Text)
-        && rule.most.is_none()
-        && rule.unknown_words.is_empty()
 }
 
 /// Whether a program is harmless whatever its arguments are.
 fn is_inert(rule: &ProgramRule) -> bool {
-    only_takes_names(rule)
+    rule.effect == Effect::None
+        && rule.operands == Some(Operands::Text)
+        && rule.most.is_none()
+        && rule.unknown_words.is_empty()
         && !rule.strict
         && options::weighty(&rule.options).iter().all(|list| list.is_empty())
 }

@@ -21,6 +21,11 @@ impl Given<'_> {
         self.table.is_some_and(|table| lists(field(table), &self.name))
     }
 
+    /// Whether it makes this very rule read-only. That is not inherited: `pip install -V` installs.
+    pub fn is_passing_for(&self, rule: &ProgramRule) -> bool {
+        lists(&rule.options.pass, &self.name)
+    }
+
     pub fn is_listed(&self) -> bool {
         self.table.is_some()
     }

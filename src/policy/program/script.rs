@@ -7,7 +7,7 @@ use super::{Call, Run, table, unversioned};
 use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
 use crate::policy::rule::Effect;
-use crate::policy::shell::{Arg, Dialect, Shell, State, Stream};
+use crate::policy::shell::{Arg, Dialect, Known, Shell, State, Stream};
 
 /// A project's own copies of well-known programs lie in these folders, or have these names.
 const TOOL_FOLDERS: &[&str] = &["bin", ".bin"];
@@ -16,7 +16,8 @@ const TOOL_WRAPPERS: &[&str] = &["gradlew", "mvnw"];
 impl Shell<'_, '_> {
     /// Assesses a script with its arguments. One in the project has a class of its own.
     pub(in crate::policy) fn run_script(&mut self, script: &Arg, args: &[Arg], cwd: Option<&Path>) {
-        let path = script.as_exact().and_then(|_| self.path(script, cwd));
+        let path =
+            script.as_exact().filter(|it| !it.contains("://")).and_then(|_| self.path(script, cwd));
         let Some((path, resolved)) =
             path.and_then(|it| self.findings.resolve(&it).ok().map(|to| (it, to)))
         else {
@@ -122,6 +123,9 @@ impl Shell<'_, '_> {
         let dialect =
             if matches!(&*run.name, "bash" | "zsh") { Dialect::Bash } else { Dialect::Posix };
         let mut state = State { cwd: run.cwd.clone(), ..State::default() };
+        if !self.keeps_home {
+            state.variables.insert("HOME".to_owned(), Arg::unknown(Known::Start));
+        }
         let operands = run.parsed.operands.clone();
         let is_harmless =
             |option: &Arg| matches!(option.as_exact(), Some("pipefail" | "errexit" | "nounset"));

@@ -42,7 +42,9 @@ impl Shell<'_, '_> {
             };
             if run.effect == Effect::Destroy {
                 let why = format!("{} sends data to {host}", run.words);
-                self.findings.effect(format!("web_send:{host}"), Weight::DESTRUCTIVE, why);
+                let is_local = matches!(&*host, "localhost" | "127.0.0.1" | "[::1]");
+                let weight = if is_local { Weight::UNKNOWN } else { Weight::DESTRUCTIVE };
+                self.findings.effect(format!("web_send:{host}"), weight, why);
             } else {
                 fetch(self.findings, &address);
             }
@@ -53,6 +55,15 @@ impl Shell<'_, '_> {
                 }
                 None => {}
             }
+        }
+        // The hosts' classes then say it all.
+        let has_host = |address: &Arg| address.as_exact().and_then(with_host).is_some();
+        if run.effect == Effect::Destroy
+            && run.parsed.fault.is_none()
+            && !addresses.is_empty()
+            && addresses.iter().all(has_host)
+        {
+            (run.effect, run.is_classed) = (Effect::None, true);
         }
     }
 }

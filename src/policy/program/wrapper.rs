@@ -7,9 +7,9 @@ use crate::policy::shell::{Arg, Known, Shell, Stream};
 const SCRIPT_ENDINGS: &[&str] = &[".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".jsx"];
 
 impl Shell<'_, '_> {
-    pub(super) fn wrapped(&mut self, run: &mut Run<'_>) -> Stream {
+    pub(super) fn wrapped(&mut self, run: &mut Run<'_>) {
         run.is_classed = run.effect == Effect::None && !run.files().is_empty();
-        self.run_program(&Call { args: run.files(), cwd: run.cwd(), input: run.input })
+        self.run_program(&Call { args: run.files(), cwd: run.cwd(), input: run.input });
     }
 
     pub(super) fn launch(&mut self, run: &mut Run<'_>) {
@@ -24,6 +24,10 @@ impl Shell<'_, '_> {
             first.text = name.to_owned();
         }
         let is_script = SCRIPT_ENDINGS.iter().any(|ending| args[0].text.ends_with(ending));
+        let name = &args[0].text;
+        if !is_script && name.contains('/') && !name.starts_with(['.', '/']) {
+            return run.raise(Effect::Unknown, format!("the package {name}, which has no rule"));
+        }
         self.with_prefix(&format!("{}_", run.name), |shell| match is_script {
             true => shell.run_script(&args[0], &args[1..], run.cwd()),
             false => {
@@ -35,6 +39,7 @@ impl Shell<'_, '_> {
 
     pub(super) fn sudo(&mut self, run: &mut Run<'_>) {
         self.findings.raise_risk();
+        self.keeps_home = false;
         let operands = run.parsed.operands.clone();
         let args = self.assignments(&operands, run);
         if args.is_empty() {
@@ -59,6 +64,7 @@ impl Shell<'_, '_> {
     }
 
     pub(super) fn env(&mut self, run: &mut Run<'_>) {
+        self.keeps_home &= run.parsed.options.is_empty();
         let split = run.parsed.values("-S --split-string").flat_map(|it| shlex::split(&it.text));
         let operands: Vec<_> =
             split.flatten().map(Arg::exact).chain(run.parsed.operands.clone()).collect();
@@ -77,8 +83,12 @@ impl Shell<'_, '_> {
             command.push(Arg::exact("echo"));
         }
         let marker = run.parsed.values("-I").last().cloned();
-        if marker.as_ref().is_some_and(|it| it.as_exact().is_none_or(str::is_empty)) {
-            return run.raise(Effect::Unknown, "a marker that is only known once it runs");
+        if marker
+            .as_ref()
+            .is_some_and(|it| it.as_exact().is_none_or(|it| command[0].text.contains(it)))
+        {
+            return run
+                .raise(Effect::Unknown, "a marker that is computed, or is in the program's name");
         }
         let marker = marker.as_ref().map(|marker| marker.text.as_str());
         let has_nul = run.parsed.has("-0 --null");

@@ -27,11 +27,8 @@ impl Field {
             None => self.characters.extend(text.chars().map(|c| (c, is_active))),
             Some(_) if text.is_empty() => {}
             Some(_) if is_active && text.contains(['*', '?', '[']) => self.blur(Known::Nothing),
-            Some(_)
-                if self.characters.is_empty() && !text.contains('/') && text.starts_with("..") =>
-            {
-                self.blur(Known::Word)
-            }
+            // As in `$(git merge-base a b)..HEAD`.
+            Some(Known::Word) if !text.contains(['/', ':']) => {}
             Some(_) => self.blur(Known::Start),
         }
     }
@@ -95,9 +92,14 @@ impl Shell<'_, '_> {
     }
 
     /// Keeps a word's own text, in case it is headed into a credential file.
-    pub(super) fn keep_literals(&mut self, word: &Word) {
+    pub(super) fn keep_literals(&mut self, word: &Word, state: &State) {
         for piece in &word.0 {
-            if let Piece::Text { text, .. } = piece {
+            let text = match piece {
+                Piece::Text { text, .. } => Some(text),
+                Piece::Parameter { name, .. } => state.variables.get(name).map(|it| &it.text),
+                _ => None,
+            };
+            if let Some(text) = text.filter(|text| self.spend_bytes(text.len())) {
                 self.literals.push(text.clone());
             }
         }
@@ -143,6 +145,7 @@ impl Shell<'_, '_> {
                 let value = match operation {
                     Operation::Plain => Some(value),
                     Operation::Length => Some(Arg::unknown(Known::Number)),
+                    Operation::All => Some(Arg::unknown(Known::Nothing)),
                     Operation::Other => Some(value).filter(|_| name == "PIPESTATUS"),
                     Operation::Edit(operator, operand) => value
                         .as_exact()
@@ -228,7 +231,7 @@ impl Shell<'_, '_> {
             self.spend_bytes(value.text.len() * 8);
             text.push_str(match value.known {
                 Known::Exact => &value.text,
-                Known::Number => "1",
+                Known::Number if !text.ends_with(is_word) => " 1 ",
                 _ => "$",
             });
         }
@@ -243,10 +246,11 @@ impl Shell<'_, '_> {
             if !is_name(name) {
                 continue;
             }
-            let is_set = is_first
-                && rest.trim_start().strip_prefix('=').is_some_and(|it| {
-                    !it.starts_with('=') && !it.split(';').next().unwrap_or_default().contains(name)
-                });
+            // Only an assignment that cannot fail is sure to replace what the name held.
+            let assigned = rest.trim_start().strip_prefix('=').and_then(|it| it.split(';').next());
+            let is_decimal =
+                |it: &str| it.parse::<u32>().is_ok_and(|number| number.to_string() == it);
+            let is_set = is_first && assigned.is_some_and(|it| is_decimal(it.trim()));
             let value = self.value_of(name, state);
             let is_number = value.known == Known::Number
                 || value.as_exact().is_some_and(|text| text.parse::<i64>().is_ok());

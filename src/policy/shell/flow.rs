@@ -2,6 +2,7 @@
 
 use brush_parser::ast::{self, CompoundCommand};
 
+use super::simple::Redirected;
 use super::syntax::{Piece, Script};
 use super::value::{Outcome, States};
 use super::{Arg, Known, Shell, State, Stream};
@@ -114,7 +115,7 @@ impl Shell<'_, '_> {
         script: &Script,
         command: &ast::Command,
         state: &State,
-        mut input: Stream,
+        input: Stream,
     ) -> Outcome {
         let held = state.variables.iter().map(|(name, value)| 64 + name.len() + value.text.len());
         self.spend_bytes(
@@ -127,11 +128,12 @@ impl Shell<'_, '_> {
             ast::Command::Function(function) => &function.body.1,
         };
         // Where a redirection fails, the command does not run.
-        let mut skipped = Outcome::default();
+        let (mut skipped, mut redirected) = (Outcome::default(), Redirected::default());
         for redirection in redirections.iter().flat_map(|list| &list.0) {
-            self.redirect(script, redirection, &mut state, &mut input);
+            self.redirect(script, redirection, &mut state, &mut redirected);
             skipped.failed.add(state.clone());
         }
+        let input = redirected.input.unwrap_or(input);
         let outcome = match command {
             ast::Command::Compound(compound, _) => self.compound(script, compound, state, &input),
             ast::Command::Function(function) => {

@@ -432,7 +432,7 @@ fn parameter(inside: &str) -> Option<(&str, Operation)> {
     let edit = EDITS.iter().find_map(|edit| Some((*edit, rest.strip_prefix(edit)?)));
     let index = rest.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let operation = match edit {
-        _ if name.is_empty() || rest.contains("$[") => return None,
+        _ if name.is_empty() || rest.contains("$[") || rest.contains("$@") => return None,
         _ if rest.is_empty() => Operation::Plain,
         Some((edit, operand)) if !operand.contains(['$', '\\', '[', '~', '&']) => {
             Operation::Edit(edit, operand.to_owned())
@@ -442,6 +442,7 @@ fn parameter(inside: &str) -> Option<(&str, Operation)> {
         None if rest.starts_with(['^', ',']) => Operation::Other,
         None if rest.starts_with(':') && is_numbers(rest) => Operation::Other,
         None if index.is_some_and(is_numbers) => Operation::Other,
+        None if matches!(index, Some("@" | "*")) => Operation::All,
         None => return None,
     };
     Some((name, operation))

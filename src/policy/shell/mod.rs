@@ -36,6 +36,8 @@ const HARMLESS_DEVICES: &[&str] = &[
     "/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2",
 ];
 
+const KEYWORDS: &[&str] = &["{", "!", "if", "then", "elif", "else", "while", "until", "do"];
+
 /// What a process substitution is given as.
 const PIPE: &str = "/dev/fd/63";
 
@@ -70,6 +72,8 @@ pub(super) struct Shell<'f, 'a> {
     pub(super) new_links: Vec<OsString>,
     /// Literal text that the current pipeline prints or edits in.
     pub(super) literals: Vec<String>,
+    /// Whether a shell that is started from here on has the user's `HOME`.
+    pub(super) keeps_home: bool,
     dialect: Dialect,
     /// The states in which `break` or `continue` was reached.
     jumps: States,
@@ -87,6 +91,7 @@ impl<'f, 'a> Shell<'f, 'a> {
             prefix: String::new(),
             new_links: Vec::new(),
             literals: Vec::new(),
+            keeps_home: true,
             dialect: Dialect::Bash,
             jumps: States::default(),
             line_read: None,
@@ -125,8 +130,34 @@ impl<'f, 'a> Shell<'f, 'a> {
                 self.subshell(&script, &state);
                 self.dialect = outer;
             }
-            Err(why) => self.findings.not_understood(format!("it {why}")),
+            Err(why) => {
+                self.findings.not_understood(format!("it {why}"));
+                self.skim(text, &state);
+            }
         }
+    }
+
+    /// Assesses the bits of text that was not parsed, so that adding something obscure to a command
+    /// neither gets it past the never list nor lowers its risk. A bit may be mere quoted text, so
+    /// nothing else is taken from them.
+    fn skim(&mut self, text: &str, state: &State) {
+        let mut skimmed = Findings::new(self.findings.policy, self.findings.context);
+        skimmed.entries_left = self.findings.entries_left;
+        let (steps_left, bytes_left, depth) = (self.steps_left, self.bytes_left, self.depth + 1);
+        let mut shell = Shell { steps_left, bytes_left, depth, ..Shell::new(&mut skimmed) };
+        for bit in text.split([';', '&', '|', '\n', '(', ')', '`']) {
+            let words = bit.split_whitespace().skip_while(|word| KEYWORDS.contains(word));
+            let bit = Vec::from_iter(words).join(" ");
+            if shell.steps_left == 0 {
+                break;
+            }
+            let parse = |text: &str| lexer::parse(text, Dialect::Bash);
+            if let Ok(script) = parse(&bit).or_else(|_| parse(&bit.replace(['"', '\''], ""))) {
+                shell.descend(|shell| shell.subshell(&script, state));
+            }
+        }
+        (self.steps_left, self.bytes_left) = (shell.steps_left, shell.bytes_left);
+        self.findings.take_warnings(skimmed);
     }
 
     /// Takes one more step, one level down, unless a bound has been reached.

@@ -4,7 +4,7 @@ use brush_parser::ast::{
     self, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind as Kind, IoFileRedirectTarget,
 };
 
-use super::syntax::{Piece, Script, Word};
+use super::syntax::{Piece, Script, Word, is_name};
 use super::value::Outcome;
 use super::{Arg, Known, Shell, State, Stream};
 use crate::policy::findings::Weight;
@@ -16,13 +16,23 @@ const DECLARING: &[&str] = &["export", "local", "declare", "readonly", "typeset"
 /// The commands that leave a loop's input alone, whatever their arguments.
 const DEAF: &[&str] = &["echo", "printf", "test", "[", "true", ":", "continue", "break", "mkdir"];
 
+/// What a command's redirections do to its input and output.
+#[derive(Default)]
+pub(super) struct Redirected {
+    pub(super) input: Option<Stream>,
+    /// What it prints goes elsewhere, or is mixed with its errors.
+    diverts: bool,
+    /// It reads a file, which may be missing.
+    may_fail: bool,
+}
+
 impl Shell<'_, '_> {
     pub(super) fn simple(
         &mut self,
         script: &Script,
         command: &ast::SimpleCommand,
         mut state: State,
-        mut input: Stream,
+        input: Stream,
     ) -> Outcome {
         let before = command.prefix.iter().flat_map(|prefix| &prefix.0);
         let after = command.suffix.iter().flat_map(|suffix| &suffix.0);
@@ -31,37 +41,73 @@ impl Shell<'_, '_> {
         let mut args = name.map(|name| self.expand(name, &mut state)).unwrap_or_default();
         for word in after.clone().filter_map(|item| self.word_of(script, item)).collect::<Vec<_>>()
         {
+            if matches!(name.and_then(Word::bare), Some("echo" | "printf")) {
+                self.keep_literals(word, &state);
+            }
             match declares && word.assigned_name().is_some() {
                 true => args.push(self.expand_whole(word, &mut state)),
                 false => args.extend(self.expand(word, &mut state)),
             }
         }
-        let (mut diverted, mut may_be_skipped) = (false, false);
         let mut assigned = state.clone();
-        for word in before.clone().filter_map(|item| self.word_of(script, item)).collect::<Vec<_>>()
-        {
-            self.assignment(word, &args, &mut assigned);
+        for item in before.clone() {
+            match item {
+                Item::AssignmentWord(
+                    array @ ast::Assignment { value: ast::AssignmentValue::Array(_), .. },
+                    _,
+                ) => {
+                    self.array(&Vec::from_iter(script.words_in(&array.loc)), &mut assigned);
+                }
+                _ => self
+                    .word_of(script, item)
+                    .into_iter()
+                    .for_each(|word| self.assignment(word, &args, &mut assigned)),
+            }
         }
         if args.is_empty() {
             state = assigned;
         }
+        let (mut redirected, mut skipped) = (Redirected::default(), None);
         for item in before.chain(after) {
             if let Item::IoRedirect(redirection) = item {
-                diverted |= self.redirect(script, redirection, &mut state, &mut input);
-                may_be_skipped = true;
+                self.redirect(script, redirection, &mut state, &mut redirected);
+                // Where a redirection fails, the command does not run.
+                skipped = Some(state.clone());
             }
         }
-        self.check_shared_input(&args);
-        let skipped = may_be_skipped.then(|| state.clone());
+        if redirected.input.is_none() {
+            self.check_shared_input(&args);
+        }
+        let input = redirected.input.unwrap_or(input);
         let mut outcome = self.builtin(&args, &state).unwrap_or_else(|| {
             let call = Call { args: &args, cwd: state.cwd.as_deref(), input: &input };
             Outcome { output: self.run_program(&call), ..Outcome::either(state) }
         });
         skipped.into_iter().for_each(|state| outcome.failed.add(state));
-        if diverted {
+        if redirected.diverts || redirected.may_fail && !matches!(outcome.output, Stream::Number) {
             outcome.output = Stream::Unknown;
         }
         outcome
+    }
+
+    /// Assesses `NAME=(...)`, whose elements are then unknown.
+    fn array(&mut self, words: &[&Word], state: &mut State) {
+        let Some((first, elements)) = words.split_first() else { return };
+        for element in elements {
+            self.expand(element, state);
+        }
+        // A subscript is arithmetic.
+        let has_subscript = |word: &&Word| matches!(word.0.first(), Some(Piece::Text { text, .. }) if text.starts_with('['));
+        match first
+            .bare()
+            .and_then(|text| text.strip_suffix('='))
+            .map(|it| it.trim_end_matches('+'))
+        {
+            Some(name) if is_name(name) && !elements.iter().any(has_subscript) => {
+                self.assign(name, Arg::unknown(Known::Nothing), state);
+            }
+            _ => self.findings.not_understood("it has an array that is not followed"),
+        }
     }
 
     fn word_of<'s>(&mut self, script: &'s Script, item: &Item) -> Option<&'s Word> {
@@ -119,54 +165,52 @@ impl Shell<'_, '_> {
         }
     }
 
-    /// Assesses a redirection, and says whether it may change what the command prints.
     pub(super) fn redirect(
         &mut self,
         script: &Script,
         redirection: &ast::IoRedirect,
         state: &mut State,
-        input: &mut Stream,
-    ) -> bool {
+        redirected: &mut Redirected,
+    ) {
         let (descriptor, kind, node) = match redirection {
             ast::IoRedirect::HereDocument(descriptor, ast::IoHereDocument { doc: node, .. })
             | ast::IoRedirect::HereString(descriptor, node) => {
                 let text = script.word(node).map(|word| self.here_text(word, state));
-                if descriptor.unwrap_or(0) == 0 {
-                    *input = text.unwrap_or_default();
+                match descriptor.unwrap_or(0) {
+                    0 => redirected.input = Some(text.unwrap_or_default()),
+                    _ => redirected.diverts = true,
                 }
-                return false;
+                return;
             }
             ast::IoRedirect::OutputAndError(node, _) => (None, &Kind::Write, Some(node)),
             ast::IoRedirect::File(descriptor, kind, target) => match target {
                 IoFileRedirectTarget::Filename(node) | IoFileRedirectTarget::Duplicate(node) => {
                     (*descriptor, kind, Some(node))
                 }
-                IoFileRedirectTarget::Fd(_) => return true,
+                // The grammar's spelling of `|&`.
+                IoFileRedirectTarget::Fd(_) => return redirected.diverts = true,
                 IoFileRedirectTarget::ProcessSubstitution(..) => (*descriptor, kind, None),
             },
         };
         let is_input = matches!(kind, Kind::Read | Kind::ReadAndWrite | Kind::DuplicateInput);
         let descriptor = descriptor.unwrap_or(i32::from(!is_input));
         let Some(word) = node.and_then(|node| script.word(node)) else {
-            self.findings.not_understood("it has a redirection that is not understood");
-            return true;
+            return self.findings.not_understood("it has a redirection that is not understood");
         };
-        if descriptor == 0 {
-            *input = Stream::Unknown;
-        }
         if let ([Piece::Process(inner)], Kind::Read, 0) = (word.0.as_slice(), kind, descriptor) {
-            *input = self.subshell(inner, state);
-            return false;
+            return redirected.input = Some(self.subshell(inner, state));
         }
         let files = self.expand(word, state);
         // A file that is open for reading can be opened again for writing, as `/dev/stdout`.
         if is_input && descriptor != 0 || files.len() != 1 {
             self.findings.not_understood("it has a redirection that is not understood");
         }
-        for file in &files {
-            self.open(file, kind, state);
+        files.iter().for_each(|file| self.open(file, kind, state));
+        match descriptor {
+            0 => (redirected.input, redirected.may_fail) = (Some(Stream::Unknown), true),
+            2 if files.iter().all(|file| file.as_exact() == Some("/dev/null")) => {}
+            _ => redirected.diverts = true,
         }
-        !is_input && (descriptor != 2 || files.iter().any(|file| file.text != "/dev/null"))
     }
 
     fn open(&mut self, file: &Arg, kind: &Kind, state: &State) {
@@ -175,26 +219,24 @@ impl Shell<'_, '_> {
             let why = "it opens a network connection";
             return self.findings.effect("shell_run:network", Weight::DESTRUCTIVE, why);
         }
-        let is_descriptor = file.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
         match kind {
             Kind::DuplicateOutput if matches!(file.as_exact(), Some("1" | "2" | "-")) => {}
             Kind::DuplicateInput if file.as_exact() == Some("-") => {}
-            Kind::DuplicateInput | Kind::DuplicateOutput if is_descriptor => {
+            // Bash expands the word of `>&word` twice.
+            Kind::DuplicateInput | Kind::DuplicateOutput => {
                 self.findings.not_understood("it uses a file descriptor that is not followed");
             }
-            Kind::Read | Kind::DuplicateInput => self.read(file, cwd),
+            Kind::Read => self.read(file, cwd),
             Kind::ReadAndWrite => {
                 self.read(file, cwd);
                 self.write(file, cwd);
             }
-            Kind::Write | Kind::Append | Kind::Clobber | Kind::DuplicateOutput => {
-                self.write(file, cwd)
-            }
+            Kind::Write | Kind::Append | Kind::Clobber => self.write(file, cwd),
         }
     }
 
     fn here_text(&mut self, word: &Word, state: &mut State) -> Stream {
-        self.keep_literals(word);
+        self.keep_literals(word, state);
         let text = self.expand_whole(word, state);
         text.as_exact().map_or(Stream::Unknown, |text| Stream::Text(text.into()))
     }
@@ -214,6 +256,7 @@ impl Shell<'_, '_> {
                         .all(|index| values.get(*index).is_some_and(is_number))
                 }
                 Some("-v" | "-R") => false,
+                Some("]]") => index + 1 == words.len(),
                 _ => true,
             };
             if !is_safe {

@@ -75,6 +75,8 @@ pub(super) enum Piece {
 pub(super) enum Operation {
     Plain,
     Length,
+    /// Every element of an array.
+    All,
     /// An operator such as `%%`, with its literal operand.
     Edit(&'static str, String),
     /// Something that runs no code, and whose result is not worked out.

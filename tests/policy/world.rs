@@ -1,0 +1,141 @@
+//! A home folder with a project in it, and short ways to say what is expected of a command.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use myclaw::approval::{Reversibility, Risk};
+use myclaw::policy::{Assessment, Context, Places, Policy, PolicyError, Verdict};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct World {
+    _root: TempDir,
+    pub home: PathBuf,
+    pub project: PathBuf,
+    pub policy: Policy,
+}
+
+impl World {
+    pub fn new() -> Self {
+        Self::with("")
+    }
+
+    /// With this text as the `[policy]` table.
+    pub fn with(table: &str) -> Self {
+        Self::try_with(table).unwrap()
+    }
+
+    pub fn try_with(table: &str) -> Result<Self, PolicyError> {
+        let root = tempfile::Builder::new().prefix("policy").tempdir().unwrap();
+        let home = root.path().canonicalize().unwrap().join("ada");
+        let project = home.join("project");
+        for folder in ["project/.git", "project/src", "project/sub", "out", "other", "tools"] {
+            fs::create_dir_all(home.join(folder)).unwrap();
+        }
+        for file in ["src/a.rs", "src/b.rs", "README.md", "s.sh"] {
+            fs::write(project.join(file), "text\n").unwrap();
+        }
+        let own = vec![home.join("state")];
+        let places = Places { home: home.clone(), own, path_dirs: vec![home.join("tools")] };
+        let policy = Policy::new(&toml::from_str(table).unwrap(), places)?;
+        Ok(Self { _root: root, home, project, policy })
+    }
+
+    /// A path that starts at `~/` or in the project.
+    pub fn path(&self, path: &str) -> PathBuf {
+        path.strip_prefix("~/").map_or(self.project.join(path), |rest| self.home.join(rest))
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), text).unwrap();
+    }
+
+    pub fn link(&self, path: &str, to: impl AsRef<Path>) {
+        std::os::unix::fs::symlink(to, self.path(path)).unwrap();
+    }
+
+    pub fn context(&self) -> Context {
+        Context::at(&self.project)
+    }
+
+    pub fn command(&self, command: &str) -> Assessment {
+        self.policy.assess_command(command, &self.context())
+    }
+
+    pub fn call(&self, tool: &str, input: Value) -> Assessment {
+        self.policy.assess_call(tool, &input, &self.context())
+    }
+
+    /// Text with `P` for the project and `~` for the home folder.
+    pub fn short(&self, text: &str) -> String {
+        let (project, home) = (self.project.to_str().unwrap(), self.home.to_str().unwrap());
+        text.replace(project, "P").replace(home, "~").replace("shell_run:", "")
+    }
+
+    /// The grade and then the classes, such as `batch npm_test fs_write:P/*`.
+    pub fn summary(&self, assessment: &Assessment) -> String {
+        let classes = assessment.classes.iter().map(|class| format!(" {class}"));
+        self.short(&format!("{}{}", grade(assessment), String::from_iter(classes)))
+    }
+
+    /// The targets, such as `move P/a, write P/b`.
+    pub fn targets(&self, assessment: &Assessment) -> String {
+        let targets = assessment.targets.iter().map(|target| {
+            let resolved = self.policy.resolve(&target.path, &self.project).unwrap();
+            format!("{} {}", target.touch, resolved.location.display())
+        });
+        self.short(&Vec::from_iter(targets).join(", "))
+    }
+
+    /// Checks each command's summary.
+    #[track_caller]
+    pub fn expect(&self, rows: &[(&str, &str)]) {
+        self.compare(rows.iter().copied(), |assessment| self.summary(assessment));
+    }
+
+    /// Checks each command's targets.
+    #[track_caller]
+    pub fn expect_targets(&self, rows: &[(&str, &str)]) {
+        self.compare(rows.iter().copied(), |assessment| self.targets(assessment));
+    }
+
+    /// Checks that all of the commands have one grade.
+    #[track_caller]
+    pub fn expect_all(&self, expected: &str, commands: &[&str]) {
+        self.compare(commands.iter().map(|command| (*command, expected)), |it| {
+            grade(it).to_owned()
+        });
+    }
+
+    #[track_caller]
+    fn compare<'r>(
+        &self,
+        rows: impl Iterator<Item = (&'r str, &'r str)>,
+        describe: impl Fn(&Assessment) -> String,
+    ) {
+        let wrong = rows.filter_map(|(command, expected)| {
+            let assessment = self.command(command);
+            let (found, why) = (describe(&assessment), self.short(&assessment.why));
+            (found != expected)
+                .then(|| format!("{command:?}\n  expected {expected}\n  found    {found} ({why})"))
+        });
+        let wrong: Vec<_> = wrong.collect();
+        assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
+    }
+}
+
+/// One word for how much asking an assessment means. A `!` marks high risk.
+pub fn grade(assessment: &Assessment) -> &'static str {
+    let is_irreversible = assessment.reversibility == Reversibility::Irreversible;
+    match (assessment.verdict, assessment.batchable, is_irreversible, assessment.risk) {
+        (Verdict::Pass, ..) => "pass",
+        (Verdict::Never, ..) => "never",
+        (_, true, _, Risk::Medium) => "batch",
+        (_, true, _, Risk::High) => "batch!",
+        (_, _, false, Risk::Medium) => "card",
+        (_, _, false, Risk::High) => "card!",
+        (_, _, true, Risk::Medium) => "unknown",
+        (_, _, true, Risk::High) => "grave",
+    }
+}
