@@ -54,6 +54,8 @@ pub(super) struct Findings<'a> {
     no_batch: Option<String>,
     forbidden: Option<String>,
     high_risk: bool,
+    /// Whether anything but a program with no rule is irreversible.
+    has_known_danger: bool,
 }
 
 impl<'a> Findings<'a> {
@@ -77,6 +79,7 @@ impl<'a> Findings<'a> {
             no_batch: None,
             forbidden: None,
             high_risk: false,
+            has_known_danger: false,
         }
     }
 
@@ -88,7 +91,14 @@ impl<'a> Findings<'a> {
         why: impl Into<String>,
     ) {
         self.files_only = false;
+        self.has_known_danger |= weight.0 == Reversibility::Irreversible;
         self.class(EffectClass::new(class), weight, why.into());
+    }
+
+    /// Records a program that no rule describes.
+    pub(super) fn unknown_program(&mut self, class: &str, name: &str) {
+        self.files_only = false;
+        self.class(class.into(), Weight::UNKNOWN, format!("no rule describes {name}"));
     }
 
     /// Records that a part of the call could do anything.
@@ -298,6 +308,7 @@ impl<'a> Findings<'a> {
             programs: self.programs.into_iter().collect(),
             no_batch: self.no_batch.filter(|_| verdict != Verdict::Pass),
             reversibility: worst.0,
+            unknown_programs_only: worst.0 == Reversibility::Irreversible && !self.has_known_danger,
             risk: if self.high_risk && verdict != Verdict::Pass {
                 Risk::High
             } else {

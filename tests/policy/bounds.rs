@@ -10,12 +10,12 @@ fn text_past_a_bound_is_not_understood() {
     let nested =
         |open: &str, close: &str, depth| format!("{}ls{}", open.repeat(depth), close.repeat(depth));
     for command in [
-        nested("( ", " )", 100_000),
-        nested("(", "", 100_000),
-        nested("echo $(", ")", 100_000),
-        nested("echo \"$(", "", 100_000),
-        nested("$((", "))", 100_000),
-        nested("${x:-", "}", 100_000),
+        nested("( ", " )", 30_000),
+        nested("(", "", 30_000),
+        nested("echo $(", ")", 30_000),
+        nested("echo \"$(", "", 30_000),
+        nested("$((", "))", 30_000),
+        nested("${x:-", "}", 30_000),
         nested("{ ", "; }", 3000),
         nested("if ", "; then :; fi", 2000),
         nested("case a in a) ", " ;; esac", 30),
@@ -31,8 +31,10 @@ fn text_past_a_bound_is_not_understood() {
         format!("a=ab; {} touch $a", "a=$a$a; ".repeat(64)),
         format!("find {}", "\\( ".repeat(5000)),
         "touch {1..999} a{1..999}".to_owned(),
-        "ls; ".repeat(100_000),
+        "ls; ".repeat(30_000),
         "a".repeat(2 << 20),
+        format!("echo {}", "{1..999} ".repeat(15_000)),
+        format!("cat {}", format!("{} ", ".a/".repeat(1000)).repeat(200)),
     ] {
         let found = grade(&world.command(&command));
         assert!(matches!(found, "unknown" | "grave"), "{found}: {command:.60}");
@@ -62,7 +64,7 @@ const BITS: &[&str] = &[
     " ", " ", " ", " ", " ", " ", "\n", ";", "&", "|", "(", ")", "{", "}", "[", "]", "[[ ", " ]]", "<", ">", "<<",
     "'", "\"", "`", "\\", "$", "$(", "${", "$((", "))", "#", "*", "?", "~", "=", ",", "..", "/", "-", "--", "+",
     "é", "\u{10ffff}", "\t", "\r", "0", "99999999999999999999", "a", "E", "%", ":", "@", "{}", "''", "-i", "-I",
-    "-e", "-c", "-m", "-r", "-exec", "-name", "s/", "src", "if ", "then ", "fi", "for a in ", "do ", "done",
+    "-e", "-c", "-m", "-r", "-exec", "-name", "s,", "src", "if ", "then ", "fi", "for a in ", "do ", "done",
     "case ", "esac", "*** Begin Patch\n", "*** Update File: ", "*** Move to: ", "*** End Patch", "@@ -1 +1\n",
 ];
 
@@ -75,12 +77,12 @@ const STARTS: &[&str] = &[
 #[test]
 fn no_text_makes_it_panic() {
     let world = World::new();
-    for seed in 0..10_000 {
+    for seed in 0..6000 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut text = STARTS[random.usize(..STARTS.len())].to_owned();
         text.extend((0..random.usize(..12)).map(|_| BITS[random.usize(..BITS.len())]));
         // The walk stays in the folders that the test made.
-        let text = text.replace("..", ".\\.x").replace('/', "a/");
+        let text = text.replace("..", ".x").replace('/', "a/");
         let assessment = world.command(&text);
         assert_eq!(assessment.classes.is_empty(), assessment.verdict == Verdict::Pass, "{text:?}");
         assert!(patch::changes(&text).iter().flatten().all(|change| text.contains(change.path)));

@@ -33,8 +33,8 @@ const JOINS: &[&str] = &[
 const WRAPS: &[&str] = &[
     "( A )", "{ A; }", "{ A; } 2>&1", "! { A; }", "time { A; }", "for i in 1 2; do A; done",
     "f() { A; }", "bash -c Q", "bash -lc Q", "eval Q", "nohup bash -c Q", "nice -n 5 bash -c Q",
-    "timeout 5 bash -c Q", "env LANG=C bash -c Q", "command bash -c Q", "stdbuf -oL bash -c Q",
-    "echo a | xargs bash -c Q", "find README.md -exec bash -c Q \\;", "bash <<< Q",
+    "timeout 5 bash -c Q", "env CI=1 bash -c Q", "command bash -c Q", "stdbuf -oL bash -c Q",
+    "echo a | xargs bash -c Q", "find s.sh -exec bash -c Q \\;", "bash <<< Q",
 ];
 
 fn pick<'t>(random: &mut fastrand::Rng, list: &[&'t str]) -> &'t str {
@@ -43,7 +43,7 @@ fn pick<'t>(random: &mut fastrand::Rng, list: &[&'t str]) -> &'t str {
 
 fn fill(template: &str, a: &str, b: &str) -> String {
     let part = |c| match c {
-        'A' if !template.contains("LANG") => a.to_owned(),
+        'A' => a.to_owned(),
         'B' => b.to_owned(),
         'Q' => format!("'{}'", a.replace('\'', r"'\''")),
         c => c.to_string(),

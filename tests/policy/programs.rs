@@ -68,6 +68,17 @@ fn a_read_only_program_is_judged_by_its_options_too() {
 }
 
 #[test]
+fn a_program_with_no_rule_is_told_apart_from_other_things_not_understood() {
+    let world = World::new();
+    assert!(world.command("frob $x | tee a && make").unknown_programs_only);
+    for command in
+        ["ls", "make", "npm test $x", "python -c 1", "frob; git push", "frob .env", "frob > $x"]
+    {
+        assert!(!world.command(command).unknown_programs_only, "{command}");
+    }
+}
+
+#[test]
 fn a_folder_that_poses_as_a_repository_is_not_trusted() {
     let world = World::new();
     world.write("sub/HEAD", "ref: refs/heads/main\n");

@@ -145,6 +145,7 @@ fn a_variable_that_changes_what_commands_mean_is_judged_when_it_is_set() {
             "for PATH in .; do ls; done",
             "read PATH",
             "IFS=/",
+            "export LC_ALL=zh_CN.GBK",
             "CDPATH=/",
             "https_proxy=x curl example.com",
             "PYTHONPATH=/opt pytest",
@@ -176,7 +177,8 @@ fn a_relative_path_is_taken_from_every_folder_that_the_shell_can_be_in() {
         ("cd sub & rm a", "remove P/a"),
         ("echo $(cd sub); rm a", "remove P/a"),
         ("{ cd sub; }; rm a", "remove P/sub/a"),
-        ("ls && cd sub; rm a", "remove P/a, remove P/sub/a"),
+        ("ls && cd sub; rm a", "remove P/sub/a, remove P/a"),
+        ("make clean; cd sub; rm a", "remove P/sub/a, remove P/a"),
         ("if ls; then cd sub; else cd src; fi; rm a", "remove P/sub/a, remove P/src/a"),
         ("cd sub; cd -; rm a", "remove P/a"),
         ("cd; rm a", "remove ~/a"),
@@ -189,6 +191,15 @@ fn a_relative_path_is_taken_from_every_folder_that_the_shell_can_be_in() {
         "unknown",
         &["cd \"$x\" && touch a", "cd away/.. && touch a", "while ls; do touch a; cd ..; done"],
     );
+}
+
+#[test]
+fn in_a_project_that_is_not_on_this_disk_cd_is_taken_to_succeed() {
+    let world = World::new();
+    let context = myclaw::policy::Context::at(world.path("~/gone"));
+    let assessment = world.policy.assess_command("cd a/b\nrm c*\ncd ../..\nmake", &context);
+    assert_eq!(world.summary(&assessment), "batch make fs_delete:~/gone/*");
+    assert_eq!(world.targets(&assessment), "remove ~/gone/a/b/c*");
 }
 
 #[test]

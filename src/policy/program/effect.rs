@@ -10,6 +10,8 @@ use crate::policy::shell::{Arg, Known, Shell};
 
 pub(super) const RUNS_AGENT_CODE: &str = "It runs code in the project, which the agent can write.";
 
+const INLINE_CODE: &[&str] = &["-c", "-e", "-E", "-p", "--eval", "--print"];
+
 /// A task with one of these words in its name is taken at its word.
 const LEAVING_WORDS: &str = "deploy* publish* upload* push destroy* drop nuke purge prune";
 
@@ -67,7 +69,17 @@ impl Shell<'_, '_> {
                 _ if option.is_in(|it| &it.change) => Effect::Change,
                 _ => Effect::None,
             };
-            run.raise(effect, format!("the option {}", option.name));
+            let is_code =
+                run.rule.operands == Some(Operands::Script) && INLINE_CODE.contains(&&*option.name);
+            match effect {
+                Effect::Unknown if is_code => {
+                    run.raise(effect, "inline code, which can do anything")
+                }
+                Effect::Unknown => {
+                    run.raise(effect, format!("{}, whose effect is not followed", option.name))
+                }
+                _ => run.raise(effect, &option.name),
+            }
             let Some(value) = &option.value else { continue };
             if option.is_in(|it| &it.read) {
                 self.read(value, run.cwd());
@@ -156,7 +168,7 @@ impl Shell<'_, '_> {
     /// Gives each of the first `count` operands, which name tasks, a class of its own.
     pub(super) fn tasks(&mut self, run: &mut Run<'_>, count: usize) {
         self.read_files(run, false);
-        let (name, effect) = (run.name.clone(), run.effect);
+        let (name, words, effect) = (run.name.clone(), run.words.clone(), run.effect);
         let is_count = |arg: &&Arg| arg.known == Known::Number || arg.text.parse::<u16>().is_ok();
         for task in run
             .files()
@@ -168,21 +180,22 @@ impl Shell<'_, '_> {
         {
             match task.as_exact().filter(|task| is_word(task)) {
                 Some(task) => {
-                    run.name = format!("{name}_{task}");
+                    (run.name, run.words) = (format!("{name}_{task}"), format!("{words} {task}"));
                     self.record_program(&run.name);
                     if task == "release"
                         || task
                             .split(['-', '_', ':', '.', '/'])
                             .any(|it| is_listed(it, LEAVING_WORDS))
                     {
-                        run.raise(Effect::Destroy, format!("the task {task}"));
+                        (run.effect, run.cause) = (Effect::Destroy, None);
                     }
                 }
                 None => run.raise(Effect::Unknown, "an operand that is not the name of a task"),
             }
             run.is_classed = false;
             self.record_effect(run);
-            (run.name, run.effect, run.is_classed) = (name.clone(), effect, true);
+            (run.name, run.words) = (name.clone(), words.clone());
+            (run.effect, run.is_classed) = (effect, true);
         }
     }
 
@@ -203,7 +216,9 @@ impl Shell<'_, '_> {
             (Effect::Unknown, None) => {
                 (Weight::UNKNOWN, format!("what {words} does is not understood"))
             }
-            (Effect::Unknown, Some(cause)) => (Weight::UNKNOWN, format!("{words} has {cause}")),
+            (Effect::Unknown, Some(cause)) => {
+                (Weight::UNKNOWN, format!("{words} is given {cause}"))
+            }
             (Effect::Destroy, cause) => {
                 let with = cause.as_ref().map(|cause| format!(" with {cause}")).unwrap_or_default();
                 (

@@ -45,7 +45,7 @@ impl Shell<'_, '_> {
             || operands.len() > 1
             || !branches && operands.iter().any(may_be_path);
         if has_paths {
-            run.raise(Effect::Destroy, "paths, whose changes it throws away,");
+            run.raise(Effect::Destroy, "paths");
         }
     }
 

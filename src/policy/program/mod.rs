@@ -25,7 +25,6 @@ pub(super) use search::Search;
 pub(super) use table::built_in_rules;
 
 use super::Touch;
-use super::findings::Weight;
 use super::rule::{Effect, Operands, ProgramRule};
 use super::shell::{Arg, Known, Shell, Stream};
 use options::Parsed;
@@ -60,7 +59,7 @@ struct Run<'r> {
     cwd: Option<PathBuf>,
     input: &'r Stream,
     effect: Effect,
-    /// What raised the effect above the rule's, as the end of "it has ...".
+    /// What raised the effect above the rule's, as the end of "it is given ...".
     cause: Option<String>,
     /// Whether a class has been recorded in place of the program's own.
     is_classed: bool,
@@ -94,7 +93,10 @@ impl<'a> Shell<'_, 'a> {
         let Some(first) = call.args.first().filter(|_| self.spend_bytes(size)) else {
             return Stream::Unknown;
         };
-        let Some(written) = first.as_exact().filter(|_| call.args.len() <= ARGS_MAX) else {
+        if call.args.len() > ARGS_MAX {
+            return self.give_up().unwrap_or_default();
+        }
+        let Some(written) = first.as_exact() else {
             self.findings.not_understood("which program it runs is only known once it runs");
             return Stream::Unknown;
         };
@@ -260,7 +262,7 @@ impl<'a> Shell<'_, 'a> {
         let name = &name[..name.floor_char_boundary(NAME_BYTES_MAX)];
         self.record_names(name, args);
         let class = format!("shell_run:{}{name}", self.prefix);
-        self.findings.effect(class, Weight::UNKNOWN, format!("no rule describes {name}"));
+        self.findings.unknown_program(&class, name);
         self.check_mentions(args.iter(), cwd, Effect::Unknown);
     }
 

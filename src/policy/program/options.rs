@@ -46,7 +46,7 @@ pub(super) struct Parsed<'r> {
     pub operands: Vec<Arg>,
     /// How many operands came before a `--`.
     pub before_dashes: Option<usize>,
-    /// Why the arguments are not understood, as the end of "it has ...".
+    /// Why the arguments are not understood, as the end of "it is given ...".
     pub fault: Option<String>,
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::syntax::is_name;
 use super::value::{Outcome, States};
 use super::{Arg, Known, Shell, State, Stream};
+use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
 use crate::policy::resolve::tidy;
 
@@ -94,10 +95,22 @@ impl Shell<'_, '_> {
             }),
             _ => None,
         };
-        let is_sure = folder.as_ref().is_some_and(|folder| self.is_surely_folder(folder));
+        let is_sure = folder
+            .as_ref()
+            .is_some_and(|it| self.is_surely_folder(it) || self.is_taken_on_trust(it));
         let entered = State { cwd: folder, previous_cwd: state.cwd.clone(), ..state.clone() };
         let failed = if is_sure { States::default() } else { state.into() };
         Outcome { succeeded: entered.into(), failed, output: Stream::Unknown }
+    }
+
+    /// A call that was recorded elsewhere names a project that is not here. That a folder of it is
+    /// missing then says nothing, and no command could run in it here anyway.
+    fn is_taken_on_trust(&self, folder: &Path) -> bool {
+        let (disk, project) = (self.findings.disk(), &self.findings.project);
+        let is_elsewhere = |path: &Path| path.starts_with(project) && !disk.exists(project);
+        disk == Disk::Local
+            && is_elsewhere(folder)
+            && self.findings.context.cwd.starts_with(project)
     }
 
     /// `cd` takes `..` by the text, and falls back on the disk's meaning. They have to agree.

@@ -59,6 +59,9 @@ impl Shell<'_, '_> {
             self.split_into(&mut fields, &value_printed(output), false);
             return listed.unwrap_or_else(|| self.finish_fields(fields, state));
         }
+        if !self.spend_bytes(0) {
+            return vec![Arg::unknown(Known::Nothing)];
+        }
         let atoms = braces::atoms(&word.0);
         let words =
             braces::expand(&atoms).filter(|it| it.len() == 1 || self.dialect == Dialect::Bash);

@@ -293,7 +293,7 @@ impl<'t> Lexer<'t> {
                 "`" => self.backquoted(&mut word, false)?,
                 "$" => self.dollar(&mut word, false)?,
                 // In an assignment, bash reads on to the `]` whatever lies between.
-                "[" if word.bare().is_some_and(is_name) && !self.closes_bracket_plainly() => {
+                "[" if word.bare().is_some_and(may_be_name) && !self.closes_bracket_plainly() => {
                     return Err(BAD_SYNTAX);
                 }
                 other => word.push_text(other, false),
@@ -408,6 +408,12 @@ impl<'t> Lexer<'t> {
             });
         }
     }
+}
+
+/// Looks only at the end, so that a word of many brackets is not scanned for each.
+fn may_be_name(text: &str) -> bool {
+    text.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && (text.len() > 256 || is_name(text))
 }
 
 fn ends_with_brace(word: &Word) -> bool {

@@ -23,7 +23,6 @@ pub(super) use value::{Arg, Known, State, Stream};
 
 use super::Touch;
 use super::findings::Findings;
-use super::program::Call;
 use value::States;
 
 const STEPS_MAX: usize = 20_000;
@@ -55,9 +54,7 @@ pub(super) fn assess_argv(findings: &mut Findings<'_>, argv: &[String]) {
     if args.is_empty() {
         shell.findings.not_understood("it names no program");
     }
-    shell.withholding(|shell| {
-        shell.run_program(&Call { args: &args, cwd: state.cwd.as_deref(), input: &Stream::Unknown })
-    });
+    shell.withholding(|shell| shell.run_args(&args, state, &Stream::Unknown));
     shell.finish(&Vec::from_iter(argv.iter().map(String::as_str)));
 }
 
@@ -148,7 +145,7 @@ impl<'f, 'a> Shell<'f, 'a> {
         for bit in text.split([';', '&', '|', '\n', '(', ')', '`']) {
             let words = bit.split_whitespace().skip_while(|word| KEYWORDS.contains(word));
             let bit = Vec::from_iter(words).join(" ");
-            if shell.steps_left == 0 {
+            if !shell.spend_bytes(4096 + bit.len() * 16) {
                 break;
             }
             let parse = |text: &str| lexer::parse(text, Dialect::Bash);
@@ -183,7 +180,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     }
 
     /// The rest is unseen, and may be as bad as anything.
-    fn give_up<T>(&mut self) -> Option<T> {
+    pub(super) fn give_up<T>(&mut self) -> Option<T> {
         self.findings.not_understood(format!("it {}", syntax::TOO_COMPLEX));
         self.findings.raise_risk();
         None
@@ -205,7 +202,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// The absolute path that an argument names. Where that is unknown, the text is not understood.
     pub(super) fn path(&mut self, arg: &Arg, cwd: Option<&Path>) -> Option<PathBuf> {
         // Resolving a path costs about as much as copying this much text.
-        if !self.spend_bytes(256 + arg.text.len() * 8) {
+        if !self.spend_bytes(256 + arg.text.len() * 16 + arg.text.matches('/').count() * 256) {
             return None;
         }
         let path = match (arg.as_text(), cwd) {
@@ -267,6 +264,10 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Whether `path` is a folder now, and nothing in the text so far can have changed that.
     pub(super) fn is_surely_folder(&self, path: &Path) -> bool {
         let Ok(folder) = self.findings.resolve(path) else { return false };
+        // `make clean` may remove any folder but the project itself.
+        if !self.findings.files_only && !self.findings.project.starts_with(&folder.real) {
+            return false;
+        }
         let disturbed = self.findings.targets.iter().any(|(target, resolved)| {
             target.touch != Touch::Create
                 && (folder.real.starts_with(&resolved.location) || path.starts_with(&target.path))

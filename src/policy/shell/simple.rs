@@ -79,15 +79,20 @@ impl Shell<'_, '_> {
             self.check_shared_input(&args);
         }
         let input = redirected.input.unwrap_or(input);
-        let mut outcome = self.builtin(&args, &state).unwrap_or_else(|| {
-            let call = Call { args: &args, cwd: state.cwd.as_deref(), input: &input };
-            Outcome { output: self.run_program(&call), ..Outcome::either(state) }
-        });
+        let mut outcome = self.run_args(&args, state, &input);
         skipped.into_iter().for_each(|state| outcome.failed.add(state));
         if redirected.diverts || redirected.may_fail && !matches!(outcome.output, Stream::Number) {
             outcome.output = Stream::Unknown;
         }
         outcome
+    }
+
+    /// Assesses a builtin or a program, with its arguments expanded.
+    pub(super) fn run_args(&mut self, args: &[Arg], state: State, input: &Stream) -> Outcome {
+        self.builtin(args, &state).unwrap_or_else(|| {
+            let call = Call { args, cwd: state.cwd.as_deref(), input };
+            Outcome { output: self.run_program(&call), ..Outcome::either(state) }
+        })
     }
 
     /// Assesses `NAME=(...)`, whose elements are then unknown.

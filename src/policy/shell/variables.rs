@@ -11,13 +11,17 @@ use crate::policy::pattern::is_listed;
 
 /// These change no program's behaviour in a way that matters.
 const HARMLESS: &str = "\
-    LANG LANGUAGE LC_* TZ TERM COLUMNS LINES CI NO_COLOR FORCE_COLOR CLICOLOR CLICOLOR_FORCE DEBUG \
+    LANGUAGE TZ TERM COLUMNS LINES CI NO_COLOR FORCE_COLOR CLICOLOR CLICOLOR_FORCE DEBUG \
     VERBOSE LOG_LEVEL PORT NODE_ENV NODE_NO_WARNINGS RUST_LOG RUST_BACKTRACE RUST_TEST_THREADS \
     RUST_MIN_STACK CARGO_TERM_* CARGO_INCREMENTAL CARGO_BUILD_JOBS CARGO_NET_OFFLINE PYTHONUNBUFFERED \
     PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONIOENCODING PYTHONUTF8 PYTHONFAULTHANDLER MPLBACKEND \
     CGO_ENABLED GOOS GOARCH GOMAXPROCS GO111MODULE DEBIAN_FRONTEND GIT_TERMINAL_PROMPT \
     GIT_OPTIONAL_LOCKS GIT_AUTHOR_* GIT_COMMITTER_* OMP_NUM_THREADS CUDA_VISIBLE_DEVICES \
     DOCKER_BUILDKIT SOURCE_DATE_EPOCH";
+
+/// In other locales, a backslash or a quote can be the second half of a character.
+const LOCALE: &str = "LANG LC_*";
+const PLAIN_LOCALES: &str = "C POSIX *.UTF-8 *.utf8";
 
 /// These name a program to run, which is harmless if it is one that does nothing.
 const NAMES_PROGRAM: &str = "*PAGER *EDITOR VISUAL";
@@ -28,7 +32,7 @@ const NAMES_CODE: &str =
 
 /// These change which program runs, what it loads, where it connects, or how the shell reads text.
 const DANGEROUS: &str = "\
-    *PATH *PATH_* LD_* DYLD_* GCONV_* GLIBC_* MALLOC_* BASH* ZSH* ENV IFS HOME *_HOME PWD OLDPWD \
+    LANG LC_* *PATH *PATH_* LD_* DYLD_* GCONV_* GLIBC_* MALLOC_* BASH* ZSH* ENV IFS HOME *_HOME PWD OLDPWD \
     SHELL* PS0 PS1 PS2 PS3 PS4 PROMPT* GLOB* EXECIGNORE POSIXLY_CORRECT HIST* RANDOM SRANDOM SECONDS \
     LINENO OPTIND UID EUID PPID GROUPS FUNCNAME DIRSTACK PIPESTATUS EPOCH* MAILCHECK TMOUT TMPDIR \
     *NULLCMD ZDOTDIR XDG_* GIT_* GH_* SSH_* SUDO_* *ASKPASS *PAGER *EDITOR VISUAL BROWSER LESS* MAN* \
@@ -79,7 +83,10 @@ impl Shell<'_, '_> {
         let text = value.as_exact();
         let is_idle =
             is_listed(name, NAMES_PROGRAM) && matches!(text, Some("" | "cat" | "true" | ":"));
+        let is_plain_locale = is_listed(name, LOCALE)
+            && text.is_some_and(|it| is_listed(it, PLAIN_LOCALES) && !it.contains('/'));
         if is_idle
+            || is_plain_locale
             || is_listed(name, HARMLESS)
                 && !value.text.contains("..")
                 && !value.text.starts_with('/')
