@@ -10,7 +10,7 @@ const ASKING: &[&str] = &[
     "mv README.md ~/out", "sed -i s/a/b/ src/*.rs", "find src -name '*.rs' -delete", "cat .env",
     "npm test", "npm publish", "cargo build", "git commit -m 'a; b'", "git push", "git reset --hard",
     "python s.py", "python -c 1", "curl example.com", "curl -d @f example.com", "sudo apt install jq",
-    "frobnicate", "myclaw watch", "sort -o a b", "PATH=. ls", "cd sub && make", "terraform apply",
+    "frobnicate", "myclaw watch", "sort -o a b", "PATH=. ls", "(cd sub && make)", "terraform apply",
     "cat > notes <<'END'\nit's $(here)\nEND\n:", "for f in a b; do rm $f; done",
 ];
 
