@@ -1,0 +1,2 @@
+import "./hooks.mjs";
+import "./mcp.mjs";

@@ -1,0 +1,97 @@
+// One installation of myclaw in a temporary home, and a person who answers its cards.
+
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import net from "node:net";
+import os from "node:os";
+import path from "node:path";
+import readline from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const DEADLINE_MS = 240_000;
+
+/** Gives `call(method, params)` for one of the daemon's sockets. An error comes back as `error`. */
+export async function connect(socketPath) {
+  const socket = net.connect(socketPath);
+  await once(socket, "connect");
+  socket.on("error", () => {});
+  const lines = readline.createInterface({ input: socket })[Symbol.asyncIterator]();
+  const call = async (method, params = {}) => {
+    socket.write(JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }) + "\n");
+    for (;;) {
+      const message = JSON.parse((await lines.next()).value);
+      if (message.id === 1) return message.error ? { error: message.error } : message.result;
+    }
+  };
+  return Object.assign(call, { close: () => socket.destroy() });
+}
+
+export class Sandbox {
+  constructor(test, config = "") {
+    const root = fs.mkdtempSync(path.join(os.tmpdir(), "t"));
+    this.home = path.join(root, "home");
+    this.project = path.join(this.home, "project");
+    this.state = path.join(root, "state");
+    this.env = { PATH: process.env.PATH, HOME: this.home, MYCLAW_HOME: this.state };
+    fs.mkdirSync(this.project, { recursive: true });
+    this.write("../../state/config.toml", `[pause]\nnormal = "0s"\ntutor = "0s"\n${config}`);
+    test.after(() => this.run("myclaw", ["daemon", "stop"]));
+  }
+
+  write(file, text) {
+    const full = path.resolve(this.project, file);
+    fs.mkdirSync(path.dirname(full), { recursive: true });
+    fs.writeFileSync(full, text);
+  }
+
+  read(file) {
+    const full = path.resolve(this.project, file);
+    return fs.existsSync(full) ? fs.readFileSync(full, "utf8") : null;
+  }
+
+  /** Puts a folder where the daemon needs a file. */
+  breakDaemon() {
+    fs.mkdirSync(path.join(this.state, "lock"));
+  }
+
+  run(program, args, env = {}) {
+    const options = { cwd: this.project, env: { ...this.env, ...env }, timeout: DEADLINE_MS };
+    return new Promise((resolve) => {
+      const done = (error, stdout, stderr) => resolve({ error, output: stdout + stderr });
+      execFile(program, args, options, done).stdin.end();
+    });
+  }
+
+  async call(socket, method, params) {
+    const call = await connect(path.join(this.state, `${socket}.sock`));
+    return call(method, params).finally(call.close);
+  }
+
+  async pending() {
+    return this.call("approver", "pending").catch(() => []);
+  }
+
+  /** Makes `choice` on every card until `work` ends. Gives its result and the requests. */
+  async answering(choice, work) {
+    const requests = [];
+    let isOver = false;
+    work.finally(() => (isOver = true)).catch(() => {});
+    for (; !isOver; await sleep(50)) {
+      for (const request of await this.pending()) {
+        const call = await connect(path.join(this.state, "approver.sock"));
+        const { ticket, confirm_word } = await call("show", { request_id: request.request_id });
+        const reason = choice === "deny" ? "not on a Friday" : null;
+        const { error } = await call("decide", { ticket, choice, reason, confirm: confirm_word });
+        call.close();
+        if (error) throw new Error(error.message);
+        requests.push(request);
+      }
+    }
+    return { result: await work, requests };
+  }
+
+  undo({ sender, trace_id }) {
+    return this.call("agent", "undo", { sender, trace_id });
+  }
+}
