@@ -1,0 +1,174 @@
+//! Calls to the Bot API, and what their failures mean.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::token::Token;
+use crate::approval::telegram::UserId;
+use crate::text::escape;
+
+const CALL_TIME_MAX: Duration = Duration::from_secs(15);
+/// A hundred of the largest updates take less.
+const ANSWER_BYTES_MAX: usize = 16 << 20;
+const RETRY_AFTER_SECONDS_MAX: u64 = 86_400;
+const DESCRIPTION_CHARS_MAX: usize = 200;
+
+/// Why a call failed. No text in it holds the token.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("cannot reach the Bot API: {0}")]
+    Unreachable(String),
+    #[error("Telegram asks for a wait of {} s", .0.as_secs())]
+    Flood(Duration),
+    #[error("Telegram refuses the token: `myclaw telegram pair --new-token` replaces it")]
+    BadToken,
+    #[error("another program polls with this token: stop it, or give myclaw a bot of its own")]
+    OtherPoller,
+    #[error("this bot has a webhook: remove it with `deleteWebhook`, or give myclaw its own bot")]
+    Webhook,
+    #[error("the bot is blocked, or was never started: open its chat and press Start")]
+    Blocked,
+    #[error("the message was deleted")]
+    Gone,
+    #[error("Telegram refused a call: {0}")]
+    Refused(String),
+}
+
+/// The bot that a token stands for.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Bot {
+    pub id: UserId,
+    pub username: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    ok: bool,
+    result: Value,
+    error_code: Option<u16>,
+    description: String,
+    parameters: Value,
+}
+
+/// A client for one bot.
+pub struct Api {
+    http: reqwest::Client,
+    token: Token,
+    base: String,
+}
+
+impl Api {
+    pub fn new(token: Token, url: &str) -> Result<Self, Failure> {
+        // The token is in the path, and a redirect could carry it to another host.
+        let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        if is_loopback(url) {
+            builder = builder.no_proxy();
+        }
+        let http = builder.build().map_err(|cause| Failure::Unreachable(cause.to_string()))?;
+        Ok(Self { http, base: format!("{url}/{}", token.path()), token })
+    }
+
+    pub async fn bot(&self) -> Result<Bot, Failure> {
+        let result = self.call("getMe", &json!({})).await?;
+        Bot::deserialize(result).map_err(|_| Failure::Unreachable("`getMe` named no bot".into()))
+    }
+
+    /// The updates from `offset` on, waiting up to `wait` for one. Earlier ones are acknowledged.
+    pub async fn updates(
+        &self,
+        offset: Option<i64>,
+        wait: Duration,
+    ) -> Result<Vec<Value>, Failure> {
+        let mut body =
+            json!({ "timeout": wait.as_secs(), "allowed_updates": ["message", "callback_query"] });
+        if let Some(offset) = offset {
+            body["offset"] = offset.into();
+        }
+        match self.call_within("getUpdates", &body, wait + CALL_TIME_MAX).await? {
+            Value::Array(updates) => Ok(updates),
+            _ => Err(Failure::Unreachable("`getUpdates` gave no list".into())),
+        }
+    }
+
+    pub async fn call(&self, method: &str, body: &Value) -> Result<Value, Failure> {
+        self.call_within(method, body, CALL_TIME_MAX).await
+    }
+
+    async fn call_within(
+        &self,
+        method: &str,
+        body: &Value,
+        time: Duration,
+    ) -> Result<Value, Failure> {
+        let request = self.http.post(format!("{}/{method}", self.base)).json(body).timeout(time);
+        let mut response = request.send().await.map_err(|cause| self.unreachable(cause))?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|cause| self.unreachable(cause))? {
+            if bytes.len() + chunk.len() > ANSWER_BYTES_MAX {
+                return Err(Failure::Unreachable("its answer is larger than 16 MiB".into()));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        let status = response.status().as_u16();
+        match serde_json::from_slice::<Answer>(&bytes) {
+            Ok(answer) if answer.ok => Ok(answer.result),
+            Ok(answer) => self.refusal(status, &answer).map_or(Ok(Value::Null), Err),
+            Err(_) => Err(Failure::Unreachable(format!("something else answered, with {status}"))),
+        }
+    }
+
+    /// What an error means. An edit that changes nothing has still left the message as it should be.
+    fn refusal(&self, status: u16, answer: &Answer) -> Option<Failure> {
+        let says = |words| answer.description.contains(words);
+        let shown = || self.shown(&answer.description);
+        Some(match answer.error_code.unwrap_or(status) {
+            400 if says("message is not modified") => return None,
+            400 if says("message to edit not found") || says("can't be edited") => Failure::Gone,
+            400 if says("chat not found") => Failure::Blocked,
+            400 | 413 => Failure::Refused(shown()),
+            401 | 404 => Failure::BadToken,
+            403 => Failure::Blocked,
+            409 if says("webhook") => Failure::Webhook,
+            409 => Failure::OtherPoller,
+            429 => {
+                let seconds = answer.parameters["retry_after"].as_u64().unwrap_or(5);
+                Failure::Flood(Duration::from_secs(seconds.clamp(1, RETRY_AFTER_SECONDS_MAX)))
+            }
+            code => Failure::Unreachable(format!("{code} {}", shown())),
+        })
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Failure {
+        let error = anyhow::Error::from(error.without_url());
+        Failure::Unreachable(self.shown(&error.root_cause().to_string()))
+    }
+
+    fn shown(&self, text: &str) -> String {
+        let head: String = self.token.hide_in(text).chars().take(DESCRIPTION_CHARS_MAX).collect();
+        escape(&head).into_owned()
+    }
+}
+
+fn is_loopback(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(url::Host::Domain("localhost")),
+    })
+}
+
+/// How long to wait before the next try, after `count` earlier failures in a row.
+pub fn backoff(failure: &Failure, count: u32) -> Duration {
+    let doubling = |first_ms: u64, longest_ms: u64| {
+        Duration::from_millis((first_ms << count.min(10)).min(longest_ms))
+    };
+    match failure {
+        Failure::Flood(wait) => *wait,
+        Failure::Unreachable(_) => doubling(500, 15_000),
+        Failure::OtherPoller | Failure::Webhook | Failure::Refused(_) => doubling(2000, 30_000),
+        Failure::BadToken | Failure::Blocked | Failure::Gone => doubling(2000, 60_000),
+    }
+}

@@ -1,0 +1,149 @@
+//! Buttons: what each means, and where it goes.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use crate::approval::{BatchId, Choice, RequestId};
+use crate::protocol::Shown;
+
+/// What a button sends back, in at most 64 bytes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    Wait(RequestId),
+    Deny(RequestId),
+    /// The handle is in no keyboard before the pause is over, so a press that was made early and
+    /// arrives late cannot have it.
+    Grant {
+        request_id: RequestId,
+        choice: Choice,
+        handle: Handle,
+    },
+    Show(RequestId),
+    Revoke(BatchId),
+    Undo {
+        handle: Handle,
+        is_wanted: bool,
+    },
+}
+
+/// Names one keyboard, and cannot be guessed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Handle(String);
+
+impl Handle {
+    pub fn random() -> Self {
+        Self(super::secret()[..20].to_owned())
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Wait(id) => write!(f, "wait:{}", id.0.simple()),
+            Self::Deny(id) => write!(f, "deny:{}", id.0.simple()),
+            Self::Grant { request_id, choice, handle } => {
+                write!(f, "{choice}:{}:{}", request_id.0.simple(), handle.0)
+            }
+            Self::Show(id) => write!(f, "show:{}", id.0.simple()),
+            Self::Revoke(id) => write!(f, "revoke:{}", id.0.simple()),
+            Self::Undo { handle, is_wanted: true } => write!(f, "undo:{}", handle.0),
+            Self::Undo { handle, is_wanted: false } => write!(f, "leave:{}", handle.0),
+        }
+    }
+}
+
+impl Action {
+    pub fn parse(data: &str) -> Option<Self> {
+        let handle = |text: &str| Handle(text.to_owned());
+        Some(match data.split(':').collect::<Vec<_>>()[..] {
+            ["wait", id] => Self::Wait(id.parse().ok()?),
+            ["deny", id] => Self::Deny(id.parse().ok()?),
+            ["show", id] => Self::Show(id.parse().ok()?),
+            ["revoke", id] => Self::Revoke(id.parse().ok()?),
+            ["undo", text] => Self::Undo { handle: handle(text), is_wanted: true },
+            ["leave", text] => Self::Undo { handle: handle(text), is_wanted: false },
+            [choice, id, text] => Self::Grant {
+                request_id: id.parse().ok()?,
+                choice: choice.parse().ok()?,
+                handle: handle(text),
+            },
+            _ => return None,
+        })
+    }
+}
+
+pub type Button = (String, Action);
+
+/// Rows of buttons, from the top.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Keyboard(pub Vec<Vec<Button>>);
+
+/// Where the approving button of a card that takes a word goes. Neither is where habit expects it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Below,
+    Right,
+}
+
+impl Keyboard {
+    /// As `reply_markup`. An empty one removes a message's buttons.
+    pub fn markup(&self) -> Value {
+        let button =
+            |(text, action): &Button| json!({ "text": text, "callback_data": action.to_string() });
+        let rows: Vec<Vec<_>> = self.0.iter().map(|row| row.iter().map(button).collect()).collect();
+        json!({ "inline_keyboard": rows })
+    }
+
+    /// For a card that cannot be approved here.
+    pub fn deny_only(shown: &Shown) -> Self {
+        Self(vec![vec![deny(shown)]])
+    }
+
+    /// For the pause. A chat keeps its bottom edge still, and Deny is as far from that edge as it
+    /// will be afterwards, so no approving button arrives under a finger that was going to deny.
+    pub fn waiting(shown: &Shown, place: Place) -> Self {
+        let wait = (format!("Wait {}", shown.pause_ms), Action::Wait(shown.card.request_id));
+        let has_more = shown.choices.iter().any(|it| matches!(it, Choice::Batch | Choice::Routine));
+        Self(match (&shown.confirm_word, place) {
+            (None, _) => vec![vec![wait], vec![deny(shown)]],
+            (Some(_), Place::Right) if !has_more => vec![vec![deny(shown), wait]],
+            (Some(_), _) => vec![vec![deny(shown)], vec![wait]],
+        })
+    }
+
+    /// For after the pause. Where the card takes a word, every approving button has it.
+    pub fn armed(shown: &Shown, place: Place, handle: &Handle) -> Self {
+        let word = shown.confirm_word.as_ref().map(|word| format!(" “{word}”")).unwrap_or_default();
+        let window = shown.card.batch.as_ref().map(|offer| offer.window_ms).unwrap_or_default();
+        let button = |choice, text| {
+            let (request_id, handle) = (shown.card.request_id, handle.clone());
+            (text, Action::Grant { request_id, choice, handle })
+        };
+        let approve = button(Choice::Approve, format!("Approve{word}"));
+        let mut more: Vec<_> = [
+            (Choice::Batch, format!("Approve{word} for {window}")),
+            (Choice::Routine, format!("Routine:{word}")),
+        ]
+        .into_iter()
+        .filter(|(choice, _)| shown.choices.contains(choice))
+        .map(|(choice, text)| button(choice, text))
+        .collect();
+        if shown.confirm_word.is_none() {
+            more.insert(0, approve);
+            return Self(vec![more, vec![deny(shown)]]);
+        }
+        let bottom = match place {
+            Place::Below => vec![vec![deny(shown)], vec![approve]],
+            Place::Right => match more.pop() {
+                Some(other) => vec![vec![deny(shown)], vec![other, approve]],
+                None => vec![vec![deny(shown), approve]],
+            },
+        };
+        Self(more.into_iter().map(|button| vec![button]).chain(bottom).collect())
+    }
+}
+
+fn deny(shown: &Shown) -> Button {
+    ("Deny".to_owned(), Action::Deny(shown.card.request_id))
+}

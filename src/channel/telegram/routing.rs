@@ -1,0 +1,132 @@
+//! Who gets which card, and how many at once.
+
+use crate::approval::telegram::Person;
+use crate::approval::{Channel, Millis, RequestId, Sender};
+
+/// How many cards a chat holds at once: of one sender, of all senders that begin alike, as a
+/// guest's do, and of all senders together. A person's own cards count only against the first.
+const PER_SENDER_MAX: usize = 5;
+const PER_ORIGIN_MAX: usize = 10;
+const PER_CHAT_MAX: usize = 30;
+
+/// How long a terminal that has asked is given to show the card itself.
+const PROMPT_GRACE: Millis = Millis(750);
+
+/// A request that needs a person.
+#[derive(Debug, Clone)]
+pub struct Waiting {
+    pub request_id: RequestId,
+    pub sender: Sender,
+    pub channel: Channel,
+    pub age: Millis,
+    /// A terminal watches for it, or has it on its prompt.
+    pub has_terminal: bool,
+}
+
+impl Waiting {
+    pub fn is_due_to(&self, person: &Person, owner_after: Millis) -> bool {
+        let has_none =
+            !self.has_terminal && (self.channel == Channel::Telegram || self.age >= PROMPT_GRACE);
+        person.is(&self.sender) || person.owner && (has_none || self.age >= owner_after)
+    }
+}
+
+fn origin(sender: &Sender) -> &str {
+    sender.as_str().split(':').next().unwrap_or_default()
+}
+
+/// Which of `due`, oldest first, go to a chat that holds cards of the senders in `open`. Those who
+/// have the fewest there go first, so that nobody's flood keeps another's card out.
+pub fn admit<'a>(
+    person: &Person,
+    mut open: Vec<Sender>,
+    mut due: Vec<&'a Waiting>,
+) -> Vec<&'a Waiting> {
+    let mut admitted = Vec::new();
+    loop {
+        let others = || open.iter().filter(|sender| !person.is(sender));
+        let is_full = others().count() >= PER_CHAT_MAX;
+        let share = |sender: &Sender| {
+            if person.is(sender) {
+                let own = open.len() - others().count();
+                return (own < PER_SENDER_MAX).then_some((0, own));
+            } else if is_full {
+                return None;
+            }
+            let of_sender = others().filter(|other| *other == sender).count();
+            let of_origin = others().filter(|other| origin(other) == origin(sender)).count();
+            (of_sender < PER_SENDER_MAX && of_origin < PER_ORIGIN_MAX)
+                .then_some((of_origin, of_sender))
+        };
+        let shares =
+            due.iter().enumerate().filter_map(|(index, it)| Some((share(&it.sender)?, index)));
+        let Some((_, index)) = shares.min() else { return admitted };
+        let next = due.remove(index);
+        open.push(next.sender.clone());
+        admitted.push(next);
+    }
+}
+
+/// Whether a card of `sender` goes ahead of the backlog in a chat that holds cards of `open`.
+pub fn is_first(person: &Person, open: &[Sender], sender: &Sender) -> bool {
+    let is_alike = |other: &Sender| !person.is(other) && origin(other) == origin(sender);
+    person.is(sender) || !open.iter().any(is_alike)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn person(name: &str, owner: bool) -> Person {
+        Person { user_id: 1, sender: name.into(), owner, paired_at: Default::default() }
+    }
+
+    fn waiting(sender: &str, age: u64, has_terminal: bool) -> Waiting {
+        let (request_id, sender) = (RequestId(uuid::Uuid::nil()), sender.into());
+        Waiting { request_id, sender, channel: Channel::Cli, age: Millis(age), has_terminal }
+    }
+
+    #[test]
+    fn a_person_gets_their_own_and_the_owner_what_no_terminal_answers() {
+        let (ada, bob) = (person("telegram:@ada", true), person("telegram:@bob", false));
+        let after = crate::channel::telegram::TelegramConfig::default().owner_after;
+        for (sender, age, has_terminal, to_ada, to_bob) in [
+            ("telegram:@ada", 0, true, true, false),
+            ("telegram:@Bob", 0, true, false, true),
+            ("telegram:@bob", 750, false, true, true),
+            ("box:telegram:@bob", 30_000, true, true, false),
+            ("cli:ada", 749, false, false, false),
+            ("cli:ada", 750, false, true, false),
+            ("cli:ada", 29_999, true, false, false),
+            ("cli:ada", 30_000, true, true, false),
+        ] {
+            let request = waiting(sender, age, has_terminal);
+            let due = (request.is_due_to(&ada, after), request.is_due_to(&bob, after));
+            assert_eq!(due, (to_ada, to_bob), "{request:?}");
+        }
+    }
+
+    #[test]
+    fn a_flood_takes_its_share_and_no_more() {
+        let ada = person("telegram:@ada", true);
+        let admitted = |open: &[Sender], names: &[String]| {
+            let due: Vec<_> = names.iter().map(|name| waiting(name, 0, false)).collect();
+            let admitted = admit(&ada, open.to_vec(), due.iter().collect());
+            admitted.iter().map(|it| it.sender.clone()).collect::<Vec<_>>()
+        };
+        let flood = |name: fn(usize) -> String| (0..900).map(name).collect::<Vec<_>>();
+        let late = ["claude:ada".to_owned(), "telegram:@ada".to_owned()];
+        for (flood, share, late_ones) in [
+            (flood(|_| "cli:bob".into()), 5, 2),
+            (flood(|index| format!("box:{index}")), 10, 2),
+            (flood(|index| format!("{index}:bob")), 30, 1),
+        ] {
+            let open = admitted(&[], &flood);
+            assert_eq!(open.len(), share);
+            let next = admitted(&open, &[&flood[share..], &late].concat());
+            assert_eq!(next.len(), late_ones);
+            assert!(next.iter().all(|sender| is_first(&ada, &open, sender)));
+            assert_eq!(next.last(), Some(&ada.sender));
+        }
+    }
+}

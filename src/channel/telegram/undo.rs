@@ -1,0 +1,99 @@
+//! `/undo`, and the question that it asks before it reverses much.
+
+use std::sync::Arc;
+
+use super::buttons::{Action, Handle, Keyboard};
+use super::html::{Style, Text};
+use super::lock;
+use super::session::Session;
+use crate::approval::UndoStatus;
+use crate::approval::telegram::{MessageId, Person};
+use crate::approval::undo::{Scope, find};
+use crate::daemon::{Engine, undo::undo};
+use crate::protocol::RpcError;
+use crate::undo::UndoParams;
+
+/// Undoes the trace that `id` names, else the person's latest, and gives the account of it.
+pub async fn begin(
+    session: &Session,
+    person: &Person,
+    id: Option<String>,
+) -> Result<(Text, Keyboard), RpcError> {
+    let mut params = UndoParams { ask: true, ..UndoParams::default() };
+    match id {
+        Some(id) if !person.owner => {
+            let person = person.clone();
+            let own = move |engine: &mut Engine| {
+                let scopes = [Scope::Agent(&person.sender), Scope::Approver(&person.sender)];
+                let mut found =
+                    scopes.iter().filter_map(|scope| find(engine.state(), *scope, &id).ok());
+                let trace = found.find(|trace| person.is(trace.sender())).ok_or_else(|| {
+                    RpcError::new("unknown_trace", "No single trace of yours has that id.")
+                })?;
+                Ok((Some(trace.sender().clone()), Some(trace.trace_id().to_string())))
+            };
+            (params.sender, params.trace_id) = session.broker.call(own).await?;
+        }
+        id => params.trace_id = id,
+    }
+    attempt(session, person, params).await
+}
+
+async fn attempt(
+    session: &Session,
+    person: &Person,
+    params: UndoParams,
+) -> Result<(Text, Keyboard), RpcError> {
+    let result = undo(&session.broker, person.sender.clone(), params.clone()).await?;
+    let title = match result.status {
+        _ if result.question.is_some() => "Undo: nothing is reversed yet",
+        UndoStatus::Undone => "Undone",
+        UndoStatus::Partial => "Undo is partial",
+        UndoStatus::Irreversible => "Irreversible",
+        UndoStatus::AlreadyCompleted => "Nothing left to undo",
+    };
+    let mut text = Text::of(Style::Bold, title);
+    for line in result.message.lines() {
+        text.line().prose(Style::Plain, line);
+    }
+    let Some((question, yes)) = result.question.as_ref().zip(params.confirming(&result)) else {
+        return Ok((text, Keyboard::default()));
+    };
+    text.line().line().prose(Style::Bold, &question.text);
+    let handle = Handle::random();
+    let button = |label: &str, is_wanted| {
+        (label.to_owned(), Action::Undo { handle: handle.clone(), is_wanted })
+    };
+    let keyboard = Keyboard(vec![vec![button("Yes, undo", true), button("No", false)]]);
+    lock(&session.questions).insert(person.user_id, (handle, yes));
+    Ok((text, keyboard))
+}
+
+/// Takes the answer to a question, once, and gives what to tell the person at once.
+pub fn answer(
+    session: &Arc<Session>,
+    person: Person,
+    message_id: MessageId,
+    handle: &Handle,
+    is_wanted: bool,
+) -> &'static str {
+    let mut questions = lock(&session.questions);
+    let is_open = questions.get(&person.user_id).is_some_and(|(open, _)| open == handle);
+    let yes = is_open.then(|| questions.remove(&person.user_id)).flatten().filter(|_| is_wanted);
+    let (own, chat) = (session.clone(), session.chat(person.user_id));
+    session.spawn(async move {
+        let undoing = async {
+            let Some((_, params)) = yes else { return };
+            let account = attempt(&own, &person, params).await;
+            let (text, keyboard) = account
+                .unwrap_or_else(|error| (Text::paragraph(&error.message), Keyboard::default()));
+            chat.reply_with(&text, keyboard).await;
+        };
+        tokio::join!(undoing, chat.set_buttons(message_id, Keyboard::default()));
+    });
+    match (is_open, is_wanted) {
+        (false, _) => "That question is no longer open. Send /undo again if you want to.",
+        (true, true) => "Undoing.",
+        (true, false) => "Nothing is reversed.",
+    }
+}

@@ -1,0 +1,13 @@
+//! The Telegram channel, through the real daemon and against a Bot API on the loopback interface.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cards;
+mod commands;
+mod content;
+mod fake;
+mod faults;
+mod pairing;
+mod routing;
+mod world;
