@@ -59,6 +59,7 @@ fn a_search_asks_only_if_it_could_print_from_a_credential() {
             "grep -r api_key -i .",
             "grep -rn 'main\\|KEY'",
             "grep -r . .",
+            "grep -r --label x KEY",
             "grep -rv main .",
             "grep -R private .",
             "grep -r main ~",
@@ -81,9 +82,21 @@ fn a_search_asks_only_if_it_could_print_from_a_credential() {
             "git diff .",
         ],
     );
+    world.expect_all("unknown", &["grep --recur KEY ."]);
+    world.expect_all("pass", &["git log | rg -uu KEY"]);
     world.write(".gitignore", "target\n.env*\n!.env.example\n");
     world.expect_all("pass", &["rg --hidden KEY"]);
     world.expect_all("grave", &["rg -uu KEY", "grep -r KEY"]);
+}
+
+#[test]
+fn a_secret_among_the_arguments_becomes_no_part_of_a_class() {
+    let (world, key) = (world(), format!("sk-ant-api03-{}", "Zq8Xv3Lm9".repeat(4)));
+    for command in ["frob", "git", "make", "npm run", "sudo", "npx", "curl x.org --oauth2-bearer"] {
+        let assessment = world.command(&format!("{command} {key}"));
+        let names = format!("{:?} {:?}", assessment.classes, assessment.programs).to_lowercase();
+        assert!(!names.contains("zq8xv3lm9zq8"), "{command}: {names}");
+    }
 }
 
 #[test]

@@ -94,7 +94,14 @@ fn a_build_says_that_it_runs_the_agents_code() {
         assert_eq!(assessment.reversibility, Reversibility::ReversibleWithCost);
         assert_eq!(assessment.notes, ["It runs code in the project, which the agent can write."]);
     }
-    world.expect_all("card", &["black ~/other", "cargo test --manifest-path ../other/Cargo.toml"]);
+    world.expect_all(
+        "card",
+        &[
+            "black ~/other",
+            "tsc --outDir ~/new/deep",
+            "cargo test --manifest-path ../other/Cargo.toml",
+        ],
+    );
     world.expect_all("batch", &["pytest -k /api/users sub", "gcc -I /usr/include a.c"]);
 }
 

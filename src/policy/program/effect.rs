@@ -1,8 +1,9 @@
 //! Applies the plain parts of a rule: options, files that are read, tasks and the class.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Run, Search, is_inert, is_word};
+use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::{Effect, Operands};
@@ -17,9 +18,7 @@ const LEAVING_WORDS: &str = "deploy* publish* upload* push destroy* drop nuke pu
 
 impl Shell<'_, '_> {
     pub(super) fn has_pass_option(&self, run: &Run<'_>) -> bool {
-        let options = &run.parsed.options;
-        options.iter().all(|it| it.is_listed())
-            && options.iter().any(|it| it.is_passing_for(run.rule))
+        run.parsed.all_listed() && run.parsed.options.iter().any(|it| it.is_passing_for(run.rule))
     }
 
     pub(super) fn apply_options(&mut self, run: &mut Run<'_>) {
@@ -151,10 +150,8 @@ impl Shell<'_, '_> {
             return;
         }
         // Text such as `/api/users` is no path of this machine.
-        let is_real = path
-            .parent()
-            .is_some_and(|it| it.parent().is_some() && self.findings.disk().exists(it))
-            || self.findings.disk().exists(&path);
+        let disk = self.findings.disk();
+        let is_real = disk == Disk::Unseen || disk.exists(&PathBuf::from_iter(path.iter().take(2)));
         if let Some(why) =
             forbidden.why(&path, None).filter(|_| is_real || !forbidden.is_system(&path))
         {

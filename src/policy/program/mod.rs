@@ -27,9 +27,11 @@ pub(super) use table::built_in_rules;
 use super::Touch;
 use super::rule::{Effect, Operands, ProgramRule};
 use super::shell::{Arg, Known, Shell, Stream};
+use crate::text::mask;
 use options::Parsed;
 
 const ARGS_MAX: usize = 10_000;
+const SUBCOMMAND_BYTES_MAX: usize = 24;
 const NAME_BYTES_MAX: usize = 200;
 
 /// A program in one of these is the one that its bare name stands for. No batch can write there.
@@ -199,7 +201,8 @@ impl<'a> Shell<'_, 'a> {
         run.words = words.join(" ");
         run.name = run.rule.class.clone().unwrap_or_else(|| words.join("_"));
         // An unknown subcommand gets a class of its own, and the never list can name it.
-        if let Some(next) = unmatched.filter(|it| run.rule.effect == Effect::Unknown && is_word(it))
+        if let Some(next) =
+            unmatched.filter(|it| run.rule.effect == Effect::Unknown && is_subcommand(it))
         {
             run.name = format!("{}_{next}", words.join("_"));
             run.words = format!("{} {next}", run.words);
@@ -259,7 +262,7 @@ impl<'a> Shell<'_, 'a> {
     }
 
     fn run_unknown(&mut self, name: &str, args: &[Arg], cwd: Option<&Path>) {
-        let name = &name[..name.floor_char_boundary(NAME_BYTES_MAX)];
+        let name = &*mask(&name[..name.floor_char_boundary(NAME_BYTES_MAX)]);
         self.record_names(name, args);
         let class = format!("shell_run:{}{name}", self.prefix);
         self.findings.unknown_program(&class, name);
@@ -270,7 +273,7 @@ impl<'a> Shell<'_, 'a> {
     fn record_names(&mut self, name: &str, args: &[Arg]) {
         self.record_program(name);
         let mut words = args.iter().map(|arg| &arg.text).filter(|text| !text.starts_with('-'));
-        if let Some(word) = words.next().filter(|word| is_word(word)) {
+        if let Some(word) = words.next().filter(|word| is_subcommand(word)) {
             self.record_program(&format!("{name}_{word}"));
         }
     }
@@ -315,10 +318,19 @@ fn unversioned(name: &str) -> &str {
     if is_versioned { bare } else { name }
 }
 
-/// Whether text is short and plain enough to be part of a class.
+/// Whether text is short and plain enough to be part of a class. A class stays in the ledger for
+/// good, so nothing that looks like a secret is.
 fn is_word(text: &str) -> bool {
     (1..=NAME_BYTES_MAX).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_:./+".contains(c))
+        && mask(text) == text
+}
+
+/// Whether an operand that no rule knows looks like a subcommand, and not like data.
+fn is_subcommand(text: &str) -> bool {
+    text.len() <= SUBCOMMAND_BYTES_MAX
+        && text.chars().all(|c| c.is_ascii_lowercase() || "-_:".contains(c))
+        && is_word(text)
 }
 
 fn borrowed(words: &[String]) -> Vec<&str> {

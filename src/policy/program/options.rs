@@ -1,7 +1,7 @@
 //! Splits a program's arguments into options and operands, as `getopt` would.
 //!
-//! Where a rule does not list an option, it is not known whether the next argument is its value. Of
-//! the two readings, the one that finds more options is taken.
+//! Where a rule does not list an option, it is not known whether the next argument is its value. It
+//! is then looked at both ways, or the arguments are not understood.
 
 use crate::policy::rule::{Options, ProgramRule};
 use crate::policy::shell::{Arg, Known};
@@ -61,6 +61,10 @@ impl Parsed<'_> {
         self.options.iter().filter(|it| lists(names, &it.name)).filter_map(|it| it.value.as_ref())
     }
 
+    pub fn all_listed(&self) -> bool {
+        self.options.iter().all(Given::is_listed)
+    }
+
     fn refuse(&mut self, why: impl Into<String>) {
         self.fault.get_or_insert_with(|| why.into());
     }
@@ -76,6 +80,12 @@ fn lists(list: &str, name: &str) -> bool {
 /// The fields whose options matter if they are missed.
 pub(super) fn weighty(table: &Options) -> [&String; 6] {
     [&table.read, &table.write, &table.folder, &table.change, &table.unknown, &table.destroy]
+}
+
+fn all(table: &Options) -> impl Iterator<Item = &String> {
+    [&table.flag, &table.value, &table.joined, &table.pattern, &table.pass]
+        .into_iter()
+        .chain(weighty(table))
 }
 
 /// `rules` has the program's own rule first, and then those that it inherits options from. With
@@ -117,10 +127,7 @@ struct Parser<'p, 'r> {
 
 impl<'r> Parser<'_, 'r> {
     fn table(&self, name: &str) -> Option<&'r Options> {
-        self.rules.iter().map(|rule| &rule.options).find(|it| {
-            let plain = [&it.flag, &it.value, &it.joined, &it.pattern, &it.pass];
-            plain.into_iter().chain(weighty(it)).any(|list| lists(list, name))
-        })
+        self.rules.iter().map(|rule| &rule.options).find(|it| all(it).any(|list| lists(list, name)))
     }
 
     fn is_option(&self, arg: &Arg) -> bool {
@@ -164,12 +171,10 @@ impl<'r> Parser<'_, 'r> {
         let mut given = Given { name: name.to_owned(), value, table: self.table(name) };
         if !given.is_listed() {
             self.in_doubt = given.value.is_none();
-            let abbreviates =
-                |list: &&String| list.split_ascii_whitespace().any(|it| it.starts_with(name));
+            // `getopt` takes any start of a long option for the whole.
+            let mut listed = self.rules.iter().flat_map(|rule| all(&rule.options));
             let may_matter = name.starts_with("--")
-                && self.rules.iter().any(|rule| {
-                    weighty(&rule.options).iter().chain([&&rule.options.pattern]).any(abbreviates)
-                });
+                && listed.any(|list| list.split_ascii_whitespace().any(|it| it.starts_with(name)));
             if self.stops || self.rules.iter().any(|rule| rule.strict) || may_matter {
                 self.parsed.refuse(format!("the option {name}, which its rule does not list"));
             }

@@ -7,7 +7,7 @@ use super::{Call, Run, table, unversioned};
 use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
 use crate::policy::rule::Effect;
-use crate::policy::shell::{Arg, Dialect, Known, Shell, State, Stream};
+use crate::policy::shell::{Arg, Dialect, Known, PIPE, Shell, State, Stream};
 
 /// A project's own copies of well-known programs lie in these folders, or have these names.
 const TOOL_FOLDERS: &[&str] = &["bin", ".bin"];
@@ -16,8 +16,10 @@ const TOOL_WRAPPERS: &[&str] = &["gradlew", "mvnw"];
 impl Shell<'_, '_> {
     /// Assesses a script with its arguments. One in the project has a class of its own.
     pub(in crate::policy) fn run_script(&mut self, script: &Arg, args: &[Arg], cwd: Option<&Path>) {
-        let path =
-            script.as_exact().filter(|it| !it.contains("://")).and_then(|_| self.path(script, cwd));
+        let path = script
+            .as_exact()
+            .filter(|it| !it.contains("://") && *it != PIPE)
+            .and_then(|_| self.path(script, cwd));
         let Some((path, resolved)) =
             path.and_then(|it| self.findings.resolve(&it).ok().map(|to| (it, to)))
         else {

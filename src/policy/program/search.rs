@@ -164,10 +164,14 @@ impl Shell<'_, '_> {
             return None;
         }
         let search = described(run, is_ripgrep);
-        let roots: Vec<_> = if files.is_empty() { vec![Arg::exact(".")] } else { files.to_vec() };
+        let mut roots = files.to_vec();
+        // After an option that is not listed, what looks like a file may be the pattern.
+        if files.is_empty() || !parsed.all_listed() {
+            roots.push(Arg::exact("."));
+        }
         // Ripgrep lets a later option take an earlier one back.
         let prints_lines =
-            !parsed.has(NAMES_ONLY) || parsed.has("--json --passthru") || !self.all_listed(run);
+            !parsed.has(NAMES_ONLY) || parsed.has("--json --passthru") || !parsed.all_listed();
         if prints_lines {
             let roots: Vec<PathBuf> =
                 roots.iter().filter_map(|it| self.path(it, run.cwd())).collect();
@@ -190,10 +194,6 @@ impl Shell<'_, '_> {
         });
         Some(listing.map_or(Stream::Unknown, |listing| Stream::Paths(listing.into())))
     }
-
-    fn all_listed(&self, run: &Run<'_>) -> bool {
-        run.parsed.options.iter().all(|option| option.is_listed())
-    }
 }
 
 /// What a call of `grep` or `rg` searches. An option that is not listed may widen it.
@@ -201,7 +201,7 @@ fn described(run: &Run<'_>, is_ripgrep: bool) -> Search {
     let parsed = &run.parsed;
     let follows_links =
         parsed.has(if is_ripgrep { "-L --follow" } else { "-R --dereference-recursive" });
-    if parsed.options.iter().any(|option| !option.is_listed()) {
+    if !parsed.all_listed() {
         return Search { follows_links: true, ..Search::default() };
     }
     let texts = |names| {

@@ -35,7 +35,9 @@ impl Shell<'_, '_> {
         };
         let addresses: Vec<_> =
             run.parsed.operands.iter().chain(run.parsed.values("--url")).cloned().collect();
-        for address in &addresses {
+        // After an option that is not listed, an operand may be its value, and a secret one.
+        let all_listed = run.parsed.all_listed();
+        for address in addresses.iter().filter(|it| all_listed || it.text.contains("://")) {
             let Some((address, host)) = address.as_exact().and_then(with_host) else {
                 run.raise(Effect::Unknown, "an address that is not a plain web address");
                 continue;

@@ -277,7 +277,9 @@ fn value_printed(output: Stream) -> Arg {
         Stream::Text(text) => Arg::exact(text.trim_end_matches('\n')),
         Stream::Number => Arg::unknown(Known::Number),
         Stream::Word => Arg::unknown(Known::Word),
-        Stream::Unknown | Stream::Names | Stream::Paths(_) => Arg::unknown(Known::Start),
+        Stream::Unknown | Stream::Piped | Stream::Names | Stream::Paths(_) => {
+            Arg::unknown(Known::Start)
+        }
     }
 }
 

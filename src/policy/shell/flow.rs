@@ -84,8 +84,11 @@ impl Shell<'_, '_> {
             self.withholding(|shell| {
                 let mut outcome = Outcome::either(state.clone());
                 let line_read = shell.line_read.clone();
-                for command in &pipeline.seq {
-                    let input = outcome.output;
+                for (index, command) in pipeline.seq.iter().enumerate() {
+                    let input = match outcome.output {
+                        Stream::Unknown if index > 0 => Stream::Piped,
+                        output => output,
+                    };
                     let next = shell.descend(|shell| shell.command(script, command, state, input));
                     outcome = next.unwrap_or_else(|| Outcome::either(state.clone()));
                     shell.line_read = None;

@@ -38,7 +38,7 @@ const HARMLESS_DEVICES: &[&str] = &[
 const KEYWORDS: &[&str] = &["{", "!", "if", "then", "elif", "else", "while", "until", "do"];
 
 /// What a process substitution is given as.
-const PIPE: &str = "/dev/fd/63";
+pub(super) const PIPE: &str = "/dev/fd/63";
 
 pub(super) fn assess_text(findings: &mut Findings<'_>, text: &str) {
     let mut shell = Shell::new(findings);

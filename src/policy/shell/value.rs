@@ -84,6 +84,8 @@ impl Arg {
 pub(in crate::policy) enum Stream {
     #[default]
     Unknown,
+    /// Whatever the command before it in a pipeline prints.
+    Piped,
     Text(Rc<str>),
     Number,
     Word,
