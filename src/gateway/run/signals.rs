@@ -63,10 +63,9 @@ impl Signals {
 
 /// Lets signals act on this process again as they did before its command started.
 pub fn release_signals() {
-    RELAYED
-        .into_iter()
-        .filter(|signal| !is_ignored(*signal))
-        .for_each(|signal| drop(set_default(signal)));
+    for signal in RELAYED.into_iter().filter(|signal| !is_ignored(*signal)) {
+        let _ = set_default(signal);
+    }
 }
 
 /// Has `signal` do to this process what it does by default. After a stop, this returns.

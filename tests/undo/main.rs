@@ -1,0 +1,16 @@
+//! Undo and `myclaw run`: the store on real files, and the binaries on real processes.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod command_line;
+mod crashes;
+mod executors;
+mod files;
+mod job_control;
+mod random;
+mod rig;
+mod run;
+mod scene;
+mod statuses;
+mod store;

@@ -1,0 +1,228 @@
+//! The store's limits, its sharing of content, and what damage to it does.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use myclaw::approval::{Change, CopyPlan, RequestDetails, RequestId};
+use myclaw::undo::{Store, UndoConfig, erase};
+use uuid::Uuid;
+
+use crate::rig::{Rig, disk_use, noise, picture};
+use crate::support::assert_contains;
+
+const MIB: usize = 1 << 20;
+
+fn capped(total_mib: u64, action_mib: u64) -> Rig {
+    Rig::with(UndoConfig {
+        max_total: total_mib << 20,
+        max_action: action_mib << 20,
+        ..UndoConfig::default()
+    })
+}
+
+fn stored(rig: &Rig, folder: &str) -> Vec<PathBuf> {
+    fs::read_dir(rig.home.undo().join(folder)).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn holds(rig: &Rig, text: &str) -> bool {
+    picture(&rig.home.undo())
+        .values()
+        .any(|(_, bytes)| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+}
+
+#[test]
+fn the_store_stays_within_its_cap_and_the_oldest_copies_go_first() {
+    let mut rig = capped(4, 2);
+    for round in 0..20 {
+        rig.edit("big", noise(round, MIB));
+        assert!(disk_use(&rig.home.undo()) <= 4 << 20, "round {round}");
+    }
+    // The first copy is only an absence, and has no file.
+    let older: Vec<_> = rig.actions[1..17].iter().map(|(request_id, _)| *request_id).collect();
+    assert_eq!(rig.store.take_evicted(), older);
+    assert_eq!(rig.plan(false).missing.len(), 16);
+    rig.undo();
+    assert!(fs::read(rig.path("big")).unwrap() == noise(16, MIB));
+    assert!(disk_use(&rig.home.undo()) <= 4 << 20);
+    rig.redo();
+    assert!(fs::read(rig.path("big")).unwrap() == noise(19, MIB));
+}
+
+#[test]
+fn the_cap_holds_while_many_save_at_once() {
+    let rig = capped(6, 2);
+    std::thread::scope(|scope| {
+        for thread in 0..4 {
+            let rig = &rig;
+            scope.spawn(move || {
+                for round in 0..8 {
+                    let name = format!("file-{thread}");
+                    rig.write(&name, noise(thread * 8 + round, MIB));
+                    let targets = vec![rig.target(name, Change::Write)];
+                    let details = RequestDetails { targets, ..RequestDetails::default() };
+                    rig.store.save(RequestId(Uuid::new_v4()), &details).unwrap();
+                    // One listing is one moment, where a walk could count a file and its successor.
+                    assert!(stored(rig, "objects").len() <= 5);
+                }
+            });
+        }
+    });
+    assert!((5 << 20..=6 << 20).contains(&disk_use(&rig.home.undo())));
+    assert_eq!(rig.store.verify().unwrap(), 5);
+}
+
+#[test]
+fn an_action_past_its_limit_is_told_beforehand_or_fails_and_leaves_nothing() {
+    let rig = capped(8, 1);
+    rig.write("d/a", noise(1, MIB));
+    let targets = vec![rig.target("d", Change::Remove)];
+    assert_eq!(rig.store.survey(&targets, &[]).0, CopyPlan::Planned);
+    rig.write("d/b", "one byte too many");
+    let why = "the files come to more than 1.0 MiB (undo.max_action in config.toml)";
+    assert_eq!(rig.store.survey(&targets, &[]), (CopyPlan::Impossible, Some(why.to_owned())));
+    let details = RequestDetails { targets, ..RequestDetails::default() };
+    assert_eq!(rig.store.save(RequestId(Uuid::new_v4()), &details).unwrap_err().to_string(), why);
+    assert_eq!((stored(&rig, "objects"), stored(&rig, "snapshots")), (vec![], vec![]));
+}
+
+#[test]
+fn what_is_too_large_to_keep_is_not_replaced() {
+    let mut rig = capped(2, 1);
+    rig.sh("echo old > small; echo old > grown");
+    rig.act("echo new > small; head -c 3000000 /dev/zero > grown");
+    let why =
+        "grown: it is too large to keep in the undo store, and undo keeps all that it replaces";
+    assert_eq!(rig.remains(&rig.undo()), [why]);
+    assert_eq!(
+        (rig.read("small").unwrap(), rig.path("grown").metadata().unwrap().len()),
+        ("old\n".into(), 3_000_000)
+    );
+}
+
+#[test]
+fn content_is_stored_once_under_its_blake3_hash_and_privately() {
+    let mut rig = Rig::new();
+    let content = noise(1, MIB);
+    rig.write("a", &content);
+    rig.write("b", &content);
+    rig.protect(".");
+    rig.save(&[("a", Change::Remove)]);
+    assert_eq!(
+        stored(&rig, "objects"),
+        [rig.home.undo().join("objects").join(blake3::hash(&content).to_hex())]
+    );
+    for entry in walkdir::WalkDir::new(rig.home.undo()) {
+        assert_eq!(entry.unwrap().path().metadata().unwrap().mode() & 0o077, 0);
+    }
+}
+
+#[test]
+fn a_tree_of_small_files_that_is_saved_again_shares_most_of_its_room() {
+    let mut rig = Rig::new();
+    (0..400).for_each(|number| rig.write(format!("{number}"), noise(number, 40_000)));
+    rig.protect(".");
+    let first = disk_use(&rig.home.undo());
+    rig.write("200", "changed");
+    rig.protect(".");
+    assert!(disk_use(&rig.home.undo()) < first + first / 3);
+    assert!(stored(&rig, "objects").len() < 40);
+}
+
+#[test]
+fn a_grant_record_holds_no_content_and_an_absence_takes_no_file() {
+    let mut rig = Rig::new();
+    rig.save(&[("new", Change::Write)]);
+    assert_eq!(stored(&rig, "snapshots"), [PathBuf::new(); 0]);
+    rig.write(".env", "PIN=1234");
+    rig.save(&[(".env", Change::Write)]);
+    assert!(
+        rig.actions[1].1["snapshot"].is_u64() && rig.actions[1].1.as_object().unwrap().len() == 1
+    );
+    rig.store.let_go(rig.actions[1].0, &rig.actions[1].1).unwrap();
+    assert!(!holds(&rig, "PIN"));
+}
+
+#[test]
+fn a_missing_or_damaged_copy_is_told_and_touches_nothing() {
+    for (folder, is_removed) in
+        [("objects", true), ("objects", false), ("snapshots", true), ("snapshots", false)]
+    {
+        let mut rig = Rig::new();
+        rig.write("a", noise(1, 100_000));
+        rig.act("mv a b");
+        for path in stored(&rig, folder) {
+            let mut bytes = fs::read(&path).unwrap();
+            bytes[40] ^= 1;
+            if is_removed { fs::remove_file(path) } else { fs::write(path, bytes) }.unwrap();
+        }
+        let (after, plan) = (picture(&rig.work), rig.plan(true));
+        let is_told = plan.missing.len() == 1;
+        let account = plan.carry_out(&rig.store).unwrap();
+        assert!(
+            is_told || rig.remains(&account)[0] == "a: the saved copy is missing or damaged",
+            "{account:?}"
+        );
+        assert!(picture(&rig.work) == after && rig.store.verify().is_err());
+    }
+}
+
+#[test]
+fn a_new_copy_does_not_rest_on_a_damaged_object_or_a_removed_store() {
+    for damage in
+        ["for it in ../state/undo/objects/*; do echo junk > $it; done", "rm -r ../state/undo"]
+    {
+        let mut rig = Rig::new();
+        rig.write("a", noise(1, MIB));
+        rig.protect(".");
+        rig.sh(damage);
+        rig.actions.clear();
+        rig.round_trip("rm a");
+    }
+}
+
+#[test]
+fn old_copies_expire_and_a_restart_clears_what_a_crash_left() {
+    let mut rig = Rig::new();
+    rig.write("a", noise(1, MIB));
+    rig.act("rm a");
+    let day = Duration::from_secs(86_400);
+    rig.sh(&format!(
+        "cd ../state/undo/objects; echo half > partial-x; echo orphan > {}",
+        "0".repeat(64)
+    ));
+    let store = Store::open(&rig.home, UndoConfig::default()).unwrap();
+    store.trim(SystemTime::now() + 6 * day).unwrap();
+    assert_eq!((stored(&rig, "objects").len(), store.take_evicted()), (1, vec![]));
+    store.trim(SystemTime::now() + 8 * day).unwrap();
+    assert_eq!(store.take_evicted(), [rig.actions[0].0]);
+    assert_eq!((stored(&rig, "objects"), stored(&rig, "snapshots")), (vec![], vec![]));
+}
+
+#[test]
+fn erasing_a_request_leaves_none_of_its_text_and_spares_other_copies() {
+    let mut rig = Rig::new();
+    rig.write("kept", "other text");
+    rig.edit("kept", "x");
+    rig.write("secret-name", ["secret before".as_bytes(), &noise(1, MIB)].concat());
+    rig.edit("secret-name", "secret after");
+    rig.undo();
+    let texts = ["secret-name", "secret before", "secret after"];
+    assert_eq!(texts.map(|text| holds(&rig, text)), [true; 3]);
+    erase(&rig.home.undo(), &HashSet::from([rig.actions[1].0])).unwrap();
+    assert_eq!(texts.map(|text| holds(&rig, text)), [false; 3]);
+    assert!(holds(&rig, "other text"));
+    assert_eq!(Store::open(&rig.home, UndoConfig::default()).unwrap().verify().unwrap(), 2);
+}
+
+#[test]
+fn a_store_of_another_format_is_refused() {
+    let rig = Rig::new();
+    fs::write(rig.home.undo().join("format"), "myclaw undo store 2\n").unwrap();
+    assert_contains(
+        Store::open(&rig.home, UndoConfig::default()).unwrap_err().to_string(),
+        "does not read",
+    );
+}
