@@ -28,70 +28,91 @@ pub enum Stopped {
     Not(u32),
 }
 
-/// Ends `command`, its descendants, and those that `supervisor` has adopted: TERM, and then KILL.
-/// The process `spared` and its descendants are left alone.
-pub fn stop(supervisor: ProcessId, command: ProcessId, spared: Option<u32>) -> Stopped {
-    let began = Instant::now();
-    let mut known = BTreeSet::from([command]);
-    let mut warned = BTreeSet::new();
-    loop {
-        let living = family(&mut known, supervisor, command, spared);
-        let Some(first) = living.first() else {
-            return if warned.is_empty() { Stopped::Nothing } else { Stopped::All };
-        };
-        if began.elapsed() > 2 * GRACE && living.iter().any(|id| warned.contains(id)) {
-            return Stopped::Not(first.pid);
+/// The processes of one command.
+#[derive(Debug, Clone)]
+pub struct Family {
+    /// It keeps hold of those that lose their parent.
+    known: BTreeSet<ProcessId>,
+    /// The process that adopts the command's orphans, and the command.
+    supervised: Option<(ProcessId, ProcessId)>,
+}
+
+impl Family {
+    /// `command`, what `supervisor` has adopted from it, and the descendants of those.
+    pub fn of(supervisor: ProcessId, command: ProcessId) -> Self {
+        Self { known: BTreeSet::from([command]), supervised: Some((supervisor, command)) }
+    }
+
+    /// These processes and their descendants.
+    pub fn below(processes: &[ProcessId]) -> Self {
+        Self { known: processes.iter().copied().collect(), supervised: None }
+    }
+
+    /// Ends them all: TERM, and then KILL.
+    pub fn stop(mut self) -> Stopped {
+        let began = Instant::now();
+        let warned = self.living();
+        for id in &warned {
+            signal(*id, Signal::SIGTERM);
+            signal(*id, Signal::SIGCONT);
         }
-        let is_late = began.elapsed() > GRACE;
         // What a process starts in order to clean up after TERM has the rest of the grace too.
-        let is_first = warned.is_empty();
-        for id in living {
-            if is_late {
-                signal(id, Signal::SIGKILL);
-                warned.insert(id);
-            } else if is_first {
-                signal(id, Signal::SIGTERM);
-                signal(id, Signal::SIGCONT);
-                warned.insert(id);
+        let mut killed_at = None;
+        loop {
+            let living = self.living();
+            match living.first() {
+                None if warned.is_empty() => return Stopped::Nothing,
+                None => return Stopped::All,
+                Some(id) if killed_at.is_some_and(|at: Instant| at.elapsed() > GRACE) => {
+                    return Stopped::Not(id.pid);
+                }
+                Some(_) if began.elapsed() > GRACE => {
+                    living.into_iter().for_each(|id| signal(id, Signal::SIGKILL));
+                    killed_at.get_or_insert_with(Instant::now);
+                }
+                Some(_) => {}
             }
+            std::thread::sleep(POLL_INTERVAL);
         }
-        std::thread::sleep(POLL_INTERVAL);
+    }
+
+    /// Those that are running, parents first. The caller, which the command may have started, is
+    /// never among them.
+    pub fn living(&mut self) -> Vec<ProcessId> {
+        let all: Vec<_> = Process::all().into_iter().flatten().collect();
+        let supervised =
+            self.supervised.filter(|(supervisor, _)| all.iter().any(|it| it.id == *supervisor));
+        let others = || all.iter().filter(|process| process.id.pid != std::process::id());
+        let mut children: HashMap<_, Vec<_>> = HashMap::new();
+        others().for_each(|process| children.entry(process.parent).or_default().push(process));
+        // A child that is older than the command is one that the supervisor was started with.
+        let is_adopted = |process: &Process| {
+            supervised.is_some_and(|(supervisor, command)| {
+                process.parent == supervisor.pid
+                    && (process.id.started, process.id.pid) >= (command.started, command.pid)
+            })
+        };
+        let mut found: Vec<_> =
+            others().filter(|it| self.known.contains(&it.id) || is_adopted(it)).collect();
+        self.known.extend(found.iter().map(|process| process.id));
+        let mut next = 0;
+        while let Some(parent) = found.get(next) {
+            let own = children.remove(&parent.id.pid).unwrap_or_default();
+            found.extend(own.into_iter().filter(|child| self.known.insert(child.id)));
+            next += 1;
+        }
+        found.iter().filter(|process| !process.is_zombie).map(|process| process.id).collect()
     }
 }
 
-/// Sends a signal, unless the pid has passed to another process.
+/// Whether this very process still runs, and not another that has got its pid.
+pub fn is_running(id: ProcessId) -> bool {
+    Process::of(id.pid).is_ok_and(|process| process.id == id && !process.is_zombie)
+}
+
+/// Sends a signal to a process, if it still runs.
 pub fn signal(id: ProcessId, signal: Signal) {
-    if Process::of(id.pid).is_ok_and(|process| process.id == id) {
+    if is_running(id) {
         let _ = kill(Pid::from_raw(id.pid as i32), signal);
     }
-}
-
-/// The command's living processes, parents first. `known` keeps hold of those that lose a parent.
-fn family(
-    known: &mut BTreeSet<ProcessId>,
-    supervisor: ProcessId,
-    command: ProcessId,
-    spared: Option<u32>,
-) -> Vec<ProcessId> {
-    let all: Vec<_> =
-        Process::all().into_iter().flatten().filter(|it| Some(it.id.pid) != spared).collect();
-    let mut children: HashMap<_, Vec<_>> = HashMap::new();
-    all.iter().for_each(|process| children.entry(process.parent).or_default().push(process));
-    let is_supervised = all.iter().any(|process| process.id == supervisor);
-    // A child that is older than the command is one that the supervisor was started with.
-    let is_adopted = |process: &Process| {
-        is_supervised
-            && process.parent == supervisor.pid
-            && (process.id.started, process.id.pid) >= (command.started, command.pid)
-    };
-    let mut found: Vec<_> =
-        all.iter().filter(|it| known.contains(&it.id) || is_adopted(it)).collect();
-    known.extend(found.iter().map(|process| process.id));
-    let mut next = 0;
-    while let Some(parent) = found.get(next) {
-        let own = children.remove(&parent.id.pid).unwrap_or_default();
-        found.extend(own.into_iter().filter(|child| known.insert(child.id)));
-        next += 1;
-    }
-    found.iter().filter(|process| !process.is_zombie).map(|process| process.id).collect()
 }

@@ -14,6 +14,9 @@ use super::store::{Name, Role, Shelf, Store, Writer};
 use super::{Error, Result, restore};
 use crate::approval::RequestId;
 
+/// Each round can open one more level of closed folders.
+const ROUNDS_MAX: usize = 32;
+
 /// An action that has a copy, and how its grant's record describes that.
 pub type Copied = (RequestId, Value);
 
@@ -127,11 +130,10 @@ impl Reversal {
     pub fn carry_out(mut self, store: &Store) -> Result<Account> {
         let mut account = self.round(store)?;
         // A folder that has its mode back can be looked into, where before it could not.
-        while self.plan.left.iter().any(|(path, why)| {
-            let is_opened = |above| self.plan.steps.get(&above).is_some_and(|it| !it.is_passage());
-            matches!(why, Why::Unreadable(_))
-                && path.ancestors().chain([path.clone()]).any(is_opened)
-        }) {
+        for _ in 1..ROUNDS_MAX {
+            if !self.plan.opens_unreadable() {
+                break;
+            }
             self.plan = Plan::new(store, &self.shelf, &self.changes, false);
             let Ok(further) = self.round(store) else { break };
             account = Account { changes: [account.changes, further.changes].concat(), ..further };
@@ -180,6 +182,13 @@ impl Reversal {
 }
 
 impl Plan {
+    /// Whether a step changes a path that could not be read, or a folder above one.
+    fn opens_unreadable(&self) -> bool {
+        let is_changed = |path| self.steps.get(&path).is_some_and(|step| !step.is_passage());
+        let mut unreadable = self.left.iter().filter(|(_, why)| matches!(why, Why::Unreadable(_)));
+        unreadable.any(|(path, _)| path.ancestors().chain([path.clone()]).any(is_changed))
+    }
+
     fn account(&self, is_done: bool) -> Account {
         let describe = |step: &Step| match self.guesses.contains(&step.path) && !is_done {
             true => format!("{} (it may have been changed since)", step.describe(is_done)),

@@ -47,8 +47,9 @@ fn a_dry_run_changes_nothing_and_leaves_the_trace_open() {
     let mut scene = two_actions();
     let pending = scene.agent.ask(scene.writing("c", json!({ "trace_id": TRACE })));
     let said = scene.sandbox.run(&["undo", "--dry-run"]).success();
-    ["would end as undone", "withdraw `write", "restore /", "remove /"]
-        .map(|words| assert_contains(&said, words));
+    for words in ["would end as undone", "withdraw `write", "restore /", "remove /"] {
+        assert_contains(&said, words);
+    }
     assert_eq!(files(&scene), ["new", "new"]);
     assert_eq!(scene.approver.approve(&pending.id)["granted"], true);
 }

@@ -37,7 +37,7 @@ fn a_command_is_stopped_after_a_restart_and_after_its_supervisor_was_killed() {
     scene.wait_until_running();
     run.signal(Signal::SIGKILL);
     scene.restart();
-    assert_result(&scene.undo(json!({})), "partial", "stopped");
+    assert_result(&scene.undo(json!({})), "undone", "stopped");
     assert!(!pids.into_iter().any(is_alive) && scene.sandbox.read("pids").is_none());
 }
 

@@ -92,7 +92,7 @@ fn an_undo_ends_a_suspended_command() {
     let pids = scene.pids("pids");
     terminal.send("\x1a");
     terminal.wait_for("Stopped");
-    assert_result(&scene.undo(json!({})), "partial", "removed");
+    assert_result(&scene.undo(json!({})), "undone", "removed");
     eventually("both processes to end", || (!pids.iter().any(|pid| is_alive(*pid))).then_some(()));
 }
 

@@ -84,7 +84,7 @@ fn a_protected_folder_comes_back_and_an_unknown_program_is_never_called_undone()
 #[test]
 fn an_undo_stops_all_that_the_command_started_and_nothing_else_of_its_job() {
     let mut scene = Scene::new();
-    let command = "trap 'echo cleaned > ~/cleaned; exit 0' TERM; sleep 600 & plain=$!
+    let command = "trap 'echo cleaned; exit 0' TERM; sleep 600 & plain=$!
                    (trap '' TERM; setsid sleep 600 & echo $plain $! > pids); wait";
     let job = "sleep 600 >/dev/null 2>&1 & echo $! > ~/sibling; myclaw run --protect . -- sh -c \"$0\"; echo $?";
     let mut shell = Running::spawn(scene.sandbox.program("sh").args(["-c", job, command]));
@@ -95,13 +95,21 @@ fn an_undo_stops_all_that_the_command_started_and_nothing_else_of_its_job() {
     let sibling_lives = is_alive(sibling);
     crate::support::send_signal(sibling, Signal::SIGKILL);
     assert!(sibling_lives && !pids.into_iter().any(is_alive));
-    assert_eq!(
-        (scene.sandbox.read("~/cleaned").unwrap(), scene.sandbox.read("pids")),
-        ("cleaned\n".into(), None)
-    );
+    assert_eq!(scene.sandbox.read("pids"), None);
     let finished = shell.finish();
-    assert_eq!(finished.stdout, "143\n");
+    assert_eq!(finished.stdout, "cleaned\n143\n");
     assert_contains(finished.stderr, "stopped by an undo");
+}
+
+#[test]
+fn an_undo_stops_what_a_finished_command_left_running() {
+    let mut scene = Scene::new();
+    scene.start(&["sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $! > pid"]).finish().success();
+    let pid = scene.pids("pid")[0];
+    scene.restart();
+    assert!(is_alive(pid));
+    assert_result(&scene.undo(json!({})), "undone", "stopped");
+    assert!(!is_alive(pid));
 }
 
 #[test]

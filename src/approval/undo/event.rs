@@ -24,6 +24,8 @@ pub enum ActionEvent {
     Redo { attempt: Attempt, status: UndoStatus },
     /// These actions' copies are gone.
     CopiesExpired { request_ids: Vec<RequestId> },
+    /// These processes of a command were still running when it ended, in this boot of the machine.
+    LeftBehind { request_id: RequestId, boot_id: Uuid, processes: Vec<ProcessId> },
 }
 
 /// Who undoes what.
@@ -59,6 +61,7 @@ impl ActionEvent {
             Self::Undo { .. } => "undo",
             Self::Redo { .. } => "redo",
             Self::CopiesExpired { .. } => "copies_expired",
+            Self::LeftBehind { .. } => "left_behind",
         }
     }
 
@@ -67,6 +70,7 @@ impl ActionEvent {
         match self {
             Self::Finished { request_id, .. }
             | Self::Started { request_id, .. }
+            | Self::LeftBehind { request_id, .. }
             | Self::ExecutorReversed { request_id } => Some(*request_id),
             _ => None,
         }

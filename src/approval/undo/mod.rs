@@ -6,14 +6,16 @@ mod targets;
 
 use std::collections::BTreeMap;
 
+use uuid::Uuid;
+
 pub use event::{ActionEvent, Attempt, Processes};
 pub use status::Tally;
 pub use targets::{NoTrace, Scope, UndoTarget, find, latest, targets};
 
 use super::history::History;
 use super::{
-    Case, CopyPlan, Moment, Outcome, Request, RequestId, Reversibility, Sender, Seq, TraceId,
-    UndoStatus,
+    Case, CopyPlan, Moment, Outcome, ProcessId, Request, RequestId, Reversibility, Sender, Seq,
+    TraceId, UndoStatus,
 };
 use crate::words;
 
@@ -108,12 +110,20 @@ pub struct TraceUndo {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Undo {
     running: BTreeMap<RequestId, Processes>,
+    /// The latest boot in which commands left processes behind, and those processes.
+    left_behind: (Uuid, BTreeMap<RequestId, Vec<ProcessId>>),
 }
 
 impl Undo {
     /// The processes of an action that has started and not finished.
     pub fn processes(&self, request_id: RequestId) -> Option<Processes> {
         self.running.get(&request_id).copied()
+    }
+
+    /// The processes that a command left behind, if that was in the boot with this id.
+    pub fn left_behind(&self, request_id: RequestId, boot_id: Uuid) -> &[ProcessId] {
+        let (boot, known) = &self.left_behind;
+        known.get(&request_id).filter(|_| *boot == boot_id).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn apply(&mut self, history: &mut History, _: Seq, _: Moment, event: &ActionEvent) {
@@ -150,6 +160,12 @@ impl Undo {
                 shift(history, restored, CopyState::Held, CopyState::Restored);
             }
             ActionEvent::Redo { attempt, .. } => reopen(history, attempt.trace_id, &attempt.sender),
+            ActionEvent::LeftBehind { request_id, boot_id, processes } => {
+                if self.left_behind.0 != *boot_id {
+                    self.left_behind = (*boot_id, BTreeMap::new());
+                }
+                self.left_behind.1.insert(*request_id, processes.clone());
+            }
             ActionEvent::CopiesExpired { request_ids } => {
                 shift(history, request_ids, CopyState::Held, CopyState::Expired);
             }

@@ -10,9 +10,12 @@ use crate::daemon::{Broker, Caller, Engine};
 use crate::platform::Process;
 use crate::protocol::RpcError;
 use crate::text::mask;
+use crate::undo::processes::Family;
 use crate::undo::{FinishParams, Standing, StartedParams};
 
 const MESSAGE_CHARS_MAX: usize = 500;
+/// Parents come first, and an undo finds their descendants by itself.
+const LEFT_BEHIND_MAX: usize = 128;
 
 /// The granted request that `caller` speaks of.
 fn granted<'a>(
@@ -62,6 +65,12 @@ pub async fn started(
     broker.call(job).await
 }
 
+enum Checked {
+    Recorded((Standing, bool)),
+    /// The position of a grant with a copy, and the command's processes.
+    ToLookAt(Option<Seq>, Option<Processes>),
+}
+
 /// Notes the state after an action, and records its end.
 pub async fn finish(
     broker: Broker,
@@ -75,21 +84,45 @@ pub async fn finish(
     let own = report.clone();
     let check = move |engine: &mut Engine| {
         let copy = unnoted_copy(granted(engine.state(), &caller, request_id)?);
-        Ok(copy.ok_or_else(|| record(engine, own)))
+        Ok(match (copy, engine.state().undo.processes(request_id)) {
+            (None, None) => Checked::Recorded(record(engine, own)),
+            (copy, processes) => Checked::ToLookAt(copy, processes),
+        })
     };
     let checked = broker.call(check).await?;
     broker.undo().executors.deliver(&report);
     let (standing, is_needed) = match checked {
-        Err(recorded) => recorded,
-        Ok(granted_seq) => {
-            note_after(&broker, request_id, granted_seq).await;
-            broker.call(move |engine| Ok(record(engine, report))).await?
+        Checked::Recorded(recorded) => recorded,
+        Checked::ToLookAt(copy, processes) => {
+            let left_behind = match processes {
+                Some(found) => broker.blocking(move |_| Ok(left_behind(request_id, found))).await?,
+                None => None,
+            };
+            if let Some(granted_seq) = copy {
+                note_after(&broker, request_id, granted_seq).await;
+            }
+            let job = move |engine: &mut Engine| {
+                left_behind.into_iter().for_each(|event| engine.record(Event::Action(event)));
+                Ok(record(engine, report))
+            };
+            broker.call(job).await?
         }
     };
     if !is_needed {
         broker.undo().executors.dismiss(request_id);
     }
     Ok(standing)
+}
+
+/// What a command that has ended has left running, while its supervisor is still there to tell.
+fn left_behind(request_id: RequestId, found: Processes) -> Option<ActionEvent> {
+    let mut processes = Family::of(found.supervisor, found.command).living();
+    processes.truncate(LEFT_BEHIND_MAX);
+    (!processes.is_empty()).then_some(ActionEvent::LeftBehind {
+        request_id,
+        boot_id: found.boot_id,
+        processes,
+    })
 }
 
 /// Records the end of an action for which no executor speaks. The caller holds [`Subject::End`].

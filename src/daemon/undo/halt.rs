@@ -13,10 +13,9 @@ use super::view::View;
 use crate::approval::undo::Processes;
 use crate::approval::{Outcome, RequestId, TraceId};
 use crate::daemon::{Broker, Engine};
-use crate::platform::Process;
 use crate::protocol::RpcError;
 use crate::undo::Stop;
-use crate::undo::processes::{self, Stopped};
+use crate::undo::processes::{self, Family, Stopped};
 
 /// How long an executor has to report that it has stopped.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -30,6 +29,25 @@ pub enum Halted {
     Nothing,
     /// It goes on, for this reason.
     Running(String),
+}
+
+impl From<Stopped> for Halted {
+    fn from(stopped: Stopped) -> Self {
+        match stopped {
+            Stopped::Nothing => Self::Nothing,
+            Stopped::All => Self::Stopped(None),
+            Stopped::Not(pid) => Self::Running(format!("process {pid} could not be ended")),
+        }
+    }
+}
+
+/// What there is of an action to stop.
+enum Reach {
+    Command(Processes),
+    LeftBehind(Family),
+    Executor,
+    /// Its command ran before the machine last started.
+    Rebooted,
 }
 
 /// Stops all of the trace's unfinished actions at once.
@@ -51,18 +69,25 @@ async fn halt_one(
     let turn = broker.undo().claims.claim(Subject::End(request_id)).await;
     let look = move |engine: &mut Engine| {
         let state = engine.state();
+        let boot_id = state.boot.map(|(boot, _)| boot.boot_id).unwrap_or_default();
         let is_over = state.history.case(request_id).is_none_or(|case| case.action().is_over());
-        Ok((is_over, state.undo.processes(request_id), state.boot.map(|(boot, _)| boot.boot_id)))
+        Ok(match state.undo.processes(request_id) {
+            _ if is_over => {
+                Reach::LeftBehind(Family::below(state.undo.left_behind(request_id, boot_id)))
+            }
+            Some(found) if found.boot_id == boot_id => Reach::Command(found),
+            Some(_) => Reach::Rebooted,
+            None => Reach::Executor,
+        })
     };
     match broker.call(look).await? {
-        (true, ..) => Ok(Halted::Nothing),
-        (_, Some(found), boot_id) if Some(found.boot_id) == boot_id => {
-            kill(broker, request_id, found).await
-        }
-        (_, Some(_), _) => finish::conclude(broker, request_id, Outcome::Failed, false)
+        // The state after stays as it was noted: what has changed since need not be their doing.
+        Reach::LeftBehind(family) => broker.blocking(|_| Ok(family.stop().into())).await,
+        Reach::Command(found) => kill(broker, request_id, found).await,
+        Reach::Rebooted => finish::conclude(broker, request_id, Outcome::Failed, false)
             .await
             .map(|()| Halted::Nothing),
-        (_, None, _) => {
+        Reach::Executor => {
             drop(turn);
             let stop = Stop { request_id, trace_id, reverse: false };
             Ok(match broker.undo().executors.ask(stop, PATIENCE).await {
@@ -85,22 +110,20 @@ async fn kill(
 ) -> Result<Halted, RpcError> {
     let Processes { supervisor, command, .. } = found;
     let stop = move |_: &Broker| {
-        let is_supervised =
-            Process::of(supervisor.pid).is_ok_and(|it| it.id == supervisor && !it.is_zombie);
-        // The command may itself have started this daemon.
-        let stopped = processes::stop(supervisor, command, Some(std::process::id()));
+        let is_supervised = processes::is_running(supervisor);
+        let stopped = Family::of(supervisor, command).stop();
         // It may be suspended along with its command, and has to wake up to end.
         processes::signal(supervisor, Signal::SIGCONT);
         Ok((stopped, is_supervised))
     };
-    let (outcome, has_just_ended, halted) = match broker.blocking(stop).await? {
-        (Stopped::Not(pid), _) => {
-            return Ok(Halted::Running(format!("process {pid} could not be ended")));
+    let (stopped, is_supervised) = broker.blocking(stop).await?;
+    match stopped {
+        Stopped::Not(_) => {}
+        // With no supervisor to report it, the end may lie any way back.
+        Stopped::Nothing if !is_supervised => {
+            finish::conclude(broker, request_id, Outcome::Failed, false).await?
         }
-        (Stopped::All, _) => (Outcome::Stopped, true, Halted::Stopped(None)),
-        // A supervisor would have reported an end that lay any way back.
-        (Stopped::Nothing, true) => (Outcome::Stopped, true, Halted::Nothing),
-        (Stopped::Nothing, false) => (Outcome::Failed, false, Halted::Nothing),
-    };
-    finish::conclude(broker, request_id, outcome, has_just_ended).await.map(|()| halted)
+        _ => finish::conclude(broker, request_id, Outcome::Stopped, true).await?,
+    }
+    Ok(stopped.into())
 }

@@ -14,6 +14,7 @@ mod view;
 
 use std::sync::Arc;
 
+use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -43,7 +44,8 @@ pub struct Service {
 impl Service {
     /// Opens the store. The home's lock is held.
     pub(super) fn open(home: &Home, rules: &Rules) -> anyhow::Result<Self> {
-        let store = Store::open(home, rules.config.undo.clone())?;
+        let store = Store::open(home, rules.config.undo.clone())
+            .with_context(|| format!("cannot open {}", home.undo().display()))?;
         Ok(Self { store, executors: Executors::default(), claims: Claims::default() })
     }
 

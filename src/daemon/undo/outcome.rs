@@ -172,7 +172,7 @@ impl Summing<'_> {
             Some(Halted::Stopped(message)) => {
                 self.did(["stopped", "stop"], &self.label(item.asked_seq), message.as_ref());
             }
-            Some(Halted::Running(why)) if !action.is_over() => {
+            Some(Halted::Running(why)) if !action.is_over() || !item.left_behind.is_empty() => {
                 let has_no_way_back = action.is_irreversible
                     && action.copy != CopyState::Held
                     && !action.executor_reverses;

@@ -3,10 +3,12 @@
 use serde_json::Value;
 
 use crate::approval::undo::{Action, Attempt, CopyState};
-use crate::approval::{Details, Event, RequestId, Sender, Seq, State, Trace, TraceId, UndoStatus};
+use crate::approval::{
+    Details, Event, ProcessId, RequestId, Sender, Seq, State, Trace, TraceId, UndoStatus,
+};
 use crate::daemon::Broker;
 use crate::protocol::RpcError;
-use crate::undo::Copied;
+use crate::undo::{Copied, processes};
 
 const HEADLINE_CHARS_MAX: usize = 100;
 
@@ -32,6 +34,8 @@ pub struct Item {
     pub granted_seq: Seq,
     pub action: Action,
     has_processes: bool,
+    /// What its command left running when it ended.
+    pub left_behind: Vec<ProcessId>,
 }
 
 impl View {
@@ -43,6 +47,9 @@ impl View {
                 granted_seq: case.ending().filter(|_| case.is_granted())?.seq,
                 action: case.action().clone(),
                 has_processes: state.undo.processes(case.request_id()).is_some(),
+                left_behind: state.boot.map_or(Vec::new(), |(boot, _)| {
+                    state.undo.left_behind(case.request_id(), boot.boot_id).to_vec()
+                }),
             })
         });
         let mut items: Vec<_> = granted.collect();
@@ -81,10 +88,12 @@ impl View {
 }
 
 impl Item {
-    /// Whether it has not ended, and there is a way to stop it.
+    /// Whether something of it may still run, and there is a way to stop that.
     pub fn is_reachable(&self, broker: &Broker) -> bool {
-        !self.action.is_over()
-            && (self.has_processes || broker.undo().executors.of(self.request_id).is_some())
+        match self.action.is_over() {
+            true => self.left_behind.iter().any(|id| processes::is_running(*id)),
+            false => self.has_processes || broker.undo().executors.of(self.request_id).is_some(),
+        }
     }
 }
 

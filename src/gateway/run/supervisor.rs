@@ -22,7 +22,8 @@ use crate::client::{Client, ClientError, Side};
 use crate::home::Home;
 use crate::platform::{self, Process};
 use crate::protocol::Incoming;
-use crate::undo::{FinishParams, Standing, StartedParams, processes};
+use crate::undo::processes::Family;
+use crate::undo::{FinishParams, Standing, StartedParams};
 
 /// How soon a second Ctrl-C has to follow the first.
 const UNDO_WINDOW: Duration = Duration::from_secs(3);
@@ -120,11 +121,16 @@ impl Running {
                     (Some(_), Some(left)) => left.try_into().unwrap_or(PollTimeout::ZERO),
                     (Some(_), None) => return Ending::Ended,
                 };
+            // Whoever types the next command is not going to press Ctrl-C again.
+            let keys =
+                self.terminal.as_ref().filter(|_| self.status.is_some() && self.is_in_front());
             let files = self.client.iter().map(AsFd::as_fd).chain([self.signals.as_fd()]);
-            let _ = poll(
-                &mut files.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect::<Vec<_>>(),
-                timeout,
-            );
+            let files = files.chain(keys.map(|(tty, _)| tty.as_fd()));
+            let mut files: Vec<_> = files.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
+            let _ = poll(&mut files, timeout);
+            if keys.is_some() && files.last().and_then(PollFd::any) == Some(true) {
+                return Ending::Ended;
+            }
         }
     }
 
@@ -143,7 +149,7 @@ impl Running {
     pub fn stop(&mut self) {
         self.is_undone = true;
         // What cannot be ended is for the undo to report.
-        let _ = processes::stop(self.supervisor, self.command, None);
+        let _ = Family::of(self.supervisor, self.command).stop();
         self.reap();
     }
 
