@@ -116,10 +116,18 @@ impl<'a> Planner<'a> {
             match After::observe(store, before) {
                 Ok(now) => {
                     paths.extend(now.changed.into_keys().map(|path| (path, ())));
-                    for (path, _) in now.blind.iter() {
-                        let why = disk::open_parent(path).err().map(Why::from);
-                        let why = why.unwrap_or(Why::Unreadable("permission denied".to_owned()));
-                        self.plan.leave(path, why);
+                    let hidden = now
+                        .blind
+                        .iter()
+                        .map(|(path, _)| path)
+                        .chain(now.blind.select(&before.tree));
+                    paths.extend(hidden.map(|path| (path.clone(), ())));
+                    // Where the way to one is blocked, following it finds out what that means.
+                    for (path, _) in
+                        now.blind.iter().filter(|(it, _)| disk::open_parent(it).is_ok())
+                    {
+                        self.plan
+                            .leave(path, Why::Unreadable("not all of it can be seen".to_owned()));
                     }
                 }
                 Err(error) => {
@@ -151,7 +159,7 @@ impl<'a> Planner<'a> {
                 Ok(folder) => (Entry::new(&folder, path).look(store.config().max_total))
                     .map_err(|cause| Why::Unreadable(disk::cause(&cause))),
                 // Behind a link that is not the trace's own doing, the effect may well remain.
-                Err(Blocked::Link(above)) if !self.plan.steps.contains_key(&above) => {
+                Err(Blocked::Link(above)) if !self.is_traces_own(&above) => {
                     Err(Blocked::Link(above).into())
                 }
                 Err(Blocked::Io(cause)) => Err(Blocked::Io(cause).into()),
@@ -175,6 +183,12 @@ impl<'a> Planner<'a> {
                 self.plan.steps.insert(path.clone(), Step { path: path.clone(), from: now, to });
             }
         }
+    }
+
+    /// Whether a path that has been followed is as the trace left it, or as it was before.
+    fn is_traces_own(&self, path: &RawPath) -> bool {
+        self.plan.steps.contains_key(path)
+            || self.links.contains_key(path) && !self.plan.left.contains_key(path)
     }
 
     /// Leaves what cannot be written, and what cannot be kept.

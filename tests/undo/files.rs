@@ -134,6 +134,20 @@ fn a_symlink_swapped_in_at_any_part_of_a_path_writes_nothing_outside() {
 }
 
 #[test]
+fn a_link_that_undo_itself_brought_back_is_not_taken_for_a_swap() {
+    let mut rig = Rig::new();
+    rig.sh("mkdir real; ln -s real link");
+    let before = picture(&rig.work);
+    rig.act("rm link; mkdir link");
+    rig.save(&[("link/file", Change::Write)]);
+    rig.write("link/file", "new");
+    for _ in 0..2 {
+        assert_eq!(rig.plan(true).carry_out(&rig.store).unwrap().remains, [""; 0]);
+        assert_eq!(picture(&rig.work), before);
+    }
+}
+
+#[test]
 fn a_hard_link_swapped_in_changes_nothing_outside() {
     for action in ["echo new > file", "chmod 600 file"] {
         let mut rig = Rig::new();
