@@ -215,6 +215,9 @@ fn action(event: &ActionEvent) -> String {
         ActionEvent::Undo { attempt, status, .. } | ActionEvent::Redo { attempt, status } => {
             format!("{status}, by {}", attempt.by)
         }
+        ActionEvent::LeftBehind { processes, .. } => {
+            format!("{} still running", count(processes.len(), "task"))
+        }
         ActionEvent::CopiesExpired { request_ids } => {
             format!("the copies of {} are gone", count(request_ids.len(), "action"))
         }
