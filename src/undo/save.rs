@@ -52,7 +52,7 @@ impl Store {
     fn describe(&self, targets: &[TargetPath], protect: &[TargetPath]) -> Result<Option<String>> {
         let roots = self.roots(targets, protect)?;
         let mut present = Tree::new();
-        let (mut files, mut bytes) = (0, 0);
+        let (mut files, mut bytes, mut specials) = (0, 0, 0);
         let tops: Vec<_> = roots.iter().collect();
         let walk = self.walk_within_limits(targets, &roots, &mut |path, entry, node| {
             if let Some(file) = node.file() {
@@ -61,6 +61,7 @@ impl Store {
                 bytes += file.size;
             }
             files += u64::from(!node.is_folder() && !node.is_special());
+            specials += u64::from(node.is_special());
             if tops.binary_search_by_key(&path, |(top, _)| top).is_ok() {
                 present.insert(path.clone(), node);
             }
@@ -77,6 +78,7 @@ impl Store {
         let parts = [
             names(present.keys()).map(|names| format!("{names} ({size})")),
             names(absent).map(|names| format!("the absence of {names}")),
+            (specials > 0).then(|| format!("but not {}", count(specials, "special file"))),
             walk.own_folder.map(|own| format!("but not myclaw's own folder {own}")),
         ];
         Ok(parts.into_iter().flatten().reduce(|all, part| format!("{all}, {part}")))

@@ -246,6 +246,8 @@ fn a_pipe_is_never_opened_and_its_loss_is_told() {
         rig.store.survey(&[rig.target("/dev/null", Change::Write)], &[]),
         (CopyPlan::Nothing, None)
     );
+    let (_, phrase) = rig.store.survey(&[rig.target(".", Change::Remove)], &[]);
+    assert_eq!(phrase.unwrap(), "work (1 file, 4 B), but not 1 special file");
     rig.act("rm pipe file");
     assert_eq!(
         rig.remains(&rig.undo()),

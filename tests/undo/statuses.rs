@@ -187,6 +187,20 @@ fn a_yes_covers_only_the_changes_that_were_listed() {
 }
 
 #[test]
+fn a_token_that_matches_nothing_brings_a_question_even_for_one_action() {
+    let mut scene = Scene::new();
+    scene.edit("a", "new", json!({}));
+    let asked = scene
+        .approver
+        .call("undo", json!({ "confirm": myclaw::undo::UndoParams::NOT_YET }))
+        .unwrap();
+    assert_eq!(
+        (&asked["question"]["text"], scene.sandbox.read("a")),
+        (&json!("Undo 1 action?"), Some("new".into()))
+    );
+}
+
+#[test]
 fn an_action_that_ends_after_its_undo_can_be_undone_again() {
     let mut scene = Scene::new();
     scene.sandbox.write("a", "old");

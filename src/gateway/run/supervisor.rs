@@ -207,14 +207,22 @@ impl Running {
         }
         match self.interrupted.map(|(at, _)| at.elapsed()) {
             Some(since) if since < ECHO_WINDOW && !is_from_key => None,
-            Some(since) if since < UNDO_WINDOW => Some(Ending::UndoWanted),
+            Some(since) if since < UNDO_WINDOW => {
+                self.say("undoing", is_from_key);
+                Some(Ending::UndoWanted)
+            }
             _ => {
                 self.interrupted = Some((Instant::now(), is_from_key));
-                if let Some((tty, _)) = self.terminal.as_mut().filter(|_| is_from_key) {
-                    let _ = write!(tty, "\r\nmyclaw: press Ctrl-C again within 3 s to undo\r\n");
-                }
+                self.say("press Ctrl-C again within 3 s to undo", is_from_key);
                 None
             }
+        }
+    }
+
+    /// Answers a key on a line of its own, whatever mode the terminal is in.
+    fn say(&mut self, words: &str, is_from_key: bool) {
+        if let Some((tty, _)) = self.terminal.as_mut().filter(|_| is_from_key) {
+            let _ = write!(tty, "\r\nmyclaw: {words}\r\n");
         }
     }
 
