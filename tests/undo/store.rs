@@ -135,7 +135,7 @@ fn a_tree_of_small_files_that_is_saved_again_shares_most_of_its_room() {
 fn a_grant_record_holds_no_content_and_an_absence_takes_no_file() {
     let mut rig = Rig::new();
     rig.save(&[("new", Change::Write)]);
-    assert_eq!(stored(&rig, "snapshots"), [PathBuf::new(); 0]);
+    assert!(stored(&rig, "snapshots").is_empty());
     rig.write(".env", "PIN=1234");
     rig.save(&[(".env", Change::Write)]);
     assert!(
