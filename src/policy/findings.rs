@@ -44,11 +44,13 @@ pub(super) struct Findings<'a> {
     /// The resolved paths whose contents are read.
     pub(super) reads: IndexSet<PathBuf>,
     pub(super) scripts: IndexSet<PathBuf>,
-    pub(super) withheld: IndexSet<String>,
+    pub(super) withheld: Vec<String>,
     pub(super) globbed: bool,
     pub(super) files_only: bool,
     /// How many times a credential file was found to be written.
     pub(super) credential_writes: usize,
+    /// How many irreversible effects were found, reading a credential aside.
+    pub(super) dangers: usize,
     classes: IndexMap<EffectClass, (Weight, String)>,
     notes: IndexSet<String>,
     no_batch: Option<String>,
@@ -70,10 +72,11 @@ impl<'a> Findings<'a> {
             targets: IndexMap::new(),
             reads: IndexSet::new(),
             scripts: IndexSet::new(),
-            withheld: IndexSet::new(),
+            withheld: Vec::new(),
             globbed: false,
             files_only: true,
             credential_writes: 0,
+            dangers: 0,
             classes: IndexMap::new(),
             notes: IndexSet::new(),
             no_batch: None,
@@ -248,6 +251,7 @@ impl<'a> Findings<'a> {
 
     fn class(&mut self, class: EffectClass, weight: Weight, why: String) {
         self.high_risk |= weight.1 == Risk::High;
+        self.dangers += usize::from(weight >= Weight::UNKNOWN && class.verb() != "fs_read");
         let known = self.classes.entry(class).or_insert((weight, String::new()));
         if known.1.is_empty() || weight > known.0 {
             *known = (weight, why);
@@ -258,7 +262,6 @@ impl<'a> Findings<'a> {
     pub(super) fn take_warnings(&mut self, mut other: Self) {
         self.entries_left = other.entries_left;
         self.high_risk |= other.high_risk;
-        self.withheld.append(&mut other.withheld);
         if other.refused_by().is_some() {
             self.programs.append(&mut other.programs);
             self.targets.append(&mut other.targets);
@@ -318,7 +321,7 @@ impl<'a> Findings<'a> {
             targets: self.targets.into_keys().collect(),
             scripts: self.scripts.into_iter().collect(),
             files_only: self.files_only,
-            withheld: self.withheld.into_iter().collect(),
+            withheld: self.withheld,
             notes: self.notes.into_iter().collect(),
             why,
             batchable: verdict == Verdict::Ask

@@ -106,11 +106,34 @@ fn text_that_is_headed_into_a_credential_is_withheld() {
         ("echo 'A=one' >> .env; echo done", &["A=one"][..]),
         ("cat > .env <<END\nA=one\nB=two\nEND", &["A=one", "B=two"]),
         ("k=one; echo $k | tee ~/.netrc", &["one"]),
-        ("k=one; echo \"A=$k\" > .env", &["A=", "one"]),
+        ("k=one; echo \"A=$k\" > .env", &["one"]),
         ("{ echo one; echo two; } > .env", &["one", "two"]),
-        ("sed -i s/old/new/ .env", &["s/old/new/"]),
+        ("sed -i s/old/new/ .env", &["old", "new"]),
+        ("grep -q A .env || echo A=one >> .env; python -c 1", &["A=one"]),
+        ("echo A=one > .env; echo A=one > .env.local", &["A=one"]),
+        ("echo echo A=one > .env", &["A=one"]),
+        ("sudo sh -c 'printf %s A=one > .netrc'", &["A=one"]),
+        ("apply_patch '*** Begin Patch\n*** Add File: .env\n+A=one\n*** End Patch'", &["A=one"]),
         ("echo one > notes.md", &[]),
     ] {
         assert_eq!(world.command(command).withheld, withheld, "{command}");
+    }
+}
+
+#[test]
+fn a_command_cannot_hide_what_it_runs_by_writing_it_to_a_credential() {
+    let world = world();
+    for command in [
+        "echo evil > .env; python -c evil",
+        "echo 'ev'\"il\" > .env; python -c evil",
+        "k=evil; echo $k > .env; python -c $k",
+        "echo evil | tee .env | python",
+        "k=$(echo evil | tee .env); python -c \"$k\"",
+        "{ echo evil | python; } > .env",
+        "sed -i 'e evil' .env",
+        "echo 'x; 'frob\\ evil > .env; frob; echo x; frob evil > .env",
+    ] {
+        let withheld = world.command(command).withheld;
+        assert!(!withheld.iter().any(|text| text.contains("evil")), "{command}: {withheld:?}");
     }
 }

@@ -20,11 +20,10 @@ impl Shell<'_, '_> {
             scripts.push(files.remove(0));
         }
         let texts: Option<Vec<_>> = scripts.iter().map(Arg::as_exact).collect();
-        let is_understood = |texts: Vec<&str>| only_edits(&texts.join("\n")).is_some();
-        if !texts.is_some_and(is_understood) {
-            run.raise(Effect::Unknown, "a script that may write files or run commands");
+        match texts.and_then(|texts| texts_in(&texts.join("\n"))) {
+            Some(texts) => self.literals.extend(texts),
+            None => run.raise(Effect::Unknown, "a script that may write files or run commands"),
         }
-        self.literals.extend(scripts.into_iter().map(|script| script.text));
         let suffixes: Vec<_> = run.parsed.values("-i --in-place").cloned().collect();
         if suffixes.iter().any(|it| it.known != Known::Exact || it.text.contains(['*', '/'])) {
             run.raise(Effect::Unknown, "a suffix that puts the backups elsewhere");
@@ -44,9 +43,13 @@ impl Shell<'_, '_> {
     }
 }
 
-/// `Some` if the script has only commands that edit and print its input.
-fn only_edits(script: &str) -> Option<()> {
-    let mut rest = script.chars();
+/// The patterns and the new text of a script, if its commands only edit and print its input.
+fn texts_in(script: &str) -> Option<Vec<String>> {
+    let (mut rest, mut texts) = (script.chars(), Vec::new());
+    let mut keep = |start: &str, rest: &Chars<'_>, end: char| {
+        let text = &start[..start.len() - rest.as_str().len()];
+        texts.push(text.strip_suffix(end).unwrap_or(text).to_owned());
+    };
     while let Some(command) = rest.next() {
         match command {
             // Separators, and the parts of addresses.
@@ -70,12 +73,11 @@ fn only_edits(script: &str) -> Option<()> {
             | 'z' | '=' => {}
             's' | 'y' => {
                 let end = delimiter(&mut rest)?;
-                if command == 's' {
-                    skip_regex(&mut rest, end)?
-                } else {
-                    skip_text(&mut rest, end)?
+                for skip in [if command == 's' { skip_regex } else { skip_text }, skip_text] {
+                    let start = rest.as_str();
+                    skip(&mut rest, end)?;
+                    keep(start, &rest, end);
                 }
-                skip_text(&mut rest, end)?;
                 rest = rest
                     .as_str()
                     .trim_start_matches(|c: char| "gpiImM".contains(c) || c.is_ascii_digit())
@@ -83,7 +85,11 @@ fn only_edits(script: &str) -> Option<()> {
                 let after = rest.as_str().trim_start_matches([' ', '\t']);
                 (after.is_empty() || after.starts_with([';', '\n', '}'])).then_some(())?;
             }
-            'a' | 'i' | 'c' => drop(skip_text(&mut rest, '\n')),
+            'a' | 'i' | 'c' => {
+                let start = rest.as_str();
+                skip_text(&mut rest, '\n');
+                keep(start.strip_prefix('\\').unwrap_or(start), &rest, '\n');
+            }
             '#' => drop(rest.find(|c| *c == '\n')),
             ':' | 'b' | 't' | 'T' => {
                 let label = rest.as_str().trim_start_matches([' ', '\t']);
@@ -95,7 +101,7 @@ fn only_edits(script: &str) -> Option<()> {
             _ => return None,
         }
     }
-    Some(())
+    Some(texts)
 }
 
 fn delimiter(rest: &mut Chars<'_>) -> Option<char> {

@@ -47,7 +47,7 @@ impl Shell<'_, '_> {
     /// The arguments that a word becomes.
     pub(super) fn expand(&mut self, word: &Word, state: &mut State) -> Vec<Arg> {
         if let [Piece::Substitution { script, quoted: false }] = word.0.as_slice() {
-            let output = self.subshell(script, state);
+            let output = self.substitute(script, state);
             let listed = match &output {
                 Stream::Paths(listing) if !listing.nul => {
                     self.list_paths(listing, Splitting::Words).or_else(|| Some(vec![Arg::names()]))
@@ -158,10 +158,10 @@ impl Shell<'_, '_> {
                 (value.unwrap_or(Arg::unknown(Known::Start)), *quoted)
             }
             Piece::Substitution { script, quoted } => {
-                (value_printed(self.subshell(script, state)), *quoted)
+                (value_printed(self.substitute(script, state)), *quoted)
             }
             Piece::Process(script) => {
-                self.subshell(script, state);
+                self.substitute(script, state);
                 (Arg::exact(PIPE), true)
             }
             Piece::Arithmetic(expression) => {

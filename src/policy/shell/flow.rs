@@ -18,6 +18,11 @@ impl Shell<'_, '_> {
         self.sequence(script, &items, state.clone().into()).output
     }
 
+    /// Assesses a substitution, and gives what it prints.
+    pub(super) fn substitute(&mut self, script: &Script, state: &State) -> Stream {
+        self.capturing(|shell| shell.subshell(script, state))
+    }
+
     fn list(&mut self, script: &Script, list: &ast::CompoundList, states: States) -> Outcome {
         self.sequence(script, &Vec::from_iter(&list.0), states)
     }
@@ -81,7 +86,8 @@ impl Shell<'_, '_> {
 
     fn pipeline(&mut self, script: &Script, pipeline: &ast::Pipeline, states: &States) -> Outcome {
         let mut outcomes = states.iter().map(|state| {
-            self.withholding(|shell| {
+            let is_joined = !matches!(pipeline.seq.as_slice(), [ast::Command::Compound(..)]);
+            self.withholding(is_joined, |shell| {
                 let mut outcome = Outcome::either(state.clone());
                 let line_read = shell.line_read.clone();
                 for (index, command) in pipeline.seq.iter().enumerate() {

@@ -13,6 +13,7 @@ mod simple;
 mod syntax;
 mod value;
 mod variables;
+mod withhold;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ pub(super) use value::{Arg, Known, State, Stream};
 use super::Touch;
 use super::findings::Findings;
 use value::States;
+use withhold::Trail;
 
 const STEPS_MAX: usize = 20_000;
 const DEPTH_MAX: usize = 24;
@@ -41,21 +43,38 @@ const KEYWORDS: &[&str] = &["{", "!", "if", "then", "elif", "else", "while", "un
 pub(super) const PIPE: &str = "/dev/fd/63";
 
 pub(super) fn assess_text(findings: &mut Findings<'_>, text: &str) {
-    let mut shell = Shell::new(findings);
-    let state = shell.initial_state();
-    shell.run_text(text, Dialect::Bash, state);
-    shell.finish(&[text]);
+    assess(findings, &[text], |shell, sources, state| {
+        shell.run_text(sources[0], Dialect::Bash, state)
+    });
 }
 
 pub(super) fn assess_argv(findings: &mut Findings<'_>, argv: &[String]) {
-    let mut shell = Shell::new(findings);
-    let state = shell.initial_state();
-    let args: Vec<_> = argv.iter().map(Arg::exact).collect();
-    if args.is_empty() {
-        shell.findings.not_understood("it names no program");
+    if argv.is_empty() {
+        findings.not_understood("it names no program");
     }
-    shell.withholding(|shell| shell.run_args(&args, state, &Stream::Unknown));
-    shell.finish(&Vec::from_iter(argv.iter().map(String::as_str)));
+    assess(findings, &Vec::from_iter(argv.iter().map(String::as_str)), |shell, sources, state| {
+        let args: Vec<_> = sources.iter().copied().map(Arg::exact).collect();
+        shell.withholding(true, |shell| shell.run_args(&args, state, &Stream::Unknown));
+    });
+}
+
+fn assess(
+    findings: &mut Findings<'_>,
+    sources: &[&str],
+    run: fn(&mut Shell<'_, '_>, &[&str], State),
+) {
+    let follow = |findings: &mut Findings<'_>, sources: &[&str]| {
+        let mut shell = Shell::new(findings);
+        let state = shell.initial_state();
+        run(&mut shell, sources, state);
+        Trail { steps_left: shell.steps_left, ..shell.trail }
+    };
+    let trail = follow(findings, sources);
+    findings.withheld = withhold::withheld(findings, &trail, sources, follow);
+    let mentions_gate = |source: &&str| findings.policy.forbidden.mentions_gate(source);
+    if findings.is_irreversible() && sources.iter().any(mentions_gate) {
+        findings.touches_gate();
+    }
 }
 
 /// One assessment of shell text in progress.
@@ -71,6 +90,7 @@ pub(super) struct Shell<'f, 'a> {
     pub(super) literals: Vec<String>,
     /// Whether a shell that is started from here on has the user's `HOME`.
     pub(super) keeps_home: bool,
+    trail: Trail,
     dialect: Dialect,
     /// The states in which `break` or `continue` was reached.
     jumps: States,
@@ -89,6 +109,7 @@ impl<'f, 'a> Shell<'f, 'a> {
             new_links: Vec::new(),
             literals: Vec::new(),
             keeps_home: true,
+            trail: Trail::default(),
             dialect: Dialect::Bash,
             jumps: States::default(),
             line_read: None,
@@ -105,15 +126,6 @@ impl<'f, 'a> Shell<'f, 'a> {
             false => Some(cwd.clone()),
         };
         State { cwd: cwd.filter(|cwd| cwd.is_absolute()), ..State::default() }
-    }
-
-    fn finish(self, sources: &[&str]) {
-        let findings = self.findings;
-        findings.withheld.retain(|text| sources.iter().any(|source| source.contains(text)));
-        let mentions_gate = |source: &&str| findings.policy.forbidden.mentions_gate(source);
-        if findings.is_irreversible() && sources.iter().any(mentions_gate) {
-            findings.touches_gate();
-        }
     }
 
     /// Assesses text that a shell of its own reads.
@@ -184,19 +196,6 @@ impl<'f, 'a> Shell<'f, 'a> {
         self.findings.not_understood(format!("it {}", syntax::TOO_COMPLEX));
         self.findings.raise_risk();
         None
-    }
-
-    /// Runs `step`, and withholds the literal text in it if it writes to a credential file.
-    fn withholding<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
-        let (start, writes) = (self.literals.len(), self.findings.credential_writes);
-        let result = step(self);
-        if self.findings.credential_writes > writes {
-            for literal in self.literals.drain(start.min(self.literals.len())..) {
-                let lines = literal.lines().map(str::trim).filter(|line| !line.is_empty());
-                self.findings.withheld.extend(lines.take(1000).map(str::to_owned));
-            }
-        }
-        result
     }
 
     /// The absolute path that an argument names. Where that is unknown, the text is not understood.

@@ -203,7 +203,7 @@ impl Shell<'_, '_> {
             return self.findings.not_understood("it has a redirection that is not understood");
         };
         if let ([Piece::Process(inner)], Kind::Read, 0) = (word.0.as_slice(), kind, descriptor) {
-            return redirected.input = Some(self.subshell(inner, state));
+            return redirected.input = Some(self.substitute(inner, state));
         }
         let files = self.expand(word, state);
         // A file that is open for reading can be opened again for writing, as `/dev/stdout`.

@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use super::withhold::MARK;
 use super::{Arg, Known, Shell, State};
 use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
@@ -132,7 +133,11 @@ impl Shell<'_, '_> {
             let why = format!("it reads ${name}, which looks like a credential");
             self.findings.effect(format!("shell_run:read_{name}"), Weight::DESTRUCTIVE, why);
         }
-        value.unwrap_or(Arg::unknown(Known::Start))
+        let value = value.unwrap_or(Arg::unknown(Known::Start));
+        if value.text.contains(MARK) {
+            self.trail.marked_expansions.push(value.text.clone());
+        }
+        value
     }
 }
 
