@@ -151,9 +151,11 @@ impl<'a> Scan<'a> {
                 || name.starts_with('-')
         } else {
             let ends_line = rest.is_empty() || rest.starts_with(['\n', '\r']);
+            let ends_header = name.contains('-') && rest.starts_with(['"', '\'']);
+            // A comma after it would make it a field in source code.
             let is_setting = signs == ":"
-                && ends_line
-                && value.bytes().all(|byte| byte.is_ascii_lowercase())
+                && (ends_line || ends_header)
+                && !values::is_type(value)
                 && !name.eq_ignore_ascii_case(value);
             !could_act(value) && (is_setting || is_mixed(value) && !is_identifier(value))
         };
@@ -175,7 +177,7 @@ impl<'a> Scan<'a> {
         let secrecy = if is_plainly_secret && !is_number { Secrecy::Sure } else { secrecy };
         let used = self.uses.get_or_insert_with(|| shell::uses(text)).get(name).copied();
         let used = used.unwrap_or(Use::Unused);
-        if used == Use::Command || used == Use::Argument && values::has_extension(value) {
+        if used == Use::Command || used == Use::Argument && values::could_name_file(value) {
             return None;
         }
         if quote.len() == 1

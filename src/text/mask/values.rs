@@ -41,15 +41,23 @@ pub(super) fn is_place(value: &str) -> bool {
     value.starts_with(['/', '~', '@']) && (value.starts_with('/') || value.contains(['/', '.']))
         || value.starts_with('.')
         || value == "~"
-        || value.contains('/') && !is_random(value) && !value.ends_with('=')
-        || value.contains("/..")
+        || value.contains('/') && value.contains('.')
+        || value.contains('/') && !(is_mixed(value) || is_random(value) || value.ends_with('='))
 }
 
-/// Whether `value` ends as the name of a file or a host does.
-pub(super) fn has_extension(value: &str) -> bool {
-    value.rsplit_once('.').is_some_and(|(_, end)| {
+/// Whether `value` could be the name of a file or a host, if a command takes it as an argument.
+pub(super) fn could_name_file(value: &str) -> bool {
+    let is_extension = |end: &str| {
         (1..=4).contains(&end.len()) && end.starts_with(|c: char| c.is_ascii_lowercase())
-    })
+    };
+    value.rsplit_once('.').is_some_and(|(_, end)| is_extension(end))
+        || value.contains('/') && !is_random(value) && !value.ends_with('=')
+}
+
+/// Whether `value` reads as the type in a declaration.
+pub(super) fn is_type(value: &str) -> bool {
+    value.contains(['.', ':'])
+        || ["Str", "String", "Bytes", "Type", "Field", "Key"].iter().any(|it| value.ends_with(it))
 }
 
 /// Whether `value` reads as a variable or a field in source code.
@@ -66,14 +74,15 @@ pub(super) fn could_be_secret(value: &str, secrecy: Secrecy) -> bool {
     };
     is_enough
         && !is_place(value)
-        && !value.starts_with(['=', '%'])
+        && !value.starts_with('=')
+        && !(value.starts_with('%') && (value.len() <= 2 || value.ends_with('%')))
         && !PLACEHOLDERS.iter().any(|it| it.eq_ignore_ascii_case(value))
 }
 
 /// Whether a word of its own could be a program, an option or a file, whatever comes before it.
 pub(super) fn could_act(word: &str) -> bool {
     word.starts_with('-')
-        || has_extension(word)
+        || could_name_file(word)
         || word.len() <= 5 && word.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
