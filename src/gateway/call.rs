@@ -73,10 +73,12 @@ pub fn request(
 /// What a model is told about a call that did not run.
 pub fn refusal(approval: &Approval) -> String {
     let advice = match approval.via {
-        Via::Explicit | Via::NeverList => "Do not try to reach the same end another way.",
-        _ => "Tell the user.",
+        // The person's own words say what to do next.
+        Via::Explicit if approval.reason.is_some() => "",
+        Via::Explicit | Via::NeverList => " Do not try to reach the same end another way.",
+        _ => " Tell the user.",
     };
-    format!("Not run. myclaw: {}. {advice}", approval.describe().trim_end_matches('.'))
+    format!("Not run. myclaw: {}.{advice}", approval.describe().trim_end_matches('.'))
 }
 
 /// What a model is told when there was no asking.

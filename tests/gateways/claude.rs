@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use crate::host::{Host, answer, assert_denied, decision};
-use crate::support::{Running, assert_contains, eventually, with};
+use crate::support::{Running, assert_contains, eventually, run, with};
 
 fn write(host: &Host, id: &str, path: &str, content: &str) -> Value {
     host.before(id, "Write", json!({ "file_path": host.sandbox.path(path), "content": content }))
@@ -52,6 +52,24 @@ fn a_batch_covers_later_edits_and_undo_restores_the_whole_turn() {
     assert_denied(&host.send(&host.command("3", "touch c")), "undone");
     let next_turn = with(host.command("4", "touch c"), json!({ "prompt_id": "next" }));
     assert_eq!(decision(&host.send(&next_turn)).0, "allow");
+}
+
+#[test]
+fn undo_restores_what_commands_did_to_files() {
+    let host = Host::new("claude");
+    let files = ["a", "b", "c", "d"].map(|name| host.sandbox.write(name, name));
+    let commands = ["rm a", "mv b e && cp c d", "sed -i s/c/x/ c", "echo x | tee f >>d"];
+    let requests = commands.map(|command| {
+        let event = host.command(command, command);
+        let mut asked = host.ask(&event);
+        asked.choose("approve");
+        run(host.sandbox.program("sh").args(["-c", command])).success();
+        host.end(&event);
+        asked.request
+    });
+    assert_eq!(host.undo(&requests[0]), "undone");
+    assert_eq!(files.map(|file| host.sandbox.read(file).unwrap()), ["a", "b", "c", "d"]);
+    assert_eq!(std::fs::read_dir(&host.sandbox.project).unwrap().count(), 4);
 }
 
 #[test]

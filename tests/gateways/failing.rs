@@ -18,13 +18,20 @@ fn assert_blocked(finished: Finished, reason: &str) {
 fn input_that_is_no_event_blocks() {
     let host = Host::new("claude");
     let deep = format!(r#"{{"hook_event_name":"PreToolUse","tool_input":{}"#, "[".repeat(9999));
-    for input in [&b""[..], b"{", b"[]", b"\xff", br#"{"hook_event_name":"New"}"#, deep.as_bytes()]
-    {
+    for input in [
+        &b""[..],
+        b"{",
+        b"[]",
+        b"\xff",
+        br#"{"hook_event_name":"New","tool_name":"Bash"}"#,
+        deep.as_bytes(),
+    ] {
         assert_blocked(
             run_with_input(&mut host.sandbox.myclaw(&["hook", "claude"]), input),
             "Not run",
         );
     }
+    assert!(host.send(&json!({ "hook_event_name": "Stop" })).is_null());
     let event = host.command("1", "ls");
     assert_denied(&host.send(&with(event.clone(), json!({ "cwd": "here" }))), "cwd");
     assert_denied(&host.send(&with(event, json!({ "tool_name": "" }))), "no tool");

@@ -88,3 +88,25 @@ fn a_linked_file_in_a_moved_folder_keeps_its_link_and_mode() {
     assert_eq!(real.metadata().unwrap().mode() & 0o777, 0o640);
     assert!(settings(&sandbox, "~/dotfiles/claude.json")["hooks"].is_object());
 }
+
+#[test]
+fn the_doctor_names_what_lets_calls_past_a_hook() {
+    let sandbox = Sandbox::new();
+    let hook = json!({ "type": "command", "command": "/gone/myclaw hook gemini", "timeout": 600 });
+    let hooks = json!({ "BeforeTool": [{ "matcher": "write_file", "hooks": [hook] }] });
+    sandbox.write("~/.gemini/settings.json", json!({ "hooks": hooks }).to_string());
+    sandbox.run(&["hook", "install", "codex"]).success();
+    let report = || Vec::from_iter(sandbox.run(&["doctor"]).stdout.split_whitespace()).join(" ");
+    let before = report();
+    for fault in ["matcher", "time the hook out", "cannot start", "AfterTool", "/gone/", "trust it"]
+    {
+        assert_contains(&before, fault);
+    }
+
+    sandbox.run(&["hook", "install", "gemini"]).success();
+    let file = sandbox.path("~/.codex/hooks.json");
+    let trust = format!("[hooks.state.'{}:pre_tool_use:0:0']\ntrusted_hash = 'x'", file.display());
+    sandbox.write("~/.codex/config.toml", trust);
+    let after = report();
+    assert!(!after.contains("hook install gemini") && !after.contains("trust it"), "{after}");
+}

@@ -113,7 +113,8 @@ impl Call {
         assessment: &Assessment,
         context: &Context,
     ) -> anyhow::Result<ApprovalRequest> {
-        let leaves_sandbox = self.input["dangerouslyDisableSandbox"] == true;
+        let leaves_sandbox = self.input["dangerouslyDisableSandbox"] == true
+            || self.input["additional_permissions"].is_object();
         let mut args = match self.input {
             Value::Object(fields) => fields,
             Value::Null => Map::new(),

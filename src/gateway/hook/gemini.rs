@@ -40,8 +40,10 @@ pub(super) fn translate(call: &mut Call, event: &Event) -> anyhow::Result<()> {
             let glob = call.text("include_pattern").or(call.text("include"));
             let pattern = call.text("pattern");
             let path = folder(call)?;
+            let mode =
+                if call.input["names_only"] == true { "files_with_matches" } else { "content" };
             let grep =
-                json!({ "path": path, "glob": glob, "pattern": pattern, "output_mode": "content" });
+                json!({ "path": path, "glob": glob, "pattern": pattern, "output_mode": mode });
             call.equivalent = Some(grep);
             "Grep"
         }

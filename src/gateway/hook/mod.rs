@@ -54,6 +54,10 @@ pub fn run(host: Host, waits: Waits) -> ExitCode {
         Err(error) => return block(&error),
     };
     let Some(moment) = event.moment() else {
+        // There is no call to block, and blocking an event such as `Stop` keeps the agent going.
+        if event.tool_name.is_empty() && event.tool_input.is_null() {
+            return ExitCode::SUCCESS;
+        }
         return block(&anyhow::anyhow!(
             "the event {:?} is not one for this hook: run `myclaw hook install {host}`",
             event.hook_event_name
