@@ -23,6 +23,7 @@ pub const KINDS: &[&str] = &[
     "tutor_unmuted",
     "autonomy_changed",
     "started",
+    "left_behind",
     "finished",
     "executor_reversed",
     "undo_began",

@@ -236,7 +236,11 @@ fn no_damage_to_sled_loses_a_record_or_panics() {
             if round % 4 == 0 { bytes.truncate(place) } else { bytes[place] ^= 1 << (round % 8) }
         });
         match Ledger::open(&written.home) {
-            Ok(opened) => assert!(opened.state == *written.sample.machine.state()),
+            Ok(opened) => {
+                assert!(opened.state == *written.sample.machine.state());
+                drop(opened);
+                assert_eq!(written.recovers(&records), [], "round {round}");
+            }
             Err(error) => assert!(matches!(error, LedgerError::Damaged(_)), "{error}"),
         }
         assert_eq!(written.records(), records);

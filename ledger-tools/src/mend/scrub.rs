@@ -1,13 +1,13 @@
 //! Erasing details from files that were set aside.
 //!
 //! Those files are damaged, so nothing in them can be parsed. The details are found by their
-//! bytes instead: each piece by how it begins or ends, wherever it lies.
+//! bytes instead: each piece by a few bytes near its start or its end, wherever it lies.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use myclaw::ledger::{Context, LedgerError, Mirror, Record, Store, files};
 
 const ANCHOR_LEN: usize = 16;
@@ -29,6 +29,8 @@ struct Piece {
 pub struct Scrub {
     files: Vec<PathBuf>,
     pieces: HashMap<[u8; ANCHOR_LEN], Vec<Piece>>,
+    /// The digest of each piece, since one stands for all that are equal to it.
+    seen: HashSet<blake3::Hash>,
 }
 
 impl Scrub {
@@ -62,16 +64,21 @@ impl Scrub {
         while start < details.end && self.has_files() {
             let value_end = (start / Store::VALUE_LEN_MAX + 1) * Store::VALUE_LEN_MAX;
             let end = details.end.min(value_end);
-            // With an anchor at each end, damage to one of them hides nothing.
-            let last = value_end.min(details.end + HASH_LEN).min(frame.len()) - ANCHOR_LEN;
-            for anchor in [start.min(last), last] {
-                let piece = Piece {
-                    offset: record.offset() + start as u64,
-                    length: end - start,
-                    shift: start as isize - anchor as isize,
-                };
-                let key = *frame[anchor..].first_chunk().expect("an anchor lies in its frame");
-                self.pieces.entry(key).or_default().push(piece);
+            let last = value_end.min(details.end + HASH_LEN) - ANCHOR_LEN;
+            let places = start.min(last)..=last;
+            let key = |place: usize| *frame[place..].first_chunk().expect("it lies in the frame");
+            if self.seen.insert(blake3::hash(&frame[start.min(last)..last + ANCHOR_LEN])) {
+                // An anchor of its own keeps the search linear however common the text is. With
+                // one near each end, damage to either hides nothing.
+                let is_free = |place: &usize| !self.pieces.contains_key(&key(*place));
+                let ends = [places.clone().find(is_free), places.rev().find(is_free)];
+                for anchor in ends.map(|anchor| anchor.unwrap_or(last)) {
+                    self.pieces.entry(key(anchor)).or_default().push(Piece {
+                        offset: record.offset() + start as u64,
+                        length: end - start,
+                        shift: start as isize - anchor as isize,
+                    });
+                }
             }
             start = end;
         }

@@ -8,6 +8,8 @@ mod sample;
 mod support;
 
 mod backup;
+mod fixture;
+mod independent;
 mod log;
 mod redact;
 mod repair;
