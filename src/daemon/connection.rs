@@ -14,14 +14,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc};
 use tokio::task::JoinSet;
 
 use super::{Broker, Caller, Role, methods};
-use crate::protocol::{Call, MESSAGE_BYTES_MAX, RpcError, response};
+use crate::protocol::{Call, MESSAGE_BYTES_MAX, RpcError, response, weight};
 
 /// Any connection may buffer this much of a line. For more it needs one of a few places.
 const SMALL_BYTES_MAX: usize = 16 << 10;
 const LARGE_LINES_MAX: usize = 32;
 /// How long a line may keep such a place while it arrives.
 const LARGE_LINE_TIME_MAX: Duration = Duration::from_secs(10);
-/// The text of all messages that are parsed and not yet recorded. Parsed, it can be 30 times this.
+/// The weight of all messages that are parsed and not yet recorded.
 const IN_HAND_BYTES_MAX: usize = 4 << 20;
 /// What even the shortest message counts as.
 const MESSAGE_BYTES_MIN: usize = 4 << 10;
@@ -104,7 +104,7 @@ impl Session {
                 }
                 Line::Whole(line, _) if line.trim_ascii().is_empty() => {}
                 Line::Whole(line, place) => {
-                    let weight = line.len().max(MESSAGE_BYTES_MIN) as u32;
+                    let weight = weight(&line).clamp(MESSAGE_BYTES_MIN, IN_HAND_BYTES_MAX) as u32;
                     let share = intake
                         .in_hand
                         .clone()

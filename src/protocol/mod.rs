@@ -9,9 +9,12 @@ pub use approver::{
     SenderParams, Settled, Shown, Status, UnmuteParams,
 };
 pub use request::{ApprovalRequest, RequestParams, Waiting};
-pub use rpc::{Call, Incoming, RpcError, notification, params, response};
+pub use rpc::{Call, Incoming, RpcError, notification, params, response, weight};
 
 /// The longest message that the daemon takes, without its newline.
 pub const MESSAGE_BYTES_MAX: usize = 1 << 20;
+/// How many commas and opening brackets a message can have outside its strings, which is about how
+/// many values. Parsed, each takes up to 400 bytes.
+pub const MESSAGE_VALUES_MAX: usize = 50_000;
 /// How many connections agents can have open, on all their sockets together.
 pub const CONNECTIONS_MAX: usize = 1024;

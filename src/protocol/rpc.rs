@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::MESSAGE_VALUES_MAX;
 use crate::approval::Refusal;
 use crate::text::{escape_lines, mask};
 
@@ -52,7 +53,10 @@ impl RpcError {
     fn coded(code: i64, kind: &str, message: impl std::fmt::Display) -> Self {
         let message: String = mask(&message.to_string()).chars().take(ERROR_CHARS_MAX).collect();
         let lines: Vec<_> = message.lines().flat_map(escape_lines).collect();
-        Self { code, message: lines.join("\n"), data: json!({ "kind": kind }) }
+        // Escapes make it up to ten times as long, and a client that does not read holds many.
+        let mut message = lines.join("\n");
+        message.truncate(message.floor_char_boundary(ERROR_CHARS_MAX));
+        Self { code, message, data: json!({ "kind": kind }) }
     }
 
     /// Which error it is, such as `too_early` or `limit`.
@@ -95,6 +99,13 @@ impl Call {
                 RpcError::coded(-32600, "invalid_request", format!("{what}: {FORM}")),
             )
         };
+        if values(line) > MESSAGE_VALUES_MAX {
+            let text = format!(
+                "the message has more than {MESSAGE_VALUES_MAX} values, which is the limit: send \
+                 less, such as a digest in place of content"
+            );
+            return Err((Value::Null, RpcError::new("limit", text)));
+        }
         let mut message = match serde_json::from_slice(
             line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line),
         ) {
@@ -131,6 +142,25 @@ impl Call {
             )),
         }
     }
+}
+
+/// About how many values `json` holds, told without parsing it.
+fn values(json: &[u8]) -> usize {
+    let (mut count, mut is_quoted, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !is_quoted => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
+/// What `json` counts as where memory is shared out. Parsed, it takes at most six times this.
+pub fn weight(json: &[u8]) -> usize {
+    json.len() + 64 * values(json).min(MESSAGE_VALUES_MAX)
 }
 
 /// Reads a call's parameters. An error names the field.

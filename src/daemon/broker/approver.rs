@@ -10,7 +10,9 @@ use crate::approval::{
 };
 use crate::daemon::engine::Attempt;
 use crate::daemon::{Caller, Engine};
-use crate::protocol::{ApprovalRequest, DecideParams, PendingRequest, RpcError, Shown, Status};
+use crate::protocol::{
+    ApprovalRequest, DecideParams, PendingRequest, RpcError, Shown, Status, weight,
+};
 use crate::text::mask;
 
 /// How much of the requests' details one list holds. `show` gives any of them whole.
@@ -32,8 +34,9 @@ impl Broker {
                 let details =
                     if bytes_left > 0 { broker.details(pending.seq)? } else { Arc::default() };
                 let item = listed(&pending, Arc::unwrap_or_clone(details));
-                bytes_left = bytes_left
-                    .saturating_sub(serde_json::to_vec(&item).map_err(RpcError::internal)?.len());
+                bytes_left = bytes_left.saturating_sub(weight(
+                    &serde_json::to_vec(&item).map_err(RpcError::internal)?,
+                ));
                 list.push(item);
             }
             Ok(list)
