@@ -218,6 +218,20 @@ fn a_batch_on_a_command_does_not_reach_what_is_joined_to_it() {
 }
 
 #[test]
+fn a_requester_cannot_call_a_computed_command_reversible() {
+    let mut live = with_batch_on_command(NPM_TEST, "npm test");
+    let card = live.assert_no_batch(live.shell(NPM_TEST, "npm test $FLAGS"));
+    assert_eq!(card["reversibility"]["level"], "irreversible");
+}
+
+#[test]
+fn a_requesters_own_policy_stands_for_a_program_that_has_no_rule() {
+    let mut live = with_batch_on_command("shell_run:frobnicate", "frobnicate --all");
+    let request = live.shell("shell_run:frobnicate", "frobnicate --some");
+    assert_eq!(live.at_once(request)["via"], "batch");
+}
+
+#[test]
 fn a_batch_on_a_command_reaches_its_harmless_variations() {
     let mut live = with_batch_on_command(NPM_TEST, "npm test");
     for command in ["cd sub && npm test 2>&1 | tail -5", "npm test 2>/dev/null"] {

@@ -9,9 +9,12 @@ use uuid::Uuid;
 use super::Broker;
 use crate::approval::{Approval, Millis, RequestId};
 use crate::daemon::desk::{Client, Update};
-use crate::daemon::inspect::inspect;
+use crate::daemon::inspect::{inspect, is_diskless};
 use crate::daemon::{Caller, Engine, undo};
 use crate::protocol::{ApprovalRequest, RpcError, notification, params};
+
+/// A message of no more weight than this is inspected in less time than the pool takes to wake.
+const QUICK_BYTES_MAX: usize = 4 << 10;
 
 /// A request that is with the writer. Dropping this leaves it with one client fewer.
 pub struct Wait {
@@ -49,7 +52,7 @@ impl Broker {
         let (client, timeout_at) =
             (Client { updates: sender, patience: asked.unattended_ms }, asked.timeout_at);
         let caller = caller.clone();
-        let _place = self.0.inspections.acquire().await;
+        let is_quick = share.num_permits() <= QUICK_BYTES_MAX && is_diskless(&asked);
         let admit = move |broker: &Self| {
             let (mut request, details) = inspect(broker, &rules, &caller, asked)?;
             broker.submit(move |engine: &mut Engine| {
@@ -67,7 +70,13 @@ impl Broker {
             });
             Ok(())
         };
-        self.blocking(admit).await.map(|()| wait)
+        if is_quick {
+            admit(self)?;
+        } else {
+            let _place = self.0.inspections.acquire().await;
+            self.blocking(admit).await?;
+        }
+        Ok(wait)
     }
 }
 

@@ -15,8 +15,8 @@ pub use targets::locate;
 
 use super::{Broker, Caller, Rules, guard, undo};
 use crate::approval::{
-    Change, Class, CopyPlan, Findings, Millis, NoBatch, Request, RequestDetails, Reversibility,
-    Risk, Script, TraceId,
+    Change, Class, CopyPlan, EffectClass, Findings, Millis, NoBatch, Request, RequestDetails,
+    Reversibility, Risk, Script, TraceId,
 };
 use crate::policy::{Assessment, Context, Policy};
 use crate::protocol::{ApprovalRequest, RpcError};
@@ -61,13 +61,14 @@ impl Inspection<'_> {
         self.request.classes().all(|class| class.name.is_fs())
     }
 
-    /// Takes over what the policy found in the command. A requester may have a policy of its own
-    /// for what ours does not understand, but not for what ours knows to be dangerous.
+    /// Takes over what the policy found in the command. A requester's own policy may know a
+    /// program that ours does not, but cannot make light of what ours finds in those that it knows.
     fn adopt_command(&mut self, broker: &Broker) {
         let Some(command) = &self.command else { return };
-        if command.risk == Risk::High {
-            self.request.risk = Risk::High;
-            self.request.reversibility = self.request.reversibility.max(command.reversibility);
+        self.request.risk = self.request.risk.max(command.risk);
+        let is_irreversible = command.reversibility == Reversibility::Irreversible;
+        if is_irreversible && (command.risk == Risk::High || !command.unknown_programs_only) {
+            self.request.reversibility = Reversibility::Irreversible;
         }
         self.details.notes.extend(command.notes.iter().cloned());
         self.details.found_classes =
@@ -108,6 +109,17 @@ impl Inspection<'_> {
     }
 }
 
+/// Whether inspecting `asked` is sure not to wait for the disk: it names no path and no command.
+pub fn is_diskless(asked: &ApprovalRequest) -> bool {
+    let paths = [&asked.targets, &asked.deletes, &asked.protect];
+    paths.iter().all(|paths| paths.is_empty()) && !asked.classes().any(may_run_commands)
+}
+
+/// For other classes, an argument called `command` is not known to be a shell's.
+fn may_run_commands(class: &EffectClass) -> bool {
+    class.is_fs() || ["shell_run", "web_fetch", "web_send"].contains(&class.verb())
+}
+
 /// What is recorded of `asked`, which has its id. This reads the disk, unless the caller is a guest.
 pub fn inspect(
     broker: &Broker,
@@ -124,10 +136,7 @@ pub fn inspect(
     };
     let cwd = asked.cwd.as_ref().map_or_else(unknown_folder, place);
 
-    // For other tools, an argument called `command` is not known to be a shell's.
-    let may_run = (asked.classes()).any(|class| {
-        class.is_fs() || ["shell_run", "web_fetch", "web_send"].contains(&class.verb())
-    });
+    let may_run = asked.classes().any(may_run_commands);
     let context = (may_run && ["command", "argv"].iter().any(|key| asked.args.contains_key(*key)))
         .then(|| {
             let given = asked
@@ -168,7 +177,7 @@ fn claimed(
     broker: &Broker,
     caller: &Caller,
     asked: &ApprovalRequest,
-    resolve: impl Fn(&crate::approval::EffectClass) -> Class,
+    resolve: impl Fn(&EffectClass) -> Class,
 ) -> Result<Request, RpcError> {
     Ok(Request {
         request_id: asked.request_id.ok_or_else(|| RpcError::internal("the request has no id"))?,
