@@ -65,8 +65,8 @@ pub struct Assessment {
     pub no_batch: Option<String>,
     /// That of the worst part, assuming that copies of the targets can be saved.
     pub reversibility: Reversibility,
-    /// Whether it is irreversible only because no rule describes some of its programs. Each of those
-    /// has a class of its own, so a requester that knows them may claim better.
+    /// Whether it is irreversible only because no rule describes some of its programs. Each of
+    /// those has a class of its own, so a requester that knows them may claim better.
     pub unknown_programs_only: bool,
     /// That of the worst part.
     pub risk: Risk,

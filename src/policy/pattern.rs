@@ -109,7 +109,8 @@ pub(super) fn names(path: &Path) -> impl Iterator<Item = Cow<'_, str>> {
         .map(|component| component.as_os_str().to_string_lossy())
 }
 
-/// Whether a tidy `path` is `folder` or below it. Some file systems ignore letter case, so this does.
+/// Whether a tidy `path` is `folder` or below it. Some file systems ignore letter case, so this
+/// does.
 pub(super) fn is_within(path: &Path, folder: &Path) -> bool {
     let path = path.as_os_str().as_encoded_bytes();
     let folder = folder.as_os_str().as_encoded_bytes();

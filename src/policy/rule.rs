@@ -7,7 +7,8 @@ crate::words! {
     Effect {
         /// Nothing but what its arguments show: reading, or changing the files that they name.
         None = "none",
-        /// A change on this machine that takes some work to reverse, such as a commit or an install.
+        /// A change on this machine that takes some work to reverse, such as a commit or an
+        /// install.
         Change = "change",
         /// A change that also runs the project's code, such as a build or a test.
         Build = "build",

@@ -19,7 +19,8 @@ const BOOKKEEPING: &[&str] = &[
     "KillShell", "KillBash", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "exit_plan_mode",
     "Skill", "CronList", "ListMcpResourcesTool", "StructuredOutput", "update_plan",
     "request_user_input", "spawn_agent", "wait_agent", "close_agent", "tool_search",
-    "list_mcp_resources", "list_mcp_resource_templates",
+    "list_mcp_resources", "list_mcp_resource_templates", "list_agent_models", "ListAgents",
+    "ReportFindings", "ScheduleWakeup",
 ];
 
 /// The keys under which a tool that has no rule usually names a path.

@@ -86,6 +86,12 @@ fn a_search_asks_only_if_it_could_print_from_a_credential() {
     world.expect_all("pass", &["git log | rg -uu KEY"]);
     world.write(".gitignore", "target\n.env*\n!.env.example\n");
     world.expect_all("pass", &["rg --hidden KEY"]);
+    world.write("certs/a.pem", "KEY");
+    world.expect_all("grave", &["rg KEY"]);
+    world.write(".gitignore", ".env\n/certs/\n");
+    world.expect_all("pass", &["rg KEY"]);
+    world.write(".ignore", "!certs\n");
+    world.expect_all("grave", &["rg KEY"]);
     world.expect_all("grave", &["rg -uu KEY", "grep -r KEY"]);
 }
 

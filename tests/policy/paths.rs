@@ -107,6 +107,9 @@ fn the_home_folder_is_no_project() {
         let assessment = world.policy.assess_command("touch out/a", &context);
         assert_eq!(world.summary(&assessment), "batch fs_write:~/out/*");
     }
+    let context = Context { cwd: world.project.clone(), project: world.home.clone() };
+    assert!(world.policy.assess_command("python sub/a.py", &context).batchable);
+    assert!(!world.policy.assess_command("python ~/out/a.py", &context).batchable);
     assert_eq!(Context::at(world.path("sub")).project, world.project);
     assert_eq!(Context::at(world.path("~/out")).project, world.path("~/out"));
 }

@@ -182,6 +182,7 @@ fn a_relative_path_is_taken_from_every_folder_that_the_shell_can_be_in() {
         ("if ls; then cd sub; else cd src; fi; rm a", "remove P/sub/a, remove P/src/a"),
         ("cd sub; cd -; rm a", "remove P/a"),
         ("cd; rm a", "remove ~/a"),
+        ("pushd sub; rm a; cd ..; pushd src; popd; popd; rm b", "remove P/sub/a, remove P/b"),
         ("cd away; rm ../a", "remove ~/a"),
         ("for d in sub src; do cd $d; rm a; cd ..; done", "remove P/sub/a, remove P/src/a"),
         ("for d in 1; do cd sub; break; cd ..; done; rm a", "remove P/a, remove P/sub/a"),
@@ -189,7 +190,12 @@ fn a_relative_path_is_taken_from_every_folder_that_the_shell_can_be_in() {
     ]);
     world.expect_all(
         "unknown",
-        &["cd \"$x\" && touch a", "cd away/.. && touch a", "while ls; do touch a; cd ..; done"],
+        &[
+            "cd \"$x\" && touch a",
+            "popd; touch a",
+            "cd away/.. && touch a",
+            "while ls; do touch a; cd ..; done",
+        ],
     );
 }
 

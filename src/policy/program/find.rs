@@ -20,9 +20,9 @@ const PLAIN_TESTS: &[&str] = &[
 ];
 #[rustfmt::skip]
 const TESTS_WITH_VALUE: &[&str] = &[
-    "-size", "-mtime", "-mmin", "-atime", "-amin", "-ctime", "-cmin", "-newer", "-newermt", "-anewer",
-    "-cnewer", "-perm", "-user", "-group", "-uid", "-gid", "-links", "-inum", "-samefile", "-regex",
-    "-iregex", "-regextype", "-lname", "-ilname", "-xtype", "-fstype",
+    "-size", "-mtime", "-mmin", "-atime", "-amin", "-ctime", "-cmin", "-newer", "-newermt",
+    "-anewer", "-cnewer", "-perm", "-user", "-group", "-uid", "-gid", "-links", "-inum",
+    "-samefile", "-regex", "-iregex", "-regextype", "-lname", "-ilname", "-xtype", "-fstype",
 ];
 
 #[derive(Debug)]
@@ -251,7 +251,8 @@ impl Query {
 }
 
 impl Visit<'_> {
-    /// The value of an expression where it is certain. `is_sure` says that `find` evaluates it at all.
+    /// The value of an expression where it is certain. `is_sure` says that `find` evaluates it at
+    /// all.
     fn evaluate(&mut self, expression: &Expression, mut is_sure: bool) -> Option<bool> {
         match expression {
             Expression::All(parts) | Expression::Any(parts) => {

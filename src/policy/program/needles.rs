@@ -1,7 +1,7 @@
 //! Tells whether a search pattern could match a file, without knowing the pattern's dialect.
 
-/// Pieces of text, in lower case, of which every match of `pattern` holds at least one. `None` where
-/// no such list can be told for basic, extended and Perl's regular expressions alike.
+/// Pieces of text, in lower case, of which every match of `pattern` holds at least one. `None`
+/// where no such list can be told for basic, extended and Perl's regular expressions alike.
 pub(in crate::policy) fn needles(pattern: &str, is_fixed: bool) -> Option<Vec<String>> {
     if pattern.len() > 4096 {
         return None;

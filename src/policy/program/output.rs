@@ -14,83 +14,80 @@ impl Shell<'_, '_> {
             return Stream::Number;
         }
         let args: Option<Vec<_>> = run.args.iter().map(Arg::as_exact).collect();
-        let line = |text: &str| Stream::Text(format!("{text}\n").into());
-        let folder =
-            |path: Option<&Path>| path.and_then(Path::to_str).map(line).unwrap_or_default();
-        let is_plain =
-            |text: &&str| !text.starts_with('-') && !text.contains('\\') && !text.is_empty();
         let Some(args) = args else { return Stream::Unknown };
-        let from_input = run.parsed.operands.is_empty();
-        match (&*run.name, args.as_slice()) {
-            ("echo", words) if words.iter().all(is_plain) => line(&words.join(" ")),
-            ("cat", []) => run.input.clone(),
-            ("pwd", []) => folder(run.cwd()),
-            ("basename", [path, suffix @ ..])
-                if is_plain(path) && suffix.len() < 2 && suffix.iter().all(is_plain) =>
-            {
-                let name = path
-                    .trim_end_matches('/')
-                    .rsplit('/')
-                    .next()
-                    .filter(|it| !it.is_empty())
-                    .unwrap_or("/");
-                let stem =
-                    suffix.first().and_then(|it| name.strip_suffix(it)).filter(|it| !it.is_empty());
-                line(stem.unwrap_or(name))
+        match self.line_printed(run, &args) {
+            Some(line) => Stream::Text(format!("{line}\n").into()),
+            None if passes_input_on(run) => run.input.clone(),
+            None => kind_printed(run, &args),
+        }
+    }
+
+    /// The one line that a program is sure to print.
+    fn line_printed(&self, run: &Run<'_>, args: &[&str]) -> Option<String> {
+        let text = |path: &Path| path.to_str().map(str::to_owned);
+        if run.name == "git_rev-parse" && args == ["--show-toplevel"] {
+            let cwd = self.findings.resolve(run.cwd()?).ok()?.real;
+            return text(self.findings.disk().repository_of(&cwd)?);
+        }
+        match (&*run.name, args) {
+            _ if !args.iter().all(is_plain) => None,
+            ("echo", words) => Some(words.join(" ")),
+            ("pwd", []) => text(run.cwd()?),
+            ("basename", [path] | [path, _]) => {
+                let name = path.rsplit('/').find(|name| !name.is_empty())?;
+                let stem = args.get(1).and_then(|suffix| name.strip_suffix(suffix));
+                Some(stem.filter(|stem| !stem.is_empty()).unwrap_or(name).to_owned())
             }
-            ("dirname", [path])
-                if is_plain(path) && !path.contains("//") && !path.ends_with('/') =>
-            {
-                line(
-                    path.rsplit_once('/')
-                        .map_or(".", |(folder, _)| if folder.is_empty() { "/" } else { folder }),
-                )
+            ("dirname", [path]) if !path.contains("//") && !path.ends_with('/') => {
+                let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
+                Some(if folder.is_empty() { "/" } else { folder }.to_owned())
             }
-            ("git_rev-parse", ["--show-toplevel"]) => {
-                let cwd =
-                    run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()).map(|it| it.real);
-                folder(cwd.as_ref().and_then(|it| self.findings.disk().repository_of(it)))
-            }
-            ("git_rev-parse", ["HEAD"] | ["--short", "HEAD"]) => Stream::Word,
-            ("git_merge-base", [a, b]) if is_plain(a) && is_plain(b) => Stream::Word,
-            ("nproc", []) | ("id", ["-u" | "-g"]) | ("date", ["+%s"]) => Stream::Number,
-            ("wc", ["-l" | "-c" | "-w"]) => Stream::Number,
-            ("grep", _)
-                if run.parsed.has("-c")
-                    && run.parsed.options.len() == 1
-                    && run.files().is_empty() =>
-            {
-                Stream::Number
-            }
-            ("git_ls-files", _)
-                if only_has(run, "-z -m -o -c --others --modified --cached --exclude-standard") =>
-            {
-                Stream::Names
-            }
-            ("git_diff", _)
-                if run.parsed.has("--name-only")
-                    && only_has(run, "--name-only --cached --staged --diff-filter") =>
-            {
-                Stream::Names
-            }
-            ("ls", _) if only_has(run, "-1 -t -r -d -a -A -S") => Stream::Names,
-            _ if !matches!(run.input, Stream::Names)
-                && !matches!(run.input, Stream::Paths(it) if !it.nul) =>
-            {
-                Stream::Unknown
-            }
-            // These leave out or reorder whole lines, and add none.
-            ("sort", _) if from_input && only_has(run, "-u -r -n -V") => run.input.clone(),
-            ("head" | "tail", _) if from_input && only_has(run, "-n -NUMBER") => run.input.clone(),
-            ("grep", _) if run.files().is_empty() && only_has(run, "-v -E -F -i -e -w") => {
-                run.input.clone()
-            }
-            ("uniq", []) => run.input.clone(),
-            _ => Stream::Unknown,
+            _ => None,
         }
     }
 }
 
+/// Whether a program prints its input, or some of the lines of a list of files and nothing else.
+fn passes_input_on(run: &Run<'_>) -> bool {
+    let is_list = match run.input {
+        Stream::Paths(listing) => !listing.nul,
+        input => matches!(input, Stream::Names),
+    };
+    let options = match &*run.name {
+        "cat" => return run.args.is_empty(),
+        "sort" => "-u -r -n -V",
+        "head" | "tail" => "-n -NUMBER",
+        "grep" => "-v -E -F -i -e -w",
+        "uniq" => "",
+        _ => return false,
+    };
+    is_list && run.files().is_empty() && only_has(run, options)
+}
+
+fn kind_printed(run: &Run<'_>, args: &[&str]) -> Stream {
+    const LISTING: &str = "-z -m -o -c --others --modified --cached --exclude-standard";
+    const NAMING: &str = "--name-only --cached --staged --diff-filter";
+    match (&*run.name, args) {
+        ("git_rev-parse", ["HEAD"] | ["--short", "HEAD"]) => Stream::Word,
+        ("git_merge-base", [_, _]) if args.iter().all(is_plain) => Stream::Word,
+        ("nproc", []) | ("id", ["-u" | "-g"]) | ("date", ["+%s"]) => Stream::Number,
+        ("wc", ["-l" | "-c" | "-w"]) => Stream::Number,
+        ("grep", ["-c", pattern] | ["-c", pattern, _])
+            if run.parsed.options.len() == 1 && is_plain(pattern) =>
+        {
+            Stream::Number
+        }
+        ("git_ls-files", _) if only_has(run, LISTING) => Stream::Names,
+        ("git_diff", _) if run.parsed.has("--name-only") && only_has(run, NAMING) => Stream::Names,
+        ("ls", _) if only_has(run, "-1 -t -r -d -a -A -S") => Stream::Names,
+        _ => Stream::Unknown,
+    }
+}
+
+fn is_plain(text: &&str) -> bool {
+    !text.starts_with('-') && !text.contains('\\') && !text.is_empty()
+}
+
 fn only_has(run: &Run<'_>, names: &str) -> bool {
-    run.parsed.options.iter().all(|option| names.split(' ').any(|it| it == option.name))
+    run.parsed.options.iter().all(|option| names.split(' ').any(|name| name == option.name))
 }

@@ -6,12 +6,17 @@ use super::effect::RUNS_AGENT_CODE;
 use super::{Call, Run, table, unversioned};
 use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
+use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Dialect, Known, PIPE, Shell, State, Stream};
 
 /// A project's own copies of well-known programs lie in these folders, or have these names.
 const TOOL_FOLDERS: &[&str] = &["bin", ".bin"];
 const TOOL_WRAPPERS: &[&str] = &["gradlew", "mvnw"];
+
+/// Such a name is taken for a script's even where `package.json` is that of a workspace.
+const USUAL_SCRIPTS: &str = "build check compile coverage dev e2e fmt format lint preview start \
+                             test typecheck type watch";
 
 impl Shell<'_, '_> {
     /// Assesses a script with its arguments. One in the project has a class of its own.
@@ -43,9 +48,16 @@ impl Shell<'_, '_> {
         self.check_mentions(args.iter(), cwd, Effect::Change);
     }
 
-    /// Where the agent started in the home folder, only what lies right there is the project's.
+    /// The home folder is no project, even if it is a repository. Then the folder of the call
+    /// stands in or, where that is the home folder too, what lies directly in it.
     fn is_of_project(&self, path: &Path) -> bool {
-        self.findings.is_in_project(path) || path.parent() == Some(&self.findings.project)
+        let (findings, policy) = (&self.findings, self.findings.policy);
+        let is_near = |cwd: PathBuf| {
+            path.parent() == Some(&cwd) || path.starts_with(&cwd) && !policy.holds_home(&cwd)
+        };
+        findings.is_in_project(path)
+            || policy.holds_home(&findings.project)
+                && findings.resolve(&findings.context.cwd).is_ok_and(|cwd| is_near(cwd.real))
     }
 
     /// A program named by a path may be anything. Its name still tells what it is likely to do, so
@@ -172,10 +184,7 @@ impl Shell<'_, '_> {
         let manifest =
             manifest.and_then(|it| serde_json::from_slice::<serde_json::Value>(&it).ok());
         let is_script = manifest.is_some_and(|it| it["scripts"].get(name).is_some());
-        let is_usual = crate::policy::pattern::is_listed(
-            name.split([':', '-']).next().unwrap_or(name),
-            "build check compile coverage dev e2e fmt format lint preview serve start test typecheck type watch",
-        );
+        let is_usual = is_listed(name.split([':', '-']).next().unwrap_or(name), USUAL_SCRIPTS);
         if is_script || is_usual {
             self.tasks(run, 1);
         } else {

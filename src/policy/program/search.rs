@@ -49,13 +49,24 @@ impl Search {
         else {
             return;
         };
+        let (disk, project) = (findings.disk(), findings.project.clone());
+        let rules =
+            self.heeds_gitignore.then(|| disk.small_file(&project.join(".gitignore"))).flatten();
+        let rules = String::from_utf8_lossy(&rules.unwrap_or_default()).into_owned();
+        let is_ignored =
+            |path: &Path| !self.follows_links && is_ignored(disk, &rules, path, &project);
         let (mut ahead, mut seen) = (vec![root], HashSet::new());
         while let Some(root) = ahead.pop() {
             if findings.policy.forbidden.holds_credential_store(&root) {
                 return findings.read_credential(&root);
             }
             let is_generated = |it: &DirEntry| {
-                it.depth() > 0 && GENERATED.iter().any(|name| it.file_name() == *name)
+                let name = it.file_name().to_string_lossy();
+                // Few folders are named in the rules, and the full test takes system calls.
+                let is_named = || rules.lines().any(|rule| rule.trim_matches('/') == name);
+                it.depth() > 0
+                    && it.file_type().is_dir()
+                    && (GENERATED.contains(&&*name) || is_named() && is_ignored(it.path()))
             };
             let Some(walk) = findings.disk().walk(&root) else { return };
             let entries = walk.into_iter().filter_entry(|it| self.enters(it) && !is_generated(it));
@@ -74,9 +85,7 @@ impl Search {
                 if entry.file_type().is_file()
                     && may_be_guarded(path, &entry.file_name().to_string_lossy())
                     && findings.policy.is_credential(path)
-                    && (self.follows_links
-                        || self.reads(path)
-                            && !self.is_ignored(findings.disk(), path, &findings.project))
+                    && (self.follows_links || self.reads(path) && !is_ignored(path))
                     && self.may_match(findings.disk(), path)
                 {
                     return findings.read_credential(path);
@@ -109,31 +118,34 @@ impl Search {
             self.needles.as_ref().and_then(|needles| Some((disk.small_file(path)?, needles)));
         both.is_none_or(|(contents, needles)| holds_any(contents, needles))
     }
+}
 
-    /// Whether the project's `.gitignore` surely hides a file, and nothing can take that back.
-    fn is_ignored(&self, disk: Disk, path: &Path, project: &Path) -> bool {
-        let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(project));
-        let has_other_rules = folders.any(|folder| {
-            let nested =
-                (folder != project).then_some([".gitignore", ".git"]).into_iter().flatten();
-            nested.chain([".ignore", ".rgignore"]).any(|name| disk.exists(&folder.join(name)))
-        });
-        let applies =
-            self.heeds_gitignore && path.starts_with(project) && disk.exists(&project.join(".git"));
-        let rules =
-            disk.small_file(&project.join(".gitignore")).filter(|_| applies && !has_other_rules);
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let mut is_ignored = false;
-        for rule in String::from_utf8_lossy(&rules.unwrap_or_default()).lines().map(str::trim_end) {
-            let rule =
-                rule.strip_prefix('/').filter(|_| path.parent() == Some(project)).unwrap_or(rule);
-            match rule.strip_prefix('!').map(|kept| kept.rsplit('/').next().unwrap_or(kept)) {
-                Some(kept) => is_ignored &= name_matches(kept, &name) == Some(false),
-                None => is_ignored |= name_matches(rule, &name) == Some(true),
-            }
+/// Whether the `rules` of the project's `.gitignore` surely hide a path, and nothing takes that
+/// back.
+fn is_ignored(disk: Disk, rules: &str, path: &Path, project: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_folder = disk.is_folder(path);
+    let mut is_ignored = false;
+    for rule in rules.lines().map(str::trim_end) {
+        let rule = rule.strip_suffix('/').filter(|_| is_folder).unwrap_or(rule);
+        let rule = rule
+            .strip_prefix('/')
+            .filter(|it| path.parent() == Some(project) && !it.starts_with('!'))
+            .unwrap_or(rule);
+        match rule.strip_prefix('!').map(|kept| kept.rsplit('/').next().unwrap_or(kept)) {
+            Some(kept) => is_ignored &= name_matches(kept, &name) == Some(false),
+            None => is_ignored |= !rule.starts_with('#') && name_matches(rule, &name) == Some(true),
         }
-        is_ignored
     }
+    let has_other_rules = |folder: &Path| {
+        let nested = (folder != project).then_some([".gitignore", ".git"]).into_iter().flatten();
+        nested.chain([".ignore", ".rgignore"]).any(|name| disk.exists(&folder.join(name)))
+    };
+    let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(project));
+    is_ignored
+        && path.starts_with(project)
+        && disk.exists(&project.join(".git"))
+        && !folders.any(has_other_rules)
 }
 
 /// Whether a name matches a glob, where every program would agree.

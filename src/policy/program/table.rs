@@ -1,6 +1,7 @@
 //! Finds the rule for a program: the user's, or else a built-in one.
 //!
-//! A hook is a new process for each call, so only the built-in rules that a command needs are parsed.
+//! A hook is a new process for each call, so only the built-in rules that a command needs are
+//! parsed.
 
 use std::sync::{LazyLock, OnceLock};
 

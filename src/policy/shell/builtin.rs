@@ -32,7 +32,17 @@ impl Shell<'_, '_> {
                 true
             }
             "popd" => {
-                (state.cwd, state.previous_cwd) = (None, None);
+                let folder =
+                    state.pushed.pop().filter(|it| args.is_empty() && self.is_surely_folder(it));
+                if folder.is_none() {
+                    state.pushed.clear();
+                }
+                (state.cwd, state.previous_cwd) = (folder, None);
+                true
+            }
+            // `dirs -c` empties the stack.
+            "dirs" => {
+                state.pushed.clear();
                 true
             }
             "exit" => {
@@ -65,9 +75,10 @@ impl Shell<'_, '_> {
                 true
             }
             "eval" | "trap" => {
-                let texts = args.iter().take(if name == "trap" { 1 } else { args.len() });
-                let text = texts.map(|arg| arg.text.as_str()).collect::<Vec<_>>().join(" ");
-                self.descend(|shell| shell.run_text(&text, shell.dialect, state.clone()));
+                self.evaluate(
+                    if name == "trap" { args.get(..1).unwrap_or(args) } else { args },
+                    &state,
+                );
                 false
             }
             _ => return None,
@@ -81,6 +92,12 @@ impl Shell<'_, '_> {
             outcome
                 .unwrap_or_else(|| Outcome { output: Stream::Unknown, ..Outcome::either(state) }),
         )
+    }
+
+    /// Assesses as much of the text as is known, for the sake of the never list and the targets.
+    fn evaluate(&mut self, args: &[Arg], state: &State) {
+        let text = Vec::from_iter(args.iter().map(|arg| arg.text.as_str())).join(" ");
+        self.descend(|shell| shell.run_text(&text, shell.dialect, state.clone()));
     }
 
     fn change_folder(&mut self, name: &str, args: &[Arg], state: State) -> Outcome {
@@ -98,7 +115,12 @@ impl Shell<'_, '_> {
         let is_sure = folder
             .as_ref()
             .is_some_and(|it| self.is_surely_folder(it) || self.is_taken_on_trust(it));
-        let entered = State { cwd: folder, previous_cwd: state.cwd.clone(), ..state.clone() };
+        let mut entered = State { cwd: folder, previous_cwd: state.cwd.clone(), ..state.clone() };
+        match state.cwd.clone().filter(|_| entered.cwd.is_some() && state.pushed.len() < 8) {
+            _ if name == "cd" => {}
+            Some(left) => entered.pushed.push(left),
+            None => entered.pushed.clear(),
+        }
         let failed = if is_sure { States::default() } else { state.into() };
         Outcome { succeeded: entered.into(), failed, output: Stream::Unknown }
     }
@@ -182,6 +204,7 @@ impl Shell<'_, '_> {
         // A virtual environment's script is known to stay in its folder.
         if !file.text.ends_with("bin/activate") {
             state.previous_cwd = None;
+            state.pushed.clear();
             state.cwd.take_if(|cwd| {
                 may_change_folder(self.findings.disk().small_file(&cwd.join(&file.text)))
             });

@@ -322,7 +322,8 @@ impl Shell<'_, '_> {
         })
     }
 
-    /// Assesses a body that runs any number of times, forgetting what it changes until that settles.
+    /// Assesses a body that runs any number of times, forgetting what it changes until that
+    /// settles.
     fn repeat(
         &mut self,
         mut state: State,

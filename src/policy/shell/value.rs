@@ -101,6 +101,8 @@ pub(in crate::policy) struct State {
     /// `None` once it cannot be followed.
     pub cwd: Option<PathBuf>,
     pub previous_cwd: Option<PathBuf>,
+    /// The top of the stack of `pushd`, as far as it is known.
+    pub pushed: Vec<PathBuf>,
     /// The variables that the script has set. Any other holds something unknown.
     pub variables: BTreeMap<String, Arg>,
 }
@@ -110,6 +112,9 @@ impl State {
     pub fn widen(&mut self, other: &Self) {
         self.cwd.take_if(|cwd| other.cwd.as_ref() != Some(cwd));
         self.previous_cwd.take_if(|cwd| other.previous_cwd.as_ref() != Some(cwd));
+        if self.pushed != other.pushed {
+            self.pushed.clear();
+        }
         let is_number = |it: &Arg| {
             it.known == Known::Number || it.text.parse::<u32>().is_ok() && it.known == Known::Exact
         };
