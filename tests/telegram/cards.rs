@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fake::Fault;
-use crate::support::{assert_contains, own_sender};
-use crate::world::{ADA, BOB, EVE, World, asking};
+use crate::support::{assert_contains, own_sender, with};
+use crate::world::{ADA, BOB, EVE, World, asking, writing};
 
 #[test]
 fn one_message_waits_three_seconds_unlocks_and_states_the_outcome() {
@@ -227,6 +227,15 @@ fn on_a_grave_card_the_button_names_the_target_and_changes_place() {
         layouts,
         [r#"[["Deny", "Approve “production”"]]"#, r#"[["Deny"], ["Approve “production”"]]"#]
     );
+}
+
+#[test]
+fn a_button_names_a_file_by_its_whole_name() {
+    let mut world = World::quick("");
+    let grave = json!({ "reversibility": "irreversible", "risk": "high" });
+    let asked = world.agent.ask(with(writing("telegram:@ada", "a.txt", "new"), grave));
+    world.fake.press(ADA, &world.armed(ADA, &asked), "Approve “a.txt”");
+    assert_eq!(world.agent.verdict(&asked)["granted"], true);
 }
 
 #[test]

@@ -182,6 +182,16 @@ fn a_blocked_bot_is_out_of_reach_until_its_owner_is_back() {
 }
 
 #[test]
+fn a_card_in_a_blocked_chat_is_given_up_when_its_request_ends() {
+    let mut world = World::quick("");
+    let asked = world.ask(json!({}));
+    world.armed(ADA, &asked);
+    world.fake.with(|state| state.reachable.clear());
+    let _ = world.sandbox.approver().deny(&asked.id);
+    wait_for_events(&world, "card_closed", 1);
+}
+
+#[test]
 fn a_deleted_card_can_be_had_again() {
     let mut world = World::quick("");
     let asked = world.ask(json!({}));

@@ -97,17 +97,18 @@ fn a_flood_of_requests_starves_neither_the_owners_card_nor_their_commands() {
     }
     world.fake.command(ADA, "/readonly", "read-only");
     assert!(world.pending().is_empty());
-    assert!(world.fake.chat(ADA).iter().filter(|it| it.text().contains("From box:")).count() <= 10);
+    assert!(world.fake.chat(ADA).iter().filter(|it| it.text().contains("From box:")).count() <= 30);
 }
 
 #[test]
 fn a_card_that_was_held_back_comes_when_there_is_room() {
-    let mut world = World::quick("");
-    let asked: Vec<_> = (0..6).map(|_| world.ask(json!({}))).collect();
-    world.armed(ADA, &asked[4]);
-    assert!(world.cards(ADA, &asked[5]).is_empty());
-    world.fake.press(ADA, &world.armed(ADA, &asked[0]), "Deny");
-    world.armed(ADA, &asked[5]);
+    let mut world = World::new("[pause]\nnormal = \"1h\"");
+    let asked: Vec<_> = (0..21).map(|_| world.ask(json!({}))).collect();
+    world.card(ADA, &asked[19], "Wait");
+    let first = world.card(ADA, &asked[0], "Wait");
+    world.fake.press(ADA, &first, "Deny");
+    let (sent_at, _) = world.card(ADA, &asked[20], "Wait").keyboards[0];
+    assert!(sent_at > world.closed(&first).keyboards[1].0);
 }
 
 #[test]

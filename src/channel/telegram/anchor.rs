@@ -58,7 +58,8 @@ pub async fn run(session: &Session) -> Result<Infallible, RpcError> {
                 is_silent: true,
             };
             let late = tokio::time::sleep(SEND_TIME_MAX);
-            if session.chat(user_id).write(Priority::Backlog, late, send).await.is_ok() {
+            if session.chat(user_id).write(Priority::Backlog(usize::MAX), late, send).await.is_ok()
+            {
                 session.record(TelegramEvent::CheckpointSent { user_id, size: checkpoint.size });
             }
         }

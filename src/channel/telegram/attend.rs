@@ -100,7 +100,7 @@ fn start(
     messages: Vec<MessageId>,
 ) {
     let open = senders_in(session, user_id);
-    let is_first = person.is_some_and(|person| routing::is_first(person, &open, &sender));
+    let priority = person.map_or(Priority::Close, |it| routing::priority(it, &open, &sender));
     let is_recorded = !messages.is_empty();
     let slot = Arc::new(Slot {
         person: person.cloned(),
@@ -117,7 +117,7 @@ fn start(
         slot,
         user_id,
         request_id,
-        priority: if is_first { Priority::First } else { Priority::Backlog },
+        priority,
         is_recorded,
         last_body: None,
     };
@@ -285,12 +285,10 @@ impl Attendant {
         self.finish_with(html).await;
     }
 
-    /// Gives the message with the buttons its last text, however long an outage lasts.
+    /// Gives the message with the buttons its last text.
     async fn finish_with(&self, html: String) {
         let Some(message_id) = lock(&self.slot.messages).last().copied() else { return };
-        let edit = || Write::Edit { message_id, html: html.clone(), keyboard: Keyboard::default() };
-        // If it is gone or refused, there is nothing more to be done about it.
-        let _ = self.chat.write(Priority::Close, std::future::pending(), edit).await;
+        self.chat.conclude(self.priority.min(Priority::Close), message_id, &html).await;
     }
 }
 

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use crate::approval::{BatchId, Choice, RequestId};
 use crate::protocol::Shown;
 
+/// What a phone shows of a target's name on a button half as wide as the chat.
+const NAME_CHARS_MAX: usize = 16;
+
 /// What a button sends back, in at most 64 bytes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {
@@ -114,7 +117,7 @@ impl Keyboard {
 
     /// For after the pause. Where the card takes a word, every approving button has it.
     pub fn armed(shown: &Shown, place: Place, handle: &Handle) -> Self {
-        let word = shown.confirm_word.as_ref().map(|word| format!(" “{word}”")).unwrap_or_default();
+        let word = target_name(shown).map(|name| format!(" “{name}”")).unwrap_or_default();
         let window = shown.card.batch.as_ref().map(|offer| offer.window_ms).unwrap_or_default();
         let button = |choice, text| {
             let (request_id, handle) = (shown.card.request_id, handle.clone());
@@ -142,6 +145,16 @@ impl Keyboard {
         };
         Self(more.into_iter().map(|button| vec![button]).chain(bottom).collect())
     }
+}
+
+/// The card's word, within the name that it was taken from if that fits a button: `a.txt` for `txt`.
+fn target_name(shown: &Shown) -> Option<&str> {
+    let (word, target) = (shown.confirm_word.as_deref()?, &shown.card.target);
+    let lines = target.paths.iter().chain(target.command.iter().rev()).chain(&target.scope);
+    let mut names = lines.flat_map(|line| line.rsplit([' ', '/', '\'', '"', ',']));
+    let has_word =
+        |name: &&str| name.split(|c: char| !c.is_ascii_alphanumeric()).any(|it| it == word);
+    Some(names.find(has_word).filter(|name| name.chars().count() <= NAME_CHARS_MAX).unwrap_or(word))
 }
 
 fn deny(shown: &Shown) -> Button {

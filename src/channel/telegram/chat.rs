@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 use super::api::{Api, Failure, backoff};
 use super::buttons::{Keyboard, Place};
@@ -75,6 +75,7 @@ pub struct Chat {
     replies: Semaphore,
     /// The latest failure, and how many there have been in a row.
     failing: Mutex<Option<(Failure, u32)>>,
+    found_blocked: Notify,
     was_below: AtomicBool,
 }
 
@@ -87,6 +88,7 @@ impl Chat {
             pace: Pace::default(),
             replies: Semaphore::new(REPLIES_MAX),
             failing: Mutex::default(),
+            found_blocked: Notify::new(),
             was_below: fastrand::bool().into(),
         }
     }
@@ -118,13 +120,16 @@ impl Chat {
                 Ok(message) => return Ok(message["message_id"].as_i64()),
                 Err(Failure::Gone) => return Err(Unsent::Gone),
                 Err(Failure::Refused(_)) => return Err(Unsent::Dropped),
-                // An outcome is never moot, and this chat may stay shut for good.
-                Err(Failure::Blocked) if priority == Priority::Close => {
-                    return Err(Unsent::Dropped);
-                }
                 Err(_) => {}
             }
         }
+    }
+
+    /// Gives a message its last text and no buttons, however long an outage lasts. A chat that is
+    /// blocked may stay so for good, and a message that is gone or refused needs nothing more.
+    pub async fn conclude(&self, priority: Priority, message_id: MessageId, html: &str) {
+        let edit = || Write::Edit { message_id, html: html.into(), keyboard: Keyboard::default() };
+        let _ = self.write(priority, self.found_blocked.notified(), edit).await;
     }
 
     fn note(&self, failure: Option<&Failure>) {
@@ -133,6 +138,9 @@ impl Chat {
         *failing = failure.map(|failure| (failure.clone(), count));
         if let Some(failure) = failure.filter(|failure| !matches!(failure, Failure::Refused(_))) {
             self.pace.hold(backoff(failure, count));
+        }
+        if failure == Some(&Failure::Blocked) {
+            self.found_blocked.notify_waiters();
         }
         self.health.set_chat(self.user_id, failure.cloned());
     }

@@ -18,12 +18,14 @@ const BURST: u32 = 15;
 pub enum Priority {
     /// The answer to a command.
     Reply,
-    /// Any step of a person's own card, or of one that came while no sender like its own had any.
-    First,
-    /// The outcome of a card.
+    /// One of the first few cards of the person's own sender.
+    Own,
+    /// One of the first few cards of another sender, which came behind this many like it.
+    Front(usize),
+    /// The outcome of a card of the backlog, which makes room for another.
     Close,
-    /// Any step of the other cards.
-    Backlog,
+    /// A card that came behind this many like it.
+    Backlog(usize),
 }
 
 struct Queue {
@@ -136,7 +138,7 @@ mod tests {
     async fn after_a_burst_calls_go_a_second_apart_and_a_hold_stops_them() {
         let (pace, start) = (Pace::default(), Instant::now());
         for _ in 0..BURST + 3 {
-            drop(pace.turn(Priority::Backlog).await);
+            drop(pace.turn(Priority::Backlog(9)).await);
         }
         assert_eq!(start.elapsed(), Duration::from_secs(3));
         pace.hold(Duration::from_secs(7));
@@ -149,7 +151,7 @@ mod tests {
         let pace = Arc::new(Pace::default());
         for _ in 0..100 {
             let pace = pace.clone();
-            tokio::spawn(async move { drop(pace.turn(Priority::Backlog).await) });
+            tokio::spawn(async move { drop(pace.turn(Priority::Backlog(9)).await) });
         }
         tokio::time::sleep(Duration::from_millis(2500)).await;
         let start = Instant::now();
@@ -163,6 +165,6 @@ mod tests {
         let first = pace.turn(Priority::Close).await;
         assert!(tokio::time::timeout(INTERVAL, pace.turn(Priority::Reply)).await.is_err());
         drop(first);
-        assert!(tokio::time::timeout(INTERVAL, pace.turn(Priority::Backlog)).await.is_ok());
+        assert!(tokio::time::timeout(INTERVAL, pace.turn(Priority::Backlog(9))).await.is_ok());
     }
 }

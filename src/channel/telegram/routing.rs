@@ -1,13 +1,18 @@
 //! Who gets which card, and how many at once.
 
+use std::collections::BTreeSet;
+
+use super::pace::Priority;
 use crate::approval::telegram::Person;
 use crate::approval::{Channel, Millis, RequestId, Sender};
 
 /// How many cards a chat holds at once: of one sender, of all senders that begin alike, as a
 /// guest's do, and of all senders together. A person's own cards count only against the first.
-const PER_SENDER_MAX: usize = 5;
-const PER_ORIGIN_MAX: usize = 10;
-const PER_CHAT_MAX: usize = 30;
+const PER_SENDER_MAX: usize = 20;
+const PER_ORIGIN_MAX: usize = 30;
+const PER_CHAT_MAX: usize = 60;
+/// How many cards of senders that begin alike go ahead of anybody's backlog.
+const FRONT_MAX: usize = 3;
 
 /// How long a terminal that has asked is given to show the card itself.
 const PROMPT_GRACE: Millis = Millis(750);
@@ -67,10 +72,18 @@ pub fn admit<'a>(
     }
 }
 
-/// Whether a card of `sender` goes ahead of the backlog in a chat that holds cards of `open`.
-pub fn is_first(person: &Person, open: &[Sender], sender: &Sender) -> bool {
-    let is_alike = |other: &Sender| !person.is(other) && origin(other) == origin(sender);
-    person.is(sender) || !open.iter().any(is_alike)
+/// How soon a card of `sender` is written to a chat that holds cards of the senders in `open`.
+pub fn priority(person: &Person, open: &[Sender], sender: &Sender) -> Priority {
+    let is_kin = |other: &&Sender| match person.is(sender) {
+        true => person.is(other),
+        false => !person.is(other) && origin(other) == origin(sender),
+    };
+    let (same, kin): (Vec<_>, Vec<_>) = open.iter().filter(is_kin).partition(|it| *it == sender);
+    match same.len() + BTreeSet::from_iter(kin).len() {
+        depth @ FRONT_MAX.. => Priority::Backlog(depth),
+        _ if person.is(sender) => Priority::Own,
+        depth => Priority::Front(depth),
+    }
 }
 
 #[cfg(test)]
@@ -117,15 +130,16 @@ mod tests {
         let flood = |name: fn(usize) -> String| (0..900).map(name).collect::<Vec<_>>();
         let late = ["claude:ada".to_owned(), "telegram:@ada".to_owned()];
         for (flood, share, late_ones) in [
-            (flood(|_| "cli:bob".into()), 5, 2),
-            (flood(|index| format!("box:{index}")), 10, 2),
-            (flood(|index| format!("{index}:bob")), 30, 1),
+            (flood(|_| "cli:bob".into()), 20, 2),
+            (flood(|index| format!("box:{index}")), 30, 2),
+            (flood(|index| format!("{index}:bob")), 60, 1),
         ] {
             let open = admitted(&[], &flood);
             assert_eq!(open.len(), share);
             let next = admitted(&open, &[&flood[share..], &late].concat());
             assert_eq!(next.len(), late_ones);
-            assert!(next.iter().all(|sender| is_first(&ada, &open, sender)));
+            assert!(next.iter().all(|sender| priority(&ada, &open, sender) <= Priority::Front(0)));
+            assert!(priority(&ada, &open, &flood[share].as_str().into()) > Priority::Own);
             assert_eq!(next.last(), Some(&ada.sender));
         }
     }

@@ -21,7 +21,7 @@ use crate::undo::UndoParams;
 
 /// How many presses are acknowledged at once. Strangers have fewer places, and their own.
 const TOASTS_MAX: usize = 64;
-const STRANGER_TOASTS_MAX: usize = 2;
+const STRANGER_TOASTS_MAX: usize = 8;
 
 pub struct Session {
     pub broker: Broker,
@@ -31,7 +31,7 @@ pub struct Session {
     /// The cards that are in a chat or on their way there.
     pub slots: Mutex<BTreeMap<(UserId, RequestId), Arc<Slot>>>,
     /// The call that a yes to each person's latest question from undo would make.
-    pub questions: Mutex<HashMap<UserId, (Handle, UndoParams)>>,
+    pub questions: Mutex<HashMap<UserId, (Person, Handle, UndoParams)>>,
     pub toasts: Semaphore,
     pub stranger_toasts: Arc<Semaphore>,
     chats: Mutex<HashMap<UserId, Arc<Chat>>>,

@@ -53,7 +53,8 @@ async fn attempt(
         UndoStatus::AlreadyCompleted => "Nothing left to undo",
     };
     let mut text = Text::of(Style::Bold, title);
-    for line in result.message.lines() {
+    let rest = result.message.strip_prefix(&format!("{title}: "));
+    for line in rest.unwrap_or(&result.message).lines() {
         text.line().prose(Style::Plain, line);
     }
     let Some((question, yes)) = result.question.as_ref().zip(params.confirming(&result)) else {
@@ -65,7 +66,7 @@ async fn attempt(
         (label.to_owned(), Action::Undo { handle: handle.clone(), is_wanted })
     };
     let keyboard = Keyboard(vec![vec![button("Yes, undo", true), button("No", false)]]);
-    lock(&session.questions).insert(person.user_id, (handle, yes));
+    lock(&session.questions).insert(person.user_id, (person.clone(), handle, yes));
     Ok((text, keyboard))
 }
 
@@ -78,12 +79,14 @@ pub fn answer(
     is_wanted: bool,
 ) -> &'static str {
     let mut questions = lock(&session.questions);
-    let is_open = questions.get(&person.user_id).is_some_and(|(open, _)| open == handle);
+    // What a person may undo ends with the pairing under which they were asked.
+    let is_theirs = |(asked, open, _): &(Person, Handle, _)| *asked == person && open == handle;
+    let is_open = questions.get(&person.user_id).is_some_and(is_theirs);
     let yes = is_open.then(|| questions.remove(&person.user_id)).flatten().filter(|_| is_wanted);
     let (own, chat) = (session.clone(), session.chat(person.user_id));
     session.spawn(async move {
         let undoing = async {
-            let Some((_, params)) = yes else { return };
+            let Some((.., params)) = yes else { return };
             let account = attempt(&own, &person, params).await;
             let (text, keyboard) = account
                 .unwrap_or_else(|error| (Text::paragraph(&error.message), Keyboard::default()));
