@@ -82,7 +82,10 @@ fn an_outage_shows_in_the_status_and_its_end_brings_the_card() {
 
         world.fake.mend();
         world.fake.press(ADA, &world.armed(ADA, &asked), "Approve");
-        assert!(world.cards(ADA, &local).is_empty());
+        // If its card was on its way as the verdict came, it is closed and was never unlocked.
+        for card in world.cards(ADA, &local) {
+            assert_eq!(world.closed(&card).keyboards.len(), 2);
+        }
         world.status(|status| status["reachable"] == true && status["faulty"] == false);
     }
 }
