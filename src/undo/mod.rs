@@ -16,6 +16,7 @@ pub mod processes;
 mod restore;
 mod reversal;
 mod save;
+mod staging;
 mod step;
 mod store;
 mod walk;

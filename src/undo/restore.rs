@@ -3,18 +3,17 @@
 //! A crash can come anywhere, and taking the same steps again then finishes the work: a file is
 //! replaced by one rename, and every other state on the way is told from a later change.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fs::{File, FileTimes};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Read;
-use std::time::{Duration, SystemTime};
 
 use nix::sys::stat::{FchmodatFlags, fchmodat};
-use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid, XattrFlags};
+use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
 
-use super::disk::{self, CAREFULLY, Entry};
-use super::node::{Digest, FileState, Inode, Kind, Node, alike, is_folder};
+use super::disk::{self, Entry};
+use super::node::{Digest, Inode, Kind, Node, alike, is_folder};
 use super::path::RawPath;
+use super::staging;
 use super::step::{Step, Why};
 use super::store::Shelf;
 
@@ -33,9 +32,15 @@ enum Found {
 /// Takes `steps`, which are in the order of their paths, and gives those that failed. With
 /// `is_resumed`, a crash has broken off an earlier go at them.
 pub(super) fn take(shelf: &Shelf, steps: &[Step], is_resumed: bool) -> BTreeMap<RawPath, Why> {
-    let mut work = Work { shelf, is_resumed, failed: BTreeMap::new(), linked: HashMap::new() };
+    let mut work = Work {
+        shelf,
+        is_resumed,
+        failed: BTreeMap::new(),
+        linked: HashMap::new(),
+        written: HashMap::new(),
+    };
     if is_resumed {
-        steps.iter().for_each(clear_staged);
+        steps.iter().for_each(|step| staging::clear(&step.path));
     }
     let is_closed = |step: &&Step| {
         step.from.as_ref().is_some_and(|it| it.is_folder() && !it.is_open_to_owner())
@@ -55,7 +60,10 @@ pub(super) fn take(shelf: &Shelf, steps: &[Step], is_resumed: bool) -> BTreeMap<
     // What is missing comes back before anything else goes, so that a file that was moved is never
     // taken from its new place unless it is in its old one.
     let is_new = |step: &&Step| step.from.is_none() || step.changes_kind();
-    work.each(steps.iter().filter(is_new), Work::put);
+    let (folders, others): (Vec<_>, Vec<_>) =
+        steps.iter().filter(is_new).partition(|step| is_folder(step.to.as_ref()));
+    work.each(folders.into_iter(), Work::put);
+    work.put_all(others);
     let failed = steps.iter().filter(|step| work.failed.contains_key(&step.path));
     let stranded: HashSet<_> = failed.filter_map(Step::needed).collect();
     for step in steps {
@@ -64,11 +72,11 @@ pub(super) fn take(shelf: &Shelf, steps: &[Step], is_resumed: bool) -> BTreeMap<
             work.failed.entry(step.path.clone()).or_insert(Why::OnlyCopy);
         }
     }
-    work.each(steps.iter().filter(|step| step.to.is_some() && !is_new(step)), Work::put);
+    work.put_all(steps.iter().filter(|step| step.to.is_some() && !is_new(step)).collect());
     let is_surplus = |step: &&Step| step.to.is_none() && !is_in_the_way(step);
     work.each(steps.iter().rev().filter(is_surplus), Work::remove);
 
-    sync_folders(steps);
+    staging::sync_folders(steps);
     for step in steps.iter().rev() {
         if let Err(why) = work.close(step) {
             work.failed.entry(step.path.clone()).or_insert(why);
@@ -83,6 +91,8 @@ struct Work<'a> {
     failed: BTreeMap<RawPath, Why>,
     /// Where each file that had several names was first put back.
     linked: HashMap<(Inode, Option<Digest>), RawPath>,
+    /// The files that wait under their temporary names, complete and durable.
+    written: HashMap<RawPath, Inode>,
 }
 
 impl Work<'_> {
@@ -103,6 +113,14 @@ impl Work<'_> {
                 Err(blocked) => Err(blocked.into()),
             };
             self.failed.extend(taken.err().map(|why| (step.path.clone(), why)));
+        }
+    }
+
+    fn put_all(&mut self, steps: Vec<&Step>) {
+        for some in steps.chunks(staging::AHEAD_STEPS_MAX) {
+            self.written = staging::write_ahead(self.shelf, some);
+            self.each(some.iter().copied(), Self::put);
+            self.written.drain().for_each(|(path, _)| staging::clear(&path));
         }
     }
 
@@ -177,7 +195,7 @@ impl Work<'_> {
             }
             _ => {
                 let replaced = self.replace(step, entry, now.as_ref(), to);
-                clear_staged(step);
+                staging::clear(&step.path);
                 match (replaced, &now) {
                     // The folder is read-only, or the file is mounted here.
                     (Err(Replacing::Refused(_)), Some(now)) if step.is_same_file() => {
@@ -198,19 +216,22 @@ impl Work<'_> {
         now: Option<&Node>,
         to: &Node,
     ) -> Result<(), Replacing> {
-        let name = staged_name(&step.path);
+        let name = staging::name(&step.path);
+        let written = self.written.remove(&step.path);
         let staged = Entry { name: name.as_bytes(), ..entry };
         match &to.kind {
             Kind::Link(target) => fs::symlinkat(&target[..], staged.folder, staged.name)?,
-            Kind::File(_) if self.link(staged, to).is_some() => {}
-            Kind::File(state) => {
-                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | CAREFULLY;
-                let file = fs::openat(staged.folder, staged.name, flags, Mode::RUSR | Mode::WUSR)?;
-                self.fill(&mut file.into(), state, to, now.is_none()).map_err(Replacing::Failed)?;
+            Kind::File(_) if written.is_some() || self.link(staged, to).is_some() => {}
+            Kind::File(_) => {
+                let mut file = staging::create(staged)?;
+                staging::fill(self.shelf, &mut file, step).map_err(Replacing::Failed)?;
+                fs::fsync(file)?;
             }
             Kind::Folder | Kind::Special(_) => return Err(Replacing::Failed(Why::Special)),
         }
-        let made = staged.glance().ok().flatten().ok_or(Errno::NOENT)?;
+        let is_ours =
+            |made: &Node| written.is_none() || made.file().map(|file| file.inode) == written;
+        let made = staged.glance().ok().flatten().filter(is_ours).ok_or(Errno::NOENT)?;
         let owned = set_owner_and_mode(staged, &made, to);
         if owned.as_ref().is_err_and(|why| *why != Why::Owner) {
             return owned.map_err(Replacing::Failed);
@@ -246,7 +267,7 @@ impl Work<'_> {
 
     /// Writes into the file that is there.
     fn rewrite(&self, step: &Step, entry: Entry<'_>, now: &Node, to: &Node) -> Taken {
-        let (Some(seen), Some(state), Some(digest)) = (now.file(), to.file(), step.needed()) else {
+        let (Some(seen), Some(digest)) = (now.file(), step.needed()) else {
             return Err(Why::ChangedLater);
         };
         self.shelf.check(digest)?;
@@ -256,21 +277,11 @@ impl Work<'_> {
         }
         let mut file = entry.open_same(seen, OFlags::WRONLY)?;
         file.set_len(0)?;
-        self.fill(&mut file, state, to, false)?;
+        staging::fill(self.shelf, &mut file, step)?;
+        file.sync_all()?;
         // A write clears the set-id bits.
         now.mode &= !SET_ID;
         set_owner_and_mode(entry, &now, to)
-    }
-
-    fn fill(&self, file: &mut File, state: &FileState, to: &Node, was_absent: bool) -> Taken {
-        self.shelf.copy(&state.digest.ok_or(Why::Missing)?, file)?;
-        set_attributes(file, to);
-        // Content that takes the place of other content is new to a build tool, and has to look it.
-        if was_absent && let Ok(seconds) = state.modified.0.try_into() {
-            let since = Duration::new(seconds, state.modified.1 as u32);
-            let _ = file.set_times(FileTimes::new().set_modified(SystemTime::UNIX_EPOCH + since));
-        }
-        Ok(file.sync_all()?)
     }
 
     /// Gives a folder its mode, now that nothing more is done inside it.
@@ -289,7 +300,7 @@ impl Work<'_> {
             _ => return Err(Why::ChangedLater),
         };
         if !is_folder(step.from.as_ref()) {
-            set_attributes(&entry.open_folder()?.into(), wanted);
+            staging::set_attributes(&entry.open_folder()?.into(), wanted);
         }
         set_owner_and_mode(entry, &now, wanted)
     }
@@ -320,18 +331,6 @@ fn is_anothers(node: &Node) -> bool {
     !user.is_root() && user.as_raw() != node.owner.0
 }
 
-/// The name under which a path's new state is written. It is the same each time, so that a retry
-/// finds what a crash left.
-fn staged_name(path: &RawPath) -> String {
-    format!(".myclaw-undo-{}", &blake3::hash(path.as_bytes()).to_hex()[..16])
-}
-
-fn clear_staged(step: &Step) {
-    if let Ok(folder) = disk::open_parent(&step.path) {
-        let _ = fs::unlinkat(folder, staged_name(&step.path), AtFlags::empty());
-    }
-}
-
 fn set_mode(entry: Entry<'_>, mode: u32) -> Taken {
     let mode = nix::sys::stat::Mode::from_bits_truncate(mode as libc::mode_t);
     let set = fchmodat(entry.folder, entry.name, mode, FchmodatFlags::NoFollowSymlink);
@@ -348,22 +347,4 @@ fn set_owner_and_mode(entry: Entry<'_>, now: &Node, to: &Node) -> Taken {
         set_mode(entry, mode)?;
     }
     if is_owned { Ok(()) } else { Err(Why::Owner) }
-}
-
-/// Sets those attributes that the user and the file system allow.
-fn set_attributes(file: &File, to: &Node) {
-    for (name, value) in &to.attributes {
-        let _ = fs::fsetxattr(file, &name[..], value, XattrFlags::empty());
-    }
-}
-
-/// Makes the new names durable, in the folders that are still there and can be opened.
-fn sync_folders(steps: &[Step]) {
-    let folders: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
-    for path in &folders {
-        let above = disk::open_parent(path).ok();
-        if let Some(folder) = above.and_then(|above| Entry::new(&above, path).open_folder().ok()) {
-            let _ = fs::fsync(folder);
-        }
-    }
 }

@@ -43,7 +43,7 @@ fn a_command_is_stopped_after_a_restart_and_after_its_supervisor_was_killed() {
 
 #[test]
 fn a_kill_in_the_middle_of_a_restore_and_a_retry_lose_nothing() {
-    const FILES: usize = 300;
+    const FILES: usize = 1000;
     // The kill can come too late on a busy machine, and then it is tried again.
     eventually("a kill in the middle", || {
         let mut scene = Scene::new();

@@ -68,6 +68,24 @@ fn an_edit_between_the_plan_and_its_steps_stays() {
 }
 
 #[test]
+fn many_files_that_are_written_together_are_each_checked_and_leave_nothing_behind() {
+    let mut rig = Rig::new();
+    rig.sh("for it in $(seq 100); do mkdir $it; echo old $it > $it/edited; echo $it > $it/deleted; done");
+    rig.act("for it in *; do echo new > $it/edited; rm $it/deleted; done");
+    let plan = rig.plan(false);
+    rig.sh("echo mine > 7/deleted; echo mine > 8/edited");
+    let remains = rig.remains(&plan.carry_out(&rig.store).unwrap());
+    assert_eq!(
+        remains,
+        ["7/deleted: it was changed afterwards", "8/edited: it was changed afterwards"]
+    );
+    let contents =
+        ["7/deleted", "8/edited", "9/deleted", "9/edited"].map(|it| rig.read(it).unwrap());
+    assert_eq!(contents, ["mine\n", "mine\n", "9\n", "old 9\n"]);
+    assert_eq!(picture(&rig.work).len(), 301);
+}
+
+#[test]
 fn files_that_others_put_in_a_protected_folder_afterwards_stay() {
     let mut rig = Rig::new();
     rig.act("mkdir out; echo built > out/built; echo log > log");

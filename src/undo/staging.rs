@@ -1,0 +1,112 @@
+//! Writing restored files under temporary names, and making them durable.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{File, FileTimes};
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
+
+use super::disk::{self, CAREFULLY, Entry};
+use super::node::{Inode, Node};
+use super::path::RawPath;
+use super::step::{Step, Why};
+use super::store::Shelf;
+use crate::platform::sync_file_system;
+
+/// For more files than this, syncing their whole file system is quicker than syncing each.
+const SINGLE_SYNCS_MAX: usize = 32;
+/// A larger file is written only when its turn comes, so that few are on the disk twice at once.
+const AHEAD_BYTES_MAX: u64 = 256 << 10;
+/// How many steps have their files written ahead together.
+pub(super) const AHEAD_STEPS_MAX: usize = 2048;
+
+/// The name under which a path's new state is written. It is the same each time, so that a retry
+/// finds what a crash left.
+pub(super) fn name(path: &RawPath) -> String {
+    format!(".myclaw-undo-{}", &blake3::hash(path.as_bytes()).to_hex()[..16])
+}
+
+/// Removes whatever has a path's temporary name.
+pub(super) fn clear(path: &RawPath) {
+    if let Ok(folder) = disk::open_parent(path) {
+        let _ = fs::unlinkat(folder, name(path), AtFlags::empty());
+    }
+}
+
+pub(super) fn create(staged: Entry<'_>) -> rustix::io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | CAREFULLY;
+    fs::openat(staged.folder, staged.name, flags, Mode::RUSR | Mode::WUSR).map(File::from)
+}
+
+/// Writes the content and the attributes that `step` leads to. Nothing is synced.
+pub(super) fn fill(shelf: &Shelf, file: &mut File, step: &Step) -> Result<(), Why> {
+    let to = step.to.as_ref().ok_or(Why::Missing)?;
+    shelf.copy(step.needed().ok_or(Why::Missing)?, file)?;
+    set_attributes(file, to);
+    // Content that takes the place of other content is new to a build tool, and has to look it.
+    if let Some(state) = to.file().filter(|_| step.displaced().is_none())
+        && let Ok(seconds) = state.modified.0.try_into()
+    {
+        let since = Duration::new(seconds, state.modified.1 as u32);
+        let _ = file.set_times(FileTimes::new().set_modified(SystemTime::UNIX_EPOCH + since));
+    }
+    Ok(())
+}
+
+/// Sets those attributes that the user and the file system allow.
+pub(super) fn set_attributes(file: &File, to: &Node) {
+    for (name, value) in &to.attributes {
+        let _ = fs::fsetxattr(file, &name[..], value, XattrFlags::empty());
+    }
+}
+
+/// If `steps` write many small files, writes them under their temporary names with one sync for
+/// all, and gives those that are ready. Whatever fails here is tried again in its own turn.
+pub(super) fn write_ahead(shelf: &Shelf, steps: &[&Step]) -> HashMap<RawPath, Inode> {
+    let is_plain = |step: &&&Step| {
+        let file = step.to.as_ref().and_then(Node::file).filter(|_| step.needed().is_some());
+        file.is_some_and(|file| file.size <= AHEAD_BYTES_MAX && file.links == 1)
+    };
+    let mut written = HashMap::new();
+    if steps.iter().filter(is_plain).count() <= SINGLE_SYNCS_MAX {
+        return written;
+    }
+    let write = |step: &Step| {
+        let (folder, name) = (disk::open_parent(&step.path).ok()?, name(&step.path));
+        let mut file =
+            create(Entry { name: name.as_bytes(), ..Entry::new(&folder, &step.path) }).ok()?;
+        fill(shelf, &mut file, step).ok()?;
+        Some((disk::inode(&fs::fstat(&file).ok()?), file))
+    };
+    let mut devices = HashMap::new();
+    for step in steps.iter().filter(is_plain) {
+        match write(step) {
+            Some((inode, file)) => {
+                devices.entry(inode.0).or_insert(file);
+                written.insert(step.path.clone(), inode);
+            }
+            None => clear(&step.path),
+        }
+    }
+    if devices.values().any(|file| sync_file_system(file).is_err()) {
+        written.drain().for_each(|(path, _)| clear(&path));
+    }
+    written
+}
+
+/// Makes the new names durable, in the folders that are still there and can be opened.
+pub(super) fn sync_folders(steps: &[Step]) {
+    let paths: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
+    let open = |path| Entry::new(&disk::open_parent(path).ok()?, path).open_folder().ok();
+    let mut devices = BTreeSet::new();
+    for folder in paths.iter().filter_map(open).map(File::from) {
+        let _ = match folder.metadata() {
+            Ok(found) if paths.len() > SINGLE_SYNCS_MAX => match devices.insert(found.dev()) {
+                true => sync_file_system(&folder),
+                false => Ok(()),
+            },
+            _ => folder.sync_all(),
+        };
+    }
+}
