@@ -168,22 +168,26 @@ impl<'a> Findings<'a> {
             self.not_understood(format!("{} cannot be resolved: {error}", target.path.display()));
             Resolved { location: tidy(&target.path), real: tidy(&target.path) }
         });
-        self.touch_resolved(&resolved.location, touch);
+        self.touch_resolved(&resolved.location, touch, false);
         if resolved.real != resolved.location {
-            self.touch_resolved(&resolved.real, touch);
+            self.touch_resolved(&resolved.real, touch, true);
         }
         self.targets.insert(target, resolved);
     }
 
-    fn touch_resolved(&mut self, path: &Path, touch: Touch) {
+    fn touch_resolved(&mut self, path: &Path, touch: Touch, is_linked: bool) {
         let scope = match touch {
             Touch::Move | Touch::Remove if path == self.project => path.parent().unwrap_or(path),
             _ if self.is_in_project(path) => &self.project,
             Touch::Create => path,
             _ => path.parent().unwrap_or(path),
         };
-        let does = if touch == Touch::Remove { "deletes" } else { "writes" };
-        let why = format!("it {does} files in {}", scope.display());
+        let does = match touch {
+            Touch::Move | Touch::Remove if is_linked => "acts on a link to files",
+            Touch::Remove => "deletes files",
+            _ => "writes files",
+        };
+        let why = format!("it {does} in {}", scope.display());
         self.class(EffectClass::below(touch.verb(), scope), Weight::COPIED, why);
         if let Some(why) = self
             .policy

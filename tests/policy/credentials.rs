@@ -118,6 +118,7 @@ fn text_that_is_headed_into_a_credential_is_withheld() {
         ("grep -q A .env || echo A=one >> .env; python -c 1", &["A=one"]),
         ("echo A=one > .env; echo A=one > .env.local", &["A=one"]),
         ("echo echo A=one > .env", &["A=one"]),
+        ("sh -c 'echo A=one >> .env; python -c 1'", &["A=one"]),
         ("sudo sh -c 'printf %s A=one > .netrc'", &["A=one"]),
         ("apply_patch '*** Begin Patch\n*** Add File: .env\n+A=one\n*** End Patch'", &["A=one"]),
         ("echo one > notes.md", &[]),
@@ -137,6 +138,8 @@ fn a_command_cannot_hide_what_it_runs_by_writing_it_to_a_credential() {
         "k=$(echo evil | tee .env); python -c \"$k\"",
         "{ echo evil | python; } > .env",
         "sed -i 'e evil' .env",
+        "exec > >(python); echo evil | tee .env",
+        "xargs -I% sh -c 'echo % > .env; python -c %' <<< evil",
         "echo 'x; 'frob\\ evil > .env; frob; echo x; frob evil > .env",
     ] {
         let withheld = world.command(command).withheld;

@@ -150,7 +150,9 @@ impl Shell<'_, '_> {
                 }
             };
             let args: Vec<_> = command.iter().map(replace).collect();
-            self.run_program(&Call { args: &args, cwd, input: &Stream::Unknown });
+            // One item can be put in several places.
+            let call = Call { args: &args, cwd, input: &Stream::Unknown };
+            self.withholding(true, |shell| shell.run_program(&call));
         }
     }
 }

@@ -161,7 +161,9 @@ impl Shell<'_, '_> {
                 (value_printed(self.substitute(script, state)), *quoted)
             }
             Piece::Process(script) => {
+                let dangers = self.findings.dangers;
                 self.substitute(script, state);
+                self.trail.has_dangerous_sink |= self.findings.dangers > dangers;
                 (Arg::exact(PIPE), true)
             }
             Piece::Arithmetic(expression) => {

@@ -86,8 +86,7 @@ impl Shell<'_, '_> {
 
     fn pipeline(&mut self, script: &Script, pipeline: &ast::Pipeline, states: &States) -> Outcome {
         let mut outcomes = states.iter().map(|state| {
-            let is_joined = !matches!(pipeline.seq.as_slice(), [ast::Command::Compound(..)]);
-            self.withholding(is_joined, |shell| {
+            self.withholding(pipeline.seq.len() > 1, |shell| {
                 let mut outcome = Outcome::either(state.clone());
                 let line_read = shell.line_read.clone();
                 for (index, command) in pipeline.seq.iter().enumerate() {

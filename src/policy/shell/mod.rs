@@ -54,7 +54,7 @@ pub(super) fn assess_argv(findings: &mut Findings<'_>, argv: &[String]) {
     }
     assess(findings, &Vec::from_iter(argv.iter().map(String::as_str)), |shell, sources, state| {
         let args: Vec<_> = sources.iter().copied().map(Arg::exact).collect();
-        shell.withholding(true, |shell| shell.run_args(&args, state, &Stream::Unknown));
+        shell.withholding(false, |shell| shell.run_args(&args, state, &Stream::Unknown));
     });
 }
 

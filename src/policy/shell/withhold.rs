@@ -26,13 +26,15 @@ pub(super) struct Trail {
     pub(super) secret: Vec<String>,
     /// The value of each variable with a marker in it, once for each time that it was expanded.
     pub(super) marked_expansions: Vec<String>,
+    /// Whether output may flow into a process substitution that does something irreversible.
+    pub(super) has_dangerous_sink: bool,
     pub(super) steps_left: usize,
 }
 
 impl Shell<'_, '_> {
     /// Runs `step`, and takes its literal text for secret if it writes to a credential file.
     /// `is_joined` says that the text may also flow to the step's other commands.
-    pub(super) fn withholding<T>(
+    pub(in crate::policy) fn withholding<T>(
         &mut self,
         is_joined: bool,
         step: impl FnOnce(&mut Self) -> T,
@@ -67,6 +69,9 @@ pub(super) fn withheld(
     sources: &[&str],
     assess: impl Fn(&mut Findings<'_>, &[&str]) -> Trail,
 ) -> Vec<String> {
+    if trail.has_dangerous_sink {
+        return Vec::new();
+    }
     let lines = trail.secret.iter().flat_map(|text| text.lines()).map(str::trim);
     let lines: indexmap::IndexSet<_> =
         lines.filter(|line| line.len() >= LINE_BYTES_MIN).take(LINES_MAX).collect();
