@@ -82,8 +82,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut request = args.flags.map_or_else(from_input, from_flags)?;
     request.cwd = request.cwd.or_else(|| std::env::current_dir().ok());
     request.validate()?;
-    let mut asking = Asking::send(&Home::from_env()?, request)?;
-    match terminal::attend_elsewhere(&mut asking)? {
+    let home = Home::from_env()?;
+    let mut asking = Asking::send(&home, request)?;
+    match terminal::attend_elsewhere(&home, &mut asking)? {
         Attended::Verdict(approval) => {
             output::json(&approval)?;
             Ok(client::exit_code(&approval).into())

@@ -35,7 +35,8 @@ pub enum Attended {
 /// The terminal and the handling of signals are as they were when it returns. It prints a verdict
 /// only where a grant ends a card.
 pub fn attend(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
-    let desk = Console::open().ok().map(|console| Desk {
+    let console = Console::open().ok().filter(|_| !is_guest(home));
+    let desk = console.map(|console| Desk {
         home: home.clone(),
         console,
         client: None,
@@ -43,17 +44,24 @@ pub fn attend(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
         was_used: false,
         is_answered: false,
     });
-    wait(asking, desk)
+    wait(home, asking, desk)
 }
 
 /// Like [`attend`], for a caller whose terminal is not the place to answer.
-pub fn attend_elsewhere(asking: &mut Asking) -> anyhow::Result<Attended> {
-    wait(asking, None)
+pub fn attend_elsewhere(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
+    wait(home, asking, None)
 }
 
-fn wait(asking: &mut Asking, mut desk: Option<Desk>) -> anyhow::Result<Attended> {
+/// Whether requests go to another socket than this home's, where this process cannot decide.
+fn is_guest(home: &Home) -> bool {
+    let named = std::env::var_os("MYCLAW_SOCKET").filter(|socket| !socket.is_empty());
+    let real = |socket| std::fs::canonicalize(socket).ok();
+    named.is_some_and(|socket| real(socket.into()) != real(home.agent_socket()))
+}
+
+fn wait(home: &Home, asking: &mut Asking, mut desk: Option<Desk>) -> anyhow::Result<Attended> {
     let signals = Signals::catch()?;
-    let verdict = wait_for_verdict(asking, &mut desk, &signals);
+    let verdict = wait_for_verdict(home, asking, &mut desk, &signals);
     if let (Ok(Some(approval)), Some(desk)) = (&verdict, &mut desk) {
         // The verdict stands even if the terminal has gone.
         let _ = desk.close(approval, &signals);
@@ -72,6 +80,7 @@ fn wait(asking: &mut Asking, mut desk: Option<Desk>) -> anyhow::Result<Attended>
 
 /// The verdict, or `None` once a signal has asked for the end.
 fn wait_for_verdict(
+    home: &Home,
     asking: &mut Asking,
     desk: &mut Option<Desk>,
     signals: &Signals,
@@ -107,7 +116,7 @@ fn wait_for_verdict(
             None => (false, None),
         };
         if let Some(waiting) = waiting.as_ref().filter(|_| !is_here && !has_told) {
-            complain(how_to_answer(waiting));
+            complain(how_to_answer(home, waiting));
             has_told = true;
         }
         let keys = desk.as_ref().and_then(|desk| desk.console.input());
@@ -116,8 +125,9 @@ fn wait_for_verdict(
     Ok(None)
 }
 
-fn how_to_answer(waiting: &Waiting) -> String {
+fn how_to_answer(home: &Home, waiting: &Waiting) -> String {
     let how = match waiting.attended {
+        _ if is_guest(home) => "the daemon's owner answers it, in `myclaw watch`",
         true => "answer it in `myclaw watch`, or on another channel",
         false => "run `myclaw watch` in a terminal to answer it",
     };

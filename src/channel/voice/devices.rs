@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, bail};
@@ -24,47 +24,52 @@ const OUTPUT_BYTES_MAX: u64 = 64 << 10;
 
 struct Role {
     key: &'static str,
-    default: &'static str,
-    packages: &'static str,
+    default: &'static [&'static str],
+    /// The programs that the default runs, each with its Debian packages.
+    needs: &'static [(&'static str, &'static str)],
 }
 
-const SPEAK: Role =
-    Role { key: "speak", default: "espeak-ng -s 150 --stdin", packages: "espeak-ng" };
+/// sox does the playing, because espeak-ng reports success even when it has no sound device, and
+/// the card would then count as heard.
+const SPEAK: Role = Role {
+    key: "speak",
+    default: &["/bin/sh", "-c", "espeak-ng -s 150 --stdin --stdout | sox -q -t wav - -d"],
+    needs: &[("espeak-ng", "espeak-ng"), ("sox", "sox")],
+};
 const RECORD: Role = Role {
     key: "record",
-    default: "sox -q -d -t raw -r 16000 -c 1 -b 16 -e signed -L -",
-    packages: "sox",
+    default: &["sox", "-q", "-d", "-ts16", "-r16000", "-c1", "-L", "-"],
+    needs: &[("sox", "sox")],
 };
 /// It has its whole vocabulary. One that knew only the keyword would hear it in every noise.
 const RECOGNISE: Role = Role {
     key: "recognise",
-    default: "pocketsphinx_continuous -infile {file} -logfn /dev/null",
-    packages: "pocketsphinx pocketsphinx-en-us",
+    default: &["pocketsphinx_continuous", "-infile", FILE, "-logfn", "/dev/null"],
+    needs: &[("pocketsphinx_continuous", "pocketsphinx pocketsphinx-en-us")],
 };
 
 struct Tool {
     key: &'static str,
-    program: PathBuf,
-    arguments: Vec<String>,
+    command: CommandLine,
 }
 
 impl Role {
-    fn find(&self, configured: Option<&CommandLine>) -> Result<Tool, String> {
-        let mut words = self.default.split(' ').map(str::to_owned);
-        let default =
-            CommandLine { program: words.next().unwrap_or_default(), arguments: words.collect() };
-        let CommandLine { program, arguments } = configured.unwrap_or(&default).clone();
-        let key = self.key;
-        match which::which(&program) {
-            Ok(program) => Ok(Tool { key, program, arguments }),
-            Err(_) if program == default.program => Err(format!(
-                "{program} is missing: `sudo apt install {}`, or set voice.{key} in config.toml",
-                self.packages
-            )),
-            Err(_) => Err(format!(
-                "{program} is missing: install it, or correct voice.{key} in config.toml"
-            )),
+    /// The command for this role. What it lacks is added to `missing`.
+    fn find(&self, configured: Option<&CommandLine>, missing: &mut Vec<String>) -> Tool {
+        let (key, is_missing) = (self.key, |program| which::which(program).is_err());
+        if let Some(command @ CommandLine { program, .. }) = configured {
+            missing.extend(is_missing(program.as_str()).then(|| {
+                format!("{program} is missing: install it, or correct voice.{key} in config.toml")
+            }));
+            return Tool { key, command: command.clone() };
         }
+        for (program, packages) in self.needs.iter().filter(|(program, _)| is_missing(program)) {
+            missing.push(format!(
+                "{program} is missing: `sudo apt install {packages}`, or set voice.{key} in config.toml"
+            ));
+        }
+        let arguments = self.default[1..].iter().map(|word| (*word).to_owned()).collect();
+        Tool { key, command: CommandLine { program: self.default[0].to_owned(), arguments } }
     }
 }
 
@@ -78,18 +83,15 @@ pub struct Devices {
 impl Devices {
     /// Finds the commands, or names every one that is missing.
     pub fn find(config: &VoiceConfig) -> anyhow::Result<Self> {
-        let found = [
-            SPEAK.find(config.speak.as_ref()),
-            RECORD.find(config.record.as_ref()),
-            RECOGNISE.find(config.recognise.as_ref()),
-        ];
-        let devices = match found {
-            [Ok(speak), Ok(record), Ok(recognise)] => Self { speak, record, recognise },
-            found => {
-                let missing: Vec<_> = found.into_iter().filter_map(Result::err).collect();
-                bail!("voice cannot start:\n{}", missing.join("\n"))
-            }
+        let mut missing = Vec::new();
+        let devices = Self {
+            speak: SPEAK.find(config.speak.as_ref(), &mut missing),
+            record: RECORD.find(config.record.as_ref(), &mut missing),
+            recognise: RECOGNISE.find(config.recognise.as_ref(), &mut missing),
         };
+        if !missing.is_empty() {
+            bail!("voice cannot start:\n{}", missing.join("\n"));
+        }
         if config.recognise.is_none() {
             check_vocabulary(&config.keyword.to_string())?;
         }
@@ -150,11 +152,12 @@ impl AsFd for Job {
 
 impl Job {
     fn start(tool: &Tool, input: File, sound: Option<NamedTempFile>) -> anyhow::Result<Self> {
-        let name = format!("voice.{} ({})", tool.key, tool.program.display());
+        let CommandLine { program, arguments } = &tool.command;
+        let name = format!("voice.{}", tool.key);
         let path = sound.as_ref().map_or(Path::new(FILE), NamedTempFile::path).to_string_lossy();
         let errors = tempfile::tempfile()?;
-        let mut child = Command::new(&tool.program)
-            .args(tool.arguments.iter().map(|argument| argument.replace(FILE, &path)))
+        let mut child = Command::new(program)
+            .args(arguments.iter().map(|argument| argument.replace(FILE, &path)))
             .stdin(input)
             .stdout(Stdio::piped())
             .stderr(errors.try_clone()?)
@@ -201,7 +204,7 @@ impl Job {
         let last =
             said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it gave no reason");
         anyhow::anyhow!(
-            "{} {what}: {last}\nCheck the sound device, and try that command by hand.",
+            "{} {what}: {last}\nCheck the sound device, and that command under [voice] in config.toml.",
             self.name
         )
     }

@@ -1,11 +1,11 @@
-//! What an utterance means. Only all of it counts, never a word within it.
+//! What an utterance means. The keyword has to be all of it, never a word within it.
 
 use std::fmt;
 
 use serde::Deserialize;
 
 const DENIALS: [&str; 2] = ["no", "nope"];
-const STOPS: [&str; 2] = ["stop", "fermati"];
+const STOPS: [&str; 6] = ["stop", "stop it", "stop that", "stop them", "stop now", "fermati"];
 /// What people say without thinking, or to somebody else.
 const REFLEXES: [&str; 9] = ["yes", "yeah", "yep", "ok", "okay", "sure", "right", "si", "sì"];
 
@@ -28,7 +28,7 @@ impl TryFrom<String> for Keyword {
         let is_word = |word: &str| !word.is_empty() && word.chars().all(char::is_alphabetic);
         if !words.split(' ').all(is_word) {
             Err(format!("the keyword {given:?} must be made of letters, such as \"procedi\""))
-        } else if [&DENIALS[..], &STOPS, &REFLEXES].concat().contains(&words.as_str()) {
+        } else if is_denial(&words) || [&STOPS[..], &REFLEXES].concat().contains(&words.as_str()) {
             Err(format!("{given:?} is said for other reasons too: choose another keyword"))
         } else {
             Ok(Self(words))
@@ -55,11 +55,17 @@ impl Phrase {
     pub fn of(transcript: &str, keyword: &Keyword) -> Self {
         match plain(transcript).as_str() {
             words if words == keyword.0 => Self::Keyword,
-            words if DENIALS.contains(&words) => Self::No,
+            words if is_denial(words) => Self::No,
             words if STOPS.contains(&words) => Self::Stop,
             _ => Self::Other,
         }
     }
+}
+
+/// A recogniser often hears a second word in the tail of a long "no", and a denial does no harm.
+fn is_denial(words: &str) -> bool {
+    let (first, rest) = words.split_once(' ').unwrap_or((words, ""));
+    DENIALS.contains(&first.trim_end_matches(',')) && !rest.contains(' ')
 }
 
 /// Without the capitals and the closing stop that some recognisers add. A question mark stays,
@@ -76,11 +82,13 @@ mod tests {
     #[test]
     fn only_the_whole_utterance_counts() {
         let others = ["", "yes", "okay", "do not proceed", "do not\nproceed\n", "proceed proceed"];
-        let more = ["proceeds", "Proceed?", "[noise] proceed", "procedi", "don't stop", "no idea"];
+        let more =
+            ["proceeds", "Proceed?", "[noise] proceed", "procedi", "don't stop", "no one came"];
         let meant = [
             ("proceed\n", Phrase::Keyword),
             (" Proceed.\r\n", Phrase::Keyword),
             ("No!", Phrase::No),
+            ("No, proceed", Phrase::No),
             ("stop", Phrase::Stop),
             ("Fermati.", Phrase::Stop),
         ];

@@ -265,7 +265,9 @@ impl Session<'_> {
         // With no card up, what people say in the room is nobody's business.
         if self.card.is_some() || phrase != Phrase::Other {
             let caveat = if is_whole { "" } else { ", too soon: leave a moment of silence first" };
-            note(&format!("Heard \"{words}\"{caveat}."))?;
+            let heard =
+                if words.is_empty() { "a noise".to_owned() } else { format!("\"{words}\"") };
+            note(&format!("Heard {heard}{caveat}."))?;
         }
         Ok((!words.is_empty()).then_some(phrase))
     }
