@@ -123,6 +123,17 @@ pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
     signal.si_code == libc::SI_KERNEL
 }
 
+/// A descriptor that does not block, and has something to read whenever a file in `folder` has
+/// been written, replaced or removed.
+pub fn watch_folder(folder: &std::path::Path) -> io::Result<std::fs::File> {
+    use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
+    let watch = init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+    let changes =
+        WatchFlags::CLOSE_WRITE | WatchFlags::MOVE | WatchFlags::DELETE | WatchFlags::CREATE;
+    add_watch(&watch, folder, changes | WatchFlags::ATTRIB)?;
+    Ok(watch.into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

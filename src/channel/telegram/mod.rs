@@ -26,7 +26,6 @@ mod undo;
 mod update;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
 use tokio::sync::Notify;
@@ -38,9 +37,6 @@ use crate::approval::Millis;
 use crate::daemon::Broker;
 use health::Link;
 use token::{Token, TokenFile};
-
-/// How often to look whether the token or the address has changed. A look is a `stat`.
-const SETUP_CHECK: Duration = Duration::from_secs(2);
 
 /// The `[telegram]` table.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -80,10 +76,28 @@ fn api_url<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
 #[derive(Default)]
 pub struct Service {
     invitations: Mutex<pairing::Invitations>,
-    /// The token file has been written.
+    /// The token file or the configuration may have changed.
     setup_changed: Notify,
     /// Something has changed that bears on who gets which card.
     routing_changed: Notify,
+}
+
+impl Service {
+    /// Has the channel look at its token and its address again.
+    pub fn look_again(&self) {
+        self.setup_changed.notify_one();
+    }
+}
+
+/// Notices a token that is written by hand, so that an idle daemon need not look for one.
+async fn watch_keys(broker: Broker, watch: std::fs::File) -> std::io::Result<()> {
+    // SAFETY: a `File` owns its descriptor, and keeps it open and unchanged until it is dropped.
+    let watch = unsafe { tokio::io::unix::AsyncFd::register(watch) }?;
+    loop {
+        let read = |mut file: &std::fs::File| std::io::Read::read(&mut file, &mut [0; 4096]);
+        watch.async_io(tokio::io::Interest::READABLE, read).await?;
+        broker.telegram().look_again();
+    }
 }
 
 /// No code that can panic runs while one of the channel's mutexes is half changed.
@@ -108,6 +122,12 @@ async fn setup(broker: &Broker, file: &mut TokenFile) -> Setup {
 pub async fn run(broker: Broker) {
     let mut file = TokenFile::of(broker.home());
     health::publish_alone(&broker, Link::Connecting);
+    match crate::platform::watch_folder(&broker.home().keys()) {
+        Ok(watch) => drop(tokio::spawn(watch_keys(broker.clone(), watch))),
+        Err(cause) => {
+            tracing::warn!("a Telegram token that is written by hand needs a restart: {cause}")
+        }
+    }
     loop {
         let current = setup(&broker, &mut file).await;
         let serving = async {
@@ -120,8 +140,7 @@ pub async fn run(broker: Broker) {
         };
         let changed = async {
             while setup(&broker, &mut file).await == current {
-                let written = broker.telegram().setup_changed.notified();
-                let _ = tokio::time::timeout(SETUP_CHECK, written).await;
+                broker.telegram().setup_changed.notified().await;
             }
         };
         tokio::select! {

@@ -156,7 +156,7 @@ async fn check_token(broker: &Broker, given: Option<String>) -> Result<String, R
             .blocking(move |broker| token.store(broker.home()).map_err(RpcError::internal))
             .await?;
     }
-    broker.telegram().setup_changed.notify_one();
+    broker.telegram().look_again();
     Ok(bot.username)
 }
 

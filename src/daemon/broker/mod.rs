@@ -159,6 +159,7 @@ impl Broker {
         if current.refresh(self.home()) {
             let command = Command::Configure(current.last_good().settings.clone());
             self.submit(move |engine| drop(engine.run(&command)));
+            self.telegram().look_again();
         }
         (current.last_good().clone(), current.error().cloned())
     }
