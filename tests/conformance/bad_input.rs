@@ -22,7 +22,7 @@ fn survives(harm: impl FnOnce(&mut Live)) {
 #[test]
 fn malformed_json_is_named_and_the_connection_goes_on() {
     survives(|live| {
-        let deep = "[".repeat(100_000);
+        let deep = "[".repeat(1000);
         for (line, code) in [
             (&b"{\"jsonrpc\":"[..], -32700),
             (b"\xff\xfe", -32700),

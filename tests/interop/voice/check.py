@@ -20,15 +20,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy
-from piper import PiperVoice, SynthesisConfig
+import onnxruntime
+from piper import PiperVoice
 
 # sox opens a sound card at this rate, and with two channels.
 RATE = 48000
 DEADLINE = 90
 VOICES = ["ljspeech", "john"]
-# The recogniser is not biased towards any word, so it misses some. A person then says the word
-# again, more slowly. Every try is printed.
-PACES = [1, 1.2, 1.4]
+# The recogniser is not biased towards any word, so it misses some, and a person then says the word
+# again. Every try is printed. A sound that must decide nothing is played once.
+TRIES = 5
 
 OTHER_WORDS = [
     "Yes.",
@@ -74,12 +75,11 @@ def sox(source: list[str], effects: str, given: bytes = b"") -> numpy.ndarray:
     return numpy.frombuffer(done.stdout, numpy.int16)
 
 
-def speech(voice: PiperVoice, text: str, pace: float = 1) -> numpy.ndarray:
-    """With no randomness, so that every run hears the same sound."""
+def speech(voice: PiperVoice, text: str) -> numpy.ndarray:
+    """A little different each time, as speech is, and the same from run to run."""
     sound = io.BytesIO()
     with wave.open(sound, "wb") as out:
-        config = SynthesisConfig(length_scale=pace, noise_scale=0, noise_w_scale=0)
-        voice.synthesize_wav(text, out, config)
+        voice.synthesize_wav(text, out)
     return sox(["-twav", "-"], "gain -6", sound.getvalue())
 
 
@@ -198,13 +198,14 @@ class Case(NamedTuple):
 
 
 def cases(models: Path) -> Iterator[Case]:
+    onnxruntime.set_seed(1)
     voices = {
         name: PiperVoice.load(models / f"en/en_US/{name}/medium/en_US-{name}-medium.onnx")
         for name in VOICES
     }
-    commands = [(name, "Proceed.", "approved") for name in voices]
+    commands = [(name, "Proceed", "approved") for name in voices]
     for name, text, outcome in [*commands, ("john", "No.", "denied"), ("john", "Stop.", "undone")]:
-        yield Case(f"{name}: {text}", [speech(voices[name], text, pace) for pace in PACES], outcome)
+        yield Case(f"{name}: {text}", [speech(voices[name], text) for _ in range(TRIES)], outcome)
 
     john = voices["john"]
     keyword, refusal = speech(john, "Proceed."), speech(john, "Do not proceed.")
