@@ -154,7 +154,10 @@ impl Survey {
 
     fn take(&mut self, record: &Record<'_>) -> ControlFlow<Option<Damage>> {
         match self.chain.push(record) {
-            Ok(event) => ControlFlow::Continue(self.state.apply(record.seq(), record.at(), &event)),
+            Ok(event) => {
+                self.state.apply(record.seq(), record.at(), &event);
+                ControlFlow::Continue(())
+            }
             Err(damage) => ControlFlow::Break(Some(damage)),
         }
     }

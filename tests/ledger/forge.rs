@@ -15,7 +15,8 @@ pub fn records(path: &Path) -> Vec<Record<'static>> {
     let mirror = Mirror::open(path).unwrap();
     let mut records = Vec::new();
     let end = mirror.scan(mirror.start(), |record| {
-        ControlFlow::Continue(records.push(record.clone().into_owned()))
+        records.push(record.clone().into_owned());
+        ControlFlow::Continue(())
     });
     assert_eq!(end.unwrap().damage, None);
     records

@@ -114,7 +114,8 @@ fn a_scan_past_damage_reports_it_in_place_and_loses_nothing_else() {
     let mirror = Mirror::open(&home.mirror()).unwrap();
     let mut seen = Vec::new();
     let end = mirror.scan_past_damage(mirror.start(), |record| {
-        ControlFlow::Continue(seen.push(record.map(Record::seq).map_err(|damage| damage.seq)))
+        seen.push(record.map(Record::seq).map_err(|damage| damage.seq));
+        ControlFlow::Continue(())
     });
     assert_eq!(end.unwrap().damage, None);
     let expected =

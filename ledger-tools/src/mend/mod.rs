@@ -18,6 +18,15 @@ use myclaw::text::escape;
 
 /// Prints what was done, a paragraph for each of `lines`.
 fn tell(lines: &[String]) -> anyhow::Result<ExitCode> {
-    lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", escape(line)))?;
+    let columns = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| size.ws_col.into());
+    // A key or a path is never split, so that it can be copied.
+    let layout = textwrap::Options::new(if columns == 0 { usize::MAX } else { columns })
+        .break_words(false)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
+    for line in lines {
+        writeln!(io::stdout(), "{}", textwrap::fill(&escape(line), &layout))?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -66,7 +66,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mirror = Mirror::open(&home.mirror())?;
     let mut selection = Selection { before: args.before, ..Selection::default() };
     if let Some(mut finder) = finder {
-        read_all(&mirror, "Searching", |_, event| Ok(ControlFlow::Continue(finder.take(&event))))?;
+        read_all(&mirror, "Searching", |_, event| {
+            finder.take(&event);
+            Ok(ControlFlow::Continue(()))
+        })?;
         selection.requests.extend(finder.finish()?.1);
     }
 
@@ -92,9 +95,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return super::tell(&["Nothing to erase: no such record has details left.".to_owned()]);
     }
     let mut lines = vec![format!(
-        "Erased the details of {}, and the undo copies, of {}.",
-        count(erased, "record"),
-        count(selection.requests.len(), "request")
+        "Erased the details and undo copies of {}, in {}.",
+        count(selection.requests.len(), "request"),
+        count(erased, "record")
     )];
     let written = rewrite.finish(|machine, now| {
         rewrite::record_erasure(machine, &runs, now);

@@ -175,7 +175,7 @@ impl Diagnosis {
         if signer.is_none() {
             let path = Signer::key_path(home);
             self.findings.push(format!("{} does not hold the ledger's key", path.display()));
-        } else if !is_vouched_for {
+        } else if !is_vouched_for && self.lost == 0 {
             self.findings.push("no checkpoint shows where the ledger ended".to_owned());
         }
         self.needs_origin |= signer.is_none() || !is_vouched_for;

@@ -169,11 +169,10 @@ pub fn distrust(machine: &mut Machine, now: Moment) -> anyhow::Result<String> {
 
 /// What an owner has to know about a new origin.
 pub fn announce(signer: &Signer) -> [String; 2] {
-    let identity = signer.identity();
     [
         "The ledger goes on under a new origin with a new signing key, so that no key signs two \
          histories. Give whoever verifies it the new key:"
             .to_owned(),
-        format!("  {}", identity.key),
+        signer.identity().key.clone(),
     ]
 }

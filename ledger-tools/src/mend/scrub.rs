@@ -4,7 +4,7 @@
 //! bytes instead: each piece by a few bytes near its start or its end, wherever it lies.
 
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
@@ -88,8 +88,12 @@ impl Scrub {
     pub fn run(&self, mirror: &Mirror) -> Result<usize, LedgerError> {
         let mut changed = 0;
         for path in &self.files {
-            // A crash in a repair can leave the mirror itself under a second name.
-            changed += usize::from(!is_same(path, mirror.path()) && self.scrub(path, mirror)?);
+            if is_same(path, mirror.path()) {
+                // A crash in a repair can leave the mirror itself under a second name.
+                fs::remove_file(path).cannot("remove", path)?;
+            } else {
+                changed += usize::from(self.scrub(path, mirror)?);
+            }
         }
         Ok(changed)
     }
@@ -124,7 +128,6 @@ impl Scrub {
 }
 
 fn is_same(one: &Path, other: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     identity(one) == identity(other)
 }

@@ -27,7 +27,7 @@ pub(super) fn check(
                 (Some(damage.seq), format!("in sled, {damage}"))
             }
             Ok((end, agreed)) if agreed >= sound.offset => {
-                let ahead = end.position.tip.records - sound.tip.records;
+                let ahead = end.position.tip.records.saturating_sub(sound.tip.records);
                 report.pass(Check::Copies, "sled holds the same records as the mirror".into());
                 if ahead > 0 && report.is_sound() {
                     let records = count(ahead, "later record");
@@ -36,8 +36,8 @@ pub(super) fn check(
                 return Ok(());
             }
             Ok((End { position, .. }, agreed)) if agreed == position.offset => {
-                let (has, lacks) = (position.tip.records, sound.tip.records - position.tip.records);
-                (Some(has), format!("sled lacks {}, from record {has} on", count(lacks, "record")))
+                let has = position.tip.records;
+                (Some(has), format!("sled lacks record {has} and all after it"))
             }
             Ok((_, agreed)) => {
                 let seq = mirror.find_before(agreed)?.map_or(0, |record| record.seq() + 1);

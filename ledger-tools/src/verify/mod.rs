@@ -283,6 +283,7 @@ impl Pass {
         } else {
             let erased = match self.erased {
                 0 => String::new(),
+                erased if is_broken => format!(", and those of {erased} are erased"),
                 erased => format!(", and those of {erased} were redacted"),
             };
             let records = count(self.with_details, "record");

@@ -89,6 +89,19 @@ fn files_that_were_set_aside_are_scrubbed_and_kept() {
 }
 
 #[test]
+fn details_that_repeat_one_character_are_scrubbed_too() {
+    let (scene, request_id) = Scene::scripted(|sample| {
+        let (request, mut details) = sample.request(Work::Message);
+        details.summary = "Q".repeat(40_000);
+        sample.submit((request, details))
+    });
+    forge::flip(&scene.files.mirror(), 100);
+    scene.ok(&["repair"]);
+    scene.ok(&["redact", &request_id.short()]);
+    assert_eq!(forge::holders(&scene.state, "QQQQQQQQ"), NOWHERE);
+}
+
+#[test]
 fn a_crash_at_any_step_leaves_a_ledger_that_opens_and_a_redaction_that_can_be_finished() {
     let (scene, request_id) = Scene::scripted(secret);
     let (id, old) = (request_id.short(), scene.path("../old"));

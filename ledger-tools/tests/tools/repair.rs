@@ -121,7 +121,8 @@ fn a_history_that_lost_records_goes_on_under_a_new_origin_and_trusts_nothing_ope
 
 #[test]
 fn whatever_stops_a_start_is_mended() {
-    let damages: [(fn(&Scene), &str); 5] = [
+    type Damage = fn(&Scene);
+    let damages: [(Damage, &str); 5] = [
         (
             |it| fs::remove_file(Signer::key_path(&it.files)).unwrap(),
             "does not hold the ledger's key",
