@@ -58,7 +58,8 @@ impl Session {
 
     fn press(&mut self, steps: Steps<'_>) {
         for (key, text) in steps {
-            assert!(!self.terminal.screen().contains(text), "{text:?} is there before {key:?}");
+            let absence = format!("no {text:?} before {key:?}");
+            self.terminal.wait_until(&absence, |screen| !screen.contents().contains(text));
             let took = time(|| {
                 self.terminal.send(key);
                 self.terminal.wait_for(text);

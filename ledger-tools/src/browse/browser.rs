@@ -1,7 +1,5 @@
 //! The browser's state, and keeping it up with the ledger and the clock.
 
-use std::rc::Rc;
-
 use myclaw::approval::{Boot, EffectClass, Millis, Moment, Seq, Timestamp};
 use myclaw::home::Home;
 use myclaw::platform;
@@ -127,6 +125,7 @@ impl Browser {
             progress: [None; 3],
         };
         browser.is_live = browser.own_home().is_some();
+        browser.rewrite_detail();
         Ok(browser)
     }
 
@@ -312,10 +311,10 @@ impl Browser {
                 active.chain(ended).map(|(batch_id, _)| Item::Batch(*batch_id)).collect()
             }
             (View::Tutor, Some(projection)) => {
-                projection.counters.iter().cloned().map(Rc::new).map(Item::Counter).collect()
+                projection.counters.iter().cloned().map(Item::Counter).collect()
             }
             (View::Undo, Some(projection)) => {
-                let targets = projection.targets.iter().cloned().map(Rc::new).map(Item::Target);
+                let targets = projection.targets.iter().cloned().map(Item::Target);
                 let undos = index.facts.undos.iter().rev().filter(|undo| undo.row <= last);
                 targets.chain(undos.map(|undo| Item::Record(undo.row))).collect()
             }

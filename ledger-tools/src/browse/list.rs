@@ -1,6 +1,6 @@
 //! The views, the things that they list, and the cursor in a list.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use myclaw::approval::undo::UndoTarget;
 use myclaw::approval::{BatchId, EffectClass, TutorCounter};
@@ -37,8 +37,8 @@ pub enum Item {
     /// A row of the timeline, or an undo that is over.
     Record(Row),
     Batch(BatchId),
-    Counter(Rc<TutorCounter>),
-    Target(Rc<UndoTarget>),
+    Counter(Arc<TutorCounter>),
+    Target(Arc<UndoTarget>),
     /// One class in oversight, or all together.
     Class(Option<EffectClass>),
 }

@@ -112,7 +112,7 @@ fn without_details_the_rest_of_the_card_is_still_there() {
     records(&home).iter().for_each(|record| record.write_erased(&mut bytes));
     fs::write(home.mirror(), bytes).unwrap();
     let mut viewer = Viewer::of_copy(&home);
-    viewer.selects("Bash (details erased)").keys("\r").shows("✓ 9 records verified");
+    viewer.selects("shell_run:git_push  (erased)").keys("\r").shows("✓ 9 records verified");
     viewer.shows("(details were left out of this export)").shows("shell_run:git_push, high risk");
     viewer.hides("requester says").hides("none is named");
 }

@@ -70,6 +70,7 @@ fn a_long_ledger_opens_at_its_tail_and_keeps_the_place_once_it_is_all_read() {
     let (_folder, home) = story::empty_home();
     let state = sample::write_mirror(&home, 12_000, 3);
     let mut viewer = Viewer::new(Source::File(home.mirror()), None);
+    viewer.shows("· request ").shows("Action ");
     "jjj".chars().for_each(|key| _ = viewer.press(key));
     let line = viewer.shows("indexing").shows("+ ╮").selected();
     viewer.press('2');

@@ -11,6 +11,8 @@ use crate::verify::{Problem, Report, Task};
 
 /// The rest after a run: at least this long, and this many times as long as the run took.
 const REST_IF_GROWN: (Duration, u32) = (Duration::from_secs(2), 20);
+/// The daemon signs within 10 s of a write.
+const REST_IF_UNSIGNED: (Duration, u32) = (Duration::from_secs(11), 50);
 const REST_IF_UNCHANGED: (Duration, u32) = (Duration::from_secs(60), 200);
 
 /// Where verification stands.
@@ -57,8 +59,11 @@ impl Check {
         let Some(run) = &self.latest else {
             return !matches!(&self.source, Source::Home(home) if !has_ledger(home));
         };
-        let has_grown = run.end_offset != index.end_offset();
-        let (least, times) = if has_grown { REST_IF_GROWN } else { REST_IF_UNCHANGED };
+        let (least, times) = match &run.result {
+            _ if run.end_offset != index.end_offset() => REST_IF_GROWN,
+            Ok(report) if report.signed < report.records => REST_IF_UNSIGNED,
+            _ => REST_IF_UNCHANGED,
+        };
         !spares_room && run.ended.elapsed() >= least.max(run.took * times)
     }
 

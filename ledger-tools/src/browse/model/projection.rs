@@ -16,10 +16,10 @@ pub const TARGETS_MAX: usize = 1000;
 #[derive(Debug, Clone, Default)]
 pub struct Projection {
     /// The one nearest to a tutor card comes first.
-    pub counters: Vec<TutorCounter>,
+    pub counters: Vec<Arc<TutorCounter>>,
     pub tutor_after: u32,
     /// Newest first.
-    pub targets: Vec<UndoTarget>,
+    pub targets: Vec<Arc<UndoTarget>>,
 }
 
 impl Projection {
@@ -28,7 +28,8 @@ impl Projection {
         counters.sort_by_key(|counter| {
             (counter.muted_until.is_some(), std::cmp::Reverse(counter.count))
         });
-        let targets = undo::targets(state).take(TARGETS_MAX).collect();
+        let counters = counters.into_iter().map(Arc::new).collect();
+        let targets = undo::targets(state).take(TARGETS_MAX).map(Arc::new).collect();
         Self { counters, tutor_after: state.settings.tutor_after, targets }
     }
 }

@@ -67,10 +67,10 @@ pub fn verification(check: &Check) -> Page {
                 page.add(&name('✗', problem.check), Ink::Bad, &problem.message);
             }
             report.passed.iter().for_each(|(check, text)| page.plain(&name('✓', *check), text));
-            report
-                .not_covered
-                .iter()
-                .for_each(|text| _ = page.add("Not covered", Ink::Faint, text));
+            for text in &report.not_covered {
+                page.plain("Not covered", format!("· {text}"));
+            }
+            page.add("More", Ink::Faint, "`myclaw-ledger verify --help`");
         }
     }
     page

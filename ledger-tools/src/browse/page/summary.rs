@@ -30,8 +30,8 @@ pub struct Summary {
     pub what: String,
     /// `what` ends in a path, whose end matters most.
     pub is_path: bool,
-    /// The requester's account.
-    pub claim: String,
+    /// What follows it where there is room: the requester's account, or that this is erased.
+    pub aside: String,
     /// For a batch's opening, the batch's sender and class.
     pub terms: Option<(Sender, String)>,
     /// For a batch's early end, why.
@@ -72,11 +72,19 @@ fn summarize(entry: &Entry) -> Summary {
     let details = entry.details.as_ref().and_then(Details::request);
     let (what, is_path) = match (&entry.event, details) {
         (Event::Pending(request), Some(details)) => deed(request, details),
+        (Event::Pending(request), None) => {
+            let class = &request.effect_class.name;
+            (class.to_string(), class.is_fs())
+        }
         // The account of an undo has several lines, and is for the detail pane.
         (Event::Action(_), _) => (describe(&Entry { details: None, ..entry.clone() }), false),
         _ => (describe(entry), false),
     };
-    let claim = details.map(|details| &details.summary).filter(|claim| !what.ends_with(*claim));
+    let aside = match details.map(|details| &details.summary) {
+        Some(claim) if !what.ends_with(claim) => format!("  \"{}\"", short(claim)),
+        None if matches!(entry.event, Event::Pending(_)) => "  (erased)".to_owned(),
+        _ => String::new(),
+    };
     Summary {
         seq: entry.seq,
         at: entry.at.wall,
@@ -84,7 +92,7 @@ fn summarize(entry: &Entry) -> Summary {
         fate: Fate::of(&entry.event),
         what: short(&what),
         is_path,
-        claim: claim.map(|claim| short(claim)).unwrap_or_default(),
+        aside,
         revocation: match &entry.event {
             Event::BatchRevoked { cause, .. } => Some(*cause),
             _ => None,

@@ -58,22 +58,20 @@ impl Browser {
             (_, _, Some(stop)) => {
                 (format!("as of {}", self.stamp(stop.at.wall)), theme::bold(Ink::Special))
             }
-            _ if self.check.first_problem().is_some() => (String::new(), Style::new()),
             _ => (self.tally(), Ink::Faint.into()),
         };
         let (text, style) = self.verdict();
-        let left = room.saturating_sub(width(&aside) + 1);
-        if left >= 10 {
-            let (end, _) = buffer.set_stringn(
-                area.x,
-                area.y,
-                format!(" {} ", clip(&text, left - 1)),
-                room,
-                style,
-            );
-            self.targets.push((Rect { width: end - area.x, ..area }, Action::Verify));
+        // Where both do not fit, a message has the line to itself for its few seconds.
+        let is_tight = width(&clip(&text, room)) + 2 + width(&aside) > room;
+        let is_urgent = self.toast.is_some() || self.feed.trouble.is_some();
+        if !(is_tight && is_urgent) {
+            let text = format!(" {} ", clip(&text, room));
+            buffer.set_string(area.x, area.y, &text, style);
+            self.targets.push((Rect { width: width(&text) as u16, ..area }, Action::Verify));
         }
-        let aside = clip(&aside, room);
+        if is_tight && !is_urgent {
+            return;
+        }
         buffer.set_string(area.right() - 1 - width(&aside) as u16, area.y, aside, ink);
     }
 

@@ -96,7 +96,7 @@ pub fn over_time(buffer: &mut Buffer, area: Rect, report: &Report) {
     let chart = Rect { x: area.x + LABEL_WIDTH, width: step * count as u16, height: pitch, ..area };
     let mut y = area.y + (area.height.saturating_sub(1 + pitch * SERIES.len() as u16)).div_ceil(2);
     let peak_x = chart.right() + 1;
-    buffer.set_string(peak_x, area.y, "peak", Ink::Faint);
+    buffer.set_string(peak_x, y - u16::from(pitch <= 2), "peak", Ink::Faint);
     for series in &SERIES {
         let values: Vec<_> = periods.iter().map(|it| it.and_then(series.value)).collect();
         let peak = values.iter().flatten().copied().reduce(f64::max);

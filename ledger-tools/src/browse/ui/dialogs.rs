@@ -94,7 +94,7 @@ fn draw_advice(buffer: &mut Buffer, inner: Rect, fields: u16, advice: &str, erro
     let area = Rect { y: inner.y + fields + 1, ..inner }.intersection(inner);
     let line = match error {
         Some(error) => Line::styled(format!("✗ {}", escape(error)), Ink::Bad),
-        None => Line::styled(advice, Ink::Faint),
+        None => Line::styled(advice, Ink::Claim),
     };
     Paragraph::new(line).wrap(Wrap { trim: true }).render(area, buffer);
 }
@@ -108,7 +108,7 @@ fn draw_form(buffer: &mut Buffer, area: Rect, form: &Form) -> Option<Position> {
     for (row, field) in inner.rows().zip(Field::ALL.into_iter().skip(hidden)) {
         let is_current = field == form.field;
         let (mark, ink) =
-            if is_current { ('▸', theme::bold(Ink::Accent)) } else { (' ', Ink::Faint.into()) };
+            if is_current { ('▸', theme::bold(Ink::Accent)) } else { (' ', Ink::Plain.into()) };
         buffer.set_string(row.x, row.y, format!("{mark} {}", field.label()), ink);
         let input = Rect { x: row.x + LABEL_WIDTH, width: row.width - LABEL_WIDTH, ..row };
         let (text, suggestion) = (&form.texts[field as usize], &form.suggestions[field as usize]);

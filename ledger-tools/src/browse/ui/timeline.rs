@@ -74,8 +74,7 @@ impl Browser {
         let subject = fact.filter(|fact| fact.asked != row);
         let aside = match subject.and_then(|fact| self.summaries.get(index, fact.asked)) {
             Some(request) => format!("  · {}", request.what),
-            None if summary.claim.is_empty() => String::new(),
-            None => format!("  \"{}\"", summary.claim),
+            None => summary.aside.clone(),
         };
         let what = Cell { is_path: summary.is_path, aside, ..Cell::plain(&summary.what) };
         let request = index.request(row).filter(|_| !self.listing.is_raw);
