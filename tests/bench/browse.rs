@@ -4,11 +4,9 @@ use std::time::{Duration, Instant};
 
 use myclaw::home::Home;
 
+use crate::ledger::sample;
 use crate::report::{Report, Target, median, peak_megabytes, time};
 use crate::support::{Pty, Sandbox};
-
-#[path = "../ledger/sample.rs"]
-mod sample;
 
 const EVENTS: u64 = 1_000_000;
 const ESC: &str = "\x1b";
