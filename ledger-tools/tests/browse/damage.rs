@@ -39,7 +39,7 @@ fn a_break_is_marked_between_the_records_around_it() {
     let mut viewer = Viewer::of_copy(&home);
     viewer.keys("jj").selects("BREAK: record 5 does not match its hash");
     viewer.shows("UNSOUND: record 5").shows("git push").shows("npm install");
-    viewer.shows("(a verdict whose request is lost)").shows("the ledger is broken here");
+    viewer.shows("(its request is lost)").shows("the ledger is broken here");
     viewer.keys("t").shows("That record is damaged");
     viewer.search("push").shows("BREAK").hides("npm install");
     viewer
@@ -55,7 +55,9 @@ fn a_break_is_marked_between_the_records_around_it() {
 fn damage_at_the_very_end_is_marked_too() {
     let (_folder, home) = three_answers();
     flip(&home, records(&home)[8].offset() + 30);
-    Viewer::of_home(&home).selects("BREAK: record 8").shows("myclaw-ledger repair");
+    let mut viewer = Viewer::of_home(&home);
+    viewer.selects("BREAK: record 8").shows("myclaw-ledger repair");
+    viewer.keys("j").selects("git push").shows("it may be lost in a later break");
 }
 
 #[test]

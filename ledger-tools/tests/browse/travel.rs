@@ -82,3 +82,11 @@ fn a_time_or_a_number_that_the_ledger_lacks_is_named() {
     viewer.keys("\x15").paste("2026-03-08T00:00Z").keys("\r").selects("Mar 06");
     viewer.keys("T0\r[").shows("past: record 0\n").keys("5").shows("There were no requests yet.");
 }
+
+#[test]
+fn a_trace_in_the_past_knows_nothing_of_its_later_requests_and_undo() {
+    let (_folder, home) = story::home();
+    let mut viewer = Viewer::of_copy(&home);
+    viewer.search("delete").keys("j").shows("2 requests").shows("[z] undone");
+    viewer.keys("t4").selects("restorable").shows(", 1 request ").hides("[z]");
+}

@@ -10,6 +10,7 @@ use myclaw::text::count;
 use super::state::countdown;
 use super::{Ink, Link, Page};
 use crate::browse::Browser;
+use crate::browse::list::View;
 use crate::browse::model::{Scope, Stored};
 use crate::browse::ui::theme::fate_mark;
 use crate::stats::{Fact, Fate};
@@ -26,8 +27,12 @@ impl Browser {
         for stored in [&asked].into_iter().chain(&ended) {
             self.add_problem(&mut page, stored.entry.seq);
         }
+        let is_before_break = self.index().breaks.range(fact.asked..).next().is_some();
         match &ended {
             Some(ended) => add_verdict(&mut page, ended),
+            None if fact.fate == Fate::Pending && is_before_break => {
+                page.add("Verdict", Ink::Bad, "none is known: it may be lost in a later break");
+            }
             None if fact.fate == Fate::Pending => self.add_wait(&mut page, &asked.entry, request),
             None => _ = page.add("Verdict", Ink::Bad, "its record can no longer be read"),
         }
@@ -137,15 +142,19 @@ impl Browser {
     pub(super) fn add_trace(&self, page: &mut Page, trace_id: TraceId, sender: &Sender) {
         let index = self.index();
         let Some(trace) = index.state.history.trace(trace_id, sender) else { return };
-        let text = format!("{}, {}", trace_id.short(), count(trace.cases().count(), "request"));
+        // The timeline stays whole, and the other views know nothing past the point in time.
+        let stop = self.stop.filter(|_| self.view != View::Timeline);
+        let cases = trace.cases().filter(|case| stop.is_none_or(|it| case.asked_seq() <= it.seq));
+        let text = format!("{}, {}", trace_id.short(), count(cases.count(), "request"));
         page.link("Trace", 'r', text, Link::Requests(Scope::Trace(trace_id, sender.clone())));
         let key = index.facts.trace_key(trace_id, sender);
         let undos = index.facts.undos.iter().rev().filter(|undo| undo.trace == key);
+        let undos = undos.filter(|undo| stop.is_none_or(|stop| undo.row <= stop.row));
         for undo in undos.filter(|undo| Some(Link::Record(undo.row)) != self.here()).take(2) {
             let text = format!("{}, {}", undo.status, self.brief_stamp(undo.at));
             page.link("Undo", 'z', text, Link::Record(undo.row));
         }
-        if trace.undo().closed && trace.undo().status.is_none() {
+        if stop.is_none() && trace.undo().closed && trace.undo().status.is_none() {
             page.plain("Undo", "was begun and has not ended, or was taken back by a redo");
         }
     }

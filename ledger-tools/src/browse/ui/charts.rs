@@ -62,7 +62,7 @@ const SERIES: [Series; 6] = [
 pub fn histogram(buffer: &mut Buffer, area: Rect, figures: &Figures) {
     let bars = &figures.histogram;
     let tallest = bars.iter().map(|bar| bar.answers).max().unwrap_or(0).max(1);
-    let pitch = (area.height / bars.len() as u16).max(1);
+    let pitch = ((area.height + 1) / bars.len() as u16).max(1);
     let above = area.height.saturating_sub(pitch * bars.len() as u16 - u16::from(pitch > 1)) / 2;
     let room = usize::from(area.width).saturating_sub(9 + number(tallest).len());
     for (it, y) in bars.iter().zip((area.y + above..area.bottom()).step_by(pitch.into())) {

@@ -30,8 +30,10 @@ const CLASS_COLUMNS: [Column; 12] = [
     Column::right("CAUGHT", 6).needs(70),
     Column::right("UNDOS", 5).needs(70),
 ];
-/// The histogram's eight bars, in a border.
-const CHARTS_HEIGHT_MIN: u16 = 10;
+/// The heights that the charts fill: with their border, and three, two or one rows to a bar.
+const CHARTS_HEIGHTS: [u16; 3] = [27, 17, 10];
+/// The list of classes keeps this much, if it has the lines for it.
+const LIST_HEIGHT_MIN: usize = 7;
 
 impl Browser {
     pub(super) fn draw_oversight(&mut self, buffer: &mut Buffer, area: Rect) {
@@ -46,9 +48,8 @@ impl Browser {
         };
         let is_tall = area.height >= 32;
         let head = if is_tall { 6 } else { 3 };
-        let list = (self.len() as u16).saturating_add(3).min(area.height / 3 + 1).max(4);
-        let room = area.height.saturating_sub(head + list);
-        let charts = if room >= CHARTS_HEIGHT_MIN { room.min(27) } else { 0 };
+        let room = area.height.saturating_sub(head + LIST_HEIGHT_MIN.min(self.len() + 3) as u16);
+        let charts = CHARTS_HEIGHTS.into_iter().find(|height| *height <= room).unwrap_or(0);
         let head = if area.height >= head + 4 { head } else { 0 };
         let [head, charts, list] =
             area.layout(&Layout::vertical([Length(head), Length(charts), Fill(1)]));

@@ -89,7 +89,7 @@ impl Browser {
             let class = Cell::class(Ink::Faint, index.facts.class(fact).as_str());
             vec![time, outcome(fact.fate), Cell::new(ink, took), sender, class, what]
         } else {
-            let lost = Cell::new(Ink::Bad, "(a verdict whose request is lost)");
+            let lost = Cell::new(Ink::Bad, "(its request is lost)");
             let fate = summary.fate.map(outcome).unwrap_or_default();
             vec![time, fate, Cell::default(), sender, Cell::default(), lost]
         };
