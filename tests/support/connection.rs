@@ -36,7 +36,7 @@ pub struct RpcFailure {
     pub code: i64,
     pub kind: String,
     pub message: String,
-    pub data: Value,
+    pub data: Box<Value>,
 }
 
 /// What came of a call.
@@ -122,7 +122,7 @@ impl Connection {
             code: error["code"].as_i64().unwrap(),
             kind: error["data"]["kind"].as_str().unwrap_or_default().to_owned(),
             message: error["message"].as_str().unwrap().to_owned(),
-            data: error["data"].clone(),
+            data: Box::new(error["data"].clone()),
         })
     }
 
