@@ -21,7 +21,7 @@ pub struct RpcError {
     pub message: String,
     /// An object with `kind`, and whatever that kind adds.
     #[serde(default)]
-    pub data: Value,
+    pub data: Box<Value>,
 }
 
 impl RpcError {
@@ -56,7 +56,7 @@ impl RpcError {
         // Escapes make it up to ten times as long, and a client that does not read holds many.
         let mut message = lines.join("\n");
         message.truncate(message.floor_char_boundary(ERROR_CHARS_MAX));
-        Self { code, message, data: json!({ "kind": kind }) }
+        Self { code, message, data: Box::new(json!({ "kind": kind })) }
     }
 
     /// Which error it is, such as `too_early` or `limit`.
