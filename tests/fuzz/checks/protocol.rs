@@ -1,0 +1,61 @@
+//! Reading a line from a socket.
+
+use myclaw::protocol::{
+    ApprovalRequest, AutonomyParams, Call, DecideParams, Incoming, RequestParams, RevokeParams,
+    RpcError, UnmuteParams, params, response,
+};
+use myclaw::text::mask_json;
+use myclaw::undo::{FinishParams, StartedParams, UndoParams};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::text::assert_visible;
+
+pub fn check(line: &[u8]) {
+    let _ = Incoming::parse(line);
+    let Call { id, method, params: mut value } = match Call::parse(line) {
+        Ok(call) => call,
+        Err((id, error)) => return check_error(&id, error),
+    };
+    let read = match &*method {
+        "request" => read::<ApprovalRequest>(&value).and_then(|request| request.validate()),
+        "decide" => read::<DecideParams>(&value).map(drop),
+        "withdraw" => read::<RequestParams>(&value).map(drop),
+        "revoke_batch" => read::<RevokeParams>(&value).map(drop),
+        "autonomy" => read::<AutonomyParams>(&value).map(drop),
+        "tutor_unmute" => read::<UnmuteParams>(&value).map(drop),
+        "undo" => read::<UndoParams>(&value).map(drop),
+        "finish" => read::<FinishParams>(&value).map(drop),
+        "started" => read::<StartedParams>(&value).map(drop),
+        _ => Err(RpcError::no_method(&method)),
+    };
+    if let Err(error) = read {
+        check_error(&id.unwrap_or_default(), error);
+    }
+    let before = leaves(&value);
+    mask_json(&mut value);
+    assert_eq!(leaves(&value), before, "masking hides a whole argument: {value}");
+}
+
+/// What is read can be sent again, as a client does after a restart, and reads the same.
+fn read<T: DeserializeOwned + Serialize + PartialEq>(value: &Value) -> Result<T, RpcError> {
+    let read: T = params(value.clone())?;
+    assert!(params::<T>(json!(read)).unwrap() == read, "it changes when it is sent again");
+    Ok(read)
+}
+
+fn check_error(id: &Value, error: RpcError) {
+    error.message.split('\n').for_each(assert_visible);
+    let line = response(id, &Err(error));
+    assert_eq!(line.find('\n'), Some(line.len() - 1), "an answer is not one line");
+    assert!(serde_json::from_str::<Value>(&line).unwrap()["error"]["code"].is_i64());
+}
+
+fn leaves(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(leaves).sum(),
+        Value::Object(fields) => fields.values().map(leaves).sum(),
+        _ => 1,
+    }
+}
