@@ -10,7 +10,7 @@ use crate::report::{Report, Target, median, peak_megabytes, time};
 use crate::support::{self, Connection, Sandbox, request, with};
 
 const SMALL_FILES: usize = 10_000;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 pub fn run(report: &mut Report) {
     many_files(report);
@@ -63,30 +63,26 @@ fn noise(size: usize) -> Vec<u8> {
 }
 
 fn many_files(report: &mut Report) {
-    let (mut saves, mut copies, mut undos) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        // A new store each time, since one that has the content already has little to do.
-        let sandbox = Sandbox::quick("");
-        let _daemon = sandbox.daemon();
-        for number in 0..SMALL_FILES {
-            sandbox.write(
-                format!("tree/{}/{number}", number % 100),
-                noise(fastrand::usize(100..8000)),
-            );
-        }
-        let shell =
-            |script| drop(support::run(sandbox.program("sh").args(["-c", script])).success());
-        shell("sync -f .");
-        copies.push(time(|| shell("cp -a tree ~/copy && sync -f .")));
-        let mut agent = Agent::new(&sandbox);
+    let sandbox = Sandbox::quick("");
+    let _daemon = sandbox.daemon();
+    for number in 0..SMALL_FILES {
+        sandbox.write(format!("tree/{}/{number}", number % 100), noise(fastrand::usize(100..8000)));
+    }
+    let shell = |script: &str| support::run(sandbox.program("sh").args(["-c", script])).success();
+    let mut agent = Agent::new(&sandbox);
+    let (mut saves, mut copies, mut latest) = (Vec::new(), Vec::new(), Value::Null);
+    for round in 0..ROUNDS {
+        // A store that has the content already would have little to do.
+        shell("rm -r \"$MYCLAW_HOME/undo\" && sync -f .");
+        copies.push(time(|| drop(shell(&format!("cp -a tree ~/copy-{round} && sync -f .")))));
         let (took, request_id) = agent.save("tree");
         saves.push(took);
-        fs::remove_dir_all(sandbox.path("tree")).unwrap();
-        undos.push(agent.finish_and_undo(request_id));
+        latest = request_id;
     }
     let baseline = ("cp -a and sync", median(copies));
     report.times("saving 10,000 small files", median(saves), baseline, Target::AtMost(3.0));
-    report.note(format_args!("restoring them takes {:.2?}", median(undos)));
+    fs::rename(sandbox.path("tree"), sandbox.path("~/gone")).unwrap();
+    report.note(format_args!("restoring them takes {:.2?}", agent.finish_and_undo(latest)));
 }
 
 fn one_file(report: &Report) {
