@@ -32,8 +32,10 @@ fn literals(folder: &str) -> BTreeSet<String> {
 fn frozen_records() -> Vec<Record<'static>> {
     let mirror = Mirror::open(&in_project("fixtures/format-1/home/ledger.mirror")).unwrap();
     let mut records = Vec::new();
-    let keep =
-        |record: &Record<'_>| ControlFlow::Continue(records.push(record.clone().into_owned()));
+    let keep = |record: &Record<'_>| {
+        records.push(record.clone().into_owned());
+        ControlFlow::Continue(())
+    };
     mirror.scan(mirror.start(), keep).unwrap();
     records
 }

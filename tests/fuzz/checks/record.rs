@@ -49,9 +49,9 @@ pub fn decode(frames: &[u8]) -> Vec<Entry> {
     let (mut entries, mut chain) = (Vec::new(), Chain::default());
     let each = |record: &Record<'_>| {
         let _ = chain.push(record);
-        record
-            .entry()
-            .map_or(ControlFlow::Break(None), |it| ControlFlow::Continue(entries.push(it)))
+        let Ok(entry) = record.entry() else { return ControlFlow::Break(None) };
+        entries.push(entry);
+        ControlFlow::Continue(())
     };
     scan(frames, Position::START, each).unwrap();
     entries
