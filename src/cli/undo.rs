@@ -22,7 +22,7 @@ const LISTED: usize = 50;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 0 for undone and already_completed, and with 1 if anything remains."
+    after_help = "Exits with 0 for undone and already_completed, and with 1 for partial and irreversible."
 )]
 pub struct Args {
     /// The start of a trace's id, or of a request's [default: your latest trace]

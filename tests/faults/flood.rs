@@ -119,10 +119,34 @@ fn use_up_connections(sandbox: &Sandbox) -> Vec<Connection> {
     panic!("the daemon takes more than 1024 connections");
 }
 
-#[test]
-fn an_approver_gets_through_a_flood() {
+fn allow_many_files() {
     let (_, files_max) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, files_max, files_max).unwrap();
+}
+
+/// Each undo searches the whole history. An approver who had to wait for all these would give up.
+#[test]
+fn an_approver_does_not_wait_behind_the_undos_of_agents() {
+    allow_many_files();
+    let sandbox = Sandbox::quick("");
+    let _daemon = sandbox.daemon();
+    let mut agent = sandbox.agent();
+    let overdue = with(request("old:work"), json!({ "timeout_at": "2000-01-01T00:00:00Z" }));
+    for _ in 0..100 {
+        let calls: Vec<_> = (0..60).map(|_| agent.send("request", overdue.clone())).collect();
+        calls.into_iter().for_each(|call| drop(agent.reply(call).unwrap()));
+    }
+    let asked = agent.ask(request("honest:work"));
+    let params = json!({ "sender": "cli:ada", "trace_id": "nothing" });
+    let undo = json!({ "jsonrpc": "2.0", "id": 1, "method": "undo", "params": params });
+    let _flood = stalled(&sandbox, 900, format!("{undo}\n").repeat(16).as_bytes());
+    sandbox.approver().approve(&asked.id);
+    assert_eq!(agent.verdict(&asked)["granted"], true);
+}
+
+#[test]
+fn an_approver_gets_through_a_flood() {
+    allow_many_files();
     let sandbox = Sandbox::quick("");
     let mut command = sandbox.myclaw(&["daemon"]);
     let daemon = Daemon::start(limit(&mut command, Resource::RLIMIT_DATA, DATA_BYTES_MAX));

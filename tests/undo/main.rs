@@ -8,6 +8,7 @@ mod crashes;
 mod executors;
 mod files;
 mod job_control;
+mod open_ends;
 mod random;
 mod rig;
 mod run;

@@ -108,7 +108,8 @@ fn an_undo_stops_what_a_finished_command_left_running() {
     let pid = scene.pids("pid")[0];
     scene.restart();
     assert!(is_alive(pid));
-    assert_result(&scene.undo(json!({})), "undone", "stopped");
+    let result = scene.approver.call("undo", json!({ "confirm": "yes" })).unwrap();
+    assert_result(&result, "undone", "stopped");
     assert!(!is_alive(pid));
 }
 

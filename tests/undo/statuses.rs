@@ -206,7 +206,8 @@ fn an_action_that_ends_after_its_undo_can_be_undone_again() {
     scene.sandbox.write("a", "old");
     scene.edit("a", "first", json!({ "trace_id": TRACE }));
     let late = scene.grant_to_hook(scene.writing("a", json!({ "trace_id": TRACE })));
-    assert_result(&scene.undo(json!({})), "undone", "restored");
+    assert_result(&scene.undo(json!({})), "partial", "may still be running");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "old");
     scene.sandbox.write("a", "second");
     scene.finish(&late);
     assert_result(&scene.undo(json!({})), "undone", "restored");

@@ -67,6 +67,10 @@ pub async fn attempt(
         true => "Nothing to redo: no undo has replaced files that are still kept.".to_owned(),
         false => format!("Nothing to undo: {subject} has no granted or pending request."),
     };
+    let turn = match person {
+        None => Some(broker.undo().agents_search.lock().await),
+        Some(_) => None,
+    };
     let job = move |engine: &mut Engine| {
         if let Some(caller) = caller.filter(|_| takes_a_person) {
             caller.check_not_an_agent(engine.state())?;
@@ -85,7 +89,9 @@ pub async fn attempt(
         let begun = Begun { view, by: person.unwrap_or(subject), params, before };
         begun.close(engine).map(|()| Some(begun))
     };
-    match broker.call(job).await? {
+    let begun = broker.call(job).await?;
+    drop(turn);
+    match begun {
         None => Ok(report::nothing(&nothing)),
         Some(Begun { view, params: UndoParams { export: Some(folder), .. }, .. }) => {
             redo::export(&broker, view, folder).await

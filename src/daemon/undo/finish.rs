@@ -67,8 +67,8 @@ pub async fn started(
 
 enum Checked {
     Recorded((Standing, bool)),
-    /// The position of a grant with a copy, and the command's processes.
-    ToLookAt(Option<Seq>, Option<Processes>),
+    /// The positions of a request with a copy and of its grant, and the command's processes.
+    ToLookAt(Option<(Seq, Seq)>, Option<Processes>),
 }
 
 /// Notes the state after an action, and records its end.
@@ -98,8 +98,9 @@ pub async fn finish(
                 Some(found) => broker.blocking(move |_| Ok(left_behind(request_id, found))).await?,
                 None => None,
             };
-            if let Some(granted_seq) = copy {
-                note_after(&broker, request_id, granted_seq).await;
+            // What is left running may change more, so the state after is not known.
+            if let Some(seqs) = copy.filter(|_| left_behind.is_none()) {
+                note_after(&broker, request_id, seqs).await;
             }
             let job = move |engine: &mut Engine| {
                 left_behind.into_iter().for_each(|event| engine.record(Event::Action(event)));
@@ -136,8 +137,8 @@ pub async fn conclude(
     let copy = move |engine: &mut Engine| {
         Ok(engine.state().history.case(request_id).and_then(unnoted_copy))
     };
-    if let Some(granted_seq) = broker.call(copy).await?.filter(|_| has_just_ended) {
-        note_after(broker, request_id, granted_seq).await;
+    if let Some(seqs) = broker.call(copy).await?.filter(|_| has_just_ended) {
+        note_after(broker, request_id, seqs).await;
     }
     broker
         .call(move |engine| Ok(record(engine, FinishParams::new(request_id, outcome))))
@@ -145,16 +146,21 @@ pub async fn conclude(
         .map(drop)
 }
 
-/// The position of the grant, if it has a copy that the state after has yet to be set against.
-fn unnoted_copy(case: Case<'_>) -> Option<Seq> {
+/// The positions of the request and its grant, if it has a copy that the state after has yet to be set against.
+fn unnoted_copy(case: Case<'_>) -> Option<(Seq, Seq)> {
     let action = case.action();
     let has_copy = matches!(action.copy, CopyState::Held | CopyState::Restored);
-    case.ending().filter(|_| has_copy && !action.is_over()).map(|ending| ending.seq)
+    case.ending()
+        .filter(|_| has_copy && !action.is_over())
+        .map(|ending| (case.asked_seq(), ending.seq))
 }
 
 /// If this fails the state after stays unknown, and undo asks first.
-async fn note_after(broker: &Broker, request_id: RequestId, granted_seq: Seq) {
+async fn note_after(broker: &Broker, request_id: RequestId, (asked_seq, granted_seq): (Seq, Seq)) {
     let note = move |broker: &Broker| {
+        if broker.details(asked_seq)?.outlives {
+            return Ok(());
+        }
         let store = broker.undo().store(&broker.rules());
         let noted = store.note_after(request_id, &view::files(broker, granted_seq)?);
         upkeep::record_evictions(broker);

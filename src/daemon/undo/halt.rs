@@ -81,7 +81,7 @@ async fn halt_one(
         })
     };
     match broker.call(look).await? {
-        // The state after stays as it was noted: what has changed since need not be their doing.
+        // The state after stays unknown: what has changed since need not be their doing.
         Reach::LeftBehind(family) => broker.blocking(|_| Ok(family.stop().into())).await,
         Reach::Command(found) => kill(broker, request_id, found).await,
         Reach::Rebooted => finish::conclude(broker, request_id, Outcome::Failed, false)

@@ -39,6 +39,9 @@ pub struct Service {
     store: Store,
     executors: Executors,
     claims: Claims,
+    /// Finding a trace takes the writer through the whole history, so agents do it one at a time.
+    /// An approver then waits for one search, however many of them agents have asked for.
+    agents_search: tokio::sync::Mutex<()>,
 }
 
 impl Service {
@@ -46,7 +49,12 @@ impl Service {
     pub(super) fn open(home: &Home, rules: &Rules) -> anyhow::Result<Self> {
         let store = Store::open(home, rules.config.undo.clone())
             .with_context(|| format!("cannot open {}", home.undo().display()))?;
-        Ok(Self { store, executors: Executors::default(), claims: Claims::default() })
+        Ok(Self {
+            store,
+            executors: Executors::default(),
+            claims: Claims::default(),
+            agents_search: Default::default(),
+        })
     }
 
     /// The store, under these rules' limits.

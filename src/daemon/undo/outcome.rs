@@ -72,11 +72,9 @@ impl Findings {
         if !is_dry && !is_asking {
             report.advice = self.advice(&id);
         }
-        if let (Some((before, seq)), UndoStatus::AlreadyCompleted) = (begun.before, status) {
-            let (before, what) = (before.short(), headline(broker, seq));
-            report
-                .advice
-                .push(format!("The trace before it is {before} ({what}): `myclaw undo {before}`."));
+        if let (Some((before, _)), UndoStatus::AlreadyCompleted) = (begun.before, status) {
+            let before = before.short();
+            report.advice.push(format!("The trace before it is {before}: `myclaw undo {before}`."));
         }
         let headline = match (is_dry, is_asking) {
             (true, _) => format!("Dry run: an undo of trace {id} would end as {status}."),
@@ -87,11 +85,20 @@ impl Findings {
         };
         let is_whole = !is_asking
             && self.failure.is_none()
+            // An action that may be yet to run keeps its copy for the undo after that.
+            && !(self.files.changes.is_empty() && self.view.items.iter().any(|it| self.may_go_on(it)))
             && self.files.remains.is_empty()
             && !self.halted.values().any(|halted| matches!(halted, Halted::Running(_)));
         let restored = self.compared().filter(|_| is_whole).collect();
         report.question = self.question;
         (report.result(&self.view, status, headline), restored)
+    }
+
+    /// Whether an action with a copy has not ended, and could not be stopped.
+    fn may_go_on(&self, item: &Item) -> bool {
+        item.action.copy == CopyState::Held
+            && !item.action.is_over()
+            && matches!(self.halted.get(&item.request_id), None | Some(Halted::Nothing))
     }
 
     /// The actions whose copies were set against the disk.
@@ -212,6 +219,12 @@ impl Summing<'_> {
                 ""
             };
             self.remains(item, &format!("{effects}{end}"));
+        } else if found.may_go_on(item)
+            && (found.files.changes.is_empty() || found.view.items.len() > 1)
+        {
+            // Only where it is the trace's one action do changed files show that it has run.
+            self.tally.is_open = true;
+            self.remains(item, "it never reported its end, and may still be running");
         }
     }
 

@@ -8,10 +8,10 @@ use super::claims::Subject;
 use super::executors::Reply;
 use super::halt::{Halted, halt};
 use super::outcome::Findings;
-use super::view::View;
+use super::view::{View, headline};
 use super::{report, store_error, upkeep};
 use crate::approval::undo::{ActionEvent, CopyState};
-use crate::approval::{Draft, Event, RequestId};
+use crate::approval::{Draft, Event, RequestId, UndoStatus};
 use crate::daemon::{Broker, Engine};
 use crate::protocol::RpcError;
 use crate::text::count;
@@ -53,7 +53,8 @@ pub async fn reverse(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcErr
         found.restore(broker, reversal).await;
     }
     let (attempt, is_dry) = (begun.view.attempt(&begun.by), params.dry_run);
-    let (result, restored) =
+    let before = begun.before;
+    let (mut result, restored) =
         broker.blocking(move |broker| Ok(found.conclude(broker, &begun))).await?;
     if !is_dry {
         let event = Event::Action(ActionEvent::Undo { attempt, status: result.status, restored });
@@ -64,6 +65,11 @@ pub async fn reverse(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcErr
         };
         broker.call(record).await?;
         upkeep::record_evictions(broker);
+    }
+    // This is another trace's text, which would outlast its redaction in this one's record.
+    if let (Some((_, seq)), UndoStatus::AlreadyCompleted) = (before, result.status) {
+        let what = broker.blocking(move |broker| Ok(headline(broker, seq))).await?;
+        result.message += &format!("\n  {what}");
     }
     Ok(result)
 }

@@ -1,0 +1,74 @@
+//! Actions whose end is not known, or whose effects reach past their copies, are never `undone` early.
+
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, assert_result};
+use crate::support::{eventually, run};
+
+fn undo_with_yes(scene: &mut Scene) -> Value {
+    scene.approver.call("undo", json!({ "confirm": "yes" })).unwrap()
+}
+
+#[test]
+fn what_a_command_does_in_the_background_after_its_end_is_restored() {
+    let mut scene = Scene::new();
+    let file = scene.sandbox.write("a", "precious");
+    let script = "(until [ -e go ]; do sleep 0.05; done; rm a) >/dev/null 2>&1 &";
+    scene.start(&["sh", "-c", script]).finish().success();
+    scene.sandbox.write("go", "");
+    eventually("the delete", || (!file.exists()).then_some(()));
+    assert_result(&scene.undo(json!({})), "partial", "asks");
+    undo_with_yes(&mut scene);
+    assert_eq!(scene.sandbox.read("a").unwrap(), "precious");
+}
+
+#[test]
+fn a_hosts_background_command_keeps_its_copy_open() {
+    for args in
+        [json!({ "command": "rm a &" }), json!({ "command": "rm a", "run_in_background": true })]
+    {
+        let mut scene = Scene::new();
+        let file = scene.sandbox.write("a", "precious");
+        let request =
+            scene.request("fs_delete:~/project/*", json!({ "args": args, "host": "claude" }));
+        let request_id = scene.grant_to_hook(request);
+        scene.finish(&request_id);
+        std::fs::remove_file(file).unwrap();
+        assert_result(&undo_with_yes(&mut scene), "partial", "restored");
+        assert_eq!(scene.sandbox.read("a").unwrap(), "precious");
+    }
+}
+
+#[test]
+fn an_action_that_runs_only_after_an_undo_can_still_be_undone() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "precious");
+    scene.grant_to_hook(scene.writing("a", json!({})));
+    assert_result(&scene.undo(json!({})), "partial", "may still be running");
+    scene.sandbox.write("a", "late");
+    assert_result(&undo_with_yes(&mut scene), "undone", "restored");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "precious");
+}
+
+#[test]
+fn an_effect_that_no_copy_reaches_is_reported() {
+    for script in ["echo 1 > a; mv a b", "mkdir -p x/../y/z"] {
+        let mut scene = Scene::new();
+        run(scene.sandbox.program("sh").args(["-c", "echo 0 > a; ln a ../other"])).success();
+        scene.start(&["sh", "-c", script]).finish().success();
+        assert_result(&scene.undo(json!({})), "partial", "beyond the saved files");
+    }
+}
+
+#[test]
+fn naming_the_trace_before_leaves_none_of_its_text_in_the_ledger() {
+    let mut scene = Scene::new();
+    let earlier = scene.edit("first-secret.txt", "1", json!({}));
+    scene.edit("b", "2", json!({}));
+    scene.undo(json!({}));
+    assert_result(&scene.undo(json!({})), "already_completed", "first-secret.txt");
+    scene.sandbox.run(&["daemon", "stop"]).success();
+    scene.sandbox.run_ledger(&["redact", &earlier]).success();
+    let mirror = std::fs::read(scene.sandbox.state.join("ledger.mirror")).unwrap();
+    assert!(!String::from_utf8_lossy(&mirror).contains("first-secret"));
+}
