@@ -26,7 +26,7 @@ pub use config::UndoConfig;
 pub use error::Error;
 use error::Result;
 pub use reversal::{Account, Copied, Reversal};
-pub use store::{Store, erase};
+pub use store::{Store, erase, erase_before};
 pub use wire::{
     FinishParams, ListParams, Listed, Question, Standing, StartedParams, Stop, UndoParams,
     UndoResult,

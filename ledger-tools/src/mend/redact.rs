@@ -92,7 +92,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         rewrite.push(record, &event, erase).map(ControlFlow::Continue)
     })?;
     if runs.is_empty() {
-        return super::tell(&["Nothing to erase: no such record has details left.".to_owned()]);
+        erase_copies(&home, &selection)?;
+        return super::tell(&["Nothing to erase: no such record has details left. No undo copy of one is kept either.".to_owned()]);
     }
     let mut lines = vec![format!(
         "Erased the details and undo copies of {}, in {}.",
@@ -106,8 +107,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
 
     // Until the new mirror is in place the old one says what to erase, so all else comes first.
-    myclaw::undo::erase(&home.undo(), &selection.requests)
-        .with_context(|| format!("cannot erase the copies in {}", home.undo().display()))?;
+    erase_copies(&home, &selection)?;
     let scrubbed = scrub.run(&mirror)?;
     let discarded = rewrite::discarded_sled(&home);
     files::rename(&home.ledger(), &discarded)?;
@@ -125,6 +125,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     lines.push("Senders and classes stay in the chain. Earlier exports still hold it all.".into());
     super::tell(&lines)
+}
+
+/// A copy can outlast its details, as after a restore, and its request, as after a repair.
+fn erase_copies(home: &Home, selection: &Selection) -> anyhow::Result<()> {
+    let folder = home.undo();
+    let older = |time: Timestamp| myclaw::undo::erase_before(&folder, time.to_datetime().into());
+    myclaw::undo::erase(&folder, &selection.requests)
+        .and_then(|()| selection.before.map_or(Ok(()), older))
+        .with_context(|| format!("cannot erase the copies in {}", folder.display()))
 }
 
 /// Opens the ledger as a daemon would. sled is about to be deleted, so the mirror must lack nothing.

@@ -155,10 +155,20 @@ impl Store {
 /// Erases, durably, all that the store in `folder` holds of these requests: their copies, what an
 /// undo of them replaced, and every object that no other snapshot needs. No daemon may be running.
 pub fn erase(folder: &Path, requests: &HashSet<RequestId>) -> io::Result<()> {
+    erase_with(folder, |index| {
+        index.holding(requests).into_iter().try_for_each(|name| index.remove_snapshot(name))
+    })
+}
+
+/// Like [`erase`], for all that was saved before `time`, whether or not the ledger still knows it.
+pub fn erase_before(folder: &Path, time: SystemTime) -> io::Result<()> {
+    erase_with(folder, |index| index.trim(time, u64::MAX))
+}
+
+fn erase_with(folder: &Path, remove: impl FnOnce(&mut Index) -> io::Result<()>) -> io::Result<()> {
     let folder = Folder(folder.to_owned());
     has_format(&folder).map_err(io::Error::other)?;
-    let mut index = Index::load(&folder)?;
-    index.holding(requests).into_iter().try_for_each(|name| index.remove_snapshot(name))?;
+    remove(&mut Index::load(&folder)?)?;
     let folders = [folder.snapshots(), folder.objects()];
     folders.iter().filter(|folder| folder.exists()).try_for_each(|folder| sync_folder(folder))
 }
