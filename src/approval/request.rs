@@ -167,6 +167,9 @@ pub struct RequestDetails {
     /// Whether the command's targets depend on what its patterns match on disk.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub globbed: bool,
+    /// Whether the command may go on after its end is reported, with no process to tell by.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outlives: bool,
     /// The classes that the daemon itself gives to the command and its programs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub found_classes: Vec<super::EffectClass>,

@@ -83,6 +83,11 @@ impl Desk {
         !std::mem::replace(&mut slot.is_announced, true)
     }
 
+    /// Takes back the announcement to approvers. Says whether there had been one.
+    pub fn retract(&mut self, request_id: RequestId) -> bool {
+        self.0.get_mut(&request_id).is_some_and(|slot| std::mem::take(&mut slot.is_announced))
+    }
+
     /// Gives a request's clients its verdict, and forgets it.
     pub fn settle(&mut self, approval: &Approval) {
         for (client, _) in

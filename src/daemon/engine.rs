@@ -1,16 +1,17 @@
 //! What jobs on the writer thread work with: the rules, the desk, and replies that await the commit.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::desk::{Client, Desk, Update, ticket_request};
 use super::prepare::prepare;
-use super::{Broker, undo};
+use super::{Broker, Rules, undo};
 use crate::approval::{
-    Approval, Choice, Command, Details, Draft, Entry, Event, Machine, Moment, Pending, Prepared,
-    Refusal, Reply, Request, RequestDetails, RequestId, Sender, Seq, State, Withdrawal, decide,
+    Approval, Choice, Command, Details, Draft, Entry, Event, Machine, Millis, Moment, PENDING_MAX,
+    PENDING_PER_SENDER_MAX, Pending, Prepared, Refusal, Reply, Request, RequestDetails, RequestId,
+    Sender, Seq, State, Timestamp, Withdrawal, decide,
 };
 use crate::protocol::{Notice, RpcError, Settled, Waiting};
 
@@ -30,6 +31,8 @@ pub struct Engine {
     preparing: HashMap<RequestId, Vec<Job>>,
     /// The requests that somebody may have yet to hear of.
     unannounced: Vec<RequestId>,
+    /// The requests that wait for a place among the pending.
+    held: VecDeque<Admission>,
     replies: Vec<Box<dyn FnOnce() + Send>>,
 }
 
@@ -45,6 +48,7 @@ impl Engine {
             desk,
             preparing: HashMap::new(),
             unannounced,
+            held: VecDeque::new(),
             replies: vec![],
         }
     }
@@ -124,37 +128,81 @@ impl Engine {
         }
     }
 
-    /// Records a request, or finds it known, and has `client` told what comes of it.
-    pub(super) fn ask(
-        &mut self,
-        request: Arc<Request>,
-        details: Arc<RequestDetails>,
-        client: Client,
-    ) {
-        let request_id = request.request_id;
-        let first_new = self.state().next_seq;
-        let (client, result) = match self.run(&Command::Request { request, details }) {
-            Err(refusal) => (client, Err(refusal.into())),
-            Ok(())
-                if self.state().next_seq == first_new
-                    && !self.state().pending.contains_key(&request_id) =>
-            {
-                (client, self.approval(request_id))
+    /// Records a request, or finds it known, and has its client told what comes of it.
+    pub(super) fn ask(&mut self, admission: Admission) {
+        let held = self.admit(admission);
+        self.held.extend(held);
+    }
+
+    /// Gives the request back if the places that it lacks are taken by requests that batches are
+    /// about to grant. It keeps its share of the intake meanwhile, which slows its sender down.
+    fn admit(&mut self, mut admission: Admission) -> Option<Admission> {
+        let Admission { request, details, timeout_at, rules, .. } = &mut admission;
+        let timeout = timeout_at.map_or(Millis(u64::MAX), |at| at.since(self.now.wall));
+        Arc::make_mut(request).timeout = timeout;
+        let (request_id, first_new) = (request.request_id, self.state().next_seq);
+        let command = Command::Request { request: request.clone(), details: details.clone() };
+        let is_outdated = self.state().settings.is_stricter_than(&rules.settings);
+        let ran = (!is_outdated).then(|| self.run(&command));
+        let is_known = self.state().next_seq == first_new;
+        let (client, result) = match ran {
+            None => {
+                let message = "the rules changed while this was being read: ask again";
+                (admission.client, Err(RpcError::new("config", message)))
             }
-            Ok(()) => {
+            Some(Err(Refusal::TooManyPending { .. })) if self.will_have_room(&request.sender) => {
+                return Some(admission);
+            }
+            Some(Err(refusal)) => (admission.client, Err(refusal.into())),
+            Some(Ok(())) if is_known && !self.state().pending.contains_key(&request_id) => {
+                let result = self.repeat_verdict(request_id, details);
+                (admission.client, result)
+            }
+            Some(Ok(())) => {
                 self.desk.open(request_id, self.now);
                 self.unannounced.push(request_id);
-                let Err(client) = self.desk.join(request_id, client) else { return };
+                let message = "too many clients wait for this one request: use one of those";
                 (
-                    client,
-                    Err(RpcError::new(
-                        "limit",
-                        "too many clients wait for this one request: use one of those",
-                    )),
+                    self.desk.join(request_id, admission.client).err()?,
+                    Err(RpcError::new("limit", message)),
                 )
             }
         };
         self.after_commit(move || drop(client.updates.send(Update::Ended(result))));
+        None
+    }
+
+    fn will_have_room(&self, sender: &Sender) -> bool {
+        let own = self.cards().filter(|pending| pending.request.sender == *sender).count();
+        own < PENDING_PER_SENDER_MAX && self.cards().count() < PENDING_MAX
+    }
+
+    /// Lets in the requests that were held back, for as long as there is room.
+    pub(super) fn admit_held(&mut self) {
+        while let Some(admission) = self.held.pop_front() {
+            if let Some(again) = self.admit(admission) {
+                return self.held.push_front(again);
+            }
+        }
+    }
+
+    /// The verdict for a retry. A grant holds only while the world is as its card showed it.
+    fn repeat_verdict(
+        &self,
+        request_id: RequestId,
+        now: &RequestDetails,
+    ) -> Result<Approval, RpcError> {
+        if let Some(case) = self.state().history.case(request_id).filter(|case| case.is_granted()) {
+            let asked = self.entry(case.asked_seq())?;
+            let shown = asked.details.as_ref().and_then(Details::request);
+            if !shown
+                .is_some_and(|shown| shown.targets == now.targets && shown.scripts == now.scripts)
+            {
+                let why = "a target or script has changed since";
+                return Err(Refusal::Spent { request_id, why }.into());
+            }
+        }
+        self.approval(request_id)
     }
 
     /// Takes a person's answer. An approval first goes to the pool, if the disk has a say.
@@ -206,9 +254,15 @@ impl Engine {
     /// Starts to make ready the requests that batches cover.
     pub(super) fn prepare_covered(&mut self) {
         let covered = self.machine.covered(self.now).map(|pending| pending.request.request_id);
+        let covered: Vec<_> = covered.collect();
+        // Approvers no longer see them listed, and have to hear of them again if the batch ends first.
+        self.unannounced.extend(covered.iter().filter(|id| self.desk.retract(**id)));
         let room = AUTO_PREPARATIONS_MAX.saturating_sub(self.preparing.len());
-        for request_id in
-            covered.filter(|id| !self.preparing.contains_key(id)).take(room).collect::<Vec<_>>()
+        for request_id in covered
+            .into_iter()
+            .filter(|id| !self.preparing.contains_key(id))
+            .take(room)
+            .collect::<Vec<_>>()
         {
             self.prepare(request_id, move |engine, prepared| {
                 // If it ended meanwhile, its clients already have that verdict.
@@ -320,6 +374,17 @@ impl Engine {
             false
         });
     }
+}
+
+/// An inspected request on its way to the rules.
+pub(super) struct Admission {
+    pub request: Arc<Request>,
+    pub details: Arc<RequestDetails>,
+    pub timeout_at: Option<Timestamp>,
+    /// The rules that it was inspected under.
+    pub rules: Arc<Rules>,
+    pub client: Client,
+    pub _share: OwnedSemaphorePermit,
 }
 
 /// A person's answer on its way to the rules.

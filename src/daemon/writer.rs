@@ -99,6 +99,7 @@ impl Writer {
     fn end_round(&mut self) -> Result<(), LedgerError> {
         self.engine.advance(self.clock.now());
         self.engine.sweep();
+        self.engine.admit_held();
         self.engine.prepare_covered();
         if let Some(entries) = self.engine.due_entries() {
             self.commit(&entries)?;

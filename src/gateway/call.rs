@@ -100,21 +100,20 @@ fn shrink_edit(args: &mut Map<String, Value>, target: Option<&Path>) {
         return;
     }
     let text = |key: &str| args.get(key).and_then(Value::as_str);
-    let compare = |old: &str, new: &str| diff::unified(&mask(old), &mask(new));
     let lines = if let Some(patch) = text("patch") {
         diff::bounded(&mask(patch))
     } else if let Some(content) = text("content") {
         match target.map_or(Ok(String::new()), present_text) {
-            Ok(old) => compare(&old, content),
+            Ok(old) => diff::masked(&old, content),
             Err(_) => {
                 let note = "… the file's present content cannot be shown".to_owned();
-                [vec![note], compare("", content)].concat()
+                [vec![note], diff::masked("", content)].concat()
             }
         }
     } else if let Some(new) = text("new_string").or(text("new_source")) {
-        compare(text("old_string").unwrap_or_default(), new)
+        diff::masked(text("old_string").unwrap_or_default(), new)
     } else {
-        compare("", &args.get("edits").map(|edits| format!("{edits:#}")).unwrap_or_default())
+        diff::masked("", &args.get("edits").map(|edits| format!("{edits:#}")).unwrap_or_default())
     };
     for key in EDIT_KEYS {
         let Some(value) = args.shift_remove(key) else { continue };

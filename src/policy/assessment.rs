@@ -78,6 +78,8 @@ pub struct Assessment {
     pub files_only: bool,
     /// Whether the targets came from looking at the disk, and so can differ later.
     pub globbed: bool,
+    /// Whether the command starts something with `&`, which can outlive it.
+    pub background: bool,
     /// Literal text in the command that is headed into a credential file.
     pub withheld: Vec<String>,
     /// Short sentences for the card.

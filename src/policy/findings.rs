@@ -16,6 +16,9 @@ use crate::approval::{Class, EffectClass, Reversibility, Risk};
 
 const TARGETS_MAX: usize = 1000;
 const CLASSES_MAX: usize = 16;
+const NAMED_SCRIPTS_MAX: usize = 256;
+const SCRIPT_EXTENSIONS: &str =
+    "sh bash zsh py js mjs cjs ts rb pl php lua go awk sed sql mk r ps1";
 const REASONS_SHOWN: usize = 3;
 
 /// The class of shell text whose effect cannot be worked out.
@@ -46,6 +49,7 @@ pub(super) struct Findings<'a> {
     pub(super) scripts: IndexSet<PathBuf>,
     pub(super) withheld: Vec<String>,
     pub(super) globbed: bool,
+    pub(super) background: bool,
     pub(super) files_only: bool,
     /// How many times a credential file was found to be written.
     pub(super) credential_writes: usize,
@@ -74,6 +78,7 @@ impl<'a> Findings<'a> {
             scripts: IndexSet::new(),
             withheld: Vec::new(),
             globbed: false,
+            background: false,
             files_only: true,
             credential_writes: 0,
             dangers: 0,
@@ -277,6 +282,25 @@ impl<'a> Findings<'a> {
         }
     }
 
+    /// Takes for scripts the files that a program is given and may run, as in `bash < s.sh`.
+    fn gather_scripts(&mut self) {
+        if self.files_only {
+            return;
+        }
+        let (disk, is_unknown) = (self.disk(), self.is_irreversible());
+        let may_run = |path: &&PathBuf| match path.extension() {
+            Some(extension) => {
+                SCRIPT_EXTENSIONS.split(' ').any(|it| extension.eq_ignore_ascii_case(it))
+            }
+            None => is_unknown || path.ends_with("Makefile"),
+        };
+        let named = self.reads.iter().filter(may_run).take(NAMED_SCRIPTS_MAX);
+        let known = self.scripts.iter().filter_map(|script| Some(self.resolve(script).ok()?.real));
+        let known: IndexSet<_> = known.collect();
+        self.scripts
+            .extend(named.filter(|path| !known.contains(*path) && disk.is_file(path)).cloned());
+    }
+
     pub(super) fn conclude(mut self) -> Assessment {
         let refused_by = self.refused_by();
         if self.classes.len() > CLASSES_MAX {
@@ -288,6 +312,7 @@ impl<'a> Findings<'a> {
             let (_, reason) = &self.classes[0];
             self.notes.shift_insert(0, format!("It counts as irreversible because {reason}."));
         }
+        self.gather_scripts();
         // The daemon refuses by class too, so the one that matched has to be among them.
         let refuses = |class: &&EffectClass| self.policy.never(&[plain(class)], &[]).is_some();
         if let Some(class) = self.classes.keys().chain(&self.programs).find(refuses).cloned() {
@@ -325,6 +350,7 @@ impl<'a> Findings<'a> {
             targets: self.targets.into_keys().collect(),
             scripts: self.scripts.into_iter().collect(),
             files_only: self.files_only,
+            background: self.background,
             withheld: self.withheld,
             notes: self.notes.into_iter().collect(),
             why,

@@ -144,6 +144,12 @@ impl ApprovalRequest {
                 )));
             }
         }
+        // A mask would make two senders one, and each would get the other's batches.
+        if self.sender.as_str().split(':').any(|part| crate::text::mask(part) != part) {
+            return Err(RpcError::invalid(
+                "sender: it looks like a secret, and cannot be recorded; use a name",
+            ));
+        }
         if self.extra_classes.len() > CLASSES_MAX {
             return Err(RpcError::invalid(format!(
                 "extra_classes: the limit is {CLASSES_MAX}; split the action up"

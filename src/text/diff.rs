@@ -1,10 +1,11 @@
 //! Diffs that fit on a card.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use similar::TextDiff;
 
-use super::count;
+use super::{MASK, count, mask};
 
 /// How many lines of a diff are kept.
 pub const LINES_MAX: usize = 200;
@@ -19,15 +20,31 @@ pub fn unified(old: &str, new: &str) -> Vec<String> {
     bounded(&diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string())
 }
 
+/// Like [`unified`], with secrets masked first, since a hunk can begin in the middle of one. It
+/// says so if the masks hide a change.
+pub fn masked(old: &str, new: &str) -> Vec<String> {
+    let (shown_old, shown_new) = (mask(old), mask(new));
+    let mut lines = unified(&shown_old, &shown_new);
+    if shown_old.contains(MASK) && hidden_lines(old, &shown_old) != hidden_lines(new, &shown_new) {
+        lines.insert(0, "… a line that holds a masked secret changes".to_owned());
+    }
+    lines
+}
+
+/// The lines of `text` that masking has changed.
+fn hidden_lines<'a>(text: &'a str, shown: &str) -> Vec<&'a str> {
+    let shown: HashSet<_> = shown.lines().collect();
+    text.lines().filter(|line| !shown.contains(line)).collect()
+}
+
 /// The lines of a diff, cut to what a person would read. Each cut says how much it left out.
 pub fn bounded(diff: &str) -> Vec<String> {
     let mut lines = diff.split_terminator('\n');
     let mut kept: Vec<String> = lines.by_ref().take(LINES_MAX).map(bounded_line).collect();
-    match (lines.next(), lines.count()) {
-        (None, _) => {}
-        // This keeps the closing line of a diff that was bounded before.
-        (Some(last), 0) => kept.push(bounded_line(last)),
-        (Some(_), more) => kept.push(format!("… {} not shown", count(more + 1, "more line"))),
+    // The slack keeps the opening and closing lines of a diff that was bounded before.
+    match lines.clone().count() {
+        ..=2 => kept.extend(lines.map(bounded_line)),
+        more => kept.push(format!("… {} not shown", count(more, "more line"))),
     }
     kept
 }

@@ -254,3 +254,61 @@ fn apt_apt_get_and_aptitude_are_one_family() {
         assert_eq!(live.at_once(live.shell("shell_run:apt_family", command))["via"], "batch");
     }
 }
+
+#[test]
+fn a_batch_for_reading_grants_no_write_or_delete() {
+    let mut live = with_batch_on_out("");
+    live.settle(live.write("fs_read:~/docs/*", "~/docs/a"), "batch");
+    for class in ["fs_write:~/out/*", "fs_delete:~/out/*"] {
+        let extra = json!({ "extra_classes": ["fs_read:~/docs/*"] });
+        live.assert_no_batch(with(live.write(class, "~/docs/a"), extra));
+    }
+}
+
+#[test]
+fn requests_that_a_batch_covers_do_not_run_into_the_limit_on_pending_ones() {
+    let live = with_batch_on_out("");
+    live.sandbox.write("~/out/a", "some content");
+    let request = live.write("fs_write:~/out/*", "~/out/a");
+    let mut agents: Vec<_> = (0..4).map(|_| live.sandbox.agent()).collect();
+    let send = |agent: &mut crate::support::Connection| -> Vec<_> {
+        (0..60).map(|_| agent.send("request", request.clone())).collect()
+    };
+    let calls: Vec<_> = agents.iter_mut().map(send).collect();
+    for (agent, calls) in agents.iter_mut().zip(calls) {
+        calls.into_iter().for_each(|call| assert_eq!(agent.reply(call).unwrap()["via"], "batch"));
+    }
+}
+
+#[test]
+fn a_script_that_changes_withdraws_its_request_however_the_command_names_it() {
+    let mut live = Live::new();
+    for (script, command) in [
+        ("s", "bash < s"),
+        ("s.sh", "cat s.sh | sh"),
+        ("s.sh", r#"eval "$(cat s.sh)""#),
+        ("s.py", "uv run s.py"),
+        ("s.go", "go run s.go"),
+        ("s.mk", "make -f s.mk"),
+        ("s.awk", "awk -f s.awk"),
+        ("s.sed", "sed -f s.sed"),
+        ("s.sql", "psql -f s.sql"),
+    ] {
+        live.sandbox.write(script, "as shown");
+        let asked = live.pend(live.shell("shell_run:any", command));
+        live.sandbox.write(script, "swapped");
+        assert_eq!(live.approver.approve(&asked.id)["via"], "withdrawn", "{command}");
+    }
+}
+
+#[test]
+fn a_grant_is_not_repeated_once_its_script_has_changed() {
+    let mut live = Live::new();
+    live.sandbox.write("s.sh", "as shown");
+    let request = live.shell("shell_run:any", "sh s.sh");
+    let id = live.settle(request.clone(), "approve")["request_id"].clone();
+    let again = with(request, json!({ "request_id": id }));
+    assert_eq!(live.at_once(again.clone())["granted"], true);
+    live.sandbox.write("s.sh", "swapped");
+    assert_eq!(live.agent.call("request", again).unwrap_err().kind, "spent");
+}

@@ -14,6 +14,7 @@ mod batch;
 mod batch_scope;
 mod card;
 mod commands;
+mod credentials;
 mod daemon;
 mod durability;
 mod life;

@@ -7,10 +7,11 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use uuid::Uuid;
 
 use super::Broker;
-use crate::approval::{Approval, Millis, RequestId};
+use crate::approval::{Approval, RequestId};
 use crate::daemon::desk::{Client, Update};
+use crate::daemon::engine::Admission;
 use crate::daemon::inspect::{inspect, is_diskless};
-use crate::daemon::{Caller, Engine, undo};
+use crate::daemon::{Caller, undo};
 use crate::protocol::{ApprovalRequest, RpcError, notification, params};
 
 /// A message of no more weight than this is inspected in less time than the pool takes to wake.
@@ -54,20 +55,11 @@ impl Broker {
         let caller = caller.clone();
         let is_quick = share.num_permits() <= QUICK_BYTES_MAX && is_diskless(&asked);
         let admit = move |broker: &Self| {
-            let (mut request, details) = inspect(broker, &rules, &caller, asked)?;
-            broker.submit(move |engine: &mut Engine| {
-                let _share = share;
-                if engine.state().settings.is_stricter_than(&rules.settings) {
-                    let error = RpcError::new(
-                        "config",
-                        "the rules changed while this was being read: ask again",
-                    );
-                    return drop(client.updates.send(Update::Ended(Err(error))));
-                }
-                request.timeout =
-                    timeout_at.map_or(Millis(u64::MAX), |at| at.since(engine.now().wall));
-                engine.ask(Arc::new(request), Arc::new(details), client);
-            });
+            let (request, details) = inspect(broker, &rules, &caller, asked)?;
+            let (request, details) = (Arc::new(request), Arc::new(details));
+            let admission =
+                Admission { request, details, timeout_at, rules, client, _share: share };
+            broker.submit(|engine| engine.ask(admission));
             Ok(())
         };
         if is_quick {

@@ -55,9 +55,7 @@ impl Inspection<'_> {
             return;
         }
         let is_inside = |target: &TargetPath, path: &Path| {
-            let mut scopes = scopes
-                .clone()
-                .filter(|(verb, _)| target.verb.as_ref().is_none_or(|own| own == verb));
+            let mut scopes = scopes.clone().filter(|(verb, _)| target.is_allowed_by(verb));
             scopes.any(|(_, scope)| scope.is_absolute() && path.starts_with(scope))
         };
         let mut places = self
@@ -111,6 +109,14 @@ impl Inspection<'_> {
 }
 
 impl TargetPath {
+    /// Whether a class with this verb can stand for what is done to it.
+    fn is_allowed_by(&self, verb: &str) -> bool {
+        match &self.verb {
+            Some(own) => own == verb,
+            None => self.change == Change::Read || verb != "fs_read",
+        }
+    }
+
     /// Whether what lies below `path`, one of this target's places, is touched too.
     fn reaches_below(&self, path: &Path) -> bool {
         // Deleting or moving a link leaves what it leads to alone.

@@ -16,27 +16,27 @@ fn text<'a>(fields: &'a Map<String, Value>, names: &[&str]) -> Option<&'a str> {
     names.iter().find_map(|name| fields.get(*name)?.as_str())
 }
 
-/// Secrets are masked first, since a hunk can begin in the middle of one.
-fn compare(old: &str, new: &str) -> Vec<String> {
-    diff::unified(&mask(old), &mask(new))
-}
-
 /// The diff for one replacement of text. Its place in the file is not known, so it has no numbers.
 fn replacement(fields: &Map<String, Value>) -> Option<Vec<String>> {
-    let mut lines = compare(
+    let mut lines = diff::masked(
         text(fields, &["old_string", "oldText"])?,
         text(fields, &["new_string", "newText"])?,
     );
-    lines
-        .iter_mut()
-        .filter(|line| line.starts_with("@@"))
-        .for_each(|line| line.replace_range(.., "@@"));
+    let is_repeated = fields.get("replace_all") == Some(&Value::Bool(true));
+    for line in lines.iter_mut().filter(|line| line.starts_with("@@")) {
+        line.replace_range(.., if is_repeated { "@@ everywhere in the file" } else { "@@" });
+    }
     Some(lines)
 }
 
 impl Inspection<'_> {
-    pub(super) fn find_diff(&mut self) {
-        if !self.request.classes().any(|class| class.name.is_fs()) {
+    pub(super) fn find_diff(&mut self, touches_credential: bool) {
+        // A credential file's present content must not be read. A patch brings its own lines.
+        let is_patch = ["patch", "diff"].iter().any(|name| self.details.args.contains_key(*name));
+        let has_content = self.details.args.contains_key("content");
+        if !self.request.classes().any(|class| class.name.is_fs())
+            || touches_credential && (has_content || !is_patch)
+        {
             return;
         }
         let args = &self.details.args;
@@ -47,7 +47,7 @@ impl Inspection<'_> {
         {
             (&["edits"][..], lines)
         } else if let (Some(content), Some(old)) = (text(args, &["content"]), self.old_content()) {
-            let lines = compare(old.as_deref().unwrap_or_default(), content);
+            let lines = diff::masked(old.as_deref().unwrap_or_default(), content);
             if old.is_err() {
                 self.details
                     .notes
@@ -55,7 +55,7 @@ impl Inspection<'_> {
             }
             (&["content"][..], lines)
         } else if let Some(source) = text(args, &["new_source"]) {
-            (&["new_source"][..], compare("", source))
+            (&["new_source"][..], diff::masked("", source))
         } else if let Some(given) = text(args, &["patch"]) {
             (&["patch"][..], diff::bounded(&mask(given)))
         } else if let Some(given) = text(args, &["diff"]) {

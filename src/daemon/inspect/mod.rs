@@ -1,10 +1,13 @@
 //! Checks a requester's claims against the world, and turns its request into what is recorded.
 
 mod claim;
+mod credentials;
 mod edit;
 mod secrets;
 mod targets;
 
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
@@ -16,7 +19,7 @@ pub use targets::locate;
 use super::{Broker, Caller, Rules, guard, undo};
 use crate::approval::{
     Change, Class, CopyPlan, EffectClass, Findings, Millis, NoBatch, Request, RequestDetails,
-    Reversibility, Risk, Script, TraceId,
+    Reversibility, Risk, Script, TargetPath, TraceId,
 };
 use crate::policy::{Assessment, Context, Policy};
 use crate::protocol::{ApprovalRequest, RpcError};
@@ -78,6 +81,35 @@ impl Inspection<'_> {
                 |path: &PathBuf| Script { path: path.clone(), digest: broker.key().of_file(path) };
             self.details.scripts = command.scripts.iter().map(script).collect();
             self.details.globbed = command.globbed;
+        }
+    }
+
+    /// Notes where restoring the targets would not be the whole way back.
+    fn find_what_undo_misses(&mut self, is_hosts: bool) {
+        let Self { request, details, command, .. } = self;
+        // A host reports the end of a call, and not of what the call left running.
+        let asks_for_it = ["run_in_background", "is_background"]
+            .iter()
+            .any(|key| details.args.get(*key) == Some(&Value::Bool(true)));
+        details.outlives =
+            is_hosts && command.as_ref().is_some_and(|command| command.background || asks_for_it);
+        let written: HashSet<_> = details
+            .targets
+            .iter()
+            .filter(|it| it.change == Change::Write)
+            .map(|it| &it.real)
+            .collect();
+        let leaves_more = |target: &TargetPath| match target.change {
+            // `mkdir -p x/../y` makes `x` too.
+            Change::Create => target.given.ancestors().any(|it| it.ends_with("..") && !it.exists()),
+            // A file that is written and then taken away stays written under its other names.
+            Change::Move | Change::Remove if written.contains(&target.real) => {
+                target.real.metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1)
+            }
+            _ => false,
+        };
+        if details.outlives || !request.found.guest && details.targets.iter().any(leaves_more) {
+            request.found.files_only = false;
         }
     }
 
@@ -164,8 +196,9 @@ pub fn inspect(
         .as_ref()
         .map_or_else(|| inspection.is_about_files(), |command| command.files_only);
     inspection.check_claim();
-    inspection.withhold_credentials();
-    inspection.find_diff();
+    inspection.find_what_undo_misses(asked.host.is_some());
+    let touches_credential = inspection.withhold_credentials(&cwd);
+    inspection.find_diff(touches_credential);
     inspection.mask_paths();
     inspection.plan_copy(broker, rules);
     inspection.mask_text();

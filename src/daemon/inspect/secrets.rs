@@ -6,12 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::Inspection;
-use super::targets::path_argument;
-use crate::approval::{Change, EffectClass, NoBatch, Sender};
-use crate::text::{MASK, mask, mask_json};
-
-/// Shorter text would be found all over a command by chance, and is no secret.
-const WITHHELD_BYTES_MIN: usize = 6;
+use crate::approval::{EffectClass, NoBatch};
+use crate::text::{mask, mask_json};
 
 /// `path` as it is recorded: with no secret, and as text.
 pub fn masked_path(path: &Path) -> PathBuf {
@@ -24,58 +20,7 @@ fn mask_in_place(text: &mut String) {
     }
 }
 
-fn each_string(value: &mut Value, act: &mut impl FnMut(&mut String)) {
-    match value {
-        Value::String(text) => act(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, act)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| each_string(field, act)),
-        _ => {}
-    }
-}
-
 impl Inspection<'_> {
-    /// Drops whatever is headed into a credential file, whether or not it looks like a secret.
-    pub(super) fn withhold_credentials(&mut self) {
-        let mut written =
-            self.details.targets.iter().filter(|target| target.change != Change::Read);
-        let is_credential =
-            written.any(|target| target.places().any(|path| self.policy.is_credential(path)));
-        let mut withheld =
-            self.command.as_ref().map(|command| command.withheld.clone()).unwrap_or_default();
-        let details = &mut self.details;
-        if is_credential {
-            let count = details.args.len();
-            details.args.retain(|name, value| {
-                let is_kept = ["command", "argv"].contains(&name.as_str())
-                    || path_argument(name).is_some() && !value.is_object()
-                    || value.is_boolean();
-                if !is_kept {
-                    each_string(value, &mut |text| {
-                        withheld.push(std::mem::take(text).trim().to_owned())
-                    });
-                }
-                is_kept
-            });
-            if details.args.len() < count {
-                details.notes.push(
-                    "It touches a credential file, so its content is not shown or recorded."
-                        .to_owned(),
-                );
-            }
-        }
-        let from_command = self.command.as_ref().map_or(0, |command| command.withheld.len());
-        for (index, secret) in
-            withheld.iter().enumerate().filter(|(_, secret)| secret.len() >= WITHHELD_BYTES_MIN)
-        {
-            details.summary = details.summary.replace(secret, MASK);
-            // Only the policy knows which text of a command is data. Anything else could hide what runs.
-            if index < from_command {
-                let mut hide = |text: &mut String| *text = text.replace(secret, MASK);
-                details.args.values_mut().for_each(|value| each_string(value, &mut hide));
-            }
-        }
-    }
-
     /// Masks paths and classes. One that is no longer what it was can be neither batched nor saved.
     pub(super) fn mask_paths(&mut self) {
         let details = &mut self.details;
@@ -108,7 +53,6 @@ impl Inspection<'_> {
 
     pub(super) fn mask_text(&mut self) {
         let Self { request, details, .. } = self;
-        request.sender = Sender::new(mask(request.sender.as_str()));
         request.tool_name = mask(&request.tool_name).as_ref().into();
         let mut args = Value::Object(std::mem::take(&mut details.args));
         mask_json(&mut args);

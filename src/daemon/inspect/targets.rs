@@ -123,7 +123,7 @@ impl Inspection<'_> {
         let file_class = asked
             .classes()
             .filter(|class| class.is_fs())
-            .min_by_key(|class| class.verb() != "fs_write");
+            .min_by_key(|class| (class.verb() != "fs_write", class.verb() == "fs_read"));
         let change = match file_class.map(|class| class.verb()) {
             Some("fs_delete") => Change::Remove,
             Some("fs_read") => Change::Read,

@@ -43,6 +43,7 @@ impl Shell<'_, '_> {
             }
             outcome = self.chain(script, chain, &states);
             if matches!(separator, ast::SeparatorOperator::Async) {
+                self.findings.background = true;
                 outcome = Outcome::either(states.clone());
             }
         }

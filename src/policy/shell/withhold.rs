@@ -73,6 +73,11 @@ pub(super) fn withheld(
         return Vec::new();
     }
     let lines = trail.secret.iter().flat_map(|text| text.lines()).map(str::trim);
+    // A line that the source spells with escapes or changing quotes is there only in pieces.
+    let lines = lines.take(LINES_MAX).flat_map(|line| {
+        let is_whole = sources.iter().any(|source| source.contains(line));
+        line.split(move |c| !is_whole && "\"'\\$` ".contains(c))
+    });
     let lines: indexmap::IndexSet<_> =
         lines.filter(|line| line.len() >= LINE_BYTES_MIN).take(LINES_MAX).collect();
     let mut lines: Vec<_> =
