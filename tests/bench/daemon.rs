@@ -113,24 +113,24 @@ fn idle(report: &mut Report) {
     let daemon = sandbox.daemon();
     let mut client = AutoGrants::open(&sandbox);
     (0..100).for_each(|_| client.one());
-    let wakeups = || -> f64 {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap();
-        threads
-            .map(|thread| {
-                status_number(thread.unwrap().file_name().display(), "voluntary_ctxt_switches")
-            })
-            .sum()
+    let wakeups = || {
+        let mut counts = [0.0; 2];
+        for thread in std::fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten() {
+            let is_sleds = std::fs::read(thread.path().join("comm")).unwrap().starts_with(b"sled");
+            counts[usize::from(is_sleds)] +=
+                status_number(thread.file_name().display(), "voluntary_ctxt_switches");
+        }
+        counts
     };
     // By then the checkpoint is signed, and the pool's threads have ended.
     std::thread::sleep(Duration::from_secs(15));
     let before = wakeups();
     std::thread::sleep(Duration::from_secs(10));
-    report.figure(
-        "an idle daemon wakes in 10 s",
-        (wakeups() - before).abs(),
-        "times",
-        Target::AtMost(0.0),
-    );
+    let after = wakeups();
+    for (index, whose) in ["own", "sled"].into_iter().enumerate() {
+        let what = format!("an idle daemon's {whose} threads wake in 10 s");
+        report.figure(&what, (after[index] - before[index]).abs(), "times", Target::AtMost(0.0));
+    }
     report.figure(
         "an idle daemon's memory, small ledger",
         peak_megabytes(daemon.pid()),
