@@ -19,11 +19,6 @@ impl Shell<'_, '_> {
         if run.files().iter().any(|file| file.text.starts_with("/inet")) {
             run.raise(Effect::Destroy, "a network address for a file");
         }
-        // After `-f`, which its rule does not list, this is the name of the program's file.
-        let first = run.parsed.operands.first().filter(|first| first.as_exact().is_some());
-        if let Some(first) = first.filter(|_| run.parsed.has("-f")) {
-            self.read(first, run.cwd());
-        }
         self.read_files(run, false);
     }
 }

@@ -30,6 +30,7 @@ use super::shell::{Arg, Known, Shell, Stream};
 use crate::text::mask;
 use options::Parsed;
 
+const NAMED_FILES_MAX: usize = 32;
 const ARGS_MAX: usize = 10_000;
 const SUBCOMMAND_BYTES_MAX: usize = 24;
 const NAME_BYTES_MAX: usize = 200;
@@ -137,6 +138,13 @@ impl<'a> Shell<'_, 'a> {
         self.apply_options(&mut run);
         let output = self.apply_operands(&mut run);
         self.record_effect(&run);
+        // Where the rule does not hold, any argument may be a file that it runs, as in `sed -f`.
+        if let (Effect::Unknown, Some(cwd)) = (run.effect, run.cwd()) {
+            let words = args.iter().filter_map(Arg::as_exact).take(NAMED_FILES_MAX);
+            let files = words.filter_map(|word| self.findings.resolve(&cwd.join(word)).ok());
+            let files: Vec<_> = files.map(|file| file.real).collect();
+            self.findings.reads.extend(files);
+        }
         match run.effect {
             Effect::None if self.prefix.is_empty() => {
                 output.unwrap_or_else(|| self.output_of(&run))
