@@ -64,7 +64,7 @@ pub struct Figures {
     pub tutor_cards: u64,
     /// Tutor cards that were denied.
     pub tutor_catches: u64,
-    /// Undos that found something left to undo.
+    /// Traces in which an undo found something left to undo.
     pub undos: u64,
     /// Those after which nothing of the effect remained.
     pub undos_complete: u64,

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::calendar::Calendar;
 use super::figures::Tally;
-use super::{Fact, Facts, Figures, Grain, Row, Selection, UndoFact, Zone};
+use super::{Fact, Facts, Fate, Figures, Grain, Row, Selection, UndoFact, Zone};
 
 /// How many classes get figures of their own. Every folder can be a class.
 const CLASSES_MAX: usize = 1000;
@@ -134,10 +134,15 @@ impl Facts {
                 && undo.status != UndoStatus::AlreadyCompleted
                 && question.selection.spans(undo.at)
         });
+        // An undo that asks first is two attempts, so a trace counts once, by its latest.
+        let latest: HashMap<u64, Row> = undos.clone().map(|undo| (undo.trace, undo.row)).collect();
+        let undos = undos.filter(|undo| latest[&undo.trace] == undo.row);
         // For each undone trace: its classes, and the first request of each.
         let mut traces: HashMap<u64, BTreeMap<u32, Row>> =
             undos.clone().map(|undo| (undo.trace, BTreeMap::new())).collect();
-        for fact in requests {
+        let had_effect =
+            |fact: &&Fact| !matches!(fact.fate, Fate::Denied | Fate::Refused | Fate::Timeout);
+        for fact in requests.filter(had_effect) {
             if let Some(classes) = traces.get_mut(&fact.trace) {
                 classes.entry(fact.class).or_insert(fact.asked);
             }

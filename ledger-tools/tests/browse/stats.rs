@@ -47,6 +47,8 @@ fn mixed() -> (tempfile::TempDir, Home) {
         decide(sample, Work::Install, Choice::Approve, 70_000);
         let opener = decide(sample, Work::Edit, Choice::Batch, 4000);
         (0..3).for_each(|_| _ = sample.ask(Work::Edit));
+        // The first attempt only asks.
+        story::undo(sample, opener, UndoStatus::Partial);
         story::undo(sample, opener, UndoStatus::Partial);
         story::undo(sample, opener, UndoStatus::AlreadyCompleted);
         sample.begin_trace("codex:ada");
