@@ -71,7 +71,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let heading = format!("{health:7} {:12} ", escape(check));
             let lines: Vec<_> = message.lines().map(escape).collect();
             let indent = " ".repeat(heading.len());
-            let options = textwrap::Options::new(output::width()).break_words(false);
+            let options = textwrap::Options::new(output::width())
+                .break_words(false)
+                .word_separator(textwrap::WordSeparator::AsciiSpace)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation);
             let options = options.initial_indent(&heading).subsequent_indent(&indent);
             writeln!(out, "{}", textwrap::fill(&lines.join("\n"), options))?;
         }

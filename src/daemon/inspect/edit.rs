@@ -41,7 +41,7 @@ impl Inspection<'_> {
         }
         let args = &self.details.args;
         let (name, lines) = if let Some(lines) = replacement(args) {
-            (&["old_string", "new_string", "oldText", "newText"][..], lines)
+            (&["old_string", "new_string", "oldText", "newText", "replace_all"][..], lines)
         } else if let Some(lines) =
             args.get("edits").and_then(Value::as_array).and_then(|edits| all_replacements(edits))
         {
