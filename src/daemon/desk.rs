@@ -194,6 +194,16 @@ mod tests {
     }
 
     #[test]
+    fn a_request_that_a_batch_hid_for_a_while_is_announced_again() {
+        let (mut desk, request_id, _receiver) = desk_with_client(None);
+        let trace_id = crate::approval::TraceId(Uuid::nil());
+        let waiting = Waiting { request_id, trace_id, timeout_at: at(1).wall, attended: true };
+        assert_eq!([desk.announce(&waiting), desk.announce(&waiting)], [true, false]);
+        assert_eq!([desk.retract(request_id), desk.retract(request_id)], [true, false]);
+        assert!(desk.announce(&waiting));
+    }
+
+    #[test]
     fn patience_counts_from_when_an_approver_was_last_in_reach() {
         let (mut desk, request_id, _receiver) = desk_with_client(Some(Millis::seconds(20)));
         desk.attend(at(15_000));

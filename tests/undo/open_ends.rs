@@ -72,3 +72,25 @@ fn naming_the_trace_before_leaves_none_of_its_text_in_the_ledger() {
     let mirror = std::fs::read(scene.sandbox.state.join("ledger.mirror")).unwrap();
     assert!(!String::from_utf8_lossy(&mirror).contains("first-secret"));
 }
+
+#[test]
+fn redact_erases_a_copy_that_has_outlasted_its_details_or_its_request() {
+    let mut scene = Scene::new();
+    scene.sandbox.run_ledger(&["export", "before.ledger"]).success();
+    scene.sandbox.write("a", "old");
+    let request_id = scene.edit("a", "new", json!({}));
+    scene.sandbox.run_ledger(&["export", "--no-details", "bare.ledger"]).success();
+    let sandbox = &scene.sandbox;
+    sandbox.run(&["daemon", "stop"]).success();
+    let (store, kept) = (sandbox.state.join("undo/snapshots"), sandbox.root.join("kept"));
+    run(sandbox.program("cp").arg("-a").args([&store, &kept])).success();
+    for (backup, selection) in
+        [("bare.ledger", &[&*request_id][..]), ("before.ledger", &["--before", "0s"])]
+    {
+        sandbox.run_ledger(&["restore", "--force", backup]).success();
+        run(sandbox.program("cp").arg("-aT").args([&kept, &store])).success();
+        assert_ne!(store.read_dir().unwrap().count(), 0);
+        sandbox.run_ledger(&[&["redact"], selection].concat()).success();
+        assert_eq!(store.read_dir().unwrap().count(), 0, "{backup}");
+    }
+}
