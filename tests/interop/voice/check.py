@@ -214,7 +214,8 @@ def cases(models: Path) -> Iterator[Case]:
     yield Case("john: the end of a refusal", [refusal[len(refusal) // 3 :]], lead=0)
     yield Case("john: Proceed, as the microphone opens", [keyword], lead=0)
     espeak = ["espeak-ng", "-s", "150", "--stdout", OTHER_WORDS[-1]]
-    yield Case("its own question", [sox(["-twav", "-"], "gain -6", subprocess.check_output(espeak))])
+    question = subprocess.check_output(espeak)
+    yield Case("its own question", [sox(["-twav", "-"], "gain -6", question)])
     for name, effects in NOISES.items():
         yield Case(name, [sox(["-n"], f"{effects} gain -12")])
     for name, voice in voices.items():
