@@ -107,6 +107,11 @@ impl Store {
 }
 
 fn explain(action: &'static str, path: &Path, cause: io::Error) -> LedgerError {
+    // An error that crosses sled's threads arrives as its debug text: `Os { code: 28, ... }`.
+    let text = cause.to_string();
+    let code =
+        text.split_once("Os { code: ").and_then(|(_, rest)| rest.split_once(',')?.0.parse().ok());
+    let cause = code.map_or(cause, io::Error::from_raw_os_error);
     match cause.kind() {
         io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => {
             LedgerError::Damaged(format!("sled cannot {action} {} ({cause})", path.display()))
@@ -218,5 +223,18 @@ impl Read for Bytes {
         let count = (&self.buffer[self.used..]).read(into)?;
         self.used += count;
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_reads_the_same_after_sled_has_cloned_it() {
+        let error = sled::Error::Io(io::Error::from_raw_os_error(libc::ENOSPC));
+        let told =
+            |error: sled::Error| explain("write", Path::new("ledger"), error.into()).to_string();
+        assert_eq!(told(error.clone().clone()), told(error));
     }
 }
