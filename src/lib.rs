@@ -11,6 +11,7 @@ pub mod cli;
 pub mod client;
 pub mod config;
 pub mod daemon;
+mod files;
 pub mod gateway;
 pub mod home;
 pub mod ledger;

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -78,11 +77,6 @@ impl Process {
     pub fn arguments(&self) -> io::Result<Vec<String>> {
         let bytes = std::fs::read(format!("/proc/{}/cmdline", self.id.pid))?;
         Ok(String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect())
-    }
-
-    /// Its working folder.
-    pub fn cwd(&self) -> io::Result<PathBuf> {
-        std::fs::read_link(format!("/proc/{}/cwd", self.id.pid))
     }
 }
 

@@ -5,12 +5,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use uuid::Uuid;
 
 use crate::approval::Fingerprint;
+use crate::files::{open_regular, stamp};
 use crate::home::Home;
 use crate::protocol::ApprovalRequest;
 
@@ -50,15 +50,11 @@ impl Key {
 
     /// The content of the file at `path`, or `None` if no file is there that can be read.
     pub fn of_file(&self, path: &Path) -> Option<Fingerprint> {
-        use std::os::unix::fs::MetadataExt;
         let file = open_regular(path).ok()?;
         let found = file.metadata().ok()?;
         let mut hasher = blake3::Hasher::new_keyed(&self.0);
         if found.len() > HASHED_BYTES_MAX {
-            hasher.update(
-                format!("{:?}", (found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
-                    .as_bytes(),
-            );
+            hasher.update(format!("{:?}", stamp(&found)).as_bytes());
         }
         Some(finish(hasher.update_reader(file.take(HASHED_BYTES_MAX)).ok()?))
     }
@@ -68,15 +64,4 @@ fn finish(hasher: &blake3::Hasher) -> Fingerprint {
     let mut bytes = [0; 16];
     hasher.finalize_xof().fill(&mut bytes);
     Fingerprint(Uuid::from_bytes(bytes))
-}
-
-/// Opens a file that a requester named. A pipe or a device could block, or act on being opened.
-pub fn open_regular(path: &Path) -> io::Result<File> {
-    let irregular = || io::Error::other("not a regular file");
-    if !path.metadata()?.is_file() {
-        return Err(irregular());
-    }
-    let file =
-        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(irregular()) }
 }

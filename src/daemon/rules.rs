@@ -1,10 +1,10 @@
 //! The configuration in force. A change to the file counts from the next call.
 
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, LazyLock};
 
 use crate::approval::Settings;
 use crate::config::{Config, ConfigError};
+use crate::files::{self, Stamp};
 use crate::home::Home;
 use crate::policy::{Policy, PolicyError};
 
@@ -41,19 +41,13 @@ impl Rules {
     }
 }
 
-/// What tells that a file has changed.
-type Stamp = Option<(u64, u64, i64, i64)>;
-
-fn stamp(home: &Home) -> Stamp {
-    home.config()
-        .metadata()
-        .ok()
-        .map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+fn stamp(home: &Home) -> Option<Stamp> {
+    home.config().metadata().ok().as_ref().map(files::stamp)
 }
 
 /// The latest reading.
 pub(super) struct Current {
-    stamp: Stamp,
+    stamp: Option<Stamp>,
     last_good: Arc<Rules>,
     error: Option<ConfigError>,
 }

@@ -1,13 +1,11 @@
 //! Turns a tool call and the policy's account of it into a request.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
 use crate::approval::{Approval, Millis, Sender, Timestamp, Via};
+use crate::files::present_text;
 use crate::policy::{Assessment, Context, Touch};
 use crate::protocol::ApprovalRequest;
 use crate::text::{diff, mask};
@@ -103,7 +101,7 @@ fn shrink_edit(args: &mut Map<String, Value>, target: Option<&Path>) {
     let lines = if let Some(patch) = text("patch") {
         diff::bounded(&mask(patch))
     } else if let Some(content) = text("content") {
-        match target.map_or(Ok(String::new()), present_text) {
+        match target.map_or(Ok(String::new()), |path| present_text(path, COMPARED_BYTES_MAX)) {
             Ok(old) => diff::masked(&old, content),
             Err(_) => {
                 let note = "… the file's present content cannot be shown".to_owned();
@@ -123,18 +121,4 @@ fn shrink_edit(args: &mut Map<String, Value>, target: Option<&Path>) {
         args.insert(format!("{key}_blake3"), json!(digest.as_str()));
     }
     args.insert("diff".to_owned(), lines.join("\n").into());
-}
-
-fn present_text(path: &Path) -> io::Result<String> {
-    // Opening a pipe must not wait for a writer.
-    match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        Err(cause) => Err(cause),
-        Ok(file) => match file.metadata()? {
-            found if found.is_file() && found.len() <= COMPARED_BYTES_MAX => {
-                io::read_to_string(file.take(COMPARED_BYTES_MAX))
-            }
-            _ => Err(io::ErrorKind::Unsupported.into()),
-        },
-    }
 }

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::files::{Stamp, stamp};
 use crate::home::Home;
 use crate::ledger::{LedgerError, files};
 
@@ -46,7 +46,7 @@ type Reading = Result<Option<Token>, String>;
 /// `keys/telegram-token`, which is read again only when it has changed.
 pub struct TokenFile {
     path: PathBuf,
-    stamp: Option<(u64, u64, i64, i64)>,
+    stamp: Option<Stamp>,
     reading: Reading,
 }
 
@@ -58,7 +58,7 @@ impl TokenFile {
     /// The token, if there is one.
     pub async fn current(&mut self) -> Reading {
         let found = self.path.metadata().ok();
-        let stamp = found.map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        let stamp = found.as_ref().map(stamp);
         if stamp != self.stamp {
             let path = self.path.clone();
             let reading = tokio::task::spawn_blocking(move || read(&path)).await;

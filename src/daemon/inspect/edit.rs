@@ -1,12 +1,12 @@
 //! The diff that a card shows for an edit.
 
-use std::io::{self, Read};
+use std::io;
 
 use serde_json::{Map, Value};
 
 use super::Inspection;
 use crate::approval::Change;
-use crate::daemon::fingerprint::open_regular;
+use crate::files::present_text;
 use crate::text::{diff, mask};
 
 /// A larger file is not read to compare it with its new content.
@@ -84,14 +84,7 @@ impl Inspection<'_> {
         } else if self.request.found.guest {
             return Some(Ok(String::new()));
         }
-        Some(match open_regular(&target.real) {
-            Ok(file) if file.metadata().is_ok_and(|found| found.len() > COMPARED_BYTES_MAX) => {
-                Err(io::ErrorKind::FileTooLarge.into())
-            }
-            Ok(file) => io::read_to_string(file.take(COMPARED_BYTES_MAX)),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-            Err(cause) => Err(cause),
-        })
+        Some(present_text(&target.real, COMPARED_BYTES_MAX))
     }
 }
 
