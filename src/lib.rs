@@ -10,6 +10,7 @@ pub mod channel;
 pub mod cli;
 pub mod client;
 pub mod config;
+pub mod confine;
 pub mod daemon;
 mod files;
 pub mod gateway;

@@ -17,6 +17,7 @@ mod history;
 mod ids;
 mod layout;
 mod machine;
+mod reach;
 mod refusal;
 mod request;
 mod settings;
@@ -44,6 +45,7 @@ pub use history::{Case, Ending, History, Trace};
 pub use ids::{BatchId, Fingerprint, ProcessId, RequestId, Sender, Seq, TraceId};
 pub use layout::{Line, Part, Tone};
 pub use machine::Machine;
+pub use reach::{Confinement, Reach};
 pub use refusal::Refusal;
 pub use request::{
     Change, CopyPlan, Findings, NoBatch, Request, RequestDetails, Script, TargetPath, quote,
