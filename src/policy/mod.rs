@@ -54,6 +54,11 @@ pub struct Context {
 }
 
 impl Context {
+    /// The context of a call in `cwd`, by an agent that works on `project`.
+    pub fn new(cwd: impl Into<PathBuf>, project: impl Into<PathBuf>) -> Self {
+        Self { cwd: cwd.into(), project: project.into() }
+    }
+
     /// The context of an agent that started in `cwd`: its project is the git top level, else `cwd`.
     pub fn at(cwd: impl Into<PathBuf>) -> Self {
         Self::on(Disk::Local, cwd.into())
