@@ -1,1 +1,6 @@
 //! Runs a command within a reach.
+
+mod filter;
+mod probe;
+
+pub use probe::{Support, Unsupported, probe};
