@@ -6,15 +6,19 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use myclaw::approval::Event;
-use myclaw::ledger::{Checkpoint, VerifierKey};
+use myclaw::ledger::{Checkpoint, LedgerError, VerifierKey};
 use myclaw::text::escape;
 
 use crate::source::{SourceArgs, Unsound, read_all};
 
 pub fn checkpoint(args: SourceArgs) -> anyhow::Result<ExitCode> {
     let source = args.source()?;
-    let Some(text) = source.checkpoint()? else {
-        source.open()?;
+    // The checkpoint is worth having even from a ledger whose mirror is lost.
+    let opened = source.open();
+    let is_newer =
+        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(LedgerError::Newer { .. }));
+    let Some(text) = source.checkpoint()?.filter(|_| !opened.as_ref().is_err_and(is_newer)) else {
+        opened?;
         anyhow::bail!("it has no checkpoint: `myclaw-ledger export` makes a copy that has one");
     };
     let checkpoint = Checkpoint::parse(&text);

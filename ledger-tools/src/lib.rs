@@ -1,4 +1,4 @@
-//! Tools that check, read and mend a myclaw ledger: a module for each command, with its `Args`
+//! Tools that check, read and repair a myclaw ledger: a module for each command, with its `Args`
 //! and its `run`.
 //!
 //! Those that read go to the mirror, so they need no daemon and change nothing. This library
@@ -11,7 +11,7 @@ pub mod filter;
 mod find;
 mod keys;
 mod log;
-mod mend;
+mod maintenance;
 pub mod progress;
 mod replay;
 mod show;
@@ -58,11 +58,11 @@ enum Command {
     /// Write a consistent copy with its checkpoint, for a backup or an auditor
     Export(export::Args),
     /// Rebuild a damaged copy from the other, or save what can be saved
-    Repair(mend::repair::Args),
+    Repair(maintenance::repair::Args),
     /// Make a working home from a backup
-    Restore(mend::restore::Args),
+    Restore(maintenance::restore::Args),
     /// Erase the details and undo copies of a request, a trace or everything old
-    Redact(mend::redact::Args),
+    Redact(maintenance::redact::Args),
     /// Print the completion script for a shell
     Completions {
         /// The shell to complete for
@@ -89,9 +89,9 @@ pub fn main() -> ExitCode {
         Command::Checkpoint(args) => keys::checkpoint(args),
         Command::Key(args) => keys::key(args),
         Command::Export(args) => export::run(args),
-        Command::Repair(args) => mend::repair::run(args),
-        Command::Restore(args) => mend::restore::run(args),
-        Command::Redact(args) => mend::redact::run(args),
+        Command::Repair(args) => maintenance::repair::run(args),
+        Command::Restore(args) => maintenance::restore::run(args),
+        Command::Redact(args) => maintenance::redact::run(args),
         Command::Completions { shell } => completions::print(shell, Cli::command()),
         Command::Man { folder } => man::write(&folder, Cli::command()),
     };

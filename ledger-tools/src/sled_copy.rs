@@ -24,6 +24,7 @@ pub fn open(home: &Home, scratch: &Path) -> Result<Store, LedgerError> {
         LedgerError::Damaged(why) => {
             LedgerError::Damaged(why.replace(&*copy.to_string_lossy(), &folder.to_string_lossy()))
         }
+        LedgerError::Newer { version, .. } => LedgerError::Newer { path: folder, version },
         other => other,
     })
 }

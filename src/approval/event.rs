@@ -1,4 +1,4 @@
-//! The transitions that the ledger records. The order of variants and fields is a stored format.
+//! The transitions that the ledger records. `ledger::stored` gives their bytes.
 
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::VERSION;
 use crate::approval::Seq;
 
 /// Why the ledger could not be read or written.
@@ -21,9 +22,18 @@ pub enum LedgerError {
     /// What is stored is not what was written.
     #[error("the ledger is damaged: {0}. Run `myclaw-ledger repair`")]
     Damaged(String),
-    /// It is in a format that this release does not know.
-    #[error("{} was written in another format: use the myclaw that wrote it", .0.display())]
-    OtherFormat(PathBuf),
+    /// It is sound, in a format that this release does not know yet.
+    #[error(
+        "{} was written by a newer release of myclaw, in format {version}, and this release \
+         reads formats up to {VERSION}: upgrade myclaw. The ledger is not damaged",
+        path.display()
+    )]
+    Newer {
+        /// The file that shows it.
+        path: PathBuf,
+        /// The version of its format.
+        version: u8,
+    },
     /// An entry was out of order or could not be encoded, which is the caller's bug.
     #[error("cannot store record {0}: {1}")]
     Unstorable(Seq, String),
@@ -59,7 +69,10 @@ pub enum Fault {
     /// Its bytes do not give the hash stored with it.
     #[error("does not match its hash")]
     Hash,
-    /// Its version or flags are unknown.
+    /// It is sound, and has this later version. Readers turn that into [`LedgerError::Newer`].
+    #[error("is in the newer format {0}")]
+    Newer(u8),
+    /// Its flags are unknown, or it is too short for them.
     #[error("is in an unknown format")]
     Format,
     /// It carries this other sequence number.
@@ -83,6 +96,16 @@ pub enum Fault {
     /// Its details are gone, and no `redacted` event names it.
     #[error("has lost its details, and no `redacted` event names it")]
     Erased,
+}
+
+impl Fault {
+    /// Fails if this is no damage, but a newer release's record in the file at `path`.
+    pub fn refuse_newer(self, path: &Path) -> Result<(), LedgerError> {
+        match self {
+            Self::Newer(version) => Err(LedgerError::Newer { path: path.to_owned(), version }),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// The first bad record that a reader came to.

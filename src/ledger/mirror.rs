@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::record::{HEAD_LEN, MARKER, lengths};
-use super::{Context, Damage, End, Fault, LedgerError, Position, Record, Tip, scan};
+use super::{Context, Damage, End, Fault, LedgerError, Position, Record, Tip, VERSION, scan};
 
 const MAGIC: &[u8; 16] = b"myclaw-ledger 1\n";
 const WITHOUT_DETAILS: u32 = 1;
@@ -52,6 +52,16 @@ impl Header {
     }
 }
 
+/// Fails if the first line of the file at `path`, `myclaw-ledger N`, names a later format.
+pub(super) fn refuse_newer(bytes: &[u8], path: &Path) -> Result<(), LedgerError> {
+    let number = bytes.strip_prefix(b"myclaw-ledger ").unwrap_or_default();
+    let number = number.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+    match String::from_utf8_lossy(number).parse() {
+        Ok(version) if version > VERSION => Fault::Newer(version).refuse_newer(path),
+        _ => Ok(()),
+    }
+}
+
 /// An open mirror or export. Reading changes nothing, and threads can share one.
 #[derive(Debug)]
 pub struct Mirror {
@@ -62,7 +72,7 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// Opens the file, even if its header is damaged.
+    /// Opens the file, even if its header is damaged. A newer release's is refused.
     pub fn open(path: &Path) -> Result<Self, LedgerError> {
         let file = File::open(path).cannot("open", path)?;
         let mut mirror =
@@ -70,7 +80,7 @@ impl Mirror {
         let bytes = mirror.read(0, CHECKPOINT_LEN_MAX)?;
         match Header::decode(&bytes) {
             Some(_) if !bytes.starts_with(MAGIC) => {
-                return Err(LedgerError::OtherFormat(mirror.path));
+                refuse_newer(&bytes, path)?;
             }
             Some((header, length)) => (mirror.header, mirror.start) = (Some(header), length as u64),
             None => {
@@ -78,6 +88,8 @@ impl Mirror {
                 mirror.start = first.map_or(mirror.start, |offset| offset as u64);
             }
         }
+        // No release adds to a ledger that is newer than itself, so the last record tells.
+        mirror.find_before(mirror.size()?)?;
         Ok(mirror)
     }
 
@@ -128,7 +140,8 @@ impl Mirror {
         from: Position,
         each: impl FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>,
     ) -> Result<End, LedgerError> {
-        scan(self.bytes_from(from.offset), from, each).cannot("read", &self.path)
+        let end = scan(self.bytes_from(from.offset), from, each).cannot("read", &self.path)?;
+        end.refuse_newer(&self.path)
     }
 
     /// Like [`scan`](Self::scan), but it reports each stretch of damage to `each` and goes on with
@@ -170,7 +183,10 @@ impl Mirror {
         {
             bytes = self.read(offset, frame_len)?;
         }
-        Ok(Record::parse(&bytes, offset).map(Record::into_owned))
+        match Record::parse(&bytes, offset) {
+            Ok(record) => Ok(Ok(record.into_owned())),
+            Err(fault) => fault.refuse_newer(&self.path).map(|()| Err(fault)),
+        }
     }
 
     /// The first sound frame that begins at `offset` or later.

@@ -13,6 +13,7 @@ mod record;
 mod scan;
 mod signer;
 mod store;
+mod stored;
 mod writer;
 
 pub use chain::Chain;
@@ -24,4 +25,5 @@ pub use record::{Hash, Record, Tip};
 pub use scan::{End, Position, scan};
 pub use signer::Signer;
 pub use store::Store;
+pub use stored::VERSION;
 pub use writer::{Ledger, Reader};

@@ -166,7 +166,8 @@ impl Survey {
     fn read(&mut self, store: &Store, mirror: Option<&Mirror>) -> Result<(), LedgerError> {
         let mut bytes = Compared::new(store.bytes_from(0), mirror);
         let end = scan(&mut bytes, Position::START, |record| self.take(record))
-            .map_err(|error| store.explain("read", error))?;
+            .map_err(|error| store.explain("read", error))?
+            .refuse_newer(store.path())?;
         if let Some(damage) = end.damage {
             return damaged(format!("in sled, {damage}"));
         }

@@ -8,9 +8,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use bincode::config::{self, Config};
-
-use super::{Damage, Fault, LedgerError};
+use super::{Damage, Fault, LedgerError, VERSION, stored};
 use crate::approval::{Details, Entry, Event, Millis, Moment, Seq, Timestamp};
 
 /// A blake3 hash.
@@ -25,13 +23,8 @@ const SALT_LEN: usize = 16;
 const RECORD_LEN_MAX: usize = 16 << 20;
 const DETAILS_LEN_MAX: usize = 64 << 20;
 
-const VERSION: u8 = 1;
 const ENDS_COMMIT: u8 = 1;
 const HAS_DETAILS: u8 = 2;
-
-fn bincode() -> impl Config {
-    config::standard().with_limit::<RECORD_LEN_MAX>()
-}
 
 fn array<const N: usize>(bytes: &[u8], start: usize) -> [u8; N] {
     bytes[start..start + N].try_into().expect("the slice has N bytes")
@@ -101,8 +94,7 @@ impl Tip {
                 record[1] |= HAS_DETAILS;
                 record.extend(blake3::hash(&details).as_bytes());
             }
-            bincode::serde::encode_into_std_write(&entry.event, &mut record, bincode())
-                .map_err(|error| refuse(&error))?;
+            stored::encode(&entry.event, &mut record);
             if record.len() > RECORD_LEN_MAX || details.len() > DETAILS_LEN_MAX {
                 return Err(refuse(&"it is too large"));
             }
@@ -131,7 +123,9 @@ impl<'a> Record<'a> {
             Err(Fault::Frame)
         } else if blake3::hash(stored) != record.hash() {
             Err(Fault::Hash)
-        } else if stored[0] != VERSION
+        } else if record.version() > VERSION {
+            Err(Fault::Newer(record.version()))
+        } else if record.version() == 0
             || stored[1] & !(ENDS_COMMIT | HAS_DETAILS) != 0
             || record_len < record.event_start()
         {
@@ -182,6 +176,11 @@ impl<'a> Record<'a> {
     /// Its hash.
     pub fn hash(&self) -> Hash {
         array(&self.frame, self.frame.len() - TAIL_LEN)
+    }
+
+    /// The version of the format that it was written in.
+    pub fn version(&self) -> u8 {
+        self.stored()[0]
     }
 
     /// Whether it is the last record of its commit.
@@ -252,10 +251,7 @@ impl<'a> Record<'a> {
     /// Decodes its event.
     pub fn event(&self) -> Result<Event, Damage> {
         let bytes = &self.stored()[self.event_start()..];
-        match bincode::serde::borrow_decode_from_slice(bytes, bincode()) {
-            Ok((event, used)) if used == bytes.len() => Ok(event),
-            _ => Err(self.damage(Fault::Event)),
-        }
+        stored::decode(self.version(), bytes).ok_or_else(|| self.damage(Fault::Event))
     }
 
     /// Decodes its details, unless it has none or they are erased.

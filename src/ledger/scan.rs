@@ -2,10 +2,11 @@
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::mpsc;
 
 use super::record::lengths;
-use super::{Damage, Fault, Header, Record, Tip};
+use super::{Damage, Fault, Header, LedgerError, Record, Tip};
 
 /// Large enough to make hand-overs rare, and small enough to stay in a core's cache.
 const BLOCK_LEN: usize = 256 << 10;
@@ -44,6 +45,13 @@ pub struct End {
     pub position: Position,
     /// The first bad record. [`Fault::Cut`] is what a commit looks like while it is being written.
     pub damage: Option<Damage>,
+}
+
+impl End {
+    /// Fails if the scan of `path` ended at a newer release's record.
+    pub fn refuse_newer(self, path: &Path) -> Result<Self, LedgerError> {
+        self.damage.map_or(Ok(()), |damage| damage.fault.refuse_newer(path)).map(|()| self)
+    }
 }
 
 /// Hands each record of each whole commit in `source` to `each`, in order. `source` stands at

@@ -47,7 +47,8 @@ impl Store {
         match files::read_text(&marker)? {
             Some(format) if format == FORMAT => {}
             None if !db_path.exists() => files::replace(&marker, FORMAT.as_bytes())?,
-            _ => {
+            other => {
+                super::mirror::refuse_newer(other.unwrap_or_default().as_bytes(), &marker)?;
                 let why = format!("{} does not say {:?}", marker.display(), FORMAT.trim());
                 return Err(LedgerError::Damaged(why));
             }
@@ -98,6 +99,11 @@ impl Store {
     pub fn bytes_from(&self, seq: Seq) -> impl Read + Send + use<> {
         let last = seq.checked_sub(1).map(|before| (before, u16::MAX));
         Bytes { db: self.db.clone(), last, buffer: Vec::new(), used: 0 }
+    }
+
+    /// Its folder.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// An error from reading or writing sled, as damage or as the system's refusal.
@@ -232,7 +238,8 @@ mod tests {
 
     #[test]
     fn an_error_reads_the_same_after_sled_has_cloned_it() {
-        let error = sled::Error::Io(io::Error::from_raw_os_error(libc::ENOSPC));
+        let error =
+            sled::Error::Io(io::Error::from_raw_os_error(rustix::io::Errno::NOSPC.raw_os_error()));
         let told =
             |error: sled::Error| explain("write", Path::new("ledger"), error.into()).to_string();
         assert_eq!(told(error.clone().clone()), told(error));

@@ -68,5 +68,5 @@ fn compare(home: &Home, mirror: &Mirror) -> Result<(End, u64), LedgerError> {
         std::io::ErrorKind::InvalidData => LedgerError::Damaged(format!("in sled, {error}")),
         _ => store.explain("read", error),
     })?;
-    Ok((end, bytes.agreed()))
+    Ok((end.refuse_newer(&home.ledger())?, bytes.agreed()))
 }

@@ -76,7 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ControlFlow::Continue(())
     })?;
     let mut text = report.to_string();
-    let can_mend = report.problems.iter().any(|problem| match problem.check {
+    let can_repair = report.problems.iter().any(|problem| match problem.check {
         Check::Chain | Check::Details | Check::Copies => true,
         Check::Checkpoint => task.key.is_none() && task.checkpoint.is_none(),
         Check::Rules => false,
@@ -90,7 +90,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             all.extend(rest);
         }
         text = json_line(&json)? + "\n";
-    } else if can_mend && matches!(task.source, Source::Home(_)) {
+    } else if can_repair && matches!(task.source, Source::Home(_)) {
         text += "\nIf this is damage, stop the daemon and run `myclaw-ledger repair`.\n";
     }
     // The status stands even if nobody reads the report.

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use myclaw::approval::Entry;
-use myclaw::ledger::{Record, Tip};
+use myclaw::ledger::{Record, Tip, VERSION};
 use myclaw::undo::{Store, UndoConfig};
 use myclaw_ledger::filter::KINDS;
 use serde_json::{Value, json};
@@ -32,8 +32,8 @@ fn expected_replay() -> Value {
 fn it_has_every_kind_of_event_that_the_page_and_the_program_know() {
     let entries = forge::entries(&frozen("home/ledger.mirror"));
     let kinds: BTreeSet<_> = entries.iter().map(|entry| entry.event.kind()).collect();
-    assert_eq!(kinds, independent::kinds());
-    assert_eq!(kinds, KINDS.iter().copied().collect());
+    assert_eq!(kinds, independent::kinds(1));
+    assert_eq!(independent::kinds(VERSION), KINDS.iter().copied().collect());
 }
 
 #[test]
@@ -43,7 +43,24 @@ fn it_verifies_and_replays_as_expected() {
         scene.ok(&["verify", "--key", frozen("key").to_str().unwrap()]),
         "ok    copies",
     );
-    assert_eq!(scene.run_ledger(&["replay", "--json"]).json(), expected_replay());
+    let expected = expected_replay();
+    assert_eq!(known_part(&scene.run_ledger(&["replay", "--json"]).json(), &expected), expected);
+}
+
+/// `value` without the keys that were added after `frozen` was printed.
+fn known_part(value: &Value, frozen: &Value) -> Value {
+    match (value, frozen) {
+        (Value::Object(fields), Value::Object(known)) => {
+            let part = |(name, field): (&String, _)| {
+                Some((name.clone(), known_part(field, known.get(name)?)))
+            };
+            Value::Object(fields.iter().filter_map(part).collect())
+        }
+        (Value::Array(items), Value::Array(known)) if items.len() == known.len() => {
+            items.iter().zip(known).map(|(item, known)| known_part(item, known)).collect()
+        }
+        _ => value.clone(),
+    }
 }
 
 #[test]
@@ -59,18 +76,33 @@ fn a_daemon_goes_on_from_its_sled_alone_and_its_undo_store_opens() {
     daemon.stop();
     let original = fs::read(frozen("home/ledger.mirror")).unwrap();
     assert!(fs::read(scene.files.mirror()).unwrap().starts_with(&original));
-    scene.ok(&["verify", "--key", frozen("key").to_str().unwrap()]);
+    let versions: BTreeSet<_> = scene.records().iter().map(Record::version).collect();
+    assert_eq!(versions, [1, VERSION].into());
+    let [key, checkpoint] =
+        ["key", "home/checkpoint"].map(|name| frozen(name).display().to_string());
+    scene.ok(&["verify", "--key", &key, "--checkpoint", &checkpoint]);
+    let checkpoint = scene.ok(&["checkpoint"]);
+    agrees(
+        &scene,
+        &scene.files.mirror(),
+        Some(&checkpoint),
+        &scene.run_ledger(&["replay", "--json"]).json(),
+    );
 }
 
 #[test]
-fn each_event_is_still_written_as_the_same_bytes() {
+fn each_event_survives_being_written_again_and_the_latest_version_keeps_its_bytes() {
     let event_bytes = |record: &Record<'_>| {
         record.stored()[if record.digest().is_some() { 90 } else { 58 }..].to_vec()
     };
     for record in forge::records(&frozen("home/ledger.mirror")) {
         let mut frame = Vec::new();
         Tip::default().encode(&[Entry { seq: 0, ..record.entry().unwrap() }], &mut frame).unwrap();
-        assert_eq!(event_bytes(&Record::parse(&frame, 0).unwrap()), event_bytes(&record));
+        let again = Record::parse(&frame, 0).unwrap();
+        assert_eq!(again.event(), record.event());
+        if record.version() == VERSION {
+            assert_eq!(event_bytes(&again), event_bytes(&record));
+        }
     }
 }
 
@@ -123,19 +155,4 @@ fn a_verifier_that_follows_the_format_page_agrees() {
     let scene = Scene::sample(200);
     scene.ok(&["export", "--no-details", "bare"]);
     agrees(&scene, &scene.path("bare"), None, &scene.run_ledger(&["replay", "--json"]).json());
-}
-
-#[test]
-fn the_page_lists_every_word_in_its_stored_order() {
-    use myclaw::approval::{telegram::BotCommand, upkeep::Replica, *};
-    macro_rules! listed {
-        ($($name:ident)*) => {[$(format!("| {} | `{}` |", stringify!($name), $name::WORDS.join("`, `"))),*]};
-    }
-    let page = include_str!("../../../docs/ledger-format.md");
-    for row in listed!(
-        Channel Reversibility Risk Choice Level NoBatch CopyPlan DenialRule Withdrawal Revocation
-        Outcome UndoStatus Replica BotCommand
-    ) {
-        assert!(page.contains(&row), "{row}");
-    }
 }

@@ -19,13 +19,21 @@ fn table(heading: &str) -> Vec<Vec<&'static str>> {
     rows.map(|row| row.trim_matches('|').split('|').map(str::trim).collect()).collect()
 }
 
-/// Every kind of event that the page lists.
-pub fn kinds() -> BTreeSet<&'static str> {
-    let rows = ["Event", "Upkeep", "Action", "Telegram"].into_iter().flat_map(table);
-    rows.filter(|row| !row[2].starts_with("`event`")).map(|row| row[1].trim_matches('`')).collect()
+/// A name or a type without the mark, such as ` (2)`, of the version that added it, and that version.
+fn since(text: &str) -> (&str, u8) {
+    let marked = text.strip_suffix(')').and_then(|text| text.split_once(" ("));
+    marked.map_or((text, 1), |(text, version)| (text, version.parse().unwrap()))
 }
 
-struct Input<'a>(&'a [u8]);
+/// Every kind of event that the page lists for `version`.
+pub fn kinds(version: u8) -> BTreeSet<&'static str> {
+    let rows = ["Event", "Upkeep", "Action", "Telegram"].into_iter().flat_map(table);
+    let names = rows.filter(|row| !row[2].starts_with("`event`")).map(|row| since(row[1]));
+    names.filter(|name| name.1 <= version).map(|name| name.0.trim_matches('`')).collect()
+}
+
+/// Bytes, and the version of the record that they are in.
+struct Input<'a>(&'a [u8], u8);
 
 impl<'a> Input<'a> {
     fn take(&mut self, length: usize) -> &'a [u8] {
@@ -57,7 +65,13 @@ impl<'a> Input<'a> {
 
     fn fields(&mut self, list: &str) -> Map<String, Value> {
         let fields = list.split(", ").map(|field| field.split_once(' ').unwrap());
-        fields.map(|(name, shape)| (name.trim_matches('`').to_owned(), self.value(shape))).collect()
+        let mut read = |(shape, version)| match version <= self.1 {
+            true => self.value(shape),
+            false => Input(&[0; 64], self.1).value(shape),
+        };
+        fields
+            .map(|(name, shape)| (name.trim_matches('`').to_owned(), read(since(shape))))
+            .collect()
     }
 
     /// A value of a type of the page. A variant's name is its `kind`.
@@ -86,7 +100,7 @@ impl<'a> Input<'a> {
                 let tag = self.uint().to_string();
                 let row = table(shape).into_iter().find(|row| row[0] == tag).expect("a known tag");
                 let mut fields = self.fields(row[2]);
-                fields.insert("kind".into(), row[1].trim_matches('`').into());
+                fields.insert("kind".into(), since(row[1]).0.trim_matches('`').into());
                 fields.get("event").cloned().unwrap_or(fields.into())
             }
         }
@@ -112,7 +126,7 @@ pub struct Checked {
 
 /// Checks a mirror or an export, and gives its records and the checkpoint in its header.
 pub fn read(file: &[u8]) -> (Vec<Checked>, &str) {
-    let mut input = Input(file);
+    let mut input = Input(file, 0);
     assert_eq!(input.take(16), b"myclaw-ledger 1\n");
     let (is_bare, length) = ([false, true][input.fixed(4) as usize], input.fixed(4) as usize);
     let checkpoint = str::from_utf8(input.take(length)).unwrap();
@@ -130,8 +144,8 @@ pub fn read(file: &[u8]) -> (Vec<Checked>, &str) {
         assert_eq!(input.take(32), hash);
         assert_eq!(input.fixed(4), 52 + record_length + details_length);
 
-        let mut record = Input(record);
-        assert_eq!(record.fixed(1), 1);
+        let mut record = Input(record, record[0]);
+        assert!([1, 2].contains(&record.fixed(1)));
         flags = record.fixed(1);
         assert_eq!(record.fixed(8), seq);
         let (wall, _steady) = (record.fixed(8), record.fixed(8));

@@ -11,6 +11,7 @@ mod backup;
 mod fixture;
 mod independent;
 mod log;
+mod newer;
 mod redact;
 mod repair;
 mod replay;

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use myclaw::approval::audit::Audit;
 use myclaw::approval::{Boot, Card, Command, Details, Entry, Event, Machine, Millis, undo};
-use myclaw::ledger::{Chain, Checkpoint, Position, Record, Tip, VerifierKey, scan};
+use myclaw::ledger::{Chain, Checkpoint, Position, Record, Tip, VERSION, VerifierKey, scan};
 
 pub const NEXT: u8 = 0xf5;
 pub const DETAILS: u8 = 0xf6;
@@ -30,7 +30,7 @@ pub fn seal(input: &[u8]) -> Vec<u8> {
         let details = json.map(|json| [&[0; 16], json].concat());
         let digest = details.as_ref().map(|details| *blake3::hash(details).as_bytes());
         let (details, digest) = (details.unwrap_or_default(), digest.as_slice().concat());
-        let start = [1, if json.is_some() { 3 } else { 1 }];
+        let start = [VERSION, if json.is_some() { 3 } else { 1 }];
         let record =
             [&start[..], &tip.records.to_le_bytes(), times, &tip.hash, &digest, event].concat();
         tip = Tip { records: tip.records + 1, hash: blake3::hash(&record).into() };

@@ -2,7 +2,7 @@
 //!
 //! All three write a new mirror beside the old one, put it in place with one rename, and let
 //! [`Ledger::open`](myclaw::ledger::Ledger::open) fill sled from it. A crash at any point leaves
-//! a ledger that opens, or one that the same command mends.
+//! a ledger that opens, or one that the same command repairs.
 
 pub mod redact;
 pub mod repair;

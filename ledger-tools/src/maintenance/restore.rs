@@ -31,6 +31,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let checkpoint = checkpoint.as_deref().and_then(Checkpoint::parse);
     let home = Home::from_env()?;
     let _lock = home.lock(Holder::Repair)?;
+    if home.mirror().is_file() {
+        // Even --force does not set aside the ledger of a newer release.
+        Mirror::open(&home.mirror())?;
+    }
 
     let mut rewrite = Rewrite::begin(&home)?;
     let mut chain = Chain::expecting(&checkpoint);

@@ -74,7 +74,7 @@ impl Copies {
             (Replica::Mirror, Ok(mirror), _) => return Ok((mirror.scan(from, each)?, None)),
             (Replica::Sled, _, Ok(store)) => {
                 match scan(store.bytes_from(from.tip.records), from, &mut each) {
-                    Ok(end) => return Ok((end, None)),
+                    Ok(end) => return Ok((end.refuse_newer(store.path())?, None)),
                     Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
                         format!("{error}")
                     }

@@ -53,7 +53,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let lost = diagnosis.lost;
         lines.push(format!("A repair would keep {records} and lose {lost}, under {origin}."));
     } else {
-        lines.extend(diagnosis.mend(&home)?);
+        lines.extend(diagnosis.repair(&home)?);
     }
     super::tell(&lines)
 }
@@ -183,7 +183,7 @@ impl Diagnosis {
     }
 
     /// Writes the repaired ledger, and says what that did.
-    fn mend(mut self, home: &Home) -> anyhow::Result<Vec<String>> {
+    fn repair(mut self, home: &Home) -> anyhow::Result<Vec<String>> {
         let Self { plan, lost, .. } = &self;
         let mut rewrite = Rewrite::begin(home)?;
         let mut last = Timestamp::default();
