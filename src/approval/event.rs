@@ -1,10 +1,13 @@
 //! The transitions that the ledger records. `ledger::stored` gives their bytes.
 
+mod omitted;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+pub use self::omitted::Omitted;
 use super::telegram::TelegramEvent;
 use super::undo::ActionEvent;
 use super::upkeep::UpkeepEvent;
@@ -242,6 +245,9 @@ pub struct Note {
     /// The state of the action's targets, as the undo store describes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub files: Option<Value>,
+    /// With a verdict: the arguments that the request's record omits, if a person saw its card.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub shown: Map<String, Value>,
 }
 
 impl Details {
@@ -274,7 +280,7 @@ pub struct Draft {
 impl Draft {
     /// `event` with a note, unless the note is empty.
     pub fn noted(event: Event, reason: Option<String>, files: Option<Value>) -> Self {
-        let note = Note { reason, files };
+        let note = Note { reason, files, ..Note::default() };
         Self { event, details: (note != Note::default()).then_some(Details::Note(note)) }
     }
 }
