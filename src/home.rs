@@ -5,10 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{Uid, User};
-
-use crate::approval::Sender;
-use crate::policy::Places;
+use crate::approval::{Boot, ProcessId, Sender};
+use crate::platform::{self, Process, own_uid};
 use crate::words;
 
 /// The kernel's limit on the path of a socket.
@@ -81,13 +79,24 @@ pub fn user_home() -> Result<PathBuf, HomeError> {
 
 /// The sender that stands for a local user: `cli:` and their name, or their number if they have none.
 pub fn local_sender(uid: u32) -> Sender {
-    let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
-    Sender::new(format!("cli:{}", user.map_or_else(|| uid.to_string(), |user| user.name)))
+    Sender::new(format!("cli:{}", platform::user_name(uid).unwrap_or_else(|| uid.to_string())))
 }
 
 /// The sender that stands for the user who runs this process.
 pub fn own_sender() -> Sender {
-    local_sender(Uid::effective().as_raw())
+    local_sender(own_uid())
+}
+
+/// This boot of the machine, and how long it has lasted.
+pub fn boot() -> io::Result<Boot> {
+    Ok(Boot { boot_id: platform::boot_id()?, uptime: platform::uptime().into() })
+}
+
+impl Process {
+    /// Its identity in the ledger.
+    pub fn id(&self) -> ProcessId {
+        ProcessId { pid: self.pid, started: self.started }
+    }
 }
 
 impl Home {
@@ -127,6 +136,11 @@ impl Home {
     /// The folder of everything but the configuration.
     pub fn state_dir(&self) -> &Path {
         &self.state_dir
+    }
+
+    /// The folder of the configuration.
+    pub fn config_dir(&self) -> &Path {
+        &self.config_dir
     }
 
     /// The configuration file.
@@ -174,16 +188,6 @@ impl Home {
         self.state_dir.join("daemon.log")
     }
 
-    /// The places that the policy has to know, as this process sees them.
-    pub fn places(&self) -> Result<Places, HomeError> {
-        let mut own = vec![self.config_dir.clone(), self.state_dir.clone()];
-        own.dedup();
-        own.extend(std::env::current_exe());
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let path_dirs = std::env::split_paths(&path).filter(|dir| dir.is_absolute()).collect();
-        Ok(Places { home: user_home()?, own, path_dirs })
-    }
-
     /// Makes the state folder and `keys/`, and closes them to everybody but the owner.
     pub fn create(&self) -> Result<(), HomeError> {
         for dir in [self.state_dir.clone(), self.keys()] {
@@ -196,7 +200,7 @@ impl Home {
             };
             let found = make().map_err(|cause| self.unwritable(cause))?;
             // The sticky bit marks a folder such as /tmp, which must not be closed to others.
-            if found.uid() != Uid::effective().as_raw() || found.mode() & 0o1000 != 0 {
+            if found.uid() != own_uid() || found.mode() & 0o1000 != 0 {
                 return Err(HomeError::Shared(dir));
             }
             if found.mode() & 0o077 != 0 {

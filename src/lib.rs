@@ -12,7 +12,6 @@ pub mod client;
 pub mod config;
 pub mod confine;
 pub mod daemon;
-mod files;
 pub mod gateway;
 pub mod home;
 pub mod ledger;

@@ -21,13 +21,13 @@ pub mod stats;
 pub mod time;
 pub mod verify;
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use myclaw::cli::{completions, man};
-use myclaw::text::escape;
+use myclaw::text::manual;
+use myclaw::text::output::complain;
 
 /// Verify, replay, repair and browse a myclaw ledger.
 #[derive(Parser)]
@@ -92,8 +92,8 @@ pub fn main() -> ExitCode {
         Command::Repair(args) => maintenance::repair::run(args),
         Command::Restore(args) => maintenance::restore::run(args),
         Command::Redact(args) => maintenance::redact::run(args),
-        Command::Completions { shell } => completions::print(shell, Cli::command()),
-        Command::Man { folder } => man::write(&folder, Cli::command()),
+        Command::Completions { shell } => manual::print_completions(shell, Cli::command()),
+        Command::Man { folder } => manual::write_pages(&folder, Cli::command()),
     };
     result.unwrap_or_else(|error| {
         if error.downcast_ref().is_some_and(is_closed_pipe) {
@@ -106,11 +106,4 @@ pub fn main() -> ExitCode {
 
 fn is_closed_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
-}
-
-/// Prints a message on standard error, under the program's name.
-pub fn complain(message: impl std::fmt::Display) {
-    let message = message.to_string();
-    let lines: Vec<_> = message.lines().map(escape).collect();
-    let _ = writeln!(io::stderr(), "myclaw-ledger: {}", lines.join("\n"));
 }

@@ -9,8 +9,8 @@ use foldhash::{HashMap, HashSet};
 use myclaw::approval::{
     BatchId, Card, Details, Entry, Event, Millis, Request, RequestId, Settings,
 };
-use myclaw::cli::output::json_line;
 use myclaw::ledger::{Mirror, Record};
+use myclaw::text::output::json_line;
 use myclaw::text::{count, escape};
 
 use crate::event::{JsonEvent, Subject, Subjects, describe};

@@ -14,6 +14,7 @@ mod command;
 mod decide;
 mod event;
 mod history;
+mod host;
 mod ids;
 mod layout;
 mod machine;
@@ -30,31 +31,25 @@ pub mod upkeep;
 mod verdict;
 mod words;
 
-pub use answer::Showing;
-pub use autonomy::Autonomy;
-pub use batches::{ActiveBatch, BatchGrant, Batches};
-pub use card::{BatchOffer, Card, CardAction, CardEffect, CardReversibility, CardTarget, Lesson};
-pub use class::{Class, EffectClass};
-pub use command::{Command, Prepared, Reply};
-pub use decide::{PENDING_MAX, PENDING_PER_SENDER_MAX, REGRANT_WINDOW, decide};
-pub use event::{
-    Answer, Batch, Boot, DenialRule, Denier, Details, Draft, Entry, Event, Note, Revocation,
-    Withdrawal,
-};
-pub use history::{Case, Ending, History, Trace};
-pub use ids::{BatchId, Fingerprint, ProcessId, RequestId, Sender, Seq, TraceId};
-pub use layout::{Line, Part, Tone};
-pub use machine::Machine;
-pub use reach::{Confinement, Reach};
-pub use refusal::Refusal;
-pub use request::{
-    Change, CopyPlan, Findings, NoBatch, Request, RequestDetails, Script, TargetPath, quote,
-};
-pub use settings::Settings;
-pub use state::{Pending, State};
-pub use time::{Millis, Moment, Timestamp};
-pub use tutor::{Track, Tutor, TutorCounter};
-pub use verdict::{Approval, Verdict};
-pub use words::{
-    Channel, Choice, Level, Outcome, Reversibility, Risk, UndoStatus, UnknownWord, Via,
-};
+pub use answer::*;
+pub use autonomy::*;
+pub use batches::*;
+pub use card::*;
+pub use class::*;
+pub use command::*;
+pub use decide::*;
+pub use event::*;
+pub use history::*;
+pub use host::*;
+pub use ids::*;
+pub use layout::*;
+pub use machine::*;
+pub use reach::*;
+pub use refusal::*;
+pub use request::*;
+pub use settings::*;
+pub use state::*;
+pub use time::*;
+pub use tutor::*;
+pub use verdict::*;
+pub use words::*;

@@ -65,27 +65,6 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// A name for programs to go by.
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::Unknown(_) => "unknown",
-            Self::Expired(_) => "expired",
-            Self::Decided(_) => "decided",
-            Self::Conflict(_) => "conflict",
-            Self::Spent { .. } => "spent",
-            Self::TooManyPending { .. } => "limit",
-            Self::TooEarly(_) => "too_early",
-            Self::CardChanged => "card_changed",
-            Self::NotConfirmed(_) => "not_confirmed",
-            Self::NoBatch(_) => "no_batch",
-            Self::BadWindow(_) => "bad_window",
-            Self::NotTutor => "not_tutor",
-            Self::UnknownBatch(_) => "unknown_batch",
-            Self::AmbiguousBatch(_) => "ambiguous_batch",
-            Self::NotMuted => "not_muted",
-        }
-    }
-
     /// What to tell somebody who comes after this verdict.
     pub(super) fn after(approval: Approval) -> Self {
         match approval.via {

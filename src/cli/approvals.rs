@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use super::output;
 use crate::approval::{BatchGrant, Sender, Timestamp};
 use crate::client::{Client, Side, Start};
 use crate::home::Home;
-use crate::protocol::{RevokeParams, SenderParams};
+use crate::protocol::{BatchesParams, RevokeParams};
+use crate::text::output;
 use crate::text::{count, escape};
 
 #[derive(clap::Args)]
@@ -38,13 +38,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sender = args.sender.map(Sender::new);
     match args.command.unwrap_or(Command::List) {
         Command::List => {
-            let batches: Vec<BatchGrant> =
-                client.call("active_batches", SenderParams { sender })?;
+            let batches: Vec<BatchGrant> = client.call(&BatchesParams { sender })?;
             if args.json { output::json(&batches)? } else { list(&batches)? }
         }
         Command::Revoke { id } => {
-            let batch: BatchGrant =
-                client.call("revoke_batch", RevokeParams { sender, batch_id: id })?;
+            let batch: BatchGrant = client.call(&RevokeParams { sender, batch_id: id })?;
             if args.json { output::json(&batch)? } else { revoked(&batch)? }
         }
     }

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use super::output;
 use crate::approval::{Autonomy, Level, Sender};
 use crate::client::{Client, Side, Start};
 use crate::home::Home;
 use crate::protocol::AutonomyParams;
 use crate::text::escape;
+use crate::text::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Setting a level ends the batches that it concerns.")]
@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut client = Client::connect(&Home::from_env()?, Side::Approver, Start::IfNeeded)?;
     let params = AutonomyParams { level: args.level, sender: args.sender.map(Sender::new) };
-    let autonomy: Autonomy = client.call("autonomy", &params)?;
+    let autonomy: Autonomy = client.call(&params)?;
     if args.json {
         output::json(&autonomy)?;
     } else if let Some(sender) = &params.sender {

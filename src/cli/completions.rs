@@ -1,6 +1,5 @@
 //! `myclaw completions`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
@@ -19,15 +18,5 @@ pub struct Args {
 
 /// Runs the command.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    print(args.shell, super::Cli::command())
-}
-
-/// Prints the completion script of `program`.
-pub fn print(shell: Shell, mut program: clap::Command) -> anyhow::Result<ExitCode> {
-    // The generator panics on a closed pipe, so it gets a buffer.
-    let mut script = Vec::new();
-    let name = program.get_name().to_owned();
-    clap_complete::generate(shell, &mut program, name, &mut script);
-    io::stdout().write_all(&script)?;
-    Ok(ExitCode::SUCCESS)
+    crate::text::manual::print_completions(args.shell, super::Cli::command())
 }

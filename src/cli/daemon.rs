@@ -5,13 +5,12 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use serde_json::json;
 
 use crate::client::{Client, ClientError, Side, Start, myclaw_program};
 use crate::daemon::{self, Log};
 use crate::home::{Home, HomeError};
 use crate::platform::Process;
-use crate::protocol::Status;
+use crate::protocol::{ShutdownParams, Status, StatusParams};
 
 const STOP_WAIT_MAX: Duration = Duration::from_secs(60);
 const STOP_CHECK: Duration = Duration::from_millis(5);
@@ -58,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn detached(home: &Home) -> ExitCode {
     let report = |text: &str| {
         let _ = writeln!(io::stdout(), "{text}");
-        let _ = std::fs::File::create("/dev/null").map(nix::unistd::dup2_stdout);
+        let _ = std::fs::File::create("/dev/null").map(rustix::stdio::dup2_stdout);
     };
     let Err(error) =
         daemon::start_logging(home, Log::File).and_then(|()| daemon::run(home, || report("ready")))
@@ -101,11 +100,11 @@ fn stop(home: &Home) -> anyhow::Result<()> {
         }
         connected => connected?,
     };
-    let Status { pid, pending, .. } = client.call("status", json!({}))?;
+    let Status { pid, pending, .. } = client.call(&StatusParams {})?;
     let running =
-        || Process::of(pid).ok().filter(|process| !process.is_zombie).map(|process| process.id);
+        || Process::of(pid).ok().filter(|process| !process.is_zombie).map(|process| process.id());
     let (daemon, started) = (running(), Instant::now());
-    client.send("shutdown", json!({}))?;
+    client.send(&ShutdownParams {})?;
     // The connection closes just before the process ends, and that is what frees the home.
     while !matches!(client.receive(Some(STOP_CHECK)), Err(ClientError::Lost))
         || daemon.is_some() && running() == daemon

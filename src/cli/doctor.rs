@@ -5,18 +5,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use nix::unistd::Uid;
 use serde::Serialize;
-use serde_json::json;
 
-use super::output;
 use crate::approval::{Level, Millis, quote};
 use crate::channel::voice::{Devices, VoiceConfig};
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::Config;
 use crate::gateway::hook::install::installed;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX};
-use crate::protocol::Status;
+use crate::protocol::{Status, StatusParams};
+use crate::text::output;
 use crate::text::{count, escape};
 use crate::words;
 
@@ -119,7 +117,7 @@ impl Findings {
             return None;
         }
         let connected = Client::connect(home, Side::Approver, Start::Never);
-        let status = connected.and_then(|mut client| client.call::<Status>("status", json!({})));
+        let status = connected.and_then(|mut client| client.call(&StatusParams {}));
         let (health, message) = match &status {
             Err(ClientError::NotRunning(_)) => (Health::Ok, "not running; the next request starts it".to_owned()),
             Err(error) => (Health::Broken, error.to_string()),
@@ -148,7 +146,7 @@ impl Findings {
         {
             let Ok(found) = path.metadata() else { continue };
             let shown = quote(&path.to_string_lossy());
-            if ![Uid::effective().as_raw(), 0].contains(&found.uid()) {
+            if ![crate::platform::own_uid(), 0].contains(&found.uid()) {
                 let message = format!(
                     "{shown} is another user's: take it with `sudo chown -R \"$USER\" {shown}`"
                 );

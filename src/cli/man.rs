@@ -1,10 +1,8 @@
 //! `myclaw man`.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::CommandFactory;
 
 /// The command's arguments.
@@ -17,17 +15,5 @@ pub struct Args {
 
 /// Runs the command.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    write(&args.folder, super::Cli::command())
-}
-
-/// Writes a page for `program` and for each of its commands.
-pub fn write(folder: &Path, program: clap::Command) -> anyhow::Result<ExitCode> {
-    let name = program.get_name().to_owned();
-    std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(program, folder))
-        .with_context(|| {
-            format!("cannot write to {}; name a folder of your own", folder.display())
-        })?;
-    writeln!(io::stdout(), "Wrote the pages of {name} to {}.", folder.display())?;
-    Ok(ExitCode::SUCCESS)
+    crate::text::manual::write_pages(&args.folder, super::Cli::command())
 }

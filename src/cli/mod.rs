@@ -2,13 +2,12 @@
 
 mod approvals;
 mod autonomy;
-pub mod completions;
+mod completions;
 mod daemon;
 mod doctor;
 mod hook;
-pub mod man;
+mod man;
 mod mcp;
-pub mod output;
 mod policy;
 mod request;
 mod run;
@@ -22,6 +21,8 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::text::output;
 
 /// The approval broker for AI agents: a card that gets read, narrow batches, and undo.
 #[derive(Parser)]
@@ -50,7 +51,7 @@ enum Command {
     Tutor(tutor::Args),
     /// Show what the daemon is doing
     Status(status::Args),
-    /// Put Claude Code, Codex or Gemini CLI behind myclaw
+    /// Put an agent host behind myclaw
     Hook(hook::Args),
     /// Run an MCP server, holding its tool calls for approval
     Mcp(mcp::Args),

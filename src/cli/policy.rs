@@ -9,12 +9,12 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::output;
 use crate::approval::{EffectClass, Reversibility, Risk};
 use crate::config::Config;
 use crate::home::Home;
 use crate::policy::{Assessment, Context, Policy, Target, Touch, Verdict};
 use crate::text::escape;
+use crate::text::output;
 
 /// A call to write a file carries the whole file.
 const LINE_BYTES_MAX: u64 = 64 << 20;

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::output;
 use crate::approval::{Channel, Millis, RequestId, Reversibility, Risk, Timestamp, TraceId};
 use crate::channel::terminal::{self, Attended};
 use crate::client::{self, Asking};
@@ -15,6 +14,7 @@ use crate::config::parse_span;
 use crate::home::{Home, own_sender};
 use crate::protocol::{ApprovalRequest, MESSAGE_BYTES_MAX};
 use crate::text::mask;
+use crate::text::output;
 
 /// A request that is within the daemon's limit can be several times as long once it is indented.
 const INPUT_BYTES_MAX: usize = 8 * MESSAGE_BYTES_MAX;
@@ -93,13 +93,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             match approval {
                 // Nobody gets this grant, so the record must not suggest that the action ran.
                 Some(grant) if grant.granted => {
-                    let end = json!({ "request_id": grant.request_id, "outcome": "stopped" });
-                    asking.into_client().call::<Value>("finish", end)?;
+                    let end = crate::protocol::FinishParams::new(
+                        grant.request_id,
+                        crate::approval::Outcome::Stopped,
+                    );
+                    asking.into_client().call(&end)?;
                 }
                 Some(refusal) => output::json(&refusal)?,
                 None => {}
             }
-            Ok(terminal::exit_code(signal).into())
+            Ok(crate::platform::signals::exit_code(signal).into())
         }
     }
 }

@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use clap::ValueHint;
 
-use super::output::complain;
 use super::undo::Undoer;
 use crate::approval::{Approval, Outcome, TraceId};
 use crate::channel::terminal::{self, Attended};
 use crate::client::{self, Asking};
 use crate::config::Config;
-use crate::gateway::run::{Ending, Program, Running, release_signals};
+use crate::gateway::run::{Ending, Program, Running};
 use crate::home::Home;
-use crate::undo::{FinishParams, Standing, UndoParams};
+use crate::protocol::{FinishParams, UndoParams};
+use crate::text::output::complain;
 
 /// After this long, a protected folder may well hold edits that were not the command's.
 const UNASKED_UNDO_MAX: Duration = Duration::from_secs(60);
@@ -80,9 +80,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                     message: Some("it never started".into()),
                     ..report
                 };
-                let _ = asking.into_client().call::<Standing>("finish", report);
+                let _ = asking.into_client().call(&report);
             }
-            return Ok(terminal::exit_code(signal).into());
+            return Ok(crate::platform::signals::exit_code(signal).into());
         }
     };
     match Running::start(&program, approval.request_id, asking.into_client()) {
@@ -100,7 +100,7 @@ fn supervise(home: &Home, approval: &Approval, mut running: Running, is_protecti
     let trace = approval.trace_id.short();
     match running.wait() {
         Ending::Ended => {
-            release_signals();
+            running.release_signals();
             match running.report(home) {
                 Ok(true) => complain(format_args!("stopped by an undo of trace {trace}")),
                 Ok(false) => {}
@@ -121,7 +121,7 @@ fn supervise(home: &Home, approval: &Approval, mut running: Running, is_protecti
             let undone = Undoer::connect(home).and_then(|mut undoer| {
                 let result = undoer.call(&params)?;
                 // Until here, more presses of Ctrl-C must not cut the undo short.
-                release_signals();
+                running.release_signals();
                 undoer.settle(&params, result, &mut std::io::stderr(), true)
             });
             if let Err(error) = undone {

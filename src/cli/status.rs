@@ -4,14 +4,13 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
-use serde_json::json;
 
-use super::output;
 use crate::approval::Timestamp;
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::Config;
 use crate::home::Home;
-use crate::protocol::Status;
+use crate::protocol::{Status, StatusParams};
+use crate::text::output;
 use crate::text::{count, escape};
 
 /// What service managers report for a service that is not running.
@@ -36,7 +35,7 @@ struct Report {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let connected = Client::connect(&home, Side::Approver, Start::Never);
-    let status = match connected.and_then(|mut client| client.call("status", json!({}))) {
+    let status = match connected.and_then(|mut client| client.call(&StatusParams {})) {
         Err(ClientError::NotRunning(_) | ClientError::Lost) => None,
         result => Some(result?),
     };

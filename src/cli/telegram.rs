@@ -5,16 +5,16 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
-use serde_json::json;
 
-use super::output;
 use crate::approval::Millis;
 use crate::approval::telegram::Person;
-use crate::channel::telegram::{Invitation, PairParams, UnpairParams};
+use crate::channel::telegram::{Invitation, PairParams, PeopleParams, UnpairParams};
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::parse_span;
 use crate::home::Home;
+use crate::protocol::ErrorKind;
 use crate::text::escape;
+use crate::text::output;
 
 const LINE_BYTES_MAX: usize = 1024;
 
@@ -61,11 +61,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             if args.json { output::json(&invitation)? } else { invited(&invitation)? }
         }
         Command::Unpair { who } => {
-            let person: Person = client.call("telegram_unpair", UnpairParams { who })?;
+            let person: Person = client.call(&UnpairParams { who })?;
             if args.json { output::json(&person)? } else { unpaired(&person)? }
         }
         Command::List => {
-            let people: Vec<Person> = client.call("telegram_people", json!({}))?;
+            let people: Vec<Person> = client.call(&PeopleParams {})?;
             if args.json { output::json(&people)? } else { list(&people)? }
         }
     }
@@ -75,11 +75,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn invite(client: &mut Client, pair: &Pair) -> anyhow::Result<Invitation> {
     let mut call = |token| {
         let params = PairParams { token, sender: pair.sender.clone(), valid_ms: pair.valid_for };
-        client.call("telegram_pair", params)
+        client.call(&params)
     };
     if !pair.new_token {
         match call(None) {
-            Err(ClientError::Rpc(error)) if error.kind() == "no_token" => {}
+            Err(ClientError::Rpc(error)) if error.kind() == ErrorKind::NoToken => {}
             result => return Ok(result?),
         }
     }

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::output;
 use crate::approval::{EffectClass, Sender, TutorCounter};
 use crate::client::{Client, Side, Start};
 use crate::home::Home;
-use crate::protocol::UnmuteParams;
+use crate::protocol::{TutorListParams, UnmuteParams};
 use crate::text::count;
+use crate::text::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,13 +40,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sender = args.sender.map(Sender::new);
     match args.command.unwrap_or(Command::List) {
         Command::List => {
-            let mut counters: Vec<TutorCounter> = client.call("tutor_list", json!({}))?;
+            let mut counters: Vec<TutorCounter> = client.call(&TutorListParams {})?;
             counters.retain(|counter| sender.as_ref().is_none_or(|only| counter.sender == *only));
             if args.json { output::json(&counters)? } else { list(&counters)? }
         }
         Command::Unmute { class } => {
             let params = UnmuteParams { sender, effect_class: class.map(EffectClass::new) };
-            let ended: u64 = client.call("tutor_unmute", params)?;
+            let ended = client.call(&params)?;
             if args.json {
                 output::json(&json!({ "unmuted": ended }))?;
             } else {

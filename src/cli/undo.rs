@@ -7,15 +7,15 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueHint;
-use nix::sys::termios::{FlushArg, tcflush};
+use rustix::termios::{QueueSelector, tcflush};
 
-use super::output;
 use crate::approval::undo::UndoTarget;
 use crate::approval::{Millis, Timestamp, UndoStatus};
 use crate::client::{Client, ClientError, Side, Start};
 use crate::home::{Home, own_sender};
+use crate::protocol::{ListParams, Listed, UndoParams, UndoResult};
 use crate::text::count;
-use crate::undo::{ListParams, Listed, UndoParams, UndoResult};
+use crate::text::output;
 
 /// How many traces `--list` shows.
 const LISTED: usize = 50;
@@ -98,7 +98,7 @@ impl Undoer {
             },
             false => params.clone(),
         };
-        match self.client.call("undo", params) {
+        match self.client.call(&params) {
             Err(error @ ClientError::Lost) => {
                 Err(error).context("the undo was broken off, and running it again finishes it")
             }
@@ -140,7 +140,7 @@ impl Undoer {
 
 fn agrees(mut terminal: &File, question: &str) -> io::Result<bool> {
     // What was typed before the list was on the screen is no answer to it.
-    tcflush(terminal, FlushArg::TCIFLUSH)?;
+    tcflush(terminal, QueueSelector::IFlush)?;
     write!(terminal, "{question} [y/N] ")?;
     let mut answer = Vec::new();
     BufReader::new(terminal).read_until(b'\n', &mut answer)?;
@@ -164,7 +164,7 @@ fn print_in_full(result: &UndoResult) -> io::Result<()> {
 fn list(home: &Home, json: bool) -> anyhow::Result<()> {
     let mut client = Client::connect(home, Side::Approver, Start::IfNeeded)?;
     let limit = Some(if json { usize::MAX } else { LISTED + 1 });
-    let listed: Vec<Listed> = client.call("undo_targets", ListParams { limit })?;
+    let listed: Vec<Listed> = client.call(&ListParams { limit })?;
     if json {
         return output::json(&listed);
     } else if listed.is_empty() {

@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use crate::channel::terminal::exit_code;
 use crate::channel::voice::converse;
 use crate::config::Config;
 use crate::home::Home;
+use crate::platform::signals::exit_code;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
-use crate::channel::terminal::{exit_code, watch};
+use crate::channel::terminal::watch;
 use crate::home::Home;
+use crate::platform::signals::exit_code;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

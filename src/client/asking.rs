@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::{Client, ClientError, Side, Start};
 use crate::approval::{Approval, RequestId, Via};
 use crate::home::Home;
-use crate::protocol::{ApprovalRequest, Incoming, RequestParams, Waiting};
+use crate::protocol::{ApprovalRequest, Incoming, Waiting, WithdrawParams};
 
 /// How long to leave a restart to whoever stopped the daemon, before starting one.
 const RESTART_GRACE: Duration = Duration::from_secs(2);
@@ -62,7 +62,7 @@ impl Asking {
         let request_id = *request.request_id.get_or_insert_with(|| RequestId(Uuid::new_v4()));
         request.notify = true;
         let mut client = Client::connect(home, Side::Agent, Start::IfNeeded)?;
-        let call_id = client.send("request", &request)?;
+        let call_id = client.send(&request)?;
         Ok(Self {
             home: home.clone(),
             request,
@@ -90,14 +90,14 @@ impl Asking {
                 {
                     return Ok(Some(Progress::Ended(serde_json::from_value(result?)?)));
                 }
-                Ok(Some(Incoming::Notification { method, params })) if method == "waiting" => {
+                Ok(Some(message)) if message.is::<Waiting>() => {
                     self.reconnects = 0;
                     // A withdrawal can overtake its request, and then finds nothing to withdraw.
                     if self.is_withdrawn {
                         self.withdraw()?;
                         continue;
                     }
-                    return Ok(Some(Progress::Waiting(serde_json::from_value(params)?)));
+                    return Ok(message.read().transpose()?.map(Progress::Waiting));
                 }
                 Ok(Some(_)) => {}
                 Err(ClientError::Lost) if self.reconnects < RECONNECTS_MAX => self.reconnect()?,
@@ -120,7 +120,7 @@ impl Asking {
     /// Takes the request back. The verdict still comes, and is a grant if that got there first.
     pub fn withdraw(&mut self) -> Result<(), ClientError> {
         self.is_withdrawn = true;
-        self.client.send("withdraw", RequestParams { request_id: self.request_id }).map(drop)
+        self.client.send(&WithdrawParams { request_id: self.request_id }).map(drop)
     }
 
     /// The connection that got the verdict. It is the one that is told to `stop`.
@@ -131,7 +131,7 @@ impl Asking {
     fn reconnect(&mut self) -> Result<(), ClientError> {
         self.reconnects += 1;
         self.client = Client::reconnect(&self.home, Side::Agent)?;
-        self.call_id = self.client.send("request", &self.request)?;
+        self.call_id = self.client.send(&self.request)?;
         Ok(())
     }
 }

@@ -10,16 +10,12 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 pub use asking::{Asking, Progress, exit_code};
 pub use start::{Side, Start, myclaw_program};
 
-use crate::protocol::{Incoming, MESSAGE_BYTES_MAX, RpcError};
+use crate::protocol::{ErrorKind, Incoming, MESSAGE_BYTES_MAX, Method, RpcError};
 
 /// Why a call has no result. Whatever it is, the action must not run.
 #[derive(Debug, thiserror::Error)]
@@ -79,12 +75,8 @@ impl AsFd for Client {
 
 impl Client {
     /// Calls a method and waits for its result. What else arrives is kept for `receive`.
-    pub fn call<T: DeserializeOwned>(
-        &mut self,
-        method: &str,
-        params: impl Serialize,
-    ) -> Result<T, ClientError> {
-        let sent = self.send(method, params)?;
+    pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Output, ClientError> {
+        let sent = self.send(params)?;
         loop {
             let is_answer = |message: &Incoming| matches!(message, Incoming::Response { id, .. } if id.is_none_or(|id| id == sent));
             let position = self.arrived.iter().position(is_answer);
@@ -98,12 +90,12 @@ impl Client {
     }
 
     /// Sends a call without waiting, and gives its id.
-    pub fn send(&mut self, method: &str, params: impl Serialize) -> Result<u64, ClientError> {
+    pub fn send<M: Method>(&mut self, params: &M) -> Result<u64, ClientError> {
         let id = self.next_id;
         self.next_id += 1;
         let params = serde_json::to_value(params)?;
         let mut line = serde_json::to_vec(
-            &json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }),
+            &json!({ "jsonrpc": "2.0", "id": id, "method": M::NAME, "params": params }),
         )?;
         if line.len() > MESSAGE_BYTES_MAX {
             return Err(ClientError::TooLarge(line.len()));
@@ -124,14 +116,10 @@ impl Client {
 
     /// Reads what is there, waiting until `deadline` for it. Says whether anything was.
     fn fill(&mut self, deadline: Option<Instant>) -> Result<bool, ClientError> {
-        let timeout = deadline.map_or(PollTimeout::NONE, |deadline| {
-            let left = deadline.saturating_duration_since(Instant::now());
-            left.as_micros().div_ceil(1000).try_into().unwrap_or(PollTimeout::MAX)
-        });
-        match poll(&mut [PollFd::new(self.stream.as_fd(), PollFlags::POLLIN)], timeout) {
-            Ok(0) | Err(Errno::EINTR) => return Ok(false),
-            Ok(_) => {}
-            Err(_) => return Err(ClientError::Lost),
+        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let ready = crate::platform::readable([self.as_fd()], timeout);
+        if !ready.map_err(|_| ClientError::Lost)?[0] {
+            return Ok(false);
         }
         let mut buffer = [0; 16 << 10];
         let length = self
@@ -145,8 +133,8 @@ impl Client {
             if piece.ends_with(b"\n") {
                 match Incoming::parse(&std::mem::take(&mut self.partial))? {
                     // The connection is about to close, and callers already handle that.
-                    Incoming::Response { result: Err(error), .. } if error.kind() == "stopping" => {
-                    }
+                    Incoming::Response { result: Err(error), .. }
+                        if error.kind() == ErrorKind::Stopping => {}
                     message => self.arrived.push_back(message),
                 }
             }

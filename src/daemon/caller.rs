@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use serde::Serialize;
 use tokio::sync::mpsc;
 
 use super::broker::Watcher;
 use crate::approval::{ProcessId, Sender, State};
 use crate::platform::Process;
-use crate::protocol::{RpcError, notification};
+use crate::protocol::{ErrorKind, Notification, RpcError, notification};
 
 /// Which socket a connection came to.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,7 +46,7 @@ impl Caller {
             pid.filter(|_| !matches!(role, Role::Guest(_))).and_then(|pid| Process::of(pid).ok());
         let approver = process.clone().filter(|_| role == Role::Approver);
         let lineage =
-            approver.into_iter().flat_map(Process::lineage).map(|process| process.id).collect();
+            approver.into_iter().flat_map(Process::lineage).map(|process| process.id()).collect();
         Self { role, uid, process, lineage, outbox, watcher: OnceLock::new() }
     }
 
@@ -88,14 +87,14 @@ impl Caller {
         {
             let message = "a process that an agent started cannot do this: use a terminal of your own, \
                            and run `myclaw watch` there to answer cards";
-            return Err(RpcError::new("guarded", message));
+            return Err(RpcError::new(ErrorKind::Guarded, message));
         }
         Ok(())
     }
 
     /// Sends a notification without waiting. Says whether it went: the peer may be gone, or not reading.
-    pub fn notify(&self, method: &str, params: impl Serialize) -> bool {
-        self.outbox.try_send(notification(method, params)).is_ok()
+    pub fn notify(&self, params: &impl Notification) -> bool {
+        self.outbox.try_send(notification(params)).is_ok()
     }
 
     /// Whether the connection has ended.

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::approval::{Boot, Millis, Moment, State};
-use crate::platform;
+use crate::{home, platform};
 
 /// Reads the wall clock, and a steady clock that goes on from the ledger's last record.
 #[derive(Debug, Clone, Copy)]
@@ -16,12 +16,12 @@ pub struct Clock {
 
 impl Clock {
     pub fn resume(state: &State) -> io::Result<Self> {
-        let boot = platform::boot()?;
+        let boot = home::boot()?;
         Ok(Self { boot, started: state.resume(chrono::Utc::now().into(), boot) })
     }
 
     pub fn now(&self) -> Moment {
-        let running = Millis(platform::uptime().0.saturating_sub(self.boot.uptime.0));
+        let running = Millis(Millis::from(platform::uptime()).0.saturating_sub(self.boot.uptime.0));
         Moment { wall: chrono::Utc::now().into(), steady: (self.started + running).steady }
     }
 }

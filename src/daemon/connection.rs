@@ -13,8 +13,10 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, UCred};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc};
 use tokio::task::JoinSet;
 
-use super::{Broker, Caller, Role, methods};
-use crate::protocol::{Call, MESSAGE_BYTES_MAX, RpcError, response, weight};
+use super::{Broker, Caller, Role};
+use crate::protocol::{
+    ApprovalRequest, Call, ErrorKind, MESSAGE_BYTES_MAX, Method, RpcError, response, weight,
+};
 
 /// Any connection may buffer this much of a line. For more it needs one of a few places.
 const SMALL_BYTES_MAX: usize = 16 << 10;
@@ -128,7 +130,7 @@ impl Session {
     ) -> Result<(), (Option<Value>, RpcError)> {
         let Call { id, method, params } = call.map_err(|(id, error)| (Some(id), error))?;
         let (broker, caller) = (self.broker.clone(), self.caller.clone());
-        if method == "request" && caller.role != Role::Approver {
+        if method == ApprovalRequest::NAME && caller.role != Role::Approver {
             let wait =
                 broker.ask(&caller, params, share).await.map_err(|error| (id.clone(), error))?;
             self.waits.spawn(async move {
@@ -141,7 +143,7 @@ impl Session {
             let share = (share.num_permits() > MESSAGE_BYTES_MIN).then_some(share);
             let place = self.calls.clone().acquire_owned().await;
             tokio::spawn(async move {
-                let result = methods::call(&broker, &caller, &method, params).await;
+                let result = broker.dispatch(&caller, &method, params).await;
                 drop(share);
                 reply(&caller, id, result).await;
                 drop(place);
@@ -153,11 +155,8 @@ impl Session {
 
     /// Goes on answering a peer that has only shut its sending side, as `nc` and `socat` do.
     async fn linger(&mut self, stream: &UnixStream) {
-        use nix::sys::socket::{MsgFlags, send};
-        use std::os::fd::AsRawFd;
-        let is_there = || {
-            send(stream.as_raw_fd(), &[], MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT).is_ok()
-        };
+        use rustix::net::{SendFlags, send};
+        let is_there = || send(stream, &[], SendFlags::NOSIGNAL | SendFlags::DONTWAIT).is_ok();
         let answered = async {
             while self.waits.join_next().await.is_some() {}
             let _calls = self.calls.acquire_many(CALLS_MAX as u32).await;
@@ -207,14 +206,14 @@ async fn read_line<'a>(
         tokio::time::timeout(LARGE_LINE_TIME_MAX, rest.read_until(b'\n', &mut line)).await
     else {
         return Ok(Line::Refused(RpcError::new(
-            "limit",
+            ErrorKind::Limit,
             "a long message must arrive within 10 s: send it at once",
         )));
     };
     read?;
     if line.len() > MESSAGE_BYTES_MAX && !line.ends_with(b"\n") {
         let message = "the message is too large, past the limit of 1 MiB: send less, such as a digest in place of content";
-        return Ok(Line::Refused(RpcError::new("limit", message)));
+        return Ok(Line::Refused(RpcError::new(ErrorKind::Limit, message)));
     }
     Ok(Line::Whole(line, Some(place)))
 }

@@ -13,7 +13,7 @@ use crate::approval::{
     PENDING_PER_SENDER_MAX, Pending, Prepared, Refusal, Reply, Request, RequestDetails, RequestId,
     Sender, Seq, State, Timestamp, Withdrawal, decide,
 };
-use crate::protocol::{Notice, RpcError, Settled, Waiting};
+use crate::protocol::{ErrorKind, Notice, RpcError, Settled, Waiting};
 
 /// How many requests are made ready for a batch's grant at once. The rest of the pool stays free
 /// for approvers.
@@ -148,7 +148,7 @@ impl Engine {
         let (client, result) = match ran {
             None => {
                 let message = "the rules changed while this was being read: ask again";
-                (admission.client, Err(RpcError::new("config", message)))
+                (admission.client, Err(RpcError::new(ErrorKind::Config, message)))
             }
             Some(Err(Refusal::TooManyPending { .. })) if self.will_have_room(&request.sender) => {
                 return Some(admission);
@@ -164,7 +164,7 @@ impl Engine {
                 let message = "too many clients wait for this one request: use one of those";
                 (
                     self.desk.join(request_id, admission.client).err()?,
-                    Err(RpcError::new("limit", message)),
+                    Err(RpcError::new(ErrorKind::Limit, message)),
                 )
             }
         };
@@ -230,7 +230,7 @@ impl Engine {
     ) -> Result<(RequestId, Command), RpcError> {
         let unknown = || {
             RpcError::new(
-                "ticket",
+                ErrorKind::Ticket,
                 "unknown ticket: call `show` for a new one, and read the card again",
             )
         };

@@ -10,8 +10,8 @@ use std::path::Path;
 use uuid::Uuid;
 
 use crate::approval::Fingerprint;
-use crate::files::{open_regular, stamp};
 use crate::home::Home;
+use crate::platform::files::{open_regular, stamp};
 use crate::protocol::ApprovalRequest;
 
 /// A larger file is a built program. Hashing it at each grant would be felt, so its identity and

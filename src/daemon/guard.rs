@@ -4,24 +4,18 @@
 
 use std::path::Path;
 
-use crate::approval::ProcessId;
+use crate::approval::{Host, ProcessId};
 use crate::platform::Process;
 
 const SHELLS: [&str; 9] = ["sh", "bash", "dash", "zsh", "fish", "ksh", "ash", "busybox", "env"];
 const INTERPRETERS: [&str; 4] = ["node", "bun", "deno", "python"];
 
-/// Where each host's package is installed, for one that runs as a script with another name.
-const PACKAGES: [(&str, &str); 3] = [
-    ("claude", "@anthropic-ai/claude-code"),
-    ("codex", "@openai/codex"),
-    ("gemini", "@google/gemini-cli"),
-];
-
 /// The nearest ancestor of `hook` that is not a shell, if it is the host called `name`.
 pub fn host_of(hook: &Process, name: &str) -> Option<ProcessId> {
     let ancestor =
         hook.clone().lineage().skip(1).find(|process| !SHELLS.contains(&process.name.as_str()))?;
-    is_host(name, &ancestor.name, &ancestor.arguments().unwrap_or_default()).then_some(ancestor.id)
+    is_host(name, &ancestor.name, &ancestor.arguments().unwrap_or_default())
+        .then_some(ancestor.id())
 }
 
 fn is_host(name: &str, process_name: &str, arguments: &[String]) -> bool {
@@ -29,7 +23,7 @@ fn is_host(name: &str, process_name: &str, arguments: &[String]) -> bool {
         |path: &str| Path::new(path).file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let names_host = |path: &str| {
         file_name(path) == name
-            || PACKAGES.iter().any(|(host, package)| *host == name && path.contains(package))
+            || name.parse().is_ok_and(|host: Host| path.contains(host.facts().package))
             // Codex ships as `codex-<target triple>`.
             || file_name(path).strip_prefix(name).is_some_and(|rest| rest.starts_with('-') && rest.contains("-linux"))
     };

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use nix::sys::stat::{Mode, umask};
-use nix::unistd::Uid;
+use rustix::{fs::Mode, process::umask};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
@@ -17,7 +16,7 @@ use super::connection::{self, Intake};
 use super::{Broker, Role};
 use crate::config::Guest;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX, user_home};
-use crate::protocol::{CONNECTIONS_MAX, RpcError, response};
+use crate::protocol::{CONNECTIONS_MAX, ErrorKind, RpcError, response};
 
 /// How long to wait when `accept` fails, which it does while no file can be opened.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -124,12 +123,12 @@ async fn accept(
             continue;
         };
         let Ok(peer) = stream.peer_cred() else { continue };
-        let is_owner = peer.uid() == Uid::effective().as_raw() || peer.uid() == 0;
+        let is_owner = peer.uid() == crate::platform::own_uid() || peer.uid() == 0;
         if !is_owner && !matches!(role, Role::Guest(_)) {
             turn_away(
                 stream,
                 RpcError::new(
-                    "not_owner",
+                    ErrorKind::NotOwner,
                     "this socket is its owner's: ask them for a guest socket",
                 ),
             );
@@ -143,7 +142,7 @@ async fn accept(
             let message = format!(
                 "{CONNECTIONS_MAX} connections are open, which is the limit: close some, and retry"
             );
-            turn_away(stream, RpcError::new("limit", message));
+            turn_away(stream, RpcError::new(ErrorKind::Limit, message));
         }
     }
 }

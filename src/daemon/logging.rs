@@ -46,5 +46,7 @@ fn redirect(home: &Home) -> io::Result<()> {
     if path.metadata().is_ok_and(|found| found.len() > LOG_BYTES_MAX) {
         fs::rename(&path, path.with_extension("log.old"))?;
     }
-    Ok(nix::unistd::dup2_stderr(File::options().create(true).append(true).mode(0o600).open(path)?)?)
+    Ok(rustix::stdio::dup2_stderr(
+        File::options().create(true).append(true).mode(0o600).open(path)?,
+    )?)
 }

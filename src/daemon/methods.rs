@@ -1,98 +1,57 @@
-//! Which socket has which method, and what each does. `request` is [`Broker::ask`].
+//! The methods about requests, batches and the daemon itself.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Broker, Caller, Role, undo};
-use crate::approval::{BatchGrant, Channel, Command, Level, Refusal, Sender, Withdrawal};
-use crate::channel::telegram;
+use super::{Broker, Caller, Role, Router, undo};
+use crate::approval::{
+    Approval, Autonomy, BatchGrant, Channel, Command, Level, Refusal, Sender, TutorCounter,
+    Withdrawal,
+};
 use crate::protocol::{
-    AutonomyParams, DecideParams, Notice, RequestParams, RevokeParams, RpcError, SenderParams,
-    UnmuteParams, notification, params,
+    ApprovalRequest, AutonomyParams, BatchesParams, DecideParams, Empty, Notice, PendingParams,
+    RevokeParams, RpcError, ShowParams, ShutdownParams, StatusParams, Stopping, TutorListParams,
+    UnmuteParams, WatchParams, WithdrawParams, notification,
 };
 
-const APPROVER_METHODS: [&str; 9] = [
-    "pending",
-    "show",
-    "decide",
-    "watch",
-    "status",
-    "autonomy",
-    "tutor_list",
-    "tutor_unmute",
-    "shutdown",
-];
-
-fn answer(result: Result<impl Serialize, RpcError>) -> Result<Value, RpcError> {
-    serde_json::to_value(result?).map_err(RpcError::internal)
+/// Every method of the daemon.
+pub fn router() -> Router {
+    let mut router = Router::default();
+    router.add(withdraw).add(decide).add(watch).add(autonomy).add(revoke_batch);
+    router.add(tutor_list).add(tutor_unmute);
+    router.add(async |_, _, _: ApprovalRequest| {
+        Err(RpcError::internal("a request is read by its connection, which keeps their order"))
+    });
+    router.add(async |broker: Broker, caller: Arc<Caller>, params: PendingParams| {
+        caller.watcher.get_or_init(|| broker.watcher());
+        broker.pending(params.brief).await
+    });
+    router.add(async |broker: Broker, caller: Arc<Caller>, params: ShowParams| {
+        broker.show(caller.person(), params.request_id).await
+    });
+    router.add(async |broker: Broker, caller: Arc<Caller>, params: BatchesParams| {
+        broker.active_batches(named_sender(&caller, params.sender)?).await
+    });
+    router.add(async |broker: Broker, _, _: StatusParams| broker.status().await);
+    router.add(async |broker: Broker, _, _: ShutdownParams| {
+        broker.stop();
+        Ok(Stopping { pid: std::process::id() })
+    });
+    undo::add_methods(&mut router);
+    router
 }
 
-pub async fn call(
-    broker: &Broker,
-    caller: &Arc<Caller>,
-    method: &str,
-    value: Value,
-) -> Result<Value, RpcError> {
-    broker.check_welcome(caller)?;
-    let is_approver = caller.role == Role::Approver;
-    match method {
-        "active_batches" => {
-            let sender = named_sender(caller, params::<SenderParams>(value)?.sender)?;
-            answer(broker.active_batches(sender).await)
-        }
-        "revoke_batch" => answer(revoke_batch(broker, caller, params(value)?).await),
-        "withdraw" if !is_approver => answer(withdraw(broker, caller, params(value)?).await),
-        "request" | "withdraw" => {
-            Err(RpcError::no_method(format!("`{method}` is for agents: send it to agent.sock")))
-        }
-        _ if APPROVER_METHODS.contains(&method) && !is_approver => {
-            Err(RpcError::no_method(format!(
-                "`{method}` is for approvers, and an agent's socket can never decide: a person runs `myclaw watch`"
-            )))
-        }
-        "pending" => {
-            #[derive(Deserialize)]
-            struct Params {
-                #[serde(default)]
-                brief: bool,
-            }
-            caller.watcher.get_or_init(|| broker.watcher());
-            answer(broker.pending(params::<Params>(value)?.brief).await)
-        }
-        "show" => {
-            answer(broker.show(caller.person(), params::<RequestParams>(value)?.request_id).await)
-        }
-        "decide" => answer(decide(broker, caller, params(value)?).await),
-        "watch" => watch(broker, caller),
-        "status" => answer(broker.status().await),
-        "autonomy" => answer(autonomy(broker, caller, params(value)?).await),
-        "tutor_list" => {
-            broker.rules();
-            answer(
-                broker
-                    .call(|engine| {
-                        Ok(engine.state().tutor.counters(&engine.state().settings, engine.now()))
-                    })
-                    .await,
-            )
-        }
-        "tutor_unmute" => answer(tutor_unmute(broker, caller, params(value)?).await),
-        "shutdown" => {
-            broker.stop();
-            Ok(json!({ "pid": std::process::id() }))
-        }
-        _ if is_approver && method.starts_with("telegram_") => {
-            telegram::call(broker, caller, method, value).await
-        }
-        _ => undo::call(broker, caller, method, value).await.unwrap_or_else(|| {
-            Err(RpcError::no_method(format!(
-                "unknown method {method:?}: docs/protocol.md lists those there are"
-            )))
-        }),
-    }
+async fn tutor_list(
+    broker: Broker,
+    _: Arc<Caller>,
+    _: TutorListParams,
+) -> Result<Vec<TutorCounter>, RpcError> {
+    broker.rules();
+    let job = |engine: &mut super::Engine| {
+        Ok(engine.state().tutor.counters(&engine.state().settings, engine.now()))
+    };
+    broker.call(job).await
 }
 
 /// The sender that a call is about. Only an approver can speak of all of them at once.
@@ -104,22 +63,22 @@ fn named_sender(caller: &Caller, sender: Option<Sender>) -> Result<Option<Sender
 }
 
 async fn revoke_batch(
-    broker: &Broker,
-    caller: &Caller,
+    broker: Broker,
+    caller: Arc<Caller>,
     params: RevokeParams,
 ) -> Result<BatchGrant, RpcError> {
-    let sender = named_sender(caller, params.sender)?;
+    let sender = named_sender(&caller, params.sender)?;
     let by =
         sender.clone().filter(|_| caller.role != Role::Approver).unwrap_or_else(|| caller.person());
     broker.revoke_batch(params.batch_id, sender, by).await
 }
 
 async fn withdraw(
-    broker: &Broker,
-    caller: &Arc<Caller>,
-    params: RequestParams,
-) -> Result<impl Serialize, RpcError> {
-    let (caller, request_id) = (caller.clone(), params.request_id);
+    broker: Broker,
+    caller: Arc<Caller>,
+    params: WithdrawParams,
+) -> Result<Approval, RpcError> {
+    let request_id = params.request_id;
     let job = move |engine: &mut super::Engine| {
         let case = engine.state().history.case(request_id);
         case.filter(|case| caller.may_see(case.sender())).ok_or(Refusal::Unknown(request_id))?;
@@ -130,10 +89,10 @@ async fn withdraw(
 }
 
 async fn decide(
-    broker: &Broker,
-    caller: &Arc<Caller>,
+    broker: Broker,
+    caller: Arc<Caller>,
     params: DecideParams,
-) -> Result<impl Serialize, RpcError> {
+) -> Result<Approval, RpcError> {
     let channel = params.channel.unwrap_or(Channel::Cli);
     if channel == Channel::Telegram {
         return Err(RpcError::invalid("channel: a local answer is given on cli or voice"));
@@ -141,11 +100,11 @@ async fn decide(
     broker.decide(caller.person(), channel, Some(caller.clone()), params).await
 }
 
-fn watch(broker: &Broker, caller: &Arc<Caller>) -> Result<Value, RpcError> {
+async fn watch(broker: Broker, caller: Arc<Caller>, _: WatchParams) -> Result<Empty, RpcError> {
     if !caller.watcher.get_or_init(|| broker.watcher()).subscribe() {
-        return Ok(json!({}));
+        return Ok(Empty {});
     }
-    let (mut notices, caller) = (broker.notices(), caller.clone());
+    let mut notices = broker.notices();
     tokio::spawn(async move {
         loop {
             let notice = tokio::select! {
@@ -156,18 +115,18 @@ fn watch(broker: &Broker, caller: &Arc<Caller>) -> Result<Value, RpcError> {
                     Err(RecvError::Closed) => return,
                 },
             };
-            let _ = caller.outbox.send(notification("notice", notice)).await;
+            let _ = caller.outbox.send(notification(&notice)).await;
         }
     });
-    Ok(json!({}))
+    Ok(Empty {})
 }
 
 async fn autonomy(
-    broker: &Broker,
-    caller: &Arc<Caller>,
+    broker: Broker,
+    caller: Arc<Caller>,
     params: AutonomyParams,
-) -> Result<impl Serialize, RpcError> {
-    let (by, caller) = (caller.person(), caller.clone());
+) -> Result<Autonomy, RpcError> {
+    let by = caller.person();
     let job = move |engine: &mut super::Engine| {
         if let Some(level) = params.level {
             if level != Level::ReadOnly {
@@ -181,8 +140,8 @@ async fn autonomy(
 }
 
 async fn tutor_unmute(
-    broker: &Broker,
-    caller: &Caller,
+    broker: Broker,
+    caller: Arc<Caller>,
     params: UnmuteParams,
 ) -> Result<usize, RpcError> {
     let command =

@@ -1,6 +1,6 @@
 //! The daemon: sockets and timers around the rules, with one writer.
 //!
-//! A [`connection`] reads a call, and [`methods`] hands it to the [`Broker`]. Work on the disk
+//! A [`connection`] reads a call, and the [`Router`] hands it to its handler. Work on the disk
 //! ([`inspect`], [`prepare`]) runs on a pool. Everything that reads or changes state is a job for
 //! the [`Engine`] on the [`writer`] thread, and its result is held back until the commit.
 
@@ -17,6 +17,7 @@ mod listen;
 mod logging;
 mod methods;
 mod prepare;
+mod router;
 mod rules;
 pub mod undo;
 mod writer;
@@ -24,14 +25,15 @@ mod writer;
 use std::time::Duration;
 
 use anyhow::Context;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::stat::{Mode, umask};
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit, umask};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use broker::Broker;
 pub use caller::{Caller, Role};
 pub use engine::Engine;
 pub use logging::{Log, start_logging};
+pub use router::Router;
 pub use rules::Rules;
 
 use crate::home::{Holder, Home};
@@ -48,10 +50,9 @@ const FAREWELL: Duration = Duration::from_millis(20);
 pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
     umask(Mode::from_bits_truncate(0o077));
     // The usual limit on open files is lower than the limit on connections.
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        setrlimit(Resource::RLIMIT_NOFILE, most, most)
-            .context("cannot raise the limit on open files")?;
-    }
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+        .context("cannot raise the limit on open files")?;
     // A thread of the pool may still be restoring files at the end, so only the exit releases it.
     std::mem::forget(home.lock(Holder::Daemon)?);
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -69,7 +70,7 @@ async fn serve(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
     // With a handler, a write past the limit on file size is an error that can be reported.
-    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+    let _file_too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
 
     let rules = rules::Current::load(home)?;
     let guests = rules.last_good().config.guests.clone();

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use crate::approval::Settings;
 use crate::config::{Config, ConfigError};
-use crate::files::{self, Stamp};
 use crate::home::Home;
+use crate::platform::files::{self, Stamp};
 use crate::policy::{Policy, PolicyError};
 
 type LazyPolicy =

@@ -13,7 +13,7 @@ use super::{Broker, Engine};
 use crate::approval::{Command, Entry, Event, Withdrawal};
 use crate::home::Home;
 use crate::ledger::{Ledger, LedgerError, Opened};
-use crate::protocol::RpcError;
+use crate::protocol::{ErrorKind, RpcError};
 
 /// The most jobs in one commit, so that the first of them does not wait without end.
 const GROUP_MAX: usize = 256;
@@ -69,9 +69,10 @@ impl Writer {
         std::thread::Builder::new().name("writer".to_owned()).spawn(move || {
             let result = self.serve();
             if let Err(cause) = &result {
-                self.engine
-                    .desk
-                    .fail(&RpcError::new("ledger", format!("nothing is granted, because {cause}")));
+                self.engine.desk.fail(&RpcError::new(
+                    ErrorKind::Ledger,
+                    format!("nothing is granted, because {cause}"),
+                ));
             }
             let _ = done.send(result.and_then(|()| self.ledger.close()));
         })?;

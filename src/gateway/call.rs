@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use crate::approval::{Approval, Millis, Sender, Timestamp, Via};
-use crate::files::present_text;
+use crate::platform::files::present_text;
 use crate::policy::{Assessment, Context, Touch};
 use crate::protocol::ApprovalRequest;
 use crate::text::{diff, mask};

@@ -238,8 +238,7 @@ mod tests {
 
     #[test]
     fn an_error_reads_the_same_after_sled_has_cloned_it() {
-        let error =
-            sled::Error::Io(io::Error::from_raw_os_error(rustix::io::Errno::NOSPC.raw_os_error()));
+        let error = sled::Error::Io(io::Error::from(rustix::io::Errno::NOSPC));
         let told =
             |error: sled::Error| explain("write", Path::new("ledger"), error.into()).to_string();
         assert_eq!(told(error.clone().clone()), told(error));

@@ -4,11 +4,67 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::ApprovalRequest;
+use super::{ApprovalRequest, Notification, methods};
 use crate::approval::{
-    Approval, Autonomy, Card, Channel, Choice, EffectClass, Level, Millis, RequestId, Sender, Seq,
-    Timestamp,
+    Approval, Autonomy, BatchGrant, Card, Channel, Choice, EffectClass, Level, Millis, RequestId,
+    Sender, Seq, Timestamp, TutorCounter,
 };
+
+methods! {
+    Approvers "pending": PendingParams => Vec<PendingRequest>;
+    Approvers "show": ShowParams => Shown;
+    Approvers "decide": DecideParams => Approval;
+    Approvers "watch": WatchParams => Empty;
+    Approvers "status": StatusParams => Status;
+    Approvers "autonomy": AutonomyParams => Autonomy;
+    Approvers "tutor_list": TutorListParams => Vec<TutorCounter>;
+    Approvers "tutor_unmute": UnmuteParams => usize;
+    Approvers "shutdown": ShutdownParams => Stopping;
+    Both "active_batches": BatchesParams => Vec<BatchGrant>;
+    Both "revoke_batch": RevokeParams => BatchGrant;
+}
+
+/// The parameters of `watch`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct WatchParams {}
+
+/// The parameters of `status`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct StatusParams {}
+
+/// The parameters of `tutor_list`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct TutorListParams {}
+
+/// The parameters of `shutdown`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct ShutdownParams {}
+
+/// A result that says nothing.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Empty {}
+
+/// The result of `shutdown`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Stopping {
+    /// The daemon's process.
+    pub pid: u32,
+}
+
+/// The parameters of `pending`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct PendingParams {
+    /// Leave out the summaries, arguments and paths.
+    #[serde(default)]
+    pub brief: bool,
+}
+
+/// The parameters of `show`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct ShowParams {
+    /// The request.
+    pub request_id: RequestId,
+}
 
 /// An item of `pending`: the request as recorded, with its ids and times filled in.
 pub type PendingRequest = ApprovalRequest;
@@ -64,7 +120,7 @@ impl DecideParams {
 /// The parameters of `active_batches`. An approver can leave the sender out, to see everybody's.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct SenderParams {
+pub struct BatchesParams {
     /// Whose.
     pub sender: Option<Sender>,
 }
@@ -117,6 +173,10 @@ pub enum Notice {
         /// How many.
         count: u64,
     },
+}
+
+impl Notification for Notice {
+    const NAME: &'static str = "notice";
 }
 
 /// A verdict, with enough of its request for one line about it.

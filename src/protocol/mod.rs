@@ -1,15 +1,19 @@
 //! What goes over the sockets: JSON-RPC 2.0, one message a line, with named parameters.
 
 mod approver;
+mod error;
+mod method;
 mod request;
 mod rpc;
+mod undo;
 
-pub use approver::{
-    AutonomyParams, ChannelStatus, DecideParams, Notice, PendingRequest, RevokeParams,
-    SenderParams, Settled, Shown, Status, UnmuteParams,
-};
-pub use request::{ApprovalRequest, RequestParams, Waiting};
-pub use rpc::{Call, Incoming, RpcError, notification, params, response, weight};
+pub use approver::*;
+pub use error::{ErrorKind, RpcError};
+pub(crate) use method::methods;
+pub use method::{Audience, Method, Notification};
+pub use request::*;
+pub use rpc::{Call, Incoming, notification, params, response, weight};
+pub use undo::*;
 
 /// The longest message that the daemon takes, without its newline.
 pub const MESSAGE_BYTES_MAX: usize = 1 << 20;

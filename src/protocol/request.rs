@@ -5,10 +5,16 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::RpcError;
+use super::{Notification, RpcError, methods};
 use crate::approval::{
-    Channel, EffectClass, Millis, RequestId, Reversibility, Risk, Sender, Timestamp, TraceId,
+    Approval, Channel, EffectClass, Millis, RequestId, Reversibility, Risk, Sender, Timestamp,
+    TraceId,
 };
+
+methods! {
+    Agents "request": ApprovalRequest => Approval;
+    Agents "withdraw": WithdrawParams => Approval;
+}
 
 const NAME_BYTES_MAX: usize = 512;
 const CLASS_BYTES_MAX: usize = 4096;
@@ -168,9 +174,9 @@ impl ApprovalRequest {
     }
 }
 
-/// The parameters of the methods that name one request.
+/// The parameters of `withdraw`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RequestParams {
+pub struct WithdrawParams {
     /// The request.
     pub request_id: RequestId,
 }
@@ -186,4 +192,8 @@ pub struct Waiting {
     pub timeout_at: Timestamp,
     /// Whether some approver is watching.
     pub attended: bool,
+}
+
+impl Notification for Waiting {
+    const NAME: &'static str = "waiting";
 }

@@ -1,81 +1,10 @@
 //! The JSON-RPC envelope.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::MESSAGE_VALUES_MAX;
-use crate::approval::Refusal;
-use crate::text::{escape_lines, mask};
-
-/// An error stays readable even when it quotes a huge value.
-const ERROR_CHARS_MAX: usize = 2000;
-
-/// An error as it is sent. Programs go by [`kind`](Self::kind); the message is safe to print.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
-pub struct RpcError {
-    /// The JSON-RPC code.
-    pub code: i64,
-    /// The cause and the next step.
-    pub message: String,
-    /// An object with `kind`, and whatever that kind adds.
-    #[serde(default)]
-    pub data: Box<Value>,
-}
-
-impl RpcError {
-    /// An error of myclaw's own.
-    pub fn new(kind: &str, message: impl std::fmt::Display) -> Self {
-        Self::coded(-32000, kind, message)
-    }
-
-    /// Parameters that are missing, of the wrong type, or out of range.
-    pub fn invalid(message: impl std::fmt::Display) -> Self {
-        Self::coded(-32602, "invalid_params", message)
-    }
-
-    /// A method that this socket does not have.
-    pub fn no_method(message: impl std::fmt::Display) -> Self {
-        Self::coded(-32601, "no_method", message)
-    }
-
-    /// A failure inside the daemon.
-    pub fn internal(message: impl std::fmt::Display) -> Self {
-        Self::coded(-32603, "internal", message)
-    }
-
-    /// The daemon is going away. Clients take this as a lost connection.
-    pub fn stopping() -> Self {
-        Self::new("stopping", "the daemon is stopping: try again")
-    }
-
-    fn coded(code: i64, kind: &str, message: impl std::fmt::Display) -> Self {
-        let message: String = mask(&message.to_string()).chars().take(ERROR_CHARS_MAX).collect();
-        let lines: Vec<_> = message.lines().flat_map(escape_lines).collect();
-        // Escapes make it up to ten times as long, and a client that does not read holds many.
-        let mut message = lines.join("\n");
-        message.truncate(message.floor_char_boundary(ERROR_CHARS_MAX));
-        Self { code, message, data: Box::new(json!({ "kind": kind })) }
-    }
-
-    /// Which error it is, such as `too_early` or `limit`.
-    pub fn kind(&self) -> &str {
-        self.data["kind"].as_str().unwrap_or_default()
-    }
-}
-
-impl From<Refusal> for RpcError {
-    fn from(refusal: Refusal) -> Self {
-        let mut error = Self::new(refusal.kind(), &refusal);
-        match refusal {
-            Refusal::TooEarly(left) => error.data["wait_ms"] = json!(left),
-            Refusal::Decided(approval) => error.data["approval"] = json!(approval),
-            _ => {}
-        }
-        error
-    }
-}
+use super::{ErrorKind, MESSAGE_VALUES_MAX, Notification, RpcError};
 
 /// A call from a client. One with no `id` gets no answer.
 #[derive(Debug, Clone, PartialEq)]
@@ -96,7 +25,7 @@ impl Call {
         let malformed = |id: &Option<Value>, what: &str| {
             (
                 id.clone().unwrap_or_default(),
-                RpcError::coded(-32600, "invalid_request", format!("{what}: {FORM}")),
+                RpcError::new(ErrorKind::InvalidRequest, format!("{what}: {FORM}")),
             )
         };
         if values(line) > MESSAGE_VALUES_MAX {
@@ -104,7 +33,7 @@ impl Call {
                 "the message has more than {MESSAGE_VALUES_MAX} values, which is the limit: send \
                  less, such as a digest in place of content"
             );
-            return Err((Value::Null, RpcError::new("limit", text)));
+            return Err((Value::Null, RpcError::new(ErrorKind::Limit, text)));
         }
         let mut message = match serde_json::from_slice(
             line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line),
@@ -113,7 +42,7 @@ impl Call {
             Ok(_) => return Err(malformed(&None, "the message is not a JSON object")),
             Err(cause) => {
                 let text = format!("malformed JSON ({cause}): {FORM}");
-                return Err((Value::Null, RpcError::coded(-32700, "parse_error", text)));
+                return Err((Value::Null, RpcError::new(ErrorKind::ParseError, text)));
             }
         };
         let id = message.remove("id");
@@ -177,8 +106,8 @@ pub fn response(id: &Value, result: &Result<Value, RpcError>) -> String {
 }
 
 /// The line for a notification.
-pub fn notification(method: &str, params: impl Serialize) -> String {
-    format!("{}\n", json!({ "jsonrpc": "2.0", "method": method, "params": params }))
+pub fn notification<N: Notification>(params: &N) -> String {
+    format!("{}\n", json!({ "jsonrpc": "2.0", "method": N::NAME, "params": params }))
 }
 
 /// A message from the daemon.
@@ -201,6 +130,21 @@ pub enum Incoming {
 }
 
 impl Incoming {
+    /// Whether it is this notification.
+    pub fn is<N: Notification>(&self) -> bool {
+        matches!(self, Self::Notification { method, .. } if method == N::NAME)
+    }
+
+    /// Its parameters, if it is this notification.
+    pub fn read<N: Notification>(self) -> Option<serde_json::Result<N>> {
+        match self {
+            Self::Notification { method, params } if method == N::NAME => {
+                Some(serde_json::from_value(params))
+            }
+            _ => None,
+        }
+    }
+
     /// Reads one line.
     pub fn parse(line: &[u8]) -> serde_json::Result<Self> {
         #[derive(Deserialize)]

@@ -1,8 +1,11 @@
-//! Making other people's text safe to show and to keep.
+//! Text for people: making that of others safe to show and to keep, and laying it out.
 
 pub mod diff;
 mod escape;
+pub mod manual;
 mod mask;
+pub mod output;
+pub mod wrap;
 
 pub use escape::{escape, escape_lines, is_hidden};
 pub use mask::*;

@@ -20,14 +20,9 @@ mod staging;
 mod step;
 mod store;
 mod walk;
-mod wire;
 
 pub use config::UndoConfig;
 pub use error::Error;
 use error::Result;
 pub use reversal::{Account, Copied, Reversal};
 pub use store::{Store, erase, erase_before};
-pub use wire::{
-    FinishParams, ListParams, Listed, Question, Standing, StartedParams, Stop, UndoParams,
-    UndoResult,
-};

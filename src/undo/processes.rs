@@ -6,11 +6,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-
 use crate::approval::ProcessId;
 use crate::platform::Process;
+use crate::platform::signals::{self, Signal};
 
 /// How long a process has to end after TERM, and then again after KILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -81,38 +79,38 @@ impl Family {
     pub fn living(&mut self) -> Vec<ProcessId> {
         let all: Vec<_> = Process::all().into_iter().flatten().collect();
         let supervised =
-            self.supervised.filter(|(supervisor, _)| all.iter().any(|it| it.id == *supervisor));
-        let others = || all.iter().filter(|process| process.id.pid != std::process::id());
+            self.supervised.filter(|(supervisor, _)| all.iter().any(|it| it.id() == *supervisor));
+        let others = || all.iter().filter(|process| process.pid != std::process::id());
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         others().for_each(|process| children.entry(process.parent).or_default().push(process));
         // A child that is older than the command is one that the supervisor was started with.
         let is_adopted = |process: &Process| {
             supervised.is_some_and(|(supervisor, command)| {
                 process.parent == supervisor.pid
-                    && (process.id.started, process.id.pid) >= (command.started, command.pid)
+                    && (process.started, process.pid) >= (command.started, command.pid)
             })
         };
         let mut found: Vec<_> =
-            others().filter(|it| self.known.contains(&it.id) || is_adopted(it)).collect();
-        self.known.extend(found.iter().map(|process| process.id));
+            others().filter(|it| self.known.contains(&it.id()) || is_adopted(it)).collect();
+        self.known.extend(found.iter().map(|process| process.id()));
         let mut next = 0;
         while let Some(parent) = found.get(next) {
-            let own = children.remove(&parent.id.pid).unwrap_or_default();
-            found.extend(own.into_iter().filter(|child| self.known.insert(child.id)));
+            let own = children.remove(&parent.pid).unwrap_or_default();
+            found.extend(own.into_iter().filter(|child| self.known.insert(child.id())));
             next += 1;
         }
-        found.iter().filter(|process| !process.is_zombie).map(|process| process.id).collect()
+        found.iter().filter(|process| !process.is_zombie).map(|process| process.id()).collect()
     }
 }
 
 /// Whether this very process still runs, and not another that has got its pid.
 pub fn is_running(id: ProcessId) -> bool {
-    Process::of(id.pid).is_ok_and(|process| process.id == id && !process.is_zombie)
+    Process::of(id.pid).is_ok_and(|process| process.id() == id && !process.is_zombie)
 }
 
 /// Sends a signal to a process, if it still runs.
 pub fn signal(id: ProcessId, signal: Signal) {
     if is_running(id) {
-        let _ = kill(Pid::from_raw(id.pid as i32), signal);
+        signals::send(id.pid, signal);
     }
 }

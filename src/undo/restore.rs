@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Read;
 
-use nix::sys::stat::{FchmodatFlags, fchmodat};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
 
@@ -332,9 +331,7 @@ fn is_anothers(node: &Node) -> bool {
 }
 
 fn set_mode(entry: Entry<'_>, mode: u32) -> Taken {
-    let mode = nix::sys::stat::Mode::from_bits_truncate(mode as libc::mode_t);
-    let set = fchmodat(entry.folder, entry.name, mode, FchmodatFlags::NoFollowSymlink);
-    Ok(set.map_err(std::io::Error::from)?)
+    Ok(crate::platform::files::set_mode_at(entry.folder, entry.name, mode)?)
 }
 
 fn set_owner_and_mode(entry: Entry<'_>, now: &Node, to: &Node) -> Taken {

@@ -124,7 +124,7 @@ fn name(event: &Event) -> String {
 fn outcomes(input: &Input, seen: &Seen) -> impl Iterator<Item = String> {
     let has = |kind| seen.events.iter().any(|event| event.kind() == kind);
     let notable = match (input, &seen.told) {
-        (_, Told::Refused(refusal)) => Some(format!("refused: {}", refusal.kind())),
+        (_, Told::Refused(refusal)) => Some(format!("refused: {}", refusal_kind(refusal))),
         (Input::Ask(_), Told::Verdict(verdict)) if verdict.granted && !has("pending") => {
             Some("grant handed out again".into())
         }
@@ -140,4 +140,9 @@ fn outcomes(input: &Input, seen: &Seen) -> impl Iterator<Item = String> {
         _ => None,
     };
     seen.events.iter().map(name).chain(notable)
+}
+
+/// The name that the protocol gives a refusal.
+fn refusal_kind(refusal: &myclaw::approval::Refusal) -> String {
+    myclaw::protocol::RpcError::from(refusal.clone()).data["kind"].as_str().unwrap().to_owned()
 }

@@ -192,7 +192,7 @@ fn a_token_that_matches_nothing_brings_a_question_even_for_one_action() {
     scene.edit("a", "new", json!({}));
     let asked = scene
         .approver
-        .call("undo", json!({ "confirm": myclaw::undo::UndoParams::NOT_YET }))
+        .call("undo", json!({ "confirm": myclaw::protocol::UndoParams::NOT_YET }))
         .unwrap();
     assert_eq!(
         (&asked["question"]["text"], scene.sandbox.read("a")),

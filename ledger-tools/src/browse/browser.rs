@@ -102,7 +102,7 @@ impl Browser {
             is_plain: false,
             home,
             is_live: false,
-            boot: platform::boot().ok(),
+            boot: myclaw::home::boot().ok(),
             wall: Timestamp::default(),
             view: View::Timeline,
             listing: Listing::default(),
@@ -359,7 +359,9 @@ impl Browser {
     pub(super) fn present(&self) -> Moment {
         let state = &self.index().state;
         match self.boot.filter(|_| self.is_live) {
-            Some(boot) => state.resume(self.wall, Boot { uptime: platform::uptime(), ..boot }),
+            Some(boot) => {
+                state.resume(self.wall, Boot { uptime: platform::uptime().into(), ..boot })
+            }
             None => state.latest,
         }
     }

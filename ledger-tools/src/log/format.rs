@@ -1,9 +1,9 @@
 //! One event as one line of a table, of JSON or of CSV.
 
 use myclaw::approval::Entry;
-use myclaw::cli::output::json_line;
 use myclaw::ledger::Record;
 use myclaw::text::escape;
+use myclaw::text::output::json_line;
 use unicode_width::UnicodeWidthStr;
 
 use crate::event::{JsonEvent, Subject, describe};

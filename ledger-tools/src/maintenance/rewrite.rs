@@ -73,7 +73,7 @@ impl<'a> Rewrite<'a> {
         mut self,
         conclude: impl FnOnce(&mut Machine, Moment) -> anyhow::Result<()>,
     ) -> anyhow::Result<Written<'a>> {
-        let boot = myclaw::platform::boot()?;
+        let boot = myclaw::home::boot()?;
         let state = std::mem::take(&mut self.state);
         let now = state.resume(chrono::Utc::now().into(), boot);
         let is_new_boot = state.boot.is_some_and(|(last, _)| last.boot_id != boot.boot_id);

@@ -12,9 +12,9 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use myclaw::approval::{Command, Event, Machine, Moment, Seq, State, Timestamp};
-use myclaw::cli::output::json_line;
 use myclaw::config::Config;
 use myclaw::ledger::{Mirror, Record};
+use myclaw::text::output::json_line;
 
 use self::snapshot::Snapshot;
 use self::what_if::WhatIf;

@@ -19,7 +19,7 @@ fn lists(settings: &Settings) -> PolicyConfig {
 }
 
 fn policy(lists: &PolicyConfig) -> anyhow::Result<Policy> {
-    Ok(Policy::new(lists, Home::from_env()?.places()?)?)
+    Ok(Policy::new(lists, myclaw::config::places(&Home::from_env()?)?)?)
 }
 
 impl Rejudge {

@@ -7,8 +7,8 @@ use myclaw::approval::{
     Autonomy, BatchGrant, Channel, Details, EffectClass, Entry, Moment, Pending, RequestId,
     Reversibility, Risk, Sender, Seq, State, Timestamp, TraceId, TutorCounter,
 };
-use myclaw::cli::output::table;
 use myclaw::text::escape;
+use myclaw::text::output::table;
 use serde::Serialize;
 
 use crate::event::describe;

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
-use myclaw::cli::output::json_line;
+use myclaw::text::output::json_line;
 
 pub use self::calendar::{Grain, Zone};
 pub use self::facts::{Fact, Facts, Fate, Row, UndoFact};

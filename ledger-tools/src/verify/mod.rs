@@ -13,9 +13,9 @@ use std::time::Duration;
 use anyhow::Context;
 use myclaw::approval::Seq;
 use myclaw::approval::audit::{Audit, Breach};
-use myclaw::cli::output::json_line;
 use myclaw::ledger::{Chain, Checkpoint, Damage, End, Fault, Header, Mirror, Record, VerifierKey};
 use myclaw::text::count;
+use myclaw::text::output::json_line;
 
 pub use self::report::{Check, Problem, Report};
 use crate::progress::Progress;

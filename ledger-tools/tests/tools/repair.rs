@@ -84,7 +84,7 @@ fn a_history_that_lost_records_goes_on_under_a_new_origin_and_trusts_nothing_ope
     let scene = Scene::empty();
     // In this boot and just now, so that nothing in it has run out by itself.
     sample::write_mirror_with(&scene.files, 1, chrono::Utc::now().into(), |sample| {
-        sample.record(Event::DaemonStarted(myclaw::platform::boot().unwrap()));
+        sample.record(Event::DaemonStarted(myclaw::home::boot().unwrap()));
         let request_id = sample.ask(Work::Edit);
         sample.answer(request_id, Choice::Batch);
         let request_id = sample.ask(Work::Push);

@@ -14,7 +14,7 @@ use crate::approval::telegram::{Telegram, TelegramEvent, UserId};
 use crate::approval::{Millis, Moment, Timestamp};
 use crate::daemon::{Broker, Engine};
 use crate::ledger::{Checkpoint, latest_checkpoint};
-use crate::protocol::RpcError;
+use crate::protocol::{ErrorKind, RpcError};
 use crate::text::count;
 
 /// A checkpoint is signed within 10 s of a write, so looking more often would find little more.
@@ -27,8 +27,9 @@ const SEND_TIME_MAX: Duration = Duration::from_secs(60);
 pub async fn latest(broker: &Broker) -> Result<Checkpoint, RpcError> {
     let read = |broker: &Broker| latest_checkpoint(broker.home()).map_err(RpcError::internal);
     let checkpoint = broker.blocking(read).await?.and_then(|text| Checkpoint::parse(&text));
-    checkpoint
-        .ok_or_else(|| RpcError::new("ledger", "No checkpoint is signed yet: try again in 10 s."))
+    checkpoint.ok_or_else(|| {
+        RpcError::new(ErrorKind::Ledger, "No checkpoint is signed yet: try again in 10 s.")
+    })
 }
 
 pub fn message(checkpoint: &Checkpoint) -> Text {

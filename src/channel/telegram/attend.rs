@@ -15,7 +15,7 @@ use super::{lock, routing};
 use crate::approval::telegram::{MessageId, Person, Posted, TelegramEvent, UserId};
 use crate::approval::{Card, Event, Millis, RequestId, Sender, Timestamp};
 use crate::daemon::{Broker, Engine};
-use crate::protocol::{RpcError, Shown};
+use crate::protocol::{ErrorKind, RpcError, Shown};
 
 /// The daemon counts the pause in whole milliseconds, on another clock.
 const PAUSE_MARGIN: Duration = Duration::from_millis(5);
@@ -279,7 +279,7 @@ impl Attendant {
                 }
             },
             // The next daemon closes it.
-            Err(error) if error.kind() == "stopping" => std::future::pending().await,
+            Err(error) if error.kind() == ErrorKind::Stopping => std::future::pending().await,
             _ => card::retired(request_id, "The pairing that it was sent under has ended."),
         };
         self.finish_with(html).await;

@@ -11,7 +11,7 @@ use super::{anchor, card, pairing, press, undo};
 use crate::approval::telegram::{BotCommand, MessageId, Person, TelegramEvent};
 use crate::approval::{BatchGrant, BatchId, Command, Event, Level, Millis, Refusal, Timestamp};
 use crate::daemon::{Broker, Engine};
-use crate::protocol::RpcError;
+use crate::protocol::{ErrorKind, RpcError};
 use crate::text::{count, escape};
 
 /// Telegram keeps messages for a day, and by then "undo the latest" means something else.
@@ -229,7 +229,7 @@ pub async fn revoke(
             let used = count(batch.approval_counter, "request");
             Ok(format!("Revoked batch {}. It granted {used} unseen.", batch_id.short()))
         }
-        Err(error) if error.kind() == "unknown_batch" => {
+        Err(error) if error.kind() == ErrorKind::UnknownBatch => {
             Ok("That batch is no longer active.".into())
         }
         Err(error) => Err(error),

@@ -31,7 +31,7 @@ use serde::{Deserialize, Deserializer, de};
 use tokio::sync::Notify;
 use url::Url;
 
-pub use pairing::{Invitation, PairParams, UnpairParams, call};
+pub use pairing::{Invitation, PairParams, PeopleParams, UnpairParams, call};
 
 use crate::approval::Millis;
 use crate::daemon::Broker;

@@ -15,7 +15,7 @@ use super::{commands, lock, secret};
 use crate::approval::telegram::{BotCommand, Person, Telegram, TelegramEvent, UserId};
 use crate::approval::{Command, Event, Millis, Moment, Sender, Timestamp};
 use crate::daemon::{Broker, Caller, Engine};
-use crate::protocol::{RpcError, params};
+use crate::protocol::{ErrorKind, RpcError, params};
 use crate::text::escape;
 
 const VALID_DEFAULT: Millis = Millis::minutes(10);
@@ -23,6 +23,16 @@ const VALID_MAX: Millis = Millis::days(1);
 /// One more link than this makes the oldest void.
 const INVITATIONS_MAX: usize = 16;
 const PREFIX: &str = "telegram:";
+
+crate::protocol::methods! {
+    Approvers "telegram_pair": PairParams => Invitation;
+    Approvers "telegram_unpair": UnpairParams => Person;
+    Approvers "telegram_people": PeopleParams => Vec<Person>;
+}
+
+/// The parameters of `telegram_people`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct PeopleParams {}
 
 /// The parameters of `telegram_pair`. It has no `Debug`, since it can hold the token.
 #[derive(Default, Serialize, Deserialize)]
@@ -80,7 +90,7 @@ pub async fn call(
         "telegram_pair" => serde_json::to_value(invite(broker, caller, params(value)?).await?),
         "telegram_unpair" => serde_json::to_value(unpair(broker, caller, params(value)?).await?),
         "telegram_people" => serde_json::to_value(people(broker).await?),
-        _ => return Err(RpcError::no_method(format!("unknown method {method:?}"))),
+        _ => return Err(RpcError::new(ErrorKind::NoMethod, format!("unknown method {method:?}"))),
     };
     result.map_err(RpcError::internal)
 }
@@ -137,19 +147,19 @@ async fn check_token(broker: &Broker, given: Option<String>) -> Result<String, R
             )
         })?,
         None => (TokenFile::of(broker.home()).current().await)
-            .map_err(|why| RpcError::new("telegram", why))?
+            .map_err(|why| RpcError::new(ErrorKind::Telegram, why))?
             .ok_or_else(|| {
-                RpcError::new("no_token", "there is no bot token yet: give one as `token`")
+                RpcError::new(ErrorKind::NoToken, "there is no bot token yet: give one as `token`")
             })?,
     };
     let asking =
         async { Api::new(token.clone(), &broker.rules().config.telegram.api_url)?.bot().await };
     let bot = asking.await.map_err(|failure| match given {
         Some(_) if failure == super::api::Failure::BadToken => RpcError::new(
-            "telegram",
+            ErrorKind::Telegram,
             "Telegram refuses that token, so it was not saved: copy it again from @BotFather",
         ),
-        _ => RpcError::new("telegram", failure),
+        _ => RpcError::new(ErrorKind::Telegram, failure),
     })?;
     if given.is_some() {
         broker
@@ -258,5 +268,5 @@ fn find<'a>(people: &'a [Person], who: Option<&str>) -> Result<&'a Person, RpcEr
         [] => format!("nobody of that name is paired: name one of {}", names()),
         _ => format!("several people are paired: name one of {}", names()),
     };
-    Err(RpcError::new("not_paired", message))
+    Err(RpcError::new(ErrorKind::NotPaired, message))
 }

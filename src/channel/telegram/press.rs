@@ -14,7 +14,7 @@ use super::{attend, commands, lock, undo};
 use crate::approval::telegram::{MessageId, Person};
 use crate::approval::{Approval, Channel, Choice, Millis, Refusal, RequestId, Sender};
 use crate::daemon::Engine;
-use crate::protocol::{DecideParams, RpcError};
+use crate::protocol::{DecideParams, ErrorKind, RpcError};
 use crate::text::escape;
 
 const TOAST_UNITS_MAX: usize = 200;
@@ -134,21 +134,21 @@ async fn grant(
     });
     let Some((slot, offer)) = found else {
         waiting(session, person, request_id).await?;
-        return Err(RpcError::new("ticket", VOID));
+        return Err(RpcError::new(ErrorKind::Ticket, VOID));
     };
     // Every button that has this handle names the word.
     let params =
         DecideParams { confirm: offer.confirm_word, ..DecideParams::new(offer.ticket, choice) };
     decide(session, person, params).await.map_err(|error| {
         let text = match error.kind() {
-            "card_changed" => "Not yet: this has become a tutor card. Read it again.",
-            "ticket" => VOID,
+            ErrorKind::CardChanged => "Not yet: this has become a tutor card. Read it again.",
+            ErrorKind::Ticket => VOID,
             _ => return error,
         };
         if lock(&slot.offer).as_ref().is_some_and(|now| now.handle.as_ref() == Some(handle)) {
             slot.show_again();
         }
-        RpcError::new("ticket", text)
+        RpcError::new(ErrorKind::Ticket, text)
     })
 }
 
@@ -164,7 +164,7 @@ async fn deny(
     let slot = session.slot(person.user_id, request_id);
     if let Some(offer) = slot.and_then(|slot| lock(&slot.offer).clone()) {
         match decide(session, person, params(offer.ticket)).await {
-            Err(error) if error.kind() == "ticket" => {}
+            Err(error) if error.kind() == ErrorKind::Ticket => {}
             result => return result,
         }
     }

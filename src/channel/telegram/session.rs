@@ -17,7 +17,7 @@ use crate::approval::telegram::{Person, TelegramEvent, UserId};
 use crate::approval::{Event, RequestId};
 use crate::daemon::Broker;
 use crate::protocol::RpcError;
-use crate::undo::UndoParams;
+use crate::protocol::UndoParams;
 
 /// How many presses are acknowledged at once. Strangers have fewer places, and their own.
 const TOASTS_MAX: usize = 64;

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::files::{Stamp, stamp};
 use crate::home::Home;
 use crate::ledger::{LedgerError, files};
+use crate::platform::files::{Stamp, stamp};
 
 const TOKEN_BYTES_MAX: u64 = 256;
 

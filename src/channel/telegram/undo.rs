@@ -10,8 +10,8 @@ use crate::approval::UndoStatus;
 use crate::approval::telegram::{MessageId, Person};
 use crate::approval::undo::{Scope, find};
 use crate::daemon::{Engine, undo::undo};
-use crate::protocol::RpcError;
-use crate::undo::UndoParams;
+use crate::protocol::UndoParams;
+use crate::protocol::{ErrorKind, RpcError};
 
 /// Undoes the trace that `id` names, else the person's latest, and gives the account of it.
 pub async fn begin(
@@ -28,7 +28,7 @@ pub async fn begin(
                 let mut found =
                     scopes.iter().filter_map(|scope| find(engine.state(), *scope, &id).ok());
                 let trace = found.find(|trace| person.is(trace.sender())).ok_or_else(|| {
-                    RpcError::new("unknown_trace", "No single trace of yours has that id.")
+                    RpcError::new(ErrorKind::UnknownTrace, "No single trace of yours has that id.")
                 })?;
                 Ok((Some(trace.sender().clone()), Some(trace.trace_id().to_string())))
             };

@@ -3,16 +3,16 @@
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
+use crate::platform::signals::{Signal, Signals, undergo};
 
 use super::console::{Console, Submitted};
 use super::theme::DIM;
-use super::{Feed, Refused, Signals};
+use super::{Feed, Refused};
 use crate::approval::{Approval, RequestId};
-use crate::cli::output::complain;
 use crate::client::{Asking, Client, ClientError, Progress, Side, Start};
 use crate::home::Home;
-use crate::protocol::{RequestParams, Waiting};
+use crate::protocol::{ErrorKind, ShowParams, Waiting};
+use crate::text::output::complain;
 
 /// How a wait ended.
 #[must_use]
@@ -60,7 +60,7 @@ fn is_guest(home: &Home) -> bool {
 }
 
 fn wait(home: &Home, asking: &mut Asking, mut desk: Option<Desk>) -> anyhow::Result<Attended> {
-    let signals = Signals::catch()?;
+    let mut signals = Signals::catch_for_prompt(super::tty::restore_modes)?;
     let verdict = wait_for_verdict(home, asking, &mut desk, &signals);
     if let (Ok(Some(approval)), Some(desk)) = (&verdict, &mut desk) {
         // The verdict stands even if the terminal has gone.
@@ -72,7 +72,7 @@ fn wait(home: &Home, asking: &mut Asking, mut desk: Option<Desk>) -> anyhow::Res
         Ok(Some(approval)) => Ok(approval),
         Err(error) => Err(error),
     };
-    match signals.finish() {
+    match signals.release() {
         Some(signal) => Ok(Attended::Interrupted { signal, approval: verdict.ok() }),
         None => verdict.map(Attended::Verdict),
     }
@@ -90,7 +90,7 @@ fn wait_for_verdict(
     while signals.ending().is_none() {
         if signals.take(Signal::SIGTSTP) {
             desk.iter_mut().for_each(|desk| desk.console.release());
-            signals.suspend()?;
+            undergo(Signal::SIGTSTP);
             continue;
         }
         match asking.poll(Some(Duration::ZERO))? {
@@ -182,7 +182,8 @@ impl Desk {
                 // Either the verdict is on its way, or word that the request waits again.
                 Some(ClientError::Lost) => {}
                 Some(ClientError::Rpc(error))
-                    if Refused::from(error) == Refused::Over && error.kind() != "unknown" => {}
+                    if Refused::from(error) == Refused::Over
+                        && error.kind() != ErrorKind::Unknown => {}
                 _ => return Err(error),
             }
             self.console.dismiss();
@@ -206,7 +207,7 @@ impl Desk {
                 (self.is_wanted, self.is_answered) = (false, true);
             }
         } else if self.console.showing().is_none() {
-            self.console.present(client.call("show", RequestParams { request_id })?)?;
+            self.console.present(client.call(&ShowParams { request_id })?)?;
             self.was_used = true;
         }
         Ok(())

@@ -6,9 +6,9 @@
 use anstyle::Style;
 
 use super::theme::{ALERT, BAD, BOLD, CALM, CLAIM, DIM, GOOD, PLAIN, TUTOR, Theme};
-use super::wrap::{columns, wrap};
 use crate::approval::{Choice, Line, Millis, Part, Tone};
 use crate::protocol::Shown;
+use crate::text::wrap::{columns, wrap};
 use crate::text::{count, escape};
 
 /// The longest label, and a space.

@@ -11,11 +11,12 @@ use super::keys::Decoder;
 use super::prompt::QUIET;
 use super::theme::{ALERT, BAD, BOLD, DIM, GOOD, PLAIN, Theme};
 use super::tty::Tty;
-use super::wrap::{columns, tail, wrap};
-use super::{Key, Prompt, Refused, Signals, Step};
+use super::{Key, Prompt, Refused, Step};
 use crate::approval::{Approval, Millis, RequestId};
 use crate::client::{Client, ClientError};
+use crate::platform::signals::Signals;
 use crate::protocol::{DecideParams, Shown};
+use crate::text::wrap::{columns, tail, wrap};
 use crate::text::{count, escape};
 
 /// Dragging a window's edge resizes it many times, and the card is drawn again only once.
@@ -96,7 +97,7 @@ impl Console {
 
     /// Starts afresh after the process was stopped, and follows a change of size.
     pub fn follow(&mut self, signals: &Signals) {
-        use nix::sys::signal::Signal::{SIGCONT, SIGWINCH};
+        use crate::platform::signals::Signal::{SIGCONT, SIGWINCH};
         if signals.take(SIGCONT) {
             self.release();
         }
@@ -210,7 +211,7 @@ impl Console {
         client: &mut Client,
         answer: &DecideParams,
     ) -> anyhow::Result<Submitted> {
-        let error = match client.call("decide", answer) {
+        let error = match client.call(answer) {
             Ok(approval) => {
                 self.dismiss();
                 return Ok(Submitted::Decided(approval));

@@ -4,12 +4,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use indexmap::IndexSet;
-use serde_json::{Value, json};
 
 use crate::approval::{Millis, RequestId};
 use crate::client::{Client, ClientError, Side, Start};
 use crate::home::Home;
-use crate::protocol::{Incoming, Notice, RequestParams, RpcError, Settled};
+use crate::protocol::{ErrorKind, Notice, PendingParams, RpcError, Settled, WatchParams};
 
 /// A change to the queue.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,10 +39,13 @@ pub enum Refused {
 impl From<&RpcError> for Refused {
     fn from(error: &RpcError) -> Self {
         match error.kind() {
-            "decided" | "expired" | "unknown" => Self::Over,
-            "ticket" | "card_changed" => Self::Stale,
-            "too_early" => Self::Early(Millis(error.data["wait_ms"].as_u64().unwrap_or(0))),
-            "no_batch" | "bad_window" | "not_tutor" | "not_confirmed" => Self::Answer,
+            ErrorKind::Decided | ErrorKind::Expired | ErrorKind::Unknown => Self::Over,
+            ErrorKind::Ticket | ErrorKind::CardChanged => Self::Stale,
+            ErrorKind::TooEarly => Self::Early(Millis(error.data["wait_ms"].as_u64().unwrap_or(0))),
+            ErrorKind::NoBatch
+            | ErrorKind::BadWindow
+            | ErrorKind::NotTutor
+            | ErrorKind::NotConfirmed => Self::Answer,
             _ => Self::Approver,
         }
     }
@@ -71,7 +73,7 @@ impl Feed {
     /// Connects and subscribes.
     pub fn open(home: &Home, start: Start) -> Result<Self, ClientError> {
         let mut client = Client::connect(home, Side::Approver, start)?;
-        client.call::<Value>("watch", json!({}))?;
+        client.call(&WatchParams {})?;
         let mut feed = Self { client, queue: IndexSet::new() };
         feed.refresh()?;
         Ok(feed)
@@ -89,11 +91,8 @@ impl Feed {
     /// The next news that has already come.
     pub fn news(&mut self) -> Result<Option<News>, ClientError> {
         while let Some(message) = self.client.receive(Some(Duration::ZERO))? {
-            let Incoming::Notification { method, params } = message else { continue };
-            if method != "notice" {
-                continue;
-            }
-            match serde_json::from_value(params)? {
+            let Some(notice) = message.read() else { continue };
+            match notice? {
                 Notice::Pending { request_id, .. } if !self.queue.insert(request_id) => {}
                 Notice::Pending { .. } => return Ok(Some(News::Arrived)),
                 Notice::Settled(settled) => {
@@ -110,8 +109,8 @@ impl Feed {
     }
 
     fn refresh(&mut self) -> Result<(), ClientError> {
-        let pending: Vec<RequestParams> = self.client.call("pending", json!({ "brief": true }))?;
-        self.queue = pending.into_iter().map(|request| request.request_id).collect();
+        let pending = self.client.call(&PendingParams { brief: true })?;
+        self.queue = pending.into_iter().filter_map(|request| request.request_id).collect();
         Ok(())
     }
 }

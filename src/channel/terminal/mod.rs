@@ -9,16 +9,12 @@ mod console;
 mod feed;
 mod keys;
 mod prompt;
-mod signals;
 mod theme;
 mod tty;
 mod watch;
-mod wrap;
 
 pub use attend::{Attended, attend, attend_elsewhere};
 pub use feed::{Feed, News, Refused};
 pub use keys::Key;
 pub use prompt::{Prompt, Step, View};
-pub use signals::{Signals, exit_code};
 pub use watch::watch;
-pub use wrap::wrap;

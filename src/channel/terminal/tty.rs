@@ -5,9 +5,6 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::termios::{
     InputModes, LocalModes, OptionalActions, OutputModes, QueueSelector, SpecialCodeIndex, Termios,
     tcflush, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr,
@@ -15,6 +12,7 @@ use rustix::termios::{
 
 use super::card::Size;
 use super::theme::Theme;
+use crate::platform::{self, files::lock_for_session};
 
 const BRACKET_PASTES: &str = "\x1b[?2004h";
 const PLAIN_PASTES: &str = "\x1b[?2004l";
@@ -72,11 +70,12 @@ impl Tty {
     }
 
     /// Takes it for keys to come one by one and unechoed, unless this job is in the background or
-    /// another prompt has it. Says whether it is now taken.
+    /// another prompt has it, as under `make -j`, where a `y` for one card could be read by the
+    /// other. Says whether it is now taken.
     pub fn take(&mut self) -> io::Result<bool> {
         if !self.is_foreground()? {
             self.release();
-        } else if !self.is_taken && self.lock(libc::F_WRLCK) {
+        } else if !self.is_taken && lock_for_session(&*self, true) {
             let earlier = tcgetattr(&*self)?;
             let mut ours = earlier.clone();
             ours.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::IEXTEN;
@@ -98,19 +97,8 @@ impl Tty {
         if std::mem::take(&mut self.is_taken) {
             let _ = self.write(self.theme.either(PLAIN_PASTES, ""));
             restore_modes();
-            self.lock(libc::F_UNLCK);
+            lock_for_session(&*self, false);
         }
-    }
-
-    /// Keeps two prompts off one terminal, as under `make -j`, where a `y` for one card could be
-    /// read by the other. All terminals share this file, so each session locks a byte of its own.
-    fn lock(&self, kind: libc::c_int) -> bool {
-        // SAFETY: the structure holds only integers.
-        let mut range: libc::flock = unsafe { std::mem::zeroed() };
-        range.l_type = kind as _;
-        range.l_start = nix::unistd::getsid(None).map_or(0, |session| session.as_raw().into());
-        range.l_len = 1;
-        !matches!(fcntl(self, FcntlArg::F_SETLK(&range)), Err(Errno::EAGAIN | Errno::EACCES))
     }
 
     pub fn write(&self, text: &str) -> io::Result<()> {
@@ -119,12 +107,11 @@ impl Tty {
 
     /// What has been typed, without waiting for more.
     pub fn read(&self) -> io::Result<Vec<u8>> {
-        let mut ready = [PollFd::new(self.as_fd(), PollFlags::POLLIN)];
-        if poll(&mut ready, PollTimeout::ZERO) != Ok(1) {
+        if !platform::readable([self.as_fd()], Some(std::time::Duration::ZERO))?[0] {
             return Ok(Vec::new());
         }
-        if ready[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)) {
-            return Err(Errno::EIO.into());
+        if platform::has_hung_up(self) {
+            return Err(rustix::io::Errno::IO.into());
         }
         let mut bytes = vec![0; 4096];
         let length = (&*self.file).read(&mut bytes)?;

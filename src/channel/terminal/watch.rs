@@ -4,16 +4,16 @@ use std::collections::HashSet;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use crate::platform::signals::{Signal, Signals, undergo};
 use anyhow::Context;
-use nix::sys::signal::Signal;
 
 use super::console::{Console, Submitted};
 use super::theme::{ALERT, DIM};
-use super::{Feed, News, Refused, Signals};
+use super::{Feed, News, Refused};
 use crate::approval::{Approval, RequestId, Via};
 use crate::client::{ClientError, Start};
 use crate::home::Home;
-use crate::protocol::{RequestParams, Settled};
+use crate::protocol::{Settled, ShowParams};
 use crate::text::count;
 
 /// How many verdicts are kept to be printed once the card that is up has gone.
@@ -30,7 +30,7 @@ pub fn watch(home: &Home) -> anyhow::Result<Signal> {
         "`myclaw watch` needs a terminal, and this process has none: run it in one (`ssh -t`, `docker exec -it`)",
     )?;
     let feed = Feed::open(home, Start::IfNeeded)?;
-    let signals = Signals::catch()?;
+    let mut signals = Signals::catch_for_prompt(super::tty::restore_modes)?;
     let mut watcher = Watcher {
         console,
         must_ring: !feed.queue.is_empty(),
@@ -43,7 +43,7 @@ pub fn watch(home: &Home) -> anyhow::Result<Signal> {
     let result = watcher.run(home, &signals);
     let has_terminal = watcher.console.is_foreground();
     drop(watcher);
-    match (signals.finish(), result) {
+    match (signals.release(), result) {
         (Some(signal), _) | (None, Ok(signal)) => Ok(signal),
         (None, Err(error)) if error.is::<std::io::Error>() && !has_terminal => Ok(Signal::SIGHUP),
         (None, Err(error)) => Err(error),
@@ -84,7 +84,7 @@ impl Watcher {
             if signals.take(Signal::SIGTSTP) {
                 self.feed = None;
                 self.console.release();
-                signals.suspend()?;
+                undergo(Signal::SIGTSTP);
                 continue;
             }
             self.console.follow(signals);
@@ -208,7 +208,7 @@ impl Watcher {
         else {
             return Ok(false);
         };
-        match feed.client.call("show", RequestParams { request_id }) {
+        match feed.client.call(&ShowParams { request_id }) {
             Ok(shown) => self.console.present(shown)?,
             Err(ClientError::Rpc(error)) if Refused::from(&error) == Refused::Over => {
                 feed.queue.shift_remove(&request_id);

@@ -8,13 +8,12 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, bail};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
 use super::VoiceConfig;
 use super::config::CommandLine;
 use super::ear::{Ear, Utterance};
+use crate::platform::signals::{self, Signal};
 
 /// Stands for the utterance's WAV file among the recogniser's arguments.
 const FILE: &str = "{file}";
@@ -214,7 +213,7 @@ impl Drop for Job {
     fn drop(&mut self) {
         // Once it is reaped, its number may go to a stranger.
         if !self.is_reaped {
-            let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGKILL);
+            signals::send_to_group(self.child.id(), Signal::SIGKILL);
             let _ = self.child.wait();
         }
     }

@@ -5,19 +5,19 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
+use crate::platform::signals::{Signal, Signals, undergo};
 
 use super::VoiceConfig;
 use super::devices::{Devices, Job};
 use super::phrase::{Keyword, Phrase};
 use super::script::{self, Script};
 use crate::approval::{Approval, Channel, Choice, RequestId, Via};
-use crate::channel::terminal::{Feed, News, Refused, Signals};
+use crate::channel::terminal::{Feed, News, Refused};
 use crate::client::{ClientError, Start};
 use crate::home::Home;
-use crate::protocol::{DecideParams, RequestParams, Shown};
+use crate::protocol::{DecideParams, ShowParams, Shown};
+use crate::protocol::{UndoParams, UndoResult};
 use crate::text::escape;
-use crate::undo::{UndoParams, UndoResult};
 
 /// How often a command is asked whether it has ended.
 const JOB_INTERVAL: Duration = Duration::from_millis(20);
@@ -43,13 +43,13 @@ enum Interruption {
 pub fn converse(home: &Home, config: &VoiceConfig) -> anyhow::Result<Signal> {
     let devices = Devices::find(config)?;
     let mut feed = Some(Feed::open(home, Start::IfNeeded)?);
-    let signals = Signals::catch()?;
+    let signals = Signals::catch_for_prompt(|| {})?;
     loop {
         if let Some(signal) = signals.ending() {
             return Ok(signal);
         }
         if signals.take(Signal::SIGTSTP) {
-            signals.suspend()?;
+            undergo(Signal::SIGTSTP);
         }
         let Some(feed) = feed.take().map_or_else(|| Feed::reopen(home), |feed| Ok(Some(feed)))?
         else {
@@ -64,7 +64,7 @@ pub fn converse(home: &Home, config: &VoiceConfig) -> anyhow::Result<Signal> {
         drop(session);
         match (error.downcast_ref(), error.downcast_ref()) {
             (Some(Interruption::Signal(signal)), _) => return Ok(*signal),
-            (Some(Interruption::Suspend), _) => signals.suspend()?,
+            (Some(Interruption::Suspend), _) => undergo(Signal::SIGTSTP),
             (_, Some(ClientError::Lost)) => {
                 note("The daemon went away. Waiting for it to come back.")?
             }
@@ -123,14 +123,14 @@ impl Session<'_> {
     }
 
     fn ask(&mut self, request_id: RequestId) -> anyhow::Result<()> {
-        let shown: Shown = match self.feed.client.call("show", RequestParams { request_id }) {
+        let shown: Shown = match self.feed.client.call(&ShowParams { request_id }) {
             Err(ClientError::Rpc(error)) if Refused::from(&error) == Refused::Over => {
                 self.feed.queue.shift_remove(&request_id);
                 return Ok(());
             }
             result => result?,
         };
-        let pause_ends = Instant::now() + shown.pause_ms.into();
+        let pause_ends = Instant::now() + Duration::from(shown.pause_ms);
         let script = Script::new(&shown, self.keyword);
         self.say(&script.card)?;
         self.wait_until(pause_ends)?;
@@ -166,7 +166,7 @@ impl Session<'_> {
     fn decide(&mut self, request_id: RequestId, answer: DecideParams) -> anyhow::Result<()> {
         let answer = DecideParams { channel: Some(Channel::Voice), ..answer };
         self.card = None;
-        let outcome = match self.feed.client.call::<Approval>("decide", answer) {
+        let outcome = match self.feed.client.call(&answer) {
             Ok(approval) if approval.granted => "Approved.".to_owned(),
             Ok(approval) if approval.via == Via::Explicit => "Denied.".to_owned(),
             Ok(approval) => ending(&approval),
@@ -185,7 +185,7 @@ impl Session<'_> {
     fn undo(&mut self, trace_id: Option<String>) -> anyhow::Result<()> {
         let mut params = UndoParams { trace_id, ask: true, ..UndoParams::default() };
         loop {
-            let result: UndoResult = match self.feed.client.call("undo", &params) {
+            let result: UndoResult = match self.feed.client.call(&params) {
                 Err(ClientError::Rpc(error)) => return self.say(&script::prose(&error.message)),
                 result => result?,
             };

@@ -87,7 +87,7 @@ impl Broker {
             let masked = mask(reason);
             masked[..masked.floor_char_boundary(REASON_BYTES_MAX)].to_owned()
         });
-        let process = local.as_ref().and_then(|caller| Some(caller.process.as_ref()?.id));
+        let process = local.as_ref().and_then(|caller| Some(caller.process.as_ref()?.id()));
         let (result, outcome) = oneshot::channel();
         let reply = Reply { choice, reason, confirm, minutes, channel, process };
         let attempt = Attempt { ticket, approver, reply, result };

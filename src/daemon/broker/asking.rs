@@ -12,7 +12,7 @@ use crate::daemon::desk::{Client, Update};
 use crate::daemon::engine::Admission;
 use crate::daemon::inspect::{inspect, is_diskless};
 use crate::daemon::{Caller, undo};
-use crate::protocol::{ApprovalRequest, RpcError, notification, params};
+use crate::protocol::{ApprovalRequest, ErrorKind, RpcError, notification, params};
 
 /// A message of no more weight than this is inspected in less time than the pool takes to wake.
 const QUICK_BYTES_MAX: usize = 4 << 10;
@@ -41,11 +41,11 @@ impl Broker {
             (rules, None) => rules,
             (_, Some(_)) if caller.is_guest() => {
                 return Err(RpcError::new(
-                    "config",
+                    ErrorKind::Config,
                     "the daemon's configuration has a fault: tell its owner",
                 ));
             }
-            (_, Some(error)) => return Err(RpcError::new("config", error)),
+            (_, Some(error)) => return Err(RpcError::new(ErrorKind::Config, error)),
         };
 
         let (sender, updates) = mpsc::unbounded_channel();
@@ -78,7 +78,7 @@ impl Wait {
         loop {
             match self.updates.recv().await.ok_or_else(RpcError::stopping)? {
                 Update::Waiting(waiting) if self.notify => {
-                    let _ = caller.outbox.send(notification("waiting", waiting)).await;
+                    let _ = caller.outbox.send(notification(&waiting)).await;
                 }
                 Update::Waiting(_) => {}
                 Update::Ended(Ok(approval)) if approval.granted => {

@@ -5,7 +5,7 @@ mod asking;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, broadcast, oneshot, watch};
@@ -13,13 +13,14 @@ use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 use super::fingerprint::Key;
 use super::rules::{Current, Rules};
 use super::writer::Message;
-use super::{Caller, Engine, Role, undo};
+use super::{Caller, Engine, Role, Router, methods, undo};
 use crate::approval::{Command, Details, Entry, RequestDetails, Seq, Timestamp};
 use crate::channel::telegram;
 use crate::config::ConfigError;
 use crate::home::Home;
 use crate::ledger::Reader;
-use crate::protocol::{ChannelStatus, Notice, RpcError};
+use crate::platform::lock;
+use crate::protocol::{ChannelStatus, ErrorKind, Notice, RpcError};
 
 /// How far a watcher can fall behind before it is told that it has missed notices.
 const NOTICES_MAX: usize = 1024;
@@ -32,6 +33,7 @@ pub struct Broker(Arc<Shared>);
 
 struct Shared {
     home: Home,
+    router: Router,
     started_at: Timestamp,
     rules: Mutex<Current>,
     reader: Reader,
@@ -46,11 +48,6 @@ struct Shared {
     telegram: telegram::Service,
 }
 
-/// What these mutexes guard is replaced whole, so a panic cannot leave it half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Broker {
     pub(super) fn new(
         home: &Home,
@@ -61,6 +58,7 @@ impl Broker {
     ) -> anyhow::Result<Self> {
         Ok(Self(Arc::new(Shared {
             home: home.clone(),
+            router: methods::router(),
             started_at,
             undo: undo::Service::open(home, rules.last_good())?,
             telegram: telegram::Service::default(),
@@ -79,6 +77,19 @@ impl Broker {
     /// The home that is served.
     pub fn home(&self) -> &Home {
         &self.0.home
+    }
+
+    /// Carries out a call of `caller`.
+    pub async fn dispatch(
+        &self,
+        caller: &Arc<Caller>,
+        method: &str,
+        params: serde_json::Value,
+    ) -> Result<serde_json::Value, RpcError> {
+        if caller.role == Role::Approver && method.starts_with("telegram_") {
+            return telegram::call(self, caller, method, params).await;
+        }
+        self.0.router.call(self, caller, method, params).await
     }
 
     /// The undo store, and the executors of running actions.
@@ -144,7 +155,7 @@ impl Broker {
     pub fn details(&self, seq: Seq) -> Result<Arc<RequestDetails>, RpcError> {
         match self.entry(seq)?.details {
             Some(Details::Request(details)) => Ok(details),
-            _ => Err(RpcError::new("erased", "the details of this request were erased")),
+            _ => Err(RpcError::new(ErrorKind::Erased, "the details of this request were erased")),
         }
     }
 
@@ -170,7 +181,10 @@ impl Broker {
             Role::Guest(name)
                 if !self.rules().config.guests.iter().any(|guest| guest.name == **name) =>
             {
-                Err(RpcError::new("not_owner", "this guest socket has been closed: ask its owner"))
+                Err(RpcError::new(
+                    ErrorKind::NotOwner,
+                    "this guest socket has been closed: ask its owner",
+                ))
             }
             _ => Ok(()),
         }

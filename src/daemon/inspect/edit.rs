@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::Inspection;
 use crate::approval::Change;
-use crate::files::present_text;
+use crate::platform::files::present_text;
 use crate::text::{diff, mask};
 
 /// A larger file is not read to compare it with its new content.

@@ -22,7 +22,7 @@ use crate::approval::{
     Reversibility, Risk, Script, TargetPath, TraceId,
 };
 use crate::policy::{Assessment, Context, Policy};
-use crate::protocol::{ApprovalRequest, RpcError};
+use crate::protocol::{ApprovalRequest, ErrorKind, RpcError};
 
 /// Where relative paths are taken to start when the request gives no `cwd`. Nothing in it can be
 /// checked or saved.
@@ -161,7 +161,7 @@ pub fn inspect(
 ) -> Result<(Request, RequestDetails), RpcError> {
     let policy = if caller.is_guest() { rules.guest_policy() } else { Some(&rules.policy) };
     let policy = policy.ok_or_else(|| {
-        RpcError::new("config", "the daemon's policy has a fault: tell its owner")
+        RpcError::new(ErrorKind::Config, "the daemon's policy has a fault: tell its owner")
     })?;
     let place = |dir: &PathBuf| {
         dir.strip_prefix("~").map_or_else(|_| dir.clone(), |rest| policy.home().join(rest))

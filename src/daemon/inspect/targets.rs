@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Inspection, unknown_folder};
 use crate::approval::{Change, NoBatch, TargetPath};
 use crate::policy::{Policy, Resolved, Touch};
-use crate::protocol::{ApprovalRequest, RpcError};
+use crate::protocol::{ApprovalRequest, ErrorKind, RpcError};
 
 const TARGETS_MAX: usize = 20_000;
 
@@ -144,7 +144,7 @@ impl Inspection<'_> {
         named.extend(asked.targets.iter().map(|path| (path.clone(), change, None)));
         if named.len() + asked.protect.len() > TARGETS_MAX {
             return Err(RpcError::new(
-                "limit",
+                ErrorKind::Limit,
                 format!("a request can name {TARGETS_MAX} paths: name their folder"),
             ));
         }

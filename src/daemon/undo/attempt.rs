@@ -7,8 +7,8 @@ use super::{redo, report, reverse, store_error};
 use crate::approval::undo::{self, ActionEvent, NoTrace, Scope};
 use crate::approval::{Command, Event, RequestId, Sender, Seq, State, Trace, TraceId, Withdrawal};
 use crate::daemon::{Broker, Caller, Engine, Role};
-use crate::protocol::RpcError;
-use crate::undo::{UndoParams, UndoResult};
+use crate::protocol::{ErrorKind, RpcError};
+use crate::protocol::{UndoParams, UndoResult};
 
 /// Where an undo comes from.
 pub enum Asker {
@@ -44,7 +44,7 @@ pub async fn attempt(
     if takes_a_person && person.is_none() {
         let message =
             "`confirm`, `redo` and `export` are for approvers: a person runs `myclaw undo`";
-        return Err(RpcError::new("guarded", message));
+        return Err(RpcError::new(ErrorKind::Guarded, message));
     }
     if params.export.is_some() && (params.redo || params.dry_run) {
         return Err(RpcError::invalid("`export` goes with neither `redo` nor `dry_run`"));
@@ -111,8 +111,8 @@ fn choose<'a>(
 ) -> Result<Option<Trace<'a>>, RpcError> {
     match &params.trace_id {
         Some(prefix) => undo::find(state, scope, prefix).map(Some).map_err(|error| match error {
-            NoTrace::Unknown(_) => RpcError::new("unknown_trace", error),
-            NoTrace::Ambiguous(_) => RpcError::new("ambiguous_trace", error),
+            NoTrace::Unknown(_) => RpcError::new(ErrorKind::UnknownTrace, error),
+            NoTrace::Ambiguous(_) => RpcError::new(ErrorKind::AmbiguousTrace, error),
         }),
         None if params.redo => {
             Ok(last_undone.and_then(|owner| Some(state.history.case(owner)?.trace())))

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use crate::approval::RequestId;
 use crate::daemon::Caller;
-use crate::undo::{FinishParams, Stop};
+use crate::protocol::{FinishParams, Stop};
 
 #[derive(Default)]
 pub struct Executors(Mutex<Known>);
@@ -72,7 +72,7 @@ impl Executors {
             listeners.retain(|(_, listener)| !listener.is_closed());
             listeners.push((stop.request_id, listener));
         }
-        caller.notify("stop", &stop);
+        caller.notify(&stop);
         let answer = async {
             loop {
                 let report = reports.recv().await?;

@@ -8,10 +8,10 @@ use crate::approval::undo::{ActionEvent, CopyState, Processes};
 use crate::approval::{Case, Draft, Event, Outcome, Refusal, RequestId, Seq, State};
 use crate::daemon::{Broker, Caller, Engine};
 use crate::platform::Process;
-use crate::protocol::RpcError;
+use crate::protocol::{ErrorKind, RpcError};
+use crate::protocol::{FinishParams, Standing, StartedParams};
 use crate::text::mask;
 use crate::undo::processes::Family;
-use crate::undo::{FinishParams, Standing, StartedParams};
 
 const MESSAGE_CHARS_MAX: usize = 500;
 /// Parents come first, and an undo finds their descendants by itself.
@@ -28,7 +28,7 @@ fn granted<'a>(
     let message = || {
         format!("request {} has not been granted, so its action must not run", request_id.short())
     };
-    case.is_granted().then_some(case).ok_or_else(|| RpcError::new("not_granted", message()))
+    case.is_granted().then_some(case).ok_or_else(|| RpcError::new(ErrorKind::NotGranted, message()))
 }
 
 /// Takes note of a child of the caller, so that an undo can stop it whatever becomes of the caller.
@@ -40,10 +40,9 @@ pub async fn started(
     let StartedParams { request_id, pid } = params;
     // A guest has no process here, so nothing of this machine is looked at for it.
     let family = caller.process.as_ref().and_then(|supervisor| {
-        let command =
-            Process::of(pid).ok().filter(|command| command.parent == supervisor.id.pid)?;
-        Process::of(command.parent).ok().filter(|parent| parent.id == supervisor.id)?;
-        Some((supervisor.id, command.id))
+        let command = Process::of(pid).ok().filter(|command| command.parent == supervisor.pid)?;
+        Process::of(command.parent).ok().filter(|parent| parent.id() == supervisor.id())?;
+        Some((supervisor.id(), command.id()))
     });
     let job = move |engine: &mut Engine| {
         let state = engine.state();
@@ -54,7 +53,7 @@ pub async fn started(
         }
         let ((supervisor, command), (boot, _)) = family.zip(state.boot).ok_or_else(|| {
             RpcError::new(
-                "not_a_child",
+                ErrorKind::NotAChild,
                 "that is no child of yours that the daemon can see: stop it yourself on `stop`",
             )
         })?;

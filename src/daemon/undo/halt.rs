@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
+use crate::platform::signals::Signal;
 use tokio::task::JoinSet;
 
 use super::claims::Subject;
@@ -14,7 +14,7 @@ use crate::approval::undo::Processes;
 use crate::approval::{Outcome, RequestId, TraceId};
 use crate::daemon::{Broker, Engine};
 use crate::protocol::RpcError;
-use crate::undo::Stop;
+use crate::protocol::Stop;
 use crate::undo::processes::{self, Family, Stopped};
 
 /// How long an executor has to report that it has stopped.

@@ -15,18 +15,18 @@ mod view;
 use std::sync::Arc;
 
 use anyhow::Context;
-use serde::Serialize;
 use serde_json::Value;
 
 pub(super) use upkeep::run;
 
-use super::{Broker, Caller, Role, Rules};
+use super::{Broker, Caller, Router, Rules};
 use crate::approval::{
     Approval, CopyPlan, Request, RequestDetails, RequestId, Sender, TargetPath, undo::targets,
 };
 use crate::home::Home;
-use crate::protocol::{RpcError, params};
-use crate::undo::{ListParams, Listed, Store, UndoParams, UndoResult};
+use crate::protocol::{ErrorKind, RpcError};
+use crate::protocol::{ListParams, Listed, UndoParams, UndoResult};
+use crate::undo::Store;
 use attempt::Asker;
 use claims::Claims;
 use executors::Executors;
@@ -108,40 +108,14 @@ pub async fn undo(broker: &Broker, by: Sender, params: UndoParams) -> Result<Und
     to_the_end(attempt::attempt(broker.clone(), Asker::Channel(by), params)).await
 }
 
-/// Carries out a method, if it is one of undo's.
-pub(super) async fn call(
-    broker: &Broker,
-    caller: &Arc<Caller>,
-    method: &str,
-    value: Value,
-) -> Option<Result<Value, RpcError>> {
-    let (broker, caller) = (broker.clone(), caller.clone());
-    Some(match (method, caller.role == Role::Approver) {
-        ("undo", _) => {
-            answer(async { attempt::attempt(broker, Asker::Socket(caller), params(value)?).await })
-                .await
-        }
-        ("finish", false) => {
-            answer(async { finish::finish(broker, caller, params(value)?).await }).await
-        }
-        ("started", false) => {
-            answer(async { finish::started(broker, caller, params(value)?).await }).await
-        }
-        ("undo_targets", true) => answer(async { list(broker, params(value)?).await }).await,
-        ("finish" | "started", true) => {
-            Err(RpcError::no_method(format!("`{method}` is for agents: send it to agent.sock")))
-        }
-        ("undo_targets", false) => {
-            Err(RpcError::no_method("`undo_targets` is for approvers: send it to approver.sock"))
-        }
-        _ => return None,
-    })
-}
-
-async fn answer<T: Serialize + Send + 'static>(
-    work: impl Future<Output = Result<T, RpcError>> + Send + 'static,
-) -> Result<Value, RpcError> {
-    serde_json::to_value(to_the_end(work).await?).map_err(RpcError::internal)
+/// Adds undo's methods.
+pub(super) fn add_methods(router: &mut Router) {
+    router.add(|broker, caller, params| {
+        to_the_end(attempt::attempt(broker, Asker::Socket(caller), params))
+    });
+    router.add(|broker, caller, params| to_the_end(finish::finish(broker, caller, params)));
+    router.add(|broker, caller, params| to_the_end(finish::started(broker, caller, params)));
+    router.add(|broker, _, params| to_the_end(list(broker, params)));
 }
 
 /// Runs `work` so that it ends, and is recorded, even if its caller goes away.
@@ -167,5 +141,5 @@ async fn list(broker: Broker, params: ListParams) -> Result<Vec<Listed>, RpcErro
 }
 
 fn store_error(error: crate::undo::Error) -> RpcError {
-    RpcError::new("undo_store", error)
+    RpcError::new(ErrorKind::UndoStore, error)
 }

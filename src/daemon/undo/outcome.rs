@@ -10,7 +10,8 @@ use super::view::{Item, View, headline};
 use crate::approval::undo::{CopyState, Tally};
 use crate::approval::{RequestId, UndoStatus};
 use crate::daemon::Broker;
-use crate::undo::{Account, Question, UndoResult};
+use crate::protocol::{Question, UndoResult};
+use crate::undo::Account;
 
 /// All that an undo did and met.
 pub struct Findings {

@@ -10,7 +10,8 @@ use crate::approval::undo::{ActionEvent, CopyState};
 use crate::approval::{Draft, Event, Sender, UndoStatus};
 use crate::daemon::{Broker, Engine};
 use crate::protocol::RpcError;
-use crate::undo::{Account, Reversal, UndoResult};
+use crate::protocol::UndoResult;
+use crate::undo::{Account, Reversal};
 
 /// Puts back what the undos of a trace replaced.
 pub async fn redo(

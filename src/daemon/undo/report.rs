@@ -2,8 +2,8 @@
 
 use super::view::View;
 use crate::approval::UndoStatus;
+use crate::protocol::{Question, UndoResult};
 use crate::text::{escape, mask};
-use crate::undo::{Question, UndoResult};
 
 /// How many lines of each list are in a message.
 const MESSAGE_LINES_MAX: usize = 20;

@@ -14,8 +14,9 @@ use crate::approval::undo::{ActionEvent, CopyState};
 use crate::approval::{Draft, Event, RequestId, UndoStatus};
 use crate::daemon::{Broker, Engine};
 use crate::protocol::RpcError;
+use crate::protocol::{Question, Stop, UndoParams, UndoResult};
 use crate::text::count;
-use crate::undo::{Account, Question, Reversal, Stop, UndoParams, UndoResult};
+use crate::undo::{Account, Reversal};
 
 /// How long an executor has to reverse an action.
 const PATIENCE: Duration = Duration::from_secs(30);

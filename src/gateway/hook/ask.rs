@@ -8,7 +8,7 @@ use crate::client::{Asking, ClientError, Progress};
 use crate::gateway::call::from_now;
 use crate::gateway::desktop;
 use crate::home::Home;
-use crate::protocol::ApprovalRequest;
+use crate::protocol::{ApprovalRequest, ErrorKind};
 
 /// How often to look whether the host is still there.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -19,7 +19,8 @@ pub(super) fn ask(home: &Home, request: ApprovalRequest) -> anyhow::Result<Appro
     let asked_at = from_now(Millis(0));
     match wait(home, request.clone()) {
         Ok(approval) if !approval.granted && approval.granted_at < asked_at => {}
-        Err(ClientError::Rpc(error)) if matches!(error.kind(), "spent" | "conflict") => {}
+        Err(ClientError::Rpc(error))
+            if matches!(error.kind(), ErrorKind::Spent | ErrorKind::Conflict) => {}
         result => return Ok(result?),
     }
     Ok(wait(home, ApprovalRequest { request_id: None, ..request })?)

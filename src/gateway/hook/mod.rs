@@ -12,7 +12,6 @@ mod host;
 pub mod install;
 mod jsonc;
 mod session;
-mod watchdog;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -26,9 +25,10 @@ use crate::client::{Client, Side, Start};
 use crate::config::Config;
 use crate::gateway::call::{failure, from_now, refusal};
 use crate::home::Home;
+use crate::platform::watchdog;
 use crate::policy::{Context, Verdict};
+use crate::protocol::FinishParams;
 use crate::text::{escape, mask};
-use crate::undo::FinishParams;
 use call::Call;
 use event::{Event, Moment};
 use host::Answer;
@@ -171,8 +171,7 @@ fn after(host: Host, event: &Event) -> anyhow::Result<()> {
     let home = Home::from_env()?;
     for request_id in Session::of(&home, host, event).close(event)? {
         let mut client = Client::connect(&home, Side::Agent, Start::IfNeeded)?;
-        client
-            .call::<serde_json::Value>("finish", FinishParams::new(request_id, event.outcome()))?;
+        client.call(&FinishParams::new(request_id, event.outcome()))?;
     }
     Ok(())
 }

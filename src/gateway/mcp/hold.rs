@@ -4,9 +4,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use serde_json::Value;
-
 use super::message::Call;
 use super::relay::{Relay, Ticket};
 use crate::approval::{Approval, Outcome, RequestId};
@@ -14,8 +11,7 @@ use crate::client::{Asking, Client, ClientError, Progress, Side, Start};
 use crate::gateway::call::{failure, refusal};
 use crate::gateway::desktop;
 use crate::home::Home;
-use crate::protocol::{ApprovalRequest, Incoming};
-use crate::undo::FinishParams;
+use crate::protocol::{ApprovalRequest, FinishParams, Standing, Stop};
 
 /// Short enough for a client that gives up after five seconds without progress.
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
@@ -55,8 +51,7 @@ impl Hold {
     /// Waits until the daemon or the relay has news, or for one interval.
     fn pause(&self, daemon: Option<BorrowedFd<'_>>, heeds_relay: bool) {
         let files = daemon.into_iter().chain(heeds_relay.then(|| self.ticket.woken.as_fd()));
-        let mut files: Vec<_> = files.map(|file| PollFd::new(file, PollFlags::POLLIN)).collect();
-        let _ = poll(&mut files, REPORT_INTERVAL.try_into().unwrap_or(PollTimeout::MAX));
+        let _ = crate::platform::readable(files, Some(REPORT_INTERVAL));
     }
 
     fn ask(&self) -> Result<(Approval, Client), ClientError> {
@@ -84,7 +79,7 @@ impl Hold {
     }
 
     /// Forwards the call, cancels it if the daemon says so, and reports its end.
-    fn execute(&self, client: Client) -> Result<Value, ClientError> {
+    fn execute(&self, client: Client) -> Result<Standing, ClientError> {
         let mut report = FinishParams::new(self.request_id, Outcome::Stopped);
         let mut client = Some(client);
         if self.relay.forward(&self.call, &self.ticket) {
@@ -96,9 +91,9 @@ impl Hold {
             report.reversed = Some(true);
             report.message = Some("the call was given up before it reached the server".to_owned());
         }
-        match client.map(|mut client| client.call("finish", &report)) {
+        match client.map(|mut client| client.call(&report)) {
             None | Some(Err(ClientError::Lost)) => {
-                Client::connect(&self.home, Side::Agent, Start::IfNeeded)?.call("finish", &report)
+                Client::connect(&self.home, Side::Agent, Start::IfNeeded)?.call(&report)
             }
             Some(result) => result,
         }
@@ -110,7 +105,7 @@ impl Hold {
                 return *outcome;
             }
             match client.as_mut().map(|client| client.receive(Some(Duration::ZERO))) {
-                Some(Ok(Some(Incoming::Notification { method, .. }))) if method == "stop" => {
+                Some(Ok(Some(message))) if message.is::<Stop>() => {
                     self.relay.stop(&self.call, &self.ticket);
                 }
                 Some(Ok(Some(_))) => {}
@@ -120,9 +115,7 @@ impl Hold {
                     self.pause(None, true);
                     // Asking again makes the new connection the one that is told to stop.
                     *client = Client::connect(&self.home, Side::Agent, Start::Never)
-                        .and_then(|mut client| {
-                            client.send("request", &self.request).map(|_| client)
-                        })
+                        .and_then(|mut client| client.send(&self.request).map(|_| client))
                         .ok();
                 }
             }

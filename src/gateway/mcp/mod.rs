@@ -17,8 +17,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Context;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -62,13 +60,13 @@ pub fn run(program: &str, arguments: &[String], options: Options) -> anyhow::Res
         })?;
     let relay = Arc::new(Relay::new(server.stdin.take().context("the server has no input")?));
     let output = server.stdout.take().context("the server has no output")?;
-    let pid = Pid::from_raw(server.id().cast_signed());
+    let pid = server.id();
 
     let (signalled, reading, listener) = (relay.clone(), relay.clone(), signals.handle());
     thread::spawn(move || {
         for signal in &mut signals {
             signalled.give_up_held();
-            let _ = kill(pid, Signal::try_from(signal).ok());
+            let _ = signal.try_into().map(|signal| crate::platform::signals::send(pid, signal));
         }
     });
     let client_judge = judge.clone();

@@ -109,7 +109,9 @@ impl Program {
         let arguments = &self.argv[1..];
         match Command::new(&self.path).arg0(self.name()).args(arguments).spawn() {
             // To a shell, a file with no `#!` line is a script of its own.
-            Err(cause) if cause.raw_os_error() == Some(libc::ENOEXEC) => {
+            Err(cause)
+                if cause.raw_os_error() == Some(rustix::io::Errno::NOEXEC.raw_os_error()) =>
+            {
                 Command::new("/bin/sh").arg(&self.path).args(arguments).spawn()
             }
             spawned => spawned,

@@ -1,9 +1,7 @@
 //! `myclaw run`: the request for a command, and running it as if myclaw were not there.
 
 mod command;
-mod signals;
 mod supervisor;
 
 pub use command::{Program, Unrunnable};
-pub use signals::release_signals;
 pub use supervisor::{Ending, Running};

@@ -9,22 +9,23 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{Signal, kill};
-use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
-use nix::unistd::{Pid, getpgrp, getpid, getsid, tcgetpgrp};
-use rustix::process::{WaitOptions, wait};
+use rustix::process::{WaitOptions, getpgrp, getpid, getsid, wait};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
 use super::Program;
-use super::signals::{Caught, Signals, undergo};
 use crate::approval::{Outcome, ProcessId, RequestId};
 use crate::client::{Client, ClientError, Side};
 use crate::home::Home;
+use crate::platform::signals::{self, Caught, Signal, Signals, exit_code, undergo};
 use crate::platform::{self, Process};
-use crate::protocol::Incoming;
+use crate::protocol::{FinishParams, StartedParams, Stop};
 use crate::undo::processes::Family;
-use crate::undo::{FinishParams, Standing, StartedParams};
 
+/// The signals that are meant for the command, not for myclaw.
+const RELAYED: [Signal; 8] = {
+    use Signal::*;
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGALRM]
+};
 /// How soon a second Ctrl-C has to follow the first.
 const UNDO_WINDOW: Duration = Duration::from_secs(3);
 /// Programs such as `timeout` send one signal twice, to the process and to its group.
@@ -70,16 +71,15 @@ impl Running {
         let terminal = File::options().read(true).write(true).open("/dev/tty").ok();
         let terminal = terminal.and_then(|tty| tcgetattr(&tty).ok().map(|modes| (tty, modes)));
         let launch = || {
-            let (supervisor, signals) = (Process::of(std::process::id())?.id, Signals::catch()?);
+            let supervisor = Process::of(std::process::id())?.id();
+            let signals = Signals::catch(RELAYED.into_iter().chain([Signal::SIGCHLD]))?;
             platform::adopt_orphans()?;
-            io::Result::Ok((supervisor, signals, Process::of(program.spawn()?.id())?.id))
+            io::Result::Ok((supervisor, signals, Process::of(program.spawn()?.id())?.id()))
         };
         let (supervisor, signals, command) = launch().inspect_err(|_| {
-            let _ =
-                client.call::<Standing>("finish", FinishParams::new(request_id, Outcome::Failed));
+            let _ = client.call(&FinishParams::new(request_id, Outcome::Failed));
         })?;
-        let standing =
-            client.call::<Standing>("started", StartedParams { request_id, pid: command.pid });
+        let standing = client.call(&StartedParams { request_id, pid: command.pid });
         let mut running = Self {
             request_id,
             client: Some(client),
@@ -103,8 +103,10 @@ impl Running {
         loop {
             self.reap();
             // This comes after reaping, so that the Ctrl-C that ended the command is not missed.
-            for caught in self.signals.take() {
-                if self.relay(caught) == Some(Ending::UndoWanted) {
+            for caught in self.signals.take_all() {
+                if caught.signal != Signal::SIGCHLD
+                    && self.relay(caught) == Some(Ending::UndoWanted)
+                {
                     self.is_undone = true;
                     return Ending::UndoWanted;
                 }
@@ -117,8 +119,8 @@ impl Running {
             let window = self.interrupted.map(|(at, _)| UNDO_WINDOW.saturating_sub(at.elapsed()));
             let timeout =
                 match (self.status, window.filter(|left| !left.is_zero() && !self.is_undone)) {
-                    (None, _) => PollTimeout::NONE,
-                    (Some(_), Some(left)) => left.try_into().unwrap_or(PollTimeout::ZERO),
+                    (None, _) => None,
+                    (Some(_), Some(left)) => Some(left),
                     (Some(_), None) => return Ending::Ended,
                 };
             // Whoever types the next command is not going to press Ctrl-C again.
@@ -126,9 +128,8 @@ impl Running {
                 self.terminal.as_ref().filter(|_| self.status.is_some() && self.is_in_front());
             let files = self.client.iter().map(AsFd::as_fd).chain([self.signals.as_fd()]);
             let files = files.chain(keys.map(|(tty, _)| tty.as_fd()));
-            let mut files: Vec<_> = files.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
-            let _ = poll(&mut files, timeout);
-            if keys.is_some() && files.last().and_then(PollFd::any) == Some(true) {
+            let ready = platform::readable(files, timeout).unwrap_or_default();
+            if keys.is_some() && ready.last() == Some(&true) {
                 return Ending::Ended;
             }
         }
@@ -145,6 +146,11 @@ impl Running {
         self.restore_terminal();
     }
 
+    /// Lets signals act on this process again as they did before its command started.
+    pub fn release_signals(&mut self) {
+        self.signals.release();
+    }
+
     /// Ends whatever is left of the command, without the daemon.
     pub fn stop(&mut self) {
         self.is_undone = true;
@@ -159,18 +165,23 @@ impl Running {
         let outcome = match self.status {
             _ if self.is_undone => Outcome::Stopped,
             Some(Status::Exited(0)) => Outcome::Ok,
-            Some(Status::Killed(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)) => Outcome::Stopped,
+            Some(Status::Killed(signal))
+                if matches!(
+                    signal.try_into(),
+                    Ok(Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP)
+                ) =>
+            {
+                Outcome::Stopped
+            }
             _ => Outcome::Failed,
         };
         let report = FinishParams::new(self.request_id, outcome);
-        let standing: Standing =
-            match self.client.as_mut().map(|client| client.call("finish", &report)) {
-                None | Some(Err(ClientError::Lost)) => self
-                    .client
-                    .insert(Client::reconnect(home, Side::Agent)?)
-                    .call("finish", &report)?,
-                Some(result) => result?,
-            };
+        let standing = match self.client.as_mut().map(|client| client.call(&report)) {
+            None | Some(Err(ClientError::Lost)) => {
+                self.client.insert(Client::reconnect(home, Side::Agent)?).call(&report)?
+            }
+            Some(result) => result?,
+        };
         self.is_undone |= standing.stop;
         Ok(standing.stop)
     }
@@ -183,13 +194,13 @@ impl Running {
         }
         let is_by_key = self.interrupted.is_some_and(|(_, is_from_key)| is_from_key);
         let code = match self.status {
-            _ if self.is_undone && self.interrupted.is_some() => 128 + libc::SIGINT as u8,
+            _ if self.is_undone && self.interrupted.is_some() => exit_code(Signal::SIGINT),
             Some(Status::Exited(code)) if code != 0 || !self.is_undone => return code,
             Some(Status::Killed(signal)) => 128 + signal as u8,
-            _ => 128 + libc::SIGTERM as u8,
+            _ => exit_code(Signal::SIGTERM),
         };
         // A shell goes on with its loop or script unless its child dies of the Ctrl-C too.
-        if is_by_key && code == 128 + libc::SIGINT as u8 && getsid(None) != Ok(getpid()) {
+        if is_by_key && code == exit_code(Signal::SIGINT) && getsid(None) != Ok(getpid()) {
             undergo(Signal::SIGINT);
         }
         code
@@ -197,7 +208,7 @@ impl Running {
 
     fn relay(&mut self, Caught { signal, is_from_key }: Caught) -> Option<Ending> {
         match self.status {
-            None if !is_from_key => drop(kill(self.pid(), signal)),
+            None if !is_from_key => signals::send(self.command.pid, signal),
             // Only the wait for a second Ctrl-C is left, and that yields to anything else.
             Some(_) if signal != Signal::SIGINT => self.interrupted = None,
             _ => {}
@@ -230,7 +241,7 @@ impl Running {
     /// the command has ended.
     fn reap(&mut self) -> bool {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
-            if pid.as_raw_pid() != self.pid().as_raw() || self.status.is_some() {
+            if pid.as_raw_pid().cast_unsigned() != self.command.pid || self.status.is_some() {
                 continue;
             }
             self.status = (status.exit_status().map(|code| Status::Exited(code as u8)))
@@ -242,7 +253,7 @@ impl Running {
             };
             if let Some(stop) = stop.filter(|stop| is_ours(stop) && !self.is_undone) {
                 undergo(stop);
-                let _ = kill(self.pid(), Signal::SIGCONT);
+                signals::send(self.command.pid, Signal::SIGCONT);
             }
         }
         self.status.is_some()
@@ -252,16 +263,12 @@ impl Running {
     fn listen(&mut self) {
         while let Some(client) = &mut self.client {
             match client.receive(Some(Duration::ZERO)) {
-                Ok(Some(Incoming::Notification { method, .. })) if method == "stop" => self.stop(),
+                Ok(Some(message)) if message.is::<Stop>() => self.stop(),
                 Ok(Some(_)) => {}
                 Ok(None) => return,
                 Err(_) => self.client = None,
             }
         }
-    }
-
-    fn pid(&self) -> Pid {
-        Pid::from_raw(self.command.pid as i32)
     }
 
     fn is_in_front(&self) -> bool {
@@ -271,7 +278,7 @@ impl Running {
     /// A shell does this after a job that a signal ended, and cannot see that this one was.
     fn restore_terminal(&self) {
         if let Some((tty, modes)) = self.terminal.as_ref().filter(|_| self.is_in_front()) {
-            let _ = tcsetattr(tty, SetArg::TCSANOW, modes);
+            let _ = tcsetattr(tty, OptionalActions::Now, modes);
         }
     }
 }

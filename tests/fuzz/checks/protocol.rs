@@ -4,8 +4,8 @@ use myclaw::protocol::{
     ApprovalRequest, AutonomyParams, Call, DecideParams, Incoming, RequestParams, RevokeParams,
     RpcError, UnmuteParams, params, response,
 };
+use myclaw::protocol::{FinishParams, StartedParams, UndoParams};
 use myclaw::text::mask_json;
-use myclaw::undo::{FinishParams, StartedParams, UndoParams};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

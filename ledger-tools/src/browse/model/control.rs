@@ -4,7 +4,7 @@ use myclaw::approval::{BatchGrant, BatchId, Sender, TraceId};
 use myclaw::client::{Client, ClientError, Side, Start};
 use myclaw::home::Home;
 use myclaw::protocol::RevokeParams;
-use myclaw::undo::{UndoParams, UndoResult};
+use myclaw::protocol::{UndoParams, UndoResult};
 
 /// A call to the daemon.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,10 +50,10 @@ impl Order {
         match self {
             Self::Revoke(batch_id) => {
                 let params = RevokeParams { sender: None, batch_id: batch_id.to_string() };
-                client.call("revoke_batch", params).map(Reply::Revoked)
+                client.call(&params).map(Reply::Revoked)
             }
             Self::Undo(params) => {
-                let result: UndoResult = client.call("undo", &params)?;
+                let result: UndoResult = client.call(&params)?;
                 Ok(match params.confirming(&result) {
                     Some(yes) => {
                         Reply::Question(result, Self::Undo(UndoParams { dry_run: false, ..yes }))

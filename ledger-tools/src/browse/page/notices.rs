@@ -1,8 +1,8 @@
 //! The pages of dialogs: help, verification, and the questions and answers of the daemon.
 
 use myclaw::approval::{ActiveBatch, Moment, UndoStatus};
+use myclaw::protocol::UndoResult;
 use myclaw::text::count;
-use myclaw::undo::UndoResult;
 
 use super::state::countdown;
 use super::{Ink, Page};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use myclaw::channel::terminal::wrap;
+use myclaw::text::wrap::wrap;
 use unicode_width::UnicodeWidthStr;
 
 use super::Page;

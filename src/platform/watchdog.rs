@@ -1,21 +1,19 @@
-//! Turns a panic, a fatal signal or a hang into a block.
+//! Turns a panic, a fatal signal or a hang of a hook into a block.
 
 use std::io;
-use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
-use crate::approval::Millis;
-
 /// The exit status that blocks a call on every host, together with a message.
-pub(super) const BLOCK: u8 = 2;
+pub const BLOCK: u8 = 2;
 
 /// How long after a deadline the daemon's own verdict can still come.
 const GRACE_SECONDS: u64 = 10;
 
-pub(super) const INTERRUPTED: &str = "Not run. myclaw was interrupted while it asked.\n";
+/// What the model is told when the host interrupts the hook.
+pub const INTERRUPTED: &str = "Not run. myclaw was interrupted while it asked.\n";
 const LATE: &str = "Not run. myclaw got no verdict in time. The user should run `myclaw doctor`.\n";
 const CRASHED: &str = "Not run. myclaw failed while it checked this call. Tell the user.\n";
 
@@ -23,7 +21,7 @@ static DEFERS_INTERRUPTS: AtomicBool = AtomicBool::new(false);
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// From now on, the process cannot end by a fault without blocking, nor outlast `deadline` by much.
-pub(super) fn arm(deadline: Millis) {
+pub fn arm(deadline: impl Into<Duration>) {
     use Signal::*;
     std::panic::set_hook(Box::new(|_| block(CRASHED)));
     // The handler runs on the spare stack, since the fault may be that the usual one is full.
@@ -41,20 +39,20 @@ pub(super) fn arm(deadline: Millis) {
 }
 
 /// Sets the deadline anew.
-pub(super) fn reset(deadline: Millis) {
-    nix::unistd::alarm::set((deadline.0 / 1000 + GRACE_SECONDS).try_into().unwrap_or(u32::MAX));
+pub fn reset(deadline: impl Into<Duration>) {
+    nix::unistd::alarm::set(
+        (deadline.into().as_secs() + GRACE_SECONDS).try_into().unwrap_or(u32::MAX),
+    );
 }
 
 /// Leaves the next interrupt to [`is_given_up`], so that a card can be withdrawn first.
-pub(super) fn defer_interrupts() {
+pub fn defer_interrupts() {
     DEFERS_INTERRUPTS.store(true, Ordering::Relaxed);
 }
 
 /// Whether the host has interrupted the hook, or no longer reads its answer.
-pub(super) fn is_given_up() -> bool {
-    let stdout = io::stdout();
-    let mut output = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
-    IS_INTERRUPTED.load(Ordering::Relaxed) || poll(&mut output, PollTimeout::ZERO) == Ok(1)
+pub fn is_given_up() -> bool {
+    IS_INTERRUPTED.load(Ordering::Relaxed) || super::has_hung_up(io::stdout())
 }
 
 extern "C" fn on_signal(signal: libc::c_int) {
@@ -71,7 +69,7 @@ extern "C" fn on_signal(signal: libc::c_int) {
 }
 
 /// Ends the process at once, in the way that blocks the call.
-pub(super) fn block(message: &str) -> ! {
+pub fn block(message: &str) -> ! {
     // SAFETY: both calls are async-signal-safe, and the pointer and length are those of `message`.
     unsafe {
         libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());

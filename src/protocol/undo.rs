@@ -4,8 +4,16 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Notification, methods};
 use crate::approval::undo::UndoTarget;
 use crate::approval::{Outcome, RequestId, Sender, TraceId, UndoStatus};
+
+methods! {
+    Both "undo": UndoParams => UndoResult;
+    Approvers "undo_targets": ListParams => Vec<Listed>;
+    Agents "started": StartedParams => Standing;
+    Agents "finish": FinishParams => Standing;
+}
 
 /// The parameters of `undo`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,4 +161,8 @@ pub struct Stop {
     pub trace_id: TraceId,
     /// `false`: end the action now. `true`: it has ended, so reverse it, as its request offered.
     pub reverse: bool,
+}
+
+impl Notification for Stop {
+    const NAME: &'static str = "stop";
 }

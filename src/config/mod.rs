@@ -1,15 +1,17 @@
 //! `config.toml`. The file is optional, and an unknown key is an error.
 
+mod undo;
+
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::approval::{Millis, Settings};
+use crate::approval::{Channel, Host, Millis, Settings};
 use crate::channel::telegram::TelegramConfig;
 use crate::channel::voice::VoiceConfig;
-use crate::home::Home;
-use crate::policy::{Policy, PolicyConfig};
+use crate::home::{Home, HomeError, user_home};
+use crate::policy::{Places, Policy, PolicyConfig};
 use crate::undo::UndoConfig;
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
@@ -40,6 +42,16 @@ pub fn parse_span(text: &str) -> Result<Millis, String> {
         Ok(span) => Ok(span),
         Err(_) => Err(format!("{text:?} is not a length of time")),
     }
+}
+
+/// The places that the policy has to know, as this process sees them.
+pub fn places(home: &Home) -> Result<Places, HomeError> {
+    let mut own = vec![home.config_dir().to_owned(), home.state_dir().to_owned()];
+    own.dedup();
+    own.extend(std::env::current_exe());
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let path_dirs = std::env::split_paths(&path).filter(|dir| dir.is_absolute()).collect();
+    Ok(Places { home: user_home()?, own, path_dirs })
 }
 
 /// A length of time in the file.
@@ -75,6 +87,20 @@ struct Timeout {
     voice: Option<Span>,
 }
 
+/// The `[confine]` table.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConfineConfig {
+    /// Whether the kernel holds commands to their reach.
+    pub enabled: bool,
+}
+
+impl Default for ConfineConfig {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
 /// An agent that reaches only a socket of its own.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -96,7 +122,10 @@ pub struct Config {
     /// `[policy]`.
     pub policy: PolicyConfig,
     /// `[undo]`.
+    #[serde(with = "undo::Table")]
     pub undo: UndoConfig,
+    /// `[confine]`.
+    pub confine: ConfineConfig,
     /// `[telegram]`.
     pub telegram: TelegramConfig,
     /// `[voice]`.
@@ -148,7 +177,7 @@ impl Config {
     /// The policy that this configuration gives in `home`.
     pub fn policy(&self, home: &Home) -> Result<Policy, ConfigError> {
         let error = |cause: String| ConfigError { path: home.config(), cause };
-        let places = home.places().map_err(|cause| error(cause.to_string()))?;
+        let places = places(home).map_err(|cause| error(cause.to_string()))?;
         Policy::new(&self.policy, places).map_err(|cause| error(cause.to_string()))
     }
 
@@ -202,7 +231,8 @@ impl Config {
                 ));
             }
             // A guest's senders begin with its name, and must not pass for anybody else's.
-            if ["cli", "telegram", "voice", "claude", "codex", "gemini", "mcp", "python"]
+            if [Channel::WORDS, Host::WORDS, &["mcp", "python"]]
+                .concat()
                 .contains(&&*name.to_lowercase())
             {
                 return Err(format!(

@@ -21,9 +21,11 @@ pub fn fail(error: &anyhow::Error) -> ExitCode {
 
 /// Prints a message on standard error, under the program's name.
 pub fn complain(message: impl std::fmt::Display) {
+    let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let program = if program.ends_with("myclaw-ledger") { "myclaw-ledger" } else { "myclaw" };
     let message = message.to_string();
     let lines: Vec<_> = message.lines().map(escape).collect();
-    let _ = writeln!(io::stderr(), "myclaw: {}", lines.join("\n"));
+    let _ = writeln!(io::stderr(), "{program}: {}", lines.join("\n"));
 }
 
 /// `value` as one line of JSON that is safe to print: it reads back the same, and no character of

@@ -1,0 +1,69 @@
+//! The agent hosts that myclaw has hooks for. This is their one registration: every list of hosts
+//! derives from it, and the compiler asks for a new host's module in `gateway::hook::hosts`.
+
+use crate::words;
+
+words! {
+    /// A program that runs an agent, and its hooks. Its senders begin with this word.
+    Host {
+        /// Claude Code.
+        Claude = "claude",
+        /// Codex CLI.
+        Codex = "codex",
+        /// Gemini CLI.
+        Gemini = "gemini",
+    }
+}
+
+/// What the rest of myclaw knows about a host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HostFacts {
+    /// The name that its makers give it.
+    pub title: &'static str,
+    /// The npm package that it runs from.
+    pub package: &'static str,
+    /// The files and folders, in a home or a project, that hold its settings.
+    pub settings: &'static [&'static str],
+    /// The files in those that can turn the hooks off.
+    pub hook_files: &'static [&'static str],
+    /// The files in the home folder that hold its credentials.
+    pub credentials: &'static [&'static str],
+    /// How the names of its environment variables begin.
+    pub variable_prefix: &'static str,
+}
+
+impl Host {
+    /// What is known about this one.
+    pub const fn facts(self) -> HostFacts {
+        match self {
+            Self::Claude => HostFacts {
+                title: "Claude Code",
+                package: "@anthropic-ai/claude-code",
+                settings: &[".claude"],
+                hook_files: &[
+                    ".claude/settings.json",
+                    ".claude/settings.local.json",
+                    ".claude/myclaw-shell",
+                ],
+                credentials: &[".claude/.credentials.json", ".claude.json"],
+                variable_prefix: "CLAUDE",
+            },
+            Self::Codex => HostFacts {
+                title: "Codex",
+                package: "@openai/codex",
+                settings: &[".codex"],
+                hook_files: &[".codex/config.toml", ".codex/hooks.json"],
+                credentials: &[".codex/auth.json"],
+                variable_prefix: "CODEX",
+            },
+            Self::Gemini => HostFacts {
+                title: "Gemini CLI",
+                package: "@google/gemini-cli",
+                settings: &[".gemini"],
+                hook_files: &[".gemini/settings.json"],
+                credentials: &[".gemini/oauth_creds.json"],
+                variable_prefix: "GEMINI",
+            },
+        }
+    }
+}
