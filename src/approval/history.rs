@@ -198,6 +198,8 @@ impl<'a> Case<'a> {
     pub fn approval(self, reason: Option<String>) -> Option<Approval> {
         let ending = self.ending()?;
         Some(Approval {
+            token: None,
+            reach: None,
             request_id: self.request_id(),
             granted: ending.verdict.is_grant(),
             granter: self.granter().cloned(),

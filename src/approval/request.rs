@@ -152,7 +152,7 @@ pub struct RequestDetails {
     /// The folder that relative paths start from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<PathBuf>,
-    /// The project that a command was judged in.
+    /// The root of the project that it was made in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
     /// The paths that it touches.
@@ -191,6 +191,27 @@ pub struct RequestDetails {
     /// What undo would restore, or why no copy can be made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy: Option<String>,
+    /// Whether the command may change more in its project than its targets.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub changes_unnamed: bool,
+    /// What was to hold the command, if the requester said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<super::Confinement>,
+    /// For a held effect, the command that tried it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_command: Option<String>,
+    /// The first line of the person's prompt that began the trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_label: Option<String>,
+    /// The agent host's name for the conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// The subagent that asks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<String>,
+    /// Whether a rule of the person's own makes the agent host ask as well.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub host_asks_too: bool,
 }
 
 /// A path that a request touches, and where it led when the request was made.

@@ -87,6 +87,12 @@ pub struct Approval {
     pub reason: Option<String>,
     /// The request's trace, which the client may have left to the daemon.
     pub trace_id: super::TraceId,
+    /// For a grant of a request with `wants_token`: what its executor redeems.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// With a token: how far the command may go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reach: Option<super::Reach>,
 }
 
 impl Approval {

@@ -41,7 +41,8 @@ impl Key {
         let mut content = serde_json::to_value(request)?;
         if let Some(fields) = content.as_object_mut() {
             fields.retain(|name, _| {
-                !["requested_at", "timeout_at", "notify", "unattended_ms"].contains(&name.as_str())
+                !["requested_at", "timeout_at", "notify", "unattended_ms", "turn_label", "subagent"]
+                    .contains(&name.as_str())
             });
         }
         content.sort_all_objects();

@@ -57,7 +57,7 @@ fn change(broker: &Broker, policy: &Policy, details: &RequestDetails) -> Option<
             script.path.display()
         ));
     }
-    let context = Context { project: details.project.clone().filter(|_| details.globbed)?, cwd };
+    let context = Context::new(cwd, details.project.clone().filter(|_| details.globbed)?);
     let shown: BTreeSet<_> = details.targets.iter().map(|target| &target.location).collect();
     let mut found = assess(policy, &details.args, &context)
         .into_iter()

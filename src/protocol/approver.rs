@@ -1,13 +1,11 @@
 //! The messages of the approver socket.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalRequest, Notification, methods};
+use super::{ApprovalRequest, Notification, Status, methods};
 use crate::approval::{
     Approval, Autonomy, BatchGrant, Card, Channel, Choice, EffectClass, Level, Millis, RequestId,
-    Sender, Seq, Timestamp, TutorCounter,
+    Sender, TutorCounter,
 };
 
 methods! {
@@ -60,7 +58,7 @@ pub struct PendingParams {
 }
 
 /// The parameters of `show`.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShowParams {
     /// The request.
     pub request_id: RequestId,
@@ -190,44 +188,4 @@ pub struct Settled {
     pub effect_class: EffectClass,
     /// The command, else the tool with its targets or summary. It is escaped, and cut if long.
     pub what: String,
-}
-
-/// The result of `status`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Status {
-    /// The daemon's version.
-    pub version: String,
-    /// Its process.
-    pub pid: u32,
-    /// When it started.
-    pub started_at: Timestamp,
-    /// How many records the ledger has.
-    pub records: Seq,
-    /// How many requests are waiting.
-    pub pending: usize,
-    /// How many batches are active.
-    pub active_batches: usize,
-    /// The autonomy levels.
-    pub autonomy: Autonomy,
-    /// How many local approvers are watching.
-    pub watchers: usize,
-    /// The guests that have a socket.
-    pub guests: Vec<String>,
-    /// The channels that run inside the daemon, by name.
-    pub channels: BTreeMap<String, ChannelStatus>,
-    /// What is wrong with the configuration, if requests are being refused for that.
-    pub config_error: Option<String>,
-}
-
-/// How a channel inside the daemon is doing.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ChannelStatus {
-    /// In a word, such as `off` or `connected`.
-    pub state: String,
-    /// The particulars, and the next step if there is a fault.
-    pub detail: String,
-    /// Whether a card would reach a person through it now.
-    pub reachable: bool,
-    /// Whether something needs mending.
-    pub faulty: bool,
 }

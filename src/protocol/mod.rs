@@ -1,18 +1,22 @@
 //! What goes over the sockets: JSON-RPC 2.0, one message a line, with named parameters.
 
 mod approver;
+mod confine;
 mod error;
 mod method;
 mod request;
 mod rpc;
+mod status;
 mod undo;
 
 pub use approver::*;
+pub use confine::*;
 pub use error::{ErrorKind, RpcError};
 pub(crate) use method::methods;
 pub use method::{Audience, Method, Notification};
 pub use request::*;
 pub use rpc::{Call, Incoming, notification, params, response, weight};
+pub use status::*;
 pub use undo::*;
 
 /// The longest message that the daemon takes, without its newline.

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::{Notification, RpcError, methods};
 use crate::approval::{
-    Approval, Channel, EffectClass, Millis, RequestId, Reversibility, Risk, Sender, Timestamp,
-    TraceId,
+    Approval, Change, Channel, Confinement, EffectClass, Millis, RequestId, Reversibility, Risk,
+    Sender, Timestamp, TraceId,
 };
 
 methods! {
@@ -86,6 +86,46 @@ pub struct ApprovalRequest {
     /// Send a [`Waiting`] notification if the request has to wait for a person.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub notify: bool,
+    /// The paths that it touches, each with what it does there.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<PathChange>,
+    /// What will hold its commands. Without it, the requester has an executor of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Confinement>,
+    /// The command is to leave its confinement or its host's sandbox. Only a person allows that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfined: bool,
+    /// A grant is to come with a token, for the executor to `redeem`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wants_token: bool,
+    /// The running command that tried this effect, and waits for the verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<RequestId>,
+    /// There is no action: it only asks for a batch of this length on its classes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opens_batch_ms: Option<Millis>,
+    /// The first line of the person's prompt that began this trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn_label: Option<String>,
+    /// The agent host's name for the conversation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// The subagent that asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<String>,
+    /// A rule of the person's own makes the agent host ask as well.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub host_asks_too: bool,
+}
+
+/// A path, and what an action does there.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PathChange {
+    /// Absolute, or from `cwd`.
+    pub path: PathBuf,
+    /// What is done to it.
+    pub change: Change,
 }
 
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -128,12 +168,28 @@ impl ApprovalRequest {
             host: None,
             unattended_ms: None,
             notify: false,
+            changes: Vec::new(),
+            confinement: None,
+            unconfined: false,
+            wants_token: false,
+            held_by: None,
+            opens_batch_ms: None,
+            turn_label: None,
+            session: None,
+            subagent: None,
+            host_asks_too: false,
         }
     }
 
     /// Every class, the main one first.
     pub fn classes(&self) -> impl Iterator<Item = &EffectClass> + Clone {
         std::iter::once(&self.effect_class).chain(&self.extra_classes)
+    }
+
+    /// The text that a token is tied to: `args.command`, or else `args.argv` as JSON.
+    pub fn command(&self) -> Option<String> {
+        let text = self.args.get("command").and_then(Value::as_str).map(str::to_owned);
+        text.or_else(|| self.args.get("argv").map(Value::to_string))
     }
 
     /// Checks what the types do not.

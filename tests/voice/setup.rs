@@ -58,6 +58,6 @@ fn ctrl_c_closes_the_microphone() {
     let recorder = Process::all().unwrap().find(|process| process.parent == room.voice.pid());
     room.voice.signal(Signal::SIGINT);
     assert_eq!(room.voice.finish().code, 130);
-    let pid = recorder.unwrap().id.pid;
+    let pid = recorder.unwrap().pid;
     eventually("the recorder to end", || (!is_alive(pid)).then_some(()));
 }

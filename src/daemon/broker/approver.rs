@@ -4,15 +4,13 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::{Broker, lock};
+use super::Broker;
 use crate::approval::{
     Approval, BatchGrant, Card, Channel, Command, Pending, Reply, RequestDetails, RequestId, Sender,
 };
 use crate::daemon::engine::Attempt;
 use crate::daemon::{Caller, Engine};
-use crate::protocol::{
-    ApprovalRequest, DecideParams, PendingRequest, RpcError, Shown, Status, weight,
-};
+use crate::protocol::{ApprovalRequest, DecideParams, PendingRequest, RpcError, Shown, weight};
 use crate::text::mask;
 
 /// How much of the requests' details one list holds. `show` gives any of them whole.
@@ -126,28 +124,6 @@ impl Broker {
             let batch = engine.state().find_batch(&prefix, sender.as_ref())?.grant();
             engine.run(&Command::Revoke { prefix, sender, by })?;
             Ok(batch)
-        };
-        self.call(job).await
-    }
-
-    /// What the daemon is doing.
-    pub async fn status(&self) -> Result<Status, RpcError> {
-        let (rules, config_error) = self.refreshed();
-        let broker = self.clone();
-        let job = move |engine: &mut Engine| {
-            Ok(Status {
-                version: env!("CARGO_PKG_VERSION").to_owned(),
-                pid: std::process::id(),
-                started_at: broker.0.started_at,
-                records: engine.state().next_seq,
-                pending: engine.state().pending.len(),
-                active_batches: engine.state().batches.iter().len(),
-                autonomy: engine.state().autonomy.clone(),
-                watchers: *broker.0.watchers.borrow(),
-                guests: rules.config.guests.iter().map(|guest| guest.name.clone()).collect(),
-                channels: lock(&broker.0.channels).clone(),
-                config_error: config_error.map(|error| error.to_string()),
-            })
         };
         self.call(job).await
     }

@@ -2,6 +2,7 @@
 
 mod approver;
 mod asking;
+mod status;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -80,8 +80,7 @@ impl Inspection<'_> {
         let mut shell_classes = claimed().filter(|class| class.verb() == "shell_run");
         let args = &self.details.args;
         let Some(command) = &self.command else {
-            let is_unreadable = self.details.project.is_some();
-            return (is_unreadable || shell_classes.next().is_some())
+            return (self.has_command || shell_classes.next().is_some())
                 .then(|| "its arguments hold no `command` text or `argv` list".to_owned());
         };
         if args.contains_key("command") && args.contains_key("argv") {

@@ -24,6 +24,8 @@ use crate::approval::{
 use crate::policy::{Assessment, Context, Policy};
 use crate::protocol::{ApprovalRequest, ErrorKind, RpcError};
 
+const LABEL_CHARS_MAX: usize = 120;
+
 /// Where relative paths are taken to start when the request gives no `cwd`. Nothing in it can be
 /// checked or saved.
 pub fn unknown_folder() -> PathBuf {
@@ -46,6 +48,8 @@ struct Inspection<'a> {
     details: RequestDetails,
     /// The policy's account of its command, if it has one.
     command: Option<Assessment>,
+    /// Whether its arguments are meant to hold a command, readable or not.
+    has_command: bool,
     /// Why its targets cannot be saved, if that is known without trying.
     no_copy: Option<String>,
 }
@@ -144,7 +148,10 @@ impl Inspection<'_> {
 /// Whether inspecting `asked` is sure not to wait for the disk: it names no path and no command.
 pub fn is_diskless(asked: &ApprovalRequest) -> bool {
     let paths = [&asked.targets, &asked.deletes, &asked.protect];
-    paths.iter().all(|paths| paths.is_empty()) && !asked.classes().any(may_run_commands)
+    let names_no_place = asked.cwd.is_none() && asked.changes.is_empty() && asked.held_by.is_none();
+    names_no_place
+        && paths.iter().all(|paths| paths.is_empty())
+        && !asked.classes().any(may_run_commands)
 }
 
 /// For other classes, an argument called `command` is not known to be a shell's.
@@ -169,19 +176,29 @@ pub fn inspect(
     let cwd = asked.cwd.as_ref().map_or_else(unknown_folder, place);
 
     let may_run = asked.classes().any(may_run_commands);
-    let context = (may_run && ["command", "argv"].iter().any(|key| asked.args.contains_key(*key)))
-        .then(|| {
-            let given = asked
-                .project
-                .as_ref()
-                .map(|project| Context { cwd: cwd.clone(), project: place(project) });
-            given.unwrap_or_else(|| policy.context(cwd.clone()))
-        });
+    let has_command =
+        may_run && ["command", "argv"].iter().any(|key| asked.args.contains_key(*key));
+    let context = (has_command || asked.cwd.is_some()).then(|| {
+        let given = asked.project.as_ref().map(|project| Context::new(cwd.clone(), place(project)));
+        given.unwrap_or_else(|| policy.context(cwd.clone()))
+    });
     let mut inspection = Inspection {
         policy,
         request: claimed(broker, caller, &asked, |class| policy.resolve_class(class, &cwd))?,
-        details: RequestDetails { cwd: asked.cwd.as_ref().map(place), ..RequestDetails::default() },
-        command: context.as_ref().and_then(|context| assess(policy, &asked.args, context)),
+        details: RequestDetails {
+            cwd: asked.cwd.as_ref().map(place),
+            confinement: asked.confinement,
+            turn_label: label(&asked.turn_label),
+            session: label(&asked.session),
+            subagent: label(&asked.subagent),
+            host_asks_too: asked.host_asks_too,
+            ..RequestDetails::default()
+        },
+        command: context
+            .as_ref()
+            .filter(|_| has_command)
+            .and_then(|context| assess(policy, &asked.args, context)),
+        has_command,
         no_copy: None,
     };
     inspection.details.project = context.map(|context| context.project);
@@ -203,6 +220,12 @@ pub fn inspect(
     inspection.plan_copy(broker, rules);
     inspection.mask_text();
     Ok((inspection.request, inspection.details))
+}
+
+/// The first line of a name that the requester gives, masked and cut to fit a list.
+fn label(text: &Option<String>) -> Option<String> {
+    let masked = crate::text::mask(text.as_deref()?.trim());
+    Some(masked.lines().next()?.chars().take(LABEL_CHARS_MAX).collect())
 }
 
 /// The request as its requester states it.

@@ -114,7 +114,7 @@ fn judge(host: Host, event: &Event, waits: Waits) -> anyhow::Result<Judged> {
         None => session.folder(event.workspace_cwd.as_deref().unwrap_or(event.folder()?)),
     };
     let call = Call::of(host, event)?;
-    let context = Context { cwd: call.cwd.clone(), project: Context::at(started_in).project };
+    let context = Context::new(call.cwd.clone(), Context::at(started_in).project);
     let assessment = call.assess(&policy, &context);
     let request = match assessment.verdict {
         Verdict::Pass => None,

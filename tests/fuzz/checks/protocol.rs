@@ -1,8 +1,8 @@
 //! Reading a line from a socket.
 
 use myclaw::protocol::{
-    ApprovalRequest, AutonomyParams, Call, DecideParams, Incoming, RequestParams, RevokeParams,
-    RpcError, UnmuteParams, params, response,
+    ApprovalRequest, AutonomyParams, Call, DecideParams, Incoming, RevokeParams, RpcError,
+    ShowParams, UnmuteParams, params, response,
 };
 use myclaw::protocol::{FinishParams, StartedParams, UndoParams};
 use myclaw::text::mask_json;
@@ -21,14 +21,14 @@ pub fn check(line: &[u8]) {
     let read = match &*method {
         "request" => read::<ApprovalRequest>(&value).and_then(|request| request.validate()),
         "decide" => read::<DecideParams>(&value).map(drop),
-        "withdraw" => read::<RequestParams>(&value).map(drop),
+        "withdraw" => read::<ShowParams>(&value).map(drop),
         "revoke_batch" => read::<RevokeParams>(&value).map(drop),
         "autonomy" => read::<AutonomyParams>(&value).map(drop),
         "tutor_unmute" => read::<UnmuteParams>(&value).map(drop),
         "undo" => read::<UndoParams>(&value).map(drop),
         "finish" => read::<FinishParams>(&value).map(drop),
         "started" => read::<StartedParams>(&value).map(drop),
-        _ => Err(RpcError::no_method(&method)),
+        _ => Err(RpcError::new(myclaw::protocol::ErrorKind::NoMethod, &method)),
     };
     if let Err(error) = read {
         check_error(&id.unwrap_or_default(), error);
