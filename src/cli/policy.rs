@@ -9,10 +9,10 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::approval::{EffectClass, Reversibility, Risk};
+use crate::approval::{Change, Confinement, EffectClass, Reach, Reversibility, Risk};
 use crate::config::Config;
 use crate::home::Home;
-use crate::policy::{Assessment, Context, Policy, Target, Touch, Verdict};
+use crate::policy::{Assessment, Context, Dialect, Policy, Target, Verdict, expand_home};
 use crate::text::escape;
 use crate::text::output;
 
@@ -42,13 +42,18 @@ struct CheckArgs {
     /// `cwd`, `tool_name` and `tool_input` as Claude Code spells them
     #[arg(long)]
     json: bool,
+    /// The shell that would read the text: bash, zsh, sh or dash
+    #[arg(long, default_value = "bash", value_parser = ["bash", "zsh", "sh", "dash"], hide_possible_values = true)]
+    shell: String,
     /// A program and its arguments, or shell text as one argument
     #[arg(trailing_var_arg = true, required_unless_present = "json")]
     command: Vec<String>,
 }
 
 #[derive(Deserialize)]
-struct Call {
+struct RecordedCall {
+    /// The shell that reads it, where that is not the one for all calls.
+    shell: Option<String>,
     cwd: Option<PathBuf>,
     tool_name: String,
     #[serde(default)]
@@ -59,7 +64,10 @@ struct Call {
 struct Report {
     verdict: Verdict,
     classes: Vec<EffectClass>,
+    batch_classes: Vec<EffectClass>,
     batchable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reach: Option<Reach>,
     reversibility: Reversibility,
     risk: Risk,
     targets: Vec<String>,
@@ -73,12 +81,16 @@ struct Report {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Command::Check(args) = args.command;
     let home = Home::from_env()?;
-    let policy = Config::load(&home)?.policy(&home)?;
+    let config = Config::load(&home)?;
+    let policy = config.policy(&home)?;
     let cwd = std::env::current_dir().context("the current folder cannot be found")?;
+    let context = Context::at(cwd)
+        .confined_by(confinement(&config))
+        .read_by(Dialect::of_program(&args.shell));
     let assessment = match args.command.as_slice() {
-        [] => return check_lines(&policy, &cwd),
-        [text] => policy.assess_command(text, &Context::at(cwd)),
-        argv => policy.assess_argv(argv, &Context::at(cwd)),
+        [] => return check_lines(&policy, &context),
+        [text] => policy.assess_command(text, &context),
+        argv => policy.assess_argv(argv, &context),
     };
     match args.json {
         true => output::json(&Report::new(&policy, assessment))?,
@@ -87,8 +99,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// What would hold a command on this machine.
+fn confinement(config: &Config) -> Confinement {
+    match crate::confine::probe() {
+        _ if !config.confine.enabled => Confinement::Off,
+        Ok(_) => Confinement::Kernel,
+        Err(_) => Confinement::Unavailable,
+    }
+}
+
 /// Prints a line for each call. A line that is no call gets one too, so that the two stay in step.
-fn check_lines(policy: &Policy, own_cwd: &Path) -> anyhow::Result<ExitCode> {
+fn check_lines(policy: &Policy, own: &Context) -> anyhow::Result<ExitCode> {
     let (mut input, mut line, mut status) = (io::stdin().lock(), Vec::new(), ExitCode::SUCCESS);
     for number in 1_u64.. {
         line.clear();
@@ -102,16 +123,13 @@ fn check_lines(policy: &Policy, own_cwd: &Path) -> anyhow::Result<ExitCode> {
         } else if text.is_empty() {
             continue;
         } else {
-            serde_json::from_slice::<Call>(text).map_err(|error| error.to_string())
+            serde_json::from_slice::<RecordedCall>(text).map_err(|error| error.to_string())
         };
         let report = match call {
             Ok(call) => {
-                let cwd = call.cwd.unwrap_or_default();
-                let cwd = match cwd.strip_prefix("~") {
-                    Ok(below) => policy.home().join(below),
-                    Err(_) => own_cwd.join(cwd),
-                };
-                let context = Context::at(cwd);
+                let cwd = own.cwd.join(expand_home(&call.cwd.unwrap_or_default(), policy.home()));
+                let shell = call.shell.as_deref().map_or(own.shell, Dialect::of_program);
+                let context = Context::at(cwd).confined_by(own.confinement).read_by(shell);
                 Report::new(policy, policy.assess_call(&call.tool_name, &call.tool_input, &context))
             }
             Err(cause) => {
@@ -133,7 +151,7 @@ impl Report {
     fn new(policy: &Policy, assessment: Assessment) -> Self {
         let acted_on = |target| {
             let (location, real) = places(policy, target);
-            real.filter(|_| target.touch == Touch::Write).unwrap_or(location)
+            real.filter(|_| target.touch == Change::Write).unwrap_or(location)
         };
         Self {
             targets: Vec::from_iter(
@@ -141,6 +159,8 @@ impl Report {
             ),
             verdict: assessment.verdict,
             classes: assessment.classes,
+            batch_classes: assessment.batch_classes,
+            reach: assessment.reach,
             batchable: assessment.batchable,
             reversibility: assessment.reversibility,
             risk: assessment.risk,
@@ -154,6 +174,8 @@ impl Report {
         Self {
             verdict: Verdict::Ask,
             classes: Vec::new(),
+            batch_classes: Vec::new(),
+            reach: None,
             batchable: false,
             reversibility: Reversibility::Irreversible,
             risk: Risk::Medium,
@@ -198,10 +220,15 @@ fn explain(policy: &Policy, assessment: &Assessment) -> io::Result<()> {
             (location, None) => format!("{:<7}{location}", target.touch),
         };
         row("classes", names(&assessment.classes))?;
+        if assessment.batchable && assessment.batch_classes != assessment.classes {
+            row("batch", names(&assessment.batch_classes))?;
+        }
         row("targets", assessment.targets.iter().map(target).collect())?;
         row("reversibility", vec![assessment.reversibility.to_string()])?;
         row("risk", vec![assessment.risk.to_string()])?;
     }
+    row("reach", Vec::from_iter(assessment.reach.map(|reach| reach.to_string())))?;
+    row("may connect", assessment.allowance.hosts.clone())?;
     row("programs", names(&assessment.programs))?;
     row("notes", assessment.notes.clone())
 }

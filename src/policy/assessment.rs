@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::approval::{EffectClass, Reversibility, Risk};
+use super::allowance::{Allowance, add_new};
+use crate::approval::{Change, EffectClass, Reach, Reversibility, Risk};
 
 crate::words! {
     /// What becomes of a call, from least to most strict.
@@ -16,24 +17,11 @@ crate::words! {
     }
 }
 
-crate::words! {
-    /// What a call does to a path.
-    Touch {
-        /// Writes it, or anything below it.
-        Write = "write",
-        /// Makes a folder, and touches nothing below it.
-        Create = "create",
-        /// Moves it away.
-        Move = "move",
-        /// Deletes it.
-        Remove = "remove",
-    }
-}
-
-impl Touch {
+impl Change {
     /// The verb of the class that covers this.
     pub fn verb(self) -> &'static str {
         match self {
+            Self::Read => "fs_read",
             Self::Write | Self::Create | Self::Move => "fs_write",
             Self::Remove => "fs_delete",
         }
@@ -46,7 +34,18 @@ pub struct Target {
     /// Absolute, with `..` and symlinks not yet resolved.
     pub path: PathBuf,
     /// What happens to it.
-    pub touch: Touch,
+    pub touch: Change,
+}
+
+/// A program that a command runs to some effect, with its wrappers taken off.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Invocation {
+    /// Its bare name and its arguments, expanded. `None` is only known once it runs.
+    pub words: Vec<Option<String>>,
+    /// The folder that it starts in, if that is known.
+    pub cwd: Option<PathBuf>,
+    /// Whether it is known to destroy something or to leave the machine.
+    pub destroys: bool,
 }
 
 /// The policy's account of one call. Its texts quote the call: escape them before showing them.
@@ -57,6 +56,15 @@ pub struct Assessment {
     pub verdict: Verdict,
     /// The effects, with the gravest first. Empty for a pass.
     pub classes: Vec<EffectClass>,
+    /// The classes that batches have to cover: `confined:<project>/*` for all that the kernel
+    /// keeps inside, and their own for the other effects.
+    pub batch_classes: Vec<EffectClass>,
+    /// How far a command can go. `None` for other tools, and inside a host's own sandbox.
+    pub reach: Option<Reach>,
+    /// What a confined command may reach besides.
+    pub allowance: Allowance,
+    /// The programs that have an effect, in order.
+    pub invocations: Vec<Invocation>,
     /// `shell_run:<name>` and `shell_run:<name>_<subcommand>` of every program that runs, read-only
     /// ones too. The never list matches these as well.
     pub programs: Vec<EffectClass>,
@@ -76,6 +84,10 @@ pub struct Assessment {
     pub scripts: Vec<PathBuf>,
     /// Whether every effect is a change to the targets.
     pub files_only: bool,
+    /// Whether it may change more in the project than its targets.
+    pub changes_unnamed: bool,
+    /// Whether every effect is known to be a change to the targets, or to the project's files.
+    pub stays_in_project: bool,
     /// Whether the targets came from looking at the disk, and so can differ later.
     pub globbed: bool,
     /// Whether the command starts something with `&`, which can outlive it.
@@ -88,4 +100,41 @@ pub struct Assessment {
     pub why: String,
     /// Whether a batch may cover it.
     pub batchable: bool,
+}
+
+impl Assessment {
+    /// The account of a call that does both this and `other`.
+    pub fn merge(mut self, other: Self) -> Self {
+        let has_known_danger = [&self, &other].iter().any(|part| {
+            part.reversibility == Reversibility::Irreversible && !part.unknown_programs_only
+        });
+        let allows_batch = |part: &Self| part.batchable || part.verdict == Verdict::Pass;
+        self.batchable =
+            allows_batch(&self) && allows_batch(&other) && (self.batchable || other.batchable);
+        if other.verdict > self.verdict {
+            (self.verdict, self.why) = (other.verdict, other.why);
+        }
+        self.reach = self.reach.max(other.reach);
+        self.reversibility = self.reversibility.max(other.reversibility);
+        self.unknown_programs_only =
+            self.reversibility == Reversibility::Irreversible && !has_known_danger;
+        self.risk = self.risk.max(other.risk);
+        self.no_batch = self.no_batch.or(other.no_batch);
+        self.allowance.reads_env_files &= other.allowance.reads_env_files;
+        self.allowance.add(other.allowance);
+        self.files_only &= other.files_only;
+        self.changes_unnamed |= other.changes_unnamed;
+        self.stays_in_project &= other.stays_in_project;
+        self.globbed |= other.globbed;
+        self.background |= other.background;
+        add_new(&mut self.classes, other.classes);
+        add_new(&mut self.batch_classes, other.batch_classes);
+        add_new(&mut self.programs, other.programs);
+        add_new(&mut self.notes, other.notes);
+        self.invocations.extend(other.invocations);
+        self.targets.extend(other.targets);
+        self.scripts.extend(other.scripts);
+        self.withheld.extend(other.withheld);
+        self
+    }
 }

@@ -1,4 +1,4 @@
-//! The files that say what a build command runs.
+//! The files that say what a build command, or something outside the agent's reach, will run.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -22,6 +22,8 @@ const FILES: &str = "\
     .mise.toml .pre-commit-config.yaml lefthook.yml .lintstagedrc* .gitmodules .gitattributes \
     .gitlab-ci.yml";
 
+const LOOK_ALIKES: &str = "*.pyc *.md *.orig *.bak *.log";
+
 /// Folders in which every file is one.
 const FOLDERS: &str = ".husky .githooks .mvn .yarn";
 
@@ -37,11 +39,55 @@ const NESTED: &[(&str, &str)] = &[
 
 /// Whether a change to `path` can turn a batched build command into another command.
 pub(super) fn defines_build(path: &Path) -> bool {
-    let names: Vec<_> = names(path).collect();
-    let nested = |pair: &[Cow<'_, str>]| {
-        NESTED.iter().any(|(parent, children)| pair[0] == *parent && is_listed(&pair[1], children))
+    is_among(path, FILES, FOLDERS, NESTED) || path.ends_with("BUILD")
+}
+
+/// What git, CI, a container engine, an editor or the user's next shell will run.
+const RUN_UNCONFINED: &str = "\
+    Dockerfile Dockerfile.* *.dockerfile Containerfile compose.yml compose.yaml compose.*.yml \
+    compose.*.yaml docker-compose*.yml docker-compose*.yaml .gitlab-ci.yml .travis.yml Jenkinsfile \
+    azure-pipelines.yml bitbucket-pipelines.yml .drone.yml .pre-commit-config.yaml lefthook.yml \
+    lefthook-local.yml .lefthook.yml .gitmodules .envrc .devcontainer.json *.code-workspace \
+    Vagrantfile .nvim.lua .exrc .dir-locals.el";
+const RUN_UNCONFINED_FOLDERS: &str = ".husky .githooks .circleci .buildkite .devcontainer";
+const RUN_UNCONFINED_NESTED: &[(&str, &str)] = &[
+    (".github", "workflows actions"),
+    (".gitea", "workflows"),
+    (".forgejo", "workflows"),
+    (".vscode", "tasks.json launch.json"),
+    (".zed", "tasks.json"),
+    (".idea", "runConfigurations"),
+];
+
+/// Folders of installed packages and build output. A name in them means nothing to other tools.
+const INSTALLED: &str = "node_modules site-packages .pnpm-store target __pycache__";
+
+/// Whether something that no confinement holds will run what is at `path`.
+pub(super) fn runs_unconfined(path: &Path) -> bool {
+    is_among(path, RUN_UNCONFINED, RUN_UNCONFINED_FOLDERS, RUN_UNCONFINED_NESTED)
+}
+
+/// Whether such a file has its place below a folder of this name.
+pub(super) fn leads_to_unconfined(name: &str) -> bool {
+    RUN_UNCONFINED_NESTED.iter().any(|(parent, _)| name.eq_ignore_ascii_case(parent))
+}
+
+/// How many levels above `path` the outermost folder of installed packages or build output is.
+pub(super) fn installed_folder(path: &Path) -> Option<usize> {
+    let is_installed = |(_, folder): &(usize, &Path)| {
+        folder.file_name().is_some_and(|name| is_listed(&name.to_string_lossy(), INSTALLED))
     };
-    names.last().is_some_and(|name| is_listed(name, FILES) || name == "BUILD")
-        || names.iter().any(|name| is_listed(name, FOLDERS))
-        || names.windows(2).any(nested)
+    path.ancestors().enumerate().skip(1).filter(is_installed).last().map(|(depth, _)| depth)
+}
+
+fn is_among(path: &Path, files: &str, folders: &str, nested: &[(&str, &str)]) -> bool {
+    let names: Vec<_> = names(path).collect();
+    let is_nested = |pair: &[Cow<'_, str>]| {
+        nested.iter().any(|(parent, children)| pair[0] == *parent && is_listed(&pair[1], children))
+    };
+    // A name such as `Makefile.cpython-311.pyc` only starts like one.
+    let is_file = |name: &Cow<'_, str>| is_listed(name, files) && !is_listed(name, LOOK_ALIKES);
+    names.last().is_some_and(is_file)
+        || names.iter().any(|name| is_listed(name, folders))
+        || names.windows(2).any(is_nested)
 }

@@ -95,6 +95,11 @@ impl Disk {
         file.take(size).read_to_end(&mut contents).ok().map(|_| contents)
     }
 
+    pub(super) fn small_text(self, path: &Path) -> Option<String> {
+        let text = String::from_utf8_lossy(&self.small_file(path)?).into_owned();
+        Some(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+    }
+
     /// On a machine that cannot be seen, anybody's home folder may be the agent's.
     pub(super) fn with_any_home(self, path: &Path) -> Cow<'_, Path> {
         let mut names = path.iter().skip(1);

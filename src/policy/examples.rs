@@ -1,14 +1,11 @@
 //! Checks a rule against its own examples.
 
-use std::path::PathBuf;
-
 use super::rule::{Examples, ProgramRule, ToolRule};
 use super::{Assessment, Context, Policy, PolicyError, Verdict};
 
 /// Examples are assessed in a project that does not exist, so that no file can change the result.
 fn context() -> Context {
-    let project = PathBuf::from("/nonexistent/project");
-    Context { cwd: project.clone(), project }
+    Context::new("/nonexistent/project", "/nonexistent/project")
 }
 
 pub(super) fn check_program(policy: &Policy, rule: &ProgramRule) -> Result<(), PolicyError> {

@@ -1,28 +1,27 @@
-//! Gathers the effects of a call's parts, and concludes what the whole needs.
+//! Gathers the effects of a call's parts.
 //!
 //! Findings only ever grow, so no part of a command can lower what another part has raised.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::assessment::{Assessment, Target, Touch, Verdict};
-use super::build_files::defines_build;
+use super::allowance::{Allowance, add_new};
+use super::assessment::{Invocation, Target};
+use super::build_files::{defines_build, runs_unconfined};
 use super::disk::Disk;
 use super::forbidden::ENTRIES_MAX;
 use super::resolve::{Resolved, tidy};
-use super::{Context, Policy};
-use crate::approval::{Class, EffectClass, Reversibility, Risk};
+use super::rule::Allow;
+use super::{Context, Policy, Project};
+use crate::approval::{Change, Confinement, EffectClass, Reversibility, Risk};
 
 const TARGETS_MAX: usize = 1000;
-const CLASSES_MAX: usize = 16;
-const NAMED_SCRIPTS_MAX: usize = 256;
-const SCRIPT_EXTENSIONS: &str =
-    "sh bash zsh py js mjs cjs ts rb pl php lua go awk sed sql mk r ps1";
-const REASONS_SHOWN: usize = 3;
+pub(super) const CLASSES_MAX: usize = 16;
 
 /// The class of shell text whose effect cannot be worked out.
-const NOT_UNDERSTOOD: &str = "shell_run:not_understood";
+pub(super) const NOT_UNDERSTOOD: &str = "shell_run:not_understood";
 
 /// How bad an effect is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +32,14 @@ impl Weight {
     pub(super) const COSTLY: Self = Self(Reversibility::ReversibleWithCost, Risk::Medium);
     pub(super) const UNKNOWN: Self = Self(Reversibility::Irreversible, Risk::Medium);
     pub(super) const DESTRUCTIVE: Self = Self(Reversibility::Irreversible, Risk::High);
+}
+
+/// What is known of the effects of one class.
+pub(super) struct Found {
+    pub(super) weight: Weight,
+    pub(super) why: String,
+    /// Whether confinement would keep all of them in the project or in scratch space.
+    pub(super) stays_inside: bool,
 }
 
 pub(super) struct Findings<'a> {
@@ -55,13 +62,40 @@ pub(super) struct Findings<'a> {
     pub(super) credential_writes: usize,
     /// How many irreversible effects were found, reading a credential aside.
     pub(super) dangers: usize,
-    classes: IndexMap<EffectClass, (Weight, String)>,
-    notes: IndexSet<String>,
-    no_batch: Option<String>,
-    forbidden: Option<String>,
-    high_risk: bool,
+    pub(super) classes: IndexMap<EffectClass, Found>,
+    pub(super) invocations: IndexSet<Invocation>,
+    pub(super) notes: IndexSet<String>,
+    pub(super) no_batch: Option<String>,
+    /// Why no batch covers it, unless the kernel holds it to its project.
+    pub(super) no_batch_unconfined: Option<String>,
+    pub(super) forbidden: Option<String>,
+    pub(super) high_risk: bool,
+    /// Whether the risk is high unless the kernel holds it to its project.
+    pub(super) high_risk_unconfined: bool,
     /// Whether anything but a program with no rule is irreversible.
-    has_known_danger: bool,
+    pub(super) has_known_danger: bool,
+    /// Whether the call is a command, which is all that the kernel can hold.
+    pub(super) is_command: bool,
+    /// Whether a part is not understood, such as inline code or a program with no rule.
+    pub(super) is_opaque: bool,
+    pub(super) changes_unnamed: bool,
+    pub(super) stays_in_project: bool,
+    /// Whether a program that cannot work confined has an effect.
+    pub(super) needs_outside: bool,
+    /// Whether a program that cannot work confined only looks.
+    pub(super) looks_outside: bool,
+    /// The first part that runs something which the agent can write.
+    pub(super) agent_code: Option<String>,
+    /// Whether one program both needs the outside and runs such code, as `docker build` does.
+    pub(super) outside_runs_agent_code: bool,
+    /// The git hooks that may fire, by the folder that git works in.
+    pub(super) git_hooks: IndexSet<(PathBuf, String)>,
+    /// The servers and credential files that the card names.
+    pub(super) shown: Allowance,
+    /// What the rules of its programs allow.
+    pub(super) allowed: Vec<Allow>,
+    /// All folders of the project, once a path outside its root has come up.
+    folders: OnceCell<Project>,
 }
 
 impl<'a> Findings<'a> {
@@ -70,7 +104,7 @@ impl<'a> Findings<'a> {
         Self {
             policy,
             context,
-            project: project.map_or_else(|_| PathBuf::from("/"), |it| it.real),
+            project: project.map_or_else(|_| PathBuf::from("/"), |project| project.real),
             entries_left: ENTRIES_MAX,
             programs: IndexSet::new(),
             targets: IndexMap::new(),
@@ -88,30 +122,69 @@ impl<'a> Findings<'a> {
             forbidden: None,
             high_risk: false,
             has_known_danger: false,
+            invocations: IndexSet::new(),
+            no_batch_unconfined: None,
+            high_risk_unconfined: false,
+            is_command: false,
+            is_opaque: false,
+            changes_unnamed: false,
+            stays_in_project: true,
+            needs_outside: false,
+            looks_outside: false,
+            agent_code: None,
+            outside_runs_agent_code: false,
+            git_hooks: IndexSet::new(),
+            shown: Allowance::default(),
+            allowed: Vec::new(),
+            folders: OnceCell::new(),
         }
     }
 
-    /// Records an effect that is not a change to a target.
+    /// Records an effect that is no change to a target, and keeps its class when it is confined.
     pub(super) fn effect(
         &mut self,
         class: impl AsRef<str>,
         weight: Weight,
         why: impl Into<String>,
     ) {
-        self.files_only = false;
+        (self.files_only, self.stays_in_project) = (false, false);
         self.has_known_danger |= weight.0 == Reversibility::Irreversible;
-        self.class(EffectClass::new(class), weight, why.into());
+        self.class(EffectClass::new(class), Found { weight, why: why.into(), stays_inside: false });
+    }
+
+    /// Records an effect that confinement keeps inside the project.
+    pub(super) fn local_effect(
+        &mut self,
+        class: impl AsRef<str>,
+        weight: Weight,
+        why: impl Into<String>,
+    ) {
+        let is_unknown = weight >= Weight::UNKNOWN;
+        (self.files_only, self.stays_in_project) = (false, false);
+        self.has_known_danger |= is_unknown;
+        self.is_opaque |= is_unknown;
+        self.changes_unnamed |= is_unknown && self.is_command;
+        let found = Found { weight, why: why.into(), stays_inside: self.is_command };
+        self.class(EffectClass::new(class), found);
     }
 
     /// Records a program that no rule describes.
     pub(super) fn unknown_program(&mut self, class: &str, name: &str) {
-        self.files_only = false;
-        self.class(class.into(), Weight::UNKNOWN, format!("no rule describes {name}"));
+        let had_known_danger = self.has_known_danger;
+        self.local_effect(class, Weight::UNKNOWN, format!("no rule describes {name}"));
+        self.has_known_danger = had_known_danger;
     }
 
     /// Records that a part of the call could do anything.
     pub(super) fn not_understood(&mut self, why: impl Into<String>) {
-        self.effect(NOT_UNDERSTOOD, Weight::UNKNOWN, why);
+        self.local_effect(NOT_UNDERSTOOD, Weight::UNKNOWN, why);
+    }
+
+    /// Records that `part` runs something that the agent can write.
+    pub(super) fn runs_agent_code(&mut self, part: &str) {
+        self.changes_unnamed = true;
+        self.agent_code.get_or_insert_with(|| part.to_owned());
+        self.note("It runs code in the project, which the agent can write.");
     }
 
     pub(super) fn note(&mut self, sentence: impl Into<String>) {
@@ -122,6 +195,11 @@ impl<'a> Findings<'a> {
 
     pub(super) fn always_card(&mut self, why: impl Into<String>) {
         self.no_batch.get_or_insert_with(|| why.into());
+    }
+
+    /// Keeps batches away for a reason that confinement takes care of.
+    pub(super) fn card_unless_confined(&mut self, why: impl Into<String>) {
+        self.no_batch_unconfined.get_or_insert_with(|| why.into());
     }
 
     pub(super) fn raise_risk(&mut self) {
@@ -135,12 +213,29 @@ impl<'a> Findings<'a> {
     }
 
     pub(super) fn is_irreversible(&self) -> bool {
-        self.classes.values().any(|(weight, _)| weight.0 == Reversibility::Irreversible)
+        self.classes.values().any(|found| found.weight.0 == Reversibility::Irreversible)
     }
 
     /// Whether a resolved path lies in the project. The home folder and `/` are no project.
     pub(super) fn is_in_project(&self, path: &Path) -> bool {
-        path.starts_with(&self.project) && !self.policy.holds_home(&self.project)
+        self.tree_of(path).is_some()
+    }
+
+    /// The project's root or other worktree in which a resolved path lies.
+    fn tree_of(&self, path: &Path) -> Option<&Path> {
+        if path.starts_with(&self.project) {
+            return Some(&*self.project).filter(|root| !self.policy.holds_home(root));
+        }
+        self.folders().trees.iter().find(|tree| path.starts_with(tree)).map(PathBuf::as_path)
+    }
+
+    fn folders(&self) -> &Project {
+        self.folders.get_or_init(|| self.policy.project(&self.project))
+    }
+
+    /// Whether a confined command may change a resolved path: it is the project's, or scratch.
+    pub(super) fn is_inside(&self, path: &Path) -> bool {
+        self.is_in_project(path) || self.policy.is_scratch(path, self.folders())
     }
 
     /// Resolves an absolute path.
@@ -159,7 +254,7 @@ impl<'a> Findings<'a> {
     }
 
     /// Records a change to an absolute path.
-    pub(super) fn touch(&mut self, path: PathBuf, touch: Touch) {
+    pub(super) fn touch(&mut self, path: PathBuf, touch: Change) {
         let target = Target { path, touch };
         if let Some(resolved) = self.targets.get(&target) {
             self.credential_writes += usize::from(self.policy.is_credential(&resolved.real));
@@ -180,30 +275,33 @@ impl<'a> Findings<'a> {
         self.targets.insert(target, resolved);
     }
 
-    fn touch_resolved(&mut self, path: &Path, touch: Touch, is_linked: bool) {
-        let scope = match touch {
-            Touch::Move | Touch::Remove if path == self.project => path.parent().unwrap_or(path),
-            _ if self.is_in_project(path) => &self.project,
-            Touch::Create => path,
+    fn touch_resolved(&mut self, path: &Path, touch: Change, is_linked: bool) {
+        let tree = self.tree_of(path);
+        let takes_tree = touch >= Change::Move && tree == Some(path);
+        let scope = match tree {
+            Some(tree) if !takes_tree => tree,
+            None if touch == Change::Create => path,
             _ => path.parent().unwrap_or(path),
         };
         let does = match touch {
-            Touch::Move | Touch::Remove if is_linked => "acts on a link to files",
-            Touch::Remove => "deletes files",
+            Change::Move | Change::Remove if is_linked => "acts on a link to files",
+            Change::Remove => "deletes files",
             _ => "writes files",
         };
         let why = format!("it {does} in {}", scope.display());
-        self.class(EffectClass::below(touch.verb(), scope), Weight::COPIED, why);
+        let stays_inside = !takes_tree && self.is_inside(path);
+        let class = EffectClass::below(touch.verb(), scope);
+        self.class(class, Found { weight: Weight::COPIED, why, stays_inside });
         if let Some(why) = self
             .policy
             .forbidden
-            .why(path, (touch != Touch::Create).then_some(&mut self.entries_left))
+            .why(path, (touch != Change::Create).then_some(&mut self.entries_left))
         {
             self.high_risk = true;
             self.forbidden.get_or_insert_with(|| format!("{} is {why}", path.display()));
             self.credential_writes += usize::from(self.policy.is_credential(path));
         }
-        if touch != Touch::Create {
+        if touch != Change::Create {
             self.check_build_file(path);
         }
         let is_special =
@@ -226,9 +324,11 @@ impl<'a> Findings<'a> {
     }
 
     fn check_build_file(&mut self, path: &Path) {
-        if defines_build(path) {
-            let name = path.file_name().unwrap_or_default().display();
-            self.always_card(format!("{name} defines what a build command runs"));
+        let name = path.file_name().unwrap_or_default().display();
+        if self.context.confinement == Confinement::Kernel && runs_unconfined(path) {
+            self.always_card(format!("{name} is run by something that is not confined"));
+        } else if defines_build(path) {
+            self.card_unless_confined(format!("{name} defines what a build command runs"));
         }
     }
 
@@ -256,14 +356,26 @@ impl<'a> Findings<'a> {
         let why = format!("it reads {}, which holds credentials", path.display());
         self.effect(format!("fs_read:{}", path.display()), Weight::DESTRUCTIVE, why.clone());
         self.always_card(why);
+        if self.context.confinement != Confinement::Kernel || !self.is_command {
+            return;
+        }
+        if self.policy.is_credential_store(path) || self.disk().is_folder(path) {
+            let path = path.display();
+            self.note(format!("A confined command cannot read the credentials in {path}."));
+        } else {
+            add_new(&mut self.shown.reads, [path.to_owned()]);
+        }
     }
 
-    fn class(&mut self, class: EffectClass, weight: Weight, why: String) {
-        self.high_risk |= weight.1 == Risk::High;
-        self.dangers += usize::from(weight >= Weight::UNKNOWN && class.verb() != "fs_read");
-        let known = self.classes.entry(class).or_insert((weight, String::new()));
-        if known.1.is_empty() || weight > known.0 {
-            *known = (weight, why);
+    fn class(&mut self, class: EffectClass, found: Found) {
+        self.high_risk |= found.weight.1 == Risk::High;
+        self.dangers += usize::from(found.weight >= Weight::UNKNOWN && class.verb() != "fs_read");
+        let Some(known) = self.classes.get_mut(&class) else {
+            return drop(self.classes.insert(class, found));
+        };
+        known.stays_inside &= found.stays_inside;
+        if found.weight > known.weight {
+            (known.weight, known.why) = (found.weight, found.why);
         }
     }
 
@@ -271,124 +383,14 @@ impl<'a> Findings<'a> {
     pub(super) fn take_warnings(&mut self, mut other: Self) {
         self.entries_left = other.entries_left;
         self.high_risk |= other.high_risk;
+        self.high_risk_unconfined |= other.high_risk_unconfined;
         if other.refused_by().is_some() {
             self.programs.append(&mut other.programs);
             self.targets.append(&mut other.targets);
             self.reads.append(&mut other.reads);
-            other
-                .classes
-                .into_iter()
-                .for_each(|(class, (weight, why))| self.class(class, weight, why));
+            other.classes.into_iter().for_each(|(class, found)| self.class(class, found));
         }
     }
-
-    /// Takes for scripts the files that a program is given and may run, as in `bash < s.sh`.
-    fn gather_scripts(&mut self) {
-        if self.files_only {
-            return;
-        }
-        let (disk, is_unknown) = (self.disk(), self.is_irreversible());
-        let may_run = |path: &&PathBuf| match path.extension() {
-            Some(extension) => {
-                SCRIPT_EXTENSIONS.split(' ').any(|it| extension.eq_ignore_ascii_case(it))
-            }
-            None => is_unknown || path.ends_with("Makefile"),
-        };
-        let named = self.reads.iter().filter(may_run).take(NAMED_SCRIPTS_MAX);
-        let known = self.scripts.iter().filter_map(|script| Some(self.resolve(script).ok()?.real));
-        let known: IndexSet<_> = known.collect();
-        self.scripts
-            .extend(named.filter(|path| !known.contains(*path) && disk.is_file(path)).cloned());
-    }
-
-    pub(super) fn conclude(mut self) -> Assessment {
-        let refused_by = self.refused_by();
-        if self.classes.len() > CLASSES_MAX {
-            self.not_understood(format!("it has more than {CLASSES_MAX} kinds of effect"));
-        }
-        self.classes.sort_by(|_, (a, _), _, (b, _)| b.cmp(a));
-        let worst = self.classes.first().map_or(Weight::COPIED, |(_, (weight, _))| *weight);
-        if worst.0 == Reversibility::Irreversible {
-            let (_, reason) = &self.classes[0];
-            self.notes.shift_insert(0, format!("It counts as irreversible because {reason}."));
-        }
-        self.gather_scripts();
-        // The daemon refuses by class too, so the one that matched has to be among them.
-        let refuses = |class: &&EffectClass| self.policy.never(&[plain(class)], &[]).is_some();
-        if let Some(class) = self.classes.keys().chain(&self.programs).find(refuses).cloned() {
-            self.classes.shift_insert(0, class, (worst, String::new()));
-        }
-        self.classes.truncate(CLASSES_MAX);
-        let too_wide = self.classes.keys().find(|class| self.policy.is_too_wide(&plain(class)));
-        let too_wide = too_wide.map(|class| format!("{class} is too wide for a batch"));
-        let obstacle = self.forbidden.clone().or(self.no_batch.clone()).or(too_wide);
-        let verdict = match &refused_by {
-            Some(_) => Verdict::Never,
-            None if self.classes.is_empty() => Verdict::Pass,
-            None => Verdict::Ask,
-        };
-        let reasons = self.classes.values().map(|(_, why)| why).take(REASONS_SHOWN);
-        let reasons: IndexSet<&str> = reasons.chain(&obstacle).map(String::as_str).collect();
-        let why = match &refused_by {
-            Some(pattern) => format!("the never list has {pattern}"),
-            None if verdict == Verdict::Pass => "it changes nothing".to_owned(),
-            None => Vec::from_iter(reasons).join("; "),
-        };
-        Assessment {
-            verdict,
-            classes: self.classes.into_keys().collect(),
-            programs: self.programs.into_iter().collect(),
-            no_batch: self.no_batch.filter(|_| verdict != Verdict::Pass),
-            reversibility: worst.0,
-            unknown_programs_only: worst.0 == Reversibility::Irreversible && !self.has_known_danger,
-            risk: if self.high_risk && verdict != Verdict::Pass {
-                Risk::High
-            } else {
-                Risk::Medium
-            },
-            globbed: self.globbed && !self.targets.is_empty(),
-            targets: self.targets.into_keys().collect(),
-            scripts: self.scripts.into_iter().collect(),
-            files_only: self.files_only,
-            background: self.background,
-            withheld: self.withheld,
-            notes: self.notes.into_iter().collect(),
-            why,
-            batchable: verdict == Verdict::Ask
-                && worst.0 != Reversibility::Irreversible
-                && obstacle.is_none(),
-        }
-    }
-
-    fn refused_by(&mut self) -> Option<String> {
-        if self.policy.never.is_empty() {
-            return None;
-        }
-        let classes: Vec<_> = self.classes.keys().chain(&self.programs).map(plain).collect();
-        let mut targets = Vec::new();
-        for (target, resolved) in &self.targets {
-            // What is moved away is gone from its place, like what is deleted.
-            let gone = (target.touch == Touch::Move).then_some(Touch::Remove.verb());
-            for verb in gone.into_iter().chain([target.touch.verb()]) {
-                targets.extend([(verb, &*resolved.location), (verb, &*resolved.real)]);
-            }
-        }
-        targets.dedup();
-        if let Some(pattern) = self.policy.never(&classes, &targets) {
-            return Some(pattern);
-        }
-        let (class, pattern) = self.reads.iter().find_map(|path| {
-            let class = EffectClass::new(format!("fs_read:{}", path.display()));
-            self.policy.never(&[plain(&class)], &[]).map(|pattern| (class, pattern))
-        })?;
-        self.effect(class.as_str(), Weight::UNKNOWN, "it reads a file on the never list");
-        Some(pattern)
-    }
-}
-
-/// A class whose scope is already resolved.
-fn plain(class: &EffectClass) -> Class {
-    Class { name: class.clone(), resolved: None }
 }
 
 fn is_no_name(error: &std::io::Error) -> bool {

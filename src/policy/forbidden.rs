@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Places;
+use super::build_files::{leads_to_unconfined, runs_unconfined};
 use super::config::PolicyError;
 use super::disk::Disk;
 use super::pattern::{PathPattern, is_listed, is_within, names};
@@ -18,21 +19,36 @@ pub(super) const ENTRIES_MAX: usize = 100_000;
 /// How long it is trusted that the symlinks among the guarded places have not moved.
 const LINKS_TRUSTED_FOR: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
+/// Why a path is guarded, gravest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guard {
+    /// myclaw's own folders and binary.
     Own,
+    /// A credential store, or a file with a name like a credential's.
     Credential,
+    /// An agent host's settings.
     AgentSettings,
+    /// A start-up file of a shell or a tool.
     StartUp,
+    /// An autostart or cron file.
     Autostart,
+    /// Anything in a `.git`.
     Git,
+    /// A `.env*`.
     Environment,
+    /// A folder on `PATH`.
     Programs,
+    /// A system folder.
     System,
+    /// An entry of `forbidden_paths`.
+    Listed,
+    /// A file that something unconfined will run, such as a CI workflow. It is not forbidden.
+    RunUnconfined,
 }
 
-impl Kind {
-    fn phrase(self) -> &'static str {
+impl Guard {
+    /// The end of a sentence that starts with the path and "is".
+    pub fn phrase(self) -> &'static str {
         match self {
             Self::Own => "one of myclaw's own files",
             Self::Credential => "a credential file",
@@ -43,15 +59,17 @@ impl Kind {
             Self::Environment => "an environment file",
             Self::Programs => "a folder on PATH",
             Self::System => "a system folder",
+            Self::Listed => "listed in forbidden_paths",
+            Self::RunUnconfined => "run by something that is not confined",
         }
     }
 }
 
 /// Places below the home folder. Those that start with a dot count in any other folder too.
 #[rustfmt::skip]
-const NAMED: &[(Kind, &[&str])] = &[
-    (Kind::Own, &[".myclaw", ".config/myclaw", ".local/state/myclaw"]),
-    (Kind::Credential, &[
+const NAMED: &[(Guard, &[&str])] = &[
+    (Guard::Own, &[".myclaw", ".config/myclaw", ".local/state/myclaw"]),
+    (Guard::Credential, &[
         ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".oci", ".docker/config.json", ".netrc",
         ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".s3cfg", ".boto",
         ".vault-token", ".password-store", ".pki", ".mozilla", ".thunderbird", ".htpasswd",
@@ -64,11 +82,11 @@ const NAMED: &[(Kind, &[&str])] = &[
         ".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json",
         ".bash_history", ".zsh_history", ".psql_history", ".mysql_history",
     ]),
-    (Kind::AgentSettings, &[
+    (Guard::AgentSettings, &[
         ".claude", ".codex", ".gemini", ".mcp.json", ".cursor/hooks.json", ".cursor/mcp.json",
         ".vscode/settings.json", ".vscode/tasks.json", ".vscode/mcp.json", ".config/opencode",
     ]),
-    (Kind::StartUp, &[
+    (Guard::StartUp, &[
         ".profile", ".bashrc", ".bashrc.d", ".bash_profile", ".bash_login", ".bash_logout",
         ".bash_aliases", ".bash_completion", ".zshrc", ".zshenv", ".zprofile", ".zlogin",
         ".zlogout", ".oh-my-zsh", ".kshrc", ".cshrc", ".tcshrc", ".login", ".inputrc",
@@ -76,12 +94,12 @@ const NAMED: &[(Kind, &[&str])] = &[
         ".pam_environment", ".config/environment.d", ".tmux.conf", ".vimrc", ".config/nvim",
         ".curlrc", ".wgetrc", ".ripgreprc", ".gitconfig", ".config/git",
     ]),
-    (Kind::Autostart, &[
+    (Guard::Autostart, &[
         ".config/autostart", ".config/systemd", ".local/share/systemd", ".config/cron", ".crontab",
         ".xinitrc", ".xprofile", ".xsession", ".xsessionrc", "Library/LaunchAgents",
     ]),
-    (Kind::Git, &[".git"]),
-    (Kind::Programs, &["bin", ".local/bin", ".cargo/bin", "go/bin"]),
+    (Guard::Git, &[".git"]),
+    (Guard::Programs, &["bin", ".local/bin", ".cargo/bin", "go/bin"]),
 ];
 
 /// Folders among a host's settings where it keeps the agent's ordinary work.
@@ -117,7 +135,7 @@ pub(super) struct Forbidden {
 /// repository of dotfiles, and a write there is just as bad.
 #[derive(Debug)]
 struct Anchors {
-    built_in: Vec<(Kind, PathBuf)>,
+    built_in: Vec<(Guard, PathBuf)>,
     added: Vec<(String, PathPattern)>,
 }
 
@@ -177,6 +195,43 @@ impl Forbidden {
         })
     }
 
+    /// Why a change to `path` is held. Unless `by_name`, only the places that are fixed count.
+    pub(super) fn guard(&self, path: &Path, by_name: bool) -> Option<Guard> {
+        let anchors = self.anchors();
+        let by_place = || self.fixed_kinds(path, &anchors).into_iter().min();
+        let built_in = if by_name { self.built_in(path, &anchors) } else { by_place() };
+        let listed = anchors.added_covering(path).map(|_| Guard::Listed);
+        // The user's list comes before git's folder, in which a command may change much.
+        (built_in.filter(|guard| listed.is_none() || *guard < Guard::Git).or(listed))
+            .or_else(|| (by_name && runs_unconfined(path)).then_some(Guard::RunUnconfined))
+    }
+
+    /// The places of credentials and of myclaw's state, where they exist.
+    pub(super) fn stores(&self) -> Vec<PathBuf> {
+        let anchors = self.anchors();
+        let places = anchors.built_in.iter().filter(|(kind, place)| self.is_store(*kind, place));
+        let system = SYSTEM_SECRETS.iter().filter(|place| !place.starts_with("/dev/"));
+        let places = places.map(|(_, place)| place.clone()).chain(system.map(PathBuf::from));
+        places.filter(|place| self.disk.exists(place)).collect()
+    }
+
+    pub(super) fn is_in_store(&self, path: &Path) -> bool {
+        let in_home = path.strip_prefix(&self.real_home).unwrap_or(Path::new(""));
+        let may_be_named = matches!(in_home.as_os_str().as_encoded_bytes(), [b'.' | b'L', ..]);
+        may_be_named
+            && named().any(|(kind, name)| is_secret(kind) && is_within(in_home, Path::new(name)))
+            || SYSTEM_SECRETS
+                .iter()
+                .any(|place| !place.starts_with("/dev/") && is_within(path, Path::new(place)))
+            || (self.anchors().built_in.iter())
+                .any(|(kind, place)| is_within(path, place) && self.is_store(*kind, place))
+    }
+
+    /// myclaw's binary is one of its own files, but no secret.
+    fn is_store(&self, kind: Guard, place: &Path) -> bool {
+        kind == Guard::Credential || kind == Guard::Own && !self.disk.is_file(place)
+    }
+
     pub(super) fn is_credential(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if is_listed(&name, NOT_SECRET_NAMES) {
@@ -197,10 +252,17 @@ impl Forbidden {
                 .any(|(kind, place)| is_secret(*kind) && is_within(place, folder))
     }
 
-    /// Whether `path` belongs to the gate itself: myclaw's files, or a host's hook settings.
-    pub(super) fn is_part_of_gate(&self, path: &Path) -> bool {
+    /// The part of the gate that `path` belongs to: myclaw's files, or a host's hook settings.
+    pub(super) fn part_of_gate(&self, path: &Path) -> Option<Guard> {
         let kind = self.kinds(path, &self.anchors()).next();
-        matches!(kind, Some(Kind::Own | Kind::AgentSettings))
+        kind.filter(|kind| matches!(kind, Guard::Own | Guard::AgentSettings))
+    }
+
+    /// Whether `path` is, holds or lies in one of myclaw's own files.
+    pub(super) fn meets_own(&self, path: &Path) -> bool {
+        self.anchors().built_in.iter().any(|(kind, place)| {
+            *kind == Guard::Own && (path.starts_with(place) || place.starts_with(path))
+        })
     }
 
     /// Whether text that was not understood names a part of the gate.
@@ -217,25 +279,35 @@ impl Forbidden {
     }
 
     fn why_itself(&self, path: &Path, anchors: &Anchors) -> Option<String> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let kind = (self.kinds(path, anchors).next())
-            .or_else(|| self.is_system(path).then_some(Kind::System))
-            .or_else(|| self.has_secret_name(path, &name).then_some(Kind::Credential));
-        kind.map(|kind| kind.phrase().to_owned()).or_else(|| anchors.added_covering(path))
+        let guard = self.built_in(path, anchors);
+        guard.map(|guard| guard.phrase().to_owned()).or_else(|| anchors.added_covering(path))
     }
 
-    /// Each built-in reason why `path` is forbidden, but for being a system folder.
-    fn kinds(&self, path: &Path, anchors: &Anchors) -> impl Iterator<Item = Kind> + use<> {
+    fn built_in(&self, path: &Path, anchors: &Anchors) -> Option<Guard> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        (self.kinds(path, anchors).next())
+            .or_else(|| self.is_system(path).then_some(Guard::System))
+            .or_else(|| self.has_secret_name(path, &name).then_some(Guard::Credential))
+    }
+
+    /// The kinds of the fixed places in which `path` lies.
+    fn fixed_kinds(&self, path: &Path, anchors: &Anchors) -> Vec<Guard> {
         let mut kinds = Vec::new();
         for (kind, place) in &anchors.built_in {
             // Where the home folder itself is on PATH, only what lies directly in it can be run.
-            let shallow = *kind == Kind::Programs && is_within(&self.real_home, place);
+            let shallow = *kind == Guard::Programs && is_within(&self.real_home, place);
             let inside =
                 if shallow { path.parent() == Some(place) } else { is_within(path, place) };
             if inside && !is_work_folder(*kind, path.strip_prefix(place).unwrap_or(path)) {
                 kinds.push(*kind);
             }
         }
+        kinds
+    }
+
+    /// Each built-in reason why `path` is forbidden, but for being a system folder.
+    fn kinds(&self, path: &Path, anchors: &Anchors) -> impl Iterator<Item = Guard> + use<> {
+        let mut kinds = self.fixed_kinds(path, anchors);
         let mut rest = path.components();
         loop {
             let tail = rest.as_path();
@@ -248,7 +320,7 @@ impl Forbidden {
                 (inside && !is_work_folder(kind, rest.as_path())).then_some(kind)
             }));
             if is_listed(&first.as_os_str().to_string_lossy(), ".env*") {
-                kinds.push(Kind::Environment);
+                kinds.push(Guard::Environment);
             }
         }
         let in_home = path.strip_prefix(&self.real_home).unwrap_or(Path::new(""));
@@ -256,7 +328,7 @@ impl Forbidden {
         kinds.extend(
             undotted.filter(|(_, name)| is_within(in_home, Path::new(name))).map(|it| it.0),
         );
-        kinds.sort_by_key(|kind| *kind as u8);
+        kinds.sort();
         kinds.into_iter()
     }
 
@@ -294,14 +366,14 @@ impl Forbidden {
         let settings = [".claude/settings.json", ".codex/config.toml", ".codex/hooks.json"];
         let settings = settings.into_iter().chain([".gemini/settings.json"]);
         let in_home = named()
-            .chain(settings.map(|name| (Kind::AgentSettings, name)))
+            .chain(settings.map(|name| (Guard::AgentSettings, name)))
             .filter(|(_, name)| is_present(name))
             .map(|(kind, name)| (kind, home.join(name)));
-        let given = (self.places.own.iter().map(|own| (Kind::Own, own)))
-            .chain(self.places.path_dirs.iter().map(|folder| (Kind::Programs, folder)))
+        let given = (self.places.own.iter().map(|own| (Guard::Own, own)))
+            .chain(self.places.path_dirs.iter().map(|folder| (Guard::Programs, folder)))
             .filter(|(_, place)| place.is_absolute())
             .map(|(kind, place)| (kind, tidy(place)))
-            .filter(|(kind, place)| *kind == Kind::Own || !self.is_system(place));
+            .filter(|(kind, place)| *kind == Guard::Own || !self.is_system(place));
         let mut built_in = Vec::new();
         for (kind, place) in given.chain(in_home) {
             let real = self.disk.resolve(&place, home, home).map(|it| it.real).ok();
@@ -315,16 +387,33 @@ impl Forbidden {
     }
 }
 
-fn named() -> impl Iterator<Item = (Kind, &'static str)> {
+fn named() -> impl Iterator<Item = (Guard, &'static str)> {
     NAMED.iter().flat_map(|(kind, names)| names.iter().map(|name| (*kind, *name)))
 }
 
-fn is_secret(kind: Kind) -> bool {
-    matches!(kind, Kind::Own | Kind::Credential)
+/// Whether a guarded file has its place below `path`, as below `.github`. A symlink or a folder
+/// that gets this name brings such a file along.
+pub fn leads_to_guarded(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_start = |guarded: &str| {
+        guarded.split_once('/').is_some_and(|(start, _)| start.eq_ignore_ascii_case(&name))
+    };
+    name.starts_with('.')
+        && (leads_to_unconfined(&name) || named().any(|(_, guarded)| is_start(guarded)))
 }
 
-fn is_work_folder(kind: Kind, below: &Path) -> bool {
-    kind == Kind::AgentSettings
+/// Whether `path` is named like an environment file that holds real values.
+pub fn is_env_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    is_listed(&name, ".env .env.* .env-* .env_* .envrc") && !is_listed(&name, NOT_SECRET_NAMES)
+}
+
+fn is_secret(kind: Guard) -> bool {
+    matches!(kind, Guard::Own | Guard::Credential)
+}
+
+fn is_work_folder(kind: Guard, below: &Path) -> bool {
+    kind == Guard::AgentSettings
         && names(below).next().is_some_and(|it| is_listed(&it, WORK_FOLDERS))
 }
 

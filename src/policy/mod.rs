@@ -4,9 +4,12 @@
 //! links, expand globs and see what a folder holds.
 #![forbid(unsafe_code)]
 
+mod allowance;
 mod assessment;
 mod build_files;
+mod conclusion;
 mod config;
+mod context;
 mod disk;
 mod examples;
 mod findings;
@@ -15,19 +18,27 @@ mod never;
 pub mod patch;
 mod pattern;
 mod program;
+mod project;
 mod resolve;
 mod rule;
 mod shell;
 mod tool;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-pub use assessment::{Assessment, Target, Touch, Verdict};
+pub use allowance::{Allowance, is_telemetry};
+pub use assessment::{Assessment, Invocation, Target, Verdict};
 pub use config::{PolicyConfig, PolicyError};
-pub use resolve::{Resolved, resolve};
-pub use rule::{Effect, Examples, Operands, Options, ProgramRule, ToolRule};
+pub use context::{Context, Dialect};
+pub use forbidden::{Guard, is_env_file, leads_to_guarded};
+pub use project::Project;
+pub use resolve::{Resolved, expand_home, resolve};
+pub use rule::{Allow, Effect, Examples, Operands, Options, ProgramRule, Registry, ToolRule};
 
-use crate::approval::{Class, EffectClass};
+pub use crate::approval::Change as Touch;
+
+use crate::approval::{Change, Class, EffectClass};
 use disk::Disk;
 use findings::Findings;
 use forbidden::Forbidden;
@@ -44,34 +55,6 @@ pub struct Places {
     pub path_dirs: Vec<PathBuf>,
 }
 
-/// Where a call is made.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Context {
-    /// The folder that relative paths start from.
-    pub cwd: PathBuf,
-    /// The root of the project that the agent works on.
-    pub project: PathBuf,
-}
-
-impl Context {
-    /// The context of a call in `cwd`, by an agent that works on `project`.
-    pub fn new(cwd: impl Into<PathBuf>, project: impl Into<PathBuf>) -> Self {
-        Self { cwd: cwd.into(), project: project.into() }
-    }
-
-    /// The context of an agent that started in `cwd`: its project is the git top level, else `cwd`.
-    pub fn at(cwd: impl Into<PathBuf>) -> Self {
-        Self::on(Disk::Local, cwd.into())
-    }
-
-    fn on(disk: Disk, cwd: PathBuf) -> Self {
-        let real =
-            disk.resolve(&cwd, Path::new("/"), Path::new("/")).map_or(cwd.clone(), |it| it.real);
-        let top = disk.repository_of(&real);
-        Self { project: top.unwrap_or(&real).to_owned(), cwd }
-    }
-}
-
 /// The rules in force: the built-in ones and the user's.
 #[derive(Debug)]
 pub struct Policy {
@@ -82,6 +65,7 @@ pub struct Policy {
     never: NeverList,
     programs: Vec<ProgramRule>,
     tools: Vec<ToolRule>,
+    scratch: OnceLock<Vec<PathBuf>>,
 }
 
 impl Policy {
@@ -110,6 +94,7 @@ impl Policy {
             forbidden: Forbidden::new(&config.forbidden_paths, places, &real_home, disk)?,
             programs: config.program.clone(),
             tools: config.tool.clone(),
+            scratch: OnceLock::new(),
             disk,
             home,
             real_home,
@@ -147,7 +132,7 @@ impl Policy {
         findings.conclude()
     }
 
-    /// Assesses shell text, as bash would read it.
+    /// Assesses shell text, as the context's shell would read it.
     pub fn assess_command(&self, command: &str, context: &Context) -> Assessment {
         let mut findings = Findings::new(self, context);
         shell::assess_text(&mut findings, command);
@@ -161,12 +146,89 @@ impl Policy {
         findings.conclude()
     }
 
+    /// Assesses changes to files, as a file tool makes them. The paths are absolute.
+    pub fn assess_changes<'p>(
+        &self,
+        changes: impl IntoIterator<Item = (&'p Path, Change)>,
+        context: &Context,
+    ) -> Assessment {
+        let mut findings = Findings::new(self, context);
+        for (path, change) in changes {
+            match change {
+                Change::Read => findings.read(path),
+                _ => findings.touch(path.to_owned(), change),
+            }
+        }
+        findings.conclude()
+    }
+
     /// Why no batch may reach `path`, which is already resolved: a phrase such as "a system
     /// folder". With `deep`, a folder that holds such a path counts too, as does one that is too
     /// large to look through.
     pub fn forbidden(&self, path: &Path, deep: bool) -> Option<String> {
         let mut entries_left = forbidden::ENTRIES_MAX;
         self.forbidden.why(path, deep.then_some(&mut entries_left))
+    }
+
+    /// Why a confined command's change to a resolved path is held, even inside its project. A name
+    /// among the project's installed packages or build output means nothing.
+    pub fn guard(&self, path: &Path, project: &Project) -> Option<Guard> {
+        let in_tree = project.trees.iter().find_map(|tree| path.strip_prefix(tree).ok());
+        let guard = match in_tree.and_then(build_files::installed_folder) {
+            // What guards the folder itself, such as lying in `.git`, guards all that it holds.
+            Some(depth) => (self.forbidden.guard(path.ancestors().nth(depth)?, true))
+                .or_else(|| self.forbidden.guard(path, false)),
+            None => self.forbidden.guard(path, true),
+        };
+        // Installers fill an active `.venv/bin`. That matters where it hides another program.
+        guard.filter(|guard| {
+            *guard != Guard::Programs || in_tree.is_none() || self.hides_program(path, project)
+        })
+    }
+
+    fn hides_program(&self, path: &Path, project: &Project) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        let mut others = self.forbidden.path_dirs().iter().filter(|dir| !project.contains(dir));
+        !pattern::is_listed(&name.to_string_lossy(), "python* pip pip3*")
+            && others.any(|folder| self.disk.is_file(&folder.join(name)))
+    }
+
+    /// Whether the never list has any entry.
+    pub fn has_never_list(&self) -> bool {
+        !self.never.is_empty()
+    }
+
+    /// Whether a resolved path lies in a credential store or among myclaw's files, which a
+    /// confined command can never read.
+    pub fn is_credential_store(&self, path: &Path) -> bool {
+        self.forbidden.is_in_store(path)
+    }
+
+    /// The files and folders of that kind that exist, with the places that their links lead to.
+    pub fn credential_stores(&self) -> Vec<PathBuf> {
+        self.forbidden.stores()
+    }
+
+    /// The temporary folders, resolved.
+    pub fn scratch_folders(&self) -> &[PathBuf] {
+        self.scratch.get_or_init(|| {
+            let folders = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
+            let folders = folders.iter().filter_map(|folder| self.resolve(folder, folder).ok());
+            let mut scratch = Vec::new();
+            allowance::add_new(&mut scratch, folders.map(|folder| folder.real));
+            scratch.retain(|folder| !self.forbidden.is_system(folder));
+            scratch
+        })
+    }
+
+    /// Whether a resolved path lies in scratch space. The project, the home folder and myclaw's
+    /// files never do, and nor does a folder that holds one of them.
+    pub fn is_scratch(&self, path: &Path, project: &Project) -> bool {
+        let meets = |folder: &PathBuf| path.starts_with(folder) || folder.starts_with(path);
+        self.scratch_folders().iter().any(|folder| path.starts_with(folder) && path != folder)
+            && !project.trees.iter().chain(&project.git_folders).any(meets)
+            && !meets(&self.real_home)
+            && !self.forbidden.meets_own(path)
     }
 
     /// Whether the contents of `path` are secret, and so must never be recorded or sent.

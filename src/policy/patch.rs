@@ -1,14 +1,14 @@
 //! Reads which files a Codex `apply_patch` patch changes.
 
-use super::Touch;
+use crate::approval::Change;
 
 /// A file that a patch changes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Change<'a> {
+pub struct PatchedFile<'a> {
     /// As the patch spells it.
     pub path: &'a str,
     /// What happens to it.
-    pub touch: Touch,
+    pub touch: Change,
 }
 
 /// Why a patch could not be read.
@@ -29,8 +29,8 @@ pub enum PatchError {
 ///
 /// Codex accepts padded markers, so a context line that looks like one counts as one too: naming a
 /// file too many is safe, and missing one is not.
-pub fn changes(patch: &str) -> Result<Vec<Change<'_>>, PatchError> {
-    let mut changes: Vec<Change<'_>> = Vec::new();
+pub fn changes(patch: &str) -> Result<Vec<PatchedFile<'_>>, PatchError> {
+    let mut changes: Vec<PatchedFile<'_>> = Vec::new();
     let (mut begun, mut ended, mut updated) = (false, false, None);
     for (index, line) in patch.lines().enumerate() {
         let Some(marker) = line.trim().strip_prefix("*** ") else { continue };
@@ -42,8 +42,8 @@ pub fn changes(patch: &str) -> Result<Vec<Change<'_>>, PatchError> {
                 continue;
             }
             "End of File" => continue,
-            "Add File" | "Update File" | "Move to" => Touch::Write,
-            "Delete File" => Touch::Remove,
+            "Add File" | "Update File" | "Move to" => Change::Write,
+            "Delete File" => Change::Remove,
             _ if line.starts_with(' ') && !marker.contains(':') => continue,
             _ => return Err(PatchError::Marker(index + 1)),
         };
@@ -54,12 +54,12 @@ pub fn changes(patch: &str) -> Result<Vec<Change<'_>>, PatchError> {
             let source: usize = updated.ok_or(PatchError::Marker(index + 1))?;
             // After a padded marker, which may be mere context, the source may be written in place.
             if line.starts_with('*') {
-                changes[source].touch = Touch::Move;
+                changes[source].touch = Change::Move;
             }
         }
         updated = (kind == "Update File").then_some(changes.len());
         ended = false;
-        changes.push(Change { path, touch });
+        changes.push(PatchedFile { path, touch });
     }
     match (begun && ended, changes.is_empty()) {
         (false, _) => Err(PatchError::Unframed),

@@ -73,13 +73,18 @@ pub(super) fn resolve_with(
     Ok(Resolved { location: location.unwrap_or_else(|| real.clone()), real })
 }
 
-/// Puts `home` for a leading `~`, and `cwd` before a relative path.
-pub(super) fn absolute(path: &Path, cwd: &Path, home: &Path) -> PathBuf {
+/// Puts `home` for a leading `~`.
+pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
     match path.strip_prefix("~") {
         Ok(rest) if rest.as_os_str().is_empty() => home.to_owned(),
         Ok(rest) => home.join(rest),
-        Err(_) => cwd.join(path),
+        Err(_) => path.to_owned(),
     }
+}
+
+/// Puts `home` for a leading `~`, and `cwd` before a relative path.
+pub(super) fn absolute(path: &Path, cwd: &Path, home: &Path) -> PathBuf {
+    cwd.join(expand_home(path, home))
 }
 
 /// Removes `.` and `..` from an absolute path by its text alone, as `cd` does.

@@ -153,6 +153,44 @@ pub struct Options {
     pub destroy: String,
 }
 
+crate::words! {
+    /// Where the packages of one language come from.
+    Registry {
+        /// For npm, pnpm, yarn, bun and deno.
+        Npm = "npm",
+        /// For pip, uv and poetry.
+        Python = "python",
+        /// For cargo.
+        Cargo = "cargo",
+        /// For go.
+        Go = "go",
+        /// For maven and gradle.
+        Maven = "maven",
+        /// For bundler and gem.
+        Ruby = "ruby",
+        /// For composer.
+        Php = "php",
+        /// For mix.
+        Hex = "hex",
+        /// For dotnet.
+        Nuget = "nuget",
+    }
+}
+
+/// What a program may reach when it is confined, beyond the project. Each list is parted by spaces.
+#[derive(Debug, Default, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Allow {
+    /// The registry that it installs from, with the user's settings for it and the mirrors in those.
+    pub registry: Option<Registry>,
+    /// Servers, each as `host:port`.
+    pub hosts: String,
+    /// Guarded files that it reads.
+    pub reads: String,
+    /// Folders that it keeps a cache in.
+    pub writes: String,
+}
+
 /// What a program, or one of its subcommands, does.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -189,6 +227,18 @@ pub struct ProgramRule {
     /// a class of its own.
     #[serde(default)]
     pub anywhere: bool,
+    /// Whether it cannot work confined. That holds for its subcommands too.
+    #[serde(default)]
+    pub outside: bool,
+    /// Whether all that it and its subcommands do is change files where they work.
+    #[serde(default)]
+    pub only_files: bool,
+    /// What it and its subcommands may reach when they are confined.
+    #[serde(default)]
+    pub allow: Allow,
+    /// The git hooks that it fires, parted by spaces.
+    #[serde(default)]
+    pub hooks: String,
     /// Its options.
     #[serde(default)]
     pub options: Options,

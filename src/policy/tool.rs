@@ -9,7 +9,8 @@ use super::findings::{Findings, Weight};
 use super::program::{Search, needles};
 use super::resolve::absolute;
 use super::rule::{Effect, ToolRule};
-use super::{Touch, patch, shell};
+use super::{patch, shell};
+use crate::approval::Change;
 
 /// A host's own bookkeeping. The calls of a subagent or a skill reach the hook one by one.
 #[rustfmt::skip]
@@ -20,7 +21,21 @@ const BOOKKEEPING: &[&str] = &[
     "Skill", "CronList", "ListMcpResourcesTool", "StructuredOutput", "update_plan",
     "request_user_input", "spawn_agent", "wait_agent", "close_agent", "tool_search",
     "list_mcp_resources", "list_mcp_resource_templates", "list_agent_models", "ListAgents",
-    "ReportFindings", "ScheduleWakeup",
+    "ReportFindings", "ScheduleWakeup", "SubagentHandback", "SendMessage", "WaitForMcpServers",
+    "DeferredToolPlaceholder", "RefreshMcpTools", "ReadNotifications", "PushNotification",
+    "ShowOnboardingRolePicker", "OfferChromeSetup", "ProposeSkills", "ProposeGoal", "CronDelete",
+    "ReadMcpResourceTool", "ReadMcpResourceDirTool", "Workflow",
+];
+
+/// A host's own tools that have an effect.
+const ACTING: &[(&str, Weight, &str)] = &[
+    ("EnterWorktree", Weight::COSTLY, "it makes a git worktree and works there"),
+    ("ExitWorktree", Weight::UNKNOWN, "it leaves a git worktree, and may remove it"),
+    ("CronCreate", Weight::COSTLY, "it schedules a prompt to run later"),
+    ("RemoteTrigger", Weight::DESTRUCTIVE, "it manages agents that run elsewhere"),
+    ("Artifact", Weight::DESTRUCTIVE, "it publishes a file as a web page"),
+    ("Projects", Weight::DESTRUCTIVE, "it can change documents that are kept elsewhere"),
+    ("PowerShell", Weight::UNKNOWN, "myclaw does not read PowerShell"),
 ];
 
 /// The keys under which a tool that has no rule usually names a path.
@@ -47,20 +62,33 @@ pub(super) fn assess(findings: &mut Findings<'_>, name: &str, input: &Value) {
             "apply_patch" => text("command").map(|text| {
                 apply_patch(findings, text, &findings.context.cwd.clone());
             }),
+            "Agent" | "Task" if text("isolation").is_some_and(|place| place != "none") => {
+                isolated_agent(findings, name, text("isolation") == Some("worktree"))
+            }
             _ if BOOKKEEPING.contains(&name) => Some(()),
             _ => {
-                return unknown(
-                    findings,
-                    name,
-                    input,
-                    format!("no rule describes the tool {name}"),
-                );
+                let acting = ACTING.iter().find(|(tool, ..)| *tool == name);
+                acting.inspect(|(_, weight, why)| findings.effect(class_of(name), *weight, *why));
+                if acting.is_none_or(|(_, weight, _)| *weight >= Weight::UNKNOWN) {
+                    unknown(findings, name, input, format!("no rule describes the tool {name}"));
+                }
+                Some(())
             }
         }
     };
     if understood.is_none() {
         unknown(findings, name, input, format!("the input of {name} is not as expected"));
     }
+}
+
+/// A subagent in a worktree makes one, with a branch. Any other works where no hook sees it.
+fn isolated_agent(findings: &mut Findings<'_>, name: &str, in_worktree: bool) -> Option<()> {
+    let (place, weight, why) = match in_worktree {
+        true => ("worktree", Weight::COSTLY, "it makes a git worktree for a subagent"),
+        false => ("remote", Weight::DESTRUCTIVE, "it sends the project to a subagent elsewhere"),
+    };
+    findings.effect(format!("tool_call:{name}_{place}"), weight, why);
+    Some(())
 }
 
 /// Records the changes of a Codex patch.
@@ -100,8 +128,25 @@ fn path_of(findings: &Findings<'_>, text: &str) -> PathBuf {
 }
 
 fn write(findings: &mut Findings<'_>, path: Option<&str>) -> Option<()> {
-    findings.touch(path_of(findings, path.filter(|path| !path.is_empty())?), Touch::Write);
+    let path = path_of(findings, path.filter(|path| !path.is_empty())?);
+    if !is_plan(findings, &path) {
+        findings.touch(path, Change::Write);
+    }
     Some(())
+}
+
+/// Whether `path` is a host's own notes on what it plans to do, and no link to another file.
+fn is_plan(findings: &Findings<'_>, path: &Path) -> bool {
+    let policy = findings.policy;
+    let is_in_plans =
+        |real: PathBuf| real.parent() == Some(&policy.real_home.join(".claude/plans"));
+    path.extension().is_some_and(|extension| extension == "md")
+        && findings.resolve(path).is_ok_and(|resolved| {
+            resolved.location == resolved.real
+                && policy.forbidden(&resolved.real, false).is_none()
+                && policy.never(&[], &[("fs_write", &resolved.real)]).is_none()
+                && is_in_plans(resolved.real)
+        })
 }
 
 fn read(findings: &mut Findings<'_>, path: Option<&str>) -> Option<()> {
@@ -120,7 +165,7 @@ fn grep(findings: &mut Findings<'_>, input: &Value) -> Option<()> {
         let search = Search {
             needles: text("pattern").and_then(|pattern| needles(pattern, false)),
             includes: globs.map(str::to_owned).into_iter().collect(),
-            heeds_gitignore: text("glob").is_none(),
+            heeds_gitignore: text("glob").is_none() && input["no_ignore"] != true,
             ..Search::default()
         };
         search.check(findings, &root);
@@ -157,7 +202,7 @@ fn by_rule(findings: &mut Findings<'_>, rule: &ToolRule, name: &str, input: &Val
     for key in rule.reads.iter().filter(|key| input.get(key).is_some()) {
         paths_at(input, key)?.into_iter().try_for_each(|path| read(findings, Some(path)))?;
     }
-    for (keys, touch) in [(&rule.writes, Touch::Write), (&rule.deletes, Touch::Remove)] {
+    for (keys, touch) in [(&rule.writes, Change::Write), (&rule.deletes, Change::Remove)] {
         for key in keys {
             for path in paths_at(input, key)? {
                 findings.touch(path_of(findings, path), touch);

@@ -10,6 +10,7 @@ use crate::approval::{
     Approval, Change, Channel, Confinement, EffectClass, Millis, RequestId, Reversibility, Risk,
     Sender, Timestamp, TraceId,
 };
+use crate::policy::Dialect;
 
 methods! {
     Agents "request": ApprovalRequest => Approval;
@@ -92,6 +93,9 @@ pub struct ApprovalRequest {
     /// What will hold its commands. Without it, the requester has an executor of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub confinement: Option<Confinement>,
+    /// The shell that will read `args.command`, if it is not bash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shell: Option<Dialect>,
     /// The command is to leave its confinement or its host's sandbox. Only a person allows that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfined: bool,
@@ -170,6 +174,7 @@ impl ApprovalRequest {
             notify: false,
             changes: Vec::new(),
             confinement: None,
+            shell: None,
             unconfined: false,
             wants_token: false,
             held_by: None,

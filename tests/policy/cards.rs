@@ -41,7 +41,7 @@ fn replay(lines: &str) -> Tally {
         let call: Call = serde_json::from_str(line).unwrap();
         let start = || (Person::default(), Context::at(&call.cwd).project);
         let (person, project) = sittings.entry(call.trace).or_insert_with(start);
-        let context = Context { cwd: call.cwd, project: project.clone() };
+        let context = Context::new(call.cwd, &*project);
         let assessment = policy.assess_call(&call.tool_name, &call.tool_input, &context);
         tally.calls += 1;
         tally.changes += usize::from(assessment.verdict != Verdict::Pass);

@@ -6,7 +6,8 @@ use crate::support::{Sandbox, assert_contains, run_with_input};
 
 #[test]
 fn each_call_gets_a_line_and_no_daemon_is_needed() {
-    let sandbox = Sandbox::quick("[policy]\nnever = ['shell_run:git_push']");
+    let sandbox =
+        Sandbox::quick("[confine]\nenabled = false\n[policy]\nnever = ['shell_run:git_push']");
     let call = |command: &str| json!({ "cwd": sandbox.project, "tool_name": "Bash", "tool_input": { "command": command } });
     let input =
         format!("\u{feff}{}\r\n\r\n{}\nnot json\n{}", call("ls"), call("rm a"), call("git push"));
@@ -19,7 +20,9 @@ fn each_call_gets_a_line_and_no_daemon_is_needed() {
     let expected = json!({
         "verdict": "ask",
         "classes": [format!("fs_delete:{project}/*")],
+        "batch_classes": [format!("fs_delete:{project}/*")],
         "batchable": true,
+        "reach": "unconfined",
         "reversibility": "reversible",
         "risk": "medium",
         "targets": [format!("{project}/a")],
@@ -33,7 +36,7 @@ fn each_call_gets_a_line_and_no_daemon_is_needed() {
 
 #[test]
 fn a_command_is_explained_and_not_run() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::quick("[confine]\nenabled = false");
     let text = sandbox.run(&["policy", "check", "--", "npm test > 'log\x1b'"]).success();
     let expected = "\
 verdict        ask: a batch can cover it
@@ -44,6 +47,7 @@ classes        shell_run:npm_test
 targets        write  P/logESC
 reversibility  reversible_with_cost
 risk           medium
+reach          unconfined
 programs       shell_run:npm_test
                shell_run:npm
 notes          It runs code in the project, which the agent can write.

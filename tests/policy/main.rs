@@ -8,6 +8,7 @@ mod cards;
 mod cases;
 mod check;
 mod config;
+mod confinement;
 mod credentials;
 mod files;
 mod joining;

@@ -103,11 +103,11 @@ fn a_scope_as_wide_as_the_home_folder_is_too_wide() {
 fn the_home_folder_is_no_project() {
     let world = World::new();
     for project in [world.home.clone(), PathBuf::from("/")] {
-        let context = Context { cwd: world.home.clone(), project };
+        let context = Context::new(&world.home, project);
         let assessment = world.policy.assess_command("touch out/a", &context);
         assert_eq!(world.summary(&assessment), "batch fs_write:~/out/*");
     }
-    let context = Context { cwd: world.project.clone(), project: world.home.clone() };
+    let context = Context::new(&world.project, &world.home);
     assert!(world.policy.assess_command("python sub/a.py", &context).batchable);
     assert!(!world.policy.assess_command("python ~/out/a.py", &context).batchable);
     assert_eq!(Context::at(world.path("sub")).project, world.project);

@@ -53,7 +53,7 @@ impl Person {
 }
 
 fn request(assessment: &Assessment, id: Uuid) -> Request {
-    let mut classes = assessment.classes.iter().map(|class| Class::from(class.as_str()));
+    let mut classes = assessment.batch_classes.iter().map(|class| Class::from(class.as_str()));
     Request {
         request_id: RequestId(id),
         trace_id: TraceId(id),

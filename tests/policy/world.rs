@@ -3,16 +3,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use myclaw::approval::{Reversibility, Risk};
-use myclaw::policy::{Assessment, Context, Places, Policy, PolicyError, Verdict};
+use myclaw::approval::{Confinement, EffectClass, Reversibility, Risk};
+use myclaw::policy::{Assessment, Context, Dialect, Places, Policy, PolicyError, Verdict};
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub struct World {
-    _root: TempDir,
+    pub _root: TempDir,
     pub home: PathBuf,
     pub project: PathBuf,
     pub policy: Policy,
+    pub confinement: Confinement,
+    pub shell: Dialect,
 }
 
 impl World {
@@ -38,7 +40,14 @@ impl World {
         let own = vec![home.join("state")];
         let places = Places { home: home.clone(), own, path_dirs: vec![home.join("tools")] };
         let policy = Policy::new(&toml::from_str(table).unwrap(), places)?;
-        Ok(Self { _root: root, home, project, policy })
+        Ok(Self {
+            _root: root,
+            home,
+            project,
+            policy,
+            confinement: Confinement::Off,
+            shell: Dialect::Bash,
+        })
     }
 
     /// A path that starts at `~/` or in the project.
@@ -56,7 +65,7 @@ impl World {
     }
 
     pub fn context(&self) -> Context {
-        Context::at(&self.project)
+        Context::at(&self.project).confined_by(self.confinement).read_by(self.shell)
     }
 
     pub fn command(&self, command: &str) -> Assessment {
@@ -75,7 +84,16 @@ impl World {
 
     /// The grade and then the classes, such as `batch npm_test fs_write:P/*`.
     pub fn summary(&self, assessment: &Assessment) -> String {
-        let classes = assessment.classes.iter().map(|class| format!(" {class}"));
+        self.graded(assessment, &assessment.classes)
+    }
+
+    /// The grade and then the classes that batches have to cover.
+    pub fn batch(&self, assessment: &Assessment) -> String {
+        self.graded(assessment, &assessment.batch_classes)
+    }
+
+    fn graded(&self, assessment: &Assessment, classes: &[EffectClass]) -> String {
+        let classes = classes.iter().map(|class| format!(" {class}"));
         self.short(&format!("{}{}", grade(assessment), String::from_iter(classes)))
     }
 

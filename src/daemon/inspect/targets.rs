@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Inspection, unknown_folder};
 use crate::approval::{Change, NoBatch, TargetPath};
-use crate::policy::{Policy, Resolved, Touch};
-use crate::protocol::{ApprovalRequest, ErrorKind, RpcError};
+use crate::policy::{Policy, Resolved, patch};
+use crate::protocol::{ApprovalRequest, ErrorKind, PathChange, RpcError};
 
 const TARGETS_MAX: usize = 20_000;
 
@@ -105,20 +105,27 @@ fn paths_in<'a>(name: &str, value: &'a Value, found: &mut Vec<(&'a Path, bool)>)
 }
 
 impl Inspection<'_> {
-    /// Takes the targets from the command, from `deletes` and `targets`, and for a request about
-    /// files from its arguments. Where these name one path, the first says what is done to it.
+    /// Takes the targets from the command or patch, from `deletes`, `changes` and `targets`, and
+    /// for a request about files from its arguments. No claim makes light of what those show.
     pub(super) fn find_targets(
         &mut self,
         asked: &ApprovalRequest,
         cwd: &Path,
     ) -> Result<(), RpcError> {
         let found = self.command.iter().flat_map(|command| &command.targets);
-        let mut named: Vec<(PathBuf, Change, Option<&str>)> = found
-            .map(|target| (target.path.clone(), change_of(target.touch), Some(target.touch.verb())))
-            .collect();
-        named.extend(
-            asked.deletes.iter().map(|path| (path.clone(), Change::Remove, Some("fs_delete"))),
-        );
+        let found = found.map(|target| (target.path.clone(), target.touch));
+        let patch = asked.args.get("patch").and_then(Value::as_str).map(patch::changes);
+        let patched = patch.into_iter().flatten().flatten();
+        let stated = found
+            .chain(patched.map(|file| (cwd.join(file.path), file.touch)))
+            .chain(asked.deletes.iter().map(|path| (path.clone(), Change::Remove)));
+        let mut named: Vec<(PathBuf, Change, Option<&str>)> =
+            stated.map(|(path, change)| (path, change, Some(change.verb()))).collect();
+        let certain = named.len();
+        // A class about writing covers a read of its folder too.
+        named.extend(asked.changes.iter().map(|PathChange { path, change }| {
+            (path.clone(), *change, (*change != Change::Read).then(|| change.verb()))
+        }));
 
         let file_class = asked
             .classes()
@@ -149,16 +156,16 @@ impl Inspection<'_> {
             ));
         }
 
-        let mut seen: HashMap<PathBuf, Vec<Change>> = HashMap::new();
-        for (path, change, verb) in named {
+        // For each path, the changes so far, and whether each settles what the path is named for.
+        let mut seen: HashMap<PathBuf, Vec<(Change, bool)>> = HashMap::new();
+        for (index, (path, change, verb)) in named.into_iter().enumerate() {
             let target = self.resolved(path, cwd, change, verb);
-            let changes = seen.entry(target.location.clone()).or_default();
-            // A path that is only claimed adds nothing to what is known of it, unless that is a read.
-            if !changes
-                .iter()
-                .any(|known| *known == change || verb.is_none() && *known != Change::Read)
-            {
-                changes.push(change);
+            let known = seen.entry(target.location.clone()).or_default();
+            let says_as_much = |(known, settles): &(Change, bool)| {
+                *known == change || verb.is_none() && (*settles || *known > change)
+            };
+            if !known.iter().any(says_as_much) {
+                known.push((change, change != Change::Read && (index < certain || verb.is_none())));
                 self.details.targets.push(target);
             }
         }
@@ -185,15 +192,6 @@ impl Inspection<'_> {
             self.no_copy.get_or_insert(why);
         }
         TargetPath { given, location, real, change, verb: verb.map(Into::into) }
-    }
-}
-
-fn change_of(touch: Touch) -> Change {
-    match touch {
-        Touch::Write => Change::Write,
-        Touch::Create => Change::Create,
-        Touch::Move => Change::Move,
-        Touch::Remove => Change::Remove,
     }
 }
 

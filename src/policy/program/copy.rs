@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Run;
-use crate::policy::Touch;
+use crate::approval::Change;
 use crate::policy::build_files::defines_build;
 use crate::policy::forbidden::may_be_guarded;
 use crate::policy::rule::{Effect, Operands};
@@ -60,7 +60,7 @@ impl Shell<'_, '_> {
             return run.raise(Effect::Unknown, "a source that is not known before it runs");
         };
         if run.rule.operands == Some(Operands::Move) {
-            self.findings.touch(start.clone(), Touch::Move);
+            self.findings.touch(start.clone(), Change::Move);
         } else {
             self.read(source, run.cwd());
         }
@@ -68,10 +68,10 @@ impl Shell<'_, '_> {
             merges.then(|| self.names_in(&start)).flatten().filter(|names| !names.is_empty());
         match names {
             Some(names) => {
-                names.iter().for_each(|it| self.findings.touch(end.join(it), Touch::Write))
+                names.iter().for_each(|it| self.findings.touch(end.join(it), Change::Write))
             }
             None if end == Path::new("/dev/null") && run.rule.operands == Some(Operands::Copy) => {}
-            None => self.findings.touch(end.clone(), Touch::Write),
+            None => self.findings.touch(end.clone(), Change::Write),
         }
         if self.findings.disk().is_link(&start) {
             self.new_links.extend(end.file_name().map(ToOwned::to_owned));
@@ -103,7 +103,7 @@ impl Shell<'_, '_> {
                 self.new_links.push(entry.file_name().to_owned());
             }
             if overlays && self.findings.disk().is_link(&arrival) {
-                self.findings.touch(arrival, Touch::Write);
+                self.findings.touch(arrival, Change::Write);
             } else if is_guarded || overlays || entry.depth() < 3 || defines_build(&arrival) {
                 self.check_arrival(&arrival);
             }
@@ -125,11 +125,13 @@ impl Shell<'_, '_> {
         let original = self.path(source, base).and_then(|path| self.findings.resolve(&path).ok());
         match original.map(|it| it.real) {
             // Nothing shows afterwards that two names are one file.
-            Some(_) if !is_symbolic => self.findings.always_card("it makes a hard link"),
+            Some(_) if !is_symbolic => self.findings.card_unless_confined("it makes a hard link"),
             Some(real) if self.findings.is_in_project(&real) => self.findings.check_place(&real),
             Some(real) => {
-                self.findings
-                    .always_card(format!("it links to {}, outside the project", real.display()));
+                self.findings.card_unless_confined(format!(
+                    "it links to {}, outside the project",
+                    real.display()
+                ));
             }
             None => run.raise(Effect::Unknown, "a source that is not known before it runs"),
         }
@@ -137,6 +139,6 @@ impl Shell<'_, '_> {
             self.read(source, run.cwd());
         }
         self.new_links.extend(end.file_name().map(ToOwned::to_owned));
-        self.findings.touch(end, Touch::Write);
+        self.findings.touch(end, Change::Write);
     }
 }

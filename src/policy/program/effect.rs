@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::{Run, Search, is_inert, is_word};
+use crate::policy::Guard;
 use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Known, Shell};
-
-pub(super) const RUNS_AGENT_CODE: &str = "It runs code in the project, which the agent can write.";
 
 const INLINE_CODE: &[&str] = &["-c", "-e", "-E", "-p", "--eval", "--print"];
 
@@ -142,8 +141,14 @@ impl Shell<'_, '_> {
     fn check_reach(&mut self, path: &Path, effect: Effect) {
         let Ok(resolved) = self.findings.resolve(path) else { return };
         let (path, forbidden) = (resolved.real, &self.findings.policy.forbidden);
-        if forbidden.is_part_of_gate(&path) {
-            return self.findings.touches_gate();
+        match forbidden.part_of_gate(&path) {
+            Some(Guard::Own) => return self.findings.touches_gate(),
+            Some(_) => {
+                self.findings.high_risk_unconfined = true;
+                let why = format!("it names {}, among an agent host's settings", path.display());
+                return self.findings.card_unless_confined(why);
+            }
+            None => {}
         }
         let is_shared = path.starts_with("/usr") && !self.findings.is_in_project(&path);
         if effect == Effect::Change || is_shared || path == self.findings.project {
@@ -155,10 +160,16 @@ impl Shell<'_, '_> {
         if let Some(why) =
             forbidden.why(&path, None).filter(|_| is_real || !forbidden.is_system(&path))
         {
-            self.findings.raise_risk();
-            self.findings.always_card(format!("it names {}, which is {why}", path.display()));
-        } else if effect == Effect::Build && !path.starts_with(&self.findings.project) && is_real {
-            self.findings.always_card(format!("it names {}, outside the project", path.display()));
+            self.findings.high_risk_unconfined = true;
+            self.findings
+                .card_unless_confined(format!("it names {}, which is {why}", path.display()));
+        } else if effect == Effect::Build
+            && is_real
+            && !path.starts_with(&self.findings.project)
+            && !self.findings.is_in_project(&path)
+        {
+            self.findings
+                .card_unless_confined(format!("it names {}, outside the project", path.display()));
         }
     }
 
@@ -198,6 +209,7 @@ impl Shell<'_, '_> {
 
     /// Records the program's own class, if it has an effect of its own.
     pub(super) fn record_effect(&mut self, run: &Run<'_>) {
+        self.record_needs(run);
         let words = &run.words;
         let (weight, why) = match (run.effect, &run.cause) {
             (Effect::None | Effect::Change | Effect::Build, _) if run.is_classed => return,
@@ -218,18 +230,17 @@ impl Shell<'_, '_> {
             }
             (Effect::Destroy, cause) => {
                 let with = cause.as_ref().map(|cause| format!(" with {cause}")).unwrap_or_default();
-                (
-                    Weight::DESTRUCTIVE,
-                    format!("{words}{with} is known to destroy something or to leave the machine"),
-                )
+                (Weight::DESTRUCTIVE, format!("{words}{with} cannot be taken back"))
             }
         };
         let mut class = format!("shell_run:{}{}", self.prefix, run.name);
+        let mut stays_inside = run.effect != Effect::Destroy;
         if matches!(run.effect, Effect::Change | Effect::Build) && !run.rule.anywhere {
             let project = &self.findings.project;
             match run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()).map(|it| it.real) {
                 Some(cwd) if cwd == *project || self.findings.is_in_project(&cwd) => {}
                 Some(cwd) => {
+                    stays_inside = self.findings.is_inside(&cwd);
                     class = format!("{class}@{}", cwd.display());
                     if let Some(why) = self.findings.policy.forbidden.why(&cwd, None) {
                         self.findings
@@ -241,9 +252,45 @@ impl Shell<'_, '_> {
                     .not_understood("it works in a folder that is only known once it runs"),
             }
         }
-        if run.effect == Effect::Build {
-            self.findings.note(RUNS_AGENT_CODE);
+        let cwd = run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok());
+        let stays_in_project = self.findings.stays_in_project
+            && run.only_files
+            && !run.outside
+            && run.effect != Effect::Unknown
+            && cwd.is_some_and(|cwd| self.findings.is_in_project(&cwd.real));
+        match stays_inside {
+            true => self.findings.local_effect(class, weight, why),
+            false => self.findings.effect(class, weight, why),
         }
-        self.findings.effect(class, weight, why);
+        self.findings.stays_in_project = stays_in_project;
+    }
+
+    /// Records what the program needs and risks when it is confined, and when it is not.
+    fn record_needs(&mut self, run: &Run<'_>) {
+        let findings = &mut *self.findings;
+        let program = run.words.split(' ').next().unwrap_or_default();
+        let is_the_projects = |folder: &PathBuf| {
+            folder.starts_with(&findings.project)
+                && findings.is_in_project(folder)
+                && findings.disk().is_file(&folder.join(program))
+        };
+        if run.outside && findings.policy.forbidden.path_dirs().iter().any(is_the_projects) {
+            findings.runs_agent_code(program);
+            findings.outside_runs_agent_code = true;
+        }
+        if run.effect == Effect::None {
+            findings.looks_outside |= run.outside;
+            return;
+        }
+        findings.needs_outside |= run.outside;
+        findings.changes_unnamed |= !run.rule.anywhere;
+        if run.effect == Effect::Build && !run.is_classed {
+            findings.runs_agent_code(&run.words);
+            findings.outside_runs_agent_code |= run.outside;
+        }
+        if let Some(cwd) = run.cwd.clone().filter(|_| !run.rule.hooks.is_empty()) {
+            findings.git_hooks.insert((cwd, run.rule.hooks.clone()));
+            findings.outside_runs_agent_code |= run.outside;
+        }
     }
 }

@@ -7,7 +7,7 @@ use walkdir::DirEntry;
 
 use super::Run;
 use super::listing::{Listing, Selection, Splitting};
-use crate::policy::Touch;
+use crate::approval::Change;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Known, Shell, Stream, compile_wildcards};
 
@@ -84,7 +84,7 @@ impl Shell<'_, '_> {
         let query = Query::parse(rest).filter(|_| !roots.iter().any(Arg::may_hide_option));
         let Some(query) = query.map(Rc::new) else {
             if rest.iter().any(|arg| arg.text == "-delete") {
-                self.findings.raise_risk();
+                self.findings.high_risk_unconfined = true;
             }
             run.raise(Effect::Unknown, "an expression that is not understood");
             return None;
@@ -108,7 +108,7 @@ impl Shell<'_, '_> {
             match action {
                 Action::Print { .. } | Action::Describe => {}
                 Action::Delete => {
-                    paths(self).iter().for_each(|it| self.touch(it, run.cwd(), Touch::Remove))
+                    paths(self).iter().for_each(|it| self.touch(it, run.cwd(), Change::Remove))
                 }
                 Action::Execute { command, per_file, moves_there } => {
                     let items = if self.only_takes_names(command) {

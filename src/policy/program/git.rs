@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Run;
-use crate::policy::Touch;
+use crate::approval::Change;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell, Stream};
 use crate::policy::tool;
@@ -102,7 +102,7 @@ impl Shell<'_, '_> {
 }
 
 /// The files of a diff that has nothing in it but hunks and `a/` and `b/` headers.
-fn changed_files(diff: &str) -> Option<BTreeSet<(&str, Touch)>> {
+fn changed_files(diff: &str) -> Option<BTreeSet<(&str, Change)>> {
     let (mut files, mut old) = (BTreeSet::new(), None);
     let (mut lines, mut named) = (diff.lines(), None);
     while let Some(line) = lines.next() {
@@ -114,11 +114,11 @@ fn changed_files(diff: &str) -> Option<BTreeSet<(&str, Touch)>> {
             "---" if is_plain => old = Some(path),
             "+++" if is_plain => {
                 let file = match (old.take()?, path) {
-                    ("/dev/null", new) => (new.strip_prefix("b/")?, Touch::Write),
-                    (old, "/dev/null") => (old.strip_prefix("a/")?, Touch::Remove),
+                    ("/dev/null", new) => (new.strip_prefix("b/")?, Change::Write),
+                    (old, "/dev/null") => (old.strip_prefix("a/")?, Change::Remove),
                     (old, new) => (
                         old.strip_prefix("a/").filter(|it| Some(*it) == new.strip_prefix("b/"))?,
-                        Touch::Write,
+                        Change::Write,
                     ),
                 };
                 named.take().is_none_or(|it| it == format!("{0} b/{0}", file.0)).then_some(())?;

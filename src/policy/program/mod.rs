@@ -24,13 +24,16 @@ pub(super) use search::Search;
 #[cfg(test)]
 pub(super) use table::built_in_rules;
 
-use super::Touch;
-use super::rule::{Effect, Operands, ProgramRule};
+use super::Invocation;
+use super::allowance::add_new;
+use super::rule::{Allow, Effect, Operands, ProgramRule};
 use super::shell::{Arg, Known, Shell, Stream};
+use crate::approval::Change;
 use crate::text::mask;
 use options::Parsed;
 
 const NAMED_FILES_MAX: usize = 32;
+const INVOCATIONS_MAX: usize = 64;
 const ARGS_MAX: usize = 10_000;
 const SUBCOMMAND_BYTES_MAX: usize = 24;
 const NAME_BYTES_MAX: usize = 200;
@@ -43,7 +46,7 @@ const COUNTERS: &[&str] = &["wc", "du"];
 
 /// A program with its arguments, expanded.
 #[derive(Clone, Copy)]
-pub(super) struct Call<'c> {
+pub(super) struct CommandLine<'c> {
     pub args: &'c [Arg],
     pub cwd: Option<&'c Path>,
     pub input: &'c Stream,
@@ -66,6 +69,10 @@ struct Run<'r> {
     cause: Option<String>,
     /// Whether a class has been recorded in place of the program's own.
     is_classed: bool,
+    /// Whether it cannot work confined.
+    outside: bool,
+    /// Whether it only changes files where it works.
+    only_files: bool,
 }
 
 impl Run<'_> {
@@ -91,7 +98,7 @@ impl Run<'_> {
 
 impl<'a> Shell<'_, 'a> {
     /// Assesses a program, and gives what it prints.
-    pub(super) fn run_program(&mut self, call: &Call<'_>) -> Stream {
+    pub(super) fn run_program(&mut self, call: &CommandLine<'_>) -> Stream {
         let size = call.args.iter().map(|arg| 64 + arg.text.len()).sum();
         let Some(first) = call.args.first().filter(|_| self.spend_bytes(size)) else {
             return Stream::Unknown;
@@ -114,11 +121,12 @@ impl<'a> Shell<'_, 'a> {
         output.unwrap_or_default()
     }
 
-    fn run_named(&mut self, name: &str, call: &Call<'_>) -> Stream {
+    fn run_named(&mut self, name: &str, call: &CommandLine<'_>) -> Stream {
         let policy = self.findings.policy;
         let (name, args) = (unversioned(name), &call.args[1..]);
         let Some(rule) = self.rule_for(&[name]) else {
             self.run_unknown(name, args, call.cwd);
+            self.record_invocation(name, call, Effect::Unknown);
             return Stream::Unknown;
         };
         let mut run = self.match_subcommands(name, rule, call);
@@ -138,6 +146,7 @@ impl<'a> Shell<'_, 'a> {
         self.apply_options(&mut run);
         let output = self.apply_operands(&mut run);
         self.record_effect(&run);
+        self.record_invocation(name, call, run.effect);
         // Where the rule does not hold, any argument may be a file that it runs, as in `sed -f`.
         if let (Effect::Unknown, Some(cwd)) = (run.effect, run.cwd()) {
             let words = args.iter().filter_map(Arg::as_exact).take(NAMED_FILES_MAX);
@@ -153,6 +162,23 @@ impl<'a> Shell<'_, 'a> {
         }
     }
 
+    fn allow(&mut self, rule: &ProgramRule) {
+        let allow = Some(&rule.allow).filter(|allow| **allow != Allow::default());
+        add_new(&mut self.findings.allowed, allow.cloned());
+    }
+
+    fn record_invocation(&mut self, name: &str, call: &CommandLine<'_>, effect: Effect) {
+        if effect == Effect::None || self.findings.invocations.len() >= INVOCATIONS_MAX {
+            return;
+        }
+        let args = call.args[1..].iter().map(|arg| arg.as_text().map(str::to_owned));
+        self.findings.invocations.insert(Invocation {
+            words: [Some(name.to_owned())].into_iter().chain(args).collect(),
+            cwd: call.cwd.map(Path::to_owned),
+            destroys: effect == Effect::Destroy,
+        });
+    }
+
     fn rule_for(&self, words: &[&str]) -> Option<&'a ProgramRule> {
         let policy = self.findings.policy;
         let stand_in =
@@ -165,7 +191,7 @@ impl<'a> Shell<'_, 'a> {
         &mut self,
         name: &str,
         rule: &'r ProgramRule,
-        call: &Call<'r>,
+        call: &CommandLine<'r>,
     ) -> Run<'r>
     where
         'a: 'r,
@@ -182,7 +208,10 @@ impl<'a> Shell<'_, 'a> {
             effect: Effect::None,
             cause: None,
             is_classed: false,
+            outside: rule.outside,
+            only_files: rule.only_files,
         };
+        self.allow(rule);
         let mut unmatched = None;
         while table::has_subcommands(self.findings.policy, &borrowed(&words)) {
             let parsed = options::parse(&rules, &run.args, true);
@@ -195,6 +224,9 @@ impl<'a> Shell<'_, 'a> {
             run.args = parsed.operands[1..].to_vec();
             run.parsed = parsed;
             self.apply_option_values(&mut run);
+            run.outside |= child.outside;
+            run.only_files |= child.only_files;
+            self.allow(child);
             rules.retain(|rule| rule.inherit);
             rules.insert(0, child);
         }
@@ -229,8 +261,8 @@ impl<'a> Shell<'_, 'a> {
             Operands::Read => self.read_files(run, false),
             Operands::ReadTree => self.read_files(run, true),
             Operands::Write => run.files().iter().for_each(|file| self.write(file, run.cwd())),
-            Operands::Create => self.touch_files(run, Touch::Create),
-            Operands::Remove => self.touch_files(run, Touch::Remove),
+            Operands::Create => self.touch_files(run, Change::Create),
+            Operands::Remove => self.touch_files(run, Change::Remove),
             Operands::Task => self.tasks(run, 1),
             Operands::Tasks => self.tasks(run, usize::MAX),
             Operands::PackageScript => self.package_script(run),
@@ -254,7 +286,7 @@ impl<'a> Shell<'_, 'a> {
         None
     }
 
-    fn touch_files(&mut self, run: &mut Run<'_>, touch: Touch) {
+    fn touch_files(&mut self, run: &mut Run<'_>, touch: Change) {
         let is_pattern =
             |file: &Arg| file.text.contains(['*', '?', '[']) || file.text.starts_with(':');
         if run.words.starts_with("git ") && run.files().iter().any(is_pattern) {

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::effect::RUNS_AGENT_CODE;
-use super::{Call, Run, table, unversioned};
+use super::{CommandLine, Run, table, unversioned};
+use crate::policy::Dialect;
 use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
-use crate::policy::shell::{Arg, Dialect, Known, PIPE, Shell, State, Stream};
+use crate::policy::shell::{Arg, Known, PIPE, Shell, State, Stream};
 
 /// A project's own copies of well-known programs lie in these folders, or have these names.
 const TOOL_FOLDERS: &[&str] = &["bin", ".bin"];
@@ -33,10 +33,14 @@ impl Shell<'_, '_> {
         let (real, shown) = (&resolved.real, resolved.real.display());
         let class = format!("shell_run:{}{shown}", self.prefix);
         if self.is_of_project(real) {
-            self.findings.effect(class, Weight::COSTLY, format!("it runs the script {shown}"));
-            self.findings.note(RUNS_AGENT_CODE);
+            self.findings.local_effect(
+                class,
+                Weight::COSTLY,
+                format!("it runs the script {shown}"),
+            );
+            self.findings.runs_agent_code(&shown.to_string());
         } else {
-            self.findings.effect(
+            self.findings.local_effect(
                 class,
                 Weight::UNKNOWN,
                 format!("it runs {shown}, outside the project"),
@@ -62,7 +66,7 @@ impl Shell<'_, '_> {
 
     /// A program named by a path may be anything. Its name still tells what it is likely to do, so
     /// that a batch on `.venv/bin/pip list` does not reach `.venv/bin/pip install`.
-    pub(super) fn run_by_path(&mut self, name: &str, call: &Call<'_>) {
+    pub(super) fn run_by_path(&mut self, name: &str, call: &CommandLine<'_>) {
         let path = self.path(&call.args[0], call.cwd);
         let resolved = path.as_ref().and_then(|path| self.findings.resolve(path).ok());
         let folder = resolved.as_ref().and_then(|it| it.location.parent());
@@ -78,7 +82,7 @@ impl Shell<'_, '_> {
             Some(folder) => {
                 self.with_prefix(&format!("{}/", folder.display()), |it| it.run_named(name, call));
                 self.findings.scripts.extend(path);
-                self.findings.note(RUNS_AGENT_CODE);
+                self.findings.runs_agent_code(&call.args[0].text);
             }
             None => self.record_names(name, &call.args[1..]),
         }
@@ -125,17 +129,16 @@ impl Shell<'_, '_> {
             self.run_script(&Arg::exact(file), &operands[1..], run.cwd());
         } else if is_standard {
             let args = [&[Arg::exact("python-m")], &operands[..]].concat();
-            self.run_program(&Call { args: &args, cwd: run.cwd(), input: run.input });
+            self.run_program(&CommandLine { args: &args, cwd: run.cwd(), input: run.input });
         } else {
-            let call = Call { args: operands, cwd: run.cwd(), input: run.input };
+            let call = CommandLine { args: operands, cwd: run.cwd(), input: run.input };
             self.with_prefix("python-m_", |shell| shell.run_program(&call));
         }
         run.is_classed = true;
     }
 
     pub(super) fn shell(&mut self, run: &mut Run<'_>) {
-        let dialect =
-            if matches!(&*run.name, "bash" | "zsh") { Dialect::Bash } else { Dialect::Posix };
+        let dialect = Dialect::of_program(&run.name);
         let mut state = State { cwd: run.cwd.clone(), ..State::default() };
         if !self.keeps_home {
             state.variables.insert("HOME".to_owned(), Arg::unknown(Known::Start));

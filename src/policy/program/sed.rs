@@ -3,7 +3,7 @@
 use std::str::Chars;
 
 use super::Run;
-use crate::policy::Touch;
+use crate::approval::Change;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Known, Shell};
 
@@ -33,11 +33,11 @@ impl Shell<'_, '_> {
                 self.read(file, run.cwd());
                 continue;
             }
-            self.touch(file, run.cwd(), Touch::Write);
+            self.touch(file, run.cwd(), Change::Write);
             for suffix in &suffixes {
                 let backup =
                     Arg { text: format!("{}{}", file.text, suffix.text), known: file.known };
-                self.touch(&backup, run.cwd(), Touch::Write);
+                self.touch(&backup, run.cwd(), Change::Write);
             }
         }
     }

@@ -1,11 +1,12 @@
 //! `curl` and `wget`: a plain fetch is classed by its host.
 
 use super::Run;
-use crate::policy::Touch;
+use crate::approval::Change;
+use crate::policy::allowance::{add_new, server_of};
 use crate::policy::findings::Weight;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Shell};
-use crate::policy::tool::{fetch, host_of};
+use crate::policy::tool::host_of;
 
 impl Shell<'_, '_> {
     pub(super) fn download(&mut self, run: &mut Run<'_>) {
@@ -42,16 +43,9 @@ impl Shell<'_, '_> {
                 run.raise(Effect::Unknown, "an address that is not a plain web address");
                 continue;
             };
-            if run.effect == Effect::Destroy {
-                let why = format!("{} sends data to {host}", run.words);
-                let is_local = matches!(&*host, "localhost" | "127.0.0.1" | "[::1]");
-                let weight = if is_local { Weight::UNKNOWN } else { Weight::DESTRUCTIVE };
-                self.findings.effect(format!("web_send:{host}"), weight, why);
-            } else {
-                fetch(self.findings, &address);
-            }
+            self.request(run, &address, &host);
             match saved_name(&address).filter(|_| saves) {
-                Some(name) => self.touch(&Arg::exact(name), run.cwd(), Touch::Write),
+                Some(name) => self.touch(&Arg::exact(name), run.cwd(), Change::Write),
                 None if saves => {
                     run.raise(Effect::Unknown, "an address that gives no plain file name")
                 }
@@ -66,6 +60,26 @@ impl Shell<'_, '_> {
             && addresses.iter().all(has_host)
         {
             (run.effect, run.is_classed) = (Effect::None, true);
+        }
+    }
+
+    /// A confined command reaches a server on this machine only if its sender started that server.
+    fn request(&mut self, run: &Run<'_>, address: &str, host: &str) {
+        let is_local = matches!(host, "localhost" | "127.0.0.1" | "[::1]" | "0.0.0.0");
+        let (class, weight, why) = match run.effect == Effect::Destroy {
+            true => {
+                let weight = if is_local { Weight::UNKNOWN } else { Weight::DESTRUCTIVE };
+                (format!("web_send:{host}"), weight, format!("{} sends data to {host}", run.words))
+            }
+            false => {
+                (format!("web_fetch:{host}"), Weight::COSTLY, format!("it fetches from {host}"))
+            }
+        };
+        if is_local {
+            self.findings.local_effect(class, weight, why);
+        } else {
+            self.findings.effect(class, weight, why);
+            add_new(&mut self.findings.shown.hosts, server_of(address));
         }
     }
 }

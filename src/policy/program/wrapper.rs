@@ -1,6 +1,6 @@
 //! Programs that run another command.
 
-use super::{Call, Run, Splitting};
+use super::{CommandLine, Run, Splitting};
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Known, Shell, Stream};
 
@@ -9,7 +9,7 @@ const SCRIPT_ENDINGS: &[&str] = &[".py", ".js", ".mjs", ".cjs", ".ts", ".mts", "
 impl Shell<'_, '_> {
     pub(super) fn wrapped(&mut self, run: &mut Run<'_>) {
         run.is_classed = run.effect == Effect::None && !run.files().is_empty();
-        self.run_program(&Call { args: run.files(), cwd: run.cwd(), input: run.input });
+        self.run_program(&CommandLine { args: run.files(), cwd: run.cwd(), input: run.input });
     }
 
     pub(super) fn launch(&mut self, run: &mut Run<'_>) {
@@ -28,24 +28,28 @@ impl Shell<'_, '_> {
         if !is_script && name.contains('/') && !name.starts_with(['.', '/']) {
             return run.raise(Effect::Unknown, format!("the package {name}, which has no rule"));
         }
+        self.findings.runs_agent_code(&run.words);
         self.with_prefix(&format!("{}_", run.name), |shell| match is_script {
             true => shell.run_script(&args[0], &args[1..], run.cwd()),
-            false => {
-                drop(shell.run_program(&Call { args: &args, cwd: run.cwd(), input: run.input }))
-            }
+            false => drop(shell.run_program(&CommandLine {
+                args: &args,
+                cwd: run.cwd(),
+                input: run.input,
+            })),
         });
         run.is_classed = true;
     }
 
     pub(super) fn sudo(&mut self, run: &mut Run<'_>) {
         self.findings.raise_risk();
+        self.findings.needs_outside = true;
         self.keeps_home = false;
         let operands = run.parsed.operands.clone();
         let args = self.assignments(&operands, run);
         if args.is_empty() {
             return run.raise(Effect::Unknown, "no command");
         }
-        let call = Call { args, cwd: run.cwd(), input: run.input };
+        let call = CommandLine { args, cwd: run.cwd(), input: run.input };
         self.with_prefix("sudo_", |shell| shell.run_program(&call));
         self.findings.note("It runs as another user.");
         run.is_classed = true;
@@ -73,7 +77,7 @@ impl Shell<'_, '_> {
             return run
                 .raise(Effect::Unknown, "no command, so it prints every variable, secrets too");
         }
-        self.run_program(&Call { args, cwd: run.cwd(), input: run.input });
+        self.run_program(&CommandLine { args, cwd: run.cwd(), input: run.input });
         run.is_classed = true;
     }
 
@@ -126,7 +130,7 @@ impl Shell<'_, '_> {
         cwd: Option<&std::path::Path>,
     ) {
         let Some(marker) = marker else {
-            self.run_program(&Call {
+            self.run_program(&CommandLine {
                 args: &[command, items].concat(),
                 cwd,
                 input: &Stream::Unknown,
@@ -151,7 +155,7 @@ impl Shell<'_, '_> {
             };
             let args: Vec<_> = command.iter().map(replace).collect();
             // One item can be put in several places.
-            let call = Call { args: &args, cwd, input: &Stream::Unknown };
+            let call = CommandLine { args: &args, cwd, input: &Stream::Unknown };
             self.withholding(true, |shell| shell.run_program(&call));
         }
     }

@@ -86,7 +86,7 @@ impl Shell<'_, '_> {
         self.findings.programs.insert(format!("shell_run:{name}").as_str().into());
         if !understood {
             let why = format!("this use of {name} can run code or change what later commands mean");
-            self.findings.effect(format!("shell_run:{name}"), Weight::UNKNOWN, why);
+            self.findings.local_effect(format!("shell_run:{name}"), Weight::UNKNOWN, why);
         }
         Some(
             outcome

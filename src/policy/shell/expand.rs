@@ -4,7 +4,7 @@ use wildmatch::WildMatch;
 
 use super::braces::{self, Atom};
 use super::glob::has_wildcard;
-use super::syntax::{Dialect, Operation, Piece, Word, is_name};
+use super::syntax::{Operation, Piece, Word, is_name};
 use super::{Arg, Known, PIPE, Shell, State, Stream};
 use crate::policy::program::Splitting;
 
@@ -64,7 +64,7 @@ impl Shell<'_, '_> {
         }
         let atoms = braces::atoms(&word.0);
         let words =
-            braces::expand(&atoms).filter(|it| it.len() == 1 || self.dialect == Dialect::Bash);
+            braces::expand(&atoms).filter(|it| it.len() == 1 || !self.dialect.may_be_dash());
         let Some(words) = words else {
             self.expand_whole(word, state);
             if atoms

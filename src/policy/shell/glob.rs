@@ -6,7 +6,7 @@ use std::path::Path;
 use glob::Pattern;
 
 use super::Shell;
-use crate::policy::Touch;
+use crate::approval::Change;
 
 const MATCHES_MAX: usize = 5000;
 
@@ -93,7 +93,7 @@ impl Shell<'_, '_> {
             self.spend_bytes(self.findings.targets.len() * 8).then_some(())?;
             let folder = self.findings.resolve(folder).ok()?.real;
             let made = self.findings.targets.iter().filter(|(target, resolved)| {
-                matches!(target.touch, Touch::Write | Touch::Create)
+                matches!(target.touch, Change::Write | Change::Create)
                     && resolved.location.parent() == Some(&folder)
             });
             names.extend(

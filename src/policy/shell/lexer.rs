@@ -4,8 +4,9 @@
 //! error: the caller then asks about the text as a whole.
 
 use super::syntax::{
-    BAD_SYNTAX, Dialect, Operation, Piece, Script, TOO_COMPLEX, Token, Unparsed, Word, is_name,
+    BAD_SYNTAX, Operation, Piece, Script, TOO_COMPLEX, Token, Unparsed, Word, is_name,
 };
+use crate::policy::Dialect;
 
 const TEXT_BYTES_MAX: usize = 1 << 20;
 const TOKENS_MAX: usize = 20_000;
@@ -84,9 +85,9 @@ impl<'t> Lexer<'t> {
     }
 
     fn only_in_bash(&self) -> Result<(), Unparsed> {
-        match self.dialect {
-            Dialect::Bash => Ok(()),
-            Dialect::Posix => Err("uses bash's syntax under sh, which may read it otherwise"),
+        match self.dialect.may_be_dash() {
+            false => Ok(()),
+            true => Err("uses bash's syntax, which sh may read otherwise"),
         }
     }
 

@@ -19,11 +19,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub(super) use self::glob::compile as compile_wildcards;
-pub(super) use syntax::Dialect;
 pub(super) use value::{Arg, Known, State, Stream};
 
-use super::Touch;
+use super::Dialect;
 use super::findings::Findings;
+use crate::approval::Change;
 use value::States;
 use withhold::Trail;
 
@@ -44,7 +44,7 @@ pub(super) const PIPE: &str = "/dev/fd/63";
 
 pub(super) fn assess_text(findings: &mut Findings<'_>, text: &str) {
     assess(findings, &[text], |shell, sources, state| {
-        shell.run_text(sources[0], Dialect::Bash, state)
+        shell.run_text(sources[0], shell.findings.context.shell, state)
     });
 }
 
@@ -64,6 +64,7 @@ fn assess(
     run: fn(&mut Shell<'_, '_>, &[&str], State),
 ) {
     let follow = |findings: &mut Findings<'_>, sources: &[&str]| {
+        findings.is_command = true;
         let mut shell = Shell::new(findings);
         let state = shell.initial_state();
         run(&mut shell, sources, state);
@@ -235,19 +236,19 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Records that output goes to the file that an argument names.
     pub(super) fn write(&mut self, arg: &Arg, cwd: Option<&Path>) {
         if !arg.as_text().is_some_and(|text| HARMLESS_DEVICES.contains(&text) || text == PIPE) {
-            self.touch(arg, cwd, Touch::Write);
+            self.touch(arg, cwd, Change::Write);
         }
     }
 
     /// Records a change to the path that an argument names.
-    pub(super) fn touch(&mut self, arg: &Arg, cwd: Option<&Path>, touch: Touch) {
+    pub(super) fn touch(&mut self, arg: &Arg, cwd: Option<&Path>, touch: Change) {
         match self.path(arg, cwd) {
             Some(path) => self.findings.touch(path, touch),
             None if arg.as_text() == Some("") => {
                 self.findings.not_understood("it names an empty path")
             }
             // A deletion of who knows what has no copy.
-            None if touch == Touch::Remove => self.findings.raise_risk(),
+            None if touch == Change::Remove => self.findings.high_risk_unconfined = true,
             None => {}
         }
     }
@@ -256,7 +257,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     pub(super) fn has_made_folder(&self, path: &Path) -> bool {
         let path = super::resolve::tidy(path);
         self.findings.targets.keys().any(|target| {
-            target.touch == Touch::Create && super::resolve::tidy(&target.path).starts_with(&path)
+            target.touch == Change::Create && super::resolve::tidy(&target.path).starts_with(&path)
         })
     }
 
@@ -268,7 +269,7 @@ impl<'f, 'a> Shell<'f, 'a> {
             return false;
         }
         let disturbed = self.findings.targets.iter().any(|(target, resolved)| {
-            target.touch != Touch::Create
+            target.touch != Change::Create
                 && (folder.real.starts_with(&resolved.location) || path.starts_with(&target.path))
         });
         // Only a folder that can be entered has a `.` that can be seen.

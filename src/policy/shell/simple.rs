@@ -8,7 +8,7 @@ use super::syntax::{Piece, Script, Word, is_name};
 use super::value::Outcome;
 use super::{Arg, Known, Shell, State, Stream};
 use crate::policy::findings::Weight;
-use crate::policy::program::Call;
+use crate::policy::program::CommandLine;
 
 /// The builtins whose `NAME=value` arguments are expanded as assignments are.
 const DECLARING: &[&str] = &["export", "local", "declare", "readonly", "typeset"];
@@ -90,7 +90,7 @@ impl Shell<'_, '_> {
     /// Assesses a builtin or a program, with its arguments expanded.
     pub(super) fn run_args(&mut self, args: &[Arg], state: State, input: &Stream) -> Outcome {
         self.builtin(args, &state).unwrap_or_else(|| {
-            let call = Call { args, cwd: state.cwd.as_deref(), input };
+            let call = CommandLine { args, cwd: state.cwd.as_deref(), input };
             Outcome { output: self.run_program(&call), ..Outcome::either(state) }
         })
     }

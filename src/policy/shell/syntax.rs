@@ -22,19 +22,11 @@ const CONNECTIVES_MAX: usize = 1000;
 const OPENERS: &[&str] =
     &["(", "{", "!", "if", "for", "while", "until", "case", "coproc", "function"];
 
-/// Which shell reads the text.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::policy) enum Dialect {
-    Bash,
-    /// `sh`, which may be bash or dash. What the two read differently is refused.
-    Posix,
-}
-
 /// A parsed list of commands.
 #[derive(Debug)]
 pub(super) struct Script {
     pub(super) program: ast::Program,
-    tokens: Vec<Token>,
+    pub(super) tokens: Vec<Token>,
 }
 
 #[derive(Debug)]

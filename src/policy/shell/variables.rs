@@ -106,11 +106,18 @@ impl Shell<'_, '_> {
                 })
             || text.is_some_and(|text| is_tame_options(name, text));
         let class = format!("shell_run:set_{name}");
+        if is_tame && is_listed(name, NAMES_CODE) {
+            self.findings.runs_agent_code(name);
+        }
         if is_tame {
-            self.findings.effect(class, Weight::COSTLY, format!("it sets {name} for programs"));
+            self.findings.local_effect(
+                class,
+                Weight::COSTLY,
+                format!("it sets {name} for programs"),
+            );
         } else {
             let why = format!("it sets {name}, which can change what any command does");
-            self.findings.effect(class, Weight::UNKNOWN, why);
+            self.findings.local_effect(class, Weight::UNKNOWN, why);
         }
         if is_listed(name, "MYCLAW* CLAUDE_CONFIG_DIR CODEX_HOME") {
             self.findings.touches_gate();

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use myclaw::approval::Reversibility;
-use myclaw::policy::{Assessment, Context, Policy, PolicyConfig, Touch, Verdict, patch};
+use myclaw::approval::{Change, Reversibility};
+use myclaw::policy::{Assessment, Context, Policy, PolicyConfig, Verdict, patch};
 use serde_json::json;
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
@@ -58,7 +58,7 @@ pub fn check_patch(text: &str) {
         for marker in ["Add File", "Update File", "Delete File", "Move to"] {
             let Some(path) = line.strip_prefix(&format!("*** {marker}: ")) else { continue };
             let is_found = changes.iter().any(|change| {
-                change.path == path && (change.touch == Touch::Remove) == (marker == "Delete File")
+                change.path == path && (change.touch == Change::Remove) == (marker == "Delete File")
             });
             assert!(is_found, "{line:?} is not among {changes:?}");
         }

@@ -1,0 +1,114 @@
+//! The folders that make up a project, and what git will run in it.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Policy;
+use super::disk::Disk;
+use super::resolve::absolute;
+
+const WORKTREES_MAX: usize = 256;
+const SETTINGS_FILES_MAX: usize = 16;
+
+/// The folders of a project, resolved. The home folder and `/` are no project, and have none.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Project {
+    /// Its root, and then the other worktrees of its repository.
+    pub trees: Vec<PathBuf>,
+    /// Where git keeps the repository. For a linked worktree that lies outside the root.
+    pub git_folders: Vec<PathBuf>,
+}
+
+impl Project {
+    /// Whether a resolved path lies in one of its folders.
+    pub fn contains(&self, path: &Path) -> bool {
+        self.trees.iter().chain(&self.git_folders).any(|folder| path.starts_with(folder))
+    }
+}
+
+impl Policy {
+    /// The project that has this root.
+    pub fn project(&self, root: &Path) -> Project {
+        let root = real(self.disk, root).filter(|root| !self.holds_home(root));
+        let Some(root) = root else { return Project::default() };
+        let git_folder = git_folder(self.disk, &root);
+        let mut trees = vec![root];
+        for tree in git_folder.iter().flat_map(|folder| worktrees(self.disk, folder)) {
+            if !trees.contains(&tree) && !self.holds_home(&tree) {
+                trees.push(tree);
+            }
+        }
+        Project { trees, git_folders: Vec::from_iter(git_folder) }
+    }
+
+    /// The first of the hooks, named with spaces between them, that git would run in `cwd`.
+    pub(super) fn git_hook(&self, cwd: &Path, hooks: &str) -> Option<PathBuf> {
+        let cwd = real(self.disk, cwd)?;
+        let tree = self.disk.repository_of(&cwd)?;
+        let git_folder = git_folder(self.disk, tree)?;
+        let mut folders = vec![git_folder.join("hooks")];
+        let mut files = vec![git_folder.join("config"), PathBuf::from("/etc/gitconfig")];
+        files.extend([".gitconfig", ".config/git/config"].map(|name| self.home.join(name)));
+        // Every `hooksPath` and every included file counts, whichever of them git would heed.
+        for index in 0..SETTINGS_FILES_MAX {
+            let Some(file) = files.get(index).cloned() else { break };
+            let text = self.disk.small_text(&file).unwrap_or_default();
+            for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
+                let value = Path::new(value.trim().trim_matches('"'));
+                match &*key.trim().to_ascii_lowercase() {
+                    "hookspath" => folders.push(absolute(value, tree, &self.home)),
+                    "path" => files.push(absolute(value, file.parent()?, &self.home)),
+                    // A hook that the settings themselves define.
+                    "event" if hooks.split(' ').any(|hook| value == Path::new(hook)) => {
+                        return Some(file);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let places = |hook| folders.iter().map(move |folder| folder.join(hook));
+        hooks.split_whitespace().flat_map(places).find(|hook| self.disk.is_file(hook))
+    }
+}
+
+fn real(disk: Disk, path: &Path) -> Option<PathBuf> {
+    Some(disk.resolve(path, Path::new(""), Path::new("/")).ok()?.real)
+}
+
+/// Where the path in one of git's pointer files leads.
+fn pointed_to(disk: Disk, file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = disk.small_text(file)?;
+    real(disk, &file.parent()?.join(text.strip_prefix(prefix)?.trim_end_matches(['\r', '\n'])))
+}
+
+/// The folder that all worktrees of the repository at `tree` share.
+fn git_folder(disk: Disk, tree: &Path) -> Option<PathBuf> {
+    let entry = tree.join(".git");
+    let own = match disk.is_folder(&entry) {
+        true => return real(disk, &entry),
+        false => pointed_to(disk, &entry, "gitdir: ")?,
+    };
+    match linked_tree(disk, &own) {
+        Some(linked) if linked == tree => Some(own.parent()?.parent()?.to_owned()),
+        // A submodule, or a repository that is kept apart from its files.
+        _ => Some(own).filter(|own| disk.is_file(&own.join("HEAD"))),
+    }
+}
+
+/// The worktree of a folder in `.git/worktrees`. A confined command can write there, so the
+/// worktree has to point back: otherwise it could name any folder as part of the project.
+fn linked_tree(disk: Disk, record: &Path) -> Option<PathBuf> {
+    let entry = pointed_to(disk, &record.join("gitdir"), "")?;
+    let is_linked = record.parent()?.ends_with("worktrees")
+        && entry.ends_with(".git")
+        && pointed_to(disk, &entry, "gitdir: ")? == record;
+    entry.parent().filter(|_| is_linked).map(Path::to_owned)
+}
+
+fn worktrees(disk: Disk, git_folder: &Path) -> Vec<PathBuf> {
+    let main = git_folder.parent().filter(|_| git_folder.ends_with(".git"));
+    let records = disk.list(&git_folder.join("worktrees")).into_iter().flatten().flatten();
+    let linked = records.take(WORKTREES_MAX).filter_map(|record| linked_tree(disk, &record.path()));
+    main.map(Path::to_owned).into_iter().chain(linked).collect()
+}
