@@ -6,15 +6,24 @@ use serde::{Deserialize, Serialize};
 
 use super::node::{Kind, Node, Tree, alike};
 use super::path::RawPath;
-use super::store::Store;
-use super::walk::{LISTING_BYTES_MAX, Reach, Roots, Walk};
+use super::store::{Notes, Store};
+use super::walk::{Extent, LISTING_BYTES_MAX, Roots, Walk};
 use super::{Error, Result};
 
 /// The state of an action's targets before it ran. Its field order is a stored format.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Before {
     pub roots: Roots,
     pub tree: Tree,
+}
+
+/// When an action ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    /// Just now, so the disk shows what it left.
+    Now,
+    /// It has not, or nobody said when.
+    Unknown,
 }
 
 /// How they differed afterwards. Its field order is a stored format.
@@ -54,7 +63,7 @@ impl After {
             Ok(())
         })?;
         for (path, _) in walk.blind {
-            after.blind.add(path, Reach::Below);
+            after.blind.add(path, Extent::Below);
         }
         for path in after.blind.select(&before.tree) {
             unseen.remove(path);
@@ -80,10 +89,15 @@ pub(super) struct Change {
     pub unknown: Option<Before>,
     /// The folders that were read-only at the time, with their modes.
     pub closed: Vec<(RawPath, u32)>,
+    pub notes: Notes,
+    /// The paths that an action of another trace changed at the same time.
+    pub contested: BTreeSet<RawPath>,
+    /// Whether a later action of its trace has no copy, and may have deleted what this one copied.
+    pub precedes_loss: bool,
 }
 
 impl Change {
-    pub fn new(Before { roots, mut tree }: Before, after: Option<After>) -> Self {
+    pub fn new(Before { roots, mut tree }: Before, after: Option<After>, notes: Notes) -> Self {
         let After { changed, blind } =
             after.unwrap_or(After { changed: BTreeMap::new(), blind: roots });
         let closed = (tree.iter())
@@ -98,6 +112,18 @@ impl Change {
         let hidden: Vec<_> = blind.select(&tree).cloned().collect();
         let tree = hidden.iter().filter_map(|path| tree.remove_entry(path)).collect();
         let unknown = (blind != Roots::default()).then_some(Before { roots: blind, tree });
-        Self { known, unknown, closed }
+        Self { known, unknown, closed, notes, ..Self::default() }
+    }
+
+    /// What was at `path` before, if the change is known to have touched it or may have.
+    pub fn before(&self, path: &RawPath) -> Option<Option<&Node>> {
+        let known = self.known.get(path).map(|shift| shift.before.as_ref());
+        let unknown = self.unknown.as_ref().filter(|before| before.roots.covers(path));
+        known.or(unknown.map(|before| before.tree.get(path)))
+    }
+
+    /// Whether it is only known that `path` changed while the action ran, and not who changed it.
+    pub fn is_unattributed(&self, path: &RawPath) -> bool {
+        self.notes.named.as_ref().is_some_and(|named| !named.covers(path))
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, SeekFrom, Stat};
 use rustix::io::Errno;
 
 use super::node::{Digest, FileState, Inode, Kind, Node};
@@ -50,6 +50,22 @@ pub(super) fn open_parent(path: &RawPath) -> Result<OwnedFd, Blocked> {
     })
 }
 
+/// Opens the folders that hold many paths, which are mostly in the same folder as the one before.
+#[derive(Default)]
+pub(super) struct Parents(Option<(Vec<u8>, OwnedFd)>);
+
+impl Parents {
+    /// The last part of `path`, in the folder that holds it.
+    pub fn entry<'a>(&'a mut self, path: &'a RawPath) -> Result<Entry<'a>, Blocked> {
+        let above = &path.as_bytes()[..path.as_bytes().len() - path.name().len()];
+        let open = match self.0.take().filter(|(known, _)| known == above) {
+            Some(open) => open,
+            None => (above.to_vec(), open_parent(path)?),
+        };
+        Ok(Entry::new(&self.0.insert(open).1, path))
+    }
+}
+
 /// A name in an open folder.
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
@@ -61,6 +77,11 @@ impl<'a> Entry<'a> {
     /// The last part of `path`, in the folder that holds it.
     pub fn new(folder: &'a impl AsFd, path: &'a RawPath) -> Self {
         Self { folder: folder.as_fd(), name: path.name() }
+    }
+
+    /// A whole path, for a caller who knows that no part of the way to it is a link.
+    pub fn at(path: &'a RawPath) -> Self {
+        Self { folder: fs::CWD, name: path.as_bytes() }
     }
 
     /// What is there, without reading a file.
@@ -148,22 +169,39 @@ pub(super) fn attributes(handle: impl AsFd) -> Vec<(Vec<u8>, Vec<u8>)> {
 
 /// The digest of all that `reader` gives.
 pub(super) fn digest(reader: impl Read) -> io::Result<Digest> {
-    copy(reader, &mut io::sink())
+    let mut hasher = blake3::Hasher::new();
+    copy(reader, &mut io::sink(), &mut hasher)?;
+    Ok(hasher.finalize().into())
 }
 
-/// Copies all that `reader` gives, in constant memory, and gives its digest.
-pub(super) fn copy(mut reader: impl Read, to: &mut impl io::Write) -> io::Result<Digest> {
-    let mut hasher = blake3::Hasher::new();
+/// Copies all that `reader` gives, in constant memory, and adds it to `hasher`.
+pub(super) fn copy(
+    mut reader: impl Read,
+    to: &mut impl io::Write,
+    hasher: &mut blake3::Hasher,
+) -> io::Result<()> {
     let mut buffer = [0; 64 << 10];
     loop {
         match reader.read(&mut buffer)? {
-            0 => return Ok(hasher.finalize().into()),
+            0 => return Ok(()),
             length => {
                 hasher.update(&buffer[..length]);
                 to.write_all(&buffer[..length])?;
             }
         }
     }
+}
+
+/// Where the first stretch of data between `from` and `size` starts and ends. Before it is a hole.
+pub(super) fn next_data(file: &File, from: u64, size: u64) -> (u64, u64) {
+    let start = match fs::seek(file, SeekFrom::Data(from)) {
+        Ok(start) => start.min(size),
+        // A file that has been cut short must not be taken for one that ends in a hole.
+        Err(Errno::NXIO) if file.metadata().is_ok_and(|now| now.len() >= size) => size,
+        Err(_) => return (from, size),
+    };
+    let end = fs::seek(file, SeekFrom::Hole(start)).ok().filter(|end| *end > start);
+    (start, end.map_or(size, |end| end.min(size)))
 }
 
 /// What the system said, without its number.

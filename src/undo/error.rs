@@ -34,6 +34,9 @@ pub enum Error {
         /// Its key.
         key: &'static str,
     },
+    /// The store is full of copies that were promised.
+    #[error("the undo store is full of copies from the last hour (undo.max_total in config.toml)")]
+    NoRoom,
     /// There are more entries than a copy can list.
     #[error("there are too many files: a copy holds about 250,000")]
     TooMany,

@@ -1,18 +1,19 @@
 //! Writing a trace's saved files into a folder of their own, for a person to pick from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use rustix::process::{getegid, geteuid};
 
-use super::change::Change;
+use super::account::Account;
+use super::change::{Change, End};
 use super::node::{Kind, Node};
 use super::path::RawPath;
-use super::reversal::{Account, Copied, as_change, read_change};
+use super::reversal::{Copied, as_change, read_change};
 use super::step::Step;
-use super::store::{Role, Shelf, Store};
+use super::store::{Lookup, Store};
 use super::{Error, Result, disk, restore};
 use crate::approval::RequestId;
 use crate::text::count;
@@ -22,16 +23,17 @@ impl Store {
     /// it changed as they were before, and one for each undo or redo with what that replaced.
     pub fn export(&self, owner: RequestId, actions: &[Copied], folder: &Path) -> Result<Account> {
         let mut account = Account::default();
-        let mut shelf = Shelf::new(self);
+        let mut lookup = Lookup::new(self);
         let mut parts = Vec::new();
         for (position, (request_id, files)) in actions.iter().enumerate() {
-            match read_change(&mut shelf, *request_id, files) {
+            let settled = self.settle(*request_id, files, End::Unknown, &BTreeSet::new());
+            match settled.and_then(|_| read_change(&mut lookup, *request_id, files)) {
                 Ok(change) => parts.push((format!("before-{}", position + 1), change)),
                 Err(error) => account.remains.push(format!("{}: {error}", request_id.short())),
             }
         }
-        for name in self.owned_by(owner)?.into_iter().filter(|name| name.role > Role::After) {
-            match shelf.read(name) {
+        for name in self.owned_by(owner)?.into_iter().filter(|name| name.role.is_steps()) {
+            match lookup.read(name) {
                 Ok(steps) => parts.push((format!("replaced-{}", name.number), as_change(steps))),
                 Err(error) => account.remains.push(format!("replaced-{}: {error}", name.number)),
             }
@@ -44,7 +46,7 @@ impl Store {
         for (name, change) in parts {
             let part = top.join(name.as_bytes());
             let steps = steps(&top, &part, change);
-            let failed = restore::take(&shelf, &steps, false);
+            let failed = restore::take(&lookup, &steps, false);
             let files = steps
                 .iter()
                 .filter(|step| step.needed().is_some() && !failed.contains_key(&step.path));
@@ -64,7 +66,7 @@ fn steps(top: &RawPath, part: &RawPath, change: Change) -> Vec<Step> {
     let known = change.known.into_iter().filter_map(|(path, shift)| Some((path, shift.before?)));
     let mut nodes = BTreeMap::new();
     for (path, node) in known.chain(change.unknown.into_iter().flat_map(|before| before.tree)) {
-        if node.is_special() {
+        if node.is_special() || node.file().is_some_and(|file| file.digest.is_none()) {
             continue;
         }
         let path = path.under(part);

@@ -1,28 +1,42 @@
 //! The undo store, and what saves files into it and restores them.
 //!
-//! [`Store::save`] runs before a grant and [`Store::note_after`] when the action ends. The two give
-//! the action's change, and a [`Reversal`] follows a trace's changes back from the disk as it is.
+//! The state before an action comes from a copy of its targets ([`Store::save`]), a copy of its
+//! project ([`Store::save_project`]) or its executor's [`Journal`]. [`Store::note_after`] turns
+//! each into the same form of change, and a [`Reversal`] follows a trace's changes back from the
+//! disk as it is.
 #![forbid(unsafe_code)]
 
+mod account;
 mod change;
 mod config;
 mod disk;
 mod error;
 mod export;
+mod generated;
+mod git;
+mod journal;
 mod node;
 mod path;
 mod plan;
 pub mod processes;
+mod project;
+mod reader;
 mod restore;
 mod reversal;
 mod save;
+mod settle;
 mod staging;
 mod step;
 mod store;
 mod walk;
+mod way;
 
+pub use account::Account;
 pub use config::UndoConfig;
 pub use error::Error;
 use error::Result;
-pub use reversal::{Account, Copied, Reversal};
+pub use journal::{Intent, Journal, JournalPlan, Unsaved};
+pub use reader::{ChangeKind, FileChange, FileDiff, NetChanges, Reader, is_credential};
+pub use reversal::{Copied, Reversal, Reversible};
 pub use store::{Store, erase, erase_before};
+pub use way::Leeway;

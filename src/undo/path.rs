@@ -1,5 +1,6 @@
 //! Absolute paths as bytes, since a file's name need not be text.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt;
@@ -34,6 +35,16 @@ impl RawPath {
 
     pub fn join(&self, name: &[u8]) -> Self {
         Self([&self.0[..], b"/", name].concat())
+    }
+
+    /// A path that was put together from a resolved one and names.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(bytes.to_vec())
+    }
+
+    /// What follows `folder` and its slash, if this path lies below it.
+    pub fn relative_to(&self, folder: &Self) -> Option<&[u8]> {
+        self.0.strip_prefix(&folder.0[..])?.strip_prefix(b"/")
     }
 
     /// This path as if `folder` were `/`.
@@ -73,6 +84,12 @@ impl RawPath {
     }
 }
 
+impl Borrow<[u8]> for RawPath {
+    fn borrow(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 /// Bytes that are not text are shown as `\xNN`. Nothing else is escaped.
 impl fmt::Display for RawPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -100,8 +117,9 @@ mod tests {
 
     #[test]
     fn a_name_that_only_starts_alike_is_not_below() {
-        let map = BTreeMap::from(["/a", "/a.b", "/a/c", "/a/c/d", "/a0"].map(|it| (path(it), ())));
-        let below: Vec<_> = path("/a").below(&map).map(|(it, ())| it.to_string()).collect();
+        let map =
+            BTreeMap::from(["/a", "/a.b", "/a/c", "/a/c/d", "/a0"].map(|text| (path(text), ())));
+        let below: Vec<_> = path("/a").below(&map).map(|(path, ())| path.to_string()).collect();
         assert_eq!(below, ["/a/c", "/a/c/d"]);
         assert!(!path("/a.b").is_within(&path("/a")));
     }

@@ -1,54 +1,31 @@
 //! From a trace's changes and the disk as it is now, to the steps that are safe to take.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::change::{After, Change};
-use super::disk::{self, Blocked, Entry};
-use super::node::{Digest, Node, alike, is_folder};
+use super::disk::{self, Blocked, Entry, Parents};
+use super::git::{self, Part};
+use super::node::{Digest, FileState, Node, alike, is_folder};
 use super::path::RawPath;
+use super::settle::TurnEnd;
 use super::step::{Step, Why};
-use super::store::{Shelf, Store};
+use super::store::{Lookup, Store};
+use super::way::{Doubt, Leeway, Link, way_back};
 
 /// About what a step takes in a snapshot, besides its path.
 const STEP_BYTES: u64 = 400;
 
-/// What one change did to one path.
-#[derive(Debug, Clone, Copy)]
-struct Link<'a> {
-    before: Option<&'a Node>,
-    /// `None` if that is not known.
-    after: Option<Option<&'a Node>>,
-}
-
-/// How far back a path can go.
-#[derive(Debug, PartialEq)]
-struct Way<'a> {
-    to: Option<&'a Node>,
-    /// Why it cannot go all the way.
-    stop: Option<Why>,
-    /// It passes a change whose result is unknown.
-    is_guess: bool,
-}
-
-/// Follows a path's changes back from `now`, newest first, for as long as each one's result is
-/// what is found. With `may_guess`, what is found counts as the result where that is unknown.
-fn way_back<'a>(now: Option<&'a Node>, mut links: &[Link<'a>], may_guess: bool) -> Way<'a> {
-    let mut way = Way { to: now, stop: None, is_guess: false };
-    while let Some((link, older)) = links.split_first() {
-        if link.after.is_some_and(|after| alike(way.to, after)) {
-            (way.to, links) = (link.before, older);
-        } else if let Some(at) = links.iter().rposition(|link| alike(way.to, link.before)) {
-            // An earlier undo, or a person, has already come this far.
-            links = &links[at + 1..];
-        } else if link.after.is_none() && may_guess {
-            (way.to, way.is_guess, links) = (link.before, true, older);
-        } else {
-            way.stop =
-                Some(if link.after.is_none() { Why::Unconfirmed } else { Why::ChangedLater });
-            break;
-        }
-    }
-    way
+/// What a plan is made from.
+#[derive(Debug, Default)]
+pub(super) struct Basis {
+    /// Newest first.
+    pub changes: Vec<Change>,
+    pub leeway: Leeway,
+    /// If there are any, nothing is restored but these and what lies below them.
+    pub only: Vec<RawPath>,
+    pub turn_end: Option<TurnEnd>,
+    /// The files that the store has turned out to have no room for.
+    pub too_large: Vec<RawPath>,
 }
 
 /// What an undo would do.
@@ -58,7 +35,7 @@ pub(super) struct Plan {
     /// The paths that will not be as they were.
     pub left: BTreeMap<RawPath, Why>,
     /// The steps that may overwrite something that the action did not do.
-    pub guesses: BTreeSet<RawPath>,
+    pub doubts: BTreeMap<RawPath, Doubt>,
 }
 
 /// A plan, and what is needed only while making it.
@@ -68,25 +45,52 @@ struct Planner<'a> {
     links: BTreeMap<RawPath, Vec<Link<'a>>>,
     /// The paths whose folder is not there now, and why.
     homeless: HashMap<RawPath, Why>,
+    /// The generated folders, and those that stay only for holding one.
+    generated: HashSet<RawPath>,
 }
 
 impl Plan {
-    /// Plans the reversal of `changes`, which are given newest first.
-    pub fn new(store: &Store, shelf: &Shelf, changes: &[Change], may_guess: bool) -> Self {
-        let mut planner = Planner::default();
+    pub fn new(store: &Store, lookup: &Lookup, basis: &Basis) -> Self {
+        let (mut planner, changes) = (Planner::default(), &basis.changes[..]);
+        planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
         planner.gather(store, changes);
-        planner.follow(store, may_guess);
-        planner.require_content(store, shelf);
-        while planner.require_folders() | planner.keep_only_copies() {}
+        planner.follow(store, lookup, basis);
+        planner.plan.restrict(&basis.only);
+        basis.too_large.iter().for_each(|path| planner.plan.leave(path, Why::TooLarge));
+        planner.require_content(store, lookup);
+        while git::apply_rules(&mut planner.plan, lookup, changes)
+            | planner.require_folders()
+            | planner.keep_only_copies(basis.leeway.force)
+        {}
         let mut plan = planner.plan;
+        // What git keeps for itself is not worth a person's attention.
+        plan.left.retain(|path, why| match git::part(path) {
+            Some(Part::Bookkeeping | Part::Lock) => false,
+            Some(_) => *why != Why::HoldsOthers,
+            None => true,
+        });
+        plan.doubts.retain(|path, _| plan.steps.contains_key(path));
         plan.open_passages(changes);
         plan
+    }
+
+    /// Drops all but what concerns `only`, and the folders that this has to go in.
+    fn restrict(&mut self, only: &[RawPath]) {
+        let is_wanted =
+            |path: &RawPath| only.is_empty() || only.iter().any(|top| path.is_within(top));
+        let is_on_the_way = |step: &Step| {
+            is_folder(step.to.as_ref())
+                && !is_folder(step.from.as_ref())
+                && only.iter().any(|top| top.is_within(&step.path))
+        };
+        self.steps.retain(|path, step| is_wanted(path) || is_on_the_way(step));
+        self.left.retain(|path, _| is_wanted(path));
     }
 
     /// Gives up a path's step. A reason that was found earlier stands.
     pub fn leave(&mut self, path: &RawPath, why: Why) {
         self.steps.remove(path);
-        self.guesses.remove(path);
+        self.doubts.remove(path);
         self.left.entry(path.clone()).or_insert(why);
     }
 
@@ -124,7 +128,7 @@ impl<'a> Planner<'a> {
                     paths.extend(hidden.map(|path| (path.clone(), ())));
                     // Where the way to one is blocked, following it finds out what that means.
                     for (path, _) in
-                        now.blind.iter().filter(|(it, _)| disk::open_parent(it).is_ok())
+                        now.blind.iter().filter(|(path, _)| disk::open_parent(path).is_ok())
                     {
                         self.plan
                             .leave(path, Why::Unreadable("not all of it can be seen".to_owned()));
@@ -140,24 +144,39 @@ impl<'a> Planner<'a> {
             }
         }
         for change in changes {
-            for (path, shift) in &change.known {
-                let link =
-                    Link { before: shift.before.as_ref(), after: Some(shift.after.as_ref()) };
-                self.links.entry(path.clone()).or_default().push(link);
-            }
-            let Some(before) = &change.unknown else { continue };
-            for path in before.roots.select(&paths).filter(|it| !change.known.contains_key(it)) {
-                let link = Link { before: before.tree.get(path), after: None };
-                self.links.entry(path.clone()).or_default().push(link);
+            let known = change
+                .known
+                .iter()
+                .map(|(path, shift)| (path, shift.before.as_ref(), Some(shift.after.as_ref())));
+            let unknown = change.unknown.iter().flat_map(|before| {
+                let covered =
+                    before.roots.select(&paths).filter(|path| !change.known.contains_key(*path));
+                covered.map(|path| (path.clone(), before.tree.get(path), None))
+            });
+            let known = known.map(|(path, before, after)| (path.clone(), before, after));
+            for (path, before, after) in known.chain(unknown) {
+                let link = Link {
+                    before,
+                    after,
+                    is_unattributed: change.is_unattributed(&path),
+                    is_contested: change.contested.contains(&path),
+                    precedes_loss: change.precedes_loss,
+                };
+                self.links.entry(path).or_default().push(link);
             }
         }
+        self.links.retain(|path, links| {
+            !git::is_ignored(path, links.last().and_then(|oldest| oldest.before), changes)
+        });
     }
 
-    fn follow(&mut self, store: &Store, may_guess: bool) {
+    fn follow(&mut self, store: &Store, lookup: &Lookup, basis: &Basis) {
+        let (mut parents, size_max) = (Parents::default(), store.config().max_total);
         for (path, links) in &self.links {
-            let now = match disk::open_parent(path) {
-                Ok(folder) => (Entry::new(&folder, path).look(store.config().max_total))
-                    .map_err(|cause| Why::Unreadable(disk::cause(&cause))),
+            let now = match parents.entry(path) {
+                Ok(entry) => {
+                    entry.look(size_max).map_err(|cause| Why::Unreadable(disk::cause(&cause)))
+                }
                 // Behind a link that is not the trace's own doing, the effect may well remain.
                 Err(Blocked::Link(above)) if !self.is_traces_own(&above) => {
                     Err(Blocked::Link(above).into())
@@ -175,10 +194,35 @@ impl<'a> Planner<'a> {
                     continue;
                 }
             };
-            let way = way_back(now.as_ref(), links, may_guess);
+            let part = git::part(path);
+            let staged = match part {
+                Some(Part::Index) => staged_by_digest(path, now.as_ref(), links, lookup),
+                // An object that is there is the right one.
+                Some(Part::Object)
+                    if now.is_some()
+                        && links.last().is_some_and(|oldest| oldest.before.is_some()) =>
+                {
+                    continue;
+                }
+                _ => HashMap::new(),
+            };
+            let same = |one: Option<&Node>, other: Option<&Node>| {
+                let staged = |node: Option<&Node>| staged.get(&node?.file()?.digest?);
+                alike(one, other) || staged(one).is_some_and(|one| Some(one) == staged(other))
+            };
+            let turn_end =
+                basis.turn_end.as_ref().map(|end| end.get(path).and_then(Option::as_ref));
+            // Not even by force does a branch go back over later commits.
+            let may_force = part.is_none_or(|part| part == Part::Index) || git::is_setting(path);
+            let leeway = match basis.leeway.force {
+                true => Leeway { may_guess: true, takes_unattributed: true, force: may_force },
+                false => basis.leeway,
+            };
+            let way =
+                way_back(now.as_ref(), links, leeway, turn_end.filter(|_| part.is_none()), &same);
             self.plan.left.extend(way.stop.map(|why| (path.clone(), why)));
-            if !alike(now.as_ref(), way.to) {
-                self.plan.guesses.extend(way.is_guess.then(|| path.clone()));
+            if !same(now.as_ref(), way.to) {
+                self.plan.doubts.extend(way.doubt.map(|doubt| (path.clone(), doubt)));
                 let to = way.to.cloned();
                 self.plan.steps.insert(path.clone(), Step { path: path.clone(), from: now, to });
             }
@@ -192,8 +236,8 @@ impl<'a> Planner<'a> {
     }
 
     /// Leaves what cannot be written, and what cannot be kept.
-    fn require_content(&mut self, store: &Store, shelf: &Shelf) {
-        let mut whole = HashMap::new();
+    fn require_content(&mut self, store: &Store, lookup: &Lookup) {
+        let mut objects = HashMap::new();
         self.leave_where(|_, step| {
             let is_unsaved =
                 step.to.as_ref().and_then(Node::file).is_some_and(|to| to.digest.is_none());
@@ -201,7 +245,7 @@ impl<'a> Planner<'a> {
                 return Some(Why::Special);
             }
             if is_unsaved && !step.is_superficial() {
-                return Some(Why::Missing);
+                return Some(Why::NeverSaved);
             }
             if let Some(file) = step.displaced().filter(|file| file.digest.is_none()) {
                 let denied = Why::Unreadable("permission denied".to_owned());
@@ -211,14 +255,13 @@ impl<'a> Planner<'a> {
                     denied
                 });
             }
-            let digest = step.needed()?;
-            whole.entry(*digest).or_insert_with(|| shelf.check(digest).err().map(Why::from)).clone()
+            lookup.check_among(step.needed()?, &mut objects).err().map(Why::from)
         });
         let steps = self.plan.steps.values();
         let listing: u64 =
-            steps.clone().map(|it| STEP_BYTES + it.path.as_bytes().len() as u64).sum();
-        let needed = shelf.room_for(steps.clone().filter_map(Step::needed));
-        let mut room = store.capacity().saturating_sub(listing + needed);
+            steps.clone().map(|step| STEP_BYTES + step.path.as_bytes().len() as u64).sum();
+        let needed = lookup.room_for(steps.clone().filter_map(Step::needed));
+        let mut room = store.undo_capacity().saturating_sub(listing + needed);
         // Getting a file back matters more than getting rid of one, and many more than few.
         let mut displacing: Vec<_> = steps
             .filter_map(|step| Some((step.to.is_none(), step.displaced()?.size, step.path.clone())))
@@ -244,14 +287,22 @@ impl<'a> Planner<'a> {
         }
         for path in paths.iter().rev() {
             let steps = &self.plan.steps;
-            let stays =
-                |name: Vec<u8>| steps.get(&path.join(&name)).is_none_or(|it| it.to.is_some());
-            let keeps_something = || {
+            if !steps.get(path).is_some_and(Step::removes_folder) {
+                continue;
+            }
+            let staying = || {
                 let folder = Entry::new(&disk::open_parent(path).ok()?, path).open_folder().ok()?;
-                Some(disk::names(&folder).ok()?.flatten().any(stays))
+                let inside = disk::names(&folder).ok()?.flatten().map(|name| path.join(&name));
+                let stays = |inner: &RawPath| steps.get(inner).is_none_or(|step| step.to.is_some());
+                Some(inside.filter(stays).collect::<Vec<_>>())
             };
-            if steps.get(path).is_some_and(Step::removes_folder) && keeps_something() == Some(true)
+            let Some(staying) = staying().filter(|staying| !staying.is_empty()) else { continue };
+            if steps[path].to.is_none()
+                && staying.iter().all(|inner| self.generated.contains(inner))
             {
+                self.plan.steps.remove(path);
+                self.generated.insert(path.clone());
+            } else {
                 self.plan.leave(path, Why::HoldsOthers);
             }
         }
@@ -259,17 +310,26 @@ impl<'a> Planner<'a> {
     }
 
     /// Where a file was moved and cannot go back, leaves it where it is. Says if there was one.
-    fn keep_only_copies(&mut self) -> bool {
+    fn keep_only_copies(&mut self, force: bool) -> bool {
         let content = |node: Option<&Node>| node?.file().filter(|file| file.size > 0)?.digest;
         let left = self.plan.left.keys().filter_map(|path| self.links.get(path)).flatten();
         let removed = left.filter(|link| link.after.flatten().is_none());
-        let stranded: HashSet<Digest> = removed.filter_map(|link| content(link.before)).collect();
+        let removed = removed.filter_map(|link| link.before?.file()).filter(|file| file.size > 0);
+        let stranded: HashSet<Digest> = removed.clone().filter_map(|file| file.digest).collect();
+        // Of a file with no copy, only the size is known.
+        let sizes: HashSet<_> =
+            removed.filter(|file| file.digest.is_none()).map(|file| file.size).collect();
         self.leave_where(|links, step| {
+            let displaced = step.displaced().filter(|_| git::part(&step.path).is_none())?;
             let held = links.iter().filter_map(|link| link.after).chain([step.from.as_ref()]);
-            let mut lost =
-                held.filter_map(content).filter(|it| Some(*it) != content(step.to.as_ref()));
-            (step.displaced().is_some() && lost.any(|it| stranded.contains(&it)))
-                .then_some(Why::OnlyCopy)
+            let mut lost = held
+                .filter_map(content)
+                .filter(|digest| Some(*digest) != content(step.to.as_ref()));
+            if lost.any(|digest| stranded.contains(&digest)) || sizes.contains(&displaced.size) {
+                return Some(Why::OnlyCopy);
+            }
+            let is_risked = step.to.is_none() && displaced.size > 0 && !force;
+            (is_risked && links.iter().any(|link| link.precedes_loss)).then_some(Why::MaybeOnlyCopy)
         })
     }
 
@@ -284,45 +344,19 @@ impl<'a> Planner<'a> {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::undo::node::Kind;
-
-    /// A state is a letter, `-` for absence or `?` for unknown. Changes are given oldest first.
-    fn back(changes: &str, now: char, may_guess: bool) -> (char, Option<Why>) {
-        let link_to = |c: char| Kind::Link(vec![c as u8]);
-        let nodes: HashMap<_, _> = ('a'..='z')
-            .map(|c| (c, Node { kind: link_to(c), mode: 0, owner: (0, 0), attributes: Vec::new() }))
-            .collect();
-        let links: Vec<_> = (changes.split(' ').rev().map(|pair| pair.as_bytes()))
-            .map(|pair| Link {
-                before: nodes.get(&pair[0].into()),
-                after: (pair[1] != b'?').then(|| nodes.get(&pair[1].into())),
-            })
-            .collect();
-        let way = way_back(nodes.get(&now), &links, may_guess);
-        (nodes.iter().find(|(_, node)| Some(*node) == way.to).map_or('-', |(c, _)| *c), way.stop)
-    }
-
-    #[test]
-    fn a_path_goes_back_only_as_far_as_its_changes_join_up() {
-        for (changes, now, may_guess, to, stop) in [
-            ("ab bc cd", 'd', false, 'a', None),
-            ("-a ab b-", '-', false, '-', None),
-            ("ab bc", 'x', true, 'x', Some(Why::ChangedLater)),
-            ("ab xc", 'c', true, 'x', Some(Why::ChangedLater)),
-            ("ab xa", 'a', true, 'x', Some(Why::ChangedLater)),
-            ("ab bc cd", 'a', false, 'a', None),
-            ("ab bc cd", 'b', false, 'a', None),
-            ("ac ac", 'c', false, 'a', None),
-            ("a?", 'x', false, 'x', Some(Why::Unconfirmed)),
-            ("a?", 'x', true, 'a', None),
-            ("a? ab", 'b', false, 'a', None),
-            ("a? bc", 'c', false, 'b', Some(Why::Unconfirmed)),
-            ("a? bc", 'x', true, 'x', Some(Why::ChangedLater)),
-        ] {
-            assert_eq!(back(changes, now, may_guess), (to, stop), "{changes} now {now}");
-        }
-    }
+/// What each version of a git index stages, by the digest of its bytes.
+fn staged_by_digest(
+    path: &RawPath,
+    now: Option<&Node>,
+    links: &[Link<'_>],
+    lookup: &Lookup,
+) -> HashMap<Digest, Digest> {
+    let files = links.iter().flat_map(|link| link.before.into_iter().chain(link.after.flatten()));
+    let is_small = |file: &&FileState| file.size <= git::index::BYTES_MAX;
+    let saved = files.filter_map(Node::file).filter(is_small);
+    let saved = saved.filter_map(|file| lookup.bytes(&file.digest?).ok());
+    let present =
+        now.and_then(Node::file).filter(is_small).and_then(|_| std::fs::read(path.as_path()).ok());
+    let staged = |bytes: Vec<u8>| Some((blake3::hash(&bytes).into(), git::index::staged(&bytes)?));
+    saved.chain(present).filter_map(staged).collect()
 }

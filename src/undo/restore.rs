@@ -4,7 +4,7 @@
 //! replaced by one rename, and every other state on the way is told from a later change.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::Read;
+use std::io::{BufReader, Read};
 
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
@@ -14,7 +14,7 @@ use super::node::{Digest, Inode, Kind, Node, alike, is_folder};
 use super::path::RawPath;
 use super::staging;
 use super::step::{Step, Why};
-use super::store::Shelf;
+use super::store::Lookup;
 
 const OPEN: u32 = 0o700;
 const SET_ID: u32 = 0o6000;
@@ -30,9 +30,9 @@ enum Found {
 
 /// Takes `steps`, which are in the order of their paths, and gives those that failed. With
 /// `is_resumed`, a crash has broken off an earlier go at them.
-pub(super) fn take(shelf: &Shelf, steps: &[Step], is_resumed: bool) -> BTreeMap<RawPath, Why> {
+pub(super) fn take(lookup: &Lookup, steps: &[Step], is_resumed: bool) -> BTreeMap<RawPath, Why> {
     let mut work = Work {
-        shelf,
+        lookup,
         is_resumed,
         failed: BTreeMap::new(),
         linked: HashMap::new(),
@@ -42,12 +42,12 @@ pub(super) fn take(shelf: &Shelf, steps: &[Step], is_resumed: bool) -> BTreeMap<
         steps.iter().for_each(|step| staging::clear(&step.path));
     }
     let is_closed = |step: &&Step| {
-        step.from.as_ref().is_some_and(|it| it.is_folder() && !it.is_open_to_owner())
+        step.from.as_ref().is_some_and(|node| node.is_folder() && !node.is_open_to_owner())
     };
     work.each(steps.iter().filter(is_closed), Work::open_up);
 
     let swapped: HashSet<_> =
-        steps.iter().filter(|it| it.changes_kind()).map(|it| &it.path).collect();
+        steps.iter().filter(|step| step.changes_kind()).map(|step| &step.path).collect();
     let is_in_the_way = |step: &&Step| {
         step.changes_kind()
             || step.to.is_none()
@@ -85,7 +85,7 @@ pub(super) fn take(shelf: &Shelf, steps: &[Step], is_resumed: bool) -> BTreeMap<
 }
 
 struct Work<'a> {
-    shelf: &'a Shelf,
+    lookup: &'a Lookup,
     is_resumed: bool,
     failed: BTreeMap<RawPath, Why>,
     /// Where each file that had several names was first put back.
@@ -100,12 +100,13 @@ impl Work<'_> {
         steps: impl Iterator<Item = &'s Step>,
         action: impl Fn(&mut Self, &Step, Entry<'_>) -> Taken,
     ) {
+        let mut parents = disk::Parents::default();
         for step in steps {
             if self.failed.contains_key(&step.path) {
                 continue;
             }
-            let taken = match disk::open_parent(&step.path) {
-                Ok(folder) => action(self, step, Entry::new(&folder, &step.path)),
+            let taken = match parents.entry(&step.path) {
+                Ok(entry) => action(self, step, entry),
                 Err(disk::Blocked::Io(cause)) => Err(cause.into()),
                 // Its folder went, or became what it was before, in the earlier go.
                 Err(_) if step.to.is_none() && self.is_resumed => Ok(()),
@@ -117,7 +118,7 @@ impl Work<'_> {
 
     fn put_all(&mut self, steps: Vec<&Step>) {
         for some in steps.chunks(staging::AHEAD_STEPS_MAX) {
-            self.written = staging::write_ahead(self.shelf, some);
+            self.written = staging::write_ahead(self.lookup, some);
             self.each(some.iter().copied(), Self::put);
             self.written.drain().for_each(|(path, _)| staging::clear(&path));
         }
@@ -126,14 +127,22 @@ impl Work<'_> {
     fn find(&self, step: &Step, entry: Entry<'_>) -> Result<Found, Why> {
         let (from, to) = (step.from.as_ref(), step.to.as_ref());
         let files = from.into_iter().chain(to).filter_map(Node::file);
-        let now = entry
-            .look(files.filter(|it| it.digest.is_some()).map(|it| it.size).max().unwrap_or(0))?;
+        let now = entry.look(
+            files.filter(|file| file.digest.is_some()).map(|file| file.size).max().unwrap_or(0),
+        )?;
         let is_halfway = |now: Option<&Node>| match now {
             None => step.changes_kind(),
             Some(now) if now.is_folder() => match from.filter(|from| from.is_folder()) {
                 Some(from) => now.mode == from.mode | OPEN,
                 None => is_folder(to) && now.mode & 0o777 == OPEN,
             },
+            // Another name of it has had its mode back.
+            Some(now) if to.is_none() => {
+                let files = now.file().zip(from.and_then(Node::file));
+                files.is_some_and(|(now, from)| {
+                    from.links > 1 && now.inode == from.inode && now.has_content_of(from)
+                })
+            }
             Some(now) => self.is_resumed && self.is_half_written(step, entry, now),
         };
         if alike(now.as_ref(), from) {
@@ -151,13 +160,24 @@ impl Work<'_> {
     fn is_half_written(&self, step: &Step, entry: Entry<'_>, now: &Node) -> bool {
         let from = step.from.as_ref().and_then(Node::file);
         let (Some(now), Some(from)) = (now.file(), from) else { return false };
-        let is_start_of = |digest: &Digest| {
-            let wanted = disk::digest(self.shelf.open(digest).ok()?.take(now.size)).ok()?;
-            Some(disk::digest(entry.open_file(now).ok()?).ok()? == wanted)
+        // The wanted content is written from the start, over the content that was found.
+        let is_mixed = |wanted: &Digest| {
+            let bytes =
+                |digest: Digest| Some(BufReader::new(self.lookup.open(digest).ok()?).bytes());
+            let (mut wanted, mut found) = (bytes(*wanted)?, bytes(from.digest?)?);
+            let mut is_past_wanted = false;
+            for byte in BufReader::new(entry.open_file(now).ok()?).bytes() {
+                let (byte, old) = (byte.ok()?, found.next().and_then(Result::ok));
+                is_past_wanted |= wanted.next().and_then(Result::ok) != Some(byte);
+                if is_past_wanted && old != Some(byte) {
+                    return None;
+                }
+            }
+            Some(())
         };
         now.inode == from.inode
             && step.is_same_file()
-            && (now.has_content_of(from) || step.needed().and_then(is_start_of) == Some(true))
+            && (now.has_content_of(from) || step.needed().and_then(is_mixed).is_some())
     }
 
     fn open_up(&mut self, step: &Step, entry: Entry<'_>) -> Taken {
@@ -190,15 +210,15 @@ impl Work<'_> {
             Some(now) if step.is_superficial() => set_owner_and_mode(entry, now, to),
             // A new file would not be the one that its other names lead to, or another user's.
             Some(now) if step.is_same_file() && (is_linked(now) || is_anothers(now)) => {
-                self.rewrite(step, entry, now, to)
+                self.rewrite(entry, now, to)
             }
             _ => {
                 let replaced = self.replace(step, entry, now.as_ref(), to);
-                staging::clear(&step.path);
+                let _ = fs::unlinkat(entry.folder, staging::name(&step.path), AtFlags::empty());
                 match (replaced, &now) {
                     // The folder is read-only, or the file is mounted here.
                     (Err(Replacing::Refused(_)), Some(now)) if step.is_same_file() => {
-                        self.rewrite(step, entry, now, to)
+                        self.rewrite(entry, now, to)
                     }
                     (Err(Replacing::Refused(why) | Replacing::Failed(why)), _) => Err(why),
                     (Ok(()), _) => Ok(()),
@@ -222,8 +242,8 @@ impl Work<'_> {
             Kind::Link(target) => fs::symlinkat(&target[..], staged.folder, staged.name)?,
             Kind::File(_) if written.is_some() || self.link(staged, to).is_some() => {}
             Kind::File(_) => {
-                let mut file = staging::create(staged)?;
-                staging::fill(self.shelf, &mut file, step).map_err(Replacing::Failed)?;
+                let file = staging::create(staged)?;
+                staging::fill(self.lookup, &file, step).map_err(Replacing::Failed)?;
                 fs::fsync(file)?;
             }
             Kind::Folder | Kind::Special(_) => return Err(Replacing::Failed(Why::Special)),
@@ -265,18 +285,17 @@ impl Work<'_> {
     }
 
     /// Writes into the file that is there.
-    fn rewrite(&self, step: &Step, entry: Entry<'_>, now: &Node, to: &Node) -> Taken {
-        let (Some(seen), Some(digest)) = (now.file(), step.needed()) else {
+    fn rewrite(&self, entry: Entry<'_>, now: &Node, to: &Node) -> Taken {
+        let (Some(seen), Some(wanted)) = (now.file(), to.file()) else {
             return Err(Why::ChangedLater);
         };
-        self.shelf.check(digest)?;
         let mut now = now.clone();
         if now.mode & 0o200 == 0 && set_mode(entry, now.mode | 0o200).is_ok() {
             now.mode |= 0o200;
         }
-        let mut file = entry.open_same(seen, OFlags::WRONLY)?;
-        file.set_len(0)?;
-        staging::fill(self.shelf, &mut file, step)?;
+        let file = entry.open_same(seen, OFlags::WRONLY)?;
+        staging::overwrite(self.lookup, &file, seen, wanted)?;
+        staging::set_attributes(&file, to);
         file.sync_all()?;
         // A write clears the set-id bits.
         now.mode &= !SET_ID;

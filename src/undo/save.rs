@@ -11,8 +11,8 @@ use super::change::{After, Before};
 use super::disk::{self, Blocked, Entry};
 use super::node::{Kind, Node, Tree};
 use super::path::RawPath;
-use super::store::{Name, Role, Shelf, Store, Writer};
-use super::walk::{LISTING_BYTES_MAX, Reach, Roots, Visit, Walk};
+use super::store::{Limit, Lookup, Name, Notes, Role, Store, Writer};
+use super::walk::{Extent, LISTING_BYTES_MAX, Roots, Visit, Walk};
 use super::{Error, Result};
 use crate::approval::{Change, CopyPlan, RequestDetails, RequestId, TargetPath};
 use crate::text::count;
@@ -27,11 +27,15 @@ const SINKS: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/tty"];
 /// How a grant's record describes its copy. It holds no content, and no digest of any.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Saved {
+pub(super) enum Saved {
     /// None of the targets existed. `folders` may be made, but what is put in them is not covered.
     Absent { paths: Vec<PathBuf>, folders: Vec<PathBuf> },
     /// The number of its `before` snapshot.
     Snapshot(u32),
+    /// The number of its `project` snapshot, from which its change is worked out when it ends.
+    Project(u32),
+    /// Its executor saves each path as the command comes to change it.
+    Journal,
 }
 
 impl Store {
@@ -49,7 +53,11 @@ impl Store {
         }
     }
 
-    fn describe(&self, targets: &[TargetPath], protect: &[TargetPath]) -> Result<Option<String>> {
+    pub(super) fn describe(
+        &self,
+        targets: &[TargetPath],
+        protect: &[TargetPath],
+    ) -> Result<Option<String>> {
         let roots = self.roots(targets, protect)?;
         let mut present = Tree::new();
         let (mut files, mut bytes, mut specials) = (0, 0, 0);
@@ -67,40 +75,60 @@ impl Store {
             }
             Ok(())
         })?;
+        if bytes > 0 {
+            self.require_room(bytes + walk.listing_bytes)?;
+        }
         let is_innermost =
-            |top: &RawPath| !tops.iter().any(|(it, _)| *it != top && it.is_within(top));
+            |top: &RawPath| !tops.iter().any(|(other, _)| *other != top && other.is_within(top));
         let absent = (tops.iter())
-            .filter(|(top, reach)| {
-                !present.contains_key(top) && (*reach == Reach::Below || is_innermost(top))
+            .filter(|(top, extent)| {
+                !present.contains_key(*top) && (*extent == Extent::Below || is_innermost(top))
             })
             .map(|(top, _)| *top);
         let size = format!("{}, {}", count(files, "file"), ByteSize(bytes));
+        let doings = [
+            names(present.keys()).map(|names| format!("restore {names} ({size})")),
+            names(absent).map(|names| format!("remove {names}")),
+        ];
         let parts = [
-            names(present.keys()).map(|names| format!("{names} ({size})")),
-            names(absent).map(|names| format!("the absence of {names}")),
+            doings.into_iter().flatten().reduce(|first, second| format!("{first} and {second}")),
             (specials > 0).then(|| format!("but not {}", count(specials, "special file"))),
             walk.own_folder.map(|own| format!("but not myclaw's own folder {own}")),
         ];
         Ok(parts.into_iter().flatten().reduce(|all, part| format!("{all}, {part}")))
     }
 
+    /// Gives `writer` the content of the targets and the protected folders, and describes them.
+    pub(super) fn keep_targets(
+        &self,
+        writer: &mut Writer<'_>,
+        targets: &[TargetPath],
+        protect: &[TargetPath],
+    ) -> Result<Before> {
+        let (roots, mut tree) = (self.roots(targets, protect)?, Tree::new());
+        self.walk_within_limits(targets, &roots, &mut |path, entry, node| {
+            tree.insert(path.clone(), keep(writer, path, entry, node)?);
+            Ok(())
+        })?;
+        Ok(Before { roots, tree })
+    }
+
     /// Saves a request's targets and protected folders durably, and gives the description that
     /// goes into its grant's record.
     pub fn save(&self, request_id: RequestId, details: &RequestDetails) -> Result<Value> {
-        let roots = self.roots(&details.targets, &details.protect)?;
-        let mut writer = Writer::new(self);
-        let mut tree = Tree::new();
-        self.walk_within_limits(&details.targets, &roots, &mut |path, entry, node| {
-            tree.insert(path.clone(), keep(&mut writer, path, entry, node)?);
-            Ok(())
-        })?;
+        let mut writer = Writer::new(self, Limit::Copy);
+        let Before { roots, tree } =
+            self.keep_targets(&mut writer, &details.targets, &details.protect)?;
+        if !details.protect.is_empty() {
+            writer.notes.named = Some(self.roots(&details.targets, &[])?);
+        }
         let paths = |wanted| {
-            let reaching = roots.iter().filter(|(_, reach)| *reach == wanted);
+            let reaching = roots.iter().filter(|(_, extent)| *extent == wanted);
             reaching.map(|(root, _)| root.as_path().to_owned()).collect()
         };
-        if tree.is_empty() && roots.iter().count() <= ABSENT_MAX {
+        if tree.is_empty() && details.protect.is_empty() && roots.iter().count() <= ABSENT_MAX {
             let absent =
-                Saved::Absent { paths: paths(Reach::Below), folders: paths(Reach::Itself) };
+                Saved::Absent { paths: paths(Extent::Below), folders: paths(Extent::Itself) };
             if let Ok(described) = serde_json::to_value(absent) {
                 return Ok(described);
             }
@@ -115,31 +143,29 @@ impl Store {
     pub fn let_go(&self, request_id: RequestId, files: &Value) -> Result<()> {
         match Saved::deserialize(files) {
             Ok(Saved::Snapshot(number)) => self.remove(before(request_id, number)),
+            Ok(Saved::Project(number)) => {
+                self.remove(Name { role: Role::Project, ..before(request_id, number) })
+            }
             _ => Ok(()),
         }
     }
 
-    /// Notes what the action whose copy `files` describes has changed.
-    pub fn note_after(&self, request_id: RequestId, files: &Value) -> Result<()> {
-        let after = After::observe(self, &read_before(&mut Shelf::new(self), request_id, files)?)?;
-        Writer::new(self).commit(Name::after(request_id), vec![request_id], &after)
-    }
-
     /// What a copy has to cover: the targets, and each missing folder on the way to one.
-    fn roots(&self, targets: &[TargetPath], protect: &[TargetPath]) -> Result<Roots> {
+    pub(super) fn roots(&self, targets: &[TargetPath], protect: &[TargetPath]) -> Result<Roots> {
         let mut wanted = Vec::new();
         for target in targets {
             match target.change {
                 Change::Read => {}
-                Change::Create => wanted.push((&target.real, Reach::Itself)),
+                Change::Create => wanted.push((&target.real, Extent::Itself)),
                 // Some programs write through a link, and others put a file in its place.
                 Change::Write => {
-                    wanted.extend([(&target.real, Reach::Below), (&target.location, Reach::Below)]);
+                    wanted
+                        .extend([(&target.real, Extent::Below), (&target.location, Extent::Below)]);
                 }
-                Change::Move | Change::Remove => wanted.push((&target.location, Reach::Below)),
+                Change::Move | Change::Remove => wanted.push((&target.location, Extent::Below)),
             }
         }
-        wanted.extend(protect.iter().map(|folder| (&folder.real, Reach::Below)));
+        wanted.extend(protect.iter().map(|folder| (&folder.real, Extent::Below)));
         wanted.dedup();
         let is_sink = |path: &PathBuf| {
             let mut touching = targets.iter().filter(|target| target.location == *path);
@@ -147,15 +173,15 @@ impl Store {
                 && touching.all(|target| target.change == Change::Write)
         };
         let mut roots = Roots::default();
-        for (path, reach) in wanted.into_iter().filter(|(path, _)| !is_sink(path)) {
-            self.add_root(&mut roots, path, reach)?;
+        for (path, extent) in wanted.into_iter().filter(|(path, _)| !is_sink(path)) {
+            self.add_root(&mut roots, path, extent)?;
         }
         Ok(roots)
     }
 
-    fn add_root(&self, roots: &mut Roots, path: &Path, reach: Reach) -> Result<()> {
+    fn add_root(&self, roots: &mut Roots, path: &Path, extent: Extent) -> Result<()> {
         let refuse = |why| Error::Unsavable { path: path.display().to_string(), why };
-        if reach == Reach::Itself && path.is_dir() {
+        if extent == Extent::Itself && path.is_dir() {
             return Ok(());
         }
         if path.starts_with(&self.own_path) {
@@ -169,19 +195,19 @@ impl Store {
             Ok(folder) => {
                 if Entry::new(&folder, &root)
                     .glance()
-                    .is_ok_and(|it| it.is_some_and(|it| it.is_special()))
+                    .is_ok_and(|found| found.is_some_and(|node| node.is_special()))
                 {
                     return Err(refuse("is a device, a pipe or a socket"));
                 }
             }
             Err(Blocked::Missing(first)) => {
                 for folder in root.ancestors().take_while(|folder| folder.is_within(&first)) {
-                    roots.add(folder, Reach::Itself);
+                    roots.add(folder, Extent::Itself);
                 }
             }
             Err(_) => {}
         }
-        roots.add(root, reach);
+        roots.add(root, extent);
         Ok(())
     }
 
@@ -226,26 +252,38 @@ impl Store {
     }
 }
 
-fn before(owner: RequestId, number: u32) -> Name {
+pub(super) fn before(owner: RequestId, number: u32) -> Name {
     Name { owner, number: number.into(), role: Role::Before }
 }
 
 /// The copy that a grant's record describes.
 pub(super) fn read_before(
-    shelf: &mut Shelf,
+    lookup: &mut Lookup,
     request_id: RequestId,
     files: &Value,
-) -> Result<Before> {
+) -> Result<(Before, Notes)> {
     match Saved::deserialize(files).map_err(|_| Error::Missing)? {
-        Saved::Snapshot(number) => shelf.read(before(request_id, number)),
-        Saved::Absent { paths, folders } => {
-            let mut roots = Roots::default();
-            for (paths, reach) in [(paths, Reach::Below), (folders, Reach::Itself)] {
-                for path in paths {
-                    roots.add(RawPath::new(&path).ok_or(Error::Missing)?, reach);
+        Saved::Snapshot(number) => lookup.read_with_notes(before(request_id, number)),
+        Saved::Project(_) | Saved::Journal => match lookup.read_with_notes(before(request_id, 0)) {
+            // Of a command that changed nothing, only that is stored.
+            Err(Error::Missing) => {
+                match lookup.read_with_notes::<After>(Name::after(request_id))? {
+                    (after, notes) if after.changed.is_empty() && after.blind.is_empty() => {
+                        Ok((Before::default(), notes))
+                    }
+                    _ => Err(Error::Missing),
                 }
             }
-            Ok(Before { roots, tree: Tree::new() })
+            read => read,
+        },
+        Saved::Absent { paths, folders } => {
+            let mut roots = Roots::default();
+            for (paths, extent) in [(paths, Extent::Below), (folders, Extent::Itself)] {
+                for path in paths {
+                    roots.add(RawPath::new(&path).ok_or(Error::Missing)?, extent);
+                }
+            }
+            Ok((Before { roots, tree: Tree::new() }, Notes::default()))
         }
     }
 }
@@ -273,7 +311,7 @@ pub(super) fn keep(
 }
 
 /// The last parts of a few paths, or the number of many.
-fn names<'a>(paths: impl Iterator<Item = &'a RawPath>) -> Option<String> {
+pub(super) fn names<'a>(paths: impl Iterator<Item = &'a RawPath>) -> Option<String> {
     let names: Vec<_> = paths.map(|path| String::from_utf8_lossy(path.name())).collect();
     match &names[..] {
         [] => None,

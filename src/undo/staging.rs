@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{File, FileTimes};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
+use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, XattrFlags};
+use rustix::io::Errno;
 
-use super::disk::{self, CAREFULLY, Entry};
-use super::node::{Inode, Node};
+use super::Error;
+use super::disk::{self, CAREFULLY, Entry, Parents};
+use super::node::{FileState, Inode, Node};
 use super::path::RawPath;
 use super::step::{Step, Why};
-use super::store::Shelf;
+use super::store::Lookup;
 use crate::platform::sync_file_system;
 
 /// For more files than this, syncing their whole file system is quicker than syncing each.
@@ -19,7 +22,7 @@ const SINGLE_SYNCS_MAX: usize = 32;
 /// A larger file is written only when its turn comes, so that few are on the disk twice at once.
 const AHEAD_BYTES_MAX: u64 = 256 << 10;
 /// How many steps have their files written ahead together.
-pub(super) const AHEAD_STEPS_MAX: usize = 2048;
+pub(super) const AHEAD_STEPS_MAX: usize = 16384;
 
 /// The name under which a path's new state is written. It is the same each time, so that a retry
 /// finds what a crash left.
@@ -40,9 +43,12 @@ pub(super) fn create(staged: Entry<'_>) -> rustix::io::Result<File> {
 }
 
 /// Writes the content and the attributes that `step` leads to. Nothing is synced.
-pub(super) fn fill(shelf: &Shelf, file: &mut File, step: &Step) -> Result<(), Why> {
+pub(super) fn fill(lookup: &Lookup, file: &File, step: &Step) -> Result<(), Why> {
     let to = step.to.as_ref().ok_or(Why::Missing)?;
-    shelf.copy(step.needed().ok_or(Why::Missing)?, file)?;
+    // A file that ends in a hole has to be given its size.
+    lookup.write_to(step.needed().ok_or(Why::Missing)?, file, |start, size| {
+        file.set_len(start + size)
+    })?;
     set_attributes(file, to);
     // Content that takes the place of other content is new to a build tool, and has to look it.
     if let Some(state) = to.file().filter(|_| step.displaced().is_none())
@@ -50,6 +56,46 @@ pub(super) fn fill(shelf: &Shelf, file: &mut File, step: &Step) -> Result<(), Wh
     {
         let since = Duration::new(seconds, state.modified.1 as u32);
         let _ = file.set_times(FileTimes::new().set_modified(SystemTime::UNIX_EPOCH + since));
+    }
+    Ok(())
+}
+
+/// Writes `wanted` over a file that holds `present`. The room is claimed first, so that a full disk
+/// leaves the file as it is. If a write fails all the same, `present` is put back.
+pub(super) fn overwrite(
+    lookup: &Lookup,
+    mut file: &File,
+    present: &FileState,
+    wanted: &FileState,
+) -> Result<(), Why> {
+    let digest = wanted.digest.ok_or(Why::Missing)?;
+    lookup.check(&digest)?;
+    for (start, size) in lookup.data_ranges(&digest)? {
+        match fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, size) {
+            Ok(()) | Err(Errno::OPNOTSUPP) => {}
+            Err(cause) => {
+                // This gives back what was claimed past the end.
+                let _ = file.set_len(present.size);
+                return Err(cause.into());
+            }
+        }
+    }
+    let mut write = |state: &FileState| {
+        file.rewind()?;
+        lookup.write_to(&state.digest.ok_or(Error::Missing)?, file, |start, size| {
+            zero(file, start, size)
+        })?;
+        Ok::<(), Error>(file.set_len(state.size)?)
+    };
+    Ok(write(wanted).inspect_err(|_| drop(write(present)))?)
+}
+
+/// Makes a stretch of a file read as zeros, by a hole where the file system has them.
+fn zero(mut file: &File, start: u64, size: u64) -> io::Result<()> {
+    if fs::fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, start, size)
+        .is_err()
+    {
+        io::copy(&mut io::repeat(0).take(size), &mut file)?;
     }
     Ok(())
 }
@@ -63,7 +109,7 @@ pub(super) fn set_attributes(file: &File, to: &Node) {
 
 /// If `steps` write many small files, writes them under their temporary names with one sync for
 /// all, and gives those that are ready. Whatever fails here is tried again in its own turn.
-pub(super) fn write_ahead(shelf: &Shelf, steps: &[&Step]) -> HashMap<RawPath, Inode> {
+pub(super) fn write_ahead(lookup: &Lookup, steps: &[&Step]) -> HashMap<RawPath, Inode> {
     let is_plain = |step: &&&Step| {
         let file = step.to.as_ref().and_then(Node::file).filter(|_| step.needed().is_some());
         file.is_some_and(|file| file.size <= AHEAD_BYTES_MAX && file.links == 1)
@@ -72,12 +118,18 @@ pub(super) fn write_ahead(shelf: &Shelf, steps: &[&Step]) -> HashMap<RawPath, In
     if steps.iter().filter(is_plain).count() <= SINGLE_SYNCS_MAX {
         return written;
     }
-    let write = |step: &Step| {
-        let (folder, name) = (disk::open_parent(&step.path).ok()?, name(&step.path));
-        let mut file =
-            create(Entry { name: name.as_bytes(), ..Entry::new(&folder, &step.path) }).ok()?;
-        fill(shelf, &mut file, step).ok()?;
-        Some((disk::inode(&fs::fstat(&file).ok()?), file))
+    let mut parents = Parents::default();
+    let mut write = |step: &Step| {
+        let name = name(&step.path);
+        let file =
+            create(Entry { name: name.as_bytes(), ..parents.entry(&step.path).ok()? }).ok()?;
+        fill(lookup, &file, step).ok()?;
+        let (stat, to) = (fs::fstat(&file).ok()?, step.to.as_ref()?);
+        // By its handle, this takes one call where the name would take four.
+        if (stat.st_uid, stat.st_gid) == to.owner {
+            let _ = fs::fchmod(&file, Mode::from_raw_mode(to.mode));
+        }
+        Some((disk::inode(&stat), file))
     };
     let mut devices = HashMap::new();
     for step in steps.iter().filter(is_plain) {

@@ -25,6 +25,20 @@ pub(super) enum Why {
     ChangedLater,
     #[error("its state after the action is unknown, so restoring it takes your yes")]
     Unconfirmed,
+    #[error(
+        "it changed while the command ran, perhaps by your hand, so restoring it takes your yes"
+    )]
+    Unattributed,
+    #[error("another request changed it at the same time")]
+    Contested,
+    #[error("it had no copy: it was too large, or could not be read")]
+    NeverSaved,
+    #[error("its commits were pushed")]
+    Pushed,
+    #[error("undo does not move refs that are kept in a reftable")]
+    Reftable,
+    #[error("it may be all that is left of a file that a later action removed with no copy")]
+    MaybeOnlyCopy,
     #[error("the saved copy is missing or damaged")]
     Missing,
     #[error("undo does not make or remove devices, pipes or sockets")]
@@ -41,6 +55,13 @@ pub(super) enum Why {
     Owner,
     #[error("{0}")]
     Failed(String),
+}
+
+impl Why {
+    /// Whether a person's yes is all that it takes.
+    pub fn awaits_yes(&self) -> bool {
+        matches!(self, Self::Unconfirmed | Self::Unattributed)
+    }
 }
 
 impl From<io::Error> for Why {
@@ -72,6 +93,7 @@ impl From<Error> for Why {
     fn from(error: Error) -> Self {
         match error {
             Error::Missing => Self::Missing,
+            Error::NoRoom | Error::TooLarge { .. } => Self::TooLarge,
             Error::Unreadable { cause, .. } => Self::Unreadable(cause),
             Error::Store(error) => error.into(),
             error => Self::Failed(error.to_string()),

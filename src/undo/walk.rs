@@ -11,15 +11,15 @@ use super::path::RawPath;
 use super::{Error, Result};
 
 /// About what the description of an entry takes, besides its path.
-const ENTRY_BYTES: u64 = 160;
+pub(super) const ENTRY_BYTES: u64 = 160;
 /// The most that the descriptions of one action's entries may take.
 pub(super) const LISTING_BYTES_MAX: u64 = 64 << 20;
 /// Each level holds a handle open.
-const DEPTH_MAX: usize = 200;
+pub(super) const DEPTH_MAX: usize = 200;
 
 /// How much of a path is covered. The order of variants is a stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Reach {
+pub(super) enum Extent {
     /// The path alone: a folder that may be made, but not what is put into it.
     Itself,
     /// The path and all below it.
@@ -28,20 +28,38 @@ pub(super) enum Reach {
 
 /// The paths that a copy covers, whether they exist or not.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Roots(BTreeMap<RawPath, Reach>);
+pub(super) struct Roots(BTreeMap<RawPath, Extent>);
 
 impl Roots {
-    pub fn add(&mut self, path: RawPath, reach: Reach) {
-        let known = self.0.entry(path).or_insert(reach);
-        *known = reach.max(*known);
+    pub fn add(&mut self, path: RawPath, extent: Extent) {
+        let known = self.0.entry(path).or_insert(extent);
+        *known = extent.max(*known);
+    }
+
+    /// Each of these paths alone.
+    pub fn each(paths: impl IntoIterator<Item = RawPath>) -> Self {
+        Self(paths.into_iter().map(|path| (path, Extent::Itself)).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn covers(&self, path: &RawPath) -> bool {
+        self.0.contains_key(path)
+            || path.ancestors().any(|above| self.0.get(&above) == Some(&Extent::Below))
     }
 
     /// The roots that no other root covers.
-    pub fn iter(&self) -> impl Iterator<Item = (&RawPath, Reach)> {
-        let is_covered = |path: &RawPath| {
-            path.ancestors().any(|above| self.0.get(&above) == Some(&Reach::Below))
+    pub fn iter(&self) -> impl Iterator<Item = (&RawPath, Extent)> {
+        let has_trees = self.0.values().any(|extent| *extent == Extent::Below);
+        let is_covered = move |path: &RawPath| {
+            has_trees && path.ancestors().any(|above| self.0.get(&above) == Some(&Extent::Below))
         };
-        self.0.iter().filter(move |(path, _)| !is_covered(path)).map(|(path, reach)| (path, *reach))
+        self.0
+            .iter()
+            .filter(move |(path, _)| !is_covered(path))
+            .map(|(path, extent)| (path, *extent))
     }
 
     /// The keys of `map` that are covered.
@@ -49,8 +67,8 @@ impl Roots {
         &'a self,
         map: &'a BTreeMap<RawPath, T>,
     ) -> impl Iterator<Item = &'a RawPath> {
-        self.iter().flat_map(|(root, reach)| {
-            let below = root.below(map).take_while(move |_| reach == Reach::Below);
+        self.iter().flat_map(|(root, extent)| {
+            let below = root.below(map).take_while(move |_| extent == Extent::Below);
             map.get_key_value(root).into_iter().chain(below).map(|(path, _)| path)
         })
     }
@@ -79,10 +97,11 @@ impl Walk {
 
     /// Visits all that exists under `roots`, in the same order each time.
     pub fn run(&mut self, roots: &Roots, visit: &mut impl Visit) -> Result<()> {
-        for (root, reach) in roots.iter() {
+        let mut parents = disk::Parents::default();
+        for (root, extent) in roots.iter() {
             self.count(root.as_bytes().len())?;
-            match disk::open_parent(root) {
-                Ok(folder) => self.entry(root, Entry::new(&folder, root), reach, 0, visit)?,
+            match parents.entry(root) {
+                Ok(entry) => self.entry(root, entry, extent, 0, visit)?,
                 Err(Blocked::Missing(_) | Blocked::NoFolder(_)) => {}
                 Err(Blocked::Link(above)) if roots.0.contains_key(&above) => {}
                 Err(Blocked::Io(cause)) => self.blind.push((root.clone(), disk::cause(&cause))),
@@ -103,11 +122,11 @@ impl Walk {
         &mut self,
         path: &RawPath,
         entry: Entry<'_>,
-        reach: Reach,
+        extent: Extent,
         depth: usize,
         visit: &mut impl Visit,
     ) -> Result<()> {
-        match self.descend(path, entry, reach, depth, visit) {
+        match self.descend(path, entry, extent, depth, visit) {
             Err(Error::Unreadable { cause, .. }) => {
                 // What went away since it was listed is simply absent.
                 if !matches!(entry.glance(), Ok(None)) {
@@ -123,13 +142,13 @@ impl Walk {
         &mut self,
         path: &RawPath,
         entry: Entry<'_>,
-        reach: Reach,
+        extent: Extent,
         depth: usize,
         visit: &mut impl Visit,
     ) -> Result<()> {
         let unreadable = |cause: io::Error| Error::unreadable(path, &cause);
         let Some(node) = entry.glance().map_err(unreadable)? else { return Ok(()) };
-        if !node.is_folder() || reach == Reach::Itself {
+        if !node.is_folder() || extent == Extent::Itself {
             return visit(path, entry, node);
         }
         let folder = entry.open_folder();
@@ -152,7 +171,7 @@ impl Walk {
         names.sort_unstable();
         names.iter().try_for_each(|name| {
             let path = path.join(name);
-            self.entry(&path, Entry::new(&folder, &path), reach, depth + 1, visit)
+            self.entry(&path, Entry::new(&folder, &path), extent, depth + 1, visit)
         })
     }
 

@@ -265,7 +265,7 @@ fn a_pipe_is_never_opened_and_its_loss_is_told() {
         (CopyPlan::Nothing, None)
     );
     let (_, phrase) = rig.store.survey(&[rig.target(".", Change::Remove)], &[]);
-    assert_eq!(phrase.unwrap(), "work (1 file, 4 B), but not 1 special file");
+    assert_eq!(phrase.unwrap(), "restore work (1 file, 4 B), but not 1 special file");
     rig.act("rm pipe file");
     assert_eq!(
         rig.remains(&rig.undo()),
@@ -354,10 +354,13 @@ fn the_card_names_what_undo_would_restore() {
     let rig = Rig::new();
     rig.sh("mkdir d; printf 12345 > d/a; printf 67 > d/b; printf 1 > f");
     for (targets, phrase) in [
-        (&[("hello.txt", Change::Write)][..], Some("the absence of hello.txt")),
-        (&[("x/y/z", Change::Create)], Some("the absence of z")),
-        (&[("d", Change::Remove), ("d/a", Change::Write)], Some("d (2 files, 7 B)")),
-        (&[("f", Change::Move), ("g", Change::Write)], Some("f (1 file, 1 B), the absence of g")),
+        (&[("hello.txt", Change::Write)][..], Some("remove hello.txt")),
+        (&[("x/y/z", Change::Create)], Some("remove z")),
+        (&[("d", Change::Remove), ("d/a", Change::Write)], Some("restore d (2 files, 7 B)")),
+        (
+            &[("f", Change::Move), ("g", Change::Write)],
+            Some("restore f (1 file, 1 B) and remove g"),
+        ),
         (&[("d", Change::Create), ("f", Change::Read)], None),
     ] {
         let targets: Vec<_> =

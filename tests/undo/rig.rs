@@ -5,12 +5,22 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use myclaw::approval::{Change, RequestDetails, RequestId, TargetPath};
 use myclaw::home::Home;
-use myclaw::undo::{Account, Copied, Reversal, Store, UndoConfig};
+use myclaw::undo::{Account, Copied, Journal, Reversal, Store, UndoConfig};
 use tempfile::TempDir;
 use uuid::Uuid;
+
+/// With these, git needs no configuration and reads none.
+pub const GIT_SETTINGS: [(&str, &str); 5] = [
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("GIT_AUTHOR_NAME", "test"),
+    ("GIT_AUTHOR_EMAIL", "test@example.com"),
+    ("GIT_COMMITTER_NAME", "test"),
+    ("GIT_COMMITTER_EMAIL", "test@example.com"),
+];
 
 /// Each path below a folder, with its mode and kind, and its content or what its link says.
 pub type Picture = BTreeMap<PathBuf, (String, Vec<u8>)>;
@@ -36,8 +46,17 @@ pub fn disk_use(folder: &Path) -> u64 {
     let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
     entries
         .filter_map(|entry| entry.metadata().ok())
-        .map(|it| it.len().next_multiple_of(4096))
+        .map(|found| found.len().next_multiple_of(4096))
         .sum()
+}
+
+/// Makes the snapshots of the store in `folder` two hours older.
+pub fn age(folder: &Path) {
+    for entry in fs::read_dir(folder.join("snapshots")).unwrap() {
+        let file = fs::File::open(entry.unwrap().path()).unwrap();
+        let written = file.metadata().unwrap().modified().unwrap();
+        file.set_modified(written - Duration::from_secs(2 * 3600)).unwrap();
+    }
 }
 
 pub fn noise(seed: u64, size: usize) -> Vec<u8> {
@@ -84,7 +103,9 @@ impl Drop for Rig {
             let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
             folders.extend(
-                entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())).map(|it| it.path()),
+                entries
+                    .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                    .map(|entry| entry.path()),
             );
         }
     }
@@ -118,14 +139,20 @@ impl Rig {
         fs::read_to_string(self.path(path)).ok()
     }
 
-    pub fn sh(&self, script: &str) {
+    /// Runs a script in the working folder, and gives its output.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
         let mut shell = std::process::Command::new("/bin/sh");
         shell
             .args(["-ec", script])
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
+            .envs(GIT_SETTINGS)
+            .env("HOME", &self.root)
             .current_dir(&self.work);
-        assert!(shell.status().unwrap().success(), "{script}");
+        let output = shell.output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     pub fn target(&self, path: impl AsRef<Path>, change: Change) -> TargetPath {
@@ -165,6 +192,43 @@ impl Rig {
         self.protect(".");
         self.sh(script);
         self.finish();
+    }
+
+    /// Saves the working folder as a project, as a new action.
+    pub fn save_project(&mut self) {
+        let (request_id, details) = (RequestId(Uuid::new_v4()), RequestDetails::default());
+        let files = self.store.save_project(request_id, std::slice::from_ref(&self.work), &details);
+        self.actions.push((request_id, files.unwrap()));
+    }
+
+    /// A whole action: `script`, with the working folder protected as a project.
+    pub fn act_in_project(&mut self, script: &str) {
+        self.save_project();
+        self.sh(script);
+        self.finish();
+    }
+
+    /// Starts a new action with a journal, in which the command names `named`.
+    pub fn journal(&mut self, named: &[&str]) -> Journal {
+        let request_id = RequestId(Uuid::new_v4());
+        self.actions.push((request_id, self.store.begin_journal(request_id).unwrap()));
+        let targets = named.iter().map(|path| self.target(path, Change::Remove)).collect();
+        let details = RequestDetails {
+            targets,
+            project: Some(self.work.clone()),
+            ..RequestDetails::default()
+        };
+        Journal::open(&self.store.journal_plan(request_id, &details)).unwrap()
+    }
+
+    /// Makes the store's snapshots so old that no promise covers them, and opens it again.
+    pub fn age(&mut self) {
+        age(&self.home.undo());
+        self.reopen();
+    }
+
+    pub fn reopen(&mut self) {
+        self.store = Store::open(&self.home, self.store.config()).unwrap();
     }
 
     /// A whole action that writes one file.

@@ -97,6 +97,8 @@ fn an_evicted_or_aged_copy_is_already_completed_and_leaves_the_list() {
     let mut scene = Scene::with("[undo]\nmax_total = \"1 MiB\"");
     scene.sandbox.write("big", "a".repeat(600_000));
     scene.edit("big", &"b".repeat(600_000), json!({ "trace_id": TRACE }));
+    crate::rig::age(&scene.sandbox.state.join("undo"));
+    scene.restart();
     scene.edit("big", "small", json!({}));
     assert_result(&scene.undo(json!({ "trace_id": TRACE })), "already_completed", "has expired");
     scene.edit("absent", "new", json!({}));

@@ -36,42 +36,122 @@ fn holds(rig: &Rig, text: &str) -> bool {
 #[test]
 fn the_store_stays_within_its_cap_and_the_oldest_copies_go_first() {
     let mut rig = capped(4, 2);
+    let mut evicted = Vec::new();
     for round in 0..20 {
-        rig.edit("big", noise(round, MIB));
+        rig.edit("big", noise(round, MIB + 1));
         assert!(disk_use(&rig.home.undo()) <= 4 << 20, "round {round}");
+        evicted.extend(rig.store.take_evicted());
+        rig.age();
     }
-    // The first copy is only an absence, and has no file.
-    let older: Vec<_> = rig.actions[1..17].iter().map(|(request_id, _)| *request_id).collect();
-    assert_eq!(rig.store.take_evicted(), older);
+    let older: Vec<_> = rig.actions[..17].iter().map(|(request_id, _)| *request_id).collect();
+    assert_eq!(evicted, older);
+    // The first copy is only an absence, and needs no file.
     assert_eq!(rig.plan(false).missing.len(), 16);
     rig.undo();
-    assert!(fs::read(rig.path("big")).unwrap() == noise(16, MIB));
+    assert!(fs::read(rig.path("big")).unwrap() == noise(16, MIB + 1));
     assert!(disk_use(&rig.home.undo()) <= 4 << 20);
     rig.redo();
-    assert!(fs::read(rig.path("big")).unwrap() == noise(19, MIB));
+    assert!(fs::read(rig.path("big")).unwrap() == noise(19, MIB + 1));
+}
+
+#[test]
+fn a_recent_copy_makes_room_for_nothing_and_the_card_says_that_there_is_none() {
+    let mut rig = capped(4, 2);
+    (0..4).for_each(|number| rig.write(format!("{number}"), noise(number, MIB)));
+    let before = picture(&rig.work);
+    for name in ["0", "1", "2"] {
+        rig.save(&[(name, Change::Remove)]);
+        rig.sh(&format!("rm {name}"));
+        rig.finish();
+    }
+    let targets = vec![rig.target("3", Change::Remove)];
+    let why = "the undo store is full of copies from the last hour (undo.max_total in config.toml)";
+    assert_eq!(rig.store.survey(&targets, &[]), (CopyPlan::Impossible, Some(why.to_owned())));
+    let details = RequestDetails { targets: targets.clone(), ..RequestDetails::default() };
+    assert_eq!(rig.store.save(RequestId(Uuid::new_v4()), &details).unwrap_err().to_string(), why);
+    assert_eq!((rig.undo().remains, rig.store.take_evicted()), (vec![], vec![]));
+    assert!(picture(&rig.work) == before);
+    rig.age();
+    assert_eq!(rig.store.survey(&targets, &[]).0, CopyPlan::Planned);
+}
+
+#[test]
+fn the_copy_of_an_action_that_still_runs_is_kept_however_old_it_is() {
+    let mut rig = capped(4, 3);
+    rig.write("a", noise(1, 2 * MIB));
+    rig.write("b", noise(2, 2 * MIB));
+    rig.save(&[("a", Change::Remove)]);
+    (0..13).for_each(|_| rig.age());
+    let targets = [rig.target("b", Change::Remove)];
+    assert_eq!(rig.store.survey(&targets, &[]).0, CopyPlan::Planned);
+    rig.store.set_running(HashSet::from([rig.actions[0].0])).unwrap();
+    assert_eq!(rig.store.survey(&targets, &[]).0, CopyPlan::Impossible);
+    rig.store.trim(SystemTime::now() + Duration::from_secs(30 * 86_400)).unwrap();
+    assert_eq!(rig.store.take_evicted(), []);
 }
 
 #[test]
 fn the_cap_holds_while_many_save_at_once() {
     let rig = capped(6, 2);
-    std::thread::scope(|scope| {
-        for thread in 0..4 {
-            let rig = &rig;
-            scope.spawn(move || {
-                for round in 0..8 {
-                    let name = format!("file-{thread}");
-                    rig.write(&name, noise(thread * 8 + round, MIB));
-                    let targets = vec![rig.target(name, Change::Write)];
-                    let details = RequestDetails { targets, ..RequestDetails::default() };
-                    rig.store.save(RequestId(Uuid::new_v4()), &details).unwrap();
-                    // One listing is one moment, where a walk could count a file and its successor.
-                    assert!(stored(rig, "objects").len() <= 5);
-                }
-            });
-        }
+    let save = |number: u64| {
+        let name = format!("file-{number}");
+        rig.write(&name, noise(number, MIB));
+        let targets = vec![rig.target(name, Change::Write)];
+        let details = RequestDetails { targets, ..RequestDetails::default() };
+        let saved = rig.store.save(RequestId(Uuid::new_v4()), &details);
+        // One listing is one moment, where a walk could count a file and its successor.
+        assert!(stored(&rig, "objects").len() <= 5);
+        saved.is_ok()
+    };
+    let saved: usize = std::thread::scope(|scope| {
+        let threads = [0, 8, 16, 24].map(|first| {
+            scope.spawn(move || (first..first + 8).filter(|number| save(*number)).count())
+        });
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
     });
     assert!((5 << 20..=6 << 20).contains(&disk_use(&rig.home.undo())));
-    assert_eq!(rig.store.verify().unwrap(), 5);
+    assert_eq!((saved, rig.store.verify().unwrap()), (5, 5));
+}
+
+#[test]
+fn an_append_to_a_large_file_costs_about_one_chunk_and_evicts_nothing() {
+    let mut rig = capped(60, 30);
+    rig.write("thesis.md", "chapter one");
+    rig.write("log", noise(1, 22 * MIB));
+    let before = picture(&rig.work);
+    rig.save(&[("thesis.md", Change::Remove)]);
+    rig.sh("rm thesis.md");
+    rig.finish();
+    let mut sizes = Vec::new();
+    for _ in 0..5 {
+        assert_eq!(rig.store.survey(&[rig.target("log", Change::Write)], &[]).0, CopyPlan::Planned);
+        rig.save(&[("log", Change::Write)]);
+        rig.sh("echo a line >> log");
+        rig.finish();
+        sizes.push(disk_use(&rig.home.undo()));
+    }
+    assert!(sizes.windows(2).all(|pair| pair[1] - pair[0] <= (1 << 20) + 32_768), "{sizes:?}");
+    assert_eq!(rig.undo().remains, [""; 0]);
+    assert!(picture(&rig.work) == before);
+}
+
+#[test]
+fn a_sparse_file_is_sparse_in_the_store_and_after_undo() {
+    for script in
+        ["rm disk", "ln disk ../other-name; echo changed | dd of=disk bs=1M seek=7 conv=notrunc"]
+    {
+        let mut rig = Rig::new();
+        rig.sh("truncate -s 200M disk; echo middle | dd of=disk bs=1M seek=100 conv=notrunc");
+        let (link, change) = script.split_once("; ").unwrap_or(("", script));
+        let before = rig.sh(&format!("{link}\ncksum disk"));
+        rig.save(&[("disk", Change::Write)]);
+        rig.sh(change);
+        rig.finish();
+        assert_eq!(rig.undo().remains, [""; 0]);
+        assert!(disk_use(&rig.home.undo()) < 1 << 20);
+        assert!(rig.path("disk").metadata().unwrap().blocks() < 2048, "{script}");
+        assert_eq!(rig.sh("cksum disk"), before);
+    }
 }
 
 #[test]
@@ -214,13 +294,18 @@ fn erasing_a_request_leaves_none_of_its_text_and_spares_other_copies() {
     erase(&rig.home.undo(), &HashSet::from([rig.actions[1].0])).unwrap();
     assert_eq!(texts.map(|text| holds(&rig, text)), [false; 3]);
     assert!(holds(&rig, "other text"));
-    assert_eq!(Store::open(&rig.home, UndoConfig::default()).unwrap().verify().unwrap(), 2);
+    rig.reopen();
+    assert_eq!(rig.store.verify().unwrap(), 3);
+    // What undo replaced of the other request can still be put back.
+    assert_eq!(rig.redo().remains, [""; 0]);
+    assert_eq!(rig.read("kept").unwrap(), "x");
+    assert!(fs::read(rig.path("secret-name")).unwrap().starts_with(b"secret before"));
 }
 
 #[test]
 fn a_store_of_another_format_is_refused() {
     let rig = Rig::new();
-    fs::write(rig.home.undo().join("format"), "myclaw undo store 2\n").unwrap();
+    fs::write(rig.home.undo().join("format"), "myclaw undo store 3\n").unwrap();
     assert_contains(
         Store::open(&rig.home, UndoConfig::default()).unwrap_err().to_string(),
         "does not read",

@@ -6,6 +6,7 @@ mod targets;
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use event::{ActionEvent, Attempt, Processes};
@@ -33,7 +34,7 @@ words! {
 }
 
 /// Where one request's action stands. There is one for every request ever made, so it is small.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Action {
     /// Its saved copy.
     pub copy: CopyState,
@@ -98,7 +99,7 @@ impl Action {
 }
 
 /// Where a trace stands with undo. There is one for every trace ever seen, so it is small.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TraceUndo {
     /// An undo has begun, so the trace gets no further grant.
     pub closed: bool,
@@ -107,7 +108,7 @@ pub struct TraceUndo {
 }
 
 /// What undo keeps besides the state of each action and trace.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Undo {
     running: BTreeMap<RequestId, Processes>,
     /// The latest boot in which commands left processes behind, and those processes.

@@ -139,7 +139,7 @@ impl Findings {
     }
 
     fn advice(&self, id: &str) -> Vec<String> {
-        let Account { changes, remains, unconfirmed } = &self.files;
+        let Account { changes, remains, unconfirmed, .. } = &self.files;
         let lines = [
             (*unconfirmed > 0, format!("`myclaw undo {id}` lists the files and asks.")),
             (
@@ -268,7 +268,7 @@ impl Summing<'_> {
 
     fn files(&mut self) {
         let found = self.found;
-        let Account { changes, remains, unconfirmed } = &found.files;
+        let Account { changes, remains, unconfirmed, .. } = &found.files;
         let is_planned = found.question.is_some();
         self.report.done.extend(found.resumed.iter().cloned());
         if is_planned { &mut self.report.planned } else { &mut self.report.done }

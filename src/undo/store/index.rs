@@ -4,18 +4,39 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::snapshot::{Header, Name, Role};
 use crate::approval::RequestId;
 use crate::undo::node::Digest;
-use crate::undo::{Error, Result};
+use crate::undo::{Error, Result, disk};
 
 const BLOCK_BYTES: u64 = 4096;
 /// A file's share of the folder that lists it.
 const NAME_BYTES: u64 = 128;
-/// The store's three folders and its format file.
-pub(super) const EMPTY_BYTES: u64 = 4 * BLOCK_BYTES;
+/// The store's four folders and its format file.
+pub(super) const EMPTY_BYTES: u64 = 5 * BLOCK_BYTES;
+/// For this long after an action or an undo, its copies make room for nothing.
+const PROMISE: Duration = Duration::from_secs(3600);
+/// For this long, an action that has not reported its end is taken to be running.
+const PROMISE_UNFINISHED: Duration = Duration::from_secs(24 * 3600);
+
+/// How much of the cap a writer may fill.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::undo) enum Limit {
+    /// All but a part that is left for undo itself.
+    Copy,
+    /// All of it.
+    Undo,
+    /// More if need be: these bytes are on the disk already, and their action has run.
+    Promised,
+}
+
+impl Limit {
+    pub(super) fn of(self, cap: u64) -> u64 {
+        if self == Self::Copy { cap - cap / 16 } else { cap }
+    }
+}
 
 /// The room that a file of this size takes.
 pub(in crate::undo) fn room(size: u64) -> u64 {
@@ -35,6 +56,19 @@ impl Folder {
         self.0.join("snapshots")
     }
 
+    pub fn journals(&self) -> PathBuf {
+        self.0.join("journals")
+    }
+
+    pub fn journal(&self, request_id: RequestId) -> PathBuf {
+        self.journals().join(request_id.to_string())
+    }
+
+    /// Whether an object is there, with the bytes that its name stands for.
+    pub fn has_whole(&self, object: &Digest) -> bool {
+        File::open(self.object(object)).and_then(disk::digest).is_ok_and(|found| found == *object)
+    }
+
     pub fn object(&self, digest: &Digest) -> PathBuf {
         self.objects().join(hex::encode(digest))
     }
@@ -51,24 +85,28 @@ struct Held {
     header: Header,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Object {
     room: u64,
     /// The snapshots that need it, those still being written included.
     users: usize,
+    /// Whether it is known to be on the disk.
+    is_synced: bool,
 }
 
 /// The store's contents. It is rebuilt from the files, and never written down.
 #[derive(Debug)]
 pub(super) struct Index {
     folder: Folder,
-    /// The room that is taken or promised.
+    /// The room that is taken or set aside.
     used: u64,
     snapshots: BTreeMap<Name, Held>,
     by_age: BTreeSet<(SystemTime, Name)>,
     objects: HashMap<Digest, Object>,
     /// The actions whose copies have been evicted since this was last emptied.
     pub evicted: Vec<RequestId>,
+    /// The actions whose processes were running when the daemon last looked.
+    pub running: HashSet<RequestId>,
 }
 
 impl Index {
@@ -81,13 +119,14 @@ impl Index {
             by_age: BTreeSet::new(),
             objects: HashMap::new(),
             evicted: Vec::new(),
+            running: HashSet::new(),
         };
         for (path, name) in list(&folder.snapshots(), Name::parse)? {
             let file = File::open(path)?;
             let found = file.metadata()?;
             let header = Header::read(BufReader::with_capacity(512, file))?;
             for digest in &header.objects {
-                index.objects.entry(*digest).or_insert(Object { room: 0, users: 0 }).users += 1;
+                index.objects.entry(*digest).or_default().users += 1;
             }
             index.used += room(found.len());
             index.add_snapshot(name, found.modified()?, room(found.len()), header);
@@ -105,39 +144,98 @@ impl Index {
         Ok(index)
     }
 
-    /// Promises `room` bytes under `cap`, evicting the oldest snapshots for them.
-    pub fn reserve(&mut self, room: u64, cap: u64) -> Result<()> {
-        while self.used + room > cap {
-            let oldest = self.by_age.first().filter(|_| EMPTY_BYTES + room <= cap);
-            let &(_, name) = oldest.ok_or(Error::TooLarge { limit: cap, key: "max_total" })?;
-            self.evict(name)?;
+    /// Sets `room` bytes aside, evicting for them the oldest snapshots that no promise covers.
+    pub fn reserve(&mut self, room: u64, cap: u64, limit: Limit) -> Result<()> {
+        let usable = limit.of(cap);
+        let can_fit = EMPTY_BYTES + room <= usable;
+        if can_fit {
+            self.shrink_to(usable - room, SystemTime::now())?;
+        }
+        match limit {
+            Limit::Promised => {}
+            _ if !can_fit => return Err(Error::TooLarge { limit: cap, key: "max_total" }),
+            _ if self.used + room > usable => return Err(Error::NoRoom),
+            _ => {}
         }
         self.used += room;
         Ok(())
     }
 
-    /// Takes back a promise.
-    pub fn unreserve(&mut self, room: u64) {
-        self.used -= room;
+    /// The room under `usable` that is free or can be made free. If `wanted` bytes are free as it
+    /// is, it looks no further.
+    pub fn available(&self, usable: u64, wanted: u64) -> u64 {
+        let free = usable.saturating_sub(self.used);
+        if free >= wanted {
+            return free;
+        }
+        let (now, mut objects, mut promised) = (SystemTime::now(), HashSet::new(), EMPTY_BYTES);
+        for (_, held) in self.snapshots.iter().filter(|(name, _)| self.is_promised(**name, now)) {
+            promised += held.room;
+            objects.extend(&held.header.objects);
+        }
+        let objects = objects.into_iter().filter_map(|digest: &Digest| self.objects.get(digest));
+        usable.saturating_sub(promised + objects.map(|object| object.room).sum::<u64>())
     }
 
-    /// Evicts what was written before `time`, and whatever a lowered cap has no room for.
-    pub fn trim(&mut self, time: SystemTime, cap: u64) -> io::Result<()> {
-        while let Some(&(written, name)) = self.by_age.first()
-            && (written < time || self.used > cap)
+    fn is_promised(&self, name: Name, now: SystemTime) -> bool {
+        let is_within = |name: Name, span: Duration| {
+            self.snapshots.get(&name).map(|held| now < held.written + span)
+        };
+        match name.role {
+            Role::Baseline => false,
+            Role::Before | Role::Project => {
+                self.running.contains(&name.owner)
+                    || is_within(Name::after(name.owner), PROMISE)
+                        .or_else(|| is_within(name, PROMISE_UNFINISHED))
+                        == Some(true)
+            }
+            _ => is_within(name, PROMISE) == Some(true),
+        }
+    }
+
+    fn shrink_to(&mut self, used_max: u64, now: SystemTime) -> io::Result<()> {
+        while self.used > used_max
+            && let Some(name) = { self.names().find(|name| !self.is_promised(*name, now)) }
         {
             self.evict(name)?;
         }
         Ok(())
     }
 
+    /// Gives back room that was set aside.
+    pub fn unreserve(&mut self, room: u64) {
+        self.used -= room;
+    }
+
+    /// Evicts what was written before `oldest`, and what a lowered cap has no room for at `now`.
+    pub fn trim(&mut self, oldest: SystemTime, cap: u64, now: SystemTime) -> io::Result<()> {
+        let old = self.by_age.iter().take_while(|(written, _)| *written < oldest);
+        let old = old.map(|(_, name)| *name).filter(|name| !self.running.contains(&name.owner));
+        old.collect::<Vec<_>>().into_iter().try_for_each(|name| self.evict(name))?;
+        self.shrink_to(cap, now)
+    }
+
+    /// Removes a snapshot. The two sides of an action's change go together.
     fn evict(&mut self, name: Name) -> io::Result<()> {
-        self.remove_snapshot(name)?;
-        if name.role == Role::Before {
-            self.evicted.push(name.owner);
-            self.remove_snapshot(Name::after(name.owner))?;
+        let is_side = |name: &Name| name.role.is_copy() || name.role == Role::After;
+        if !is_side(&name) || !self.snapshots.contains_key(&name) {
+            return self.remove_snapshot(name);
         }
-        Ok(())
+        self.evicted.push(name.owner);
+        let sides = self.owned_by(name.owner).into_iter().filter(is_side);
+        sides.into_iter().try_for_each(|side| self.remove_snapshot(side))
+    }
+
+    /// Those of `digests` that are not known to be on the disk.
+    pub fn unsynced(&self, digests: &[Digest]) -> Vec<Digest> {
+        let is_synced = |digest| self.objects.get(digest).is_some_and(|object| object.is_synced);
+        digests.iter().filter(|digest| !is_synced(*digest)).copied().collect()
+    }
+
+    pub fn mark_synced(&mut self, digests: &[Digest]) {
+        for digest in digests {
+            self.objects.entry(*digest).and_modify(|object| object.is_synced = true);
+        }
     }
 
     /// Becomes a user of an object, if the store has it.
@@ -145,11 +243,12 @@ impl Index {
         self.objects.get_mut(digest).map(|object| object.users += 1).is_some()
     }
 
-    /// Becomes a user of an object that was just put in place, in room that was promised.
+    /// Becomes a user of an object that was just put in place, in room that was set aside.
     pub fn add_object(&mut self, digest: Digest, room: u64) {
-        let object = self.objects.entry(digest).or_insert(Object { room: 0, users: 0 });
+        let object = self.objects.entry(digest).or_default();
         self.used -= std::mem::replace(&mut object.room, room);
         object.users += 1;
+        object.is_synced = false;
     }
 
     /// Stops using some objects, and removes those that nobody else uses.
@@ -166,10 +265,34 @@ impl Index {
         Ok(())
     }
 
-    /// Takes in a snapshot, with its writer's promised room and its use of objects.
-    pub fn add_snapshot(&mut self, name: Name, written: SystemTime, room: u64, header: Header) {
+    /// Takes in a snapshot, with its writer's room and its use of objects.
+    fn add_snapshot(&mut self, name: Name, written: SystemTime, room: u64, header: Header) {
         self.by_age.insert((written, name));
         self.snapshots.insert(name, Held { written, room, header });
+    }
+
+    /// Takes in a snapshot whose file may have taken the place of another.
+    pub fn replace_snapshot(
+        &mut self,
+        name: Name,
+        written: SystemTime,
+        room: u64,
+        header: Header,
+    ) -> io::Result<()> {
+        let replaced = self.take(name);
+        self.add_snapshot(name, written, room, header);
+        let Some(replaced) = replaced else { return Ok(()) };
+        self.used -= replaced.room;
+        self.release(&replaced.header.objects)
+    }
+
+    pub fn has(&self, name: Name) -> bool {
+        self.snapshots.contains_key(&name)
+    }
+
+    /// The requests whose files a snapshot holds.
+    pub fn requests(&self, name: Name) -> Vec<RequestId> {
+        self.snapshots.get(&name).map(|held| held.header.requests.clone()).unwrap_or_default()
     }
 
     pub fn remove_snapshot(&mut self, name: Name) -> io::Result<()> {

@@ -1,7 +1,8 @@
 //! The undo store: snapshots that describe files, and objects, named by blake3, that hold them.
 
+mod erase;
 mod index;
-mod shelf;
+mod lookup;
 mod snapshot;
 mod writer;
 
@@ -13,19 +14,25 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
+pub use erase::{erase, erase_before};
+pub(super) use index::Limit;
 use index::{Folder, Index};
-pub(super) use shelf::Shelf;
-pub(super) use snapshot::{Name, Role};
+pub(super) use lookup::Lookup;
+pub(super) use snapshot::{Name, Notes, Role};
 pub(super) use writer::Writer;
 
 use super::change::{After, Before};
 use super::node::Inode;
+use super::project::Projects;
+use super::settle::TurnEnd;
 use super::step::Step;
 use super::{Error, Result, UndoConfig, disk};
 use crate::approval::RequestId;
 use crate::home::Home;
 
-const FORMAT: &str = "myclaw undo store 1\n";
+const FORMAT: &str = "myclaw undo store 2\n";
+/// Its snapshots are read as they are, so only this marker is written anew.
+const FORMAT_1: &str = "myclaw undo store 1\n";
 
 /// The saved files of one home. Only the holder of the home's lock may use it.
 #[derive(Debug)]
@@ -38,24 +45,34 @@ pub struct Store {
     /// It is read on first use, so that a large store does not hold up the daemon's start.
     index: OnceLock<Mutex<Index>>,
     loading: Mutex<()>,
+    /// Keeps two threads from taking in one action's copy. Ids share these by their first byte.
+    settling: [Mutex<()>; 16],
+    pub(super) projects: Projects,
 }
 
 impl Store {
     /// Opens the store of `home`, which has to exist, and makes it if there is none.
     pub fn open(home: &Home, config: UndoConfig) -> Result<Self> {
         let own_path = home.state_dir().canonicalize()?;
-        let store = Self {
-            folder: Folder(home.undo()),
-            config: Mutex::new(config),
-            own: disk::inode(&rustix::fs::stat(&own_path).map_err(io::Error::from)?),
-            own_path,
-            index: OnceLock::new(),
-            loading: Mutex::new(()),
-        };
+        let own = disk::inode(&rustix::fs::stat(&own_path).map_err(io::Error::from)?);
+        let store = Self::new(Folder(home.undo()), config, own, own_path);
         if !has_format(&store.folder)? {
             store.create()?;
         }
         Ok(store)
+    }
+
+    fn new(folder: Folder, config: UndoConfig, own: Inode, own_path: PathBuf) -> Self {
+        Self {
+            folder,
+            config: Mutex::new(config),
+            own,
+            own_path,
+            index: OnceLock::new(),
+            loading: Mutex::new(()),
+            settling: Default::default(),
+            projects: Projects::default(),
+        }
     }
 
     /// The limits.
@@ -79,7 +96,21 @@ impl Store {
     /// Evicts what has grown too old at `now`, and what a lowered cap has no room for.
     pub fn trim(&self, now: SystemTime) -> Result<()> {
         let oldest = now.checked_sub(Duration::from(self.config().keep));
-        Ok(self.index()?.trim(oldest.unwrap_or(SystemTime::UNIX_EPOCH), self.config().max_total)?)
+        let oldest = oldest.unwrap_or(SystemTime::UNIX_EPOCH);
+        self.projects.forget(false);
+        self.index()?.trim(oldest, self.config().max_total, now)?;
+        self.sweep_journals(now, oldest)
+    }
+
+    /// Keeps the copies of these actions, and of no others, for as long as they run.
+    pub fn set_running(&self, running: HashSet<RequestId>) -> Result<()> {
+        self.index()?.running = running;
+        Ok(())
+    }
+
+    /// Frees the memory that makes the next copy of a project quick.
+    pub fn forget_projects(&self) {
+        self.projects.forget(true);
     }
 
     /// The actions whose copies have been evicted since this was last called.
@@ -92,23 +123,60 @@ impl Store {
     pub fn verify(&self) -> Result<usize> {
         let names: Vec<_> = self.index()?.names().collect();
         for name in &names {
-            let mut shelf = Shelf::new(self);
+            let mut lookup = Lookup::new(self);
             match name.role {
-                Role::Before => drop(shelf.read::<Before>(*name)?),
-                Role::After => drop(shelf.read::<After>(*name)?),
-                _ => drop(shelf.read::<Vec<Step>>(*name)?),
+                Role::Before => drop(lookup.read::<Before>(*name)?),
+                Role::After => drop(lookup.read::<After>(*name)?),
+                Role::TurnEnd => drop(lookup.read::<TurnEnd>(*name)?),
+                Role::Project | Role::Baseline => self.verify_project(*name)?,
+                _ => drop(lookup.read::<Vec<Step>>(*name)?),
             }
-            shelf.check_all()?;
+            lookup.check_all()?;
         }
         Ok(names.len())
     }
 
-    /// The most that one snapshot and its objects can come to, with nothing else in the store.
+    /// The most that one copy can come to, with nothing else in the store.
     pub(super) fn capacity(&self) -> u64 {
-        // Objects end in part-used blocks, and none but the last is small.
-        let usable =
-            self.config().max_total.saturating_sub(index::EMPTY_BYTES + 2 * index::room(1));
-        usable - usable / 50
+        content_bytes(Limit::Copy.of(self.config().max_total).saturating_sub(index::EMPTY_BYTES))
+    }
+
+    /// The most that the steps of an undo can come to, with nothing else in the store.
+    pub(super) fn undo_capacity(&self) -> u64 {
+        content_bytes(self.config().max_total.saturating_sub(index::EMPTY_BYTES))
+    }
+
+    /// The most that a new copy can come to now, or at least `wanted` if there is that much room.
+    pub(super) fn available(&self, wanted: u64) -> Result<u64> {
+        let files = self.journals().flat_map(|(_, journal)| fs::read_dir(journal)).flatten();
+        let journals: u64 = files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum();
+        let usable = Limit::Copy.of(self.config().max_total).saturating_sub(journals);
+        let with_slack = wanted.saturating_add(wanted / 32 + 4 * index::room(1));
+        Ok(content_bytes(self.index()?.available(usable, with_slack)))
+    }
+
+    /// Fails unless there is room for a new copy of this size.
+    pub(super) fn require_room(&self, bytes: u64) -> Result<()> {
+        if self.available(bytes)? >= bytes { Ok(()) } else { Err(Error::NoRoom) }
+    }
+
+    pub(super) fn has(&self, name: Name) -> Result<bool> {
+        Ok(self.index()?.has(name))
+    }
+
+    pub(super) fn journal_folder(&self, request_id: RequestId) -> PathBuf {
+        self.folder.journal(request_id)
+    }
+
+    /// The requests that have a journal, with its folder.
+    pub(super) fn journals(&self) -> impl Iterator<Item = (RequestId, PathBuf)> + use<> {
+        let entries = fs::read_dir(self.folder.journals()).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
+    }
+
+    pub(super) fn settling(&self, request_id: RequestId) -> MutexGuard<'_, ()> {
+        let lock = &self.settling[usize::from(request_id.0.as_bytes()[0]) % self.settling.len()];
+        lock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn owned_by(&self, owner: RequestId) -> Result<Vec<Name>> {
@@ -140,7 +208,7 @@ impl Store {
     }
 
     fn create(&self) -> io::Result<()> {
-        for folder in [self.folder.objects(), self.folder.snapshots()] {
+        for folder in [self.folder.objects(), self.folder.snapshots(), self.folder.journals()] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
         let mut format = tempfile::NamedTempFile::new_in(&self.folder.0)?;
@@ -152,31 +220,25 @@ impl Store {
     }
 }
 
-/// Erases, durably, all that the store in `folder` holds of these requests: their copies, what an
-/// undo of them replaced, and every object that no other snapshot needs. No daemon may be running.
-pub fn erase(folder: &Path, requests: &HashSet<RequestId>) -> io::Result<()> {
-    erase_with(folder, |index| {
-        index.holding(requests).into_iter().try_for_each(|name| index.remove_snapshot(name))
-    })
+/// How much content fits into `room`. Objects end in part-used blocks, and few of them are small.
+fn content_bytes(room: u64) -> u64 {
+    let room = room.saturating_sub(2 * index::room(1));
+    room - room / 50
 }
 
-/// Like [`erase`], for all that was saved before `time`, whether or not the ledger still knows it.
-pub fn erase_before(folder: &Path, time: SystemTime) -> io::Result<()> {
-    erase_with(folder, |index| index.trim(time, u64::MAX))
-}
-
-fn erase_with(folder: &Path, remove: impl FnOnce(&mut Index) -> io::Result<()>) -> io::Result<()> {
+/// The names of the snapshots in the store at `folder`, and a way to read them. It takes no lock.
+pub(super) fn read_only(folder: &Path) -> (Vec<Name>, Lookup) {
     let folder = Folder(folder.to_owned());
-    has_format(&folder).map_err(io::Error::other)?;
-    remove(&mut Index::load(&folder)?)?;
-    let folders = [folder.snapshots(), folder.objects()];
-    folders.iter().filter(|folder| folder.exists()).try_for_each(|folder| sync_folder(folder))
+    let entries = fs::read_dir(folder.snapshots()).into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| Name::parse(entry.file_name().to_str()?));
+    (names.collect(), Lookup::in_folder(&folder))
 }
 
-/// Whether there is a store. One of another format is an error.
+/// Whether there is a store with the present format's marker. One of an unknown format is an error.
 fn has_format(folder: &Folder) -> Result<bool> {
     match fs::read(folder.0.join("format")) {
         Ok(format) if format == FORMAT.as_bytes() => Ok(true),
+        Ok(format) if format == FORMAT_1.as_bytes() => Ok(false),
         Ok(format) if format.starts_with(b"myclaw undo store ") => {
             Err(Error::Format(folder.0.display().to_string()))
         }

@@ -9,10 +9,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::approval::RequestId;
 use crate::undo::node::Digest;
+use crate::undo::path::RawPath;
+use crate::undo::walk::Roots;
 use crate::undo::{Error, Result};
 use crate::words;
 
-const MAGIC: &[u8; 8] = b"myclawU1";
+const MAGIC: &[u8; 8] = b"myclawU2";
+/// The mark of store 1, whose snapshots have no notes.
+const MAGIC_1: &[u8; 8] = b"myclawU1";
+/// The offset of a piece that is a hole.
+pub(super) const HOLE: u64 = u64::MAX;
 const CHECKSUM_BYTES: usize = 32;
 
 words! {
@@ -30,6 +36,29 @@ words! {
         Redoing = "redoing",
         /// The steps of a redo, or of an undo that was taken back.
         Spent = "spent",
+        /// The whole project before an action whose changes are not known yet.
+        Project = "project",
+        /// A project as it was last seen, which its next copy starts from.
+        Baseline = "baseline",
+        /// The files that a turn changed, as they were when it ended.
+        TurnEnd = "turn_end",
+    }
+}
+
+impl Role {
+    /// Whether it holds the steps of an undo or a redo.
+    pub(in crate::undo) fn is_steps(self) -> bool {
+        matches!(self, Self::Undoing | Self::Undone | Self::Redoing | Self::Spent)
+    }
+
+    /// Whether it holds the state before an action.
+    pub(super) fn is_copy(self) -> bool {
+        matches!(self, Self::Before | Self::Project)
+    }
+
+    /// Whether it has to outlast a power cut. Without the others, undo merely asks or takes longer.
+    pub(super) fn is_synced(self) -> bool {
+        self.is_copy() || self.is_steps()
     }
 }
 
@@ -75,12 +104,22 @@ pub(super) struct Header {
     pub requests: Vec<RequestId>,
 }
 
-/// Where the bytes of one file are.
+/// What a snapshot says beside its body. Its field order is a stored format.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::undo) struct Notes {
+    /// The generated folders that were left out.
+    pub generated: Vec<RawPath>,
+    /// For a copy that covers more than its action names, what the action does name. A change
+    /// anywhere else may be a person's.
+    pub named: Option<Roots>,
+}
+
+/// Where the bytes of one file are. Those in a row with one digest are the pieces of one file.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Content {
     pub digest: Digest,
     pub size: u64,
-    /// A position in the header's objects, or `None` for the snapshot's own tail.
+    /// A position in the header's objects, or `None` for the snapshot's own tail or a hole.
     pub object: Option<u32>,
     pub offset: u64,
 }
@@ -90,6 +129,7 @@ pub(super) struct Snapshot<T> {
     pub header: Header,
     pub contents: Vec<Content>,
     pub body: T,
+    pub notes: Notes,
     /// Bytes too few to be worth an object and a sync of their own.
     pub tail: Vec<u8>,
 }
@@ -104,7 +144,7 @@ impl Header {
         let mut magic = Vec::new();
         file.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic)?;
         match bincode::serde::decode_from_std_read(&mut file, encoding()) {
-            Ok(header) if magic == MAGIC => Ok(header),
+            Ok(header) if magic == MAGIC || magic == MAGIC_1 => Ok(header),
             // To take a failed read for damage would free objects that are still needed.
             Err(bincode::error::DecodeError::Io { inner, .. })
                 if inner.kind() != std::io::ErrorKind::UnexpectedEof =>
@@ -119,7 +159,7 @@ impl Header {
 impl<T: Serialize> Snapshot<T> {
     pub fn encode(&self) -> Result<Vec<u8>> {
         let mut bytes = MAGIC.to_vec();
-        let parts = (&self.header, &self.contents, &self.body);
+        let parts = (&self.header, &self.contents, &self.body, &self.notes);
         bincode::serde::encode_into_std_write(parts, &mut bytes, encoding())
             .map_err(std::io::Error::other)?;
         bytes.extend(&self.tail);
@@ -132,9 +172,20 @@ impl<T: DeserializeOwned> Snapshot<T> {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let (bytes, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>().ok_or(Error::Missing)?;
         let is_whole = blake3::hash(bytes) == *checksum;
-        let bytes = bytes.strip_prefix(MAGIC).filter(|_| is_whole).ok_or(Error::Missing)?;
-        let ((header, contents, body), length) =
-            bincode::serde::decode_from_slice(bytes, encoding()).map_err(|_| Error::Missing)?;
-        Ok(Self { header, contents, body, tail: bytes[length..].to_vec() })
+        let (magic, mut rest) = bytes.split_first_chunk().ok_or(Error::Missing)?;
+        if !is_whole || magic != MAGIC && magic != MAGIC_1 {
+            return Err(Error::Missing);
+        }
+        let (header, contents, body) = take(&mut rest)?;
+        let notes = if magic == MAGIC { take(&mut rest)? } else { Notes::default() };
+        Ok(Self { header, contents, body, notes, tail: rest.to_vec() })
     }
+}
+
+/// Decodes the value that `bytes` start with, and moves past it.
+fn take<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+    let (value, length) =
+        bincode::serde::decode_from_slice(bytes, encoding()).map_err(|_| Error::Missing)?;
+    *bytes = &bytes[length..];
+    Ok(value)
 }

@@ -1,0 +1,216 @@
+//! Undo in real git repositories.
+
+use std::path::Path;
+
+use myclaw::approval::Change;
+use myclaw::undo::{Leeway, Reversal, Reversible};
+
+use crate::rig::{Picture, Rig, picture};
+
+/// A repository with two commits, and uncommitted, staged, untracked and ignored work.
+fn repository() -> Rig {
+    let rig = Rig::new();
+    rig.sh("git init -q -b main; echo '*.log' > .gitignore; mkdir src; seq 9 > src/a; echo b > b
+            git add .; git commit -qm one; echo c > c; git add c; git commit -qm two
+            echo edited >> src/a; echo staged >> b; git add b; echo new > untracked; echo x > run.log");
+    rig
+}
+
+/// The work tree, and all that git says about the repository.
+fn state(rig: &Rig) -> (Picture, String) {
+    let mut files = picture(&rig.work);
+    files.retain(|path, _| !path.starts_with(".git"));
+    let git = rig.sh(
+        "git status --porcelain=v2 --branch --ignored; git ls-files --stage; git for-each-ref
+         git stash list; git fsck --no-dangling --no-progress 2>&1
+         ls .git | grep -E 'rebase|MERGE_HEAD' || true",
+    );
+    (files, git)
+}
+
+fn forced(rig: &Rig) -> Vec<String> {
+    let actions: Vec<_> = rig.actions.iter().rev().cloned().map(Reversible::from).collect();
+    let leeway = Leeway { force: true, ..Leeway::default() };
+    let plan = Reversal::plan(&rig.store, &[rig.actions[0].0], &actions, leeway, &[]).unwrap();
+    rig.remains(&plan.carry_out(&rig.store).unwrap())
+}
+
+#[test]
+fn what_git_destroys_or_records_comes_back_although_git_status_ran_since() {
+    let conflict = "git stash -q; git checkout -qb side HEAD~; echo other > c; git add c
+                    git commit -qm side; git rebase main || echo resolved > c";
+    for (setup, script) in [
+        ("", "git reset -q --hard HEAD~"),
+        ("", "git checkout -q ."),
+        ("", "git clean -qfdx"),
+        (conflict, "git rebase --abort"),
+        ("", "git add -A; git commit -qm three"),
+        ("git pack-refs --all", "git commit -qam three"),
+        ("git update-index --index-version 4", "git commit -qam three"),
+        ("", "git checkout -qb fix/one; git commit -qam three; git tag v1"),
+        ("git branch old HEAD~", "git branch -qD old"),
+        ("", "git stash -qu"),
+        (
+            "git stash -q",
+            "git stash drop -q; git reflog expire --expire=now --all; git gc -q --prune=now",
+        ),
+        ("", "git commit -qam three; git rebase -q --onto HEAD~2 HEAD~"),
+        ("", "rm -rf .git"),
+    ] {
+        let mut rig = repository();
+        rig.sh(setup);
+        let before = state(&rig);
+        rig.act_in_project(script);
+        rig.sh("touch -d @1000000000 .gitignore; git status || true");
+        assert_eq!(rig.undo().remains, [""; 0], "{script}");
+        assert_eq!(state(&rig), before, "{script}");
+    }
+}
+
+#[test]
+fn a_new_repository_goes_as_a_whole_unless_it_has_a_later_commit() {
+    let mut rig = Rig::new();
+    rig.write("a", "text");
+    rig.act_in_project("git init -q -b main; git add a; git commit -qm one");
+    assert_eq!(rig.undo().changes, [format!("removed {}/", rig.path(".git").display())]);
+    assert!(!rig.path(".git").exists());
+    rig.redo();
+    rig.sh("git commit -qm mine --allow-empty");
+    let before = state(&rig);
+    assert_ne!(rig.undo().remains, [""; 0]);
+    assert_eq!(state(&rig), before);
+}
+
+#[test]
+fn a_branch_never_goes_back_over_later_commits_not_even_by_force() {
+    for (setup, later) in [("", ""), ("git pack-refs --all", "git pack-refs --all")] {
+        let mut rig = repository();
+        rig.sh(setup);
+        rig.act_in_project("git commit -qam agent");
+        rig.sh(&format!("echo mine > mine; git add mine; git commit -qm mine\n{later}"));
+        let before = state(&rig);
+        assert_eq!(forced(&rig), ["branch main in .git: it was changed afterwards"]);
+        assert_eq!(state(&rig), before);
+    }
+}
+
+#[test]
+fn a_branch_never_goes_back_over_commits_that_were_pushed() {
+    let remote =
+        "git init -q --bare ../remote; git remote add origin ../remote; git push -q origin main";
+    for (script, later) in [
+        ("git commit -qam agent", "git push -q origin main"),
+        ("git commit -qam agent; git push -q origin main", ""),
+        ("git commit -qam agent", "git push -q origin main:review"),
+        ("git commit -qam agent; git push -q origin main; git commit -qm more --allow-empty", ""),
+    ] {
+        let mut rig = repository();
+        rig.sh(remote);
+        rig.act_in_project(script);
+        rig.sh(later);
+        let before = state(&rig);
+        let remains = forced(&rig);
+        let why = "branch main in .git: its commits were pushed".to_owned();
+        assert!(remains.contains(&why), "{script}, {later}: {remains:?}");
+        assert_eq!(state(&rig), before, "{script}");
+    }
+    // Commits that were pushed before the action, or fetched, do not hold a branch.
+    for script in [
+        "git commit -qam agent",
+        "git branch copy",
+        "git stash -q; git checkout -q side; git rebase -q main",
+    ] {
+        let mut rig = repository();
+        rig.sh(remote);
+        rig.sh("git branch side $(git commit-tree -p HEAD~ -m side HEAD~^{tree})");
+        let before = state(&rig);
+        rig.act_in_project(script);
+        assert_eq!((rig.undo().remains, state(&rig)), (vec![], before), "{script}");
+    }
+}
+
+/// One thing that an agent might run. A git command may well fail, and leave a conflict.
+fn random_command(rng: &mut fastrand::Rng) -> String {
+    let (file, other) = (random_file(rng), random_file(rng));
+    let (text, branch) = (rng.u32(..), rng.u8(..3));
+    let commands = [
+        format!("mkdir -p src; echo {text} >> {file}"),
+        format!("rm -f {file}"),
+        format!("mv {file} {other}"),
+        format!("chmod +x {file}"),
+        format!("sed -i 's/[1-5]/{branch}/' src/* b c"),
+        "rm -rf src".to_owned(),
+        format!("git add {file}"),
+        format!("git add -A -- . ':!person'; git commit -qm {text}"),
+        format!("git commit -q --amend -m {text}"),
+        format!("git checkout -q topic-{branch} || git checkout -qb topic-{branch}"),
+        format!("git branch -qD topic-{branch}"),
+        format!("git merge -q --no-edit topic-{branch}"),
+        "git rebase -q --autostash main".to_owned(),
+        "git rebase --abort".to_owned(),
+        "git reset -q --hard HEAD~".to_owned(),
+        "git checkout -q .".to_owned(),
+        "git clean -qfdx -e person".to_owned(),
+        "git stash -q".to_owned(),
+        "git stash pop -q".to_owned(),
+        format!("git tag -f v{branch}"),
+        "git pack-refs --all".to_owned(),
+    ];
+    format!("({}) || true", commands[rng.usize(..commands.len())])
+}
+
+fn random_file(rng: &mut fastrand::Rng) -> &'static str {
+    ["src/a", "src/new", "b", "c", "untracked", "run.log"][rng.usize(..6)]
+}
+
+#[test]
+fn random_turns_are_undone_in_any_valid_order_and_the_persons_edits_stay() {
+    let seeds = std::env::var("SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let (mut rng, mut rig) = (fastrand::Rng::with_seed(seed), repository());
+        rig.sh("mkdir person; printf 'person\\n' >> .git/info/exclude; echo 0 > person/notes");
+        let (mut turns, mut log) = (Vec::new(), format!("seed {seed}"));
+        for turn in 0..4 {
+            let before = state(&rig);
+            for _ in 0..rng.usize(1..4) {
+                if rng.u8(..4) == 0 && rig.path("src").is_dir() {
+                    let file = random_file(&mut rng);
+                    log += &format!("\n{turn}: edit {file}");
+                    rig.edit(file, rng.u32(..).to_string());
+                } else {
+                    let command = random_command(&mut rng);
+                    log += &format!("\n{turn}: {command}");
+                    rig.act_in_project(&command);
+                }
+            }
+            turns.push((before, std::mem::take(&mut rig.actions)));
+            rig.sh(&format!("echo {turn} >> person/notes; git status"));
+        }
+        // This turn shares no file with any other, so it can go at any point.
+        rig.save(&[("person/draft", Change::Write)]);
+        rig.write("person/draft", "by the agent");
+        rig.finish();
+        let mut independent = Some(std::mem::take(&mut rig.actions));
+        let without_person = |(mut files, git): (Picture, String)| {
+            files.retain(|path, _| !path.starts_with(Path::new("person")));
+            (files, git)
+        };
+        while !turns.is_empty() {
+            let together = turns.split_off(turns.len() - rng.usize(1..=turns.len().min(2)));
+            let before = together[0].0.clone();
+            rig.actions = together.into_iter().flat_map(|(_, actions)| actions).collect();
+            assert_eq!(rig.undo().remains, [""; 0], "{log}\nback to turn {}", turns.len());
+            assert_eq!(
+                without_person(state(&rig)),
+                without_person(before),
+                "{log}\nback to turn {}",
+                turns.len()
+            );
+            if let Some(actions) = independent.take_if(|_| rng.bool() || turns.is_empty()) {
+                rig.actions = actions;
+                assert_eq!(rig.undo().remains, [""; 0], "{log}");
+            }
+        }
+        assert_eq!(rig.sh("ls person; cat person/notes"), "notes\n0\n0\n1\n2\n3\n", "{log}");
+    }
+}

@@ -1,0 +1,218 @@
+//! The journal, written as an executor would write it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use myclaw::undo::{Intent, Journal, UndoConfig, Unsaved};
+
+use crate::rig::{Rig, disk_use, noise, picture};
+
+const LARGE: usize = 300_000;
+
+/// A command that tells its journal of each change and then makes it.
+struct Command {
+    journal: Journal,
+    work: PathBuf,
+}
+
+impl Command {
+    fn start(rig: &mut Rig, named: &[&str]) -> Self {
+        Self { journal: rig.journal(named), work: rig.work.clone() }
+    }
+
+    fn writing(&self, path: &str) -> PathBuf {
+        let path = self.work.join(path);
+        self.journal.save(Intent::Write(&path)).unwrap();
+        path
+    }
+
+    fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.writing(path), content).unwrap();
+    }
+
+    fn mkdir(&self, path: &str) {
+        fs::create_dir(self.writing(path)).unwrap();
+    }
+
+    fn remove(&self, path: &str) {
+        let path = self.work.join(path);
+        self.journal.save(Intent::Remove(&path)).unwrap();
+        fs::remove_file(&path).or_else(|_| fs::remove_dir(path)).unwrap();
+    }
+
+    fn rename(&self, from: &str, to: &str) {
+        let (from, to) = (self.work.join(from), self.work.join(to));
+        self.journal.save(Intent::Rename { from: &from, to: &to, exchange: false }).unwrap();
+        fs::rename(from, to).unwrap();
+    }
+
+    fn link(&self, from: &str, to: &str) {
+        let (from, to) = (self.work.join(from), self.work.join(to));
+        self.journal.save(Intent::Link { from: &from, to: &to }).unwrap();
+        fs::hard_link(from, to).unwrap();
+    }
+
+    fn end(self, rig: &Rig) {
+        self.journal.close().unwrap();
+        rig.finish();
+    }
+}
+
+fn journals(rig: &Rig) -> usize {
+    fs::read_dir(rig.home.undo().join("journals")).unwrap().count()
+}
+
+#[test]
+fn writes_removals_renames_links_and_modes_come_back_and_the_persons_changes_stay() {
+    let mut rig = Rig::new();
+    rig.sh(
+        "mkdir -p src/deep empty; echo a > src/a; echo b > src/deep/b; echo c > c; ln -s c link",
+    );
+    rig.write("large", noise(1, LARGE));
+    rig.write("doomed", noise(2, LARGE));
+    rig.write("mine", "before");
+    let command = Command::start(&mut rig, &[]);
+    rig.write("mine", "the person's edit");
+    rig.write("added", "the person's file");
+    let before = picture(&rig.work);
+    command.write("src/a", "changed");
+    command.rename("src", "lib");
+    command.write("lib/deep/b", "changed after the move");
+    command.mkdir("src");
+    command.write("src/a", "another file");
+    command.write("large", "short");
+    command.remove("doomed");
+    command.remove("empty");
+    command.rename("link", "large");
+    command.link("c", "d");
+    crate::rig::chmod(command.writing("d"), 0o700);
+    command.write("temporary", "gone again");
+    command.remove("temporary");
+    command.end(&rig);
+    let after = picture(&rig.work);
+    assert_eq!((rig.undo().remains, journals(&rig)), (vec![], 0));
+    assert_eq!(picture(&rig.work), before);
+    assert_eq!((rig.redo().remains, picture(&rig.work)), (vec![], after));
+}
+
+#[test]
+fn a_removal_that_fails_does_not_leave_the_copy_open_to_later_writes() {
+    let mut rig = Rig::new();
+    rig.write("a", noise(1, LARGE));
+    let command = Command::start(&mut rig, &[]);
+    command.journal.save(Intent::Remove(&rig.path("a"))).unwrap();
+    command.write("a", noise(2, LARGE));
+    command.end(&rig);
+    rig.undo();
+    assert!(fs::read(rig.path("a")).unwrap() == noise(1, LARGE));
+}
+
+#[test]
+fn a_file_that_was_written_under_one_name_comes_back_under_the_other() {
+    let mut rig = Rig::new();
+    rig.sh("echo old > a; ln a b");
+    let command = Command::start(&mut rig, &[]);
+    command.write("a", "new");
+    command.remove("b");
+    command.end(&rig);
+    rig.undo();
+    assert_eq!(rig.sh("cat a b"), "old\nold\n");
+}
+
+#[test]
+fn the_journal_of_a_killed_executor_restores_after_a_yes_although_its_end_is_torn() {
+    let mut rig = Rig::new();
+    rig.write("a", "old");
+    let command = Command::start(&mut rig, &[]);
+    command.write("a", "new");
+    // While the executor lives, its journal is read and stays.
+    assert_eq!((rig.undo().unconfirmed, journals(&rig)), (1, 1));
+    command.write("b", "new");
+    command.journal.close().unwrap();
+    rig.sh("for log in ../state/undo/journals/*/log; do printf '\\100\\0\\0\\0torn' >> $log; done");
+    rig.reopen();
+    rig.store.trim(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+    assert_eq!((journals(&rig), rig.undo().unconfirmed), (0, 2));
+    rig.plan(true).carry_out(&rig.store).unwrap();
+    assert_eq!((rig.read("a").unwrap(), rig.read("b")), ("old".to_owned(), None));
+}
+
+#[test]
+fn with_no_room_the_change_waits_and_undo_later_says_what_had_no_copy() {
+    let mut rig = Rig::with(UndoConfig { max_action: 1 << 20, ..UndoConfig::default() });
+    rig.write("draft", noise(1, 2 << 20));
+    let command = Command::start(&mut rig, &[]);
+    command.write("final", noise(1, 2 << 20));
+    let draft = rig.path("draft");
+    let refused = command.journal.save(Intent::Remove(&draft)).unwrap_err();
+    assert!(matches!(&refused, Unsaved::NoRoom { path } if *path == draft));
+    command.journal.give_up(Intent::Remove(&draft)).unwrap();
+    command.remove("draft");
+    command.end(&rig);
+    assert_eq!(
+        rig.remains(&rig.undo()),
+        [
+            "draft: it had no copy: it was too large, or could not be read",
+            "final: it holds the content of a file that could not be put back"
+        ]
+    );
+}
+
+#[test]
+fn generated_folders_are_left_out_and_told_unless_the_command_names_them() {
+    let mut rig = Rig::new();
+    rig.write("node_modules/left-pad/index.js", noise(1, LARGE));
+    rig.write("src/target/mod.rs", "source");
+    let command = Command::start(&mut rig, &[]);
+    command.write("node_modules/left-pad/index.js", "rebuilt");
+    command.write("src/target/mod.rs", "edited");
+    command.mkdir("env");
+    command.write("env/pyvenv.cfg", "");
+    command.write("env/python", "");
+    command.mkdir("package");
+    command.mkdir("package/__pycache__");
+    command.write("package/__pycache__/a.pyc", "");
+    assert!(disk_use(&rig.home.undo()) < 50_000);
+    command.end(&rig);
+    let account = rig.undo();
+    let generated = ["env", "node_modules", "package/__pycache__"];
+    assert_eq!(account.generated, generated.map(|name| rig.path(name).display().to_string()));
+    assert_eq!((account.remains, account.changes.len()), (vec![], 1));
+    assert_eq!(rig.read("src/target/mod.rs").unwrap(), "source");
+
+    rig.actions.clear();
+    let command = Command::start(&mut rig, &["node_modules"]);
+    command.remove("node_modules/left-pad/index.js");
+    command.end(&rig);
+    rig.undo();
+    assert_eq!(rig.read("node_modules/left-pad/index.js").unwrap(), "rebuilt");
+}
+
+#[test]
+fn a_command_cannot_put_work_out_of_reach_by_way_of_a_generated_folder() {
+    let mut rig = Rig::new();
+    rig.sh("mkdir docs src notes node_modules; echo work | tee docs/a src/a notes/a a");
+    rig.sh("git init -q; git add src; touch src/CACHEDIR.TAG");
+    let command = Command::start(&mut rig, &[]);
+    command.write("docs/CACHEDIR.TAG", "");
+    command.remove("docs/a");
+    command.remove("src/a");
+    command.rename("notes", "node_modules/notes");
+    command.link("a", "node_modules/a");
+    command.write("node_modules/a", "lost?");
+    command.end(&rig);
+    rig.undo();
+    assert_eq!(rig.sh("cat docs/a src/a notes/a a"), "work\n".repeat(4));
+}
+
+#[test]
+fn a_command_that_changes_nothing_has_a_copy_and_one_whose_journal_is_lost_has_none() {
+    let mut rig = Rig::new();
+    Command::start(&mut rig, &[]).end(&rig);
+    assert_eq!((rig.plan(false).missing, journals(&rig)), (vec![], 0));
+    let command = Command::start(&mut rig, &[]);
+    command.write("a", "new");
+    rig.sh("rm -r ../state/undo/journals/*");
+    assert_eq!(rig.plan(true).missing, [rig.actions[1].0]);
+}
