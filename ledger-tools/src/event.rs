@@ -210,6 +210,7 @@ fn action(event: &ActionEvent) -> String {
     match event {
         ActionEvent::Finished { outcome, .. } => outcome.to_string(),
         ActionEvent::Started { processes, .. } => format!("as process {}", processes.command.pid),
+        ActionEvent::Redeemed { .. } => "its executor took it over".to_owned(),
         ActionEvent::ExecutorReversed { .. } => "its executor reversed it".to_owned(),
         ActionEvent::UndoBegan(attempt) => format!("by {}", attempt.by),
         ActionEvent::Undo { attempt, status, .. } | ActionEvent::Redo { attempt, status } => {

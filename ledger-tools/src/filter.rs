@@ -24,6 +24,7 @@ pub const KINDS: &[&str] = &[
     "autonomy_changed",
     "started",
     "left_behind",
+    "redeemed",
     "finished",
     "executor_reversed",
     "undo_began",

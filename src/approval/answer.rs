@@ -2,8 +2,9 @@
 
 use super::decide::{end_batch, release};
 use super::{
-    Answer, Batch, BatchId, Choice, Class, Denier, Draft, Event, Millis, Moment, Prepared, Refusal,
-    Reply, Request, RequestDetails, RequestId, Revocation, Sender, State, Track, card,
+    Answer, Batch, BatchId, Choice, Class, Denier, Draft, Event, Millis, Moment, PastBatch,
+    Prepared, Reach, Refusal, Reply, Request, RequestDetails, RequestId, Revocation, Sender, State,
+    Track, card,
 };
 
 /// The fact that a card was put before an approver, and on what terms. It is not recorded: after
@@ -24,6 +25,22 @@ pub struct Showing {
     pub choices: Vec<Choice>,
     /// The word that an approval has to give.
     pub confirm_word: Option<String>,
+    /// The word that the choice `unconfined` has to give, where that is offered.
+    pub unconfined_word: Option<String>,
+    /// The batch that would have covered it, had it not run out.
+    pub lapsed: Option<PastBatch>,
+    /// The sender's other batches that choosing a batch renews.
+    pub renews: Vec<Batch>,
+}
+
+impl Showing {
+    /// The word that has to be typed for `choice`.
+    pub fn word_for(&self, choice: Choice) -> Option<&String> {
+        match choice {
+            Choice::Unconfined => self.unconfined_word.as_ref(),
+            _ => self.confirm_word.as_ref(),
+        }
+    }
 }
 
 impl State {
@@ -37,10 +54,14 @@ impl State {
     ) -> Result<Showing, Refusal> {
         let request = &self.waiting(request_id, now)?.request;
         let tutor = self.tutor.due(request, &self.settings, now);
+        let has_action = request.found.opens_batch.is_none();
+        let is_confined = request.found.reach == Some(Reach::Project);
         let is_offered = |choice: &Choice| match choice {
-            Choice::Approve | Choice::Deny => true,
+            Choice::Deny => true,
+            Choice::Approve => has_action,
+            Choice::Unconfined => is_confined,
             Choice::Batch => request.no_batch().is_none(),
-            Choice::Routine => tutor.is_some(),
+            Choice::Routine => tutor.is_some() && has_action,
         };
         Ok(Showing {
             request_id,
@@ -51,6 +72,9 @@ impl State {
             choices: Choice::ALL.iter().copied().filter(is_offered).collect(),
             confirm_word: (tutor.is_some() || request.is_grave())
                 .then(|| card::confirm_word(request, details)),
+            unconfined_word: is_confined.then(|| card::confirm_word(request, details)),
+            lapsed: self.batches.lapsed(request, now),
+            renews: self.batches.renewed_with(request, now).into_iter().cloned().collect(),
         })
     }
 }
@@ -64,7 +88,12 @@ pub(super) fn answer(
 ) -> Result<Vec<Draft>, Refusal> {
     let request_id = showing.request_id;
     let request = &state.waiting(request_id, now)?.request;
-    let (sender, effect_class) = (request.sender.clone(), request.effect_class.clone());
+    let (sender, effect_class) = (request.sender.clone(), request.tutor_class().clone());
+    // A card that only opens a batch has nothing else to say yes to.
+    let choice = match reply.choice {
+        Choice::Approve if request.found.opens_batch.is_some() => Choice::Batch,
+        chosen => chosen,
+    };
     let typed = reply.confirm.as_deref().map(|typed| typed.trim().to_lowercase());
     let answer = Answer {
         approver: showing.approver.clone(),
@@ -74,9 +103,9 @@ pub(super) fn answer(
         pause: showing.pause.max(state.settings.pause_for(showing.tutor.is_some())),
         served: now.since(showing.at),
         tutor: showing.tutor,
-        confirmed: typed.is_some() && typed == showing.confirm_word,
+        confirmed: typed.is_some() && typed.as_ref() == showing.word_for(choice),
     };
-    if reply.choice == Choice::Deny {
+    if choice == Choice::Deny {
         let denied = Event::Denied { request_id, by: Denier::Person(answer) };
         let caught =
             showing.tutor.map(|_| Event::TutorCaught { request_id, sender, effect_class }.into());
@@ -86,25 +115,36 @@ pub(super) fn answer(
             .collect());
     }
 
-    let window = check_approval(state, request, showing, reply, &answer, now)?;
-    let files = match release(state, request, prepared) {
+    let window = check_approval(state, request, showing, (choice, reply.minutes), &answer, now)?;
+    let files = match release(state, &request.granted_by(choice), prepared) {
         Ok(files) => files,
         Err(ending) => return Ok(vec![*ending]),
     };
-    let granted = Event::Granted {
-        request_id,
-        choice: reply.choice,
-        answer,
-        window,
-        copy_saved: files.is_some(),
-    };
+    let granted =
+        Event::Granted { request_id, choice, answer, window, copy_saved: files.is_some() };
     let mut drafts = vec![Draft::noted(granted, reply.reason.clone(), files)];
     if let Some(window) = window {
-        for class in request.batch_classes() {
-            drafts.extend(open_batch(state, request, class, &showing.approver, window, now));
+        // What was revoked since the card was shown stays revoked.
+        let renewable = state.batches.renewed_with(request, now);
+        let outlasts = |old: &Batch| {
+            state.batches.get(old.batch_id).is_some_and(|old| now.until(old.deadline()) > window)
+        };
+        let renewed = showing.renews.iter().filter(|old| renewable.contains(old) && !outlasts(old));
+        let own = request.batch_classes().map(|class| (class, request.risk));
+        for (class, risk) in own.chain(renewed.map(|old| (&old.effect_class, old.risk))) {
+            let terms = Batch {
+                batch_id: batch_id(request_id, class),
+                source_request_id: request_id,
+                sender: sender.clone(),
+                effect_class: class.clone(),
+                risk,
+                granter: showing.approver.clone(),
+                window,
+            };
+            drafts.extend(open_batch(state, terms, now));
         }
     }
-    if reply.choice == Choice::Routine {
+    if choice == Choice::Routine {
         drafts.push(
             Event::TutorMuted {
                 request_id,
@@ -123,7 +163,7 @@ fn check_approval(
     state: &State,
     request: &Request,
     showing: &Showing,
-    reply: &Reply,
+    (choice, minutes): (Choice, Option<u64>),
     answer: &Answer,
     now: Moment,
 ) -> Result<Option<Millis>, Refusal> {
@@ -134,7 +174,11 @@ fn check_approval(
     if showing.tutor.is_none() && state.tutor.due(request, settings, now).is_some() {
         return Err(Refusal::CardChanged);
     }
-    let window = match (reply.choice, request.no_batch(), reply.minutes.map(Millis::minutes)) {
+    let window = match (
+        choice,
+        request.no_batch(),
+        minutes.map(Millis::minutes).or(request.found.opens_batch),
+    ) {
         (Choice::Batch, Some(why), _) => return Err(Refusal::NoBatch(why)),
         (Choice::Batch, None, Some(chosen))
             if chosen == Millis(0) || chosen > settings.batch_longest =>
@@ -142,52 +186,31 @@ fn check_approval(
             return Err(Refusal::BadWindow(settings.batch_longest));
         }
         (Choice::Batch, None, chosen) => Some(chosen.unwrap_or(settings.batch_window)),
-        (Choice::Routine, ..) if showing.tutor.is_none() => return Err(Refusal::NotTutor),
+        (Choice::Routine, ..) if !showing.choices.contains(&choice) => {
+            return Err(Refusal::NotTutor);
+        }
+        (Choice::Unconfined, ..) if !showing.choices.contains(&choice) => {
+            return Err(Refusal::NotConfined);
+        }
         _ => None,
     };
-    match &showing.confirm_word {
+    match showing.word_for(choice) {
         Some(word) if !answer.confirmed => Err(Refusal::NotConfirmed(word.clone())),
         _ => Ok(window),
     }
 }
 
-impl Request {
-    /// The classes that choosing a batch opens: each of its classes, once.
-    pub fn batch_classes(&self) -> impl Iterator<Item = &Class> {
-        let is_first = |(index, class): &(usize, &Class)| {
-            self.classes().take(*index).all(|earlier| earlier.key() != class.key())
-        };
-        self.classes().enumerate().filter(is_first).map(|(_, class)| class)
-    }
-}
-
 /// Opens a batch in place of those on the same class that it makes needless, so that revoking the
 /// one that a person sees ends what they think it ends.
-fn open_batch(
-    state: &State,
-    request: &Request,
-    class: &Class,
-    granter: &Sender,
-    window: Millis,
-    now: Moment,
-) -> Vec<Draft> {
+fn open_batch(state: &State, terms: Batch, now: Moment) -> Vec<Draft> {
     let replaced = state.batches.iter().filter(|old| {
-        old.terms.sender == request.sender
-            && old.terms.effect_class.key() == class.key()
-            && old.terms.risk <= request.risk
-            && now.until(old.deadline()) <= window
+        old.terms.sender == terms.sender
+            && old.terms.effect_class.key() == terms.effect_class.key()
+            && old.terms.risk <= terms.risk
+            && now.until(old.deadline()) <= terms.window
     });
     let mut drafts: Vec<_> =
-        replaced.map(|old| end_batch(old, Revocation::Replaced, Some(granter))).collect();
-    let terms = Batch {
-        batch_id: batch_id(request.request_id, class),
-        source_request_id: request.request_id,
-        sender: request.sender.clone(),
-        effect_class: class.clone(),
-        risk: request.risk,
-        granter: granter.clone(),
-        window,
-    };
+        replaced.map(|old| end_batch(old, Revocation::Replaced, Some(&terms.granter))).collect();
     drafts.push(Event::BatchOpened(Box::new(terms)).into());
     drafts
 }

@@ -3,13 +3,15 @@
 //! It says of each event whether the state before it allowed it. It does not call
 //! [`decide`](super::decide), so that a fault there cannot vouch for itself.
 
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::undo::ActionEvent;
 use super::{
     Answer, Batch, BatchId, Choice, Class, CopyPlan, DenialRule, Denier, Event, Level, Millis,
-    Moment, NoBatch, Pending, Request, RequestId, Reversibility, Revocation, Risk, Sender, Seq,
-    State,
+    Moment, NoBatch, Pending, Reach, Request, RequestId, Reversibility, Revocation, Risk, Sender,
+    Seq, State,
 };
 
 /// A rule that an event breaks. The wording follows "record 7".
@@ -64,6 +66,10 @@ pub enum Breach {
     SurvivingBatch,
     #[error("reports on an action that was never granted")]
     Ungranted,
+    #[error("uses a token for the second time")]
+    SecondRedemption,
+    #[error("holds an effect that is not tied to a confined command of its trace")]
+    Untied,
 }
 
 fn require(holds: bool, breach: Breach) -> Result<(), Breach> {
@@ -75,8 +81,8 @@ fn require(holds: bool, breach: Breach) -> Result<(), Breach> {
 enum Sequel {
     #[default]
     Nothing,
-    /// A batch may open on each of these classes.
-    Batches { request: Arc<Request>, granter: Sender, window: Millis, classes: Vec<Class> },
+    /// A batch may open on each of these classes, for at most that risk.
+    Batches { request: Arc<Request>, granter: Sender, window: Millis, classes: Vec<(Class, Risk)> },
     /// The tutor may be muted.
     Mute(Arc<Request>),
     /// The catch must be recorded.
@@ -90,6 +96,16 @@ enum Sequel {
 pub struct Audit {
     state: State,
     sequel: Sequel,
+    /// For each command that was granted confined, what its held effects have to name.
+    confined: HashMap<RequestId, u64>,
+}
+
+/// A digest of a trace and of the classes that name a command's programs.
+fn tie<'a>(request: &Request, programs: impl Iterator<Item = &'a Class>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (request.trace_id, &request.sender).hash(&mut hasher);
+    programs.for_each(|class| class.key().hash(&mut hasher));
+    hasher.finish()
 }
 
 impl Audit {
@@ -149,11 +165,11 @@ impl Audit {
         let Sequel::Batches { request, granter, window, classes } = &mut self.sequel else {
             return Err(Breach::UnchosenBatch);
         };
-        let class = classes.iter().position(|class| *class == batch.effect_class);
-        classes.swap_remove(class.ok_or(Breach::UnchosenBatch)?);
+        let class = classes.iter().position(|(class, _)| *class == batch.effect_class);
+        let (_, risk) = classes.swap_remove(class.ok_or(Breach::UnchosenBatch)?);
         let is_as_chosen = batch.source_request_id == request.request_id
             && batch.sender == request.sender
-            && batch.risk <= request.risk
+            && batch.risk <= risk
             && batch.granter == *granter
             && batch.window <= *window
             && self.state.batches.get(batch.batch_id).is_none();
@@ -171,6 +187,12 @@ impl Audit {
         match event {
             Event::Pending(request) => {
                 require(state.history.case(request.request_id).is_none(), Breach::ReusedId)?;
+                if let Some(command) = &request.found.held_by {
+                    let (all, own) = (&request.found.batch_classes, request.classes().count());
+                    let is_tied = all.iter().take(own).eq(request.classes())
+                        && self.confined.get(command) == Some(&tie(request, all.iter().skip(own)));
+                    require(is_tied, Breach::Untied)?;
+                }
                 let longest = state.settings.timeout(request.channel);
                 return require(request.timeout <= longest, Breach::LongTimeout);
             }
@@ -186,6 +208,11 @@ impl Audit {
                 let case = state.history.case(*request_id);
                 return require(case.is_some_and(|case| case.is_granted()), Breach::Ungranted);
             }
+            Event::Action(ActionEvent::Redeemed { request_id }) => {
+                let case = state.history.case(*request_id).filter(|case| case.is_granted());
+                let action = case.ok_or(Breach::Ungranted)?.action();
+                return require(!action.is_redeemed, Breach::SecondRedemption);
+            }
             Event::AutonomyChanged { sender, .. } => self.sequel = all_of(sender.as_ref()),
             Event::Upkeep(upkeep) if upkeep.identity().is_some() => self.sequel = all_of(None),
             _ => {}
@@ -195,22 +222,34 @@ impl Audit {
             let is_known = state.history.case(request_id).is_some();
             return Err(if is_known { Breach::SecondVerdict } else { Breach::UnknownRequest });
         };
-        if let Some(sequel) = Sequel::of(&pending.request, event) {
+        let request = &pending.request;
+        if let Some(sequel) = Sequel::of(state, request, at, event) {
             self.sequel = sequel;
+        }
+        let is_granted_as_asked = matches!(event, Event::BatchAutoGranted { .. })
+            || matches!(event, Event::Granted { choice, .. } if *choice != Choice::Unconfined);
+        if is_granted_as_asked
+            && request.found.reach.is_some_and(|reach| reach != Reach::Unconfined)
+        {
+            self.confined.insert(request_id, tie(request, request.program_classes().iter()));
         }
         verdict(state, pending, at, event)
     }
 }
 
 impl Sequel {
-    fn of(request: &Arc<Request>, verdict: &Event) -> Option<Self> {
+    fn of(state: &State, request: &Arc<Request>, at: Moment, verdict: &Event) -> Option<Self> {
         Some(match verdict {
             Event::Granted { choice: Choice::Batch, window: Some(window), answer, .. } => {
+                let own = request.batch_classes().map(|class| (class.clone(), request.risk));
+                let renewed = state.batches.renewed_with(request, at).into_iter();
                 Self::Batches {
                     request: request.clone(),
                     granter: answer.approver.clone(),
                     window: *window,
-                    classes: request.classes().cloned().collect(),
+                    classes: own
+                        .chain(renewed.map(|old| (old.effect_class.clone(), old.risk)))
+                        .collect(),
                 }
             }
             Event::Granted { choice: Choice::Routine, .. } => Self::Mute(request.clone()),
@@ -231,7 +270,7 @@ impl Sequel {
 }
 
 fn is_about(request: &Request, request_id: RequestId, sender: &Sender, class: &Class) -> bool {
-    request.request_id == request_id && request.sender == *sender && request.effect_class == *class
+    request.request_id == request_id && request.sender == *sender && request.tutor_class() == class
 }
 
 fn verdict(state: &State, pending: &Pending, at: Moment, event: &Event) -> Result<(), Breach> {
@@ -248,6 +287,9 @@ fn verdict(state: &State, pending: &Pending, at: Moment, event: &Event) -> Resul
                     require(*window <= state.settings.batch_longest, Breach::LongWindow)
                 }
                 (Choice::Approve, None) => Ok(()),
+                (Choice::Unconfined, None) if request.found.reach == Some(Reach::Project) => {
+                    require(answer.confirmed, Breach::Unconfirmed)
+                }
                 (Choice::Routine, None) if answer.tutor.is_some() => Ok(()),
                 _ => Err(Breach::ChoiceNotOffered),
             }
@@ -266,7 +308,11 @@ fn verdict(state: &State, pending: &Pending, at: Moment, event: &Event) -> Resul
             let is_covered =
                 |class| batch_ids.iter().filter_map(usable).any(|wide| wide.covers(class));
             let are_usable = batch_ids.iter().all(|batch_id| usable(batch_id).is_some());
-            require(are_usable && request.classes().all(is_covered), Breach::NoLiveBatch)
+            let is_action = request.found.opens_batch.is_none();
+            require(
+                is_action && are_usable && request.batch_classes().all(is_covered),
+                Breach::NoLiveBatch,
+            )
         }
         Event::Denied { by: Denier::Person(_), .. } => require(!is_late, Breach::Late),
         Event::Denied { by: Denier::Rule(rule), .. } => {
@@ -281,6 +327,7 @@ fn applies(state: &State, request: &Request, rule: DenialRule) -> bool {
     match rule {
         DenialRule::NeverList => request.found.never,
         DenialRule::ReadOnly => state.autonomy.of(&request.sender) == Level::ReadOnly,
+        DenialRule::DeniedBefore => state.denied_effects.contains(request),
         DenialRule::TraceUndone => (state.history.trace(request.trace_id, &request.sender))
             .is_some_and(|trace| trace.undo().closed),
     }
@@ -303,18 +350,28 @@ fn reading(state: &State, pending: &Pending, at: Moment, answer: &Answer) -> Res
     // No card is shown before its request is made, whatever the answer claims.
     let served = answer.served.min(at.since(pending.asked));
     require(served >= pause, Breach::BeforePause { served, pause })?;
-    let is_grave =
-        request.reversibility == Reversibility::Irreversible && request.risk == Risk::High;
+    let is_grave = request.reversibility == Reversibility::Irreversible
+        && request.risk == Risk::High
+        || request.found.leaves_confinement;
     require(answer.confirmed || !(is_tutor || is_grave), Breach::Unconfirmed)
 }
 
 fn batchable(request: &Request) -> Result<(), Breach> {
+    let found = &request.found;
+    let is_confined = found.opens_batch.is_some()
+        || !found.batch_classes.is_empty()
+            && !found.guest
+            && found.reach != Some(Reach::Unconfined);
     if request.reversibility == Reversibility::Irreversible {
         Err(Breach::Unbatchable(NoBatch::Irreversible))
     } else if let Some(why) = request.found.no_batch {
         Err(Breach::Unbatchable(why))
+    } else if request.found.leaves_confinement {
+        Err(Breach::Unbatchable(NoBatch::AlwaysAsk))
+    } else if request.batch_classes().any(|class| class.name.is_confined()) && !is_confined {
+        Err(Breach::Unbatchable(NoBatch::NotBorneOut))
     } else {
-        let is_bounded = request.classes().all(|class| !class.key().is_unbounded());
+        let is_bounded = request.batch_classes().all(|class| !class.key().is_unbounded());
         require(is_bounded, Breach::Unbatchable(NoBatch::TooWide))
     }
 }

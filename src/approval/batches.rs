@@ -1,13 +1,18 @@
 //! The projection of active batches, and what they cover.
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use super::{
-    Batch, BatchId, Class, EffectClass, Moment, Request, RequestId, Risk, Sender, Timestamp,
+    Batch, BatchId, Class, EffectClass, Millis, Moment, Request, RequestId, Risk, Sender, Timestamp,
 };
 
+/// How long after a batch ran out a card still offers to renew it.
+const RENEWABLE: Millis = Millis::minutes(60);
+const TOOLS_MAX: usize = 8;
+
 /// A batch that has been opened and has not ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ActiveBatch {
     /// Its terms.
     pub terms: Batch,
@@ -15,6 +20,21 @@ pub struct ActiveBatch {
     pub opened: Moment,
     /// How many requests it has granted unseen.
     pub uses: u64,
+    /// How many of those came from each tool, for the first few tools.
+    pub tools: Vec<(SmolStr, u64)>,
+}
+
+/// What a batch did before it ran out.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PastBatch {
+    /// What it covered.
+    pub effect_class: EffectClass,
+    /// How many requests it granted unseen.
+    pub uses: u64,
+    /// How many of those came from each tool, for the first few tools.
+    pub tools: Vec<(SmolStr, u64)>,
+    /// How long ago it ran out.
+    pub ended: Millis,
 }
 
 /// A batch as clients get it.
@@ -70,14 +90,18 @@ impl ActiveBatch {
     }
 }
 
-/// The active batches, oldest first. A person opens each by hand, so they are few.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Batches(Vec<ActiveBatch>);
+/// The batches, oldest first. A person opens each by hand, so they are few.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batches {
+    active: Vec<ActiveBatch>,
+    /// Those that ran out lately, and that nothing has replaced or cut off since.
+    lapsed: Vec<ActiveBatch>,
+}
 
 impl Batches {
-    /// All of them, oldest first.
+    /// The active ones, oldest first.
     pub fn iter(&self) -> std::slice::Iter<'_, ActiveBatch> {
-        self.0.iter()
+        self.active.iter()
     }
 
     /// The one with this id.
@@ -87,11 +111,14 @@ impl Batches {
 
     /// The batches that together grant `request` at `now`, the one for its main class first.
     pub fn covering(&self, request: &Request, now: Moment) -> Option<Vec<BatchId>> {
-        if self.0.is_empty() || request.no_batch().is_some() {
+        if self.active.is_empty()
+            || request.found.opens_batch.is_some()
+            || request.no_batch().is_some()
+        {
             return None;
         }
         let mut batch_ids = Vec::new();
-        for class in request.classes() {
+        for class in request.batch_classes() {
             let batch_id =
                 self.iter().rfind(|batch| batch.covers(request, class, now))?.terms.batch_id;
             if !batch_ids.contains(&batch_id) {
@@ -101,18 +128,83 @@ impl Batches {
         Some(batch_ids)
     }
 
-    pub(super) fn open(&mut self, terms: &Batch, at: Moment) {
-        self.0.push(ActiveBatch { terms: terms.clone(), opened: at, uses: 0 });
+    /// The batch that would have covered one of the classes of `request`, had it not run out.
+    pub fn lapsed(&self, request: &Request, now: Moment) -> Option<PastBatch> {
+        let is_missing =
+            |class: &&Class| !self.iter().any(|batch| batch.covers(request, class, now));
+        let batch = request.batch_classes().filter(is_missing).find_map(|class| {
+            self.lapsed_of(&request.sender, now)
+                .rfind(|batch| batch.terms.effect_class.covers(class))
+        })?;
+        request.no_batch().is_none().then(|| PastBatch {
+            effect_class: batch.terms.effect_class.name.clone(),
+            uses: batch.uses,
+            tools: batch.tools.clone(),
+            ended: now.since(batch.deadline()),
+        })
     }
 
-    pub(super) fn count_use(&mut self, batch_ids: &[BatchId]) {
-        for batch in self.0.iter_mut().filter(|batch| batch_ids.contains(&batch.terms.batch_id)) {
+    /// The sender's other batches that were in use, which renew together with a lapsed one.
+    pub fn renewed_with<'a>(&'a self, request: &'a Request, now: Moment) -> Vec<&'a Batch> {
+        if self.lapsed(request, now).is_none() {
+            return Vec::new();
+        }
+        let mut keys: Vec<_> = request.batch_classes().map(Class::key).collect();
+        let active = self.iter().filter(|batch| batch.terms.sender == request.sender);
+        let used =
+            active.chain(self.lapsed_of(&request.sender, now)).filter(|batch| batch.uses > 0);
+        let is_new = |terms: &&'a Batch| {
+            let is_new = !keys.contains(&terms.effect_class.key());
+            keys.push(terms.effect_class.key());
+            is_new
+        };
+        used.map(|batch| &batch.terms).filter(is_new).collect()
+    }
+
+    fn lapsed_of<'a>(
+        &'a self,
+        sender: &Sender,
+        now: Moment,
+    ) -> impl DoubleEndedIterator<Item = &'a ActiveBatch> {
+        (self.lapsed.iter()).filter(move |batch| {
+            batch.terms.sender == *sender && !now.reached(batch.deadline() + RENEWABLE)
+        })
+    }
+
+    pub(super) fn expire(&mut self, batch_id: BatchId, at: Moment) {
+        self.lapsed.retain(|old| !at.reached(old.deadline() + RENEWABLE));
+        let expired = self.close(batch_id);
+        self.lapsed.extend(expired);
+    }
+
+    /// Trust in `sender`, or in all, was cut, so no card offers to bring their batches back.
+    pub(super) fn forget_lapsed(&mut self, sender: Option<&Sender>) {
+        self.lapsed.retain(|old| sender.is_some_and(|sender| old.terms.sender != *sender));
+    }
+
+    pub(super) fn open(&mut self, terms: &Batch, at: Moment) {
+        self.lapsed.retain(|old| {
+            old.terms.sender != terms.sender
+                || old.terms.effect_class.key() != terms.effect_class.key()
+        });
+        self.active.push(ActiveBatch { terms: terms.clone(), opened: at, uses: 0, tools: vec![] });
+    }
+
+    pub(super) fn count_use(&mut self, batch_ids: &[BatchId], tool: &SmolStr) {
+        for batch in
+            self.active.iter_mut().filter(|batch| batch_ids.contains(&batch.terms.batch_id))
+        {
             batch.uses += 1;
+            match batch.tools.iter().position(|(name, _)| name == tool) {
+                Some(index) => batch.tools[index].1 += 1,
+                None if batch.tools.len() < TOOLS_MAX => batch.tools.push((tool.clone(), 1)),
+                None => {}
+            }
         }
     }
 
     pub(super) fn close(&mut self, batch_id: BatchId) -> Option<ActiveBatch> {
         let index = self.iter().position(|batch| batch.terms.batch_id == batch_id)?;
-        Some(self.0.remove(index))
+        Some(self.active.remove(index))
     }
 }

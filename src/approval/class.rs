@@ -42,6 +42,11 @@ impl EffectClass {
         self.verb().starts_with("fs_")
     }
 
+    /// Whether it stands for all that stays inside a project, under confinement.
+    pub fn is_confined(&self) -> bool {
+        self.verb() == "confined"
+    }
+
     /// The file or folder that an `fs_*` scope names, without its closing `/*`.
     pub fn place(&self) -> Option<&Path> {
         let scope = self.scope();

@@ -23,6 +23,8 @@ pub enum Command {
     Decide { showing: Showing, reply: Reply, prepared: Prepared },
     /// Grant a request by batch, if batches still cover it.
     AutoGrant { request_id: RequestId, prepared: Prepared },
+    /// Hand a granted command to its executor, once.
+    Redeem { request_id: RequestId },
     /// End a request with no answer.
     Withdraw { request_id: RequestId, cause: Withdrawal },
     /// End the batch whose id begins with `prefix`. With `sender`, only that sender's are seen.

@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
+use super::undo::ActionEvent;
 use super::{
-    ActiveBatch, Command, CopyPlan, DenialRule, Denier, Details, Draft, EffectClass, Event, Level,
-    Millis, Moment, Pending, Prepared, Refusal, Request, RequestDetails, RequestId, Revocation,
-    Sender, Settings, State, Withdrawal, answer,
+    ActiveBatch, Case, Command, CopyPlan, DenialRule, Denier, Details, Draft, EffectClass, Event,
+    Level, Millis, Moment, Pending, Prepared, Reach, Refusal, Request, RequestDetails, RequestId,
+    Revocation, Sender, Seq, Settings, State, Withdrawal, answer,
 };
 
 /// How many requests one sender can have waiting.
 pub const PENDING_PER_SENDER_MAX: usize = 100;
+const PENDING_PER_GUEST_MAX: usize = 200;
+/// The other half stays for the owner's agents.
+const PENDING_FOR_GUESTS_MAX: usize = PENDING_MAX / 2;
 /// How many requests can be waiting in all.
 pub const PENDING_MAX: usize = 1000;
 /// How long a grant is handed out again to a client that missed it.
 pub const REGRANT_WINDOW: Millis = Millis::seconds(60);
+
+/// How long a token works. It has to outlast an agent host's own prompt.
+const REDEEM_WINDOW: Millis = Millis::minutes(60);
 
 /// The events that `command` gives rise to at `now`, to be applied in order and stored as one.
 pub fn decide(state: &State, command: &Command, now: Moment) -> Result<Vec<Draft>, Refusal> {
@@ -29,6 +36,7 @@ pub fn decide(state: &State, command: &Command, now: Moment) -> Result<Vec<Draft
                 .into_iter()
                 .collect())
         }
+        Command::Redeem { request_id } => redeem(state, *request_id, now),
         Command::Withdraw { request_id, cause } => {
             state.waiting(*request_id, now)?;
             Ok(vec![Event::Withdrawn { request_id: *request_id, cause: *cause }.into()])
@@ -124,6 +132,7 @@ fn ask(
     if state.history.case(request_id).is_some() {
         return ask_again(state, request, now).map(|()| Vec::new());
     }
+    check_purpose(state, request)?;
     let mut request = request.clone();
     let timeout = state.settings.timeout(request.channel);
     if request.timeout > timeout {
@@ -141,7 +150,7 @@ fn ask(
         auto_grant(state, &request, &Prepared::Ready(None), now)
     };
     if verdict.is_none() {
-        check_room(state, &request.sender)?;
+        check_room(state.pending.values(), &request)?;
     }
     let pending =
         Draft { event: Event::Pending(request), details: Some(Details::Request(details.clone())) };
@@ -158,29 +167,73 @@ fn ask_again(state: &State, request: &Request, now: Moment) -> Result<(), Refusa
     let Some(ending) = case.ending().filter(|ending| ending.verdict.is_grant()) else {
         return Ok(());
     };
-    let why = if case.action().is_over() || case.trace().undo().closed {
-        "the action has finished or was undone"
-    } else if state.trust_was_cut_since(&request.sender, ending.seq) {
-        "a batch was revoked or autonomy changed since"
-    } else if request.found.never {
-        "it is now on the never list"
-    } else if now.reached(ending.at + REGRANT_WINDOW) {
-        "it is more than 60 s old"
-    } else {
-        return Ok(());
-    };
-    Err(Refusal::Spent { request_id, why })
+    let why = (why_spent(state, case, ending.seq))
+        .or(request.found.never.then_some("it is now on the never list"))
+        .or(now.reached(ending.at + REGRANT_WINDOW).then_some("it is more than 60 s old"));
+    why.map_or(Ok(()), |why| Err(Refusal::Spent { request_id, why }))
 }
 
-fn check_room(state: &State, sender: &Sender) -> Result<(), Refusal> {
-    let own = state.pending.values().filter(|pending| pending.request.sender == *sender).count();
-    if own >= PENDING_PER_SENDER_MAX {
-        Err(Refusal::TooManyPending { limit: PENDING_PER_SENDER_MAX, whose: "for this sender" })
-    } else if state.pending.len() >= PENDING_MAX {
-        Err(Refusal::TooManyPending { limit: PENDING_MAX, whose: "in all" })
-    } else {
-        Ok(())
+fn redeem(state: &State, request_id: RequestId, now: Moment) -> Result<Vec<Draft>, Refusal> {
+    let case = state.history.case(request_id).filter(|case| case.is_granted());
+    let (case, ending) =
+        case.and_then(|case| Some((case, case.ending()?))).ok_or(Refusal::Unknown(request_id))?;
+    let why = (case.action().is_redeemed.then_some("its token was used"))
+        .or(why_spent(state, case, ending.seq))
+        .or(now.reached(ending.at + REDEEM_WINDOW).then_some("it is more than an hour old"));
+    match why {
+        Some(why) => Err(Refusal::Spent { request_id, why }),
+        None => Ok(vec![Event::Action(ActionEvent::Redeemed { request_id }).into()]),
     }
+}
+
+/// What has ended the grant that was recorded at `granted`, its age aside.
+fn why_spent(state: &State, case: Case<'_>, granted: Seq) -> Option<&'static str> {
+    if case.action().is_over() || case.trace().undo().closed {
+        Some("the action has finished or was undone")
+    } else {
+        let is_cut = state.trust_was_cut_since(case.sender(), granted);
+        is_cut.then_some("a batch was revoked or autonomy changed since")
+    }
+}
+
+/// Refuses a held effect with no command behind it, and a card that could open no batch.
+fn check_purpose(state: &State, request: &Request) -> Result<(), Refusal> {
+    if let Some(command) = request.found.held_by {
+        let is_confined = state.history.case(command).is_some_and(|case| {
+            (case.trace().trace_id(), case.sender()) == (request.trace_id, &request.sender)
+                && case.action().reach.is_some_and(|reach| reach != Reach::Unconfined)
+        });
+        if !is_confined {
+            return Err(Refusal::NotHeld(command));
+        }
+    }
+    let longest = state.settings.batch_longest;
+    match (request.found.opens_batch, request.no_batch()) {
+        (Some(_), Some(why)) => Err(Refusal::NoBatch(why)),
+        (Some(window), _) if window == Millis(0) || window > longest => {
+            Err(Refusal::BadWindow(longest))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether `request` can join those that are `pending`.
+pub fn check_room<'a>(
+    pending: impl Iterator<Item = &'a Pending> + Clone,
+    request: &Request,
+) -> Result<(), Refusal> {
+    let check = |limit, whose: &str, counts: &dyn Fn(&Request) -> bool| {
+        let is_full = pending.clone().filter(|other| counts(&other.request)).count() >= limit;
+        if is_full { Err(Refusal::TooManyPending { limit, whose: whose.to_owned() }) } else { Ok(()) }
+    };
+    check(PENDING_PER_SENDER_MAX, "for this sender", &|other| other.sender == request.sender)?;
+    if let Some(guest) = request.guest() {
+        let whose = format!("for the guest {guest}");
+        check(PENDING_PER_GUEST_MAX, &whose, &|other| other.guest() == Some(guest))?;
+        let whose = format!("for {guest} and the other guests");
+        check(PENDING_FOR_GUESTS_MAX, &whose, &|other| other.found.guest)?;
+    }
+    check(PENDING_MAX, "in all", &|_| true)
 }
 
 fn auto_grant(state: &State, request: &Request, prepared: &Prepared, now: Moment) -> Option<Draft> {

@@ -111,6 +111,8 @@ words! {
         ReadOnly = "read_only",
         /// The request belongs to a trace that was undone.
         TraceUndone = "trace_undone",
+        /// It is a held effect that a person has denied in this trace.
+        DeniedBefore = "denied_before",
     }
 }
 

@@ -199,7 +199,7 @@ impl<'a> Case<'a> {
         let ending = self.ending()?;
         Some(Approval {
             token: None,
-            reach: None,
+            reach: self.action().reach,
             request_id: self.request_id(),
             granted: ending.verdict.is_grant(),
             granter: self.granter().cloned(),

@@ -32,8 +32,8 @@ pub enum Refusal {
     TooManyPending {
         /// The limit that was reached.
         limit: usize,
-        /// Whether it is the sender's or the daemon's.
-        whose: &'static str,
+        /// Whose limit it is.
+        whose: String,
     },
     /// The reading pause is not over.
     #[error("not yet: the reading pause has {} ms to go", .0.0)]
@@ -53,6 +53,12 @@ pub enum Refusal {
     /// "Routine" was chosen on an ordinary card.
     #[error("only a tutor card can call a class routine: approve it, or deny it")]
     NotTutor,
+    /// "Unconfined" was chosen on a card whose action is not confined to its project.
+    #[error("this is no confined command, so there is nothing to let out: approve it, or deny it")]
+    NotConfined,
+    /// A held effect names no confined command of its own trace.
+    #[error("held_by: request {} is no granted, confined command of this sender and trace", .0.short())]
+    NotHeld(RequestId),
     /// No active batch has this id.
     #[error("no active batch has the id {0}: `myclaw approvals list` shows those there are")]
     UnknownBatch(String),

@@ -1,17 +1,19 @@
 //! A request as the ledger holds it: facts in the chain, and details that can be erased.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use smol_str::SmolStr;
 
 use super::{
-    Channel, Class, Fingerprint, Millis, ProcessId, RequestId, Reversibility, Risk, Sender, TraceId,
+    Channel, Choice, Class, Fingerprint, Millis, ProcessId, Reach, RequestId, Reversibility, Risk,
+    Sender, TraceId,
 };
 use crate::words;
 
-/// What the rules need to know about a request. Its field order is a stored format.
+/// What the rules need to know about a request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     /// Names the request.
@@ -24,7 +26,7 @@ pub struct Request {
     pub channel: Channel,
     /// The tool that would run.
     pub tool_name: SmolStr,
-    /// The class that names the action. The tutor counts by it.
+    /// The class that names the action.
     pub effect_class: Class,
     /// Its further effects. A batch has to cover these too.
     pub extra_classes: Vec<Class>,
@@ -40,7 +42,7 @@ pub struct Request {
     pub found: Findings,
 }
 
-/// What the daemon learned from the world about a request. Its field order is a stored format.
+/// What the daemon learned from the world about a request.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Findings {
     /// A class, program or target is on the never list.
@@ -59,6 +61,16 @@ pub struct Findings {
     pub guest: bool,
     /// The agent host whose hook sent it. That host's descendants cannot decide.
     pub host: Option<ProcessId>,
+    /// How far its command can go, where myclaw's executor or nothing at all will hold it.
+    pub reach: Option<Reach>,
+    /// What batches have to cover in place of its own classes, if that differs.
+    pub batch_classes: Vec<Class>,
+    /// The running command that tried this effect.
+    pub held_by: Option<RequestId>,
+    /// It asks to leave its confinement, or its host's sandbox.
+    pub leaves_confinement: bool,
+    /// There is no action: it only asks for a batch of this length.
+    pub opens_batch: Option<Millis>,
 }
 
 words! {
@@ -115,15 +127,58 @@ impl Request {
         std::iter::once(&self.effect_class).chain(&self.extra_classes)
     }
 
+    /// The name of the guest that sent it, if one did.
+    pub fn guest(&self) -> Option<&str> {
+        self.sender.as_str().split(':').next().filter(|_| self.found.guest)
+    }
+
+    /// The classes that batches have to cover, and that choosing a batch opens, each once.
+    pub fn batch_classes(&self) -> impl Iterator<Item = &Class> + Clone {
+        let own = self.classes().filter(|_| self.found.batch_classes.is_empty());
+        let all = self.found.batch_classes.iter().chain(own);
+        let earlier = all.clone();
+        let is_first = move |(index, class): &(usize, &Class)| {
+            earlier.clone().take(*index).all(|earlier| earlier.key() != class.key())
+        };
+        all.enumerate().filter(is_first).map(|(_, class)| class)
+    }
+
+    /// The class that the tutor counts it under: the first that a batch would be opened on.
+    pub fn tutor_class(&self) -> &Class {
+        self.found.batch_classes.first().unwrap_or(&self.effect_class)
+    }
+
+    /// The request as `choice` grants it. Once it is let out, no journal records its changes, so
+    /// its files are saved beforehand.
+    pub fn granted_by(self: &Arc<Self>, choice: Choice) -> Arc<Self> {
+        let mut granted = self.clone();
+        if choice == Choice::Unconfined {
+            let found = &mut Arc::make_mut(&mut granted).found;
+            (found.reach, found.recheck) = (Some(Reach::Unconfined), true);
+            if found.copy == CopyPlan::Nothing {
+                found.copy = CopyPlan::Planned;
+            }
+        }
+        granted
+    }
+
     /// Why no batch may be opened by this request or grant it. `None` means that one may.
     pub fn no_batch(&self) -> Option<NoBatch> {
         let irreversible = self.reversibility == Reversibility::Irreversible;
-        let unbounded = self.classes().any(|class| class.key().is_unbounded());
+        let unbounded = self.batch_classes().any(|class| class.key().is_unbounded());
+        // Only the daemon can find that something stays in its project.
+        let found = &self.found;
+        let is_claimed = self.classes().any(|class| class.name.is_confined());
+        let is_loose = found.guest || found.reach == Some(Reach::Unconfined);
+        let is_unfounded = is_claimed && found.opens_batch.is_none()
+            || is_loose && found.batch_classes.iter().any(|class| class.name.is_confined());
         // The variants are in order of how much they tell the reader.
         [
             self.found.no_batch,
             irreversible.then_some(NoBatch::Irreversible),
             unbounded.then_some(NoBatch::TooWide),
+            is_unfounded.then_some(NoBatch::NotBorneOut),
+            found.leaves_confinement.then_some(NoBatch::AlwaysAsk),
         ]
         .into_iter()
         .flatten()
@@ -138,6 +193,7 @@ impl Request {
     /// Whether approving it always takes a typed word.
     pub fn is_grave(&self) -> bool {
         self.reversibility == Reversibility::Irreversible && self.risk == Risk::High
+            || self.found.leaves_confinement
     }
 }
 
@@ -212,6 +268,9 @@ pub struct RequestDetails {
     /// Whether a rule of the person's own makes the agent host ask as well.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub host_asks_too: bool,
+    /// What stands for the arguments that were not recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub omitted: Option<super::Omitted>,
 }
 
 /// A path that a request touches, and where it led when the request was made.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Channel, Millis};
 
-/// The part of the configuration that decides verdicts. Its field order is a stored format.
+/// The part of the configuration that decides verdicts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     /// The reading pause of an ordinary card.

@@ -49,6 +49,8 @@ pub struct State {
     pub batches: Batches,
     /// The tutor's counters and mutes.
     pub tutor: Tutor,
+    /// The held effects that are not asked about again.
+    pub denied_effects: super::DeniedEffects,
     /// The autonomy levels.
     pub autonomy: Autonomy,
     /// Every request and trace.
@@ -98,10 +100,11 @@ impl State {
                 if let Some(batch) = self.batches.close(*batch_id)
                     && *cause != Revocation::Replaced
                 {
+                    self.batches.forget_lapsed(Some(&batch.terms.sender));
                     self.cutoffs.insert(Some(batch.terms.sender), seq);
                 }
             }
-            Event::BatchExpired { batch_id } => drop(self.batches.close(*batch_id)),
+            Event::BatchExpired { batch_id } => self.batches.expire(*batch_id, at),
             Event::TutorCaught { sender, effect_class, .. } => {
                 self.tutor.caught(sender, effect_class)
             }
@@ -113,6 +116,7 @@ impl State {
             }
             Event::AutonomyChanged { level, sender, .. } => {
                 self.autonomy.set(*level, sender.as_ref());
+                self.batches.forget_lapsed(sender.as_ref());
                 self.cutoffs.insert(sender.clone(), seq);
             }
             Event::Action(event) => self.undo.apply(&mut self.history, seq, at, event),
@@ -132,17 +136,17 @@ impl State {
             action: Action::default(),
         };
         let closing = match event {
-            Event::Granted { answer, window, copy_saved, .. } => {
+            Event::Granted { choice, answer, window, copy_saved, .. } => {
                 self.tutor.approved(&request, answer.tutor.is_some(), at);
                 Closing {
                     verdict: Verdict::Granted,
                     granter: Some(&answer.approver),
                     batch_expires_at: window.map(|window| at.wall + window),
-                    action: Action::granted(&request, *copy_saved),
+                    action: Action::granted(&request.granted_by(*choice), *copy_saved),
                 }
             }
             Event::BatchAutoGranted { batch_ids, copy_saved, .. } => {
-                self.batches.count_use(batch_ids);
+                self.batches.count_use(batch_ids, &request.tool_name);
                 let used = batch_ids.iter().filter_map(|batch_id| self.batches.get(*batch_id));
                 Closing {
                     verdict: Verdict::AutoGranted,
@@ -153,6 +157,7 @@ impl State {
             }
             Event::Denied { by: Denier::Person(answer), .. } => {
                 self.tutor.denied(&request);
+                self.denied_effects.note(&request);
                 Closing { granter: Some(&answer.approver), ..plain(Verdict::Denied) }
             }
             Event::Denied { by: Denier::Rule(rule), .. } => plain(Verdict::Refused(*rule)),
@@ -168,6 +173,8 @@ impl State {
             Some(DenialRule::NeverList)
         } else if self.autonomy.of(&request.sender) == Level::ReadOnly {
             Some(DenialRule::ReadOnly)
+        } else if self.denied_effects.contains(request) {
+            Some(DenialRule::DeniedBefore)
         } else {
             let trace = self.history.trace(request.trace_id, &request.sender);
             trace.is_some_and(|trace| trace.undo().closed).then_some(DenialRule::TraceUndone)

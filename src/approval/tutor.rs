@@ -11,7 +11,7 @@ const MEMORY: Millis = Millis::days(30);
 
 type Key = (Sender, EffectClass);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Counter {
     class: Class,
     streak: u32,
@@ -20,7 +20,7 @@ struct Counter {
     approvals: VecDeque<Timestamp>,
 }
 
-/// The history that a tutor card shows. Its field order is a stored format.
+/// The history that a tutor card shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Track {
     /// Approvals in a row.
@@ -49,7 +49,7 @@ pub struct TutorCounter {
 }
 
 /// The counters and mutes, by sender and class.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tutor {
     counters: BTreeMap<Key, Counter>,
     mutes: BTreeMap<Key, (Class, Moment)>,
@@ -62,7 +62,7 @@ fn key(sender: &Sender, class: &Class) -> Key {
 impl Tutor {
     /// The history for a tutor card, if that is what `request` gets at `now`.
     pub fn due(&self, request: &Request, settings: &Settings, now: Moment) -> Option<Track> {
-        let key = key(&request.sender, &request.effect_class);
+        let key = key(&request.sender, request.tutor_class());
         let counter =
             self.counters.get(&key).filter(|counter| self.is_due(&key, counter, settings, now))?;
         let recent = counter.approvals.iter().filter(|at| now.wall.since(**at) <= MEMORY);
@@ -109,14 +109,14 @@ impl Tutor {
     }
 
     pub(super) fn approved(&mut self, request: &Request, on_tutor_card: bool, at: Moment) {
-        let counter = self.counter(&request.sender, &request.effect_class);
+        let counter = self.counter(&request.sender, request.tutor_class());
         counter.streak = if on_tutor_card { 0 } else { counter.streak.saturating_add(1) };
         while counter.approvals.pop_front_if(|first| at.wall.since(*first) > MEMORY).is_some() {}
         counter.approvals.push_back(at.wall);
     }
 
     pub(super) fn denied(&mut self, request: &Request) {
-        if let Some(counter) = self.counters.get_mut(&key(&request.sender, &request.effect_class)) {
+        if let Some(counter) = self.counters.get_mut(&key(&request.sender, request.tutor_class())) {
             counter.streak = 0;
         }
     }

@@ -6,7 +6,7 @@ use super::{DenialRule, RequestId, Sender, Timestamp, Via, Withdrawal};
 
 /// The one way in which a request ended.
 #[must_use]
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
     /// A person approved.
     Granted,
@@ -48,6 +48,7 @@ impl Verdict {
             Self::Refused(DenialRule::TraceUndone) => {
                 "its trace was undone, so that work is not to go on"
             }
+            Self::Refused(DenialRule::DeniedBefore) => "a person denied it earlier in this trace",
             Self::Timeout => "nobody answered in time",
             Self::Withdrawn(Withdrawal::Requester) => "the requester took it back",
             Self::Withdrawn(Withdrawal::ClientGone) => "its client went away",
@@ -90,12 +91,18 @@ pub struct Approval {
     /// For a grant of a request with `wants_token`: what its executor redeems.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
-    /// With a token: how far the command may go.
+    /// For a granted command: how far it may go.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<super::Reach>,
 }
 
 impl Approval {
+    /// Whether it was withdrawn because no approver was reachable.
+    pub fn is_unattended(&self) -> bool {
+        let unattended = Verdict::Withdrawn(Withdrawal::Unattended);
+        self.via == Via::Withdrawn && self.reason.as_deref() == unattended.reason()
+    }
+
     /// The verdict in a few words, such as `denied by cli:ada: not today`. It is not escaped.
     pub fn describe(&self) -> String {
         let granter = self.granter.as_ref().map_or("", Sender::as_str);

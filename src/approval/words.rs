@@ -10,8 +10,7 @@ pub struct UnknownWord {
     pub known: &'static [&'static str],
 }
 
-/// Defines an enum that is a word in JSON and on the command line, in any letter case, and its
-/// zero-based position as one byte in the ledger. New variants go last.
+/// Defines an enum that is a word in JSON and on the command line, in any letter case.
 #[macro_export]
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
@@ -22,9 +21,9 @@ macro_rules! words {
         }
 
         impl $name {
-            /// Every value, in stored order.
+            /// Every value, in order.
             pub const ALL: &'static [Self] = &[$(Self::$variant),+];
-            /// Every spelling, in stored order.
+            /// Every spelling, in order.
             pub const WORDS: &'static [&'static str] = &[$($word),+];
 
             /// The spelling in the public contract.
@@ -126,6 +125,8 @@ words! {
         Batch = "batch",
         /// Approves, and mutes the tutor for the class.
         Routine = "routine",
+        /// Approves a command, and lets it out of its confinement.
+        Unconfined = "unconfined",
         Deny = "deny",
     }
 }
@@ -144,6 +145,8 @@ words! {
         Ok = "ok",
         Failed = "failed",
         Stopped = "stopped",
+        /// It was granted, and its agent host never ran it.
+        NotRun = "not_run",
     }
 }
 

@@ -1,11 +1,14 @@
 //! `config.toml`. The file is optional, and an unknown key is an error.
 
+mod ledger;
 mod undo;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, de};
+
+pub use ledger::LedgerConfig;
 
 use crate::approval::{Channel, Host, Millis, Settings};
 use crate::channel::telegram::TelegramConfig;
@@ -124,6 +127,8 @@ pub struct Config {
     /// `[undo]`.
     #[serde(with = "undo::Table")]
     pub undo: UndoConfig,
+    /// `[ledger]`.
+    pub ledger: LedgerConfig,
     /// `[confine]`.
     pub confine: ConfineConfig,
     /// `[telegram]`.

@@ -9,9 +9,9 @@ use super::desk::{Client, Desk, Update, ticket_request};
 use super::prepare::prepare;
 use super::{Broker, Rules, undo};
 use crate::approval::{
-    Approval, Choice, Command, Details, Draft, Entry, Event, Machine, Millis, Moment, PENDING_MAX,
-    PENDING_PER_SENDER_MAX, Pending, Prepared, Refusal, Reply, Request, RequestDetails, RequestId,
-    Sender, Seq, State, Timestamp, Withdrawal, decide,
+    Approval, Choice, Command, Details, Draft, Entry, Event, Machine, Millis, Moment,
+    Pending, Prepared, Refusal, Reply, Request, RequestDetails, RequestId,
+    Sender, Seq, State, Timestamp, Withdrawal, check_room, decide,
 };
 use crate::protocol::{ErrorKind, Notice, RpcError, Settled, Waiting};
 
@@ -87,7 +87,7 @@ impl Engine {
     }
 
     /// The requests that need a person, oldest first: those that no batch is about to grant.
-    pub fn cards(&self) -> impl Iterator<Item = &Pending> {
+    pub fn cards(&self) -> impl Iterator<Item = &Pending> + Clone {
         let state = self.state();
         state
             .pending
@@ -150,7 +150,7 @@ impl Engine {
                 let message = "the rules changed while this was being read: ask again";
                 (admission.client, Err(RpcError::new(ErrorKind::Config, message)))
             }
-            Some(Err(Refusal::TooManyPending { .. })) if self.will_have_room(&request.sender) => {
+            Some(Err(Refusal::TooManyPending { .. })) if check_room(self.cards(), request).is_ok() => {
                 return Some(admission);
             }
             Some(Err(refusal)) => (admission.client, Err(refusal.into())),
@@ -170,11 +170,6 @@ impl Engine {
         };
         self.after_commit(move || drop(client.updates.send(Update::Ended(result))));
         None
-    }
-
-    fn will_have_room(&self, sender: &Sender) -> bool {
-        let own = self.cards().filter(|pending| pending.request.sender == *sender).count();
-        own < PENDING_PER_SENDER_MAX && self.cards().count() < PENDING_MAX
     }
 
     /// Lets in the requests that were held back, for as long as there is room.
@@ -213,13 +208,18 @@ impl Engine {
         };
         match self.preparing.get_mut(&request_id) {
             Some(queue) => queue.push(Box::new(|engine| engine.answer(attempt))),
-            None => self.prepare(request_id, |engine, prepared| engine.conclude(attempt, prepared)),
+            None => self.prepare(request_id, attempt.reply.choice, |engine, prepared| {
+                engine.conclude(attempt, prepared)
+            }),
         }
     }
 
     fn must_prepare(&self, request_id: RequestId, attempt: &Attempt) -> bool {
         attempt.reply.choice != Choice::Deny
-            && self.state().pending[&request_id].request.needs_preparing()
+            && self.state().pending[&request_id]
+                .request
+                .granted_by(attempt.reply.choice)
+                .needs_preparing()
     }
 
     /// The command for an answer, if the rules would take it now.
@@ -264,7 +264,7 @@ impl Engine {
             .take(room)
             .collect::<Vec<_>>()
         {
-            self.prepare(request_id, move |engine, prepared| {
+            self.prepare(request_id, Choice::Batch, move |engine, prepared| {
                 // If it ended meanwhile, its clients already have that verdict.
                 let _ = engine.run(&Command::AutoGrant { request_id, prepared });
             });
@@ -275,9 +275,11 @@ impl Engine {
     fn prepare(
         &mut self,
         request_id: RequestId,
+        choice: Choice,
         grant: impl FnOnce(&mut Self, Prepared) + Send + 'static,
     ) {
         let Pending { request, seq, .. } = self.state().pending[&request_id].clone();
+        let request = request.granted_by(choice);
         let fresh =
             self.uncommitted(seq).and_then(|entry| entry.details.as_ref()?.request().cloned());
         self.preparing.insert(request_id, Vec::new());

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use uuid::Uuid;
 
-use crate::approval::Fingerprint;
+use crate::approval::{Fingerprint, RequestId};
 use crate::home::Home;
 use crate::platform::files::{open_regular, stamp};
 use crate::protocol::ApprovalRequest;
@@ -47,6 +47,22 @@ impl Key {
         }
         content.sort_all_objects();
         Ok(finish(blake3::Hasher::new_keyed(&self.0).update(&serde_json::to_vec(&content)?)))
+    }
+
+    /// The token that lets an executor run `command` under this request. Nothing has to be kept
+    /// for it, so it outlives a restart.
+    pub fn token(&self, request_id: RequestId, command: &str) -> String {
+        let mut hasher = blake3::Hasher::new_keyed(&blake3::derive_key("myclaw token", &self.0));
+        let seal = finish(hasher.update(request_id.0.as_bytes()).update(command.as_bytes()));
+        format!("{}{}", request_id.0.simple(), seal.0.simple())
+    }
+
+    /// The request that `token` was issued for, if that was for `command`.
+    pub fn redeem(&self, token: &str, command: &str) -> Option<RequestId> {
+        let request_id = token.get(..32)?.parse().ok()?;
+        // Comparing digests takes the same time however much of a guess is right.
+        let issued = blake3::hash(self.token(request_id, command).as_bytes());
+        (issued == blake3::hash(token.as_bytes())).then_some(request_id)
     }
 
     /// The content of the file at `path`, or `None` if no file is there that can be read.

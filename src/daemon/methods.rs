@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Broker, Caller, Role, Router, undo};
+use super::{Broker, Caller, Role, Router, execution, undo};
 use crate::approval::{
     Approval, Autonomy, BatchGrant, Channel, Command, Level, Refusal, Sender, TutorCounter,
     Withdrawal,
@@ -38,6 +38,7 @@ pub fn router() -> Router {
         broker.stop();
         Ok(Stopping { pid: std::process::id() })
     });
+    execution::add_methods(&mut router);
     undo::add_methods(&mut router);
     router
 }

@@ -10,6 +10,7 @@ mod clock;
 mod connection;
 mod desk;
 mod engine;
+mod execution;
 mod fingerprint;
 mod guard;
 mod inspect;

@@ -44,13 +44,13 @@ pub fn sync_file_system(file: &std::fs::File) -> io::Result<()> {
 pub const SEARCH_ONLY: rustix::fs::OFlags = rustix::fs::OFlags::PATH;
 
 /// A descriptor that does not block, and has something to read whenever a file in `folder` has
-/// been written, replaced or removed.
+/// been written, replaced or removed, or the folder itself has gone.
 pub fn watch_folder(folder: &std::path::Path) -> io::Result<std::fs::File> {
     use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
     let watch = init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
     let changes =
         WatchFlags::CLOSE_WRITE | WatchFlags::MOVE | WatchFlags::DELETE | WatchFlags::CREATE;
-    add_watch(&watch, folder, changes | WatchFlags::ATTRIB)?;
+    add_watch(&watch, folder, changes | WatchFlags::ATTRIB | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF)?;
     Ok(watch.into())
 }
 

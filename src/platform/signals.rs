@@ -5,10 +5,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -81,7 +82,7 @@ fn put_back(signal: Signal, earlier: &SigAction) {
 }
 
 /// Starts the thread that ends the process [`GRACE`] after the alarm, and gives the alarm.
-fn start_watchdog(before_exit: fn()) -> io::Result<UnixStream> {
+fn start_watchdog(before_exit: fn()) -> io::Result<(UnixStream, JoinHandle<()>)> {
     let (mut heard, alarm) = UnixStream::pair()?;
     // The thread inherits the mask, and so never takes a signal that is meant for the others.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -97,7 +98,7 @@ fn start_watchdog(before_exit: fn()) -> io::Result<UnixStream> {
         }
     });
     mask.thread_set_mask()?;
-    started.map(|_| alarm)
+    started.map(|thread| (alarm, thread))
 }
 
 /// A signal that has come.
@@ -117,7 +118,7 @@ pub struct Signals {
     /// Whether any was read since the last wait.
     has_news: Cell<bool>,
     earlier: Vec<(Signal, SigAction)>,
-    alarm: Option<UnixStream>,
+    watchdog: Option<(UnixStream, JoinHandle<()>)>,
 }
 
 impl AsFd for Signals {
@@ -141,7 +142,7 @@ impl Signals {
             caught: RefCell::default(),
             has_news: Cell::new(false),
             earlier: vec![],
-            alarm: None,
+            watchdog: None,
         };
         signals.take_all();
         ENDED_BY.store(0, SeqCst);
@@ -158,9 +159,9 @@ impl Signals {
     /// Catches what concerns a prompt. If the prompt is still there a few seconds after a signal
     /// asked for the end, `before_exit` runs and the process exits.
     pub fn catch_for_prompt(before_exit: fn()) -> io::Result<Self> {
-        let alarm = start_watchdog(before_exit)?;
+        let watchdog = start_watchdog(before_exit)?;
         let mut signals = Self::catch(ENDING.into_iter().chain([SIGTSTP, SIGCONT, SIGWINCH]))?;
-        ALARM.store(std::os::fd::AsRawFd::as_raw_fd(signals.alarm.insert(alarm)), SeqCst);
+        ALARM.store(signals.watchdog.insert(watchdog).0.as_raw_fd(), SeqCst);
         // In the background it has to go on waiting, and be able to put the terminal back.
         for signal in [SIGTTIN, SIGTTOU] {
             signals.earlier.push((signal, set(signal, SigHandler::SigIgn)?));
@@ -204,7 +205,11 @@ impl Signals {
     pub fn release(&mut self) -> Option<Signal> {
         self.earlier.drain(..).for_each(|(signal, earlier)| put_back(signal, &earlier));
         ALARM.store(-1, SeqCst);
-        self.alarm = None;
+        if let Some((alarm, thread)) = self.watchdog.take() {
+            drop(alarm);
+            // A fork may follow, and must not meet a thread that holds a lock as it ends.
+            let _ = thread.join();
+        }
         self.ending()
     }
 

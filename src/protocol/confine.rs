@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Standing, methods};
-use crate::approval::{Channel, Reach, RequestId, Sender, TraceId};
+use crate::approval::{Change, Channel, Reach, RequestId, Sender, TraceId};
 
 methods! {
     Agents "redeem": RedeemParams => Grant;
@@ -40,7 +40,7 @@ pub struct Grant {
     /// How far it may go.
     pub reach: Reach,
     /// The paths that its card showed, resolved. A link is there with the place that it leads to.
-    pub targets: Vec<PathBuf>,
+    pub targets: Vec<(PathBuf, Change)>,
     /// The protected folders that its card showed, resolved.
     pub protect: Vec<PathBuf>,
 }

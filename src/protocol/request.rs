@@ -217,6 +217,15 @@ impl ApprovalRequest {
                 "sender: it looks like a secret, and cannot be recorded; use a name",
             ));
         }
+        let paths = [&self.targets, &self.deletes, &self.protect];
+        let has_action = !self.args.is_empty()
+            || !self.changes.is_empty()
+            || paths.iter().any(|paths| !paths.is_empty());
+        if self.opens_batch_ms.is_some() && has_action {
+            return Err(RpcError::invalid(
+                "opens_batch_ms: such a request has no action, so leave out its arguments and paths",
+            ));
+        }
         if self.extra_classes.len() > CLASSES_MAX {
             return Err(RpcError::invalid(format!(
                 "extra_classes: the limit is {CLASSES_MAX}; split the action up"

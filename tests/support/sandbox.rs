@@ -148,7 +148,7 @@ impl Sandbox {
     /// The pid of the daemon that holds this home, whoever started it.
     pub fn daemon_pid(&self) -> Option<u32> {
         let text = fs::read_to_string(self.state.join("lock")).ok()?;
-        let pid = text.trim().strip_prefix("daemon ")?.parse().ok()?;
+        let pid = text.lines().next()?.strip_prefix("daemon ")?.parse().ok()?;
         // The file outlives its writer, whose pid may since have gone to a stranger.
         let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
         let is_ours = String::from_utf8_lossy(&environment).contains(self.root.to_str()?);

@@ -1,4 +1,4 @@
-//! The events of an action after its grant. The order of variants and fields is a stored format.
+//! The events of an action after its grant.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -14,6 +14,8 @@ pub enum ActionEvent {
     Finished { request_id: RequestId, outcome: Outcome },
     /// It runs as processes that the daemon can stop.
     Started { request_id: RequestId, processes: Processes },
+    /// An executor has used its token.
+    Redeemed { request_id: RequestId },
     /// Its executor reported that it has reversed it.
     ExecutorReversed { request_id: RequestId },
     /// The first undo of a trace began. The trace gets no grant from here on.
@@ -55,6 +57,7 @@ impl ActionEvent {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Finished { .. } => "finished",
+            Self::Redeemed { .. } => "redeemed",
             Self::Started { .. } => "started",
             Self::ExecutorReversed { .. } => "executor_reversed",
             Self::UndoBegan(_) => "undo_began",
@@ -69,6 +72,7 @@ impl ActionEvent {
     pub fn request_id(&self) -> Option<RequestId> {
         match self {
             Self::Finished { request_id, .. }
+            | Self::Redeemed { request_id }
             | Self::Started { request_id, .. }
             | Self::LeftBehind { request_id, .. }
             | Self::ExecutorReversed { request_id } => Some(*request_id),

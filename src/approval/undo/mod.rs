@@ -48,6 +48,10 @@ pub struct Action {
     pub executor_reverses: bool,
     /// Its executor reported that it has.
     pub executor_reversed: bool,
+    /// How far its command was let go.
+    pub reach: Option<super::Reach>,
+    /// An executor has used its token.
+    pub is_redeemed: bool,
 }
 
 impl Default for Action {
@@ -59,6 +63,8 @@ impl Default for Action {
             is_irreversible: false,
             executor_reverses: false,
             executor_reversed: false,
+            reach: None,
+            is_redeemed: false,
         }
     }
 }
@@ -78,6 +84,7 @@ impl Action {
             is_covered: found.files_only && is_local && (copy_saved || changes_nothing),
             is_irreversible,
             executor_reverses: found.executor_reverses,
+            reach: found.reach,
             ..Self::default()
         }
     }
@@ -146,6 +153,11 @@ impl Undo {
                 {
                     let (trace_id, sender) = (trace.trace_id(), trace.sender().clone());
                     reopen(history, trace_id, &sender);
+                }
+            }
+            ActionEvent::Redeemed { request_id } => {
+                if let Some(action) = granted(history, *request_id) {
+                    action.is_redeemed = true;
                 }
             }
             ActionEvent::ExecutorReversed { request_id } => {

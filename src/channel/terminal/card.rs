@@ -234,6 +234,7 @@ impl Frame {
                 let default = ("b".to_owned(), "batch".to_owned());
                 [default].into_iter().chain((minutes > 0).then_some(chosen)).collect()
             }
+            Choice::Unconfined => vec![("u".to_owned(), "run it unconfined".to_owned())],
             Choice::Routine => vec![("r".to_owned(), "this class is routine".to_owned())],
             Choice::Deny => {
                 vec![("n".to_owned(), "deny".to_owned()), ("n why".into(), "with a reason".into())]

@@ -45,6 +45,7 @@ impl From<&RpcError> for Refused {
             ErrorKind::NoBatch
             | ErrorKind::BadWindow
             | ErrorKind::NotTutor
+            | ErrorKind::NotConfined
             | ErrorKind::NotConfirmed => Self::Answer,
             _ => Self::Approver,
         }

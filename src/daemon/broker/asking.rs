@@ -10,6 +10,7 @@ use super::Broker;
 use crate::approval::{Approval, RequestId};
 use crate::daemon::desk::{Client, Update};
 use crate::daemon::engine::Admission;
+use crate::daemon::execution::HeldCommand;
 use crate::daemon::inspect::{inspect, is_diskless};
 use crate::daemon::{Caller, undo};
 use crate::protocol::{ApprovalRequest, ErrorKind, RpcError, notification, params};
@@ -22,6 +23,8 @@ pub struct Wait {
     broker: Broker,
     updates: mpsc::UnboundedReceiver<Update>,
     notify: bool,
+    /// What goes with a grant, if the requester wants that.
+    token: Option<String>,
 }
 
 impl Broker {
@@ -36,7 +39,7 @@ impl Broker {
         let mut asked: ApprovalRequest = params(value)?;
         asked.validate()?;
         asked.sender = caller.scoped(asked.sender);
-        asked.request_id.get_or_insert_with(|| RequestId(Uuid::new_v4()));
+        let request_id = *asked.request_id.get_or_insert_with(|| RequestId(Uuid::new_v4()));
         let rules = match self.refreshed() {
             (rules, None) => rules,
             (_, Some(_)) if caller.is_guest() => {
@@ -48,14 +51,23 @@ impl Broker {
             (_, Some(error)) => return Err(RpcError::new(ErrorKind::Config, error)),
         };
 
+        let held_by = match asked.held_by {
+            Some(command) => Some(HeldCommand::find(self, caller, command).await?),
+            None => None,
+        };
+        let command = asked.wants_token.then(|| asked.command()).flatten();
+        let token = command.map(|command| self.key().token(request_id, &command));
         let (sender, updates) = mpsc::unbounded_channel();
-        let wait = Wait { broker: self.clone(), updates, notify: asked.notify };
+        let wait = Wait { broker: self.clone(), updates, notify: asked.notify, token };
         let (client, timeout_at) =
             (Client { updates: sender, patience: asked.unattended_ms }, asked.timeout_at);
         let caller = caller.clone();
         let is_quick = share.num_permits() <= QUICK_BYTES_MAX && is_diskless(&asked);
         let admit = move |broker: &Self| {
-            let (request, details) = inspect(broker, &rules, &caller, asked)?;
+            let (mut request, mut details) = inspect(broker, &rules, &caller, asked)?;
+            if let Some(command) = held_by {
+                command.tie(&rules.policy, &mut request, &mut details);
+            }
             let (request, details) = (Arc::new(request), Arc::new(details));
             let admission =
                 Admission { request, details, timeout_at, rules, client, _share: share };
@@ -83,7 +95,7 @@ impl Wait {
                 Update::Waiting(_) => {}
                 Update::Ended(Ok(approval)) if approval.granted => {
                     undo::granted(&self.broker, &approval, caller);
-                    return Ok(approval);
+                    return Ok(Approval { token: self.token, ..approval });
                 }
                 Update::Ended(result) => return result,
             }

@@ -28,6 +28,9 @@ impl Inspection<'_> {
         if let Some(class) = too_wide {
             self.bar(NoBatch::TooWide, class);
         }
+        if self.request.found.opens_batch.is_some() {
+            return;
+        }
         self.check_scopes();
         if let Some(why) = self.not_borne_out() {
             self.bar(NoBatch::NotBorneOut, why);

@@ -18,8 +18,8 @@ pub use targets::locate;
 
 use super::{Broker, Caller, Rules, guard, undo};
 use crate::approval::{
-    Change, Class, CopyPlan, EffectClass, Findings, Millis, NoBatch, Request, RequestDetails,
-    Reversibility, Risk, Script, TargetPath, TraceId,
+    Change, Class, CopyPlan, EffectClass, Findings, Millis, NoBatch, Reach, Request,
+    RequestDetails, Reversibility, Risk, Script, TargetPath, TraceId,
 };
 use crate::policy::{Assessment, Context, Policy};
 use crate::protocol::{ApprovalRequest, ErrorKind, RpcError};
@@ -121,7 +121,8 @@ impl Inspection<'_> {
     fn plan_copy(&mut self, broker: &Broker, rules: &Rules) {
         let Self { request, details, .. } = self;
         let has_targets = !details.targets.is_empty() || !details.protect.is_empty();
-        if request.found.guest || request.found.never {
+        // The journal of its command saves what a held effect changes.
+        if request.found.guest || request.found.never || request.found.held_by.is_some() {
             return;
         }
         request.found.recheck = has_targets || !details.scripts.is_empty() || details.globbed;
@@ -213,6 +214,11 @@ pub fn inspect(
         .as_ref()
         .map_or_else(|| inspection.is_about_files(), |command| command.files_only);
     inspection.check_claim();
+    if asked.unconfined {
+        inspection.request.found.reach = Some(Reach::Unconfined);
+        inspection.request.found.batch_classes.clear();
+        inspection.bar(NoBatch::AlwaysAsk, "only a person lets a command out".to_owned());
+    }
     inspection.find_what_undo_misses(asked.host.is_some());
     let touches_credential = inspection.withhold_credentials(&cwd);
     inspection.find_diff(touches_credential);
@@ -250,6 +256,9 @@ fn claimed(
         found: Findings {
             executor_reverses: asked.executor_reverses,
             guest: caller.is_guest(),
+            held_by: asked.held_by,
+            leaves_confinement: asked.unconfined,
+            opens_batch: asked.opens_batch_ms,
             host: caller
                 .process
                 .as_ref()

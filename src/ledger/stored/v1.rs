@@ -53,6 +53,8 @@ readable! {
     struct Findings {
         never: Bool, no_batch: Option<NoBatch>, copy: CopyPlan, files_only: Bool,
         executor_reverses: Bool, recheck: Bool, guest: Bool, host: Option<ProcessId>,
+        reach: Absent, batch_classes: Absent, held_by: Absent, leaves_confinement: Absent,
+        opens_batch: Absent,
     }
 
     struct Answer {

@@ -39,6 +39,7 @@ writable! {
         5 Redo { attempt: Attempt, status: UndoStatus },
         6 CopiesExpired { request_ids: Vec<Uuid> },
         7 LeftBehind { request_id: Uuid, boot_id: Uuid, processes: Vec<ProcessId> },
+        8 Redeemed { request_id: Uuid },
     }
 
     enum Denier { 0 Person(answer: Answer), 1 Rule(rule: DenialRule) }
@@ -52,6 +53,8 @@ writable! {
     struct Findings {
         never: Bool, no_batch: Option<NoBatch>, copy: CopyPlan, files_only: Bool,
         executor_reverses: Bool, recheck: Bool, guest: Bool, host: Option<ProcessId>,
+        reach: Option<Reach>, batch_classes: Vec<Class>, held_by: Option<Uuid>,
+        leaves_confinement: Bool, opens_batch: Option<Uint>,
     }
 
     struct Answer {
@@ -70,16 +73,17 @@ writable! {
         forbidden_paths: Vec<Text>, never: Vec<Text>,
     }
 
-    enum Choice { 0 Approve, 1 Batch, 2 Routine, 3 Deny }
+    enum Choice { 0 Approve, 1 Batch, 2 Routine, 3 Deny, 4 Unconfined }
+    enum Reach { 0 ReadOnly, 1 Project, 2 Unconfined }
     enum NoBatch {
         0 Forbidden, 1 Irreversible, 2 TooWide, 3 NoPath, 4 OutsideScope, 5 NotBorneOut,
         6 AlwaysAsk,
     }
-    enum DenialRule { 0 NeverList, 1 ReadOnly, 2 TraceUndone }
+    enum DenialRule { 0 NeverList, 1 ReadOnly, 2 TraceUndone, 3 DeniedBefore }
     enum Withdrawal {
         0 Requester, 1 ClientGone, 2 Changed, 3 CopyFailed, 4 Undo, 5 Unattended, 6 RulesChanged,
         7 Repair,
     }
     enum Revocation { 0 Revoked, 1 Autonomy, 2 Replaced, 3 Repair }
-    enum Outcome { 0 Ok, 1 Failed, 2 Stopped }
+    enum Outcome { 0 Ok, 1 Failed, 2 Stopped, 3 NotRun }
 }

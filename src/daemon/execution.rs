@@ -1,0 +1,149 @@
+//! From a grant to its executor: one-time tokens, and the effects that a running command is held at.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::inspect::{assess, unknown_folder};
+use super::{Broker, Caller, Engine, Router, undo};
+use crate::approval::{
+    Case, Command, Details, Event, NoBatch, Reach, Refusal, Request, RequestDetails, RequestId,
+    Seq, TargetPath,
+};
+use crate::policy::{Context, Policy};
+use crate::protocol::{AttachParams, ErrorKind, Grant, RedeemParams, RpcError, Standing};
+
+/// Adds the methods of executors.
+pub fn add_methods(router: &mut Router) {
+    router.add(redeem).add(attach);
+}
+
+/// The granted request with this id, if `caller` may know of it.
+fn granted<'a>(
+    engine: &'a Engine,
+    caller: &Caller,
+    request_id: RequestId,
+) -> Result<Case<'a>, RpcError> {
+    let case = engine.state().history.case(request_id);
+    let case =
+        case.filter(|case| caller.may_see(case.sender())).ok_or(Refusal::Unknown(request_id))?;
+    case.is_granted().then_some(case).ok_or_else(|| {
+        RpcError::new(
+            ErrorKind::NotGranted,
+            format!("request {} was not granted", request_id.short()),
+        )
+    })
+}
+
+/// The request that was recorded at `seq`. This reads the disk.
+fn recorded(broker: &Broker, seq: Seq) -> Result<(Arc<Request>, Arc<RequestDetails>), RpcError> {
+    let entry = broker.entry(seq)?;
+    match (entry.event, entry.details) {
+        (Event::Pending(request), Some(Details::Request(details))) => Ok((request, details)),
+        _ => {
+            Err(RpcError::new(ErrorKind::Erased, "the command's details were erased: run it again"))
+        }
+    }
+}
+
+async fn redeem(
+    broker: Broker,
+    caller: Arc<Caller>,
+    params: RedeemParams,
+) -> Result<Grant, RpcError> {
+    let request_id = broker.key().redeem(&params.token, &params.command).ok_or_else(|| {
+        let message =
+            "this token was not issued for this command: have the command asked for again";
+        RpcError::new(ErrorKind::Token, message)
+    })?;
+    let executor = caller.clone();
+    let job = move |engine: &mut Engine| {
+        let seq = granted(engine, &executor, request_id)?.asked_seq();
+        engine.run(&Command::Redeem { request_id })?;
+        Ok((seq, engine.approval(request_id)?))
+    };
+    let (seq, approval) = broker.call(job).await?;
+    undo::granted(&broker, &approval, &caller);
+    let describe = move |broker: &Broker| {
+        let (request, details) = recorded(broker, seq)?;
+        let places = |target: &TargetPath| -> Vec<_> {
+            target.places().map(|path| (PathBuf::from(path), target.change)).collect()
+        };
+        let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
+        Ok(Grant {
+            request_id,
+            trace_id: request.trace_id,
+            sender: request.sender.clone(),
+            channel: request.channel,
+            project: details.project.clone().unwrap_or_else(|| cwd.clone()),
+            cwd,
+            reach: approval.reach.unwrap_or(Reach::Unconfined),
+            targets: details.targets.iter().flat_map(places).collect(),
+            protect: details.protect.iter().flat_map(places).map(|(path, _)| path).collect(),
+        })
+    };
+    broker.blocking(describe).await
+}
+
+async fn attach(
+    broker: Broker,
+    caller: Arc<Caller>,
+    AttachParams { request_id }: AttachParams,
+) -> Result<Standing, RpcError> {
+    let executor = caller.clone();
+    let job = move |engine: &mut Engine| {
+        let case = granted(engine, &executor, request_id)?;
+        if case.action().is_over() {
+            return Err(Refusal::Spent { request_id, why: "the action has finished" }.into());
+        }
+        Ok((case.trace().undo().closed, engine.approval(request_id)?))
+    };
+    let (stop, approval) = broker.call(job).await?;
+    undo::granted(&broker, &approval, &caller);
+    Ok(Standing { stop })
+}
+
+/// The running command behind a held effect.
+pub struct HeldCommand {
+    request: Arc<Request>,
+    details: Arc<RequestDetails>,
+}
+
+impl HeldCommand {
+    /// Looks up the granted command with this id.
+    pub async fn find(
+        broker: &Broker,
+        caller: &Arc<Caller>,
+        request_id: RequestId,
+    ) -> Result<Self, RpcError> {
+        let caller = caller.clone();
+        let seq = broker
+            .call(move |engine| Ok(granted(engine, &caller, request_id)?.asked_seq()))
+            .await?;
+        let (request, details) = broker.blocking(move |broker| recorded(broker, seq)).await?;
+        Ok(Self { request, details })
+    }
+
+    /// Ties an effect's request to this command, so that a batch has to cover both.
+    pub fn tie(&self, policy: &Policy, effect: &mut Request, details: &mut RequestDetails) {
+        let own = effect.classes().cloned();
+        effect.found.batch_classes = own.chain(self.request.program_classes()).collect();
+        details.held_command = self.details.command();
+        details.project.clone_from(&self.details.project);
+        details.subagent.clone_from(&self.details.subagent);
+        details.session.clone_from(&self.details.session);
+        if effect.found.no_batch.is_none() && !self.is_named_by_its_classes(policy) {
+            effect.found.no_batch = Some(NoBatch::AlwaysAsk);
+            details.no_batch = Some("no batch can stand for the command that tries it".to_owned());
+        }
+    }
+
+    /// Inline code is not: the next command of the same class can be any other.
+    fn is_named_by_its_classes(&self, policy: &Policy) -> bool {
+        let Self { request, details } = self;
+        let context = details.cwd.clone().zip(details.project.clone());
+        let unconfined = context
+            .and_then(|(cwd, project)| assess(policy, &details.args, &Context::new(cwd, project)));
+        request.no_batch().is_none()
+            && unconfined.is_some_and(|command| command.batchable || command.unknown_programs_only)
+    }
+}
