@@ -8,6 +8,9 @@ use super::upkeep::UpkeepEvent;
 use super::{Event, Moment, RequestId, Sender, Timestamp};
 use crate::words;
 
+/// What the sender of every paired person begins with.
+pub const PREFIX: &str = "telegram:";
+
 /// Telegram's number for a user, which is also the number of their private chat with a bot.
 pub type UserId = i64;
 
@@ -99,7 +102,7 @@ impl Person {
 }
 
 /// The messages that show one card.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Posted {
     /// The bot that sent them, which alone can edit them.
     pub bot_id: UserId,
@@ -108,8 +111,8 @@ pub struct Posted {
 }
 
 /// Activity that no daily checkpoint covers yet. Sizes count records as a checkpoint does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Unanchored {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Uncovered {
     /// When it began.
     pub since: Moment,
     /// The smallest checkpoint that covers any of it.
@@ -118,8 +121,8 @@ pub struct Unanchored {
     pub last_size: u64,
 }
 
-/// The channel's projection.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// The channel's projection. No rule reads it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Telegram {
     people: Vec<Person>,
     cards: BTreeMap<(UserId, RequestId), Posted>,
@@ -127,8 +130,8 @@ pub struct Telegram {
     commands: BTreeMap<(UserId, UserId), (MessageId, Timestamp)>,
     /// How many records the ledger has.
     size: u64,
-    unanchored: Option<Unanchored>,
-    anchored_at: Option<Timestamp>,
+    uncovered: Option<Uncovered>,
+    checkpoint_sent_at: Option<Timestamp>,
 }
 
 impl Telegram {
@@ -140,6 +143,27 @@ impl Telegram {
     /// The paired person with this number.
     pub fn person(&self, user_id: UserId) -> Option<&Person> {
         self.people.iter().find(|person| person.user_id == user_id)
+    }
+
+    /// The one person whom a sender, username or user id names, or why there is none. With no
+    /// name, it is the only one who is paired.
+    pub fn find(&self, who: Option<&str>) -> Result<&Person, String> {
+        let is_meant = |person: &&Person| {
+            who.map(str::trim).is_none_or(|who| {
+                let spellings =
+                    [who.to_owned(), format!("{PREFIX}{who}"), format!("{PREFIX}@{who}")];
+                who.parse() == Ok(person.user_id)
+                    || spellings.iter().any(|name| person.is(&Sender::new(name)))
+            })
+        };
+        let names: Vec<_> = self.people.iter().map(|person| person.sender.as_str()).collect();
+        let why = match self.people.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+            [person] => return Ok(person),
+            _ if names.is_empty() => return Err("nobody is paired".to_owned()),
+            [] => "nobody of that name is paired",
+            _ => "several people are paired",
+        };
+        Err(format!("{why}: name one of {}", names.join(", ")))
     }
 
     /// The owner. One who is unpaired has no heir: the place goes to the next who pairs.
@@ -165,16 +189,17 @@ impl Telegram {
     }
 
     /// What the next daily checkpoint has to cover, if anything.
-    pub fn unanchored(&self) -> Option<Unanchored> {
-        self.unanchored
+    pub fn uncovered(&self) -> Option<Uncovered> {
+        self.uncovered
     }
 
     /// When the latest daily checkpoint was sent.
-    pub fn anchored_at(&self) -> Option<Timestamp> {
-        self.anchored_at
+    pub fn checkpoint_sent_at(&self) -> Option<Timestamp> {
+        self.checkpoint_sent_at
     }
 
-    pub(super) fn apply(&mut self, at: Moment, event: &Event) {
+    /// Takes in the next record of the ledger, of whatever kind.
+    pub fn apply(&mut self, at: Moment, event: &Event) {
         if let Event::Upkeep(upkeep) = event {
             self.apply_upkeep(upkeep);
         }
@@ -183,8 +208,8 @@ impl Telegram {
             Event::Telegram(event) => self.apply_own(at, event),
             Event::Upkeep(_) | Event::DaemonStarted(_) | Event::SettingsChanged(_) => {}
             _ => {
-                let first = Unanchored { since: at, first_size: self.size, last_size: self.size };
-                self.unanchored.get_or_insert(first).last_size = self.size;
+                let first = Uncovered { since: at, first_size: self.size, last_size: self.size };
+                self.uncovered.get_or_insert(first).last_size = self.size;
             }
         }
     }
@@ -215,10 +240,10 @@ impl Telegram {
                 self.commands.insert((user_id, bot_id), (message_id, sent_at));
             }
             TelegramEvent::CheckpointSent { size, .. } => {
-                self.anchored_at = Some(at.wall);
-                let rest = self.unanchored.filter(|open| open.last_size > size);
-                self.unanchored =
-                    rest.map(|open| Unanchored { since: at, first_size: open.last_size, ..open });
+                self.checkpoint_sent_at = Some(at.wall);
+                let rest = self.uncovered.filter(|open| open.last_size > size);
+                self.uncovered =
+                    rest.map(|open| Uncovered { since: at, first_size: open.last_size, ..open });
             }
         }
     }

@@ -6,15 +6,15 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
 
-use crate::approval::Millis;
 use crate::approval::telegram::Person;
-use crate::channel::telegram::{Invitation, PairParams, PeopleParams, UnpairParams};
+use crate::approval::{Channel, Millis};
+use crate::channel::telegram;
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::parse_span;
+use crate::daemon::Embedding;
 use crate::home::Home;
-use crate::protocol::ErrorKind;
-use crate::text::escape;
-use crate::text::output;
+use crate::protocol::{ErrorKind, Invitation, PairParams, PeopleParams, UnpairParams};
+use crate::text::{escape, output};
 
 const LINE_BYTES_MAX: usize = 1024;
 
@@ -51,6 +51,17 @@ struct Pair {
     /// Ask for a token even if there is one, and replace it
     #[arg(long)]
     new_token: bool,
+}
+
+/// Wires the channel to a daemon that is starting.
+pub fn start(daemon: Embedding) {
+    let pairing = telegram::start(
+        daemon.home().clone(),
+        daemon.approver(Channel::Telegram),
+        daemon.telegram_records(),
+        daemon.telegram_config(),
+    );
+    daemon.serve_pairing(pairing);
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

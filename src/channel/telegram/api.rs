@@ -38,7 +38,7 @@ pub enum Failure {
 
 /// The bot that a token stands for.
 #[derive(Debug, Clone, Deserialize)]
-pub struct Bot {
+pub struct Identity {
     pub id: UserId,
     pub username: String,
 }
@@ -71,9 +71,10 @@ impl Api {
         Ok(Self { http, base: format!("{url}/{}", token.path()), token })
     }
 
-    pub async fn bot(&self) -> Result<Bot, Failure> {
+    pub async fn identity(&self) -> Result<Identity, Failure> {
         let result = self.call("getMe", &json!({})).await?;
-        Bot::deserialize(result).map_err(|_| Failure::Unreachable("`getMe` named no bot".into()))
+        Identity::deserialize(result)
+            .map_err(|_| Failure::Unreachable("`getMe` named no bot".into()))
     }
 
     /// The updates from `offset` on, waiting up to `wait` for one. Earlier ones are acknowledged.

@@ -107,7 +107,8 @@ impl Keyboard {
     /// will be afterwards, so no approving button arrives under a finger that was going to deny.
     pub fn waiting(shown: &Shown, place: Place) -> Self {
         let wait = (format!("Wait {}", shown.pause_ms), Action::Wait(shown.card.request_id));
-        let has_more = shown.choices.iter().any(|it| matches!(it, Choice::Batch | Choice::Routine));
+        let has_more =
+            shown.choices.iter().any(|choice| matches!(choice, Choice::Batch | Choice::Routine));
         Self(match (&shown.confirm_word, place) {
             (None, _) => vec![vec![wait], vec![deny(shown)]],
             (Some(_), Place::Right) if !has_more => vec![vec![deny(shown), wait]],
@@ -153,7 +154,7 @@ fn target_name(shown: &Shown) -> Option<&str> {
     let lines = target.paths.iter().chain(target.command.iter().rev()).chain(&target.scope);
     let mut names = lines.flat_map(|line| line.rsplit([' ', '/', '\'', '"', ',']));
     let has_word =
-        |name: &&str| name.split(|c: char| !c.is_ascii_alphanumeric()).any(|it| it == word);
+        |name: &&str| name.split(|c: char| !c.is_ascii_alphanumeric()).any(|part| part == word);
     Some(names.find(has_word).filter(|name| name.chars().count() <= NAME_CHARS_MAX).unwrap_or(word))
 }
 

@@ -12,9 +12,9 @@ use super::api::{Api, Failure, backoff};
 use super::buttons::{Keyboard, Place};
 use super::health::Health;
 use super::html::Text;
-use super::lock;
 use super::pace::{Pace, Priority};
 use crate::approval::telegram::{MessageId, UserId};
+use crate::platform::lock;
 
 /// More replies than this are not kept waiting. What their commands do is still done.
 const REPLIES_MAX: usize = 16;
@@ -38,7 +38,7 @@ pub enum Write {
 }
 
 impl Write {
-    fn call(self, chat_id: UserId) -> (&'static str, Value) {
+    fn into_call(self, chat_id: UserId) -> (&'static str, Value) {
         // With a preview, Telegram would fetch a URL that nobody has approved.
         let text = |html: String| {
             let preview = json!({ "is_disabled": true });
@@ -98,22 +98,22 @@ impl Chat {
         if self.was_below.fetch_not(Ordering::Relaxed) { Place::Right } else { Place::Below }
     }
 
-    /// Makes a change, trying until it is made or `moot` ends, and gives the message's id. The change
-    /// is drawn up when its turn comes. A call that has begun is never abandoned: it could land later.
+    /// Makes a change, trying until it is made or `cancelled` ends, and gives the message's id. The change
+    /// is composed when its turn comes. A call that has begun is never abandoned: it could land later.
     pub async fn write(
         &self,
         priority: Priority,
-        moot: impl Future<Output = ()>,
-        draw_up: impl Fn() -> Write,
+        cancelled: impl Future<Output = ()>,
+        compose: impl Fn() -> Write,
     ) -> Result<Option<MessageId>, Unsent> {
-        let mut moot = pin!(moot);
+        let mut cancelled = pin!(cancelled);
         loop {
             let _turn = tokio::select! {
                 biased;
-                () = &mut moot => return Err(Unsent::Dropped),
+                () = &mut cancelled => return Err(Unsent::Dropped),
                 turn = self.pace.turn(priority) => turn,
             };
-            let (method, body) = draw_up().call(self.user_id);
+            let (method, body) = compose().into_call(self.user_id);
             let result = self.api.call(method, &body).await;
             self.note(result.as_ref().err().filter(|failure| **failure != Failure::Gone));
             match result {
@@ -189,8 +189,8 @@ impl Chat {
         self.write_soon(edit).await;
     }
 
-    async fn write_soon(&self, draw_up: impl Fn() -> Write) -> bool {
+    async fn write_soon(&self, compose: impl Fn() -> Write) -> bool {
         let Ok(_place) = self.replies.try_acquire() else { return false };
-        self.write(Priority::Reply, tokio::time::sleep(REPLY_TIME_MAX), draw_up).await.is_ok()
+        self.write(Priority::Reply, tokio::time::sleep(REPLY_TIME_MAX), compose).await.is_ok()
     }
 }

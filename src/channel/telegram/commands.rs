@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::bot::Bot;
 use super::buttons::{Action, Keyboard};
 use super::html::{Style, Text, brief};
-use super::session::Session;
 use super::update::Message;
-use super::{anchor, card, pairing, press, undo};
+use super::{card, checkpoint, now, pairing, press, undo};
 use crate::approval::telegram::{BotCommand, MessageId, Person, TelegramEvent};
-use crate::approval::{BatchGrant, BatchId, Command, Event, Level, Millis, Refusal, Timestamp};
-use crate::daemon::{Broker, Engine};
-use crate::protocol::{ErrorKind, RpcError};
+use crate::approval::{BatchGrant, BatchId, Level, Millis, Refusal};
+use crate::protocol::{AutonomyParams, BatchesParams, ErrorKind, RevokeParams, RpcError};
 use crate::text::{count, escape};
 
 /// Telegram keeps messages for a day, and by then "undo the latest" means something else.
@@ -29,13 +28,6 @@ const HELP: &str = "\
 
 A reply to a card denies it, with your words as the reason. Only a button approves.";
 
-/// Whether a message changed who is paired.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Taken {
-    Paired,
-    Otherwise,
-}
-
 /// The command in `text` and what follows it, unless it is for another bot.
 fn parse<'a>(text: &'a str, bot: &str) -> Option<(BotCommand, &'a str)> {
     let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
@@ -46,67 +38,66 @@ fn parse<'a>(text: &'a str, bot: &str) -> Option<(BotCommand, &'a str)> {
 
 /// Acts on a message from `person`, or from a stranger, who can only redeem a link.
 pub async fn take(
-    session: &Arc<Session>,
+    bot: &Arc<Bot>,
     person: Option<Person>,
     message: Message,
-) -> Result<Taken, RpcError> {
-    let command = parse(message.words(), &session.bot.username);
-    let is_stale = Timestamp::from(chrono::Utc::now()).since(message.sent_at()) > COMMAND_AGE_MAX;
+) -> Result<(), RpcError> {
+    let command = parse(message.words(), &bot.username);
+    let is_stale = now().since(message.sent_at()) > COMMAND_AGE_MAX;
     if let Some((BotCommand::Start, code)) = command
         && !is_stale
-        && pairing::redeem(session, &message, code).await?
+        && pairing::redeem(bot, &message, code).await?
     {
-        return Ok(Taken::Paired);
+        return Ok(());
     }
-    let Some(person) = person else { return Ok(Taken::Otherwise) };
-    let (own, chat) = (session.clone(), session.chat(person.user_id));
+    let Some(person) = person else { return Ok(()) };
+    let (own, chat) = (bot.clone(), bot.chat(person.user_id));
     match (command, &message.reply_to_message) {
         (Some((command, argument)), quoted) => {
             let quoted = quoted.as_ref().and_then(|quoted| card::id_in(quoted.text.as_deref()?));
-            let argument = Some(argument).filter(|it| !it.is_empty()).or(quoted).map(str::to_owned);
-            let (bot_id, taken) = (session.bot.id, (message.message_id, message.sent_at()));
-            let (user_id, event) = (person.user_id, taking(session, &message, command));
-            let claim = move |engine: &mut Engine| {
-                let is_new = !engine.state().telegram.has_taken(user_id, bot_id, taken.0, taken.1);
-                if is_new && !is_stale {
-                    engine.record(event);
-                }
-                Ok(is_new)
-            };
-            match session.broker.call(claim).await? {
-                false => {}
-                true if is_stale => {
-                    session.spawn(async move { chat.reply(&too_old(command)).await })
-                }
-                true => session.spawn(async move {
-                    if let Err(error) = carry_out(&own, &person, command, argument).await {
-                        chat.reply(&Text::paragraph(&error.message)).await;
-                    }
-                }),
+            let argument =
+                Some(argument).filter(|text| !text.is_empty()).or(quoted).map(str::to_owned);
+            let (message_id, sent_at) = (message.message_id, message.sent_at());
+            if bot.service.projection.borrow().has_taken(
+                person.user_id,
+                bot.id,
+                message_id,
+                sent_at,
+            ) {
+                return Ok(());
+            } else if is_stale {
+                bot.spawn(async move { chat.reply(&too_old(command)).await });
+                return Ok(());
             }
+            bot.service.records.record(vec![taking(bot, &message, command)]).await?;
+            bot.spawn(async move {
+                if let Err(error) = carry_out(&own, &person, command, argument).await {
+                    chat.reply(&Text::paragraph(&error.message)).await;
+                }
+            });
         }
         (None, Some(quoted)) => {
             let (quoted, reason) = (quoted.message_id, message.words().to_owned());
-            session.spawn(async move { press::reply(&own, &person, quoted, reason).await });
+            bot.spawn(async move { press::reply(&own, &person, quoted, reason).await });
         }
         (None, None) if is_stale => {}
         (None, None) => {
             let hint = "That is no command, and only a button approves. /help lists the commands.";
-            session.spawn(async move { chat.reply(&Text::of(Style::Plain, hint)).await });
+            bot.spawn(async move { chat.reply(&Text::of(Style::Plain, hint)).await });
         }
     }
-    Ok(Taken::Otherwise)
+    Ok(())
 }
 
 /// The event after which `message` is never acted on again.
-pub fn taking(session: &Session, message: &Message, command: BotCommand) -> Event {
-    Event::Telegram(TelegramEvent::CommandTaken {
+pub fn taking(bot: &Bot, message: &Message, command: BotCommand) -> TelegramEvent {
+    TelegramEvent::CommandTaken {
         user_id: message.from.id,
-        bot_id: session.bot.id,
+        bot_id: bot.id,
         message_id: message.message_id,
         sent_at: message.sent_at(),
         command,
-    })
+    }
 }
 
 fn too_old(command: BotCommand) -> Text {
@@ -120,21 +111,23 @@ fn too_old(command: BotCommand) -> Text {
 }
 
 async fn carry_out(
-    session: &Arc<Session>,
+    bot: &Arc<Bot>,
     person: &Person,
     command: BotCommand,
     argument: Option<String>,
 ) -> Result<(), RpcError> {
-    let (broker, plain) = (&session.broker, |text| (text, Keyboard::default()));
+    let plain = |text| (text, Keyboard::default());
     let (text, keyboard) = match command {
         BotCommand::Start | BotCommand::Help => plain(help(person)),
-        BotCommand::Pending => pending(broker, person.clone()).await?,
-        BotCommand::Approvals => approvals(&batches(broker, person).await?),
-        BotCommand::Undo => undo::begin(session, person, argument).await?,
-        BotCommand::ReadOnly => plain(read_only(broker, person.clone()).await?),
-        BotCommand::Checkpoint => plain(anchor::message(&anchor::latest(broker).await?)),
+        BotCommand::Pending => pending(bot, person).await?,
+        BotCommand::Approvals => approvals(&batches(bot, person).await?),
+        BotCommand::Undo => undo::begin(bot, person, argument).await?,
+        BotCommand::ReadOnly => plain(read_only(bot, person).await?),
+        BotCommand::Checkpoint => {
+            plain(checkpoint::message(&checkpoint::latest(&bot.service.home).await?))
+        }
     };
-    session.chat(person.user_id).reply_with(&text, keyboard).await;
+    bot.chat(person.user_id).reply_with(&text, keyboard).await;
     Ok(())
 }
 
@@ -151,40 +144,33 @@ pub fn help(person: &Person) -> Text {
     text
 }
 
-async fn pending(broker: &Broker, person: Person) -> Result<(Text, Keyboard), RpcError> {
-    let find = move |engine: &mut Engine| {
-        let cards = engine.cards().filter(|pending| person.answers_for(&pending.request.sender));
-        Ok((cards.cloned().collect::<Vec<_>>(), engine.now()))
-    };
-    let (mut cards, now) = broker.call(find).await?;
-    let title = match cards.len() {
+async fn pending(bot: &Bot, person: &Person) -> Result<(Text, Keyboard), RpcError> {
+    let mut requests = bot.service.approver.queue().await?.requests;
+    requests.retain(|request| request.needs_person && person.answers_for(&request.sender));
+    let title = match requests.len() {
         0 => "No request is pending.".to_owned(),
         all @ ..=PENDING_LISTED_MAX => format!("{} pending", count(all, "request")),
         all => format!("{all} requests pending, of which these are {PENDING_LISTED_MAX}"),
     };
     // Each sender's oldest comes before anybody's second, so that a flood hides nobody's.
     let mut seen = BTreeSet::new();
-    let (mut listed, rest): (Vec<_>, Vec<_>) =
-        cards.drain(..).partition(|pending| seen.insert(pending.request.sender.clone()));
-    listed.extend(rest);
-    let describe = move |broker: &Broker| {
-        let (mut text, mut keyboard) = (Text::of(Style::Bold, &title), Keyboard::default());
-        for pending in listed.iter().take(PENDING_LISTED_MAX) {
-            let (request, left) = (&pending.request, now.until(pending.deadline()));
-            let id = request.request_id.short();
-            text.line().line().push(Style::Code, &id).push(Style::Plain, " from ");
-            text.push(Style::Code, &escape(request.sender.as_str()));
-            text.push(Style::Plain, &format!(", {left} left")).line();
-            text.push(Style::Code, &brief(&broker.details(pending.seq)?.headline(request), 200));
-            keyboard.0.push(vec![(format!("Show {id}"), Action::Show(request.request_id))]);
-        }
-        Ok((text, keyboard))
-    };
-    broker.blocking(describe).await
+    let (oldest, rest): (Vec<_>, Vec<_>) =
+        requests.iter().partition(|request| seen.insert(&request.sender));
+    let (mut text, mut keyboard) = (Text::of(Style::Bold, &title), Keyboard::default());
+    for request in oldest.into_iter().chain(rest).take(PENDING_LISTED_MAX) {
+        let headline = bot.service.approver.preview(request.request_id).await?.headline;
+        let id = request.request_id.short();
+        text.line().line().push(Style::Code, &id).push(Style::Plain, " from ");
+        text.push(Style::Code, &escape(request.sender.as_str()));
+        text.push(Style::Plain, &format!(", {} left", request.time_left)).line();
+        text.push(Style::Code, &brief(&headline, 200));
+        keyboard.0.push(vec![(format!("Show {id}"), Action::Show(request.request_id))]);
+    }
+    Ok((text, keyboard))
 }
 
-async fn batches(broker: &Broker, person: &Person) -> Result<Vec<BatchGrant>, RpcError> {
-    let mut batches = broker.active_batches(None).await?;
+async fn batches(bot: &Bot, person: &Person) -> Result<Vec<BatchGrant>, RpcError> {
+    let mut batches = bot.call(person, BatchesParams { sender: None }).await?;
     batches.retain(|batch| person.answers_for(&batch.sender));
     Ok(batches)
 }
@@ -194,12 +180,11 @@ fn approvals(batches: &[BatchGrant]) -> (Text, Keyboard) {
         0 => Text::of(Style::Bold, "No batch is active."),
         all => Text::of(Style::Bold, &count(all, "active batch")),
     };
-    let now = Timestamp::from(chrono::Utc::now());
     for batch in batches {
         text.line().line().push(Style::Code, &batch.batch_id.short()).push(Style::Plain, " for ");
         text.push(Style::Code, &escape(batch.sender.as_str()));
         text.whole_line(Style::Code, &escape(batch.effect_class.as_str()));
-        let (left, used) = (batch.expires_at.since(now), batch.approval_counter);
+        let (left, used) = (batch.expires_at.since(now()), batch.approval_counter);
         text.line().push(Style::Plain, &format!("{left} left, {used} granted unseen"));
     }
     let button = |batch: &BatchGrant| {
@@ -210,20 +195,19 @@ fn approvals(batches: &[BatchGrant]) -> (Text, Keyboard) {
 
 /// Ends a batch, and brings the list that its button was under up to date.
 pub async fn revoke(
-    session: &Arc<Session>,
+    bot: &Arc<Bot>,
     person: Person,
     message_id: MessageId,
     batch_id: BatchId,
 ) -> Result<String, RpcError> {
-    let broker = &session.broker;
-    let known = batches(broker, &person).await?.into_iter().find(|it| it.batch_id == batch_id);
-    let result = match known {
-        Some(_) => broker.revoke_batch(batch_id.to_string(), None, person.sender.clone()).await,
-        None => Err(Refusal::UnknownBatch(batch_id.short()).into()),
+    let result = if batches(bot, &person).await?.iter().any(|batch| batch.batch_id == batch_id) {
+        bot.call(&person, RevokeParams { sender: None, batch_id: batch_id.to_string() }).await
+    } else {
+        Err(Refusal::UnknownBatch(batch_id.short()).into())
     };
-    let (list, keyboard) = approvals(&batches(broker, &person).await?);
-    let chat = session.chat(person.user_id);
-    session.spawn(async move { chat.revise(message_id, &list, keyboard).await });
+    let (list, keyboard) = approvals(&batches(bot, &person).await?);
+    let chat = bot.chat(person.user_id);
+    bot.spawn(async move { chat.revise(message_id, &list, keyboard).await });
     match result {
         Ok(batch) => {
             let used = count(batch.approval_counter, "request");
@@ -236,25 +220,22 @@ pub async fn revoke(
     }
 }
 
-async fn read_only(broker: &Broker, person: Person) -> Result<Text, RpcError> {
+async fn read_only(bot: &Bot, person: &Person) -> Result<Text, RpcError> {
     let (whose, option) = match person.owner {
         true => ("every", String::new()),
         false => ("your sender's every", format!(" --sender {}", person.sender)),
     };
-    let job = move |engine: &mut Engine| {
-        let state = engine.state();
-        let asking = state.pending.values().map(|pending| &pending.request.sender);
-        let trusted = state.batches.iter().map(|batch| &batch.terms.sender);
-        let spellings = asking.chain(trusted).chain([&person.sender]).filter(|it| person.is(it));
-        let senders: BTreeSet<_> =
-            spellings.map(|it| (!person.owner).then(|| it.clone())).collect();
-        for sender in senders {
-            let by = person.sender.clone();
-            engine.run(&Command::SetAutonomy { level: Level::ReadOnly, sender, by })?;
-        }
-        Ok(())
-    };
-    broker.call(job).await?;
+    let mut senders = BTreeSet::from([(!person.owner).then(|| person.sender.clone())]);
+    if !person.owner {
+        // The rules tell senders apart by letter case, and Telegram does not.
+        let asking =
+            bot.service.approver.queue().await?.requests.into_iter().map(|request| request.sender);
+        let trusted = batches(bot, person).await?.into_iter().map(|batch| batch.sender);
+        senders.extend(asking.chain(trusted).filter(|sender| person.is(sender)).map(Some));
+    }
+    for sender in senders {
+        bot.call(person, AutonomyParams { level: Some(Level::ReadOnly), sender }).await?;
+    }
     let mut text = Text::of(Style::Bold, "Autonomy is read-only.");
     let effect =
         format!(" Now {whose} request is refused, and the batches have ended. To lift it, run ");

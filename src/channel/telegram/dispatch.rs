@@ -1,79 +1,51 @@
 //! Keeps the cards in the chats in step with the ledger.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{broadcast, watch};
 
-use super::attend;
-use super::lock;
-use super::routing::{Waiting, admit};
-use super::session::Session;
-use crate::approval::telegram::{Person, Posted, UserId};
-use crate::approval::{RequestId, Sender};
-use crate::daemon::Engine;
-use crate::protocol::{Notice, RpcError};
+use super::bot::Bot;
+use super::{delivery, routing};
+use crate::approval::RequestId;
+use crate::approval::telegram::{Person, Telegram};
+use crate::platform::lock;
+use crate::protocol::{Notice, Queue, Queued, RpcError};
 
 /// How often to look while a request is pending, since its age decides who gets it.
 const PENDING_CHECK: Duration = Duration::from_millis(250);
 /// However many requests arrive, the writer is asked no more often than this.
 const ROUND_INTERVAL: Duration = Duration::from_millis(20);
 
-/// What the ledger and the desk say at one moment.
-struct View {
-    people: Vec<Person>,
-    /// With `has_terminal` set where a terminal has been shown the card.
-    waiting: Vec<Waiting>,
-    pending: HashSet<RequestId>,
-    posted: BTreeMap<(UserId, RequestId), (Sender, Posted)>,
-}
-
-impl View {
-    fn of(engine: &Engine) -> Self {
-        let state = engine.state();
-        let is_local = |viewer: &Sender| !viewer.as_str().starts_with("telegram:");
-        let waiting = engine.cards().map(|pending| Waiting {
-            request_id: pending.request.request_id,
-            sender: pending.request.sender.clone(),
-            channel: pending.request.channel,
-            age: engine.now().since(pending.asked),
-            has_terminal: engine.viewers(pending.request.request_id).any(is_local),
-        });
-        let posted = state.telegram.cards().iter().filter_map(|(key, posted)| {
-            Some((*key, (state.history.case(key.1)?.sender().clone(), posted.clone())))
-        });
-        Self {
-            people: state.telegram.people().to_vec(),
-            waiting: waiting.collect(),
-            pending: state.pending.keys().copied().collect(),
-            posted: posted.collect(),
-        }
-    }
-}
-
 pub struct Dispatcher {
-    session: Arc<Session>,
+    bot: Arc<Bot>,
     notices: broadcast::Receiver<Notice>,
-    watchers: watch::Receiver<usize>,
+    projection: watch::Receiver<Telegram>,
     /// The requests that were pending while a terminal watched. That they were shown there does
     /// not mean that a prompt still shows them.
     watched: HashSet<RequestId>,
-    has_resumed: bool,
     is_idle: bool,
 }
 
 impl Dispatcher {
-    pub fn new(session: &Arc<Session>) -> Self {
-        Self {
-            session: session.clone(),
-            notices: session.broker.notices(),
-            watchers: session.broker.watchers(),
-            watched: HashSet::new(),
-            has_resumed: false,
-            is_idle: false,
+    /// Takes up the cards that are still in the chats, and sends those that are due.
+    pub async fn start(bot: &Arc<Bot>) -> Result<Self, RpcError> {
+        let (approver, projection) = (&bot.service.approver, bot.service.projection.clone());
+        let notices = approver.notices();
+        // This waits for what an earlier bot recorded last.
+        bot.service.records.record(Vec::new()).await?;
+        let posted = projection.borrow().cards().clone();
+        for ((user_id, request_id), posted) in posted {
+            if let Ok(outcome) = approver.outcome(request_id).await {
+                delivery::resume(bot, (user_id, request_id), outcome.sender, posted);
+            }
         }
+        let mut dispatcher =
+            Self { bot: bot.clone(), notices, projection, watched: HashSet::new(), is_idle: false };
+        dispatcher.round().await?;
+        Ok(dispatcher)
     }
 
     pub async fn run(mut self) -> Result<Infallible, RpcError> {
@@ -81,7 +53,8 @@ impl Dispatcher {
             tokio::time::sleep(ROUND_INTERVAL).await;
             let is_idle = self.is_idle;
             tokio::select! {
-                () = self.session.broker.telegram().routing_changed.notified() => {}
+                () = self.bot.routing_changed.notified() => {}
+                Ok(()) = self.projection.changed() => {}
                 () = tokio::time::sleep(PENDING_CHECK), if !is_idle => {}
                 () = news(&mut self.notices, is_idle) => {}
             }
@@ -91,52 +64,40 @@ impl Dispatcher {
         }
     }
 
-    pub async fn round(&mut self) -> Result<(), RpcError> {
-        let mut view = self.session.broker.call(|engine| Ok(View::of(engine))).await?;
-        self.session.health.set_people(&view.people);
-        self.is_idle = view.pending.is_empty() || view.people.is_empty();
-        self.find_terminals(&mut view);
-        if !std::mem::replace(&mut self.has_resumed, true) {
-            for (key, (sender, posted)) in std::mem::take(&mut view.posted) {
-                let person = view.people.iter().find(|person| person.user_id == key.0);
-                attend::resume(&self.session, key, person, sender, posted);
-            }
-        }
-        for (&(user_id, request_id), slot) in lock(&self.session.slots).iter() {
-            let is_paired = slot.person.as_ref().is_some_and(|person| view.people.contains(person));
-            if !is_paired || !view.pending.contains(&request_id) {
+    async fn round(&mut self) -> Result<(), RpcError> {
+        let queue = self.bot.service.approver.queue().await?;
+        let people = self.projection.borrow_and_update().people().to_vec();
+        let pending: HashSet<_> = queue.requests.iter().map(|request| request.request_id).collect();
+        self.bot.health.set_people(&people);
+        self.is_idle = pending.is_empty() || people.is_empty();
+        for (&(user_id, request_id), card) in lock(&self.bot.cards).iter() {
+            let is_paired = card.person.as_ref().is_some_and(|person| people.contains(person));
+            if !is_paired || !pending.contains(&request_id) {
                 tracing::debug!(user_id, %request_id, "a Telegram card ends");
-                slot.end();
+                card.end();
             }
         }
-        view.people.iter().for_each(|person| self.deal(person, &view.waiting));
+        self.watched.retain(|request_id| pending.contains(request_id));
+        if queue.is_watched {
+            self.watched.extend(pending);
+        }
+        people.iter().for_each(|person| self.send_due(person, &queue));
         Ok(())
     }
 
-    fn find_terminals(&mut self, view: &mut View) {
-        let is_watched = *self.watchers.borrow() > 0;
-        self.watched.retain(|request_id| view.pending.contains(request_id));
-        for waiting in &mut view.waiting {
-            if is_watched {
-                self.watched.insert(waiting.request_id);
-            }
-            waiting.has_terminal =
-                is_watched || waiting.has_terminal && !self.watched.contains(&waiting.request_id);
-        }
-    }
-
-    fn deal(&self, person: &Person, waiting: &[Waiting]) {
-        if waiting.is_empty() {
-            return;
-        }
-        let owner_after = self.session.broker.rules().config.telegram.owner_after;
-        let is_new = |request: &&Waiting| {
-            request.is_due_to(person, owner_after)
-                && self.session.slot(person.user_id, request.request_id).is_none()
+    fn send_due(&self, person: &Person, queue: &Queue) {
+        let owner_after = self.bot.service.config.borrow().owner_after;
+        let is_new = |request: &&Queued| {
+            let has_prompt =
+                request.is_shown_elsewhere && !self.watched.contains(&request.request_id);
+            request.needs_person
+                && routing::is_due(request, person, queue.is_watched || has_prompt, owner_after)
+                && self.bot.card(person.user_id, request.request_id).is_none()
         };
-        let open = attend::senders_in(&self.session, person.user_id);
-        for request in admit(person, open, waiting.iter().filter(is_new).collect()) {
-            attend::begin(&self.session, person, request.request_id, &request.sender);
+        let open = delivery::senders_in(&self.bot, person.user_id);
+        for request in routing::admit(person, open, queue.requests.iter().filter(is_new).collect())
+        {
+            delivery::begin(&self.bot, person, request.request_id, &request.sender);
         }
     }
 }

@@ -1,13 +1,12 @@
 //! How the channel is doing, for `myclaw status` and for hooks that ask whether anybody is in reach.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::api::Failure;
-use super::lock;
 use crate::approval::telegram::{Person, UserId};
-use crate::daemon::Broker;
-use crate::protocol::ChannelStatus;
+use crate::platform::lock;
+use crate::protocol::{Approver, ChannelStatus};
 
 /// The state of the connection to Telegram.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -33,19 +32,19 @@ struct Facts {
 
 /// Keeps the daemon's status of the channel up to date.
 pub struct Health {
-    broker: Broker,
+    approver: Arc<dyn Approver>,
     facts: Mutex<Facts>,
 }
 
-/// Sets the status while there is no session.
-pub fn publish_alone(broker: &Broker, link: Link) {
-    broker.set_channel_status("telegram", Facts { link, ..Facts::default() }.status());
+/// Sets the status while there is no bot.
+pub fn publish_alone(approver: &dyn Approver, link: Link) {
+    approver.set_status(Facts { link, ..Facts::default() }.status());
 }
 
 impl Health {
-    pub fn new(broker: &Broker) -> Self {
-        publish_alone(broker, Link::Connecting);
-        Self { broker: broker.clone(), facts: Mutex::default() }
+    pub fn new(approver: Arc<dyn Approver>) -> Self {
+        publish_alone(&*approver, Link::Connecting);
+        Self { approver, facts: Mutex::default() }
     }
 
     pub fn set_link(&self, link: Link) {
@@ -74,7 +73,7 @@ impl Health {
                 false => tracing::info!("telegram is {}", status.state),
             }
         }
-        self.broker.set_channel_status("telegram", status);
+        self.approver.set_status(status);
     }
 }
 
@@ -88,7 +87,9 @@ impl Facts {
             Link::Failing(failure) => (word(failure), failure.to_string()),
         };
         let stuck = |person: &Person| {
-            self.chats.get(&person.user_id).is_some_and(|it| !matches!(it, Failure::Flood(_)))
+            self.chats
+                .get(&person.user_id)
+                .is_some_and(|failure| !matches!(failure, Failure::Flood(_)))
         };
         // A hook that has just started the daemon must not be turned away while it connects.
         let is_up = matches!(self.link, Link::Connecting | Link::Connected(_));

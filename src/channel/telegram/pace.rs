@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::lock;
+use crate::platform::lock;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// How many calls can go with no wait between them, after a quiet time.

@@ -9,10 +9,10 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::api::{Failure, backoff};
+use super::bot::Bot;
 use super::health::Link;
-use super::session::{Session, people};
 use super::update::Update;
-use super::{commands, press};
+use super::{commands, now, press};
 use crate::approval::{Millis, Timestamp};
 use crate::protocol::RpcError;
 
@@ -43,18 +43,17 @@ impl Offset {
     }
 }
 
-pub async fn run(session: &Arc<Session>) -> Result<Infallible, RpcError> {
-    let now = || Timestamp::from(chrono::Utc::now());
+pub async fn run(bot: &Arc<Bot>) -> Result<Infallible, RpcError> {
     let (mut offset, mut failures, mut wait) = (Offset::default(), 0_u32, Duration::ZERO);
     loop {
         let started = Instant::now();
-        match session.api.updates(offset.at(now()), wait).await {
+        match bot.api.updates(offset.at(now()), wait).await {
             Ok(updates) => {
-                session.health.set_link(Link::Connected(session.bot.username.clone()));
+                bot.health.set_link(Link::Connected(bot.username.clone()));
                 if std::mem::take(&mut failures) > 0 {
-                    session.revive_chats();
+                    bot.revive_chats();
                 }
-                take_in(session, &updates).await?;
+                take_in(bot, &updates).await?;
                 if !offset.pass(&updates, now()) && !wait.is_zero() {
                     sleep_until(started + EMPTY_POLL_INTERVAL).await;
                 }
@@ -65,32 +64,22 @@ pub async fn run(session: &Arc<Session>) -> Result<Infallible, RpcError> {
                 wait =
                     if failure == Failure::OtherPoller { CONFLICT_PROBE } else { Duration::ZERO };
                 failures = failures.saturating_add(1);
-                session.health.set_link(Link::Failing(failure));
+                bot.health.set_link(Link::Failing(failure));
                 sleep(pause).await;
             }
         }
     }
 }
 
-async fn take_in(session: &Arc<Session>, updates: &[Value]) -> Result<(), RpcError> {
-    if updates.is_empty() {
-        return Ok(());
-    }
-    let mut paired = people(&session.broker).await?;
+async fn take_in(bot: &Arc<Bot>, updates: &[Value]) -> Result<(), RpcError> {
     // Each is decoded by itself, so that one of an unknown shape stalls nothing.
     for update in updates.iter().filter_map(|update| Update::deserialize(update).ok()) {
-        let find = |user_id| {
-            let person = paired.iter().find(|person| person.user_id == user_id).cloned();
-            person.inspect(|_| session.chat(user_id).revive())
-        };
+        let find = |user_id| bot.person(user_id).inspect(|_| bot.chat(user_id).revive());
         if let Some(pressed) = update.callback_query {
             let origin = pressed.origin().and_then(|(user, message)| Some((find(user)?, message)));
-            press::take(session, origin, pressed);
-        } else if let Some(message) = update.message.filter(|message| message.is_first_hand())
-            && commands::take(session, find(message.from.id), message).await?
-                == commands::Taken::Paired
-        {
-            paired = people(&session.broker).await?;
+            press::take(bot, origin, pressed);
+        } else if let Some(message) = update.message.filter(|message| message.is_first_hand()) {
+            commands::take(bot, find(message.from.id), message).await?;
         }
     }
     Ok(())

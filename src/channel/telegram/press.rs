@@ -6,15 +6,15 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::api::Api;
+use super::bot::Bot;
 use super::buttons::{Action, Handle};
 use super::html::{Style, Text, brief};
-use super::session::Session;
 use super::update::Press;
-use super::{attend, commands, lock, undo};
+use super::{commands, delivery, undo};
 use crate::approval::telegram::{MessageId, Person};
-use crate::approval::{Approval, Channel, Choice, Millis, Refusal, RequestId, Sender};
-use crate::daemon::Engine;
-use crate::protocol::{DecideParams, ErrorKind, RpcError};
+use crate::approval::{Approval, Choice, Millis, Refusal, RequestId, Sender};
+use crate::platform::lock;
+use crate::protocol::{DecideParams, ErrorKind, RpcError, ShowParams};
 use crate::text::escape;
 
 const TOAST_UNITS_MAX: usize = 200;
@@ -22,21 +22,21 @@ const VOID: &str =
     "Not yet: this button is out of date. Read the card again, and wait for a new one.";
 
 /// Acts on a press. `origin` is the paired person who made it and the message that it was on.
-pub fn take(session: &Arc<Session>, origin: Option<(Person, MessageId)>, press: Press) {
-    let own = session.clone();
+pub fn take(bot: &Arc<Bot>, origin: Option<(Person, MessageId)>, press: Press) {
+    let own = bot.clone();
     let Some(((person, message_id), action)) =
         origin.zip(press.data.as_deref().and_then(Action::parse))
     else {
         // This only stops the app's spinner, and says nothing.
-        if let Ok(place) = session.stranger_toasts.clone().try_acquire_owned() {
-            session.spawn(async move {
+        if let Ok(place) = bot.stranger_toasts.clone().try_acquire_owned() {
+            bot.spawn(async move {
                 acknowledge(&own.api, &press.id, "").await;
                 drop(place);
             });
         }
         return;
     };
-    session.spawn(async move {
+    bot.spawn(async move {
         let text =
             act(&own, person, message_id, action).await.unwrap_or_else(|error| error.message);
         if let Ok(_place) = own.toasts.try_acquire() {
@@ -56,97 +56,83 @@ async fn acknowledge(api: &Api, press_id: &str, text: &str) {
 
 /// Gives what to tell the person.
 async fn act(
-    session: &Arc<Session>,
+    bot: &Arc<Bot>,
     person: Person,
     message_id: MessageId,
     action: Action,
 ) -> Result<String, RpcError> {
     let outcome = |approval: Approval| escape(&approval.describe()).into_owned();
     match action {
-        Action::Deny(request_id) => deny(session, &person, request_id, None).await.map(outcome),
+        Action::Deny(request_id) => deny(bot, &person, request_id, None).await.map(outcome),
         Action::Grant { request_id, choice, handle } => {
-            grant(session, &person, message_id, request_id, choice, &handle).await.map(outcome)
+            grant(bot, &person, message_id, request_id, choice, &handle).await.map(outcome)
         }
         Action::Wait(request_id) => {
-            waiting(session, &person, request_id).await?;
-            let slot = session.slot(person.user_id, request_id);
-            let unlocks_at = slot.and_then(|slot| lock(&slot.offer).as_ref()?.unlocks_at);
+            waiting(bot, &person, request_id).await?;
+            let card = bot.card(person.user_id, request_id);
+            let unlocks_at = card.and_then(|card| lock(&card.offer).as_ref()?.unlocks_at);
             Ok(match unlocks_at.map_or(0, |at| (at - Instant::now()).as_millis().div_ceil(1000)) {
                 0 => "Not yet: read the card. Its buttons are on their way.".to_owned(),
                 left => format!("Not yet: read the card. {} to go.", Millis::seconds(left as u64)),
             })
         }
         Action::Show(request_id) => {
-            let sender = waiting(session, &person, request_id).await?;
-            let Some(slot) = session.slot(person.user_id, request_id) else {
-                attend::begin(session, &person, request_id, &sender);
-                session.reroute();
+            let sender = waiting(bot, &person, request_id).await?;
+            let Some(card) = bot.card(person.user_id, request_id) else {
+                delivery::begin(bot, &person, request_id, &sender);
+                bot.routing_changed.notify_one();
                 return Ok("Its card follows.".to_owned());
             };
-            slot.show_again();
+            card.show_again();
             Ok("Its card is above, or follows if you deleted it.".to_owned())
         }
-        Action::Revoke(batch_id) => commands::revoke(session, person, message_id, batch_id).await,
+        Action::Revoke(batch_id) => commands::revoke(bot, person, message_id, batch_id).await,
         Action::Undo { handle, is_wanted } => {
-            Ok(undo::answer(session, person, message_id, &handle, is_wanted).to_owned())
+            Ok(undo::answer(bot, person, message_id, &handle, is_wanted).to_owned())
         }
     }
 }
 
 /// The sender of a request that `person` can answer now, or why they cannot. Of a request that is
 /// not theirs to answer, they learn nothing.
-async fn waiting(
-    session: &Session,
-    person: &Person,
-    request_id: RequestId,
-) -> Result<Sender, RpcError> {
-    let person = person.clone();
-    let job = move |engine: &mut Engine| {
-        let case = engine.state().history.case(request_id);
-        case.filter(|case| person.answers_for(case.sender()))
-            .ok_or(Refusal::Unknown(request_id))?;
-        Ok(engine.state().waiting(request_id, engine.now())?.request.sender.clone())
-    };
-    session.broker.call(job).await
-}
-
-async fn decide(
-    session: &Session,
-    person: &Person,
-    params: DecideParams,
-) -> Result<Approval, RpcError> {
-    session.broker.decide(person.sender.clone(), Channel::Telegram, None, params).await
+async fn waiting(bot: &Bot, person: &Person, request_id: RequestId) -> Result<Sender, RpcError> {
+    let outcome = bot.service.approver.outcome(request_id).await?;
+    match outcome.approval {
+        _ if !person.answers_for(&outcome.sender) => Err(Refusal::Unknown(request_id).into()),
+        Some(approval) => Err(Refusal::after(approval).into()),
+        None => Ok(outcome.sender),
+    }
 }
 
 async fn grant(
-    session: &Session,
+    bot: &Bot,
     person: &Person,
     message_id: MessageId,
     request_id: RequestId,
     choice: Choice,
     handle: &Handle,
 ) -> Result<Approval, RpcError> {
-    let found = session.slot(person.user_id, request_id).and_then(|slot| {
+    let found = bot.card(person.user_id, request_id).and_then(|card| {
         let offer =
-            lock(&slot.offer).clone().filter(|offer| offer.handle.as_ref() == Some(handle))?;
-        let is_on_card = lock(&slot.messages).last() == Some(&message_id);
-        (is_on_card && slot.person.as_ref() == Some(person)).then_some((slot, offer))
+            lock(&card.offer).clone().filter(|offer| offer.handle.as_ref() == Some(handle))?;
+        let is_on_card = lock(&card.messages).last() == Some(&message_id);
+        (is_on_card && card.person.as_ref() == Some(person)).then_some((card, offer))
     });
-    let Some((slot, offer)) = found else {
-        waiting(session, person, request_id).await?;
+    let Some((card, offer)) = found else {
+        waiting(bot, person, request_id).await?;
         return Err(RpcError::new(ErrorKind::Ticket, VOID));
     };
     // Every button that has this handle names the word.
     let params =
         DecideParams { confirm: offer.confirm_word, ..DecideParams::new(offer.ticket, choice) };
-    decide(session, person, params).await.map_err(|error| {
+    bot.call(person, params).await.map_err(|error| {
         let text = match error.kind() {
             ErrorKind::CardChanged => "Not yet: this has become a tutor card. Read it again.",
             ErrorKind::Ticket => VOID,
             _ => return error,
         };
-        if lock(&slot.offer).as_ref().is_some_and(|now| now.handle.as_ref() == Some(handle)) {
-            slot.show_again();
+        if lock(&card.offer).as_ref().is_some_and(|now| now.handle.as_ref() == Some(handle)) {
+            card.show_again();
         }
         RpcError::new(ErrorKind::Ticket, text)
     })
@@ -154,39 +140,39 @@ async fn grant(
 
 /// A denial needs no pause and no handle, so it counts from a card of any age.
 async fn deny(
-    session: &Session,
+    bot: &Bot,
     person: &Person,
     request_id: RequestId,
     reason: Option<String>,
 ) -> Result<Approval, RpcError> {
     let params =
         |ticket| DecideParams { reason: reason.clone(), ..DecideParams::new(ticket, Choice::Deny) };
-    let slot = session.slot(person.user_id, request_id);
-    if let Some(offer) = slot.and_then(|slot| lock(&slot.offer).clone()) {
-        match decide(session, person, params(offer.ticket)).await {
+    let card = bot.card(person.user_id, request_id);
+    if let Some(offer) = card.and_then(|card| lock(&card.offer).clone()) {
+        match bot.call(person, params(offer.ticket)).await {
             Err(error) if error.kind() == ErrorKind::Ticket => {}
             result => return result,
         }
     }
-    waiting(session, person, request_id).await?;
-    let shown = session.broker.show(person.sender.clone(), request_id).await?;
-    decide(session, person, params(shown.ticket)).await
+    waiting(bot, person, request_id).await?;
+    let shown = bot.call(person, ShowParams { request_id }).await?;
+    bot.call(person, params(shown.ticket)).await
 }
 
 /// Denies the request whose card has the message `quoted`. The card's last edit confirms it.
-pub async fn reply(session: &Session, person: &Person, quoted: MessageId, reason: String) {
-    let chat = session.chat(person.user_id);
+pub async fn reply(bot: &Bot, person: &Person, quoted: MessageId, reason: String) {
+    let chat = bot.chat(person.user_id);
     let find = || {
-        let slots = lock(&session.slots);
-        let mut own = slots.iter().filter(|((user_id, _), _)| *user_id == person.user_id);
-        own.find(|(_, slot)| lock(&slot.messages).contains(&quoted)).map(|((_, id), _)| *id)
+        let cards = lock(&bot.cards);
+        let mut own = cards.iter().filter(|((user_id, _), _)| *user_id == person.user_id);
+        own.find(|(_, card)| lock(&card.messages).contains(&quoted)).map(|((_, id), _)| *id)
     };
     if find().is_none() {
         // The reply can arrive before the answer to the call that sent the card.
         chat.pace.call_ended().await;
     }
     let text = match find() {
-        Some(request_id) => match deny(session, person, request_id, Some(reason)).await {
+        Some(request_id) => match deny(bot, person, request_id, Some(reason)).await {
             Ok(_) => return,
             Err(error) => Text::paragraph(&error.message),
         },

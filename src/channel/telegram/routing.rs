@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::pace::Priority;
 use crate::approval::telegram::Person;
-use crate::approval::{Channel, Millis, RequestId, Sender};
+use crate::approval::{Channel, Millis, Sender};
+use crate::protocol::Queued;
 
 /// How many cards a chat holds at once: of one sender, of all senders that begin alike, as a
 /// guest's do, and of all senders together. A person's own cards count only against the first.
@@ -17,23 +18,12 @@ const FRONT_MAX: usize = 3;
 /// How long a terminal that has asked is given to show the card itself.
 const PROMPT_GRACE: Millis = Millis(750);
 
-/// A request that needs a person.
-#[derive(Debug, Clone)]
-pub struct Waiting {
-    pub request_id: RequestId,
-    pub sender: Sender,
-    pub channel: Channel,
-    pub age: Millis,
-    /// A terminal watches for it, or has it on its prompt.
-    pub has_terminal: bool,
-}
-
-impl Waiting {
-    pub fn is_due_to(&self, person: &Person, owner_after: Millis) -> bool {
-        let has_none =
-            !self.has_terminal && (self.channel == Channel::Telegram || self.age >= PROMPT_GRACE);
-        person.is(&self.sender) || person.owner && (has_none || self.age >= owner_after)
-    }
+/// Whether `person` is to get a request's card now. `has_terminal`: a terminal watches for the
+/// request, or has it on its prompt.
+pub fn is_due(request: &Queued, person: &Person, has_terminal: bool, owner_after: Millis) -> bool {
+    let is_unattended =
+        !has_terminal && (request.channel == Channel::Telegram || request.age >= PROMPT_GRACE);
+    person.is(&request.sender) || person.owner && (is_unattended || request.age >= owner_after)
 }
 
 fn origin(sender: &Sender) -> &str {
@@ -45,8 +35,8 @@ fn origin(sender: &Sender) -> &str {
 pub fn admit<'a>(
     person: &Person,
     mut open: Vec<Sender>,
-    mut due: Vec<&'a Waiting>,
-) -> Vec<&'a Waiting> {
+    mut due: Vec<&'a Queued>,
+) -> Vec<&'a Queued> {
     let mut admitted = Vec::new();
     loop {
         let others = || open.iter().filter(|sender| !person.is(sender));
@@ -63,8 +53,10 @@ pub fn admit<'a>(
             (of_sender < PER_SENDER_MAX && of_origin < PER_ORIGIN_MAX)
                 .then_some((of_origin, of_sender))
         };
-        let shares =
-            due.iter().enumerate().filter_map(|(index, it)| Some((share(&it.sender)?, index)));
+        let shares = due
+            .iter()
+            .enumerate()
+            .filter_map(|(index, request)| Some((share(&request.sender)?, index)));
         let Some((_, index)) = shares.min() else { return admitted };
         let next = due.remove(index);
         open.push(next.sender.clone());
@@ -78,7 +70,8 @@ pub fn priority(person: &Person, open: &[Sender], sender: &Sender) -> Priority {
         true => person.is(other),
         false => !person.is(other) && origin(other) == origin(sender),
     };
-    let (same, kin): (Vec<_>, Vec<_>) = open.iter().filter(is_kin).partition(|it| *it == sender);
+    let (same, kin): (Vec<_>, Vec<_>) =
+        open.iter().filter(is_kin).partition(|other| *other == sender);
     match same.len() + BTreeSet::from_iter(kin).len() {
         depth @ FRONT_MAX.. => Priority::Backlog(depth),
         _ if person.is(sender) => Priority::Own,
@@ -94,15 +87,22 @@ mod tests {
         Person { user_id: 1, sender: name.into(), owner, paired_at: Default::default() }
     }
 
-    fn waiting(sender: &str, age: u64, has_terminal: bool) -> Waiting {
-        let (request_id, sender) = (RequestId(uuid::Uuid::nil()), sender.into());
-        Waiting { request_id, sender, channel: Channel::Cli, age: Millis(age), has_terminal }
+    fn waiting(sender: &str, age: u64) -> Queued {
+        Queued {
+            request_id: crate::approval::RequestId(uuid::Uuid::nil()),
+            sender: sender.into(),
+            channel: Channel::Cli,
+            age: Millis(age),
+            time_left: Millis(0),
+            needs_person: true,
+            is_shown_elsewhere: false,
+        }
     }
 
     #[test]
     fn a_person_gets_their_own_and_the_owner_what_no_terminal_answers() {
         let (ada, bob) = (person("telegram:@ada", true), person("telegram:@bob", false));
-        let after = crate::channel::telegram::TelegramConfig::default().owner_after;
+        let after = crate::config::TelegramConfig::default().owner_after;
         for (sender, age, has_terminal, to_ada, to_bob) in [
             ("telegram:@ada", 0, true, true, false),
             ("telegram:@Bob", 0, true, false, true),
@@ -113,9 +113,9 @@ mod tests {
             ("cli:ada", 29_999, true, false, false),
             ("cli:ada", 30_000, true, true, false),
         ] {
-            let request = waiting(sender, age, has_terminal);
-            let due = (request.is_due_to(&ada, after), request.is_due_to(&bob, after));
-            assert_eq!(due, (to_ada, to_bob), "{request:?}");
+            let request = waiting(sender, age);
+            let due = [&ada, &bob].map(|person| is_due(&request, person, has_terminal, after));
+            assert_eq!(due, [to_ada, to_bob], "{request:?}");
         }
     }
 
@@ -123,9 +123,9 @@ mod tests {
     fn a_flood_takes_its_share_and_no_more() {
         let ada = person("telegram:@ada", true);
         let admitted = |open: &[Sender], names: &[String]| {
-            let due: Vec<_> = names.iter().map(|name| waiting(name, 0, false)).collect();
+            let due: Vec<_> = names.iter().map(|name| waiting(name, 0)).collect();
             let admitted = admit(&ada, open.to_vec(), due.iter().collect());
-            admitted.iter().map(|it| it.sender.clone()).collect::<Vec<_>>()
+            admitted.iter().map(|request| request.sender.clone()).collect::<Vec<_>>()
         };
         let flood = |name: fn(usize) -> String| (0..900).map(name).collect::<Vec<_>>();
         let late = ["claude:ada".to_owned(), "telegram:@ada".to_owned()];

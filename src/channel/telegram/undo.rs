@@ -2,49 +2,42 @@
 
 use std::sync::Arc;
 
+use super::bot::Bot;
 use super::buttons::{Action, Handle, Keyboard};
 use super::html::{Style, Text};
-use super::lock;
-use super::session::Session;
 use crate::approval::UndoStatus;
 use crate::approval::telegram::{MessageId, Person};
-use crate::approval::undo::{Scope, find};
-use crate::daemon::{Engine, undo::undo};
+use crate::platform::lock;
 use crate::protocol::UndoParams;
 use crate::protocol::{ErrorKind, RpcError};
 
 /// Undoes the trace that `id` names, else the person's latest, and gives the account of it.
 pub async fn begin(
-    session: &Session,
+    bot: &Bot,
     person: &Person,
     id: Option<String>,
 ) -> Result<(Text, Keyboard), RpcError> {
-    let mut params = UndoParams { ask: true, ..UndoParams::default() };
-    match id {
-        Some(id) if !person.owner => {
-            let person = person.clone();
-            let own = move |engine: &mut Engine| {
-                let scopes = [Scope::Agent(&person.sender), Scope::Approver(&person.sender)];
-                let mut found =
-                    scopes.iter().filter_map(|scope| find(engine.state(), *scope, &id).ok());
-                let trace = found.find(|trace| person.is(trace.sender())).ok_or_else(|| {
-                    RpcError::new(ErrorKind::UnknownTrace, "No single trace of yours has that id.")
-                })?;
-                Ok((Some(trace.sender().clone()), Some(trace.trace_id().to_string())))
-            };
-            (params.sender, params.trace_id) = session.broker.call(own).await?;
-        }
-        id => params.trace_id = id,
+    let mut params = UndoParams { trace_id: id, ask: true, ..UndoParams::default() };
+    if params.trace_id.is_some() && !person.owner {
+        // Of a trace that is not theirs, they learn nothing.
+        let trial = bot.call(person, UndoParams { dry_run: true, ..params.clone() }).await.ok();
+        let own =
+            trial.filter(|trial| trial.sender.as_ref().is_some_and(|sender| person.is(sender)));
+        let (trace_id, sender) =
+            own.and_then(|own| Some((own.trace_id?, own.sender))).ok_or_else(|| {
+                RpcError::new(ErrorKind::UnknownTrace, "No single trace of yours has that id.")
+            })?;
+        (params.sender, params.trace_id) = (sender, Some(trace_id.to_string()));
     }
-    attempt(session, person, params).await
+    attempt(bot, person, params).await
 }
 
 async fn attempt(
-    session: &Session,
+    bot: &Bot,
     person: &Person,
     params: UndoParams,
 ) -> Result<(Text, Keyboard), RpcError> {
-    let result = undo(&session.broker, person.sender.clone(), params.clone()).await?;
+    let result = bot.call(person, params.clone()).await?;
     let title = match result.status {
         _ if result.question.is_some() => "Undo: nothing is reversed yet",
         UndoStatus::Undone => "Undone",
@@ -66,25 +59,25 @@ async fn attempt(
         (label.to_owned(), Action::Undo { handle: handle.clone(), is_wanted })
     };
     let keyboard = Keyboard(vec![vec![button("Yes, undo", true), button("No", false)]]);
-    lock(&session.questions).insert(person.user_id, (person.clone(), handle, yes));
+    lock(&bot.questions).insert(person.user_id, (person.clone(), handle, yes));
     Ok((text, keyboard))
 }
 
 /// Takes the answer to a question, once, and gives what to tell the person at once.
 pub fn answer(
-    session: &Arc<Session>,
+    bot: &Arc<Bot>,
     person: Person,
     message_id: MessageId,
     handle: &Handle,
     is_wanted: bool,
 ) -> &'static str {
-    let mut questions = lock(&session.questions);
+    let mut questions = lock(&bot.questions);
     // What a person may undo ends with the pairing under which they were asked.
     let is_theirs = |(asked, open, _): &(Person, Handle, _)| *asked == person && open == handle;
     let is_open = questions.get(&person.user_id).is_some_and(is_theirs);
     let yes = is_open.then(|| questions.remove(&person.user_id)).flatten().filter(|_| is_wanted);
-    let (own, chat) = (session.clone(), session.chat(person.user_id));
-    session.spawn(async move {
+    let (own, chat) = (bot.clone(), bot.chat(person.user_id));
+    bot.spawn(async move {
         let undoing = async {
             let Some((.., params)) = yes else { return };
             let account = attempt(&own, &person, params).await;

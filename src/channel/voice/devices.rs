@@ -10,9 +10,8 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, bail};
 use tempfile::NamedTempFile;
 
-use super::VoiceConfig;
-use super::config::CommandLine;
-use super::ear::{Ear, Utterance};
+use super::utterances::{Splitter, Utterance};
+use crate::config::{CommandLine, VoiceConfig};
 use crate::platform::signals::{self, Signal};
 
 /// Stands for the utterance's WAV file among the recogniser's arguments.
@@ -92,7 +91,7 @@ impl Devices {
             bail!("voice cannot start:\n{}", missing.join("\n"));
         }
         if config.recognise.is_none() {
-            check_vocabulary(&config.keyword.to_string())?;
+            check_vocabulary(config.keyword.as_str())?;
         }
         Ok(devices)
     }
@@ -114,7 +113,7 @@ impl Devices {
     /// Opens the microphone.
     pub fn record(&self) -> anyhow::Result<Microphone> {
         let job = Job::start(&self.record, File::open("/dev/null")?, None)?;
-        Ok(Microphone { job, ear: Ear::default() })
+        Ok(Microphone { job, splitter: Splitter::default() })
     }
 }
 
@@ -222,7 +221,7 @@ impl Drop for Job {
 /// An open microphone.
 pub struct Microphone {
     pub job: Job,
-    ear: Ear,
+    splitter: Splitter,
 }
 
 impl Microphone {
@@ -232,6 +231,6 @@ impl Microphone {
         if self.job.drain(&mut sound)? && sound.is_empty() {
             return Err(self.job.failure("ended, and has to record until it is stopped"));
         }
-        Ok(self.ear.hear(&sound))
+        Ok(self.splitter.hear(&sound))
     }
 }

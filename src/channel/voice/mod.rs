@@ -1,15 +1,13 @@
 //! Approval by voice, with nothing leaving the machine.
 //!
-//! `script` words a card, `ear` finds utterances in sound, and `phrase` says what one means: all
-//! three are pure. `devices` runs the three commands, and `session` holds the conversation.
+//! `script` words a card, `utterances` finds speech in sound, and `phrase` says what it means: all
+//! three are pure. `devices` runs the three commands, and `conversation` puts them together.
 
-mod config;
+mod conversation;
 mod devices;
-mod ear;
 mod phrase;
 mod script;
-mod session;
+mod utterances;
 
-pub use config::VoiceConfig;
+pub use conversation::converse;
 pub use devices::Devices;
-pub use session::converse;

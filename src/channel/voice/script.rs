@@ -3,7 +3,6 @@
 //! Others' text reaches the speaker as letters, digits and the names of symbols, so it can hold no
 //! markup for it. No sentence of myclaw's has a command word at its end or on its own.
 
-use super::phrase::Keyword;
 use crate::approval::{Line, Millis, Part, Tone};
 use crate::protocol::Shown;
 use crate::text::{MASK, count};
@@ -24,7 +23,7 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(shown: &Shown, keyword: &Keyword) -> Self {
+    pub fn new(shown: &Shown, keyword: &str) -> Self {
         let card = &shown.card;
         let mut lines = card.lines();
         // A batch cannot be opened by voice, so the offer is left out.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use chrono::{Local, TimeZone};
 
+use super::bot::Bot;
 use super::buttons::Keyboard;
 use super::chat::Write;
 use super::html::{Style, Text};
 use super::pace::Priority;
-use super::session::Session;
 use crate::approval::telegram::{Telegram, TelegramEvent, UserId};
 use crate::approval::{Millis, Moment, Timestamp};
-use crate::daemon::{Broker, Engine};
+use crate::home::Home;
 use crate::ledger::{Checkpoint, latest_checkpoint};
 use crate::protocol::{ErrorKind, RpcError};
 use crate::text::count;
@@ -24,10 +24,11 @@ const DEFERRAL_MAX: Millis = Millis::minutes(60);
 /// A message that could not be sent for this long is drawn up again, for whoever is the owner then.
 const SEND_TIME_MAX: Duration = Duration::from_secs(60);
 
-pub async fn latest(broker: &Broker) -> Result<Checkpoint, RpcError> {
-    let read = |broker: &Broker| latest_checkpoint(broker.home()).map_err(RpcError::internal);
-    let checkpoint = broker.blocking(read).await?.and_then(|text| Checkpoint::parse(&text));
-    checkpoint.ok_or_else(|| {
+pub async fn latest(home: &Home) -> Result<Checkpoint, RpcError> {
+    let home = home.clone();
+    let read = tokio::task::spawn_blocking(move || latest_checkpoint(&home)).await;
+    let text = read.map_err(RpcError::internal)?.map_err(RpcError::internal)?;
+    text.and_then(|text| Checkpoint::parse(&text)).ok_or_else(|| {
         RpcError::new(ErrorKind::Ledger, "No checkpoint is signed yet: try again in 10 s.")
     })
 }
@@ -42,15 +43,14 @@ pub fn message(checkpoint: &Checkpoint) -> Text {
 }
 
 /// Sends the owner one silent message a day, if there is activity that none has covered.
-pub async fn run(session: &Session) -> Result<Infallible, RpcError> {
+pub async fn run(bot: &Bot) -> Result<Infallible, RpcError> {
     loop {
-        let look = |engine: &mut Engine| {
-            let is_quiet = engine.state().pending.is_empty();
-            Ok(due(&engine.state().telegram, is_quiet, engine.now(), &Local))
-        };
-        if let Some((user_id, size_min)) = session.broker.call(look).await?
-            && let Some(checkpoint) =
-                latest(&session.broker).await.ok().filter(|it| it.size >= size_min)
+        let queue = bot.service.approver.queue().await?;
+        let owed =
+            due(&bot.service.projection.borrow(), queue.requests.is_empty(), queue.now, &Local);
+        if let Some((user_id, size_min)) = owed
+            && let Ok(checkpoint) = latest(&bot.service.home).await
+            && checkpoint.size >= size_min
         {
             let html = message(&checkpoint).html();
             let send = || Write::Send {
@@ -59,9 +59,8 @@ pub async fn run(session: &Session) -> Result<Infallible, RpcError> {
                 is_silent: true,
             };
             let late = tokio::time::sleep(SEND_TIME_MAX);
-            if session.chat(user_id).write(Priority::Backlog(usize::MAX), late, send).await.is_ok()
-            {
-                session.record(TelegramEvent::CheckpointSent { user_id, size: checkpoint.size });
+            if bot.chat(user_id).write(Priority::Backlog(usize::MAX), late, send).await.is_ok() {
+                bot.record(TelegramEvent::CheckpointSent { user_id, size: checkpoint.size });
             }
         }
         tokio::time::sleep(CHECK_INTERVAL).await;
@@ -76,8 +75,8 @@ fn due(
     zone: &impl TimeZone,
 ) -> Option<(UserId, u64)> {
     let day = |time: Timestamp| time.to_datetime().with_timezone(zone).date_naive();
-    let open = state.unanchored()?;
-    let is_new_day = state.anchored_at().is_none_or(|sent| day(sent) != day(now.wall));
+    let open = state.uncovered()?;
+    let is_new_day = state.checkpoint_sent_at().is_none_or(|sent| day(sent) != day(now.wall));
     let can_go = is_quiet || now.since(open.since) >= DEFERRAL_MAX;
     (is_new_day && can_go).then_some((state.owner()?.user_id, open.first_size))
 }
@@ -85,19 +84,18 @@ fn due(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::approval::{Event, Level, State};
+    use crate::approval::{Event, Level};
 
     #[test]
     fn one_message_a_day_until_all_activity_is_covered() {
         let hour = |hours: u64| Moment::default() + Millis::minutes(hours * 60);
-        let record = |state: &mut State, at, event| state.apply(state.next_seq, hour(at), &event);
-        let due =
-            |state: &State, at, is_quiet| due(&state.telegram, is_quiet, hour(at), &chrono::Utc);
+        let record = |state: &mut Telegram, at, event| state.apply(hour(at), &event);
+        let due = |state: &Telegram, at, is_quiet| due(state, is_quiet, hour(at), &chrono::Utc);
         let (sender, by) = ("telegram:@ada".into(), crate::approval::Sender::new("cli:ada"));
         let activity =
             Event::AutonomyChanged { level: Level::ReadOnly, sender: None, by: by.clone() };
         let sent = |size| Event::Telegram(TelegramEvent::CheckpointSent { user_id: 7, size });
-        let state = &mut State::default();
+        let state = &mut Telegram::default();
 
         record(
             state,

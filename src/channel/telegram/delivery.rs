@@ -6,23 +6,23 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use super::bot::Bot;
 use super::buttons::{Handle, Keyboard, Place};
 use super::card::{self, Pages};
 use super::chat::{Chat, Unsent, Write};
 use super::pace::Priority;
-use super::session::Session;
-use super::{lock, routing};
+use super::{now, routing};
 use crate::approval::telegram::{MessageId, Person, Posted, TelegramEvent, UserId};
-use crate::approval::{Card, Event, Millis, RequestId, Sender, Timestamp};
-use crate::daemon::{Broker, Engine};
-use crate::protocol::{ErrorKind, RpcError, Shown};
+use crate::approval::{Card, RequestId, Sender};
+use crate::platform::lock;
+use crate::protocol::{ErrorKind, RequestOutcome, ShowParams, Shown};
 
 /// The daemon counts the pause in whole milliseconds, on another clock.
 const PAUSE_MARGIN: Duration = Duration::from_millis(5);
 
 /// What a card's task shares with those that handle presses and replies.
-pub struct Slot {
-    /// Who has the card, unless they were unpaired before this session began.
+pub struct OpenCard {
+    /// Who has the card, unless they were unpaired before the bot was started.
     pub person: Option<Person>,
     sender: Sender,
     pub messages: Mutex<Vec<MessageId>>,
@@ -42,7 +42,7 @@ pub struct Offer {
     pub handle: Option<Handle>,
 }
 
-impl Slot {
+impl OpenCard {
     /// Has the card closed.
     pub fn end(&self) {
         self.is_over.send_replace(true);
@@ -65,44 +65,44 @@ impl Slot {
 }
 
 /// The sender of each card in a chat.
-pub fn senders_in(session: &Session, user_id: UserId) -> Vec<Sender> {
-    let slots = lock(&session.slots);
-    let own = slots.iter().filter(|((user, _), _)| *user == user_id);
-    own.map(|(_, slot)| slot.sender.clone()).collect()
+pub fn senders_in(bot: &Bot, user_id: UserId) -> Vec<Sender> {
+    let cards = lock(&bot.cards);
+    let own = cards.iter().filter(|((user, _), _)| *user == user_id);
+    own.map(|(_, card)| card.sender.clone()).collect()
 }
 
 /// Sends a request's card to a person who has none of it.
-pub fn begin(session: &Arc<Session>, person: &Person, request_id: RequestId, sender: &Sender) {
-    start(session, (person.user_id, request_id), Some(person), sender.clone(), Vec::new());
+pub fn begin(bot: &Arc<Bot>, person: &Person, request_id: RequestId, sender: &Sender) {
+    start(bot, (person.user_id, request_id), Some(person), sender.clone(), Vec::new());
 }
 
 /// Takes up a card that the ledger says is in a chat.
 pub fn resume(
-    session: &Arc<Session>,
+    bot: &Arc<Bot>,
     (user_id, request_id): (UserId, RequestId),
-    person: Option<&Person>,
     sender: Sender,
     posted: Posted,
 ) {
-    if posted.bot_id == session.bot.id {
-        let person = person.filter(|person| person.answers_for(&sender));
-        start(session, (user_id, request_id), person, sender, posted.message_ids);
+    if posted.bot_id == bot.id {
+        let person = bot.person(user_id).filter(|person| person.answers_for(&sender));
+        start(bot, (user_id, request_id), person.as_ref(), sender, posted.message_ids);
     } else {
-        session.record(TelegramEvent::CardClosed { request_id, user_id });
+        bot.record(TelegramEvent::CardClosed { request_id, user_id });
     }
 }
 
 fn start(
-    session: &Arc<Session>,
+    bot: &Arc<Bot>,
     (user_id, request_id): (UserId, RequestId),
     person: Option<&Person>,
     sender: Sender,
     messages: Vec<MessageId>,
 ) {
-    let open = senders_in(session, user_id);
-    let priority = person.map_or(Priority::Close, |it| routing::priority(it, &open, &sender));
+    let open = senders_in(bot, user_id);
+    let priority =
+        person.map_or(Priority::Close, |person| routing::priority(person, &open, &sender));
     let is_recorded = !messages.is_empty();
-    let slot = Arc::new(Slot {
+    let card = Arc::new(OpenCard {
         person: person.cloned(),
         sender,
         messages: Mutex::new(messages),
@@ -110,58 +110,57 @@ fn start(
         is_over: watch::Sender::new(false),
         again: Notify::new(),
     });
-    lock(&session.slots).insert((user_id, request_id), slot.clone());
-    let attendant = Attendant {
-        session: session.clone(),
-        chat: session.chat(user_id),
-        slot,
+    lock(&bot.cards).insert((user_id, request_id), card.clone());
+    let delivery = Delivery {
+        bot: bot.clone(),
+        chat: bot.chat(user_id),
+        card,
         user_id,
         request_id,
         priority,
         is_recorded,
         last_body: None,
     };
-    session.spawn(attendant.run());
+    bot.spawn(delivery.run());
 }
 
-struct Attendant {
-    session: Arc<Session>,
+struct Delivery {
+    bot: Arc<Bot>,
     chat: Arc<Chat>,
-    slot: Arc<Slot>,
+    card: Arc<OpenCard>,
     user_id: UserId,
     request_id: RequestId,
     priority: Priority,
     /// Whether the ledger has a `card_sent` for it.
     is_recorded: bool,
-    /// What its last message says, if this session wrote that.
+    /// What its last message says, if that was written since the bot was started.
     last_body: Option<String>,
 }
 
-impl Attendant {
+impl Delivery {
     async fn run(mut self) {
-        let slot = self.slot.clone();
-        while let Some(person) = &slot.person {
+        let card = self.card.clone();
+        while let Some(person) = &card.person {
             // A card that cannot be shown cannot be approved here, and waits like any other.
             let _ = self.present(person).await;
             tokio::select! {
                 biased;
-                () = slot.ended() => break,
-                () = slot.again.notified() => {}
+                () = card.ended() => break,
+                () = card.again.notified() => {}
             }
         }
-        *lock(&slot.offer) = None;
+        *lock(&card.offer) = None;
         self.close().await;
-        let Self { session, user_id, request_id, .. } = &self;
+        let Self { bot, user_id, request_id, .. } = &self;
         if self.is_recorded {
-            session
-                .record(TelegramEvent::CardClosed { request_id: *request_id, user_id: *user_id });
+            bot.record(TelegramEvent::CardClosed { request_id: *request_id, user_id: *user_id });
         }
-        lock(&session.slots).remove(&(*user_id, *request_id));
-        session.reroute();
+        lock(&bot.cards).remove(&(*user_id, *request_id));
+        bot.routing_changed.notify_one();
     }
 
     async fn show(&self, person: &Person) -> Result<Shown, Unsent> {
-        let shown = self.session.broker.show(person.sender.clone(), self.request_id).await;
+        let shown = self.bot.call(person, ShowParams { request_id: self.request_id }).await;
         shown.map_err(|_| Unsent::Dropped)
     }
 
@@ -170,7 +169,7 @@ impl Attendant {
         let place =
             if draft.confirm_word.is_some() { self.chat.next_place() } else { Place::Below };
         let shown = loop {
-            self.slot.offer(&draft, None, None);
+            self.card.offer(&draft, None, None);
             if !self.deliver(&draft, place).await? {
                 return Ok(());
             }
@@ -182,28 +181,26 @@ impl Attendant {
             draft = shown;
         };
         let unlocks_at = Instant::now() + shown.pause_ms.into() + PAUSE_MARGIN;
-        self.slot.offer(&shown, Some(unlocks_at), None);
+        self.card.offer(&shown, Some(unlocks_at), None);
         tokio::select! {
-            () = self.slot.ended() => return Ok(()),
+            () = self.card.ended() => return Ok(()),
             () = tokio::time::sleep_until(unlocks_at) => {}
         }
         let handle = Handle::random();
         let keyboard = Keyboard::armed(&shown, place, &handle);
-        self.slot.offer(&shown, Some(unlocks_at), Some(handle));
-        let message_id = lock(&self.slot.messages).last().copied().ok_or(Unsent::Gone)?;
+        self.card.offer(&shown, Some(unlocks_at), Some(handle));
+        let message_id = lock(&self.card.messages).last().copied().ok_or(Unsent::Gone)?;
         self.write(|| Write::Buttons { message_id, keyboard: keyboard.clone() }).await.map(drop)
     }
 
-    async fn write(&self, draw_up: impl Fn() -> Write) -> Result<Option<MessageId>, Unsent> {
-        self.chat.write(self.priority, self.slot.ended(), draw_up).await
+    async fn write(&self, compose: impl Fn() -> Write) -> Result<Option<MessageId>, Unsent> {
+        self.chat.write(self.priority, self.card.ended(), compose).await
     }
 
     /// Puts the card in the chat, locked, in its old messages if it can. Says whether it is whole.
     async fn deliver(&mut self, shown: &Shown, place: Place) -> Result<bool, Unsent> {
         let deadline = now() + shown.card.time_left_ms;
-        let card = shown.card.clone();
-        let laid_out = self.session.broker.blocking(move |broker| Ok(lay_out(broker, &card))).await;
-        let pages = laid_out.map_err(|_| Unsent::Dropped)?;
+        let pages = self.lay_out(shown.card.clone()).await?;
         let buttons = match pages.is_whole {
             true => Keyboard::waiting(shown, place),
             false => Keyboard::deny_only(shown),
@@ -226,7 +223,7 @@ impl Attendant {
         count: usize,
         page: &impl Fn(usize) -> (String, Keyboard),
     ) -> Result<(), Unsent> {
-        let messages = lock(&self.slot.messages).clone();
+        let messages = lock(&self.card.messages).clone();
         if messages.len() != count {
             return Err(Unsent::Gone);
         }
@@ -246,7 +243,7 @@ impl Attendant {
         page: &impl Fn(usize) -> (String, Keyboard),
     ) -> Result<(), Unsent> {
         self.finish_with(card::retired(self.request_id, "Its card follows anew.")).await;
-        lock(&self.slot.messages).clear();
+        lock(&self.card.messages).clear();
         self.last_body = Some(String::new());
         for index in 0..count {
             let send = || {
@@ -254,30 +251,27 @@ impl Attendant {
                 Write::Send { html, keyboard, is_silent: index > 0 }
             };
             let message_id = self.write(send).await?.ok_or(Unsent::Dropped)?;
-            lock(&self.slot.messages).push(message_id);
+            lock(&self.card.messages).push(message_id);
         }
         self.is_recorded = true;
-        self.session.record(TelegramEvent::CardSent {
+        self.bot.record(TelegramEvent::CardSent {
             request_id: self.request_id,
             user_id: self.user_id,
-            bot_id: self.session.bot.id,
-            message_ids: lock(&self.slot.messages).clone(),
+            bot_id: self.bot.id,
+            message_ids: lock(&self.card.messages).clone(),
         });
         Ok(())
     }
 
     async fn close(&self) {
-        if lock(&self.slot.messages).is_empty() {
+        if lock(&self.card.messages).is_empty() {
             return;
         }
-        let (broker, request_id) = (&self.session.broker, self.request_id);
-        let html = match broker.call(move |engine| engine.approval(request_id)).await {
-            Ok(approval) if self.slot.person.is_some() => match &self.last_body {
-                Some(body) => card::ended(&approval, body),
-                None => {
-                    card::ended(&approval, &body_of(broker, request_id).await.unwrap_or_default())
-                }
-            },
+        let request_id = self.request_id;
+        let html = match self.bot.service.approver.outcome(request_id).await {
+            Ok(RequestOutcome { approval: Some(approval), .. }) if self.card.person.is_some() => {
+                card::ended(&approval, &self.last_body().await.unwrap_or_default())
+            }
             // The next daemon closes it.
             Err(error) if error.kind() == ErrorKind::Stopping => std::future::pending().await,
             _ => card::retired(request_id, "The pairing that it was sent under has ended."),
@@ -285,33 +279,25 @@ impl Attendant {
         self.finish_with(html).await;
     }
 
+    /// What the card's last message says. After a restart it is made again from the ledger.
+    async fn last_body(&self) -> Option<String> {
+        if self.last_body.is_some() {
+            return self.last_body.clone();
+        }
+        let preview = self.bot.service.approver.preview(self.request_id).await.ok()?;
+        Some(self.lay_out(preview.card).await.ok()?.last_body().to_owned())
+    }
+
+    /// A card can be large, so this is kept off the thread that serves the sockets.
+    async fn lay_out(&self, card: Card) -> Result<Pages, Unsent> {
+        let send_diffs = self.bot.service.config.borrow().send_diffs;
+        let pages = tokio::task::spawn_blocking(move || Pages::new(&card, send_diffs));
+        pages.await.map_err(|_| Unsent::Dropped)
+    }
+
     /// Gives the message with the buttons its last text.
     async fn finish_with(&self, html: String) {
-        let Some(message_id) = lock(&self.slot.messages).last().copied() else { return };
+        let Some(message_id) = lock(&self.card.messages).last().copied() else { return };
         self.chat.conclude(self.priority.min(Priority::Close), message_id, &html).await;
     }
-}
-
-fn now() -> Timestamp {
-    chrono::Utc::now().into()
-}
-
-fn lay_out(broker: &Broker, card: &Card) -> Pages {
-    Pages::new(card, broker.rules().config.telegram.send_diffs)
-}
-
-/// The last message of the card of a request that has ended, made again from the ledger.
-async fn body_of(broker: &Broker, request_id: RequestId) -> Result<String, RpcError> {
-    let unknown = move || RpcError::from(crate::approval::Refusal::Unknown(request_id));
-    let find = move |engine: &mut Engine| {
-        Ok(engine.state().history.case(request_id).ok_or_else(unknown)?.asked_seq())
-    };
-    let seq = broker.call(find).await?;
-    let make = move |broker: &Broker| {
-        let Event::Pending(request) = broker.entry(seq)?.event else { return Err(unknown()) };
-        let card =
-            Card::new(&request, &*broker.details(seq)?, &broker.rules().settings, None, Millis(0));
-        Ok(lay_out(broker, &card).last_body().to_owned())
-    };
-    broker.blocking(make).await
 }

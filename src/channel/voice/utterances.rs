@@ -38,12 +38,12 @@ struct Frame {
 
 /// The last few seconds since the microphone opened.
 #[derive(Default)]
-pub struct Ear {
+pub struct Splitter {
     partial: Vec<u8>,
     frames: VecDeque<Frame>,
 }
 
-impl Ear {
+impl Splitter {
     /// Takes in more sound, and gives the utterances that it completes.
     pub fn hear(&mut self, bytes: &[u8]) -> Vec<Utterance> {
         let mut sound = std::mem::take(&mut self.partial);
@@ -122,8 +122,8 @@ mod tests {
         let levels = stretches.iter().flat_map(|(ms, level)| std::iter::repeat_n(*level, ms * 16));
         let sound: Vec<_> =
             levels.flat_map(|level| (900 + random.i16(-level..=level)).to_le_bytes()).collect();
-        let mut ear = Ear::default();
-        let utterances = sound.chunks(1001).flat_map(|bytes| ear.hear(bytes));
+        let mut splitter = Splitter::default();
+        let utterances = sound.chunks(1001).flat_map(|bytes| splitter.hear(bytes));
         utterances.map(|utterance| ((utterance.wav.len() - 44) / 32, utterance.is_whole)).collect()
     }
 

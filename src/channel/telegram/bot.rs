@@ -3,77 +3,81 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 
-use super::api::{Api, Bot, backoff};
-use super::attend::Slot;
+use super::api::{Api, Identity, backoff};
 use super::buttons::Handle;
 use super::chat::Chat;
+use super::delivery::OpenCard;
 use super::dispatch::Dispatcher;
 use super::health::{Health, Link};
 use super::token::Token;
-use super::{anchor, lock, poll};
+use super::{Service, checkpoint, poll};
+use crate::approval::RequestId;
 use crate::approval::telegram::{Person, TelegramEvent, UserId};
-use crate::approval::{Event, RequestId};
-use crate::daemon::Broker;
-use crate::protocol::RpcError;
-use crate::protocol::UndoParams;
+use crate::platform::lock;
+use crate::protocol::{Method, RpcError, UndoParams};
 
 /// How many presses are acknowledged at once. Strangers have fewer places, and their own.
 const TOASTS_MAX: usize = 64;
 const STRANGER_TOASTS_MAX: usize = 8;
 
-pub struct Session {
-    pub broker: Broker,
+pub struct Bot {
+    pub service: Arc<Service>,
     pub api: Arc<Api>,
-    pub bot: Bot,
+    pub id: UserId,
+    pub username: String,
     pub health: Arc<Health>,
     /// The cards that are in a chat or on their way there.
-    pub slots: Mutex<BTreeMap<(UserId, RequestId), Arc<Slot>>>,
+    pub cards: Mutex<BTreeMap<(UserId, RequestId), Arc<OpenCard>>>,
     /// The call that a yes to each person's latest question from undo would make.
     pub questions: Mutex<HashMap<UserId, (Person, Handle, UndoParams)>>,
     pub toasts: Semaphore,
     pub stranger_toasts: Arc<Semaphore>,
+    /// Something has changed that bears on who gets which card.
+    pub routing_changed: Notify,
     chats: Mutex<HashMap<UserId, Arc<Chat>>>,
     alive: watch::Receiver<()>,
 }
 
 /// Serves until this is dropped, or says why it cannot.
-pub async fn serve(broker: &Broker, token: Token, url: &str) -> Link {
+pub async fn serve(service: &Arc<Service>, token: Token, url: &str) -> Link {
     let api = match Api::new(token, url) {
         Ok(api) => Arc::new(api),
         Err(failure) => return Link::Failing(failure),
     };
-    let health = Arc::new(Health::new(broker));
+    let health = Arc::new(Health::new(service.approver.clone()));
     let (_alive, alive) = watch::channel(());
     let serving = async {
-        health.set_people(&people(broker).await?);
-        let session = Arc::new(Session {
-            broker: broker.clone(),
-            bot: introduce(&api, &health).await,
+        health.set_people(service.projection.borrow().people());
+        let Identity { id, username } = introduce(&api, &health).await;
+        let bot = Arc::new(Bot {
+            service: service.clone(),
+            id,
+            username,
             api,
             health,
-            slots: Mutex::default(),
+            cards: Mutex::default(),
             questions: Mutex::default(),
             toasts: Semaphore::new(TOASTS_MAX),
             stranger_toasts: Arc::new(Semaphore::new(STRANGER_TOASTS_MAX)),
+            routing_changed: Notify::new(),
             chats: Mutex::default(),
             alive,
         });
         // A reply that came while no daemon ran has to find its card.
-        let mut dispatcher = Dispatcher::new(&session);
-        dispatcher.round().await?;
-        tokio::try_join!(dispatcher.run(), poll::run(&session), anchor::run(&session))
+        let dispatcher = Dispatcher::start(&bot).await?;
+        tokio::try_join!(dispatcher.run(), poll::run(&bot), checkpoint::run(&bot))
     };
     let Err(error): Result<_, RpcError> = serving.await;
     Link::Unusable(error.message)
 }
 
-async fn introduce(api: &Api, health: &Health) -> Bot {
+async fn introduce(api: &Api, health: &Health) -> Identity {
     let mut failures = 0;
     loop {
-        match api.bot().await {
-            Ok(bot) => return bot,
+        match api.identity().await {
+            Ok(identity) => return identity,
             Err(failure) => {
                 let wait = backoff(&failure, failures);
                 health.set_link(Link::Failing(failure));
@@ -84,12 +88,17 @@ async fn introduce(api: &Api, health: &Health) -> Bot {
     }
 }
 
-/// Everybody who is paired now.
-pub async fn people(broker: &Broker) -> Result<Vec<Person>, RpcError> {
-    broker.call(|engine| Ok(engine.state().telegram.people().to_vec())).await
-}
+impl Bot {
+    /// Calls one of the daemon's methods for `person`.
+    pub async fn call<M: Method>(&self, person: &Person, params: M) -> Result<M::Output, RpcError> {
+        self.service.approver.call(&person.sender, params).await
+    }
 
-impl Session {
+    /// The paired person with this number.
+    pub fn person(&self, user_id: UserId) -> Option<Person> {
+        self.service.projection.borrow().person(user_id).cloned()
+    }
+
     pub fn chat(&self, user_id: UserId) -> Arc<Chat> {
         let new = || Arc::new(Chat::new(user_id, self.api.clone(), self.health.clone()));
         lock(&self.chats).entry(user_id).or_insert_with(new).clone()
@@ -100,11 +109,11 @@ impl Session {
         lock(&self.chats).values().for_each(|chat| chat.revive());
     }
 
-    pub fn slot(&self, user_id: UserId, request_id: RequestId) -> Option<Arc<Slot>> {
-        lock(&self.slots).get(&(user_id, request_id)).cloned()
+    pub fn card(&self, user_id: UserId, request_id: RequestId) -> Option<Arc<OpenCard>> {
+        lock(&self.cards).get(&(user_id, request_id)).cloned()
     }
 
-    /// Runs `work` beside the rest, for no longer than the session.
+    /// Runs `work` beside the rest, for no longer than the bot.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let mut alive = self.alive.clone();
         tokio::spawn(async move {
@@ -116,13 +125,8 @@ impl Session {
         });
     }
 
-    /// Records an event. Any later job of the writer sees it.
+    /// Records an event, without waiting for the commit.
     pub fn record(&self, event: TelegramEvent) {
-        self.broker.submit(|engine| engine.record(Event::Telegram(event)));
-    }
-
-    /// Has the dispatcher look again.
-    pub fn reroute(&self) {
-        self.broker.telegram().routing_changed.notify_one();
+        drop(self.service.records.record(vec![event]));
     }
 }

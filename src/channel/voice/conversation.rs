@@ -5,18 +5,16 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use crate::platform::signals::{Signal, Signals, undergo};
-
-use super::VoiceConfig;
 use super::devices::{Devices, Job};
-use super::phrase::{Keyword, Phrase};
+use super::phrase::Phrase;
 use super::script::{self, Script};
 use crate::approval::{Approval, Channel, Choice, RequestId, Via};
 use crate::channel::terminal::{Feed, News, Refused};
 use crate::client::{ClientError, Start};
+use crate::config::{Keyword, VoiceConfig};
 use crate::home::Home;
-use crate::protocol::{DecideParams, ShowParams, Shown};
-use crate::protocol::{UndoParams, UndoResult};
+use crate::platform::signals::{Signal, Signals, undergo};
+use crate::protocol::{DecideParams, ShowParams, Shown, UndoParams, UndoResult};
 use crate::text::escape;
 
 /// How often a command is asked whether it has ended.
@@ -58,10 +56,10 @@ pub fn converse(home: &Home, config: &VoiceConfig) -> anyhow::Result<Signal> {
         };
         let keyword = &config.keyword;
         let (devices, signals) = (&devices, &signals);
-        let mut session =
-            Session { feed, devices, signals, keyword, card: None, passed: HashSet::new() };
-        let Err(error) = session.run();
-        drop(session);
+        let mut conversation =
+            Conversation { feed, devices, signals, keyword, card: None, passed: HashSet::new() };
+        let Err(error) = conversation.run();
+        drop(conversation);
         match (error.downcast_ref(), error.downcast_ref()) {
             (Some(Interruption::Signal(signal)), _) => return Ok(*signal),
             (Some(Interruption::Suspend), _) => undergo(Signal::SIGTSTP),
@@ -79,7 +77,7 @@ fn note(text: &str) -> io::Result<()> {
 }
 
 /// One connection's worth of conversation.
-struct Session<'a> {
+struct Conversation<'a> {
     feed: Feed,
     devices: &'a Devices,
     signals: &'a Signals,
@@ -90,7 +88,7 @@ struct Session<'a> {
     passed: HashSet<RequestId>,
 }
 
-impl Session<'_> {
+impl Conversation<'_> {
     fn run(&mut self) -> anyhow::Result<std::convert::Infallible> {
         note("Listening for requests. \"Stop\" undoes the latest action, and Ctrl-C quits.")?;
         loop {
@@ -116,7 +114,7 @@ impl Session<'_> {
 
     fn idle(&mut self) -> anyhow::Result<()> {
         let is_wanted = |phrase| phrase == Phrase::Stop;
-        match self.listen(is_wanted, |session| session.next_card().is_some())? {
+        match self.listen(is_wanted, |conversation| conversation.next_card().is_some())? {
             Some(_) => self.undo(None),
             None => Ok(()),
         }
@@ -131,7 +129,7 @@ impl Session<'_> {
             result => result?,
         };
         let pause_ends = Instant::now() + Duration::from(shown.pause_ms);
-        let script = Script::new(&shown, self.keyword);
+        let script = Script::new(&shown, self.keyword.as_str());
         self.say(&script.card)?;
         self.wait_until(pause_ends)?;
         self.say(&script.question)?;
@@ -140,8 +138,10 @@ impl Session<'_> {
         }
         loop {
             let turn_ends = Instant::now() + TURN;
-            let gives_way = |session: &Self| {
-                !script.can_approve && Instant::now() > turn_ends && session.next_card().is_some()
+            let gives_way = |conversation: &Self| {
+                !script.can_approve
+                    && Instant::now() > turn_ends
+                    && conversation.next_card().is_some()
             };
             let choice = match self.listen(|_| true, gives_way)? {
                 None => {
@@ -201,7 +201,7 @@ impl Session<'_> {
                 let next = "The list is too long to read aloud, so run myclaw undo in a terminal.";
                 return self.say(&format!("{headline} {next}"));
             };
-            let (question, keyword) = (script::prose(&question.text), self.keyword);
+            let (question, keyword) = (script::prose(&question.text), self.keyword.as_str());
             self.say(&format!("{whole} {question} Say {keyword} to do that, or no to leave it."))?;
             let closes = Instant::now() + UNDO_QUESTION;
             if self.listen(|_| true, |_| Instant::now() > closes)? != Some(Phrase::Keyword) {
