@@ -224,7 +224,11 @@ pub fn check_room<'a>(
 ) -> Result<(), Refusal> {
     let check = |limit, whose: &str, counts: &dyn Fn(&Request) -> bool| {
         let is_full = pending.clone().filter(|other| counts(&other.request)).count() >= limit;
-        if is_full { Err(Refusal::TooManyPending { limit, whose: whose.to_owned() }) } else { Ok(()) }
+        if is_full {
+            Err(Refusal::TooManyPending { limit, whose: whose.to_owned() })
+        } else {
+            Ok(())
+        }
     };
     check(PENDING_PER_SENDER_MAX, "for this sender", &|other| other.sender == request.sender)?;
     if let Some(guest) = request.guest() {

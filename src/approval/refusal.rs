@@ -72,7 +72,7 @@ pub enum Refusal {
 
 impl Refusal {
     /// What to tell somebody who comes after this verdict.
-    pub(super) fn after(approval: Approval) -> Self {
+    pub fn after(approval: Approval) -> Self {
         match approval.via {
             Via::TimeoutDeny => Self::Expired(approval.request_id),
             _ => Self::Decided(Box::new(approval)),

@@ -45,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None if args.detached => return Ok(detached(&home)),
         None => {
             daemon::start_logging(&home, Log::Stderr)?;
-            daemon::run(&home, || {
+            daemon::run(&home, super::telegram::start, || {
                 drop(writeln!(io::stdout(), "ready: serving {}", home.state_dir().display()))
             })?;
         }
@@ -59,8 +59,8 @@ fn detached(home: &Home) -> ExitCode {
         let _ = writeln!(io::stdout(), "{text}");
         let _ = std::fs::File::create("/dev/null").map(rustix::stdio::dup2_stdout);
     };
-    let Err(error) =
-        daemon::start_logging(home, Log::File).and_then(|()| daemon::run(home, || report("ready")))
+    let Err(error) = daemon::start_logging(home, Log::File)
+        .and_then(|()| daemon::run(home, super::telegram::start, || report("ready")))
     else {
         return ExitCode::SUCCESS;
     };

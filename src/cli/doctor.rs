@@ -8,9 +8,10 @@ use std::process::{Command, ExitCode};
 use serde::Serialize;
 
 use crate::approval::{Level, Millis, quote};
-use crate::channel::voice::{Devices, VoiceConfig};
+use crate::channel::voice::Devices;
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::Config;
+use crate::config::VoiceConfig;
 use crate::gateway::hook::install::installed;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX};
 use crate::protocol::{Status, StatusParams};

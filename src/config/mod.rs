@@ -1,7 +1,9 @@
 //! `config.toml`. The file is optional, and an unknown key is an error.
 
 mod ledger;
+mod telegram;
 mod undo;
+mod voice;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -9,10 +11,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, de};
 
 pub use ledger::LedgerConfig;
+pub use telegram::TelegramConfig;
+pub use voice::{CommandLine, Keyword, VoiceConfig};
 
 use crate::approval::{Channel, Host, Millis, Settings};
-use crate::channel::telegram::TelegramConfig;
-use crate::channel::voice::VoiceConfig;
 use crate::home::{Home, HomeError, user_home};
 use crate::policy::{Places, Policy, PolicyConfig};
 use crate::undo::UndoConfig;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::mpsc;
 
 use super::broker::Watcher;
-use crate::approval::{ProcessId, Sender, State};
+use crate::approval::{Channel, ProcessId, Sender, State};
 use crate::platform::Process;
 use crate::protocol::{ErrorKind, Notification, RpcError, notification};
 
@@ -30,6 +30,8 @@ pub struct Caller {
     pub process: Option<Process>,
     /// For an approver, its process and that process's ancestors, as they were when it connected.
     lineage: Vec<ProcessId>,
+    /// For a call from a channel inside the daemon, the person that it names and the channel.
+    pub(super) embedded: Option<(Sender, Channel)>,
     pub(super) outbox: mpsc::Sender<String>,
     /// Set once the connection has shown that somebody is looking for cards through it.
     pub(super) watcher: OnceLock<Watcher>,
@@ -47,12 +49,22 @@ impl Caller {
         let approver = process.clone().filter(|_| role == Role::Approver);
         let lineage =
             approver.into_iter().flat_map(Process::lineage).map(|process| process.id()).collect();
-        Self { role, uid, process, lineage, outbox, watcher: OnceLock::new() }
+        Self { role, uid, process, lineage, embedded: None, outbox, watcher: OnceLock::new() }
     }
 
-    /// The person that the peer's credentials stand for.
+    /// An approver whom a channel inside the daemon has identified. It gets no notifications.
+    pub(super) fn embedded(person: Sender, channel: Channel) -> Self {
+        let caller =
+            Self::new(Role::Approver, crate::platform::own_uid(), None, mpsc::channel(1).0);
+        Self { embedded: Some((person, channel)), ..caller }
+    }
+
+    /// The person that the peer's credentials stand for, or that its channel named.
     pub fn person(&self) -> Sender {
-        crate::home::local_sender(self.uid)
+        match &self.embedded {
+            Some((person, _)) => person.clone(),
+            None => crate::home::local_sender(self.uid),
+        }
     }
 
     /// Whether it came through a guest's socket.
@@ -80,7 +92,8 @@ impl Caller {
 
     /// Refuses a process that an agent host started, or one of which that cannot be told.
     pub fn check_not_an_agent(&self, state: &State) -> Result<(), RpcError> {
-        let is_unknown = self.lineage.is_empty() && !state.hosts.is_empty();
+        let is_unknown =
+            self.embedded.is_none() && self.lineage.is_empty() && !state.hosts.is_empty();
         if self.role != Role::Approver
             || is_unknown
             || self.lineage.iter().any(|id| state.hosts.contains(id))

@@ -9,9 +9,9 @@ use super::desk::{Client, Desk, Update, ticket_request};
 use super::prepare::prepare;
 use super::{Broker, Rules, undo};
 use crate::approval::{
-    Approval, Choice, Command, Details, Draft, Entry, Event, Machine, Millis, Moment,
-    Pending, Prepared, Refusal, Reply, Request, RequestDetails, RequestId,
-    Sender, Seq, State, Timestamp, Withdrawal, check_room, decide,
+    Approval, Choice, Command, Details, Draft, Entry, Event, Machine, Millis, Moment, Pending,
+    Prepared, Refusal, Reply, Request, RequestDetails, RequestId, Sender, Seq, State, Timestamp,
+    Withdrawal, check_room, decide,
 };
 use crate::protocol::{ErrorKind, Notice, RpcError, Settled, Waiting};
 
@@ -150,7 +150,9 @@ impl Engine {
                 let message = "the rules changed while this was being read: ask again";
                 (admission.client, Err(RpcError::new(ErrorKind::Config, message)))
             }
-            Some(Err(Refusal::TooManyPending { .. })) if check_room(self.cards(), request).is_ok() => {
+            Some(Err(Refusal::TooManyPending { .. }))
+                if check_room(self.cards(), request).is_ok() =>
+            {
                 return Some(admission);
             }
             Some(Err(refusal)) => (admission.client, Err(refusal.into())),
@@ -331,6 +333,7 @@ impl Engine {
 
     /// Tells clients and approvers what the committed `entries` mean for them.
     pub(super) fn publish(&mut self, entries: &[Entry]) {
+        self.broker.embedded().apply(entries);
         for entry in entries {
             let request_id = entry.event.request_id().map(tracing::field::display);
             tracing::debug!(seq = entry.seq, request_id, "{}", entry.event.kind());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Broker, Caller, Role, Router, execution, undo};
+use super::{Broker, Caller, Role, Router, embedded, execution, undo};
 use crate::approval::{
     Approval, Autonomy, BatchGrant, Channel, Command, Level, Refusal, Sender, TutorCounter,
     Withdrawal,
@@ -40,6 +40,7 @@ pub fn router() -> Router {
     });
     execution::add_methods(&mut router);
     undo::add_methods(&mut router);
+    embedded::add_methods(&mut router);
     router
 }
 
@@ -94,11 +95,14 @@ async fn decide(
     caller: Arc<Caller>,
     params: DecideParams,
 ) -> Result<Approval, RpcError> {
-    let channel = params.channel.unwrap_or(Channel::Cli);
-    if channel == Channel::Telegram {
-        return Err(RpcError::invalid("channel: a local answer is given on cli or voice"));
-    }
-    broker.decide(caller.person(), channel, Some(caller.clone()), params).await
+    let channel = match (&caller.embedded, params.channel) {
+        (Some((_, channel)), _) => *channel,
+        (None, Some(Channel::Telegram)) => {
+            return Err(RpcError::invalid("channel: a local answer is given on cli or voice"));
+        }
+        (None, channel) => channel.unwrap_or(Channel::Cli),
+    };
+    broker.decide(caller, channel, params).await
 }
 
 async fn watch(broker: Broker, caller: Arc<Caller>, _: WatchParams) -> Result<Empty, RpcError> {

@@ -9,6 +9,7 @@ mod caller;
 mod clock;
 mod connection;
 mod desk;
+mod embedded;
 mod engine;
 mod execution;
 mod fingerprint;
@@ -20,7 +21,7 @@ mod methods;
 mod prepare;
 mod router;
 mod rules;
-pub mod undo;
+mod undo;
 mod writer;
 
 use std::time::Duration;
@@ -30,12 +31,13 @@ use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit, umask};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use broker::Broker;
-pub use caller::{Caller, Role};
-pub use engine::Engine;
+use broker::Broker;
+use caller::{Caller, Role};
+pub use embedded::Embedding;
+use engine::Engine;
 pub use logging::{Log, start_logging};
-pub use router::Router;
-pub use rules::Rules;
+use router::Router;
+use rules::Rules;
 
 use crate::home::{Holder, Home};
 use crate::ledger::Ledger;
@@ -47,8 +49,13 @@ const POOL_THREADS_MAX: usize = 64;
 const FAREWELL: Duration = Duration::from_millis(20);
 
 /// Serves `home` until a signal or a client says to stop, or the ledger cannot be written.
-/// `ready` is called once clients can connect. The process has to end when this returns.
-pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
+/// `start_channels` is called on the runtime, and then `ready`, once clients can connect.
+/// The process has to end when this returns.
+pub fn run(
+    home: &Home,
+    start_channels: impl FnOnce(Embedding),
+    ready: impl FnOnce(),
+) -> anyhow::Result<()> {
     umask(Mode::from_bits_truncate(0o077));
     // The usual limit on open files is lower than the limit on connections.
     let maximum = getrlimit(Resource::Nofile).maximum;
@@ -61,12 +68,16 @@ pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
         .max_blocking_threads(POOL_THREADS_MAX)
         .thread_stack_size(POOL_STACK_BYTES)
         .build()?;
-    let result = runtime.block_on(serve(home, ready));
+    let result = runtime.block_on(serve(home, start_channels, ready));
     runtime.shutdown_background();
     result
 }
 
-async fn serve(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
+async fn serve(
+    home: &Home,
+    start_channels: impl FnOnce(Embedding),
+    ready: impl FnOnce(),
+) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
@@ -80,7 +91,7 @@ async fn serve(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
     let mut writing = writer.spawn()?;
     sockets.accept(&broker)?;
     tokio::spawn(undo::run(broker.clone()));
-    tokio::spawn(crate::channel::telegram::run(broker.clone()));
+    start_channels(Embedding(broker.clone()));
     ready();
     tracing::info!(home = %home.state_dir().display(), pid = std::process::id(), "serving");
 

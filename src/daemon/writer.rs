@@ -41,7 +41,14 @@ impl Writer {
         let clock = Clock::resume(&state)?;
         let (settings, is_first_start) = (rules.last_good().settings.clone(), state.boot.is_none());
         let (sender, messages) = std::sync::mpsc::channel();
-        let broker = Broker::new(home, rules, ledger.reader(), sender, clock.started.wall)?;
+        let broker = Broker::new(
+            home,
+            rules,
+            ledger.reader(),
+            state.telegram.clone(),
+            sender,
+            clock.started.wall,
+        )?;
         let erased =
             state.pending.iter().filter(|(_, pending)| broker.details(pending.seq).is_err());
         let erased: Vec<_> = erased.map(|(request_id, _)| *request_id).collect();

@@ -50,7 +50,11 @@ pub fn watch_folder(folder: &std::path::Path) -> io::Result<std::fs::File> {
     let watch = init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
     let changes =
         WatchFlags::CLOSE_WRITE | WatchFlags::MOVE | WatchFlags::DELETE | WatchFlags::CREATE;
-    add_watch(&watch, folder, changes | WatchFlags::ATTRIB | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF)?;
+    add_watch(
+        &watch,
+        folder,
+        changes | WatchFlags::ATTRIB | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF,
+    )?;
     Ok(watch.into())
 }
 

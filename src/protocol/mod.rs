@@ -3,20 +3,24 @@
 mod approver;
 mod confine;
 mod error;
+mod interface;
 mod method;
 mod request;
 mod rpc;
 mod status;
+mod telegram;
 mod undo;
 
 pub use approver::*;
 pub use confine::*;
 pub use error::{ErrorKind, RpcError};
+pub use interface::*;
 pub(crate) use method::methods;
 pub use method::{Audience, Method, Notification};
 pub use request::*;
 pub use rpc::{Call, Incoming, notification, params, response, weight};
 pub use status::*;
+pub use telegram::*;
 pub use undo::*;
 
 /// The longest message that the daemon takes, without its newline.

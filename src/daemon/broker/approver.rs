@@ -71,12 +71,11 @@ impl Broker {
         self.blocking(self.call(job).await?).await
     }
 
-    /// Takes the answer of `approver`, who is the peer of `local` if they are on this machine.
+    /// Takes the answer that `caller` gives on `channel`.
     pub async fn decide(
         &self,
-        approver: Sender,
+        caller: Arc<Caller>,
         channel: Channel,
-        local: Option<Arc<Caller>>,
         params: DecideParams,
     ) -> Result<Approval, RpcError> {
         let DecideParams { ticket, choice, reason, confirm, minutes, .. } = params;
@@ -85,16 +84,14 @@ impl Broker {
             let masked = mask(reason);
             masked[..masked.floor_char_boundary(REASON_BYTES_MAX)].to_owned()
         });
-        let process = local.as_ref().and_then(|caller| Some(caller.process.as_ref()?.id()));
+        let process = caller.process.as_ref().map(|process| process.id());
         let (result, outcome) = oneshot::channel();
         let reply = Reply { choice, reason, confirm, minutes, channel, process };
-        let attempt = Attempt { ticket, approver, reply, result };
+        let attempt = Attempt { ticket, approver: caller.person(), reply, result };
         self.rules();
-        self.submit(move |engine| {
-            match local.map_or(Ok(()), |caller| caller.check_not_an_agent(engine.state())) {
-                Ok(()) => engine.answer(attempt),
-                Err(error) => drop(attempt.result.send(Err(error))),
-            }
+        self.submit(move |engine| match caller.check_not_an_agent(engine.state()) {
+            Ok(()) => engine.answer(attempt),
+            Err(error) => drop(attempt.result.send(Err(error))),
         });
         outcome.await.map_err(|_| RpcError::stopping())?
     }

@@ -14,9 +14,9 @@ use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 use super::fingerprint::Key;
 use super::rules::{Current, Rules};
 use super::writer::Message;
-use super::{Caller, Engine, Role, Router, methods, undo};
+use super::{Caller, Engine, Role, Router, embedded, methods, undo};
+use crate::approval::telegram::Telegram;
 use crate::approval::{Command, Details, Entry, RequestDetails, Seq, Timestamp};
-use crate::channel::telegram;
 use crate::config::ConfigError;
 use crate::home::Home;
 use crate::ledger::Reader;
@@ -46,7 +46,7 @@ struct Shared {
     watchers: watch::Sender<usize>,
     channels: Mutex<BTreeMap<String, ChannelStatus>>,
     undo: undo::Service,
-    telegram: telegram::Service,
+    embedded: embedded::Shared,
 }
 
 impl Broker {
@@ -54,6 +54,7 @@ impl Broker {
         home: &Home,
         rules: Current,
         reader: Reader,
+        telegram: Telegram,
         writer: mpsc::Sender<Message>,
         started_at: Timestamp,
     ) -> anyhow::Result<Self> {
@@ -62,7 +63,7 @@ impl Broker {
             router: methods::router(),
             started_at,
             undo: undo::Service::open(home, rules.last_good())?,
-            telegram: telegram::Service::default(),
+            embedded: embedded::Shared::new(telegram, &rules.last_good().config),
             rules: Mutex::new(rules),
             reader,
             key: Key::load(home).map_err(|cause| home.unwritable(cause))?,
@@ -87,9 +88,6 @@ impl Broker {
         method: &str,
         params: serde_json::Value,
     ) -> Result<serde_json::Value, RpcError> {
-        if caller.role == Role::Approver && method.starts_with("telegram_") {
-            return telegram::call(self, caller, method, params).await;
-        }
         self.0.router.call(self, caller, method, params).await
     }
 
@@ -98,9 +96,8 @@ impl Broker {
         &self.0.undo
     }
 
-    /// What the Telegram channel shares with its methods.
-    pub fn telegram(&self) -> &telegram::Service {
-        &self.0.telegram
+    pub(super) fn embedded(&self) -> &embedded::Shared {
+        &self.0.embedded
     }
 
     pub(super) fn key(&self) -> &Key {
@@ -171,7 +168,7 @@ impl Broker {
         if current.refresh(self.home()) {
             let command = Command::Configure(current.last_good().settings.clone());
             self.submit(move |engine| drop(engine.run(&command)));
-            self.telegram().look_again();
+            self.embedded().configure(&current.last_good().config);
         }
         (current.last_good().clone(), current.error().cloned())
     }

@@ -10,13 +10,6 @@ use crate::daemon::{Broker, Caller, Engine, Role};
 use crate::protocol::{ErrorKind, RpcError};
 use crate::protocol::{UndoParams, UndoResult};
 
-/// Where an undo comes from.
-pub enum Asker {
-    Socket(Arc<Caller>),
-    /// A channel inside the daemon, for this approver.
-    Channel(Sender),
-}
-
 /// What is known of an undo once its trace has been found.
 pub struct Begun {
     /// The trace as it was just before.
@@ -29,16 +22,10 @@ pub struct Begun {
 
 pub async fn attempt(
     broker: Broker,
-    asker: Asker,
+    caller: Arc<Caller>,
     params: UndoParams,
 ) -> Result<UndoResult, RpcError> {
-    let (caller, person) = match asker {
-        Asker::Channel(by) => (None, Some(by)),
-        Asker::Socket(caller) => {
-            let person = (caller.role == Role::Approver).then(|| caller.person());
-            (Some(caller), person)
-        }
-    };
+    let person = (caller.role == Role::Approver).then(|| caller.person());
     // These overwrite what a person may have done, or bring back what a person took back.
     let takes_a_person = params.confirm.is_some() || params.redo || params.export.is_some();
     if takes_a_person && person.is_none() {
@@ -49,10 +36,7 @@ pub async fn attempt(
     if params.export.is_some() && (params.redo || params.dry_run) {
         return Err(RpcError::invalid("`export` goes with neither `redo` nor `dry_run`"));
     }
-    let named = params
-        .sender
-        .clone()
-        .map(|it| caller.as_ref().map_or(it.clone(), |caller| caller.scoped(it)));
+    let named = params.sender.clone().map(|sender| caller.scoped(sender));
     let subject =
         named.or(person.clone()).ok_or_else(|| RpcError::invalid("missing field `sender`"))?;
     let last_undone = match params.redo && params.trace_id.is_none() {
@@ -72,7 +56,7 @@ pub async fn attempt(
         Some(_) => None,
     };
     let job = move |engine: &mut Engine| {
-        if let Some(caller) = caller.filter(|_| takes_a_person) {
+        if takes_a_person {
             caller.check_not_an_agent(engine.state())?;
         }
         let scope =

@@ -21,13 +21,12 @@ pub(super) use upkeep::run;
 
 use super::{Broker, Caller, Router, Rules};
 use crate::approval::{
-    Approval, CopyPlan, Request, RequestDetails, RequestId, Sender, TargetPath, undo::targets,
+    Approval, CopyPlan, Request, RequestDetails, RequestId, TargetPath, undo::targets,
 };
 use crate::home::Home;
 use crate::protocol::{ErrorKind, RpcError};
-use crate::protocol::{ListParams, Listed, UndoParams, UndoResult};
+use crate::protocol::{ListParams, Listed};
 use crate::undo::Store;
-use attempt::Asker;
 use claims::Claims;
 use executors::Executors;
 
@@ -103,16 +102,9 @@ pub(super) fn granted(broker: &Broker, approval: &Approval, caller: &Arc<Caller>
     broker.undo().executors.appoint(approval.request_id, caller);
 }
 
-/// Carries out `undo` for an approver whom a channel inside the daemon has identified.
-pub async fn undo(broker: &Broker, by: Sender, params: UndoParams) -> Result<UndoResult, RpcError> {
-    to_the_end(attempt::attempt(broker.clone(), Asker::Channel(by), params)).await
-}
-
 /// Adds undo's methods.
 pub(super) fn add_methods(router: &mut Router) {
-    router.add(|broker, caller, params| {
-        to_the_end(attempt::attempt(broker, Asker::Socket(caller), params))
-    });
+    router.add(|broker, caller, params| to_the_end(attempt::attempt(broker, caller, params)));
     router.add(|broker, caller, params| to_the_end(finish::finish(broker, caller, params)));
     router.add(|broker, caller, params| to_the_end(finish::started(broker, caller, params)));
     router.add(|broker, _, params| to_the_end(list(broker, params)));
