@@ -12,6 +12,7 @@ use super::{
 /// An input to [`decide`](super::decide).
 #[derive(Debug, Clone)]
 #[expect(missing_docs, reason = "each variant's text explains its fields")]
+#[expect(clippy::large_enum_variant, reason = "a command is made, run once and dropped")]
 pub enum Command {
     /// Time has passed: end whatever is due.
     Tick,

@@ -1,5 +1,9 @@
 //! How far a command can go, and what holds it there.
 
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
 use crate::words;
 
 words! {
@@ -25,5 +29,28 @@ words! {
         Unavailable = "unavailable",
         /// Nothing, by choice: it is turned off, or the requester has an executor of its own.
         Off = "off",
+    }
+}
+
+/// What a confined command may reach beyond its project, scratch space and the caches.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Allowance {
+    /// Servers that it may connect to, each as `host:port`.
+    pub hosts: Vec<String>,
+    /// Variables of the user's own environment that may name more, such as a registry's mirror.
+    pub host_variables: Vec<String>,
+    /// Guarded files that it may read: its own settings, or one that the card named.
+    pub reads: Vec<PathBuf>,
+    /// Folders that it may change as it does a cache, with no copy saved.
+    pub writes: Vec<PathBuf>,
+    /// Whether it is a build, a test or a script, which may read the project's `.env*`.
+    pub reads_env_files: bool,
+}
+
+impl Allowance {
+    /// Whether it adds nothing.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
 }

@@ -253,6 +253,9 @@ pub struct RequestDetails {
     /// What was to hold the command, if the requester said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confinement: Option<super::Confinement>,
+    /// What a confined command may reach besides its project.
+    #[serde(skip_serializing_if = "super::Allowance::is_empty")]
+    pub allowance: super::Allowance,
     /// For a held effect, the command that tried it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_command: Option<String>,

@@ -76,6 +76,7 @@ async fn redeem(
             channel: request.channel,
             project: details.project.clone().unwrap_or_else(|| cwd.clone()),
             cwd,
+            allowance: details.allowance.clone(),
             reach: approval.reach.unwrap_or(Reach::Unconfined),
             targets: details.targets.iter().flat_map(places).collect(),
             protect: details.protect.iter().flat_map(places).map(|(path, _)| path).collect(),

@@ -2,28 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::Policy;
 use super::pattern::is_listed;
 use super::resolve::expand_home;
 use super::rule::{Allow, Registry};
-
-/// What a confined command may reach beyond its project, scratch space and the caches.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Allowance {
-    /// Servers that it may connect to, each as `host:port`.
-    pub hosts: Vec<String>,
-    /// Variables of the user's own environment that may name more, such as a registry's mirror.
-    pub host_variables: Vec<String>,
-    /// Guarded files that it may read: its own settings, or one that the card named.
-    pub reads: Vec<PathBuf>,
-    /// Folders that it may change as it does a cache, with no copy saved.
-    pub writes: Vec<PathBuf>,
-    /// Whether it is a build, a test or a script, which may read the project's `.env*`.
-    pub reads_env_files: bool,
-}
+pub use crate::approval::Allowance;
 
 impl Allowance {
     /// [`Self::hosts`], and those that `variable` finds in the environment that the command starts

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Standing, methods};
-use crate::approval::{Change, Channel, Reach, RequestId, Sender, TraceId};
+use crate::approval::{Allowance, Change, Channel, Reach, RequestId, Sender, TraceId};
 
 methods! {
     Agents "redeem": RedeemParams => Grant;
@@ -43,6 +43,8 @@ pub struct Grant {
     pub targets: Vec<(PathBuf, Change)>,
     /// The protected folders that its card showed, resolved.
     pub protect: Vec<PathBuf>,
+    /// What the rules of its programs add.
+    pub allowance: Allowance,
 }
 
 /// The parameters of `attach`, which makes the connection the one that is told to `stop` a granted

@@ -3,6 +3,7 @@
 mod claim;
 mod credentials;
 mod edit;
+mod reach;
 mod secrets;
 mod targets;
 
@@ -18,10 +19,10 @@ pub use targets::locate;
 
 use super::{Broker, Caller, Rules, guard, undo};
 use crate::approval::{
-    Change, Class, CopyPlan, EffectClass, Findings, Millis, NoBatch, Reach, Request,
+    Change, Class, Confinement, CopyPlan, EffectClass, Findings, Millis, NoBatch, Request,
     RequestDetails, Reversibility, Risk, Script, TargetPath, TraceId,
 };
-use crate::policy::{Assessment, Context, Policy};
+use crate::policy::{Assessment, Context, Dialect, Policy};
 use crate::protocol::{ApprovalRequest, ErrorKind, RpcError};
 
 const LABEL_CHARS_MAX: usize = 120;
@@ -179,16 +180,20 @@ pub fn inspect(
     let may_run = asked.classes().any(may_run_commands);
     let has_command =
         may_run && ["command", "argv"].iter().any(|key| asked.args.contains_key(*key));
+    let confinement =
+        if caller.is_guest() { Some(Confinement::HostSandbox) } else { asked.confinement };
+    let judged_as = confinement.filter(|_| !asked.unconfined).unwrap_or(Confinement::Off);
     let context = (has_command || asked.cwd.is_some()).then(|| {
         let given = asked.project.as_ref().map(|project| Context::new(cwd.clone(), place(project)));
-        given.unwrap_or_else(|| policy.context(cwd.clone()))
+        let context = given.unwrap_or_else(|| policy.context(cwd.clone()));
+        context.confined_by(judged_as).read_by(asked.shell.unwrap_or(Dialect::Bash))
     });
     let mut inspection = Inspection {
         policy,
         request: claimed(broker, caller, &asked, |class| policy.resolve_class(class, &cwd))?,
         details: RequestDetails {
             cwd: asked.cwd.as_ref().map(place),
-            confinement: asked.confinement,
+            confinement,
             turn_label: label(&asked.turn_label),
             session: label(&asked.session),
             subagent: label(&asked.subagent),
@@ -202,7 +207,7 @@ pub fn inspect(
         has_command,
         no_copy: None,
     };
-    inspection.details.project = context.map(|context| context.project);
+    inspection.details.project = context.as_ref().map(|context| context.project.clone());
     inspection.find_targets(&asked, &cwd)?;
     inspection.adopt_command(broker);
     if let Some(why) = asked.no_batch {
@@ -214,11 +219,7 @@ pub fn inspect(
         .as_ref()
         .map_or_else(|| inspection.is_about_files(), |command| command.files_only);
     inspection.check_claim();
-    if asked.unconfined {
-        inspection.request.found.reach = Some(Reach::Unconfined);
-        inspection.request.found.batch_classes.clear();
-        inspection.bar(NoBatch::AlwaysAsk, "only a person lets a command out".to_owned());
-    }
+    context.iter().for_each(|context| inspection.find_reach(context));
     inspection.find_what_undo_misses(asked.host.is_some());
     let touches_credential = inspection.withhold_credentials(&cwd);
     inspection.find_diff(touches_credential);
