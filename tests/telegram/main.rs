@@ -8,6 +8,7 @@ mod commands;
 mod content;
 mod fake;
 mod faults;
+mod network;
 mod pairing;
 mod routing;
 mod world;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::network::Network;
 use super::token::Token;
 use crate::approval::telegram::UserId;
 use crate::text::escape;
@@ -57,24 +58,19 @@ struct Answer {
 pub struct Api {
     http: reqwest::Client,
     token: Token,
-    base: String,
+    network: Network,
 }
 
 impl Api {
-    pub fn new(token: Token, url: &str) -> Result<Self, Failure> {
-        // The token is in the path, and a redirect could carry it to another host.
-        let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if is_loopback(url) {
-            builder = builder.no_proxy();
-        }
-        let http = builder.build().map_err(|cause| Failure::Unreachable(cause.to_string()))?;
-        Ok(Self { http, base: format!("{url}/{}", token.path()), token })
-    }
-
-    pub async fn identity(&self) -> Result<Identity, Failure> {
-        let result = self.call("getMe", &json!({})).await?;
-        Identity::deserialize(result)
-            .map_err(|_| Failure::Unreachable("`getMe` named no bot".into()))
+    /// A client, once Telegram has said which bot the token stands for.
+    pub async fn connect(token: Token, network: Network) -> Result<(Self, Identity), Failure> {
+        let own = network.clone();
+        let http = tokio::task::spawn_blocking(move || own.client()).await;
+        let http = (http.unwrap_or_else(|cause| Err(cause.into())))
+            .map_err(|cause| Failure::Unreachable(escape(&format!("{cause:#}")).into_owned()))?;
+        let api = Self { http, token, network };
+        let identity = Identity::deserialize(api.call("getMe", &json!({})).await?);
+        Ok((api, identity.map_err(|_| Failure::Unreachable("`getMe` named no bot".into()))?))
     }
 
     /// The updates from `offset` on, waiting up to `wait` for one. Earlier ones are acknowledged.
@@ -104,7 +100,8 @@ impl Api {
         body: &Value,
         time: Duration,
     ) -> Result<Value, Failure> {
-        let request = self.http.post(format!("{}/{method}", self.base)).json(body).timeout(time);
+        let url = format!("{}/{}/{method}", self.network.api_url, self.token.path());
+        let request = self.http.post(url).json(body).timeout(time);
         let mut response = request.send().await.map_err(|cause| self.unreachable(cause))?;
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|cause| self.unreachable(cause))? {
@@ -144,21 +141,13 @@ impl Api {
 
     fn unreachable(&self, error: reqwest::Error) -> Failure {
         let error = anyhow::Error::from(error.without_url());
-        Failure::Unreachable(self.shown(&error.root_cause().to_string()))
+        Failure::Unreachable(self.network.explain(&self.shown(&error.root_cause().to_string())))
     }
 
     fn shown(&self, text: &str) -> String {
         let head: String = self.token.hide_in(text).chars().take(DESCRIPTION_CHARS_MAX).collect();
         escape(&head).into_owned()
     }
-}
-
-fn is_loopback(url: &str) -> bool {
-    url::Url::parse(url).is_ok_and(|url| match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(url::Host::Domain("localhost")),
-    })
 }
 
 /// How long to wait before the next try, after `count` earlier failures in a row.

@@ -11,6 +11,7 @@ use super::chat::Chat;
 use super::delivery::OpenCard;
 use super::dispatch::Dispatcher;
 use super::health::{Health, Link};
+use super::network::Network;
 use super::token::Token;
 use super::{Service, checkpoint, poll};
 use crate::approval::RequestId;
@@ -41,21 +42,17 @@ pub struct Bot {
 }
 
 /// Serves until this is dropped, or says why it cannot.
-pub async fn serve(service: &Arc<Service>, token: Token, url: &str) -> Link {
-    let api = match Api::new(token, url) {
-        Ok(api) => Arc::new(api),
-        Err(failure) => return Link::Failing(failure),
-    };
+pub async fn serve(service: &Arc<Service>, token: Token, network: Network) -> Link {
     let health = Arc::new(Health::new(service.approver.clone()));
     let (_alive, alive) = watch::channel(());
     let serving = async {
         health.set_people(service.projection.borrow().people());
-        let Identity { id, username } = introduce(&api, &health).await;
+        let (api, Identity { id, username }) = connect(&token, &network, &health).await;
         let bot = Arc::new(Bot {
             service: service.clone(),
             id,
             username,
-            api,
+            api: Arc::new(api),
             health,
             cards: Mutex::default(),
             questions: Mutex::default(),
@@ -73,11 +70,12 @@ pub async fn serve(service: &Arc<Service>, token: Token, url: &str) -> Link {
     Link::Unusable(error.message)
 }
 
-async fn introduce(api: &Api, health: &Health) -> Identity {
+/// Each try reads the certificates afresh, so that one which is added meanwhile counts.
+async fn connect(token: &Token, network: &Network, health: &Health) -> (Api, Identity) {
     let mut failures = 0;
     loop {
-        match api.identity().await {
-            Ok(identity) => return identity,
+        match Api::connect(token.clone(), network.clone()).await {
+            Ok(connected) => return connected,
             Err(failure) => {
                 let wait = backoff(&failure, failures);
                 health.set_link(Link::Failing(failure));

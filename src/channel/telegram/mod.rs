@@ -16,6 +16,7 @@ mod delivery;
 mod dispatch;
 mod health;
 mod html;
+mod network;
 mod pace;
 mod pairing;
 mod poll;
@@ -35,6 +36,7 @@ use crate::config::TelegramConfig;
 use crate::home::Home;
 use crate::protocol::{Approver, Pairing, TelegramRecords};
 use health::Link;
+use network::Network;
 use token::{Token, TokenFile};
 
 /// What lasts as long as the daemon does.
@@ -98,9 +100,9 @@ fn now() -> Timestamp {
 }
 
 /// All that a bot depends on, or why there can be none.
-async fn setup(service: &Service, file: &mut TokenFile) -> Result<(Token, String), Link> {
+async fn setup(service: &Service, file: &mut TokenFile) -> Result<(Token, Network), Link> {
     let token = file.current().await.map_err(Link::Unusable)?.ok_or(Link::Off)?;
-    Ok((token, service.config.borrow().api_url.clone()))
+    Ok((token, Network::of(&service.config.borrow())))
 }
 
 async fn run(service: Arc<Service>) {
@@ -109,7 +111,7 @@ async fn run(service: Arc<Service>) {
         let current = setup(&service, &mut file).await;
         let serving = async {
             let fault = match current.clone() {
-                Ok((token, url)) => bot::serve(&service, token, &url).await,
+                Ok((token, network)) => bot::serve(&service, token, network).await,
                 Err(link) => link,
             };
             health::publish_alone(&*service.approver, fault);

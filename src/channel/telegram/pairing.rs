@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::api::{Api, Failure};
 use super::bot::Bot;
 use super::html::{Style, Text};
+use super::network::Network;
 use super::token::{Token, TokenFile};
 use super::update::Message;
 use super::{Service, commands, secret};
@@ -82,9 +83,8 @@ async fn check_token(service: &Service, given: Option<String>) -> Result<String,
                 RpcError::new(ErrorKind::NoToken, "there is no bot token yet: give one as `token`")
             })?,
     };
-    let url = service.config.borrow().api_url.clone();
-    let asking = async { Api::new(token.clone(), &url)?.identity().await };
-    let bot = asking.await.map_err(|failure| match given {
+    let network = Network::of(&service.config.borrow());
+    let (_, bot) = Api::connect(token.clone(), network).await.map_err(|failure| match given {
         Some(_) if failure == Failure::BadToken => RpcError::new(
             ErrorKind::Telegram,
             "Telegram refuses that token, so it was not saved: copy it again from @BotFather",

@@ -4,7 +4,9 @@
 
 mod html;
 mod http;
+pub mod proxy;
 mod server;
+pub mod tls;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -84,10 +86,14 @@ pub struct Fake {
 
 impl Fake {
     pub fn start() -> Self {
+        Self::serving(None)
+    }
+
+    pub fn serving(tls: Option<Arc<rustls::ServerConfig>>) -> Self {
         let server = Arc::new(Server::default());
         server.state().token = token();
         let own = server.clone();
-        Self { url: http::serve(move |path, body| own.answer(path, body)), server }
+        Self { url: http::serve(tls, move |path, body| own.answer(path, body)), server }
     }
 
     /// Looks at or changes the server's state.
