@@ -14,11 +14,11 @@ use crate::source::{SourceArgs, Unsound, read_all};
 pub fn checkpoint(args: SourceArgs) -> anyhow::Result<ExitCode> {
     let source = args.source()?;
     // The checkpoint is worth having even from a ledger whose mirror is lost.
-    let opened = source.open();
-    let is_newer =
-        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(LedgerError::Newer { .. }));
-    let Some(text) = source.checkpoint()?.filter(|_| !opened.as_ref().is_err_and(is_newer)) else {
-        opened?;
+    if let Err(Ok(error)) = source.open().map_err(anyhow::Error::downcast::<LedgerError>) {
+        error.unless_newer()?;
+    }
+    let Some(text) = source.checkpoint()? else {
+        source.open()?;
         anyhow::bail!("it has no checkpoint: `myclaw-ledger export` makes a copy that has one");
     };
     let checkpoint = Checkpoint::parse(&text);

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use myclaw::approval::{
     BatchId, Card, Details, Entry, Event, Millis, Request, RequestId, Settings,
 };
-use myclaw::ledger::{Mirror, Record};
+use myclaw::ledger::{Mirror, Record, with_content};
 use myclaw::text::output::json_line;
 use myclaw::text::{count, escape};
 
@@ -188,10 +188,22 @@ impl Story {
             return lines;
         };
         let tutor = self.steps_of(request.request_id).find_map(|it| it.entry.event.answer()?.tutor);
+        let notes = self
+            .steps_of(request.request_id)
+            .filter_map(|step| step.entry.details.as_ref()?.note());
+        let shown = notes.filter_map(|note| with_content(details, &note.shown)).next();
+        let details = shown.as_ref().unwrap_or(details);
         let mut previous = None;
         for line in Card::new(request, details, &step.settings, tutor, Millis(0)).lines() {
             let is_first = previous.replace(line.part) != Some(line.part);
             lines.push((if is_first { line.part.as_str() } else { "" }, line.text));
+        }
+        if let Some(omitted) = &details.omitted {
+            let size = |(name, bytes): (&String, &usize)| {
+                format!("{} ({})", escape(name), count(*bytes, "byte"))
+            };
+            let sizes: Vec<_> = omitted.bytes.iter().map(size).collect();
+            lines.push(("Not recorded", sizes.join(", ")));
         }
         lines
     }

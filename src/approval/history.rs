@@ -2,11 +2,22 @@
 //!
 //! It lets an id end exactly once for the life of the ledger. Whatever is bulky stays in the
 //! ledger, and is found again by the positions kept here.
+//!
+//! Serialising a history leaves out its pages. Save each [`page`](History::page) beside it, and
+//! [`attach`](History::attach) them after deserialising: only those that are touched are read.
+
+mod pages;
+
+use std::fmt;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
-use super::undo::{Action, TraceUndo};
+pub use self::pages::{Archive, PageId};
+use self::pages::{Index, List, Table};
+use super::undo::{Action, CopyState, TraceUndo};
 use super::{
     Approval, Fingerprint, Moment, Request, RequestId, Sender, Seq, Timestamp, TraceId, Verdict,
 };
@@ -14,8 +25,9 @@ use super::{
 /// A sender, by its position in [`History::names`].
 type Name = u32;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Row {
+    request_id: RequestId,
     trace: u32,
     /// The row of the request before this one in its trace.
     previous: Option<u32>,
@@ -26,7 +38,7 @@ struct Row {
 }
 
 /// How and when a request ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ending {
     /// The position of the verdict's record.
     pub seq: Seq,
@@ -38,35 +50,73 @@ pub struct Ending {
     batch_expires_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct TraceRow {
+    trace_id: TraceId,
+    sender: Name,
     latest: u32,
     undo: TraceUndo,
 }
 
 /// Every request and trace. Two senders that use one trace id have a trace each.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct History {
-    rows: IndexMap<RequestId, Row, RandomState>,
-    traces: IndexMap<(TraceId, Name), TraceRow, RandomState>,
+    rows: List<Row>,
+    row_of: Index<()>,
+    traces: List<TraceRow>,
+    trace_of: Index<Name>,
+    #[serde(with = "super::state::as_list")]
     names: IndexSet<Sender, RandomState>,
+    /// No row before this one has a copy that is held.
+    first_held: usize,
+    /// The rows that the event in hand has changed.
+    #[serde(skip)]
+    changed: Vec<usize>,
+}
+
+impl PartialEq for History {
+    fn eq(&self, other: &Self) -> bool {
+        let finds = |history: &Self, case: Case<'_>| {
+            let trace = history.trace(case.trace().trace_id(), case.sender());
+            history.case(case.request_id()).is_some_and(|found| found.index == case.index)
+                && trace.is_some_and(|found| found.index == case.trace().index)
+        };
+        self.names.iter().eq(&other.names)
+            && self.rows.iter().eq(other.rows.iter())
+            && self.traces.iter().eq(other.traces.iter())
+            && self.cases().all(|case| finds(self, case) == finds(other, case))
+    }
+}
+
+impl Eq for History {}
+
+impl fmt::Debug for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.rows.iter()).entries(self.traces.iter()).finish()
+    }
 }
 
 impl History {
     /// The request with this id.
     pub fn case(&self, request_id: RequestId) -> Option<Case<'_>> {
-        self.rows.get_index_of(&request_id).map(|index| Case { history: self, index })
+        self.row_of.get(request_id.0, ()).map(|index| Case { history: self, index })
     }
 
-    /// Every request, oldest first.
+    /// Every request, oldest first. Going through all of them reads the whole archive.
     pub fn cases(&self) -> impl DoubleEndedIterator<Item = Case<'_>> + ExactSizeIterator {
         (0..self.rows.len()).map(|index| Case { history: self, index })
+    }
+
+    /// The requests whose copies are held, oldest first. It reads no page before the first of them.
+    pub fn cases_with_copies(&self) -> impl DoubleEndedIterator<Item = Case<'_>> {
+        let cases = (self.first_held..self.rows.len()).map(|index| Case { history: self, index });
+        cases.filter(|case| case.action().copy == CopyState::Held)
     }
 
     /// One sender's trace.
     pub fn trace(&self, trace_id: TraceId, sender: &Sender) -> Option<Trace<'_>> {
         let name = self.names.get_index_of(sender)? as Name;
-        self.traces.get_index_of(&(trace_id, name)).map(|index| Trace { history: self, index })
+        self.trace_of.get(trace_id.0, name).map(|index| Trace { history: self, index })
     }
 
     /// Every trace, in the order of their first requests.
@@ -74,23 +124,49 @@ impl History {
         (0..self.traces.len()).map(|index| Trace { history: self, index })
     }
 
+    /// The id of each of its pages.
+    pub fn page_ids(&self) -> impl Iterator<Item = PageId> {
+        let tables = (0..).zip(self.tables());
+        tables.flat_map(|(id, table)| (0..table.page_count()).map(move |index| (id, index)))
+    }
+
+    /// The bytes of one page, for an [`Archive`].
+    pub fn page(&self, (table, index): PageId) -> Vec<u8> {
+        self.tables()[usize::from(table)].page_bytes(index)
+    }
+
+    /// Gives a history that was just deserialised its pages.
+    pub fn attach(&mut self, archive: Arc<dyn Archive>) {
+        let Self { rows, row_of, traces, trace_of, .. } = self;
+        let tables: [&mut dyn Table; _] =
+            [&mut rows.pages, &mut row_of.pages, &mut traces.pages, &mut trace_of.pages];
+        (0..).zip(tables).for_each(|(id, table)| table.attach(id, archive.clone()));
+    }
+
+    fn tables(&self) -> [&dyn Table; 4] {
+        [&self.rows.pages, &self.row_of.pages, &self.traces.pages, &self.trace_of.pages]
+    }
+
     /// Adds a request, unless its id is taken. Says whether it did.
     pub(super) fn open(&mut self, seq: Seq, request: &Request) -> bool {
-        let name = self.name(&request.sender);
-        let latest = self.rows.len() as u32;
-        let indexmap::map::Entry::Vacant(slot) = self.rows.entry(request.request_id) else {
+        let Request { request_id, trace_id, fingerprint, .. } = *request;
+        let (sender, index) = (self.name(&request.sender), self.rows.len());
+        if self.row_of.get_or_insert(request_id.0, (), index) != index {
             return false;
+        }
+        let trace = self.trace_of.get_or_insert(trace_id.0, sender, self.traces.len());
+        let latest = index as u32;
+        let previous = if trace == self.traces.len() {
+            self.traces.push(TraceRow { trace_id, sender, latest, undo: TraceUndo::default() });
+            None
+        } else {
+            Some(std::mem::replace(&mut self.traces.get_mut(trace).latest, latest))
         };
-        let entry = self.traces.entry((request.trace_id, name));
-        let trace = entry.index() as u32;
-        let mut previous = None;
-        entry
-            .and_modify(|row| previous = Some(std::mem::replace(&mut row.latest, latest)))
-            .or_insert(TraceRow { latest, undo: TraceUndo::default() });
-        slot.insert(Row {
-            trace,
+        self.rows.push(Row {
+            request_id,
+            trace: trace as u32,
             previous,
-            fingerprint: request.fingerprint,
+            fingerprint,
             asked_seq: seq,
             ending: None,
             action: Action::default(),
@@ -106,7 +182,7 @@ impl History {
         closing: Closing<'_>,
     ) {
         let granter = closing.granter.map(|granter| self.name(granter));
-        if let Some(row) = self.rows.get_mut(&request_id) {
+        if let Some(row) = self.row_mut(request_id) {
             let Closing { verdict, batch_expires_at, action, .. } = closing;
             row.ending = Some(Ending { seq, at, verdict, granter, batch_expires_at });
             row.action = action;
@@ -114,13 +190,30 @@ impl History {
     }
 
     pub(super) fn action_mut(&mut self, request_id: RequestId) -> Option<&mut Action> {
-        self.rows.get_mut(&request_id).map(|row| &mut row.action)
+        self.row_mut(request_id).map(|row| &mut row.action)
+    }
+
+    fn row_mut(&mut self, request_id: RequestId) -> Option<&mut Row> {
+        let index = self.row_of.get(request_id.0, ())?;
+        self.changed.push(index);
+        Some(self.rows.get_mut(index))
+    }
+
+    /// Finds the oldest copy that is held, after an event has been applied.
+    pub(super) fn find_first_held(&mut self) {
+        if self.changed.is_empty() {
+            return;
+        }
+        let is_held = |index: &usize| self.rows.get(*index).action.copy == CopyState::Held;
+        let changed = self.changed.drain(..).filter(is_held).min();
+        let unchanged = (self.first_held..self.rows.len()).find(is_held);
+        self.first_held = changed.into_iter().chain(unchanged).min().unwrap_or(self.rows.len());
     }
 
     /// Where a trace stands with undo, to change it.
     pub fn trace_undo_mut(&mut self, trace_id: TraceId, sender: &Sender) -> Option<&mut TraceUndo> {
-        let name = self.names.get_index_of(sender)? as Name;
-        self.traces.get_mut(&(trace_id, name)).map(|row| &mut row.undo)
+        let index = self.trace(trace_id, sender)?.index;
+        Some(&mut self.traces.get_mut(index).undo)
     }
 
     fn name(&mut self, sender: &Sender) -> Name {
@@ -146,12 +239,12 @@ pub struct Case<'a> {
 
 impl<'a> Case<'a> {
     fn row(self) -> &'a Row {
-        &self.history.rows[self.index]
+        self.history.rows.get(self.index)
     }
 
     /// Its id.
     pub fn request_id(self) -> RequestId {
-        self.history.rows.keys()[self.index]
+        self.row().request_id
     }
 
     /// Its trace.
@@ -220,26 +313,30 @@ pub struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
+    fn row(self) -> &'a TraceRow {
+        self.history.traces.get(self.index)
+    }
+
     /// Its id.
     pub fn trace_id(self) -> TraceId {
-        self.history.traces.keys()[self.index].0
+        self.row().trace_id
     }
 
     /// Whose it is.
     pub fn sender(self) -> &'a Sender {
-        &self.history.names[self.history.traces.keys()[self.index].1 as usize]
+        &self.history.names[self.row().sender as usize]
     }
 
     /// Its requests, newest first.
     pub fn cases(self) -> impl Iterator<Item = Case<'a>> {
         let history = self.history;
         let case = move |index: u32| Case { history, index: index as usize };
-        let latest = case(history.traces[self.index].latest);
+        let latest = case(self.row().latest);
         std::iter::successors(Some(latest), move |later| later.row().previous.map(case))
     }
 
     /// Where it stands with undo.
     pub fn undo(self) -> &'a TraceUndo {
-        &self.history.traces[self.index].undo
+        &self.row().undo
     }
 }

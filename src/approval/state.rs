@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use super::history::Closing;
 use super::telegram::Telegram;
@@ -15,7 +16,7 @@ use super::{
 };
 
 /// A request that is waiting for its verdict.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pending {
     /// What is asked.
     pub request: Arc<Request>,
@@ -33,7 +34,10 @@ impl Pending {
 }
 
 /// Everything that the rules know. It is built from the chain alone, never from details.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+///
+/// The ledger's snapshot serialises it with bincode, which takes no `skip_serializing_if`,
+/// `flatten` or `tag` in any part of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
     /// The position of the next record.
     pub next_seq: Seq,
@@ -44,6 +48,7 @@ pub struct State {
     /// The rules in force.
     pub settings: Settings,
     /// The waiting requests, oldest first.
+    #[serde(with = "as_list")]
     pub pending: IndexMap<RequestId, Pending, RandomState>,
     /// The active batches.
     pub batches: Batches,
@@ -121,6 +126,7 @@ impl State {
             }
             Event::Action(event) => self.undo.apply(&mut self.history, seq, at, event),
         }
+        self.history.find_first_held();
     }
 
     fn settle(&mut self, seq: Seq, at: Moment, event: &Event) {
@@ -193,5 +199,24 @@ impl State {
         let requests = self.pending.values().map(Pending::deadline);
         let batches = self.batches.iter().map(|batch| batch.deadline());
         requests.chain(batches).chain(self.tutor.mutes().map(|(_, _, until)| until))
+    }
+}
+
+/// Serialises an ordered map or set as the list of its items.
+pub(super) mod as_list {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(
+        items: impl IntoIterator<Item: Serialize>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.collect_seq(items)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, Items>(from: D) -> Result<Items, D::Error>
+    where
+        Items: IntoIterator<Item: Deserialize<'de>> + FromIterator<Items::Item>,
+    {
+        Ok(Vec::<Items::Item>::deserialize(from)?.into_iter().collect())
     }
 }

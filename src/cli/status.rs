@@ -1,14 +1,19 @@
 //! `myclaw status`.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use walkdir::os::unix::MetadataExt;
 
+use bytesize::ByteSize;
 use serde::Serialize;
+use walkdir::WalkDir;
 
 use crate::approval::Timestamp;
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::Config;
 use crate::home::Home;
+use crate::ledger::{Snapshot, files};
 use crate::protocol::{Status, StatusParams};
 use crate::text::output;
 use crate::text::{count, escape};
@@ -28,8 +33,53 @@ pub struct Args {
 struct Report {
     running: bool,
     home: String,
+    bytes_on_disk: Sizes,
     #[serde(flatten)]
     status: Option<Status>,
+}
+
+/// What the home's files take.
+#[derive(Serialize)]
+struct Sizes {
+    sled: u64,
+    mirror: u64,
+    snapshot: u64,
+    undo: u64,
+    set_aside: u64,
+}
+
+impl Sizes {
+    fn of(home: &Home) -> Self {
+        let size = |path: PathBuf| {
+            let files =
+                WalkDir::new(path).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+            files.map(|file| file.blocks() * 512).sum()
+        };
+        Self {
+            sled: size(home.ledger()),
+            mirror: size(home.mirror()),
+            snapshot: size(Snapshot::path(home)),
+            undo: size(home.undo()),
+            set_aside: size(files::set_aside_dir(home)),
+        }
+    }
+
+    fn describe(&self) -> String {
+        let [ledger, sled, mirror, undo, set_aside] = [
+            self.sled + self.mirror + self.snapshot,
+            self.sled,
+            self.mirror,
+            self.undo,
+            self.set_aside,
+        ]
+        .map(ByteSize);
+        let mut text =
+            format!("ledger {ledger} (sled {sled}, mirror {mirror}), undo copies {undo}");
+        if self.set_aside > 0 {
+            text += &format!(", set aside {set_aside}");
+        }
+        text
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -39,13 +89,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Err(ClientError::NotRunning(_) | ClientError::Lost) => None,
         result => Some(result?),
     };
-    let report =
-        Report { running: status.is_some(), home: home.state_dir().display().to_string(), status };
+    let report = Report {
+        running: status.is_some(),
+        home: home.state_dir().display().to_string(),
+        bytes_on_disk: Sizes::of(&home),
+        status,
+    };
     if args.json {
         output::json(&report)?;
     } else {
         let mut rows = report.status.as_ref().map_or_else(|| stopped(&home), running);
         rows.insert(1, ("home", report.home.clone()));
+        rows.insert(2, ("on disk", report.bytes_on_disk.describe()));
         for (label, text) in rows {
             for (index, line) in text.lines().enumerate() {
                 let label = if index == 0 { label } else { "" };

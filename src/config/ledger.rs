@@ -4,11 +4,11 @@ use serde::{Deserialize, Deserializer};
 
 use crate::approval::Millis;
 
-/// The `[ledger]` table.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+/// How the ledger is kept.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LedgerConfig {
-    /// How long details are kept. Without it, for good.
+    /// The age at which the daemon erases a record's details. With none, they stay.
     #[serde(deserialize_with = "some_span")]
     pub keep_details: Option<Millis>,
 }

@@ -326,8 +326,8 @@ impl Engine {
         (!is_held).then(|| self.machine.take())
     }
 
-    /// Whatever is left to commit, at the end.
-    pub(super) fn last_entries(&mut self) -> Vec<Entry> {
+    /// Whatever is left to commit, with nothing held back.
+    pub(super) fn take_entries(&mut self) -> Vec<Entry> {
         self.machine.take()
     }
 

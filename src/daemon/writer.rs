@@ -10,9 +10,9 @@ use super::clock::Clock;
 use super::engine::Job;
 use super::rules::Current;
 use super::{Broker, Engine};
-use crate::approval::{Command, Entry, Event, Withdrawal};
+use crate::approval::{Command, Entry, Event, Millis, Withdrawal};
 use crate::home::Home;
-use crate::ledger::{Ledger, LedgerError, Opened};
+use crate::ledger::{Eraser, Ledger, LedgerError, Opened};
 use crate::protocol::{ErrorKind, RpcError};
 
 /// The most jobs in one commit, so that the first of them does not wait without end.
@@ -28,7 +28,11 @@ pub enum Message {
 }
 
 pub struct Writer {
+    broker: Broker,
     engine: Engine,
+    eraser: Eraser,
+    /// How long details are kept, if not for ever.
+    keep_details: Option<Millis>,
     ledger: Ledger,
     clock: Clock,
     messages: Receiver<Message>,
@@ -37,7 +41,7 @@ pub struct Writer {
 impl Writer {
     /// Records the start of this daemon, and gives the broker that the writer will serve.
     pub fn start(home: &Home, rules: Current, opened: Opened) -> anyhow::Result<(Broker, Self)> {
-        let Opened { ledger, state, upkeep } = opened;
+        let Opened { ledger, state, upkeep, .. } = opened;
         let clock = Clock::resume(&state)?;
         let (settings, is_first_start) = (rules.last_good().settings.clone(), state.boot.is_none());
         let (sender, messages) = std::sync::mpsc::channel();
@@ -49,8 +53,8 @@ impl Writer {
             sender,
             clock.started.wall,
         )?;
-        let erased =
-            state.pending.iter().filter(|(_, pending)| broker.details(pending.seq).is_err());
+        let is_whole = |seq| broker.details(seq).is_ok_and(|details| details.omitted.is_none());
+        let erased = state.pending.iter().filter(|(_, pending)| !is_whole(pending.seq));
         let erased: Vec<_> = erased.map(|(request_id, _)| *request_id).collect();
 
         let mut engine = Engine::new(broker.clone(), state, clock.started);
@@ -65,7 +69,15 @@ impl Writer {
             // No card can be made of it. It may have timed out just now, which serves as well.
             let _ = engine.run(&Command::Withdraw { request_id, cause: Withdrawal::Repair });
         }
-        let mut writer = Self { engine, ledger, clock, messages };
+        let mut writer = Self {
+            broker: broker.clone(),
+            engine,
+            eraser: Eraser::default(),
+            keep_details: None,
+            ledger,
+            clock,
+            messages,
+        };
         writer.end_round()?;
         Ok((broker, writer))
     }
@@ -81,7 +93,9 @@ impl Writer {
                     format!("nothing is granted, because {cause}"),
                 ));
             }
-            let _ = done.send(result.and_then(|()| self.ledger.close()));
+            drop(self.eraser);
+            let ledger = self.ledger;
+            let _ = done.send(result.and_then(|()| ledger.close_with(self.engine.state())));
         })?;
         Ok(result)
     }
@@ -94,7 +108,7 @@ impl Writer {
             };
             for message in first.into_iter().chain(self.messages.try_iter()).take(GROUP_MAX) {
                 let Message::Job(job) = message else {
-                    let entries = self.engine.last_entries();
+                    let entries = self.engine.take_entries();
                     return self.commit(&entries);
                 };
                 self.engine.advance(self.clock.now());
@@ -113,15 +127,36 @@ impl Writer {
             self.commit(&entries)?;
         }
         if self.ledger.next_chore().is_some_and(|due| due <= Instant::now()) {
+            self.ledger.offer_state(self.engine.state());
             self.ledger.do_chores()?;
+        }
+        if let Some(rules) = self.broker.last_rules() {
+            self.keep_details = rules.config.ledger.keep_details;
+        }
+        if self.eraser.next_chore(self.keep_details).is_some_and(|due| due <= Instant::now()) {
+            self.erase_old_details()?;
+        }
+        Ok(())
+    }
+
+    fn erase_old_details(&mut self) -> Result<(), LedgerError> {
+        let (state, now) = (self.engine.state(), self.engine.now());
+        match self.eraser.do_chores(&self.ledger, self.keep_details, state, now) {
+            Ok(Some(erasure)) => {
+                erasure.runs.events().for_each(|event| self.engine.record(event));
+                let entries = self.engine.take_entries();
+                self.commit(&entries)?;
+                self.ledger.put_in_place(erasure)?;
+            }
+            Ok(None) => {}
+            Err(error) => tracing::warn!("old details were not erased: {error}"),
         }
         Ok(())
     }
 
     fn commit(&mut self, entries: &[Entry]) -> Result<(), LedgerError> {
-        if !entries.is_empty() {
-            self.ledger.commit(entries)?;
-        }
+        let was_shown = |request_id| self.engine.viewers(request_id).next().is_some();
+        self.ledger.commit_decisions(entries, was_shown)?;
         self.engine.publish(entries);
         Ok(())
     }
@@ -131,8 +166,9 @@ impl Writer {
         let (state, now) = (self.engine.state(), self.clock.now());
         let deadline =
             state.deadlines().map(|deadline| now.until(deadline)).min().map(Duration::from);
-        let chore =
-            self.ledger.next_chore().map(|due| due.saturating_duration_since(Instant::now()));
+        let chores = [self.ledger.next_chore(), self.eraser.next_chore(self.keep_details)];
+        let chore = chores.into_iter().flatten().min();
+        let chore = chore.map(|due| due.saturating_duration_since(Instant::now()));
         [deadline, chore, (!state.pending.is_empty()).then_some(PENDING_CHECK)]
             .into_iter()
             .flatten()

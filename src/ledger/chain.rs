@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use tlog_tiles::{node_hash, record_hash};
 
 use super::{Checkpoint, Damage, Fault, Hash, Mismatch, Record, VerifierKey};
@@ -9,33 +10,35 @@ use crate::approval::upkeep::UpkeepEvent;
 use crate::approval::{Event, Seq};
 
 /// The right edge of an RFC 6962 tree, which is all that appending and the root need.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Tree {
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Tree {
     size: u64,
     /// The roots of the full subtrees, largest first.
-    peaks: Vec<tlog_tiles::Hash>,
+    peaks: Vec<Hash>,
 }
 
 impl Tree {
-    pub(super) fn push(&mut self, leaf: &Hash) {
+    fn push(&mut self, leaf: &Hash) {
         let kept = self.peaks.len() - self.size.trailing_ones() as usize;
-        let merged = self.peaks.drain(kept..).rev();
+        let merged = self.peaks.drain(kept..).rev().map(tlog_tiles::Hash);
         let peak = merged.fold(record_hash(leaf), |right, left| node_hash(left, right));
-        self.peaks.push(peak);
+        self.peaks.push(peak.0);
         self.size += 1;
     }
 
-    pub(super) fn root(&self) -> Hash {
-        let root = self.peaks.iter().rev().copied().reduce(|right, left| node_hash(left, right));
+    fn root(&self) -> Hash {
+        let peaks = self.peaks.iter().rev().copied().map(tlog_tiles::Hash);
+        let root = peaks.reduce(|right, left| node_hash(left, right));
         root.map_or_else(|| <sha2::Sha256 as sha2::Digest>::digest([]).into(), |root| root.0)
     }
 }
 
 /// Takes in a log from its first record, and then judges checkpoints by it.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Chain {
-    pub(super) tree: Tree,
+    tree: Tree,
     /// The root at each size that a checkpoint will ask for.
+    #[serde(skip)]
     roots: BTreeMap<u64, Option<Hash>>,
     /// Each key that the ledger has had, with the record that brought it.
     keys: Vec<(Seq, VerifierKey)>,
@@ -47,9 +50,15 @@ pub struct Chain {
 impl Chain {
     /// An empty chain that will be able to judge these checkpoints.
     pub fn expecting<'a>(checkpoints: impl IntoIterator<Item = &'a Checkpoint>) -> Self {
+        let mut chain = Self::default();
+        chain.expect(checkpoints);
+        chain
+    }
+
+    /// Makes it able to judge these checkpoints, unless it has gone past their size.
+    pub(super) fn expect<'a>(&mut self, checkpoints: impl IntoIterator<Item = &'a Checkpoint>) {
         let sizes = checkpoints.into_iter().map(|checkpoint| checkpoint.size);
-        let roots = sizes.map(|size| (size, (size == 0).then(|| Tree::default().root())));
-        Self { roots: roots.collect(), ..Self::default() }
+        self.roots = sizes.map(|size| (size, (size == self.size()).then(|| self.root()))).collect();
     }
 
     /// For a copy that says that its details were left out.
@@ -60,11 +69,16 @@ impl Chain {
     /// Takes in the next record, and decodes its event.
     pub fn push(&mut self, record: &Record<'_>) -> Result<Event, Damage> {
         let event = record.event()?;
+        self.take(record, &event).map(|()| event)
+    }
+
+    /// Takes in the next record, whose event is known.
+    pub(super) fn take(&mut self, record: &Record<'_>, event: &Event) -> Result<(), Damage> {
         let is_creation = matches!(event, Event::Upkeep(UpkeepEvent::LedgerCreated(_)));
         if is_creation != (self.tree.size == 0) {
             return Err(record.damage(Fault::Origin));
         }
-        if let Event::Upkeep(upkeep) = &event {
+        if let Event::Upkeep(upkeep) = event {
             self.upkeep(record.seq(), upkeep).map_err(|fault| record.damage(fault))?;
         }
         if record.is_erased() && !self.allows_erasure {
@@ -74,7 +88,7 @@ impl Chain {
         if let Some(root) = self.roots.get_mut(&self.tree.size) {
             *root = Some(self.tree.root());
         }
-        Ok(event)
+        Ok(())
     }
 
     fn upkeep(&mut self, seq: Seq, event: &UpkeepEvent) -> Result<(), Fault> {

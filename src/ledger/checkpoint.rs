@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
 use signed_note::{Note, StandardVerifier, VerifierList};
 
 use super::{Hash, LedgerError, files};
@@ -57,7 +58,8 @@ impl fmt::Display for Checkpoint {
 }
 
 /// The public half of a ledger's signing key.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct VerifierKey {
     text: String,
     verifier: StandardVerifier,
@@ -81,6 +83,20 @@ impl FromStr for VerifierKey {
         // The key's id is hexadecimal, so its letter case makes no other key.
         let parts: Vec<_> = text.splitn(3, '+').collect();
         Ok(Self { text: [parts[0], &parts[1].to_lowercase(), parts[2]].join("+"), verifier })
+    }
+}
+
+impl TryFrom<String> for VerifierKey {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<VerifierKey> for String {
+    fn from(key: VerifierKey) -> Self {
+        key.text
     }
 }
 

@@ -34,6 +34,9 @@ pub enum LedgerError {
         /// The version of its format.
         version: u8,
     },
+    /// The file that the writer holds is no longer at its path.
+    #[error("{} was deleted or replaced while the daemon ran: start the daemon again", .0.display())]
+    Gone(PathBuf),
     /// An entry was out of order or could not be encoded, which is the caller's bug.
     #[error("cannot store record {0}: {1}")]
     Unstorable(Seq, String),
@@ -43,6 +46,13 @@ pub enum LedgerError {
     /// After a failed write nobody knows what is on disk until the ledger is opened again.
     #[error("an earlier write to the ledger failed: start the daemon again")]
     Failed,
+}
+
+impl LedgerError {
+    /// Lets every error pass but that of a newer release's ledger, which nothing may touch.
+    pub fn unless_newer(self) -> Result<(), Self> {
+        if matches!(self, Self::Newer { .. }) { Err(self) } else { Ok(()) }
+    }
 }
 
 /// Adds to a system error what was being done, and to which file.

@@ -59,10 +59,15 @@ pub fn rename(from: &Path, to: &Path) -> Result<(), LedgerError> {
 
 /// Gives `path` this content, all at once.
 pub fn replace(path: &Path, content: &[u8]) -> Result<(), LedgerError> {
+    rename(&stage(path, content)?, path)
+}
+
+/// Puts `content` on the disk beside `path`, and says where.
+pub(super) fn stage(path: &Path, content: &[u8]) -> Result<PathBuf, LedgerError> {
     let staged = path.with_added_extension("tmp");
     let mut file = create(&staged)?;
     file.write_all(content).and_then(|()| file.sync_data()).cannot("write", &staged)?;
-    rename(&staged, path)
+    Ok(staged)
 }
 
 /// `None` in place of the error that there is no such file.

@@ -1,39 +1,43 @@
 //! Starting up: check both copies, rebuild the state, and complete the copy that is behind.
 
-use std::fs::OpenOptions;
-use std::io::{self, Read};
-use std::ops::ControlFlow;
+use std::fs::{File, OpenOptions};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::writer::Progress;
+use super::own_home::OwnHome;
+use super::survey::{Survey, check_up_to, damaged};
+use super::waiting::Waiting;
+use super::writer::Chores;
 use super::{
-    Chain, Checkpoint, Context, Damage, End, Header, Ledger, LedgerError, Mirror, Position, Reader,
-    Record, Signer, Store, files, scan,
+    Chain, Checkpoint, Context, Header, Ledger, LedgerError, Mirror, Reader, Signer, Snapshot,
+    Store, erasure, files,
 };
+use crate::approval::telegram::Telegram;
 use crate::approval::upkeep::{Replica, UpkeepEvent};
 use crate::approval::{Draft, Event, State};
 use crate::home::Home;
 
-/// About how much goes into one batch when sled is filled from the mirror.
-const BATCH_LEN: usize = 128 << 10;
+/// The request that started the daemon is served before the old records are checked.
+const CHECK_DELAY: Duration = Duration::from_millis(500);
 
 /// A ledger that is ready for its next record.
 pub struct Opened {
     /// The writer.
     pub ledger: Ledger,
-    /// What its records add up to.
+    /// What its records add up to for the rules.
     pub state: State,
+    /// What they add up to for the Telegram channel.
+    pub telegram: Telegram,
     /// What opening it did. The caller records these before anything else.
     pub upkeep: Vec<Draft>,
-}
-
-fn damaged<T>(why: impl Into<String>) -> Result<T, LedgerError> {
-    Err(LedgerError::Damaged(why.into()))
 }
 
 impl Ledger {
     /// Opens the ledger of `home`, or begins one if there never was one. The caller holds the
     /// home's lock. It refuses any doubt that completing one copy from the other does not remove.
+    ///
+    /// The records that a [`Snapshot`] covers are checked afterwards, as a chore.
     pub fn open(home: &Home) -> Result<Opened, LedgerError> {
         let checkpoints = read_checkpoints(home)?;
         let has_signed = !checkpoints.is_empty() || Signer::key_path(home).exists();
@@ -43,11 +47,10 @@ impl Ledger {
         }
         let mirror = open_mirror(&home.mirror())?;
         let store = Store::open(&home.ledger())?;
-        let chain = Chain::expecting(checkpoints.iter().map(|(_, checkpoint)| checkpoint));
-        let mut survey = Survey::new(chain);
-        survey.read(&store, mirror.as_ref())?;
+        let survey = survey(home, &store, mirror.as_ref(), &checkpoints)?;
+        let chain = &survey.sum.chain;
 
-        let signer = match survey.chain.key() {
+        let signer = match chain.key() {
             Some(key) => Signer::load(home, key)?.map_or_else(
                 || damaged(format!("{} is not its key", Signer::key_path(home).display())),
                 Ok,
@@ -59,35 +62,78 @@ impl Ledger {
         };
         // A staged key has signed nothing that anybody could rely on.
         if !signer.is_staged() {
-            check_checkpoints(home, &survey.chain, &checkpoints)?;
+            check_checkpoints(home, chain, &checkpoints)?;
         }
-        let upkeep = match survey.chain.size() {
+        let upkeep = match chain.size() {
             0 => vec![UpkeepEvent::LedgerCreated(signer.identity().clone())],
-            _ => survey.complete(home, &store, mirror.as_ref())?,
+            _ => complete(&survey, home, &store, mirror.as_ref())?,
         };
+        erasure::remove_leftovers(home)?;
 
-        let mirror_path = home.mirror();
-        let tip = std::cmp::max_by_key(survey.sled, survey.mirror, |end| end.offset).tip;
+        let Snapshot { position: end, chain, state, telegram } = survey.sum;
+        let appender = append_to(&home.mirror())?;
+        let own = OwnHome::new(home, &appender)?;
         let mut ledger = Self {
-            reader: Reader::new(store, tip.records),
-            mirror: OpenOptions::new()
-                .append(true)
-                .open(&mirror_path)
-                .cannot("open", &mirror_path)?,
-            mirror_path,
-            tip,
-            tree: survey.chain.tree,
-            signer,
-            progress: Progress::default(),
+            reader: Reader::new(store, end.tip.records, Waiting::open(&own, &state)?),
+            own,
+            mirror: appender,
+            end,
+            chain,
+            telegram: telegram.clone(),
+            signer: signer.into(),
+            buffer: Vec::new(),
+            chores: Chores { snapshot_records: survey.start.tip.records, ..Chores::default() },
+            has_failed: false,
         };
         let is_signed = checkpoints.len() == 2
-            && checkpoints.iter().all(|(_, checkpoint)| checkpoint.size == tip.records);
-        if tip.records > 0 && (!is_signed || ledger.signer.is_staged()) {
+            && checkpoints.iter().all(|(_, checkpoint)| checkpoint.size == end.tip.records);
+        if end.tip.records > 0 && (!is_signed || ledger.signer.is_staged()) {
+            // What a killed writer left may still be only in the page cache.
+            ledger.mirror.sync_data().cannot("sync", &home.mirror())?;
             ledger.checkpoint()?;
         }
+        if let Some(mirror) = mirror.filter(|_| survey.start.tip.records > 0) {
+            ledger.start_check(mirror)?;
+        }
         let upkeep = upkeep.into_iter().map(|event| Event::Upkeep(event).into()).collect();
-        Ok(Opened { ledger, state: survey.state, upkeep })
+        Ok(Opened { ledger, state, telegram, upkeep })
     }
+
+    fn start_check(&mut self, mirror: Mirror) -> Result<(), LedgerError> {
+        let (own, store, end) = (self.own.clone(), self.reader.store(), self.end);
+        self.chores.check.start("ledger-check", Duration::from_millis(250), move |cancel| {
+            cancel.sleep(CHECK_DELAY);
+            // Without its snapshot the next start meets the damage, and serves nothing.
+            check_up_to(end, &store, &mirror, &cancel).inspect_err(|_| {
+                let _ = own.check().and_then(|()| Snapshot::discard(&own.home));
+            })
+        })
+    }
+}
+
+/// Reads on from the home's snapshot. If that leaves any doubt, it reads every record.
+fn survey(
+    home: &Home,
+    store: &Store,
+    mirror: Option<&Mirror>,
+    checkpoints: &[(PathBuf, Checkpoint)],
+) -> Result<Survey, LedgerError> {
+    let read = |mut sum: Snapshot| {
+        sum.chain.expect(checkpoints.iter().map(|(_, checkpoint)| checkpoint));
+        Survey::read(sum, store, mirror)
+    };
+    let from_snapshot = || {
+        let snapshot = Snapshot::load(home, mirror?)?;
+        let last = mirror?.find_before(snapshot.position.offset).ok()??;
+        (store.frame(last.seq()).ok()? == last.frame()).then_some(())?;
+        let survey = read(snapshot).ok()?;
+        check_checkpoints(home, &survey.sum.chain, checkpoints).ok().map(|()| survey)
+    };
+    from_snapshot().map_or_else(|| read(Snapshot::empty()), Ok)
+}
+
+pub(super) fn append_to(path: &Path) -> Result<File, LedgerError> {
+    OpenOptions::new().append(true).open(path).cannot("open", path)
 }
 
 fn read_checkpoints(home: &Home) -> Result<Vec<(PathBuf, Checkpoint)>, LedgerError> {
@@ -134,97 +180,36 @@ fn open_mirror(path: &Path) -> Result<Option<Mirror>, LedgerError> {
     }
 }
 
-/// What the two copies hold.
-struct Survey {
-    chain: Chain,
-    state: State,
-    /// The end of sled's records.
-    sled: Position,
-    /// The end of the mirror's last whole commit.
-    mirror: Position,
-    /// Whether bytes follow that commit.
-    is_torn: bool,
-}
-
-impl Survey {
-    fn new(chain: Chain) -> Self {
-        let start = Position::START;
-        Self { chain, state: State::default(), sled: start, mirror: start, is_torn: false }
+/// Makes the copies equal, and says what that took.
+fn complete(
+    survey: &Survey,
+    home: &Home,
+    store: &Store,
+    mirror: Option<&Mirror>,
+) -> Result<Vec<UpkeepEvent>, LedgerError> {
+    let path = home.mirror();
+    let (in_sled, in_mirror) = (survey.sled.tip.records, survey.mirror.tip.records);
+    let mut events = Vec::new();
+    let mut torn_bytes = 0;
+    match mirror {
+        None => files::replace(&path, &Header::default().encode())?,
+        Some(mirror) if survey.is_torn => torn_bytes = cut_off(home, mirror, survey.mirror.offset)?,
+        Some(_) => {}
     }
-
-    fn take(&mut self, record: &Record<'_>) -> ControlFlow<Option<Damage>> {
-        match self.chain.push(record) {
-            Ok(event) => {
-                self.state.apply(record.seq(), record.at(), &event);
-                ControlFlow::Continue(())
-            }
-            Err(damage) => ControlFlow::Break(Some(damage)),
-        }
+    if in_mirror < in_sled || torn_bytes > 0 {
+        let mut file = append_to(&path)?;
+        let mut missing = io::BufReader::with_capacity(1 << 17, store.bytes_from(in_mirror));
+        io::copy(&mut missing, &mut file).cannot("write", &path)?;
+        file.sync_data().cannot("sync", &path)?;
+        let records = in_sled.saturating_sub(in_mirror);
+        events.push(UpkeepEvent::CopyCompleted { copy: Replica::Mirror, records, torn_bytes });
     }
-
-    /// Replays sled, and then whatever the mirror has beyond it.
-    fn read(&mut self, store: &Store, mirror: Option<&Mirror>) -> Result<(), LedgerError> {
-        let mut bytes = Compared::new(store.bytes_from(0), mirror);
-        let end = scan(&mut bytes, Position::START, |record| self.take(record))
-            .map_err(|error| store.explain("read", error))?
-            .refuse_newer(store.path())?;
-        if let Some(damage) = end.damage {
-            return damaged(format!("in sled, {damage}"));
-        }
-        self.sled = end.position;
-        if let Some(mirror) = mirror {
-            let agreed = bytes.agreed();
-            let End { position, damage } = if agreed == self.sled.offset {
-                mirror.scan(self.sled, |record| self.take(record))?
-            } else {
-                mirror.scan(mirror.start(), |_| ControlFlow::Continue(()))?
-            };
-            if agreed < self.sled.offset && agreed < position.offset {
-                let seq = mirror.find_before(agreed)?.map_or(0, |record| record.seq() + 1);
-                return damaged(format!("sled and the mirror differ at record {seq}"));
-            }
-            // A power cut leaves no sound record after the tear, and none that sled lacks before it.
-            if let Some(damage) = damage
-                && (damage.seq > self.chain.size() || mirror.find_from(damage.offset)?.is_some())
-            {
-                return damaged(format!("in the mirror, {damage}"));
-            }
-            (self.mirror, self.is_torn) = (position, damage.is_some());
-        }
-        self.chain.unlawful_erasures().next().map_or(Ok(()), |damage| damaged(damage.to_string()))
+    if let Some(mirror) = mirror.filter(|_| in_sled < in_mirror) {
+        store.fill(mirror, survey.sled)?;
+        let records = in_mirror - in_sled;
+        events.push(UpkeepEvent::CopyCompleted { copy: Replica::Sled, records, torn_bytes: 0 });
     }
-
-    /// Makes the copies equal, and says what that took.
-    fn complete(
-        &self,
-        home: &Home,
-        store: &Store,
-        mirror: Option<&Mirror>,
-    ) -> Result<Vec<UpkeepEvent>, LedgerError> {
-        let path = home.mirror();
-        let (in_sled, in_mirror) = (self.sled.tip.records, self.mirror.tip.records);
-        let mut events = Vec::new();
-        let mut torn_bytes = 0;
-        match mirror {
-            None => files::replace(&path, &Header::default().encode())?,
-            Some(mirror) if self.is_torn => torn_bytes = cut_off(home, mirror, self.mirror.offset)?,
-            Some(_) => {}
-        }
-        if in_mirror < in_sled || torn_bytes > 0 {
-            let mut file = OpenOptions::new().append(true).open(&path).cannot("open", &path)?;
-            let mut missing = io::BufReader::with_capacity(BATCH_LEN, store.bytes_from(in_mirror));
-            io::copy(&mut missing, &mut file).cannot("write", &path)?;
-            file.sync_data().cannot("sync", &path)?;
-            let records = in_sled.saturating_sub(in_mirror);
-            events.push(UpkeepEvent::CopyCompleted { copy: Replica::Mirror, records, torn_bytes });
-        }
-        if let Some(mirror) = mirror.filter(|_| in_sled < in_mirror) {
-            fill(store, mirror, self.sled)?;
-            let records = in_mirror - in_sled;
-            events.push(UpkeepEvent::CopyCompleted { copy: Replica::Sled, records, torn_bytes: 0 });
-        }
-        Ok(events)
-    }
+    Ok(events)
 }
 
 /// Moves what the mirror holds from `offset` on into a file of its own, and gives its length.
@@ -237,64 +222,4 @@ fn cut_off(home: &Home, mirror: &Mirror, offset: u64) -> Result<u64, LedgerError
     let file = OpenOptions::new().write(true).open(mirror.path());
     file.and_then(|file| file.set_len(offset)).cannot("shorten", mirror.path())?;
     Ok(length)
-}
-
-/// Copies the mirror's records from `from` on into sled.
-fn fill(store: &Store, mirror: &Mirror, from: Position) -> Result<(), LedgerError> {
-    let mut batch = Vec::new();
-    let mut result = Ok(());
-    let end = mirror.scan(from, |record| {
-        batch.extend_from_slice(record.frame());
-        if record.ends_commit() && batch.len() >= BATCH_LEN {
-            result = store.write(&batch);
-            batch.clear();
-        }
-        if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(None) }
-    })?;
-    result?;
-    if let Some(damage) = end.damage {
-        return damaged(format!("in the mirror, {damage}"));
-    }
-    store.write(&batch)?;
-    store.sync()
-}
-
-/// Passes on sled's bytes, and notes how far the mirror holds the same.
-pub struct Compared<'a, R> {
-    source: R,
-    /// The rest of the mirror, until it differs or ends.
-    other: Option<Box<dyn Read + Send + 'a>>,
-    buffer: Vec<u8>,
-    agreed: u64,
-}
-
-impl<'a, R: Read> Compared<'a, R> {
-    /// Compares `source` with the mirror, from the first record of each.
-    pub fn new(source: R, mirror: Option<&'a Mirror>) -> Self {
-        let other = mirror.map(|mirror| Box::new(mirror.bytes_from(mirror.start().offset)) as _);
-        Self { source, other, buffer: Vec::new(), agreed: Position::START.offset }
-    }
-
-    /// The offset up to which the bytes read so far are the mirror's too.
-    pub fn agreed(&self) -> u64 {
-        self.agreed
-    }
-}
-
-impl<R: Read> Read for Compared<'_, R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(into)?;
-        if let Some(other) = &mut self.other {
-            self.buffer.clear();
-            other.take(count as u64).read_to_end(&mut self.buffer)?;
-            if self.buffer == into[..count] {
-                self.agreed += count as u64;
-            } else {
-                let same = self.buffer.iter().zip(&*into).take_while(|(a, b)| a == b).count();
-                self.agreed += same as u64;
-                self.other = None;
-            }
-        }
-        Ok(count)
-    }
 }

@@ -8,6 +8,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Damage, Fault, LedgerError, VERSION, stored};
 use crate::approval::{Details, Entry, Event, Millis, Moment, Seq, Timestamp};
 
@@ -63,7 +65,7 @@ fn frame(out: &mut Vec<u8>, record: &[u8], details: &[u8], hash: &Hash) {
 }
 
 /// The end of a chain, to which the next record is linked.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tip {
     /// How many records there are, which is the position of the next.
     pub records: u64,
@@ -115,10 +117,16 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     /// Checks the frame that `bytes` begin with, which stands at `offset` in its file.
     pub fn parse(bytes: &'a [u8], offset: u64) -> Result<Self, Fault> {
+        let record = Self::parse_chained(bytes, offset)?;
+        if record.has_spoiled_details() { Err(Fault::Digest) } else { Ok(record) }
+    }
+
+    /// Like [`parse`](Self::parse), but it checks only what is in the chain.
+    pub(super) fn parse_chained(bytes: &'a [u8], offset: u64) -> Result<Self, Fault> {
         let (record_len, frame_len) = lengths(bytes)?;
         let frame = bytes.get(..frame_len).ok_or(Fault::Cut)?;
         let record = Self { frame: frame.into(), offset };
-        let (stored, details) = (record.stored(), record.details_bytes());
+        let stored = record.stored();
         if length(frame, frame_len - 4) != frame_len {
             Err(Fault::Frame)
         } else if blake3::hash(stored) != record.hash() {
@@ -130,8 +138,6 @@ impl<'a> Record<'a> {
             || record_len < record.event_start()
         {
             Err(Fault::Format)
-        } else if !details.is_empty() && record.digest() != Some(blake3::hash(details).into()) {
-            Err(Fault::Digest)
         } else {
             Ok(record)
         }
@@ -231,6 +237,13 @@ impl<'a> Record<'a> {
     /// Its details as JSON text, unless it has none or they are erased.
     pub fn details_json(&self) -> Option<&[u8]> {
         self.details_bytes().get(SALT_LEN..)
+    }
+
+    /// Whether its details do not give their digest. Only [`scan_chain`](super::scan_chain) lets
+    /// such a record through.
+    pub fn has_spoiled_details(&self) -> bool {
+        let details = self.details_bytes();
+        !details.is_empty() && self.digest() != Some(blake3::hash(details).into())
     }
 
     /// Whether it had details, and they are gone.

@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::mpsc;
 
+use serde::{Deserialize, Serialize};
+
 use super::record::lengths;
 use super::{Damage, Fault, Header, LedgerError, Record, Tip};
 
@@ -12,7 +14,7 @@ use super::{Damage, Fault, Header, LedgerError, Record, Tip};
 const BLOCK_LEN: usize = 256 << 10;
 
 /// A place between two records.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// Where it is in the mirror.
     pub offset: u64,
@@ -61,10 +63,30 @@ impl End {
 pub fn scan(
     source: impl Read + Send,
     from: Position,
+    each: impl FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>,
+) -> io::Result<End> {
+    scan_with(|bytes, offset| Record::parse(bytes, offset), source, from, each)
+}
+
+/// Like [`scan`], but it lets through a record whose details do not match their digest.
+pub fn scan_chain(
+    source: impl Read + Send,
+    from: Position,
+    each: impl FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>,
+) -> io::Result<End> {
+    scan_with(|bytes, offset| Record::parse_chained(bytes, offset), source, from, each)
+}
+
+type Parse = fn(&[u8], u64) -> Result<Record<'_>, Fault>;
+
+fn scan_with(
+    parse: Parse,
+    source: impl Read + Send,
+    from: Position,
     mut each: impl FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>,
 ) -> io::Result<End> {
     let mut blocks =
-        Blocks { source, rest: Vec::new(), checked: from, start: from.offset, end: None };
+        Blocks { parse, source, rest: Vec::new(), checked: from, start: from.offset, end: None };
     let mut position = from;
     let mut visit = |block: &[u8]| {
         for record in Record::split(block, position.offset) {
@@ -104,6 +126,7 @@ pub fn scan(
 
 /// Cuts a source into blocks of whole, checked commits.
 struct Blocks<R> {
+    parse: Parse,
     source: R,
     /// What has been read past the last block.
     rest: Vec<u8>,
@@ -143,7 +166,7 @@ impl<R: Read> Blocks<R> {
     fn check(&mut self, buffer: &[u8], whole: &mut usize) -> Fault {
         loop {
             let Position { offset, tip } = self.checked;
-            let record = match Record::parse(&buffer[(offset - self.start) as usize..], offset) {
+            let record = match (self.parse)(&buffer[(offset - self.start) as usize..], offset) {
                 Ok(record) if record.seq() != tip.records => return Fault::Sequence(record.seq()),
                 Ok(record) if record.previous() != tip.hash => return Fault::Link,
                 Ok(record) => record,

@@ -1,11 +1,13 @@
 //! The signing key, and the memory of what it last signed.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::SigningKey;
 use signed_note::{Note, StandardSigner};
 
+use super::own_home::OwnHome;
 use super::{Checkpoint, Context, Hash, LedgerError, VerifierKey, files};
 use crate::approval::upkeep::Identity;
 use crate::home::Home;
@@ -20,8 +22,7 @@ const ED25519: u8 = 1;
 pub struct Signer {
     signer: StandardSigner,
     identity: Identity,
-    home: Home,
-    is_staged: bool,
+    is_staged: AtomicBool,
 }
 
 impl Signer {
@@ -52,13 +53,13 @@ impl Signer {
         let text = format!("PRIVATE+KEY+{origin}+{id:08x}+{secret}\n");
         files::create_dir(&home.keys())?;
         files::replace(&path, text.as_bytes())?;
-        Ok(Self::parse(&text, home, true).expect("a key that was just made is well formed"))
+        Ok(Self::parse(&text, true).expect("a key that was just made is well formed"))
     }
 
     /// The signer for `key`, if `home` holds its secret half.
     pub fn load(home: &Home, key: &VerifierKey) -> Result<Option<Self>, LedgerError> {
         for (path, is_staged) in [(Self::key_path(home), false), (Self::staged_path(home), true)] {
-            let signer = files::read_text(&path)?.and_then(|t| Self::parse(&t, home, is_staged));
+            let signer = files::read_text(&path)?.and_then(|text| Self::parse(&text, is_staged));
             if signer.as_ref().is_some_and(|signer| signer.identity.key == key.to_string()) {
                 return Ok(signer);
             }
@@ -66,13 +67,13 @@ impl Signer {
         Ok(None)
     }
 
-    fn parse(text: &str, home: &Home, is_staged: bool) -> Option<Self> {
+    fn parse(text: &str, is_staged: bool) -> Option<Self> {
         let signer = StandardSigner::new(text.trim()).ok()?;
         let secret = BASE64_STANDARD.decode(text.trim().splitn(5, '+').last()?).ok()?;
         let public = SigningKey::try_from(secret.get(1..)?).ok()?.verifying_key();
         let origin = signed_note::Signer::name(&signer).to_owned();
         let key = signed_note::new_ed25519_verifier_key(&origin, &public);
-        Some(Self { signer, identity: Identity { origin, key }, home: home.clone(), is_staged })
+        Some(Self { signer, identity: Identity { origin, key }, is_staged: is_staged.into() })
     }
 
     /// The origin and the public key.
@@ -82,7 +83,7 @@ impl Signer {
 
     /// Whether the key has yet to sign its first checkpoint.
     pub fn is_staged(&self) -> bool {
-        self.is_staged
+        self.is_staged.load(Ordering::Acquire)
     }
 
     /// A checkpoint for a tree head. It is not stored.
@@ -99,15 +100,15 @@ impl Signer {
     }
 
     /// Signs a tree head whose records are durable in both copies, and stores the checkpoint.
-    pub(super) fn publish(&mut self, size: u64, root: Hash) -> Result<(), LedgerError> {
+    pub(super) fn publish(&self, own: &OwnHome, size: u64, root: Hash) -> Result<(), LedgerError> {
         let text = self.sign(size, root).to_string();
         // The key remembers a checkpoint before anybody can see it.
-        for path in Self::checkpoint_paths(&self.home).iter().rev() {
-            files::replace(path, text.as_bytes())?;
+        for path in Self::checkpoint_paths(&own.home).iter().rev() {
+            own.replace(path, text.as_bytes())?;
         }
-        if self.is_staged {
-            files::rename(&Self::staged_path(&self.home), &Self::key_path(&self.home))?;
-            self.is_staged = false;
+        if self.is_staged() {
+            own.rename(&Self::staged_path(&own.home), &Self::key_path(&own.home))?;
+            self.is_staged.store(false, Ordering::Release);
         }
         Ok(())
     }

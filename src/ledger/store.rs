@@ -3,18 +3,21 @@
 use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::{ControlFlow, Range};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use super::{Context, LedgerError, Record, files};
+use super::{Context, LedgerError, Mirror, Position, Record, files};
 use crate::approval::Seq;
 
 /// Another version of sled would open this folder as an empty database.
 const FORMAT: &str = "myclaw-ledger 1 sled 0.34\n";
 /// The log is read once, from end to end, and after that only near its end.
 const CACHE_BYTES: u64 = 1 << 20;
+/// About how much goes into one atomic batch.
+const BATCH_LEN: usize = 128 << 10;
 /// sled's threads can hold its lock for a moment after the last handle is dropped.
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -69,8 +72,32 @@ impl Store {
         Ok(store)
     }
 
+    /// Something to add records with.
+    pub(super) fn filler(&self) -> Filler<'_> {
+        Filler { store: self, batch: Vec::new() }
+    }
+
+    /// Adds the mirror's records from `from` on, and puts them on the disk.
+    pub(super) fn fill(&self, mirror: &Mirror, from: Position) -> Result<(), LedgerError> {
+        let (mut filler, mut result) = (self.filler(), Ok(()));
+        let end = mirror.scan(from, |record| {
+            result = filler.add(record.frame(), record.ends_commit());
+            if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(None) }
+        })?;
+        result?;
+        match end.damage {
+            Some(damage) => Err(LedgerError::Damaged(format!("in the mirror, {damage}"))),
+            None => filler.finish(),
+        }
+    }
+
+    /// Notes that its folder was moved to `path`. An open sled uses only the files that it holds.
+    pub(super) fn moved(self, path: PathBuf) -> Self {
+        Self { path, ..self }
+    }
+
     /// Adds whole commits as one atomic batch. They are not durable until [`sync`](Self::sync).
-    pub(super) fn write(&self, frames: &[u8]) -> Result<(), LedgerError> {
+    fn write(&self, frames: &[u8]) -> Result<(), LedgerError> {
         let mut batch = sled::Batch::default();
         for record in Record::split(frames, 0) {
             for (value, part) in record.frame().chunks(Self::VALUE_LEN_MAX).zip(0..) {
@@ -81,7 +108,7 @@ impl Store {
     }
 
     /// Puts everything written so far on the disk.
-    pub(super) fn sync(&self) -> Result<(), LedgerError> {
+    fn sync(&self) -> Result<(), LedgerError> {
         guarded(|| self.db.flush()).map_err(|error| self.explain("write", error))?;
         self.file.sync_data().cannot("sync", &self.path)
     }
@@ -97,8 +124,13 @@ impl Store {
 
     /// The frames from record `seq` on, byte for byte as the mirror holds them.
     pub fn bytes_from(&self, seq: Seq) -> impl Read + Send + use<> {
-        let last = seq.checked_sub(1).map(|before| (before, u16::MAX));
-        Bytes { db: self.db.clone(), last, buffer: Vec::new(), used: 0 }
+        self.bytes_of(seq..Seq::MAX)
+    }
+
+    /// The frames of these records. Later ones may be written meanwhile.
+    pub(super) fn bytes_of(&self, records: Range<Seq>) -> impl Read + Send + use<> {
+        let last = records.start.checked_sub(1).map(|before| (before, u16::MAX));
+        Bytes { db: self.db.clone(), last, end: key(records.end, 0), buffer: Vec::new(), used: 0 }
     }
 
     /// Its folder.
@@ -109,6 +141,29 @@ impl Store {
     /// An error from reading or writing sled, as damage or as the system's refusal.
     pub fn explain(&self, action: &'static str, cause: io::Error) -> LedgerError {
         explain(action, &self.path, cause)
+    }
+}
+
+/// Gathers whole commits into batches.
+pub(super) struct Filler<'a> {
+    store: &'a Store,
+    batch: Vec<u8>,
+}
+
+impl Filler<'_> {
+    pub fn add(&mut self, frames: &[u8], ends_commit: bool) -> Result<(), LedgerError> {
+        self.batch.extend_from_slice(frames);
+        if ends_commit && self.batch.len() >= BATCH_LEN {
+            self.store.write(&self.batch)?;
+            self.batch.clear();
+        }
+        Ok(())
+    }
+
+    /// Puts all that was added on the disk.
+    pub fn finish(self) -> Result<(), LedgerError> {
+        self.store.write(&self.batch)?;
+        self.store.sync()
     }
 }
 
@@ -187,6 +242,8 @@ struct Bytes {
     db: sled::Db,
     /// The key of the last value that was read.
     last: Option<(Seq, u16)>,
+    /// The first key that is not read.
+    end: Key,
     buffer: Vec<u8>,
     used: usize,
 }
@@ -199,7 +256,7 @@ impl Bytes {
         self.buffer.clear();
         self.used = 0;
         let after = self.last.map_or(Unbounded, |(seq, part)| Excluded(key(seq, part)));
-        for pair in self.db.range::<Key, _>((after, Unbounded)) {
+        for pair in self.db.range::<Key, _>((after, Excluded(self.end))) {
             let (found, value) = pair?;
             // A frame begins under the first key of its record, or it could not be looked up.
             let next = match self.last {
@@ -211,6 +268,9 @@ impl Bytes {
                 let why = format!("record {} is missing or under a wrong key", next.0);
                 return Err(io::Error::new(io::ErrorKind::InvalidData, why).into());
             }
+            // sled evicts pages only after 64 reads in each of its 256 shards, and an iterator
+            // reads a page once. So a scan would keep 16,384 pages in memory without this.
+            self.db.contains_key(&found)?;
             self.last = Some(next);
             self.buffer.extend_from_slice(&value);
             if self.buffer.len() >= Self::REFILL_LEN {

@@ -1,14 +1,13 @@
-//! The browser on a million events, through a terminal: its first screen, its keys, its memory.
+//! The browser on 250,000 calls, through a terminal: its first screen, its keys, its memory.
 
 use std::time::{Duration, Instant};
 
 use myclaw::home::Home;
 
-use crate::ledger::sample;
+use crate::ledger::{CALLS, calls};
 use crate::report::{Report, Target, median, peak_megabytes, time};
 use crate::support::{Pty, Sandbox};
 
-const EVENTS: u64 = 1_000_000;
 const ESC: &str = "\x1b";
 
 /// Keys, each with a text that is on the screen after it and not before.
@@ -77,7 +76,7 @@ impl Session {
 
 pub fn run(report: &mut Report) {
     let sandbox = Sandbox::quick("");
-    let state = sample::write_mirror(&Home::at(&sandbox.state), EVENTS, 1);
+    let state = calls::write_mirror(&Home::at(&sandbox.state), CALLS);
     let oldest = state.history.cases().next().unwrap().request_id();
     drop(state);
 
@@ -87,7 +86,7 @@ pub fn run(report: &mut Report) {
         began.elapsed()
     });
     let first_screen = median(starts.collect()).as_secs_f64();
-    report.figure("first screen, 1M events", first_screen, "s", Target::AtMost(0.3));
+    report.figure("first screen, 250,000 calls", first_screen, "s", Target::AtMost(0.3));
 
     let began = Instant::now();
     let mut session = Session::open(&sandbox);
@@ -118,7 +117,7 @@ pub fn run(report: &mut Report) {
     let count = session.answers.len();
     report.note(format_args!("that was {key}; the median of {count} keys is {typical:.1?}"));
     let peak = peak_megabytes(session.terminal.pid());
-    report.figure("the browser's memory, 1M events", peak, "MB", Target::AtMost(300.0));
+    report.figure("the browser's memory, 250,000 calls", peak, "MB", Target::AtMost(300.0));
     report.note(format_args!(
         "in the background: indexed and verified in {verified:.1?}, the farthest time travel in \
          {travel:.1?}, a search of everything in {search:.1?}"

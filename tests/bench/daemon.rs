@@ -29,14 +29,14 @@ pub fn run(report: &mut Report) {
         "an auto-grant, p50, one client",
         granted,
         ("append + fdatasync", appended),
-        Target::AtMost(3.0),
+        Target::AtMost(2.0),
     );
 
     let rounds: Vec<_> =
         (0..5).map(|round| (many_clients(&sandbox), sqlite(&sandbox, round))).collect();
     let (ours, theirs) = rounds.into_iter().unzip();
     let baseline = ("SQLite (WAL, synchronous=FULL)", median(theirs));
-    report.rates("auto-grants a second, 64 clients", median(ours), baseline, Target::AtLeast(1.5));
+    report.rates("auto-grants a second, 64 clients", median(ours), baseline, Target::AtLeast(6.0));
 }
 
 fn call_line() -> String {

@@ -1,4 +1,4 @@
-//! A ledger of a million events: verifying it, and starting a daemon on it.
+//! A ledger of realistic calls: its size, starting a daemon on it, and verifying it.
 
 use std::hint::black_box;
 use std::ops::ControlFlow;
@@ -11,19 +11,43 @@ use myclaw::ledger::{Mirror, Record};
 
 use crate::daemon::AutoGrants;
 use crate::report::{Report, Target, median, medians, peak_megabytes, time};
-use crate::support::Sandbox;
+use crate::support::{Daemon, Sandbox, request};
 
 #[path = "../ledger/sample.rs"]
 pub mod sample;
 
-const MILLION: u64 = 1_000_000;
+#[path = "calls.rs"]
+pub mod calls;
+
+use calls::{Agent, Kind};
+
+pub const CALLS: usize = 250_000;
+const NEVER: &str = "[policy]\nnever = [\"deploy:production\"]";
 
 pub fn run(report: &mut Report) {
-    let large = Sandbox::quick("");
+    sizes(report);
+    let large = Sandbox::quick(NEVER);
     let home = Home::at(&large.state);
-    sample::write_home(&home, MILLION, 1);
-    verify(report, &large);
+    calls::write_mirror(&home, CALLS);
+    sample::complete(&home);
+    let [mirror, rest] = calls::bytes_on_disk(&home).map(|bytes| bytes / CALLS as u64);
+    report.note(format_args!(
+        "250,000 mixed calls: each {mirror} bytes of mirror and {rest} of the rest"
+    ));
     start(report, &large, &home);
+    verify(report, &large);
+}
+
+fn sizes(report: &mut Report) {
+    const EACH: u64 = 1000;
+    for kind in [Kind::Write, Kind::Edit, Kind::Command] {
+        let mut agent = Agent::new();
+        (0..EACH).for_each(|_| agent.call(kind));
+        let [mirror, rest] = agent.bytes_on_disk().map(|bytes| bytes / EACH);
+        let what = format!("an auto-granted {kind:?} on disk, both copies");
+        report.figure(&what, (mirror + rest) as f64 / 1e3, "kB", Target::AtMost(4.0));
+        report.note(format_args!("{mirror} bytes in the mirror, {rest} in sled and the snapshot"));
+    }
 }
 
 /// The bytes that `part` gives of each record, each on their own.
@@ -45,7 +69,8 @@ fn hash_each(records: &[Vec<u8>]) {
 
 fn verify(report: &mut Report, large: &Sandbox) {
     let small = Sandbox::quick("");
-    sample::write_home(&Home::at(&small.state), MILLION / 10, 1);
+    calls::write_mirror(&Home::at(&small.state), CALLS / 10);
+    sample::complete(&Home::at(&small.state));
     let [mut on_large, mut on_small] = [large, &small].map(|sandbox| {
         sandbox.run_ledger(&["export", "export"]).success();
         let key = sandbox.run_ledger(&["key"]).success();
@@ -57,7 +82,7 @@ fn verify(report: &mut Report, large: &Sandbox) {
     let frames = in_memory(&large.path("export"), |record| record.frame().to_vec());
     let chained = in_memory(&large.path("export"), |record| record.stored().to_vec());
     let [verified, tenth, hashed, hashed_bare] = medians(
-        7,
+        5,
         1,
         [
             &mut || assert!(on_large.status().unwrap().success()),
@@ -67,13 +92,13 @@ fn verify(report: &mut Report, large: &Sandbox) {
         ],
     );
     let baseline = ("blake3 of each record as stored, on one core", hashed);
-    report.times("verify --file, 1M events", verified, baseline, Target::AtMost(4.0));
+    report.times("verify --file, 250,000 calls", verified, baseline, Target::AtMost(4.0));
     report.note(format_args!(
         "{:.2} x blake3 of only their chained part, without frames and details; {} bytes an event",
         verified.div_duration_f64(hashed_bare),
         frames.iter().map(Vec::len).sum::<usize>() / frames.len(),
     ));
-    report.times("verify, ten times the events", verified, ("100k", tenth), Target::AtMost(12.0));
+    report.times("verify, ten times the calls", verified, ("25,000", tenth), Target::AtMost(12.0));
 
     let mut child = on_large.spawn().unwrap();
     let mut peak: f64 = 0.0;
@@ -85,39 +110,72 @@ fn verify(report: &mut Report, large: &Sandbox) {
         peak = peak.max(kilobytes.unwrap_or(0.0) * 1024.0 / 1e6);
         std::thread::sleep(Duration::from_millis(2));
     }
-    report.figure("verify's memory, 1M events", peak, "MB", Target::AtMost(200.0));
+    report.figure("verify's memory, 250,000 calls", peak, "MB", Target::AtMost(200.0));
 }
 
-fn bare_scan(folder: &Path) {
-    let config = sled::Config::new().path(folder).cache_capacity(32 << 20).flush_every_ms(None);
-    let db = config.open().unwrap();
-    let hashes = db.iter().values().map(|value| black_box(blake3::hash(&value.unwrap())));
-    assert!(hashes.count() as u64 >= MILLION);
+fn bare_open(folder: &Path) -> Duration {
+    let config = sled::Config::new().path(folder).cache_capacity(1 << 20).flush_every_ms(None);
+    let mut db = None;
+    time(|| db = Some(config.open().unwrap()))
+}
+
+fn first_verdict(sandbox: &Sandbox) -> (Duration, Daemon) {
+    let mut daemon = None;
+    let took = time(|| {
+        daemon = Some(sandbox.daemon());
+        let verdict = sandbox.agent().call("request", request("deploy:production")).unwrap();
+        assert_eq!(verdict["via"], "never_list");
+    });
+    (took, daemon.unwrap())
+}
+
+fn is_checking(daemon: &Daemon) -> bool {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten();
+    let mut names = threads.filter_map(|thread| std::fs::read(thread.path().join("comm")).ok());
+    names.any(|name| name.starts_with(b"ledger-check"))
 }
 
 fn start(report: &mut Report, large: &Sandbox, home: &Home) {
-    // The first opening after sled was filled has no snapshot to start from.
-    large.daemon().stop();
-    let (mut starts, mut scans, mut peak) = (Vec::new(), Vec::new(), 0.0_f64);
-    for _ in 0..5 {
-        scans.push(time(|| bare_scan(&home.ledger())));
-        let mut daemon = None;
-        starts.push(time(|| {
-            daemon = Some(large.daemon());
-            large.approver().pending_ids();
-        }));
-        let daemon = daemon.unwrap();
-        peak = peak.max(peak_megabytes(daemon.pid()));
-        daemon.stop();
+    let empty = Sandbox::quick(NEVER);
+    // sled reads its whole log once after it was filled, and the last copies expire.
+    for sandbox in [large, &empty] {
+        first_verdict(sandbox).1.stop();
     }
-    let baseline = ("a bare sled open and scan with blake3", median(scans));
-    report.times("daemon start, 1M events", median(starts), baseline, Target::AtMost(2.0));
-    report.figure("the daemon's memory, 1M events", peak, "MB", Target::AtMost(250.0));
+    let (mut starts, mut empty_starts, mut opens) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..7 {
+        opens.push(bare_open(&home.ledger()));
+        for (sandbox, times) in [(large, &mut starts), (&empty, &mut empty_starts)] {
+            let (took, daemon) = first_verdict(sandbox);
+            times.push(took);
+            daemon.stop();
+        }
+    }
+    let (on_empty, open) = (median(empty_starts), median(opens));
+    let baseline =
+        format!("3 x an empty ledger's {on_empty:.2?}, plus a bare sled open, {open:.2?}");
+    let what = "start to first verdict, 250,000 calls";
+    report.times(what, median(starts), (&baseline, on_empty * 3 + open), Target::AtMost(1.0));
 
-    let empty = Sandbox::quick("");
-    let _daemons = [large.daemon(), empty.daemon()];
+    let daemons = [large, &empty].map(|sandbox| first_verdict(sandbox).1);
+    let serving = peak_megabytes(daemons[0].pid());
+    let checked = time(|| {
+        while is_checking(&daemons[0]) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    });
+    let peak = peak_megabytes(daemons[0].pid());
+    report.figure(
+        "the daemon's memory after a start, 250,000 calls",
+        peak,
+        "MB",
+        Target::AtMost(80.0),
+    );
+    report.note(format_args!(
+        "{serving:.0} MB at the first verdict; old records were checked {checked:.1?} later"
+    ));
+
     let [mut on_large, mut on_empty] = [large, &empty].map(AutoGrants::open);
     let [loaded, fresh] = medians(20, 200, [&mut || on_large.one(), &mut || on_empty.one()]);
     let baseline = ("an empty ledger", fresh);
-    report.times("an auto-grant, p50, at 1M events", loaded, baseline, Target::AtMost(1.2));
+    report.times("an auto-grant, p50, at 250,000 calls", loaded, baseline, Target::AtMost(1.2));
 }

@@ -103,3 +103,16 @@ fn a_device_that_fails_has_every_verdict_that_was_given() {
         reason.lines().last().unwrap()
     );
 }
+
+#[test]
+#[ignore = "needs root: tests/root/run"]
+fn a_dry_run_of_a_repair_reports_from_a_full_disk() {
+    let sandbox = Sandbox::new();
+    let disk = Mount::tmpfs(16, &sandbox.state);
+    sandbox.daemon().stop();
+    std::fs::write(sandbox.state.join("checkpoint"), "spoiled").unwrap();
+    disk.fill();
+    let mut command = sandbox.myclaw_ledger(&["repair", "--dry-run"]);
+    let report = crate::support::run(command.env("TMPDIR", &sandbox.state)).success();
+    assert_contains(report, "lose 0, under the same origin");
+}

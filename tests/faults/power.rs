@@ -41,23 +41,23 @@ fn no_power_cut_loses_a_verdict() {
     let mut disk = Disk::new(&sandbox);
     let load = Load::new(&sandbox, 0);
     disk.mount.sync();
-    let mut mirror_was_behind = 0;
+    let mut sled_was_behind = 0;
     let mut daemon = sandbox.daemon();
     for _ in 0..cuts {
         load.during(|| load.wait_for_more(rng.usize(1..150)));
         daemon.kill();
         disk = disk.cut();
-        mirror_was_behind += u64::from(!load.losses().is_empty());
+        assert_eq!(load.losses(), [""; 0], "the mirror lacks these before any recovery");
         daemon = sandbox.daemon();
         load.assert_recovered();
+        let events = sandbox.events();
+        let started = events.iter().rposition(|event| event["kind"] == "daemon_started").unwrap();
+        sled_was_behind += u64::from(events[started - 1]["event"]["copy"] == "sled");
     }
     load.assert_varied();
-    assert!(
-        mirror_was_behind > 0,
-        "the cuts lost nothing that was not synced, so they are no cuts"
-    );
+    assert!(sled_was_behind > 0, "no cut came while only the mirror had a verdict");
     println!(
-        "{cuts} cuts, {} verdicts received, none lost; {mirror_was_behind} left the mirror behind",
+        "{cuts} cuts, {} verdicts received, none lost; {sled_was_behind} left sled behind",
         load.verdicts()
     );
 }

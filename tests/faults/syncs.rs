@@ -52,18 +52,18 @@ fn is_fatal(verb: &str, part: &str, dooms_at_once: bool) {
 
 #[test]
 fn no_verdict_is_given_once_syncs_fail() {
-    is_fatal("fail", "ledger/db", true);
+    is_fatal("fail", "ledger.mirror", true);
 }
 
 /// The kernel reports a lost write once, and the sync after that succeeds without it.
 #[test]
 fn a_sync_that_failed_once_is_not_tried_again() {
-    is_fatal("fail-once", "ledger/db", true);
+    is_fatal("fail-once", "ledger.mirror", true);
 }
 
 #[test]
-fn a_mirror_that_cannot_be_synced_ends_the_daemon() {
-    is_fatal("fail-once", "ledger.mirror", false);
+fn a_sled_that_cannot_be_synced_ends_the_daemon() {
+    is_fatal("fail-once", "ledger/db", false);
 }
 
 #[test]

@@ -59,6 +59,8 @@ fn every_verdict_that_a_client_got_is_in_both_copies_across_kills_under_load() {
         assert!(received.iter().all(|id| recorded.contains(id.as_str())));
         sandbox.run_ledger(&["verify"]).success();
     }
+    // A start gives sled what only the mirror had.
+    sandbox.daemon().kill();
     std::fs::remove_file(home.mirror()).unwrap();
     let state = Ledger::open(&home).unwrap().state;
     assert!(received.len() >= 160);

@@ -6,6 +6,8 @@ mod support;
 mod audit;
 mod daemon;
 mod forge;
+mod keep_details;
 mod reading;
 mod sample;
+mod snapshot;
 mod storage;

@@ -334,9 +334,11 @@ pub fn write_mirror(home: &Home, events: u64, seed: u64) -> State {
     })
 }
 
-/// Gives a home that has only a sample's mirror its sled copy and its checkpoint.
+/// Gives a home that has only a sample's mirror its sled copy, its checkpoint and, if it is long,
+/// its snapshot.
 pub fn complete(home: &Home) {
-    Ledger::open(home).unwrap().ledger.close().unwrap();
+    let opened = Ledger::open(home).unwrap();
+    opened.ledger.close_with(&opened.state).unwrap();
 }
 
 /// Makes a whole home of a little over `events` events.

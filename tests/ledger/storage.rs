@@ -53,7 +53,7 @@ impl Written {
     /// Opens it, checks that nothing was lost, and gives what that took.
     #[track_caller]
     fn recovers(&self, records: &[Record<'_>]) -> Vec<Event> {
-        let Opened { ledger, state, upkeep } = Ledger::open(&self.home).unwrap();
+        let Opened { ledger, state, upkeep, .. } = Ledger::open(&self.home).unwrap();
         assert!(state == *self.sample.machine.state());
         assert_eq!(self.records(), records);
         for record in records {
@@ -119,8 +119,8 @@ fn large_details_are_split_so_that_sled_keeps_no_blobs() {
             sample.submit((request, details));
         }
     });
-    assert_eq!(fs::read_dir(written.home.ledger().join("blobs")).unwrap().count(), 0);
     ledger.close().unwrap();
+    assert_eq!(fs::read_dir(written.home.ledger().join("blobs")).unwrap().count(), 0);
     assert_eq!(written.recovers(&written.records()), []);
 }
 
@@ -327,4 +327,47 @@ fn an_empty_ledger_is_never_begun_over_a_lost_one() {
     fs::remove_file(home.checkpoint()).unwrap();
     fs::remove_dir_all(home.keys()).unwrap();
     written.refuses("neither sled nor the mirror");
+}
+
+#[test]
+fn a_record_is_read_back_before_and_after_sled_has_it() {
+    let mut written = Written::new(3);
+    let ledger = written.extend(|sample| (0..5).for_each(|_| sample.step()));
+    let (reader, records) = (ledger.reader(), written.records());
+    let check = || {
+        for record in &records {
+            assert_eq!(reader.entry(record.seq()).unwrap(), record.entry().unwrap());
+        }
+    };
+    check();
+    ledger.close().unwrap();
+    check();
+}
+
+#[test]
+fn a_writer_whose_home_was_deleted_writes_nothing_into_the_next() {
+    for keeps_the_folder in [false, true] {
+        for goes_on in [false, true] {
+            let mut written = Written::new(1);
+            let mut ledger = written.extend(Sample::step);
+            let folder = written.home.state_dir();
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).unwrap();
+            }
+            if !keeps_the_folder {
+                fs::remove_dir(folder).unwrap();
+            }
+            sample::write_home(&written.home, 20, 8);
+            let before = forge::contents(folder);
+            written.sample.step();
+            let result = match goes_on {
+                true => ledger
+                    .commit_decisions(&written.sample.commits[0], |_| true)
+                    .map(|()| drop(ledger)),
+                false => ledger.close(),
+            };
+            assert!(matches!(result, Err(LedgerError::Gone(_))), "{result:?}");
+            assert!(forge::contents(folder) == before);
+        }
+    }
 }

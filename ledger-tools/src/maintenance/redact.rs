@@ -8,18 +8,21 @@ use std::process::ExitCode;
 use anyhow::Context as _;
 use myclaw::approval::undo::{ActionEvent, CopyState};
 use myclaw::approval::{
-    Command, Event, Machine, Moment, RequestId, Seq, Timestamp, TraceId, Withdrawal,
+    Command, Event, Machine, Moment, RequestId, Timestamp, TraceId, Withdrawal,
 };
 use myclaw::home::{Holder, Home};
-use myclaw::ledger::{Context, Ledger, Mirror, Opened, Record, files};
+use myclaw::ledger::{Context, Ledger, LedgerError, Mirror, Opened, Record, Runs, Snapshot, files};
 use myclaw::text::count;
 
-use super::rewrite::{self, LIST_LEN_MAX, Rewrite};
+use super::rewrite::{self, Rewrite};
 use super::scrub::Scrub;
 use crate::find::Finder;
 use crate::progress::Progress;
 use crate::source::{read_all, require_ledger};
 use crate::time;
+
+/// Keeps an event that lists requests far below the limit on a record.
+const LIST_LEN_MAX: usize = 50_000;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -75,23 +78,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut rewrite = Rewrite::begin(&home)?;
     let mut scrub = Scrub::new(&files::set_aside_dir(&home))?;
-    let mut runs: Vec<(Seq, Seq)> = Vec::new();
-    let (mut erased, mut is_in_run) = (0, false);
+    let (mut runs, mut erased) = (Runs::default(), 0);
     read_all(&mirror, "Erasing", |record, event| {
         let erase = selection.takes(record, &event) && record.details_json().is_some();
         if erase {
-            match runs.last_mut() {
-                Some((_, last)) if is_in_run => *last = record.seq(),
-                _ => runs.push((record.seq(), record.seq())),
-            }
             scrub.add(record);
             erased += 1;
         }
-        // A run goes on across records that have nothing to erase.
-        is_in_run = erase || is_in_run && record.details_json().is_none();
+        runs.take(record, erase);
         rewrite.push(record, &event, erase).map(ControlFlow::Continue)
     })?;
-    if runs.is_empty() {
+    if erased == 0 {
         erase_copies(&home, &selection)?;
         return super::tell(&["Nothing to erase: no such record has details left. No undo copy of one is kept either.".to_owned()]);
     }
@@ -101,7 +98,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         count(erased, "record")
     )];
     let written = rewrite.finish(|machine, now| {
-        rewrite::record_erasure(machine, &runs, now);
+        runs.events().for_each(|event| machine.record(event, now));
         lines.extend(forget(machine, &selection.requests, now)?);
         Ok(())
     })?;
@@ -136,10 +133,12 @@ fn erase_copies(home: &Home, selection: &Selection) -> anyhow::Result<()> {
         .with_context(|| format!("cannot erase the copies in {}", folder.display()))
 }
 
-/// Opens the ledger as a daemon would. sled is about to be deleted, so the mirror must lack nothing.
+/// Opens the ledger as a daemon would, and reads every record. sled is about to be deleted, so the mirror must lack nothing.
 fn make_copies_equal(home: &Home) -> anyhow::Result<()> {
     let _spinner = Progress::spinner("Checking the ledger");
-    let Opened { mut ledger, state, upkeep } = Ledger::open(home)?;
+    Mirror::open(&home.mirror()).map(drop).or_else(LedgerError::unless_newer)?;
+    Snapshot::discard(home)?;
+    let Opened { mut ledger, state, upkeep, .. } = Ledger::open(home)?;
     let now = state.latest;
     let mut machine = Machine::new(state);
     upkeep.into_iter().for_each(|draft| machine.record(draft, now));

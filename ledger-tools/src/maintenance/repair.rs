@@ -1,13 +1,15 @@
 //! `myclaw-ledger repair`.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use myclaw::approval::upkeep::{Replica, UpkeepEvent};
-use myclaw::approval::{Event, Timestamp};
+use myclaw::approval::{Command, Event, Level, Sender, Timestamp};
 use myclaw::home::{Holder, Home};
-use myclaw::ledger::{Checkpoint, Mismatch, Signer, files};
+use myclaw::ledger::{Checkpoint, Mismatch, Runs, Signer, files};
 use myclaw::text::count;
 
 use super::rewrite::{self, Rewrite};
@@ -39,8 +41,14 @@ pub(super) struct Diagnosis {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     require_ledger(&home)?;
-    let _lock = home.lock(Holder::Repair)?;
-    let diagnosis = Diagnosis::of(&home)?;
+    let is_dry = args.dry_run && !is_locked(&home);
+    let _lock = if is_dry { None } else { Some(home.lock(Holder::Repair)?) };
+    let scratch = match is_dry {
+        // The disk of the home may be full or read-only, and that of TMPDIR too.
+        true => vec![std::env::temp_dir(), "/dev/shm".into()],
+        false => vec![home.state_dir().to_owned()],
+    };
+    let diagnosis = Diagnosis::of(&home, &scratch)?;
     let records = count(diagnosis.plan.tip.records, "record");
     if diagnosis.is_healthy() {
         return super::tell(&[format!(
@@ -52,14 +60,24 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let origin = if diagnosis.needs_origin { "a new origin" } else { "the same origin" };
         let lost = diagnosis.lost;
         lines.push(format!("A repair would keep {records} and lose {lost}, under {origin}."));
+        if !diagnosis.plan.spoiled.is_empty() {
+            let records = count(diagnosis.plan.spoiled.len(), "record");
+            lines.push(format!("It would erase the damaged details of {records}."));
+        }
     } else {
         lines.extend(diagnosis.repair(&home)?);
     }
     super::tell(&lines)
 }
 
+/// Whether a daemon or a tool holds the home. Asking writes nothing.
+fn is_locked(home: &Home) -> bool {
+    File::open(home.state_dir().join("lock")).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
 impl Diagnosis {
-    pub(super) fn of(home: &Home) -> anyhow::Result<Self> {
+    /// `scratch` has the folders in which a copy of sled may be made.
+    pub(super) fn of(home: &Home, scratch: &[PathBuf]) -> anyhow::Result<Self> {
         let mut checkpoints = Vec::new();
         for path in Signer::checkpoint_paths(home) {
             let text = files::read_text(&path)?;
@@ -67,7 +85,7 @@ impl Diagnosis {
         }
         let expected: Vec<_> =
             checkpoints.iter().filter_map(|(_, it)| it.as_ref()?.as_ref()).collect();
-        let copies = Copies::open(home)?;
+        let copies = Copies::open(home, scratch)?;
         let healths = [copies.health(Replica::Sled)?, copies.health(Replica::Mirror)?];
         let mut plans =
             [copies.plan(Replica::Sled, &expected)?, copies.plan(Replica::Mirror, &expected)?];
@@ -78,7 +96,7 @@ impl Diagnosis {
             (
                 Reverse(vouchers(plan)),
                 Reverse(plan.tip.records),
-                plan.chain.unlawful_erasures().count(),
+                plan.chain.unlawful_erasures().count() + plan.spoiled.len(),
             )
         });
         let [plan, other] = plans;
@@ -189,10 +207,15 @@ impl Diagnosis {
         let mut last = Timestamp::default();
         self.copies.follow(plan, |record| {
             last = record.at().wall;
-            rewrite.push(record, &record.event()?, false)
+            rewrite.push(record, &record.event()?, plan.spoiled.contains(&record.seq()))
         })?;
         let signer = self.needs_origin.then(|| Signer::stage(home)).transpose()?;
-        let erased: Vec<_> = plan.chain.unlawful_erasures().map(|it| (it.seq, it.seq)).collect();
+        let erased = plan.chain.unlawful_erasures().map(|damage| damage.seq);
+        let erased: BTreeSet<_> = erased.chain(plan.spoiled.iter().copied()).collect();
+        let read_only = match self.needs_origin {
+            true => self.copies.made_read_only(plan.tip.records)?,
+            false => BTreeSet::new(),
+        };
         let mut lines = vec![self.summary(last)];
         let written = rewrite.finish(|machine, now| {
             let mut identity = signer.as_ref().map(|signer| signer.identity().clone());
@@ -205,7 +228,14 @@ impl Diagnosis {
             if signer.is_some() {
                 lines.push(rewrite::distrust(machine, now)?);
             }
-            rewrite::record_erasure(machine, &erased, now);
+            for sender in read_only {
+                let whom = sender.as_ref().map_or("everybody", Sender::as_str);
+                lines.push(format!("A lost record made {whom} read-only, and that holds again."));
+                let by = myclaw::home::own_sender();
+                machine.run(&Command::SetAutonomy { level: Level::ReadOnly, sender, by }, now)?;
+            }
+            let runs: Runs = erased.iter().map(|seq| (*seq, *seq)).collect();
+            runs.events().for_each(|event| machine.record(event, now));
             Ok(())
         })?;
         if !erased.is_empty() {
@@ -233,13 +263,16 @@ impl Diagnosis {
         let from = match &self.plan.stretches[..] {
             [] => return format!("No record could be saved. Lost: {} or more.", self.lost),
             [(Replica::Sled, ..)] => "sled",
-            [(Replica::Mirror, ..)] => "the mirror",
+            stretches if stretches.iter().all(|(copy, ..)| *copy == Replica::Mirror) => {
+                "the mirror"
+            }
             _ => "both copies",
         };
         let loss = match self.lost {
             0 if self.needs_origin => {
                 "No record is known to be lost, but that cannot be proved".into()
             }
+            0 if !self.plan.spoiled.is_empty() => "No record was lost".to_owned(),
             0 => "Nothing was lost".to_owned(),
             lost => format!("Lost: at least {}, from record {kept} on", count(lost, "record")),
         };

@@ -8,7 +8,7 @@ use anyhow::{bail, ensure};
 use myclaw::approval::Event;
 use myclaw::approval::upkeep::UpkeepEvent;
 use myclaw::home::{Holder, Home};
-use myclaw::ledger::{Chain, Checkpoint, Mirror, Signer};
+use myclaw::ledger::{Chain, Checkpoint, LedgerError, Mirror, Runs, Signer};
 use myclaw::text::count;
 
 use super::repair::Diagnosis;
@@ -31,10 +31,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let checkpoint = checkpoint.as_deref().and_then(Checkpoint::parse);
     let home = Home::from_env()?;
     let _lock = home.lock(Holder::Repair)?;
-    if home.mirror().is_file() {
-        // Even --force does not set aside the ledger of a newer release.
-        Mirror::open(&home.mirror())?;
-    }
+    // Even --force does not set aside the ledger of a newer release.
+    Mirror::open(&home.mirror()).map(drop).or_else(LedgerError::unless_newer)?;
 
     let mut rewrite = Rewrite::begin(&home)?;
     let mut chain = Chain::expecting(&checkpoint);
@@ -66,7 +64,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         machine.record(Event::Upkeep(UpkeepEvent::Restored(signer.identity().clone())), now);
         lines.push(rewrite::distrust(machine, now)?);
         if let Some(first) = chain.unlawful_erasures().next() {
-            rewrite::record_erasure(machine, &[(first.seq, chain.size() - 1)], now);
+            let runs = Runs::from_iter([(first.seq, chain.size() - 1)]);
+            runs.events().for_each(|event| machine.record(event, now));
             lines.push("The backup has no details, and they are recorded as erased.".to_owned());
         }
         Ok(())
@@ -97,7 +96,7 @@ fn check(backup: &Mirror, chain: &Chain, checkpoint: Option<&Checkpoint>) -> any
 
 /// Going back can undo a denial or a change of autonomy, so it is never done by accident.
 fn refuse_to_go_back(home: &Home, in_backup: u64) -> anyhow::Result<()> {
-    let diagnosis = Diagnosis::of(home)?;
+    let diagnosis = Diagnosis::of(home, &[home.state_dir().to_owned()])?;
     let (folder, own) = (home.state_dir().display(), diagnosis.salvageable());
     ensure!(
         !diagnosis.is_healthy(),

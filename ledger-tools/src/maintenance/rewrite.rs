@@ -4,17 +4,15 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use myclaw::approval::upkeep::UpkeepEvent;
-use myclaw::approval::{Command, Event, Machine, Moment, Seq, State};
+use myclaw::approval::{Command, Event, Machine, Moment, State};
 use myclaw::home::Home;
-use myclaw::ledger::{Context, Header, Ledger, LedgerError, Position, Record, Signer, Tip, files};
+use myclaw::ledger::{
+    Context, Header, Ledger, LedgerError, Opened, Position, Record, Signer, Snapshot, Tip, files,
+};
 use myclaw::text::count;
 
 use crate::progress::Progress;
 use crate::sled_copy::SCRATCH_PREFIX;
-
-/// Keeps an event that lists things far below the limit on a record.
-pub const LIST_LEN_MAX: usize = 50_000;
 
 /// A new mirror that is not in place yet.
 pub struct Rewrite<'a> {
@@ -136,22 +134,17 @@ impl Written<'_> {
     }
 }
 
-/// Fills sled from the mirror, and signs.
+/// Fills sled from the mirror, signs, and takes a new snapshot.
 pub fn reopen(home: &Home) -> Result<(), LedgerError> {
     let _spinner = Progress::spinner("Writing sled");
-    Ledger::open(home)?.ledger.close()
+    Snapshot::discard(home)?;
+    let Opened { ledger, state, .. } = Ledger::open(home)?;
+    ledger.close_with(&state)
 }
 
 /// The key and what it signed.
 pub fn signing_files(home: &Home) -> Vec<PathBuf> {
     Signer::checkpoint_paths(home).into_iter().chain([Signer::key_path(home)]).collect()
-}
-
-/// Records that the details of `runs` are erased.
-pub fn record_erasure(machine: &mut Machine, runs: &[(Seq, Seq)], now: Moment) {
-    for records in runs.chunks(LIST_LEN_MAX) {
-        machine.record(Event::Upkeep(UpkeepEvent::Redacted { records: records.to_vec() }), now);
-    }
 }
 
 /// Ends every batch and pending request, since what ended them may be lost, and says so.

@@ -1,11 +1,15 @@
 //! Finding the longest valid history that the two copies hold between them.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 
 use myclaw::approval::upkeep::Replica;
+use myclaw::approval::{Event, Level, Sender, Seq};
 use myclaw::home::Home;
 use myclaw::ledger::{
-    Chain, Checkpoint, Damage, End, Header, LedgerError, Mirror, Position, Record, Store, Tip, scan,
+    Chain, Checkpoint, Context, Damage, End, Header, LedgerError, Mirror, Position, Record, Store,
+    Tip, scan, scan_chain,
 };
 
 use crate::progress::Progress;
@@ -35,19 +39,28 @@ pub struct Plan {
     pub chain: Chain,
     /// Its end.
     pub tip: Tip,
+    /// The records whose details are damaged wherever they are left.
+    pub spoiled: Vec<Seq>,
 }
 
 type Visit<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>;
 
 impl Copies {
-    pub fn open(home: &Home) -> Result<Self, LedgerError> {
+    /// Opens both. sled is read from a copy, made in the first of `scratch` that takes it.
+    pub fn open(home: &Home, scratch: &[PathBuf]) -> Result<Self, LedgerError> {
         let path = home.mirror();
         let mirror = match path.try_exists() {
             Ok(false) => Err(format!("{} is missing", path.display())),
             _ => Ok(Mirror::open(&path)?),
         };
         let _spinner = Progress::spinner("Opening sled");
-        let sled = match sled_copy::open(home, home.state_dir()) {
+        let mut opened = sled_copy::open(home, &scratch[0]);
+        for folder in &scratch[1..] {
+            if matches!(opened, Err(LedgerError::Io { .. })) {
+                opened = sled_copy::open(home, folder);
+            }
+        }
+        let sled = match opened {
             Ok(store) => Ok(store),
             Err(error) => Err(sled_copy::damage(error)?),
         };
@@ -120,18 +133,71 @@ impl Copies {
     /// The history that begins in `first`, and changes to the other copy wherever one fails.
     pub fn plan(&self, first: Replica, expected: &[&Checkpoint]) -> Result<Plan, LedgerError> {
         let chain = Chain::expecting(expected.iter().copied());
-        let mut plan = Plan { stretches: Vec::new(), chain, tip: Tip::default() };
+        let mut plan =
+            Plan { stretches: Vec::new(), chain, tip: Tip::default(), spoiled: Vec::new() };
         let other = if first == Replica::Sled { Replica::Mirror } else { Replica::Sled };
         for (turn, copy) in [first, other].into_iter().cycle().enumerate() {
             let before = plan.tip;
             if let Some(from) = self.locate(copy, before)? {
                 self.extend(&mut plan, copy, from)?;
             }
-            if plan.tip == before && turn > 0 {
+            if plan.tip == before && turn > 0 && !self.extend_past_details(&mut plan)? {
                 break;
             }
         }
         Ok(plan)
+    }
+
+    /// Adds the mirror's next commit if nothing but details is wrong with it. Says whether it did.
+    fn extend_past_details(&self, plan: &mut Plan) -> Result<bool, LedgerError> {
+        let (Ok(mirror), Some(from)) = (&self.mirror, self.locate(Replica::Mirror, plan.tip)?)
+        else {
+            return Ok(false);
+        };
+        let (mut chain, mut spoiled, mut end) = (plan.chain.clone(), Vec::new(), None);
+        let read = scan_chain(mirror.bytes_from(from.offset), from, |record| {
+            take(&mut chain, record)?;
+            spoiled.extend(record.has_spoiled_details().then(|| record.seq()));
+            end = record.ends_commit().then(|| Position::after(record).tip);
+            if end.is_some() { ControlFlow::Break(None) } else { ControlFlow::Continue(()) }
+        });
+        read.cannot("read", mirror.path())?;
+        let Some(end) = end.filter(|_| !spoiled.is_empty()) else { return Ok(false) };
+        plan.stretches.push((Replica::Mirror, from, end));
+        plan.spoiled.extend(spoiled);
+        (plan.chain, plan.tip) = (chain, end);
+        Ok(true)
+    }
+
+    /// Whom the records from `first` on made read-only, as far as either copy can still be read.
+    /// `None` stands for everybody.
+    pub fn made_read_only(&self, first: Seq) -> Result<BTreeSet<Option<Sender>>, LedgerError> {
+        let mut senders = BTreeSet::new();
+        let mut note = |record: &Record<'_>| {
+            if record.seq() >= first
+                && let Ok(Event::AutonomyChanged { level: Level::ReadOnly, sender, .. }) =
+                    record.event()
+            {
+                senders.insert(sender);
+            }
+        };
+        self.read(Replica::Sled, Position::START, &mut |record| {
+            note(record);
+            ControlFlow::Continue(())
+        })?;
+        if let Ok(mirror) = &self.mirror {
+            let end = mirror.scan_past_damage(mirror.start(), |record| {
+                record.into_iter().for_each(&mut note);
+                ControlFlow::Continue(())
+            })?;
+            // The last commit may be only partly there.
+            let mut offset = end.position.offset;
+            while let Some(record) = mirror.find_from(offset)? {
+                note(&record);
+                offset = record.end();
+            }
+        }
+        Ok(senders)
     }
 
     fn extend(&self, plan: &mut Plan, copy: Replica, from: Position) -> Result<(), LedgerError> {
@@ -167,13 +233,19 @@ impl Copies {
     ) -> anyhow::Result<()> {
         for &(copy, from, to) in &plan.stretches {
             let mut result = Ok(());
-            let (end, _) = self.read(copy, from, &mut |record| {
+            let mut visit = |record: &Record<'_>| {
                 if record.seq() >= to.records {
                     return ControlFlow::Break(None);
                 }
                 result = each(record);
                 if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(None) }
-            })?;
+            };
+            let end = match (copy, &self.mirror) {
+                (Replica::Mirror, Ok(mirror)) if !plan.spoiled.is_empty() => {
+                    scan_chain(mirror.bytes_from(from.offset), from, visit)?
+                }
+                _ => self.read(copy, from, &mut visit)?.0,
+            };
             result?;
             anyhow::ensure!(
                 end.position.tip == to,

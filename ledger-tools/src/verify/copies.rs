@@ -13,11 +13,13 @@ use crate::sled_copy;
 /// A copy of sled that is taken while the daemon writes can be unreadable through no fault.
 const ATTEMPTS: usize = 3;
 
-/// Checks that sled holds the mirror's records up to `sound`, which was read before.
+/// Checks that sled holds the mirror's records up to `sound`, which was read before. sled is
+/// written behind the mirror, so it may lack what comes after the first `signed` records.
 pub(super) fn check(
     home: &Home,
     mirror: &Mirror,
     sound: Position,
+    signed: u64,
     report: &mut Report,
 ) -> anyhow::Result<()> {
     for _ in 0..ATTEMPTS {
@@ -37,6 +39,15 @@ pub(super) fn check(
             }
             Ok((End { position, .. }, agreed)) if agreed == position.offset => {
                 let has = position.tip.records;
+                if has >= signed.max(1) {
+                    report.pass(
+                        Check::Copies,
+                        format!("sled holds the mirror's first {has} records"),
+                    );
+                    let records = count(sound.tip.records - has, "later record");
+                    report.not_covered.push(format!("{records} that only the mirror had yet"));
+                    return Ok(());
+                }
                 (Some(has), format!("sled lacks record {has} and all after it"))
             }
             Ok((_, agreed)) => {
@@ -45,7 +56,7 @@ pub(super) fn check(
             }
             Err(error) => (None, sled_copy::damage(error)?),
         };
-        if sled_copy::version(home) == before {
+        if sled_copy::version(home) == before && !mirror.is_replaced() {
             report.fail(Check::Copies, seq, message);
             return Ok(());
         }
@@ -59,7 +70,7 @@ pub(super) fn check(
 fn compare(home: &Home, mirror: &Mirror) -> Result<(End, u64), LedgerError> {
     let mut progress = Progress::new("Comparing with sled", mirror.size()?);
     let store = sled_copy::open(home, &std::env::temp_dir())?;
-    let mut bytes = Compared::new(store.bytes_from(0), Some(mirror));
+    let mut bytes = Compared::new(store.bytes_from(0), Some(mirror), Position::START);
     let end = scan(&mut bytes, Position::START, |record| {
         progress.reach(record.offset());
         ControlFlow::Continue(())

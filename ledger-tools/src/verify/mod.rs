@@ -3,6 +3,7 @@
 mod copies;
 mod report;
 mod signatures;
+mod snapshot;
 
 use std::io::{self, Read, Write};
 use std::ops::ControlFlow;
@@ -79,7 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let can_repair = report.problems.iter().any(|problem| match problem.check {
         Check::Chain | Check::Details | Check::Copies => true,
         Check::Checkpoint => task.key.is_none() && task.checkpoint.is_none(),
-        Check::Rules => false,
+        Check::Rules | Check::Snapshot => false,
     });
     if args.json {
         let mut json =
@@ -138,7 +139,8 @@ impl Task {
         let header = self.header(&mirror, &mut report);
         let chain = Chain::expecting(checkpoints.iter().map(|(_, checkpoint)| checkpoint));
         let chain = if header.without_details { chain.without_details() } else { chain };
-        let mut pass = Pass { chain, ..Pass::default() };
+        let snapshot = snapshot::Comparison::new(&self.source, &mirror);
+        let mut pass = Pass { chain, snapshot, ..Pass::default() };
         let end = pass.read(&mirror, &mut progress)?;
 
         let is_broken = end.damage.is_some_and(|damage| damage.fault != Fault::Cut);
@@ -148,10 +150,14 @@ impl Task {
         if let Some(seq) = pass.last_redaction.filter(|seq| *seq >= report.signed) {
             report.not_covered.push(format!("the redaction at record {seq}, which is unsigned"));
         }
+        pass.snapshot.judge(&self.source, &mut report);
+        let signed =
+            checkpoints.iter().filter(|(_, checkpoint)| pass.chain.extends(checkpoint).is_ok());
+        let signed = signed.map(|(_, checkpoint)| checkpoint.size).max().unwrap_or(0);
         drop(pass);
         match &self.source {
             Source::Home(home) if self.compares_sled && mirror.header().is_some() => {
-                match copies::check(home, &mirror, end.position, &mut report) {
+                match copies::check(home, &mirror, end.position, signed, &mut report) {
                     Err(error) if report.is_sound() => return Err(error),
                     Err(error) => report.not_covered.push(format!("sled: {error:#}")),
                     Ok(()) => {}
@@ -209,6 +215,7 @@ impl Task {
 struct Pass {
     chain: Chain,
     audit: Audit,
+    snapshot: snapshot::Comparison,
     breaches: Vec<(Seq, Breach)>,
     breach_count: usize,
     with_details: u64,
@@ -253,6 +260,7 @@ impl Pass {
         }
         let verdict = self.audit.check(record.seq(), record.at(), &event);
         self.note(record.seq(), verdict);
+        self.snapshot.take(record, &event, &self.chain, self.audit.state());
         Ok(())
     }
 

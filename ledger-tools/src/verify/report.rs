@@ -20,6 +20,8 @@ pub enum Check {
     Checkpoint,
     /// The history against the rules.
     Rules,
+    /// The daemon's start-up snapshot against a full replay.
+    Snapshot,
 }
 
 /// Something that makes the ledger unsound.

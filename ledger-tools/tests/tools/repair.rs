@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use myclaw::approval::{Choice, Event};
+use myclaw::approval::{Choice, Command, Event, Level};
 use myclaw::home::Home;
 use myclaw::ledger::{Ledger, Signer, files};
 use serde_json::json;
 
 use crate::sample::Work;
 use crate::scene::Scene;
-use crate::support::{assert_contains, request};
+use crate::support::{assert_contains, request, run};
 use crate::{forge, sample};
 
 /// Checks that after `damage` a repair brings back every record under the same key.
@@ -180,4 +180,68 @@ fn a_running_daemon_or_no_ledger_is_refused() {
     let _daemon = scene.daemon();
     scene.fails(&["repair"], 2, "myclaw daemon stop");
     scene.fails(&["redact", "--before", "now"], 2, "myclaw daemon stop");
+}
+
+#[test]
+fn details_that_are_damaged_in_the_only_copy_are_erased_and_every_record_is_kept() {
+    let scene = Scene::sample(60);
+    scene.keep_proofs();
+    let records = scene.records();
+    let with_details: Vec<_> =
+        records.iter().filter(|record| record.details_json().is_some()).collect();
+    let spoiled = [with_details[0], with_details[5], with_details[with_details.len() - 1]];
+    fs::remove_dir_all(scene.files.ledger()).unwrap();
+    for record in spoiled {
+        forge::flip(
+            &scene.files.mirror(),
+            record.offset() + record.details_range().start as u64 + 20,
+        );
+    }
+    assert_contains(scene.ok(&["repair", "--dry-run"]), "erase the damaged details of 3 records");
+    let report = scene.ok(&["repair"]);
+    assert_contains(&report, &format!("Kept {} records from the mirror", records.len()));
+    assert_contains(&report, "The details of 3 records are lost");
+    for (before, after) in records.iter().zip(scene.records()) {
+        assert_eq!(after.hash(), before.hash());
+        assert_eq!(after.is_erased(), spoiled.contains(&before));
+    }
+    scene.ok(&["verify", "--key", "key", "--checkpoint", "kept"]);
+    scene.assert_healthy();
+}
+
+#[test]
+fn autonomy_is_never_laxer_than_the_strictest_level_among_the_lost_records() {
+    for (sender, expected) in [
+        (None, json!({ "level": "read-only", "senders": {} })),
+        (
+            Some("codex:ada"),
+            json!({ "level": "supervised", "senders": { "codex:ada": "read-only" } }),
+        ),
+    ] {
+        let (scene, ()) = Scene::scripted(|sample| {
+            sample.ask(Work::Edit);
+            for level in [Level::ReadOnly, Level::Supervised] {
+                let (sender, by) = (sender.map(Into::into), sample::PERSON.into());
+                sample.run(Command::SetAutonomy { level, sender, by });
+            }
+        });
+        fs::remove_dir_all(scene.files.ledger()).unwrap();
+        forge::flip(&scene.files.mirror(), scene.records()[3].offset() + 40);
+        assert_contains(scene.ok(&["repair"]), "read-only, and that holds again");
+        scene.assert_healthy();
+        assert_eq!(json!(Ledger::open(&scene.files).unwrap().state.autonomy), expected);
+    }
+}
+
+#[test]
+fn a_dry_run_writes_nothing_in_the_home_and_needs_no_room_in_tmpdir() {
+    let scene = Scene::sample(30);
+    forge::flip(&scene.files.mirror(), scene.records()[20].offset() + 40);
+    let look =
+        || (forge::contents(&scene.state), scene.state.metadata().unwrap().modified().unwrap());
+    let before = look();
+    let mut command = scene.myclaw_ledger(&["repair", "--dry-run"]);
+    let report = run(command.env("TMPDIR", scene.path("no such folder"))).success();
+    assert_contains(report, "lose 0, under the same origin");
+    assert!(look() == before);
 }

@@ -162,6 +162,11 @@ impl Broker {
         self.refreshed().0
     }
 
+    /// The rules as they were last read, unless they are being read now. It never waits.
+    pub(super) fn last_rules(&self) -> Option<Arc<Rules>> {
+        self.0.rules.try_lock().ok().map(|current| current.last_good().clone())
+    }
+
     /// The rules in force, and the fault in the file if it has one.
     fn refreshed(&self) -> (Arc<Rules>, Option<ConfigError>) {
         let mut current = lock(&self.0.rules);

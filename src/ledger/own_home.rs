@@ -1,0 +1,60 @@
+//! A home that may be deleted under its writer, and another begun at the same path.
+
+use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Context, LedgerError, files};
+use crate::home::Home;
+
+/// A home, known by the mirror that its writer holds open. Nothing is written by path unless the
+/// path still leads to that mirror.
+#[derive(Debug, Clone)]
+pub(super) struct OwnHome {
+    pub home: Home,
+    mirror: Arc<Mutex<(u64, u64)>>,
+}
+
+fn identity(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+impl OwnHome {
+    pub fn new(home: &Home, mirror: &File) -> Result<Self, LedgerError> {
+        let mirror = identity(&mirror.metadata().cannot("read", &home.mirror())?);
+        Ok(Self { home: home.clone(), mirror: Arc::new(mirror.into()) })
+    }
+
+    /// Fails unless the home at its path is still this one.
+    pub fn check(&self) -> Result<(), LedgerError> {
+        let path = self.home.mirror();
+        let own = self.mirror.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = files::optional(path.metadata()).cannot("read", &path)?;
+        if found.as_ref().map(identity) == Some(*own) {
+            Ok(())
+        } else {
+            Err(LedgerError::Gone(path))
+        }
+    }
+
+    /// Puts the file `mirror`, which is at `from`, in the place of the home's mirror.
+    pub fn replace_mirror(&self, from: &Path, mirror: &File) -> Result<(), LedgerError> {
+        let mut own = self.mirror.lock().unwrap_or_else(PoisonError::into_inner);
+        *own = identity(&mirror.metadata().cannot("read", from)?);
+        files::rename(from, &self.home.mirror())
+    }
+
+    /// Like [`files::replace`].
+    pub fn replace(&self, path: &Path, content: &[u8]) -> Result<(), LedgerError> {
+        self.check()?;
+        let staged = files::stage(path, content)?;
+        self.rename(&staged, path)
+    }
+
+    /// Like [`files::rename`].
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<(), LedgerError> {
+        self.check()?;
+        files::rename(from, to)
+    }
+}
