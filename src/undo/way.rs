@@ -108,6 +108,8 @@ fn follows_closely(found: Option<&Node>, link: &Link<'_>) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use super::*;
     use crate::undo::node::{Kind, alike};
 

@@ -130,10 +130,10 @@ impl Store {
                 found.and_then(|found| found.modified()).is_ok_and(|modified| modified < time)
             };
             match Records::open(&folder)? {
-                Some(Records { is_live: false, file }) => {
-                    if is_before(now - ABANDONED_AFTER, file.metadata()) {
-                        self.take_in_journal(request_id, End::Unknown)?;
-                    }
+                Some(Records { is_live: false, file })
+                    if is_before(now - ABANDONED_AFTER, file.metadata()) =>
+                {
+                    self.take_in_journal(request_id, End::Unknown)?;
                 }
                 None if is_before(oldest, folder.metadata()) => fs::remove_dir_all(&folder)?,
                 _ => {}
