@@ -8,7 +8,6 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::history::Closing;
-use super::telegram::Telegram;
 use super::undo::{Action, Undo};
 use super::{
     Autonomy, Batches, Boot, DenialRule, Denier, Event, History, Level, Moment, ProcessId, Request,
@@ -62,8 +61,6 @@ pub struct State {
     pub history: History,
     /// What undo keeps besides.
     pub undo: Undo,
-    /// The Telegram channel.
-    pub telegram: Telegram,
     /// The agent hosts seen since the machine booted.
     pub hosts: BTreeSet<ProcessId>,
     /// The latest revocation or change of autonomy for each sender, and under `None` for all.
@@ -76,7 +73,6 @@ impl State {
     pub fn apply(&mut self, seq: Seq, at: Moment, event: &Event) {
         self.next_seq = seq.saturating_add(1);
         self.latest = at;
-        self.telegram.apply(at, event);
         match event {
             Event::Upkeep(_) | Event::Telegram(_) => {}
             Event::DaemonStarted(boot) => {

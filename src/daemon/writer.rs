@@ -41,18 +41,12 @@ pub struct Writer {
 impl Writer {
     /// Records the start of this daemon, and gives the broker that the writer will serve.
     pub fn start(home: &Home, rules: Current, opened: Opened) -> anyhow::Result<(Broker, Self)> {
-        let Opened { ledger, state, upkeep, .. } = opened;
+        let Opened { ledger, state, telegram, upkeep } = opened;
         let clock = Clock::resume(&state)?;
         let (settings, is_first_start) = (rules.last_good().settings.clone(), state.boot.is_none());
         let (sender, messages) = std::sync::mpsc::channel();
-        let broker = Broker::new(
-            home,
-            rules,
-            ledger.reader(),
-            state.telegram.clone(),
-            sender,
-            clock.started.wall,
-        )?;
+        let broker =
+            Broker::new(home, rules, ledger.reader(), telegram, sender, clock.started.wall)?;
         let is_whole = |seq| broker.details(seq).is_ok_and(|details| details.omitted.is_none());
         let erased = state.pending.iter().filter(|(_, pending)| !is_whole(pending.seq));
         let erased: Vec<_> = erased.map(|(request_id, _)| *request_id).collect();

@@ -150,10 +150,8 @@ impl Copies {
 
     /// Adds the mirror's next commit if nothing but details is wrong with it. Says whether it did.
     fn extend_past_details(&self, plan: &mut Plan) -> Result<bool, LedgerError> {
-        let (Ok(mirror), Some(from)) = (&self.mirror, self.locate(Replica::Mirror, plan.tip)?)
-        else {
-            return Ok(false);
-        };
+        let Ok(mirror) = &self.mirror else { return Ok(false) };
+        let Some(from) = place_after(mirror, plan.tip)? else { return Ok(false) };
         let (mut chain, mut spoiled, mut end) = (plan.chain.clone(), Vec::new(), None);
         let read = scan_chain(mirror.bytes_from(from.offset), from, |record| {
             take(&mut chain, record)?;
@@ -261,4 +259,27 @@ fn take(chain: &mut Chain, record: &Record<'_>) -> ControlFlow<Option<Damage>> {
         Ok(_) => ControlFlow::Continue(()),
         Err(damage) => ControlFlow::Break(Some(damage)),
     }
+}
+
+/// Where the record after `tip` begins in `mirror`, whatever else is damaged there.
+fn place_after(mirror: &Mirror, tip: Tip) -> Result<Option<Position>, LedgerError> {
+    let mut from = mirror.start();
+    while from.tip != tip {
+        let end =
+            scan_chain(mirror.bytes_from(from.offset), from, |record| {
+                match Position::before(record).tip == tip {
+                    true => ControlFlow::Break(None),
+                    false => ControlFlow::Continue(()),
+                }
+            });
+        let End { position, damage } = end.cannot("read", mirror.path())?;
+        from = match damage.filter(|_| position.tip != tip) {
+            Some(damage) => match mirror.find_from(damage.offset.max(from.offset + 1))? {
+                Some(next) => Position::before(&next),
+                None => return Ok(None),
+            },
+            None => return Ok(Some(position).filter(|position| position.tip == tip)),
+        };
+    }
+    Ok(Some(from))
 }
