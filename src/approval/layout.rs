@@ -1,6 +1,7 @@
 //! A card as labelled lines, so that every channel says the same things in the same order.
 
-use super::{Card, Reversibility, Risk};
+use super::{Card, CardReversibility, Reach, Reversibility, Risk, batch_in_words};
+use crate::text::diff;
 use crate::words;
 
 words! {
@@ -10,6 +11,8 @@ words! {
         Action = "Action",
         Target = "Target",
         Effect = "Effect",
+        Script = "Script",
+        Reach = "Reach",
         Reversibility = "Reversibility",
         Batch = "Batch",
     }
@@ -26,7 +29,7 @@ pub enum Tone {
     Claim,
     /// A command, path or argument, in which every character counts.
     Literal,
-    /// A line of the diff. Its first character says which kind.
+    /// A line of a diff or a script. Its first character says whether it is added or removed.
     Diff,
 }
 
@@ -39,62 +42,174 @@ pub struct Line {
     pub tone: Tone,
     /// What it says.
     pub text: String,
+    /// Its number in its file, for a line of a diff or a script.
+    pub number: Option<u32>,
+}
+
+/// The lines of a card, as they are gathered.
+struct Lines<'a> {
+    lines: Vec<Line>,
+    home: Option<&'a str>,
+}
+
+impl Lines<'_> {
+    fn add(&mut self, part: Part, tone: Tone, text: impl Into<String>) {
+        self.lines.push(Line { part, tone, text: text.into(), number: None });
+    }
+
+    /// Adds a sentence of myclaw's, with `~` for the home folder in the paths that it names.
+    fn say(&mut self, part: Part, is_alert: bool, text: &str) {
+        let text = self.home.map_or_else(|| text.to_owned(), |home| with_tilde(text, home));
+        self.add(part, if is_alert { Tone::Alert } else { Tone::Plain }, text);
+    }
+
+    fn command(&mut self, part: Part, command: &[String]) {
+        for (index, line) in command.iter().enumerate() {
+            let prompt = if index == 0 { "$" } else { ">" };
+            let text = if line.is_empty() { prompt.to_owned() } else { format!("{prompt} {line}") };
+            self.add(part, Tone::Literal, text);
+        }
+    }
+
+    fn quote(&mut self, part: Part, number: Option<u32>, text: String) {
+        self.lines.push(Line { part, tone: Tone::Diff, text, number });
+    }
+}
+
+/// `text` with `~` for `home` in each path that starts with it.
+pub fn with_tilde(text: &str, home: &str) -> String {
+    let (mut short, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(&format!("{home}/")) {
+        if start == 0 || text[..start].ends_with([' ', ':', '@', '(']) {
+            short += &text[copied..start];
+            short.push('~');
+            copied = start + home.len();
+        }
+    }
+    short + &text[copied..]
 }
 
 impl Card {
     /// The whole card but for its heading (who asks, and the time left), in reading order.
     pub fn lines(&self) -> Vec<Line> {
-        let mut lines = Vec::new();
-        let mut add =
-            |part, tone, text: &str| lines.push(Line { part, tone, text: text.to_owned() });
-        let alert_if = |grave: bool| if grave { Tone::Alert } else { Tone::Plain };
-
+        let mut lines = Lines { lines: Vec::new(), home: self.home.as_deref() };
         if let Some(lesson) = &self.tutor {
-            add(
-                Part::Tutor,
-                Tone::Alert,
-                &format!("{} Read this one as if it were the first.", lesson.history),
-            );
-            add(Part::Tutor, Tone::Plain, &lesson.explanation);
+            let plea = format!("{} Read this one as if it were the first.", lesson.history);
+            lines.say(Part::Tutor, true, &plea);
+            lines.say(Part::Tutor, false, &lesson.explanation);
         }
+        self.add_action(&mut lines);
+        self.add_target(&mut lines);
+        self.add_effect(&mut lines);
+        if let Some(reach) = &self.reach {
+            lines.say(Part::Reach, reach.level == Some(Reach::Unconfined), &reach.text);
+        }
+        let CardReversibility { level, undo } = &self.reversibility;
+        let is_alert = *level == Reversibility::Irreversible;
+        let way_back = match is_alert && undo.starts_with("undo would") {
+            true => format!("counts as irreversible, though {undo}"),
+            false => format!("{}: {undo}", level.as_str().replace('_', " ")),
+        };
+        lines.say(Part::Reversibility, is_alert, &way_back);
+        self.add_batch(&mut lines);
+        lines.lines
+    }
 
-        add(Part::Action, Tone::Literal, &self.action.tool);
-        add(Part::Action, Tone::Claim, &format!("requester says: \"{}\"", self.action.summary));
+    fn add_action(&self, lines: &mut Lines) {
+        let action = &self.action;
+        if let Some(held) = &action.held {
+            lines.say(
+                Part::Action,
+                true,
+                &format!("A running command is trying to {}", held.trying),
+            );
+            lines.command(Part::Action, &held.command);
+            lines.say(Part::Action, false, "It waits. If you deny this, that one step fails.");
+        } else if action.only_opens_batch {
+            lines.say(Part::Action, false, "Opens a batch ahead of time. Nothing runs now.");
+        } else {
+            lines.add(Part::Action, Tone::Literal, &action.tool);
+            lines.add(Part::Action, Tone::Claim, format!("requester says: \"{}\"", action.summary));
+        }
+        if action.host_asks_too {
+            let text = "The agent's own window will ask too, by a rule in your settings for it.";
+            lines.say(Part::Action, false, text);
+        }
+    }
 
+    fn add_target(&self, lines: &mut Lines) {
         let target = &self.target;
-        for (index, line) in target.command.iter().enumerate() {
-            add(
-                Part::Target,
-                Tone::Literal,
-                &format!("{} {line}", if index == 0 { '$' } else { '>' }),
-            );
+        lines.command(Part::Target, &target.command);
+        let place = target.place.as_ref().map(|place| format!("in {place}"));
+        let (before_paths, after_paths) =
+            if target.command.is_empty() { (None, place) } else { (place, None) };
+        before_paths.into_iter().for_each(|place| lines.add(Part::Target, Tone::Plain, place));
+        for path in &target.short_paths {
+            lines.add(Part::Target, Tone::Literal, path);
         }
-        target.cwd.iter().for_each(|cwd| add(Part::Target, Tone::Plain, &format!("in {cwd}")));
-        for text in target.paths.iter().chain(&target.scope).chain(&target.arguments) {
-            add(Part::Target, Tone::Literal, text);
+        after_paths.into_iter().for_each(|place| lines.add(Part::Target, Tone::Plain, place));
+        for text in target.scope.iter().chain(&target.arguments) {
+            lines.add(Part::Target, Tone::Literal, text);
         }
+    }
 
+    fn add_effect(&self, lines: &mut Lines) {
         let effect = &self.effect;
-        let classes = format!("{}, {} risk", effect.classes.join(", "), effect.risk);
-        add(Part::Effect, alert_if(effect.risk == Risk::High), &classes);
-        effect.notes.iter().for_each(|note| add(Part::Effect, Tone::Plain, note));
-        effect.diff.iter().for_each(|line| add(Part::Effect, Tone::Diff, line));
-
-        let level = self.reversibility.level;
-        let way_back = format!("{}: {}", level.as_str().replace('_', " "), self.reversibility.undo);
-        add(Part::Reversibility, alert_if(level == Reversibility::Irreversible), &way_back);
-
-        if let Some(offer) = &self.batch {
-            let classes = offer.classes.join(" and ");
-            add(
-                Part::Batch,
-                Tone::Plain,
-                &format!("would grant {classes} unseen for {}", offer.window_ms),
-            );
+        for fact in &effect.facts {
+            lines.say(Part::Effect, fact.is_alert, &fact.text);
+            for sample in &fact.samples {
+                lines.add(Part::Effect, Tone::Literal, format!("- {sample}"));
+            }
         }
-        self.no_batch
-            .iter()
-            .for_each(|why| add(Part::Batch, Tone::Plain, &format!("no batch, because {why}")));
-        lines
+        let classes = format!("{}, {} risk", effect.classes.join(", "), effect.risk);
+        lines.say(Part::Effect, effect.risk == Risk::High, &classes);
+        effect.notes.iter().for_each(|note| lines.say(Part::Effect, false, note));
+        for (number, line) in diff::numbered(&effect.diff) {
+            lines.quote(Part::Effect, number, line.to_owned());
+        }
+        for script in &effect.scripts {
+            lines.say(Part::Script, false, &script.heading);
+            for (offset, line) in (0..).zip(&script.lines) {
+                let number = script.first_line.map(|first| first.saturating_add(offset));
+                lines.quote(Part::Script, number, format!(" {line}"));
+            }
+        }
+    }
+
+    fn add_batch(&self, lines: &mut Lines) {
+        if let Some(offer) = &self.batch {
+            let in_words = |classes: &[String]| {
+                Vec::from_iter(classes.iter().map(|class| batch_in_words(class))).join(" and ")
+            };
+            offer.lapsed.iter().for_each(|lapsed| lines.say(Part::Batch, false, lapsed));
+            let (classes, window) = (in_words(&offer.classes), offer.window_ms);
+            lines.say(Part::Batch, false, &format!("would grant {classes} unseen for {window}"));
+            if offer.classes.iter().any(|class| class.starts_with("confined:")) {
+                let text = "That is edits, builds, tests, scripts and local git, all of which can \
+                            be undone. What is known to destroy still gets a card.";
+                lines.say(Part::Batch, false, text);
+            }
+            if !offer.renews.is_empty() {
+                lines.say(
+                    Part::Batch,
+                    false,
+                    &format!("It also renews {}", in_words(&offer.renews)),
+                );
+            }
+        }
+        if let Some(why) = &self.no_batch {
+            lines.say(Part::Batch, false, &format!("no batch, because {why}"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_path_that_starts_with_the_home_folder_gets_a_tilde() {
+        let text = "fs_write:/home/ada/a, /mnt/home/ada/b, /home/adam/c";
+        assert_eq!(with_tilde(text, "/home/ada"), "fs_write:~/a, /mnt/home/ada/b, /home/adam/c");
     }
 }

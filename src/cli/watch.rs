@@ -13,6 +13,7 @@ Answers end with Enter:
   b       approve, and grant the like unseen for a while; `b 30` makes that 30 minutes
   n       deny, as does Enter alone; `n some reason` tells the agent why
   r       on a tutor card: approve, and call the class routine
+  u       on the card of a confined command: approve, and run it unconfined
   v       read the card again, a page at a time")]
 pub struct Args {}
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ApprovalRequest, Notification, Status, methods};
 use crate::approval::{
-    Approval, Autonomy, BatchGrant, Card, Channel, Choice, EffectClass, Level, Millis, RequestId,
-    Sender, TutorCounter,
+    Approval, Autonomy, BatchGrant, Card, Channel, Choice, Details, EffectClass, Entry, Event,
+    Level, Millis, RequestId, Sender, TutorCounter,
 };
 
 methods! {
@@ -13,6 +13,7 @@ methods! {
     Approvers "show": ShowParams => Shown;
     Approvers "decide": DecideParams => Approval;
     Approvers "watch": WatchParams => Empty;
+    Approvers "missed": MissedParams => Missed;
     Approvers "status": StatusParams => Status;
     Approvers "autonomy": AutonomyParams => Autonomy;
     Approvers "tutor_list": TutorListParams => Vec<TutorCounter>;
@@ -25,6 +26,19 @@ methods! {
 /// The parameters of `watch`.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct WatchParams {}
+
+/// The parameters of `missed`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct MissedParams {}
+
+/// The requests that nobody answered in the last day, since the latest answer on this machine.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Missed {
+    /// How many there are.
+    pub total: usize,
+    /// The latest of them, oldest first.
+    pub requests: Vec<Settled>,
+}
 
 /// The parameters of `status`.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -80,6 +94,9 @@ pub struct Shown {
     pub tutor: bool,
     /// The word that an approval has to give as `confirm`.
     pub confirm_word: Option<String>,
+    /// The word that the choice `unconfined` has to give, where that is offered.
+    #[serde(default)]
+    pub unconfined_word: Option<String>,
     /// What to show.
     pub card: Card,
 }
@@ -188,4 +205,18 @@ pub struct Settled {
     pub effect_class: EffectClass,
     /// The command, else the tool with its targets or summary. It is escaped, and cut if long.
     pub what: String,
+}
+
+impl Settled {
+    /// The verdict of the request that `asked` records.
+    pub fn of(approval: Approval, asked: &Entry) -> Option<Self> {
+        let Event::Pending(request) = &asked.event else { return None };
+        let details = asked.details.as_ref().and_then(Details::request).cloned();
+        Some(Self {
+            approval,
+            sender: request.sender.clone(),
+            effect_class: request.effect_class.name.clone(),
+            what: details.unwrap_or_default().headline(request),
+        })
+    }
 }

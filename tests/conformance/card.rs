@@ -1,5 +1,8 @@
 //! What a card holds, whatever channel shows it.
 
+mod facts;
+mod reach;
+
 use serde_json::{Value, json};
 
 use crate::live::{CLASS, Live, plain, text};

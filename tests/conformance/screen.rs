@@ -56,8 +56,7 @@ fn a_card_sets_the_requesters_claim_apart() {
     │ Target          staging
     │                 build: 42
     │ Effect          deploy:staging, medium risk
-    │ Reversibility   reversible with cost: no files are saved, so undo restores
-    │               ↳ nothing
+    │ Reversibility   reversible with cost: only by hand; undo is not possible
     │ Batch           would grant deploy:staging unseen for 10 min
     └──────────────────────────────────────────────────────────────────────────────
       y: approve  b: batch  b 30: for 30 min  n: deny  n why: with a reason

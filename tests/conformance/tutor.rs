@@ -147,7 +147,8 @@ fn an_irreversible_high_risk_card_takes_the_word_too() {
 #[test]
 fn only_a_tutor_card_offers_routine() {
     let (mut rules, id) = tutored();
-    assert_eq!(rules.show(id).choices, Choice::ALL);
+    let choices = [Choice::Approve, Choice::Batch, Choice::Routine, Choice::Deny];
+    assert_eq!(rules.show(id).choices, choices);
     let ordinary = rules.ask("other:thing");
     assert!(!rules.show(ordinary).choices.contains(&Choice::Routine));
     assert_eq!(rules.try_answer(ordinary, Choice::Routine), Err(Refusal::NotTutor));

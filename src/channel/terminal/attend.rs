@@ -36,7 +36,7 @@ pub enum Attended {
 /// only where a grant ends a card.
 pub fn attend(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
     let console = Console::open().ok().filter(|_| !is_guest(home));
-    let desk = console.map(|console| Desk {
+    let prompt = console.map(|console| LocalPrompt {
         home: home.clone(),
         console,
         client: None,
@@ -44,7 +44,7 @@ pub fn attend(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
         was_used: false,
         is_answered: false,
     });
-    wait(home, asking, desk)
+    wait(home, asking, prompt)
 }
 
 /// Like [`attend`], for a caller whose terminal is not the place to answer.
@@ -59,14 +59,18 @@ fn is_guest(home: &Home) -> bool {
     named.is_some_and(|socket| real(socket.into()) != real(home.agent_socket()))
 }
 
-fn wait(home: &Home, asking: &mut Asking, mut desk: Option<Desk>) -> anyhow::Result<Attended> {
+fn wait(
+    home: &Home,
+    asking: &mut Asking,
+    mut prompt: Option<LocalPrompt>,
+) -> anyhow::Result<Attended> {
     let mut signals = Signals::catch_for_prompt(super::tty::restore_modes)?;
-    let verdict = wait_for_verdict(home, asking, &mut desk, &signals);
-    if let (Ok(Some(approval)), Some(desk)) = (&verdict, &mut desk) {
+    let verdict = wait_for_verdict(home, asking, &mut prompt, &signals);
+    if let (Ok(Some(approval)), Some(prompt)) = (&verdict, &mut prompt) {
         // The verdict stands even if the terminal has gone.
-        let _ = desk.close(approval, &signals);
+        let _ = prompt.close(approval, &signals);
     }
-    drop(desk);
+    drop(prompt);
     let verdict = match verdict {
         Ok(None) => asking.withdraw().and_then(|()| asking.wait(|_| {})).map_err(Into::into),
         Ok(Some(approval)) => Ok(approval),
@@ -82,14 +86,14 @@ fn wait(home: &Home, asking: &mut Asking, mut desk: Option<Desk>) -> anyhow::Res
 fn wait_for_verdict(
     home: &Home,
     asking: &mut Asking,
-    desk: &mut Option<Desk>,
+    prompt: &mut Option<LocalPrompt>,
     signals: &Signals,
 ) -> anyhow::Result<Option<Approval>> {
     let mut waiting = None;
     let mut has_told = false;
     while signals.ending().is_none() {
         if signals.take(Signal::SIGTSTP) {
-            desk.iter_mut().for_each(|desk| desk.console.release());
+            prompt.iter_mut().for_each(|prompt| prompt.console.release());
             undergo(Signal::SIGTSTP);
             continue;
         }
@@ -97,17 +101,17 @@ fn wait_for_verdict(
             Some(Progress::Ended(approval)) => return Ok(Some(approval)),
             Some(Progress::Waiting(news)) => {
                 waiting = Some(news);
-                desk.iter_mut().for_each(Desk::begin);
+                prompt.iter_mut().for_each(LocalPrompt::begin);
                 continue;
             }
             None => {}
         }
-        let turn = desk.as_mut().map(|desk| desk.turn(asking.request_id(), signals));
+        let turn = prompt.as_mut().map(|prompt| prompt.turn(asking.request_id(), signals));
         let (is_here, timeout) = match turn {
             Some(Ok(Turn::Here(timeout))) => (true, timeout),
             Some(Ok(Turn::Background)) => (false, Some(Feed::RETRY_INTERVAL)),
             Some(Err(error)) => {
-                *desk = None;
+                *prompt = None;
                 if signals.ending().is_none() {
                     complain(format_args!("cannot ask on this terminal: {error:#}"));
                 }
@@ -119,7 +123,7 @@ fn wait_for_verdict(
             complain(how_to_answer(home, waiting));
             has_told = true;
         }
-        let keys = desk.as_ref().and_then(|desk| desk.console.input());
+        let keys = prompt.as_ref().and_then(|prompt| prompt.console.input());
         signals.wait(keys.into_iter().chain([asking.as_fd()]), timeout)?;
     }
     Ok(None)
@@ -143,7 +147,7 @@ enum Turn {
 }
 
 /// The terminal, and the approver's connection that goes with the card on it.
-struct Desk {
+struct LocalPrompt {
     home: Home,
     console: Console,
     client: Option<Client>,
@@ -153,7 +157,7 @@ struct Desk {
     is_answered: bool,
 }
 
-impl Desk {
+impl LocalPrompt {
     /// The request waits, perhaps in a new daemon that knows nothing of the card.
     fn begin(&mut self) {
         if self.client.take().is_some() {

@@ -52,6 +52,13 @@ struct Block {
     rows: Vec<String>,
 }
 
+/// What stands to the right of a label.
+struct Content {
+    /// The line's number in its file.
+    number: Option<u32>,
+    text: String,
+}
+
 struct Frame {
     theme: Theme,
     width: usize,
@@ -62,7 +69,11 @@ impl Layout {
     pub fn new(shown: &Shown, theme: Theme, size: Size) -> Self {
         let frame = Frame { theme, width: size.width().min(WIDTH_MAX), is_tutor: shown.tutor };
         let blocks = frame.blocks(shown);
-        let title = if shown.tutor { "TUTOR CARD: STOP AND READ" } else { "Approval needed" };
+        let title = match (shown.tutor, &shown.card.action.held) {
+            (true, _) => "TUTOR CARD: STOP AND READ",
+            (false, Some(_)) => "A running command is held",
+            (false, None) => "Approval needed",
+        };
         let left = Millis(shown.card.time_left_ms.0.next_multiple_of(1000));
         let aside = format!("{}, {left} left", shown.card.request_id.short());
         let body = blocks.iter().flat_map(|block| block.rows.iter().cloned());
@@ -119,10 +130,16 @@ impl Frame {
     }
 
     fn row(&self, label: &str, content: &str) -> String {
+        self.numbered_row(label, "", content)
+    }
+
+    /// The number stands at the right of the labels' column, where no file's text can pass for it.
+    fn numbered_row(&self, label: &str, number: &str, content: &str) -> String {
         let side = self.theme.paint(self.style(), self.strokes()[1]);
-        let gap = " ".repeat(self.label_columns().saturating_sub(label.len()));
-        let label = self.theme.paint(self.style(), label);
-        format!("{side} {label}{gap}{content}").trim_end().to_owned()
+        let gap = " ".repeat(self.label_columns().saturating_sub(label.len() + number.len()));
+        let (label, number) =
+            (self.theme.paint(self.style(), label), self.theme.paint(DIM, number));
+        format!("{side} {label}{gap}{number}{content}").trim_end().to_owned()
     }
 
     /// `body` between the heading and the foot.
@@ -167,13 +184,18 @@ impl Frame {
         let mut blocks: Vec<_> = lines
             .chunk_by(|above, below| above.part == below.part && is_diff(above) == is_diff(below))
             .map(|lines| {
-                let label = if is_diff(&lines[0]) { "Diff" } else { lines[0].part.as_str() };
+                let label = match (lines[0].part, is_diff(&lines[0])) {
+                    (Part::Script, true) => "",
+                    (_, true) => "Diff",
+                    (part, false) => part.as_str(),
+                };
                 let rows = lines.iter().flat_map(|line| self.text_rows(style(line), line));
                 self.block(label, is_diff(&lines[0]), rows)
             })
             .collect();
-        let text = format!("{} (channel {})", card.sender, card.channel);
-        let from = self.text_rows(PLAIN, &Line { part: Part::Action, tone: Tone::Plain, text });
+        let text = format!("{} (channel {})", card.asker(), card.channel);
+        let from = Line { part: Part::Action, tone: Tone::Plain, text, number: None };
+        let from = self.text_rows(PLAIN, &from);
         blocks.insert(usize::from(card.tutor.is_some()), self.block("From", false, from));
         blocks
     }
@@ -182,17 +204,22 @@ impl Frame {
         &self,
         label: &'static str,
         is_diff: bool,
-        contents: impl IntoIterator<Item = String>,
+        contents: impl IntoIterator<Item = Content>,
     ) -> Block {
-        let mut contents = contents.into_iter();
-        let beside = if self.label_columns() == LABEL_COLUMNS { contents.next() } else { None };
-        let mut rows = vec![self.row(label, &beside.unwrap_or_default())];
-        rows.extend(contents.map(|content| self.row("", &content)));
+        let is_beside = self.label_columns() == LABEL_COLUMNS;
+        let mut rows =
+            Vec::from_iter((!is_beside && !label.is_empty()).then(|| self.row(label, "")));
+        for Content { number, text } in contents {
+            let own_label = if rows.is_empty() { label } else { "" };
+            let number = number.filter(|_| is_beside).map(|number| number.to_string());
+            let number = number.unwrap_or_default();
+            rows.push(self.numbered_row(own_label, &number, &text));
+        }
         Block { label, is_diff, rows }
     }
 
     /// One line as rows that each begin with their mark.
-    fn text_rows(&self, style: Style, line: &Line) -> Vec<String> {
+    fn text_rows(&self, style: Style, line: &Line) -> Vec<Content> {
         let mut text = format!(" {}", escape(&line.text));
         if line.tone != Tone::Diff && text.ends_with(' ') {
             text.pop();
@@ -205,7 +232,8 @@ impl Frame {
                 (_, 0) => " ",
                 _ => self.theme.continuation(),
             };
-            self.theme.paint(DIM, mark) + &self.theme.paint(style, row)
+            let text = self.theme.paint(DIM, mark) + &self.theme.paint(style, row);
+            Content { number: line.number.filter(|_| index == 0), text }
         })
         .collect()
     }
@@ -228,6 +256,9 @@ impl Frame {
         let longest = shown.card.batch.as_ref().map_or(0, |offer| offer.longest_ms.0 / 60_000);
         let offers = shown.choices.iter().flat_map(|choice| match choice {
             Choice::Approve => vec![("y".to_owned(), "approve".to_owned())],
+            Choice::Batch if shown.card.action.only_opens_batch => {
+                vec![("y".to_owned(), "open it".to_owned())]
+            }
             Choice::Batch => {
                 let minutes = longest.min(30);
                 let chosen = (format!("b {minutes}"), format!("for {minutes} min"));
@@ -264,6 +295,7 @@ fn style(line: &Line) -> Style {
         (Tone::Alert, _) => ALERT,
         (Tone::Claim, _) => CLAIM,
         (Tone::Literal, _) if line.part == Part::Target => BOLD,
+        (Tone::Literal, Some('$' | '>')) if line.part == Part::Action => BOLD,
         (Tone::Diff, Some('+')) => GOOD,
         (Tone::Diff, Some('-')) => BAD,
         (Tone::Diff, Some('@')) => DIM,

@@ -27,7 +27,7 @@ const LINGER_MAX: Duration = Duration::from_secs(5);
 const ANSWER_COLUMNS: usize = 12;
 
 /// A card in front of the person.
-struct Sitting {
+struct OpenCard {
     shown: Shown,
     layout: Layout,
     prompt: Prompt,
@@ -53,7 +53,7 @@ pub struct Console {
     decoder: Decoder,
     epoch: Instant,
     last_key: Option<Millis>,
-    sitting: Option<Sitting>,
+    card: Option<OpenCard>,
     /// The last row as it was drawn, and its width.
     live: (String, usize),
 }
@@ -65,7 +65,7 @@ impl Console {
             decoder: Decoder::default(),
             epoch: Instant::now(),
             last_key: None,
-            sitting: None,
+            card: None,
             live: Default::default(),
         })
     }
@@ -78,10 +78,15 @@ impl Console {
     pub fn take(&mut self) -> io::Result<bool> {
         let is_taken = self.tty.take()?;
         if !is_taken {
-            self.sitting = None;
+            self.card = None;
             self.live = Default::default();
         }
         Ok(is_taken)
+    }
+
+    /// How long a row can be.
+    pub fn width(&self) -> usize {
+        self.tty.size().width()
     }
 
     pub fn is_foreground(&self) -> bool {
@@ -102,8 +107,8 @@ impl Console {
             self.release();
         }
         let settled_at = Millis(self.now().0 + RESIZE_SETTLES.0);
-        if let (true, Some(sitting)) = (signals.take(SIGWINCH), &mut self.sitting) {
-            sitting.redraw_at = Some(settled_at);
+        if let (true, Some(card)) = (signals.take(SIGWINCH), &mut self.card) {
+            card.redraw_at = Some(settled_at);
         }
     }
 
@@ -114,7 +119,7 @@ impl Console {
 
     /// The request whose card is up.
     pub fn showing(&self) -> Option<RequestId> {
-        self.sitting.as_ref().map(|sitting| sitting.shown.card.request_id)
+        self.card.as_ref().map(|card| card.shown.card.request_id)
     }
 
     /// Puts a card up. Its pause starts once all of it has been written.
@@ -125,14 +130,14 @@ impl Console {
         self.print_card(&layout)?;
         self.keys()?;
         let prompt = Prompt::new(&shown, self.now(), self.last_key);
-        self.sitting =
-            Some(Sitting { shown, layout, prompt, expires_at, redraw_at: None, page: None });
+        self.card =
+            Some(OpenCard { shown, layout, prompt, expires_at, redraw_at: None, page: None });
         Ok(())
     }
 
     /// Takes the card's prompt away, with whatever was typed at it.
     pub fn dismiss(&mut self) {
-        self.sitting = None;
+        self.card = None;
         let _ = self.draw(String::new(), 0);
     }
 
@@ -166,41 +171,41 @@ impl Console {
         // The time is taken first: no key that came before it can then be left unread.
         let before = self.now();
         let keys = self.keys()?;
-        let Some(mut sitting) = self.sitting.take() else { return Ok(None) };
+        let Some(mut card) = self.card.take() else { return Ok(None) };
         let mut answer = None;
         for key in keys {
-            if sitting.page.is_some() {
-                self.turn_page(&mut sitting, key == Key::Char('q'))?;
+            if card.page.is_some() {
+                self.turn_page(&mut card, key == Key::Char('q'))?;
                 continue;
             }
-            match sitting.prompt.key(key, self.now()) {
+            match card.prompt.key(key, self.now()) {
                 Some(Step::Decide(params)) => answer = Some(params),
-                Some(Step::Page) => self.turn_page(&mut sitting, false)?,
+                Some(Step::Page) => self.turn_page(&mut card, false)?,
                 None => {}
             }
         }
-        sitting.prompt.tick(before);
-        if sitting.redraw_at.take_if(|at| *at <= before).is_some() {
-            let layout = Layout::new(&sitting.shown, self.tty.theme, self.tty.size());
-            if layout != sitting.layout {
+        card.prompt.tick(before);
+        if card.redraw_at.take_if(|at| *at <= before).is_some() {
+            let layout = Layout::new(&card.shown, self.tty.theme, self.tty.size());
+            if layout != card.layout {
                 self.print_card(&layout)?;
-                (sitting.layout, sitting.page) = (layout, None);
+                (card.layout, card.page) = (layout, None);
             }
         }
-        self.sitting = Some(sitting);
+        self.card = Some(card);
         Ok(answer)
     }
 
-    fn turn_page(&mut self, sitting: &mut Sitting, is_quitting: bool) -> io::Result<()> {
-        let Layout { whole, recap, legend } = &sitting.layout;
-        let start = sitting.page.take().unwrap_or(0);
+    fn turn_page(&mut self, card: &mut OpenCard, is_quitting: bool) -> io::Result<()> {
+        let Layout { whole, recap, legend } = &card.layout;
+        let start = card.page.take().unwrap_or(0);
         let end = whole.len().min(start + self.tty.size().rows.saturating_sub(1).max(1));
         if is_quitting || start == end {
-            sitting.prompt.hold(self.now(), QUIET);
+            card.prompt.hold(self.now(), QUIET);
             self.print(if recap.is_empty() { whole } else { recap })?;
             self.print(legend)
         } else {
-            sitting.page = Some(end);
+            card.page = Some(end);
             self.print(&whole[start..end])
         }
     }
@@ -220,13 +225,13 @@ impl Console {
             Err(error) => return Err(error.into()),
         };
         let now = self.now();
-        match (Refused::from(&error), &mut self.sitting) {
+        match (Refused::from(&error), &mut self.card) {
             (Refused::Over, _) => {
                 self.dismiss();
                 return Ok(Submitted::Late(error.message));
             }
             (Refused::Approver, _) => return Err(ClientError::Rpc(error).into()),
-            (Refused::Early(wait), Some(sitting)) => sitting.prompt.hold(now, wait),
+            (Refused::Early(wait), Some(card)) => card.prompt.hold(now, wait),
             (Refused::Stale | Refused::Early(_), _) => self.dismiss(),
             (Refused::Answer, _) => {}
         }
@@ -238,16 +243,15 @@ impl Console {
     /// the time until it next changes by itself.
     pub fn refresh(&mut self, aside: &[String]) -> io::Result<Option<Duration>> {
         let (now, width) = (self.now(), self.tty.size().width());
-        let Some(sitting) = &self.sitting else {
+        let Some(card) = &self.card else {
             self.draw_parts(&[(DIM, wrap(&aside.join(", "), width)[0])])?;
             return Ok(None);
         };
-        let (left, left_changes) = time_left(Millis(sitting.expires_at.0.saturating_sub(now.0)));
-        let redraw = sitting.redraw_at.map(|at| Millis(at.0.saturating_sub(now.0)));
-        let next =
-            [left_changes, redraw, sitting.prompt.next_tick(now)].into_iter().flatten().min();
-        if let Some(shown) = sitting.page {
-            let text = match sitting.layout.whole.len() - shown {
+        let (left, left_changes) = time_left(Millis(card.expires_at.0.saturating_sub(now.0)));
+        let redraw = card.redraw_at.map(|at| Millis(at.0.saturating_sub(now.0)));
+        let next = [left_changes, redraw, card.prompt.next_tick(now)].into_iter().flatten().min();
+        if let Some(shown) = card.page {
+            let text = match card.layout.whole.len() - shown {
                 0 => "End of the card: Space goes back".to_owned(),
                 more => format!("{}: Space goes on, q ends", count(more, "more line")),
             };
@@ -255,7 +259,7 @@ impl Console {
             return Ok(next.map(Into::into));
         }
 
-        let view = sitting.prompt.view(now);
+        let view = card.prompt.view(now);
         let question = format!("{} ", tail(&view.text, width - 2));
         let (style, mut before) = match view.remark {
             Some(remark) => (ALERT, format!("{remark}. ")),

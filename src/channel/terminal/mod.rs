@@ -8,6 +8,7 @@ mod card;
 mod console;
 mod feed;
 mod keys;
+mod overview;
 mod prompt;
 mod theme;
 mod tty;

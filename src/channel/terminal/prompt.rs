@@ -33,6 +33,7 @@ pub struct View<'a> {
 enum Stage {
     Held,
     Armed,
+    /// This answer is sent once its word has been typed.
     Confirming(DecideParams),
 }
 
@@ -45,6 +46,7 @@ pub struct Prompt {
     ticket: String,
     choices: Vec<Choice>,
     word: Option<String>,
+    unconfined_word: Option<String>,
     minutes_max: u64,
     arms_at: Millis,
     stage: Stage,
@@ -60,6 +62,7 @@ impl Prompt {
             ticket: shown.ticket.clone(),
             choices: shown.choices.clone(),
             word: shown.confirm_word.clone(),
+            unconfined_word: shown.unconfined_word.clone(),
             minutes_max: shown.card.batch.as_ref().map_or(0, |offer| offer.longest_ms.0 / 60_000),
             arms_at: Millis(now.0 + shown.pause_ms.0),
             stage: Stage::Held,
@@ -96,10 +99,14 @@ impl Prompt {
     /// What to show.
     pub fn view(&self, now: Millis) -> View<'_> {
         let seconds = self.arms_at.0.saturating_sub(now.0).div_ceil(1000).max(1);
-        let text = match (&self.stage, &self.word) {
-            (Stage::Held, _) => format!("Read the card: {seconds} s"),
-            (Stage::Confirming(_), Some(word)) => format!("Type {word} to approve:"),
-            _ => "Approve? [y/N]".to_owned(),
+        let text = match &self.stage {
+            Stage::Held => format!("Read the card: {seconds} s"),
+            Stage::Armed => "Approve? [y/N]".to_owned(),
+            Stage::Confirming(answer) => {
+                let word = answer.confirm.as_deref().unwrap_or_default();
+                let is_let_out = answer.choice == Choice::Unconfined;
+                format!("Type {word} to approve{}:", if is_let_out { " it unconfined" } else { "" })
+            }
         };
         let typed = (!matches!(self.stage, Stage::Held)).then_some(self.line.as_str());
         View { remark: self.remark.as_deref(), text, typed }
@@ -132,6 +139,10 @@ impl Prompt {
         None
     }
 
+    fn word_for(&self, choice: Choice) -> Option<&String> {
+        if choice == Choice::Unconfined { &self.unconfined_word } else { &self.word }.as_ref()
+    }
+
     fn is_giving_reason(&self) -> bool {
         self.line.trim_start().split_once(' ').is_some_and(|(word, _)| is_denial(word))
     }
@@ -141,8 +152,8 @@ impl Prompt {
         let line = line.trim();
         self.remark = None;
         let step = match (self.parse(line), &self.stage) {
-            (_, Stage::Confirming(answer)) if Some(line.to_lowercase()) == self.word => {
-                Ok(Step::Decide(DecideParams { confirm: self.word.clone(), ..answer.clone() }))
+            (_, Stage::Confirming(answer)) if Some(line.to_lowercase()) == answer.confirm => {
+                Ok(Step::Decide(answer.clone()))
             }
             (Ok(Step::Decide(answer)), _) if answer.choice == Choice::Deny => {
                 Ok(Step::Decide(answer))
@@ -151,8 +162,9 @@ impl Prompt {
                 self.remark = Some("that is not the word (n denies)".to_owned());
                 return None;
             }
-            (Ok(Step::Decide(answer)), _) if self.word.is_some() => {
-                self.stage = Stage::Confirming(answer);
+            (Ok(Step::Decide(answer)), _) if self.word_for(answer.choice).is_some() => {
+                let confirm = self.word_for(answer.choice).cloned();
+                self.stage = Stage::Confirming(DecideParams { confirm, ..answer });
                 return None;
             }
             (parsed, _) => parsed,
@@ -175,7 +187,10 @@ impl Prompt {
                 DecideParams { reason, ..answer(Choice::Deny) }
             }
             ("v", "") => return Ok(Step::Page),
-            ("y" | "yes", "") => answer(Choice::Approve),
+            ("y" | "yes", "") if self.choices.contains(&Choice::Approve) => answer(Choice::Approve),
+            // A card that only opens a batch has nothing else to say yes to.
+            ("y" | "yes", "") => answer(Choice::Batch),
+            ("u" | "unconfined", "") => answer(Choice::Unconfined),
             ("r" | "routine", "") => answer(Choice::Routine),
             ("b" | "batch", "") => answer(Choice::Batch),
             ("b" | "batch", length) => {
@@ -187,6 +202,9 @@ impl Prompt {
         };
         match (self.choices.contains(&answer.choice), answer.minutes) {
             (false, _) if answer.choice == Choice::Batch => Err("this card offers no batch".into()),
+            (false, _) if answer.choice == Choice::Unconfined => {
+                Err("only the card of a confined command offers that".to_owned())
+            }
             (false, _) => Err("only a tutor card offers that".to_owned()),
             (true, Some(minutes)) if !(1..=self.minutes_max).contains(&minutes) => {
                 Err(format!("a batch lasts 1 to {} minutes", self.minutes_max))

@@ -4,20 +4,21 @@ use std::collections::HashSet;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use crate::platform::signals::{Signal, Signals, undergo};
 use anyhow::Context;
 
 use super::console::{Console, Submitted};
+use super::overview::{Overview, tell_missed};
 use super::theme::{ALERT, DIM};
 use super::{Feed, News, Refused};
 use crate::approval::{Approval, RequestId, Via};
 use crate::client::{ClientError, Start};
 use crate::home::Home;
+use crate::platform::signals::{Signal, Signals, undergo};
 use crate::protocol::{Settled, ShowParams};
 use crate::text::count;
 
 /// How many verdicts are kept to be printed once the card that is up has gone.
-const HELD_MAX: usize = 1000;
+const DEFERRED_MAX: usize = 1000;
 /// How much news is taken before the keyboard gets its turn.
 const NEWS_PER_TURN: usize = 256;
 /// A new batch grants the waiting requests only once their files are saved. Their cards would
@@ -35,10 +36,12 @@ pub fn watch(home: &Home) -> anyhow::Result<Signal> {
         console,
         must_ring: !feed.queue.is_empty(),
         feed: Some(feed),
-        held: Vec::new(),
+        deferred: Vec::new(),
         unlisted: 0,
         reported: HashSet::new(),
         next_card_at: Instant::now(),
+        overview: Overview::default(),
+        has_told_missed: false,
     };
     let result = watcher.run(home, &signals);
     let has_terminal = watcher.console.is_foreground();
@@ -67,12 +70,14 @@ struct Watcher {
     feed: Option<Feed>,
     must_ring: bool,
     /// Verdicts that would scroll the card away, and put others' text above its prompt.
-    held: Vec<Settled>,
+    deferred: Vec<Settled>,
     /// How many more there were.
     unlisted: u64,
     /// Requests whose verdict was printed before its notice came.
     reported: HashSet<RequestId>,
     next_card_at: Instant,
+    overview: Overview,
+    has_told_missed: bool,
 }
 
 impl Watcher {
@@ -111,6 +116,7 @@ impl Watcher {
         if self.feed.is_none() {
             self.feed = Feed::reopen(home)?;
             self.reported.clear();
+            self.overview.expire();
             self.must_ring = self.feed.as_ref().is_some_and(|feed| !feed.queue.is_empty());
         }
         // A call can leave notices behind that a poll would not see, so one more turn follows it.
@@ -119,16 +125,27 @@ impl Watcher {
             self.console.ring()?;
         }
         if self.console.showing().is_none() {
-            self.print_held()?;
+            self.print_deferred()?;
         }
-        if is_busy || self.show_next()? {
+        if is_busy || self.update_overview()? || self.show_next()? {
             return Ok(Some(Duration::ZERO));
         }
         let redraw = self.console.refresh(&self.aside())?;
         let retry = self.feed.is_none().then_some(Feed::RETRY_INTERVAL);
         let is_due = self.console.showing().is_none() && self.next_request().is_some();
         let next_card = is_due.then(|| self.next_card_at.saturating_duration_since(Instant::now()));
-        Ok([redraw, retry, next_card].into_iter().flatten().min())
+        let is_idle = self.console.showing().is_none() && self.feed.is_some() && !is_due;
+        let next_look = is_idle.then(|| self.overview.next_look());
+        Ok([redraw, retry, next_card, next_look].into_iter().flatten().min())
+    }
+
+    /// Prints nothing while a card is up, and little before one. Says whether it called the daemon.
+    fn update_overview(&mut self) -> anyhow::Result<bool> {
+        let (Some(feed), None) = (&mut self.feed, self.console.showing()) else { return Ok(false) };
+        if !std::mem::replace(&mut self.has_told_missed, true) {
+            tell_missed(&mut feed.client, &mut self.console)?;
+        }
+        Ok(feed.queue.is_empty() && self.overview.update(&mut feed.client, &mut self.console)?)
     }
 
     fn take_answer(&mut self) -> anyhow::Result<bool> {
@@ -144,6 +161,7 @@ impl Watcher {
             Submitted::Decided(approval) => {
                 if approval.batch_window_expires_at.is_some() {
                     self.next_card_at = Instant::now() + BATCH_SETTLES;
+                    self.overview.expire();
                 }
                 self.console.say_verdict(&approval, &outcome(&approval))?;
             }
@@ -174,7 +192,7 @@ impl Watcher {
                         self.console.dismiss();
                         self.console.say_verdict(&settled.approval, &outcome(&settled.approval))?;
                     }
-                    _ if self.held.len() < HELD_MAX => self.held.push(*settled),
+                    _ if self.deferred.len() < DEFERRED_MAX => self.deferred.push(*settled),
                     _ => self.unlisted += 1,
                 },
             }
@@ -182,8 +200,8 @@ impl Watcher {
         Ok(true)
     }
 
-    fn print_held(&mut self) -> std::io::Result<()> {
-        for Settled { approval, sender, effect_class, what } in self.held.drain(..) {
+    fn print_deferred(&mut self) -> std::io::Result<()> {
+        for Settled { approval, sender, effect_class, what } in self.deferred.drain(..) {
             let text = match approval.via {
                 Via::Batch => format!("auto-granted by batch ({sender}, {effect_class}): {what}"),
                 _ => format!("{} ({sender}): {what}", outcome(&approval)),
@@ -224,9 +242,10 @@ impl Watcher {
             return vec!["Waiting for the daemon to come back. Ctrl-C quits.".to_owned()];
         };
         if self.console.showing().is_none() {
-            return vec!["Watching for requests. Ctrl-C quits.".to_owned()];
+            return vec![self.overview.row(self.console.width())];
         }
-        let unseen = self.held.iter().filter(|settled| settled.approval.via == Via::Batch).count();
+        let unseen =
+            self.deferred.iter().filter(|settled| settled.approval.via == Via::Batch).count();
         let counts =
             [(feed.queue.len().saturating_sub(1), "more waiting"), (unseen, "auto-granted")];
         counts

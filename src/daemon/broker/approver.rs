@@ -6,16 +6,23 @@ use tokio::sync::oneshot;
 
 use super::Broker;
 use crate::approval::{
-    Approval, BatchGrant, Card, Channel, Command, Pending, Reply, RequestDetails, RequestId, Sender,
+    Approval, BatchGrant, Card, Case, Channel, Command, Millis, Pending, Reply, RequestDetails,
+    RequestId, Sender, Verdict, Via, Withdrawal,
 };
 use crate::daemon::engine::Attempt;
+use crate::daemon::inspect::facts;
 use crate::daemon::{Caller, Engine};
-use crate::protocol::{ApprovalRequest, DecideParams, PendingRequest, RpcError, Shown, weight};
+use crate::protocol::{
+    ApprovalRequest, DecideParams, Missed, PendingRequest, RpcError, Settled, Shown, weight,
+};
 use crate::text::mask;
 
 /// How much of the requests' details one list holds. `show` gives any of them whole.
 const LIST_BYTES_MAX: usize = 8 << 20;
 const REASON_BYTES_MAX: usize = 4096;
+/// How many of the newest requests `missed` looks at, and how many it lists.
+const MISSED_SEARCH_MAX: usize = 10_000;
+const MISSED_LISTED_MAX: usize = 10;
 
 impl Broker {
     /// The requests that need a person, oldest first. With `brief`, their details are left out.
@@ -45,26 +52,41 @@ impl Broker {
     /// A request's card for `approver`, whose reading pause starts now.
     pub async fn show(&self, approver: Sender, request_id: RequestId) -> Result<Shown, RpcError> {
         self.rules();
-        let seq = self
-            .call(move |engine| Ok(engine.state().waiting(request_id, engine.now())?.seq))
-            .await?;
-        let details = self.blocking(move |broker| broker.details(seq)).await?;
+        let job = move |engine: &mut Engine| {
+            Ok(engine.state().waiting(request_id, engine.now())?.clone())
+        };
+        let Pending { request, seq, .. } = self.call(job).await?;
+        // The pause must not run while the facts are being found.
+        let find = move |broker: &Self| {
+            let details = broker.details(seq)?;
+            Ok((facts::find(broker, seq, &request, &details), details))
+        };
+        let (mut facts, details) = self.blocking(find).await?;
         let job = move |engine: &mut Engine| {
             let (state, now) = (engine.state(), engine.now());
-            let showing = state.show(request_id, &details, approver, now)?;
+            let mut showing = state.show(request_id, &details, approver, now)?;
+            if let Some(better) = facts.confirm_word() {
+                let words = showing.confirm_word.iter_mut().chain(&mut showing.unconfined_word);
+                words.for_each(|word| word.clone_from(&better));
+            }
+            facts.lapsed.clone_from(&showing.lapsed);
+            facts.renews =
+                showing.renews.iter().map(|old| old.effect_class.key().clone()).collect();
             let pending = state.waiting(request_id, now)?;
             let (request, settings, left) =
                 (pending.request.clone(), state.settings.clone(), now.until(pending.deadline()));
             let ticket = engine.desk.issue(showing.clone());
             // A card can be large, so it is made off the writer thread.
             Ok(move |_: &Self| {
+                let tutor = showing.tutor;
                 Ok(Shown {
                     ticket,
                     pause_ms: showing.pause,
                     choices: showing.choices,
-                    tutor: showing.tutor.is_some(),
+                    tutor: tutor.is_some(),
                     confirm_word: showing.confirm_word,
-                    card: Card::new(&request, &details, &settings, showing.tutor, left),
+                    unconfined_word: showing.unconfined_word,
+                    card: Card::with_facts(&request, &details, &facts, &settings, tutor, left),
                 })
             })
         };
@@ -94,6 +116,36 @@ impl Broker {
             Err(error) => drop(attempt.result.send(Err(error))),
         });
         outcome.await.map_err(|_| RpcError::stopping())?
+    }
+
+    /// The requests that ended for want of an answer while the person was away.
+    pub async fn missed(&self) -> Result<Missed, RpcError> {
+        let job = |engine: &mut Engine| {
+            let cases = engine.state().history.cases().rev().take(MISSED_SEARCH_MAX);
+            let is_since_answer = |case: &Case| {
+                let is_local = case.granter().is_some_and(|by| by.as_str().starts_with("cli:"));
+                case.ending().is_none_or(|ending| {
+                    engine.now().wall.since(ending.at.wall) <= Millis::days(1)
+                        && !(is_local && ending.verdict.via() == Via::Explicit)
+                })
+            };
+            let is_missed = |case: &Case| {
+                matches!(
+                    case.ending().map(|ending| ending.verdict),
+                    Some(Verdict::Timeout | Verdict::Withdrawn(Withdrawal::Unattended))
+                )
+            };
+            let missed: Vec<_> = cases.take_while(is_since_answer).filter(is_missed).collect();
+            let latest = missed.iter().take(MISSED_LISTED_MAX).rev();
+            let latest = latest.filter_map(|case| Some((case.asked_seq(), case.approval(None)?)));
+            Ok((missed.len(), latest.collect::<Vec<_>>()))
+        };
+        let (total, latest) = self.call(job).await?;
+        let describe = move |broker: &Self| {
+            let settled = |(seq, approval)| Settled::of(approval, &broker.entry(seq).ok()?);
+            Ok(Missed { total, requests: latest.into_iter().filter_map(settled).collect() })
+        };
+        self.blocking(describe).await
     }
 
     /// The active batches of one sender, or of all, oldest first.

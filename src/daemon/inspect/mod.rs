@@ -3,6 +3,7 @@
 mod claim;
 mod credentials;
 mod edit;
+pub mod facts;
 mod reach;
 mod secrets;
 mod targets;

@@ -1,0 +1,178 @@
+//! A card's sentences about reach, undo, batches and the tutor.
+
+use std::path::Path;
+
+use super::{CardReach, Facts, Folders, Lesson, shown};
+use crate::approval::{
+    Confinement, CopyPlan, EffectClass, Millis, NoBatch, PastBatch, Reach, Request, RequestDetails,
+    Reversibility, Settings, Track,
+};
+use crate::text::{count, escape};
+
+pub(super) fn reach(
+    request: &Request,
+    details: &RequestDetails,
+    facts: &Facts,
+) -> Option<CardReach> {
+    let found = &request.found;
+    let text = match (found.reach, details.confinement) {
+        _ if found.leaves_confinement => {
+            "it asks to be let out of its confinement: it could then do all that you can".into()
+        }
+        (Some(Reach::ReadOnly), _) => "confined: it can read, and change nothing of yours".into(),
+        (Some(Reach::Project), _) => confined(details, facts),
+        (Some(Reach::Unconfined), Some(Confinement::Unavailable)) => {
+            "not confined: it can do all that you can. `myclaw doctor` says how to mend that".into()
+        }
+        (Some(Reach::Unconfined), Some(Confinement::Kernel)) => {
+            "not confined, as it needs the outside: it can do all that you can".into()
+        }
+        (Some(Reach::Unconfined), _) => "not confined: it can do all that you can".into(),
+        (None, _) if details.command().is_none() => return None,
+        (None, _) if found.guest => "whatever the guest's own boundary allows".into(),
+        (None, Some(Confinement::HostSandbox)) => {
+            "whatever the agent host's own sandbox allows".into()
+        }
+        (None, _) => return None,
+    };
+    Some(CardReach { level: found.reach, text: shown(&text) })
+}
+
+fn confined(details: &RequestDetails, facts: &Facts) -> String {
+    let project = facts.folders.project.as_ref();
+    let is_inside = |path: &Path| project.is_some_and(|project| path.starts_with(project));
+    let mut named = details.targets.iter().chain(&details.protect);
+    let places = match (project, named.any(|target| !is_inside(&target.real))) {
+        (Some(_), false) => "the project",
+        (Some(_), true) => "the project and the paths named here",
+        (None, true) => "the paths named here",
+        (None, false) if details.project.is_some() && facts.folders.home.is_none() => "the project",
+        (None, false) => "temporary files",
+    };
+    let hosts = match facts.allowed_hosts.join(", ") {
+        none if none.is_empty() => none,
+        hosts => format!(", and connect to {hosts}"),
+    };
+    format!("confined: it can change only {places}{hosts}; anything more waits for your answer")
+}
+
+/// What a held command is trying, as the end of "it is trying to ...".
+pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Folders) -> String {
+    let class = &request.effect_class.name;
+    let verb = match class.verb() {
+        "net_connect" => "connect to",
+        "socket_connect" => "connect to the socket",
+        "fs_read" => "read",
+        "fs_write" => "change",
+        "fs_delete" => "delete",
+        _ => return shown(&format!("do {class}")),
+    };
+    let file = details.targets.first().map(|target| folders.short(&target.location));
+    shown(&format!("{verb} {}", file.as_deref().unwrap_or(class.scope())))
+}
+
+/// What a batch on `class` covers, in words where its spelling does not say.
+pub fn batch_in_words(class: &str) -> String {
+    match EffectClass::new(class) {
+        class if class.is_confined() => {
+            format!("all work that stays inside {}", class.scope().trim_end_matches("/*"))
+        }
+        class => class.to_string(),
+    }
+}
+
+pub(super) fn lapsed(batch: &PastBatch) -> String {
+    let tools = batch.tools.iter().map(|(tool, uses)| format!("{uses} {tool}"));
+    let work = match (batch.uses, Vec::from_iter(tools).join(", ")) {
+        (0, _) => "It granted nothing.".to_owned(),
+        (uses, tools) => format!("It granted {} unseen: {tools}.", count(uses, "request")),
+    };
+    shown(&format!("The last batch on this ran out {}. {work}", ago(batch.ended)))
+}
+
+/// How long ago something was, to the minute.
+pub fn ago(span: Millis) -> String {
+    match span.0 / 60_000 {
+        0 => "less than a minute ago".to_owned(),
+        minutes => format!("{} ago", count(minutes, "minute")),
+    }
+}
+
+pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
+    let found = &request.found;
+    let copy = shown(details.copy.as_deref().unwrap_or("its targets"));
+    let others = match (found.files_only, found.executor_reverses) {
+        (true, _) => "",
+        (false, true) => "; the requester says that it can reverse the rest",
+        (false, false) => "; any other effect stays",
+    };
+    let has_verb = ["restore ", "remove "].iter().any(|verb| copy.starts_with(verb));
+    match found.copy {
+        _ if found.opens_batch.is_some() => {
+            "`myclaw approvals revoke` ends the batch at any time".to_owned()
+        }
+        _ if found.held_by.is_some() => match request.reversibility {
+            Reversibility::Reversible => "undo would restore it, as a copy is saved first",
+            Reversibility::ReversibleWithCost => "undo cannot take back what is read or sent",
+            Reversibility::Irreversible => "undo is not possible, as no copy can be saved",
+        }
+        .to_owned(),
+        CopyPlan::Nothing | CopyPlan::Planned if found.reach == Some(Reach::Project) => {
+            "undo would restore what it changes, as each file is saved first".to_owned()
+        }
+        CopyPlan::Planned if has_verb => format!("undo would {copy}{others}"),
+        CopyPlan::Planned => format!("undo would restore {copy}{others}"),
+        CopyPlan::Impossible => format!("undo is not possible, as no copy can be saved: {copy}"),
+        CopyPlan::Nothing if found.executor_reverses => {
+            "the requester says that it can reverse this; myclaw saves nothing".to_owned()
+        }
+        CopyPlan::Nothing if found.guest => {
+            "undo is not possible, as a guest's files are not saved".to_owned()
+        }
+        CopyPlan::Nothing if request.reversibility == Reversibility::Irreversible => {
+            "undo is not possible".to_owned()
+        }
+        CopyPlan::Nothing => "only by hand; undo is not possible".to_owned(),
+    }
+}
+
+pub(super) fn no_batch(why: NoBatch, request: &Request, details: &RequestDetails) -> String {
+    match details.no_batch.as_ref().filter(|_| request.found.no_batch == Some(why)) {
+        Some(particulars) => format!("{}: {}", why.explain(), escape(particulars)),
+        None => why.explain().to_owned(),
+    }
+}
+
+pub(super) fn lesson(request: &Request, track: Track, settings: &Settings) -> Lesson {
+    let period = match track.span {
+        span if span > Millis::days(1) => count(span.0.div_ceil(Millis::days(1).0), "day"),
+        span if span > Millis::minutes(60) => count(span.0.div_ceil(Millis::minutes(60).0), "hour"),
+        span if span > Millis::minutes(1) => count(span.0.div_ceil(Millis::minutes(1).0), "minute"),
+        _ => "minute".to_owned(),
+    };
+    let history = if track.approvals >= track.streak {
+        format!("This class was approved {} in the last {period}.", count(track.approvals, "time"))
+    } else {
+        format!("This class was approved {} in a row.", count(track.streak, "time"))
+    };
+    let class = &request.tutor_class().name;
+    let scope = escape(class.scope());
+    let effect = match class.verb() {
+        "fs_write" => format!("It creates or overwrites files in {scope}."),
+        "fs_delete" => format!("It deletes files in {scope}."),
+        "confined" => format!("It can change or delete any file in {scope}."),
+        "shell_run" if request.found.reach == Some(Reach::Project) => {
+            "It runs the command, confined.".to_owned()
+        }
+        "shell_run" => "It runs the command with all the rights of the requester.".to_owned(),
+        verb => format!("It lets {} do {} on {scope}.", escape(&request.tool_name), escape(verb)),
+    };
+    let way_back = match request.reversibility {
+        Reversibility::Reversible => "It can be taken back, if you notice in time.",
+        Reversibility::ReversibleWithCost => {
+            "Taking it back is work for you, and may not be complete."
+        }
+        Reversibility::Irreversible => "Once it has run, it cannot be taken back.",
+    };
+    Lesson { history, explanation: format!("{effect} {way_back}"), mute_ms: settings.tutor_mute }
+}

@@ -1,0 +1,170 @@
+//! Finds the facts that decide a card: what would be lost, sent, deleted or run.
+//!
+//! This happens when a card is shown, so a request that a batch grants never pays for it. Nothing
+//! here changes a file of the user's or runs anything that an agent can write, and all of it is
+//! bounded in time and size.
+
+mod deletion;
+mod git_call;
+mod losses;
+mod push;
+mod repository;
+mod scripts;
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::edit::{COMPARED_BYTES_MAX, edited_file};
+use super::{assess, may_run_commands, unknown_folder};
+use crate::approval::{
+    Change, Confinement, Edit, Fact, Facts, Folders, Request, RequestDetails, Seq, operands,
+};
+use crate::daemon::Broker;
+use crate::platform::files::present_text;
+use crate::policy::{Context, Invocation, Policy};
+use crate::text::{diff, mask};
+use git_call::GitCall;
+use repository::{Git, Repository};
+
+/// After this long, a card goes without the facts that are still missing, and says so.
+const SEARCH_TIME_MAX: Duration = Duration::from_secs(4);
+
+struct Finder<'a> {
+    broker: &'a Broker,
+    policy: &'a Policy,
+    /// The position of the request's record.
+    seq: Seq,
+    details: &'a RequestDetails,
+    git: &'a Git<'a>,
+    facts: Facts,
+}
+
+/// The facts for the card of the request recorded at `seq`. This reads the disk, unless the
+/// request is a guest's.
+pub fn find(broker: &Broker, seq: Seq, request: &Request, details: &RequestDetails) -> Facts {
+    if request.found.guest {
+        return Facts::default();
+    }
+    let policy = &broker.rules().policy;
+    let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
+    let mut context = policy.context(cwd);
+    if let Some(project) = &details.project {
+        context.project.clone_from(project);
+    }
+    let home = policy.home().canonicalize().unwrap_or_else(|_| policy.home().to_owned());
+    let project = context.project.canonicalize().ok().filter(|project| !home.starts_with(project));
+    let git = Git {
+        home: policy.home(),
+        private: broker.home().state_dir(),
+        deadline: Instant::now() + SEARCH_TIME_MAX,
+    };
+    let facts = Facts { folders: Folders { home: Some(home), project }, ..Facts::default() };
+    let mut finder = Finder { broker, policy, seq, details, git: &git, facts };
+    finder.edit();
+    if request.classes().any(|class| may_run_commands(&class.name)) {
+        finder.command(&context.confined_by(details.confinement.unwrap_or(Confinement::Off)));
+    }
+    finder.deleted_targets();
+    finder.facts
+}
+
+impl Finder<'_> {
+    fn add(&mut self, fact: Fact) {
+        let safe = |text: &String| diff::bounded_line(&mask(text));
+        let samples = fact.samples.iter().map(safe).collect();
+        self.facts.effects.push(Fact { text: safe(&fact.text), samples, ..fact });
+    }
+
+    /// The text of the file at a resolved path, which is empty if there is none. `None` if it
+    /// holds credentials, or has become a link since it was resolved.
+    fn masked_text(&self, path: &Path) -> Option<String> {
+        match path.canonicalize() {
+            Ok(real) if real == path && !self.policy.is_credential(path) => {
+                Some(mask(&present_text(path, COMPARED_BYTES_MAX).ok()?).into_owned())
+            }
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Some(String::new()),
+            _ => None,
+        }
+    }
+
+    fn edit(&mut self) {
+        let details = self.details;
+        let edit = Edit::of(&details.args).filter(|_| !details.diffed.is_empty());
+        let Some(((edit, _), file)) = edit.zip(edited_file(details)) else { return };
+        if matches!(edit, Edit::Cell(_) | Edit::Patch(_)) {
+            return;
+        }
+        match self.masked_text(&file.real) {
+            Some(old) => self.facts.diff = edit.diff_against(&old),
+            None => self.add(Fact::plain("The file's present content cannot be shown.")),
+        }
+        if self.facts.diff.as_ref().is_some_and(Vec::is_empty) && details.diff.is_empty() {
+            let text = match file.real.exists() {
+                true => "The file's text stays as it is.",
+                false => "It makes an empty file.",
+            };
+            self.add(Fact::plain(text));
+        }
+    }
+
+    fn deleted_targets(&mut self) {
+        let deleted = self.details.targets.iter().filter(|target| target.change == Change::Remove);
+        let paths: Vec<_> = deleted.map(|target| target.location.as_path()).collect();
+        if let Some(mut fact) = self.deletion(&paths, "file") {
+            // The card names a single file already.
+            if matches!(paths[..], [only] if !only.is_dir()) {
+                fact.samples.clear();
+            }
+            self.add(fact);
+        }
+    }
+
+    fn command(&mut self, context: &Context) {
+        let Some(assessment) = assess(self.policy, &self.details.args, context) else { return };
+        self.facts.allowed_hosts.clone_from(&assessment.allowance.hosts);
+        let mut is_stale = false;
+        for invocation in &assessment.invocations {
+            let words: Vec<_> = invocation.words.iter().flatten().map(String::as_str).collect();
+            if invocation.destroys {
+                let found = self.facts.effects.len();
+                self.git_call(invocation, &words);
+                if is_stale && self.facts.effects.len() > found {
+                    let text =
+                        "That is as things stand: what the command does first can change it.";
+                    self.add(Fact::plain(text));
+                }
+                self.facts.at_stake.extend(operands(&words).into_iter().map(str::to_owned));
+            }
+            is_stale = true;
+        }
+        let text = self.details.command().unwrap_or_default();
+        self.scripts(&Vec::from_iter(text.split_whitespace()));
+    }
+
+    /// Adds what a call of git would lose or send, if that is what `invocation` is.
+    fn git_call(&mut self, invocation: &Invocation, words: &[&str]) {
+        let cwd = invocation.cwd.clone().unwrap_or_else(unknown_folder);
+        let Some(call) = GitCall::of(words, &cwd) else { return };
+        let find: fn(&mut Self, &Repository, &GitCall) -> Option<()> = match call.subcommand {
+            "push" => Self::push,
+            "reset" => Self::reset,
+            "checkout" | "switch" => Self::checkout,
+            "restore" => Self::restore,
+            "clean" => Self::clean,
+            "stash" => Self::stash,
+            "branch" => Self::delete_branch,
+            _ => return,
+        };
+        // Git's variables can point it at another repository, or change its settings.
+        let sets_variables = self.details.command().is_some_and(|text| text.contains("GIT_"));
+        let is_plain =
+            words.len() == invocation.words.len() && !call.is_redirected && !sets_variables;
+        let repository = is_plain.then(|| self.git.open(&call.cwd)).flatten();
+        if repository.and_then(|repository| find(self, &repository, &call)).is_none() {
+            let verb = if call.subcommand == "push" { "send" } else { "lose" };
+            let text = format!("myclaw cannot tell what git {} would {verb}.", call.subcommand);
+            self.add(Fact::alert(text));
+        }
+    }
+}
