@@ -2,7 +2,7 @@
 
 use super::decide::{end_batch, release};
 use super::{
-    Answer, Batch, BatchId, Choice, Class, Denier, Draft, Event, Millis, Moment, PastBatch,
+    Answer, Batch, BatchId, Choice, Class, Denier, Details, Draft, Event, Fact, Note, Millis, Moment, PastBatch,
     Prepared, Reach, Refusal, Reply, Request, RequestDetails, RequestId, Revocation, Sender, State,
     Track, card,
 };
@@ -31,6 +31,8 @@ pub struct Showing {
     pub lapsed: Option<PastBatch>,
     /// The sender's other batches that choosing a batch renews.
     pub renews: Vec<Batch>,
+    /// What the daemon found for the card. It is recorded with the answer.
+    pub facts: Vec<Fact>,
 }
 
 impl Showing {
@@ -73,6 +75,7 @@ impl State {
             confirm_word: (tutor.is_some() || request.is_grave())
                 .then(|| card::confirm_word(request, details)),
             unconfined_word: is_confined.then(|| card::confirm_word(request, details)),
+            facts: Vec::new(),
             lapsed: self.batches.lapsed(request, now),
             renews: self.batches.renewed_with(request, now).into_iter().cloned().collect(),
         })
@@ -105,11 +108,16 @@ pub(super) fn answer(
         tutor: showing.tutor,
         confirmed: typed.is_some() && typed.as_ref() == showing.word_for(choice),
     };
+    let noted = |event, files| {
+        let (reason, facts) = (reply.reason.clone(), showing.facts.clone());
+        let note = Note { reason, files, facts, ..Note::default() };
+        Draft { event, details: (note != Note::default()).then_some(Details::Note(note)) }
+    };
     if choice == Choice::Deny {
         let denied = Event::Denied { request_id, by: Denier::Person(answer) };
         let caught =
             showing.tutor.map(|_| Event::TutorCaught { request_id, sender, effect_class }.into());
-        return Ok([Draft::noted(denied, reply.reason.clone(), None)]
+        return Ok([noted(denied, None)]
             .into_iter()
             .chain(caught)
             .collect());
@@ -122,7 +130,7 @@ pub(super) fn answer(
     };
     let granted =
         Event::Granted { request_id, choice, answer, window, copy_saved: files.is_some() };
-    let mut drafts = vec![Draft::noted(granted, reply.reason.clone(), files)];
+    let mut drafts = vec![noted(granted, files)];
     if let Some(window) = window {
         // What was revoked since the card was shown stays revoked.
         let renewable = state.batches.renewed_with(request, now);

@@ -241,6 +241,9 @@ pub enum Details {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Note {
+    /// What the card showed besides the request's own details.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<super::Fact>,
     /// Why, or what came of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

@@ -10,9 +10,9 @@ use crate::approval::{
     Withdrawal,
 };
 use crate::protocol::{
-    ApprovalRequest, AutonomyParams, BatchesParams, DecideParams, Empty, Notice, PendingParams,
-    RevokeParams, RpcError, ShowParams, ShutdownParams, StatusParams, Stopping, TutorListParams,
-    UnmuteParams, WatchParams, WithdrawParams, notification,
+    ApprovalRequest, AutonomyParams, BatchesParams, DecideParams, Empty, MissedParams, Notice,
+    PendingParams, RevokeParams, RpcError, ShowParams, ShutdownParams, StatusParams, Stopping,
+    TutorListParams, UnmuteParams, WatchParams, WithdrawParams, notification,
 };
 
 /// Every method of the daemon.
@@ -34,6 +34,7 @@ pub fn router() -> Router {
         broker.active_batches(named_sender(&caller, params.sender)?).await
     });
     router.add(async |broker: Broker, _, _: StatusParams| broker.status().await);
+    router.add(async |broker: Broker, _, _: MissedParams| broker.missed().await);
     router.add(async |broker: Broker, _, _: ShutdownParams| {
         broker.stop();
         Ok(Stopping { pid: std::process::id() })

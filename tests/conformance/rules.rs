@@ -136,6 +136,7 @@ impl Rules {
             choices: showing.choices,
             tutor: showing.tutor.is_some(),
             confirm_word: showing.confirm_word,
+            unconfined_word: showing.unconfined_word,
             card: Card::new(&pending.request, &details, &state.settings, showing.tutor, left),
         }
     }

@@ -4,24 +4,11 @@ use chrono::Local;
 
 use super::html::{Style, Text, brief};
 use crate::approval::{Approval, Card, Line, Millis, Part, RequestId, Timestamp, Tone, Via};
-use crate::text::{count, escape};
+use crate::text::escape;
 
 /// A longer card would fill the chat, and nobody would read it there.
 const PAGES_MAX: usize = 10;
 const OUTCOME_UNITS_MAX: usize = 500;
-
-/// The arguments in which a file tool carries a file's text. They are kept back with the diff.
-const CONTENT_KEYS: [&str; 9] = [
-    "content",
-    "old_string",
-    "new_string",
-    "oldText",
-    "newText",
-    "edits",
-    "new_source",
-    "patch",
-    "diff",
-];
 
 /// A card, laid out.
 pub struct Pages {
@@ -36,8 +23,8 @@ pub struct Pages {
 impl Pages {
     pub fn new(card: &Card, send_diffs: bool) -> Self {
         let fitting = |card: &Card| Some(body(card)).filter(|pages| pages.len() <= PAGES_MAX);
-        let with_diff = send_diffs.then(|| fitting(card)).flatten();
-        let whole = with_diff.or_else(|| fitting(&without_diff(card.clone())));
+        let with_diff = send_diffs.then(|| fitting(&card.clone().without_local_text())).flatten();
+        let whole = with_diff.or_else(|| fitting(&card.clone().without_file_text()));
         Self {
             request_id: card.request_id,
             title: match card.tutor {
@@ -140,7 +127,7 @@ pub fn retired(request_id: RequestId, why: &str) -> String {
 fn body(card: &Card) -> Vec<String> {
     let mut text = from(card);
     let mut previous = None;
-    for Line { part, tone, text: line } in card.lines() {
+    for Line { part, tone, text: line, .. } in card.lines() {
         if previous.replace(part) != Some(part) {
             text.line().line().push(Style::Bold, part.as_str());
         }
@@ -173,25 +160,4 @@ fn too_long(card: &Card) -> Vec<String> {
                here. To read it and approve, run ";
     text.push(Style::Plain, why).push(Style::Code, "myclaw watch").push(Style::Plain, ".");
     text.pages()
-}
-
-fn without_diff(mut card: Card) -> Card {
-    let diff = std::mem::take(&mut card.effect.diff);
-    let arguments = &mut card.target.arguments;
-    let before = arguments.len();
-    if card.effect.classes.iter().any(|class| class.starts_with("fs_")) {
-        arguments.retain(|line| !CONTENT_KEYS.contains(&line.split(':').next().unwrap_or(line)));
-    }
-    let lines = |sign| count(diff.iter().filter(|line| line.starts_with(sign)).count(), "line");
-    let cut =
-        if diff.last().is_some_and(|line| line.starts_with('…')) { "at least " } else { "" };
-    if !diff.is_empty() {
-        let (added, removed) = (lines('+'), lines('-'));
-        let note =
-            format!("The diff is not sent: it adds {cut}{added} and removes {cut}{removed}.");
-        card.effect.notes.push(note);
-    } else if arguments.len() < before {
-        card.effect.notes.push("The file's text is not sent.".to_owned());
-    }
-    card
 }

@@ -25,7 +25,7 @@ pub struct Script {
 impl Script {
     pub fn new(shown: &Shown, keyword: &str) -> Self {
         let card = &shown.card;
-        let mut lines = card.lines();
+        let mut lines = card.clone().without_samples().lines();
         // A batch cannot be opened by voice, so the offer is left out.
         lines.retain(|line| line.part != Part::Batch || card.batch.is_none());
         let mut obstacle = None;
