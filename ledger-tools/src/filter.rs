@@ -29,6 +29,7 @@ pub const KINDS: &[&str] = &[
     "executor_reversed",
     "undo_began",
     "undo",
+    "undo_files",
     "redo",
     "copies_expired",
     "daemon_started",

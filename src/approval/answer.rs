@@ -2,9 +2,9 @@
 
 use super::decide::{end_batch, release};
 use super::{
-    Answer, Batch, BatchId, Choice, Class, Denier, Details, Draft, Event, Fact, Note, Millis, Moment, PastBatch,
-    Prepared, Reach, Refusal, Reply, Request, RequestDetails, RequestId, Revocation, Sender, State,
-    Track, card,
+    Answer, Batch, BatchId, Choice, Class, Denier, Details, Draft, Event, Fact, Millis, Moment,
+    Note, PastBatch, Prepared, Reach, Refusal, Reply, Request, RequestDetails, RequestId,
+    Revocation, Sender, State, Track, card,
 };
 
 /// The fact that a card was put before an approver, and on what terms. It is not recorded: after
@@ -117,10 +117,7 @@ pub(super) fn answer(
         let denied = Event::Denied { request_id, by: Denier::Person(answer) };
         let caught =
             showing.tutor.map(|_| Event::TutorCaught { request_id, sender, effect_class }.into());
-        return Ok([noted(denied, None)]
-            .into_iter()
-            .chain(caught)
-            .collect());
+        return Ok([noted(denied, None)].into_iter().chain(caught).collect());
     }
 
     let window = check_approval(state, request, showing, (choice, reply.minutes), &answer, now)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::undo::UndoCommand;
 use super::{
     Channel, Choice, EffectClass, Level, ProcessId, Request, RequestDetails, RequestId, Sender,
     Settings, Showing, Withdrawal,
@@ -37,6 +38,8 @@ pub enum Command {
     /// Records were lost, and a revocation or a denial may be among them: end every batch and
     /// every pending request.
     Distrust,
+    /// Something about a granted action, or an undo.
+    Undo(UndoCommand),
 }
 
 /// What a person said to a card, and through what.

@@ -36,6 +36,7 @@ pub fn decide(state: &State, command: &Command, now: Moment) -> Result<Vec<Draft
                 .into_iter()
                 .collect())
         }
+        Command::Undo(command) => super::undo::decide(state, command),
         Command::Redeem { request_id } => redeem(state, *request_id, now),
         Command::Withdraw { request_id, cause } => {
             state.waiting(*request_id, now)?;

@@ -28,6 +28,8 @@ pub enum ActionEvent {
     CopiesExpired { request_ids: Vec<RequestId> },
     /// These processes of a command were still running when it ended, in this boot of the machine.
     LeftBehind { request_id: RequestId, boot_id: Uuid, processes: Vec<ProcessId> },
+    /// Some files of a trace were restored, and the trace stays open.
+    FilesRestored { attempt: Attempt, status: UndoStatus },
 }
 
 /// Who undoes what.
@@ -65,6 +67,7 @@ impl ActionEvent {
             Self::Redo { .. } => "redo",
             Self::CopiesExpired { .. } => "copies_expired",
             Self::LeftBehind { .. } => "left_behind",
+            Self::FilesRestored { .. } => "undo_files",
         }
     }
 
@@ -83,9 +86,10 @@ impl ActionEvent {
     /// The trace and the person, if this event is about an undo or a redo.
     pub fn attempt(&self) -> Option<&Attempt> {
         match self {
-            Self::UndoBegan(attempt) | Self::Undo { attempt, .. } | Self::Redo { attempt, .. } => {
-                Some(attempt)
-            }
+            Self::UndoBegan(attempt)
+            | Self::FilesRestored { attempt, .. }
+            | Self::Undo { attempt, .. }
+            | Self::Redo { attempt, .. } => Some(attempt),
             _ => None,
         }
     }

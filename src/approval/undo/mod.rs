@@ -1,22 +1,28 @@
 //! What becomes of an action after its grant: its end, its saved copy, and its undo.
 
+mod decide;
 mod event;
-mod status;
+mod tally;
 mod targets;
+mod verdict;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use decide::{Finish, UndoCommand, decide};
 pub use event::{ActionEvent, Attempt, Processes};
-pub use status::Tally;
-pub use targets::{NoTrace, Scope, UndoTarget, find, latest, targets};
+pub use tally::Tally;
+pub use targets::{
+    Candidate, NoTrace, Scope, UndoTarget, candidates, find, latest, overlapping, targets,
+};
+pub use verdict::{Evidence, ExecutorReply, FilesMet, Halted, Met, Remark, UndoVerdict};
 
 use super::history::History;
 use super::{
-    Case, CopyPlan, Moment, Outcome, ProcessId, Request, RequestId, Reversibility, Sender, Seq,
-    TraceId, UndoStatus,
+    Case, CopyPlan, Moment, Outcome, ProcessId, Reach, Request, RequestId, Reversibility, Sender,
+    Seq, TraceId, UndoStatus,
 };
 use crate::words;
 
@@ -49,9 +55,15 @@ pub struct Action {
     /// Its executor reported that it has.
     pub executor_reversed: bool,
     /// How far its command was let go.
-    pub reach: Option<super::Reach>,
+    pub reach: Option<Reach>,
     /// An executor has used its token.
     pub is_redeemed: bool,
+    /// It changes files of which no copy could be made.
+    pub lacks_copy: bool,
+    /// Its request only opened a batch, so it is nobody's latest action.
+    pub only_opens_batch: bool,
+    /// The position of the record of its end.
+    pub finished_seq: Option<Seq>,
 }
 
 impl Default for Action {
@@ -65,6 +77,9 @@ impl Default for Action {
             executor_reversed: false,
             reach: None,
             is_redeemed: false,
+            lacks_copy: false,
+            only_opens_batch: false,
+            finished_seq: None,
         }
     }
 }
@@ -79,9 +94,19 @@ impl Action {
         let is_known = found.recheck || !names().any(|class| class.is_fs());
         let changes_nothing =
             found.copy == CopyPlan::Nothing && is_known && !found.guest && !is_irreversible;
+        // A confined command goes further only by a held call, which is an action of its own.
+        let is_journalled = found.reach == Some(Reach::Project) && copy_saved && !is_irreversible;
+        let is_held_file = found.held_by.is_some() && names().all(|class| class.is_fs());
         Self {
             copy: if copy_saved { CopyState::Held } else { CopyState::Unsaved },
-            is_covered: found.files_only && is_local && (copy_saved || changes_nothing),
+            only_opens_batch: found.opens_batch.is_some(),
+            is_covered: is_held_file
+                || found.opens_batch.is_some()
+                || is_local
+                    && (is_journalled || found.files_only && (copy_saved || changes_nothing)),
+            lacks_copy: found.copy == CopyPlan::Impossible && !copy_saved,
+            // A held call is over once it has been let through.
+            outcome: found.held_by.map(|_| Outcome::Ok),
             is_irreversible,
             executor_reverses: found.executor_reverses,
             reach: found.reach,
@@ -128,13 +153,24 @@ impl Undo {
         self.running.get(&request_id).copied()
     }
 
+    /// The actions that have started as processes and not finished.
+    pub fn started(&self) -> impl Iterator<Item = (RequestId, Processes)> {
+        self.running.iter().map(|(request_id, processes)| (*request_id, *processes))
+    }
+
     /// The processes that a command left behind, if that was in the boot with this id.
     pub fn left_behind(&self, request_id: RequestId, boot_id: Uuid) -> &[ProcessId] {
         let (boot, known) = &self.left_behind;
         known.get(&request_id).filter(|_| *boot == boot_id).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn apply(&mut self, history: &mut History, _: Seq, _: Moment, event: &ActionEvent) {
+    pub(super) fn apply(
+        &mut self,
+        history: &mut History,
+        seq: Seq,
+        _: Moment,
+        event: &ActionEvent,
+    ) {
         match event {
             ActionEvent::Started { request_id, processes } => {
                 if granted(history, *request_id).is_some_and(|action| !action.is_over()) {
@@ -143,10 +179,11 @@ impl Undo {
             }
             ActionEvent::Finished { request_id, outcome } => {
                 self.running.remove(request_id);
-                let Some(action) = granted(history, *request_id).filter(|it| !it.is_over()) else {
+                let Some(action) = granted(history, *request_id).filter(|action| !action.is_over())
+                else {
                     return;
                 };
-                action.outcome = Some(*outcome);
+                (action.outcome, action.finished_seq) = (Some(*outcome), Some(seq));
                 // It went on after its files were restored, so there may be more to undo.
                 if action.copy == CopyState::Restored
                     && let Some(trace) = history.case(*request_id).map(Case::trace)
@@ -173,6 +210,7 @@ impl Undo {
                 shift(history, restored, CopyState::Held, CopyState::Restored);
             }
             ActionEvent::Redo { attempt, .. } => reopen(history, attempt.trace_id, &attempt.sender),
+            ActionEvent::FilesRestored { .. } => {}
             ActionEvent::LeftBehind { request_id, boot_id, processes } => {
                 if self.left_behind.0 != *boot_id {
                     self.left_behind = (*boot_id, BTreeMap::new());
@@ -209,7 +247,7 @@ fn reopen(history: &mut History, trace_id: TraceId, sender: &Sender) {
 
 fn shift(history: &mut History, request_ids: &[RequestId], from: CopyState, to: CopyState) {
     for request_id in request_ids {
-        if let Some(action) = granted(history, *request_id).filter(|it| it.copy == from) {
+        if let Some(action) = granted(history, *request_id).filter(|action| action.copy == from) {
             action.copy = to;
         }
     }

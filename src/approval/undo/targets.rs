@@ -1,11 +1,18 @@
 //! Which traces undo can act on, and which one a caller means.
 
+use std::collections::{BTreeMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 use super::CopyState;
 use crate::approval::{
-    Case, Sender, Seq, State, Timestamp, Trace, TraceId, UndoStatus, Verdict, Withdrawal,
+    Case, Millis, RequestId, Sender, Seq, State, Timestamp, Trace, TraceId, UndoStatus, Verdict,
+    Withdrawal,
 };
+
+/// An action that was granted this long before another is no longer taken to overlap with it.
+const OVERLAP_TIME: Millis = Millis::seconds(3600);
+const OVERLAPPING_MAX: usize = 64;
 
 /// A trace in which undo has something to withdraw, stop or reverse.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,9 +53,7 @@ fn target(state: &State, trace: Trace<'_>) -> Option<UndoTarget> {
     let is_pending = |case: Case<'_>| case.ending().is_none();
     let is_running = |case: Case<'_>| state.undo.processes(case.request_id()).is_some();
     let has_copy = |case: Case<'_>| case.action().copy == CopyState::Held;
-    trace.cases().find(|&case| {
-        is_pending(case) || is_running(case) || has_copy(case) || case.action().awaits_executor()
-    })?;
+    trace.cases().find(|case| is_undoable(state, *case))?;
     let count = |test: &dyn Fn(Case<'_>) -> bool| trace.cases().filter(|case| test(*case)).count();
     let newest = trace.cases().find(|case| case.is_granted() || is_pending(*case))?;
     let at = match newest.ending() {
@@ -68,6 +73,13 @@ fn target(state: &State, trace: Trace<'_>) -> Option<UndoTarget> {
         lasting: count(&|case| case.is_granted() && case.action().has_lasting_effects()),
         status: trace.undo().status,
     })
+}
+
+fn is_undoable(state: &State, case: Case<'_>) -> bool {
+    case.ending().is_none()
+        || state.undo.processes(case.request_id()).is_some()
+        || case.action().copy == CopyState::Held
+        || case.action().awaits_executor()
 }
 
 /// How far a caller's undo reaches.
@@ -99,14 +111,105 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// A trace that a caller who names none may mean, by the request that made it their latest.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Candidate {
+    /// The trace.
+    pub trace_id: TraceId,
+    /// The request.
+    pub request_id: RequestId,
+    /// The position of its `pending` record.
+    pub asked_seq: Seq,
+    /// When it was granted or, if it is pending, asked.
+    pub at: Timestamp,
+    /// Whether the trace has something left to withdraw, stop or reverse.
+    pub is_undoable: bool,
+}
+
+/// The caller's granted or pending traces, the latest first, out of the `limit` that asked last.
+pub fn candidates(state: &State, scope: Scope<'_>, limit: usize) -> Vec<Candidate> {
+    let mut latest = BTreeMap::new();
+    for case in state.history.cases().rev() {
+        let waiting = state.pending.get(&case.request_id());
+        let is_action = !case.action().only_opens_batch
+            && waiting.is_none_or(|waiting| waiting.request.found.opens_batch.is_none());
+        let Some(rank) = scope.rank(case).filter(|_| is_action) else { continue };
+        let key = (case.trace().trace_id(), case.sender());
+        if latest.len() == limit && !latest.contains_key(&key) {
+            break;
+        }
+        let best = latest.entry(key).or_insert((rank, case));
+        if rank > best.0 {
+            *best = (rank, case);
+        }
+    }
+    let mut ranked: Vec<_> = latest.into_values().collect();
+    ranked.sort_unstable_by_key(|(rank, _)| std::cmp::Reverse(*rank));
+    let candidate = |(_, case): (Seq, Case<'_>)| {
+        let waiting = || Some(state.pending.get(&case.request_id())?.asked);
+        Some(Candidate {
+            trace_id: case.trace().trace_id(),
+            request_id: case.request_id(),
+            asked_seq: case.asked_seq(),
+            at: case.ending().map(|ending| ending.at).or_else(waiting)?.wall,
+            is_undoable: case.trace().cases().any(|case| is_undoable(state, case)),
+        })
+    };
+    ranked.into_iter().filter_map(candidate).collect()
+}
+
 /// The caller's latest granted or pending trace among those that `admits` lets through.
 pub fn latest<'a>(
     state: &'a State,
     scope: Scope<'_>,
     admits: impl Fn(Trace<'a>) -> bool,
 ) -> Option<Trace<'a>> {
-    let ranked = state.history.cases().filter_map(|case| Some((scope.rank(case)?, case.trace())));
-    ranked.filter(|(_, trace)| admits(*trace)).max_by_key(|(rank, _)| *rank).map(|(_, trace)| trace)
+    let found = candidates(state, scope, usize::MAX).into_iter();
+    found
+        .filter_map(|found| Some(state.history.case(found.request_id)?.trace()))
+        .find(|trace| admits(*trace))
+}
+
+/// For each of `actions`, those with a copy that ran at the same time, with the positions of their
+/// grants. The traces that hold a request of `except` do not count.
+pub fn overlapping(
+    state: &State,
+    actions: &[RequestId],
+    except: &[RequestId],
+) -> BTreeMap<RequestId, Vec<(RequestId, Seq)>> {
+    let cases =
+        |ids: &[RequestId]| Vec::from_iter(ids.iter().filter_map(|id| state.history.case(*id)));
+    let key = |case: Case<'_>| (case.trace().trace_id(), case.sender().clone());
+    let (own, except): (_, HashSet<_>) =
+        (cases(actions), cases(except).into_iter().map(key).collect());
+    let Some(first) = own.iter().filter_map(|case| Some(case.ending()?.at.wall)).min() else {
+        return BTreeMap::new();
+    };
+    let is_recent = |case: &Case<'_>| {
+        case.ending().is_none_or(|ending| first.since(ending.at.wall) < OVERLAP_TIME)
+    };
+    let recent = state.history.cases().rev().take_while(is_recent);
+    let others: Vec<_> = (recent.filter(|case| case.action().copy == CopyState::Held))
+        .filter(|case| !except.contains(&key(*case)))
+        .filter_map(|case| Some((case, case.ending()?.seq)))
+        .collect();
+    let beside = |case: Case<'_>| {
+        let (began, ended) = (case.ending()?.seq, case.action().finished_seq);
+        let overlaps = |(other, granted): &&(Case<'_>, Seq)| {
+            // One sender's action that never reported its end has most likely not run at all.
+            let was_running = other
+                .action()
+                .finished_seq
+                .map_or(other.sender() != case.sender(), |end| end > began);
+            was_running && ended.is_none_or(|ended| *granted < ended)
+        };
+        let found = others.iter().rev().filter(overlaps).take(OVERLAPPING_MAX);
+        Some((
+            case.request_id(),
+            found.map(|(other, granted)| (other.request_id(), *granted)).collect(),
+        ))
+    };
+    own.into_iter().filter_map(beside).collect()
 }
 
 /// Why an id names no one trace.

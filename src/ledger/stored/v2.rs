@@ -40,6 +40,7 @@ writable! {
         6 CopiesExpired { request_ids: Vec<Uuid> },
         7 LeftBehind { request_id: Uuid, boot_id: Uuid, processes: Vec<ProcessId> },
         8 Redeemed { request_id: Uuid },
+        9 FilesRestored { attempt: Attempt, status: UndoStatus },
     }
 
     enum Denier { 0 Person(answer: Answer), 1 Rule(rule: DenialRule) }

@@ -45,6 +45,20 @@ impl Tally {
     }
 }
 
+impl UndoStatus {
+    /// The status of several traces' undos together.
+    pub fn of_several(statuses: &[Self]) -> Self {
+        let has = |status| statuses.contains(&status);
+        match (has(Self::Undone), has(Self::Irreversible)) {
+            _ if has(Self::Partial) => Self::Partial,
+            (true, true) => Self::Partial,
+            (true, false) => Self::Undone,
+            (false, true) => Self::Irreversible,
+            (false, false) => Self::AlreadyCompleted,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use UndoStatus::{AlreadyCompleted, Irreversible, Partial, Undone};
