@@ -1,6 +1,33 @@
 //! Runs a command within a reach.
+//!
+//! Landlock leaves the command no right to change a file, and a seccomp filter hands each call that
+//! would, and each connection, to a supervisor. That reads the call (`call`), finds what it names
+//! (`resolve`), judges it (`bounds`), has undo save a copy, and makes the call itself (`open`,
+//! `names`, `network`, `signals`).
 
+mod bounds;
+mod call;
+mod caller;
+mod effect;
 mod filter;
+mod git;
+mod launch;
+mod names;
+mod network;
+mod news;
+mod open;
+mod peers;
 mod probe;
+mod proxy;
+mod resolve;
+mod restrict;
+mod signals;
+mod supervisor;
+mod waiting;
 
+pub use bounds::Bounds;
+pub use effect::{Answer, Authority, Effect, Held};
+pub use launch::{Confined, Plan, kill_descendants};
+pub use news::News;
+pub use peers::Circle;
 pub use probe::{Support, Unsupported, probe};

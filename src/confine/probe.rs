@@ -19,7 +19,7 @@ pub struct Support {
 
 impl Support {
     /// Whether the kernel keeps signals inside a command. If not, the supervisor does.
-    pub fn scopes_signals(self) -> bool {
+    pub(super) fn scopes_signals(self) -> bool {
         self.landlock_version >= LANDLOCK_SIGNALS
     }
 }

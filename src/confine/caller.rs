@@ -1,0 +1,239 @@
+//! A thread that waits in a trapped call: reading its arguments, and answering it.
+
+use std::ffi::OsString;
+use std::io::{IoSliceMut, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::Arc;
+
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno, Result};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+
+/// No page is smaller, and a read that stays within one is never cut short.
+const PAGE_BYTES: usize = 4096;
+/// Most paths are shorter.
+const FIRST_READ_BYTES: usize = 256;
+/// The kernel's own code for a call that a signal cut short. It starts the call again, or makes
+/// this `EINTR`, as the signal's handler asks.
+const ERESTARTSYS: i32 = 512;
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`.
+const SAME_PROCESSOR: libc::c_ulong = 1;
+
+/// What a trapped call gives its caller, other than an error.
+pub(super) enum Reply {
+    /// The supervisor has made the call.
+    Done,
+    /// The supervisor has opened this file.
+    File {
+        file: OwnedFd,
+        closes_on_exec: bool,
+        /// The supervisor has to let go of it before the caller goes on. A program that is open
+        /// for writing cannot be run.
+        is_exclusive: bool,
+    },
+    /// The kernel is to make the call. That is safe only if no argument that was checked is in memory.
+    Proceed,
+    /// A signal waits for the caller.
+    Interrupted,
+}
+
+/// Where the trapped calls of one command arrive.
+#[derive(Clone)]
+pub(super) struct Listener(Arc<OwnedFd>);
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Listener {
+    pub(super) fn new(listener: OwnedFd) -> Self {
+        // SAFETY: the argument is a number. Kernels before 6.6 refuse it, and are only slower.
+        unsafe {
+            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SAME_PROCESSOR)
+        };
+        Self(Arc::new(listener))
+    }
+
+    /// The next call, unless its caller has been interrupted meanwhile.
+    pub(super) fn receive(&self) -> Option<Caller> {
+        // SAFETY: it holds only numbers, and the kernel wants them all zero.
+        let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call).ok()?;
+        Some(Caller {
+            listener: self.clone(),
+            id: call.id,
+            thread: call.pid as i32,
+            number: call.data.nr as u32,
+            arguments: call.data.args,
+        })
+    }
+
+    fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<i32> {
+        // SAFETY: each request is paired with the type that the kernel expects for it.
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) })
+    }
+}
+
+/// The result of a call into the C library.
+pub(super) fn checked(result: i32) -> Result<i32> {
+    if result < 0 { Err(errno_of(std::io::Error::last_os_error())) } else { Ok(result) }
+}
+
+pub(super) fn errno_of(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}
+
+/// A thread that waits in a trapped call.
+pub(super) struct Caller {
+    listener: Listener,
+    id: u64,
+    pub thread: i32,
+    pub number: u32,
+    pub arguments: [u64; 6],
+}
+
+impl Caller {
+    /// A copy of its memory.
+    pub(super) fn bytes(&self, address: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let from = [RemoteIoVec { base: address as usize, len: length }];
+        let thread = nix::unistd::Pid::from_raw(self.thread);
+        match process_vm_readv(thread, &mut [IoSliceMut::new(&mut bytes)], &from) {
+            Ok(read) if read == length => Ok(bytes),
+            Ok(_) | Err(nix::Error::EFAULT) => Err(Errno::FAULT),
+            Err(_) => Err(Errno::ACCESS),
+        }
+    }
+
+    /// A copy of a path or a name in its memory.
+    pub(super) fn text(&self, address: u64) -> Result<OsString> {
+        let mut text = Vec::new();
+        while text.len() < libc::PATH_MAX as usize {
+            let at = address.wrapping_add(text.len() as u64);
+            let wanted = if text.is_empty() {
+                FIRST_READ_BYTES
+            } else {
+                libc::PATH_MAX as usize - text.len()
+            };
+            let piece = self.bytes(at, wanted.min(PAGE_BYTES - at as usize % PAGE_BYTES))?;
+            let end = memchr::memchr(0, &piece);
+            text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
+            if end.is_some() {
+                return Ok(OsString::from_vec(text));
+            }
+        }
+        Err(Errno::NAMETOOLONG)
+    }
+
+    /// A handle on what one of its descriptors, or `AT_FDCWD`, stands for.
+    pub(super) fn handle(&self, descriptor: i32) -> Result<OwnedFd> {
+        let link = match descriptor {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread),
+            _ => format!("/proc/{}/fd/{descriptor}", self.thread),
+        };
+        rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+            .map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
+    }
+
+    /// The very file or socket that one of its descriptors has open.
+    pub(super) fn borrow(&self, descriptor: i32) -> Result<OwnedFd> {
+        let open = |pid, flags| pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, flags);
+        // Kernels before 6.9 have no PIDFD_THREAD.
+        let process = open(self.thread, PidfdFlags::from_bits_retain(libc::O_EXCL as u32))
+            .or_else(|_| open(self.process()?, PidfdFlags::empty()))?;
+        if !self.is_waiting() {
+            return Err(Errno::SRCH);
+        }
+        pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())
+    }
+
+    /// The process that the thread belongs to.
+    pub(super) fn process(&self) -> Result<i32> {
+        Ok(self.status()?.number("Tgid:", 10)? as i32)
+    }
+
+    /// The device number of its controlling terminal, or 0.
+    pub(super) fn terminal(&self) -> Result<u64> {
+        let stat = std::fs::read(format!("/proc/{}/stat", self.thread)).map_err(errno_of)?;
+        // Its name can hold spaces and brackets, so the fields start after the last bracket.
+        let fields = stat.rsplit(|byte| *byte == b')').next().map(String::from_utf8_lossy);
+        let number = fields.and_then(|fields| fields.split_whitespace().nth(4)?.parse().ok());
+        number.ok_or(Errno::SRCH)
+    }
+
+    /// Makes a file under the caller's umask. Nothing else makes one meanwhile.
+    pub(super) fn with_umask<T>(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mask = Mode::from_raw_mode(self.status()?.number("Umask:", 8)? as u32);
+        let own = rustix::process::umask(mask);
+        let made = make();
+        rustix::process::umask(own);
+        made
+    }
+
+    /// Whether it is still there. If not, its number may have gone to another.
+    pub(super) fn is_waiting(&self) -> bool {
+        self.listener.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { self.id }).is_ok()
+    }
+
+    /// Whether a signal waits for it. One for a whole process goes to its first thread.
+    pub(super) fn has_signal(&self) -> bool {
+        let look = || {
+            let status = self.status()?;
+            let is_first = status.number("Tgid:", 10)? == self.thread as u64;
+            let shared = if is_first { status.number("ShdPnd:", 16)? } else { 0 };
+            Result::Ok((status.number("SigPnd:", 16)? | shared) & !status.number("SigBlk:", 16)?)
+        };
+        look().is_ok_and(|pending| pending != 0)
+    }
+
+    fn status(&self) -> Result<Status> {
+        let mut bytes = vec![0; PAGE_BYTES];
+        let length = std::fs::File::open(format!("/proc/{}/status", self.thread))
+            .and_then(|mut file| file.read(&mut bytes))
+            .map_err(errno_of)?;
+        bytes.truncate(length);
+        Ok(Status(bytes))
+    }
+
+    /// Lets it go on. If it has been killed meanwhile, there is nobody to tell.
+    pub(super) fn answer(&self, reply: Result<Reply>) {
+        let mut response = libc::seccomp_notif_resp { id: self.id, val: 0, error: 0, flags: 0 };
+        match reply {
+            Ok(Reply::Done) => {}
+            Ok(Reply::Proceed) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            Ok(Reply::Interrupted) => response.error = -ERESTARTSYS,
+            Ok(Reply::File { file, closes_on_exec, is_exclusive }) => {
+                let mut addition = libc::seccomp_notif_addfd {
+                    id: self.id,
+                    flags: if is_exclusive { 0 } else { libc::SECCOMP_ADDFD_FLAG_SEND as u32 },
+                    srcfd: file.as_raw_fd() as u32,
+                    newfd: 0,
+                    newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+                };
+                match self.listener.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) {
+                    Ok(descriptor) if is_exclusive => response.val = descriptor.into(),
+                    Ok(_) => return,
+                    Err(errno) => response.error = -errno.raw_os_error(),
+                }
+            }
+            Err(errno) => response.error = -errno.raw_os_error(),
+        }
+        let _ = self.listener.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
+    }
+}
+
+/// The text of `/proc/PID/status`. The kernel escapes line ends in the name that a process gives itself.
+struct Status(Vec<u8>);
+
+impl Status {
+    fn number(&self, label: &str, radix: u32) -> Result<u64> {
+        let mut lines = self.0.split(|byte| *byte == b'\n');
+        let value =
+            lines.find_map(|line| str::from_utf8(line.strip_prefix(label.as_bytes())?).ok());
+        value.and_then(|value| u64::from_str_radix(value.trim(), radix).ok()).ok_or(Errno::SRCH)
+    }
+}

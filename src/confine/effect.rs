@@ -1,0 +1,125 @@
+//! What a confined command does beyond itself, and who is asked about it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use serde::{Deserialize, Serialize};
+
+use crate::approval::{EffectClass, RequestId};
+
+/// Something that a system call would really do.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Effect {
+    /// Reads the file at a resolved path.
+    Read(#[serde(with = "any_path")] PathBuf),
+    /// Makes or changes it.
+    Write(#[serde(with = "any_path")] PathBuf),
+    /// Removes it, or moves it away.
+    Delete(#[serde(with = "any_path")] PathBuf),
+    /// Connects to `HOST:PORT`.
+    Connect(String),
+    /// Connects to a Unix socket. An abstract one has `@` before its name.
+    Socket(#[serde(with = "any_path")] PathBuf),
+}
+
+/// A file's name need not be UTF-8.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
+}
+
+impl Effect {
+    /// The verb of its class.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Read(_) => "fs_read",
+            Self::Write(_) => "fs_write",
+            Self::Delete(_) => "fs_delete",
+            Self::Connect(_) => "net_connect",
+            Self::Socket(_) => "socket_connect",
+        }
+    }
+
+    /// The file that it reads or changes.
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Read(path) | Self::Write(path) | Self::Delete(path) => Some(path),
+            Self::Connect(_) | Self::Socket(_) => None,
+        }
+    }
+
+    /// Its class. That of a change covers the folder, as a file tool's does.
+    pub fn class(&self) -> EffectClass {
+        let verb = self.verb();
+        match self {
+            Self::Write(path) | Self::Delete(path) => {
+                EffectClass::below(verb, path.parent().unwrap_or(path))
+            }
+            Self::Read(path) | Self::Socket(path) => {
+                EffectClass::new(format!("{verb}:{}", path.display()))
+            }
+            Self::Connect(server) => EffectClass::new(format!("{verb}:{server}")),
+        }
+    }
+}
+
+/// The text is the command's own: escape it before showing it.
+impl fmt::Display for Effect {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Read(path) => write!(formatter, "read {}", path.display()),
+            Self::Write(path) => write!(formatter, "write {}", path.display()),
+            Self::Delete(path) => write!(formatter, "delete {}", path.display()),
+            Self::Connect(server) => write!(formatter, "connect to {server}"),
+            Self::Socket(path) => write!(formatter, "connect to the socket {}", path.display()),
+        }
+    }
+}
+
+/// An effect whose system call waits for an answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Held {
+    /// Names the request for it.
+    pub request_id: RequestId,
+    /// What would happen.
+    pub effect: Effect,
+    /// Why that is beyond the command's reach.
+    pub why: String,
+    /// Whether undo could take it back.
+    pub can_be_undone: bool,
+}
+
+/// What becomes of a held effect.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub enum Answer {
+    /// The call goes on.
+    Granted,
+    /// The call fails, for this reason.
+    Denied(String),
+}
+
+/// Whoever granted a command. It is used in the supervisor's process, from several threads, and
+/// must own no descriptor before that process starts.
+pub trait Authority: Send + Sync + 'static {
+    /// Waits for the answer on an effect. If that takes a person, it first calls `waiting` with
+    /// whether one is watching.
+    fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> Answer;
+    /// Whether the grant still stands. It is asked before each change and each connection.
+    fn stands(&self) -> bool;
+    /// Nobody waits for this answer any more.
+    fn withdraw(&self, request_id: RequestId);
+    /// The last process has ended, and the one that started the command is not there to say so.
+    fn report_end(&self, status: ExitStatus);
+}

@@ -1,0 +1,199 @@
+//! What a command may change in git's folder.
+//!
+//! Git outside runs what its hooks and settings name, and takes its settings from wherever a
+//! pointer file says. So this lists what may change, and all else is held.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::bounds::Edit;
+use crate::policy::Project;
+
+/// Files and folders that hold only data. Each may have a `.lock` or a `.new` beside it.
+const DATA: &str = "objects refs logs reftable index packed-refs shallow HEAD AUTO_MERGE \
+    rebase-merge rebase-apply sequencer rr-cache lfs gc.pid gc.log description locked gitdir \
+    NOTES_MERGE_PARTIAL NOTES_MERGE_REF NOTES_MERGE_WORKTREE EDIT_DESCRIPTION";
+const DATA_PREFIXES: &str =
+    "index. index_ sharedindex. sharedindex_ next-index- MERGE_ BISECT_ shallow_ addp- ADD_EDIT.";
+const DATA_SUFFIXES: &str = "_HEAD _MSG _EDITMSG";
+const DATA_IN_INFO: &str = "exclude refs refs_ sparse-checkout";
+
+/// Settings that name no program and no other settings, as `section.key` in lower case.
+const SAFE_SETTINGS: &str = "core.repositoryformatversion core.filemode core.bare core.symlinks \
+    core.logallrefupdates core.ignorecase core.precomposeunicode core.autocrlf core.eol \
+    extensions.objectformat extensions.refstorage user.name user.email init.defaultbranch \
+    remote.url remote.fetch remote.tagopt branch.remote branch.merge branch.rebase \
+    branch.description pull.rebase pull.ff push.default push.autosetupremote commit.gpgsign \
+    tag.gpgsign gc.auto maintenance.auto";
+
+/// What `git worktree add` puts into the file `commondir`.
+pub(super) const COMMON_FOLDER: &[u8] = b"../..\n";
+
+/// A path in some repository's git folder.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Place<'a> {
+    /// From the git folder down.
+    parts: Vec<&'a str>,
+    /// Whether it is the project's own, and not that of a clone or a fixture inside it.
+    is_projects: bool,
+}
+
+pub(super) fn locate<'a>(path: &'a Path, project: &Project) -> Option<Place<'a>> {
+    let own = project.git_folders.iter().find_map(|folder| path.strip_prefix(folder).ok());
+    let mut parts = own.unwrap_or(path).iter();
+    if own.is_none() {
+        parts.find(|part| *part == ".git")?;
+    }
+    let is_pointer = project.trees.first().is_some_and(|root| path.parent() == Some(root));
+    let parts = parts.map(|part| part.to_str().unwrap_or_default()).collect();
+    Some(Place { parts, is_projects: own.is_some() || is_pointer })
+}
+
+impl Place<'_> {
+    pub(super) fn allows(&self, edit: Edit) -> bool {
+        match (edit, &self.parts[..]) {
+            (Edit::NewFolder | Edit::Pointer, _) | (Edit::Attributes, ["config"]) => true,
+            (Edit::Delete, _) if !self.is_projects => true,
+            (Edit::Delete, ["worktrees", ..]) => true,
+            // Without it, git would look for a repository among the project's own files.
+            (Edit::Delete, ["HEAD" | "objects" | "refs"]) => false,
+            // `git init` finds out with this whether links work.
+            (_, [name]) if name.len() == 7 && name.starts_with('t') => true,
+            (Edit::Symlink, _) => false,
+            (_, ["worktrees", _, rest @ ..]) => is_data(rest),
+            (_, ["modules", _, rest @ ..]) => (0..rest.len()).any(|from| is_data(&rest[from..])),
+            (_, parts) => is_data(parts),
+        }
+    }
+
+    /// Whether it is a repository's settings, which change only as [`is_safe_change`] allows.
+    pub(super) fn is_settings(&self) -> bool {
+        self.parts == ["config"]
+    }
+
+    /// Whether it is this file in the record of a linked worktree.
+    pub(super) fn is_of_worktree(&self, file: &str) -> bool {
+        matches!(self.parts[..], ["worktrees", _, name] if name == file)
+    }
+}
+
+fn is_data(parts: &[&str]) -> bool {
+    match parts {
+        [] => false,
+        ["config.lock"] => true,
+        ["hooks", name] => name.ends_with(".sample"),
+        ["info", name] => DATA_IN_INFO.split(' ').any(|data| name.starts_with(data)),
+        [first, ..] => {
+            let name = first.trim_end_matches(".lock").trim_end_matches(".new");
+            DATA.split(' ').any(|data| name == data)
+                || DATA_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
+                || DATA_SUFFIXES.split(' ').any(|suffix| name.ends_with(suffix))
+        }
+    }
+}
+
+/// Whether a file is the pointer from a worktree to its git folder.
+pub(super) fn is_pointer(path: &Path) -> bool {
+    path.file_name() == Some(OsStr::new(".git"))
+}
+
+/// Whether going from `old` settings to `new` ones changes only what is safe.
+pub(super) fn is_safe_change(old: &str, new: &str) -> bool {
+    settings(old).zip(settings(new)).is_some_and(|(old, new)| {
+        let risky = |all: &[Setting]| -> Vec<_> {
+            all.iter().filter(|setting| !setting.is_safe()).map(Setting::owned).collect()
+        };
+        let known: HashSet<_> = old.iter().map(Setting::owned).collect();
+        risky(&old) == risky(&new)
+            && new
+                .iter()
+                .all(|setting| known.contains(&setting.owned()) || !setting.redirects(&old))
+    })
+}
+
+struct Setting<'a> {
+    /// The line that starts its section.
+    heading: &'a str,
+    line: &'a str,
+}
+
+impl Setting<'_> {
+    fn owned(&self) -> (String, String) {
+        (self.heading.to_owned(), self.line.to_owned())
+    }
+
+    fn name(&self) -> String {
+        let section = self.heading[1..].split([' ', ']']).next().unwrap_or_default();
+        let key = self.line.split('=').next().unwrap_or_default().trim_end();
+        format!("{section}.{key}").to_ascii_lowercase()
+    }
+
+    /// An address such as `ext::COMMAND` names a program.
+    fn is_safe(&self) -> bool {
+        let name = self.name();
+        SAFE_SETTINGS.split(' ').any(|safe| safe == name)
+            && (name.starts_with("user.") || !self.line.contains(['"', '\\']))
+            && !self.line.contains("::")
+    }
+
+    /// Whether it would send the person's next push elsewhere.
+    fn redirects(&self, old: &[Self]) -> bool {
+        let name = self.name();
+        name == "remote.url" && old.iter().any(|before| before.heading == self.heading)
+            || name == "branch.remote" && self.line.contains(['/', ':'])
+    }
+}
+
+/// The settings in a file of the plain form that git writes: no line goes on in the next one, and
+/// a heading has its line to itself.
+fn settings(text: &str) -> Option<Vec<Setting<'_>>> {
+    let mut heading = None;
+    let mut found = Vec::new();
+    for line in text.lines().map(|line| line.trim_matches([' ', '\t'])) {
+        let is_plain = !line.ends_with('\\') && !line.contains(['\r', '\0']);
+        match line.bytes().next() {
+            None | Some(b'#' | b';') => {}
+            Some(b'[') if is_plain && line.find(']') == Some(line.len() - 1) => {
+                heading = Some(line)
+            }
+            Some(first) if is_plain && first.is_ascii_alphabetic() => {
+                found.push(Setting { heading: heading?, line });
+            }
+            Some(_) => return None,
+        }
+    }
+    Some(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_may_change_only_where_they_name_no_program_and_redirect_no_push() {
+        let old = "[core]\n\tbare = false\n\thooksPath = .husky\n[remote \"origin\"]\n\turl = /a\n";
+        for (more, is_safe) in [
+            (
+                "[remote \"fork\"]\n\turl = https://example.org/b\n\tfetch = +refs/*:refs/b/*\n",
+                true,
+            ),
+            ("[branch \"x\"]\n\tremote = origin\n\tmerge = refs/heads/x\n", true),
+            ("[user]\n\tname = \"A; B\"\n# a note\n", true),
+            ("\turl = /elsewhere\n", false),
+            ("[branch \"x\"]\n\tremote = host:elsewhere\n", false),
+            ("[remote \"fork\"]\n\turl = ext::sh -c x\n", false),
+            ("[remote \"fork\"]\n\turl = ext:\"\":sh\n", false),
+            ("[core]\n\tfsmonitor = ./x\n", false),
+            ("[CORE]\n\tFSMONITOR=./x\n", false),
+            ("[core] fsmonitor = ./x\n", false),
+            ("[user] [core]\n\tname = x\n", false),
+            ("[alias]\n\tname = \\\n[user]\n\tname = !x\n", false),
+            ("[include]\n\tpath = ../settings\n", false),
+        ] {
+            assert_eq!(is_safe_change(old, &format!("{old}{more}")), is_safe, "{more}");
+        }
+        assert!(!is_safe_change(old, &old.replace("\thooksPath = .husky\n", "")));
+        assert!(is_safe_change("", "[core]\n\trepositoryformatversion = 0\n"));
+    }
+}

@@ -1,0 +1,251 @@
+//! Starting a confined command, and the life of its supervisor's process.
+//!
+//! The supervisor is a process between the caller and the command. It stays for as long as any
+//! descendant of the command does, so the caller can exit with the command's status at once.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::sync::{Arc, Mutex};
+
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::ForkResult;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use rustix::process::{WaitOptions, wait};
+
+use super::bounds::Bounds;
+use super::caller::Listener;
+use super::effect::Authority;
+use super::filter::{self, Landlocked};
+use super::news::{News, Receiver, Reporter};
+use super::peers::{Circle, Peers};
+use super::probe::Support;
+use super::restrict;
+use super::supervisor::{Parts, Shared};
+use crate::approval::Reach;
+use crate::platform::{self, Process};
+use crate::undo::JournalPlan;
+
+/// How a command is to be confined.
+pub struct Plan {
+    /// What the kernel offers.
+    pub support: Support,
+    /// How far the command can go.
+    pub bounds: Bounds,
+    /// Where its changes are saved. Without one, each change is held.
+    pub journal: Option<JournalPlan>,
+    /// Whom it shares servers and processes with.
+    pub circle: Option<Circle>,
+    /// Who is asked about what is held.
+    pub authority: Box<dyn Authority>,
+}
+
+/// A confined command, as the process that started it sees it. If this is dropped while the command
+/// runs, the supervisor kills all of it.
+#[derive(Debug)]
+pub struct Confined {
+    /// A child of this process, and an ancestor of all the command's.
+    pub supervisor: u32,
+    /// The command's own process.
+    pub command: u32,
+    news: Receiver,
+}
+
+impl AsFd for Confined {
+    /// It has something to read when there is news.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.news.as_fd()
+    }
+}
+
+impl Confined {
+    /// Starts `command`. This process must have no other thread.
+    pub fn start(command: Command, plan: Plan) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        // The supervisor keeps this mask: a signal for the job is not meant for it.
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        // SAFETY: with no other thread, the child is a whole copy, and can do all that this can.
+        let supervisor = match unsafe { nix::unistd::fork() } {
+            Ok(ForkResult::Child) => {
+                let work = std::panic::AssertUnwindSafe(|| supervise(command, plan, theirs, mask));
+                let failed = std::panic::catch_unwind(work).is_err();
+                // SAFETY: what the caller has buffered or open is not this process's to finish.
+                unsafe { libc::_exit(failed.into()) }
+            }
+            Ok(ForkResult::Parent { child }) => Ok(child.as_raw().unsigned_abs()),
+            Err(errno) => Err(errno),
+        };
+        mask.thread_set_mask()?;
+        drop(theirs);
+        let (supervisor, mut news) = (supervisor?, Receiver::new(ours));
+        loop {
+            match news.receive() {
+                None => drop(platform::readable([news.as_fd()], None)?),
+                Some(News::Started(command)) => return Ok(Self { supervisor, command, news }),
+                Some(News::Failed { errno: Some(errno), .. }) => {
+                    return Err(io::Error::from_raw_os_error(errno));
+                }
+                Some(News::Failed { cause, .. }) => return Err(io::Error::other(cause)),
+                Some(_) => return Err(io::Error::other("its supervisor ended at once")),
+            }
+        }
+    }
+
+    /// The next news, if any has come. There is none after [`News::Ended`] or [`News::Lost`].
+    pub fn news(&mut self) -> Option<News> {
+        self.news.receive()
+    }
+}
+
+fn supervise(command: Command, plan: Plan, caller: UnixStream, mask: SigSet) {
+    match launch(command, plan, &caller, mask) {
+        Ok((shared, listener, pid)) => serve(&shared, &listener, pid, &caller),
+        Err(error) => Reporter(Mutex::new(caller))
+            .send(&News::Failed { errno: error.raw_os_error(), cause: error.to_string() }),
+    }
+}
+
+fn launch(
+    mut command: Command,
+    plan: Plan,
+    caller: &UnixStream,
+    mask: SigSet,
+) -> io::Result<(Arc<Shared>, Listener, u32)> {
+    let Plan { support, bounds, journal, circle, authority } = plan;
+    let inherited = restrict::withhold_descriptors()?;
+    platform::adopt_orphans()?;
+    restrict::supervisor()?;
+    restrict::environment(&mut command, bounds.reach);
+    let mut rules = Some(restrict::command_rules(&bounds)?);
+    let (syscalls, scopes_signals) = (filter::syscalls(), support.scopes_signals());
+    let landlocked = Landlocked { reads: bounds.reach == Reach::ReadOnly, signals: scopes_signals };
+    let program = filter::compile(&syscalls, landlocked);
+    // Without the file, the sender's other commands cannot reach this one, which is safe.
+    let peers = circle.and_then(|circle| Peers::join(circle).ok()).unwrap_or_default();
+    let reporter = Reporter(Mutex::new(caller.try_clone()?));
+    let parts = Parts { bounds, journal, peers, scopes_signals, syscalls, authority, reporter };
+    let shared = Shared::new(parts)?;
+
+    let (ours, theirs) = UnixStream::pair()?;
+    let confine = move || {
+        restrict::enforce(rules.take().ok_or(io::ErrorKind::InvalidInput)?)?;
+        send_descriptor(&theirs, &filter::install(&program)?)?;
+        Ok(mask.thread_set_mask()?)
+    };
+    // SAFETY: this process has one thread, so its child can do anything before the program starts.
+    let child = unsafe { command.pre_exec(confine) }.spawn().inspect_err(|_| shared.close())?;
+    shared.reporter.send(&News::Started(child.id()));
+    let listener = Listener::new(receive_descriptor(&ours)?);
+
+    // From here on it keeps no terminal, pipe or job waiting.
+    drop(command);
+    let _ = rustix::process::setsid();
+    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    for number in (0..3).chain(inherited).filter(|number| *number != caller.as_raw_fd()) {
+        // SAFETY: the number stays open, so whatever owned it in the caller finds nothing amiss.
+        unsafe { libc::dup2(null.as_raw_fd(), number) };
+    }
+    Ok((shared, listener, child.id()))
+}
+
+/// Answers calls and collects children until the last has ended.
+fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixStream) {
+    let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
+    let children = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)
+        .expect("the descriptors that the launch needed are free again");
+    let mut status = None;
+    // Whether the caller is still to be told of the end.
+    let mut is_awaited = true;
+    let mut has_callers = true;
+    loop {
+        let watched = [(children.as_fd(), true), (listener.as_fd(), has_callers)];
+        let watched = watched.into_iter().chain([(caller.as_fd(), is_awaited)]);
+        let mut files: Vec<_> = watched
+            .map(|(file, is_wanted)| if is_wanted { file } else { children.as_fd() })
+            .map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN))
+            .collect();
+        let _ = poll(&mut files, None);
+        let [has_child, has_call, has_left] = [0, 1, 2].map(|index| files[index].revents());
+        if has_callers && has_call.contains(PollFlags::IN) {
+            listener.receive().into_iter().for_each(|caller| shared.serve(caller));
+        }
+        has_callers &= !has_call.contains(PollFlags::HUP);
+        if is_awaited && !has_left.is_empty() {
+            is_awaited = false;
+            kill_descendants(0);
+        }
+        if has_child.is_empty() {
+            continue;
+        }
+        let _ = children.read_signal();
+        let lingers = loop {
+            match wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+                Ok(Some((pid, news))) if pid.as_raw_pid().unsigned_abs() == command => {
+                    match news.stopping_signal() {
+                        Some(signal) => shared.reporter.send(&News::Suspended(signal)),
+                        None => status = status.or(Some(news.as_raw())),
+                    }
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => break true,
+                Err(_) => break false,
+            }
+        };
+        let Some(status) = status else { continue };
+        if !lingers {
+            shared.close();
+        }
+        if std::mem::take(&mut is_awaited) {
+            shared.reporter.send(&News::Ended { status, lingers });
+        } else if !lingers {
+            shared.authority.report_end(ExitStatus::from_raw(status));
+        }
+        if !lingers {
+            return;
+        }
+    }
+}
+
+/// Kills the descendants of this process, which adopts orphans, and whatever they start meanwhile.
+/// It spares those that started before `since`.
+pub fn kill_descendants(since: u64) {
+    let mut killed = std::collections::HashSet::new();
+    loop {
+        let is_below =
+            |process: &Process| process.started >= since && super::signals::is_descendant(process);
+        let all = Process::all().into_iter().flatten();
+        let new: Vec<_> = all.filter(is_below).filter(|below| killed.insert(below.pid)).collect();
+        if new.is_empty() {
+            return;
+        }
+        new.iter().for_each(|process| platform::signals::send(process.pid, Signal::SIGKILL));
+    }
+}
+
+fn send_descriptor(to: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut control, descriptors) = (SendAncillaryBuffer::new(&mut space), [descriptor.as_fd()]);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(to, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+fn receive_descriptor(from: &UnixStream) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
+    rustix::net::recvmsg(from, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    descriptor.ok_or(io::ErrorKind::UnexpectedEof.into())
+}

@@ -1,0 +1,300 @@
+//! Making, moving and removing names, and changing attributes, for the command.
+//!
+//! A call that would fail anyway gets the kernel's own error, so that nobody is asked about it.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use rustix::fs::{
+    Access, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, Stat, accessat, chmod, linkat,
+    mkdirat, mknodat, openat, removexattr, renameat_with, setxattr, symlinkat, unlinkat, utimensat,
+};
+use rustix::io::Errno;
+
+use super::bounds::{Act, Edit, Ruling};
+use super::call::{Attribute, Name, Node, Subject};
+use super::caller::{Caller, Reply, checked, errno_of};
+use super::effect::Effect;
+use super::git;
+use super::resolve::{Entry, identity, kind_of};
+use super::supervisor::{Copy, Handled, Supervisor};
+use crate::undo::Intent;
+
+const SETTINGS_BYTES_MAX: u64 = 1 << 20;
+
+impl Supervisor {
+    pub(super) fn make(&mut self, caller: &Caller, name: &Name, node: &Node) -> Handled {
+        let edit = match node {
+            Node::Folder(_) => Edit::NewFolder,
+            Node::Symlink(target) if target.is_empty() => return Err(Errno::NOENT.into()),
+            Node::Symlink(_) => Edit::Symlink,
+            Node::Special(_) => Edit::NewFile,
+        };
+        let Entry { folder, name, path, .. } = self.vacancy(caller, name, edit)?;
+        self.prepare(&path, edit)?;
+        match node {
+            Node::Folder(mode) => caller.with_umask(|| mkdirat(folder, name, *mode))?,
+            Node::Symlink(target) => symlinkat(target, folder, name)?,
+            Node::Special(mode) => {
+                let kind = match FileType::from_raw_mode(*mode) {
+                    _ if mode & libc::S_IFMT == 0 => FileType::RegularFile,
+                    FileType::CharacterDevice | FileType::BlockDevice => Err(Errno::PERM)?,
+                    kind => kind,
+                };
+                caller.with_umask(|| mknodat(folder, name, kind, Mode::from_raw_mode(*mode), 0))?;
+            }
+        }
+        Ok(Reply::Done)
+    }
+
+    /// The place for a new name.
+    pub(super) fn vacancy(&self, caller: &Caller, name: &Name, edit: Edit) -> Handled<Entry> {
+        match self.resolver.entry(caller, name)? {
+            Entry { stat: Some(_), .. } => Err(Errno::EXIST.into()),
+            entry if entry.has_slash() && edit != Edit::NewFolder => Err(Errno::NOENT.into()),
+            entry => Ok(entry),
+        }
+    }
+
+    pub(super) fn remove(&mut self, caller: &Caller, name: &Name, is_folder: bool) -> Handled {
+        let entry = self.resolver.entry(caller, name)?;
+        let stat = entry.stat.ok_or(Errno::NOENT)?;
+        // Programs try `unlink` to learn that something is a folder, and `rmdir` that it is full.
+        let foreseen = match is_a_folder(&stat) {
+            false if is_folder || entry.has_slash() => Some(Errno::NOTDIR),
+            true if !is_folder => Some(Errno::ISDIR),
+            _ => None,
+        };
+        let is_full = || fs::read_dir(&entry.path).is_ok_and(|mut names| names.next().is_some());
+        match self.bounds.judge(Act::Change(&entry.path, Edit::Delete)) {
+            _ if entry.is_fixed() => {}
+            _ if let Some(errno) = foreseen => {
+                if is_folder || !entry.has_slash() {
+                    accessat(&entry.folder, ".", Access::WRITE_OK, AtFlags::empty())?;
+                }
+                return Err(errno.into());
+            }
+            Ruling::Hold(_) | Ruling::Refuse(_) if is_folder && is_full() => Err(Errno::NOTEMPTY)?,
+            ruling => self.prepare_as(ruling, &entry.path, Edit::Delete)?,
+        }
+        let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        unlinkat(&entry.folder, &entry.name, flags)?;
+        Ok(Reply::Done)
+    }
+
+    pub(super) fn rename(
+        &mut self,
+        caller: &Caller,
+        from: &Name,
+        to: &Name,
+        flags: RenameFlags,
+    ) -> Handled {
+        let (from, to) = (self.resolver.entry(caller, from)?, self.resolver.entry(caller, to)?);
+        let exchanges = flags.contains(RenameFlags::EXCHANGE);
+        if !from.is_fixed() && !to.is_fixed() {
+            let moved = from.stat.ok_or(Errno::NOENT)?;
+            match to.stat {
+                Some(_) if flags.contains(RenameFlags::NOREPLACE) => Err(Errno::EXIST)?,
+                None if exchanges => Err(Errno::NOENT)?,
+                _ if flags.is_empty() && self.replace_settings(&from, &to)? => {
+                    return Ok(Reply::Done);
+                }
+                _ => {}
+            }
+            let copies = self.permit_move(&from.path, &moved, &to.path, to.stat.is_some())?;
+            let back = to.stat.filter(|_| exchanges);
+            if let Some(back) = &back {
+                self.permit_move(&to.path, back, &from.path, true)?;
+            }
+            let (from, to) = (&*from.path, &*to.path);
+            let intent = Intent::Rename { from, to, exchange: exchanges };
+            match copies {
+                (Copy::Needless, Copy::Needless) => {}
+                (Copy::Wanted, Copy::Wanted) => self.save(intent, Effect::Write(to.into()))?,
+                // Programs then copy it, file by file.
+                _ if is_a_folder(&moved) || back.is_some() => Err(Errno::XDEV)?,
+                (Copy::Wanted, _) => self.save_write(from)?,
+                (_, Copy::Wanted) => self.save_write(to)?,
+            }
+        }
+        renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags)?;
+        Ok(Reply::Done)
+    }
+
+    /// Checks both ends of a move, and of all that a folder takes along.
+    fn permit_move(
+        &mut self,
+        from: &Path,
+        moved: &Stat,
+        to: &Path,
+        replaces: bool,
+    ) -> Handled<(Copy, Copy)> {
+        let kind = kind_of(moved);
+        let holds_store = |store: &std::path::PathBuf| store.starts_with(from);
+        if kind != FileType::Directory {
+            self.permit(Act::Read(from))?;
+        } else if self.bounds.policy.credential_stores().iter().any(holds_store) {
+            return Err(self.refuse(&Effect::Delete(from.into()), "it holds a credential store"));
+        }
+        let edit = match arrival(kind) {
+            Edit::NewFile if replaces => Edit::Content,
+            edit => edit,
+        };
+        let acts = [Act::Change(from, Edit::Delete), Act::Change(to, edit)];
+        let rulings = acts.map(|act| self.bounds.judge(act));
+        let copies = (self.obey(rulings[0], acts[0])?, self.obey(rulings[1], acts[1])?);
+        if kind != FileType::Directory || copies != (Copy::Wanted, Copy::Wanted) {
+            return Ok(copies);
+        }
+        for inner in walkdir::WalkDir::new(from).min_depth(1) {
+            let Ok(inner) = inner else {
+                self.hold(acts[0].effect(), "a folder that cannot be looked through in full")?;
+                continue;
+            };
+            let there = to.join(inner.path().strip_prefix(from).map_err(|_| Errno::INVAL)?);
+            let edit = match inner.file_type() {
+                kind if kind.is_dir() => Edit::NewFolder,
+                kind if kind.is_symlink() => Edit::Symlink,
+                _ => Edit::NewFile,
+            };
+            let inside = [Act::Change(inner.path(), Edit::Delete), Act::Change(&there, edit)];
+            for (act, granted) in inside.into_iter().zip(rulings) {
+                match self.bounds.judge(act) {
+                    ruling if ruling == granted => {}
+                    ruling => drop(self.obey(ruling, act)?),
+                }
+            }
+        }
+        Ok(copies)
+    }
+
+    /// Git changes its settings by renaming `config.lock`. If the change is safe, this makes it,
+    /// with a new file, to which the command has no descriptor. Says whether it did.
+    fn replace_settings(&mut self, from: &Entry, to: &Entry) -> Handled<bool> {
+        let place = git::locate(&to.path, &self.bounds.project);
+        let is_plain = |stat: &Stat| kind_of(stat) == FileType::RegularFile && stat.st_nlink == 1;
+        let Some(lock) = from.stat.filter(is_plain) else { return Ok(false) };
+        if !place.is_some_and(|place| place.is_settings())
+            || from.path != to.path.with_extension("lock")
+            || !to.stat.as_ref().is_none_or(is_plain)
+            || self.bounds.judge(Act::Change(&to.path, Edit::Attributes)) != Ruling::Save
+        {
+            return Ok(false);
+        }
+        let old = if to.stat.is_some() { text_of(to) } else { Some(String::new()) };
+        let new = old.zip(text_of(from)).filter(|(old, new)| git::is_safe_change(old, new));
+        let Some((_, new)) = new else { return Ok(false) };
+        let intent = Intent::Rename { from: &from.path, to: &to.path, exchange: false };
+        self.save(intent, Effect::Write(to.path.clone()))?;
+        unlinkat(&from.folder, &from.name, AtFlags::empty())?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let fresh = openat(&from.folder, &from.name, flags, Mode::empty())?;
+        rustix::fs::fchmod(&fresh, Mode::from_raw_mode(lock.st_mode))?;
+        File::from(fresh).write_all(new.as_bytes()).map_err(errno_of)?;
+        renameat_with(&from.folder, &from.name, &to.folder, &to.name, RenameFlags::empty())?;
+        Ok(true)
+    }
+
+    /// A second name is a way to read and to write a file, so it takes leave for both.
+    pub(super) fn link(&mut self, caller: &Caller, from: &Subject, to: &Name) -> Handled {
+        let found = self.resolver.subject(caller, from)?;
+        let edit = arrival(found.kind());
+        let to = self.vacancy(caller, to, Edit::NewFile)?;
+        let source = match found.kind() {
+            FileType::Directory => Ruling::Free,
+            _ if !found.is_named && found.stat.st_nlink == 0 => Ruling::Free,
+            _ if !found.is_named || self.bounds.judge(Act::Read(&found.path)) != Ruling::Free => {
+                Ruling::Ignore
+            }
+            _ => self.bounds.judge(Act::Change(&found.path, Edit::Content)),
+        };
+        // Programs then copy the file, which is checked like any other read.
+        if !matches!(source, Ruling::Free | Ruling::Save) {
+            return Err(Errno::XDEV.into());
+        }
+        match (source, self.permit(Act::Change(&to.path, edit))?) {
+            (Ruling::Save, Copy::Wanted) => {
+                let intent = Intent::Link { from: &found.path, to: &to.path };
+                self.save(intent, Effect::Write(to.path.clone()))?;
+            }
+            (Ruling::Save, Copy::Needless) => self.save_write(&found.path)?,
+            (_, Copy::Wanted) => self.save_write(&to.path)?,
+            (_, Copy::Needless) => {}
+        }
+        linkat(CWD, found.by_handle(), &to.folder, &to.name, AtFlags::SYMLINK_FOLLOW)?;
+        if found.stat.st_nlink <= 1 {
+            self.linked.insert(identity(&found.stat));
+        }
+        Ok(Reply::Done)
+    }
+
+    pub(super) fn alter(
+        &mut self,
+        caller: &Caller,
+        subject: &Subject,
+        attribute: &Attribute,
+    ) -> Handled {
+        let found = self.resolver.subject(caller, subject)?;
+        let is_terminal = || self.terminals.values().any(|own| own.path == found.path);
+        match attribute {
+            Attribute::Length(_) if found.kind() != FileType::RegularFile => {}
+            Attribute::Length(_) => self.prepare_content(&found)?,
+            _ if found.is_named && is_terminal() => {}
+            Attribute::Times(_) if found.is_named => {
+                let act = Act::Change(&found.path, Edit::Attributes);
+                if self.permit(act)? == Copy::Wanted {
+                    self.require_grant(&act.effect())?;
+                }
+            }
+            _ if found.is_named => self.prepare(&found.path, Edit::Attributes)?,
+            _ if found.path.has_root() => self.prepare_content(&found)?,
+            _ => {}
+        }
+        let path = found.by_handle();
+        match attribute {
+            Attribute::Length(length) => {
+                let path = CString::new(path).map_err(|_| Errno::INVAL)?;
+                // SAFETY: the path ends with a zero and outlives the call.
+                checked(unsafe { libc::truncate(path.as_ptr(), *length) })?;
+            }
+            Attribute::Mode(mode) => chmod(path, *mode)?,
+            Attribute::Owner { user, group } => {
+                let (handle, flags) = (found.handle.as_raw_fd(), libc::AT_EMPTY_PATH);
+                // SAFETY: the path is a constant.
+                checked(unsafe { libc::fchownat(handle, c"".as_ptr(), *user, *group, flags) })?;
+            }
+            Attribute::Times(times) => utimensat(CWD, path, times, AtFlags::empty())?,
+            Attribute::Set { name, value, flags } => setxattr(path, name, value, *flags)?,
+            Attribute::Unset(name) => removexattr(path, name)?,
+        }
+        Ok(Reply::Done)
+    }
+
+    pub(super) fn save_write(&mut self, path: &Path) -> Handled<()> {
+        self.save(Intent::Write(path), Effect::Write(path.to_owned()))
+    }
+}
+
+fn is_a_folder(stat: &Stat) -> bool {
+    kind_of(stat) == FileType::Directory
+}
+
+/// The change that a file of this kind makes to the name that it is given.
+fn arrival(kind: FileType) -> Edit {
+    match kind {
+        FileType::Directory => Edit::NewFolder,
+        FileType::Symlink => Edit::Symlink,
+        _ => Edit::NewFile,
+    }
+}
+
+fn text_of(entry: &Entry) -> Option<String> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(openat(&entry.folder, &entry.name, flags, Mode::empty()).ok()?);
+    let mut text = String::new();
+    let length = file.take(SETTINGS_BYTES_MAX).read_to_string(&mut text).ok()?;
+    ((length as u64) < SETTINGS_BYTES_MAX).then_some(text)
+}

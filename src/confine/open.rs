@@ -1,0 +1,239 @@
+//! Opening a file for the command.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{Access, FileType, Mode, OFlags, fcntl_getfl, fstat, major, minor, openat};
+use rustix::io::Errno;
+
+use super::bounds::{Act, Edit, Ruling};
+use super::call::{Name, Subject};
+use super::caller::{Caller, Reply, checked, errno_of};
+use super::git;
+use super::resolve::{Destination, Entry, Found, identity};
+use super::supervisor::{Handled, Stop, Supervisor};
+use crate::approval::Reach;
+
+/// Devices that hold nothing of anybody's.
+pub(super) const PLAIN_DEVICES: [&str; 5] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// Devices that only compute, by the start of their paths.
+const ACCELERATORS: [&str; 3] = ["/dev/nvidia", "/dev/dri/renderD", "/dev/kfd"];
+/// The numbers of `/dev/tty` and `/dev/ptmx`, and the first of any `/dev/pts/N`.
+const OWN_TERMINAL: (u32, u32) = (5, 0);
+const NEW_TERMINAL: (u32, u32) = (5, 2);
+const TERMINALS: u32 = 136;
+
+/// The supervisor's copy of a descriptor is its own affair.
+const OWN_FLAGS: OFlags = OFlags::CLOEXEC.union(OFlags::NOCTTY);
+
+fn reads(flags: OFlags) -> bool {
+    flags & OFlags::RWMODE != OFlags::WRONLY
+}
+
+fn writes(flags: OFlags) -> bool {
+    flags.intersects(OFlags::RWMODE | OFlags::TRUNC)
+}
+
+fn reply(file: OwnedFd, flags: OFlags, mode: u32) -> Reply {
+    let is_exclusive = writes(flags) && mode & 0o111 != 0;
+    Reply::File { file, closes_on_exec: flags.contains(OFlags::CLOEXEC), is_exclusive }
+}
+
+impl Supervisor {
+    pub(super) fn open(
+        &mut self,
+        caller: &Caller,
+        name: &Name,
+        flags: OFlags,
+        mode: Mode,
+    ) -> Handled {
+        let follows = !flags.contains(OFlags::NOFOLLOW);
+        if flags.contains(OFlags::TMPFILE) {
+            // A file with no name changes nothing until it is linked.
+            let folder = self.resolver.file(caller, name, follows)?;
+            let make = || openat(&folder.handle, ".", flags | OWN_FLAGS, mode);
+            return Ok(reply(caller.with_umask(make)?, flags, mode.bits()));
+        }
+        if !flags.contains(OFlags::CREATE) {
+            let found = self.resolver.file(caller, name, follows)?;
+            return self.open_found(caller, found, flags);
+        }
+        if flags.contains(OFlags::DIRECTORY) {
+            return Err(Errno::INVAL.into());
+        }
+        let entry = self.resolver.entry(caller, name)?;
+        let destination = match entry.stat {
+            _ if entry.has_slash() && !entry.is_fixed() => return Err(Errno::ISDIR.into()),
+            None => Destination::Absent(entry),
+            Some(_) if flags.contains(OFlags::EXCL) => return Err(Errno::EXIST.into()),
+            Some(_) => self.resolver.destination(caller, &entry, follows)?,
+        };
+        match destination {
+            Destination::Absent(entry) => self.create(caller, &entry, flags, mode),
+            Destination::Found(found) if found.kind() == FileType::Directory => {
+                Err(Errno::ISDIR.into())
+            }
+            Destination::Found(found) => self.open_found(caller, found, flags),
+        }
+    }
+
+    fn create(&mut self, caller: &Caller, entry: &Entry, flags: OFlags, mode: Mode) -> Handled {
+        let pointer = self.worktree_pointer(&entry.path);
+        self.prepare(&entry.path, if pointer.is_some() { Edit::Pointer } else { Edit::NewFile })?;
+        let make = || openat(&entry.folder, &entry.name, flags | OWN_FLAGS | OFlags::EXCL, mode);
+        let file = match caller.with_umask(make) {
+            // Another process has made it just now, so what is there has to be checked.
+            Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => return Err(Stop::Again),
+            file => file?,
+        };
+        let Some(text) = pointer else { return Ok(reply(file, flags, mode.bits())) };
+        File::from(file).write_all(&text).map_err(errno_of)?;
+        Ok(reply(rustix::fs::open("/dev/null", OFlags::RDWR | OWN_FLAGS, mode)?, flags, 0))
+    }
+
+    /// What `git worktree add` would write into `path`, if that is one of its two pointer files.
+    fn worktree_pointer(&mut self, path: &Path) -> Option<Vec<u8>> {
+        let place = git::locate(path, &self.bounds.project)?;
+        if place.is_of_worktree("gitdir") {
+            self.new_worktree = path.parent().map(Path::to_owned);
+        }
+        if place.is_of_worktree("commondir") {
+            return Some(git::COMMON_FOLDER.to_vec());
+        }
+        let record = self.new_worktree.take_if(|_| git::is_pointer(path))?;
+        Some([b"gitdir: ", record.as_os_str().as_encoded_bytes(), b"\n"].concat())
+    }
+
+    fn open_found(&mut self, caller: &Caller, mut found: Found, flags: OFlags) -> Handled {
+        match found.kind() {
+            FileType::CharacterDevice => found = self.permit_device(caller, found, flags)?,
+            FileType::BlockDevice => {
+                return Err(self.refuse(&Act::Read(&found.path).effect(), "it is a whole disk"));
+            }
+            FileType::RegularFile | FileType::Fifo if !flags.contains(OFlags::DIRECTORY) => {
+                self.permit_file(caller, &found, flags)?;
+            }
+            // The kernel refuses the rest, or opens a folder.
+            _ => {}
+        }
+        let own_flags = (flags | OWN_FLAGS) - (OFlags::CREATE | OFlags::NOFOLLOW);
+        if found.kind() == FileType::Fifo && found.is_named && !flags.contains(OFlags::NONBLOCK) {
+            let open = move || rustix::fs::open(found.by_handle(), own_flags, Mode::empty());
+            return Err(Stop::Slow(Box::new(move || Ok(reply(open()?, flags, 0)))));
+        }
+        let file = self.resolver.reopen(&found, own_flags)?;
+        if found.kind() == FileType::CharacterDevice && device(&found) == NEW_TERMINAL {
+            self.note_terminal(caller, &file)?;
+        }
+        Ok(reply(file, flags, found.stat.st_mode))
+    }
+
+    fn permit_file(&mut self, caller: &Caller, found: &Found, flags: OFlags) -> Handled<()> {
+        if reads(flags) && found.path.has_root() {
+            let act = Act::Read(&found.path);
+            match self.bounds.judge(act) {
+                Ruling::Free => {}
+                _ if is_standard_stream(caller, found, flags) => {}
+                ruling => drop(self.obey(ruling, act)?),
+            }
+        }
+        if !writes(flags) || is_standard_stream(caller, found, flags) {
+            return Ok(());
+        }
+        if found.kind() == FileType::Fifo {
+            let act = Act::Change(&found.path, Edit::Content);
+            return if found.is_named { self.permit(act).map(drop) } else { Ok(()) };
+        }
+        // The command's own entries, such as its name. Landlock keeps it from those of others.
+        let process = found.path.strip_prefix("/proc").ok().and_then(|below| below.iter().next());
+        match process.and_then(|pid| pid.to_str()?.parse().ok()) {
+            Some(pid) => super::signals::affect(pid).map(drop),
+            None => self.prepare_content(found),
+        }
+    }
+
+    /// Checks and saves a change to what a file holds.
+    pub(super) fn prepare_content(&mut self, found: &Found) -> Handled<()> {
+        let has_other_names = found.stat.st_nlink > found.is_named.into()
+            && !self.linked.contains(&identity(&found.stat));
+        if !found.is_named {
+            return if has_other_names { Err(Errno::ACCESS.into()) } else { Ok(()) };
+        }
+        rustix::fs::access(found.by_handle(), Access::WRITE_OK)?;
+        let act = Act::Change(&found.path, Edit::Content);
+        let ruling = self.bounds.judge(act);
+        if has_other_names && matches!(ruling, Ruling::Free | Ruling::Save) {
+            let why = "a file with more than one name, and another may lie outside the project";
+            let is_asked = self.bounds.reach != Reach::ReadOnly;
+            self.obey(if is_asked { Ruling::Hold(why) } else { Ruling::Refuse(why) }, act)?;
+        }
+        self.prepare_as(ruling, &found.path, Edit::Content)
+    }
+
+    /// Gives the device to open, which for `/dev/tty` is the caller's terminal.
+    fn permit_device(&mut self, caller: &Caller, found: Found, flags: OFlags) -> Handled<Found> {
+        let path = found.path.to_string_lossy();
+        if PLAIN_DEVICES.contains(&&*path)
+            || ACCELERATORS.iter().any(|start| path.starts_with(start))
+            || device(&found) == NEW_TERMINAL
+            || is_standard_stream(caller, &found, flags)
+        {
+            return Ok(found);
+        }
+        let terminal = caller.terminal()?;
+        if device(&found) == OWN_TERMINAL {
+            let own = |found: &Found| found.stat.st_rdev == terminal && terminal != 0;
+            let by_number = Name::absolute(format!("/dev/pts/{}", minor(terminal)));
+            let subjects = [0, 1, 2].map(Subject::Handle).into_iter();
+            let subjects = subjects.chain([Subject::Followed(by_number)]);
+            let mut found = subjects.filter_map(|at| self.resolver.subject(caller, &at).ok());
+            return Ok(found.find(own).ok_or(Errno::NXIO)?);
+        }
+        // A terminal that has closed has no links left, and its number may be another's by now.
+        let is_made = self.terminals.get(&device(&found).1).is_some_and(|made| {
+            identity(&made.stat) == identity(&found.stat)
+                && fstat(&made.handle).is_ok_and(|now| now.st_nlink > 0)
+        });
+        let act = Act::Read(&found.path);
+        let ruling = match device(&found).0 {
+            _ if is_made || found.stat.st_rdev == terminal => Ruling::Free,
+            TERMINALS | 4 | 5 | 7 | 13 => Ruling::Refuse("another's terminal, screen or keyboard"),
+            _ if self.bounds.reach == Reach::ReadOnly => Ruling::Refuse("a device"),
+            _ => Ruling::Hold("a device"),
+        };
+        self.obey(ruling, act)?;
+        Ok(found)
+    }
+
+    fn note_terminal(&mut self, caller: &Caller, master: &OwnedFd) -> Handled<()> {
+        let mut number: libc::c_uint = 0;
+        // SAFETY: the kernel writes one unsigned number.
+        checked(unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCGPTN, &raw mut number) })?;
+        let name = Name::absolute(format!("/dev/pts/{number}"));
+        self.terminals.insert(number, self.resolver.file(caller, &name, false)?);
+        Ok(())
+    }
+}
+
+fn device(found: &Found) -> (u32, u32) {
+    (major(found.stat.st_rdev), minor(found.stat.st_rdev))
+}
+
+/// Whether this opens again, as `/dev/stdout` does, what the caller has open for the same use.
+fn is_standard_stream(caller: &Caller, found: &Found, flags: OFlags) -> bool {
+    let is_same = |descriptor| {
+        let file = caller.borrow(descriptor)?;
+        let had = fcntl_getfl(&file)?;
+        rustix::io::Result::Ok(
+            identity(&fstat(&file)?) == identity(&found.stat)
+                && !had.contains(OFlags::PATH)
+                && had & OFlags::RWMODE != OFlags::RWMODE
+                && (reads(had) || !reads(flags))
+                && (writes(had) || !writes(flags)),
+        )
+    };
+    found.descriptor.is_some_and(|descriptor| is_same(descriptor) == Ok(true))
+}

@@ -1,0 +1,173 @@
+//! What a process gives up before the command runs: rights, descriptors and variables.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use landlock::{
+    ABI, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    RulesetStatus, Scope,
+};
+use rustix::fs::{CWD, FileType, Mode, OFlags, openat};
+use rustix::thread::{CapabilitySet, UnshareFlags};
+
+use super::bounds::{Act, Bounds, Ruling};
+use super::open::PLAIN_DEVICES;
+use super::proxy;
+use crate::approval::Reach;
+
+/// Keys and sockets of the agent hosts, and ways round the proxy. `*` stands for any ending.
+const DROPPED_VARIABLES: &str = "CLAUDE_CODE_MESSAGING_* CLAUDE_CODE_OAUTH_* CLAUDE_CODE_SSE_PORT \
+    CLAUDE_CODE_SESSION_ACCESS_TOKEN CLAUDE_CODE_API_KEY_* ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN \
+    ANTHROPIC_CUSTOM_HEADERS ANTHROPIC_FOUNDRY_API_KEY AWS_BEARER_TOKEN_BEDROCK GEMINI_API_KEY \
+    GEMINI_CLI_IDE_* GOOGLE_API_KEY OPENAI_API_KEY CODEX_API_KEY OPENCODE_SERVER_* TMUX \
+    MYCLAW_SOCKET all_proxy ALL_PROXY";
+
+/// What root keeps: the rights over files that unpacking an archive takes, and low ports.
+const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::FOWNER)
+    .union(CapabilitySet::FSETID)
+    .union(CapabilitySet::NET_BIND_SERVICE);
+
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+fn ruleset(handled: impl Into<BitFlags<AccessFs>>) -> io::Result<Ruleset> {
+    Ruleset::default().handle_access(handled).map_err(io::Error::other)
+}
+
+fn allow(rules: &mut RulesetCreated, below: impl AsFd, access: AccessFs) -> io::Result<()> {
+    rules.add_rule(PathBeneath::new(below, access)).map(drop).map_err(io::Error::other)
+}
+
+pub(super) fn enforce(rules: RulesetCreated) -> io::Result<()> {
+    match rules.restrict_self().map_err(io::Error::other)?.ruleset {
+        RulesetStatus::NotEnforced => Err(io::ErrorKind::Unsupported.into()),
+        _ => Ok(()),
+    }
+}
+
+/// The supervisor opens files for the command. Under any Landlock rules, it cannot look into
+/// processes outside either, whatever path in `/proc` it is given.
+pub(super) fn supervisor() -> io::Result<()> {
+    let mut sets = rustix::thread::capabilities(None)?;
+    sets.effective &= KEPT_CAPABILITIES;
+    sets.permitted &= KEPT_CAPABILITIES;
+    sets.inheritable = CapabilitySet::empty();
+    rustix::thread::set_capabilities(None, sets)?;
+    let handled = AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::Refer;
+    let mut rules = ruleset(handled)?.create().map_err(io::Error::other)?;
+    allow(&mut rules, openat(CWD, "/", HANDLE, Mode::empty())?, AccessFs::Refer)?;
+    enforce(rules)
+}
+
+/// Moves this thread alone to `cwd`, and lets it make a socket only below `folder`.
+pub(super) fn keep_thread_to(cwd: &OwnedFd, folder: &OwnedFd) -> io::Result<()> {
+    // SAFETY: the table of descriptors stays shared.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) }?;
+    rustix::process::fchdir(cwd)?;
+    let mut rules = ruleset(AccessFs::MakeSock)?.create().map_err(io::Error::other)?;
+    allow(&mut rules, folder, AccessFs::MakeSock)?;
+    enforce(rules)
+}
+
+/// The command's own rules. It can change no file by itself, and signal no process outside. At
+/// `read_only` it reads by itself too, all but what is hidden here.
+pub(super) fn command_rules(bounds: &Bounds) -> io::Result<RulesetCreated> {
+    let mut handled = AccessFs::from_write(ABI::V2);
+    handled.set(AccessFs::ReadFile, bounds.reach == Reach::ReadOnly);
+    let scoped = ruleset(handled)?.scope(Scope::Signal | Scope::AbstractUnixSocket);
+    let mut rules = scoped.and_then(Ruleset::create).map_err(io::Error::other)?;
+    if bounds.reach != Reach::ReadOnly {
+        return Ok(rules);
+    }
+    let mut hidden = bounds.policy.credential_stores();
+    hidden.retain(|store| rustix::fs::access(store, rustix::fs::Access::READ_OK).is_ok());
+    hidden.push("/dev".into());
+    let near = bounds.project.trees.iter().cloned().chain(std::env::current_dir());
+    let near = near.flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    hidden.extend(near.filter(|path| {
+        crate::policy::is_env_file(path)
+            && path.is_file()
+            && bounds.judge(Act::Read(path)) != Ruling::Free
+    }));
+    allow_around(&mut rules, Path::new("/"), &hidden)?;
+
+    let devices = PLAIN_DEVICES.iter().chain(&["/dev/tty", "/dev/shm"]).map(PathBuf::from);
+    let allowed = bounds.allowance.reads.iter().chain(&bounds.allowance.writes).cloned();
+    for path in devices.chain(allowed.filter(|path| bounds.judge(Act::Read(path)) == Ruling::Free))
+    {
+        if let Ok(handle) = openat(CWD, path, HANDLE, Mode::empty()) {
+            allow(&mut rules, handle, AccessFs::ReadFile)?;
+        }
+    }
+    if rustix::termios::isatty(io::stdin()) {
+        allow(&mut rules, io::stdin(), AccessFs::ReadFile)?;
+    }
+    Ok(rules)
+}
+
+/// Landlock's rules only add, so to hide a path is to allow each thing beside the way to it.
+fn allow_around(rules: &mut RulesetCreated, folder: &Path, hidden: &[PathBuf]) -> io::Result<()> {
+    let hidden: Vec<_> = hidden.iter().filter(|path| path.starts_with(folder)).cloned().collect();
+    let on_the_way: Vec<_> =
+        hidden.iter().filter_map(|path| path.strip_prefix(folder).ok()?.iter().next()).collect();
+    if on_the_way.len() < hidden.len() {
+        return Ok(());
+    }
+    let mut names: Vec<_> = on_the_way.clone();
+    names.sort();
+    names.dedup();
+    for name in names {
+        allow_around(rules, &folder.join(name), &hidden)?;
+    }
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let Ok(handle) = openat(CWD, folder, flags, Mode::empty()) else { return Ok(()) };
+    for entry in rustix::fs::Dir::read_from(&handle)?.flatten() {
+        let name = entry.file_name().to_bytes();
+        let is_beside = !matches!(name, b"." | b"..")
+            && entry.file_type() != FileType::Symlink
+            && !on_the_way.iter().any(|part| part.as_encoded_bytes() == name);
+        if is_beside
+            && let Ok(beside) = openat(&handle, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())
+        {
+            // What the kernel takes no rule for stays hidden.
+            let _ = allow(rules, beside, AccessFs::ReadFile);
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn environment(command: &mut Command, reach: Reach) {
+    let is_dropped = |name: &str| {
+        DROPPED_VARIABLES.split(' ').any(|entry| match entry.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => name == entry,
+        })
+    };
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_dropped)) {
+        command.env_remove(name);
+    }
+    command.envs(proxy::variables());
+    if reach == Reach::ReadOnly {
+        // `git status` would try to refresh its index.
+        command.env("GIT_OPTIONAL_LOCKS", "0");
+    }
+}
+
+/// Keeps every descriptor past the standard three from the command, but for pipes, which a shell's
+/// `<(...)` and make's job server are. Gives them all, for the supervisor to close.
+pub(super) fn withhold_descriptors() -> io::Result<Vec<RawFd>> {
+    let names = std::fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
+    let numbers: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    let is_open = |number: &RawFd| {
+        // SAFETY: this process has one thread, and a number that is closed gives only an error.
+        let file = unsafe { BorrowedFd::borrow_raw(*number) };
+        rustix::fs::fstat(file).is_ok_and(|stat| {
+            FileType::from_raw_mode(stat.st_mode) == FileType::Fifo
+                || rustix::io::fcntl_setfd(file, rustix::io::FdFlags::CLOEXEC).is_ok()
+        })
+    };
+    Ok(numbers.into_iter().filter(|number| *number > 2).filter(is_open).collect())
+}

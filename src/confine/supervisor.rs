@@ -1,0 +1,351 @@
+//! Takes each trapped call through its check, its copy and, if it is held, its question.
+//!
+//! One lock covers a call from its check to its end, so the command cannot move anything between
+//! the two. A call that has to wait gives the lock up, and then starts again from its arguments.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use rustix::io::Errno;
+
+use super::bounds::{Act, Bounds, Edit, Ruling};
+use super::call::Call;
+use super::caller::{Caller, Reply};
+use super::effect::{Answer, Authority, Effect, Held};
+use super::filter::Syscall;
+use super::news::{News, Reporter};
+use super::peers::Peers;
+use super::proxy::Upstream;
+use super::resolve::{Found, Resolver};
+use super::waiting;
+use crate::approval::RequestId;
+use crate::platform::lock;
+use crate::undo::{Intent, Journal, JournalPlan};
+
+/// The model is told of no more refusals than this.
+const REFUSALS_TOLD_MAX: usize = 20;
+const NO_COPY: &str = "more than undo can save a copy of";
+
+/// Why a call does not end here and now with success.
+pub(super) enum Stop {
+    Failed(Errno),
+    /// What it names has changed since its check, so it starts again.
+    Again,
+    /// It waits for the answer on this.
+    Held(Effect),
+    /// It may block, so a thread of its own makes it. That tries again after `EINTR`.
+    Slow(Box<dyn FnMut() -> rustix::io::Result<Reply> + Send>),
+}
+
+impl From<Errno> for Stop {
+    fn from(errno: Errno) -> Self {
+        Self::Failed(errno)
+    }
+}
+
+pub(super) type Handled<T = Reply> = Result<T, Stop>;
+
+/// Whether undo is to have a copy of what a change replaces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Copy {
+    Wanted,
+    Needless,
+}
+
+/// What the threads of a supervisor share.
+pub(super) struct Shared {
+    supervisor: Mutex<Supervisor>,
+    answered: Condvar,
+    syscalls: Vec<Syscall>,
+    pub authority: Box<dyn Authority>,
+    pub reporter: Reporter,
+    pub upstream: Upstream,
+}
+
+pub(super) struct Supervisor {
+    pub shared: std::sync::Weak<Shared>,
+    pub bounds: Bounds,
+    pub resolver: Resolver,
+    pub peers: Peers,
+    /// Whether Landlock keeps the command's signals inside it.
+    pub scopes_signals: bool,
+    /// The files whose every name the command has made or had saved.
+    pub linked: HashSet<(u64, u64)>,
+    /// The terminals that the command has made, by number.
+    pub terminals: HashMap<u32, Found>,
+    /// The record of the worktree that git is adding.
+    pub new_worktree: Option<PathBuf>,
+    plan: Option<JournalPlan>,
+    journal: Option<Journal>,
+    /// The person has agreed to changes that undo cannot save.
+    goes_without_copies: bool,
+    waiting: HashMap<Effect, RequestId>,
+    granted: HashSet<(Effect, &'static str)>,
+    denied: HashSet<Effect>,
+    told: HashSet<String>,
+}
+
+/// All that a supervisor starts from.
+pub(super) struct Parts {
+    pub bounds: Bounds,
+    pub journal: Option<JournalPlan>,
+    pub peers: Peers,
+    pub scopes_signals: bool,
+    pub syscalls: Vec<Syscall>,
+    pub authority: Box<dyn Authority>,
+    pub reporter: Reporter,
+}
+
+impl Shared {
+    pub(super) fn new(parts: Parts) -> io::Result<Arc<Self>> {
+        let Parts { bounds, journal, peers, scopes_signals, syscalls, authority, reporter } = parts;
+        let resolver = Resolver::new()?;
+        Ok(Arc::new_cyclic(|shared| Self {
+            supervisor: Mutex::new(Supervisor {
+                shared: shared.clone(),
+                bounds,
+                resolver,
+                peers,
+                scopes_signals,
+                linked: HashSet::new(),
+                terminals: HashMap::new(),
+                new_worktree: None,
+                plan: journal,
+                journal: None,
+                goes_without_copies: false,
+                waiting: HashMap::new(),
+                granted: HashSet::new(),
+                denied: HashSet::new(),
+                told: HashSet::new(),
+            }),
+            answered: Condvar::new(),
+            syscalls,
+            authority,
+            reporter,
+            upstream: Upstream::from_env(),
+        }))
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Supervisor> {
+        lock(&self.supervisor)
+    }
+
+    /// Sees a call to its answer, without making this thread wait.
+    pub(super) fn serve(self: &Arc<Self>, caller: Caller) {
+        match self.attempt(&caller) {
+            Ok(reply) => caller.answer(Ok(reply)),
+            Err(Stop::Failed(errno)) => caller.answer(Err(errno)),
+            Err(stop) => {
+                let (shared, caller) = (self.clone(), Arc::new(caller));
+                let waiter = caller.clone();
+                if spawn(move || waiter.answer(shared.wait_out(&waiter, stop))).is_err() {
+                    caller.answer(Err(Errno::AGAIN));
+                }
+            }
+        }
+    }
+
+    fn attempt(&self, caller: &Caller) -> Handled {
+        let row = self.syscalls.binary_search_by_key(&caller.number, |call| call.number);
+        let call = Call::read(self.syscalls[row.map_err(|_| Errno::NOSYS)?].name, caller)?;
+        let mut supervisor = self.lock();
+        match call {
+            Call::Open { name, flags, mode } => supervisor.open(caller, &name, flags, mode),
+            Call::Make { name, node } => supervisor.make(caller, &name, &node),
+            Call::Remove { name, is_folder } => supervisor.remove(caller, &name, is_folder),
+            Call::Rename { from, to, flags } => supervisor.rename(caller, &from, &to, flags),
+            Call::Link { from, to } => supervisor.link(caller, &from, &to),
+            Call::Alter { subject, attribute } => supervisor.alter(caller, &subject, &attribute),
+            Call::Bind { socket, address } => supervisor.bind(caller, socket, &address),
+            Call::Listen { socket, backlog } => supervisor.listen(caller, socket, backlog),
+            Call::Connect { socket, address } => supervisor.connect(caller, socket, address),
+            Call::Kill { receiver, signal } => supervisor.kill(caller, receiver, signal),
+            Call::Affect(thread) => super::signals::affect(thread),
+        }
+    }
+
+    fn wait_out(&self, caller: &Caller, mut stop: Stop) -> rustix::io::Result<Reply> {
+        loop {
+            match stop {
+                Stop::Failed(errno) => return Err(errno),
+                Stop::Again => {}
+                Stop::Slow(call) => return waiting::make(caller, call),
+                Stop::Held(effect) => {
+                    let mut watch = waiting::Watch::on(caller);
+                    while !self.await_answer(&effect) {
+                        if watch.is_interrupted() {
+                            return Ok(Reply::Interrupted);
+                        }
+                    }
+                }
+            }
+            match self.attempt(caller) {
+                Ok(reply) => return Ok(reply),
+                Err(next) => stop = next,
+            }
+        }
+    }
+
+    /// Waits a moment for the answer on `effect`, and says whether it has come.
+    pub(super) fn await_answer(&self, effect: &Effect) -> bool {
+        let is_open = |supervisor: &mut Supervisor| supervisor.waiting.contains_key(effect);
+        let waited = self.answered.wait_timeout_while(self.lock(), waiting::TICK, is_open);
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    /// Takes back the open questions, and completes the journal.
+    pub(super) fn close(&self) {
+        let mut supervisor = self.lock();
+        supervisor.waiting.drain().for_each(|(_, request_id)| self.authority.withdraw(request_id));
+        supervisor.plan = None;
+        supervisor.peers.leave();
+        if let Some(Err(cause)) = supervisor.journal.take().map(|journal| journal.close()) {
+            supervisor.say(format!("undo's copies may not all be on the disk: {cause}"));
+        }
+    }
+}
+
+pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    std::thread::Builder::new().spawn(work).map(drop)
+}
+
+impl Supervisor {
+    pub(super) fn shared(&self) -> Arc<Shared> {
+        self.shared.upgrade().expect("the supervisor lives inside it")
+    }
+
+    /// Lets `act` go ahead, or stops its call.
+    pub(super) fn permit(&mut self, act: Act) -> Handled<Copy> {
+        self.obey(self.bounds.judge(act), act)
+    }
+
+    pub(super) fn obey(&mut self, ruling: Ruling, act: Act) -> Handled<Copy> {
+        match ruling {
+            Ruling::Free => return Ok(Copy::Needless),
+            Ruling::Save => {}
+            Ruling::Ignore => return Err(Errno::ACCESS.into()),
+            Ruling::Refuse(why) => return Err(self.refuse(&act.effect(), &format!("it is {why}"))),
+            Ruling::Hold(why) => {
+                would_be_permitted(act)?;
+                self.hold(act.effect(), why)?;
+            }
+        }
+        if let Act::Change(path, Edit::NewFile | Edit::NewFolder) = act {
+            self.bounds.note_made(path);
+        }
+        Ok(Copy::Wanted)
+    }
+
+    /// Stops the call until `effect` has been granted for this reason.
+    pub(super) fn hold(&mut self, effect: Effect, why: &'static str) -> Handled<()> {
+        if self.denied.contains(&effect) {
+            return Err(Errno::ACCESS.into());
+        }
+        let question = (effect, why);
+        if self.granted.contains(&question) {
+            return Ok(());
+        }
+        let effect = question.0.clone();
+        if self.waiting.contains_key(&effect) {
+            return Err(Stop::Held(effect));
+        }
+        self.require_grant(&effect)?;
+        let held = Held {
+            request_id: RequestId(uuid::Uuid::new_v4()),
+            can_be_undone: matches!(effect, Effect::Write(_) | Effect::Delete(_)) && why != NO_COPY,
+            effect: effect.clone(),
+            why: format!("it is {why}"),
+        };
+        let (shared, request_id) = (self.shared(), held.request_id);
+        let ask = move || {
+            let news = |is_attended| News::Held { held: held.clone(), is_attended };
+            let answer = shared.authority.ask(&held, &|seen| shared.reporter.send(&news(seen)));
+            let mut supervisor = shared.lock();
+            let is_wanted = supervisor.waiting.remove(&held.effect).is_some();
+            match answer {
+                Answer::Granted => drop(supervisor.granted.insert(question)),
+                Answer::Denied(reason) if is_wanted => {
+                    supervisor.refuse(&held.effect, &format!("{}; {reason}", held.why));
+                    supervisor.denied.insert(held.effect);
+                }
+                Answer::Denied(_) => {}
+            }
+            shared.answered.notify_all();
+        };
+        spawn(ask).map_err(|_| Errno::AGAIN)?;
+        self.waiting.insert(effect.clone(), request_id);
+        Err(Stop::Held(effect))
+    }
+
+    /// Refuses `effect` unless the command's own grant still stands.
+    pub(super) fn require_grant(&mut self, effect: &Effect) -> Handled<()> {
+        match self.shared().authority.stands() {
+            true => Ok(()),
+            false => Err(self.refuse(effect, "myclaw's daemon has stopped")),
+        }
+    }
+
+    /// Has undo save what `intent` is about to change. `effect` is what a card would name.
+    pub(super) fn save(&mut self, intent: Intent, effect: Effect) -> Handled<()> {
+        self.require_grant(&effect)?;
+        if self.journal.is_none() {
+            self.journal = self.plan.as_ref().and_then(|plan| Journal::open(plan).ok());
+        }
+        if self.journal.as_ref().is_some_and(|journal| journal.save(intent).is_ok()) {
+            return Ok(());
+        }
+        if !self.goes_without_copies {
+            self.hold(effect, NO_COPY)?;
+            self.goes_without_copies = true;
+        }
+        // The request that was granted is on record as not reversible, even if this fails.
+        let _ = self.journal.as_ref().map(|journal| journal.give_up(intent));
+        Ok(())
+    }
+
+    /// Checks and saves a change to one path.
+    pub(super) fn prepare(&mut self, path: &Path, edit: Edit) -> Handled<()> {
+        self.prepare_as(self.bounds.judge(Act::Change(path, edit)), path, edit)
+    }
+
+    /// The same for a change that has been judged.
+    pub(super) fn prepare_as(&mut self, ruling: Ruling, path: &Path, edit: Edit) -> Handled<()> {
+        let act = Act::Change(path, edit);
+        let intent = if edit == Edit::Delete { Intent::Remove(path) } else { Intent::Write(path) };
+        match self.obey(ruling, act)? {
+            Copy::Wanted => self.save(intent, act.effect()),
+            Copy::Needless => Ok(()),
+        }
+    }
+
+    pub(super) fn refuse(&mut self, what: &dyn std::fmt::Display, why: &str) -> Stop {
+        self.say(format!("refused to {what}: {why}"));
+        Errno::ACCESS.into()
+    }
+
+    fn say(&mut self, words: String) {
+        let words = match self.told.len() {
+            0..REFUSALS_TOLD_MAX => words,
+            _ => "refused more, which is not listed".to_owned(),
+        };
+        if self.told.insert(words.clone()) {
+            self.shared().reporter.send(&News::Notice(words));
+        }
+    }
+}
+
+/// Nobody is asked about a change that the file's own permissions would stop.
+fn would_be_permitted(act: Act) -> rustix::io::Result<()> {
+    let folder = match act {
+        Act::Change(path, Edit::NewFile | Edit::NewFolder | Edit::Symlink | Edit::Delete) => {
+            path.parent()
+        }
+        _ => None,
+    };
+    match folder.map(|folder| rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)) {
+        Some(Err(errno @ (Errno::ACCESS | Errno::ROFS))) => Err(errno),
+        _ => Ok(()),
+    }
+}
