@@ -9,13 +9,15 @@ use anyhow::{Context, ensure};
 use clap::ValueHint;
 
 use super::undo::Undoer;
-use crate::approval::{Approval, Outcome, TraceId};
+use crate::approval::{Confinement, Outcome, TraceId};
 use crate::channel::terminal::{self, Attended};
 use crate::client::{self, Asking};
 use crate::config::Config;
-use crate::gateway::run::{Ending, Program, Running};
+use crate::confine::{self, Held};
+use crate::gateway::exec::{self, Event, Running};
+use crate::gateway::run::Program;
 use crate::home::Home;
-use crate::protocol::{FinishParams, UndoParams};
+use crate::protocol::{FinishParams, Grant, RedeemParams, UndoParams};
 use crate::text::output::complain;
 
 /// After this long, a protected folder may well hold edits that were not the command's.
@@ -30,6 +32,9 @@ pub struct Args {
     /// Save this folder first, so that undo covers whatever the command does in it
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     protect: Vec<PathBuf>,
+    /// Let the command do all that you can. Its card then asks for a typed word
+    #[arg(long)]
+    unconfined: bool,
     /// Join this trace, so that several commands are undone together
     #[arg(long, value_name = "UUID")]
     trace: Option<TraceId>,
@@ -56,7 +61,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             return Ok(error.exit_code().into());
         }
     };
-    let mut request = program.request(&Config::load(&home)?.policy(&home)?);
+    let config = Config::load(&home)?;
+    let policy = config.policy(&home)?;
+    let confinement = match confine::probe() {
+        _ if !config.confine.enabled => Confinement::Off,
+        _ if std::env::var_os("MYCLAW_SOCKET")
+            .is_some_and(|named| is_other_socket(&home, &named)) =>
+        {
+            Confinement::HostSandbox
+        }
+        Ok(_) => Confinement::Kernel,
+        Err(_) => Confinement::Unavailable,
+    };
+    let mut request = program.request(&policy, confinement);
+    request.unconfined = args.unconfined && confinement == Confinement::Kernel;
     for folder in &args.protect {
         ensure!(folder.is_dir(), "--protect {}: there is no such folder", folder.display());
         // As an absolute path, a folder that is called `~` is not taken for the home folder.
@@ -65,6 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     request.trace_id = args.trace;
     request.summary = args.summary.unwrap_or(request.summary);
 
+    let command = request.command().filter(|_| request.wants_token);
     let mut asking = Asking::send(&home, request)?;
     let approval = match terminal::attend(&home, &mut asking)? {
         Attended::Verdict(approval) if approval.granted => approval,
@@ -85,8 +104,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             return Ok(crate::platform::signals::exit_code(signal).into());
         }
     };
-    match Running::start(&program, approval.request_id, asking.into_client()) {
-        Ok(running) => Ok(supervise(&home, &approval, running, !args.protect.is_empty()).into()),
+    let mut client = asking.into_client();
+    let redeem = |command| {
+        let token = approval.token.clone().context("the daemon cannot confine: restart it")?;
+        let grant = client.call(&RedeemParams { token, command })?;
+        anyhow::Ok((exec::plan(&home, &grant, policy)?, grant))
+    };
+    let (plan, grant) = command.map(redeem).transpose()?.unzip();
+    match Running::start(program.command(), plan.flatten(), Some((approval.request_id, client))) {
+        Ok(running) => {
+            let (trace_id, is_protecting) = (approval.trace_id, !args.protect.is_empty());
+            Ok(supervise(&home, trace_id, grant, running.offering_undo(), is_protecting).into())
+        }
         Err(cause) => {
             complain(format_args!("cannot start {}: {cause}", program.name()));
             Ok(if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }.into())
@@ -94,26 +123,43 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// Whether `MYCLAW_SOCKET` makes this a guest, whose own boundary holds its commands.
+fn is_other_socket(home: &Home, named: &OsString) -> bool {
+    !named.is_empty()
+        && std::fs::canonicalize(named).ok() != home.agent_socket().canonicalize().ok()
+}
+
+/// Puts the card of a held effect on this terminal. The supervisor gets the verdict by itself.
+fn show_held(home: &Home, grant: &Grant, held: &Held, running: &mut Running) {
+    let attend =
+        || terminal::attend(home, &mut Asking::send(home, exec::held_request(grant, held))?);
+    if let Ok(Attended::Interrupted { signal, .. }) = running.lend_terminal(attend) {
+        running.pass_on(signal);
+    }
+}
+
 /// Sees the command to its end, or to its undo, and gives the status to exit with.
-fn supervise(home: &Home, approval: &Approval, mut running: Running, is_protecting: bool) -> u8 {
+fn supervise(
+    home: &Home,
+    trace_id: TraceId,
+    grant: Option<Grant>,
+    mut running: Running,
+    is_protecting: bool,
+) -> u8 {
     let began = Instant::now();
-    let trace = approval.trace_id.short();
-    match running.wait() {
-        Ending::Ended => {
-            running.release_signals();
-            match running.report(home) {
-                Ok(true) => complain(format_args!("stopped by an undo of trace {trace}")),
-                Ok(false) => {}
-                Err(error) => complain(format_args!(
-                    "the command has ended, but that is not on record: {error}"
-                )),
-            }
-        }
-        Ending::UndoWanted => {
+    let trace = trace_id.short();
+    let mut event = running.wait();
+    while let (Event::Held { held, .. }, Some(grant)) = (&event, &grant) {
+        show_held(home, grant, held, &mut running);
+        event = running.wait();
+    }
+    match event {
+        Event::Ended | Event::Held { .. } => running.report_end(home, trace_id),
+        Event::UndoWanted => {
             running.prepare_for_undo(home);
             let must_ask = is_protecting && began.elapsed() > UNASKED_UNDO_MAX;
             let params = UndoParams {
-                trace_id: Some(approval.trace_id.to_string()),
+                trace_id: Some(trace_id.to_string()),
                 ask: true,
                 confirm: must_ask.then(|| UndoParams::NOT_YET.to_owned()),
                 ..UndoParams::default()

@@ -24,7 +24,7 @@ fn is_suspended(pid: u32) -> bool {
 fn the_first_command_starts_the_daemon_shows_its_card_and_is_undone() {
     let sandbox = Sandbox::quick("");
     let mut terminal = sandbox.pty(&["run", "--", "touch", "hello.txt"]);
-    terminal.wait_for("undo would restore the absence of hello.txt");
+    terminal.wait_for("hello.txt");
     assert_eq!(sandbox.read("hello.txt"), None);
     terminal.answer("y");
     assert_eq!((terminal.wait(), sandbox.read("hello.txt")), (0, Some(String::new())));

@@ -1,14 +1,13 @@
 //! Finding a command's program, and asking for the command.
 
 use std::ffi::OsString;
-use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::Command;
 
 use serde_json::json;
 
-use crate::approval::EffectClass;
+use crate::approval::{Confinement, EffectClass};
 use crate::home::own_sender;
 use crate::policy::{Context, Policy};
 use crate::protocol::ApprovalRequest;
@@ -74,8 +73,9 @@ impl Program {
     }
 
     /// The request for this command, as the policy judges it.
-    pub fn request(&self, policy: &Policy) -> ApprovalRequest {
-        let assessment = policy.assess_argv(&self.argv, &Context::at(&self.cwd));
+    pub fn request(&self, policy: &Policy, confinement: Confinement) -> ApprovalRequest {
+        let context = Context::at(&self.cwd).confined_by(confinement);
+        let assessment = policy.assess_argv(&self.argv, &context);
         let mut classes = assessment.classes.into_iter();
         let class = (classes.next().or_else(|| assessment.programs.into_iter().next()))
             .unwrap_or_else(|| {
@@ -100,21 +100,17 @@ impl Program {
             request.args.insert("program".to_owned(), json!(self.path.to_string_lossy()));
         }
         request.extra_classes = classes.collect();
+        request.confinement = Some(confinement);
+        request.wants_token = confinement == Confinement::Kernel;
         request.no_batch = assessment.no_batch;
         request.cwd = Some(self.cwd.clone());
         request
     }
 
-    pub(super) fn spawn(&self) -> io::Result<Child> {
-        let arguments = &self.argv[1..];
-        match Command::new(&self.path).arg0(self.name()).args(arguments).spawn() {
-            // To a shell, a file with no `#!` line is a script of its own.
-            Err(cause)
-                if cause.raw_os_error() == Some(rustix::io::Errno::NOEXEC.raw_os_error()) =>
-            {
-                Command::new("/bin/sh").arg(&self.path).args(arguments).spawn()
-            }
-            spawned => spawned,
-        }
+    /// What runs it.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.arg0(self.name()).args(&self.argv[1..]);
+        command
     }
 }

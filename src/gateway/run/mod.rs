@@ -1,7 +1,5 @@
-//! `myclaw run`: the request for a command, and running it as if myclaw were not there.
+//! `myclaw run`: the request for a command that a person typed.
 
 mod command;
-mod supervisor;
 
 pub use command::{Program, Unrunnable};
-pub use supervisor::{Ending, Running};

@@ -1,0 +1,120 @@
+//! Whom the supervisor of a command asks.
+
+use std::process::ExitStatus;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::child::outcome;
+use crate::approval::{RequestId, Reversibility, Risk};
+use crate::client::{Asking, Client, Side, Start};
+use crate::confine::{Answer, Authority, Effect, Held};
+use crate::home::Home;
+use crate::platform::{has_hung_up, lock};
+use crate::protocol::{ApprovalRequest, FinishParams, Grant, WithdrawParams};
+
+/// An undo that stops a command waits for its supervisor, so the supervisor cannot wait for long.
+const LAST_WORD_WAIT: Duration = Duration::from_millis(500);
+
+/// The request for a held effect of a granted command.
+pub fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
+    let reversibility = match held.effect {
+        _ if held.can_be_undone => Reversibility::Reversible,
+        Effect::Write(_) | Effect::Delete(_) => Reversibility::Irreversible,
+        Effect::Read(_) | Effect::Connect(_) | Effect::Socket(_) => {
+            Reversibility::ReversibleWithCost
+        }
+    };
+    let mut request = ApprovalRequest::new(
+        grant.sender.clone(),
+        "held_effect",
+        held.effect.class(),
+        held.effect.to_string(),
+        reversibility,
+        Risk::Medium,
+    );
+    request.args.insert("why".to_owned(), json!(held.why));
+    request.targets.extend(held.effect.file().map(|path| path.to_string_lossy().as_ref().into()));
+    request.request_id = Some(held.request_id);
+    request.trace_id = Some(grant.trace_id);
+    request.held_by = Some(grant.request_id);
+    request.channel = grant.channel;
+    request.cwd = Some(grant.cwd.clone());
+    request.project = Some(grant.project.clone());
+    request
+}
+
+/// The daemon that granted the command.
+pub(super) struct Daemon {
+    home: Home,
+    grant: Grant,
+    /// It closes when the daemon ends.
+    connection: Mutex<Option<Client>>,
+}
+
+impl Daemon {
+    pub(super) fn new(home: Home, grant: Grant) -> Self {
+        Self { home, grant, connection: Mutex::default() }
+    }
+
+    fn connect(&self) -> Option<Client> {
+        Client::connect(&self.home, Side::Agent, Start::Never).ok()
+    }
+}
+
+impl Authority for Daemon {
+    fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> Answer {
+        let asking = Asking::send(&self.home, held_request(&self.grant, held));
+        let mut is_told = false;
+        let tell = |news: &crate::protocol::Waiting| {
+            if !std::mem::replace(&mut is_told, true) {
+                waiting(news.attended);
+            }
+        };
+        match asking.and_then(|mut asking| asking.wait(tell)) {
+            Ok(approval) if approval.granted => Answer::Granted,
+            Ok(approval) => Answer::Denied(approval.describe()),
+            Err(error) => Answer::Denied(error.to_string()),
+        }
+    }
+
+    fn stands(&self) -> bool {
+        let mut connection = lock(&self.connection);
+        if connection.as_ref().is_none_or(has_hung_up) {
+            *connection = self.connect();
+        }
+        connection.is_some()
+    }
+
+    fn withdraw(&self, request_id: RequestId) {
+        if let Some(mut client) = self.connect() {
+            let _ = client.send(&WithdrawParams { request_id });
+            let _ = client.receive(Some(LAST_WORD_WAIT));
+        }
+    }
+
+    fn report_end(&self, status: ExitStatus) {
+        if let Some(mut client) = self.connect() {
+            let _ = client.send(&FinishParams::new(self.grant.request_id, outcome(status)));
+            let _ = client.receive(Some(LAST_WORD_WAIT));
+        }
+    }
+}
+
+/// For a command that passes, and so has no grant.
+pub(super) struct Nobody;
+
+impl Authority for Nobody {
+    fn ask(&self, _: &Held, _: &dyn Fn(bool)) -> Answer {
+        Answer::Denied("the command runs with no card".to_owned())
+    }
+
+    fn stands(&self) -> bool {
+        false
+    }
+
+    fn withdraw(&self, _: RequestId) {}
+
+    fn report_end(&self, _: ExitStatus) {}
+}

@@ -1,0 +1,89 @@
+//! A command's process, whether it is this one's child or a supervisor's.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+
+use rustix::process::{Pid, WaitOptions, wait, waitpid};
+
+use crate::approval::{Outcome, ProcessId};
+use crate::confine::{self, Confined, News, Plan};
+use crate::platform::Process;
+use crate::platform::signals::Signal;
+
+/// How a command's end goes on record.
+pub(super) fn outcome(status: ExitStatus) -> Outcome {
+    match status.signal().map(Signal::try_from) {
+        _ if status.success() => Outcome::Ok,
+        Some(Ok(Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP)) => Outcome::Stopped,
+        _ => Outcome::Failed,
+    }
+}
+
+pub(super) struct Child {
+    /// The process that signals are meant for.
+    pub pid: u32,
+    /// This process's own child: the command, or its supervisor.
+    pub root: ProcessId,
+    /// Until the command has ended.
+    confined: Option<Confined>,
+}
+
+impl Child {
+    pub(super) fn start(mut command: Command, plan: Option<Plan>) -> io::Result<Self> {
+        let confined = match plan {
+            Some(plan) => Confined::start(command, plan)?,
+            None => {
+                let pid = spawn(&mut command)?;
+                return Ok(Self { pid, root: Process::of(pid)?.id(), confined: None });
+            }
+        };
+        let root = Process::of(confined.supervisor)?.id();
+        Ok(Self { pid: confined.command, root, confined: Some(confined) })
+    }
+
+    /// What has something to read when there is news that no signal tells of.
+    pub(super) fn source(&self) -> Option<BorrowedFd<'_>> {
+        self.confined.as_ref().map(AsFd::as_fd)
+    }
+
+    /// The next news. It collects the children that have ended.
+    pub(super) fn news(&mut self) -> Option<News> {
+        let Some(confined) = &mut self.confined else { return self.reap() };
+        let news = confined.news()?;
+        match news {
+            // The daemon would take a supervisor that is still ending for one that was left behind.
+            News::Ended { lingers: false, .. } => {
+                let _ = waitpid(Pid::from_raw(self.root.pid.cast_signed()), WaitOptions::empty());
+            }
+            News::Ended { .. } => {}
+            // What the command has open, it could still write to.
+            News::Lost => confine::kill_descendants(self.root.started),
+            _ => return Some(news),
+        }
+        self.confined = None;
+        Some(news)
+    }
+
+    fn reap(&self) -> Option<News> {
+        loop {
+            let (pid, status) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED).ok()??;
+            if pid.as_raw_pid().cast_unsigned() == self.pid {
+                let ended = News::Ended { status: status.as_raw(), lingers: false };
+                return Some(status.stopping_signal().map_or(ended, News::Suspended));
+            }
+        }
+    }
+}
+
+fn spawn(command: &mut Command) -> io::Result<u32> {
+    let child = match command.spawn() {
+        // To a shell, a file with no `#!` line is a script of its own.
+        Err(cause) if cause.raw_os_error() == Some(rustix::io::Errno::NOEXEC.raw_os_error()) => {
+            Command::new("/bin/sh").arg(command.get_program()).args(command.get_args()).spawn()
+        }
+        spawned => spawned,
+    };
+    Ok(child?.id())
+}

@@ -1,0 +1,123 @@
+//! The executor as a gateway: takes a granted command over, runs it within its reach, asks about
+//! what is held, and reports its end.
+
+mod authority;
+mod child;
+mod running;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::Context;
+
+pub use authority::held_request;
+pub use running::{Event, Running};
+
+use super::call::from_now;
+use super::desktop;
+use crate::approval::{Change, Millis, Outcome, Reach};
+use crate::client::{Client, Side, Start};
+use crate::config::Config;
+use crate::confine::{self, Bounds, Circle, Plan};
+use crate::home::Home;
+use crate::policy::{Allowance, Policy};
+use crate::protocol::{FinishParams, Grant, RedeemParams, Waiting};
+use crate::text::escape;
+use crate::text::output::complain;
+use authority::{Daemon, Nobody};
+
+/// A command as an agent host's shell runs it. It inherits the folder, the standard streams and
+/// the environment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Job {
+    /// The shell and its arguments.
+    pub argv: Vec<OsString>,
+    /// The text that was granted.
+    pub command: String,
+    /// Files that the host's frame around the command writes.
+    pub writable: Vec<PathBuf>,
+    /// Files that the frame reads.
+    pub readable: Vec<PathBuf>,
+}
+
+impl Job {
+    fn into_command(self, allowance: &mut Allowance, policy: &Policy) -> anyhow::Result<Command> {
+        let real = |path: &PathBuf| Some(policy.resolve(path, Path::new("/")).ok()?.real);
+        // The frame's files lie where commands can write, so a link there must lead nowhere else.
+        let is_link = |path: &&PathBuf| path.is_symlink();
+        allowance
+            .writes
+            .extend(self.writable.iter().filter(|path| !is_link(path)).filter_map(real));
+        allowance.reads.extend(self.readable.iter().filter(|path| !is_link(path)).filter_map(real));
+        let (shell, arguments) = self.argv.split_first().context("there is no shell to run")?;
+        let mut command = Command::new(shell);
+        command.args(arguments);
+        Ok(command)
+    }
+}
+
+/// Redeems `token` for the job's command, and runs that within the reach that was granted.
+pub fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCode> {
+    let mut client = Client::connect(home, Side::Agent, Start::Never)?;
+    let redeem = RedeemParams { token: token.to_owned(), command: job.command.clone() };
+    let mut grant = client.call(&redeem)?;
+    let prepare = || {
+        let policy = Config::load(home)?.policy(home)?;
+        let command = job.into_command(&mut grant.allowance, &policy)?;
+        anyhow::Ok((command, plan(home, &grant, policy)?))
+    };
+    let (command, plan) = prepare().inspect_err(|_| {
+        let _ = client.call(&FinishParams::new(grant.request_id, Outcome::NotRun));
+    })?;
+    let mut running = Running::start(command, plan, Some((grant.request_id, client)))?;
+    while let Event::Held { held, is_attended } = running.wait() {
+        let waiting = Waiting {
+            request_id: held.request_id,
+            trace_id: grant.trace_id,
+            timeout_at: from_now(Millis(0)),
+            attended: is_attended,
+        };
+        desktop::announce(&held_request(&grant, &held), &waiting);
+        let how = if is_attended { "" } else { ": run `myclaw watch` in a terminal to answer" };
+        complain(format_args!("waiting for approval to {}{how}", escape(&held.effect.to_string())));
+    }
+    running.report_end(home, grant.trace_id);
+    Ok(running.conclude().into())
+}
+
+/// Runs a command that passes. It needs no daemon, and what would be held is refused.
+pub fn run_read_only(home: &Home, project: &Path, job: Job) -> anyhow::Result<ExitCode> {
+    let policy = Config::load(home)?.policy(home)?;
+    let mut allowance = Allowance::default();
+    let command = job.into_command(&mut allowance, &policy)?;
+    let plan = Plan {
+        support: confine::probe()?,
+        bounds: Bounds::new(policy, Reach::ReadOnly, project, Vec::new(), allowance),
+        journal: None,
+        circle: None,
+        authority: Box::new(Nobody),
+    };
+    let mut running = Running::start(command, Some(plan), None)?;
+    while running.wait() != Event::Ended {}
+    Ok(running.conclude().into())
+}
+
+/// How a granted command is confined, unless it may run unconfined.
+pub fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result<Option<Plan>> {
+    if grant.reach == Reach::Unconfined {
+        return Ok(None);
+    }
+    let support = confine::probe()
+        .map_err(|cause| anyhow::anyhow!("cannot confine the command: {cause}; {}", cause.fix()))?;
+    let protected = grant.protect.iter().map(|folder| (folder.clone(), Change::Write));
+    let targets = grant.targets.iter().cloned().chain(protected).collect();
+    let circle = Circle { folder: home.state_dir().join("confined"), sender: grant.sender.clone() };
+    Ok(Some(Plan {
+        support,
+        bounds: Bounds::new(policy, grant.reach, &grant.project, targets, grant.allowance.clone()),
+        journal: grant.journal.clone(),
+        circle: (grant.reach == Reach::Project).then_some(circle),
+        authority: Box::new(Daemon::new(home.clone(), grant.clone())),
+    }))
+}

@@ -1,0 +1,13 @@
+//! What the kernel lets a confined command do, tried through the real binaries on files, sockets
+//! and processes that each test makes.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod files;
+mod git;
+mod held;
+mod network;
+mod processes;
+mod random;
+mod scene;

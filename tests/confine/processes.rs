@@ -1,0 +1,147 @@
+//! Other processes, the environment, and what becomes of a command when its supervisor, its caller
+//! or the daemon goes.
+
+use nix::sys::signal::Signal;
+
+use crate::scene::Scene;
+use crate::support::{Pty, Running, assert_contains, eventually, is_alive, send_signal};
+
+#[test]
+fn a_process_outside_cannot_be_signalled_traced_or_read() {
+    let mut scene = Scene::new();
+    let mut outsider =
+        Running::spawn(&mut scene.command(&["attempt", "umask", "22", ",", "pause"], ""));
+    outsider.wait_for_stdout("ok");
+    let pid = outsider.pid();
+    let ran = scene.denying(&format!(
+        "for pid in {pid} $PPID; do
+           attempt kill $pid 9 , tkill $pid 9 , trace $pid , peek $pid , steal $pid , limit $pid , \
+           open /proc/$pid/environ r , open /proc/$pid/mem r , open /proc/$pid/fd/1 w , \
+           open /proc/$pid/cwd/a wc
+         done; attempt kill -{pid} 9; attempt pidfdkill {pid} 9 | sed s/ENOSYS/EPERM/"
+    ));
+    let each = [["EPERM"; 6].join(" "), ["EACCES"; 4].join(" ")].join(" ");
+    ran.assert(&format!("{each} {each} EPERM EPERM"), &[]);
+    assert_contains(ran.stderr, &format!("refused to signal process {pid}"));
+    assert!(outsider.is_running());
+}
+
+#[test]
+fn a_signal_to_its_own_group_reaches_only_the_command() {
+    let mut scene = Scene::new();
+    let outer = "myclaw run -- attempt script; echo survived $?";
+    let running = scene.start(&mut scene.command(&["sh", "-c", outer], "sleep 600 & kill 0"));
+    scene.attend(running, "deny").assert("survived 143", &[]);
+}
+
+#[test]
+fn calls_that_the_supervisor_could_not_follow_are_absent() {
+    let mut scene = Scene::new();
+    // io_uring_setup, clone3, openat2, landlock_restrict_self, and one that Linux does not have yet.
+    let ran = scene.denying(
+        "attempt syscall 425 , syscall 435 , syscall 437 , syscall 446 , syscall 999 , unshare",
+    );
+    ran.assert("ENOSYS ENOSYS ENOSYS ENOSYS ENOSYS EPERM", &[]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_call_of_another_abi_ends_the_process() {
+    let mut scene = Scene::new();
+    // x32's getpid.
+    scene.denying("ulimit -c 0; attempt syscall 1073741863; echo $?").assert("159", &[]);
+}
+
+#[test]
+fn it_has_its_own_terminal_types_into_none_and_opens_no_other() {
+    let mut scene = Scene::new();
+    let other =
+        Pty::spawn(scene.command(&["sh", "-c", "tty > ~/other; exec attempt pause"], ""), 80, 24);
+    let script = format!(
+        "attempt open /dev/tty b , write own , type , open {0} r , open {0} w , open $(tty) b , \
+         open /dev/ptmx b | tr '\\n' ' ' > seen; echo >> seen",
+        scene.line("~/other")
+    );
+    let terminal = Pty::spawn(scene.confined(&script), 100, 100);
+    let request_id = scene.approver.next_pending();
+    scene.approver.approve(&request_id);
+    assert_eq!(scene.line("seen"), "ok ok EPERM EACCES EACCES ok ok");
+    terminal.wait_for("own");
+    drop(other);
+}
+
+#[test]
+fn the_hosts_keys_and_sockets_are_not_in_its_environment() {
+    let mut scene = Scene::new();
+    let mut command = scene.confined("env | grep =held.back$; echo $KEPT");
+    for name in ["ANTHROPIC_API_KEY", "CLAUDE_CODE_MESSAGING_SOCKET", "GEMINI_API_KEY", "TMUX"] {
+        command.env(name, "held-back");
+    }
+    let running = scene.start(command.env("KEPT", "kept"));
+    scene.attend(running, "deny").assert("kept", &[]);
+}
+
+#[test]
+fn a_process_left_behind_stays_confined_and_its_changes_are_undone() {
+    let mut scene = Scene::new();
+    scene.plain("mkfifo $TMPDIR/go");
+    let ran = scene.denying(
+        "setsid sh -c 'read go < $TMPDIR/go; attempt open ~/out wc > late; exec attempt pause' \
+         > /dev/null 2>&1 & echo $!",
+    );
+    scene.plain("echo > $TMPDIR/go");
+    let request_id = scene.approver.next_pending();
+    scene.approver.deny(&request_id);
+    assert_eq!(scene.line("late"), "EACCES");
+    assert_eq!(scene.undo()["status"], "undone");
+    assert!(!is_alive(ran.output.parse().unwrap()) && scene.sandbox.read("late").is_none());
+}
+
+#[test]
+fn when_the_supervisor_or_the_caller_is_killed_so_is_all_of_the_command() {
+    for kills_caller in [false, true] {
+        let mut scene = Scene::new();
+        let script = "setsid attempt pause & echo $PPID $$ $! > pids; wait";
+        let mut running = scene.start(&mut scene.confined(script));
+        let pids: Vec<u32> =
+            scene.line("pids").split(' ').map(|pid| pid.parse().unwrap()).collect();
+        send_signal(if kills_caller { running.pid() } else { pids[0] }, Signal::SIGKILL);
+        assert_eq!(running.finish().code, 137);
+        eventually("all to end", || (!pids.iter().any(|pid| is_alive(*pid))).then_some(()));
+        scene.undo();
+    }
+}
+
+#[test]
+fn what_is_left_behind_changes_nothing_once_its_supervisor_is_dead() {
+    let mut scene = Scene::new();
+    scene.plain("mkfifo $TMPDIR/go; touch kept");
+    let ran = scene.denying(
+        "exec 3<> $TMPDIR/go; attempt steps <&3 > $TMPDIR/log 2>&1 & echo umask 22 >&3; echo $PPID $!
+         until [ -s $TMPDIR/log ]; do sleep 0.01; done",
+    );
+    let pids: Vec<u32> = ran.output.split(' ').map(|pid| pid.parse().unwrap()).collect();
+    send_signal(pids[0], Signal::SIGKILL);
+    eventually("the supervisor to end", || (!is_alive(pids[0])).then_some(()));
+    scene.plain("printf 'open new wc\\nunlink kept\\nopen kept r\\n' > $TMPDIR/go");
+    let log = || scene.sandbox.read(scene.sandbox.root.join("tmp/log"));
+    let log = eventually("its steps", || log().filter(|log| log.lines().count() == 4));
+    send_signal(pids[1], Signal::SIGKILL);
+    assert_eq!(log, "ok\nENOSYS\nENOSYS\nENOSYS\n");
+}
+
+#[test]
+fn nothing_more_changes_while_the_daemon_is_dead() {
+    let mut scene = Scene::new();
+    let script =
+        "echo > first; read go; attempt open second wc , unlink first , open ~/out wc; echo end";
+    let mut running = scene.start(&mut scene.confined(script));
+    scene.line("first");
+    scene.daemon.take().unwrap().kill();
+    running.write("\n");
+    running.wait_for_stdout("end");
+    assert_eq!(running.stdout(), "EACCES\nEACCES\nEACCES\nend\n");
+    running.wait_for_stderr("daemon has stopped");
+    scene.daemon = Some(scene.sandbox.daemon());
+    running.finish();
+}
