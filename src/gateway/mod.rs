@@ -2,6 +2,7 @@
 
 pub mod call;
 mod desktop;
+pub mod exec;
 mod fields;
 pub mod hook;
 pub mod mcp;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Standing, methods};
 use crate::approval::{Allowance, Change, Channel, Reach, RequestId, Sender, TraceId};
+use crate::undo::JournalPlan;
 
 methods! {
     Agents "redeem": RedeemParams => Grant;
@@ -45,6 +46,8 @@ pub struct Grant {
     pub protect: Vec<PathBuf>,
     /// What the rules of its programs add.
     pub allowance: Allowance,
+    /// Where its changes are saved, if its reach is the project.
+    pub journal: Option<JournalPlan>,
 }
 
 /// The parameters of `attach`, which makes the connection the one that is told to `stop` a granted

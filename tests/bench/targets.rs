@@ -7,6 +7,7 @@
 mod support;
 
 mod browse;
+mod confine;
 mod daemon;
 mod hook;
 mod ledger;
@@ -19,10 +20,11 @@ use report::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 5] = [
+const GROUPS: [Group; 6] = [
     ("daemon", daemon::run),
     ("hook", hook::run),
     ("undo", undo::run),
+    ("confine", confine::run),
     ("ledger", ledger::run),
     ("browse", browse::run),
 ];

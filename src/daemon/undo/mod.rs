@@ -135,3 +135,14 @@ async fn list(broker: Broker, params: ListParams) -> Result<Vec<Listed>, RpcErro
 fn store_error(error: crate::undo::Error) -> RpcError {
     RpcError::new(ErrorKind::UndoStore, error)
 }
+
+/// What the executor of a confined command needs in order to write its journal. Runs on the pool.
+pub(super) fn journal_plan(
+    broker: &Broker,
+    request_id: RequestId,
+    details: &RequestDetails,
+) -> Result<crate::undo::JournalPlan, RpcError> {
+    let store = broker.undo().store(&broker.rules());
+    store.begin_journal(request_id).map_err(store_error)?;
+    Ok(store.journal_plan(request_id, details))
+}
