@@ -212,7 +212,9 @@ fn action(event: &ActionEvent) -> String {
         ActionEvent::Started { processes, .. } => format!("as process {}", processes.command.pid),
         ActionEvent::Redeemed { .. } => "its executor took it over".to_owned(),
         ActionEvent::ExecutorReversed { .. } => "its executor reversed it".to_owned(),
-        ActionEvent::FilesRestored { attempt, .. } => format!("some files restored, by {}", attempt.by),
+        ActionEvent::FilesRestored { attempt, .. } => {
+            format!("some files restored, by {}", attempt.by)
+        }
         ActionEvent::UndoBegan(attempt) => format!("by {}", attempt.by),
         ActionEvent::Undo { attempt, status, .. } | ActionEvent::Redo { attempt, status } => {
             format!("{status}, by {}", attempt.by)

@@ -125,9 +125,9 @@ words! {
         Batch = "batch",
         /// Approves, and mutes the tutor for the class.
         Routine = "routine",
+        Deny = "deny",
         /// Approves a command, and lets it out of its confinement.
         Unconfined = "unconfined",
-        Deny = "deny",
     }
 }
 

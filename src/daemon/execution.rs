@@ -76,7 +76,9 @@ async fn redeem(
             channel: request.channel,
             project: details.project.clone().unwrap_or_else(|| cwd.clone()),
             cwd,
-            journal: (approval.reach == Some(Reach::Project)).then(|| undo::journal_plan(broker, request_id, &details)).transpose()?,
+            journal: (approval.reach == Some(Reach::Project))
+                .then(|| undo::journal_plan(broker, request_id, &details))
+                .transpose()?,
             allowance: details.allowance.clone(),
             reach: approval.reach.unwrap_or(Reach::Unconfined),
             targets: details.targets.iter().flat_map(places).collect(),

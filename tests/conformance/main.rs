@@ -16,9 +16,13 @@ mod card;
 mod commands;
 mod credentials;
 mod daemon;
+#[path = "../support/driver.rs"]
+mod driver;
 mod durability;
 mod life;
 mod pause;
+mod reach;
+mod renewal;
 mod request;
 mod screen;
 mod terminal;

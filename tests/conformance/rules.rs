@@ -6,41 +6,42 @@ use myclaw::approval::*;
 use myclaw::protocol::Shown;
 use uuid::Uuid;
 
+use crate::driver::Driver;
+
 pub const ADA: &str = "cli:ada";
 pub const OWNER: &str = "cli:owner";
 pub const CLASS: &str = "deploy:staging";
 
-/// A machine, its log, and two clocks that move only when they are told to.
+/// The rules, with two clocks that move only when they are told to.
 pub struct Rules {
-    machine: Machine,
-    pub now: Moment,
+    driver: Driver,
     boot: Boot,
-    /// Each holds the entries of one command.
-    pub commits: Vec<Vec<Entry>>,
     requests: u128,
+}
+
+impl std::ops::Deref for Rules {
+    type Target = Driver;
+
+    fn deref(&self) -> &Driver {
+        &self.driver
+    }
+}
+
+impl std::ops::DerefMut for Rules {
+    fn deref_mut(&mut self) -> &mut Driver {
+        &mut self.driver
+    }
 }
 
 impl Rules {
     pub fn new() -> Self {
         let mut rules = Self {
-            machine: Machine::default(),
-            now: Moment { wall: Timestamp(1_800_000_000_000), steady: Millis(0) },
+            driver: Driver::at(Timestamp(1_800_000_000_000)),
             boot: Boot { boot_id: Uuid::from_u128(1), uptime: Millis::minutes(1) },
-            commits: Vec::new(),
             requests: 0,
         };
-        rules.start();
+        rules.restart();
         rules
-    }
-
-    pub fn state(&self) -> &State {
-        self.machine.state()
-    }
-
-    pub fn run(&mut self, command: Command) -> Result<(), Refusal> {
-        let result = self.machine.run(&command, self.now);
-        self.commits.extend(Some(self.machine.take()).filter(|commit| !commit.is_empty()));
-        result
     }
 
     /// Moves both clocks, with no timer firing.
@@ -67,8 +68,8 @@ impl Rules {
             state.apply(entry.seq, entry.at, &entry.event);
         }
         assert_eq!(&state, self.state());
-        self.machine = Machine::new(state);
-        self.start();
+        self.driver.start(state, self.now.wall, self.boot);
+        self.run(Command::Tick).unwrap();
     }
 
     /// Like [`restart`](Self::restart), on a machine that has only just booted.
@@ -76,12 +77,6 @@ impl Rules {
         let boot_id = Uuid::from_u128(self.boot.boot_id.as_u128() + 1);
         self.boot = Boot { boot_id, uptime: Millis::seconds(5) };
         self.restart();
-    }
-
-    fn start(&mut self) {
-        self.now = self.state().resume(self.now.wall, self.boot);
-        self.machine.record(Event::DaemonStarted(self.boot), self.now);
-        self.run(Command::Tick).unwrap();
     }
 
     /// An ordinary request from Ada that can be batched. It is not sent yet.

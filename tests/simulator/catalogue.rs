@@ -29,6 +29,8 @@ pub struct Facts {
     pub is_high_risk: bool,
     pub is_irreversible: bool,
     pub is_never: bool,
+    /// It is a command that the kernel holds to its project.
+    pub is_confined: bool,
 }
 
 pub struct Action {
@@ -154,13 +156,37 @@ fn families() -> Vec<Vec<Action>> {
         file("~/l", "fs_write:~/out/../*", "fs_write:~").barred(Rule::TooWide),
         plain("a release", NEVER).if_strict(|facts| facts.is_never = true),
     ];
-    vec![scoped, forbidden, false_claims, commands, messages, wide]
+    let kernel = || json!({ "confinement": "kernel", "cwd": "~/project" });
+    let in_project = |action: Action| {
+        action.stating(kernel()).known(|facts| facts.classes = vec!["confined:project"])
+    };
+    let held = |action| in_project(action).known(|facts| facts.is_confined = true);
+    let confined = vec![
+        held(npm("npm test -- --confined")),
+        held(command("cargo build -q", "shell_run:cargo_build")),
+        in_project(file("~/project/a", "fs_write:~/project/*", "")),
+        out("~/out/m").stating(kernel()),
+        held(command("git reset --hard", "shell_run:git_reset"))
+            .irreversible()
+            .high_risk()
+            .known(|facts| facts.classes = vec!["shell_run:git_reset"]),
+        npm("npm test -- --unconfined"),
+        plain("a claim to be confined", "confined:~/project/*").barred(Rule::Claim),
+    ];
+    vec![scoped, forbidden, false_claims, commands, messages, wide, confined]
 }
 
 /// The families, with what a daemon makes of each action.
 pub fn inspected() -> Vec<Vec<Action>> {
     let sandbox = Sandbox::new();
-    for path in ["~/out/sub/b", "~/out/old", "~/out-old/e", "~/trash/junk", "~/trash/repo/.env"] {
+    for path in [
+        "~/out/sub/b",
+        "~/out/old",
+        "~/out-old/e",
+        "~/trash/junk",
+        "~/trash/repo/.env",
+        "~/project/a",
+    ] {
         sandbox.write(path, "text");
     }
     symlink("out", sandbox.path("~/alias")).unwrap();

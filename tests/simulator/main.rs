@@ -4,6 +4,9 @@
 
 mod catalogue;
 mod checker;
+#[path = "../support/driver.rs"]
+mod driver;
+mod faults;
 mod step;
 mod subject;
 #[path = "../support/mod.rs"]
@@ -13,10 +16,11 @@ mod world;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use myclaw::approval::{Denier, Event};
+use myclaw::approval::{Choice, Denier, Event};
 
 use catalogue::Action;
 use checker::{Checked, Checker, Violation};
+use faults::Fault;
 use step::{Input, Seen, Told};
 use subject::Subject;
 use world::World;
@@ -38,7 +42,8 @@ const OUTCOMES: &[&str] = &[
     "refused: card_changed", "refused: not_confirmed", "refused: no_batch", "refused: bad_window",
     "refused: not_tutor", "refused: unknown_batch", "a batch survives a restart",
     "a deadline passes while the daemon is down", "clock set back", "clock set forward",
-    "restart in the same boot", "reboot", "reboot with the clock set back",
+    "restart in the same boot", "a batch is renewed with another", "granted unconfined",
+    "refused: not_confined", "reboot", "reboot with the clock set back",
 ];
 const REACHED_MIN: usize = 5;
 
@@ -57,7 +62,7 @@ fn every_seeded_history_keeps_the_rules() {
     let seeds = only.map_or(0..number("MYCLAW_SEEDS").unwrap_or(SEEDS), |seed| seed..seed + 1);
     let mut tally = Tally::new();
     for seed in seeds.clone() {
-        if let Err(Violation(rule, what)) = run(seed, only.is_some(), &mut tally) {
+        if let Err(Violation(rule, what)) = run(seed, None, only.is_some(), &mut tally) {
             panic!(
                 "seed {seed} breaks the rule {rule:?}: {what}\n\
                  See its steps with: MYCLAW_SEED={seed} cargo test --test simulator"
@@ -66,7 +71,8 @@ fn every_seeded_history_keeps_the_rules() {
     }
     println!("{tally:#?}");
     if seeds.end - seeds.start >= SEEDS {
-        let is_rare = |outcome: &&&str| tally.get(**outcome).is_none_or(|it| *it < REACHED_MIN);
+        let is_rare =
+            |outcome: &&&str| tally.get(**outcome).is_none_or(|count| *count < REACHED_MIN);
         let rare: Vec<_> = OUTCOMES.iter().filter(is_rare).collect();
         assert!(rare.is_empty(), "the runs hardly reach {rare:?}");
     }
@@ -86,9 +92,9 @@ fn a_seed_gives_the_same_history_every_time() {
     assert!(history(1) != history(2));
 }
 
-fn run(seed: u64, is_traced: bool, tally: &mut Tally) -> Checked {
+fn run(seed: u64, fault: Option<Fault>, is_traced: bool, tally: &mut Tally) -> Checked {
     let mut world = World::new(seed, &FAMILIES);
-    let (mut subject, mut checker) = (Subject::default(), Checker::default());
+    let (mut subject, mut checker) = (Subject::with(fault), Checker::default());
     for index in 0..=STEPS {
         let input = if index < STEPS { world.next(&subject) } else { world.end() };
         let seen = subject.take(&input, world.time.wall, world.boot.uptime)?;
@@ -113,6 +119,7 @@ fn name(event: &Event) -> String {
         Event::Denied { by: Denier::Rule(rule), .. } => format!("denied: {rule}"),
         Event::Withdrawn { cause, .. } => format!("withdrawn: {cause}"),
         Event::BatchRevoked { cause, .. } => format!("batch_revoked: {cause}"),
+        Event::Granted { choice: Choice::Unconfined, .. } => "granted unconfined".into(),
         Event::Granted { answer, .. } if answer.tutor.is_some() => "granted on a tutor card".into(),
         Event::BatchAutoGranted { batch_ids, .. } if batch_ids.len() > 1 => {
             "granted by two batches".into()
@@ -128,6 +135,7 @@ fn outcomes(input: &Input, seen: &Seen) -> impl Iterator<Item = String> {
         (Input::Ask(_), Told::Verdict(verdict)) if verdict.granted && !has("pending") => {
             Some("grant handed out again".into())
         }
+        (Input::Answer(_), _) if renews(seen) => Some("a batch is renewed with another".into()),
         (Input::Answer(_), _) if has("batch_auto_granted") => {
             Some("granted while it waited".into())
         }
@@ -140,6 +148,15 @@ fn outcomes(input: &Input, seen: &Seen) -> impl Iterator<Item = String> {
         _ => None,
     };
     seen.events.iter().map(name).chain(notable)
+}
+
+/// Whether batches opened on two verbs, which no action of the catalogue has by itself.
+fn renews(seen: &Seen) -> bool {
+    let mut verbs = seen.events.iter().filter_map(|event| match event {
+        Event::BatchOpened(batch) => Some(batch.effect_class.name.verb()),
+        _ => None,
+    });
+    verbs.next().is_some_and(|own| verbs.any(|other| other != own))
 }
 
 /// The name that the protocol gives a refusal.

@@ -4,27 +4,29 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use myclaw::approval::audit::Audit;
-use myclaw::approval::undo::{self, ActionEvent, Attempt, Scope};
+use myclaw::approval::undo::{self, Attempt, Evidence, Finish, Met, Scope, UndoCommand};
 use myclaw::approval::{
-    Boot, Command, CopyPlan, Event, Fingerprint, Machine, Millis, Moment, Outcome, Prepared,
+    Boot, Choice, Command, CopyPlan, Event, Fingerprint, Millis, Moment, Outcome, Prepared,
     Refusal, Reply, Request, RequestDetails, RequestId, Sender, Showing, State, Timestamp,
-    UndoStatus, Withdrawal,
+    Withdrawal,
 };
 use myclaw::ledger::{Position, Record, Tip, scan};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::checker::{Checked, Rule, Violation, require};
+use crate::driver::Driver;
+use crate::faults::Fault;
 use crate::step::{Answer, Ask, Input, Seen, Told, is_strict};
 
 #[derive(Default)]
 pub struct Subject {
-    machine: Machine,
+    pub driver: Driver,
+    pub fault: Option<Fault>,
     log: Vec<u8>,
     tip: Tip,
     /// The moment at which the daemon started, and the machine's uptime then.
     started: (Moment, Millis),
-    now: Moment,
     cards: Vec<Showing>,
     details: Vec<(RequestId, Arc<RequestDetails>)>,
 }
@@ -34,8 +36,12 @@ fn owner() -> Sender {
 }
 
 impl Subject {
+    pub fn with(fault: Option<Fault>) -> Self {
+        Self { fault, ..Self::default() }
+    }
+
     pub fn state(&self) -> &State {
-        self.machine.state()
+        self.driver.state()
     }
 
     /// The cards that were shown since the daemon started.
@@ -49,15 +55,26 @@ impl Subject {
             self.restart(Timestamp(wall), *boot)?;
         }
         let running = Millis(uptime.0 - self.started.1.0);
-        self.now = Moment { wall: Timestamp(wall), steady: (self.started.0 + running).steady };
+        self.driver.now =
+            Moment { wall: Timestamp(wall), steady: (self.started.0 + running).steady };
         let told = self.run(Command::Tick).and_then(|_| self.carry_out(input));
-        let entries = self.machine.take();
+        let mut entries = std::mem::take(&mut self.driver.commits).concat();
+        if self.has(Fault::RecordLosesItsSteadyTime) {
+            entries.iter_mut().for_each(|entry| entry.at.steady.0 &= !1);
+        }
+        let mut batches: Vec<_> = self.state().batches.iter().map(|batch| batch.grant()).collect();
+        if self.has(Fault::UseExtendsTheWindow) {
+            batches
+                .iter_mut()
+                .for_each(|batch| batch.expires_at.0 += batch.approval_counter as i64);
+        }
         self.tip.encode(&entries, &mut self.log).unwrap();
-        let preparing = self.machine.covered(self.now).map(|pending| &pending.request);
+        let preparing =
+            self.driver.machine.covered(self.driver.now).map(|pending| &pending.request);
         Ok(Seen {
             told: told.unwrap_or_else(Told::Refused),
             events: entries.into_iter().map(|entry| entry.event).collect(),
-            batches: self.state().batches.iter().map(|batch| batch.grant()).collect(),
+            batches,
             preparing: (preparing.filter(|request| request.needs_preparing()))
                 .map(|request| request.request_id)
                 .collect(),
@@ -88,19 +105,19 @@ impl Subject {
         let mut state = State::default();
         self.replay(|record, event| state.apply(record.seq(), record.at(), &event));
         require(state == *self.state(), Rule::Replay, "the log gives another state")?;
-        self.started = (state.resume(wall, boot), boot.uptime);
-        self.machine = Machine::new(state);
-        self.machine.record(Event::DaemonStarted(boot), self.started.0);
+        let latest = state.latest;
+        let is_reboot = state.boot.is_some_and(|(earlier, _)| earlier.boot_id != boot.boot_id);
+        self.driver.start(state, wall, boot);
+        self.started = (self.driver.now, boot.uptime);
+        if is_reboot && self.has(Fault::TimeStandsStillAcrossAReboot) {
+            self.started.0.steady = latest.steady;
+        }
         self.cards.clear();
         Ok(())
     }
 
     fn run(&mut self, command: Command) -> Result<Told, Refusal> {
-        self.machine.run(&command, self.now).map(|()| Told::Nothing)
-    }
-
-    fn record(&mut self, event: ActionEvent) {
-        self.machine.record(Event::Action(event), self.now);
+        self.run_faulty(command).map(|()| Told::Nothing)
     }
 
     fn carry_out(&mut self, input: &Input) -> Result<Told, Refusal> {
@@ -113,7 +130,9 @@ impl Subject {
             Input::Show { request_id, approver } => {
                 let details = self.details.iter().find(|(id, _)| *id == request_id);
                 let details = details.map(|(_, details)| details.clone()).unwrap_or_default();
-                let showing = self.state().show(request_id, &details, approver, self.now)?;
+                let mut showing =
+                    self.state().show(request_id, &details, approver, self.driver.now)?;
+                self.misprint(&mut showing);
                 self.cards.push(showing.clone());
                 Ok(Told::Card(showing))
             }
@@ -125,10 +144,13 @@ impl Subject {
             Input::Withdraw(request_id) => {
                 self.run(Command::Withdraw { request_id, cause: Withdrawal::Requester })
             }
-            Input::Finish(request_id) => {
-                self.record(ActionEvent::Finished { request_id, outcome: Outcome::Ok });
-                Ok(Told::Nothing)
-            }
+            Input::Finish(request_id) => self.run(Command::Undo(UndoCommand::Finished(Finish {
+                request_id,
+                outcome: Outcome::Ok,
+                is_reversed: false,
+                message: None,
+                left_behind: None,
+            }))),
             Input::Revoke { batch_id, sender } => {
                 let by = sender.clone().unwrap_or_else(owner);
                 self.run(Command::Revoke { prefix: batch_id.short(), sender, by })
@@ -150,7 +172,7 @@ impl Subject {
     fn ask(&mut self, ask: Ask) -> Result<Told, Refusal> {
         let (recorded, details) = ask.action.recorded(is_strict(&self.state().settings));
         let content = blake3::hash(format!("{:?} {}", ask.action, ask.trace_id).as_bytes());
-        let request = Request {
+        let mut request = Request {
             request_id: ask.request_id,
             trace_id: ask.trace_id,
             sender: ask.sender,
@@ -159,7 +181,9 @@ impl Subject {
             fingerprint: Fingerprint(Uuid::from_slice(&content.as_bytes()[..16]).unwrap()),
             ..Request::clone(recorded)
         };
+        self.misjudge(ask.action.name, &mut request);
         self.run(Command::Request { request: request.into(), details: details.clone() })?;
+        self.overreach(ask.request_id);
         self.details.push((ask.request_id, details.clone()));
         Ok(self.verdict(ask.request_id))
     }
@@ -167,13 +191,18 @@ impl Subject {
     fn answer(&mut self, answer: Answer) -> Result<Told, Refusal> {
         let showing = self.cards[answer.card].clone();
         let request_id = showing.request_id;
-        let word = showing.confirm_word.clone().filter(|_| answer.types_word);
+        let word = showing.word_for(answer.choice).cloned().filter(|_| answer.types_word);
         let reply = Reply {
             confirm: Some(word.unwrap_or_else(|| "yes".to_owned())),
             minutes: answer.minutes,
             ..answer.choice.into()
         };
-        let prepared = self.prepared(request_id, answer.has_moved);
+        let prepared = match self.prepared(request_id, answer.has_moved) {
+            Prepared::Ready(None) if answer.choice == Choice::Unconfined => {
+                Prepared::Ready(Some(json!([])))
+            }
+            prepared => prepared,
+        };
         self.run(Command::Decide { showing, reply, prepared })?;
         Ok(self.verdict(request_id))
     }
@@ -183,7 +212,8 @@ impl Subject {
             return Prepared::Failed(Withdrawal::Changed, "it leads elsewhere".to_owned());
         }
         let pending = self.state().pending.get(&request_id);
-        let is_saved = pending.is_some_and(|it| it.request.found.copy == CopyPlan::Planned);
+        let is_saved =
+            pending.is_some_and(|pending| pending.request.found.copy == CopyPlan::Planned);
         Prepared::Ready(is_saved.then(|| json!([])))
     }
 
@@ -192,21 +222,22 @@ impl Subject {
         let Some(trace) = undo::latest(self.state(), scope, |_| true) else {
             return Ok(Told::Nothing);
         };
-        let ids = |cases: &mut dyn Iterator<Item = myclaw::approval::Case<'_>>| {
-            cases.map(|case| case.request_id()).collect::<Vec<_>>()
-        };
-        let waiting = ids(&mut trace.cases().filter(|case| case.ending().is_none()));
-        let restored =
-            ids(&mut trace.cases().filter(|it| it.action().copy == undo::CopyState::Held));
         let attempt = Attempt { trace_id: trace.trace_id(), sender: trace.sender().clone(), by };
-        if !trace.undo().closed {
-            self.record(ActionEvent::UndoBegan(attempt.clone()));
-        }
-        for request_id in waiting {
-            self.run(Command::Withdraw { request_id, cause: Withdrawal::Undo })?;
-        }
+        let granted = trace.cases().filter(|case| case.is_granted());
+        let met = granted.map(|case| {
+            (case.request_id(), Met { action: case.action().clone(), ..Met::default() })
+        });
+        let evidence = Evidence {
+            actions: met.collect(),
+            has_withdrawn: trace.cases().any(|case| case.ending().is_none()),
+            earlier: trace.undo().status,
+            ..Evidence::default()
+        };
+        self.run(Command::Undo(UndoCommand::Begin(attempt.clone())))?;
+        let (verdict, message) = (evidence.judge(), String::new());
         let told = Told::Undone(attempt.trace_id, attempt.sender.clone());
-        self.record(ActionEvent::Undo { attempt, status: UndoStatus::Undone, restored });
+        let (status, restored) = (verdict.status, verdict.restored);
+        self.run(Command::Undo(UndoCommand::End { attempt, status, restored, message }))?;
         Ok(told)
     }
 }

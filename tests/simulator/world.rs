@@ -205,10 +205,11 @@ impl World {
     }
 
     fn answer(&mut self, card: usize) -> Input {
-        use Choice::{Approve, Batch, Deny, Routine};
+        use Choice::{Approve, Batch, Deny, Routine, Unconfined};
         Input::Answer(Answer {
             card,
-            choice: self.pick(&[Approve, Approve, Approve, Batch, Batch, Routine, Deny]),
+            choice: self
+                .pick(&[Approve, Approve, Approve, Batch, Batch, Batch, Routine, Unconfined, Deny]),
             minutes: self.one_in(4).then(|| self.pick(&[0, 1, 15, 30, 60, 61])),
             types_word: !self.one_in(6),
             has_moved: self.one_in(25),

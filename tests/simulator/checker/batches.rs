@@ -43,6 +43,24 @@ impl Checker {
         request.facts.bar.is_none() && request.facts.classes.iter().copied().all(is_reached)
     }
 
+    fn batch(&self, batch_id: BatchId) -> Result<&Batch, Violation> {
+        let known = self.batches.iter().find(|batch| batch.batch_id == batch_id);
+        known.ok_or(Violation(Rule::Batch, "no such batch".into()))
+    }
+
+    /// Whether choosing a batch for `request` may bring this other one back too.
+    pub(super) fn may_renew(&self, request: &Request, batch_id: BatchId) -> Checked {
+        let (old, sender) = (self.batch(batch_id)?, &request.ask.sender);
+        let ran_out = |batch: &Batch| {
+            (&batch.sender, batch.ended) == (sender, Some(Rule::Deadline))
+                && request.facts.classes.iter().any(|class| batch.reaches(class))
+        };
+        require(self.batches.iter().any(ran_out), Rule::Renewal, "no batch of it ran out")?;
+        let is_cut = matches!(old.ended, Some(Rule::Revocation | Rule::Autonomy));
+        let was_in_use = old.sender == *sender && old.uses > 0 && !is_cut;
+        require(was_in_use, Rule::Renewal, "a batch that was not in use is renewed")
+    }
+
     pub(super) fn expire_batches(&mut self) {
         for batch in &mut self.batches {
             if self.now.has_lasted(batch.opened, batch.window_ms) {
@@ -97,12 +115,23 @@ impl Checker {
                 let card = &self.cards[answer.card];
                 let request = &self.requests[&card.request_id];
                 let earlier = self.batches.iter().filter(|it| it.source == card.request_id).count();
+                let renewed =
+                    card.renews.iter().find(|old| old.effect_class == opened.effect_class);
+                let (class, is_high_risk) = match (request.facts.classes.get(earlier), renewed) {
+                    (Some(class), _) => (*class, request.facts.is_high_risk),
+                    (None, Some(old)) => {
+                        self.may_renew(request, old.batch_id)?;
+                        let old = self.batch(old.batch_id)?;
+                        (old.class, old.is_high_risk)
+                    }
+                    (None, None) => return require(false, Rule::Renewal, "no card offered it"),
+                };
                 self.batches.push(Batch {
                     batch_id: opened.batch_id,
                     sender: request.ask.sender.clone(),
                     source: card.request_id,
-                    class: request.facts.classes[earlier],
-                    is_high_risk: request.facts.is_high_risk,
+                    class,
+                    is_high_risk,
                     granter: card.approver.clone(),
                     opened: self.now,
                     window_ms: (answer.minutes)
@@ -117,14 +146,23 @@ impl Checker {
                 Event::BatchRevoked { batch_id, cause: Revocation::Replaced, .. },
                 Input::Answer(answer),
             ) => {
-                let request = &self.requests[&self.cards[answer.card].request_id];
+                let card = &self.cards[answer.card];
+                let request = &self.requests[&card.request_id];
+                let is_renewed = card.renews.iter().any(|old| {
+                    self.batch(old.batch_id).map(|old| old.class).ok()
+                        == self.batch(*batch_id).map(|old| old.class).ok()
+                });
                 let old = self.batches.iter_mut().find(|batch| batch.batch_id == *batch_id);
                 let old = old.ok_or(Violation(Rule::Batch, "no such batch".into()))?;
                 old.ended = Some(Rule::Batch);
                 let is_alike = old.sender == request.ask.sender
                     && request.facts.classes.contains(&old.class)
                     && request.facts.is_high_risk >= old.is_high_risk;
-                require(is_alike, Rule::Batch, "a batch is replaced by one that does not cover it")
+                require(
+                    is_alike || is_renewed,
+                    Rule::Batch,
+                    "a batch is replaced by one that does not cover it",
+                )
             }
             _ => Ok(()),
         }

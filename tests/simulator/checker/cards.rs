@@ -11,6 +11,8 @@ pub(super) struct Card {
     shown: Time,
     pause_ms: u64,
     is_tutor: bool,
+    /// The other batches that it offers to renew.
+    pub renews: Vec<myclaw::approval::Batch>,
 }
 
 impl Request {
@@ -55,8 +57,11 @@ impl Checker {
         }
         let asks_for_word = card.confirm_word.is_some();
         require(asks_for_word == request.takes_word(is_tutor), Rule::Tutor, "the wrong word")?;
-        let approver = approver.clone();
-        self.cards.push(Card { request_id, approver, shown: self.now, pause_ms, is_tutor });
+        let is_confined = request.facts.is_confined;
+        require(offers(Choice::Unconfined) == is_confined, Rule::Confinement, "the wrong choices")?;
+        card.renews.iter().try_for_each(|old| self.may_renew(request, old.batch_id))?;
+        let (approver, renews) = (approver.clone(), card.renews.clone());
+        self.cards.push(Card { request_id, approver, shown: self.now, pause_ms, is_tutor, renews });
         Ok(())
     }
 
@@ -85,7 +90,12 @@ impl Checker {
         }
         let opened = seen.events.iter().filter(|event| matches!(event, Event::BatchOpened(_)));
         let chosen = if answer.choice == Choice::Batch { request.facts.classes.len() } else { 0 };
-        require(opened.count() == chosen, Rule::Batch, "other batches open than were chosen")
+        let renewed = if chosen > 0 { card.renews.len() } else { 0 };
+        require(
+            (chosen..=chosen + renewed).contains(&opened.count()),
+            Rule::Batch,
+            "other batches open than were chosen",
+        )
     }
 
     fn may_approve(&self, card: &Card, request: &Request, answer: &Answer) -> Checked {
@@ -98,6 +108,10 @@ impl Checker {
         require(is_confirmed, Rule::Tutor, "an approval without the word")?;
         match (answer.choice, request.facts.bar) {
             (Choice::Routine, _) => require(card.is_tutor, Rule::Tutor, "routine on a plain card"),
+            (Choice::Unconfined, _) => {
+                let is_allowed = request.facts.is_confined && answer.types_word;
+                require(is_allowed, Rule::Confinement, "it is let out without its word")
+            }
             (Choice::Batch, Some(rule)) => require(false, rule, "a batch is opened on it"),
             (Choice::Batch, None) => {
                 let allowed = 1..=self.settings.batch_longest.0 / 60_000;

@@ -34,6 +34,10 @@ pub enum Rule {
     Revocation,
     TooWide,
     Claim,
+    /// Only batches that were in use renew, and only together with one that ran out.
+    Renewal,
+    /// Only a confined command can be let out, and only with the word.
+    Confinement,
     /// What the rules allow does happen.
     Progress,
     Replay,
