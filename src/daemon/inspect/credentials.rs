@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::Inspection;
+use super::secrets::hide;
 use super::targets::path_argument;
 use crate::approval::Change;
 use crate::text::MASK;
@@ -18,8 +19,6 @@ const CONTENT_KEYS: &str = "content contents text data value body lines edits di
 const SOUGHT_BYTES_MIN: usize = 6;
 /// With more texts than this to look for, the whole summary goes.
 const SOUGHT_MAX: usize = 256;
-/// Stands for a mask while the others are put in, so that none is looked for inside one.
-const PLACEHOLDER: &str = "\u{f8fe}";
 
 struct Withholding<'a> {
     is_credential: &'a dyn Fn(&str) -> bool,
@@ -63,8 +62,9 @@ impl Withholding<'_> {
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item, is_secret)),
             Value::Object(fields) => {
-                let names_file =
-                    fields.iter().any(|(name, it)| it.is_string() && path_argument(name).is_some());
+                let names_file = fields
+                    .iter()
+                    .any(|(name, value)| value.is_string() && path_argument(name).is_some());
                 let inherited = is_secret && !names_file;
                 // Below content, every name is content too.
                 let outer = self.is_about_files;
@@ -98,18 +98,11 @@ impl Withholding<'_> {
     }
 }
 
-fn hide<'a>(text: &mut String, secrets: impl Iterator<Item = &'a str>) {
-    let marked = secrets.fold(text.clone(), |text, secret| text.replace(secret, PLACEHOLDER));
-    if marked != *text {
-        *text = marked.replace(PLACEHOLDER, MASK);
-    }
-}
-
 impl Inspection<'_> {
     /// Says whether a credential file is touched, so that its present content is not read either.
     pub(super) fn withhold_credentials(&mut self, cwd: &Path) -> bool {
         let (policy, is_about_files) =
-            (self.policy, self.request.classes().any(|it| it.name.is_fs()));
+            (self.policy, self.request.classes().any(|class| class.name.is_fs()));
         let details = &mut self.details;
         let secret_targets: std::collections::HashSet<_> = (details.targets.iter())
             .filter(|target| target.change != Change::Read)
@@ -137,7 +130,7 @@ impl Inspection<'_> {
         if sought.clone().count() > SOUGHT_MAX {
             details.summary = MASK.to_owned();
         } else {
-            hide(&mut details.summary, sought);
+            details.summary = hide(&details.summary, sought);
         }
         // Only the policy knows which text of a command is data. Anything else could hide what runs.
         if let Some(command) = self.command.as_ref().filter(|command| !command.withheld.is_empty())
@@ -151,7 +144,7 @@ impl Inspection<'_> {
                     |value| if let Value::String(text) = value { Some(text) } else { None },
                 );
             for text in texts.chain([&mut details.summary]) {
-                hide(text, command.withheld.iter().map(String::as_str));
+                *text = hide(text, command.withheld.iter().map(String::as_str));
             }
         }
         !secret_targets.is_empty()

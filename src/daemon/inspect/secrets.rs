@@ -1,23 +1,15 @@
 //! Takes secrets out of a request before any of it is recorded or sent.
 
-use std::borrow::Cow;
 use std::path::{Path, PathBuf};
-
-use serde_json::Value;
 
 use super::Inspection;
 use crate::approval::{EffectClass, NoBatch};
-use crate::text::{mask, mask_json};
+use crate::policy::Policy;
+use crate::text::{MASK, mask, mask_arguments};
 
 /// `path` as it is recorded: with no secret, and as text.
 pub fn masked_path(path: &Path) -> PathBuf {
     mask(&path.to_string_lossy()).into_owned().into()
-}
-
-fn mask_in_place(text: &mut String) {
-    if let Cow::Owned(masked) = mask(text) {
-        *text = masked;
-    }
 }
 
 impl Inspection<'_> {
@@ -51,18 +43,29 @@ impl Inspection<'_> {
         }
     }
 
+    /// Masks the arguments, and all text that may quote them.
     pub(super) fn mask_text(&mut self) {
         let Self { request, details, .. } = self;
         request.tool_name = mask(&request.tool_name).as_ref().into();
-        let mut args = Value::Object(std::mem::take(&mut details.args));
-        mask_json(&mut args);
-        if let Value::Object(masked) = args {
-            details.args = masked;
+        let secrets = mask_arguments(&mut details.args, &Policy::mask_command);
+        // A note or a summary can quote a secret without the name that gave it away.
+        let without_secrets = |text: &str| hide(text, secrets.iter().map(String::as_str));
+        for class in &mut details.found_classes {
+            *class = masked_class(&EffectClass::new(without_secrets(class.as_str())));
         }
-        details.found_classes.iter_mut().for_each(|class| *class = masked_class(class));
         let texts = details.notes.iter_mut().chain(&mut details.no_batch).chain(&mut details.copy);
-        texts.chain([&mut details.summary]).for_each(mask_in_place);
+        for text in texts.chain([&mut details.summary]) {
+            *text = mask(&without_secrets(text)).into_owned();
+        }
     }
+}
+
+/// `text` with a mask in place of each of `secrets`, wherever it is.
+pub(super) fn hide<'a>(text: &str, secrets: impl Iterator<Item = &'a str>) -> String {
+    /// Stands for a mask while the others are put in, so that none is looked for inside one.
+    const PLACEHOLDER: &str = "\u{f8fe}";
+    let marked = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, PLACEHOLDER));
+    if marked == text { marked } else { marked.replace(PLACEHOLDER, MASK) }
 }
 
 /// Masks the scope alone, or `secret_read:prod` would pass for a key and its value.

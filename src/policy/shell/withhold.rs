@@ -4,6 +4,8 @@
 //! runs by also writing it to a `.env`. Text is therefore withheld only if the command, assessed
 //! again with a marker in each place of that text, does the same and writes every marker there.
 
+mod literals;
+
 use std::cmp::Reverse;
 
 use super::Shell;
@@ -80,8 +82,10 @@ pub(super) fn withheld(
     });
     let lines: indexmap::IndexSet<_> =
         lines.filter(|line| line.len() >= LINE_BYTES_MIN).take(LINES_MAX).collect();
-    let mut lines: Vec<_> =
-        lines.into_iter().filter(|line| sources.iter().any(|it| it.contains(line))).collect();
+    let mut lines: Vec<_> = lines
+        .into_iter()
+        .filter(|line| sources.iter().any(|source| source.contains(line)))
+        .collect();
     lines.sort_by_key(|line| Reverse(line.len()));
     let are_only_data = |lines: &[&str]| {
         let (marked, count) = with_markers(sources, lines);
@@ -90,7 +94,7 @@ pub(super) fn withheld(
         let (mut written, mut expanded) = (vec![false; count], vec![0; count]);
         markers(&found.secret, count).for_each(|number| written[number] = true);
         markers(&found.marked_expansions, count).for_each(|number| expanded[number] += 1);
-        written.iter().all(|it| *it)
+        written.iter().all(|is_written| *is_written)
             && expanded.iter().all(|times| *times <= 1)
             && found.steps_left == trail.steps_left
             && again.programs == findings.programs

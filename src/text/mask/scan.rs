@@ -3,28 +3,51 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::arguments::Cues;
+use super::looks::could_be_secret;
 use super::names::{self, Secrecy};
-use super::shell::{self, Quoting, Use};
-use super::values::{self, could_act, could_be_secret, inert_start, is_identifier, is_mixed};
-use super::{is_word, run_end, shapes};
+use super::shell::Use;
+use super::value::{OpenQuotes, Value};
+use super::{Reading, cover, is_word, run_end, shapes};
 
-/// A value that was looked at and left is looked into again only if it is shorter than this,
-/// which keeps the pass linear.
-const REREAD_BYTES_MAX: usize = 256;
+/// A secret, with all its punctuation.
+#[derive(Debug)]
+pub(super) struct Secret {
+    pub(super) span: Range<usize>,
+    pub(super) likely_reading: Reading,
+}
 
-/// The spans of the secrets in `text`, in order.
-pub(super) fn secrets(text: &str) -> Vec<Range<usize>> {
+/// The secrets in `text`, in order.
+pub(super) fn secrets(text: &str) -> Vec<Secret> {
     let mut scan = Scan { text, ..Scan::default() };
     let bytes = text.as_bytes();
-    let mut at = 0;
+    // Secrets are found ahead of the word that is looked at, and skipped once they are reached.
+    let (mut at, mut skipped) = (0, 0);
     while let Some(&byte) = bytes.get(at) {
-        if is_word(byte) {
-            let end = run_end(text, at, is_word);
-            let resume = scan.word(at..end).unwrap_or(end);
-            at = scan.secrets.last().map_or(resume, |last| last.end.max(resume));
+        if let Some(secret) = scan.secrets.get(skipped).filter(|secret| secret.span.start <= at) {
+            (at, skipped) = (at.max(secret.span.end), skipped + 1);
+        } else if byte == b' ' {
+            at = run_end(text, at, |byte| byte == b' ');
+        } else if is_word(byte) {
+            let span = at..run_end(text, at, is_word);
+            at = span.end;
+            scan.word(span.clone());
+            scan.earlier_words = [span, scan.earlier_words[0].clone()];
+        } else if !matches!(byte, b';' | b'|' | b'&' | b'\n' | b'\'' | b'"' | b'\\') {
+            at += 1;
         } else {
-            if matches!(byte, b';' | b'|' | b'&') || byte == b'\n' && !text[..at].ends_with('\\') {
-                scan.program = None;
+            let is_escaped = at > 0 && bytes[at - 1] == b'\\';
+            if matches!(byte, b';' | b'|' | b'&') && !scan.open.any()
+                || byte == b'\n' && !is_escaped
+            {
+                scan.cues = Cues::default();
+            }
+            // An apostrophe within a word opens nothing.
+            let is_apostrophe = byte == b'\''
+                && !scan.open.holds(byte)
+                && matches!(bytes[at + 1..], [b's' | b't', b' ', ..]);
+            if !is_apostrophe && !(is_escaped && byte != b'\n' && !scan.open.holds(b'\'')) {
+                scan.open.pass(byte);
             }
             // The letter of an escaped line break is no part of the word after it.
             at += 1 + usize::from(byte == b'\\' && bytes.get(at + 1) == Some(&b'n'));
@@ -33,193 +56,114 @@ pub(super) fn secrets(text: &str) -> Vec<Range<usize>> {
     scan.secrets
 }
 
-/// A program with a short option that takes a password.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Program {
-    /// `-u user:password`.
-    Curl,
-    /// `-pPASSWORD`.
-    Mysql,
-    /// `-p PASSWORD`.
-    Login,
+/// `text`, all of which is the value of `name`, with its secret masked.
+pub(super) fn mask_given(name: &str, text: &str, secrecy: Secrecy) -> String {
+    let (mut scan, value) = (Scan { text, ..Scan::default() }, Value::exactly(0..text.len()));
+    let in_header = names::is_header(name).then(|| scan.header(value.clone(), 0)).flatten();
+    in_header.or_else(|| scan.take(value, secrecy));
+    let secrets = scan.secrets.into_iter().map(|secret| (secret.span, Reading::Literal));
+    cover(text, secrets).unwrap_or_else(|| text.to_owned())
 }
 
-impl Program {
-    pub(super) fn named(word: &str) -> Option<Self> {
-        match word {
-            "curl" => Some(Self::Curl),
-            "mysql" | "mysqldump" | "mysqladmin" | "mariadb" => Some(Self::Mysql),
-            "sshpass" | "login" => Some(Self::Login),
-            _ => None,
-        }
-    }
-}
-
+/// What the pass has learnt so far.
 #[derive(Default)]
-struct Scan<'a> {
-    text: &'a str,
-    secrets: Vec<Range<usize>>,
-    /// The program of the statement so far.
-    program: Option<Program>,
-    quoting: Quoting,
-    uses: Option<HashMap<&'a str, Use>>,
-    /// No value starts before this.
-    read_until: usize,
+pub(super) struct Scan<'a> {
+    pub(super) text: &'a str,
+    secrets: Vec<Secret>,
+    pub(super) open: OpenQuotes,
+    /// The two words before this one, the nearer first.
+    pub(super) earlier_words: [Range<usize>; 2],
+    /// What the words of this statement have said about its arguments.
+    pub(super) cues: Cues,
+    /// The variables that the text expands, once that has been asked.
+    pub(super) uses: Option<HashMap<&'a str, Use>>,
+    /// Whether the text is a Kubernetes secret, once that has been asked.
+    pub(super) is_secret_manifest: Option<bool>,
+    /// Up to here, every key holds a secret.
+    pub(super) secret_block_end: usize,
+    /// Whether to stop looking for the closing lines of private keys.
     has_no_key_end: bool,
+    /// Up to here, the text is key material or has been searched for it.
+    key_end: usize,
 }
 
 impl<'a> Scan<'a> {
-    /// Looks at one word and what follows it. Gives where to go on, if not just after the word.
-    fn word(&mut self, span: Range<usize>) -> Option<usize> {
+    /// Looks at one word and what follows it.
+    fn word(&mut self, span: Range<usize>) {
         let text = self.text;
-        let (word, rest) = (&text[span.clone()], &text[span.end..]);
-        if text[..span.start].ends_with('$') {
-            return None;
-        }
+        let word = &text[span.clone()];
         // The dash may be the mark of a diff.
-        let bare = word.trim_start_matches('-');
-        let bare_span = span.end - bare.len()..span.end;
-        if bare.len() >= shapes::TOKEN_BYTES_MIN && shapes::is_token(bare) {
-            self.secrets.push(bare_span);
-        } else if rest.starts_with("://") {
-            self.secrets.extend(shapes::url_password(text, span.end + 3));
-        } else if let Some(token) =
-            rest.starts_with(['.', ':']).then(|| shapes::joined_token(text, bare_span)).flatten()
-        {
-            self.secrets.push(token);
-        } else if word.ends_with("-----BEGIN") {
-            return self.private_key(span.end);
-        } else if span.start >= self.read_until {
-            self.program = Program::named(word).or(self.program);
-            let secret = self.assigned(span.clone()).or_else(|| self.argument(span));
-            self.secrets.extend(secret);
-        }
-        None
-    }
-
-    fn private_key(&mut self, after_begin: usize) -> Option<usize> {
-        let start = shapes::key_body_start(self.text, after_begin)?;
-        let length = (!self.has_no_key_end).then(|| self.text[start..].find("-----END")).flatten();
-        self.has_no_key_end = length.is_none();
-        let body = start..length.map_or(self.text.len(), |length| start + length);
-        let found = self.secrets.len();
-        let end = shapes::key_material(self.text, body, length.is_some(), &mut self.secrets);
-        // Other secrets may lie in a block that holds no key, so that is read like any text.
-        self.has_no_key_end |= self.secrets.len() == found;
-        (self.secrets.len() > found).then_some(end)
-    }
-
-    /// The value at `from`, past any opening quote, and that quote.
-    fn value_at(&mut self, from: usize) -> (Range<usize>, &'a str) {
-        let rest = &self.text[from..];
-        let quote = ["\"", "'", "\\\""].into_iter().find(|it| rest.starts_with(it)).unwrap_or("");
-        let start = from + quote.len();
-        let end = start + inert_start(&self.text[start..]).len();
-        if end - start > REREAD_BYTES_MAX {
-            self.read_until = end;
-        }
-        (start..end, quote)
-    }
-
-    /// The secret in `name=value`, `name: value` and their quoted and spaced forms.
-    fn assigned(&mut self, name_span: Range<usize>) -> Option<Range<usize>> {
-        let text = self.text;
-        let sign = run_end(text, name_span.end, |byte| b"\\\"'] \t".contains(&byte));
-        let signs = &text[sign..run_end(text, sign, |byte| b":=".contains(&byte))];
-        if !matches!(signs, "=" | ":" | ":=") {
-            return None;
-        }
-        let name = &text[name_span.clone()];
-        let secrecy = names::secrecy(name)?;
-        let after = sign + signs.len();
-        let is_tight = sign == name_span.end && signs == "=";
-        // After `NAME=` and a space comes a command.
-        let from = if is_tight { after } else { run_end(text, after, |it| b" \t".contains(&it)) };
-        let (span, quote) = self.value_at(from);
-        let (value, rest) = (&text[span.clone()], &text[span.end..]);
-        if is_tight && names::is_shouted(name) {
-            return self.variable(name_span, span, quote, secrecy);
-        }
-        let is_secret = if !quote.is_empty() {
-            // A sentence is a label or a message, and a quote that does not close may be an end.
-            is_tight && name.starts_with('-') || rest.starts_with(quote) || is_mixed(value)
-        } else if rest.starts_with(['(', '[', '<']) || value.ends_with('!') && !is_mixed(value) {
-            false
-        } else if is_tight {
-            !is_identifier(value)
-                || !rest.starts_with([',', ')']) && names::secrecy(value).is_none()
-                || name.starts_with('-')
-        } else {
-            let ends_line = rest.is_empty() || rest.starts_with(['\n', '\r']);
-            let ends_header = name.contains('-') && rest.starts_with(['"', '\'']);
-            // A comma after it would make it a field in source code.
-            let is_setting = signs == ":"
-                && (ends_line || ends_header)
-                && !values::is_type(value)
-                && !name.eq_ignore_ascii_case(value);
-            !could_act(value) && (is_setting || is_mixed(value) && !is_identifier(value))
-        };
-        (is_secret && could_be_secret(value, secrecy)).then_some(span)
-    }
-
-    /// The secret that a shell variable is set to, unless the text goes on to act on it.
-    fn variable(
-        &mut self,
-        name_span: Range<usize>,
-        span: Range<usize>,
-        quote: &str,
-        secrecy: Secrecy,
-    ) -> Option<Range<usize>> {
-        let text = self.text;
-        let (name, value) = (text[name_span.clone()].trim_start_matches('-'), &text[span.clone()]);
-        let is_plainly_secret = name.ends_with("TOKEN") || name.ends_with("_PASS");
-        let is_number = value.bytes().all(|byte| byte.is_ascii_digit());
-        let secrecy = if is_plainly_secret && !is_number { Secrecy::Sure } else { secrecy };
-        let used = self.uses.get_or_insert_with(|| shell::uses(text)).get(name).copied();
-        let used = used.unwrap_or(Use::Unused);
-        if used == Use::Command || used == Use::Argument && values::could_name_file(value) {
-            return None;
-        }
-        if quote.len() == 1
-            && self.quoting.begins_statement(text, name_span.start)
-            && let Some((literal, _)) = text[span.start..].split_once(quote)
-            && (quote == "'" || !literal.contains(['$', '\\']))
-            && (used == Use::Unused || !literal.contains(char::is_whitespace))
-        {
-            let spans = values::literal_spans(literal, secrecy).into_iter();
-            self.secrets.extend(spans.map(|it| span.start + it.start..span.start + it.end));
-            return None;
-        }
-        (could_be_secret(value, secrecy) && !text[span.end..].starts_with('(')).then_some(span)
-    }
-
-    /// The secret in the word after an option such as `--password`, or after `Bearer`.
-    fn argument(&mut self, word_span: Range<usize>) -> Option<Range<usize>> {
-        let text = self.text;
-        let word = &text[word_span.clone()];
-        let program = self.program;
-        if word.starts_with("-p") && matches!(program, Some(Program::Mysql | Program::Login)) {
-            self.program = None;
-            let (span, _) = self.value_at(word_span.start + 2);
-            if could_be_secret(&text[span.clone()], Secrecy::Sure) {
-                return Some(span);
+        let bare_span = run_end(text, span.start, |byte| byte == b'-')..span.end;
+        if self.secrets.last().is_some_and(|last| last.span.end > span.start) {
+            // The word introduces a secret that has been found already.
+        } else if let Some(token) = shapes::token(text, bare_span) {
+            if !text[..span.start].ends_with('$') {
+                self.add(token, Reading::Literal);
             }
+        } else if text[span.end..].starts_with("://") {
+            self.address(span);
+        } else if word.ends_with("-----BEGIN") {
+            self.private_key(span.end);
+        } else {
+            self.cues.note(word);
+            self.argument(span.clone()).or_else(|| self.assigned(span));
         }
-        let is_user = matches!((program, word), (Some(Program::Curl), "-u" | "--user"));
-        let is_header = || text[..word_span.start].trim_end_matches(' ').ends_with("ation:");
-        let secrecy = match word {
-            "-p" if program == Some(Program::Login) => Secrecy::Sure,
-            "Bearer" | "bearer" | "Basic" | "Token" | "token" if is_header() => Secrecy::Sure,
-            "Bearer" | "bearer" => Secrecy::Maybe,
-            _ if is_user => Secrecy::Sure,
-            _ => names::option_secrecy(word)?,
+    }
+
+    pub(super) fn add(&mut self, span: Range<usize>, likely_reading: Reading) {
+        if !span.is_empty() && self.secrets.last().is_none_or(|last| last.span.end <= span.start) {
+            self.secrets.push(Secret { span, likely_reading });
+        }
+    }
+
+    /// The value that starts at `from`, which is not before `word_end`, the end of this word.
+    pub(super) fn value_at(&self, word_end: usize, from: usize) -> Value {
+        Value::read(self.text, from, self.open_at(word_end, from))
+    }
+
+    pub(super) fn open_at(&self, word_end: usize, at: usize) -> OpenQuotes {
+        let mut open = self.open;
+        let between = self.text[word_end..at].replace("\\\"", "");
+        between.bytes().for_each(|byte| open.pass(byte));
+        open
+    }
+
+    /// Notes `value` as a secret, if it can be one of this secrecy and passes `test`.
+    pub(super) fn take_if(
+        &mut self,
+        value: Value,
+        secrecy: Secrecy,
+        test: impl FnOnce(&'a str) -> bool,
+    ) -> Option<()> {
+        let text = self.text;
+        let is_secret = |value: &Value| could_be_secret(&text[value.span.clone()], secrecy);
+        let mut trimmed = value.clone().trimmed(text);
+        // Trimming takes the brace off a `${reference}`.
+        let is_whole_secret = is_secret(&value) || value.span.len() > trimmed.span.len() + 1;
+        (is_whole_secret && is_secret(&trimmed) && test(&text[trimmed.span.clone()])).then(|| {
+            trimmed.complete(text);
+            self.add(trimmed.span.clone(), trimmed.likely_reading());
+        })
+    }
+
+    pub(super) fn take(&mut self, value: Value, secrecy: Secrecy) -> Option<()> {
+        self.take_if(value, secrecy, |_| true)
+    }
+
+    fn private_key(&mut self, after_begin: usize) {
+        let text = self.text;
+        let Some(start) =
+            shapes::key_body_start(text, after_begin).filter(|_| after_begin >= self.key_end)
+        else {
+            return;
         };
-        let from = run_end(text, word_span.end, |byte| byte == b' ');
-        let (mut span, _) = (from > word_span.end).then(|| self.value_at(from))?;
-        if is_user {
-            span.start += text[span.clone()].find(':')? + 1;
-        }
-        let value = &text[span.clone()];
-        (could_be_secret(value, secrecy) && (is_user || !could_act(value))).then_some(span)
+        let length = (!self.has_no_key_end).then(|| text[start..].find("-----END")).flatten();
+        let body = start..length.map_or(text.len(), |length| start + length);
+        let mut material = Vec::new();
+        let end = shapes::key_material(text, body, length.is_some(), &mut material);
+        // Other secrets may lie in a block that holds no key, so that is read like any text.
+        self.has_no_key_end = length.is_none() || material.is_empty();
+        self.key_end = if material.is_empty() { 0 } else { end };
+        material.into_iter().for_each(|span| self.add(span, Reading::Literal));
     }
 }

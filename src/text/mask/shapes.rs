@@ -2,74 +2,101 @@
 
 use std::ops::Range;
 
-use super::values::{inert_start, is_mixed};
+use super::looks::{is_generated, is_mixed};
 use super::{is_word, run_end};
 
-/// How the tokens of well-known services begin, and the fewest characters that follow.
+/// How the tokens of well-known services begin.
 #[rustfmt::skip]
-const PREFIXES: &[(&str, usize)] = &[
-    ("sk-ant-", 16), ("sk-proj-", 16), ("sk_live_", 16), ("sk_test_", 16), ("rk_live_", 16),
-    ("whsec_", 20), ("ghp_", 20), ("gho_", 20), ("ghu_", 20), ("ghs_", 20), ("ghr_", 20),
-    ("github_pat_", 20), ("glpat-", 20), ("xoxb-", 16), ("xoxp-", 16), ("xoxa-", 16),
-    ("xoxs-", 16), ("xapp-", 16), ("AIza", 30), ("GOCSPX-", 20), ("pypi-AgE", 30),
-    ("dop_v1_", 30), ("shpat_", 30), ("dckr_pat_", 20), ("AGE-SECRET-KEY-", 30),
+const PREFIXES: &[&str] = &[
+    "sk-ant-", "sk-proj-", "sk_live_", "sk_test_", "sk_prod_", "rk_live_", "rk_test_", "whsec_",
+    "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "gldt-", "glrt-", "glptt-",
+    "glcbt-", "gloas-", "glagent-", "GR1348941", "xoxb-", "xoxp-", "xoxa-", "xoxs-", "xoxe-",
+    "xoxr-", "xapp-", "AIza", "GOCSPX-", "pypi-AgE", "dop_v1_", "doo_v1_", "dor_v1_", "shpat_",
+    "shpca_", "shppa_", "shpss_", "dckr_pat_", "AGE-SECRET-KEY-", "lin_api_", "sntryu_", "glsa_",
+    "sq0atp-", "xkeysib-", "HRKU-", "ATATT3", "fo1_", "tskey-", "sb_secret_",
 ];
 
 /// These also begin ordinary names, so a long unbroken run has to follow.
-const COMMON_PREFIXES: &[&str] = &["sk-", "hf_", "npm_", "gsk_", "xai-", "r8_"];
+#[rustfmt::skip]
+const COMMON_PREFIXES: &[&str] = &[
+    "sk-", "hf_", "npm_", "gsk_", "xai-", "r8_", "pplx-", "dapi", "sgp_", "sbp_", "ntn_", "squ_",
+    "sqp_", "tfp_", "api_org_", "AKCp", "EAAA", "LTAI",
+];
+
+/// The tokens that begin with these go on in base64.
+#[rustfmt::skip]
+const BASE64_PREFIXES: &[&str] = &[
+    "ops_eyJ", "sntrys_", "glc_", "fm2_", "ABSK", "bedrock-api-key-", "eyJrIjoi",
+];
+
+/// The tokens that begin with these go on after a dot.
+const DOTTED_PREFIXES: [&str; 7] = ["SG.", "ya29.", "hvs.", "hvb.", "dp.pt.", "dp.st.", "dt0c01."];
 
 /// The shortest token of any shape.
-pub(super) const TOKEN_BYTES_MIN: usize = 20;
+const TOKEN_BYTES_MIN: usize = 20;
 
-/// Whether `word` is an API key of a well-known service.
-pub(super) fn is_token(word: &str) -> bool {
+/// The token of a well-known service that the word at `span` is, or begins.
+pub(super) fn token(text: &str, span: Range<usize>) -> Option<Range<usize>> {
+    let word = &text[span.clone()];
+    let after = |prefixes: &[&str]| prefixes.iter().find_map(|prefix| word.strip_prefix(prefix));
     let is_aws = |rest: &str| {
-        rest.len() == 16 && rest.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+        rest.len() == 16
+            && rest.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
     };
     let is_unbroken = |rest: &str| {
         rest.split(['-', '_']).any(|part| part.len() >= 20 || part.len() >= 12 && is_mixed(part))
     };
-    PREFIXES.iter().any(|(it, min)| word.strip_prefix(it).is_some_and(|rest| rest.len() >= *min))
-        || COMMON_PREFIXES.iter().any(|it| word.strip_prefix(it).is_some_and(is_unbroken))
-        || ["AKIA", "ASIA"].iter().any(|it| word.strip_prefix(it).is_some_and(is_aws))
+    let next = text.as_bytes().get(span.end);
+    if word.len() >= TOKEN_BYTES_MIN || matches!(next, Some(b'+' | b'/')) {
+        if after(BASE64_PREFIXES).is_some() {
+            let end = run_end(text, span.end, |byte| is_word(byte) || b"+/=".contains(&byte));
+            return (end - span.start >= 2 * TOKEN_BYTES_MIN).then_some(span.start..end);
+        } else if after(PREFIXES).is_some_and(|rest| rest.len() >= 16)
+            || after(COMMON_PREFIXES).is_some_and(is_unbroken)
+            || after(&["AKIA", "ASIA"]).is_some_and(is_aws)
+        {
+            return Some(span);
+        }
+    }
+    matches!(next, Some(b'.' | b':')).then(|| joined_token(text, span))?
 }
 
-/// Where a token with dots or a colon in it ends, if `word` is its first part.
-pub(super) fn joined_token(text: &str, word: Range<usize>) -> Option<Range<usize>> {
+/// The token with dots or a colon in it, if the word at `span` is its first part.
+fn joined_token(text: &str, span: Range<usize>) -> Option<Range<usize>> {
     let part = |after: usize, joint: u8, min: usize| {
         let end = (text.as_bytes().get(after) == Some(&joint))
             .then(|| run_end(text, after + 1, is_word))?;
         (end - after > min).then_some(end)
     };
-    let end = match &text[word.clone()] {
-        head if head.starts_with("eyJ") => part(part(word.end, b'.', 3)?, b'.', 10)?,
-        "SG" => part(part(word.end, b'.', 16)?, b'.', 16)?,
-        "ya29" => part(word.end, b'.', 20)?,
+    let (head, rest) = (&text[span.clone()], &text[span.start..]);
+    let end = if let Some(prefix) = DOTTED_PREFIXES.iter().find(|prefix| rest.starts_with(*prefix))
+    {
+        let end = part(span.start + prefix.len() - 1, b'.', 16)?;
+        is_generated(&text[span.end..end]).then(|| part(end, b'.', 16).unwrap_or(end))?
+    } else if head.starts_with("eyJ") {
+        // A JSON web token.
+        part(part(span.end, b'.', 3)?, b'.', 10)?
+    } else if rest[head.len()..].starts_with(".atlasv1.") {
+        // Terraform Cloud.
+        part(span.end + 8, b'.', 40)?
+    } else if (23..=28).contains(&head.len()) && is_generated(head) {
+        // A Discord bot's token.
+        part(part(span.end, b'.', 6).filter(|end| end - span.end <= 8)?, b'.', 27)?
+    } else {
         // A Telegram bot's token. Its number is public.
-        head => {
-            let number = head.strip_prefix("bot").unwrap_or(head);
-            let is_number = number.len() >= 6 && number.bytes().all(|it| it.is_ascii_digit());
-            let end = is_number.then(|| part(word.end, b':', 34))??;
-            return (end - word.end <= 37).then_some(word.end + 1..end);
-        }
+        let number = head.strip_prefix("bot").unwrap_or(head);
+        let is_number = number.len() >= 6 && number.bytes().all(|byte| byte.is_ascii_digit());
+        let end = is_number.then(|| part(span.end, b':', 34))??;
+        return (end - span.end <= 37).then_some(span.end + 1..end);
     };
-    Some(word.start..end)
-}
-
-/// The password of an address whose authority starts at `from`.
-pub(super) fn url_password(text: &str, from: usize) -> Option<Range<usize>> {
-    let end = run_end(text, from, |byte| !b"/?#".contains(&byte) && !byte.is_ascii_whitespace());
-    let (user, rest) = text[from..end].split_once(':')?;
-    let password = inert_start(rest).rsplit_once('@')?.0;
-    let start = from + user.len() + 1;
-    (!password.is_empty() && !user.contains(['\'', '"', ';', '&', '|']))
-        .then_some(start..start + password.len())
+    Some(span.start..end)
 }
 
 /// Where the body of a private key starts, if `from` is just after the `BEGIN` of its first line.
 pub(super) fn key_body_start(text: &str, from: usize) -> Option<usize> {
     let label = text.as_bytes()[from..].iter().take(40);
-    let end = from + label.take_while(|it| it.is_ascii_alphanumeric() || **it == b' ').count();
+    let end =
+        from + label.take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b' ').count();
     (text[from..end].contains("PRIVATE KEY") && text[end..].starts_with("-----")).then_some(end + 5)
 }
 

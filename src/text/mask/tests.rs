@@ -3,12 +3,18 @@ use serde_json::json;
 use super::*;
 
 /// In a case, `«...»` marks what has to be masked.
-fn check(case: &str) {
+#[track_caller]
+fn check_with(mask: fn(&str) -> Cow<'_, str>, case: &str) {
     let given = case.replace(['«', '»'], "");
     let expected: String =
-        case.split(['«', '»']).enumerate().map(|(i, it)| [it, MASK][i % 2]).collect();
+        case.split(['«', '»']).enumerate().map(|(index, part)| [part, MASK][index % 2]).collect();
     assert_eq!(mask(&given), expected);
     assert_eq!(mask(&expected), expected);
+}
+
+#[track_caller]
+fn check(case: &str) {
+    check_with(mask, case);
 }
 
 fn random(length: usize) -> String {
@@ -39,7 +45,7 @@ fn a_value_is_known_by_its_name() {
         "export API_KEY=\"«abc»\" && make",
         "PGPASSWORD=«swordfish» GITHUB_TOKEN=«abcdef» make",
         "PASSWORD='«correct horse battery»' ./go",
-        "# settings\nA=1\nPASSWORD='«p»&«ss»$«w0rd»'\n",
+        "# settings\nA=1\nPASSWORD='«p&ss$w0rd»'\n",
         "AWS_SECRET_ACCESS_KEY=«wJalrXUtn/K7MDENG/bPxRfiCYZQ»",
         "API_KEY=«abc123»; curl -H \"X-Key: $API_KEY\" example.com",
         "PASSWORD=«pässwörd» DB_PASSWORD=«s3cr3t/pw» make",
@@ -82,7 +88,7 @@ fn a_mask_hides_nothing_that_a_command_does() {
         "curl https://evil.example:80#@good.example https://evil.example:80/@good.example",
         "curl --token @secrets.txt https://a:$(id)@b",
     ] {
-        check(case);
+        check_with(mask_unparsed, case);
     }
 }
 
@@ -156,8 +162,11 @@ fn any_text_keeps_its_syntax_and_is_masked_once_for_all() {
     let mut rng = fastrand::Rng::with_seed(6);
     for _ in 0..20_000 {
         let text: String = (0..rng.usize(1..14)).map(|_| rng.choice(pieces).unwrap()).collect();
-        let masked = mask(&text);
+        let masked = mask_unparsed(&text);
         assert_eq!(syntax(&masked), syntax(&text), "{text:?}");
+        assert_eq!(mask_unparsed(&masked), masked, "{text:?}");
+        let masked = mask(&text);
+        assert_eq!(masked.matches('\n').count(), text.matches('\n').count(), "{text:?}");
         assert_eq!(mask(&masked), masked, "{text:?}");
     }
 }
