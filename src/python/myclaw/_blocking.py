@@ -5,12 +5,12 @@ import atexit
 import concurrent.futures
 import contextlib
 import functools
+import inspect
 import os
 import threading
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any
 
 
 @functools.cache
@@ -19,8 +19,13 @@ def _background_loop(pid: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
 
     def serve() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop):
+        # `asyncio.Runner` starts a thread as it closes, which Python 3.12 forbids at exit.
+        with contextlib.closing(loop):
             loop.run_forever()
+            if tasks := asyncio.all_tasks(loop):
+                for task in tasks:
+                    task.cancel()
+                loop.run_until_complete(asyncio.wait(tasks))
 
     def end() -> None:
         if os.getpid() == pid:
@@ -33,12 +38,12 @@ def _background_loop(pid: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def run_blocking(run: Callable[..., Coroutine[Any, Any, T]], call: Callable[[], T]) -> T:
+def run_blocking(run: Callable[..., Coroutine[Any, Any, Any]], call: Callable[[], Any]) -> Any:
     """Asks on the background loop, and makes the call on this thread."""
-    granted: concurrent.futures.Future[None] = concurrent.futures.Future()
-    ended: concurrent.futures.Future[T] = concurrent.futures.Future()
+    granted: Future[None] = Future()
+    ended: Future[Any] = Future()
 
-    async def work() -> T:
+    async def work() -> Any:
         granted.set_result(None)
         waiting = asyncio.wrap_future(ended)
         # A thread cannot be cancelled, so undo is told the truth: that it still runs.
@@ -48,19 +53,35 @@ def run_blocking(run: Callable[..., Coroutine[Any, Any, T]], call: Callable[[], 
         return waiting.result()
 
     running = asyncio.run_coroutine_threadsafe(run(work), _background_loop(os.getpid()))
-    either: list[concurrent.futures.Future[Any]] = [granted, running]
-    try:
-        concurrent.futures.wait(either, return_when=concurrent.futures.FIRST_COMPLETED)
+    with contextlib.ExitStack() as unfinished:
+        # After Ctrl-C, these withdraw the request or report the action as stopped.
+        unfinished.callback(running.cancel)
+        unfinished.callback(ended.cancel)
+        concurrent.futures.wait([granted, running], return_when=concurrent.futures.FIRST_COMPLETED)
         if granted.done():
             try:
-                ended.set_result(call())
+                result = call()
             except Exception:
                 # A future cannot carry every kind, and the caller has to get the error itself.
                 ended.set_exception(RuntimeError())
                 concurrent.futures.wait([running])
                 raise
+            if inspect.iscoroutine(result):
+                return _run_to_end(result, ended, running, unfinished.pop_all())
+            ended.set_result(result)
         return running.result()
-    finally:
-        # After Ctrl-C, this withdraws the request or reports the action as stopped.
-        ended.cancel()
-        running.cancel()
+
+
+async def _run_to_end(
+    body: Awaitable[Any], ended: Future[Any], running: Future[Any], unfinished: contextlib.ExitStack
+) -> Any:
+    """The call gave a coroutine, so its work is only done once that has been awaited."""
+    with unfinished:
+        try:
+            ended.set_result(await body)
+        except Exception:
+            ended.set_exception(RuntimeError())
+            with contextlib.suppress(Exception):
+                await asyncio.wrap_future(running)
+            raise
+        return await asyncio.wrap_future(running)

@@ -15,8 +15,8 @@ from uuid import UUID, uuid4
 
 from ._blocking import run_blocking
 from ._broker import ApprovalBroker
-from ._errors import MyclawError
-from ._shown import shown
+from ._errors import Denied, MyclawError
+from ._shown import is_context, shown
 from ._types import ApprovalRequest, Reversibility, Risk, StrPath
 
 P = ParamSpec("P")
@@ -46,6 +46,22 @@ def _own_sender() -> str:
     return f"python:{path}"
 
 
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        # An annotation may name what is only imported for a type checker.
+        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def _is_in_event_loop() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
+
+
 async def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> object:
     """Calls a function of either kind without holding up the event loop."""
     result = await asyncio.to_thread(function, *args, **kwargs)
@@ -63,6 +79,7 @@ def gate(
     args: Callable[..., Mapping[str, object]] | None = None,
     stop: Callable[..., object] | None = None,
     reverse: Callable[..., object] | None = None,
+    on_denied: Callable[[Denied], object] | None = None,
     timeout: float | None = None,
     sender: str | None = None,
     broker: ApprovalBroker | None = None,
@@ -70,6 +87,7 @@ def gate(
     """Makes a function, `async` or not, run only once it is granted, and raise `Denied` otherwise.
 
     Each callable gets the arguments of the call, and `reverse` gets the result before them.
+    With `on_denied`, such as `str`, a denied call returns what that makes of the `Denied`.
     """
     if getattr(effect_class, "__name__", "<lambda>") != "<lambda>" and summary is None:
         # With no parentheses, the gated function itself would be taken for this.
@@ -78,19 +96,24 @@ def gate(
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError("a generator acts after it has returned: gate a function that uses it")
-        signature, name = inspect.signature(function), function.__name__
+        signature, name = _signature(function), function.__name__
 
         def prepare(*given: Any, **named: Any) -> tuple[Callable[..., Any], Callable[[], T]]:
-            """How to ask for this call, and how to make it."""
+            """How to ask for this call and see it through, and how to make it."""
 
             def value(option: Any) -> Any:
                 return option(*given, **named) if callable(option) else option
 
             bound = signature.bind(*given, **named)
             bound.apply_defaults()
-            arguments = {k: v for k, v in bound.arguments.items() if k not in ("self", "cls")}
+            arguments = {
+                key: argument
+                for key, argument in bound.arguments.items()
+                if key not in ("self", "cls") and not is_context(argument)
+            }
             arguments = dict(value(args)) if args else arguments
             request = ApprovalRequest(
+                request_id=uuid4(),
                 sender=sender or _own_sender(),
                 tool_name=name,
                 effect_class=value(effect_class),
@@ -114,24 +137,42 @@ def gate(
                     raise MyclawError("Not run: its arguments or folder changed after it was asked")
                 return function(*given, **named)
 
-            run = functools.partial(
-                (broker or _shared_broker()).run,
-                request,
-                stop=stop and (lambda: _call(stop, *given, **named)),
-                reverse=reverse and (lambda result: _call(reverse, result, *given, **named)),
-            )
+            async def run(work: Callable[[], Awaitable[Any]]) -> Any:
+                try:
+                    return await (broker or _shared_broker()).run(
+                        request,
+                        work,
+                        stop=stop and (lambda: _call(stop, *given, **named)),
+                        reverse=reverse and (lambda end: _call(reverse, end, *given, **named)),
+                    )
+                except Denied as denied:
+                    # The denial of a gated call within this one is this one's failure.
+                    if on_denied is None or denied.approval.request_id != request.request_id:
+                        raise
+                    return on_denied(denied)
+
             return run, call
 
         @functools.wraps(function)
         async def gated_async(*given: Any, **named: Any) -> Any:
             run, call = prepare(*given, **named)
-            return await run(cast("Callable[[], Awaitable[Any]]", call))
+
+            async def work() -> Any:
+                result = call()
+                return await result if inspect.isawaitable(result) else result
+
+            return await run(work)
+
+        wraps_async = inspect.iscoroutinefunction(inspect.unwrap(function))
 
         @functools.wraps(function)
-        def gated(*given: P.args, **named: P.kwargs) -> T:
+        def gated(*given: Any, **named: Any) -> Any:
+            # A plain wrapper of an `async def` hands its coroutine on, or else runs a loop itself.
+            if wraps_async and _is_in_event_loop():
+                return gated_async(*given, **named)
             return run_blocking(*prepare(*given, **named))
 
         is_async = inspect.iscoroutinefunction(function)
-        return cast("Callable[P, T]", gated_async) if is_async else gated
+        return cast("Callable[P, T]", gated_async if is_async else gated)
 
     return decorate

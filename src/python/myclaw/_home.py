@@ -1,15 +1,19 @@
 """Finds the daemon, and starts it when none runs."""
 
 import asyncio
+import contextlib
 import os
+import re
 import shutil
 import subprocess
+import sysconfig
 import time
 from pathlib import Path
 
 from ._errors import Unavailable
 from ._types import StrPath
 
+VERSION = "0.1.0"
 RETRY_INTERVAL = 0.05
 # How long to wait for a daemon that another process is starting or stopping.
 OTHER_DAEMON_WAIT = 60.0
@@ -24,6 +28,10 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 def _xdg(name: str, default: str) -> Path:
     folder = Path(os.environ.get(name, ""))
     return folder if folder.is_absolute() else Path.home() / default
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
 class Home:
@@ -41,11 +49,16 @@ class Home:
             }
             state = self._variables["XDG_STATE_HOME"] / "myclaw"
         self._socket = Path(socket).absolute() if socket else state / "agent.sock"
+        self._lock = state / "lock"
         self._may_start = not socket
         self._program = program
 
     async def connect(self, *, was_lost: bool) -> Streams:
         """Connects. After a loss, it starts a daemon only if nobody else soon does."""
+        if self._may_start and self._had_older_daemon():
+            # A newer daemon takes over as it starts. If none is installed, the older one serves.
+            with contextlib.suppress(Unavailable):
+                await asyncio.to_thread(self._start)
         began = time.monotonic()
         patience = (RESTART_GRACE if self._may_start else RECONNECT_MAX) if was_lost else 0.0
         while True:
@@ -60,9 +73,19 @@ class Home:
             if waited < patience or not await asyncio.to_thread(self._start):
                 await asyncio.sleep(RETRY_INTERVAL)
 
+    def _had_older_daemon(self) -> bool:
+        """Whether the latest daemon to take the lock is of an earlier release than this package."""
+        try:
+            holder, _, version = self._lock.read_text().partition("\n")
+        except OSError:
+            return False
+        return holder.startswith("daemon ") and _numbers(version) < _numbers(VERSION)
+
     def _start(self) -> bool:
         """Starts a daemon. False means that another one holds the home."""
-        program = shutil.which(self._program)
+        # The program of the same wheel is found even if its environment is not activated.
+        folders = [sysconfig.get_path("scripts"), *os.get_exec_path()]
+        program = shutil.which(self._program, path=os.pathsep.join(folders))
         if program is None:
             raise Unavailable(f"no daemon runs, and {self._program} is not on PATH: install it")
         # An agent's environment holds keys that the daemon must not keep.

@@ -1,5 +1,7 @@
 import asyncio
+import functools
 import inspect
+import subprocess
 import sys
 from pathlib import Path
 
@@ -146,3 +148,78 @@ def test_misuse_is_refused_at_once():
         gate(_extend)
     with pytest.raises(TypeError, match="generator"):
         gate("a:b")(lambda: (yield))
+
+
+def _passing_on(function):
+    @functools.wraps(function)
+    def wrapper(*given):
+        return function(*given)
+
+    return wrapper
+
+
+def _running(function):
+    @functools.wraps(function)
+    def wrapper(*given):
+        return asyncio.run(function(*given))
+
+    return wrapper
+
+
+def _ends():
+    log = subprocess.run(["myclaw-ledger", "log", "--json"], capture_output=True, check=True)
+    return log.stdout.count(b'"kind":"finished"')
+
+
+@pytest.mark.parametrize(
+    ("wrap", "start"),
+    [
+        (_passing_on, lambda gated: gated()),
+        (_passing_on, lambda gated: asyncio.to_thread(lambda: asyncio.run(gated()))),
+        (_running, asyncio.to_thread),
+    ],
+)
+async def test_the_end_of_a_wrapped_async_function_is_reported_after_its_body(
+    person, broker, wrap, start
+):
+    @gate("job:short", broker=broker)
+    @wrap
+    async def job():
+        await asyncio.sleep(0)
+        return _ends()
+
+    assert await person.grant(start(job)) == 0
+    assert _ends() == 1
+
+
+async def test_on_denied_makes_a_result_of_its_own_denial_only(person, broker):
+    inner = gate("job:inner", broker=broker)(_extend)
+
+    @gate("job:outer", on_denied=str, broker=broker)
+    async def outer():
+        await inner([], [])
+
+    result, _ = await asyncio.gather(outer(), person.answer("deny", "not now"))
+    assert result.startswith("Not run")
+    assert "not now" in result
+    running = asyncio.create_task(outer())
+    await person.answer("approve")
+    with pytest.raises(Denied):
+        await person.grant(running, "deny")
+
+
+async def test_a_program_with_a_gated_plain_function_exits_without_an_error(person):
+    program = "import myclaw; print(myclaw.gate('a:b', summary='x')(lambda: 'ran')())"
+    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
+    agent = await asyncio.create_subprocess_exec(sys.executable, "-Werror", "-c", program, **pipes)
+    assert (await person.grant(agent.communicate()))[0] == b"ran\n"
+    assert agent.returncode == 0
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+async def test_an_annotation_may_name_what_is_not_imported(person, broker):
+    @gate("a:b", broker=broker)
+    async def echo(text: OnlyForTypeCheckers):  # noqa: F821
+        return text
+
+    assert await person.grant(echo("x")) == "x"

@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use crate::policy::Policy;
 use crate::policy::shell::lexer;
-use crate::policy::shell::syntax::{Dialect, Operation, Piece, Script, Token, Word};
+use crate::policy::shell::syntax::{Operation, Piece, Script, Token, Word};
+use crate::policy::{Dialect, Policy};
 use crate::text::{self, Reading, runs_text};
 
 /// Characters of the private use area. A secret is marked as `START`, its number, `NUMBERED`, its
