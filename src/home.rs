@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::approval::{Boot, ProcessId, Sender};
 use crate::platform::{self, Process, own_uid};
@@ -11,6 +12,12 @@ use crate::words;
 
 /// The kernel's limit on the path of a socket.
 pub const SOCKET_PATH_BYTES_MAX: usize = 107;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Whoever looks whether the lock is held takes it for an instant, so one refusal proves nothing.
+const LOCK_ATTEMPTS: u32 = 5;
+const LOCK_RETRY: Duration = Duration::from_millis(10);
 
 /// Why a home cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +66,45 @@ words! {
 /// The sole right to change a home, until it is dropped or the process ends.
 #[derive(Debug)]
 #[must_use]
-pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+pub struct Lock {
+    file: File,
+    path: PathBuf,
+}
+
+impl Lock {
+    /// Whether it still keeps others out, which it does not once its file is deleted or moved.
+    pub fn is_held(&self) -> bool {
+        let identity = |file: io::Result<fs::Metadata>| file.map(|file| (file.dev(), file.ino()));
+        match (identity(self.path.metadata()), identity(self.file.metadata())) {
+            (Ok(named), Ok(held)) => named == held,
+            (Err(cause), _) | (_, Err(cause)) => {
+                !matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+            }
+        }
+    }
+}
+
+/// What the latest process to take a home's lock wrote into it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LockNote {
+    /// What kind of process it is.
+    pub holder: Holder,
+    /// Its pid.
+    pub pid: u32,
+    /// Its release. The first release left this out.
+    pub version: Option<String>,
+}
+
+impl LockNote {
+    /// Whether it is that of a daemon of an earlier release than this program.
+    pub fn is_older_daemon(&self) -> bool {
+        let numbers = |version: &str| -> Vec<u64> {
+            version.split(['.', '-', '+']).map_while(|number| number.parse().ok()).collect()
+        };
+        self.holder == Holder::Daemon
+            && self.version.as_deref().is_none_or(|version| numbers(version) < numbers(VERSION))
+    }
+}
 
 /// The places of one installation.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -148,6 +193,11 @@ impl Home {
         self.config_dir.join("config.toml")
     }
 
+    /// The digest of the configuration file as it was last read.
+    pub fn config_digest(&self) -> PathBuf {
+        self.state_dir.join("config.digest")
+    }
+
     /// The socket for agents, which can never decide.
     pub fn agent_socket(&self) -> PathBuf {
         self.state_dir.join("agent.sock")
@@ -211,30 +261,55 @@ impl Home {
         Ok(())
     }
 
+    fn lock_file(&self) -> PathBuf {
+        self.state_dir.join("lock")
+    }
+
     /// Makes the home if it is not there, and takes it, or says who has it.
     pub fn lock(&self, holder: Holder) -> Result<Lock, HomeError> {
         self.create()?;
-        let path = self.state_dir.join("lock");
+        let path = self.lock_file();
         let open = File::options().create(true).truncate(false).write(true).mode(0o600).open(&path);
         let mut file = open.map_err(|cause| self.unwritable(cause))?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::Error(cause)) => return Err(self.unwritable(cause)),
-            Err(TryLockError::WouldBlock) => {
-                let text = fs::read_to_string(&path).unwrap_or_default();
-                let (who, pid) = text.trim().split_once(' ').unwrap_or(("", "unknown"));
-                let (path, pid) = (self.state_dir.clone(), pid.to_owned());
-                return Err(match who.parse() {
-                    Ok(Holder::Repair) => HomeError::RepairRunning { path, pid },
-                    _ => HomeError::DaemonRunning { path, pid },
-                });
+        for attempt in 1.. {
+            match file.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::Error(cause)) => return Err(self.unwritable(cause)),
+                Err(TryLockError::WouldBlock) if attempt == LOCK_ATTEMPTS => {
+                    return Err(self.taken());
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_RETRY),
             }
         }
-        let line = format!("{holder} {}\n", std::process::id());
+        let note = format!("{holder} {}\n{VERSION}\n", std::process::id());
         file.set_len(0)
-            .and_then(|()| file.write_all(line.as_bytes()))
+            .and_then(|()| file.write_all(note.as_bytes()))
             .map_err(|cause| self.unwritable(cause))?;
-        Ok(Lock(file))
+        Ok(Lock { file, path })
+    }
+
+    fn taken(&self) -> HomeError {
+        let (path, note) = (self.state_dir.clone(), self.lock_note());
+        let pid = note.as_ref().map_or_else(|| "unknown".to_owned(), |note| note.pid.to_string());
+        match note.map(|note| note.holder) {
+            Some(Holder::Repair) => HomeError::RepairRunning { path, pid },
+            _ => HomeError::DaemonRunning { path, pid },
+        }
+    }
+
+    /// Who took the lock last. It may have ended since.
+    pub fn lock_note(&self) -> Option<LockNote> {
+        let text = fs::read_to_string(self.lock_file()).ok()?;
+        let mut words = text.split_whitespace();
+        let (holder, pid) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        Some(LockNote { holder, pid, version: words.next().map(str::to_owned) })
+    }
+
+    /// The daemon that holds the lock now, whether or not it listens.
+    pub fn running_daemon(&self) -> Option<LockNote> {
+        let attempt = File::open(self.lock_file()).ok()?.try_lock_shared();
+        let note = matches!(attempt, Err(TryLockError::WouldBlock)).then(|| self.lock_note())?;
+        note.filter(|note| note.holder == Holder::Daemon)
     }
 
     /// The error for a write into this home that failed.

@@ -8,9 +8,10 @@ use anyhow::bail;
 
 use crate::client::{Client, ClientError, Side, Start, myclaw_program};
 use crate::daemon::{self, Log};
-use crate::home::{Home, HomeError};
+use crate::home::{Home, HomeError, LockNote};
 use crate::platform::Process;
-use crate::protocol::{ShutdownParams, Status, StatusParams};
+use crate::platform::signals::{self, Signal};
+use crate::protocol::{Incoming, ShutdownParams, StatusParams};
 
 const STOP_WAIT_MAX: Duration = Duration::from_secs(60);
 const STOP_CHECK: Duration = Duration::from_millis(5);
@@ -45,6 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None if args.detached => return Ok(detached(&home)),
         None => {
             daemon::start_logging(&home, Log::Stderr)?;
+            stop_older(&home)?;
             daemon::run(&home, super::telegram::start, || {
                 drop(writeln!(io::stdout(), "ready: serving {}", home.state_dir().display()))
             })?;
@@ -60,6 +62,7 @@ fn detached(home: &Home) -> ExitCode {
         let _ = std::fs::File::create("/dev/null").map(rustix::stdio::dup2_stdout);
     };
     let Err(error) = daemon::start_logging(home, Log::File)
+        .and_then(|()| stop_older(home))
         .and_then(|()| daemon::run(home, super::telegram::start, || report("ready")))
     else {
         return ExitCode::SUCCESS;
@@ -94,28 +97,9 @@ fn unit(home: &Home) -> anyhow::Result<String> {
 }
 
 fn stop(home: &Home) -> anyhow::Result<()> {
-    let mut client = match Client::connect(home, Side::Approver, Start::Never) {
-        Err(ClientError::NotRunning(_)) => {
-            return Ok(writeln!(io::stdout(), "No daemon is running.")?);
-        }
-        connected => connected?,
+    let Some(Stopped { pid, pending }) = stop_if(home, |_| true)? else {
+        return Ok(writeln!(io::stdout(), "No daemon is running.")?);
     };
-    let Status { pid, pending, .. } = client.call(&StatusParams {})?;
-    let running =
-        || Process::of(pid).ok().filter(|process| !process.is_zombie).map(|process| process.id());
-    let (daemon, started) = (running(), Instant::now());
-    client.send(&ShutdownParams {})?;
-    // The connection closes just before the process ends, and that is what frees the home.
-    while !matches!(client.receive(Some(STOP_CHECK)), Err(ClientError::Lost))
-        || daemon.is_some() && running() == daemon
-    {
-        if started.elapsed() > STOP_WAIT_MAX {
-            bail!(
-                "the daemon has not stopped after a minute: `kill -9 {pid}` ends it, and loses no verdict"
-            );
-        }
-        std::thread::sleep(STOP_CHECK);
-    }
     writeln!(io::stdout(), "Stopped the daemon (pid {pid}).")?;
     if pending > 0 {
         let pending = crate::text::count(pending, "request");
@@ -125,4 +109,61 @@ fn stop(home: &Home) -> anyhow::Result<()> {
         )?;
     }
     Ok(())
+}
+
+/// Makes way for this daemon after an upgrade. All that the older one knows is in the ledger, and
+/// its clients reconnect.
+fn stop_older(home: &Home) -> anyhow::Result<()> {
+    if let Some(Stopped { pid, .. }) = stop_if(home, LockNote::is_older_daemon)? {
+        tracing::info!(pid, "stopped the daemon of an earlier release");
+    }
+    Ok(())
+}
+
+struct Stopped {
+    pid: u32,
+    pending: u64,
+}
+
+/// Stops the daemon if one runs and `is_meant`, and waits until it has let go of the home.
+fn stop_if(home: &Home, is_meant: fn(&LockNote) -> bool) -> anyhow::Result<Option<Stopped>> {
+    let meant = || home.running_daemon().filter(is_meant);
+    if meant().is_none() {
+        return Ok(None);
+    }
+    let connected = Client::connect(home, Side::Approver, Start::Never);
+    // Another process may have replaced it meanwhile, and then the connection is to its successor.
+    let Some(daemon) = meant() else { return Ok(None) };
+    let (pid, started) = (daemon.pid, Instant::now());
+    let pending = match connected {
+        Ok(mut client) => {
+            // Releases differ in what else their status holds, so it is not read as today's.
+            let asked = client.send(&StatusParams {})?;
+            let pending = match client.receive(Some(STOP_WAIT_MAX)) {
+                Ok(Some(Incoming::Response { id, result: Ok(status) })) if id == Some(asked) => {
+                    status["pending"].as_u64().unwrap_or(0)
+                }
+                _ => 0,
+            };
+            client.send(&ShutdownParams {})?;
+            pending
+        }
+        // In a container, the pid could be that of a stranger.
+        Err(ClientError::NotRunning(_))
+            if Process::of(pid).is_ok_and(|found| found.name == "myclaw") =>
+        {
+            signals::send(pid, Signal::SIGTERM);
+            0
+        }
+        Err(error) => bail!("the daemon (pid {pid}) cannot be asked to stop: {error}"),
+    };
+    while home.running_daemon().as_ref() == Some(&daemon) {
+        if started.elapsed() > STOP_WAIT_MAX {
+            bail!(
+                "the daemon has not stopped after a minute: `kill -9 {pid}` ends it, and loses no verdict"
+            );
+        }
+        std::thread::sleep(STOP_CHECK);
+    }
+    Ok(Some(Stopped { pid, pending }))
 }

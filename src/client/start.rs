@@ -12,6 +12,8 @@ use crate::platform;
 
 /// How long to wait for a daemon that another process is starting or stopping.
 const OTHER_DAEMON_WAIT: Duration = Duration::from_secs(60);
+/// How long a daemon may take to make a socket again that was deleted.
+const SOCKET_WAIT: Duration = Duration::from_secs(2);
 const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// All that a started daemon inherits. An agent's environment holds keys that it must not keep.
@@ -42,42 +44,53 @@ pub fn myclaw_program() -> io::Result<PathBuf> {
 }
 
 impl Client {
-    /// Connects to the daemon of `home`.
+    /// Connects to the daemon of `home`. If it may start one, it also replaces one that is of an
+    /// earlier release.
     pub fn connect(home: &Home, side: Side, start: Start) -> Result<Self, ClientError> {
         let named =
             std::env::var_os("MYCLAW_SOCKET").filter(|path| !path.is_empty()).map(PathBuf::from);
         let may_start = start == Start::IfNeeded && named.is_none();
+        let is_own_socket = named.is_none() || side == Side::Approver;
         let path = match side {
             Side::Agent => named.unwrap_or_else(|| home.agent_socket()),
             Side::Approver => home.approver_socket(),
         };
-        let deadline = Instant::now() + OTHER_DAEMON_WAIT;
+        let began = Instant::now();
+        // One attempt is enough: if the program that gets started is an older one, that serves.
+        let mut may_replace = may_start;
         loop {
-            let cause = match UnixStream::connect(&path) {
-                Ok(stream) => return Ok(stream.into()),
-                Err(cause) => cause,
-            };
-            match cause.kind() {
-                ErrorKind::NotFound | ErrorKind::ConnectionRefused if !may_start => {
+            let is_older =
+                may_replace && home.lock_note().is_some_and(|note| note.is_older_daemon());
+            if !is_older {
+                let cause = match UnixStream::connect(&path) {
+                    Ok(stream) => return Ok(stream.into()),
+                    Err(cause) => cause,
+                };
+                let is_missing =
+                    matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused);
+                let patience = if may_start { OTHER_DAEMON_WAIT } else { SOCKET_WAIT };
+                let has_time = began.elapsed() < patience;
+                // It is starting or stopping, or about to make its socket again.
+                if is_missing && is_own_socket && has_time && home.running_daemon().is_some() {
+                    std::thread::sleep(RETRY_INTERVAL);
+                    continue;
+                } else if is_missing && !may_start {
                     return Err(ClientError::NotRunning(path));
-                }
-                _ if !may_start || Instant::now() > deadline => {
+                } else if !may_start || !has_time {
                     return Err(ClientError::Unreachable { path, cause });
                 }
-                // Whatever is in the way, a daemon that tries to start can name it best.
-                _ => match start_daemon(home)
-                    .map_err(|cause| ClientError::CannotStart(cause.to_string()))?
-                    .trim()
-                {
-                    "ready" => {}
-                    "taken" => std::thread::sleep(RETRY_INTERVAL),
-                    "" => {
-                        return Err(ClientError::CannotStart(
-                            "it ended at once; run `myclaw daemon` to see why".into(),
-                        ));
-                    }
-                    report => return Err(ClientError::CannotStart(report.to_owned())),
-                },
+            }
+            may_replace = false;
+            // Whatever is in the way, a daemon that tries to start can name it best.
+            let report = start_daemon(home).unwrap_or_else(|cause| cause.to_string());
+            match report.trim() {
+                "ready" => {}
+                "taken" => std::thread::sleep(RETRY_INTERVAL),
+                "" => {
+                    let why = "it ended at once; run `myclaw daemon` to see why";
+                    return Err(ClientError::CannotStart(why.to_owned()));
+                }
+                report => return Err(ClientError::CannotStart(report.to_owned())),
             }
         }
     }

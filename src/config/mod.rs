@@ -1,15 +1,16 @@
 //! `config.toml`. The file is optional, and an unknown key is an error.
 
+mod file;
 mod ledger;
 mod telegram;
 mod undo;
 mod voice;
 
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, de};
 
+pub use file::{ConfigFile, FileState, SAVE_CHECK, SAVE_WAIT_MAX};
 pub use ledger::LedgerConfig;
 pub use telegram::TelegramConfig;
 pub use voice::{CommandLine, Keyword, VoiceConfig};
@@ -19,7 +20,6 @@ use crate::home::{Home, HomeError, user_home};
 use crate::policy::{Places, Policy, PolicyConfig};
 use crate::undo::UndoConfig;
 
-const FILE_BYTES_MAX: u64 = 1 << 20;
 const SPAN_MAX: Millis = Millis::days(3650);
 
 /// A configuration file that cannot be used.
@@ -143,34 +143,17 @@ pub struct Config {
 }
 
 impl Config {
-    /// The configuration of `home`, or the defaults if it has no file.
+    /// The configuration of `home`, or the defaults if it has no file. If the file is being saved,
+    /// this waits for that to end.
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
-        let path = home.config();
-        match path.symlink_metadata() {
-            Err(cause)
-                if matches!(
-                    cause.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                Ok(Self::default())
-            }
-            _ => Self::read(&path),
-        }
+        let (mut file, config) = ConfigFile::open(home)?;
+        file.remember();
+        Ok(config)
     }
 
     /// The configuration in a file that has to exist.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        let text = std::fs::File::open(path)
-            .and_then(|file| io::read_to_string(file.take(FILE_BYTES_MAX + 1)));
-        let parsed = match text {
-            Ok(text) if text.len() as u64 > FILE_BYTES_MAX => {
-                Err("it is larger than 1 MiB".to_owned())
-            }
-            Ok(text) => Self::parse(&text),
-            Err(cause) => Err(cause.to_string()),
-        };
-        parsed.map_err(|cause| ConfigError { path: path.to_owned(), cause })
+        file::parse(path, file::read(path).0)
     }
 
     /// The configuration in `text`, or what is wrong with it.

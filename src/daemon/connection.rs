@@ -139,6 +139,7 @@ impl Session {
                 reply(&caller, id, approval).await;
             });
         } else {
+            broker.settled_rules().await;
             // An ordinary call gives its share back, so that slow ones cannot use up the intake.
             let share = (share.num_permits() > MESSAGE_BYTES_MIN).then_some(share);
             let place = self.calls.clone().acquire_owned().await;

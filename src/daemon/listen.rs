@@ -1,91 +1,144 @@
 //! The listening sockets, and the limits on who gets a connection.
 
 use std::io::Write;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use rustix::{fs::Mode, process::umask};
+use rustix::fs::CWD;
 use serde_json::Value;
 use tokio::sync::Semaphore;
+use tokio::task::AbortHandle;
 
 use super::connection::{self, Intake};
 use super::{Broker, Role};
 use crate::config::Guest;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX, user_home};
+use crate::platform::files::set_mode_at;
 use crate::protocol::{CONNECTIONS_MAX, ErrorKind, RpcError, response};
 
 /// How long to wait when `accept` fails, which it does while no file can be opened.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
-/// The bound sockets. Dropping this removes their files.
-pub struct Sockets(Vec<(Role, PathBuf, UnixListener)>);
+/// How many connections each guest can have.
+const GUEST_CONNECTIONS_MAX: usize = 256;
 
-/// What one side's connections share. Agents and approvers each have their own, so that agents
-/// cannot use up what an approver needs.
-struct Allowance {
-    connections: Arc<Semaphore>,
-    intake: Intake,
+/// The bound sockets. Dropping this removes their files.
+pub struct Sockets(Vec<Socket>);
+
+struct Socket {
+    path: PathBuf,
+    allowance: Arc<Allowance>,
+    listener: UnixListener,
+    /// The device and inode of its file, which no other file can have while it is bound.
+    file: Option<(u64, u64)>,
+    accepting: Option<(Broker, AbortHandle)>,
 }
 
-impl Allowance {
-    fn new() -> Arc<Self> {
-        Arc::new(Self {
-            connections: Arc::new(Semaphore::new(CONNECTIONS_MAX)),
-            intake: Intake::new(),
-        })
-    }
+/// What the connections of one socket share. Each socket has its own, so that a guest cannot use up
+/// what the owner's agents need, nor an agent what an approver needs.
+struct Allowance {
+    role: Role,
+    connections: Arc<Semaphore>,
+    intake: Intake,
 }
 
 impl Sockets {
     /// Binds every socket. The caller holds the home's lock.
     pub fn bind(home: &Home, guests: &[Guest]) -> anyhow::Result<Self> {
-        let mut sockets = Self(Vec::new());
+        let mut sockets = Vec::new();
         for Guest { name, socket } in guests {
             let path = match socket.strip_prefix("~") {
                 Ok(rest) => user_home()?.join(rest),
                 Err(_) => socket.clone(),
             };
-            // Its folder says who can reach it, since the guest may be any user.
-            let listener = bind(&path, 0o666).with_context(|| {
-                format!("guest {name} has no socket; correct it in {}", home.config().display())
-            })?;
-            sockets.0.push((Role::Guest(name.as_str().into()), path, listener));
+            sockets.push(Socket::bind(Role::Guest(name.as_str().into()), path).with_context(
+                || format!("guest {name} has no socket; correct it in {}", home.config().display()),
+            )?);
         }
         for (role, path) in
             [(Role::Approver, home.approver_socket()), (Role::Agent, home.agent_socket())]
         {
-            let listener = bind(&path, 0o600).context("set MYCLAW_HOME to another folder")?;
-            sockets.0.push((role, path, listener));
+            sockets.push(Socket::bind(role, path).context("set MYCLAW_HOME to another folder")?);
         }
-        Ok(sockets)
+        Ok(Self(sockets))
     }
 
     /// Starts to serve connections on all of them.
-    pub fn accept(&self, broker: &Broker) -> std::io::Result<()> {
-        let (agents, approvers) = (Allowance::new(), Allowance::new());
-        for (role, _, listener) in &self.0 {
-            listener.set_nonblocking(true)?;
-            let listener = tokio::net::UnixListener::from_std(listener.try_clone()?)?;
-            let allowance = if *role == Role::Approver { &approvers } else { &agents };
-            tokio::spawn(accept(listener, role.clone(), allowance.clone(), broker.clone()));
+    pub fn accept(&mut self, broker: &Broker) -> std::io::Result<()> {
+        self.0.iter_mut().try_for_each(|socket| socket.accept(broker.clone()))
+    }
+
+    /// The folders that they are in.
+    pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().filter_map(|socket| socket.path.parent().map(Path::to_owned))
+    }
+
+    /// Whether each still has its file.
+    pub fn are_in_place(&self) -> bool {
+        self.0.iter().all(Socket::is_in_place)
+    }
+
+    /// Binds those again whose files have gone. One that fails does not keep the others from it.
+    pub fn replace_missing(&mut self) -> anyhow::Result<()> {
+        let missing = self.0.iter_mut().filter(|socket| !socket.is_in_place());
+        missing.map(Socket::replace).fold(Ok(()), Result::and)
+    }
+}
+
+impl Socket {
+    fn bind(role: Role, path: PathBuf) -> anyhow::Result<Self> {
+        let listener = bind(&path, &role)?;
+        let connections = Arc::new(Semaphore::new(connections_max(&role)));
+        let allowance = Arc::new(Allowance { role, connections, intake: Intake::new() });
+        Ok(Self { file: identity(&path), path, allowance, listener, accepting: None })
+    }
+
+    fn accept(&mut self, broker: Broker) -> std::io::Result<()> {
+        self.listener.set_nonblocking(true)?;
+        let listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
+        let task = tokio::spawn(accept(listener, self.allowance.clone(), broker.clone()));
+        self.accepting = Some((broker, task.abort_handle()));
+        Ok(())
+    }
+
+    fn is_in_place(&self) -> bool {
+        self.file.is_some() && identity(&self.path) == self.file
+    }
+
+    fn replace(&mut self) -> anyhow::Result<()> {
+        self.listener = bind(&self.path, &self.allowance.role)?;
+        self.file = identity(&self.path);
+        tracing::warn!(socket = %self.path.display(), "a socket was deleted, and is made again");
+        if let Some((broker, task)) = self.accepting.take() {
+            task.abort();
+            self.accept(broker)?;
         }
         Ok(())
     }
 }
 
-impl Drop for Sockets {
+impl Drop for Socket {
     fn drop(&mut self) {
-        for (_, path, _) in &self.0 {
-            let _ = std::fs::remove_file(path);
+        // Any other file of that name is another daemon's.
+        if self.is_in_place() {
+            let _ = std::fs::remove_file(&self.path);
         }
     }
 }
 
-fn bind(path: &Path, mode: u32) -> anyhow::Result<UnixListener> {
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.symlink_metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+fn connections_max(role: &Role) -> usize {
+    if matches!(role, Role::Guest(_)) { GUEST_CONNECTIONS_MAX } else { CONNECTIONS_MAX }
+}
+
+fn bind(path: &Path, role: &Role) -> anyhow::Result<UnixListener> {
     let shown = path.display();
     if path.as_os_str().len() > SOCKET_PATH_BYTES_MAX {
         bail!(
@@ -104,19 +157,18 @@ fn bind(path: &Path, mode: u32) -> anyhow::Result<UnixListener> {
         }
         Err(_) => {}
     }
-    // Setting the mode afterwards would follow a link that a guest put in the socket's place.
-    let before = umask(Mode::from_bits_truncate(0o777 & !mode));
-    let listener = UnixListener::bind(path);
-    umask(before);
-    listener.with_context(|| format!("cannot make {shown}"))
+    let listener = UnixListener::bind(path).with_context(|| format!("cannot make {shown}"))?;
+    if matches!(role, Role::Guest(_)) {
+        // A guest may be any user, so the folder says who can reach its socket. This never follows
+        // a link that was put in the socket's place.
+        set_mode_at(CWD, path.as_os_str().as_encoded_bytes(), 0o666)
+            .with_context(|| format!("cannot open {shown} to other users"))?;
+    }
+    Ok(listener)
 }
 
-async fn accept(
-    listener: tokio::net::UnixListener,
-    role: Role,
-    allowance: Arc<Allowance>,
-    broker: Broker,
-) {
+async fn accept(listener: tokio::net::UnixListener, allowance: Arc<Allowance>, broker: Broker) {
+    let role = &allowance.role;
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_BACKOFF).await;
@@ -139,8 +191,13 @@ async fn accept(
                 drop(place);
             });
         } else {
+            let whose = match role {
+                Role::Guest(name) => format!(" for the guest {name}"),
+                _ => String::new(),
+            };
             let message = format!(
-                "{CONNECTIONS_MAX} connections are open, which is the limit: close some, and retry"
+                "{} connections are open{whose}, which is the limit: close some, and retry",
+                connections_max(role)
             );
             turn_away(stream, RpcError::new(ErrorKind::Limit, message));
         }

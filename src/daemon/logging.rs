@@ -1,13 +1,14 @@
 //! The daemon's log. It names ids and kinds of events, and never what a request holds.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::home::Home;
+use crate::text::mask;
 
 /// A log that has grown past this is set aside at the next start.
 const LOG_BYTES_MAX: u64 = 4 << 20;
@@ -35,9 +36,31 @@ pub fn start_logging(home: &Home, log: Log) -> anyhow::Result<()> {
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
-        .with_writer(io::stderr)
+        .with_writer(|| MaskedStderr)
         .log_internal_errors(false);
+    // A panic's message can quote any text that was being worked on.
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let message = panic.payload_as_str().unwrap_or_default();
+        let message = message.split(['`', '"', '\'']).next().unwrap_or_default();
+        tracing::error!("a bug at {place}: {message}");
+    }));
     Ok(tracing_subscriber::registry().with(own).with(lines).try_init()?)
+}
+
+/// Standard error, with secrets masked. An error that is logged can quote a path or an address.
+struct MaskedStderr;
+
+impl Write for MaskedStderr {
+    /// Each call brings one whole event.
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(mask(&String::from_utf8_lossy(event)).as_bytes())?;
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn redirect(home: &Home) -> io::Result<()> {

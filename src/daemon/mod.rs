@@ -18,6 +18,7 @@ mod inspect;
 mod listen;
 mod logging;
 mod methods;
+mod own_files;
 mod prepare;
 mod router;
 mod rules;
@@ -26,7 +27,7 @@ mod writer;
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit, umask};
 use tokio::signal::unix::{SignalKind, signal};
@@ -39,7 +40,7 @@ pub use logging::{Log, start_logging};
 use router::Router;
 use rules::Rules;
 
-use crate::home::{Holder, Home};
+use crate::home::{Holder, Home, Lock};
 use crate::ledger::Ledger;
 
 /// The shell parser recurses, within its own bounds.
@@ -48,9 +49,9 @@ const POOL_THREADS_MAX: usize = 64;
 /// How long answers that are already on their way get to reach their sockets at shutdown.
 const FAREWELL: Duration = Duration::from_millis(20);
 
-/// Serves `home` until a signal or a client says to stop, or the ledger cannot be written.
-/// `start_channels` is called on the runtime, and then `ready`, once clients can connect.
-/// The process has to end when this returns.
+/// Serves `home` until a signal or a client says to stop, the ledger cannot be written, or the
+/// home is deleted. `start_channels` is called on the runtime, and then `ready`, once clients can
+/// connect. The process has to end when this returns.
 pub fn run(
     home: &Home,
     start_channels: impl FnOnce(Embedding),
@@ -62,19 +63,20 @@ pub fn run(
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
         .context("cannot raise the limit on open files")?;
     // A thread of the pool may still be restoring files at the end, so only the exit releases it.
-    std::mem::forget(home.lock(Holder::Daemon)?);
+    let lock = Box::leak(Box::new(home.lock(Holder::Daemon)?));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(POOL_THREADS_MAX)
         .thread_stack_size(POOL_STACK_BYTES)
         .build()?;
-    let result = runtime.block_on(serve(home, start_channels, ready));
+    let result = runtime.block_on(serve(home, lock, start_channels, ready));
     runtime.shutdown_background();
     result
 }
 
 async fn serve(
     home: &Home,
+    lock: &Lock,
     start_channels: impl FnOnce(Embedding),
     ready: impl FnOnce(),
 ) -> anyhow::Result<()> {
@@ -84,10 +86,12 @@ async fn serve(
     // With a handler, a write past the limit on file size is an error that can be reported.
     let _file_too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
 
-    let rules = rules::Current::load(home)?;
+    let mut rules = rules::Current::load(home)?;
     let guests = rules.last_good().config.guests.clone();
-    let (broker, writer) = writer::Writer::start(home, rules, Ledger::open(home)?)?;
-    let sockets = listen::Sockets::bind(home, &guests)?;
+    let opened = Ledger::open(home)?;
+    rules.remember();
+    let (broker, writer) = writer::Writer::start(home, rules, opened)?;
+    let mut sockets = listen::Sockets::bind(home, &guests)?;
     let mut writing = writer.spawn()?;
     sockets.accept(&broker)?;
     tokio::spawn(undo::run(broker.clone()));
@@ -107,6 +111,10 @@ async fn serve(
     let written = tokio::select! {
         written = &mut writing => written,
         never = asked_to_stop => never,
+        // An orderly end would write into what may by now be another daemon's home.
+        () = own_files::hold(home, lock, &mut sockets) => {
+            bail!("{} was deleted or moved, so this daemon ends", home.state_dir().display())
+        }
     };
     drop(sockets);
     tokio::time::sleep(FAREWELL).await;

@@ -3,9 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::approval::Settings;
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, ConfigFile, FileState};
 use crate::home::Home;
-use crate::platform::files::{self, Stamp};
 use crate::policy::{Policy, PolicyError};
 
 type LazyPolicy =
@@ -23,8 +22,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    fn load(home: &Home) -> Result<Arc<Self>, ConfigError> {
-        let config = Config::load(home)?;
+    fn new(home: &Home, config: Config) -> Result<Arc<Self>, ConfigError> {
         let table = config.policy.clone();
         let textual = LazyPolicy::new(Box::new(move || Policy::textual(&table)));
         Ok(Arc::new(Self {
@@ -41,29 +39,38 @@ impl Rules {
     }
 }
 
-fn stamp(home: &Home) -> Option<Stamp> {
-    home.config().metadata().ok().as_ref().map(files::stamp)
-}
-
 /// The latest reading.
 pub(super) struct Current {
-    stamp: Option<Stamp>,
+    file: ConfigFile,
+    is_being_saved: bool,
     last_good: Arc<Rules>,
     error: Option<ConfigError>,
 }
 
 impl Current {
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
-        Ok(Self { stamp: stamp(home), last_good: Rules::load(home)?, error: None })
+        let (file, config) = ConfigFile::open(home)?;
+        Ok(Self { file, is_being_saved: false, last_good: Rules::new(home, config)?, error: None })
+    }
+
+    /// Leaves word of this reading for the hooks.
+    pub fn remember(&mut self) {
+        self.file.remember();
+    }
+
+    /// Whether the latest look at the file may have fallen into the middle of a save.
+    pub fn is_being_saved(&self) -> bool {
+        self.is_being_saved
     }
 
     /// Reads the file again if it has changed, and says whether that gave new rules.
     pub fn refresh(&mut self, home: &Home) -> bool {
-        let stamp = stamp(home);
-        if std::mem::replace(&mut self.stamp, stamp) == stamp {
-            return false;
-        }
-        self.error = Rules::load(home).map(|rules| self.last_good = rules).err();
+        let state = self.file.look();
+        self.is_being_saved = matches!(state, FileState::BeingSaved);
+        let FileState::Changed(config) = state else { return false };
+        self.remember();
+        let rules = config.and_then(|config| Rules::new(home, config));
+        self.error = rules.map(|rules| self.last_good = rules).err();
         match self.error {
             // The error quotes the file, which the log must not.
             Some(_) => tracing::warn!(

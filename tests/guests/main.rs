@@ -5,6 +5,7 @@
 mod claims;
 mod gateways;
 mod isolation;
+mod limits;
 mod other_user;
 #[path = "../support/mod.rs"]
 mod support;

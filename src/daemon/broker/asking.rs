@@ -1,18 +1,20 @@
 //! The agent's side: from a `request` call to its verdict.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use uuid::Uuid;
 
-use super::Broker;
+use super::{Broker, lock};
 use crate::approval::{Approval, RequestId};
+use crate::config::{ConfigError, SAVE_CHECK, SAVE_WAIT_MAX};
 use crate::daemon::desk::{Client, Update};
 use crate::daemon::engine::Admission;
 use crate::daemon::execution::HeldCommand;
 use crate::daemon::inspect::{inspect, is_diskless};
-use crate::daemon::{Caller, undo};
+use crate::daemon::{Caller, Rules, undo};
 use crate::protocol::{ApprovalRequest, ErrorKind, RpcError, notification, params};
 
 /// A message of no more weight than this is inspected in less time than the pool takes to wake.
@@ -28,6 +30,20 @@ pub struct Wait {
 }
 
 impl Broker {
+    /// The rules in force and the file's fault, after any save that is under way. If the file keeps
+    /// changing, the earlier rules hold.
+    pub(in crate::daemon) async fn settled_rules(&self) -> (Arc<Rules>, Option<ConfigError>) {
+        let mut waited = Duration::ZERO;
+        loop {
+            let found = self.refreshed();
+            if !lock(&self.0.rules).is_being_saved() || waited >= SAVE_WAIT_MAX {
+                return found;
+            }
+            tokio::time::sleep(SAVE_CHECK).await;
+            waited += SAVE_CHECK;
+        }
+    }
+
     /// Inspects a request and hands it to the writer. `share` is held for as long as that takes.
     pub(in crate::daemon) async fn ask(
         &self,
@@ -35,12 +51,13 @@ impl Broker {
         value: Value,
         share: OwnedSemaphorePermit,
     ) -> Result<Wait, RpcError> {
+        let settled = self.settled_rules().await;
         self.check_welcome(caller)?;
         let mut asked: ApprovalRequest = params(value)?;
         asked.validate()?;
         asked.sender = caller.scoped(asked.sender);
         let request_id = *asked.request_id.get_or_insert_with(|| RequestId(Uuid::new_v4()));
-        let rules = match self.refreshed() {
+        let rules = match settled {
             (rules, None) => rules,
             (_, Some(_)) if caller.is_guest() => {
                 return Err(RpcError::new(
