@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -10,12 +10,12 @@ use clap::ValueHint;
 use rustix::termios::{QueueSelector, tcflush};
 
 use crate::approval::undo::UndoTarget;
-use crate::approval::{Millis, Timestamp, UndoStatus};
+use crate::approval::{Millis, Timestamp, UndoStatus, quote};
 use crate::client::{Client, ClientError, Side, Start};
 use crate::home::{Home, own_sender};
 use crate::protocol::{ListParams, Listed, UndoParams, UndoResult};
-use crate::text::count;
 use crate::text::output;
+use crate::text::{count, escape};
 
 /// How many traces `--list` shows.
 const LISTED: usize = 50;
@@ -25,11 +25,20 @@ const LISTED: usize = 50;
     after_help = "Exits with 0 for undone and already_completed, and with 1 for partial and irreversible."
 )]
 pub struct Args {
-    /// The start of a trace's id, or of a request's [default: your latest trace]
+    /// The start of a trace's id, or of a request's [default: your latest trace, inside a project that project's]
     trace: Option<String>,
     /// List the traces that have something to undo, newest first
-    #[arg(short, long, conflicts_with_all = ["trace", "dry_run", "yes", "redo", "export"])]
+    #[arg(short, long, conflicts_with_all = ["trace", "dry_run", "yes", "redo", "export", "last", "only", "force"])]
     list: bool,
+    /// Undo the last N turns, with one question
+    #[arg(long, value_name = "N", conflicts_with_all = ["trace", "redo", "export"], value_parser = clap::value_parser!(u8).range(1..=100))]
+    last: Option<u8>,
+    /// Restore only these files or folders, and leave the trace open
+    #[arg(long, value_name = "PATH", num_args = 1.., value_hint = ValueHint::AnyPath, conflicts_with_all = ["redo", "export"])]
+    only: Vec<PathBuf>,
+    /// Also restore files that were changed later; --redo puts those changes back
+    #[arg(long, conflicts_with_all = ["redo", "export"])]
+    force: bool,
     /// Say what would be done, and do nothing
     #[arg(short = 'n', long)]
     dry_run: bool,
@@ -60,18 +69,31 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         confirm: (args.yes && !args.dry_run).then(|| UndoParams::YES.to_owned()),
         redo: args.redo,
         export: args.export.map(std::path::absolute).transpose()?,
+        project: std::env::current_dir().ok(),
+        last: args.last.map(usize::from),
+        only: args.only.iter().map(|path| located(path)).collect::<anyhow::Result<_>>()?,
+        force: args.force,
     };
     let mut undoer = Undoer::connect(&home)?;
     let mut result = undoer.call(&params)?;
     if args.json {
         output::json(&result)?;
     } else if args.dry_run {
-        print_in_full(&result)?;
+        writeln!(io::stdout(), "{}", in_full(&result))?;
     } else {
         result = undoer.settle(&params, result, &mut io::stdout(), io::stdin().is_terminal())?;
     }
     let is_clean = matches!(result.status, UndoStatus::Undone | UndoStatus::AlreadyCompleted);
     Ok(if is_clean || args.dry_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Where a path is, with every link on the way to it resolved. It need not exist.
+fn located(path: &Path) -> anyhow::Result<PathBuf> {
+    let (cwd, home) = (std::env::current_dir()?, std::env::home_dir().unwrap_or_default());
+    let found = crate::policy::resolve(path, &cwd, &home);
+    let found = found.with_context(|| format!("cannot resolve {}", path.display()))?.location;
+    anyhow::ensure!(found.parent().is_some(), "--only takes files or folders below /");
+    Ok(found)
 }
 
 /// A connection over which to undo.
@@ -115,27 +137,46 @@ impl Undoer {
         may_ask: bool,
     ) -> anyhow::Result<UndoResult> {
         loop {
-            writeln!(out, "{}", result.message)?;
+            // A yes covers every file, so every file is shown.
+            let message =
+                if result.question.is_some() { in_full(&result) } else { result.message.clone() };
+            writeln!(out, "{message}")?;
             let (Some(question), Some(yes), Some(trace)) =
                 (&result.question, params.confirming(&result), result.trace_id)
             else {
                 return Ok(result);
             };
             let terminal = File::options().read(true).write(true).open("/dev/tty").ok();
-            let trace = trace.short();
+            let again = again(params, &trace.short());
             match terminal.filter(|_| may_ask) {
                 Some(terminal) if agrees(&terminal, &question.text)? => result = self.call(&yes)?,
                 Some(_) => {
-                    return Ok(writeln!(out, "Left as it is. `myclaw undo {trace}` asks again.")
-                        .map(|()| result)?);
+                    return Ok(
+                        writeln!(out, "Left as it is. `{again}` asks again.").map(|()| result)?
+                    );
                 }
                 None => {
-                    writeln!(out, "{} To say yes: myclaw undo {trace} --yes", question.text)?;
+                    writeln!(out, "{} To say yes: {again} --yes", question.text)?;
                     return Ok(result);
                 }
             }
         }
     }
+}
+
+/// The command that asks for the same as `params` of the trace with this id.
+fn again(params: &UndoParams, trace: &str) -> String {
+    let mut command = match params.last {
+        Some(count) => format!("myclaw undo --last {count}"),
+        None => format!("myclaw undo {trace}"),
+    };
+    if params.force {
+        command += " --force";
+    }
+    for path in &params.only {
+        command += &format!(" --only {}", escape(&quote(&path.to_string_lossy())));
+    }
+    command
 }
 
 fn agrees(mut terminal: &File, question: &str) -> io::Result<bool> {
@@ -147,18 +188,22 @@ fn agrees(mut terminal: &File, question: &str) -> io::Result<bool> {
     Ok(matches!(&answer.trim_ascii().to_ascii_lowercase()[..], b"y" | b"yes"))
 }
 
-/// Prints a result with the lists that its message cuts short.
-fn print_in_full(result: &UndoResult) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    if result.changes.is_empty() && result.remains.is_empty() {
-        return writeln!(out, "{}", result.message);
+/// A result's message, with all of the lists that it cuts short.
+fn in_full(result: &UndoResult) -> String {
+    let is_cut = |line: &str| line.starts_with("  and ") && line.ends_with(" more");
+    if !result.message.lines().any(is_cut) {
+        return result.message.clone();
     }
-    writeln!(out, "{}", result.message.lines().next().unwrap_or_default())?;
-    result.changes.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
-    if !result.remains.is_empty() {
-        writeln!(out, "What would remain:")?;
-    }
-    result.remains.iter().try_for_each(|line| writeln!(out, "  {line}"))
+    let indented = |list: &[String]| Vec::from_iter(list.iter().map(|line| format!("  {line}")));
+    let is_plain = |line: &&str| !line.starts_with("  ") && *line != "What remains:";
+    let mut lines: Vec<_> =
+        result.message.lines().take_while(is_plain).map(str::to_owned).collect();
+    lines.extend(indented(&result.changes));
+    lines.extend((!result.remains.is_empty()).then(|| "What remains:".to_owned()));
+    lines.extend(indented(&result.remains));
+    let end: Vec<_> = result.message.lines().rev().take_while(is_plain).collect();
+    lines.extend(end.into_iter().rev().map(str::to_owned));
+    lines.join("\n")
 }
 
 fn list(home: &Home, json: bool) -> anyhow::Result<()> {
@@ -174,18 +219,24 @@ fn list(home: &Home, json: bool) -> anyhow::Result<()> {
         )?);
     }
     let now = Timestamp::from(chrono::Utc::now());
-    let row = |Listed { target, summary }: &Listed| {
+    let row = |Listed { target, summary, label, project }: &Listed| {
         let age = Millis::seconds(now.since(target.at).0 / 1000);
         [
             target.trace_id.short(),
             format!("{age} ago"),
             target.sender.to_string(),
+            project
+                .as_deref()
+                .and_then(Path::file_name)
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             standing(target),
-            summary.clone(),
+            label.as_ref().unwrap_or(summary).clone(),
         ]
     };
     let rows: Vec<_> = listed.iter().take(LISTED).map(row).collect();
-    output::table(["TRACE", "WHEN", "SENDER", "UNDO COVERS", "LATEST"], &rows)?;
+    output::table(["TRACE", "WHEN", "SENDER", "PROJECT", "UNDO COVERS", "TURN"], &rows)?;
     if listed.len() > LISTED {
         writeln!(io::stdout(), "There are older ones: `myclaw-ledger replay` lists them all.")?;
     }

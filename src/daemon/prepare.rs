@@ -31,7 +31,7 @@ pub fn prepare(broker: &Broker, request: &Request, details: &RequestDetails) -> 
         },
         Err(cause) => Prepared::Failed(
             Withdrawal::CopyFailed,
-            format!("the copy for undo could not be made: {}", mask(&cause)),
+            format!("the copy for undo could not be made: {}", mask(&cause.to_string())),
         ),
     }
 }

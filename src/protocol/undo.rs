@@ -1,4 +1,4 @@
-//! The messages of `undo`, `undo_targets`, `started`, `finish` and `stop`.
+//! The messages of `undo`, `undo_targets`, `undo_turns`, `end_turn`, `started`, `finish` and `stop`.
 
 use std::path::PathBuf;
 
@@ -11,6 +11,8 @@ use crate::approval::{Outcome, RequestId, Sender, TraceId, UndoStatus};
 methods! {
     Both "undo": UndoParams => UndoResult;
     Approvers "undo_targets": ListParams => Vec<Listed>;
+    Approvers "undo_turns": TurnsParams => Vec<Turn>;
+    Agents "end_turn": EndTurn => Acknowledged;
     Agents "started": StartedParams => Standing;
     Agents "finish": FinishParams => Standing;
 }
@@ -42,6 +44,18 @@ pub struct UndoParams {
     /// Change nothing, and write the trace's saved files into this new folder. Approvers only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub export: Option<PathBuf>,
+    /// The caller's folder. Inside a project, only that project's traces are meant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
+    /// Undo this many turns, with one question for all. Approvers only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<usize>,
+    /// Restore these paths and nothing else, and leave the trace open. Approvers only.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<PathBuf>,
+    /// Overwrite later changes, which a redo puts back. Approvers only.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
 }
 
 impl UndoParams {
@@ -51,12 +65,30 @@ impl UndoParams {
     /// The `confirm` that matches no token, and so brings a question however little is reversed.
     pub const NOT_YET: &str = "not_yet";
 
+    /// Whether it would overwrite what a person may have done, or bring back what one took back.
+    pub fn takes_a_person(&self) -> bool {
+        let is_narrowed = self.last.is_some() || !self.only.is_empty();
+        self.confirm.is_some() || self.redo || self.export.is_some() || self.force || is_narrowed
+    }
+
+    /// Whether the changes that `token` stands for have yet to be put to the person.
+    pub fn is_question_due(&self, token: &str, is_doubtful: bool) -> bool {
+        match self.confirm.as_deref() {
+            Some(given) => given != token && given != Self::YES,
+            None => self.ask && is_doubtful,
+        }
+    }
+
     /// The call that answers yes to the question in `result`, which came of this call.
     pub fn confirming(&self, result: &UndoResult) -> Option<Self> {
+        let confirm = Some(result.question.as_ref()?.token.clone());
+        if self.last.is_some() {
+            return Some(Self { confirm, ..self.clone() });
+        }
         Some(Self {
             sender: result.sender.clone(),
             trace_id: Some(result.trace_id?.to_string()),
-            confirm: Some(result.question.as_ref()?.token.clone()),
+            confirm,
             ..self.clone()
         })
     }
@@ -110,7 +142,52 @@ pub struct Listed {
     pub target: UndoTarget,
     /// The requester's account of its latest action. It is not escaped.
     pub summary: String,
+    /// The first line of the person's prompt that began it. It is not escaped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The project of its latest action.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
 }
+
+/// The parameters of `undo_turns`, which finds the traces that `undo` would take.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TurnsParams {
+    /// The start of a trace's id, or of the id of a request in it.
+    pub trace_id: Option<String>,
+    /// Without an id, how many of the latest.
+    pub last: Option<usize>,
+    /// The caller's folder.
+    pub project: Option<PathBuf>,
+}
+
+/// A row of the result of `undo_turns`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turn {
+    /// The trace.
+    pub trace_id: TraceId,
+    /// Its short id, with its label or else its latest action. It is not escaped.
+    pub title: String,
+    /// Its actions that got a copy, oldest first.
+    pub requests: Vec<RequestId>,
+    /// Whether an undo of it has been tried, and no redo since.
+    pub is_undone: bool,
+}
+
+/// The parameters of `end_turn`: the agent has handed back to the person.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EndTurn {
+    /// Whose turn it was.
+    pub sender: Sender,
+    /// Its trace.
+    pub trace_id: TraceId,
+}
+
+/// The result of `end_turn`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Acknowledged {}
 
 /// The parameters of `finish`. An executor answers [`Stop`] with it too.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use super::path::RawPath;
 use super::plan::{Basis, Plan};
 use super::reader::line_counts;
 use super::settle::SHOWN_BYTES_MAX;
-use super::step::Step;
+use super::step::{Step, Why};
 use super::store::Lookup;
 use super::way::Doubt;
 use crate::text::count;
@@ -28,10 +28,14 @@ pub struct Account {
     pub remains: Vec<String>,
     /// How many of those only wait for a person's yes.
     pub unconfirmed: usize,
+    /// Whether some of those would be restored by force.
+    pub can_force: bool,
     /// The generated folders that were left out.
     pub generated: Vec<String>,
     /// The number of files that would change, and of the lines that they would gain and lose.
     pub stat: Option<String>,
+    /// For each line of `changes` that is about text, the lines that the file would gain and lose.
+    pub counts: BTreeMap<String, String>,
 }
 
 impl Account {
@@ -39,8 +43,14 @@ impl Account {
     pub(super) fn new(plan: &Plan, basis: &Basis, content: Option<&Lookup>) -> Self {
         let (mut parents, began) = (Parents::default(), Instant::now());
         let (mut files, mut added, mut removed, mut is_complete) = (0, 0, 0, true);
+        let mut by_line = BTreeMap::new();
         let describe = |step: &Step| {
-            let mut line = step.describe(false);
+            let line = step.describe(false)
+                + match plan.doubts.get(&step.path) {
+                    Some(Doubt::Guess) => " (it may have been changed since)",
+                    Some(Doubt::Forced) => " (over a later change)",
+                    Some(Doubt::Unattributed) | None => "",
+                };
             let is_file = step.from.iter().chain(&step.to).any(|node| !node.is_folder());
             files += usize::from(is_file);
             is_complete &= began.elapsed() < COUNTING_TIME_MAX;
@@ -48,13 +58,9 @@ impl Account {
             if let Some((more, fewer)) = content.and_then(|saved| counts(step, saved, &mut parents))
             {
                 (added, removed) = (added + more, removed + fewer);
-                line += &format!("  +{more} -{fewer}");
+                by_line.insert(line.clone(), format!("+{more} -{fewer}"));
             }
-            line + match plan.doubts.get(&step.path) {
-                Some(Doubt::Guess) => " (it may have been changed since)",
-                Some(Doubt::Forced) => " (over a later change)",
-                Some(Doubt::Unattributed) | None => "",
-            }
+            line
         };
         let changes = lines(plan.steps.values(), describe, false);
         let stat = match is_complete && added + removed > 0 {
@@ -63,6 +69,7 @@ impl Account {
         };
         Self {
             changes,
+            counts: by_line,
             stat: content.filter(|_| files > 0).map(|_| stat),
             ..Self::left(plan, basis)
         }
@@ -92,6 +99,10 @@ impl Account {
         Self {
             remains,
             unconfirmed: waiting.into_iter().filter(|waits| *waits).count(),
+            can_force: plan.left.iter().any(|(path, why)| {
+                matches!(why, Why::ChangedLater | Why::Contested | Why::MaybeOnlyCopy)
+                    && git::part(path).is_none()
+            }),
             generated: generated.into_iter().map(RawPath::to_string).collect(),
             ..Self::default()
         }

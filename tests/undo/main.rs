@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cases;
 mod command_line;
 mod crashes;
 mod executors;
@@ -18,3 +19,4 @@ mod run;
 mod scene;
 mod statuses;
 mod store;
+mod turns;

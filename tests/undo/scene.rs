@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Connection, Daemon, Running, Sandbox, eventually, own_sender, request, with};
+use crate::rig::GIT_SETTINGS;
+use crate::support::{
+    Connection, Daemon, Running, Sandbox, eventually, own_sender, request, run, with,
+};
 
 pub const TRACE: &str = "7ace0000-0000-4000-8000-000000000000";
 
@@ -81,6 +84,25 @@ impl Scene {
         request_id
     }
 
+    /// Has a shell command granted that nothing confines, and gives its request's id.
+    pub fn grant_command(&mut self, command: &str, changes: Value) -> String {
+        let fields = json!({ "tool_name": "Bash", "args": { "command": command } });
+        self.grant(self.request("shell_run:any", with(fields, changes)))
+    }
+
+    /// A whole action that runs a shell command.
+    pub fn command(&mut self, command: &str, changes: Value) {
+        let request_id = self.grant_command(command, changes);
+        self.sh(command);
+        self.finish(&request_id);
+    }
+
+    /// Runs a script in the project, as the person.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        run(self.sandbox.program("sh").envs(GIT_SETTINGS).args(["-ec", script])).success()
+    }
+
     /// A plain `undo` on the agent socket, over a connection of its own.
     pub fn undo(&self, changes: Value) -> Value {
         self.sandbox.agent().call("undo", with(json!({ "sender": own_sender() }), changes)).unwrap()
@@ -111,7 +133,7 @@ impl Scene {
     /// Waits until the daemon knows of a running command's processes.
     pub fn wait_until_running(&mut self) {
         eventually("a running command", || {
-            self.targets().iter().any(|it| it["running"] == 1).then_some(())
+            self.targets().iter().any(|target| target["running"] == 1).then_some(())
         });
     }
 }

@@ -165,10 +165,11 @@ impl Evidence {
             }
         }
         let any = |test: fn(&Met) -> bool| self.actions.iter().any(|(_, met)| test(met));
-        let is_whole = !(is_asking || files.has_failed || files.has_unconfirmed || files.has_left)
-            // An action that may be yet to run keeps its copy for the undo after that.
-            && (files.has_changes || !any(Met::may_go_on))
-            && !any(|met| matches!(met.halted, Some(Halted::Running(_))));
+        let leaves_files = files.has_failed || files.has_unconfirmed || files.has_left;
+        // An action that may be yet to run keeps its copy for the undo after that.
+        let may_change_more = any(Met::may_go_on) && !files.has_changes
+            || any(|met| matches!(met.halted, Some(Halted::Running(_))));
+        let is_whole = !(is_asking || leaves_files || may_change_more);
         let restored = held.filter(|_| is_whole).map(|(request_id, _)| *request_id).collect();
         UndoVerdict { status: tally.status(self.earlier, self.is_named), tally, remarks, restored }
     }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use super::choose::{Chosen, Search};
 use super::view::View;
-use super::{redo, report, reverse, store_error};
-use crate::approval::undo::{self, ActionEvent, NoTrace, Scope};
-use crate::approval::{Command, Event, RequestId, Sender, Seq, State, Trace, TraceId, Withdrawal};
+use super::{files, redo, report, reverse, turns};
+use crate::approval::undo::{self, Candidate, NoTrace, UndoCommand};
+use crate::approval::{Command, RequestId, Sender};
 use crate::daemon::{Broker, Caller, Engine, Role};
-use crate::protocol::{ErrorKind, RpcError};
-use crate::protocol::{UndoParams, UndoResult};
+use crate::protocol::{ErrorKind, RpcError, UndoParams, UndoResult};
 
 /// What is known of an undo once its trace has been found.
 pub struct Begun {
@@ -16,8 +16,10 @@ pub struct Begun {
     pub view: View,
     pub by: Sender,
     pub params: UndoParams,
-    /// For an undo that names no trace, the caller's trace before this one, and its latest record.
-    pub before: Option<(TraceId, Seq)>,
+    /// For an undo that names no trace, the caller's trace before this one.
+    pub before: Option<Candidate>,
+    /// The first requests of the other traces that are undone along with it.
+    pub along: Vec<RequestId>,
 }
 
 pub async fn attempt(
@@ -26,97 +28,114 @@ pub async fn attempt(
     params: UndoParams,
 ) -> Result<UndoResult, RpcError> {
     let person = (caller.role == Role::Approver).then(|| caller.person());
-    // These overwrite what a person may have done, or bring back what a person took back.
-    let takes_a_person = params.confirm.is_some() || params.redo || params.export.is_some();
-    if takes_a_person && person.is_none() {
-        let message =
-            "`confirm`, `redo` and `export` are for approvers: a person runs `myclaw undo`";
-        return Err(RpcError::new(ErrorKind::Guarded, message));
+    check(&params)?;
+    if params.takes_a_person() {
+        let message = "`confirm`, `redo`, `export`, `force`, `only` and `last` are for approvers: a person runs `myclaw undo`";
+        person.as_ref().ok_or_else(|| RpcError::new(ErrorKind::Guarded, message))?;
+        let caller = caller.clone();
+        broker.call(move |engine| caller.check_not_an_agent(engine.state())).await?;
     }
-    if params.export.is_some() && (params.redo || params.dry_run) {
-        return Err(RpcError::invalid("`export` goes with neither `redo` nor `dry_run`"));
+    let subject = params.sender.clone().map(|sender| caller.scoped(sender)).or(person.clone());
+    let subject = subject.ok_or_else(|| RpcError::invalid("missing field `sender`"))?;
+    // A guest's folder is no folder of this machine.
+    let folder = params.project.clone().filter(|_| !caller.is_guest());
+    let search = Search { subject, is_person: person.is_some(), folder };
+    let by = person.unwrap_or_else(|| search.subject.clone());
+    if let Some(count) = params.last {
+        return turns::undo_last(&broker, &search, count, by, params).await;
     }
-    let named = params.sender.clone().map(|sender| caller.scoped(sender));
-    let subject =
-        named.or(person.clone()).ok_or_else(|| RpcError::invalid("missing field `sender`"))?;
-    let last_undone = match params.redo && params.trace_id.is_none() {
-        true => {
-            broker
-                .blocking(|broker| broker.undo().store.latest_undone().map_err(store_error))
-                .await?
-        }
-        false => None,
+    let (view, chosen) = find(&broker, &search, &params).await?;
+    let Some(view) = view else {
+        return Ok(match params.redo {
+            true => {
+                report::nothing("Nothing to redo: no undo has replaced files that are still kept.")
+            }
+            false => {
+                report::no_trace(&search.subject, &chosen, "has no granted or pending request")
+            }
+        });
     };
-    let nothing = match params.redo {
-        true => "Nothing to redo: no undo has replaced files that are still kept.".to_owned(),
-        false => format!("Nothing to undo: {subject} has no granted or pending request."),
-    };
-    let turn = match person {
-        None => Some(broker.undo().agents_search.lock().await),
-        Some(_) => None,
-    };
-    let job = move |engine: &mut Engine| {
-        if takes_a_person {
-            caller.check_not_an_agent(engine.state())?;
-        }
-        let scope =
-            if person.is_some() { Scope::Approver(&subject) } else { Scope::Agent(&subject) };
-        let state = engine.state();
-        let Some(trace) = choose(state, scope, &params, last_undone)? else { return Ok(None) };
-        let view = View::of(state, trace)?;
-        let is_other =
-            |it: Trace<'_>| (it.trace_id(), it.sender()) != (view.trace_id, &view.sender);
-        let before =
-            params.trace_id.is_none().then(|| undo::latest(state, scope, is_other)).flatten();
-        let before =
-            before.and_then(|trace| Some((trace.trace_id(), trace.cases().next()?.asked_seq())));
-        let begun = Begun { view, by: person.unwrap_or(subject), params, before };
-        begun.close(engine).map(|()| Some(begun))
-    };
-    let begun = broker.call(job).await?;
-    drop(turn);
-    match begun {
-        None => Ok(report::nothing(&nothing)),
-        Some(Begun { view, params: UndoParams { export: Some(folder), .. }, .. }) => {
-            redo::export(&broker, view, folder).await
-        }
-        Some(Begun { view, by, params, .. }) if params.redo => {
-            redo::redo(&broker, view, &by, params.dry_run).await
-        }
-        Some(begun) => reverse::reverse(&broker, begun).await,
+    if let Some(folder) = params.export {
+        return redo::export(&broker, view, folder).await;
+    } else if params.redo {
+        return redo::redo(&broker, view, &by, params.dry_run).await;
     }
+    let begun =
+        Begun { view, by, params, before: chosen.traces.get(1).cloned(), along: Vec::new() };
+    if chosen.is_doubtful
+        && begun.params.ask
+        && begun.params.confirm.is_none()
+        && !begun.params.dry_run
+    {
+        return turns::ask_first(&broker, begun).await;
+    }
+    undo_one(&broker, begun).await
 }
 
-fn choose<'a>(
-    state: &'a State,
-    scope: Scope<'_>,
+fn check(params: &UndoParams) -> Result<(), RpcError> {
+    let is_narrowed = params.force || params.last.is_some() || !params.only.is_empty();
+    let fault = if params.export.is_some() && (params.redo || params.dry_run) {
+        "`export` goes with neither `redo` nor `dry_run`"
+    } else if is_narrowed && (params.redo || params.export.is_some()) {
+        "`force`, `last` and `only` go with neither `redo` nor `export`"
+    } else if params.last.is_some() && params.trace_id.is_some() {
+        "give `last` or `trace_id`, not both"
+    } else if params.only.iter().chain(&params.project).any(|path| !path.is_absolute()) {
+        "`only` and `project` take absolute paths"
+    } else {
+        return Ok(());
+    };
+    Err(RpcError::invalid(fault))
+}
+
+/// The trace that `params` mean, and the search that found it if they name none.
+async fn find(
+    broker: &Broker,
+    search: &Search,
     params: &UndoParams,
-    last_undone: Option<RequestId>,
-) -> Result<Option<Trace<'a>>, RpcError> {
-    match &params.trace_id {
-        Some(prefix) => undo::find(state, scope, prefix).map(Some).map_err(|error| match error {
-            NoTrace::Unknown(_) => RpcError::new(ErrorKind::UnknownTrace, error),
-            NoTrace::Ambiguous(_) => RpcError::new(ErrorKind::AmbiguousTrace, error),
-        }),
-        None if params.redo => {
-            Ok(last_undone.and_then(|owner| Some(state.history.case(owner)?.trace())))
-        }
-        None => Ok(undo::latest(state, scope, |_| true)),
+) -> Result<(Option<View>, Chosen), RpcError> {
+    if let Some(prefix) = &params.trace_id {
+        return Ok((Some(named(broker, search, prefix.clone()).await?), Chosen::default()));
     }
+    let (request_id, chosen) = if params.redo {
+        (redo::latest(broker, search).await?, Chosen::default())
+    } else {
+        let chosen = search.latest(broker, 2, false).await?;
+        (chosen.traces.first().map(|candidate| candidate.request_id), chosen)
+    };
+    let Some(request_id) = request_id else { return Ok((None, chosen)) };
+    Ok((Some(View::holding(broker, request_id).await?), chosen))
 }
 
-impl Begun {
-    /// If this is a real undo, keeps the trace from any further grant.
-    fn close(&self, engine: &mut Engine) -> Result<(), RpcError> {
-        if self.params.dry_run || self.params.redo || self.params.export.is_some() {
-            return Ok(());
-        }
-        if !self.view.is_closed {
-            engine.record(Event::Action(ActionEvent::UndoBegan(self.view.attempt(&self.by))));
-        }
-        for &(request_id, _) in &self.view.pending {
-            engine.run(&Command::Withdraw { request_id, cause: Withdrawal::Undo })?;
-        }
-        Ok(())
+/// The trace whose id, or that of one of whose requests, starts with `prefix`.
+pub async fn named(broker: &Broker, search: &Search, prefix: String) -> Result<View, RpcError> {
+    let _turn =
+        if search.is_person { None } else { Some(broker.undo().agents_search.lock().await) };
+    let search = search.clone();
+    let find = move |engine: &mut Engine| {
+        let trace =
+            undo::find(engine.state(), search.scope(), &prefix).map_err(|error| match error {
+                NoTrace::Unknown(_) => RpcError::new(ErrorKind::UnknownTrace, error),
+                NoTrace::Ambiguous(_) => RpcError::new(ErrorKind::AmbiguousTrace, error),
+            })?;
+        View::of(engine.state(), trace)
+    };
+    broker.call(find).await
+}
+
+/// Undoes one trace or some of its files, or says what that would do.
+pub async fn undo_one(broker: &Broker, mut begun: Begun) -> Result<UndoResult, RpcError> {
+    if !begun.params.only.is_empty() {
+        return files::restore_some(broker, begun).await;
+    } else if !begun.params.dry_run {
+        let (owner, attempt) = (begun.view.owner, begun.view.attempt(&begun.by));
+        // The view is taken in the same step, so that no request of the trace slips between.
+        let close = move |engine: &mut Engine| {
+            let view = View::of_request(engine.state(), owner)?;
+            engine.run(&Command::Undo(UndoCommand::Begin(attempt)))?;
+            Ok(view)
+        };
+        begun.view = broker.call(close).await?;
     }
+    reverse::reverse(broker, begun).await
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::claims::Subject;
-use super::{upkeep, view};
-use crate::approval::undo::{ActionEvent, CopyState, Processes};
-use crate::approval::{Case, Draft, Event, Outcome, Refusal, RequestId, Seq, State};
+use uuid::Uuid;
+
+use super::locks::Subject;
+use super::{expiry, view};
+use crate::approval::undo::{CopyState, Finish, Processes, UndoCommand};
+use crate::approval::{Case, Command, Outcome, ProcessId, Refusal, RequestId, Seq, State};
 use crate::daemon::{Broker, Caller, Engine};
 use crate::platform::Process;
 use crate::protocol::{ErrorKind, RpcError};
@@ -58,7 +60,7 @@ pub async fn started(
             )
         })?;
         let processes = Processes { boot_id: boot.boot_id, supervisor, command };
-        engine.record(Event::Action(ActionEvent::Started { request_id, processes }));
+        engine.run(&Command::Undo(UndoCommand::Started { request_id, processes }))?;
         Ok(standing)
     };
     broker.call(job).await
@@ -79,12 +81,15 @@ pub async fn finish(
     let request_id = report.request_id;
     report.message =
         report.message.map(|text| mask(&text).chars().take(MESSAGE_CHARS_MAX).collect());
-    let _turn = broker.undo().claims.claim(Subject::End(request_id)).await;
+    let _turn = broker.undo().locks.lock(Subject::End(request_id)).await;
     let own = report.clone();
+    // A journal that was still being written at the first report is taken in at a later one.
+    let has_journal = broker.undo().store.has_journal(request_id);
     let check = move |engine: &mut Engine| {
-        let copy = unnoted_copy(granted(engine.state(), &caller, request_id)?);
+        let copy = unnoted_copy(granted(engine.state(), &caller, request_id)?, has_journal)
+            .filter(|_| own.outcome != Outcome::NotRun);
         Ok(match (copy, engine.state().undo.processes(request_id)) {
-            (None, None) => Checked::Recorded(record(engine, own)),
+            (None, None) => Checked::Recorded(record(engine, own, None)?),
             (copy, processes) => Checked::ToLookAt(copy, processes),
         })
     };
@@ -94,18 +99,15 @@ pub async fn finish(
         Checked::Recorded(recorded) => recorded,
         Checked::ToLookAt(copy, processes) => {
             let left_behind = match processes {
-                Some(found) => broker.blocking(move |_| Ok(left_behind(request_id, found))).await?,
+                Some(found) => broker.blocking(move |_| Ok(left_behind(found))).await?,
                 None => None,
             };
-            // What is left running may change more, so the state after is not known.
-            if let Some(seqs) = copy.filter(|_| left_behind.is_none()) {
+            // What is left running may change more, so the state after is not known. A journal
+            // tells that by itself.
+            if let Some(seqs) = copy.filter(|_| left_behind.is_none() || has_journal) {
                 note_after(&broker, request_id, seqs).await;
             }
-            let job = move |engine: &mut Engine| {
-                left_behind.into_iter().for_each(|event| engine.record(Event::Action(event)));
-                Ok(record(engine, report))
-            };
-            broker.call(job).await?
+            broker.call(move |engine| record(engine, report, left_behind)).await?
         }
     };
     if !is_needed {
@@ -115,14 +117,10 @@ pub async fn finish(
 }
 
 /// What a command that has ended has left running, while its supervisor is still there to tell.
-fn left_behind(request_id: RequestId, found: Processes) -> Option<ActionEvent> {
+fn left_behind(found: Processes) -> Option<(Uuid, Vec<ProcessId>)> {
     let mut processes = Family::of(found.supervisor, found.command).living();
     processes.truncate(LEFT_BEHIND_MAX);
-    (!processes.is_empty()).then_some(ActionEvent::LeftBehind {
-        request_id,
-        boot_id: found.boot_id,
-        processes,
-    })
+    (!processes.is_empty()).then_some((found.boot_id, processes))
 }
 
 /// Records the end of an action for which no executor speaks. The caller holds [`Subject::End`].
@@ -134,35 +132,35 @@ pub async fn conclude(
     has_just_ended: bool,
 ) -> Result<(), RpcError> {
     let copy = move |engine: &mut Engine| {
-        Ok(engine.state().history.case(request_id).and_then(unnoted_copy))
+        Ok(engine.state().history.case(request_id).and_then(|case| unnoted_copy(case, false)))
     };
     if let Some(seqs) = broker.call(copy).await?.filter(|_| has_just_ended) {
         note_after(broker, request_id, seqs).await;
     }
     broker
-        .call(move |engine| Ok(record(engine, FinishParams::new(request_id, outcome))))
+        .call(move |engine| record(engine, FinishParams::new(request_id, outcome), None))
         .await
         .map(drop)
 }
 
 /// The positions of the request and its grant, if it has a copy that the state after has yet to be set against.
-fn unnoted_copy(case: Case<'_>) -> Option<(Seq, Seq)> {
+fn unnoted_copy(case: Case<'_>, has_journal: bool) -> Option<(Seq, Seq)> {
     let action = case.action();
     let has_copy = matches!(action.copy, CopyState::Held | CopyState::Restored);
     case.ending()
-        .filter(|_| has_copy && !action.is_over())
+        .filter(|_| has_copy && (has_journal || !action.is_over()))
         .map(|ending| (case.asked_seq(), ending.seq))
 }
 
 /// If this fails the state after stays unknown, and undo asks first.
 async fn note_after(broker: &Broker, request_id: RequestId, (asked_seq, granted_seq): (Seq, Seq)) {
     let note = move |broker: &Broker| {
-        if broker.details(asked_seq)?.outlives {
+        let store = broker.undo().store(&broker.rules());
+        if !store.has_journal(request_id) && broker.details(asked_seq)?.outlives {
             return Ok(());
         }
-        let store = broker.undo().store(&broker.rules());
         let noted = store.note_after(request_id, &view::files(broker, granted_seq)?);
-        upkeep::record_evictions(broker);
+        expiry::record_evictions(broker);
         noted.map_err(super::store_error)
     };
     if let Err(error) = broker.blocking(note).await {
@@ -171,19 +169,15 @@ async fn note_after(broker: &Broker, request_id: RequestId, (asked_seq, granted_
 }
 
 /// Records what is new in a report. It also says whether the executor may be needed again.
-fn record(engine: &mut Engine, report: FinishParams) -> (Standing, bool) {
-    let FinishParams { request_id, outcome, reversed, mut message } = report;
-    let Some(case) = engine.state().history.case(request_id) else {
-        return (Standing::default(), false);
-    };
-    let (action, standing) = (case.action().clone(), Standing { stop: case.trace().undo().closed });
-    let is_reversed = reversed == Some(true) && !action.executor_reversed;
-    let events = [
-        (!action.is_over()).then_some(ActionEvent::Finished { request_id, outcome }),
-        is_reversed.then_some(ActionEvent::ExecutorReversed { request_id }),
-    ];
-    for event in events.into_iter().flatten() {
-        engine.record(Draft::noted(Event::Action(event), message.take(), None));
-    }
-    (standing, action.awaits_executor() && !is_reversed)
+fn record(
+    engine: &mut Engine,
+    report: FinishParams,
+    left_behind: Option<(Uuid, Vec<ProcessId>)>,
+) -> Result<(Standing, bool), RpcError> {
+    let FinishParams { request_id, outcome, reversed, message } = report;
+    let finish =
+        Finish { request_id, outcome, is_reversed: reversed == Some(true), message, left_behind };
+    engine.run(&Command::Undo(UndoCommand::Finished(finish)))?;
+    let case = engine.state().history.case(request_id).ok_or(Refusal::Unknown(request_id))?;
+    Ok((Standing { stop: case.trace().undo().closed }, case.action().awaits_executor()))
 }

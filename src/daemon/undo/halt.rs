@@ -6,11 +6,11 @@ use std::time::Duration;
 use crate::platform::signals::Signal;
 use tokio::task::JoinSet;
 
-use super::claims::Subject;
 use super::executors::Reply;
 use super::finish;
+use super::locks::Subject;
 use super::view::View;
-use crate::approval::undo::Processes;
+use crate::approval::undo::{Halted, Processes};
 use crate::approval::{Outcome, RequestId, TraceId};
 use crate::daemon::{Broker, Engine};
 use crate::protocol::RpcError;
@@ -20,29 +20,16 @@ use crate::undo::processes::{self, Family, Stopped};
 /// How long an executor has to report that it has stopped.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// What came of stopping an action.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Halted {
-    /// It was stopped. This is what its executor had to say.
-    Stopped(Option<String>),
-    /// It had ended, or there is nobody left to ask.
-    Nothing,
-    /// It goes on, for this reason.
-    Running(String),
-}
-
-impl From<Stopped> for Halted {
-    fn from(stopped: Stopped) -> Self {
-        match stopped {
-            Stopped::Nothing => Self::Nothing,
-            Stopped::All => Self::Stopped(None),
-            Stopped::Not(pid) => Self::Running(format!("process {pid} could not be ended")),
-        }
+fn halted(stopped: Stopped) -> Halted {
+    match stopped {
+        Stopped::Nothing => Halted::Nothing,
+        Stopped::All => Halted::Stopped(None),
+        Stopped::Not(pid) => Halted::Running(format!("process {pid} could not be ended")),
     }
 }
 
 /// What there is of an action to stop.
-enum Reach {
+enum Remnant {
     Command(Processes),
     LeftBehind(Family),
     Executor,
@@ -66,28 +53,28 @@ async fn halt_one(
     request_id: RequestId,
     trace_id: TraceId,
 ) -> Result<Halted, RpcError> {
-    let turn = broker.undo().claims.claim(Subject::End(request_id)).await;
+    let turn = broker.undo().locks.lock(Subject::End(request_id)).await;
     let look = move |engine: &mut Engine| {
         let state = engine.state();
         let boot_id = state.boot.map(|(boot, _)| boot.boot_id).unwrap_or_default();
         let is_over = state.history.case(request_id).is_none_or(|case| case.action().is_over());
         Ok(match state.undo.processes(request_id) {
             _ if is_over => {
-                Reach::LeftBehind(Family::below(state.undo.left_behind(request_id, boot_id)))
+                Remnant::LeftBehind(Family::below(state.undo.left_behind(request_id, boot_id)))
             }
-            Some(found) if found.boot_id == boot_id => Reach::Command(found),
-            Some(_) => Reach::Rebooted,
-            None => Reach::Executor,
+            Some(found) if found.boot_id == boot_id => Remnant::Command(found),
+            Some(_) => Remnant::Rebooted,
+            None => Remnant::Executor,
         })
     };
     match broker.call(look).await? {
         // The state after stays unknown: what has changed since need not be their doing.
-        Reach::LeftBehind(family) => broker.blocking(|_| Ok(family.stop().into())).await,
-        Reach::Command(found) => kill(broker, request_id, found).await,
-        Reach::Rebooted => finish::conclude(broker, request_id, Outcome::Failed, false)
+        Remnant::LeftBehind(family) => broker.blocking(|_| Ok(halted(family.stop()))).await,
+        Remnant::Command(found) => kill(broker, request_id, found).await,
+        Remnant::Rebooted => finish::conclude(broker, request_id, Outcome::Failed, false)
             .await
             .map(|()| Halted::Nothing),
-        Reach::Executor => {
+        Remnant::Executor => {
             drop(turn);
             let stop = Stop { request_id, trace_id, reverse: false };
             Ok(match broker.undo().executors.ask(stop, PATIENCE).await {
@@ -125,5 +112,5 @@ async fn kill(
         }
         _ => finish::conclude(broker, request_id, Outcome::Stopped, true).await?,
     }
-    Ok(stopped.into())
+    Ok(halted(stopped))
 }

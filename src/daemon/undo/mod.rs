@@ -1,45 +1,42 @@
 //! Undo in the daemon: saving targets before a grant, `finish`, `stop` and `undo`.
 
 mod attempt;
-mod claims;
+mod choose;
+mod copy;
 mod executors;
+mod expiry;
+mod files;
 mod finish;
 mod halt;
+mod locks;
 mod outcome;
 mod redo;
 mod report;
 mod reverse;
-mod upkeep;
+mod turns;
 mod view;
 
 use std::sync::Arc;
 
 use anyhow::Context;
-use serde_json::Value;
 
-pub(super) use upkeep::run;
+pub(super) use copy::{abandon, journal_plan, plan, plan_copy, save};
+pub(super) use expiry::run;
 
 use super::{Broker, Caller, Router, Rules};
-use crate::approval::{
-    Approval, CopyPlan, Request, RequestDetails, RequestId, TargetPath, undo::targets,
-};
+use crate::approval::Approval;
 use crate::home::Home;
 use crate::protocol::{ErrorKind, RpcError};
-use crate::protocol::{ListParams, Listed};
 use crate::undo::Store;
-use claims::Claims;
 use executors::Executors;
-
-const LISTED_DEFAULT: usize = 100;
-const LISTED_MAX: usize = 1000;
+use locks::Locks;
 
 /// The undo store, and the executors of running actions.
 pub struct Service {
     store: Store,
     executors: Executors,
-    claims: Claims,
-    /// Finding a trace takes the writer through the whole history, so agents do it one at a time.
-    /// An approver then waits for one search, however many of them agents have asked for.
+    locks: Locks,
+    /// Agents take turns at searching the history for a trace.
     agents_search: tokio::sync::Mutex<()>,
 }
 
@@ -51,7 +48,7 @@ impl Service {
         Ok(Self {
             store,
             executors: Executors::default(),
-            claims: Claims::default(),
+            locks: Locks::default(),
             agents_search: Default::default(),
         })
     }
@@ -61,40 +58,6 @@ impl Service {
         self.store.configure(&rules.config.undo);
         &self.store
     }
-}
-
-/// Whether these can be saved, and a phrase for the card: what undo would restore, or why nothing.
-/// Runs on the pool.
-pub(super) fn plan(
-    broker: &Broker,
-    rules: &Rules,
-    targets: &[TargetPath],
-    protect: &[TargetPath],
-) -> (CopyPlan, Option<String>) {
-    broker.undo().store(rules).survey(targets, protect)
-}
-
-/// Saves a request's targets durably, and describes the copy for its verdict's note. Runs on the
-/// pool.
-pub(super) fn save(
-    broker: &Broker,
-    rules: &Rules,
-    request: &Request,
-    details: &RequestDetails,
-) -> Result<Value, String> {
-    let saved = broker.undo().store(rules).save(request.request_id, details);
-    upkeep::record_evictions(broker);
-    saved.map_err(|error| error.to_string())
-}
-
-/// Lets go of a copy whose grant fell through, without waiting for the disk.
-pub(super) fn abandon(broker: &Broker, request_id: RequestId, files: Value) {
-    let own = broker.clone();
-    broker.runtime().spawn_blocking(move || {
-        if let Err(error) = own.undo().store.let_go(request_id, &files) {
-            tracing::warn!(%error, "an unused copy stays until it expires");
-        }
-    });
 }
 
 /// Notes that `caller` is about to be handed a grant, and so is the action's executor.
@@ -107,7 +70,9 @@ pub(super) fn add_methods(router: &mut Router) {
     router.add(|broker, caller, params| to_the_end(attempt::attempt(broker, caller, params)));
     router.add(|broker, caller, params| to_the_end(finish::finish(broker, caller, params)));
     router.add(|broker, caller, params| to_the_end(finish::started(broker, caller, params)));
-    router.add(|broker, _, params| to_the_end(list(broker, params)));
+    router.add(|broker, _, params| to_the_end(turns::list(broker, params)));
+    router.add(|broker, caller, params| to_the_end(turns::turns(broker, caller, params)));
+    router.add(|broker, caller, params| to_the_end(turns::end_turn(broker, caller, params)));
 }
 
 /// Runs `work` so that it ends, and is recorded, even if its caller goes away.
@@ -117,32 +82,6 @@ async fn to_the_end<T: Send + 'static>(
     tokio::spawn(work).await.map_err(|_| RpcError::internal("myclaw met a bug: see daemon.log"))?
 }
 
-async fn list(broker: Broker, params: ListParams) -> Result<Vec<Listed>, RpcError> {
-    upkeep::expire(&broker).await?;
-    let limit = params.limit.unwrap_or(LISTED_DEFAULT).min(LISTED_MAX);
-    let found: Vec<_> =
-        broker.call(move |engine| Ok(targets(engine.state()).take(limit).collect())).await?;
-    let describe = |broker: &Broker| {
-        let row = |target: crate::approval::undo::UndoTarget| Listed {
-            summary: view::headline(broker, target.seq),
-            target,
-        };
-        Ok(found.into_iter().map(row).collect())
-    };
-    broker.blocking(describe).await
-}
-
 fn store_error(error: crate::undo::Error) -> RpcError {
     RpcError::new(ErrorKind::UndoStore, error)
-}
-
-/// What the executor of a confined command needs in order to write its journal. Runs on the pool.
-pub(super) fn journal_plan(
-    broker: &Broker,
-    request_id: RequestId,
-    details: &RequestDetails,
-) -> Result<crate::undo::JournalPlan, RpcError> {
-    let store = broker.undo().store(&broker.rules());
-    store.begin_journal(request_id).map_err(store_error)?;
-    Ok(store.journal_plan(request_id, details))
 }

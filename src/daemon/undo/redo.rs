@@ -2,16 +2,36 @@
 
 use std::path::PathBuf;
 
-use super::claims::Subject;
+use super::choose::Search;
+use super::locks::Subject;
 use super::report::Report;
 use super::view::View;
-use super::{store_error, upkeep};
-use crate::approval::undo::{ActionEvent, CopyState};
-use crate::approval::{Draft, Event, Sender, UndoStatus};
+use super::{expiry, store_error};
+use crate::approval::undo::{CopyState, UndoCommand};
+use crate::approval::{Command, RequestId, Sender, UndoStatus};
 use crate::daemon::{Broker, Engine};
 use crate::protocol::RpcError;
 use crate::protocol::UndoResult;
 use crate::undo::{Account, Reversal};
+
+/// A request of the trace whose undo is the latest that can be taken back, inside a project that
+/// project's.
+pub async fn latest(broker: &Broker, search: &Search) -> Result<Option<RequestId>, RpcError> {
+    let undone =
+        broker.blocking(|broker| broker.undo().store.undone().map_err(store_error)).await?;
+    let chosen = search.latest(broker, usize::MAX, false).await?;
+    let find = move |engine: &mut Engine| {
+        let is_meant = |owner: &RequestId| {
+            let trace_id = engine.state().history.case(*owner).map(|case| case.trace().trace_id());
+            let mut traces = chosen.traces.iter();
+            trace_id.is_some_and(|id| {
+                chosen.project.is_none() || traces.any(|trace| trace.trace_id == id)
+            })
+        };
+        Ok(undone.into_iter().find(is_meant))
+    };
+    broker.call(find).await
+}
 
 /// Puts back what the undos of a trace replaced.
 pub async fn redo(
@@ -20,8 +40,8 @@ pub async fn redo(
     by: &Sender,
     dry_run: bool,
 ) -> Result<UndoResult, RpcError> {
-    let _trace = broker.undo().claims.claim(Subject::Trace(view.owner)).await;
-    let _files = broker.undo().claims.claim(Subject::Files).await;
+    let _trace = broker.undo().locks.lock(Subject::Trace(view.owner)).await;
+    let _files = broker.undo().locks.lock(Subject::Files).await;
     let (owner, requests) = (view.owner, view.items.iter().map(|item| item.request_id).collect());
     let work = move |broker: &Broker| {
         let store = broker.undo().store(&broker.rules());
@@ -35,7 +55,7 @@ pub async fn redo(
             Some(reversal) => reversal.carry_out(store).map_err(store_error)?,
             None => return Ok(None),
         };
-        upkeep::record_evictions(broker);
+        expiry::record_evictions(broker);
         Ok(Some(if account.changes.is_empty() {
             Account { changes: resumed, ..account }
         } else {
@@ -69,13 +89,12 @@ pub async fn redo(
     };
     let result = report.result(&view, status, headline);
     if !dry_run {
-        let event = Event::Action(ActionEvent::Redo { attempt: view.attempt(by), status });
-        let draft = Draft::noted(event, Some(result.message.clone()), None);
-        let record = |engine: &mut Engine| {
-            engine.record(draft);
-            Ok(())
+        let redone = UndoCommand::Redone {
+            attempt: view.attempt(by),
+            status,
+            message: result.message.clone(),
         };
-        broker.call(record).await?;
+        broker.call(|engine| Ok(engine.run(&Command::Undo(redone))?)).await?;
     }
     Ok(result)
 }

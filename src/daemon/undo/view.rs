@@ -18,7 +18,6 @@ pub struct View {
     pub sender: Sender,
     /// Its first request.
     pub owner: RequestId,
-    pub is_closed: bool,
     /// What came of its latest undo.
     pub status: Option<UndoStatus>,
     /// Its pending requests, with the positions of their records.
@@ -59,21 +58,39 @@ impl View {
             trace_id: trace.trace_id(),
             sender: trace.sender().clone(),
             owner: trace.cases().last().ok_or_else(vanished)?.request_id(),
-            is_closed: trace.undo().closed,
             status: trace.undo().status,
             pending: pending.map(|case| (case.request_id(), case.asked_seq())).collect(),
             items,
         })
     }
 
-    /// The same trace as it stands now.
-    pub async fn again(&self, broker: &Broker) -> Result<Self, RpcError> {
-        let owner = self.owner;
-        let look = move |engine: &mut crate::daemon::Engine| {
-            let state = engine.state();
-            Self::of(state, state.history.case(owner).ok_or_else(vanished)?.trace())
-        };
-        broker.call(look).await
+    /// The trace that holds a request.
+    pub fn of_request(state: &State, request_id: RequestId) -> Result<Self, RpcError> {
+        Self::of(state, state.history.case(request_id).ok_or_else(vanished)?.trace())
+    }
+
+    /// The trace that holds a request, as it stands now.
+    pub async fn holding(broker: &Broker, request_id: RequestId) -> Result<Self, RpcError> {
+        broker.call(move |engine| Self::of_request(engine.state(), request_id)).await
+    }
+
+    /// The position of the record of its latest request that is granted or pending.
+    pub fn latest_seq(&self) -> Option<Seq> {
+        let granted = self.items.iter().map(|item| item.asked_seq);
+        granted.chain(self.pending.iter().map(|(_, seq)| *seq)).max()
+    }
+
+    /// A line with the prompt that began it, if that is known. This reads the disk.
+    pub fn label(&self, broker: &Broker) -> Option<String> {
+        Some(format!("Turn {}: {}", self.trace_id.short(), label(broker, self.latest_seq()?)?))
+    }
+
+    /// A line by which a person recognises it. This reads the disk.
+    pub fn title(&self, broker: &Broker) -> String {
+        self.label(broker).unwrap_or_else(|| {
+            let latest = self.latest_seq().map(|seq| format!(": {}", headline(broker, seq)));
+            format!("Trace {}{}", self.trace_id.short(), latest.unwrap_or_default())
+        })
     }
 
     pub fn attempt(&self, by: &Sender) -> Attempt {
@@ -107,6 +124,11 @@ pub fn files(broker: &Broker, seq: Seq) -> Result<Value, RpcError> {
         Some(Details::Note(note)) => note.files.unwrap_or_default(),
         _ => Value::Null,
     })
+}
+
+/// The label of the turn that made the request recorded at `seq`. This reads the disk.
+pub fn label(broker: &Broker, seq: Seq) -> Option<String> {
+    broker.details(seq).ok()?.turn_label.clone()
 }
 
 /// A short line about the request recorded at `seq`. This reads the disk.

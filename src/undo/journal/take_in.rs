@@ -24,6 +24,8 @@ use crate::undo::{Error, Result, disk};
 const BUDGET_MIN: u64 = 64 << 10;
 /// A journal whose executor has gone is left this long for a report of its end.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+/// An empty folder is left this long for its executor to start.
+const UNUSED_AFTER: Duration = Duration::from_secs(2 * 3600);
 
 /// Where in a journal some content is.
 enum Place {
@@ -117,13 +119,8 @@ impl Store {
         Ok(())
     }
 
-    /// Takes in the journals of executors that were killed, and removes the folders, made before
-    /// `oldest`, of those that never wrote one.
-    pub(in crate::undo) fn sweep_journals(
-        &self,
-        now: SystemTime,
-        oldest: SystemTime,
-    ) -> Result<()> {
+    /// Takes in the journals of executors that were killed, and of those that never wrote one.
+    pub(in crate::undo) fn sweep_journals(&self, now: SystemTime) -> Result<()> {
         for (request_id, folder) in self.journals() {
             let _alone = self.settling(request_id);
             let is_before = |time, found: io::Result<fs::Metadata>| {
@@ -135,7 +132,11 @@ impl Store {
                 {
                     self.take_in_journal(request_id, End::Unknown)?;
                 }
-                None if is_before(oldest, folder.metadata()) => fs::remove_dir_all(&folder)?,
+                // An executor that comes to need the folder after all makes it again.
+                None if is_before(now - UNUSED_AFTER, folder.metadata()) => {
+                    self.take_in_journal(request_id, End::Unknown)?;
+                    let _ = fs::remove_dir(&folder);
+                }
                 _ => {}
             }
         }

@@ -85,12 +85,11 @@ impl Store {
         self.config.lock().unwrap_or_else(PoisonError::into_inner).clone_from(config);
     }
 
-    /// The first request of the trace whose undo is the latest that a redo could take back.
-    pub fn latest_undone(&self) -> Result<Option<RequestId>> {
+    /// The first request of each trace with an undo that a redo could take back, the latest first.
+    pub fn undone(&self) -> Result<Vec<RequestId>> {
         let index = self.index()?;
-        let mut undos =
-            index.names().filter(|name| matches!(name.role, Role::Undone | Role::Undoing));
-        Ok(undos.next_back().map(|name| name.owner))
+        let undos = index.names().filter(|name| matches!(name.role, Role::Undone | Role::Undoing));
+        Ok(undos.rev().map(|name| name.owner).collect())
     }
 
     /// Evicts what has grown too old at `now`, and what a lowered cap has no room for.
@@ -99,7 +98,7 @@ impl Store {
         let oldest = oldest.unwrap_or(SystemTime::UNIX_EPOCH);
         self.projects.forget(false);
         self.index()?.trim(oldest, self.config().max_total, now)?;
-        self.sweep_journals(now, oldest)
+        self.sweep_journals(now)
     }
 
     /// Keeps the copies of these actions, and of no others, for as long as they run.

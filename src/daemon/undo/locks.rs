@@ -6,7 +6,7 @@ use tokio::sync::watch;
 
 use crate::approval::RequestId;
 
-/// What can be claimed. Whoever holds several takes them in this order.
+/// What can be locked. Whoever holds several takes them in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Subject {
     /// The reversal of the trace with this first request.
@@ -18,24 +18,24 @@ pub enum Subject {
 }
 
 #[derive(Default)]
-pub struct Claims(watch::Sender<HashSet<Subject>>);
+pub struct Locks(watch::Sender<HashSet<Subject>>);
 
 /// A turn, which lasts until this is dropped.
 #[must_use]
-pub struct Claim<'a>(&'a Claims, Subject);
+pub struct Lock<'a>(&'a Locks, Subject);
 
-impl Claims {
-    pub async fn claim(&self, subject: Subject) -> Claim<'_> {
+impl Locks {
+    pub async fn lock(&self, subject: Subject) -> Lock<'_> {
         let mut news = self.0.subscribe();
         while !self.0.send_if_modified(|held| held.insert(subject)) {
             // The sender is in `self`, so this cannot fail.
             drop(news.wait_for(|held| !held.contains(&subject)).await);
         }
-        Claim(self, subject)
+        Lock(self, subject)
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for Lock<'_> {
     fn drop(&mut self) {
         self.0.0.send_if_modified(|held| held.remove(&self.1));
     }

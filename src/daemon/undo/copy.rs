@@ -1,0 +1,156 @@
+//! Which kind of copy a request gets, what its card says of that, and making it.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::expiry;
+use crate::approval::{
+    Change, CopyPlan, Reach, Request, RequestDetails, RequestId, Reversibility, Risk,
+};
+use crate::daemon::{Broker, Rules};
+use crate::policy::Policy;
+use crate::protocol::RpcError;
+use crate::undo::{Error, JournalPlan};
+
+const JOURNAL_PHRASE: &str = "restore every file that it changes";
+
+/// What is saved for a request.
+enum Coverage {
+    /// Its targets and protected folders.
+    Targets,
+    /// Those, and the project in these folders.
+    Project(Vec<PathBuf>),
+    /// Whatever its command comes to change, by its executor.
+    Journal,
+}
+
+impl Coverage {
+    fn of(policy: &Policy, request: &Request, details: &RequestDetails) -> Self {
+        if request.found.reach == Some(Reach::Project) {
+            return Self::Journal;
+        }
+        let project = details.project.as_ref().filter(|_| details.changes_unnamed);
+        let project = project.map(|root| policy.project(root)).unwrap_or_default();
+        let is_project = |root: &&PathBuf| {
+            root.is_dir()
+                && !policy.scratch_folders().contains(root)
+                && !details.protect.iter().any(|folder| root.starts_with(&folder.real))
+        };
+        let Some(root) = project.trees.first().filter(is_project) else { return Self::Targets };
+        let elsewhere = project.git_folders.iter().filter(|folder| !folder.starts_with(root));
+        Self::Project([root].into_iter().chain(elsewhere).cloned().collect())
+    }
+}
+
+/// Finds out what can be saved for a request, and what its card says of that. `no_copy` is a
+/// reason that is known already why its targets cannot be. With `stays_in_project`, its command
+/// changes nothing but the project. Runs on the pool.
+pub fn plan_copy(
+    broker: &Broker,
+    rules: &Rules,
+    request: &mut Request,
+    details: &mut RequestDetails,
+    no_copy: Option<String>,
+    stays_in_project: bool,
+) {
+    let store = broker.undo().store(rules);
+    let of_targets =
+        |details: &RequestDetails| match details.targets.is_empty() && details.protect.is_empty() {
+            true => (CopyPlan::Nothing, None),
+            false => store.survey(&details.targets, &details.protect),
+        };
+    let mut is_refused = false;
+    let mut refuse = |error: Error| {
+        is_refused = true;
+        (CopyPlan::Impossible, Some(error.to_string()))
+    };
+    (request.found.copy, details.copy) =
+        match (Coverage::of(&rules.policy, request, details), no_copy) {
+            (Coverage::Journal, _) => match store.journal_budget() {
+                Ok(_) => (CopyPlan::Planned, Some(JOURNAL_PHRASE.to_owned())),
+                Err(error) => refuse(error),
+            },
+            (_, Some(why)) => (CopyPlan::Impossible, Some(why)),
+            (Coverage::Targets, None) => of_targets(details),
+            (Coverage::Project(folders), None) => match store.survey_project(&folders, details) {
+                Ok(phrase) => {
+                    request.found.files_only |= stays_in_project && !details.outlives;
+                    (CopyPlan::Planned, Some(phrase))
+                }
+                // No store would ever hold this project, so asking each time would help nobody.
+                Err(error @ (Error::TooMany | Error::TooLarge { .. })) => {
+                    details.notes.push(format!("the project is not saved for undo: {error}"));
+                    details.changes_unnamed = false;
+                    of_targets(details)
+                }
+                Err(error) => refuse(error),
+            },
+        };
+    let changes = || details.targets.iter().map(|target| target.change);
+    if request.found.copy == CopyPlan::Impossible
+        && (is_refused || changes().any(|change| change >= Change::Write))
+    {
+        request.reversibility = Reversibility::Irreversible;
+        if changes().any(|change| change == Change::Remove) {
+            request.risk = Risk::High;
+        }
+    }
+}
+
+/// Makes a request's copy durably, and describes it for its verdict's note. Runs on the pool.
+pub fn save(
+    broker: &Broker,
+    rules: &Rules,
+    request: &Request,
+    details: &RequestDetails,
+) -> Result<Value, Error> {
+    let (store, request_id) = (broker.undo().store(rules), request.request_id);
+    let saved = match Coverage::of(&rules.policy, request, details) {
+        Coverage::Journal => store.begin_journal(request_id),
+        Coverage::Targets => store.save(request_id, details),
+        Coverage::Project(folders) => store.save_project(request_id, &folders, details),
+    };
+    expiry::record_evictions(broker);
+    match saved {
+        // A person who lets a command out of confinement was promised no copy.
+        Err(_)
+            if request.found.reach == Some(Reach::Unconfined)
+                && details.copy.as_deref().is_none_or(|promise| promise == JOURNAL_PHRASE) =>
+        {
+            let nothing = RequestDetails::default();
+            store.save(request_id, details).or_else(|_| store.save(request_id, &nothing))
+        }
+        saved => saved,
+    }
+}
+
+/// Lets go of a copy whose grant fell through, without waiting for the disk.
+pub fn abandon(broker: &Broker, request_id: RequestId, files: Value) {
+    let own = broker.clone();
+    broker.runtime().spawn_blocking(move || {
+        if let Err(error) = own.undo().store.let_go(request_id, &files) {
+            tracing::warn!(%error, "an unused copy stays until it expires");
+        }
+    });
+}
+
+/// What the executor of a request that was granted the project needs for its journal. Runs on the
+/// pool.
+pub fn journal_plan(
+    broker: &Broker,
+    request_id: RequestId,
+    details: &RequestDetails,
+) -> Result<JournalPlan, RpcError> {
+    Ok(broker.undo().store(&broker.rules()).journal_plan(request_id, details))
+}
+
+/// Whether these can be saved, and a phrase for the card. Runs on the pool.
+pub fn plan(
+    broker: &Broker,
+    rules: &Rules,
+    targets: &[crate::approval::TargetPath],
+    protect: &[crate::approval::TargetPath],
+) -> (CopyPlan, Option<String>) {
+    broker.undo().store(rules).survey(targets, protect)
+}

@@ -1,0 +1,210 @@
+//! Whole turns: undoing several with one question, listing them, and noting the end of one.
+
+use std::sync::Arc;
+
+use super::attempt::{Begun, named, undo_one};
+use super::choose::Search;
+use super::files::{self, Planned};
+use super::report::{self, Report};
+use super::view::{View, headline, label};
+use super::{expiry, store_error};
+use crate::approval::undo::{CopyState, UndoTarget, targets};
+use crate::approval::{Sender, UndoStatus};
+use crate::daemon::{Broker, Caller, Engine};
+use crate::protocol::{
+    Acknowledged, EndTurn, ListParams, Listed, RpcError, Turn, TurnsParams, UndoParams, UndoResult,
+};
+use crate::text::count;
+use crate::undo::Account;
+
+const LISTED_DEFAULT: usize = 100;
+const LISTED_MAX: usize = 1000;
+const LAST_MAX: usize = 100;
+
+/// The `count` latest traces that have something to undo, the latest first.
+async fn last(
+    broker: &Broker,
+    search: &Search,
+    count: usize,
+) -> Result<(Vec<View>, UndoResult), RpcError> {
+    if !(1..=LAST_MAX).contains(&count) {
+        return Err(RpcError::invalid(format!("`last` takes a number from 1 to {LAST_MAX}")));
+    }
+    expiry::expire(broker).await?;
+    let chosen = search.latest(broker, count, true).await?;
+    let mut views = Vec::new();
+    for candidate in &chosen.traces {
+        views.push(View::holding(broker, candidate.request_id).await?);
+    }
+    Ok((
+        views,
+        report::no_trace(&search.subject, &chosen, "has no turn with anything left to undo"),
+    ))
+}
+
+/// Undoes the last `count` turns, the latest first. Nothing is stopped before the one question.
+pub async fn undo_last(
+    broker: &Broker,
+    search: &Search,
+    count_wanted: usize,
+    by: Sender,
+    params: UndoParams,
+) -> Result<UndoResult, RpcError> {
+    let (views, nothing) = last(broker, search, count_wanted).await?;
+    let Some(latest) = views.first().cloned() else { return Ok(nothing) };
+    let owners: Vec<_> = views.iter().map(|view| view.owner).collect();
+    let turns = count(views.len(), "turn");
+    let Planned { reversal, .. } =
+        files::plan(broker, views.clone(), &[], &UndoParams { dry_run: true, ..params.clone() })
+            .await?;
+    let token = files::token(&owners, Some(&reversal));
+    let own = views.clone();
+    let titles = broker
+        .blocking(move |broker| Ok(own.iter().map(|view| view.title(broker)).collect()))
+        .await?;
+    let mut report = Report { titles, ..Report::default() };
+    if params.dry_run || params.is_question_due(&token, true) {
+        let (account, reversal) = files::preview(broker, reversal).await?;
+        let is_live = |view: &&View| {
+            !view.pending.is_empty() || view.items.iter().any(|item| item.is_reachable(broker))
+        };
+        let live = views.iter().filter(is_live).filter(|_| params.only.is_empty());
+        report.planned.extend(live.map(|view| format!("stop trace {}", view.trace_id.short())));
+        report.add_files(&account, true);
+        let what = if params.only.is_empty() {
+            format!("Undo {turns}")
+        } else {
+            "Restore them".to_owned()
+        };
+        report.question = Some(files::question(&what, Some(&reversal), token));
+        let headline =
+            format!("An undo of the last {turns} would do this. Nothing has been changed yet.");
+        return Ok(report.result(&latest, UndoStatus::Partial, headline));
+    }
+    report.add_changes(
+        &Account { generated: reversal.preview().generated, ..Account::default() },
+        false,
+    );
+    drop(reversal);
+    let mut statuses = Vec::new();
+    for view in views {
+        let confirm = params.confirm.as_ref().map(|_| UndoParams::YES.to_owned());
+        let trace_id = Some(view.trace_id.to_string());
+        let params = UndoParams { confirm, trace_id, last: None, ..params.clone() };
+        let begun = Begun { view, by: by.clone(), params, before: None, along: owners.clone() };
+        let result = undo_one(broker, begun).await?;
+        statuses.push(result.status);
+        report.done.extend(result.changes);
+        report.remains.extend(result.remains);
+    }
+    let status = UndoStatus::of_several(&statuses);
+    let headline = match status {
+        UndoStatus::Undone if !params.only.is_empty() => {
+            format!("Restored: these files are as before the last {turns}.")
+        }
+        UndoStatus::Undone => format!("Undone: nothing of the last {turns} remains."),
+        UndoStatus::Partial => format!("Partial: not all of the last {turns} could be undone."),
+        UndoStatus::Irreversible => {
+            format!("Irreversible: there is no way back from the last {turns}.")
+        }
+        UndoStatus::AlreadyCompleted => {
+            format!("Already completed: nothing was left of the last {turns}.")
+        }
+    };
+    let advice = "`myclaw undo --redo` puts back what this replaced, one turn at a time.";
+    report.advice.extend((!report.done.is_empty()).then(|| advice.to_owned()));
+    Ok(report.result(&latest, status, headline))
+}
+
+/// Asks whether this is the trace that the person means, before anything of it is stopped.
+pub async fn ask_first(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcError> {
+    let dry = Begun {
+        view: begun.view.clone(),
+        by: begun.by.clone(),
+        params: UndoParams { dry_run: true, ..begun.params.clone() },
+        before: None,
+        along: Vec::new(),
+    };
+    let mut result = undo_one(broker, dry).await?;
+    if result.question.is_none() {
+        return undo_one(broker, begun).await;
+    }
+    let own = begun.view.latest_seq();
+    let project = broker
+        .blocking(move |broker| Ok(own.and_then(|seq| broker.details(seq).ok()?.project.clone())))
+        .await?;
+    let place = project.map(|project| format!(", in {}", project.display())).unwrap_or_default();
+    let headline = format!(
+        "Your latest trace is {}{place}. Nothing has been stopped or changed yet.",
+        begun.view.trace_id.short()
+    );
+    let rest = result.message.find('\n').map_or("", |end| &result.message[end..]);
+    (result.message, result.status) = (report::shown(&headline) + rest, UndoStatus::Partial);
+    Ok(result)
+}
+
+/// The turns that `myclaw diff` shows, the latest first.
+pub async fn turns(
+    broker: Broker,
+    caller: Arc<Caller>,
+    params: TurnsParams,
+) -> Result<Vec<Turn>, RpcError> {
+    let search = Search { subject: caller.person(), is_person: true, folder: params.project };
+    let views = match params.trace_id {
+        Some(prefix) => vec![named(&broker, &search, prefix).await?],
+        None => last(&broker, &search, params.last.unwrap_or(1)).await?.0,
+    };
+    let describe = move |broker: &Broker| {
+        let turn = |view: &View| {
+            let saved =
+                view.items.iter().rev().filter(|item| item.action.copy != CopyState::Unsaved);
+            Turn {
+                trace_id: view.trace_id,
+                title: view.title(broker),
+                requests: saved.map(|item| item.request_id).collect(),
+                is_undone: view.status.is_some(),
+            }
+        };
+        Ok(views.iter().map(turn).collect())
+    };
+    broker.blocking(describe).await
+}
+
+pub async fn list(broker: Broker, params: ListParams) -> Result<Vec<Listed>, RpcError> {
+    expiry::expire(&broker).await?;
+    let limit = params.limit.unwrap_or(LISTED_DEFAULT).min(LISTED_MAX);
+    let found: Vec<_> =
+        broker.call(move |engine| Ok(targets(engine.state()).take(limit).collect())).await?;
+    let describe = |broker: &Broker| {
+        let row = |target: UndoTarget| Listed {
+            summary: headline(broker, target.seq),
+            label: label(broker, target.seq),
+            project: broker.details(target.seq).ok().and_then(|details| details.project.clone()),
+            target,
+        };
+        Ok(found.into_iter().map(row).collect())
+    };
+    broker.blocking(describe).await
+}
+
+/// Notes how a turn's files are at its end.
+pub async fn end_turn(
+    broker: Broker,
+    caller: Arc<Caller>,
+    params: EndTurn,
+) -> Result<Acknowledged, RpcError> {
+    let look = move |engine: &mut Engine| {
+        let trace = engine.state().history.trace(params.trace_id, &caller.scoped(params.sender));
+        trace
+            .filter(|trace| !trace.undo().closed)
+            .map(|trace| View::of(engine.state(), trace))
+            .transpose()
+    };
+    let Some(view) = broker.call(look).await? else { return Ok(Acknowledged {}) };
+    let note = move |broker: &Broker| {
+        let held = view.items.iter().rev().filter(|item| item.action.copy == CopyState::Held);
+        let actions: Vec<_> = held.map(|item| item.request_id).collect();
+        broker.undo().store.note_turn_end(view.owner, &actions).map_err(store_error)
+    };
+    broker.blocking(note).await.map(|()| Acknowledged {})
+}

@@ -1,0 +1,126 @@
+//! `myclaw diff`, and `myclaw undo` with `--last`, `--only` and `--force`.
+
+use serde_json::json;
+
+use crate::scene::{Scene, TRACE};
+use crate::support::{assert_contains, own_sender};
+
+/// Three turns, which each add a line to `a` and make a file of their own.
+fn three_turns() -> Scene {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "0\n");
+    for number in 1..=3 {
+        let trace = format!("{number}ace0000-0000-4000-8000-000000000000");
+        let turn = json!({ "trace_id": trace, "turn_label": format!("add line {number}") });
+        let text = scene.sandbox.read("a").unwrap();
+        scene.edit("a", &format!("{text}{number}\n"), turn.clone());
+        scene.edit(&format!("new/{number}"), "text\n", turn);
+    }
+    scene
+}
+
+#[test]
+fn diff_shows_what_turns_changed_net() {
+    let scene = three_turns();
+    assert_eq!(
+        scene.sandbox.run(&["diff"]).success(),
+        "Turn 3ace0000: add line 3\n\n\
+         --- a/a\n+++ b/a\n@@ -1,3 +1,4 @@\n 0\n 1\n 2\n+3\n\n\
+         --- /dev/null\n+++ b/new/3\n@@ -0,0 +1 @@\n+text\n\n\
+         2 files changed, +2 -0\n"
+    );
+    assert_eq!(
+        scene.sandbox.run(&["diff", "--stat", "--last", "2"]).success(),
+        "Turn 3ace0000: add line 3\nTurn 2ace0000: add line 2\n\n \
+         a     | 2 ++\n new/2 | 1 +\n new/3 | 1 +\n3 files changed, +4 -0\n"
+    );
+    assert_contains(scene.sandbox.run(&["diff", "1ace"]).success(), " 0\n+1\n");
+    assert_contains(scene.sandbox.run(&["undo", "--list"]).success(), "add line 2\n");
+}
+
+#[test]
+fn diff_is_coloured_and_paged_on_a_terminal_and_shows_no_credential_or_control_character() {
+    let mut scene = Scene::new();
+    scene.sandbox.write(".env", "PIN=1234\n");
+    scene.edit(".env", "PIN=5678\n", json!({ "trace_id": TRACE }));
+    scene.edit("a", "\x1b[2Jcleared\n", json!({ "trace_id": TRACE }));
+    let mut command = scene.sandbox.myclaw(&["diff"]);
+    command.env("PAGER", "tee paged").env_remove("NO_COLOR");
+    assert_eq!(crate::support::Pty::spawn(command, 80, 24).wait(), 0);
+    let paged = scene.sandbox.read("paged").unwrap();
+    assert_contains(&paged, "(modified: a credential file)");
+    assert_contains(&paged, "\x1b[32m+");
+    assert!(!["1234", "5678", "\x1b[2J"].iter().any(|text| paged.contains(text)), "{paged}");
+}
+
+#[test]
+fn the_last_turns_are_undone_with_one_question_that_shows_the_diffstat() {
+    let scene = three_turns();
+    let mut terminal = scene.sandbox.pty(&["undo", "--last", "2"]);
+    let screen = terminal.wait_for("Undo 2 turns? [y/N]");
+    assert_contains(&screen, "In all: 3 files, +0 -4");
+    assert_contains(&screen, "Turn 2ace0000: add line 2");
+    assert_contains(&screen, "+0 -2  restore /");
+    terminal.send("y\r");
+    assert_eq!(terminal.wait(), 0);
+    assert_contains(terminal.transcript(), "Undone: nothing of the last 2 turns remains.");
+    assert_eq!(scene.sh("cat a; ls new"), "0\n1\n1\n");
+    for _ in 0..2 {
+        scene.sandbox.run(&["undo", "--redo"]).success();
+    }
+    assert_eq!(scene.sh("cat a; ls new"), "0\n1\n2\n3\n1\n2\n3\n");
+}
+
+#[test]
+fn only_restores_some_files_and_leaves_the_trace_open() {
+    let mut scene = Scene::new();
+    scene.sh("mkdir -p d/e; echo old | tee a d/b d/e/c");
+    scene.command("rm -r a d", json!({ "trace_id": TRACE }));
+    assert_contains(
+        scene.sandbox.run(&["undo", "--only", "d/e/c", "a"]).success(),
+        "which stays open",
+    );
+    assert_eq!(scene.sh("find a d -type f | sort"), "a\nd/e/c\n");
+    assert_contains(
+        scene.sandbox.run(&["undo", "--only", "other"]).success(),
+        "Nothing to restore",
+    );
+    scene.edit("later", "granted all the same", json!({ "trace_id": TRACE }));
+    assert_contains(scene.sandbox.run(&["undo", "--yes"]).success(), "Undone");
+    assert_eq!(scene.sh("ls; cat a d/b d/e/c"), "a\nd\nold\nold\nold\n");
+}
+
+#[test]
+fn force_overwrites_a_later_change_after_a_yes_and_redo_puts_that_back() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old");
+    scene.edit("a", "new", json!({ "trace_id": TRACE }));
+    scene.sandbox.write("a", "by hand");
+    assert_contains(scene.sandbox.run(&["undo"]).stdout, "`myclaw undo 7ace0000 --force`");
+    let asked = scene.sandbox.run(&["undo", "--force"]).stdout;
+    assert_contains(&asked, "/a (over a later change)");
+    assert_contains(&asked, "To say yes: myclaw undo 7ace0000 --force --yes");
+    assert_contains(scene.sandbox.run(&["undo", "--force", "--yes"]).success(), "Undone");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "old");
+    scene.sandbox.run(&["undo", "--redo"]).success();
+    assert_eq!(scene.sandbox.read("a").unwrap(), "by hand");
+}
+
+#[test]
+fn an_agent_can_neither_force_nor_pick_files_or_turns() {
+    let mut scene = three_turns();
+    for (key, value) in [("force", json!(true)), ("last", json!(1)), ("only", json!(["/a"]))] {
+        let refused = scene.agent.call("undo", json!({ "sender": own_sender(), key: value }));
+        assert_contains(format!("{:?}", refused.unwrap_err()), "are for approvers");
+    }
+}
+
+#[test]
+fn an_action_that_never_ran_leaves_nothing_to_undo() {
+    let mut scene = Scene::new();
+    let request_id = scene.grant_command("./deploy", json!({}));
+    scene.sandbox.write("a", "by hand");
+    scene.agent.call("finish", json!({ "request_id": request_id, "outcome": "not_run" })).unwrap();
+    assert_contains(scene.sandbox.run(&["undo", "--yes"]).success(), "Already completed");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "by hand");
+}
