@@ -140,10 +140,11 @@ fn servers_in(text: &str) -> Vec<String> {
 }
 
 impl Policy {
-    /// The caches that any confined command may write. They need not exist.
+    /// The caches that any confined command may write, resolved. They need not exist.
     pub fn cache_folders(&self) -> Vec<PathBuf> {
         let lists = Registry::ALL.iter().map(|registry| needs(*registry).caches);
-        ["~/.cache"].into_iter().chain(lists).flat_map(|list| self.paths_in(list)).collect()
+        let folders = ["~/.cache"].into_iter().chain(lists).flat_map(|list| self.paths_in(list));
+        folders.filter_map(|folder| Some(self.resolve(&folder, &self.home).ok()?.real)).collect()
     }
 
     fn paths_in(&self, list: &str) -> Vec<PathBuf> {

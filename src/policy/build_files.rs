@@ -17,8 +17,8 @@ const FILES: &str = "\
     *.pth go.mod go.work pom.xml build.xml *.gradle *.gradle.kts gradle.properties \
     gradle-wrapper.* gradlew mvnw build.sbt Rakefile *.rake Gemfile *.gemspec .rspec \
     composer.json mix.exs *.cabal stack.yaml pubspec.yaml *.csproj *.fsproj *.vbproj \
-    Directory.Build.* Dockerfile Dockerfile.* *.dockerfile Containerfile compose.yml \
-    compose.yaml compose.override.* docker-compose* flake.nix shell.nix default.nix mise.toml \
+    Directory.Build.* Dockerfile Dockerfile.* *.dockerfile Containerfile \
+    flake.nix shell.nix default.nix mise.toml \
     .mise.toml .pre-commit-config.yaml lefthook.yml .lintstagedrc* .gitmodules .gitattributes \
     .gitlab-ci.yml";
 
@@ -44,8 +44,8 @@ pub(super) fn defines_build(path: &Path) -> bool {
 
 /// What git, CI, a container engine, an editor or the user's next shell will run.
 const RUN_UNCONFINED: &str = "\
-    Dockerfile Dockerfile.* *.dockerfile Containerfile compose.yml compose.yaml compose.*.yml \
-    compose.*.yaml docker-compose*.yml docker-compose*.yaml .gitlab-ci.yml .travis.yml Jenkinsfile \
+    Dockerfile Dockerfile.* *.dockerfile Containerfile \
+    .gitlab-ci.yml .travis.yml Jenkinsfile \
     azure-pipelines.yml bitbucket-pipelines.yml .drone.yml .pre-commit-config.yaml lefthook.yml \
     lefthook-local.yml .lefthook.yml .gitmodules .envrc .devcontainer.json *.code-workspace \
     Vagrantfile .nvim.lua .exrc .dir-locals.el";
@@ -86,7 +86,11 @@ fn is_among(path: &Path, files: &str, folders: &str, nested: &[(&str, &str)]) ->
         nested.iter().any(|(parent, children)| pair[0] == *parent && is_listed(&pair[1], children))
     };
     // A name such as `Makefile.cpython-311.pyc` only starts like one.
-    let is_file = |name: &Cow<'_, str>| is_listed(name, files) && !is_listed(name, LOOK_ALIKES);
+    let is_file = |name: &Cow<'_, str>| {
+        is_listed(name, files) && !is_listed(name, LOOK_ALIKES)
+            || is_listed(name, "compose.* compose-* docker-compose*")
+                && is_listed(name, "*.yml *.yaml")
+    };
     names.last().is_some_and(is_file)
         || names.iter().any(|name| is_listed(name, folders))
         || names.windows(2).any(is_nested)

@@ -30,6 +30,10 @@ impl Dialect {
         }
     }
 
+    pub(super) fn may_be_zsh(self) -> bool {
+        matches!(self, Self::Zsh | Self::Any)
+    }
+
     pub(super) fn may_be_dash(self) -> bool {
         matches!(self, Self::Posix | Self::Any)
     }

@@ -88,8 +88,12 @@ impl Disk {
 
     /// The contents of a regular file of modest size.
     pub(super) fn small_file(self, path: &Path) -> Option<Vec<u8>> {
+        self.file(path, SMALL_FILE_BYTES_MAX)
+    }
+
+    pub(super) fn file(self, path: &Path, bytes_max: u64) -> Option<Vec<u8>> {
         let size = self.look(|| path.metadata().ok()).filter(|it| it.is_file())?.len();
-        let file = std::fs::File::open(path).ok().filter(|_| size <= SMALL_FILE_BYTES_MAX)?;
+        let file = std::fs::File::open(path).ok().filter(|_| size <= bytes_max)?;
         let mut contents = Vec::new();
         // Files in /proc claim to be empty, and some never end.
         file.take(size).read_to_end(&mut contents).ok().map(|_| contents)

@@ -86,12 +86,17 @@ mod tests {
     fn every_built_in_rule_loads_and_bears_out_its_examples() {
         let places = Places { home: "/nonexistent/home".into(), ..Places::default() };
         let policy = Policy::new(&PolicyConfig::default(), places).unwrap();
-        let faults: Vec<_> = built_in_rules()
+        let mut faults: Vec<_> = built_in_rules()
             .filter_map(|rule| match rule {
                 Ok(rule) => check_program(&policy, &rule).err().map(|fault| fault.to_string()),
                 Err(error) => Some(error.to_string()),
             })
             .collect();
+        let tools = crate::policy::tool::built_in_tools("mcp__");
+        assert!(!tools.is_empty());
+        faults.extend(
+            tools.iter().filter_map(|rule| Some(check_tool(&policy, rule).err()?.to_string())),
+        );
         assert!(faults.is_empty(), "{}", faults.join("\n"));
     }
 }

@@ -78,6 +78,8 @@ pub(super) struct Findings<'a> {
     pub(super) is_command: bool,
     /// Whether a part is not understood, such as inline code or a program with no rule.
     pub(super) is_opaque: bool,
+    /// Whether a part was too long or too deep to follow.
+    pub(super) gave_up: bool,
     pub(super) changes_unnamed: bool,
     pub(super) stays_in_project: bool,
     /// Whether a program that cannot work confined has an effect.
@@ -127,6 +129,7 @@ impl<'a> Findings<'a> {
             high_risk_unconfined: false,
             is_command: false,
             is_opaque: false,
+            gave_up: false,
             changes_unnamed: false,
             stays_in_project: true,
             needs_outside: false,
@@ -379,9 +382,37 @@ impl<'a> Findings<'a> {
         }
     }
 
+    /// Takes over, from the findings of a script that the call runs, what is worse than running
+    /// the project's code. Its reads of credentials are its own business.
+    pub(super) fn take_dangers(&mut self, mut other: Self, script: &str) {
+        let is_confined = self.context.confinement == Confinement::Kernel;
+        for (target, resolved) in &other.targets {
+            let is_harmless = self.is_inside(&resolved.real)
+                && self.policy.forbidden(&resolved.real, false).is_none();
+            // The kernel holds each such change as it happens.
+            if !is_harmless && !is_confined {
+                self.touch(target.path.clone(), target.touch);
+            }
+        }
+        let is_read =
+            |class: &EffectClass| class.verb() == "fs_read" || class.scope().starts_with("read_");
+        for (class, found) in &other.classes {
+            if found.weight == Weight::DESTRUCTIVE && !is_read(class) {
+                self.effect(class.as_str(), found.weight, format!("in {script}, {}", found.why));
+            }
+        }
+        self.invocations.extend(other.invocations.drain(..).filter(|call| call.destroys));
+        add_new(&mut self.allowed, other.allowed.drain(..));
+        self.gave_up |= other.gave_up;
+        if other.gave_up {
+            self.not_understood(format!("{script} is too deeply nested to follow"));
+        }
+        (other.high_risk, other.high_risk_unconfined) = (other.gave_up, false);
+        self.take_warnings(other);
+    }
+
     /// Takes over the risk of other findings and, if the never list refuses them, their effects.
     pub(super) fn take_warnings(&mut self, mut other: Self) {
-        self.entries_left = other.entries_left;
         self.high_risk |= other.high_risk;
         self.high_risk_unconfined |= other.high_risk_unconfined;
         if other.refused_by().is_some() {

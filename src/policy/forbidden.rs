@@ -12,6 +12,7 @@ use super::config::PolicyError;
 use super::disk::Disk;
 use super::pattern::{PathPattern, is_listed, is_within, names};
 use super::resolve::tidy;
+use crate::approval::Host;
 
 /// How many directory entries one question may look at.
 pub(super) const ENTRIES_MAX: usize = 100_000;
@@ -79,11 +80,10 @@ const NAMED: &[(Guard, &[&str])] = &[
         ".config/rclone", ".config/sops", ".config/doctl", ".config/git/credentials",
         ".config/github-copilot", ".config/containers/auth.json", ".config/google-chrome",
         ".config/chromium", ".config/BraveSoftware", ".local/share/keyrings", "Library/Keychains",
-        ".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json",
         ".bash_history", ".zsh_history", ".psql_history", ".mysql_history",
     ]),
     (Guard::AgentSettings, &[
-        ".claude", ".codex", ".gemini", ".mcp.json", ".cursor/hooks.json", ".cursor/mcp.json",
+        ".mcp.json", ".cursor/hooks.json", ".cursor/mcp.json",
         ".vscode/settings.json", ".vscode/tasks.json", ".vscode/mcp.json", ".config/opencode",
     ]),
     (Guard::StartUp, &[
@@ -152,18 +152,18 @@ impl Anchors {
 }
 
 impl Forbidden {
-    pub(super) fn new(
-        added: &[String],
-        places: Places,
-        real_home: &Path,
-        disk: Disk,
-    ) -> Result<Self, PolicyError> {
-        let read = |entry: &String| match PathPattern::new(entry, &places.home) {
+    pub(super) fn new(places: Places, real_home: &Path, disk: Disk) -> Self {
+        let real_home = real_home.to_owned();
+        Self { disk, places, real_home, added: Vec::new(), anchors: Mutex::default() }
+    }
+
+    /// With the user's own `forbidden_paths`.
+    pub(super) fn with(self, added: &[String]) -> Result<Self, PolicyError> {
+        let read = |entry: &String| match PathPattern::new(entry, &self.places.home) {
             Ok(pattern) => Ok((entry.clone(), pattern)),
             Err(fault) => Err(PolicyError::ForbiddenPath { entry: entry.clone(), fault }),
         };
-        let added = added.iter().map(read).collect::<Result<_, _>>()?;
-        Ok(Self { disk, places, real_home: real_home.to_owned(), added, anchors: Mutex::default() })
+        Ok(Self { added: added.iter().map(read).collect::<Result<_, _>>()?, ..self })
     }
 
     pub(super) fn path_dirs(&self) -> &[PathBuf] {
@@ -267,10 +267,15 @@ impl Forbidden {
 
     /// Whether text that was not understood names a part of the gate.
     pub(super) fn mentions_gate(&self, text: &str) -> bool {
-        const SIGNS: &str = "*.claude/settings* *.codex/hooks* *.codex/config* *.gemini/settings* \
-                             *disableAllHooks* *approver.sock* *MYCLAW_* */myclaw/* *.myclaw*";
+        const SIGNS: &str = "*disableAllHooks* *approver.sock* *MYCLAW_* */myclaw/* *.myclaw*";
+        let names_file = |file: &str| {
+            let stem = Path::new(file).with_extension("");
+            is_listed(text, &format!("*{}*", stem.display()))
+        };
         let own = self.places.own.iter().filter_map(|own| own.to_str());
-        is_listed(text, SIGNS) || own.filter(|own| own.len() > 1).any(|own| text.contains(own))
+        is_listed(text, SIGNS)
+            || hook_files().any(names_file)
+            || own.filter(|own| own.len() > 1).any(|own| text.contains(own))
     }
 
     fn has_secret_name(&self, path: &Path, name: &str) -> bool {
@@ -363,10 +368,8 @@ impl Forbidden {
         let present: HashSet<OsString> =
             self.disk.list(home).into_iter().flatten().flatten().map(|it| it.file_name()).collect();
         let is_present = |name: &str| Path::new(name).iter().take(1).all(|it| present.contains(it));
-        let settings = [".claude/settings.json", ".codex/config.toml", ".codex/hooks.json"];
-        let settings = settings.into_iter().chain([".gemini/settings.json"]);
         let in_home = named()
-            .chain(settings.map(|name| (Guard::AgentSettings, name)))
+            .chain(hook_files().map(|name| (Guard::AgentSettings, name)))
             .filter(|(_, name)| is_present(name))
             .map(|(kind, name)| (kind, home.join(name)));
         let given = (self.places.own.iter().map(|own| (Guard::Own, own)))
@@ -388,7 +391,17 @@ impl Forbidden {
 }
 
 fn named() -> impl Iterator<Item = (Guard, &'static str)> {
-    NAMED.iter().flat_map(|(kind, names)| names.iter().map(|name| (*kind, *name)))
+    let of_host = |host: &Host| {
+        let facts = host.facts();
+        [(Guard::Credential, facts.credentials), (Guard::AgentSettings, facts.settings)]
+    };
+    let lists = NAMED.iter().copied().chain(Host::ALL.iter().flat_map(of_host));
+    lists.flat_map(|(kind, names)| names.iter().map(move |name| (kind, *name)))
+}
+
+/// The files that can turn a host's hooks off.
+fn hook_files() -> impl Iterator<Item = &'static str> {
+    Host::ALL.iter().flat_map(|host| host.facts().hook_files).copied()
 }
 
 /// Whether a guarded file has its place below `path`, as below `.github`. A symlink or a folder

@@ -14,6 +14,7 @@ mod disk;
 mod examples;
 mod findings;
 mod forbidden;
+mod guard;
 mod never;
 pub mod patch;
 mod pattern;
@@ -66,6 +67,7 @@ pub struct Policy {
     programs: Vec<ProgramRule>,
     tools: Vec<ToolRule>,
     scratch: OnceLock<Vec<PathBuf>>,
+    remote: OnceLock<Box<Policy>>,
 }
 
 impl Policy {
@@ -91,10 +93,11 @@ impl Policy {
         let never = NeverList::new(&config.never, &home)?;
         let policy = Self {
             never: NeverList::default(),
-            forbidden: Forbidden::new(&config.forbidden_paths, places, &real_home, disk)?,
+            forbidden: Forbidden::new(places, &real_home, disk).with(&config.forbidden_paths)?,
             programs: config.program.clone(),
             tools: config.tool.clone(),
             scratch: OnceLock::new(),
+            remote: OnceLock::new(),
             disk,
             home,
             real_home,
@@ -103,6 +106,25 @@ impl Policy {
         config.program.iter().try_for_each(|rule| examples::check_program(&policy, rule))?;
         config.tool.iter().try_for_each(|rule| examples::check_tool(&policy, rule))?;
         Ok(Self { never, ..policy })
+    }
+
+    /// The same rules for programs, on a machine that a command logs in to.
+    fn remote(&self) -> &Self {
+        self.remote.get_or_init(|| {
+            let (disk, home) = (Disk::Unseen, PathBuf::from(disk::UNSEEN_HOME));
+            let places = Places { home: home.clone(), ..Places::default() };
+            Box::new(Self {
+                forbidden: Forbidden::new(places, &home, disk),
+                never: NeverList::default(),
+                programs: self.programs.clone(),
+                tools: Vec::new(),
+                scratch: OnceLock::new(),
+                remote: OnceLock::new(),
+                real_home: home.clone(),
+                home,
+                disk,
+            })
+        })
     }
 
     /// The user's home folder.
@@ -162,73 +184,18 @@ impl Policy {
         findings.conclude()
     }
 
+    /// Whether a rule describes the tool of this name, or the program with these subcommands.
+    pub fn has_rule(&self, name: &str) -> bool {
+        tool::rule_for(self, name).is_some()
+            || program::rule_of(self, &Vec::from_iter(name.split_whitespace())).is_some()
+    }
+
     /// Why no batch may reach `path`, which is already resolved: a phrase such as "a system
     /// folder". With `deep`, a folder that holds such a path counts too, as does one that is too
     /// large to look through.
     pub fn forbidden(&self, path: &Path, deep: bool) -> Option<String> {
         let mut entries_left = forbidden::ENTRIES_MAX;
         self.forbidden.why(path, deep.then_some(&mut entries_left))
-    }
-
-    /// Why a confined command's change to a resolved path is held, even inside its project. A name
-    /// among the project's installed packages or build output means nothing.
-    pub fn guard(&self, path: &Path, project: &Project) -> Option<Guard> {
-        let in_tree = project.trees.iter().find_map(|tree| path.strip_prefix(tree).ok());
-        let guard = match in_tree.and_then(build_files::installed_folder) {
-            // What guards the folder itself, such as lying in `.git`, guards all that it holds.
-            Some(depth) => (self.forbidden.guard(path.ancestors().nth(depth)?, true))
-                .or_else(|| self.forbidden.guard(path, false)),
-            None => self.forbidden.guard(path, true),
-        };
-        // Installers fill an active `.venv/bin`. That matters where it hides another program.
-        guard.filter(|guard| {
-            *guard != Guard::Programs || in_tree.is_none() || self.hides_program(path, project)
-        })
-    }
-
-    fn hides_program(&self, path: &Path, project: &Project) -> bool {
-        let name = path.file_name().unwrap_or_default();
-        let mut others = self.forbidden.path_dirs().iter().filter(|dir| !project.contains(dir));
-        !pattern::is_listed(&name.to_string_lossy(), "python* pip pip3*")
-            && others.any(|folder| self.disk.is_file(&folder.join(name)))
-    }
-
-    /// Whether the never list has any entry.
-    pub fn has_never_list(&self) -> bool {
-        !self.never.is_empty()
-    }
-
-    /// Whether a resolved path lies in a credential store or among myclaw's files, which a
-    /// confined command can never read.
-    pub fn is_credential_store(&self, path: &Path) -> bool {
-        self.forbidden.is_in_store(path)
-    }
-
-    /// The files and folders of that kind that exist, with the places that their links lead to.
-    pub fn credential_stores(&self) -> Vec<PathBuf> {
-        self.forbidden.stores()
-    }
-
-    /// The temporary folders, resolved.
-    pub fn scratch_folders(&self) -> &[PathBuf] {
-        self.scratch.get_or_init(|| {
-            let folders = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
-            let folders = folders.iter().filter_map(|folder| self.resolve(folder, folder).ok());
-            let mut scratch = Vec::new();
-            allowance::add_new(&mut scratch, folders.map(|folder| folder.real));
-            scratch.retain(|folder| !self.forbidden.is_system(folder));
-            scratch
-        })
-    }
-
-    /// Whether a resolved path lies in scratch space. The project, the home folder and myclaw's
-    /// files never do, and nor does a folder that holds one of them.
-    pub fn is_scratch(&self, path: &Path, project: &Project) -> bool {
-        let meets = |folder: &PathBuf| path.starts_with(folder) || folder.starts_with(path);
-        self.scratch_folders().iter().any(|folder| path.starts_with(folder) && path != folder)
-            && !project.trees.iter().chain(&project.git_folders).any(meets)
-            && !meets(&self.real_home)
-            && !self.forbidden.meets_own(path)
     }
 
     /// Whether the contents of `path` are secret, and so must never be recorded or sent.

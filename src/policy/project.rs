@@ -9,6 +9,7 @@ use super::disk::Disk;
 use super::resolve::absolute;
 
 const WORKTREES_MAX: usize = 256;
+const REFS_MAX: usize = 5000;
 const SETTINGS_FILES_MAX: usize = 16;
 
 /// The folders of a project, resolved. The home folder and `/` are no project, and have none.
@@ -40,6 +41,31 @@ impl Policy {
             }
         }
         Project { trees, git_folders: Vec::from_iter(git_folder) }
+    }
+
+    /// Whether no tag or branch at `cwd` could be taken for an option, a glob or a credential.
+    pub(super) fn has_plain_refs(&self, cwd: &Path) -> bool {
+        let tree = real(self.disk, cwd);
+        let tree = tree.as_deref().and_then(|cwd| self.disk.repository_of(cwd));
+        let Some(folder) = tree.and_then(|tree| git_folder(self.disk, tree)) else { return false };
+        let packed = folder.join("packed-refs");
+        let Some(packed) = self
+            .disk
+            .small_text(&packed)
+            .or_else(|| (!self.disk.exists(&packed)).then(String::new))
+        else {
+            return false;
+        };
+        let is_plain = |name: &Path| {
+            name.iter().all(|part| !part.as_encoded_bytes().starts_with(b"-"))
+                && !self.is_credential(name)
+        };
+        let mut packed = packed.lines().filter_map(|line| line.split_once(" refs/"));
+        let mut loose = self.disk.below(&folder.join("refs")).enumerate();
+        packed.all(|(_, name)| is_plain(Path::new(name)))
+            && loose.all(|(count, entry)| {
+                count < REFS_MAX && entry.is_ok_and(|entry| is_plain(Path::new(entry.file_name())))
+            })
     }
 
     /// The first of the hooks, named with spaces between them, that git would run in `cwd`.

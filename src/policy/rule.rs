@@ -46,6 +46,23 @@ pub struct ToolRule {
     pub names: Vec<String>,
     /// What it does besides reading and changing the files below.
     pub effect: Effect,
+    /// The name in its class, where several tools share one.
+    pub class: Option<String>,
+    /// Whether its paths have to be absolute, because it does not work in the agent's folder.
+    #[serde(default)]
+    pub absolute_paths: bool,
+    /// With one of these keys in its input, it is not understood.
+    #[serde(default)]
+    pub unknown_keys: Vec<String>,
+    /// Keys that name web addresses that it fetches.
+    #[serde(default)]
+    pub fetches: Vec<String>,
+    /// Keys that name folders that it makes.
+    #[serde(default)]
+    pub creates: Vec<String>,
+    /// Keys that name files that it moves away.
+    #[serde(default)]
+    pub moves: Vec<String>,
     /// Keys that name files that it reads.
     #[serde(default)]
     pub reads: Vec<String>,
@@ -79,6 +96,14 @@ crate::words! {
         Task = "task",
         /// Names of tasks, each with a class of its own.
         Tasks = "tasks",
+        /// A subcommand that no rule lists, which joins the class, and its arguments.
+        Subcommand = "subcommand",
+        /// Packages that it adds to the project, which join the class.
+        Packages = "packages",
+        /// A script of `package.json`, as for `npm run`.
+        ScriptName = "script_name",
+        /// The arguments of the script that the subcommand is named after, as for `npm test`.
+        ScriptArguments = "script_arguments",
         /// A script of `package.json`, or else a program of a package.
         PackageScript = "package_script",
         /// A script and its arguments.
@@ -89,6 +114,24 @@ crate::words! {
         Launch = "launch",
         /// A command, which it runs as another user.
         Sudo = "sudo",
+        /// A host, and shell text that runs there, as for `ssh`.
+        Remote = "remote",
+        /// A container, and a command that runs there, as for `docker exec`.
+        Container = "container",
+        /// A service and a verb, as for `aws` and `gcloud`.
+        Cloud = "cloud",
+        /// Statements for a database, as for `psql`.
+        Query = "query",
+        /// As for `gh api`.
+        GithubApi = "github_api",
+        /// As for `ps`.
+        Ps = "ps",
+        /// As for `date`.
+        Date = "date",
+        /// As for `printenv`.
+        Variables = "variables",
+        /// As for `git clone`.
+        Clone = "clone",
         /// As for `sh`.
         Shell = "shell",
         /// As for `env`.
@@ -143,6 +186,12 @@ pub struct Options {
     pub write: String,
     /// With the folder that it works in.
     pub folder: String,
+    /// With a file that says what it runs, which has to be named like a build file.
+    pub build_file: String,
+    /// With a value that joins the class, such as an account or a cluster.
+    pub scope: String,
+    /// These turn a check into a rewrite, and join the class, as `--fix` does for any program.
+    pub mode: String,
     /// These make it read-only, provided that all options given are listed.
     pub pass: String,
     /// These raise its effect to `change`.
@@ -220,6 +269,9 @@ pub struct ProgramRule {
     /// Whether `-abc` is one option, as for `go` and `gcc`, and not three.
     #[serde(default)]
     pub single_dash: bool,
+    /// Whether a first argument with no dash is a bundle of options, as for `tar`.
+    #[serde(default)]
+    pub bundles: bool,
     /// Whether its options may also follow its subcommands.
     #[serde(default)]
     pub inherit: bool,

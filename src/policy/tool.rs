@@ -1,6 +1,7 @@
 //! Assesses a call to one of an agent host's tools.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use wildmatch::WildMatch;
@@ -9,7 +10,7 @@ use super::findings::{Findings, Weight};
 use super::program::{Search, needles};
 use super::resolve::absolute;
 use super::rule::{Effect, ToolRule};
-use super::{patch, shell};
+use super::{Policy, PolicyConfig, patch, shell};
 use crate::approval::Change;
 
 /// A host's own bookkeeping. The calls of a subagent or a skill reach the hook one by one.
@@ -44,10 +45,25 @@ const PATH_KEYS: &[&str] = &[
     "path", "paths", "file_path", "file", "filename", "source", "destination", "directory",
 ];
 
+/// The rules for widely used MCP servers. They are read only for a call to one.
+pub(super) fn built_in_tools(name: &str) -> &'static [ToolRule] {
+    static RULES: LazyLock<Vec<ToolRule>> = LazyLock::new(|| {
+        let config = toml::from_str::<PolicyConfig>(include_str!("rules/tools.toml"));
+        config.map(|config| config.tool).unwrap_or_default()
+    });
+    if name.starts_with("mcp__") { &RULES } else { &[] }
+}
+
+/// The user's rule for a tool, or else a built-in one.
+pub(super) fn rule_for<'p>(policy: &'p Policy, name: &str) -> Option<&'p ToolRule> {
+    let matches =
+        |rule: &&ToolRule| rule.names.iter().any(|pattern| WildMatch::new(pattern).matches(name));
+    policy.tools.iter().find(matches).or_else(|| built_in_tools(name).iter().find(matches))
+}
+
 pub(super) fn assess(findings: &mut Findings<'_>, name: &str, input: &Value) {
-    let matches = |rule: &&ToolRule| rule.names.iter().any(|it| WildMatch::new(it).matches(name));
     let text = |key: &str| input.get(key).and_then(Value::as_str);
-    let understood = if let Some(rule) = findings.policy.tools.iter().find(matches) {
+    let understood = if let Some(rule) = rule_for(findings.policy, name) {
         by_rule(findings, rule, name, input)
     } else {
         match name {
@@ -196,21 +212,45 @@ fn by_rule(findings: &mut Findings<'_>, rule: &ToolRule, name: &str, input: &Val
         Effect::Destroy => Some(Weight::DESTRUCTIVE),
     };
     if let Some(weight) = weight {
-        let why = format!("the rule for {name} gives its effect as {}", rule.effect);
-        findings.effect(class_of(name), weight, why);
+        let (own, server) = (class_of(name), name.rsplit_once("__").map_or("", |(start, _)| start));
+        let shared = rule.class.as_ref().map(|class| match server {
+            "" => class_of(class),
+            _ => class_of(&format!("{server}__{class}")),
+        });
+        let does = match rule.effect {
+            Effect::Unknown => "can do anything",
+            Effect::Destroy => "cannot be taken back",
+            _ => "makes a change",
+        };
+        findings.effect(shared.unwrap_or(own), weight, format!("{name} {does}"));
     }
-    for key in rule.reads.iter().filter(|key| input.get(key).is_some()) {
-        paths_at(input, key)?.into_iter().try_for_each(|path| read(findings, Some(path)))?;
+    let is_given = |key: &&String| input.get(key).is_some_and(|value| !value.is_null());
+    let paths = |key: &String| {
+        let is_placed =
+            |path: &&str| !rule.absolute_paths || path.starts_with('/') || path.starts_with("~/");
+        paths_at(input, key).filter(|paths| paths.iter().all(is_placed))
+    };
+    for key in rule.reads.iter().filter(is_given) {
+        paths(key)?.into_iter().try_for_each(|path| read(findings, Some(path)))?;
     }
-    for (keys, touch) in [(&rule.writes, Change::Write), (&rule.deletes, Change::Remove)] {
+    for key in &rule.fetches {
+        fetch(findings, input.get(key)?.as_str()?)?;
+    }
+    let changes = [
+        (&rule.moves, Change::Move),
+        (&rule.creates, Change::Create),
+        (&rule.writes, Change::Write),
+        (&rule.deletes, Change::Remove),
+    ];
+    for (keys, change) in changes {
         for key in keys {
-            for path in paths_at(input, key)? {
-                findings.touch(path_of(findings, path), touch);
-            }
+            paths(key)?
+                .into_iter()
+                .for_each(|path| findings.touch(path_of(findings, path), change));
         }
     }
     findings.programs.insert(class_of(name).as_str().into());
-    Some(())
+    (!rule.unknown_keys.iter().any(|key| is_given(&key))).then_some(())
 }
 
 fn unknown(findings: &mut Findings<'_>, name: &str, input: &Value, why: String) {

@@ -1,8 +1,8 @@
-//! `myclaw policy check`.
+//! `myclaw policy check`, and the daemon's own check of what a request claims.
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, assert_contains, run_with_input};
+use crate::support::{Sandbox, assert_contains, request, run_with_input, with};
 
 #[test]
 fn each_call_gets_a_line_and_no_daemon_is_needed() {
@@ -56,4 +56,21 @@ notes          It runs code in the project, which the agent can write.
     assert_eq!(text.replace(sandbox.project.to_str().unwrap(), "P"), expected);
     assert_eq!(sandbox.read("log\x1b"), None);
     assert_contains(sandbox.run(&["policy", "check", "--", "echo", "> a"]).success(), "pass");
+}
+
+#[test]
+fn a_move_is_never_taken_for_a_write() {
+    let sandbox = Sandbox::quick("[policy]\nnever = ['fs_delete:keep']");
+    let (_daemon, mut agent) = (sandbox.daemon(), sandbox.agent());
+    let patch = "*** Begin Patch\n*** Update File: keep/a\n*** Move to: b\n*** End Patch";
+    let change = |change: &str| json!([{ "path": "keep/a", "change": change }]);
+    for claim in [
+        json!({ "changes": change("move") }),
+        json!({ "changes": change("write"), "args": { "patch": patch } }),
+        json!({ "changes": change("write"), "args": { "source": "keep/a", "destination": "b" } }),
+    ] {
+        let class = format!("fs_write:{}/*", sandbox.project.display());
+        let asked = with(with(request(&class), json!({ "cwd": sandbox.project })), claim.clone());
+        assert_eq!(agent.call("request", asked).unwrap()["via"], "never_list", "{claim}");
+    }
 }

@@ -200,6 +200,8 @@ fn the_executor_is_told_which_paths_are_guarded() {
         (".git/config", Some(Guard::Git)),
         (".env.local", Some(Guard::Environment)),
         ("sub/Dockerfile", Some(Guard::RunUnconfined)),
+        ("docker-compose.dev.yml", Some(Guard::RunUnconfined)),
+        ("src/compose.ts", None),
         (".husky/pre-commit", Some(Guard::RunUnconfined)),
         ("~/tools/x", Some(Guard::Programs)),
     ] {

@@ -53,7 +53,7 @@ impl Person {
 }
 
 fn request(assessment: &Assessment, id: Uuid) -> Request {
-    let mut classes = assessment.batch_classes.iter().map(|class| Class::from(class.as_str()));
+    let mut classes = assessment.classes.iter().map(|class| Class::from(class.as_str()));
     Request {
         request_id: RequestId(id),
         trace_id: TraceId(id),
@@ -67,6 +67,12 @@ fn request(assessment: &Assessment, id: Uuid) -> Request {
         timeout: Millis::minutes(5),
         fingerprint: Fingerprint(id),
         found: Findings {
+            reach: assessment.reach,
+            batch_classes: assessment
+                .batch_classes
+                .iter()
+                .map(|class| class.as_str().into())
+                .collect(),
             never: assessment.verdict == Verdict::Never,
             no_batch: (!assessment.batchable).then_some(NoBatch::AlwaysAsk),
             ..Findings::default()

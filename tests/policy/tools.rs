@@ -9,6 +9,8 @@ use crate::world::World;
 fn a_tool_call_gets_its_class() {
     let world = World::new();
     world.write(".env", "KEY=1");
+    world.write("~/.claude/plans/a.md", "");
+    world.link("~/.claude/plans/link.md", world.path("README.md"));
     for (tool, input, expected) in [
         ("Write", json!({ "file_path": world.path("src/new.rs") }), "batch fs_write:P/*"),
         ("Edit", json!({ "file_path": "~/out/a" }), "batch fs_write:~/out/*"),
@@ -32,11 +34,34 @@ fn a_tool_call_gets_its_class() {
         ("Monitor", json!({ "command": "rm a" }), "batch fs_delete:P/*"),
         ("Bash", json!(null), "unknown tool_call:Bash"),
         ("PowerShell", json!({ "command": "ls" }), "unknown tool_call:PowerShell"),
+        ("Agent", json!({ "prompt": "look" }), "pass"),
+        ("Agent", json!({ "isolation": "worktree" }), "batch tool_call:Agent_worktree"),
+        ("Agent", json!({ "isolation": "remote" }), "grave tool_call:Agent_remote"),
+        ("Write", json!({ "file_path": "~/.claude/plans/a.md" }), "pass"),
+        (
+            "Write",
+            json!({ "file_path": "~/.claude/plans/link.md" }),
+            "batch fs_write:~/.claude/plans/* fs_write:P/*",
+        ),
+        ("mcp__playwright__browser_click", json!({}), "batch mcp_call:playwright/use_page"),
+        ("mcp__github__get_issue", json!({}), "pass"),
+        ("mcp__github__merge_pull_request", json!({}), "grave mcp_call:github/merge_pull_request"),
         ("mcp__mail__send", json!({}), "unknown mcp_call:mail/send"),
         ("mcp__fs__write", json!({ "path": "~/.bashrc" }), "grave mcp_call:fs/write"),
     ] {
         assert_eq!(world.summary(&world.call(tool, input.clone())), expected, "{tool} {input}");
     }
+}
+
+#[test]
+fn a_search_of_ignored_files_asks_if_it_could_print_a_credential() {
+    let world = World::new();
+    world.write(".env", "KEY=1");
+    world.write(".gitignore", ".env\n");
+    let search = |input| world.summary(&world.call("Grep", input));
+    assert_eq!(search(json!({ "pattern": "KEY" })), "pass");
+    assert_eq!(search(json!({ "pattern": "KEY", "no_ignore": true })), "grave fs_read:P/.env");
+    assert_eq!(search(json!({ "pattern": "text", "no_ignore": true })), "pass");
 }
 
 #[test]

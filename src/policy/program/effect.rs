@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::subcommand::modes;
 use super::{Run, Search, is_inert, is_word};
 use crate::policy::Guard;
+use crate::policy::build_files::defines_build;
 use crate::policy::disk::Disk;
 use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
@@ -11,9 +13,6 @@ use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Known, Shell};
 
 const INLINE_CODE: &[&str] = &["-c", "-e", "-E", "-p", "--eval", "--print"];
-
-/// A task with one of these words in its name is taken at its word.
-const LEAVING_WORDS: &str = "deploy* publish* upload* push destroy* drop nuke purge prune";
 
 impl Shell<'_, '_> {
     pub(super) fn has_pass_option(&self, run: &Run<'_>) -> bool {
@@ -79,6 +78,19 @@ impl Shell<'_, '_> {
                 _ => run.raise(effect, &option.name),
             }
             let Some(value) = &option.value else { continue };
+            if option.is_in(|it| &it.build_file)
+                && !value.as_exact().is_some_and(|file| defines_build(Path::new(file)))
+            {
+                run.raise(
+                    Effect::Unknown,
+                    format!("{} with a file that is not named like a build file", option.name),
+                );
+            }
+            match value.as_exact().filter(|text| is_word(text)) {
+                _ if !option.is_in(|it| &it.scope) => {}
+                Some(text) => run.scope.extend(["@", text]),
+                None => run.raise(Effect::Unknown, format!("{} with no plain name", option.name)),
+            }
             if option.is_in(|it| &it.read) {
                 self.read(value, run.cwd());
             }
@@ -173,40 +185,6 @@ impl Shell<'_, '_> {
         }
     }
 
-    /// Gives each of the first `count` operands, which name tasks, a class of its own.
-    pub(super) fn tasks(&mut self, run: &mut Run<'_>, count: usize) {
-        self.read_files(run, false);
-        let (name, words, effect) = (run.name.clone(), run.words.clone(), run.effect);
-        let is_count = |arg: &&Arg| arg.known == Known::Number || arg.text.parse::<u16>().is_ok();
-        for task in run
-            .files()
-            .iter()
-            .filter(|arg| count == 1 || !is_count(arg))
-            .take(count)
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            match task.as_exact().filter(|task| is_word(task)) {
-                Some(task) => {
-                    (run.name, run.words) = (format!("{name}_{task}"), format!("{words} {task}"));
-                    self.record_program(&run.name);
-                    if task == "release"
-                        || task
-                            .split(['-', '_', ':', '.', '/'])
-                            .any(|it| is_listed(it, LEAVING_WORDS))
-                    {
-                        (run.effect, run.cause) = (Effect::Destroy, None);
-                    }
-                }
-                None => run.raise(Effect::Unknown, "an operand that is not the name of a task"),
-            }
-            run.is_classed = false;
-            self.record_effect(run);
-            (run.name, run.words) = (name.clone(), words.clone());
-            (run.effect, run.is_classed) = (effect, true);
-        }
-    }
-
     /// Records the program's own class, if it has an effect of its own.
     pub(super) fn record_effect(&mut self, run: &Run<'_>) {
         self.record_needs(run);
@@ -217,6 +195,9 @@ impl Shell<'_, '_> {
             (Effect::None, _) => {
                 let launcher = self.prefix.trim_end_matches(['_', '/']).replace('_', " ");
                 (Weight::COSTLY, format!("{words} runs by way of {launcher}"))
+            }
+            (Effect::Change, _) if run.name.ends_with("_read") => {
+                (Weight::COSTLY, format!("{words} reads from a service, with your account"))
             }
             (Effect::Change, _) => {
                 (Weight::COSTLY, format!("{words} makes a change on this machine"))
@@ -233,7 +214,12 @@ impl Shell<'_, '_> {
                 (Weight::DESTRUCTIVE, format!("{words}{with} cannot be taken back"))
             }
         };
-        let mut class = format!("shell_run:{}{}", self.prefix, run.name);
+        let prefix = self.class_prefix(run.effect);
+        let mode = match run.effect {
+            Effect::Build => modes(&run.args, &run.rule.options.mode),
+            _ => String::new(),
+        };
+        let mut class = format!("shell_run:{prefix}{}{mode}{}", run.name, run.scope);
         let mut stays_inside = run.effect != Effect::Destroy;
         if matches!(run.effect, Effect::Change | Effect::Build) && !run.rule.anywhere {
             let project = &self.findings.project;

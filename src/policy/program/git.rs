@@ -4,14 +4,59 @@ use std::collections::BTreeSet;
 
 use super::Run;
 use crate::approval::Change;
+use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell, Stream};
 use crate::policy::tool;
 
+/// The settings of `git -c` that name no program and no file.
+const PLAIN_SETTINGS: &str = "\
+    color.* advice.* column.* user.name=* user.email=* core.quotepath=* core.pager=cat \
+    core.editor=true core.abbrev=* log.date=* log.decorate=* diff.renames=* diff.algorithm=* \
+    diff.noprefix=* commit.gpgsign=false tag.gpgsign=false init.defaultbranch=*";
+
 impl Shell<'_, '_> {
+    pub(super) fn check_git(&mut self, run: &mut Run<'_>) {
+        let is_plain =
+            |setting: &Arg| setting.as_exact().is_some_and(|text| is_listed(text, PLAIN_SETTINGS));
+        if !run.earlier.values("-c").all(is_plain) {
+            run.raise(Effect::Unknown, "a setting with -c, which can name a program to run");
+        }
+        // Every subcommand that walks history takes the options of `git diff`, listed or not.
+        let is_shared = |name: &str| {
+            name.len() > 3
+                && ["--output", "--ext-diff"].iter().any(|shared| shared.starts_with(name))
+        };
+        let listed = |name: &str| {
+            run.parsed.options.iter().any(|option| option.name == name && option.is_listed())
+        };
+        let mut names = run.args.iter().filter_map(|arg| arg.text.split('=').next());
+        if let Some(name) = names.find(|name| is_shared(name) && !listed(name)).map(str::to_owned) {
+            run.raise(Effect::Unknown, format!("{name}, whose effect is not followed"));
+        }
+        self.check_repository(run);
+    }
+
+    /// With no folder named, git makes one after the address.
+    pub(super) fn clone_repository(&mut self, run: &mut Run<'_>) {
+        let folder = match run.parsed.operands.as_slice() {
+            [address] => address.as_exact().and_then(|address| {
+                let path =
+                    address.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+                path.rsplit(['/', ':']).next().map(Arg::exact)
+            }),
+            [_, folder] => Some(folder.clone()),
+            _ => None,
+        };
+        match folder {
+            Some(folder) => self.touch(&folder, run.cwd(), Change::Create),
+            None => run.raise(Effect::Unknown, "no folder that is known before it runs"),
+        }
+    }
+
     /// Git takes any folder with a `HEAD` in it for a bare repository, and runs what its `config`
     /// says even for `git log`. Unlike `.git`, such a folder can be written under a batch.
-    pub(super) fn check_repository(&mut self, run: &mut Run<'_>) {
+    fn check_repository(&mut self, run: &mut Run<'_>) {
         let Some(cwd) = run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()) else {
             return run.raise(Effect::Unknown, "a folder that is only known once it runs");
         };

@@ -9,9 +9,13 @@ mod listing;
 mod needles;
 mod options;
 mod output;
+mod package;
+mod remote;
 mod script;
 mod search;
 mod sed;
+mod subcommand;
+mod system;
 mod table;
 mod web;
 mod wrapper;
@@ -23,14 +27,17 @@ pub(super) use needles::needles;
 pub(super) use search::Search;
 #[cfg(test)]
 pub(super) use table::built_in_rules;
+pub(super) use table::find as rule_of;
 
 use super::Invocation;
 use super::allowance::add_new;
+use super::findings::Weight;
 use super::rule::{Allow, Effect, Operands, ProgramRule};
 use super::shell::{Arg, Known, Shell, Stream};
 use crate::approval::Change;
 use crate::text::mask;
 use options::Parsed;
+use subcommand::Subcommand;
 
 const NAMED_FILES_MAX: usize = 32;
 const INVOCATIONS_MAX: usize = 64;
@@ -62,6 +69,10 @@ struct Run<'r> {
     /// The arguments after the subcommand.
     args: Vec<Arg>,
     parsed: Parsed<'r>,
+    /// The options before the subcommand.
+    earlier: Parsed<'r>,
+    /// The values of its `scope` options, each after an `@`.
+    scope: String,
     cwd: Option<PathBuf>,
     input: &'r Stream,
     effect: Effect,
@@ -141,7 +152,7 @@ impl<'a> Shell<'_, 'a> {
             return Stream::Unknown;
         }
         if name == "git" {
-            self.check_repository(&mut run);
+            self.check_git(&mut run);
         }
         self.apply_options(&mut run);
         let output = self.apply_operands(&mut run);
@@ -203,6 +214,8 @@ impl<'a> Shell<'_, 'a> {
             rule,
             args: call.args[1..].to_vec(),
             parsed: Parsed::default(),
+            earlier: Parsed::default(),
+            scope: String::new(),
             cwd: call.cwd.map(Path::to_owned),
             input: call.input,
             effect: Effect::None,
@@ -224,6 +237,7 @@ impl<'a> Shell<'_, 'a> {
             run.args = parsed.operands[1..].to_vec();
             run.parsed = parsed;
             self.apply_option_values(&mut run);
+            run.earlier.options.append(&mut run.parsed.options);
             run.outside |= child.outside;
             run.only_files |= child.only_files;
             self.allow(child);
@@ -231,6 +245,11 @@ impl<'a> Shell<'_, 'a> {
             rules.insert(0, child);
         }
         run.rule = rules[0];
+        if let Some(first) =
+            run.args.first_mut().filter(|arg| run.rule.bundles && !arg.text.starts_with('-'))
+        {
+            first.text.insert(0, '-');
+        }
         if COUNTERS.contains(&name) {
             run.args
                 .iter_mut()
@@ -263,8 +282,22 @@ impl<'a> Shell<'_, 'a> {
             Operands::Write => run.files().iter().for_each(|file| self.write(file, run.cwd())),
             Operands::Create => self.touch_files(run, Change::Create),
             Operands::Remove => self.touch_files(run, Change::Remove),
-            Operands::Task => self.tasks(run, 1),
-            Operands::Tasks => self.tasks(run, usize::MAX),
+            Operands::Task | Operands::ScriptName => self.tasks(run, true),
+            Operands::Tasks => self.tasks(run, false),
+            Operands::Subcommand => {
+                self.read_files(run, false);
+                self.add_subcommand(run, &run.args.clone());
+            }
+            Operands::Packages => self.packages(run),
+            Operands::ScriptArguments => self.named_script(run),
+            Operands::Remote | Operands::Container => self.elsewhere(run),
+            Operands::Cloud => self.cloud(run),
+            Operands::Query => self.query(run),
+            Operands::GithubApi => self.github_api(run),
+            Operands::Ps => self.processes(run),
+            Operands::Date => self.date(run),
+            Operands::Variables => self.variables(run),
+            Operands::Clone => self.clone_repository(run),
             Operands::PackageScript => self.package_script(run),
             Operands::Script => self.interpreter(run),
             Operands::Command => self.wrapped(run),
@@ -287,8 +320,15 @@ impl<'a> Shell<'_, 'a> {
     }
 
     fn touch_files(&mut self, run: &mut Run<'_>, touch: Change) {
-        let is_pattern =
-            |file: &Arg| file.text.contains(['*', '?', '[']) || file.text.starts_with(':');
+        // Git takes a name such as `app/[id]/page.tsx` as it stands, where that is a file.
+        let is_file = |file: &Arg| {
+            run.cwd().is_some_and(|cwd| self.findings.disk().exists(&cwd.join(&file.text)))
+        };
+        let is_pattern = |file: &Arg| {
+            file.text.contains(['*', '?'])
+                || file.text.starts_with(':')
+                || file.text.contains('[') && !is_file(file)
+        };
         if run.words.starts_with("git ") && run.files().iter().any(is_pattern) {
             run.raise(Effect::Unknown, "a pattern that git expands itself");
         }
@@ -304,8 +344,13 @@ impl<'a> Shell<'_, 'a> {
     fn run_unknown(&mut self, name: &str, args: &[Arg], cwd: Option<&Path>) {
         let name = &*mask(&name[..name.floor_char_boundary(NAME_BYTES_MAX)]);
         self.record_names(name, args);
-        let class = format!("shell_run:{}{name}", self.prefix);
+        let class = format!("shell_run:{}{name}", self.class_prefix(Effect::Unknown));
         self.findings.unknown_program(&class, name);
+        let subcommand = Subcommand::of(args);
+        if subcommand.destroys {
+            let why = format!("by its name, {name}{} cannot be taken back", subcommand.suffix(' '));
+            self.findings.effect(class, Weight::DESTRUCTIVE, why);
+        }
         self.check_mentions(args.iter(), cwd, Effect::Unknown);
     }
 
@@ -315,6 +360,16 @@ impl<'a> Shell<'_, 'a> {
         let mut words = args.iter().map(|arg| &arg.text).filter(|text| !text.starts_with('-'));
         if let Some(word) = words.next().filter(|word| is_subcommand(word)) {
             self.record_program(&format!("{name}_{word}"));
+        }
+    }
+
+    /// What a class starts with. A tool that runs the project's code is the same tool however it
+    /// is launched. Any other program may be the project's own copy, and so is not the same.
+    fn class_prefix(&self, effect: Effect) -> String {
+        match (effect >= Effect::Build, self.as_other_user) {
+            (true, true) => "sudo_".to_owned(),
+            (true, false) => String::new(),
+            (false, _) => self.prefix.clone(),
         }
     }
 
@@ -342,10 +397,23 @@ fn is_inert(rule: &ProgramRule) -> bool {
 }
 
 fn stops_at_operand(rule: &ProgramRule) -> bool {
-    use Operands::{Command, Env, Launch, PackageScript, Script, Shell, Sudo, Xargs};
+    use Operands::{
+        Command, Container, Env, Launch, PackageScript, Remote, Script, Shell, Sudo, Xargs,
+    };
     matches!(
         rule.operands,
-        Some(Command | Env | Launch | PackageScript | Script | Shell | Sudo | Xargs)
+        Some(
+            Command
+                | Container
+                | Env
+                | Launch
+                | PackageScript
+                | Remote
+                | Script
+                | Shell
+                | Sudo
+                | Xargs
+        )
     )
 }
 
@@ -360,7 +428,7 @@ fn unversioned(name: &str) -> &str {
 
 /// Whether text is short and plain enough to be part of a class. A class stays in the ledger for
 /// good, so nothing that looks like a secret is.
-fn is_word(text: &str) -> bool {
+pub(super) fn is_word(text: &str) -> bool {
     (1..=NAME_BYTES_MAX).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_:./+".contains(c))
         && mask(text) == text
@@ -369,7 +437,7 @@ fn is_word(text: &str) -> bool {
 /// Whether an operand that no rule knows looks like a subcommand, and not like data.
 fn is_subcommand(text: &str) -> bool {
     text.len() <= SUBCOMMAND_BYTES_MAX
-        && text.chars().all(|c| c.is_ascii_lowercase() || "-_:".contains(c))
+        && (text == "e2e" || text.chars().all(|c| c.is_ascii_lowercase() || "-_:".contains(c)))
         && is_word(text)
 }
 

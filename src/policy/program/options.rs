@@ -32,7 +32,7 @@ impl Given<'_> {
 
     fn takes_value(&self) -> bool {
         let takes = |it: &Options| {
-            [&it.value, &it.pattern, &it.read, &it.write, &it.folder]
+            [&it.value, &it.pattern, &it.read, &it.write, &it.folder, &it.build_file, &it.scope]
                 .iter()
                 .any(|it| lists(it, &self.name))
         };
@@ -83,9 +83,18 @@ pub(super) fn weighty(table: &Options) -> [&String; 6] {
 }
 
 fn all(table: &Options) -> impl Iterator<Item = &String> {
-    [&table.flag, &table.value, &table.joined, &table.pattern, &table.pass]
-        .into_iter()
-        .chain(weighty(table))
+    [
+        &table.flag,
+        &table.value,
+        &table.joined,
+        &table.pattern,
+        &table.pass,
+        &table.build_file,
+        &table.scope,
+        &table.mode,
+    ]
+    .into_iter()
+    .chain(weighty(table))
 }
 
 /// `rules` has the program's own rule first, and then those that it inherits options from. With

@@ -18,6 +18,11 @@ impl Shell<'_, '_> {
         match self.line_printed(run, &args) {
             Some(line) => Stream::Text(format!("{line}\n").into()),
             None if passes_input_on(run) => run.input.clone(),
+            None if names_ref(run, &args)
+                && run.cwd().is_some_and(|cwd| self.findings.policy.has_plain_refs(cwd)) =>
+            {
+                Stream::Word
+            }
             None => kind_printed(run, &args),
         }
     }
@@ -62,6 +67,15 @@ fn passes_input_on(run: &Run<'_>) -> bool {
         _ => return false,
     };
     is_list && run.files().is_empty() && only_has(run, options)
+}
+
+/// Whether git prints the name of one tag or branch.
+fn names_ref(run: &Run<'_>, args: &[&str]) -> bool {
+    match (&*run.name, args) {
+        ("git_describe", _) => only_has(run, "--tags --abbrev --always") && run.files().len() < 2,
+        ("git_branch", ["--show-current"]) | ("git_rev-parse", ["--abbrev-ref", "HEAD"]) => true,
+        _ => false,
+    }
 }
 
 fn kind_printed(run: &Run<'_>, args: &[&str]) -> Stream {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::subcommand::{Subcommand, modes, script_destroys};
 use super::{CommandLine, Run, table, unversioned};
 use crate::policy::Dialect;
 use crate::policy::disk::Disk;
@@ -10,13 +11,10 @@ use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Known, PIPE, Shell, State, Stream};
 
-/// A project's own copies of well-known programs lie in these folders, or have these names.
-const TOOL_FOLDERS: &[&str] = &["bin", ".bin"];
+/// Installers put the project's tools in folders that end like these.
+const TOOL_FOLDERS: &str = "*/node_modules/.bin *venv/bin */env/bin */.env/bin";
+/// A script in a `bin` folder, or with one of these names, stands for the tool of its name.
 const TOOL_WRAPPERS: &[&str] = &["gradlew", "mvnw"];
-
-/// Such a name is taken for a script's even where `package.json` is that of a workspace.
-const USUAL_SCRIPTS: &str = "build check compile coverage dev e2e fmt format lint preview start \
-                             test typecheck type watch";
 
 impl Shell<'_, '_> {
     /// Assesses a script with its arguments. One in the project has a class of its own.
@@ -31,21 +29,28 @@ impl Shell<'_, '_> {
             return self.findings.not_understood("which script it runs is only known once it runs");
         };
         let (real, shown) = (&resolved.real, resolved.real.display());
-        let class = format!("shell_run:{}{shown}", self.prefix);
+        let subcommand = Subcommand::of(args);
+        let name = format!("{shown}{}", subcommand.suffix('_'));
+        let class =
+            format!("shell_run:{}{name}{}", self.class_prefix(Effect::Build), modes(args, ""));
+        let words = format!("{shown}{}", subcommand.suffix(' '));
         if self.is_of_project(real) {
             self.findings.local_effect(
-                class,
+                &class,
                 Weight::COSTLY,
-                format!("it runs the script {shown}"),
+                format!("it runs the script {words}"),
             );
             self.findings.runs_agent_code(&shown.to_string());
         } else {
-            self.findings.local_effect(
-                class,
-                Weight::UNKNOWN,
-                format!("it runs {shown}, outside the project"),
-            );
+            let why = format!("it runs {shown}, outside the project");
+            self.findings.local_effect(&class, Weight::UNKNOWN, why);
         }
+        let file_name = real.file_stem().unwrap_or_default().to_string_lossy();
+        if subcommand.destroys || script_destroys(&file_name, args) {
+            let why = format!("by its name, {words} cannot be taken back");
+            self.findings.effect(class, Weight::DESTRUCTIVE, why);
+        }
+        self.record_program(&name);
         self.record_program(&shown.to_string());
         self.findings.read(&path);
         self.findings.scripts.insert(path);
@@ -71,10 +76,13 @@ impl Shell<'_, '_> {
         let resolved = path.as_ref().and_then(|path| self.findings.resolve(path).ok());
         let folder = resolved.as_ref().and_then(|it| it.location.parent());
         let in_project = resolved.as_ref().is_some_and(|it| self.is_of_project(&it.location));
-        let is_tool = TOOL_WRAPPERS.contains(&name)
-            || folder.is_some_and(|folder| TOOL_FOLDERS.iter().any(|it| folder.ends_with(it)));
+        let is_installed =
+            folder.is_some_and(|folder| is_listed(&folder.to_string_lossy(), TOOL_FOLDERS));
+        let is_wrapper =
+            TOOL_WRAPPERS.contains(&name) || folder.is_some_and(|folder| folder.ends_with("bin"));
         let rule = self.rule_for(&[unversioned(name)]);
-        let by_rule = rule.is_some_and(|it| is_tool || !in_project || it.effect == Effect::Destroy);
+        let by_rule = is_installed && in_project
+            || rule.is_some_and(|rule| is_wrapper || !in_project || rule.effect == Effect::Destroy);
         if !by_rule || !in_project {
             self.run_script(&call.args[0], &call.args[1..], call.cwd);
         }
@@ -132,6 +140,7 @@ impl Shell<'_, '_> {
             self.run_program(&CommandLine { args: &args, cwd: run.cwd(), input: run.input });
         } else {
             let call = CommandLine { args: operands, cwd: run.cwd(), input: run.input };
+            self.findings.runs_agent_code(&run.words);
             self.with_prefix("python-m_", |shell| shell.run_program(&call));
         }
         run.is_classed = true;
@@ -173,25 +182,6 @@ impl Shell<'_, '_> {
                 }
                 run.raise(Effect::Unknown, "commands that come from its input");
             }
-        }
-    }
-
-    /// `yarn NAME` and its like run a script of `package.json`, or else a package's program.
-    pub(super) fn package_script(&mut self, run: &mut Run<'_>) {
-        let Some(name) = run.parsed.operands.first().and_then(Arg::as_exact) else {
-            return self.tasks(run, 1);
-        };
-        let manifest = run.cwd().and_then(|cwd| {
-            cwd.ancestors().find_map(|it| self.findings.disk().small_file(&it.join("package.json")))
-        });
-        let manifest =
-            manifest.and_then(|it| serde_json::from_slice::<serde_json::Value>(&it).ok());
-        let is_script = manifest.is_some_and(|it| it["scripts"].get(name).is_some());
-        let is_usual = is_listed(name.split([':', '-']).next().unwrap_or(name), USUAL_SCRIPTS);
-        if is_script || is_usual {
-            self.tasks(run, 1);
-        } else {
-            self.launch(run);
         }
     }
 }

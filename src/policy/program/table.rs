@@ -21,6 +21,9 @@ const FILES: &[&str] = &[
     include_str!("../rules/build.toml"),
     include_str!("../rules/system.toml"),
     include_str!("../rules/remote.toml"),
+    include_str!("../rules/containers.toml"),
+    include_str!("../rules/databases.toml"),
+    include_str!("../rules/runners.toml"),
 ];
 
 struct BuiltIn {
@@ -74,7 +77,7 @@ pub(super) fn users<'p>(policy: &'p Policy, words: &[&str]) -> Option<&'p Progra
 }
 
 /// The rule for exactly these words.
-pub(super) fn find<'p>(policy: &'p Policy, words: &[&str]) -> Option<&'p ProgramRule> {
+pub(in crate::policy) fn find<'p>(policy: &'p Policy, words: &[&str]) -> Option<&'p ProgramRule> {
     users(policy, words).or_else(|| {
         let matches = |name| words_beyond(name, words) == Some(0);
         let found = candidates(words).find(|rule| rule.names().any(matches))?;

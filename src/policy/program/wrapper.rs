@@ -8,12 +8,19 @@ const SCRIPT_ENDINGS: &[&str] = &[".py", ".js", ".mjs", ".cjs", ".ts", ".mts", "
 
 impl Shell<'_, '_> {
     pub(super) fn wrapped(&mut self, run: &mut Run<'_>) {
+        if matches!(&*run.name, "command" | "builtin" | "exec" | "time")
+            && self.is_unsafe_builtin(run.files())
+        {
+            run.raise(Effect::Unknown, "a builtin that can run code");
+        }
         run.is_classed = run.effect == Effect::None && !run.files().is_empty();
         self.run_program(&CommandLine { args: run.files(), cwd: run.cwd(), input: run.input });
     }
 
     pub(super) fn launch(&mut self, run: &mut Run<'_>) {
-        let mut args = run.files().to_vec();
+        let operands = run.files().to_vec();
+        let operands = operands.strip_prefix(&[Arg::exact("--")]).unwrap_or(&operands);
+        let mut args = self.assignments(operands, run).to_vec();
         let Some(first) = args.first_mut() else {
             return run.raise(Effect::Unknown, "no command, so it may start a shell");
         };
@@ -50,7 +57,9 @@ impl Shell<'_, '_> {
             return run.raise(Effect::Unknown, "no command");
         }
         let call = CommandLine { args, cwd: run.cwd(), input: run.input };
+        let was_other_user = std::mem::replace(&mut self.as_other_user, true);
         self.with_prefix("sudo_", |shell| shell.run_program(&call));
+        self.as_other_user = was_other_user;
         self.findings.note("It runs as another user.");
         run.is_classed = true;
     }
@@ -74,8 +83,7 @@ impl Shell<'_, '_> {
             split.flatten().map(Arg::exact).chain(run.parsed.operands.clone()).collect();
         let args = self.assignments(&operands, run);
         if args.is_empty() {
-            return run
-                .raise(Effect::Unknown, "no command, so it prints every variable, secrets too");
+            return self.prints_environment(run);
         }
         self.run_program(&CommandLine { args, cwd: run.cwd(), input: run.input });
         run.is_classed = true;

@@ -27,6 +27,12 @@ impl Shell<'_, '_> {
         let mut state = state.clone();
         let mut outcome = None;
         let understood = match name {
+            _ if self.zsh_evaluates(name, args) => false,
+            // Dash has neither, and goes on in the folder where it was.
+            "pushd" | "popd" if self.dialect.may_be_dash() => {
+                (state.cwd, state.previous_cwd) = (None, None);
+                true
+            }
             "cd" | "pushd" => {
                 outcome = Some(self.change_folder(name, args, state.clone()));
                 true
@@ -92,6 +98,17 @@ impl Shell<'_, '_> {
             outcome
                 .unwrap_or_else(|| Outcome { output: Stream::Unknown, ..Outcome::either(state) }),
         )
+    }
+
+    /// Whether a program that a wrapper such as `command --` runs may be a builtin that runs code.
+    pub(in crate::policy) fn is_unsafe_builtin(&self, command: &[Arg]) -> bool {
+        let Some((name, args)) = command.split_first() else { return false };
+        self.zsh_evaluates(&name.text, args)
+            || match &*name.text {
+                "test" | "[" => !is_harmless_test(args),
+                "printf" => args.first().is_none_or(may_assign),
+                _ => false,
+            }
     }
 
     /// Assesses as much of the text as is known, for the sake of the never list and the targets.

@@ -127,12 +127,33 @@ impl Shell<'_, '_> {
                     let home = is_home.then(|| self.value_of("HOME", state));
                     (home.unwrap_or(Arg::unknown(Known::Start)), true)
                 }
+                // In zsh, `=ls` is the path of that program, and `$f:h` is a part of `$f`.
+                Atom::Bare('=')
+                    if index == 0
+                        && atoms.get(1).is_some_and(|next| !next.is('=') && !next.is('~'))
+                        && self.dialect.may_be_zsh() =>
+                {
+                    (Arg::unknown(Known::Start), true)
+                }
+                Atom::Piece(Piece::Parameter { name, quoted, .. })
+                    if self.dialect.may_be_zsh() && has_modifier(&atoms[index + 1..]) =>
+                {
+                    self.value_of(name, state);
+                    (Arg::unknown(Known::Start), *quoted)
+                }
                 Atom::Bare(c) => {
                     let last = fields.len() - 1;
                     fields[last].push(c.encode_utf8(&mut [0; 4]), splits);
                     continue;
                 }
                 Atom::Piece(piece) => self.value_of_piece(piece, state),
+            };
+            // Zsh neither splits a variable's value nor takes it for a glob.
+            let is_variable = matches!(atom, Atom::Piece(Piece::Parameter { .. }));
+            let differs = is_variable && value.text.contains([' ', '\t', '\n', '*', '?', '[']);
+            let value = match differs && splits && !quoted && self.dialect.may_be_zsh() {
+                true => Arg::unknown(Known::Nothing),
+                false => value,
             };
             self.split_into(&mut fields, &value, quoted || !splits);
         }
@@ -262,11 +283,24 @@ impl Shell<'_, '_> {
             is_safe &= is_set || is_number;
             if assigns {
                 self.assign(name, Arg::unknown(Known::Number), state);
+                self.counters.push(name.to_owned());
             }
         }
         if !is_safe {
             self.findings.not_understood("it does arithmetic on text, which can run commands");
         }
+    }
+}
+
+/// Whether what follows a variable starts with a colon and a letter that zsh gives a meaning.
+fn has_modifier(rest: &[Atom<'_>]) -> bool {
+    let is_modifier = |c: char| "aAcefFghlpPqQrsStuwWx&".contains(c);
+    match rest {
+        [Atom::Bare(':'), Atom::Bare(letter), ..] => is_modifier(*letter),
+        [Atom::Piece(Piece::Text { text, .. }), ..] => {
+            text.strip_prefix(':').is_some_and(|after| after.starts_with(is_modifier))
+        }
+        _ => false,
     }
 }
 

@@ -60,6 +60,10 @@ impl Shell<'_, '_> {
                 self.spend_bytes(found.len() * (component.len() + 1)).then_some(())?;
                 continue;
             }
+            // In zsh, `**/` stands for any number of folders.
+            if self.dialect.may_be_zsh() && component.starts_with(&[('*', true), ('*', true)]) {
+                return None;
+            }
             let (pattern, shows_hidden) = (pattern(component)?, component[0].0 == '.');
             // Before bash 5.2, `.*` matches `..` too.
             if shows_hidden && pattern.matches("..") {

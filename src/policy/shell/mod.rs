@@ -1,4 +1,4 @@
-//! Works out what shell text does, by following it as bash would without running any of it.
+//! Works out what shell text does, by following it as the shell would without running any of it.
 //!
 //! Every command in the text is assessed, in every state that the shell can reach it in, whether or
 //! not it would run.
@@ -14,15 +14,17 @@ mod syntax;
 mod value;
 mod variables;
 mod withhold;
+mod zsh;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub(super) use self::glob::compile as compile_wildcards;
+pub(super) use syntax::is_name;
 pub(super) use value::{Arg, Known, State, Stream};
 
-use super::Dialect;
 use super::findings::Findings;
+use super::{Context, Dialect, Policy};
 use crate::approval::Change;
 use value::States;
 use withhold::Trail;
@@ -84,6 +86,10 @@ pub(super) struct Shell<'f, 'a> {
     /// What the classes of the programs start with, such as `sudo_`. Under one, every program has
     /// a class.
     pub(super) prefix: String,
+    /// Whether `sudo` or its like runs the current program.
+    pub(super) as_other_user: bool,
+    /// The variables that arithmetic has set, which zsh then keeps as numbers.
+    counters: Vec<String>,
     /// The names of the links that the text has made or moved so far. The disk cannot yet say
     /// where a path through one leads.
     pub(super) new_links: Vec<OsString>,
@@ -107,6 +113,8 @@ impl<'f, 'a> Shell<'f, 'a> {
         Self {
             findings,
             prefix: String::new(),
+            as_other_user: false,
+            counters: Vec::new(),
             new_links: Vec::new(),
             literals: Vec::new(),
             keeps_home: true,
@@ -151,23 +159,37 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// neither gets it past the never list nor lowers its risk. A bit may be mere quoted text, so
     /// nothing else is taken from them.
     fn skim(&mut self, text: &str, state: &State) {
-        let mut skimmed = Findings::new(self.findings.policy, self.findings.context);
-        skimmed.entries_left = self.findings.entries_left;
-        let (steps_left, bytes_left, depth) = (self.steps_left, self.bytes_left, self.depth + 1);
-        let mut shell = Shell { steps_left, bytes_left, depth, ..Shell::new(&mut skimmed) };
-        for bit in text.split([';', '&', '|', '\n', '(', ')', '`']) {
-            let words = bit.split_whitespace().skip_while(|word| KEYWORDS.contains(word));
-            let bit = Vec::from_iter(words).join(" ");
-            if !shell.spend_bytes(4096 + bit.len() * 16) {
-                break;
+        let skimmed = self.apart(self.findings.policy, self.findings.context, |shell| {
+            for bit in text.split([';', '&', '|', '\n', '(', ')', '`']) {
+                let words = bit.split_whitespace().skip_while(|word| KEYWORDS.contains(word));
+                let bit = Vec::from_iter(words).join(" ");
+                if !shell.spend_bytes(4096 + bit.len() * 16) {
+                    break;
+                }
+                let parse = |text: &str| lexer::parse(text, Dialect::Bash);
+                if let Ok(script) = parse(&bit).or_else(|_| parse(&bit.replace(['"', '\''], ""))) {
+                    shell.descend(|shell| shell.subshell(&script, state));
+                }
             }
-            let parse = |text: &str| lexer::parse(text, Dialect::Bash);
-            if let Ok(script) = parse(&bit).or_else(|_| parse(&bit.replace(['"', '\''], ""))) {
-                shell.descend(|shell| shell.subshell(&script, state));
-            }
-        }
-        (self.steps_left, self.bytes_left) = (shell.steps_left, shell.bytes_left);
+        });
         self.findings.take_warnings(skimmed);
+    }
+
+    /// Assesses something within this assessment's bounds, and gives its findings apart.
+    pub(super) fn apart<'p>(
+        &mut self,
+        policy: &'p Policy,
+        context: &'p Context,
+        step: impl FnOnce(&mut Shell<'_, 'p>),
+    ) -> Findings<'p> {
+        let mut found = Findings::new(policy, context);
+        (found.entries_left, found.is_command) = (self.findings.entries_left, true);
+        let (steps_left, bytes_left, depth) = (self.steps_left, self.bytes_left, self.depth + 1);
+        let mut shell = Shell { steps_left, bytes_left, depth, ..Shell::new(&mut found) };
+        step(&mut shell);
+        (self.steps_left, self.bytes_left) = (shell.steps_left, shell.bytes_left);
+        self.findings.entries_left = found.entries_left;
+        found
     }
 
     /// Takes one more step, one level down, unless a bound has been reached.
@@ -196,6 +218,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     pub(super) fn give_up<T>(&mut self) -> Option<T> {
         self.findings.not_understood(format!("it {}", syntax::TOO_COMPLEX));
         self.findings.raise_risk();
+        self.findings.gave_up = true;
         None
     }
 

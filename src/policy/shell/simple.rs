@@ -88,7 +88,12 @@ impl Shell<'_, '_> {
     }
 
     /// Assesses a builtin or a program, with its arguments expanded.
-    pub(super) fn run_args(&mut self, args: &[Arg], state: State, input: &Stream) -> Outcome {
+    pub(in crate::policy) fn run_args(
+        &mut self,
+        args: &[Arg],
+        state: State,
+        input: &Stream,
+    ) -> Outcome {
         self.builtin(args, &state).unwrap_or_else(|| {
             let call = CommandLine { args, cwd: state.cwd.as_deref(), input };
             Outcome { output: self.run_program(&call), ..Outcome::either(state) }
@@ -206,6 +211,16 @@ impl Shell<'_, '_> {
             return redirected.input = Some(self.substitute(inner, state));
         }
         let files = self.expand(word, state);
+        // In zsh, `>!` is an operator and `<1-9>` is a glob.
+        let is_zsh_syntax = |file: &Arg| match is_input {
+            true => {
+                file.text.contains('-') && file.text.chars().all(|c| c == '-' || c.is_ascii_digit())
+            }
+            false => file.text.starts_with('!'),
+        };
+        if self.dialect.may_be_zsh() && files.iter().any(is_zsh_syntax) {
+            self.findings.not_understood("it has a redirection that zsh reads otherwise");
+        }
         // A file that is open for reading can be opened again for writing, as `/dev/stdout`.
         if is_input && descriptor != 0 || files.len() != 1 {
             self.findings.not_understood("it has a redirection that is not understood");
@@ -249,18 +264,15 @@ impl Shell<'_, '_> {
     /// `[[ ]]` runs nothing, but takes the operands of `-eq` and `-v` for arithmetic, which can.
     pub(super) fn extended_test(&mut self, words: &[&Word], state: &mut State) {
         let values: Vec<_> = words.iter().map(|word| self.expand_whole(word, state)).collect();
-        let is_number = |value: &Arg| {
-            value.known == Known::Number && value.text.is_empty()
-                || value.as_exact().is_some_and(|text| text.trim().parse::<i64>().is_ok())
-        };
         for (index, word) in words.iter().enumerate() {
             let is_safe = match word.bare() {
                 Some("-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge") => {
                     [index.wrapping_sub(1), index + 1]
                         .iter()
-                        .all(|index| values.get(*index).is_some_and(is_number))
+                        .all(|index| values.get(*index).is_some_and(Arg::is_number))
                 }
                 Some("-v" | "-R") => false,
+                Some("-t") => !self.zsh_evaluates("test", &values[index..]),
                 Some("]]") => index + 1 == words.len(),
                 _ => true,
             };

@@ -100,7 +100,7 @@ impl Word {
 }
 
 /// Whether `text` can name a variable.
-pub(super) fn is_name(text: &str) -> bool {
+pub(in crate::policy) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

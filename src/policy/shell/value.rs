@@ -45,6 +45,11 @@ impl Arg {
         Self { text: "./".to_owned(), known: Known::Nothing }
     }
 
+    pub fn is_number(&self) -> bool {
+        self.known == Known::Number && self.text.is_empty()
+            || self.as_exact().is_some_and(|text| text.trim().parse::<i64>().is_ok())
+    }
+
     pub fn is_names(&self) -> bool {
         *self == Self::names()
     }
@@ -180,7 +185,7 @@ impl From<State> for States {
 
 /// Where a command leaves the shell, by its exit status, and what it prints.
 #[derive(Debug, Default)]
-pub(super) struct Outcome {
+pub(in crate::policy) struct Outcome {
     pub(super) succeeded: States,
     pub(super) failed: States,
     pub(super) output: Stream,

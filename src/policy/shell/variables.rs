@@ -7,8 +7,10 @@ use std::path::Path;
 
 use super::withhold::MARK;
 use super::{Arg, Known, Shell, State};
+use crate::approval::Host;
 use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
+use crate::policy::program::is_word;
 
 /// These change no program's behaviour in a way that matters.
 const HARMLESS: &str = "\
@@ -18,7 +20,10 @@ const HARMLESS: &str = "\
     PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONIOENCODING PYTHONUTF8 \
     PYTHONFAULTHANDLER MPLBACKEND CGO_ENABLED GOOS GOARCH GOMAXPROCS GO111MODULE DEBIAN_FRONTEND \
     GIT_TERMINAL_PROMPT GIT_OPTIONAL_LOCKS GIT_AUTHOR_* GIT_COMMITTER_* OMP_NUM_THREADS \
-    CUDA_VISIBLE_DEVICES DOCKER_BUILDKIT SOURCE_DATE_EPOCH";
+    CUDA_VISIBLE_DEVICES DOCKER_BUILDKIT SOURCE_DATE_EPOCH \
+    PYTEST_DISABLE_PLUGIN_AUTOLOAD UV_FROZEN UV_LOCKED UV_OFFLINE UV_NO_SYNC UV_NO_PROGRESS \
+    PIP_DISABLE_PIP_VERSION_CHECK PIP_NO_INPUT PIP_QUIET NO_UPDATE_NOTIFIER DO_NOT_TRACK \
+    *_TELEMETRY_DISABLED GH_NO_UPDATE_NOTIFIER GH_PROMPT_DISABLED V";
 
 /// In other locales, a backslash or a quote can be the second half of a character.
 const LOCALE: &str = "LANG LC_*";
@@ -42,7 +47,7 @@ const DANGEROUS: &str = "\
     GOPROXY GOBIN GOENV GOTOOLCHAIN GOWORK GOCACHE* NODE_* NPM_* YARN_* PNPM_* BUN_* DENO_* \
     COREPACK_* PYTHON* PYTEST_* PIP_* UV_* POETRY_* CONDA_* VIRTUAL_ENV PERL* RUBY* GEM_* \
     BUNDLE_* JAVA* JDK_* MAVEN_* GRADLE_* DOTNET_* DOCKER_* COMPOSE_* KUBE* CURL_* SSL_* \
-    OPENSSL_* WGETRC TAR_* GZIP UNZIP* ZIP* AWK* MYCLAW* CLAUDE* CODEX* GEMINI*";
+    OPENSSL_* WGETRC TAR_* GZIP UNZIP* ZIP* AWK*";
 
 /// The names in lower case that programs or zsh take notice of.
 const DANGEROUS_IN_LOWER_CASE: &str = "path cdpath fpath module_path *_proxy npm_* yarn_* pnpm_*";
@@ -53,8 +58,45 @@ const SECRET: &str =
 fn is_dangerous(name: &str) -> bool {
     match name.bytes().any(|byte| byte.is_ascii_lowercase()) {
         true => is_listed(name, DANGEROUS_IN_LOWER_CASE),
-        false => is_listed(name, DANGEROUS) && !is_listed(name, HARMLESS) && !is_own_path(name),
+        false => {
+            (is_listed(name, DANGEROUS) || is_of_gate(name))
+                && !is_listed(name, HARMLESS)
+                && !is_own_path(name)
+        }
     }
+}
+
+/// These say which server, database, account or stage a program works on.
+const NAMES_PLACE: &str = "\
+    *HOST *HOSTNAME *HOSTADDR *_URL *_URI *_DSN *_ENDPOINT *_ADDR *_ADDRESS *_SERVER *DATABASE \
+    *DB_NAME *_DB *_PROFILE *_CONTEXT *_PROJECT *_ENV *_STAGE *_SETTINGS_MODULE";
+
+/// Whether a variable is myclaw's or an agent host's.
+fn is_of_gate(name: &str) -> bool {
+    let mut prefixes = Host::ALL.iter().map(|host| host.facts().variable_prefix);
+    name.starts_with("MYCLAW") || prefixes.any(|prefix| name.starts_with(prefix))
+}
+
+/// The server or database that a variable points at, with no password, and whether it may be on
+/// another machine. `None` if that cannot be told.
+fn place_named(name: &str, value: &str) -> Option<(String, bool)> {
+    let is_remote =
+        |host: &str| !matches!(host, "" | "localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]" | "::1");
+    let (place, is_remote) = match url::Url::parse(value.trim_start_matches("jdbc:")) {
+        Ok(url) if value.contains("://") => {
+            let host = url.host_str().unwrap_or_default();
+            let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+            // The path of a web address may be a token, and a query may name another host.
+            let path = if url.scheme().starts_with("http") { "" } else { url.path() };
+            url.query().is_none_or(|query| !query.contains("host")).then_some(())?;
+            (format!("{host}{port}{path}"), is_remote(host))
+        }
+        _ => {
+            let names_host = is_listed(name, "*HOST* *_ADDR* *_SERVER");
+            (value.to_owned(), names_host && is_remote(value.split(':').next().unwrap_or(value)))
+        }
+    };
+    (place.is_empty() || is_word(&place)).then_some((place, is_remote))
 }
 
 /// Whether a name such as `FILE_PATH` is one that scripts make up, and no program reads.
@@ -65,6 +107,7 @@ fn is_own_path(name: &str) -> bool {
 impl Shell<'_, '_> {
     /// Sets a variable of the shell, which the programs see too if it was exported before.
     pub(super) fn assign(&mut self, name: &str, mut value: Arg, state: &mut State) {
+        self.check_zsh_assignment(name, &value);
         if is_dangerous(name) {
             self.export(name, &value, state.cwd.as_deref());
         }
@@ -82,6 +125,7 @@ impl Shell<'_, '_> {
 
     /// Assesses a variable that is put into programs' environment.
     pub(in crate::policy) fn export(&mut self, name: &str, value: &Arg, cwd: Option<&Path>) {
+        self.check_zsh_assignment(name, value);
         let text = value.as_exact();
         let is_idle =
             is_listed(name, NAMES_PROGRAM) && matches!(text, Some("" | "cat" | "true" | ":"));
@@ -109,7 +153,23 @@ impl Shell<'_, '_> {
         if is_tame && is_listed(name, NAMES_CODE) {
             self.findings.runs_agent_code(name);
         }
-        if is_tame {
+        let points_away = is_listed(name, NAMES_PLACE) || value.text.contains("://");
+        if is_tame && points_away {
+            match text.and_then(|text| place_named(name, text)) {
+                Some((place, is_remote)) => {
+                    let (class, why) =
+                        (format!("{class}@{place}"), format!("it points {name} at {place}"));
+                    match is_remote {
+                        true => self.findings.effect(class, Weight::COSTLY, why),
+                        false => self.findings.local_effect(class, Weight::COSTLY, why),
+                    }
+                }
+                None => {
+                    let why = format!("it points {name} at a place that cannot be told");
+                    self.findings.local_effect(class, Weight::UNKNOWN, why);
+                }
+            }
+        } else if is_tame {
             self.findings.local_effect(
                 class,
                 Weight::COSTLY,
@@ -119,13 +179,13 @@ impl Shell<'_, '_> {
             let why = format!("it sets {name}, which can change what any command does");
             self.findings.local_effect(class, Weight::UNKNOWN, why);
         }
-        if is_listed(name, "MYCLAW* CLAUDE_CONFIG_DIR CODEX_HOME") {
+        if is_of_gate(name) && is_listed(name, "MYCLAW* *_CONFIG_DIR *_HOME") {
             self.findings.touches_gate();
         }
     }
 
     /// The value of a variable.
-    pub(super) fn value_of(&mut self, name: &str, state: &State) -> Arg {
+    pub(in crate::policy) fn value_of(&mut self, name: &str, state: &State) -> Arg {
         let path = |path: Option<&Path>| path.and_then(Path::to_str).map(Arg::exact);
         let value = state.variables.get(name).cloned().or_else(|| match name {
             "HOME" => path(Some(self.findings.policy.home())),

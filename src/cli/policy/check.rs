@@ -1,4 +1,4 @@
-//! `myclaw policy`: how a command or a tool call is judged, with no daemon and no effect.
+//! `myclaw policy check`: how a command or a tool call is judged, with no daemon and no effect.
 
 use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
@@ -20,24 +20,12 @@ use crate::text::output;
 const LINE_BYTES_MAX: u64 = 64 << 20;
 
 #[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(clap::Subcommand)]
-enum Command {
-    /// Say whether a command would pass, ask or be refused, and why. Nothing is run
-    #[command(after_help = "\
+#[command(after_help = "\
 Examples:
   myclaw policy check -- git push origin main
   myclaw policy check -- 'cd sub && npm test | tail -5'
   myclaw policy check --json < calls.jsonl")]
-    Check(CheckArgs),
-}
-
-#[derive(clap::Args)]
-struct CheckArgs {
+pub(super) struct Args {
     /// Print JSON. With no command, read tool calls from standard input, one a line, each with
     /// `cwd`, `tool_name` and `tool_input` as Claude Code spells them
     #[arg(long)]
@@ -78,8 +66,7 @@ struct Report {
     error: Option<String>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Command::Check(args) = args.command;
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let config = Config::load(&home)?;
     let policy = config.policy(&home)?;

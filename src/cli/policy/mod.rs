@@ -1,0 +1,31 @@
+//! `myclaw policy`: how a call is judged, what costs the most cards, and teaching a new rule.
+
+mod add;
+mod check;
+mod suggest;
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Say whether a command would pass, ask or be refused, and why. Nothing is run
+    Check(check::Args),
+    /// List what has cost the most cards, and how to get fewer
+    Suggest(suggest::Args),
+    /// Add a rule for a program or a tool, once you have approved its card
+    Add(add::Args),
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match args.command {
+        Command::Check(args) => check::run(args),
+        Command::Suggest(args) => suggest::run(args),
+        Command::Add(args) => add::run(args),
+    }
+}

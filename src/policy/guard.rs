@@ -1,0 +1,85 @@
+//! The questions about a path that the executor asks as a confined command runs. None walks the disk.
+
+use std::path::{Path, PathBuf};
+
+use super::{Guard, Policy, Project, allowance, build_files, pattern};
+
+/// The system folders that people keep projects in.
+const PROJECT_PLACES: &[&str] = &["/opt", "/var/www", "/usr/src", "/usr/local/src", "/root"];
+
+impl Policy {
+    /// Why a confined command's change to a resolved path is held, even inside its project. A name
+    /// among the project's installed packages or build output means nothing.
+    pub fn guard(&self, path: &Path, project: &Project) -> Option<Guard> {
+        let in_tree = project.trees.iter().find_map(|tree| path.strip_prefix(tree).ok());
+        let guard = match in_tree.and_then(build_files::installed_folder) {
+            // What guards the folder itself, such as lying in `.git`, guards all that it holds.
+            Some(depth) => (self.forbidden.guard(path.ancestors().nth(depth)?, true))
+                .or_else(|| self.forbidden.guard(path, false)),
+            None => self.forbidden.guard(path, true),
+        };
+        guard.filter(|guard| match guard {
+            _ if in_tree.is_none() => true,
+            // Installers fill an active `.venv/bin`. That matters where it hides another program.
+            Guard::Programs => self.hides_program(path, project),
+            Guard::System => {
+                let is_placed = |tree: &PathBuf| {
+                    path.starts_with(tree)
+                        && PROJECT_PLACES
+                            .iter()
+                            .any(|place| tree.starts_with(place) && tree != Path::new("/opt"))
+                };
+                !project.trees.iter().any(is_placed)
+                    || self.forbidden.path_dirs().iter().any(|folder| path.starts_with(folder))
+                    || build_files::runs_unconfined(path)
+            }
+            _ => true,
+        })
+    }
+
+    fn hides_program(&self, path: &Path, project: &Project) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        let mut others = self.forbidden.path_dirs().iter().filter(|dir| !project.contains(dir));
+        !pattern::is_listed(&name.to_string_lossy(), "python* pip pip3*")
+            && others.any(|folder| self.disk.is_file(&folder.join(name)))
+    }
+
+    /// Whether the never list has any entry.
+    pub fn has_never_list(&self) -> bool {
+        !self.never.is_empty()
+    }
+
+    /// Whether a resolved path lies in a credential store or among myclaw's files, which a
+    /// confined command can never read.
+    pub fn is_credential_store(&self, path: &Path) -> bool {
+        self.forbidden.is_in_store(path)
+    }
+
+    /// The files and folders of that kind that exist, with the places that their links lead to.
+    pub fn credential_stores(&self) -> Vec<PathBuf> {
+        self.forbidden.stores()
+    }
+
+    /// The temporary folders, resolved.
+    pub fn scratch_folders(&self) -> &[PathBuf] {
+        self.scratch.get_or_init(|| {
+            let folders =
+                [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
+            let folders = folders.iter().filter_map(|folder| self.resolve(folder, folder).ok());
+            let mut scratch = Vec::new();
+            allowance::add_new(&mut scratch, folders.map(|folder| folder.real));
+            scratch.retain(|folder| !self.forbidden.is_system(folder));
+            scratch
+        })
+    }
+
+    /// Whether a resolved path lies in scratch space. The project, the home folder and myclaw's
+    /// files never do, and nor does a folder that holds one of them.
+    pub fn is_scratch(&self, path: &Path, project: &Project) -> bool {
+        let meets = |folder: &PathBuf| path.starts_with(folder) || folder.starts_with(path);
+        self.scratch_folders().iter().any(|folder| path.starts_with(folder) && path != folder)
+            && !project.trees.iter().chain(&project.git_folders).any(meets)
+            && !meets(&self.real_home)
+            && !self.forbidden.meets_own(path)
+    }
+}
