@@ -4,6 +4,7 @@ mod approvals;
 mod autonomy;
 mod completions;
 mod daemon;
+mod diff;
 mod doctor;
 mod hook;
 mod man;
@@ -43,6 +44,8 @@ enum Command {
     Watch(watch::Args),
     /// Stop a trace and restore its files
     Undo(undo::Args),
+    /// Show what a turn changed in files
+    Diff(diff::Args),
     /// List the active batches, or revoke one
     Approvals(approvals::Args),
     /// Show or set whether requests are put to you or refused outright
@@ -79,6 +82,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Watch(args) => watch::run(args),
         Command::Undo(args) => undo::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Approvals(args) => approvals::run(args),
         Command::Autonomy(args) => autonomy::run(args),
         Command::Tutor(args) => tutor::run(args),

@@ -128,20 +128,9 @@ impl Inspection<'_> {
             return;
         }
         request.found.recheck = has_targets || !details.scripts.is_empty() || details.globbed;
-        (request.found.copy, details.copy) = match self.no_copy.take() {
-            Some(why) => (CopyPlan::Impossible, Some(why)),
-            None if has_targets => undo::plan(broker, rules, &details.targets, &details.protect),
-            None => (CopyPlan::Nothing, None),
-        };
-        let changes = || details.targets.iter().map(|target| target.change);
-        if request.found.copy == CopyPlan::Impossible
-            && changes().any(|change| change >= Change::Write)
-        {
-            request.reversibility = Reversibility::Irreversible;
-            if changes().any(|change| change == Change::Remove) {
-                request.risk = Risk::High;
-            }
-        }
+        let stays_in_project =
+            self.command.as_ref().is_some_and(|command| command.stays_in_project);
+        undo::plan_copy(broker, rules, request, details, self.no_copy.take(), stays_in_project);
         if request.found.copy == CopyPlan::Impossible {
             self.bar(NoBatch::AlwaysAsk, "no copy can be saved".to_owned());
         }

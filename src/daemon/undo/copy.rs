@@ -144,13 +144,3 @@ pub fn journal_plan(
 ) -> Result<JournalPlan, RpcError> {
     Ok(broker.undo().store(&broker.rules()).journal_plan(request_id, details))
 }
-
-/// Whether these can be saved, and a phrase for the card. Runs on the pool.
-pub fn plan(
-    broker: &Broker,
-    rules: &Rules,
-    targets: &[crate::approval::TargetPath],
-    protect: &[crate::approval::TargetPath],
-) -> (CopyPlan, Option<String>) {
-    broker.undo().store(rules).survey(targets, protect)
-}

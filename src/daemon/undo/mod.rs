@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-pub(super) use copy::{abandon, journal_plan, plan, plan_copy, save};
+pub(super) use copy::{abandon, journal_plan, plan_copy, save};
 pub(super) use expiry::run;
 
 use super::{Broker, Caller, Router, Rules};

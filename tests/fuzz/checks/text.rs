@@ -1,6 +1,6 @@
 //! Escaping and masking.
 
-use myclaw::text::{escape, escape_lines, mask};
+use myclaw::text::{escape, escape_lines, mask, mask_unparsed};
 
 /// The characters are listed here apart from the product's own table.
 pub fn assert_visible(text: &str) {
@@ -22,8 +22,10 @@ pub fn check(text: &str) {
     let is_kept = text.chars().filter(char::is_ascii_graphic).all(|c| left.any(|kept| kept == c));
     assert!(is_kept, "escaping loses text: {shown:?}");
 
-    let masked = mask(text);
+    let masked = mask_unparsed(text);
     let syntax = |text: &str| text.replace(|c| !";&|$()`'\"\\\n<>*?{}[]".contains(c), "");
     assert_eq!(syntax(&masked), syntax(text), "a mask covers shell syntax: {masked:?}");
+    assert_eq!(mask_unparsed(&masked), masked, "masking twice changes it");
+    let masked = mask(text);
     assert_eq!(mask(&masked), masked, "masking twice changes it");
 }
