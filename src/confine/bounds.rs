@@ -20,6 +20,9 @@ const NAME_AND_LOG_SERVICES: [&str; 8] = [
     "/dev/log",
 ];
 
+/// Credential files that npm, pip and curl open whatever they are asked to do.
+const READ_UNASKED: [&str; 2] = [".npmrc", ".netrc"];
+
 /// The names of one host.
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
@@ -78,6 +81,8 @@ pub(super) enum Ruling {
     Refuse(&'static str),
     /// It fails with no word, since the program does without it.
     Ignore,
+    /// The same, as if there were no such file.
+    Hide,
 }
 
 /// Why an effect on the never list is held: the daemon denies it, and so it is on record.
@@ -130,7 +135,7 @@ impl Bounds {
             Act::Socket(_) => Ruling::Hold("not served by a confined command"),
         };
         match ruling {
-            Ruling::Refuse(_) | Ruling::Ignore => ruling,
+            Ruling::Refuse(_) | Ruling::Ignore | Ruling::Hide => ruling,
             Ruling::Save | Ruling::Hold(_) if self.reach == Reach::ReadOnly => {
                 Ruling::Refuse("beyond a command that runs with no card")
             }
@@ -146,6 +151,7 @@ impl Bounds {
             return match self.is_own(path) {
                 true => Ruling::Refuse(Guard::Own.phrase()),
                 false if is_allowed => Ruling::Free,
+                false if READ_UNASKED.iter().any(|name| path.ends_with(name)) => Ruling::Hide,
                 false => Ruling::Refuse("in a credential store"),
             };
         }
@@ -176,6 +182,13 @@ impl Bounds {
         if edit == Edit::NewFolder && caches.any(|cache| cache.starts_with(path)) && !is_in_project
         {
             return Ruling::Free;
+        }
+        // pnpm tries with such a name whether it can link to its store, and then in each folder
+        // above the project.
+        if is_pnpm_probe(path) && !self.is_within_reach(path) {
+            let is_beside =
+                |cache: &PathBuf| cache.ends_with("pnpm/store") && cache.parent() == path.parent();
+            return if self.caches.iter().any(is_beside) { Ruling::Free } else { Ruling::Ignore };
         }
         if self.was_shown(path, edit, guard) {
             return Ruling::Save;
@@ -288,17 +301,16 @@ fn holds(folders: &[PathBuf], path: &Path) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 
+fn is_pnpm_probe(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_tmp_"))
+}
+
 /// Whether `path` is named as programs name the file that they write and then rename to `target`.
 fn is_draft(path: &Path, target: &Path) -> bool {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let (draft, target) = (name(path), name(target));
-    let is_random = |prefix: &str, length: usize| {
-        let rest = draft.strip_prefix(prefix).unwrap_or_default();
-        rest.len() == length && rest.bytes().all(|byte| byte.is_ascii_alphanumeric())
-    };
     draft.trim_start_matches('.').starts_with(&format!("{}.", target.trim_start_matches('.')))
-        || is_random("sed", 6)
-        || is_random("", 8)
+        || draft.strip_prefix("sed").is_some_and(|rest| rest.len() == 6 && !rest.contains('.'))
 }
 
 #[cfg(test)]

@@ -121,6 +121,11 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
             let flags = if call.name == "sendmsg" { 2 } else { 3 };
             Rule(vec![(vec![lacks(flags, libc::MSG_FASTOPEN)], ALLOW)], fail(libc::EOPNOTSUPP))
         }
+        "setsockopt" => {
+            let routes = [libc::IPV6_RTHDR, libc::IPV6_2292PKTOPTIONS];
+            let refuse = |option| (vec![is(1, libc::IPPROTO_IPV6), is(2, option)], REFUSE);
+            Rule(routes.map(refuse).into(), ALLOW)
+        }
         "ioctl" => ioctl_rule(),
         "prctl" => Rule(vec![(vec![is(0, libc::PR_SET_DUMPABLE)], fail(0))], ALLOW),
         "clone" => {

@@ -3,7 +3,6 @@
 //! Git outside runs what its hooks and settings name, and takes its settings from wherever a
 //! pointer file says. So this lists what may change, and all else is held.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -62,6 +61,11 @@ impl Place<'_> {
             (_, [name]) if name.len() == 7 && name.starts_with('t') => true,
             (Edit::Symlink, _) => false,
             (_, ["worktrees", _, rest @ ..]) => is_data(rest),
+            // A submodule's name may have several parts, and any of them may look like data.
+            (_, ["modules", .., "config" | "config.worktree" | "commondir" | "attributes"]) => {
+                false
+            }
+            (_, ["modules", rest @ ..]) if rest.contains(&"hooks") => false,
             (_, ["modules", _, rest @ ..]) => (0..rest.len()).any(|from| is_data(&rest[from..])),
             (_, parts) => is_data(parts),
         }
@@ -101,17 +105,16 @@ pub(super) fn is_pointer(path: &Path) -> bool {
 /// Whether going from `old` settings to `new` ones changes only what is safe.
 pub(super) fn is_safe_change(old: &str, new: &str) -> bool {
     settings(old).zip(settings(new)).is_some_and(|(old, new)| {
-        let risky = |all: &[Setting]| -> Vec<_> {
-            all.iter().filter(|setting| !setting.is_safe()).map(Setting::owned).collect()
-        };
-        let known: HashSet<_> = old.iter().map(Setting::owned).collect();
-        risky(&old) == risky(&new)
-            && new
-                .iter()
-                .all(|setting| known.contains(&setting.owned()) || !setting.redirects(&old))
+        let is_risky = |setting: &&Setting| !setting.is_safe();
+        let mut removed = old.iter().filter(|setting| !new.contains(setting));
+        let mut added = new.iter().filter(|setting| !old.contains(setting));
+        old.iter().filter(is_risky).eq(new.iter().filter(is_risky))
+            && !removed.any(|setting| setting.name() == "remote.url")
+            && !added.any(|setting| setting.redirects(&old))
     })
 }
 
+#[derive(PartialEq, Eq)]
 struct Setting<'a> {
     /// The line that starts its section.
     heading: &'a str,
@@ -119,10 +122,6 @@ struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    fn owned(&self) -> (String, String) {
-        (self.heading.to_owned(), self.line.to_owned())
-    }
-
     fn name(&self) -> String {
         let section = self.heading[1..].split([' ', ']']).next().unwrap_or_default();
         let key = self.line.split('=').next().unwrap_or_default().trim_end();
@@ -139,9 +138,20 @@ impl Setting<'_> {
 
     /// Whether it would send the person's next push elsewhere.
     fn redirects(&self, old: &[Self]) -> bool {
-        let name = self.name();
-        name == "remote.url" && old.iter().any(|before| before.heading == self.heading)
-            || name == "branch.remote" && self.line.contains(['/', ':'])
+        let mut alike = old.iter().filter(|before| before.name() == self.name());
+        match &*self.name() {
+            // Git reads a heading in more than one spelling.
+            "remote.url" => {
+                !self.heading.starts_with("[remote \"")
+                    || self.heading.contains('\\')
+                    || alike.any(|before| before.heading == self.heading)
+            }
+            "branch.remote" => {
+                !["remote = origin", "remote = ."].contains(&self.line)
+                    && !alike.any(|before| before.line == self.line)
+            }
+            _ => false,
+        }
     }
 }
 
@@ -184,6 +194,8 @@ mod tests {
             ("[branch \"x\"]\n\tremote = host:elsewhere\n", false),
             ("[remote \"fork\"]\n\turl = ext::sh -c x\n", false),
             ("[remote \"fork\"]\n\turl = ext:\"\":sh\n", false),
+            ("[branch \"main\"]\n\tremote = fork\n", false),
+            ("[REMOTE \"origin\"]\n\turl = /elsewhere\n", false),
             ("[core]\n\tfsmonitor = ./x\n", false),
             ("[CORE]\n\tFSMONITOR=./x\n", false),
             ("[core] fsmonitor = ./x\n", false),
@@ -194,6 +206,7 @@ mod tests {
             assert_eq!(is_safe_change(old, &format!("{old}{more}")), is_safe, "{more}");
         }
         assert!(!is_safe_change(old, &old.replace("\thooksPath = .husky\n", "")));
+        assert!(!is_safe_change(old, &old.replace("\turl = /a\n", "")));
         assert!(is_safe_change("", "[core]\n\trepositoryformatversion = 0\n"));
     }
 }

@@ -23,7 +23,7 @@ use super::resolve::{Entry, identity, kind_of};
 use super::supervisor::{Copy, Handled, Supervisor};
 use crate::undo::Intent;
 
-const SETTINGS_BYTES_MAX: u64 = 1 << 20;
+const SETTINGS_BYTES_MAX: u64 = 256 << 10;
 
 impl Supervisor {
     pub(super) fn make(&mut self, caller: &Caller, name: &Name, node: &Node) -> Handled {
@@ -146,7 +146,7 @@ impl Supervisor {
         let acts = [Act::Change(from, Edit::Delete), Act::Change(to, edit)];
         let rulings = acts.map(|act| self.bounds.judge(act));
         let copies = (self.obey(rulings[0], acts[0])?, self.obey(rulings[1], acts[1])?);
-        if kind != FileType::Directory || copies != (Copy::Wanted, Copy::Wanted) {
+        if kind != FileType::Directory || copies.0 != copies.1 {
             return Ok(copies);
         }
         for inner in walkdir::WalkDir::new(from).min_depth(1) {

@@ -226,6 +226,7 @@ impl Supervisor {
             Ruling::Free => return Ok(Copy::Needless),
             Ruling::Save => {}
             Ruling::Ignore => return Err(Errno::ACCESS.into()),
+            Ruling::Hide => return Err(Errno::NOENT.into()),
             Ruling::Refuse(why) => return Err(self.refuse(&act.effect(), &format!("it is {why}"))),
             Ruling::Hold(why) => {
                 would_be_permitted(act)?;

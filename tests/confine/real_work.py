@@ -14,7 +14,8 @@ from pathlib import Path
 
 import registry
 
-PACKAGE = {"package.json": '{"name": "app", "version": "1.0.0", "dependencies": {"part-0": "1"}}'}
+MANIFEST = {"name": "app", "dependencies": {"part-0": "1"}, "scripts": {"test": "part-0"}}
+PACKAGE = {"package.json": json.dumps(MANIFEST)}
 SERVER = """require('http').createServer((_, answer) => answer.end('served'))
     .listen(0, '127.0.0.1', function () {
         require('fs').writeFileSync(process.env.TMPDIR + '/port', `${this.address().port}`) })"""
@@ -34,11 +35,11 @@ WORK = {
     ),
     "npm": (
         PACKAGE,
-        ["npm install --silent", "npm ci --silent && node_modules/.bin/part-0 && npm ls --all"],
+        ["npm install --silent", "npm ci --silent", "npm test", "npm ls --all"],
     ),
     "pnpm": (
         PACKAGE,
-        ["pnpm install --silent", "pnpm install --silent --force && pnpm exec part-0"],
+        ["pnpm install --silent", "pnpm install --silent --force", "pnpm exec part-0"],
     ),
     "pip": ({}, ["python -m venv .venv", ".venv/bin/pip install -q greet && .venv/bin/greet"]),
     "uv": (
@@ -127,6 +128,10 @@ class Bench:
             "MYCLAW_HOME": str(root / "state"),
             "TMPDIR": str(root / "tmp"),
             "LANG": "C.UTF-8",
+            # A tool that asks for any other host gets an error from the registry.
+            "https_proxy": self.url,
+            "npm_config_update_notifier": "false",
+            "no_proxy": "127.0.0.1",
             "GIT_AUTHOR_DATE": "1000000000 +0000",
             "GIT_COMMITTER_DATE": "1000000000 +0000",
             "CARGO_PROFILE_DEV_STRIP": "true",
@@ -135,7 +140,7 @@ class Bench:
         }
         self.settings = {
             ".gitconfig": "[user]\nname = Ada\nemail = ada@example.org\n",
-            ".npmrc": f"registry={self.url}/npm/\naudit=false\nfund=false\nupdate-notifier=false\n",
+            ".npmrc": f"registry={self.url}/npm/\naudit=false\nfund=false\n",
             ".config/pip/pip.conf": f"[global]\nindex-url = {self.url}/simple\n"
             "disable-pip-version-check = true\n",
             ".cargo/config.toml": '[source.crates-io]\nreplace-with = "near"\n'
@@ -163,9 +168,7 @@ class Bench:
 
     def run(self, command, is_confined):
         """The status and output of a command. Its own card is approved, and any other denied."""
-        # A command that ran unconfined would prove nothing.
-        check = f"[ $https_proxy ] || exit 99; {command}"
-        words = ["myclaw", "run", "--", "sh", "-c", check] if is_confined else ["sh", "-c", command]
+        words = ["myclaw", "run", "--"] * is_confined + ["sh", "-c", command]
         with tempfile.TemporaryFile("w+") as output:
             process = subprocess.Popen(
                 words,
@@ -181,6 +184,8 @@ class Bench:
                     if shown := self.call("show", request_id=request["request_id"]):
                         is_held = request["tool_name"] == "held_effect"
                         choice, word = "deny" if is_held else "approve", shown["confirm_word"]
+                        # A command that ran unconfined would prove nothing.
+                        assert is_held or "unconfined" in shown["choices"], command
                         self.call("decide", ticket=shown["ticket"], choice=choice, confirm=word)
                 time.sleep(0.01)
             output.seek(0)

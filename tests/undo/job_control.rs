@@ -24,7 +24,7 @@ fn is_suspended(pid: u32) -> bool {
 fn the_first_command_starts_the_daemon_shows_its_card_and_is_undone() {
     let sandbox = Sandbox::quick("");
     let mut terminal = sandbox.pty(&["run", "--", "touch", "hello.txt"]);
-    terminal.wait_for("hello.txt");
+    terminal.wait_for("remove hello.txt");
     assert_eq!(sandbox.read("hello.txt"), None);
     terminal.answer("y");
     assert_eq!((terminal.wait(), sandbox.read("hello.txt")), (0, Some(String::new())));
@@ -68,7 +68,10 @@ fn one_ctrl_c_undoes_nothing_and_ends_the_loop_around_run() {
 
 #[test]
 fn ctrl_z_suspends_the_job_and_fg_brings_it_back_to_the_terminal() {
-    let mut scene = Scene::new();
+    ["", crate::run::UNCONFINED].map(Scene::with).into_iter().for_each(suspend_and_resume);
+}
+
+fn suspend_and_resume(mut scene: Scene) {
     let terminal = shell(&scene);
     terminal.send("myclaw run -- sh -c 'echo $$ > pid; read line; echo \"got $line\"; exit 4'\r");
     scene.approve_next();

@@ -7,6 +7,8 @@ use crate::rig::{chmod, picture};
 use crate::scene::{Scene, TRACE, assert_result};
 use crate::support::{Running, Sandbox, assert_contains, is_alive};
 
+pub const UNCONFINED: &str = "[confine]\nenabled = false\n";
+
 #[test]
 fn the_command_has_the_standard_streams_and_gives_the_exit_status() {
     let mut scene = Scene::new();
@@ -50,9 +52,10 @@ fn what_cannot_run_is_said_before_anybody_is_asked() {
 
 #[test]
 fn a_script_with_no_interpreter_line_runs_as_in_a_shell() {
-    let mut scene = Scene::new();
-    chmod(scene.sandbox.write("plain", "echo hi $1"), 0o755);
-    assert_eq!(scene.start(&["./plain", "there"]).finish().success(), "hi there\n");
+    for mut scene in ["", UNCONFINED].map(Scene::with) {
+        chmod(scene.sandbox.write("plain", "echo hi $1"), 0o755);
+        assert_eq!(scene.start(&["./plain", "there"]).finish().success(), "hi there\n");
+    }
 }
 
 #[test]
@@ -71,8 +74,8 @@ fn the_files_that_commands_name_are_restored() {
 }
 
 #[test]
-fn a_protected_folder_comes_back_and_an_unknown_program_is_never_called_undone() {
-    let mut scene = Scene::new();
+fn a_protected_folder_comes_back_and_an_unconfined_unknown_program_is_never_called_undone() {
+    let mut scene = Scene::with(UNCONFINED);
     scene.sandbox.write("d/a", "old");
     chmod(scene.sandbox.write("~/tool", "#!/bin/sh\nrm -r d; echo new > b"), 0o755);
     let before = picture(&scene.sandbox.project);
@@ -83,7 +86,11 @@ fn a_protected_folder_comes_back_and_an_unknown_program_is_never_called_undone()
 
 #[test]
 fn an_undo_stops_all_that_the_command_started_and_nothing_else_of_its_job() {
-    let mut scene = Scene::new();
+    stop_a_job(Scene::new(), "undone");
+    stop_a_job(Scene::with(UNCONFINED), "partial");
+}
+
+fn stop_a_job(mut scene: Scene, status: &str) {
     let command = "trap 'echo cleaned; exit 0' TERM; sleep 600 & plain=$!
                    (trap '' TERM; setsid sleep 600 & echo $plain $! > pids); wait";
     let job = "sleep 600 >/dev/null 2>&1 & echo $! > ~/sibling; myclaw run --protect . -- sh -c \"$0\"; echo $?";
@@ -91,7 +98,7 @@ fn an_undo_stops_all_that_the_command_started_and_nothing_else_of_its_job() {
     scene.approve_next();
     let (pids, sibling) = (scene.pids("pids"), scene.pids("~/sibling")[0]);
     scene.wait_until_running();
-    assert_result(&scene.undo(json!({})), "partial", "stopped");
+    assert_result(&scene.undo(json!({})), status, "stopped");
     let sibling_lives = is_alive(sibling);
     crate::support::send_signal(sibling, Signal::SIGKILL);
     assert!(sibling_lives && !pids.into_iter().any(is_alive));

@@ -31,6 +31,7 @@ fn word(ruling: Ruling) -> &'static str {
         Ruling::Hold(_) => "hold",
         Ruling::Refuse(_) => "refuse",
         Ruling::Ignore => "ignore",
+        Ruling::Hide => "hide",
     }
 }
 
@@ -55,7 +56,9 @@ fn a_change_is_judged_by_its_place_and_the_reach() {
         (".git/index.lock", NewFile, "save", "refuse"),
         (".git/worktrees/a/HEAD", Content, "save", "refuse"),
         (".git/worktrees/a/config.worktree", NewFile, "hold", "refuse"),
-        (".git/modules/refs/config", Content, "hold", "refuse"),
+        (".git/modules/a/b/refs/heads/main", Content, "save", "refuse"),
+        (".git/modules/a/refs/config", Content, "hold", "refuse"),
+        (".git/modules/a/logs/hooks/pre-push", NewFile, "hold", "refuse"),
         (".git/info/attributes", NewFile, "hold", "refuse"),
         (".git/what-git-adds-next", NewFile, "hold", "refuse"),
         (".git/HEAD", Delete, "hold", "refuse"),
@@ -85,7 +88,7 @@ fn a_card_adds_what_it_showed_and_no_guarded_file_below_that() {
         ("~/notes.txt", Edit::Content, "save"),
         ("~/sedAb12Cd", Edit::NewFile, "save"),
         ("~/notes.txt.tmp", Edit::NewFile, "save"),
-        ("~/other.txt", Edit::NewFile, "hold"),
+        ("~/Makefile", Edit::NewFile, "hold"),
         ("~/made", Edit::NewFolder, "save"),
         ("~/made/deep/file", Edit::Content, "hold"),
         ("~/.bashrc", Edit::Content, "save"),
@@ -104,6 +107,7 @@ fn reads_and_connections_go_by_the_allowance_and_the_never_list() {
     for (text, expected) in [
         ("/usr/lib/libc.so", "free"),
         ("~/.npmrc", "free"),
+        ("~/.netrc", "hide"),
         ("~/.aws/credentials", "refuse"),
         ("/nowhere/state/keys/signing", "refuse"),
         (".env.local", "hold"),
