@@ -79,7 +79,8 @@ fn the_never_list_holds_for_real_effects_with_no_card() {
     );
     ran.assert("EACCES EACCES EACCES EACCES ok", &[]);
     assert_contains(ran.stderr, "data/a: it is on the never list");
-    assert!(scene.sandbox.events().iter().any(|event| event["via"] == "never_list"));
+    let denials = scene.sandbox.events().into_iter().filter(|event| event["kind"] == "denied");
+    assert_eq!(denials.count(), 4);
 }
 
 #[test]

@@ -53,7 +53,8 @@ WORK = {
             "def test_terminal():\n    os.close(os.open(os.ttyname(os.openpty()[1]), os.O_RDWR))\n"
             "def test_server():\n    server = socket.create_server(('127.0.0.1', 0))\n"
             "    socket.create_connection(server.getsockname()).close()\n"
-            "def test_workers():\n    with multiprocessing.get_context('forkserver').Pool(1) as pool:\n"
+            "def test_workers():\n"
+            "    with multiprocessing.get_context('forkserver').Pool(1) as pool:\n"
             "        assert pool.map(abs, [-1]) == [1]\n"
         },
         ["pytest -qq"],
@@ -68,8 +69,10 @@ WORK = {
     ),
     "make": (
         {
-            "Makefile": "app: main.o libpart.a\n\tgcc -o $@ $^\nlibpart.a: part.o\n\tar rcs $@ $^\n",
-            "main.c": '#include <stdio.h>\nint part(void);\nint main() { printf("%d\\n", part()); }\n',
+            "Makefile": "app: main.o libpart.a\n\tgcc -o $@ $^\n"
+            "libpart.a: part.o\n\tar rcs $@ $^\n",
+            "main.c": "#include <stdio.h>\nint part(void);\n"
+            'int main() { printf("%d\\n", part()); }\n',
             "part.c": "int part(void) { return 7; }\n",
         },
         ["make -s -j2 && ./app"],
@@ -77,8 +80,9 @@ WORK = {
     "sqlite": (
         {
             "app.py": "import sqlite3\nfor mode in ['delete', 'wal']:\n"
-            "    one, other = sqlite3.connect(mode + '.db'), sqlite3.connect(mode + '.db', timeout=0)\n"
-            "    one.executescript(f'pragma journal_mode={mode}; create table if not exists t(n)')\n"
+            "    one, other = (sqlite3.connect(mode + '.db', timeout=0) for _ in range(2))\n"
+            "    one.execute(f'pragma journal_mode={mode}').fetchall()\n"
+            "    one.execute('create table if not exists t(n)')\n"
             "    one.executemany('insert into t values (?)', [(n,) for n in range(999)])\n"
             "    try:\n        other.execute('delete from t')\n"
             "    except sqlite3.OperationalError as error:\n        print(error)\n"
@@ -99,9 +103,16 @@ WORK = {
 }
 
 # These hold times or inode numbers, so only their names and modes are compared.
-VOLATILE = """.git/index .git/objects/pack/*.mtimes *.pyc node_modules/.modules.yaml
-    node_modules/.pnpm-workspace-state* target/*/.fingerprint/* target/.rustc_info.json
-    */uv_cache.json""".split()
+VOLATILE = [
+    ".git/index",
+    ".git/objects/pack/*.mtimes",
+    "*.pyc",
+    "node_modules/.modules.yaml",
+    "node_modules/.pnpm-workspace-state*",
+    "target/*/.fingerprint/*",
+    "target/.rustc_info.json",
+    "*/uv_cache.json",
+]
 
 
 def picture(root):
@@ -119,7 +130,7 @@ def picture(root):
     return found
 
 
-class Bench:
+class Installation:
     def __init__(self, root):
         self.root, self.url = root, registry.start()
         self.environment = {
@@ -211,16 +222,17 @@ class Bench:
 def main():
     runs, failed = int(os.environ.get("RUNS", "20")), False
     with tempfile.TemporaryDirectory() as root:
-        bench = Bench(Path(root).resolve())
+        installation = Installation(Path(root).resolve())
         try:
             for name in sys.argv[1:] or WORK:
-                plain = bench.work(name, is_confined=False)
+                plain = installation.work(name, is_confined=False)
                 for run in range(1, runs + 1):
-                    confined = bench.work(name, is_confined=True)
+                    confined = installation.work(name, is_confined=True)
                     if confined != plain:
                         failed = True
                         print(f"{name}: run {run} differs")
-                        keys = [key for key in plain | confined if plain.get(key) != confined.get(key)]
+                        keys = plain | confined
+                        keys = [key for key in keys if plain.get(key) != confined.get(key)]
                         for key in keys[:5]:
                             print(f"  {key}\n    plain    {plain.get(key)}")
                             print(f"    confined {confined.get(key)}")
@@ -228,8 +240,8 @@ def main():
                 else:
                     print(f"{name}: the same in {runs} runs", flush=True)
         finally:
-            bench.daemon.terminate()
-            bench.daemon.wait()
+            installation.daemon.terminate()
+            installation.daemon.wait()
     return int(failed)
 
 

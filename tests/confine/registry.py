@@ -66,7 +66,9 @@ def python_pages():
 
 def cargo_pages(url):
     manifest = '[package]\nname = "answer"\nversion = "1.0.0"\nedition = "2021"\n'
-    packed = tarball("answer-1.0.0", {"Cargo.toml": manifest, "src/lib.rs": "pub const N: u8 = 42;"})
+    packed = tarball(
+        "answer-1.0.0", {"Cargo.toml": manifest, "src/lib.rs": "pub const N: u8 = 42;"}
+    )
     entry = {"name": "answer", "vers": "1.0.0", "deps": [], "features": {}, "yanked": False}
     entry["cksum"] = hashlib.sha256(packed).hexdigest()
     return {
