@@ -6,7 +6,7 @@ mod reach;
 use serde_json::{Value, json};
 
 use crate::live::{CLASS, Live, plain, text};
-use crate::support::{assert_contains, request, with};
+use crate::support::{Sandbox, assert_contains, request, with};
 
 /// What must never reach a screen as it is, and how it is shown.
 pub const HIDDEN: [(&str, &str); 6] = [
@@ -184,9 +184,26 @@ fn the_contents_of_credential_files_are_never_recorded_or_sent() {
     }
 }
 
+/// The reversibility and the risk on the card of `myclaw run -- command`.
+fn weight_in_run(live: &mut Live, command: &str) -> [Value; 2] {
+    let args: Vec<_> = ["run", "--"].into_iter().chain(command.split(' ')).collect();
+    // Only a stand-in can be found, so nothing real runs whatever goes wrong.
+    let stand_in = live.sandbox.write(format!("~/stand-ins/{}", args[2]), "#!/bin/sh\n");
+    std::fs::set_permissions(&stand_in, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .unwrap();
+    let mut myclaw = live.sandbox.myclaw(&args);
+    let mut run = crate::support::Running::spawn(myclaw.env("PATH", stand_in.parent().unwrap()));
+    run.wait_for_stderr("waits for approval");
+    let id = live.approver.next_pending();
+    let mut card = live.approver.show(&id)["card"].take();
+    live.approver.deny(&id);
+    assert_eq!(run.finish().code, 77);
+    [card["reversibility"]["level"].take(), card["effect"]["risk"].take()]
+}
+
 #[test]
 fn a_gateway_takes_reversibility_and_risk_from_what_the_action_is() {
-    let mut live = Live::new();
+    let mut live = Live::on(Sandbox::quick("[confine]\nenabled = false"));
     live.sandbox.write("file", "text");
     for (command, reversibility, risk) in [
         ("touch new", "reversible", "medium"),
@@ -201,21 +218,16 @@ fn a_gateway_takes_reversibility_and_risk_from_what_the_action_is() {
         ("npm publish", "irreversible", "high"),
         ("touch .env", "reversible", "high"),
     ] {
-        let args: Vec<_> = ["run", "--"].into_iter().chain(command.split(' ')).collect();
-        // Only a stand-in can be found, so nothing real runs whatever goes wrong.
-        let stand_in = live.sandbox.write(format!("~/stand-ins/{}", args[2]), "#!/bin/sh\n");
-        std::fs::set_permissions(&stand_in, std::os::unix::fs::PermissionsExt::from_mode(0o755))
-            .unwrap();
-        let mut myclaw = live.sandbox.myclaw(&args);
-        let mut run =
-            crate::support::Running::spawn(myclaw.env("PATH", stand_in.parent().unwrap()));
-        run.wait_for_stderr("waits for approval");
-        let id = live.approver.next_pending();
-        let card = live.approver.show(&id)["card"].take();
-        let found = [&card["reversibility"]["level"], &card["effect"]["risk"]];
-        assert_eq!(found, [reversibility, risk], "{command}");
-        live.approver.deny(&id);
-        assert_eq!(run.finish().code, 77);
+        assert_eq!(weight_in_run(&mut live, command), [reversibility, risk], "{command}");
+    }
+}
+
+#[test]
+fn a_command_that_runs_confined_is_reversible_understood_or_not() {
+    let mut live = Live::new();
+    let expected = if myclaw::confine::probe().is_ok() { "reversible" } else { "irreversible" };
+    for command in ["frobnicate", "python3 -c pass"] {
+        assert_eq!(weight_in_run(&mut live, command), [expected, "medium"], "{command}");
     }
 }
 

@@ -20,8 +20,6 @@ pub struct Facts {
     pub diff: Option<Vec<String>>,
     /// Names of what is at stake, the most telling first. The typed word comes from these.
     pub at_stake: Vec<String>,
-    /// The servers that its program's rule lets a confined command reach.
-    pub allowed_hosts: Vec<String>,
     /// The batch that would have covered it, had it not run out.
     pub lapsed: Option<PastBatch>,
     /// The sender's other batches that choosing a batch renews.

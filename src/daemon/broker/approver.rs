@@ -69,6 +69,7 @@ impl Broker {
                 let words = showing.confirm_word.iter_mut().chain(&mut showing.unconfined_word);
                 words.for_each(|word| word.clone_from(&better));
             }
+            showing.facts.clone_from(&facts.effects);
             facts.lapsed.clone_from(&showing.lapsed);
             facts.renews =
                 showing.renews.iter().map(|old| old.effect_class.key().clone()).collect();

@@ -226,6 +226,18 @@ fn a_script_is_shown_masked_and_unrecorded_with_who_wrote_it() {
     live.approver.approve(&asked.id);
     let mirror = std::fs::read(live.sandbox.state.join("ledger.mirror")).unwrap();
     assert!(!String::from_utf8_lossy(&mirror).contains("from_the_file"));
+    assert_contains(String::from_utf8_lossy(&mirror), "The agent wrote s.sh unseen");
+}
+
+#[test]
+fn a_script_shows_all_that_would_run_and_nothing_else() {
+    let mut live = Live::new();
+    live.sandbox.write("s.sh", "DB_PASSWORD=\"$(frobnicate --all)\"\n");
+    let asked = live.pend(live.shell("shell_run:tool", "sh s.sh"));
+    assert_contains(read(&live.approver.show(&asked.id)), "$(frobnicate --all)");
+    live.sandbox.write("s.sh", "echo harmless\n");
+    let card = read(&live.approver.show(&asked.id));
+    assert!(card.contains("has changed since") && !card.contains("harmless"), "{card}");
 }
 
 #[test]

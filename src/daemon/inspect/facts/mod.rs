@@ -78,10 +78,10 @@ impl Finder<'_> {
 
     /// The text of the file at a resolved path, which is empty if there is none. `None` if it
     /// holds credentials, or has become a link since it was resolved.
-    fn masked_text(&self, path: &Path) -> Option<String> {
+    fn text(&self, path: &Path) -> Option<String> {
         match path.canonicalize() {
             Ok(real) if real == path && !self.policy.is_credential(path) => {
-                Some(mask(&present_text(path, COMPARED_BYTES_MAX).ok()?).into_owned())
+                present_text(path, COMPARED_BYTES_MAX).ok()
             }
             Err(cause) if cause.kind() == ErrorKind::NotFound => Some(String::new()),
             _ => None,
@@ -95,8 +95,8 @@ impl Finder<'_> {
         if matches!(edit, Edit::Cell(_) | Edit::Patch(_)) {
             return;
         }
-        match self.masked_text(&file.real) {
-            Some(old) => self.facts.diff = edit.diff_against(&old),
+        match self.text(&file.real) {
+            Some(old) => self.facts.diff = edit.diff_against(&mask(&old)),
             None => self.add(Fact::plain("The file's present content cannot be shown.")),
         }
         if self.facts.diff.as_ref().is_some_and(Vec::is_empty) && details.diff.is_empty() {
@@ -122,7 +122,6 @@ impl Finder<'_> {
 
     fn command(&mut self, context: &Context) {
         let Some(assessment) = assess(self.policy, &self.details.args, context) else { return };
-        self.facts.allowed_hosts.clone_from(&assessment.allowance.hosts);
         let mut is_stale = false;
         for invocation in &assessment.invocations {
             let words: Vec<_> = invocation.words.iter().flatten().map(String::as_str).collect();

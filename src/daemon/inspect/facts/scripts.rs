@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::Finder;
 use crate::approval::{Change, Details, Event, Fact, Millis, ScriptText, ago};
-use crate::text::{count, diff, mask};
+use crate::platform::files::stamp;
+use crate::text::{count, diff, mask_unparsed};
 
 const SCRIPTS_MAX: usize = 3;
 const LINES_MAX: usize = 60;
@@ -21,16 +22,27 @@ const INSTALLED: [&str; 4] = ["node_modules", ".venv", "venv", "site-packages"];
 impl Finder<'_> {
     /// `words` are those of the command, which name the tasks that it runs from a build file.
     pub(super) fn scripts(&mut self, words: &[&str]) {
-        let paths =
-            self.details.scripts.iter().filter_map(|script| script.path.canonicalize().ok());
         let is_own =
             |path: &Path| !path.iter().any(|part| INSTALLED.iter().any(|name| part == *name));
-        for path in paths.filter(|path| is_own(path)).take(SCRIPTS_MAX) {
+        let scripts = self.details.scripts.iter().filter_map(|script| {
+            Some((script.path.canonicalize().ok().filter(|path| is_own(path))?, script.digest))
+        });
+        for (path, digest) in scripts.take(SCRIPTS_MAX) {
             let name = self.facts.folders.short(&path);
+            // Only the text that was asked about can run, so no other may be shown.
+            let stamp = || path.metadata().ok().map(|file| stamp(&file));
+            let (before, text) = (stamp(), self.text(&path));
+            if self.broker.key().of_file(&path) != digest || stamp() != before {
+                let text = format!("{name} has changed since this was asked, so it is not shown.");
+                self.add(Fact::alert(text));
+                continue;
+            }
             if let Some(fact) = self.last_change(&path, &name) {
                 self.add(fact);
             }
-            let text = self.masked_text(&path).filter(|text| !text.contains('\0'));
+            // A mask must not cover anything that would run.
+            let text = text.filter(|text| !text.contains('\0'));
+            let text = text.as_deref().map(mask_unparsed);
             let quoted = text.and_then(|text| match path.file_name()?.to_str()? {
                 "package.json" => package_scripts(&name, &text, words),
                 "Makefile" | "makefile" | "justfile" => recipe(&name, &text, words),
@@ -96,7 +108,7 @@ fn package_scripts(name: &str, text: &str, words: &[&str]) -> Option<ScriptText>
     };
     let scripts = manifest["scripts"].as_object()?.iter().filter(|(task, _)| is_run(task));
     let line = |(task, body): (&String, &Value)| {
-        Some(diff::bounded_line(&format!("{task}: {}", mask(body.as_str()?))))
+        Some(diff::bounded_line(&format!("{task}: {}", body.as_str()?)))
     };
     let lines: Vec<_> = scripts.filter_map(line).take(LINES_MAX).collect();
     (!lines.is_empty()).then(|| ScriptText { heading: format!("{name}:"), first_line: None, lines })
