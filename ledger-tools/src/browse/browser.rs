@@ -12,6 +12,7 @@ use super::model::{
     Change, Check, Derived, Feed, Filter, Index, Job, Listing, Projection, Reply, Room,
 };
 use super::page::{Pane, Summaries};
+use super::work::Work;
 use crate::source::Source;
 use crate::stats::{Question, Report, Row, Zone};
 
@@ -69,6 +70,7 @@ pub struct Browser {
     projection: Derived<Point, Result<Projection, String>>,
     overview: Derived<Question, Report>,
     close_up: Derived<Question, Report>,
+    pub(super) work: Work,
 
     /// The detail pane, with what it is about.
     pub(super) detail: Option<(Item, Pane)>,
@@ -113,6 +115,7 @@ impl Browser {
             projection: Derived::default(),
             overview: Derived::default(),
             close_up: Derived::default(),
+            work: Work::default(),
             detail: None,
             is_zoomed: false,
             dialog: None,
@@ -138,6 +141,7 @@ impl Browser {
             | self.projection.poll()
             | self.overview.poll()
             | self.close_up.poll()
+            | self.work.poll()
             | self.listing.poll(&self.feed.index);
         if self.check.is_due(&self.feed.index, self.stop.is_some()) {
             self.check.start(&self.feed.index, &self.room);
@@ -168,7 +172,10 @@ impl Browser {
             self.close_up.percent(),
             self.listing.percent(self.index()),
         ];
-        self.feed.is_behind() || self.call.is_some() || jobs.iter().any(Option::is_some)
+        self.feed.is_behind()
+            || self.work.is_busy()
+            || self.call.is_some()
+            || jobs.iter().any(Option::is_some)
     }
 
     /// Whether the view has nothing to show until some work is done.
@@ -178,6 +185,7 @@ impl Browser {
             View::Batches => false,
             View::Tutor | View::Undo => self.projection().is_none(),
             View::Oversight => self.charted().is_none(),
+            View::Work => self.sessions().is_none(),
         }
     }
 
@@ -205,15 +213,17 @@ impl Browser {
             }
         }
         self.trail.clear();
+        self.work = Work::default();
         self.listing = Listing::new(&index, self.listing.filter.clone(), self.listing.is_raw);
     }
 
     /// Asks for what the view needs and does not have.
     pub(super) fn start_work(&mut self) {
+        self.start_reading_work();
         let index = self.feed.index.clone();
         match (self.view, self.point()) {
             _ if index.is_tail => {}
-            (View::Timeline | View::Batches, _) => {}
+            (View::Timeline | View::Batches | View::Work, _) => {}
             (View::Tutor | View::Undo, point @ Point::Now(_)) => {
                 let now = self.now();
                 self.projection.want(point, move |_, _| Ok(Projection::of(&index.state, now)));
@@ -318,6 +328,7 @@ impl Browser {
                 let undos = index.facts.undos.iter().rev().filter(|undo| undo.row <= last);
                 targets.chain(undos.map(|undo| Item::Record(undo.row))).collect()
             }
+            (View::Work, _) => self.work_items(),
             (View::Oversight, _) => {
                 let classes = self.overview().into_iter().flat_map(|report| &report.classes);
                 let classes = classes.map(|it| Item::Class(Some(it.effect_class.clone())));

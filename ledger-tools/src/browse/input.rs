@@ -94,7 +94,7 @@ pub fn action(key: &KeyEvent) -> Option<Action> {
         (KeyCode::Enter, _) => Action::Open,
         (KeyCode::Esc | KeyCode::Backspace, _) => Action::Back,
         (KeyCode::F(1), _) | (_, Some('?')) => Action::Help,
-        (_, Some(digit @ '1'..='5')) => Action::Show(View::ALL[digit as usize - '1' as usize]),
+        (_, Some(digit @ '1'..='6')) => Action::Show(View::ALL[digit as usize - '1' as usize]),
         (_, Some('J')) => Action::ScrollDetail(Motion::Lines(1)),
         (_, Some('K')) => Action::ScrollDetail(Motion::Lines(-1)),
         (_, Some('/')) => Action::Search,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use myclaw::approval::undo::UndoTarget;
 use myclaw::approval::{BatchId, EffectClass, TutorCounter};
 
+use super::model::{ChangedFile, Session, Step, Turn};
 use crate::stats::Row;
 
 /// One of the tabs.
@@ -15,14 +16,15 @@ pub enum View {
     Tutor,
     Undo,
     Oversight,
+    Work,
 }
 
 impl View {
-    pub const ALL: [Self; 5] =
-        [Self::Timeline, Self::Batches, Self::Tutor, Self::Undo, Self::Oversight];
+    pub const ALL: [Self; 6] =
+        [Self::Timeline, Self::Batches, Self::Tutor, Self::Undo, Self::Oversight, Self::Work];
 
     pub fn title(self) -> &'static str {
-        ["Timeline", "Batches", "Tutor", "Undo", "Oversight"][self as usize]
+        ["Timeline", "Batches", "Tutor", "Undo", "Oversight", "Work"][self as usize]
     }
 
     /// The view this many tabs to the right, going round.
@@ -41,6 +43,12 @@ pub enum Item {
     Target(Arc<UndoTarget>),
     /// One class in oversight, or all together.
     Class(Option<EffectClass>),
+    Session(Arc<Session>),
+    Turn(Arc<Turn>),
+    /// A file that a turn changed.
+    File(Arc<Turn>, Arc<ChangedFile>),
+    /// A request of a turn.
+    Step(Arc<Turn>, Step),
 }
 
 impl Item {
@@ -53,6 +61,10 @@ impl Item {
             (Self::Target(one), Self::Target(other)) => {
                 (one.trace_id, &one.sender) == (other.trace_id, &other.sender)
             }
+            (Self::Session(one), Self::Session(other)) => one.key == other.key,
+            (Self::Turn(one), Self::Turn(other)) => one.is(other),
+            (Self::File(_, one), Self::File(_, other)) => one.path == other.path,
+            (Self::Step(_, one), Self::Step(_, other)) => one.row == other.row,
             _ => self == other,
         }
     }

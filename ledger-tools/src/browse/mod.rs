@@ -13,6 +13,7 @@ mod page;
 mod screen;
 mod ui;
 mod update;
+mod work;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;

@@ -15,3 +15,4 @@ mod terminal;
 mod travel;
 mod viewer;
 mod views;
+mod work;

@@ -15,7 +15,8 @@ fn arrows_vi_keys_and_the_wheel_all_move() {
     viewer.keys("j↓j").shows(" 4 of ").keys("k↑").shows(" 2 of ");
     viewer.mouse(ScrollDown, 10, 5).shows(" 5 of ").mouse(ScrollUp, 10, 5).shows(" 2 of ");
     viewer.keys("G").selects("Mar 02 09:00:00").keys("g").selects("git push");
-    viewer.keys("l").shows("╭ Batches").keys("→").shows("╭ Tutor").keys("h←←").shows("By class");
+    viewer.keys("l").shows("╭ Batches").keys("→").shows("╭ Tutor").keys("h←←").shows("╭ Work");
+    viewer.keys("←").shows("By class");
     viewer.click("Timeline").click("withdrawn").selects("withdrawn").hides("On record");
     viewer.mouse(ScrollDown, 10, 18).mouse(ScrollDown, 10, 18).shows("On record");
     viewer.selects("withdrawn");

@@ -15,7 +15,7 @@ fn stable(viewer: &mut Viewer) -> String {
     words.fold(screen.clone(), |screen, hash| screen.replace(hash, &"#".repeat(32)))
 }
 
-const SCENES: [(&str, &str); 13] = [
+const SCENES: [(&str, &str); 15] = [
     ("timeline", "j"),
     ("details", "/law\r\r"),
     ("events", "ejj"),
@@ -28,6 +28,8 @@ const SCENES: [(&str, &str); 13] = [
     ("oversight", "5"),
     ("oversight_of_a_class", "5jjj"),
     ("time_travel", "jjjjt2"),
+    ("work", "6j"),
+    ("work_unfolded", "6j\rjj"),
     ("help", "?"),
 ];
 
@@ -48,7 +50,7 @@ fn an_empty_ledger_says_how_to_get_a_first_entry() {
     let (_folder, home) = story::empty_home();
     let mut viewer = Viewer::of_home(&home);
     insta::assert_snapshot!("empty", viewer.screen());
-    for key in "2345etT\x1b[]xu/a\rf\rv\x1b".chars() {
+    for key in "23456etT\x1b[]xu/a\rf\rv\x1b".chars() {
         viewer.keys(&key.to_string());
     }
     viewer.shows("myclaw run -- touch hello.txt");
@@ -90,7 +92,7 @@ fn the_text_of_others_stays_text_in_every_view() {
     });
     let mut viewer = Viewer::of_copy(&home);
     viewer.resize(200, 50);
-    for keys in ["", "ejj", "2", "3", "r", "5", "jf\t"] {
+    for keys in ["", "ejj", "2", "3", "r", "6", "j\r", "5", "jf\t"] {
         let screen = viewer.keys(keys).shows(r"日本\x1b[2J\r\u{202e}\u{200b}\u{2028}\t").screen();
         assert!(!screen.chars().any(|c| c != '\n' && is_hidden(c)), "{screen}");
     }

@@ -1,5 +1,7 @@
 //! The two things that the browser can change, both through the daemon.
 
+use std::path::PathBuf;
+
 use myclaw::approval::{BatchGrant, BatchId, Sender, TraceId};
 use myclaw::client::{Client, ClientError, Side, Start};
 use myclaw::home::Home;
@@ -24,13 +26,15 @@ pub enum Reply {
 }
 
 impl Order {
-    /// The order that changes nothing, and asks what undoing a trace would do.
-    pub fn plan_undo(trace_id: TraceId, sender: &Sender) -> Self {
+    /// The order that changes nothing, and asks what undoing a trace, or `only` some of its
+    /// files, would do.
+    pub fn plan_undo(trace_id: TraceId, sender: &Sender, only: Vec<PathBuf>) -> Self {
         Self::Undo(UndoParams {
             sender: Some(sender.clone()),
             trace_id: Some(trace_id.to_string()),
             dry_run: true,
             ask: true,
+            only,
             ..UndoParams::default()
         })
     }

@@ -6,6 +6,7 @@ mod record;
 mod request;
 mod state;
 mod summary;
+mod work;
 
 use myclaw::approval::{BatchId, Timestamp};
 use myclaw::ledger::Hash;
@@ -15,9 +16,10 @@ pub(super) use self::notices::{failure, help, revocation, undo, verification};
 pub(super) use self::pane::Pane;
 pub(super) use self::state::{BatchStanding, countdown, counter_standing, target_standing};
 pub(super) use self::summary::Summaries;
+pub(super) use self::work::{file_stat, step_standing, tally, tally_text};
 use super::Browser;
 use super::list::{Item, View};
-use super::model::Scope;
+use super::model::{Scope, Step};
 use crate::stats::Row;
 
 /// What a piece of text is, for the theme to style it by.
@@ -73,6 +75,8 @@ pub struct Page {
     pub ticks: bool,
     /// Its labels are keys to press.
     pub has_key_labels: bool,
+    /// It shows what these did to files, which has to be read from the undo store.
+    pub needs_changes_of: Vec<Step>,
     label: String,
 }
 
@@ -156,6 +160,10 @@ impl Browser {
             Item::Counter(counter) => self.counter_page(counter),
             Item::Target(target) => self.target_page(target),
             Item::Class(_) => return None,
+            Item::Session(session) => self.session_page(session),
+            Item::Turn(turn) => self.turn_page(turn),
+            Item::File(turn, file) => self.file_page(turn, file),
+            Item::Step(_, step) => self.request_page(self.index().request(step.row)?)?,
         })
     }
 

@@ -13,7 +13,7 @@ const KEYS: [(&str, &[(&str, &str)]); 4] = [
         "Move",
         &[
             ("↑ ↓  k j", "a line; PgUp PgDn a screen; g G newest, oldest"),
-            ("← →  h l  1-5", "between views"),
+            ("← →  h l  1-6", "between views"),
             ("Enter  J K", "the details on the whole screen; scroll them in place"),
             ("b o r z c", "follow the link that the details show with that key"),
             ("Esc", "back from details, a link, a filter, the past"),
@@ -37,7 +37,7 @@ const KEYS: [(&str, &[(&str, &str)]); 4] = [
     (
         "Act",
         &[
-            ("x  u", "revoke a batch; undo a trace. Both ask first"),
+            ("x  u", "revoke a batch; undo a turn or a file. Both ask first"),
             ("v", "verify again, and show the report"),
             ("q", "quit"),
         ],

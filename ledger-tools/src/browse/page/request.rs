@@ -2,16 +2,17 @@
 
 use myclaw::approval::undo::CopyState;
 use myclaw::approval::{
-    Answer, BatchId, Card, Choice, Denier, Details, Entry, Event, Millis, Part, Request,
-    RequestDetails, Sender, Tone, TraceId, Verdict,
+    Answer, BatchId, Card, Choice, Denier, Details, Entry, Event, Facts, Folders, Millis, Outcome,
+    Part, Request, RequestDetails, Sender, Tone, TraceId, Verdict,
 };
+use myclaw::ledger::with_content;
 use myclaw::text::count;
 
 use super::state::countdown;
 use super::{Ink, Link, Page};
 use crate::browse::Browser;
 use crate::browse::list::View;
-use crate::browse::model::{Scope, Stored};
+use crate::browse::model::{Scope, Step, Stored};
 use crate::browse::ui::theme::fate_mark;
 use crate::stats::{Fact, Fate};
 
@@ -72,7 +73,10 @@ impl Browser {
         };
         let action = case.action();
         let is_running = state.undo.processes(request.request_id).is_some();
-        let end = action.outcome.map(|outcome| format!("finished: {outcome}"));
+        let end = action.outcome.map(|outcome| match outcome {
+            Outcome::NotRun => "its agent host never ran it".to_owned(),
+            outcome => format!("finished: {outcome}"),
+        });
         let copy = match action.copy {
             CopyState::Unsaved => None,
             CopyState::Held => Some("a copy is saved"),
@@ -172,9 +176,20 @@ impl Browser {
         let left = Millis(request.timeout.0.saturating_sub(waited));
         let (erased, settings) = (RequestDetails::default(), self.index().settings_at(shown));
         let details = asked.entry.details.as_ref().and_then(Details::request);
-        let mut card = Card::new(
+        let note = ended.and_then(|ended| ended.details.as_ref()?.note());
+        let whole =
+            details.zip(note).and_then(|(details, note)| with_content(details, &note.shown));
+        let details = whole.as_ref().or(details.map(|details| &**details));
+        let project = details.and_then(|details| details.project.as_deref());
+        let facts = Facts {
+            folders: self.folders(project),
+            effects: note.map(|note| note.facts.clone()).unwrap_or_default(),
+            ..Facts::default()
+        };
+        let mut card = Card::with_facts(
             request,
-            details.map_or(&erased, |details| details),
+            details.unwrap_or(&erased),
+            &facts,
             &settings.clone().unwrap_or_default(),
             answer.and_then(|(answer, _)| answer.tutor),
             left,
@@ -194,24 +209,61 @@ impl Browser {
                 if std::mem::take(&mut tells_erasure) {
                     page.add("Target", Ink::Faint, self.erasure());
                 }
+            } else if line.tone == Tone::Diff {
+                page.diff_line(line.part.as_str(), line.number, &line.text);
             } else {
-                let ink = ink(line.part, line.tone, &line.text);
-                let is_literal = line.part == Part::Target || line.tone == Tone::Diff;
+                let (ink, is_literal) = (ink(line.part, line.tone), line.part == Part::Target);
                 page.add(line.part.as_str(), ink, &line.text).is_literal = is_literal;
             }
         }
         let is_unseen = matches!(fact.fate, Fate::Batch | Fate::Refused);
         let left = if is_unseen { String::new() } else { format!(", with {left} to answer") };
-        page.plain("From", format!("{} on {}{left}", card.sender, card.channel));
-        if let Some(details) = details.filter(|details| !details.diffed.is_empty()) {
-            page.rule("The arguments behind the diff");
-            for (key, value) in details
-                .args
-                .iter()
-                .filter(|(key, _)| details.diffed.iter().any(|name| name == *key))
-            {
-                page.literal("Argument", format!("{key}: {value}"));
+        page.plain("From", format!("{} on {}{left}", card.asker(), card.channel));
+        if let Some(details) = details {
+            self.add_edit(page, request, details, &facts.folders);
+        }
+    }
+
+    /// What an edit was given, as far as the ledger has it, and what came of it, from the store.
+    fn add_edit(
+        &self,
+        page: &mut Page,
+        request: &Request,
+        details: &RequestDetails,
+        folders: &Folders,
+    ) {
+        if details.diffed.is_empty() && details.omitted.is_none() {
+            return;
+        }
+        let case = self.index().state.history.case(request.request_id);
+        let step = case.and_then(|case| Step::of(self.index(), case, self.index().last()));
+        if let Some(step) = step.filter(|step| step.result.may_have_run()) {
+            page.rule("What it changed, from the undo store");
+            let is_expired = case.is_some_and(|case| case.action().copy == CopyState::Expired);
+            let absence = match self.changes_for(page, &[step]) {
+                Some(changes) if !changes.files.is_empty() => {
+                    page.diffs(changes, folders);
+                    None
+                }
+                Some(changes) if changes.not_kept.is_empty() => Some("it changed nothing"),
+                Some(_) if is_expired => Some("its copy has expired, so the diff is gone"),
+                Some(_) => Some("the store has none: it has not ended, or no copy was kept"),
+                None => (!self.is_live).then_some("a copy of a ledger has no undo store"),
+            };
+            absence.into_iter().for_each(|why| _ = page.add("No diff", Ink::Faint, why));
+        }
+        if let Some(omitted) = &details.omitted {
+            page.rule("Arguments that nobody saw, and that are not recorded");
+            for (name, bytes) in &omitted.bytes {
+                page.plain("Argument", format!("{name}: {}", count(*bytes, "byte")));
             }
+            page.hash("Salted digest", &omitted.digest);
+            return;
+        }
+        page.rule("The arguments behind the diff");
+        let is_diffed = |key: &str| details.diffed.iter().any(|name| name == key);
+        for (key, value) in details.args.iter().filter(|(key, _)| is_diffed(key)) {
+            page.literal("Argument", format!("{key}: {value}"));
         }
     }
 
@@ -225,15 +277,13 @@ impl Browser {
     }
 }
 
-fn ink(part: Part, tone: Tone, text: &str) -> Ink {
-    match (tone, text.chars().next()) {
-        (Tone::Alert, _) if part == Part::Tutor => Ink::Special,
-        (Tone::Alert, _) | (Tone::Diff, Some('-')) => Ink::Bad,
-        (Tone::Diff, Some('+')) => Ink::Good,
-        (Tone::Diff, Some('@')) => Ink::Faint,
-        (Tone::Claim, _) => Ink::Claim,
-        (Tone::Literal, _) => Ink::Strong,
-        (Tone::Plain | Tone::Diff, _) => Ink::Plain,
+fn ink(part: Part, tone: Tone) -> Ink {
+    match tone {
+        Tone::Alert if part == Part::Tutor => Ink::Special,
+        Tone::Alert => Ink::Bad,
+        Tone::Claim => Ink::Claim,
+        Tone::Literal => Ink::Strong,
+        Tone::Plain | Tone::Diff => Ink::Plain,
     }
 }
 
@@ -244,6 +294,9 @@ fn add_verdict(page: &mut Page, ended: &Stored) {
     let text = match event {
         Event::Granted { choice: Choice::Routine, answer, .. } => {
             format!("granted {}, who called the class routine", by(answer))
+        }
+        Event::Granted { choice: Choice::Unconfined, answer, .. } => {
+            format!("granted {}, to run unconfined", by(answer))
         }
         Event::Granted { answer, window: Some(window), .. } => {
             format!("granted {}, with a batch for {window}", by(answer))

@@ -10,7 +10,7 @@ use super::{dialogs, theme};
 use crate::browse::Browser;
 use crate::browse::dialog::Dialog;
 use crate::browse::input::Action;
-use crate::browse::list::View;
+use crate::browse::list::{Item, View};
 use crate::browse::model::Standing;
 use crate::browse::page::Ink;
 use crate::stats::words::number;
@@ -22,16 +22,15 @@ impl Browser {
         let mut x = area.x;
         for (number, view) in (1..).zip(View::ALL) {
             let is_open = view == self.view;
-            let title = if is_open || area.width >= 66 {
-                format!("{} ", view.title())
-            } else {
-                String::new()
-            };
+            let has_title = is_open || area.width >= 70;
+            let title = if has_title { format!(" {}", view.title()) } else { String::new() };
+            let pad = if area.width >= 90 || !has_title { " " } else { "" };
             let styles = [Ink::Faint, Ink::Plain]
                 .map(|ink| if is_open { theme::SELECTED } else { ink.into() });
             let tab = Line::from(vec![
-                Span::styled(format!(" {number} "), styles[0]),
-                Span::styled(title, styles[1]),
+                Span::styled(" ", if pad.is_empty() { Style::new() } else { styles[0] }),
+                Span::styled(number.to_string(), styles[0]),
+                Span::styled(title + pad, styles[1]),
             ]);
             let (end, _) = buffer.set_line(x, area.y, &tab, area.right() - x);
             self.targets.push((Rect { x, width: end - x, ..area }, Action::Show(view)));
@@ -143,13 +142,20 @@ impl Browser {
             && !self.listing.filter.is_empty();
         let back = match () {
             () if self.is_zoomed || !self.trail.is_empty() => Some(("Esc", "back")),
+            () if self.unfolded_turn().is_some() => Some(("Esc", "fold")),
             () if is_filtered => Some(("Esc", "clear")),
             () => self.stop.map(|_| ("Esc", "present")),
         };
         let can_act = self.is_live && self.stop.is_none();
         let has_rows = self.len() > self.idle_len();
         let revoke = (can_act && self.revocable().is_some()).then_some(("x", "revoke"));
-        let undo = (can_act && has_rows).then_some(("u", "undo"));
+        let undo = match self.selected() {
+            Some(Item::Session(_)) => None,
+            Some(Item::File(..)) => Some(("u", "undo file")),
+            Some(Item::Turn(_) | Item::Step(..)) => Some(("u", "undo turn")),
+            _ => Some(("u", "undo")),
+        };
+        let undo = undo.filter(|_| can_act && has_rows);
         let open = has_rows.then_some(("Enter", "open"));
         let step = self.stop.map(|_| ("[ ]", "step"));
         let travel = has_rows.then_some(("t", "time travel"));
@@ -161,7 +167,7 @@ impl Browser {
             View::Timeline => vec![open, search, filter, events, travel, undo, revoke, views],
             View::Batches => vec![open, revoke, travel, views],
             View::Tutor => vec![open, views],
-            View::Undo => vec![open, undo, travel, views],
+            View::Undo | View::Work => vec![open, undo, travel, views],
             View::Oversight => {
                 vec![Some(("↑ ↓", "class")), Some(("Enter", "requests")), filter, views]
             }

@@ -99,7 +99,7 @@ impl Browser {
                 Item::Counter(counter) => counter_line(counter, after),
                 Item::Target(target) => browser.target_line(target),
                 Item::Record(row) => browser.undo_line(*row),
-                Item::Class(_) => TableLine::default(),
+                _ => TableLine::default(),
             });
         }
     }

@@ -10,6 +10,7 @@ mod table;
 mod text;
 pub(super) mod theme;
 mod timeline;
+mod work;
 
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
@@ -80,6 +81,7 @@ impl Browser {
         if !list.is_empty() {
             match self.view {
                 View::Timeline => self.draw_timeline(buffer, list),
+                View::Work => self.draw_work(buffer, list),
                 _ => self.draw_state_list(buffer, list),
             }
         }

@@ -174,6 +174,10 @@ impl Browser {
         match self.selected() {
             Some(Item::Class(Some(class))) => self.go(Link::Requests(Scope::Class(class, None))),
             Some(Item::Class(None)) => self.show(View::Timeline),
+            Some(Item::Turn(turn)) if !self.is_zoomed && !self.work.is_unfolded(&turn) => {
+                self.pin();
+                self.work.unfold(Some(turn));
+            }
             Some(_) if self.is_zoomed => self.back(),
             Some(_) => {
                 self.pin();
@@ -191,6 +195,9 @@ impl Browser {
             self.is_zoomed = false;
             let place = self.cursor().place;
             self.select(place);
+        } else if let Some(turn) = self.unfolded_turn() {
+            self.cursor().pinned = Some(Item::Turn(turn));
+            self.work.unfold(None);
         } else if let Some(Place { view, cursors, filter, is_raw, is_zoomed }) = self.trail.pop() {
             self.set_listing(filter, is_raw);
             (self.view, self.cursors, self.is_zoomed, self.detail) =
@@ -289,7 +296,9 @@ impl Browser {
             Item::Record(row) => Some(row),
             Item::Batch(batch_id) => Some(self.index().batches.get(&batch_id)?.opened),
             Item::Target(target) => self.index().row_of(target.seq),
-            Item::Counter(_) | Item::Class(_) => None,
+            Item::Step(_, step) => Some(step.row),
+            Item::Turn(turn) | Item::File(turn, _) => Some(turn.steps.last()?.row),
+            Item::Counter(_) | Item::Class(_) | Item::Session(_) => None,
         }
     }
 }

@@ -54,8 +54,14 @@ impl Browser {
     pub(super) fn ask_to_undo(&mut self) {
         match (self.obstacle(), self.selected_trace()) {
             (Some(obstacle), _) => self.say(obstacle),
-            (None, None) => self.say("Select a request or an undo target to undo its trace"),
-            (None, Some((trace_id, sender))) => self.send(Order::plan_undo(trace_id, &sender)),
+            (None, None) => self.say("Select a request, a turn or a file to undo it"),
+            (None, Some((trace_id, sender))) => {
+                let only = match self.selected() {
+                    Some(Item::File(_, file)) => vec![file.path.clone()],
+                    _ => Vec::new(),
+                };
+                self.send(Order::plan_undo(trace_id, &sender, only));
+            }
         }
     }
 

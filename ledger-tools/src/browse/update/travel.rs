@@ -21,7 +21,7 @@ impl Browser {
                 self.pin();
                 self.stop_at(Some(row));
                 if self.view == View::Timeline && self.stop.is_some() {
-                    self.say("Batches, Tutor, Undo and Oversight now show this point");
+                    self.say("The other views now show this point");
                 }
             }
             None if self.stop.is_none() => self.say("Select a row of the timeline, then press t"),
