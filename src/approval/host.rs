@@ -12,6 +12,8 @@ words! {
         Codex = "codex",
         /// Gemini CLI.
         Gemini = "gemini",
+        /// opencode.
+        Opencode = "opencode",
     }
 }
 
@@ -63,6 +65,18 @@ impl Host {
                 hook_files: &[".gemini/settings.json"],
                 credentials: &[".gemini/oauth_creds.json"],
                 variable_prefix: "GEMINI",
+            },
+            Self::Opencode => HostFacts {
+                title: "opencode",
+                package: "opencode-ai",
+                settings: &[".config/opencode", ".opencode", "opencode.json", "opencode.jsonc"],
+                hook_files: &[
+                    ".config/opencode/opencode.json",
+                    ".config/opencode/plugins",
+                    ".opencode/plugins",
+                ],
+                credentials: &[".local/share/opencode/auth.json"],
+                variable_prefix: "OPENCODE",
             },
         }
     }

@@ -41,7 +41,7 @@ words! {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct Check {
     check: String,
     health: Health,
     /// What was found and, unless all is well, its fix.
@@ -49,33 +49,27 @@ struct Finding {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Report(Vec<Check>);
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
-    let mut findings = Findings::default();
-    let config = findings.config(&home);
-    let status = findings.daemon(&home);
-    findings.permissions(&home);
-    findings.ledger(&home);
-    findings.hooks(&std::env::current_dir()?);
-    findings.channels(&home, &config, status.as_ref());
+    let mut report = Report::default();
+    let config = report.config(&home);
+    let status = report.daemon(&home);
+    report.permissions(&home);
+    report.ledger(&home);
+    report.confinement(&config);
+    report.hooks(&std::env::current_dir()?);
+    report.channels(&home, &config, status.as_ref());
 
-    let broken = findings.0.iter().filter(|finding| finding.health == Health::Broken).count();
+    let broken = report.0.iter().filter(|check| check.health == Health::Broken).count();
     if args.json {
-        output::json(&findings.0)?;
+        output::json(&report.0)?;
     } else {
         let mut out = io::stdout().lock();
-        for Finding { check, health, message } in &findings.0 {
+        for Check { check, health, message } in &report.0 {
             let heading = format!("{health:7} {:12} ", escape(check));
-            let lines: Vec<_> = message.lines().map(escape).collect();
-            let indent = " ".repeat(heading.len());
-            let options = textwrap::Options::new(output::width())
-                .break_words(false)
-                .word_separator(textwrap::WordSeparator::AsciiSpace)
-                .word_splitter(textwrap::WordSplitter::NoHyphenation);
-            let options = options.initial_indent(&heading).subsequent_indent(&indent);
-            writeln!(out, "{}", textwrap::fill(&lines.join("\n"), options))?;
+            writeln!(out, "{}", super::hook::hanging(&heading, message, output::width()))?;
         }
         let summary = if broken == 0 { "Nothing".to_owned() } else { count(broken, "thing") };
         writeln!(out, "\n{summary} to mend.")?;
@@ -83,9 +77,24 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if broken == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-impl Findings {
+/// Whether commands run confined here, and what that means.
+pub(super) fn confinement(config: &Config) -> (bool, String) {
+    match crate::confine::probe() {
+        _ if !config.confine.enabled => {
+            let meaning = "a batched command can do all that you can";
+            (false, format!("off, so {meaning}: remove `[confine] enabled = false` to turn it on"))
+        }
+        Ok(support) => (true, support.to_string()),
+        Err(cause) => {
+            let meaning = "a command that runs the project's code gets a card each time";
+            (false, format!("{cause}, so {meaning}: {}", cause.fix()))
+        }
+    }
+}
+
+impl Report {
     fn add(&mut self, check: &str, health: Health, message: impl std::fmt::Display) {
-        self.0.push(Finding { check: check.to_owned(), health, message: message.to_string() });
+        self.0.push(Check { check: check.to_owned(), health, message: message.to_string() });
     }
 
     /// The configuration, or the defaults if it cannot be used.
@@ -115,6 +124,12 @@ impl Findings {
                 Health::Broken,
                 "the home's path is too long for a socket: set MYCLAW_HOME to a shorter one",
             );
+            return None;
+        }
+        let running = home.running_daemon();
+        if running.as_ref().is_some_and(|daemon| daemon.is_older_daemon()) {
+            let message = "an older version is running; the next request replaces it";
+            self.add("daemon", Health::Note, message);
             return None;
         }
         let connected = Client::connect(home, Side::Approver, Start::Never);
@@ -214,23 +229,32 @@ impl Findings {
         }
     }
 
+    fn confinement(&mut self, config: &Config) {
+        let (holds, message) = confinement(config);
+        self.add("confinement", if holds { Health::Ok } else { Health::Note }, message);
+    }
+
     fn hooks(&mut self, folder: &Path) {
         let all = installed(folder);
         if all.is_empty() {
             self.add(
                 "hooks",
                 Health::Note,
-                "no agent is behind myclaw here: `myclaw hook install claude`, `codex` or `gemini`",
+                "no agent is behind myclaw here: `myclaw setup` finds yours",
             );
         }
         for hook in all {
-            let place = format!("{}, in {}", hook.host.title(), hook.file.display());
+            let title = hook.host.facts().title;
+            let place = format!("{title}, in {}", hook.file.display());
             if hook.problems.is_empty() {
                 self.add("hooks", Health::Ok, &place);
             }
             hook.problems.iter().for_each(|problem| {
                 self.add("hooks", Health::Broken, format!("{place}: {problem}"))
             });
+            for note in &hook.notes {
+                self.add("hooks", Health::Note, format!("{title}: {note}"));
+            }
         }
     }
 

@@ -1,16 +1,20 @@
 //! `myclaw hook`.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgMatches, FromArgMatches};
 
-use crate::approval::Millis;
+use crate::approval::{Host, Millis, quote};
+use crate::client::{Client, Side, Start};
 use crate::config::parse_span;
 use crate::gateway::call::PATIENCE;
-use crate::gateway::hook::install::{self, Scope};
-use crate::gateway::hook::{self, Host, Waits};
-use crate::text::escape;
+use crate::gateway::hook::install::{self, FileChange, Scope};
+use crate::gateway::hook::{self, ShellArguments, Waits};
+use crate::home::Home;
+use crate::text::{escape, output};
 
 const WIDTH: usize = 80;
 
@@ -26,19 +30,21 @@ enum Command {
     Install(Settings),
     /// Take myclaw's hooks out of a host's settings
     Uninstall(Settings),
-    /// Answer the Claude Code event on standard input
-    Claude(Hook),
-    /// Answer the Codex event on standard input
-    Codex(Hook),
-    /// Answer the Gemini CLI event on standard input
-    Gemini(Hook),
+    /// Run a host's command within its reach
+    #[command(hide = true)]
+    Shell(Shell),
+    #[command(flatten)]
+    Answer(Answer),
+}
+
+fn host_parser() -> impl TypedValueParser<Value = Host> {
+    PossibleValuesParser::new(Host::WORDS).try_map(|name| name.to_lowercase().parse::<Host>())
 }
 
 #[derive(clap::Args)]
 struct Settings {
     /// The agent host
-    #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(["claude", "codex", "gemini"])
-        .try_map(|name| name.to_lowercase().parse::<Host>()))]
+    #[arg(ignore_case = true, value_parser = host_parser())]
     host: Host,
     /// Change the settings in the current folder, not your own
     #[arg(long)]
@@ -46,9 +52,28 @@ struct Settings {
 }
 
 #[derive(clap::Args)]
-struct Hook {
+struct Shell {
+    #[arg(value_parser = host_parser())]
+    host: Host,
+    /// The token of the command's grant
+    #[arg(long)]
+    token: Option<String>,
+    /// The host's name for the agent's session
+    #[arg(long)]
+    session: Option<String>,
+    /// The text is written as a JSON string
+    #[arg(long)]
+    json: bool,
+    /// The command, or the host's script around it
+    text: String,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+#[derive(clap::Args)]
+struct Waiting {
     /// Block the call after this long. Keep it 15 s below the hook's timeout in the host's settings
-    /// [default: 570s, or 45s for gemini]
+    /// [default: below the host's own default]
     #[arg(long, value_name = "TIME", value_parser = parse_span)]
     deadline: Option<Millis>,
     /// Block the call once no approver has been reachable for this long
@@ -56,67 +81,165 @@ struct Hook {
     patience: Millis,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (host, Hook { deadline, patience }) = match args.command {
-        Command::Install(settings) => return change(&settings, true),
-        Command::Uninstall(settings) => return change(&settings, false),
-        Command::Claude(hook) => (Host::Claude, hook),
-        Command::Codex(hook) => (Host::Codex, hook),
-        Command::Gemini(hook) => (Host::Gemini, hook),
-    };
-    if io::stdin().is_terminal() {
-        super::output::complain(format_args!(
-            "{} runs this command itself: set that up with `myclaw hook install {host}`",
-            host.title()
-        ));
-        return Ok(ExitCode::from(2));
+impl Waiting {
+    fn waits(&self, host: Host) -> Waits {
+        let deadline = self.deadline.unwrap_or(hook::default_deadline(host));
+        Waits { deadline, patience: self.patience }
     }
-    Ok(hook::run(host, Waits { deadline: deadline.unwrap_or(host.default_deadline()), patience }))
 }
 
-fn change(&Settings { host, project }: &Settings, is_install: bool) -> anyhow::Result<ExitCode> {
-    let folder = std::env::current_dir()?;
-    let file =
-        install::settings_file(host, if project { Scope::Project(&folder) } else { Scope::User })?;
-    let news = match is_install {
-        true if install::install(host, &file)? => "Added myclaw's hooks to",
-        true => "myclaw's hooks are already in",
-        false if install::uninstall(&file)? => "Removed myclaw's hooks from",
-        false => "There are no myclaw hooks in",
-    };
-    let mut out = io::stdout().lock();
-    writeln!(out, "{news} {}", escape(&file.to_string_lossy()))?;
+/// A subcommand for each host.
+struct Answer(Host, Waiting);
 
-    let installed = install::installed(&folder).into_iter().filter(|found| found.host == host);
-    if !is_install {
-        let others: Vec<_> = installed.map(|found| found.file.display().to_string()).collect();
-        list(&mut out, "They are still in:", &others)?;
-        return Ok(ExitCode::SUCCESS);
+impl clap::Subcommand for Answer {
+    fn augment_subcommands(command: clap::Command) -> clap::Command {
+        command.subcommands(Host::ALL.iter().map(|host| {
+            let about = format!("Answer the {} event on standard input", host.facts().title);
+            <Waiting as clap::Args>::augment_args(clap::Command::new(host.as_str())).about(about)
+        }))
     }
-    let (steps, gaps) = install::advice(host);
+
+    fn augment_subcommands_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_subcommands(command)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        Host::WORDS.contains(&name)
+    }
+}
+
+impl FromArgMatches for Answer {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let named = matches.subcommand().and_then(|(name, rest)| Some((name.parse().ok()?, rest)));
+        let (host, rest) =
+            named.ok_or(clap::Error::new(clap::error::ErrorKind::InvalidSubcommand))?;
+        Ok(Self(host, Waiting::from_arg_matches(rest)?))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|answer| *self = answer)
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match args.command {
+        Command::Install(settings) => add(&settings),
+        Command::Uninstall(settings) => remove(&settings),
+        Command::Shell(Shell { host, token, session, json, text, waiting }) => {
+            let text = if json { serde_json::from_str(&text)? } else { text };
+            let arguments = ShellArguments { text, token, session_id: session };
+            Ok(hook::run_shell(host, arguments, waiting.waits(host)))
+        }
+        Command::Answer(Answer(host, _)) if io::stdin().is_terminal() => {
+            output::complain(format_args!(
+                "{} runs this command itself: set that up with `myclaw hook install {host}`",
+                host.facts().title
+            ));
+            Ok(ExitCode::from(2))
+        }
+        Command::Answer(Answer(host, waiting)) => Ok(hook::run(host, waiting.waits(host))),
+    }
+}
+
+impl Settings {
+    fn file(&self) -> anyhow::Result<std::path::PathBuf> {
+        let folder = std::env::current_dir()?;
+        install::settings_file(
+            self.host,
+            if self.project { Scope::Project(&folder) } else { Scope::User },
+        )
+    }
+}
+
+fn add(settings: &Settings) -> anyhow::Result<ExitCode> {
+    let file = settings.file()?;
+    let changes = install::install(settings.host, &file)?;
+    changes.iter().try_for_each(FileChange::apply)?;
+    let news = if changes.is_empty() {
+        "myclaw's hooks are already in"
+    } else {
+        "Added myclaw's hooks to"
+    };
+    writeln!(io::stdout(), "{news} {}", escape(&file.to_string_lossy()))?;
+
     let mut to_do = vec!["Keep `myclaw watch` open in another terminal, or pair Telegram.".into()];
-    to_do.extend(steps.iter().map(|step| (*step).to_owned()));
-    let problems = installed.filter(|found| found.file == file).flat_map(|found| found.problems);
-    to_do.extend(problems.filter(|problem| !problem.contains("/hooks ")).map(|it| it + "."));
-    if project {
+    to_do.extend(steps(settings.host, &file)?);
+    if settings.project {
         to_do.push("The file names this machine's myclaw, so think before you commit it.".into());
     }
-    list(&mut out, "What remains to do:", &to_do)?;
-    list(&mut out, &format!("What {} lets past hooks:", host.title()), gaps)?;
+    list("What remains to do:", &to_do)?;
+    let heading = format!("What {} lets past hooks:", settings.host.facts().title);
+    list(&heading, install::advice(settings.host).gaps)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(out: &mut impl Write, heading: &str, items: &[impl AsRef<str>]) -> io::Result<()> {
+/// What remains to do for a host whose hooks were just put into `file`.
+pub(super) fn steps(host: Host, file: &Path) -> anyhow::Result<Vec<String>> {
+    let installed = install::installed(&std::env::current_dir()?).into_iter();
+    let problems = installed.filter(|found| found.file == file).flat_map(|found| found.problems);
+    // Trusting the hooks is among the steps already.
+    let problems = problems.filter(|problem| !problem.contains("trust it"));
+    let steps = install::advice(host).steps.iter().map(|step| (*step).to_owned());
+    Ok(steps.chain(problems.map(|problem| problem + ".")).collect())
+}
+
+fn remove(settings: &Settings) -> anyhow::Result<ExitCode> {
+    let file = settings.file()?;
+    let changes = install::uninstall(settings.host, &file)?;
+    changes.iter().try_for_each(FileChange::apply)?;
+    let shown = escape(&file.to_string_lossy()).into_owned();
+    match changes.is_empty() {
+        true => writeln!(io::stdout(), "There are no myclaw hooks in {shown}")?,
+        false => writeln!(
+            io::stdout(),
+            "Removed myclaw's hooks from {shown}\nRestart {} if it is running.",
+            settings.host.facts().title
+        )?,
+    }
+    let others = install::installed(&std::env::current_dir()?).into_iter();
+    let others: Vec<_> = others.map(|found| found.file.display().to_string()).collect();
+    list("myclaw's hooks are still in:", &others)?;
+    list("What else remains of myclaw:", &leftovers(&Home::from_env()?))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What still runs and what is stored, each with the way to be rid of it.
+fn leftovers(home: &Home) -> Vec<String> {
+    let quoted = |path: &Path| quote(&path.to_string_lossy());
+    let mut leftovers = Vec::new();
+    if Client::connect(home, Side::Agent, Start::Never).is_ok() {
+        leftovers.push("The daemon is running: `myclaw daemon stop` ends it.".to_owned());
+    }
+    if home.state_dir().exists() {
+        leftovers.push(format!(
+            "The ledger, the keys and undo's copies of your files: `rm -r {}` removes them, once \
+             the daemon has stopped.",
+            quoted(home.state_dir())
+        ));
+    }
+    if home.config().exists() && !home.config().starts_with(home.state_dir()) {
+        leftovers.push(format!("Your settings: `rm {}` removes them.", quoted(&home.config())));
+    }
+    leftovers
+}
+
+/// Prints `items` under a heading, if there are any.
+pub(super) fn list(heading: &str, items: &[impl AsRef<str>]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
     if !items.is_empty() {
         writeln!(out, "\n{heading}")?;
     }
-    let options = textwrap::Options::new(WIDTH)
-        .initial_indent("  - ")
-        .subsequent_indent("    ")
+    items.iter().try_for_each(|item| writeln!(out, "{}", hanging("  - ", item.as_ref(), WIDTH)))
+}
+
+/// `text` after `lead`, escaped and wrapped between words, with later lines under its start.
+pub(super) fn hanging(lead: &str, text: &str, width: usize) -> String {
+    let indent = " ".repeat(lead.len());
+    let options = textwrap::Options::new(width)
+        .initial_indent(lead)
+        .subsequent_indent(&indent)
         .break_words(false)
         .word_separator(textwrap::WordSeparator::AsciiSpace)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    items
-        .iter()
-        .try_for_each(|it| writeln!(out, "{}", textwrap::fill(&escape(it.as_ref()), &options)))
+    textwrap::fill(&Vec::from_iter(text.lines().map(escape)).join("\n"), options)
 }

@@ -12,6 +12,7 @@ mod mcp;
 mod policy;
 mod request;
 mod run;
+mod setup;
 mod status;
 mod telegram;
 mod tutor;
@@ -38,6 +39,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find your agents, put them behind myclaw, and try it
+    Setup(setup::Args),
     /// Ask, and run a command only if it is granted
     Run(run::Args),
     /// Show cards as they come, and answer them
@@ -79,6 +82,7 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Setup(args) => setup::run(args),
         Command::Run(args) => run::run(args),
         Command::Watch(args) => watch::run(args),
         Command::Undo(args) => undo::run(args),

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use bytesize::ByteSize;
 use serde_json::{Map, Value, json};
 
-use crate::approval::{Approval, Millis, Sender, Timestamp, Via};
-use crate::platform::files::present_text;
-use crate::policy::{Assessment, Context, Touch};
-use crate::protocol::ApprovalRequest;
+use crate::approval::{Approval, Change, Millis, Sender, Timestamp, Via};
+use crate::policy::{Assessment, Context, Target};
+use crate::protocol::{ApprovalRequest, PathChange};
 use crate::text::{diff, mask};
 
 /// How long a call waits while no approver is reachable, unless it is told otherwise.
@@ -16,8 +16,6 @@ pub const PATIENCE: &str = "20s";
 /// Larger edits go as a digest and a diff. Even text of which every byte needs an escape then fits
 /// into one message.
 const EDIT_BYTES_MAX: usize = 128 << 10;
-/// A larger file is not read to compare it with its new content.
-const COMPARED_BYTES_MAX: u64 = 64 << 20;
 const SUMMARY_CHARS_MAX: usize = 300;
 
 /// The arguments of file tools that hold a file's text.
@@ -39,20 +37,15 @@ pub fn request(
     context: &Context,
 ) -> Option<ApprovalRequest> {
     let (class, extra_classes) = assessment.classes.split_first()?;
-    let paths = |is_removed: bool| {
-        let targets = assessment.targets.iter();
-        let targets = targets.filter(move |target| (target.touch == Touch::Remove) == is_removed);
-        targets.map(|target| target.path.clone()).collect::<Vec<_>>()
-    };
-    let (targets, deletes) = (paths(false), paths(true));
-    shrink_edit(&mut args, targets.first().map(|path| &**path));
-    // The mask comes first, because the start of a secret may not be known for one.
-    let summary = mask(summary.trim());
-    let summary: String = summary.lines().next()?.chars().take(SUMMARY_CHARS_MAX).collect();
+    let mut written = assessment.targets.iter().filter(|target| target.touch != Change::Remove);
+    shrink_edit(&mut args, written.next().map(|target| &*target.path));
+    let summary = first_line(summary, SUMMARY_CHARS_MAX)?;
+    let change = |target: &Target| PathChange { path: target.path.clone(), change: target.touch };
     Some(ApprovalRequest {
         args,
-        targets,
-        deletes,
+        changes: assessment.targets.iter().map(change).collect(),
+        confinement: Some(context.confinement),
+        shell: Some(context.shell),
         extra_classes: extra_classes.to_vec(),
         cwd: Some(context.cwd.clone()),
         project: Some(context.project.clone()),
@@ -66,6 +59,12 @@ pub fn request(
             assessment.risk,
         )
     })
+}
+
+/// The start of the first line of `text` that is not blank, masked.
+pub fn first_line(text: &str, chars_max: usize) -> Option<String> {
+    // The mask comes first, because the start of a secret may not be known for one.
+    Some(mask(text.trim()).lines().next()?.chars().take(chars_max).collect())
 }
 
 /// What a model is told about a call that did not run.
@@ -101,13 +100,11 @@ fn shrink_edit(args: &mut Map<String, Value>, target: Option<&Path>) {
     let lines = if let Some(patch) = text("patch") {
         diff::bounded(&mask(patch))
     } else if let Some(content) = text("content") {
-        match target.map_or(Ok(String::new()), |path| present_text(path, COMPARED_BYTES_MAX)) {
-            Ok(old) => diff::masked(&old, content),
-            Err(_) => {
-                let note = "… the file's present content cannot be shown".to_owned();
-                [vec![note], diff::masked("", content)].concat()
-            }
-        }
+        // The arguments are recorded, and what the file holds now must not be.
+        let replaced = target.and_then(|path| path.metadata().ok()).map(|file| {
+            format!("… in place of all {} that the file holds now", ByteSize(file.len()))
+        });
+        replaced.into_iter().chain(diff::masked("", content)).collect()
     } else if let Some(new) = text("new_string").or(text("new_source")) {
         diff::masked(text("old_string").unwrap_or_default(), new)
     } else {

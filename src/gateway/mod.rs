@@ -3,7 +3,7 @@
 pub mod call;
 mod desktop;
 pub mod exec;
-mod fields;
+mod handover;
 pub mod hook;
 pub mod mcp;
 pub mod run;

@@ -12,10 +12,15 @@ fn write(host: &Host, id: &str, path: &str, content: &str) -> Value {
 }
 
 #[test]
-fn a_pass_says_nothing_and_starts_no_daemon() {
+fn a_pass_decides_nothing_and_starts_no_daemon() {
     for host in ["claude", "codex", "gemini"].map(Host::new) {
         let event = host.command("1", "ls -la | head");
-        assert_eq!(host.send(&event), Value::Null);
+        let mut said = host.send(&event);
+        // This host's commands are rewritten to run confined.
+        if host.name == "gemini" && said["hookSpecificOutput"]["tool_input"].is_object() {
+            assert_eq!(said.take().as_object().unwrap().len(), 1);
+        }
+        assert_eq!(said, Value::Null);
         host.end(&event);
         assert!(!host.sandbox.state.join("lock").exists());
     }
@@ -129,7 +134,7 @@ fn a_write_of_twenty_megabytes_goes_as_a_digest_and_a_diff() {
     let mut asked = host.ask(&write(&host, "1", "big", &format!("new\n{rest}")));
     assert_eq!(asked.request["args"]["content_bytes"], 20_000_004);
     let diff = asked.card()["effect"]["diff"].take();
-    assert_eq!(diff.as_array().unwrap()[1..3], ["-old", "+new"]);
+    assert_eq!([&diff[0], &diff[2]], ["… in place of all 4 B that the file holds now", "+new"]);
     assert_eq!(decision(&asked.choose("approve")).0, "allow");
 }
 
@@ -147,4 +152,25 @@ fn a_waiting_card_is_announced_on_a_desktop() {
     let told =
         eventually("a notification", || host.sandbox.read("~/told").filter(|it| !it.is_empty()));
     assert_contains(told, "claude:~/project asks for tool_call:&lt;b>.\nRun `myclaw watch`");
+}
+
+#[test]
+fn a_command_is_judged_as_the_hosts_shell_reads_it() {
+    let host = Host::new("claude");
+    let event = host.command("1", "printf '%d' 'path[$(touch a)]'");
+    assert_eq!(host.send(&event), Value::Null);
+    let mut hook = Running::spawn(host.hook(&["--patience", "0s"]).env("SHELL", "/bin/zsh"));
+    hook.write(event.to_string());
+    hook.close_input();
+    assert_denied(&answer(&mut hook), "myclaw watch");
+}
+
+#[test]
+fn a_subagent_in_a_worktree_or_elsewhere_asks() {
+    let host = Host::new("claude");
+    assert_eq!(host.send(&host.before("1", "Agent", json!({ "prompt": "look" }))), Value::Null);
+    for isolation in ["worktree", "remote"] {
+        let input = json!({ "prompt": "look", "isolation": isolation });
+        assert_denied(&host.ask(&host.before("2", "Agent", input)).choose("deny"), "not today");
+    }
 }

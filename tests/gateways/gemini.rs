@@ -79,3 +79,16 @@ fn each_call_is_a_trace_whose_end_is_known_by_its_content() {
     assert_eq!(host.undo(&requests[0]), "undone");
     assert_eq!((host.sandbox.read("a"), host.sandbox.read("b")), (None, Some("x".into())));
 }
+
+#[test]
+fn a_search_of_ignored_files_asks_if_it_could_print_a_credential() {
+    let host = Host::new("gemini");
+    host.sandbox.write(".git/HEAD", "");
+    host.sandbox.write(".gitignore", ".env\n");
+    host.sandbox.write(".env", "KEY=1");
+    let search = |no_ignore| {
+        host.before("1", "grep_search", json!({ "pattern": "KEY", "no_ignore": no_ignore }))
+    };
+    assert_eq!(host.send(&search(false)), Value::Null);
+    assert_denied(&host.ask(&search(true)).choose("deny"), "not today");
+}

@@ -1,5 +1,7 @@
 //! A stand-in for an agent host.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::support::{Connection, Running, Sandbox, eventually, with};
@@ -7,11 +9,13 @@ use crate::support::{Connection, Running, Sandbox, eventually, with};
 pub struct Host {
     pub name: &'static str,
     pub sandbox: Sandbox,
+    /// Its hooks are started through myclaw's shell prefix.
+    pub has_prefix: bool,
 }
 
 impl Host {
     pub fn new(name: &'static str) -> Self {
-        Self { name, sandbox: Sandbox::quick("") }
+        Self { name, sandbox: Sandbox::quick(""), has_prefix: false }
     }
 
     /// The event before a call, with the fields that this host sends.
@@ -20,7 +24,11 @@ impl Host {
             "claude" => {
                 json!({ "prompt_id": "turn", "tool_use_id": id, "effort": { "level": "low" } })
             }
-            "codex" => json!({ "turn_id": "turn", "tool_use_id": id, "transcript_path": null }),
+            "codex" => {
+                let transcript = self.sandbox.path("~/.codex/transcript.jsonl");
+                json!({ "turn_id": "turn", "tool_use_id": id, "transcript_path": transcript })
+            }
+            "opencode" => json!({ "hook_event_name": "tool.execute.before", "tool_use_id": id }),
             _ => json!({ "hook_event_name": "BeforeTool", "timestamp": id }),
         };
         let common = json!({
@@ -38,8 +46,26 @@ impl Host {
         self.before(id, tool, json!({ "command": command }))
     }
 
+    /// The hook, with `~/bin` on its `PATH`.
+    pub fn hook(&self, options: &[&str]) -> Command {
+        let mut hook = self.sandbox.myclaw(&[&["hook", self.name], options].concat());
+        hook.env("SHELL", "/bin/bash");
+        hook.env("PATH", format!("{}:/usr/bin:/bin", self.sandbox.path("~/bin").display()));
+        if self.has_prefix {
+            hook.envs(["CLAUDE_CODE_SHELL_PREFIX", "MYCLAW_SHELL_PREFIX"].map(|name| (name, "/p")));
+        }
+        hook
+    }
+
+    /// Sends the event that begins or ends a turn.
+    #[track_caller]
+    pub fn turn(&self, name: &str, prompt: &str) {
+        let own = json!({ "hook_event_name": name, "prompt": prompt, "tool_use_id": null });
+        assert_eq!(self.send(&with(self.before("", "", Value::Null), own)), Value::Null);
+    }
+
     pub fn start(&self, event: &Value, options: &[&str]) -> Running {
-        let mut hook = self.sandbox.spawn(&[&["hook", self.name], options].concat());
+        let mut hook = Running::spawn(&mut self.hook(options));
         hook.write(event.to_string());
         hook.close_input();
         hook
@@ -108,6 +134,18 @@ pub fn answer(hook: &mut Running) -> Value {
     let finished = hook.finish();
     assert_eq!((finished.code, finished.stderr.as_str()), (0, ""));
     if finished.stdout.is_empty() { Value::Null } else { finished.json() }
+}
+
+/// The event that says that the host is about to ask about the call of `before`.
+pub fn question(before: &Value, input: Value) -> Value {
+    let changes =
+        json!({ "hook_event_name": "PermissionRequest", "tool_use_id": null, "tool_input": input });
+    with(before.clone(), changes)
+}
+
+/// The decision in an answer to that.
+pub fn behavior(answer: &Value) -> &Value {
+    &answer["hookSpecificOutput"]["decision"]["behavior"]
 }
 
 /// The decision in an answer to the event before a call, and its reason.

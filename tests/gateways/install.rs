@@ -110,3 +110,59 @@ fn the_doctor_names_what_lets_calls_past_a_hook() {
     let after = report();
     assert!(!after.contains("hook install gemini") && !after.contains("trust it"), "{after}");
 }
+
+#[test]
+fn the_hooks_of_the_first_release_still_gate_and_installing_replaces_them() {
+    for (host, file, gate) in HOSTS {
+        let sandbox = Sandbox::quick("[policy]\nnever = [\"shell_run:git_push\"]");
+        let command = format!(
+            "{} hook {host} --deadline 59m || {{ echo 'The myclaw hook failed, so this call is \
+             blocked.' >&2; exit 2; }}",
+            binary("myclaw").display()
+        );
+        let hook = json!({ "type": "command", "command": command, "timeout": 3_600_000 });
+        let file = format!("~/{file}");
+        sandbox.write(
+            &file,
+            json!({ "hooks": { gate: [{ "matcher": "*", "hooks": [hook] }] } }).to_string(),
+        );
+        let tool = if host == "gemini" { "run_shell_command" } else { "Bash" };
+        let event = json!({
+            "hook_event_name": gate, "cwd": sandbox.project,
+            "tool_name": tool, "tool_input": { "command": "git push" },
+        });
+        let said = run_with_input(sandbox.program("sh").args(["-c", &command]), event.to_string());
+        assert_contains(said.success(), "never list");
+        assert_contains(sandbox.run(&["doctor"]).stdout, &format!("myclaw hook install {host}"));
+        sandbox.run(&["hook", "install", host]).success();
+        assert_eq!(settings(&sandbox, &file)["hooks"][gate].as_array().unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn uninstalling_says_what_still_runs_and_is_stored() {
+    let sandbox = Sandbox::new();
+    let _daemon = sandbox.daemon();
+    for host in ["claude", "gemini"] {
+        sandbox.run(&["hook", "install", host]).success();
+    }
+    let said = sandbox.run(&["hook", "uninstall", "claude"]).success();
+    let said = Vec::from_iter(said.split_whitespace()).join(" ");
+    for part in [
+        ".gemini/settings.json",
+        "myclaw daemon stop",
+        &format!("rm -r {}", sandbox.state.display()),
+    ] {
+        assert_contains(&said, part);
+    }
+}
+
+#[test]
+fn the_doctor_notices_a_project_that_takes_the_shell_prefix_away() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["hook", "install", "claude"]).success();
+    sandbox.write(".claude/settings.json", r#"{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}"#);
+    assert_contains(sandbox.run(&["doctor"]).stdout, "so commands are not confined");
+    sandbox.run(&["hook", "install", "claude", "--project"]).success();
+    assert!(!sandbox.run(&["doctor"]).stdout.contains("not confined"));
+}

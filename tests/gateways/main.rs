@@ -7,5 +7,8 @@ mod gemini;
 mod host;
 mod install;
 mod mcp;
+mod opencode;
 #[path = "../support/mod.rs"]
 mod support;
+mod turns;
+mod wrapper;

@@ -244,3 +244,65 @@ fn the_servers_exit_status_is_the_proxys() {
     assert_eq!(sandbox.spawn(&["mcp", "--", "sh", "-c", "exit 7"]).finish().code, 7);
     assert_contains(sandbox.run(&["mcp", "--", "./missing"]).failure(), "cannot start the server");
 }
+
+#[test]
+fn a_client_that_wants_a_task_is_refused_with_an_error_and_a_fault_with_no_id_has_none() {
+    let mut proxy = Proxy::new("", &[]);
+    let mut task = call(1, "t");
+    task["params"]["task"] = json!({ "ttl": 1000 });
+    proxy.send(task);
+    proxy.answer("deny");
+    assert_contains(proxy.message()["error"]["message"].as_str().unwrap(), "not today");
+    proxy.send("{");
+    assert_eq!(proxy.message().get("id"), None);
+}
+
+#[test]
+fn a_call_that_a_hook_was_granted_passes_the_proxy_once_with_no_second_card() {
+    let mut proxy = Proxy::new("", &[]);
+    let event = json!({
+        "hook_event_name": "PreToolUse", "session_id": "s", "cwd": proxy.sandbox.project,
+        "tool_name": "mcp__files__my_tool", "tool_input": { "path": "a" },
+    });
+    let mut hook = proxy.sandbox.spawn(&["hook", "claude", "--patience", "5m"]);
+    hook.write(event.to_string());
+    hook.close_input();
+    proxy.answer("approve");
+    hook.finish().success();
+
+    proxy.send(call(1, "other"));
+    proxy.answer("deny");
+    assert_eq!(proxy.message()["result"]["isError"], true);
+    proxy.send(call(2, "my.tool"));
+    assert_eq!(proxy.message(), call(2, "my.tool"));
+    proxy.send(call(3, "my.tool"));
+    proxy.answer("deny");
+    assert_eq!(proxy.message()["result"]["isError"], true);
+}
+
+#[test]
+fn a_proxy_whose_environment_was_stripped_keeps_the_persons_never_list() {
+    let sandbox = Sandbox::quick("[policy]\nnever = [\"mcp_call:cat/drop\"]");
+    let mut client = sandbox.program("sh");
+    let mut proxy =
+        Running::spawn(client.args(["-c", "env -u MYCLAW_HOME myclaw mcp -- cat; true"]));
+    proxy.write(format!("{}\n", call(1, "drop")));
+    proxy.wait_for_stdout("never list");
+    assert!(!sandbox.path("~/.local").exists());
+}
+
+#[test]
+fn undo_still_stops_a_call_after_the_daemon_has_restarted() {
+    let Proxy { running, mut approver, _daemon: first, sandbox, .. } = Proxy::new("", &[]);
+    let mut running = running;
+    running.write(format!("{}\n", call(1, "t")));
+    let request_id = approver.next_pending();
+    let trace_id = approver.approve(&request_id)["trace_id"].take();
+    running.wait_for_stdout("tools/call");
+    first.stop();
+    let _second = sandbox.daemon();
+    eventually("the call to be cancelled", || {
+        let _ = sandbox.agent().call("undo", json!({ "sender": "mcp:cat", "trace_id": trace_id }));
+        running.stdout().contains("notifications/cancelled").then_some(())
+    });
+}

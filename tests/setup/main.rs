@@ -115,3 +115,34 @@ fn the_unit_quotes_what_systemd_would_expand() {
     assert_contains(&unit, "\nEnvironment=\"MYCLAW_HOME=/a b/100%%\\\"\" \"PATH=/bin\"\n");
     assert_contains(&unit, "/myclaw\" daemon\n");
 }
+
+#[test]
+fn setup_changes_only_the_hosts_that_it_is_told_to() {
+    let sandbox = Sandbox::new();
+    sandbox.write("~/.claude/settings.json", "{}\n");
+    sandbox.write("~/.codex/config.toml", "");
+    let setup = |answers| {
+        support::run_with_input(sandbox.myclaw(&["setup"]).env("PATH", "/none"), answers).success()
+    };
+    let said = setup("");
+    for part in ["Found Claude Code", "Found Codex", "Confinement: "] {
+        assert_contains(&said, part);
+    }
+    assert!(!said.contains("Gemini"));
+    assert_eq!(sandbox.read("~/.claude/settings.json").unwrap(), "{}\n");
+
+    assert_contains(setup("d\r\nY\r\nn\n"), "CLAUDE_CODE_SHELL_PREFIX");
+    assert_contains(sandbox.read("~/.claude/settings.json").unwrap(), "hook claude");
+    assert_eq!(sandbox.read("~/.codex/hooks.json"), None);
+    assert_contains(setup(""), "Claude Code is behind myclaw already");
+}
+
+#[test]
+fn setup_in_a_terminal_ends_with_a_trial_card() {
+    let sandbox = Sandbox::quick("");
+    let mut terminal = sandbox.pty(&["setup", "--yes"]);
+    terminal.wait_for("hello.txt");
+    terminal.answer("y");
+    assert_eq!(terminal.wait(), 0);
+    assert!(sandbox.events().iter().any(|event| event["kind"] == "granted"));
+}

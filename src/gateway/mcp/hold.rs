@@ -4,47 +4,47 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::message::Call;
+use super::judge::Requests;
+use super::message::McpCall;
 use super::relay::{Relay, Ticket};
 use crate::approval::{Approval, Outcome, RequestId};
 use crate::client::{Asking, Client, ClientError, Progress, Side, Start};
 use crate::gateway::call::{failure, refusal};
 use crate::gateway::desktop;
 use crate::home::Home;
-use crate::protocol::{ApprovalRequest, FinishParams, Standing, Stop};
+use crate::protocol::{ApprovalRequest, AttachParams, FinishParams, Standing, Stop};
 
 /// Short enough for a client that gives up after five seconds without progress.
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Holds `call` until `request` has its verdict.
-pub(super) fn start(relay: &Arc<Relay>, home: &Home, call: Call, request: ApprovalRequest) {
+/// Holds `call` until it has its verdict.
+pub(super) fn start(relay: &Arc<Relay>, home: &Home, call: McpCall, requests: Requests) {
     let ticket = match relay.hold(&call) {
         Ok(ticket) => ticket,
         Err(response) => return relay.tell_client(&response),
     };
-    let request_id = RequestId(uuid::Uuid::new_v4());
-    let request = ApprovalRequest { request_id: Some(request_id), ..request };
-    let hold = Hold { relay: relay.clone(), home: home.clone(), call, ticket, request, request_id };
+    let hold = Hold { relay: relay.clone(), home: home.clone(), call, ticket, requests };
     std::thread::spawn(move || hold.run());
 }
 
 struct Hold {
     relay: Arc<Relay>,
     home: Home,
-    call: Call,
+    call: McpCall,
     ticket: Ticket,
-    request: ApprovalRequest,
-    request_id: RequestId,
+    requests: Requests,
 }
 
 impl Hold {
     fn run(self) {
         let refuse = |text: String| self.relay.refuse(&self.call, &self.ticket, &text);
-        match self.ask() {
+        let taken_over = self.requests.hooks.as_ref().and_then(|hooks| self.ask(hooks).ok());
+        let taken_over = taken_over.filter(|(approval, _)| approval.granted);
+        match taken_over.map_or_else(|| self.ask(&self.requests.own), Ok) {
             Err(error) => refuse(failure(&error.into())),
             Ok((approval, _)) if !approval.granted => refuse(refusal(&approval)),
             // Undo asks first about an action whose end it missed, so a lost report is safe.
-            Ok((_, client)) => drop(self.execute(client)),
+            Ok((approval, client)) => drop(self.execute(approval.request_id, client)),
         }
     }
 
@@ -54,15 +54,15 @@ impl Hold {
         let _ = crate::platform::readable(files, Some(REPORT_INTERVAL));
     }
 
-    fn ask(&self) -> Result<(Approval, Client), ClientError> {
-        let mut asking = Asking::send(&self.home, self.request.clone())?;
+    fn ask(&self, request: &ApprovalRequest) -> Result<(Approval, Client), ClientError> {
+        let mut asking = Asking::send(&self.home, request.clone())?;
         let (mut next_report, mut is_withdrawn) = (None, false);
         loop {
             match asking.poll(Some(Duration::ZERO))? {
                 Some(Progress::Ended(approval)) => return Ok((approval, asking.into_client())),
                 Some(Progress::Waiting(waiting)) if next_report.is_none() => {
                     next_report = Some(Instant::now());
-                    desktop::announce(&self.request, &waiting);
+                    desktop::announce(request, &waiting);
                 }
                 Some(Progress::Waiting(_)) => {}
                 None if self.ticket.ending.get().is_some() && !is_withdrawn => {
@@ -79,11 +79,11 @@ impl Hold {
     }
 
     /// Forwards the call, cancels it if the daemon says so, and reports its end.
-    fn execute(&self, client: Client) -> Result<Standing, ClientError> {
-        let mut report = FinishParams::new(self.request_id, Outcome::Stopped);
+    fn execute(&self, request_id: RequestId, client: Client) -> Result<Standing, ClientError> {
+        let mut report = FinishParams::new(request_id, Outcome::Stopped);
         let mut client = Some(client);
         if self.relay.forward(&self.call, &self.ticket) {
-            report.outcome = self.await_end(&mut client);
+            report.outcome = self.await_end(request_id, &mut client);
             if report.outcome == Outcome::Stopped {
                 report.message = Some("the server was told to cancel the call".to_owned());
             }
@@ -99,7 +99,7 @@ impl Hold {
         }
     }
 
-    fn await_end(&self, client: &mut Option<Client>) -> Outcome {
+    fn await_end(&self, request_id: RequestId, client: &mut Option<Client>) -> Outcome {
         loop {
             if let Some(outcome) = self.ticket.ending.get() {
                 return *outcome;
@@ -113,9 +113,10 @@ impl Hold {
                 Some(Err(_)) => *client = None,
                 None => {
                     self.pause(None, true);
-                    // Asking again makes the new connection the one that is told to stop.
                     *client = Client::connect(&self.home, Side::Agent, Start::Never)
-                        .and_then(|mut client| client.send(&self.request).map(|_| client))
+                        .and_then(|mut client| {
+                            client.send(&AttachParams { request_id }).map(|_| client)
+                        })
                         .ok();
                 }
             }

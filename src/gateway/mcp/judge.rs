@@ -8,12 +8,13 @@ use anyhow::Context as _;
 use serde_json::{Map, Value};
 
 use super::Options;
-use super::message::Call;
-use super::relay::lock;
+use super::message::McpCall;
 use crate::approval::{Millis, Reversibility, Risk, Sender};
 use crate::config::Config;
 use crate::gateway::call::{from_now, request};
+use crate::gateway::handover;
 use crate::home::Home;
+use crate::platform::lock;
 use crate::policy::{Assessment, Context, Verdict};
 use crate::protocol::ApprovalRequest;
 
@@ -26,6 +27,13 @@ pub(super) struct Judge {
     context: Context,
     options: Options,
     hints: Mutex<Hints>,
+}
+
+/// What there is to ask about a call.
+pub(super) struct Requests {
+    pub own: ApprovalRequest,
+    /// What the host's hook has asked about the same call.
+    pub hooks: Option<ApprovalRequest>,
 }
 
 /// What a trusted server says about its tools.
@@ -68,8 +76,8 @@ impl Judge {
         }
     }
 
-    /// The request for a call, or `None` if it passes. It takes the call's arguments.
-    pub(super) fn judge(&self, call: &mut Call) -> anyhow::Result<Option<ApprovalRequest>> {
+    /// The requests for a call, or `None` if it passes. It takes the call's arguments.
+    pub(super) fn judge(&self, call: &mut McpCall) -> anyhow::Result<Option<Requests>> {
         // A proxy runs for days, and has to follow the configuration as the daemon does.
         let policy = Config::load(&self.home)?.policy(&self.home)?;
         let (server, tool) = (&self.options.name, &call.tool);
@@ -80,6 +88,8 @@ impl Judge {
         if assessment.verdict == Verdict::Pass {
             return Ok(None);
         }
+        let is_plain = assessment.verdict != Verdict::Never && call.responses.is_none();
+        let hooks = handover::take(&self.home, tool, &arguments).filter(|_| is_plain);
         let mut args = if let Value::Object(args) = arguments { args } else { Map::new() };
         if let Some(responses) = call.responses.take() {
             let key = "inputResponses".to_owned();
@@ -95,7 +105,8 @@ impl Judge {
             self.options.timeout.or(call.progress_token.is_none().then_some(UNREPORTED_WAIT));
         request.timeout_at = wait.map(from_now);
         request.unattended_ms = Some(self.options.patience);
-        Ok(Some(request))
+        let hooks = hooks.map(|hooks| ApprovalRequest { args: request.args.clone(), ..hooks });
+        Ok(Some(Requests { own: request, hooks }))
     }
 
     /// Lowers the gate only for a call about which the policy found nothing at all.

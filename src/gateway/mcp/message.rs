@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::gateway::fields::fields;
+use super::fields::fields;
 use crate::text::mask;
 
 /// The key by which a request shows that it follows the revision of 2026 or a later one.
@@ -14,7 +14,7 @@ const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 /// One message, with the line to pass on for it.
 #[derive(Debug)]
 pub(super) enum Message {
-    Call(Box<Call>),
+    Call(Box<McpCall>),
     List { id: Value, line: String },
     Cancel { id: Value, line: String },
     Other(String),
@@ -22,7 +22,7 @@ pub(super) enum Message {
 
 /// A `tools/call`.
 #[derive(Debug)]
-pub(super) struct Call {
+pub(super) struct McpCall {
     pub id: Value,
     pub line: String,
     pub tool: String,
@@ -30,6 +30,8 @@ pub(super) struct Call {
     /// The answers with which a client repeats a call that the server had questions about.
     pub responses: Option<Value>,
     pub progress_token: Option<Value>,
+    /// The client has asked for a task in place of the tool's result.
+    pub wants_task: bool,
     /// What a request of the proxy's own has to carry, in the newer revisions.
     pub meta: Option<Value>,
 }
@@ -53,13 +55,26 @@ impl Fault {
 
     pub(super) fn response(&self) -> Value {
         let message = format!("myclaw did not pass this message on: {}", mask(&self.why));
-        json!({ "jsonrpc": "2.0", "id": self.id, "error": { "code": self.code, "message": message } })
+        error_response(&self.id, self.code, &message)
     }
 }
 
-impl Call {
+/// MCP leaves out an id that is not known, where JSON-RPC has `null`.
+fn error_response(id: &Value, code: i64, message: &str) -> Value {
+    let mut response = json!({ "jsonrpc": "2.0", "error": { "code": code, "message": message } });
+    if id.is_string() || id.is_number() {
+        response["id"] = id.clone();
+    }
+    response
+}
+
+impl McpCall {
     /// The answer to a call that did not run. It is a result, since a model may never see an error.
     pub(super) fn refusal(&self, text: &str) -> Value {
+        // The only result that such a client takes is a task.
+        if self.wants_task {
+            return error_response(&self.id, -32600, &mask(text));
+        }
         let mut result =
             json!({ "isError": true, "content": [{ "type": "text", "text": mask(text) }] });
         if self.meta.is_some() {
@@ -123,7 +138,7 @@ fn read_one(text: &str) -> Result<Message, Fault> {
     }
 }
 
-fn read_call(id: Value, params: Option<&str>, line: String) -> Result<Call, Fault> {
+fn read_call(id: Value, params: Option<&str>, line: String) -> Result<McpCall, Fault> {
     if !(id.is_string() || id.is_i64() || id.is_u64()) {
         return Err(Fault::invalid(None, "a tools/call needs a string or an integer as its id"));
     }
@@ -131,8 +146,9 @@ fn read_call(id: Value, params: Option<&str>, line: String) -> Result<Call, Faul
         |why: &dyn ToString| Fault { code: -32602, ..Fault::invalid(Some(&id), why.to_string()) };
     let text = params.unwrap_or("{}");
     let params: Value = serde_json::from_str(text).map_err(|cause| fault(&cause))?;
-    let is_misspelled =
-        |key: &String| ["name", "arguments"].iter().any(|it| *it == fold(key) && it != key);
+    let is_misspelled = |key: &String| {
+        ["name", "arguments"].iter().any(|known| *known == fold(key) && known != key)
+    };
     let mut keys = params["arguments"].as_object().into_iter().flat_map(Map::keys);
     let mut folded = HashSet::new();
     if written_keys(text) != count_keys(&params)
@@ -152,11 +168,12 @@ fn read_call(id: Value, params: Option<&str>, line: String) -> Result<Call, Faul
     };
     let mut meta = params.remove("_meta").unwrap_or_default();
     let progress_token = meta.as_object_mut().and_then(|meta| meta.remove("progressToken"));
-    Ok(Call {
+    Ok(McpCall {
         id,
         line,
         tool,
         arguments,
+        wants_task: params.get("task").is_some_and(Value::is_object),
         responses: params.remove("inputResponses"),
         progress_token: progress_token.filter(|token| token.is_string() || token.is_number()),
         meta: meta.get(VERSION_KEY).is_some().then_some(meta),

@@ -3,6 +3,8 @@
 //! It relays lines and takes no part in the protocol, so it suits every revision. One thread reads
 //! the client, one reads the server, and each call that needs asking has a thread of its own.
 
+mod environment;
+mod fields;
 mod hold;
 mod judge;
 mod message;
@@ -48,6 +50,7 @@ pub struct Options {
 
 /// Runs `program` behind the proxy, and gives its exit status.
 pub fn run(program: &str, arguments: &[String], options: Options) -> anyhow::Result<ExitCode> {
+    environment::restore()?;
     let judge = Arc::new(Judge::new(Home::from_env()?, std::env::current_dir()?, options));
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let mut server = Command::new(program)
@@ -99,7 +102,9 @@ fn read_client(relay: &Arc<Relay>, judge: &Judge) -> io::Result<()> {
                 relay.tell_client(&Fault::invalid(None, "it is larger than 256 MiB").response());
                 input.skip_until(b'\n')?;
             }
-            _ => message::read(&line).into_iter().for_each(|it| dispatch(relay, judge, it)),
+            _ => {
+                message::read(&line).into_iter().for_each(|message| dispatch(relay, judge, message))
+            }
         }
     }
 }
@@ -115,7 +120,7 @@ fn dispatch(relay: &Arc<Relay>, judge: &Judge, message: Result<Message, Fault>) 
         Ok(Message::Cancel { id, line }) => relay.cancel(&id, &line),
         Ok(Message::Call(mut call)) => match judge.judge(&mut call) {
             Ok(None) => relay.tell_server(&call.line),
-            Ok(Some(request)) => hold::start(relay, judge.home(), *call, request),
+            Ok(Some(requests)) => hold::start(relay, judge.home(), *call, requests),
             Err(error) => relay.tell_client(&call.refusal(&failure(&error))),
         },
     }

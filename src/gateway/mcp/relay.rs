@@ -6,24 +6,21 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::process::ChildStdin;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::message::{Call, Fault};
+use super::message::{Fault, McpCall};
 use crate::approval::Outcome;
 use crate::gateway::call::failure;
+use crate::platform::lock;
 
 /// Each call has a thread and a connection.
 const CALLS_MAX: usize = 200;
 /// How long a result waits for the daemon to note the files' state, before the client can go on
 /// to change them again.
 const REPORT_WAIT: Duration = Duration::from_secs(3);
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(super) struct Relay {
     server: Mutex<Option<ChildStdin>>,
@@ -82,7 +79,7 @@ impl Table {
     }
 
     /// The entry that `ticket` is for. A later call may have taken the id of one that is over.
-    fn entry(&mut self, call: &Call, ticket: &Ticket) -> Option<&mut Entry> {
+    fn entry(&mut self, call: &McpCall, ticket: &Ticket) -> Option<&mut Entry> {
         self.calls.get_mut(&call.id).filter(|_| ticket.ending.get().is_none())
     }
 
@@ -110,14 +107,18 @@ impl Table {
             _ => return None,
         };
         let mut calls = self.calls.iter();
-        calls.find(|(_, it)| Some(&it.stage) == stage.as_ref()).map(|(id, _)| (id.clone(), outcome))
+        calls
+            .find(|(_, entry)| Some(&entry.stage) == stage.as_ref())
+            .map(|(id, _)| (id.clone(), outcome))
     }
 
     /// Raises the server's progress above the proxy's own. Says whether it had to.
     fn offset_progress(&self, message: &mut Value) -> bool {
         let token = message["params"].get("progressToken");
-        let entry =
-            self.calls.values().find(|it| it.reports > 0 && it.progress_token.as_ref() == token);
+        let entry = self
+            .calls
+            .values()
+            .find(|entry| entry.reports > 0 && entry.progress_token.as_ref() == token);
         let Some(offset) = entry.map(|entry| entry.reports + 1) else { return false };
         for key in ["progress", "total"] {
             let Some(number) = message["params"].get_mut(key) else { continue };
@@ -162,7 +163,7 @@ impl Relay {
     }
 
     /// Enters a call as held, or gives the response that turns it away.
-    pub(super) fn hold(&self, call: &Call) -> Result<Ticket, Value> {
+    pub(super) fn hold(&self, call: &McpCall) -> Result<Ticket, Value> {
         let mut table = lock(&self.table);
         if table.calls.contains_key(&call.id) {
             return Err(Fault::invalid(Some(&call.id), "its id is still in use").response());
@@ -182,7 +183,7 @@ impl Relay {
     }
 
     /// Tells a client that asked for progress that its call is still held.
-    pub(super) fn report(&self, call: &Call, ticket: &Ticket) {
+    pub(super) fn report(&self, call: &McpCall, ticket: &Ticket) {
         let mut table = lock(&self.table);
         if let Some((entry, token)) = table.entry(call, ticket).zip(call.progress_token.as_ref()) {
             entry.reports += 1;
@@ -196,7 +197,7 @@ impl Relay {
     }
 
     /// Sends a granted call on, unless it was given up. Says whether it did.
-    pub(super) fn forward(&self, call: &Call, ticket: &Ticket) -> bool {
+    pub(super) fn forward(&self, call: &McpCall, ticket: &Ticket) -> bool {
         self.tell_server_if(|table| {
             table.entry(call, ticket)?.stage = Stage::Forwarded;
             Some(&call.line)
@@ -204,7 +205,7 @@ impl Relay {
     }
 
     /// Answers a held call in the server's place, unless it was given up.
-    pub(super) fn refuse(&self, call: &Call, ticket: &Ticket, text: &str) {
+    pub(super) fn refuse(&self, call: &McpCall, ticket: &Ticket, text: &str) {
         let mut table = lock(&self.table);
         if table.entry(call, ticket).is_some() {
             table.end(&call.id, Outcome::Stopped);
@@ -213,7 +214,7 @@ impl Relay {
     }
 
     /// Cancels a call that the server has, for an undo.
-    pub(super) fn stop(&self, call: &Call, ticket: &Ticket) {
+    pub(super) fn stop(&self, call: &McpCall, ticket: &Ticket) {
         self.tell_server_if(|table| {
             let message = if let Stage::Task(task) = &table.entry(call, ticket)?.stage {
                 let mut params = json!({ "taskId": task });

@@ -1,24 +1,21 @@
 //! Puts the hook into a host's settings, takes it out again, and checks it.
 
-mod check;
-mod entries;
+mod document;
+mod files;
+mod json_hooks;
 
-use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
-use serde_json::{Value, json};
+use anyhow::Context;
 
-pub use check::{Installed, installed};
-pub use entries::advice;
+pub(super) use document::Document;
+pub use files::FileChange;
+pub(super) use files::{folder_variable, read_text};
+pub(super) use json_hooks::{JsonHooks, settings_in};
 
-use super::Host;
-use super::jsonc::Document;
+use super::hosts::adapter;
+use crate::approval::Host;
 use crate::client::myclaw_program;
-use crate::home::user_home;
-
-const FILE_BYTES_MAX: u64 = 8 << 20;
 
 /// Whose settings are meant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,117 +26,99 @@ pub enum Scope<'a> {
     Project(&'a Path),
 }
 
+/// A file that puts a host behind myclaw.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Installed {
+    /// Whose it is.
+    pub host: Host,
+    /// The file.
+    pub file: PathBuf,
+    /// What lets calls past the hook, each with its next step. They are not escaped.
+    pub problems: Vec<String>,
+    /// What makes the host ask a second time, or changes what confines it.
+    pub notes: Vec<String>,
+}
+
+/// What to tell the person who has installed a host's hooks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Advice {
+    /// What remains to do.
+    pub steps: &'static [&'static str],
+    /// What the host lets past hooks.
+    pub gaps: &'static [&'static str],
+}
+
+/// Where a host keeps its hooks, and in what form.
+pub(super) trait Installer {
+    /// The file from which the host reads its hooks.
+    fn settings_file(&self, scope: Scope<'_>) -> anyhow::Result<PathBuf>;
+
+    /// What the files have to hold for the host to run `program`, and no older form of it.
+    fn install(&self, file: &Path, program: &str) -> anyhow::Result<Vec<FileChange>>;
+
+    /// What they hold without myclaw.
+    fn uninstall(&self, file: &Path) -> anyhow::Result<Vec<FileChange>>;
+
+    /// The hooks that hold for an agent that starts in `folder`.
+    fn check(&self, folder: &Path) -> Vec<Installed>;
+
+    fn advice(&self) -> Advice;
+}
+
 /// The file from which `host` reads its hooks.
 pub fn settings_file(host: Host, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
-    let (variable, folder, name) = match host {
-        Host::Claude => ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
-        Host::Codex => ("CODEX_HOME", ".codex", "hooks.json"),
-        Host::Gemini => ("GEMINI_CLI_HOME", ".gemini", "settings.json"),
-    };
-    let moved = std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let folder = match (scope, moved) {
-        (Scope::Project(project), _) => project.join(folder),
-        (Scope::User, None) => user_home()?.join(folder),
-        (Scope::User, Some(home)) if host == Host::Gemini => home.join(folder),
-        (Scope::User, Some(folder)) => folder,
-    };
-    Ok(folder.join(name))
+    adapter(host).settings_file(scope)
 }
 
-/// Makes `file` run this program's hooks, and no older form of them. Says whether it changed.
-pub fn install(host: Host, file: &Path) -> anyhow::Result<bool> {
-    let wanted = entries::groups(host, &myclaw_program()?)?;
-    edit(file, |document| {
-        let settings = document.value().ok()?;
-        let is_there = |(event, group): &(&str, Value)| {
-            settings["hooks"][event].as_array().is_some_and(|groups| groups.contains(group))
-        };
-        if wanted.iter().all(is_there) && entries::find(&settings).count() == wanted.len() {
-            return Some(());
-        }
-        remove_all(document)?;
-        for (event, group) in &wanted {
-            match document.value().ok()?.get("hooks") {
-                None => document.append(&[], Some("hooks"), &json!({ *event: [group] }))?,
-                Some(hooks) if hooks.get(event).is_none() => {
-                    document.append(&["hooks"], Some(event), &json!([group]))?;
-                }
-                Some(_) => document.append(&["hooks", event], None, group)?,
-            }
-        }
-        Some(())
-    })
+/// The changes that make `file` run this program's hooks, in the order in which to make them.
+pub fn install(host: Host, file: &Path) -> anyhow::Result<Vec<FileChange>> {
+    let program = myclaw_program()?;
+    let program = program.to_str().context("the path of myclaw is not UTF-8: move it")?;
+    needed(file, adapter(host).install(file, program))
 }
 
-/// Takes myclaw's hooks out of `file`. Says whether it had any.
-pub fn uninstall(file: &Path) -> anyhow::Result<bool> {
-    edit(file, remove_all)
+/// The changes that take myclaw's hooks out of `file`.
+pub fn uninstall(host: Host, file: &Path) -> anyhow::Result<Vec<FileChange>> {
+    needed(file, adapter(host).uninstall(file))
 }
 
-/// Removes each hook of myclaw's, with whatever held nothing else.
-fn remove_all(document: &mut Document) -> Option<()> {
-    loop {
-        let settings = document.value().ok()?;
-        let Some(found) = entries::find(&settings).next() else { return Some(()) };
-        let (group, index) = (found.group_index.to_string(), found.index.to_string());
-        let path = ["hooks", found.event, &group, "hooks", &index];
-        let is_single = |list: &Value| list.as_array().is_some_and(|items| items.len() == 1);
-        let depth = if !is_single(&found.group["hooks"]) {
-            5
-        } else if !is_single(&settings["hooks"][found.event]) {
-            3
-        } else if settings["hooks"].as_object()?.len() > 1 {
-            2
-        } else {
-            1
-        };
-        document.remove(&path[..depth])?;
-    }
+fn needed(
+    file: &Path,
+    changes: anyhow::Result<Vec<FileChange>>,
+) -> anyhow::Result<Vec<FileChange>> {
+    let mut changes = changes.with_context(|| {
+        format!("{} was left as it is; correct it and try again", file.display())
+    })?;
+    changes.retain(|change| change.before != change.after);
+    Ok(changes)
 }
 
-/// The settings in `file`. One that is missing or blank holds none.
-fn read(file: &Path) -> anyhow::Result<Document> {
-    let text = match fs::metadata(file) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
-        found => {
-            ensure!(found?.len() <= FILE_BYTES_MAX, "it is larger than 8 MiB");
-            fs::read_to_string(file)?
-        }
-    };
-    let is_blank = text.trim_start_matches('\u{feff}').trim().is_empty();
-    let document = Document::new(if is_blank { "{}\n".to_owned() } else { text });
-    let settings = document.value().context("it is not JSON")?;
-    ensure!(settings.is_object(), "it is not a JSON object");
-    ensure!(settings.get("hooks").is_none_or(Value::is_object), "its `hooks` is not an object");
-    Ok(document)
+/// The hooks that hold for the user, and for an agent that starts in `folder`.
+pub fn installed(folder: &Path) -> Vec<Installed> {
+    Host::ALL.iter().flat_map(|host| adapter(*host).check(folder)).collect()
 }
 
-fn edit(file: &Path, change: impl FnOnce(&mut Document) -> Option<()>) -> anyhow::Result<bool> {
-    let unusable = || format!("{} was left as it is; correct it and try again", file.display());
-    let mut document = read(file).with_context(unusable)?;
-    let before = document.text().to_owned();
-    change(&mut document)
-        .filter(|()| Document::new(document.text().to_owned()).value().is_ok())
-        .context("an event under its `hooks` is not a list")
-        .with_context(unusable)?;
-    let is_changed = document.text() != before;
-    if is_changed {
-        write(file, document.text()).with_context(|| format!("cannot write {}", file.display()))?;
-    }
-    Ok(is_changed)
+/// What to tell the person who has installed the hooks of `host`.
+pub fn advice(host: Host) -> Advice {
+    adapter(host).advice()
 }
 
-/// Replaces the file in one step, since a running host reads it at any time. A link stays a link.
-fn write(file: &Path, text: &str) -> anyhow::Result<()> {
-    let file = crate::policy::resolve(file, &std::env::current_dir()?, &user_home()?)?.real;
-    let folder = file.parent().context("it has no folder")?;
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    if let Ok(found) = file.metadata() {
-        draft.as_file().set_permissions(found.permissions())?;
-    }
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
-    Ok(())
+/// Whether `host` is on `PATH`, or has left settings.
+pub fn is_present(host: Host) -> bool {
+    let has_folder = |file: PathBuf| file.parent().is_some_and(Path::is_dir);
+    which::which(host.as_str()).is_ok() || settings_file(host, Scope::User).is_ok_and(has_folder)
+}
+
+/// The settings files of the user and of `folder`, the user's first.
+pub(super) fn files_for(installer: &dyn Installer, folder: &Path) -> Vec<PathBuf> {
+    let scopes = [Scope::User, Scope::Project(folder)].into_iter();
+    let mut files: Vec<_> = scopes.flat_map(|scope| installer.settings_file(scope)).collect();
+    files.dedup();
+    files
+}
+
+/// The command that writes `file` anew.
+pub(super) fn reinstall(host: Host, file: &Path) -> String {
+    let is_users = settings_file(host, Scope::User).is_ok_and(|users| users == file);
+    format!("run `myclaw hook install {host}{}`", if is_users { "" } else { " --project" })
 }

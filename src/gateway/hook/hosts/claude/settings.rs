@@ -1,0 +1,79 @@
+//! What Claude Code's settings say about its sandbox and its own questions.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::Claude;
+use crate::gateway::hook::install::{files_for, settings_in};
+use crate::gateway::hook::tool_call::ToolCall;
+
+const MANAGED: &str = "/etc/claude-code/managed-settings.json";
+
+/// The settings of each file, from the weakest to the strongest.
+pub(super) struct HostSettings(Vec<Value>);
+
+/// The files that the user can change, from the weakest to the strongest.
+pub(super) fn files(folder: &Path) -> Vec<PathBuf> {
+    let mut files = files_for(&Claude, folder);
+    files.push(folder.join(".claude/settings.local.json"));
+    files
+}
+
+impl HostSettings {
+    pub(super) fn of(folder: &Path) -> Self {
+        let files = files(folder).into_iter().chain([MANAGED.into()]);
+        Self(files.map(|file| settings_in(&file)).collect())
+    }
+
+    pub(super) fn strongest(&self, pointer: &str) -> Option<&Value> {
+        self.0.iter().rev().find_map(|settings| settings.pointer(pointer))
+    }
+
+    /// The texts in a list, which the host joins from all files.
+    pub(super) fn all<'a>(&'a self, pointer: &'a str) -> impl Iterator<Item = &'a str> {
+        let lists = self.0.iter().filter_map(move |settings| settings.pointer(pointer)?.as_array());
+        lists.flatten().filter_map(Value::as_str)
+    }
+
+    /// Without its two helpers, the host warns and runs commands with no sandbox.
+    pub(super) fn is_sandboxed(&self) -> bool {
+        self.strongest("/sandbox/enabled").is_some_and(|enabled| *enabled == true)
+            && ["bwrap", "socat"].iter().all(|helper| which::which(helper).is_ok())
+    }
+
+    /// Whether the user may have asked for `command` to run outside the sandbox.
+    pub(super) fn excludes(&self, command: &str) -> bool {
+        let program_of =
+            |pattern: &'_ str| pattern.split([' ', ':', '*']).next().map(str::to_owned);
+        let mut programs = self.all("/sandbox/excludedCommands").filter_map(program_of);
+        programs.any(|program| command.contains(&program))
+    }
+
+    /// Whether an `ask` rule matches. This only warns the person, so it need not be exact.
+    pub(super) fn asks_about(&self, call: &ToolCall) -> bool {
+        self.all("/permissions/ask").any(|rule| {
+            let (tool, pattern) = rule.split_once('(').unwrap_or((rule, "*)"));
+            let is_edit = tool == "Edit" && matches!(call.tool.as_str(), "Write" | "NotebookEdit");
+            let is_server =
+                tool.starts_with("mcp__") && call.tool.starts_with(&format!("{tool}__"));
+            (is_edit || is_server || WildMatch::new(tool).matches(&call.tool))
+                && matches_input(pattern.strip_suffix(')').unwrap_or(pattern), call)
+        })
+    }
+}
+
+fn matches_input(pattern: &str, call: &ToolCall) -> bool {
+    if let Some(command) = call.command() {
+        let start = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *"));
+        let whole = WildMatch::new(&start.map_or(pattern.to_owned(), |start| format!("{start} *")));
+        let mut parts = command.split(['&', '|', ';', '\n']).map(str::trim);
+        parts.any(|part| whole.matches(part) || Some(part) == start)
+    } else if let Some(domain) = pattern.strip_prefix("domain:") {
+        call.text("url").is_some_and(|url| WildMatch::new(&format!("*://{domain}*")).matches(url))
+    } else {
+        let end = pattern.trim_start_matches("./").trim_start_matches(['~', '/']);
+        WildMatch::new(&format!("*{end}")).matches(call.text("file_path").unwrap_or_default())
+    }
+}

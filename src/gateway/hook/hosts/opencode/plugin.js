@@ -1,0 +1,106 @@
+// Puts opencode behind myclaw. `myclaw hook install opencode` writes this file, and `uninstall`
+// removes it. It only passes events on: `myclaw hook opencode` decides.
+
+import { spawn } from "node:child_process";
+
+const PROGRAM = __PROGRAM__;
+const SHELL = __SHELL__;
+const WAITING = "myclaw is waiting: answer the card in `myclaw watch`";
+
+export const Myclaw = async ({ client, directory }) => {
+  let config = {};
+  let ownShell;
+  const parents = new Map(); // of subagents' sessions
+  const agents = new Map();
+  const calls = new Map(); // those that have not ended
+  const waiting = new Map(); // hook processes, each with its session
+
+  const rootOf = (session) => (parents.has(session) ? rootOf(parents.get(session)) : session);
+  const keyOf = (session, call) => `${session} ${call}`;
+
+  /** The hook's answer. It fails unless the hook succeeds. */
+  function send(name, session, fields) {
+    const subagent = parents.has(session)
+      ? { agent_id: session.slice(-8), agent_type: agents.get(session) }
+      : {};
+    const event = { hook_event_name: name, session_id: rootOf(session), cwd: directory };
+    const env = { ...process.env, MYCLAW_SHELL_PREFIX: config.shell === SHELL ? SHELL : "" };
+    const hook = spawn(PROGRAM, ["hook", "opencode", "--deadline", "59m"], { env });
+    if (name === "tool.execute.before") waiting.set(hook, session);
+    let [stdout, stderr] = ["", ""];
+    hook.stdout.setEncoding("utf8").on("data", (text) => (stdout += text));
+    hook.stderr.setEncoding("utf8").on("data", (text) => (stderr += text));
+    hook.stdin.on("error", () => {});
+    hook.stdin.end(JSON.stringify({ ...event, ...subagent, ...fields }));
+    return new Promise((resolve, reject) => {
+      const fail = () => reject(new Error(stderr || "The myclaw hook failed, so this call is blocked."));
+      hook.on("error", fail).on("close", (status) => (status === 0 ? resolve(stdout) : fail()));
+    })
+      .then((text) => JSON.parse(text || "{}"))
+      .finally(() => waiting.delete(hook));
+  }
+
+  const report = (name, session, fields) => send(name, session, fields).catch(() => ({}));
+
+  function mcpContext(tool) {
+    const prefixOf = (server) => `${server.replace(/[^\w-]/g, "_")}_`;
+    const servers = Object.keys(config.mcp ?? {}).sort((a, b) => b.length - a.length);
+    const server = servers.find((name) => tool.startsWith(prefixOf(name)));
+    if (!server || tool === "apply_patch") return undefined;
+    return { server_name: server, tool_name: tool.slice(prefixOf(server).length) };
+  }
+
+  async function end(session, call, tool_response) {
+    const { fields } = calls.get(keyOf(session, call)) ?? {};
+    calls.delete(keyOf(session, call));
+    if (fields) await report("tool.execute.after", session, { ...fields, tool_response });
+  }
+
+  return {
+    async config(loaded) {
+      config = loaded;
+      if (config.shell !== SHELL) ownShell = config.shell;
+      config.shell = SHELL;
+    },
+
+    async "chat.message"({ sessionID }, { message, parts }) {
+      agents.set(sessionID, message.agent);
+      const prompt = parts.find((part) => part.type === "text" && !part.synthetic)?.text;
+      if (!parents.has(sessionID)) await report("chat.message", sessionID, { prompt });
+    },
+
+    async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
+      const fields = { tool_name: tool, tool_input: args, tool_use_id: callID, mcp_context: mcpContext(tool) };
+      const toast = () => client.tui.showToast({ body: { message: WAITING, variant: "info" } });
+      const reminder = setInterval(() => toast().catch(() => {}), 2000);
+      const asked = send("tool.execute.before", sessionID, fields);
+      const answer = await asked.finally(() => clearInterval(reminder));
+      if (answer.ends_turn) client.session.abort({ path: { id: rootOf(sessionID) } }).catch(() => {});
+      if (answer.decision === "deny") throw new Error(answer.reason);
+      calls.set(keyOf(sessionID, callID), { fields, token: answer.token });
+    },
+
+    async "shell.env"({ sessionID, callID }, { env }) {
+      const call = calls.get(keyOf(sessionID, callID));
+      env.MYCLAW_AGENT_SESSION = call ? rootOf(sessionID) : "";
+      env.MYCLAW_TOKEN = call?.token ?? "";
+      env.MYCLAW_OWN_SHELL = ownShell ?? "";
+    },
+
+    "tool.execute.after": ({ sessionID, callID }, result) =>
+      end(sessionID, callID, { exit: result?.metadata?.exit }),
+
+    async event({ event: { type, properties } }) {
+      const { info, part, sessionID } = properties ?? {};
+      if (type === "session.created" && info.parentID) {
+        parents.set(info.id, info.parentID);
+      } else if (type === "message.part.updated" && part.state?.status === "error") {
+        await end(part.sessionID, part.callID, { error: String(part.state.error) });
+      } else if (type === "session.idle") {
+        // The person has interrupted whatever still waits.
+        for (const [hook, session] of waiting) if (session === sessionID) hook.kill();
+        if (!parents.has(sessionID)) await report("session.idle", sessionID, {});
+      }
+    },
+  };
+};

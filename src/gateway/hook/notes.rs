@@ -1,0 +1,142 @@
+//! What one hook leaves for the later hooks of its session.
+//!
+//! It is a hint and never a grant. Without it a host may ask a second time, and undo asks before
+//! it restores a file.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::approval::{Host, RequestId};
+use crate::home::Home;
+
+/// A call whose turn is interrupted never ends, so old ones have to go.
+const OPEN_MAX: usize = 128;
+const IDLE_MAX: Duration = Duration::from_secs(30 * 24 * 3600);
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Notes {
+    /// Where the agent started.
+    pub folder: Option<PathBuf>,
+    /// The latest turn.
+    pub turn_id: Option<String>,
+    /// The first line of its prompt, masked. It is kept only while the turn lasts.
+    pub turn_label: Option<String>,
+    /// The calls that have not ended, oldest first.
+    pub open: Vec<OpenCall>,
+}
+
+/// A call that has a request and has not ended.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct OpenCall {
+    pub request_id: RequestId,
+    pub call_id: Option<String>,
+    pub content_id: Uuid,
+    pub turn_id: Option<String>,
+    pub stage: Stage,
+    pub is_command: bool,
+    pub is_subagents: bool,
+    /// A person granted it by a card that promised no sandbox.
+    pub may_go_anywhere: bool,
+    /// A person granted it by a card, and no batch did.
+    pub was_seen: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Stage {
+    /// Its card waits beside the host's own question, for as long as this note is there.
+    Racing,
+    /// It is granted, and the after-event reports its end.
+    Granted,
+    /// It is granted with a token, and the executor reports its end.
+    Wrapped,
+}
+
+impl Notes {
+    pub(super) fn add(&mut self, call: OpenCall) {
+        self.open.retain(|open| open.request_id != call.request_id);
+        self.open.push(call);
+        self.open.drain(..self.open.len().saturating_sub(OPEN_MAX));
+    }
+
+    /// Takes out the calls that are `chosen`.
+    pub(super) fn take(&mut self, chosen: impl Fn(&OpenCall) -> bool) -> Vec<OpenCall> {
+        self.open.extract_if(.., |open| chosen(open)).collect()
+    }
+}
+
+/// The file of one session's notes.
+pub(super) struct SessionNotes {
+    home: Home,
+    path: PathBuf,
+    is_named: bool,
+}
+
+impl SessionNotes {
+    pub(super) fn of(home: &Home, host: Host, session_id: Option<&str>) -> Self {
+        let name = blake3::hash(session_id.unwrap_or_default().as_bytes());
+        let path = home.state_dir().join(format!("sessions/{host}-{:.32}", name.to_hex()));
+        Self { home: home.clone(), path, is_named: session_id.is_some() }
+    }
+
+    /// Where the agent started. If nobody noted that, it is where it is first seen.
+    pub(super) fn folder(&self, now: &Path) -> PathBuf {
+        let first = |notes: &mut Notes| notes.folder.get_or_insert_with(|| now.into()).clone();
+        let noted = self.is_named.then(|| self.change_or_create(first));
+        noted.and_then(Result::ok).unwrap_or_else(|| now.to_owned())
+    }
+
+    /// Runs `change` on the notes while no other hook can. It fails if there are none.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Notes) -> T) -> io::Result<T> {
+        rewrite(self.open()?, change)
+    }
+
+    pub(super) fn change_or_create<T>(
+        &self,
+        change: impl FnOnce(&mut Notes) -> T,
+    ) -> io::Result<T> {
+        rewrite(self.open().or_else(|_| self.create())?, change)
+    }
+
+    fn open(&self) -> io::Result<File> {
+        File::options().read(true).write(true).open(&self.path)
+    }
+
+    /// Makes the file of a new session, and clears away those that are long over.
+    fn create(&self) -> io::Result<File> {
+        let folder = self.path.with_file_name("");
+        self.home.create().map_err(io::Error::other)?;
+        fs::create_dir_all(&folder)?;
+        for entry in fs::read_dir(&folder)?.flatten() {
+            let idle =
+                entry.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
+            if idle.is_some_and(|idle| idle > IDLE_MAX) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(false).mode(0o600).open(&self.path)
+    }
+}
+
+fn rewrite<T>(mut file: File, change: impl FnOnce(&mut Notes) -> T) -> io::Result<T> {
+    file.lock()?;
+    let mut before = Vec::new();
+    file.read_to_end(&mut before)?;
+    let mut notes = serde_json::from_slice(&before).unwrap_or_default();
+    let result = change(&mut notes);
+    let after = serde_json::to_vec(&notes)?;
+    if after != before {
+        // Emptying the file first would make some file systems wait for the disk.
+        file.write_all_at(&after, 0)?;
+        if after.len() < before.len() {
+            file.set_len(after.len() as u64)?;
+        }
+    }
+    Ok(result)
+}

@@ -1,0 +1,140 @@
+//! A host's tool call, in the spelling that the policy and the daemon read.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::ensure;
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use super::event::{HookEvent, derived_id};
+use super::hosts::Adapter;
+use crate::approval::Reversibility;
+use crate::policy::{Assessment, Context, Policy};
+
+/// The tool that stands in for those that change nothing outside their host.
+pub(super) const BOOKKEEPING: &str = "TodoWrite";
+
+pub(super) struct ToolCall {
+    /// The host's name for the tool.
+    pub tool: String,
+    /// Claude Code's name for it, which the policy goes by.
+    pub judged_as: String,
+    pub input: Value,
+    /// What the policy judges, where that is not the input itself. A list stands for several calls.
+    pub equivalent: Option<Value>,
+    pub cwd: PathBuf,
+    /// The agent's own account.
+    pub description: Option<String>,
+    /// Its paths are on another machine.
+    pub is_remote: bool,
+}
+
+impl ToolCall {
+    fn new(tool: &str, input: Value, cwd: PathBuf) -> Self {
+        let (tool, judged_as) = (tool.to_owned(), tool.to_owned());
+        Self { tool, judged_as, input, cwd, equivalent: None, description: None, is_remote: false }
+    }
+
+    pub(super) fn of(adapter: &dyn Adapter, event: &HookEvent) -> anyhow::Result<Self> {
+        ensure!(!event.tool_name.is_empty(), "the event names no tool");
+        let mut call =
+            Self::new(&event.tool_name, event.tool_input.clone(), event.folder()?.to_owned());
+        match &event.mcp_context {
+            Some(mcp) => call.judged_as = format!("mcp__{}__{}", mcp.server_name, mcp.tool_name),
+            None => adapter.translate(&mut call, event)?,
+        }
+        Ok(call)
+    }
+
+    /// A command that reached the shell with no event.
+    pub(super) fn shell(command: &str, cwd: PathBuf) -> Self {
+        Self::new("Bash", json!({ "command": command }), cwd)
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
+        self.input.get(key)?.as_str()
+    }
+
+    pub(super) fn take_text(&mut self, key: &str) -> Option<String> {
+        let text = self.text(key).map(str::to_owned);
+        self.input.as_object_mut()?.shift_remove(key);
+        text
+    }
+
+    /// The text for the shell, if this is a command.
+    pub(super) fn command(&self) -> Option<&str> {
+        self.text("command").filter(|_| matches!(self.judged_as.as_str(), "Bash" | "Monitor"))
+    }
+
+    /// Stands for the call's content, and is the same in each event about it.
+    pub(super) fn content_id(&self) -> serde_json::Result<Uuid> {
+        match self.command() {
+            Some(command) => derived_id(command.trim()),
+            None => derived_id((&self.tool, &self.input)),
+        }
+    }
+
+    pub(super) fn assess(&self, policy: &Policy, context: &Context) -> Assessment {
+        let assess = |input: &Value| policy.assess_call(&self.judged_as, input, context);
+        match &self.equivalent {
+            // The paths would be looked up, and saved, on the wrong machine.
+            _ if self.is_remote => {
+                let remote =
+                    policy.assess_call(&format!("remote_{}", self.tool), &json!({}), context);
+                Assessment {
+                    targets: Vec::new(),
+                    reversibility: Reversibility::Irreversible,
+                    ..remote.merge(assess(&self.input))
+                }
+            }
+            Some(Value::Array(parts)) => {
+                let whole = parts.iter().map(assess).reduce(Assessment::merge);
+                whole.unwrap_or_else(|| assess(&Value::Null))
+            }
+            equivalent => assess(equivalent.as_ref().unwrap_or(&self.input)),
+        }
+    }
+
+    /// The arguments of its request.
+    pub(super) fn arguments(&self) -> Map<String, Value> {
+        let mut arguments = match self.input.clone() {
+            Value::Object(fields) => fields,
+            Value::Null => Map::new(),
+            other => Map::from_iter([("input".to_owned(), other)]),
+        };
+        // Under `command`, the daemon would read it as shell text.
+        if self.judged_as == "apply_patch"
+            && let Some(patch) = arguments.shift_remove("command")
+        {
+            arguments.insert("patch".to_owned(), patch);
+        }
+        arguments
+    }
+
+    /// The summary of its request.
+    pub(super) fn summary(&self) -> String {
+        let described = self.description.clone().filter(|text| !text.trim().is_empty());
+        described.unwrap_or_else(|| match self.judged_as.as_str() {
+            _ if self.command().is_some() => "run a command".to_owned(),
+            "Write" => "write a file".to_owned(),
+            "Edit" | "MultiEdit" | "NotebookEdit" => "edit a file".to_owned(),
+            "apply_patch" => "apply a patch".to_owned(),
+            "Read" => "read a file".to_owned(),
+            "WebFetch" => "fetch from the web".to_owned(),
+            _ => format!("call {}", self.tool),
+        })
+    }
+}
+
+/// The path that Node.js makes of `given`: it drops `..` without looking at the disk, and takes `~`
+/// for a name.
+pub(super) fn join_as_text(cwd: &Path, given: &str) -> PathBuf {
+    let mut path = PathBuf::new();
+    for part in cwd.join(given).components() {
+        match part {
+            Component::ParentDir => drop(path.pop()),
+            part => path.push(part),
+        }
+    }
+    path
+}

@@ -1,0 +1,146 @@
+//! `myclaw hook shell`, which stands between a host and its shell and runs each command confined.
+//!
+//! A command that was granted brings a token. Any other is judged here, so one that no hook saw is
+//! gated like the rest.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context as _, bail};
+
+use super::event::HookEvent;
+use super::hosts::{Answer, Route, Runner, adapter};
+use super::judge::Judge;
+use super::notes::Stage;
+use super::tool_call::ToolCall;
+use super::{Waits, ask};
+use crate::approval::{Host, Reach};
+use crate::client::myclaw_program;
+use crate::gateway::call::refusal;
+use crate::gateway::exec::{self, Job};
+use crate::home::Home;
+use crate::policy::{Dialect, Verdict};
+use crate::protocol::ApprovalRequest;
+
+/// The status with which a shell says that a command could not be run.
+const NOT_RUN: u8 = 126;
+
+/// What `myclaw hook shell` is given.
+#[derive(Debug, Clone)]
+pub struct ShellArguments {
+    /// The command, or the host's script around it.
+    pub text: String,
+    /// The token of its grant.
+    pub token: Option<String>,
+    /// The host's name for the agent's session.
+    pub session_id: Option<String>,
+}
+
+/// A command on its way to the shell.
+pub(super) struct Wrapped {
+    pub job: Job,
+    pub token: Option<String>,
+    pub session_id: Option<String>,
+    pub shell: Dialect,
+    /// The host's own sandbox is in charge.
+    pub stands_back: bool,
+}
+
+impl Wrapped {
+    pub(super) fn in_bash(ShellArguments { text, token, session_id }: ShellArguments) -> Self {
+        let argv = ["bash", "-c", &text].map(Into::into).into();
+        let job = Job { argv, command: text, writable: Vec::new(), readable: Vec::new() };
+        Self { job, token, session_id, shell: Dialect::Bash, stands_back: false }
+    }
+}
+
+/// Runs a host's command within its reach, and gives its exit status.
+pub fn run_shell(host: Host, arguments: ShellArguments, waits: Waits) -> ExitCode {
+    let result = adapter(host).wrapped(arguments).and_then(|wrapped| run(host, wrapped, waits));
+    result.unwrap_or_else(|error| {
+        super::say_not_run(&error);
+        ExitCode::from(NOT_RUN)
+    })
+}
+
+fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
+    let Wrapped { job, token, session_id, shell, stands_back } = wrapped;
+    if let Some(token) = token {
+        return exec::run_granted(&Home::from_env()?, &token, job);
+    } else if stands_back {
+        return run_plainly(&job);
+    }
+    let cwd = std::env::current_dir().context("cannot tell which folder the command is in")?;
+    let judge = Judge::new(host, session_id.as_deref(), &cwd, waits)?;
+    let call = ToolCall::shell(&job.command, cwd);
+    let judgement =
+        judge.judge(&call, Runner { route: Route::Wrapper, shell, leaves_sandbox: false });
+    if judgement.assessment.verdict == Verdict::Pass {
+        // If the host asked about it, it has its answer.
+        let content_id = call.content_id()?;
+        let _ = judge.notes.change(|notes| {
+            notes.take(|open| open.stage == Stage::Racing && open.content_id == content_id)
+        });
+        return match judgement.assessment.reach {
+            Some(Reach::ReadOnly) => {
+                exec::run_read_only(&judge.home, &judgement.context.project, job)
+            }
+            _ => run_plainly(&job),
+        };
+    }
+    let request = ApprovalRequest { wants_token: true, ..judge.request(&call, &judgement, None)? };
+    let approval = ask::wait(&judge.home, &request)?;
+    match approval.token.as_deref().filter(|_| judgement.assessment.verdict != Verdict::Never) {
+        Some(token) if approval.granted => exec::run_granted(&judge.home, token, job),
+        _ => {
+            eprintln!("{}", crate::text::escape(&crate::text::mask(&refusal(&approval))));
+            Ok(ExitCode::from(NOT_RUN))
+        }
+    }
+}
+
+fn run_plainly(job: &Job) -> anyhow::Result<ExitCode> {
+    let [program, arguments @ ..] = &job.argv[..] else { bail!("there is no shell to run it") };
+    Err(Command::new(program).args(arguments).exec()).context("cannot start the shell")
+}
+
+/// The event's command, changed to run through the wrapper, if `answer` needs that.
+///
+/// The first line takes the shell's place. The shell never gets to the command after it, but the
+/// host reads that, so the user's own rules still apply.
+pub(super) fn rewrite(
+    host: Host,
+    event: &HookEvent,
+    answer: &Answer,
+) -> anyhow::Result<Option<String>> {
+    let token = match answer {
+        Answer::Confine => None,
+        Answer::Allow { token: Some(token), .. } => Some(format!("--token={token}")),
+        _ => return Ok(None),
+    };
+    let command = event.tool_input["command"].as_str().context("the call has no command")?;
+    let program = myclaw_program()?;
+    let program = program.to_str().context("the path of myclaw is not UTF-8: move it")?;
+    let session = event.session_id.as_ref().map(|id| format!("--session={id}"));
+    // As JSON, it fits into one line.
+    let json = serde_json::to_string(command)?;
+    let words = [program, "hook", "shell", host.as_str()].into_iter();
+    let words = words.chain(token.as_deref().or(session.as_deref())).chain(["--json", &json]);
+    let words: Vec<_> = words.map(quote).collect();
+    Ok(Some(format!("exec {}\n{command}", words.join(" "))))
+}
+
+/// A word that every shell, and every host's reader of commands, takes letter for letter.
+pub(super) fn quote(word: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte);
+    match !word.is_empty() && word.bytes().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r#"'"'"'"#)),
+    }
+}
+
+/// The command that `rewrite` made this of. Only for events that come after the gate.
+pub(super) fn before_rewrite(command: &str) -> &str {
+    let is_ours = |line: &str| line.starts_with("exec ") && line.contains(" hook shell ");
+    command.split_once('\n').filter(|(line, _)| is_ours(line)).map_or(command, |(_, rest)| rest)
+}
