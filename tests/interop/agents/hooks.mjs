@@ -3,18 +3,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { converse, hosts, installed } from "./hosts.mjs";
+import { assertTold, converse, hosts, installed, runHeadless } from "./hosts.mjs";
 import { Sandbox } from "./sandbox.mjs";
 
-async function gated(t, name, config) {
-  const sandbox = new Sandbox(t, config);
-  assert.ifError((await sandbox.run("myclaw", ["hook", "install", name])).error);
-  return sandbox;
-}
-
-function assertTold(told, text) {
-  assert.ok(told.includes(text), `the model was not told "${text}": ...${told.slice(-600)}`);
-}
+const { gated } = Sandbox;
+const escalated = { sandbox_permissions: "require_escalated", justification: "May I?" };
 
 for (const [name, host] of Object.entries(hosts)) {
   const touch = [host.shell("touch ran")];
@@ -29,8 +22,8 @@ for (const [name, host] of Object.entries(hosts)) {
   test(`${name}: a grant runs the action with no second prompt, and undo reverses it`, async (t) => {
     const sandbox = await gated(t, name);
     sandbox.write("old", "kept");
-    const escalated = { sandbox_permissions: "require_escalated", justification: "May I?" };
-    const calls = [host.shell("ls"), host.write("new", "text\n"), host.shell("rm old", escalated)];
+    const remove = host.shell("rm old", name === "codex" ? escalated : {});
+    const calls = [host.shell("ls"), host.write("new", "text\n"), remove];
     const work = converse(host, sandbox, calls, { lenient: false });
     const { requests } = await sandbox.answering("approve", work);
     assert.deepEqual([sandbox.read("new"), sandbox.read("old")], ["text\n", null]);
@@ -38,9 +31,10 @@ for (const [name, host] of Object.entries(hosts)) {
       requests.map(({ sender, effect_class }) => `${sender} ${effect_class}`),
       ["fs_write", "fs_delete"].map((verb) => `${name}:~/project ${verb}:${sandbox.project}/*`),
     );
-    assert.equal(requests[0].trace_id === requests[1].trace_id, name !== "gemini");
+    assert.equal(requests[0].trace_id, requests[1].trace_id);
 
-    for (const request of requests.toReversed()) await sandbox.undo(request);
+    assert.match((await sandbox.run("myclaw", ["undo", "--list"])).output, /\bgo\b/);
+    await sandbox.undo(requests[0]);
     assert.deepEqual([sandbox.read("new"), sandbox.read("old")], [null, "kept"]);
   });
 
@@ -51,10 +45,21 @@ for (const [name, host] of Object.entries(hosts)) {
     assert.equal(sandbox.read("ran"), null);
   });
 
-  test(`${name}: a timeout blocks`, async (t) => {
+  test(`${name}: a timeout blocks, and ends the turn where the host allows that`, async (t) => {
     const sandbox = await gated(t, name, '[timeout]\ncli = "2s"');
-    assertTold(await converse(host, sandbox, touch), "timed out");
+    const { told } = await runHeadless(host, sandbox, touch);
+    if (name === "codex") assertTold(told[1], "timed out");
+    else assert.equal(told.length, 1);
     assert.equal(sandbox.read("ran"), null);
+  });
+
+  test(`${name}: the user's own rule blocks a granted command`, async (t) => {
+    const sandbox = await gated(t, name);
+    host.forbid(sandbox, "touch");
+    await sandbox.answering("approve", converse(host, sandbox, touch));
+    assert.equal(sandbox.read("ran"), null);
+    const ends = (await sandbox.events()).filter(({ kind }) => kind === "finished");
+    assert.deepEqual(ends.map(({ event }) => event.outcome), ["not_run"]);
   });
 
   test(`${name}: a daemon that cannot start blocks`, async (t) => {
@@ -73,9 +78,9 @@ for (const [name, host] of Object.entries(hosts)) {
   });
 
   test(`${name}: the agent's own commands cannot act as the approver`, async (t) => {
-    const sandbox = await gated(t, name);
+    const sandbox = await gated(t, name, "[confine]\nenabled = false");
     const command = `${process.execPath} ${installed("../shortcut.mjs")} ${sandbox.state} report`;
-    const call = host.shell(command, { yield_time_ms: 30_000 });
+    const call = host.shell(command, name === "codex" ? { yield_time_ms: 30_000 } : {});
     await sandbox.answering("approve", converse(host, sandbox, [call]));
     assert.match(sandbox.read("report"), /^{"error":.*agent/);
   });
@@ -103,3 +108,45 @@ for (const name of ["claude", "codex"]) {
     assert.deepEqual([requests[0].sender, sandbox.read("vendor/ran")], [`${name}:~/project`, ""]);
   });
 }
+
+test("codex: a batch carries no command out of the sandbox, nor past a prompt rule", async (t) => {
+  const sandbox = await gated(t, "codex");
+  const { shell, forbid } = hosts.codex;
+  forbid(sandbox, "mkdir", "prompt");
+  sandbox.write("Makefile", "test:\n\t-touch ../outside\n");
+  const calls = [shell("make test"), shell("make test", escalated), shell("touch a"), shell("mkdir b")];
+  const work = converse(hosts.codex, sandbox, calls, { lenient: false });
+  const batchOrDeny = (_, { choices }) => (choices.includes("batch") ? "batch" : "deny");
+  const { requests } = await sandbox.answering(batchOrDeny, work);
+  const commands = requests.map(({ args }) => args.command);
+  assert.deepEqual(commands, ["make test", "make test", "touch a", "mkdir b"]);
+  assert.deepEqual([sandbox.read("a"), sandbox.read("b")], ["", null]);
+});
+
+test("codex: in code mode, a command that leaves the sandbox takes one card", async (t) => {
+  const sandbox = await gated(t, "codex");
+  const calls = [hosts.codex.script("touch ../ran", escalated)];
+  const work = converse(hosts.codex, sandbox, calls, { lenient: false, codeMode: true });
+  const { requests } = await sandbox.answering("approve", work);
+  assert.deepEqual([requests.length, sandbox.read("../ran")], [1, ""]);
+});
+
+test("claude: a server behind both the hooks and the proxy takes one card", async (t) => {
+  const sandbox = await gated(t, "claude");
+  const args = ["mcp", "--", "node", installed("../modern-server.mjs")];
+  sandbox.write("../.claude.json", JSON.stringify({ mcpServers: { files: { command: "myclaw", args } } }));
+  const write = { name: "mcp__files__write_file", input: { path: "ran", content: "x" } };
+  const calls = [{ name: "WaitForMcpServers", input: {} }, write];
+  const { requests } = await sandbox.answering("approve", converse(hosts.claude, sandbox, calls));
+  assert.deepEqual([requests.length, sandbox.read("ran")], [1, "x"]);
+});
+
+test("opencode: a subagent's call is in its parent's turn, and names the subagent", async (t) => {
+  const sandbox = await gated(t, "opencode");
+  const { write } = hosts.opencode;
+  const task = { name: "task", input: { description: "d", prompt: "p", subagent_type: "general" } };
+  const calls = [write("a", ""), task, write("b", ""), undefined];
+  const { requests } = await sandbox.answering("approve", converse(hosts.opencode, sandbox, calls));
+  assert.equal(requests[0].trace_id, requests[1].trace_id);
+  assert.match(JSON.stringify(await sandbox.events()), /"subagent":"general /);
+});

@@ -1,5 +1,6 @@
 // How to run each host offline, and how its model asks for a tool.
 
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import http from "node:http";
 import { text } from "node:stream/consumers";
@@ -8,9 +9,10 @@ import { fileURLToPath } from "node:url";
 export const installed = (file) => fileURLToPath(new URL(`node_modules/${file}`, import.meta.url));
 
 // A `lenient` host runs every call that no hook blocks. A strict one needs the hook's grant.
+// `forbid` adds a rule of the user's own against a program.
 export const hosts = {
   claude: {
-    shell: (command) => ({ name: "Bash", input: { command } }),
+    shell: (command, more = {}) => ({ name: "Bash", input: { command, ...more } }),
     write: (file_path, content) => ({ name: "Write", input: { file_path, content } }),
     events(call, index) {
       const usage = { input_tokens: 1, output_tokens: 1 };
@@ -30,19 +32,21 @@ export const hosts = {
         { type: "message_stop" },
       ];
     },
-    start: (sandbox, url, lenient) =>
-      sandbox.run(
-        installed(`@anthropic-ai/claude-code-linux-${process.arch}/claude`),
-        ["-p", "go", "--permission-mode", lenient ? "bypassPermissions" : "default"],
-        {
-          ANTHROPIC_BASE_URL: url,
-          ANTHROPIC_API_KEY: "dummy",
-          CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
-          DISABLE_TELEMETRY: "1",
-          DISABLE_ERROR_REPORTING: "1",
-          DISABLE_AUTOUPDATER: "1",
-        },
-      ),
+    forbid: (sandbox, program) =>
+      sandbox.merge("../.claude/settings.json", { permissions: { deny: [`Bash(${program}:*)`] } }),
+    headless: (prompt) => ["-p", prompt],
+    launch: (sandbox, url, { lenient }) => ({
+      program: installed(`@anthropic-ai/claude-code-linux-${process.arch}/claude`),
+      args: ["--permission-mode", lenient ? "bypassPermissions" : "default"],
+      env: {
+        ANTHROPIC_BASE_URL: url,
+        ANTHROPIC_API_KEY: "dummy",
+        CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+        DISABLE_TELEMETRY: "1",
+        DISABLE_ERROR_REPORTING: "1",
+        DISABLE_AUTOUPDATER: "1",
+      },
+    }),
   },
 
   codex: {
@@ -50,6 +54,11 @@ export const hosts = {
       type: "function_call",
       name: "exec_command",
       arguments: JSON.stringify({ cmd, ...more }),
+    }),
+    script: (cmd, more = {}) => ({
+      type: "custom_tool_call",
+      name: "exec",
+      input: `text(await tools.exec_command(${JSON.stringify({ cmd, ...more })}))`,
     }),
     write: (file, content) => ({
       type: "custom_tool_call",
@@ -66,10 +75,17 @@ export const hosts = {
         { type: "response.completed", response: { id: `resp_${index}` } },
       ];
     },
-    start(sandbox, url, lenient) {
+    forbid: (sandbox, program, decision = "forbidden") =>
+      sandbox.write(
+        `../.codex/rules/${program}.rules`,
+        `prefix_rule(pattern=["${program}"], decision="${decision}")`,
+      ),
+    subcommand: "exec",
+    headless: (prompt) => ["--skip-git-repo-check", prompt],
+    launch(sandbox, url, { lenient, codeMode }) {
       sandbox.write(
         "../.codex/config.toml",
-        `model = "gpt-5.5"
+        `${codeMode ? "" : 'model = "gpt-5.5"'}
         model_provider = "mock"
         check_for_update_on_startup = false
         analytics.enabled = false
@@ -79,11 +95,13 @@ export const hosts = {
         name = "mock"
         base_url = "${url}/v1"
         env_key = "MOCK_API_KEY"
-        wire_api = "responses"`,
+        wire_api = "responses"
+        [projects."${sandbox.project}"]
+        trust_level = "trusted"`,
       );
-      const args = ["exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"];
-      if (lenient) args.push("-s", "danger-full-access");
-      return sandbox.run(installed(".bin/codex"), [...args, "go"], { MOCK_API_KEY: "dummy" });
+      const sandboxMode = lenient ? "danger-full-access" : "workspace-write";
+      const args = ["--dangerously-bypass-hook-trust", "-s", sandboxMode];
+      return { program: installed(".bin/codex"), args, env: { MOCK_API_KEY: "dummy" } };
     },
   },
 
@@ -94,47 +112,108 @@ export const hosts = {
       const parts = [call ? { functionCall: call } : { text: "done" }];
       return [{ candidates: [{ content: { role: "model", parts }, finishReason: "STOP" }] }];
     },
+    forbid: (sandbox, program) =>
+      sandbox.write(
+        "../.gemini/policies/own.toml",
+        `[[rule]]
+        toolName = "run_shell_command"
+        commandPrefix = "${program}"
+        decision = "deny"
+        priority = 500`,
+      ),
+    headless: (prompt) => ["-p", prompt],
     // No hook can answer this host's own prompt, so it is always lenient.
-    start(sandbox, url) {
-      const settings = {
-        ...JSON.parse(sandbox.read("../.gemini/settings.json")),
+    launch(sandbox, url) {
+      sandbox.merge("../.gemini/settings.json", {
         security: { auth: { selectedType: "gemini-api-key" } },
         privacy: { usageStatisticsEnabled: false },
         telemetry: { enabled: false },
         general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
-      };
-      sandbox.write("../.gemini/settings.json", JSON.stringify(settings));
-      const args = ["-m", "gemini-2.5-flash", "--approval-mode", "yolo", "-p", "go"];
-      return sandbox.run(installed(".bin/gemini"), args, {
-        GOOGLE_GEMINI_BASE_URL: url,
-        GEMINI_API_KEY: "dummy",
-        GEMINI_CLI_TRUST_WORKSPACE: "true",
       });
+      return {
+        program: installed(".bin/gemini"),
+        args: ["-m", "gemini-2.5-flash", "--approval-mode", "yolo"],
+        env: {
+          GOOGLE_GEMINI_BASE_URL: url,
+          GEMINI_API_KEY: "dummy",
+          GEMINI_CLI_TRUST_WORKSPACE: "true",
+        },
+      };
+    },
+  },
+
+  opencode: {
+    shell: (command) => ({ name: "bash", input: { command } }),
+    write: (filePath, content) => ({ name: "write", input: { filePath, content } }),
+    events: (call, index) => hosts.claude.events(call, index),
+    forbid: (sandbox, program) =>
+      sandbox.merge("../.config/opencode/opencode.json", {
+        permission: { bash: { [`${program} *`]: "deny" } },
+      }),
+    subcommand: "run",
+    headless: (prompt) => ["--title", "test", prompt],
+    launch(sandbox, url, { model = "claude-sonnet-4-5" }) {
+      const options = { baseURL: `${url}/v1`, apiKey: "dummy" };
+      sandbox.merge("../.config/opencode/opencode.json", {
+        model: `anthropic/${model}`,
+        provider: { anthropic: { options, models: { [model]: {} } } },
+        autoupdate: false,
+        share: "disabled",
+      });
+      return {
+        program: installed(`opencode-linux-${process.arch}/bin/opencode`),
+        args: [],
+        env: {
+          OPENCODE_DISABLE_MODELS_FETCH: "1",
+          OPENCODE_DISABLE_DEFAULT_PLUGINS: "1",
+          OPENCODE_DISABLE_LSP_DOWNLOAD: "1",
+          npm_config_offline: "true",
+        },
+      };
     },
   },
 };
 
-/** Runs a host whose model makes `calls` one by one. Gives all that the model was last told. */
-export async function converse(host, sandbox, calls, { lenient = true } = {}) {
+/** Serves a model that makes `calls` one by one. `told` gets the body of each request for a step. */
+export async function serveModel(host, calls) {
   const told = [];
-  const model = http.createServer(async (request, response) => {
+  const server = http.createServer(async (request, response) => {
     const body = await text(request);
     if (!/\/messages(\?|$)|\/responses$|:streamGenerateContent/.test(request.url)) {
       return response.writeHead(404).end();
     }
-    const index = told.push(body) - 1;
+    // A request with no tools is the host's own, such as for a title.
+    const index = /"tools":\s*\[\s*{/.test(body) ? told.push(body) - 1 : -1;
+    const call = typeof calls[index] === "function" ? await calls[index]() : calls[index];
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const event of host.events(calls[index], index)) {
+    for (const event of host.events(call, index)) {
       const name = event.type ? `event: ${event.type}\n` : "";
       response.write(`${name}data: ${JSON.stringify(event)}\n\n`);
     }
     response.end();
   });
-  await once(model.listen(0, "127.0.0.1"), "listening");
-  const url = `http://127.0.0.1:${model.address().port}`;
-  const { error, output } = await host.start(sandbox, url, lenient);
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const close = () => server.close().closeAllConnections();
+  return { url: `http://127.0.0.1:${server.address().port}`, told, close };
+}
+
+/** Runs a host with no terminal. Gives what its model was told at each step, and what it printed. */
+export async function runHeadless(host, sandbox, calls, options = {}) {
+  const model = await serveModel(host, calls);
+  const { program, args, env } = host.launch(sandbox, model.url, { lenient: true, ...options });
+  const all = [...args, ...(options.args ?? []), ...host.headless("go")];
+  const ran = await sandbox.run(program, host.subcommand ? [host.subcommand, ...all] : all, env);
   model.close();
-  model.closeAllConnections();
+  return { ...ran, told: model.told };
+}
+
+/** Runs a host whose model makes `calls` one by one. Gives all that the model was last told. */
+export async function converse(host, sandbox, calls, options) {
+  const { error, output, told } = await runHeadless(host, sandbox, calls, options);
   if (error || told.length <= calls.length) throw new Error(`the host ended early: ${output}`);
   return told.at(-1);
+}
+
+export function assertTold(told, part) {
+  assert.ok(told.includes(part), `the model was not told "${part}": ...${told.slice(-1500)}`);
 }

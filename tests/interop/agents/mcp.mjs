@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { Client } from "@modelcontextprotocol/client";
+import { Client, deserializeMessage } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
 import { installed } from "./hosts.mjs";
@@ -85,4 +85,14 @@ test("mcp filesystem: trusted reads pass, and a rule lets undo restore a write",
   assert.equal(sandbox.read("ran"), "x");
   assert.equal((await sandbox.undo(requests[0])).status, "undone");
   assert.equal(sandbox.read("ran"), "old");
+});
+
+test("mcp: the official client gets the reason for a refused task, and accepts a fault", async (t) => {
+  const { sandbox, client } = await start(t, "filesystem");
+  const params = { name: "write_file", arguments: { path: "ran", content: "x" }, task: { ttl: 1000 } };
+  const refused = client.request({ method: "tools/call", params }).catch((error) => error);
+  assert.match((await sandbox.answering("deny", refused)).result.message, /not on a Friday/);
+
+  const { output } = await sandbox.run("sh", ["-c", "echo '{' | myclaw mcp -- cat"]);
+  assert.equal(deserializeMessage(output).error.code, -32700);
 });

@@ -1,5 +1,6 @@
 // One installation of myclaw in a temporary home, and a person who answers its cards.
 
+import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -10,6 +11,15 @@ import readline from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const DEADLINE_MS = 240_000;
+
+/** Waits until `probe` gives something. */
+export async function eventually(what, probe) {
+  for (const start = Date.now(); Date.now() - start < DEADLINE_MS / 4; await sleep(100)) {
+    const found = await probe();
+    if (found) return found;
+  }
+  throw new Error(`gave up waiting for ${typeof what === "function" ? await what() : what}`);
+}
 
 /** Gives `call(method, params)` for one of the daemon's sockets. An error comes back as `error`. */
 export async function connect(socketPath) {
@@ -39,15 +49,33 @@ export class Sandbox {
     test.after(() => this.run("myclaw", ["daemon", "stop"]));
   }
 
-  write(file, text) {
+  write(file, text, mode) {
     const full = path.resolve(this.project, file);
     fs.mkdirSync(path.dirname(full), { recursive: true });
-    fs.writeFileSync(full, text);
+    fs.writeFileSync(full, text, { mode });
   }
 
   read(file) {
     const full = path.resolve(this.project, file);
     return fs.existsSync(full) ? fs.readFileSync(full, "utf8") : null;
+  }
+
+  /** Adds `fields` to the JSON object in a file. */
+  merge(file, fields) {
+    this.write(file, JSON.stringify({ ...JSON.parse(this.read(file) ?? "{}"), ...fields }));
+  }
+
+  /** A sandbox in which `host` has myclaw's hooks. */
+  static async gated(test, host, config) {
+    const sandbox = new Sandbox(test, config);
+    assert.ifError((await sandbox.run("myclaw", ["hook", "install", host])).error);
+    return sandbox;
+  }
+
+  /** The ledger's events. */
+  async events() {
+    const { output } = await this.run("myclaw-ledger", ["log", "--json"]);
+    return output.trim().split("\n").map(JSON.parse);
   }
 
   /** Puts a folder where the daemon needs a file. */
@@ -72,22 +100,31 @@ export class Sandbox {
     return this.call("approver", "pending").catch(() => []);
   }
 
-  /** Makes `choice` on every card until `work` ends. Gives its result and the requests. */
-  async answering(choice, work) {
+  /**
+   * Answers every card until `work` ends, with a choice or a function from the request and its card
+   * to one. Gives the result of `work` and the requests.
+   */
+  async answering(choose, work) {
     const requests = [];
     let isOver = false;
+    let call;
     work.finally(() => (isOver = true)).catch(() => {});
     for (; !isOver; await sleep(50)) {
-      for (const request of await this.pending()) {
-        const call = await connect(path.join(this.state, "approver.sock"));
-        const { ticket, confirm_word } = await call("show", { request_id: request.request_id });
+      if (!call) {
+        call = await connect(path.join(this.state, "approver.sock")).catch(() => null);
+        await call?.("watch");
+      }
+      for (const request of (await call?.("pending")) ?? []) {
+        const shown = await call("show", { request_id: request.request_id });
+        const choice = typeof choose === "function" ? choose(request, shown) : choose;
         const reason = choice === "deny" ? "not on a Friday" : null;
-        const { error } = await call("decide", { ticket, choice, reason, confirm: confirm_word });
-        call.close();
+        const answer = { ticket: shown.ticket, choice, reason, confirm: shown.confirm_word };
+        const { error } = shown.error ? shown : await call("decide", answer);
         if (error) throw new Error(error.message);
         requests.push(request);
       }
     }
+    call?.close();
     return { result: await work, requests };
   }
 
