@@ -150,8 +150,9 @@ fn no_secret_in_a_summary_a_reason_a_class_a_report_or_an_error_is_kept() {
             trial.sent.push((text.clone(), secret));
             text
         };
-        let [summary, tool, scope, why, reason, message, field] = std::array::from_fn(|_| text());
-        let fields = json!({ "summary": summary, "tool_name": tool, "no_batch": why });
+        let [summary, tool, scope, why, reason, message, field, label] =
+            std::array::from_fn(|_| text());
+        let fields = json!({ "summary": summary, "tool_name": tool, "no_batch": why, "turn_label": label, "subagent": label });
         let asked = with(request(&format!("deploy:{scope}")), fields);
         trial.seen(asked, json!({ "choice": "deny", "reason": reason }));
         let granted = trial.seen(request("deploy:staging"), json!({ "choice": "approve" }));

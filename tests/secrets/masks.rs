@@ -32,6 +32,15 @@ fn no_spelling_in_a_file_or_a_message_leaks() {
 }
 
 #[test]
+fn no_spelling_in_a_patch_leaks() {
+    let mut random = seeded();
+    for mark in ["\n+", "\n-", "\n "] {
+        let cases = written(IN_FILES, &mut random).into_iter();
+        assert_no_leak(cases, |text| mask(&format!("@@\n{text}").replace('\n', mark)).into_owned());
+    }
+}
+
+#[test]
 fn no_spelling_in_a_command_leaks() {
     let mut random = seeded();
     let cases = (0..rounds()).flat_map(|_| written(IN_COMMANDS, &mut random));

@@ -27,7 +27,9 @@ impl Inspection<'_> {
             is_changed |= std::mem::replace(path, masked).as_os_str() != path.as_os_str();
         }
         let request = &mut self.request;
-        let classes = std::iter::once(&mut request.effect_class).chain(&mut request.extra_classes);
+        let classes = std::iter::once(&mut request.effect_class)
+            .chain(&mut request.extra_classes)
+            .chain(&mut request.found.batch_classes);
         for class in
             classes.flat_map(|class| std::iter::once(&mut class.name).chain(&mut class.resolved))
         {

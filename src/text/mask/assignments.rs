@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::looks::{self, could_act, is_generated, is_identifier, is_mixed, is_wordy};
 use super::names::{self, Secrecy};
+use super::pairs::next_pair;
 use super::scan::Scan;
 use super::shell::{self, Use};
 use super::value::Value;
-use super::{blanks_end, is_listed, is_word, run_end, window};
+use super::{blanks_end, is_listed, run_end, window};
 
 /// What stands between a name and its value. Each comes before those that it starts with.
 const SIGNS: [&str; 14] =
@@ -16,7 +17,7 @@ const SIGNS: [&str; 14] =
 /// These hold the value of a name that comes just before them.
 const VALUE_KEYS: [&str; 5] = ["value", "Value", "default", "string", "ParameterValue"];
 
-const PAIRS_MAX: usize = 64;
+const STRINGS_MAX: usize = 4;
 const ELEMENT_BYTES_MAX: usize = 512;
 const DECLARATION_BYTES_MAX: usize = 80;
 
@@ -112,7 +113,8 @@ impl Scan<'_> {
             let is_named = !text[self.earlier_words[0].end..].starts_with(['(', '.', ':', '=']);
             (is_near && is_named).then(|| variable_secrecy(name))?
         } else {
-            variable_secrecy(name).filter(|_| !(name == "pwd" && sign == ":"))
+            variable_secrecy(name)
+                .or_else(|| matches!(sign, "=" | ":" | "=>").then(|| names::hinted(name))?)
         }
     }
 
@@ -120,7 +122,7 @@ impl Scan<'_> {
     fn enter_secret_block(&mut self, span: Range<usize>) {
         let text = self.text;
         let indent = |line: &str| line.len() - line.trim_start_matches([' ', '+', '-']).len();
-        let before = text[..span.start].trim_end_matches([' ', '+']);
+        let before = text[..span.start].trim_end_matches([' ', '+', '-']);
         if span.start >= self.secret_block_end
             && (before.is_empty() || before.ends_with('\n'))
             && *self.is_secret_manifest.get_or_insert_with(|| text.contains("kind: Secret"))
@@ -151,7 +153,11 @@ impl Scan<'_> {
                         && (word.len() < whole.len() || names::secrecy(word).is_some())
                 }) && !is_generated(whole));
         let from = value.span.start;
-        if is_code {
+        if is_code
+            || !value.is_quoted()
+                && whole.starts_with(['(', '['])
+                && whole[1..].starts_with(['"', '\''])
+        {
             return self.declared(from, from, secrecy);
         }
         self.take_if(value, secrecy, |found| match used {
@@ -176,6 +182,8 @@ impl Scan<'_> {
         if sign == ":" && ends_line && matches!(whole, "|" | "|-" | ">" | ">-") {
             // YAML puts the value on the next line.
             let from = run_end(text, value.span.end, |byte| byte.is_ascii_whitespace());
+            let is_diff = text[from..].starts_with("+ ") || text[from..].starts_with("- ");
+            let from = blanks_end(text, from + usize::from(is_diff));
             let value = self.value_at(span.end, from);
             return self.take_if(value, secrecy, |found| !found.starts_with("-----BEGIN"));
         }
@@ -197,7 +205,10 @@ impl Scan<'_> {
     /// A string further on in a declaration: after a type, as a default, or wrapped in a call.
     fn declared(&mut self, word_end: usize, from: usize, secrecy: Secrecy) -> Option<()> {
         let ahead = window(&self.text[from..], DECLARATION_BYTES_MAX);
-        let quote_at = ahead.replace("&'", "&_").find(['"', '\'', ',', ';', '\n'])?;
+        // A long string is often put on a line of its own.
+        let start = run_end(ahead, 0, |byte| byte.is_ascii_whitespace() || b"([+-".contains(&byte));
+        let quote_at =
+            start + ahead[start..].replace("&'", "&_").find(['"', '\'', ',', ';', '\n'])?;
         let value = Some(Value::read(self.text, from + quote_at, self.open_at(word_end, from)));
         let value = value.filter(Value::is_quoted)?;
         let between = ahead[..quote_at].trim_end();
@@ -205,16 +216,33 @@ impl Scan<'_> {
             && !between.contains('(')
         {
             self.take(value, secrecy)
-        } else if between.ends_with('(') {
-            self.take_if(value, secrecy, |found| {
+        } else if quote_at == start || between.ends_with(['(', '[']) {
+            self.strings(value, secrecy)
+        } else {
+            None
+        }
+    }
+
+    /// The first few strings of a call or a list, as far as they are no words or names.
+    fn strings(&mut self, first: Value, secrecy: Secrecy) -> Option<()> {
+        let text = self.text;
+        let (mut value, mut taken) = (first, None);
+        for _ in 0..STRINGS_MAX {
+            let end = value.end();
+            let is_secret = |found: &str| {
                 // In `getenv("DB_PASSWORD2")` it is another name.
                 let is_name = is_wordy(found) && names::secrecy(found).is_some();
                 let is_odd = found.len() >= 8 && is_mixed(found) || is_generated(found);
                 is_odd && !is_name && !found.contains(' ')
-            })
-        } else {
-            None
+            };
+            taken = self.take_if(value, secrecy, is_secret).or(taken);
+            let from = blanks_end(text, end + usize::from(text[end..].starts_with(',')));
+            if !text[end..].starts_with(',') || !text[from..].starts_with(['"', '\'']) {
+                break;
+            }
+            value = self.value_at(from, from);
         }
+        taken
     }
 
     /// `name value`, as in a Dockerfile, a `.netrc`, SQL, a command that sets it, or a sentence.
@@ -274,46 +302,6 @@ impl Scan<'_> {
             || !inside.contains('\n') && (!inside.starts_with('<') || is_generated(inside));
         is_text.then(|| self.take(Value::exactly(from..from + inside.len()), secrecy))?
     }
-
-    /// The value of `Authorization` or `Cookie`: after any scheme, a token or a list of pairs.
-    pub(super) fn header(&mut self, value: Value, word_end: usize) -> Option<()> {
-        let text = self.text;
-        let open = self.open_at(word_end, value.span.start);
-        let end = if value.is_quoted() { value.span.end } else { text.len() };
-        let mut at = value.span.start;
-        let scheme_end = run_end(text, at, is_word);
-        if text[scheme_end.min(end)..end].starts_with(' ') && (2..=24).contains(&(scheme_end - at))
-        {
-            let scheme = &text[at..scheme_end];
-            at = if is_generated(scheme) && !scheme.contains('-') { at } else { scheme_end + 1 };
-        }
-        let is_after_scheme = at > value.span.start;
-        let mut taken = None;
-        for _ in 0..PAIRS_MAX {
-            let name_end = run_end(text, at, |byte| is_word(byte) || byte == b'.').min(end);
-            let name = &text[at..name_end];
-            let is_pair = !name.is_empty()
-                && is_wordy(name)
-                && matches!(text.as_bytes()[name_end..end], [b'=', next, ..] if !b"= '\n".contains(&next));
-            if !is_pair {
-                break;
-            }
-            let mut value = Value::read(&text[..end], name_end + 1, open);
-            value.end_at(next_pair(&text[value.span.clone()]).filter(|_| !value.is_quoted()));
-            at = run_end(&text[..end], value.end(), |byte| b";, ".contains(&byte));
-            let is_more = text[..at].trim_end().ends_with([';', ',']);
-            taken = self.take(value, Secrecy::Maybe).or(Some(()));
-            if !is_more {
-                break;
-            }
-        }
-        taken.or_else(|| {
-            let is_capitalised = text[value.span.start..].starts_with(char::is_uppercase);
-            let secrecy = if is_capitalised { Secrecy::Sure } else { Secrecy::Maybe };
-            let token = Value::read(&text[..end], at, open);
-            is_after_scheme.then(|| self.take_if(token, secrecy, |found| !could_act(found)))?
-        })
-    }
 }
 
 /// [`names::secrecy`], but a variable such as `GITHUB_TOKEN` or `DB_PASS` has only one meaning.
@@ -321,18 +309,4 @@ fn variable_secrecy(name: &str) -> Option<Secrecy> {
     let is_plain = name.ends_with("_TOKEN") || name.ends_with("_PASS") || name == "TOKEN";
     let is_limit = name.starts_with("MAX_") || name.starts_with("MIN_");
     if is_plain && !is_limit { Some(Secrecy::Sure) } else { names::secrecy(name) }
-}
-
-/// Where the next `&name=` or `;Name=` starts, in a query or a connection string.
-fn next_pair(value: &str) -> Option<usize> {
-    value.match_indices(['&', ';', ',']).map(|(at, _)| at).find(|at| {
-        let end = run_end(value, at + 1, is_word);
-        let name = &value[at + 1..end];
-        // A password's own punctuation could spell a short name.
-        let is_name = name.len() >= 4 && !is_mixed(name) && is_wordy(name)
-            || value[..*at].bytes().all(|byte| is_word(byte) || b"%.+/=".contains(&byte))
-                && !name.is_empty()
-                && name.bytes().all(|byte| byte.is_ascii_lowercase());
-        is_name && value[end..].starts_with('=')
-    })
 }

@@ -152,7 +152,8 @@ fn is_sentence(value: &str) -> bool {
 pub(super) fn could_be_secret(value: &str, secrecy: Secrecy) -> bool {
     let is_enough = match secrecy {
         Secrecy::Sure => value.chars().any(char::is_alphanumeric) || value.len() >= 6,
-        Secrecy::Maybe if value.contains(' ') => false,
+        Secrecy::Maybe | Secrecy::Hinted if value.contains(' ') => false,
+        Secrecy::Hinted => value.len() >= 10 && !is_wordy(value) || is_generated(value),
         Secrecy::Maybe => {
             let is_long = value.len() >= 20 && !value.contains(['_', '.']);
             is_mixed(value) || is_long || value.len() >= 12 && !is_wordy(value)

@@ -9,6 +9,7 @@ mod assignments;
 mod json;
 mod looks;
 mod names;
+mod pairs;
 mod scan;
 mod shapes;
 mod shell;

@@ -5,6 +5,8 @@ use super::is_listed;
 /// How surely a name stands for a secret.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Secrecy {
+    /// It is about a secret, as `PASSWORD_PROD` and `PASSWORD_LENGTH` both are.
+    Hinted,
     /// It has other meanings too, as `token` has in a parser.
     Maybe,
     /// Whatever it holds is a secret.
@@ -46,6 +48,16 @@ pub(super) fn secrecy(name: &str) -> Option<Secrecy> {
     // `STRIPE_KEY` and the header `X-Goog-Key`, but not `sort_key`.
     let is_key = part == "KEY" && name.len() > part.len() || name.ends_with("-Key");
     (ends_with(name, "token") || is_key || is_part && name != "PWD").then_some(Secrecy::Maybe)
+}
+
+/// Whether `name`, which does not stand for a secret, still hints at one.
+pub(super) fn hinted(name: &str) -> Option<Secrecy> {
+    const HINTS: [&str; 5] = ["passw", "secret", "token", "api_key", "apikey"];
+    const OTHER_THINGS: &str = "command cmd file path dir id name url uri arn";
+    let lower = (name.len() >= 7).then(|| name.to_ascii_lowercase())?;
+    let is_hint = lower.ends_with("_key") || HINTS.iter().any(|hint| lower.contains(hint));
+    (is_hint && !is_listed(&last_part(name).to_lowercase(), OTHER_THINGS))
+        .then_some(Secrecy::Hinted)
 }
 
 /// Whether `name` stands for a secret where it is a parameter of an address.

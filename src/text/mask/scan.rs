@@ -46,11 +46,17 @@ pub(super) fn secrets(text: &str) -> Vec<Secret> {
             let is_apostrophe = byte == b'\''
                 && !scan.open.holds(byte)
                 && matches!(bytes[at + 1..], [b's' | b't', b' ', ..]);
-            if !is_apostrophe && !(is_escaped && byte != b'\n' && !scan.open.holds(b'\'')) {
+            let is_text = is_apostrophe || is_escaped && byte != b'\n' && !scan.open.holds(b'\'');
+            if !is_text {
                 scan.open.pass(byte);
             }
-            // The letter of an escaped line break is no part of the word after it.
-            at += 1 + usize::from(byte == b'\\' && bytes.get(at + 1) == Some(&b'n'));
+            // The letter of an escaped line break and the mark of a diff are no part of a word.
+            at += match bytes[at..] {
+                [b'\\', b'n', ..] => 2,
+                [b'\n', b'-', b'-', b' ', ..] => 3,
+                [b'\n', b'-', next, ..] if next != b'-' && !is_escaped => 2,
+                _ => 1,
+            };
         }
     }
     scan.secrets
