@@ -4,7 +4,7 @@ use super::looks::{could_act, is_generated, is_mixed, is_wordy};
 use super::names::Secrecy;
 use super::scan::Scan;
 use super::value::Value;
-use super::{is_word, run_end};
+use super::{MASK, is_word, run_end};
 
 const PAIRS_MAX: usize = 64;
 
@@ -57,7 +57,10 @@ pub(super) fn next_pair(value: &str) -> Option<usize> {
         let name = &value[at + 1..end];
         // A password's own punctuation could spell a short name.
         let is_name = name.len() >= 4 && !is_mixed(name) && is_wordy(name)
-            || value[..*at].bytes().all(|byte| is_word(byte) || b"%.+/=".contains(&byte))
+            || value[..*at]
+                .trim_start_matches(MASK)
+                .bytes()
+                .all(|byte| is_word(byte) || b"%.+/=".contains(&byte))
                 && !name.is_empty()
                 && name.bytes().all(|byte| byte.is_ascii_lowercase());
         is_name && value[end..].starts_with('=')
