@@ -92,7 +92,7 @@ impl Disk {
     }
 
     pub(super) fn file(self, path: &Path, bytes_max: u64) -> Option<Vec<u8>> {
-        let size = self.look(|| path.metadata().ok()).filter(|it| it.is_file())?.len();
+        let size = self.look(|| path.metadata().ok()).filter(|file| file.is_file())?.len();
         let file = std::fs::File::open(path).ok().filter(|_| size <= bytes_max)?;
         let mut contents = Vec::new();
         // Files in /proc claim to be empty, and some never end.

@@ -21,8 +21,9 @@ pub(super) fn check_program(policy: &Policy, rule: &ProgramRule) -> Result<(), P
     let programs: Vec<_> = programs.flat_map(|word| word.split('|')).collect();
     let Examples { pass, batch, card } = &rule.examples;
     // The rules for `python -m` go by a name that no command spells.
-    let uses_it =
-        |example: &String| programs.iter().any(|it| example.contains(it.trim_end_matches("-m")));
+    let uses_it = |example: &String| {
+        programs.iter().any(|program| example.contains(program.trim_end_matches("-m")))
+    };
     match pass.iter().chain(batch).chain(card).any(uses_it) {
         true => Ok(()),
         false => {

@@ -331,7 +331,7 @@ impl Forbidden {
         let in_home = path.strip_prefix(&self.real_home).unwrap_or(Path::new(""));
         let undotted = named().filter(|(_, name)| !name.starts_with('.'));
         kinds.extend(
-            undotted.filter(|(_, name)| is_within(in_home, Path::new(name))).map(|it| it.0),
+            undotted.filter(|(_, name)| is_within(in_home, Path::new(name))).map(|(kind, _)| kind),
         );
         kinds.sort();
         kinds.into_iter()
@@ -352,7 +352,7 @@ impl Forbidden {
             holds_home || in_home.is_some_and(|rest| is_within(Path::new(name), rest))
         });
         let by_place = || anchors.built_in.iter().find(|(_, place)| is_within(place, folder));
-        let kind = by_name.map(|it| it.0).or_else(|| by_place().map(|it| it.0));
+        let kind = by_name.map(|(kind, _)| kind).or_else(|| by_place().map(|(kind, _)| *kind));
         kind.map(|kind| kind.phrase().to_owned()).or_else(|| anchors.added_in(folder))
     }
 
@@ -365,9 +365,16 @@ impl Forbidden {
     fn find_anchors(&self) -> Anchors {
         let home = &self.real_home;
         // One listing of the home folder spares a system call for each name that is absent.
-        let present: HashSet<OsString> =
-            self.disk.list(home).into_iter().flatten().flatten().map(|it| it.file_name()).collect();
-        let is_present = |name: &str| Path::new(name).iter().take(1).all(|it| present.contains(it));
+        let present: HashSet<OsString> = self
+            .disk
+            .list(home)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name())
+            .collect();
+        let is_present =
+            |name: &str| Path::new(name).iter().take(1).all(|first| present.contains(first));
         let in_home = named()
             .chain(hook_files().map(|name| (Guard::AgentSettings, name)))
             .filter(|(_, name)| is_present(name))
@@ -379,7 +386,7 @@ impl Forbidden {
             .filter(|(kind, place)| *kind == Guard::Own || !self.is_system(place));
         let mut built_in = Vec::new();
         for (kind, place) in given.chain(in_home) {
-            let real = self.disk.resolve(&place, home, home).map(|it| it.real).ok();
+            let real = self.disk.resolve(&place, home, home).map(|resolved| resolved.real).ok();
             built_in.extend(real.filter(|real| *real != place).map(|real| (kind, real)));
             built_in.push((kind, place));
         }
@@ -427,12 +434,13 @@ fn is_secret(kind: Guard) -> bool {
 
 fn is_work_folder(kind: Guard, below: &Path) -> bool {
     kind == Guard::AgentSettings
-        && names(below).next().is_some_and(|it| is_listed(&it, WORK_FOLDERS))
+        && names(below).next().is_some_and(|name| is_listed(&name, WORK_FOLDERS))
 }
 
 /// A quick test for walks: a path with no secret name and no dotted component is guarded only by
 /// its fixed place.
 pub(super) fn may_be_guarded(path: &Path, name: &str) -> bool {
-    let dotted = |path: &Path| path.iter().rev().take(3).any(|it| it.as_encoded_bytes()[0] == b'.');
+    let dotted =
+        |path: &Path| path.iter().rev().take(3).any(|part| part.as_encoded_bytes()[0] == b'.');
     dotted(path) || is_listed(name, SECRET_NAMES)
 }

@@ -88,8 +88,9 @@ impl Policy {
 
     fn on(disk: Disk, config: &PolicyConfig, places: Places) -> Result<Self, PolicyError> {
         let home = places.home.clone();
-        let real_home =
-            disk.resolve(&home, Path::new("/"), &home).map_or(home.clone(), |it| it.real);
+        let real_home = disk
+            .resolve(&home, Path::new("/"), &home)
+            .map_or(home.clone(), |resolved| resolved.real);
         let never = NeverList::new(&config.never, &home)?;
         let policy = Self {
             never: NeverList::default(),

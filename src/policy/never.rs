@@ -92,7 +92,10 @@ impl Entry {
 
 /// Whether changing `path` changes something that `place` names. What cannot be ruled out counts.
 fn reaches(disk: Disk, place: &PathPattern, path: &Path, entries_left: &mut usize) -> bool {
-    if [path, &disk.with_any_home(path)].iter().any(|it| place.covers(it) || place.lies_in(it)) {
+    if [path, &disk.with_any_home(path)]
+        .iter()
+        .any(|path| place.covers(path) || place.lies_in(path))
+    {
         return true;
     }
     place.may_match_below(path)

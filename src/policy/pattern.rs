@@ -49,7 +49,9 @@ impl PathPattern {
         let Some(base) = &self.base else { return vec![self.clone()] };
         let mut bases = vec![tidy(base)];
         bases.extend(
-            disk.resolve(base, base, base).into_iter().flat_map(|it| [it.location, it.real]),
+            disk.resolve(base, base, base)
+                .into_iter()
+                .flat_map(|resolved| [resolved.location, resolved.real]),
         );
         bases.dedup();
         bases.into_iter().map(|base| Self { base: Some(base), parts: self.parts.clone() }).collect()

@@ -67,7 +67,9 @@ pub(super) fn assess(findings: &mut Findings<'_>, name: &str, input: &Value) {
         by_rule(findings, rule, name, input)
     } else {
         match name {
-            "Bash" | "Monitor" => text("command").map(|it| shell::assess_text(findings, it)),
+            "Bash" | "Monitor" => {
+                text("command").map(|command| shell::assess_text(findings, command))
+            }
             "Write" | "Edit" | "MultiEdit" => write(findings, text("file_path")),
             "NotebookEdit" => write(findings, text("notebook_path")),
             "Read" => read(findings, text("file_path")),
@@ -258,12 +260,16 @@ fn unknown(findings: &mut Findings<'_>, name: &str, input: &Value, why: String) 
     for text in PATH_KEYS.iter().filter_map(|key| paths_at(input, key)).flatten().take(100) {
         let Ok(resolved) = findings.resolve(&path_of(findings, text)) else { continue };
         let forbidden = &findings.policy.forbidden;
-        if [resolved.location, resolved.real].iter().any(|it| forbidden.why(it, None).is_some()) {
+        if [resolved.location, resolved.real].iter().any(|path| forbidden.why(path, None).is_some())
+        {
             findings.raise_risk();
         }
     }
-    let values = input.as_object().into_iter().flat_map(|it| it.values()).filter_map(Value::as_str);
-    if values.filter(|it| it.len() < 1 << 16).any(|it| findings.policy.forbidden.mentions_gate(it))
+    let values =
+        input.as_object().into_iter().flat_map(|fields| fields.values()).filter_map(Value::as_str);
+    if values
+        .filter(|text| text.len() < 1 << 16)
+        .any(|text| findings.policy.forbidden.mentions_gate(text))
     {
         findings.touches_gate();
     }

@@ -178,7 +178,9 @@ impl Report {
 fn places(policy: &Policy, target: &Target) -> (String, Option<String>) {
     let text = |path: &Path| path.display().to_string();
     match policy.resolve(&target.path, Path::new("/")) {
-        Ok(it) => (text(&it.location), (it.real != it.location).then(|| text(&it.real))),
+        Ok(place) => {
+            (text(&place.location), (place.real != place.location).then(|| text(&place.real)))
+        }
         Err(_) => (text(&target.path), None),
     }
 }

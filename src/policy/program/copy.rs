@@ -15,7 +15,7 @@ impl Shell<'_, '_> {
         let folder = run.parsed.values("-t --target-directory").last().cloned();
         let destination = folder.clone().or_else(|| sources.pop());
         let Some(destination) =
-            destination.filter(|it| it.as_exact().is_some() && !sources.is_empty())
+            destination.filter(|arg| arg.as_exact().is_some() && !sources.is_empty())
         else {
             self.check_mentions(sources.iter(), run.cwd(), Effect::Unknown);
             return run.raise(Effect::Unknown, "no destination that is known before it runs");
@@ -31,7 +31,7 @@ impl Shell<'_, '_> {
             folder.is_some() || sources.len() > 1 || destination.text.ends_with("/.");
         // `mv a b/` renames a folder `a` to `b` where there is no `b`.
         let renames = sources.len() == 1
-            && run.cwd().is_some_and(|it| disk.is_folder(&it.join(&sources[0].text)));
+            && run.cwd().is_some_and(|cwd| disk.is_folder(&cwd.join(&sources[0].text)));
         let may_be_folder = disk.is_folder(&path)
             || self.has_made_folder(&path)
             || destination.text.ends_with('/') && !renames;
@@ -68,7 +68,7 @@ impl Shell<'_, '_> {
             merges.then(|| self.names_in(&start)).flatten().filter(|names| !names.is_empty());
         match names {
             Some(names) => {
-                names.iter().for_each(|it| self.findings.touch(end.join(it), Change::Write))
+                names.iter().for_each(|name| self.findings.touch(end.join(name), Change::Write))
             }
             None if end == Path::new("/dev/null") && run.rule.operands == Some(Operands::Copy) => {}
             None => self.findings.touch(end.clone(), Change::Write),
@@ -78,9 +78,9 @@ impl Shell<'_, '_> {
         }
         // What the text itself has put in the source is not on the disk yet.
         let planned =
-            self.findings.targets.keys().filter_map(|it| it.path.strip_prefix(&start).ok());
+            self.findings.targets.keys().filter_map(|target| target.path.strip_prefix(&start).ok());
         let planned: Vec<_> =
-            planned.filter(|it| *it != Path::new("")).map(|it| end.join(it)).collect();
+            planned.filter(|below| *below != Path::new("")).map(|below| end.join(below)).collect();
         self.spend_bytes(self.findings.targets.len() * 8 + planned.len() * 1024);
         planned.iter().for_each(|path| self.check_arrival(path));
         if self.findings.disk().is_folder(&start) && self.check_tree(&start, &end).is_none() {
@@ -123,7 +123,7 @@ impl Shell<'_, '_> {
         let base =
             if is_symbolic && !run.parsed.has("-r --relative") { end.parent() } else { run.cwd() };
         let original = self.path(source, base).and_then(|path| self.findings.resolve(&path).ok());
-        match original.map(|it| it.real) {
+        match original.map(|resolved| resolved.real) {
             // Nothing shows afterwards that two names are one file.
             Some(_) if !is_symbolic => self.findings.card_unless_confined("it makes a hard link"),
             Some(real) if self.findings.is_in_project(&real) => self.findings.check_place(&real),

@@ -16,7 +16,8 @@ const INLINE_CODE: &[&str] = &["-c", "-e", "-E", "-p", "--eval", "--print"];
 
 impl Shell<'_, '_> {
     pub(super) fn has_pass_option(&self, run: &Run<'_>) -> bool {
-        run.parsed.all_listed() && run.parsed.options.iter().any(|it| it.is_passing_for(run.rule))
+        run.parsed.all_listed()
+            && run.parsed.options.iter().any(|option| option.is_passing_for(run.rule))
     }
 
     pub(super) fn apply_options(&mut self, run: &mut Run<'_>) {
@@ -56,14 +57,14 @@ impl Shell<'_, '_> {
         if let Some(fault) = &parsed.fault {
             run.raise(Effect::Unknown, fault);
         }
-        for option in parsed.options.iter().filter(|option| option.is_in(|it| &it.folder)) {
+        for option in parsed.options.iter().filter(|option| option.is_in(|table| &table.folder)) {
             run.cwd = option.value.as_ref().and_then(|folder| self.path(folder, run.cwd()));
         }
         for option in &parsed.options {
             let effect = match option {
-                _ if option.is_in(|it| &it.destroy) => Effect::Destroy,
-                _ if option.is_in(|it| &it.unknown) => Effect::Unknown,
-                _ if option.is_in(|it| &it.change) => Effect::Change,
+                _ if option.is_in(|table| &table.destroy) => Effect::Destroy,
+                _ if option.is_in(|table| &table.unknown) => Effect::Unknown,
+                _ if option.is_in(|table| &table.change) => Effect::Change,
                 _ => Effect::None,
             };
             let is_code =
@@ -78,7 +79,7 @@ impl Shell<'_, '_> {
                 _ => run.raise(effect, &option.name),
             }
             let Some(value) = &option.value else { continue };
-            if option.is_in(|it| &it.build_file)
+            if option.is_in(|table| &table.build_file)
                 && !value.as_exact().is_some_and(|file| defines_build(Path::new(file)))
             {
                 run.raise(
@@ -87,14 +88,14 @@ impl Shell<'_, '_> {
                 );
             }
             match value.as_exact().filter(|text| is_word(text)) {
-                _ if !option.is_in(|it| &it.scope) => {}
+                _ if !option.is_in(|table| &table.scope) => {}
                 Some(text) => run.scope.extend(["@", text]),
                 None => run.raise(Effect::Unknown, format!("{} with no plain name", option.name)),
             }
-            if option.is_in(|it| &it.read) {
+            if option.is_in(|table| &table.read) {
                 self.read(value, run.cwd());
             }
-            if option.is_in(|it| &it.write) && value.as_exact() != Some("-") {
+            if option.is_in(|table| &table.write) && value.as_exact() != Some("-") {
                 self.write(value, run.cwd());
             }
         }
@@ -104,17 +105,19 @@ impl Shell<'_, '_> {
     /// Assesses operands that are read. Given a path outside its repository, `git diff` compares
     /// whole folders.
     pub(super) fn read_files(&mut self, run: &Run<'_>, is_recursive: bool) {
-        let unlisted = run.parsed.options.iter().filter(|it| !it.is_listed());
+        let unlisted = run.parsed.options.iter().filter(|option| !option.is_listed());
         let values = unlisted.filter_map(|option| option.value.as_ref());
         self.check_mentions(run.files().iter().chain(values), run.cwd(), run.effect);
         if run.effect != Effect::None || !is_recursive && run.name != "git_diff" {
             return;
         }
-        let paths = run.files().iter().filter_map(|it| Some(run.cwd()?.join(it.as_text()?)));
-        let paths: Vec<_> =
-            paths.filter_map(|it| self.findings.resolve(&it).ok()).map(|it| it.real).collect();
+        let paths = run.files().iter().filter_map(|file| Some(run.cwd()?.join(file.as_text()?)));
+        let paths: Vec<_> = paths
+            .filter_map(|path| self.findings.resolve(&path).ok())
+            .map(|path| path.real)
+            .collect();
         let leaves_repository =
-            run.name == "git_diff" && paths.iter().any(|it| !self.findings.is_in_project(it));
+            run.name == "git_diff" && paths.iter().any(|path| !self.findings.is_in_project(path));
         if is_recursive || leaves_repository {
             let search = Search { follows_links: is_recursive, ..Search::default() };
             paths.iter().for_each(|path| search.check(self.findings, path));
@@ -135,8 +138,9 @@ impl Shell<'_, '_> {
             self.read(arg, cwd);
             // As in `HEAD:.env`, `@.env` and `if=.env`.
             let inner = arg.as_text().and_then(|text| text.rsplit_once([':', '@', '=']));
-            let inner =
-                inner.map(|(_, path)| Arg::exact(path)).filter(|it| !it.text.starts_with("//"));
+            let inner = inner
+                .map(|(_, path)| Arg::exact(path))
+                .filter(|inner| !inner.text.starts_with("//"));
             inner.iter().for_each(|inner| self.read(inner, cwd));
             if effect >= Effect::Unknown && arg.text == "myclaw" {
                 self.findings.touches_gate();
@@ -223,7 +227,7 @@ impl Shell<'_, '_> {
         let mut stays_inside = run.effect != Effect::Destroy;
         if matches!(run.effect, Effect::Change | Effect::Build) && !run.rule.anywhere {
             let project = &self.findings.project;
-            match run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()).map(|it| it.real) {
+            match run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()).map(|cwd| cwd.real) {
                 Some(cwd) if cwd == *project || self.findings.is_in_project(&cwd) => {}
                 Some(cwd) => {
                     stays_inside = self.findings.is_inside(&cwd);

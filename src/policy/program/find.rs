@@ -92,7 +92,7 @@ impl Shell<'_, '_> {
         let follows_links =
             run.args.iter().any(|arg| matches!(&*arg.text, "-L" | "-H" | "-follow"));
         let roots: Option<Vec<_>> =
-            roots.iter().map(|it| it.as_text().map(str::to_owned)).collect();
+            roots.iter().map(|root| root.as_text().map(str::to_owned)).collect();
         let listing = |action, nul| {
             let mut roots = roots.clone().filter(|_| !follows_links)?;
             roots.extend(roots.is_empty().then(|| ".".to_owned()));
@@ -101,14 +101,14 @@ impl Shell<'_, '_> {
         };
         for (index, action) in query.actions.iter().enumerate() {
             let paths = |shell: &mut Self| {
-                let paths =
-                    listing(index, true).and_then(|it| shell.list_paths(&it, Splitting::Lines));
+                let paths = listing(index, true)
+                    .and_then(|listing| shell.list_paths(&listing, Splitting::Lines));
                 paths.unwrap_or_else(|| vec![Arg::unknown(Known::Nothing)])
             };
             match action {
                 Action::Print { .. } | Action::Describe => {}
                 Action::Delete => {
-                    paths(self).iter().for_each(|it| self.touch(it, run.cwd(), Change::Remove))
+                    paths(self).iter().for_each(|path| self.touch(path, run.cwd(), Change::Remove))
                 }
                 Action::Execute { command, per_file, moves_there } => {
                     let items = if self.only_takes_names(command) {
@@ -178,14 +178,15 @@ impl Query {
 
     fn primary(&mut self, name: &str, args: &mut &[Arg]) -> Option<Expression> {
         let mut value = || {
-            args.split_off_first().filter(|it| !matches!(it.known, Known::Nothing | Known::Listed))
+            args.split_off_first()
+                .filter(|arg| !matches!(arg.known, Known::Nothing | Known::Listed))
         };
         Some(match name {
             "-name" | "-iname" | "-path" | "-ipath" | "-wholename" => {
                 let text = value()?.as_exact().filter(|text| !text.contains(['\\', '[']));
                 let whole_path = !matches!(name, "-name" | "-iname");
                 if !whole_path && self.first_name.is_none() {
-                    self.first_name = text.filter(|it| !it.contains('/')).map(str::to_owned);
+                    self.first_name = text.filter(|text| !text.contains('/')).map(str::to_owned);
                 }
                 let case_sensitive = !name.starts_with("-i");
                 let pattern = text.filter(|text| !text.contains("**")).and_then(compile_wildcards);
@@ -197,7 +198,7 @@ impl Query {
             }
             "-type" => value()?
                 .as_exact()
-                .and_then(|it| it.parse().ok())
+                .and_then(|text| text.parse().ok())
                 .map_or(Expression::Maybe, Expression::Type),
             "-maxdepth" | "-mindepth" => {
                 let (depth, (least, most)) =

@@ -83,7 +83,7 @@ impl Shell<'_, '_> {
                 || operand.text.starts_with([':', '.']);
             is_pattern
                 || operand.text.ends_with('/')
-                || path.is_none_or(|it| self.findings.disk().exists(&it))
+                || path.is_none_or(|path| self.findings.disk().exists(&path))
         };
         let branches = run.parsed.has("-b --orphan");
         let has_paths = run.parsed.before_dashes.is_some_and(|count| count < operands.len())
@@ -130,8 +130,8 @@ impl Shell<'_, '_> {
         let is_placed = !is_git
             || run
                 .cwd()
-                .and_then(|it| self.findings.resolve(it).ok())
-                .is_some_and(|it| it.real == self.findings.project);
+                .and_then(|cwd| self.findings.resolve(cwd).ok())
+                .is_some_and(|cwd| cwd.real == self.findings.project);
         let strips_one = levels == [Some("1")] || is_git && levels.is_empty();
         match text.as_deref().and_then(changed_files).filter(|_| strips_one && is_placed) {
             Some(files) => {
@@ -162,11 +162,15 @@ fn changed_files(diff: &str) -> Option<BTreeSet<(&str, Change)>> {
                     ("/dev/null", new) => (new.strip_prefix("b/")?, Change::Write),
                     (old, "/dev/null") => (old.strip_prefix("a/")?, Change::Remove),
                     (old, new) => (
-                        old.strip_prefix("a/").filter(|it| Some(*it) == new.strip_prefix("b/"))?,
+                        old.strip_prefix("a/")
+                            .filter(|old| Some(*old) == new.strip_prefix("b/"))?,
                         Change::Write,
                     ),
                 };
-                named.take().is_none_or(|it| it == format!("{0} b/{0}", file.0)).then_some(())?;
+                named
+                    .take()
+                    .is_none_or(|header| header == format!("{0} b/{0}", file.0))
+                    .then_some(())?;
                 files.insert(file);
             }
             "@@" => skip_hunk(rest, &mut lines)?,

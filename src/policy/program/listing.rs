@@ -60,7 +60,9 @@ impl Shell<'_, '_> {
         let is_odd = |path: &Path| {
             splitting.garbles(&path.strip_prefix(&listing.cwd).unwrap_or(path).to_string_lossy())
         };
-        if !self.new_links.is_empty() || self.findings.targets.keys().any(|it| is_odd(&it.path)) {
+        if !self.new_links.is_empty()
+            || self.findings.targets.keys().any(|target| is_odd(&target.path))
+        {
             return None;
         }
         let mut paths = Vec::new();

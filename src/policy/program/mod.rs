@@ -99,7 +99,8 @@ impl Run<'_> {
 
     /// The operands after those that are mere text.
     fn files(&self) -> &[Arg] {
-        let replaced = self.parsed.options.iter().any(|option| option.is_in(|it| &it.pattern));
+        let replaced =
+            self.parsed.options.iter().any(|option| option.is_in(|table| &table.pattern));
         let operands = &self.parsed.operands;
         let is_one_word = |arg: &&Arg| !matches!(arg.known, Known::Listed | Known::Nothing);
         let skip = if replaced { 0 } else { self.rule.skip };
@@ -261,7 +262,7 @@ impl<'a> Shell<'_, 'a> {
         run.name = run.rule.class.clone().unwrap_or_else(|| words.join("_"));
         // An unknown subcommand gets a class of its own, and the never list can name it.
         if let Some(next) =
-            unmatched.filter(|it| run.rule.effect == Effect::Unknown && is_subcommand(it))
+            unmatched.filter(|word| run.rule.effect == Effect::Unknown && is_subcommand(word))
         {
             run.name = format!("{}_{next}", words.join("_"));
             run.words = format!("{} {next}", run.words);

@@ -7,11 +7,11 @@ pub(in crate::policy) fn needles(pattern: &str, is_fixed: bool) -> Option<Vec<St
         return None;
     }
     let needles: Option<Vec<_>> = if is_fixed {
-        pattern.split('\n').map(|it| longest(it.split(|c: char| !c.is_ascii()))).collect()
+        pattern.split('\n').map(|line| longest(line.split(|c: char| !c.is_ascii()))).collect()
     } else {
         let plain = pattern.replace('\\', "");
         let has_optional_group =
-            [")?", ")*", "){", ")+?", ")+*", "(?", "(*"].iter().any(|it| plain.contains(it));
+            [")?", ")*", "){", ")+?", ")+*", "(?", "(*"].iter().any(|sign| plain.contains(sign));
         let brackets =
             pattern.find('[').zip(pattern.rfind(']')).and_then(|(a, b)| pattern.get(a..b));
         if has_optional_group || brackets.is_some_and(|inside| inside.contains(['|', '\n'])) {
@@ -20,7 +20,7 @@ pub(in crate::policy) fn needles(pattern: &str, is_fixed: bool) -> Option<Vec<St
         // Whichever alternatives a match takes, it spans all of some stretch between two bars.
         pattern.split(['|', '\n']).map(required_text).collect()
     };
-    needles.map(|needles| needles.iter().map(|it| it.to_ascii_lowercase()).collect())
+    needles.map(|needles| needles.iter().map(|needle| needle.to_ascii_lowercase()).collect())
 }
 
 /// The longest run of literal text in a stretch of a pattern that has no alternatives.
@@ -47,7 +47,10 @@ fn required_text(stretch: &str) -> Option<String> {
         }
         match c {
             '{' => break,
-            '[' => characters = characters.as_str().rsplit_once(']').map_or("", |it| it.1).chars(),
+            '[' => {
+                characters =
+                    characters.as_str().rsplit_once(']').map_or("", |halves| halves.1).chars()
+            }
             _ => {}
         }
         runs.push(String::new());

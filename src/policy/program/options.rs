@@ -31,10 +31,18 @@ impl Given<'_> {
     }
 
     fn takes_value(&self) -> bool {
-        let takes = |it: &Options| {
-            [&it.value, &it.pattern, &it.read, &it.write, &it.folder, &it.build_file, &it.scope]
-                .iter()
-                .any(|it| lists(it, &self.name))
+        let takes = |table: &Options| {
+            [
+                &table.value,
+                &table.pattern,
+                &table.read,
+                &table.write,
+                &table.folder,
+                &table.build_file,
+                &table.scope,
+            ]
+            .iter()
+            .any(|list| lists(list, &self.name))
         };
         self.table.is_some_and(takes)
     }
@@ -58,7 +66,10 @@ impl Parsed<'_> {
 
     /// The values given to the options in a list parted by spaces.
     pub fn values<'s>(&'s self, names: &'s str) -> impl Iterator<Item = &'s Arg> {
-        self.options.iter().filter(|it| lists(names, &it.name)).filter_map(|it| it.value.as_ref())
+        self.options
+            .iter()
+            .filter(|option| lists(names, &option.name))
+            .filter_map(|option| option.value.as_ref())
     }
 
     pub fn all_listed(&self) -> bool {
@@ -136,7 +147,10 @@ struct Parser<'p, 'r> {
 
 impl<'r> Parser<'_, 'r> {
     fn table(&self, name: &str) -> Option<&'r Options> {
-        self.rules.iter().map(|rule| &rule.options).find(|it| all(it).any(|list| lists(list, name)))
+        self.rules
+            .iter()
+            .map(|rule| &rule.options)
+            .find(|table| all(table).any(|list| lists(list, name)))
     }
 
     fn is_option(&self, arg: &Arg) -> bool {
@@ -162,7 +176,7 @@ impl<'r> Parser<'_, 'r> {
         for (index, letter) in letters.char_indices().take(64) {
             let (short, rest) = (format!("-{letter}"), &letters[index + letter.len_utf8()..]);
             let probe = Given { table: self.table(&short), name: short, value: None };
-            if probe.takes_value() || probe.is_in(|it| &it.joined) {
+            if probe.takes_value() || probe.is_in(|table| &table.joined) {
                 let value = (!rest.is_empty()).then(|| part(rest));
                 return self.push(&probe.name, value, after_unlisted || self.in_doubt);
             }
@@ -183,7 +197,9 @@ impl<'r> Parser<'_, 'r> {
             // `getopt` takes any start of a long option for the whole.
             let mut listed = self.rules.iter().flat_map(|rule| all(&rule.options));
             let may_matter = name.starts_with("--")
-                && listed.any(|list| list.split_ascii_whitespace().any(|it| it.starts_with(name)));
+                && listed.any(|list| {
+                    list.split_ascii_whitespace().any(|listed| listed.starts_with(name))
+                });
             if self.stops || self.rules.iter().any(|rule| rule.strict) || may_matter {
                 self.parsed.refuse(format!("the option {name}, which its rule does not list"));
             }

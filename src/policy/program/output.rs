@@ -8,7 +8,8 @@ use crate::policy::shell::{Arg, Known, Shell, Stream};
 impl Shell<'_, '_> {
     pub(super) fn output_of(&self, run: &Run<'_>) -> Stream {
         let is_number = |arg: &Arg| {
-            arg.known == Known::Number || arg.as_exact().is_some_and(|it| it.parse::<u32>().is_ok())
+            arg.known == Known::Number
+                || arg.as_exact().is_some_and(|text| text.parse::<u32>().is_ok())
         };
         if run.name == "seq" && run.args.iter().all(is_number) {
             return Stream::Number;

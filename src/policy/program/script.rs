@@ -21,10 +21,10 @@ impl Shell<'_, '_> {
     pub(in crate::policy) fn run_script(&mut self, script: &Arg, args: &[Arg], cwd: Option<&Path>) {
         let path = script
             .as_exact()
-            .filter(|it| !it.contains("://") && *it != PIPE)
+            .filter(|text| !text.contains("://") && *text != PIPE)
             .and_then(|_| self.path(script, cwd));
         let Some((path, resolved)) =
-            path.and_then(|it| self.findings.resolve(&it).ok().map(|to| (it, to)))
+            path.and_then(|path| self.findings.resolve(&path).ok().map(|to| (path, to)))
         else {
             return self.findings.not_understood("which script it runs is only known once it runs");
         };
@@ -74,8 +74,9 @@ impl Shell<'_, '_> {
     pub(super) fn run_by_path(&mut self, name: &str, call: &CommandLine<'_>) {
         let path = self.path(&call.args[0], call.cwd);
         let resolved = path.as_ref().and_then(|path| self.findings.resolve(path).ok());
-        let folder = resolved.as_ref().and_then(|it| it.location.parent());
-        let in_project = resolved.as_ref().is_some_and(|it| self.is_of_project(&it.location));
+        let folder = resolved.as_ref().and_then(|program| program.location.parent());
+        let in_project =
+            resolved.as_ref().is_some_and(|program| self.is_of_project(&program.location));
         let is_installed =
             folder.is_some_and(|folder| is_listed(&folder.to_string_lossy(), TOOL_FOLDERS));
         let is_wrapper =
@@ -88,7 +89,9 @@ impl Shell<'_, '_> {
         }
         match folder.filter(|_| by_rule) {
             Some(folder) => {
-                self.with_prefix(&format!("{}/", folder.display()), |it| it.run_named(name, call));
+                self.with_prefix(&format!("{}/", folder.display()), |shell| {
+                    shell.run_named(name, call)
+                });
                 self.findings.scripts.extend(path);
                 self.findings.runs_agent_code(&call.args[0].text);
             }
@@ -118,7 +121,7 @@ impl Shell<'_, '_> {
                 run.is_classed = true;
             }
             // Such as `node --test`.
-            None if run.parsed.options.iter().any(|option| option.is_in(|it| &it.change)) => {
+            None if run.parsed.options.iter().any(|option| option.is_in(|table| &table.change)) => {
                 run.effect = Effect::Build;
             }
             _ => run.raise(Effect::Unknown, "code that comes from its input or the network"),
@@ -156,7 +159,7 @@ impl Shell<'_, '_> {
         let is_harmless =
             |option: &Arg| matches!(option.as_exact(), Some("pipefail" | "errexit" | "nounset"));
         if !run.parsed.values("-o").all(is_harmless)
-            || operands.first().is_some_and(|it| it.text.starts_with('+'))
+            || operands.first().is_some_and(|first| first.text.starts_with('+'))
         {
             run.raise(Effect::Unknown, "an option that changes how it reads commands");
         }
@@ -189,7 +192,8 @@ impl Shell<'_, '_> {
 fn module_file(disk: Disk, name: &str, cwd: &Path) -> Option<PathBuf> {
     let relative = name.replace('.', "/");
     let folders = [cwd.join(&relative), cwd.join("src").join(&relative)];
-    let files =
-        folders.into_iter().flat_map(|it| [it.join("__main__.py"), it.with_extension("py")]);
+    let files = folders
+        .into_iter()
+        .flat_map(|folder| [folder.join("__main__.py"), folder.with_extension("py")]);
     files.into_iter().find(|file| !relative.starts_with('/') && disk.is_file(file))
 }

@@ -44,8 +44,8 @@ impl Search {
         let Some(root) = findings
             .resolve(root)
             .ok()
-            .map(|it| it.real)
-            .filter(|it| findings.disk().is_folder(it))
+            .map(|root| root.real)
+            .filter(|root| findings.disk().is_folder(root))
         else {
             return;
         };
@@ -60,16 +60,17 @@ impl Search {
             if findings.policy.forbidden.holds_credential_store(&root) {
                 return findings.read_credential(&root);
             }
-            let is_generated = |it: &DirEntry| {
-                let name = it.file_name().to_string_lossy();
+            let is_generated = |entry: &DirEntry| {
+                let name = entry.file_name().to_string_lossy();
                 // Few folders are named in the rules, and the full test takes system calls.
                 let is_named = || rules.lines().any(|rule| rule.trim_matches('/') == name);
-                it.depth() > 0
-                    && it.file_type().is_dir()
-                    && (GENERATED.contains(&&*name) || is_named() && is_ignored(it.path()))
+                entry.depth() > 0
+                    && entry.file_type().is_dir()
+                    && (GENERATED.contains(&&*name) || is_named() && is_ignored(entry.path()))
             };
             let Some(walk) = findings.disk().walk(&root) else { return };
-            let entries = walk.into_iter().filter_entry(|it| self.enters(it) && !is_generated(it));
+            let entries =
+                walk.into_iter().filter_entry(|entry| self.enters(entry) && !is_generated(entry));
             // What cannot be listed cannot be searched either.
             for entry in entries.flatten() {
                 if !findings.spend_entry() {
@@ -78,7 +79,7 @@ impl Search {
                     );
                 }
                 if entry.path_is_symlink() && self.follows_links {
-                    let real = findings.resolve(entry.path()).ok().map(|it| it.real);
+                    let real = findings.resolve(entry.path()).ok().map(|link| link.real);
                     ahead.extend(real.filter(|real| seen.insert(real.clone())));
                 }
                 let path = entry.path();
@@ -96,8 +97,8 @@ impl Search {
 
     pub(super) fn enters(&self, entry: &DirEntry) -> bool {
         let name = entry.file_name().to_string_lossy();
-        let is_excluded =
-            entry.file_type().is_dir() && self.excluded_folders.iter().any(|it| *it == name);
+        let is_excluded = entry.file_type().is_dir()
+            && self.excluded_folders.iter().any(|folder| *folder == name);
         entry.depth() == 0 || !(is_excluded || self.skips_hidden && name.starts_with('.'))
     }
 
@@ -130,7 +131,7 @@ fn is_ignored(disk: Disk, rules: &str, path: &Path, project: &Path) -> bool {
         let rule = rule.strip_suffix('/').filter(|_| is_folder).unwrap_or(rule);
         let rule = rule
             .strip_prefix('/')
-            .filter(|it| path.parent() == Some(project) && !it.starts_with('!'))
+            .filter(|rule| path.parent() == Some(project) && !rule.starts_with('!'))
             .unwrap_or(rule);
         match rule.strip_prefix('!').map(|kept| kept.rsplit('/').next().unwrap_or(kept)) {
             Some(kept) => is_ignored &= name_matches(kept, &name) == Some(false),
@@ -186,7 +187,7 @@ impl Shell<'_, '_> {
             !parsed.has(NAMES_ONLY) || parsed.has("--json --passthru") || !parsed.all_listed();
         if prints_lines {
             let roots: Vec<PathBuf> =
-                roots.iter().filter_map(|it| self.path(it, run.cwd())).collect();
+                roots.iter().filter_map(|root| self.path(root, run.cwd())).collect();
             roots.iter().for_each(|root| search.check(self.findings, root));
             return Some(Stream::Unknown);
         }
@@ -217,15 +218,21 @@ fn described(run: &Run<'_>, is_ripgrep: bool) -> Search {
         return Search { follows_links: true, ..Search::default() };
     }
     let texts = |names| {
-        parsed.values(names).map(|it| it.as_exact().unwrap_or("[").to_owned()).collect::<Vec<_>>()
+        parsed
+            .values(names)
+            .map(|value| value.as_exact().unwrap_or("[").to_owned())
+            .collect::<Vec<_>>()
     };
     let mut patterns: Vec<_> = parsed.values("-e --regexp").collect();
     patterns.extend(parsed.operands.first().filter(|_| patterns.is_empty()));
     let is_fixed = parsed.has("-F --fixed-strings") && !parsed.has("-E -G -P");
-    let each =
-        patterns.iter().map(|it| needles(it.as_exact()?, is_fixed)).collect::<Option<Vec<_>>>();
+    let each = patterns
+        .iter()
+        .map(|pattern| needles(pattern.as_exact()?, is_fixed))
+        .collect::<Option<Vec<_>>>();
     let matches_all = parsed.has("-v --invert-match -f --file --passthru --files");
-    let needles = each.map(|each| each.concat()).filter(|it| !matches_all && !it.is_empty());
+    let needles =
+        each.map(|each| each.concat()).filter(|needles| !matches_all && !needles.is_empty());
     if !is_ripgrep {
         let (includes, excludes) = (texts("--include"), texts("--exclude"));
         let excluded_folders = texts("--exclude-dir");
@@ -239,10 +246,10 @@ fn described(run: &Run<'_>, is_ripgrep: bool) -> Search {
         };
     }
     let (negated, includes): (Vec<_>, Vec<_>) =
-        texts("-g --glob").into_iter().partition(|it| it.starts_with('!'));
+        texts("-g --glob").into_iter().partition(|glob| glob.starts_with('!'));
     // A glob or a type that names a file overrides its being hidden.
     let selects = !includes.is_empty() || parsed.has("--iglob");
-    let excludes = negated.iter().filter(|_| !selects).map(|it| it[1..].to_owned()).collect();
+    let excludes = negated.iter().filter(|_| !selects).map(|glob| glob[1..].to_owned()).collect();
     Search {
         needles,
         includes: if parsed.has("--iglob") { Vec::new() } else { includes },

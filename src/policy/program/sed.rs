@@ -25,7 +25,10 @@ impl Shell<'_, '_> {
             None => run.raise(Effect::Unknown, "a script that may write files or run commands"),
         }
         let suffixes: Vec<_> = run.parsed.values("-i --in-place").cloned().collect();
-        if suffixes.iter().any(|it| it.known != Known::Exact || it.text.contains(['*', '/'])) {
+        if suffixes
+            .iter()
+            .any(|suffix| suffix.known != Known::Exact || suffix.text.contains(['*', '/']))
+        {
             run.raise(Effect::Unknown, "a suffix that puts the backups elsewhere");
         }
         for file in &files {

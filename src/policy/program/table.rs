@@ -61,7 +61,8 @@ impl BuiltIn {
 /// How many words `name` has beyond `words`, if it starts with them.
 fn words_beyond(name: &str, words: &[&str]) -> Option<usize> {
     let mut own = name.split_whitespace();
-    let matches = |word: &&str| own.next().is_some_and(|own| own.split('|').any(|it| it == *word));
+    let matches =
+        |word: &&str| own.next().is_some_and(|own| own.split('|').any(|choice| choice == *word));
     words.iter().all(matches).then(|| own.count())
 }
 
@@ -111,7 +112,8 @@ mod tests {
             assert_eq!(Vec::from_iter(indexed.names()), rule.unwrap().names);
             for name in indexed.names() {
                 let spellings = name.split(' ').fold(vec![String::new()], |starts, word| {
-                    let longer = |start| word.split('|').map(move |it| format!("{start} {it}"));
+                    let longer =
+                        |start| word.split('|').map(move |choice| format!("{start} {choice}"));
                     starts.iter().flat_map(longer).collect()
                 });
                 for spelling in spellings {

@@ -17,8 +17,10 @@ impl Shell<'_, '_> {
             run.raise(Effect::Destroy, "a method that sends");
         }
         // `@file` sends a file, and `%output{file}` writes one.
-        let is_plain = |it: &Arg| {
-            it.as_exact().is_some_and(|it| !it.starts_with('@') && !it.contains("%output"))
+        let is_plain = |value: &Arg| {
+            value
+                .as_exact()
+                .is_some_and(|value| !value.starts_with('@') && !value.contains("%output"))
         };
         if !run.parsed.values("-H --header -w --write-out -A --user-agent -U").all(is_plain) {
             run.raise(Effect::Unknown, "a header or format that is computed or names a file");
@@ -28,7 +30,11 @@ impl Shell<'_, '_> {
         }
         if run.effect >= Effect::Unknown {
             let values = run.parsed.options.iter().filter_map(|option| option.value.as_ref());
-            self.check_mentions(values.filter(|it| it.text.contains('@')), run.cwd(), run.effect);
+            self.check_mentions(
+                values.filter(|value| value.text.contains('@')),
+                run.cwd(),
+                run.effect,
+            );
         }
         let saves = match is_wget {
             true => !run.parsed.has("-O --output-document --spider"),
@@ -38,7 +44,8 @@ impl Shell<'_, '_> {
             run.parsed.operands.iter().chain(run.parsed.values("--url")).cloned().collect();
         // After an option that is not listed, an operand may be its value, and a secret one.
         let all_listed = run.parsed.all_listed();
-        for address in addresses.iter().filter(|it| all_listed || it.text.contains("://")) {
+        for address in addresses.iter().filter(|address| all_listed || address.text.contains("://"))
+        {
             let Some((address, host)) = address.as_exact().and_then(with_host) else {
                 run.raise(Effect::Unknown, "an address that is not a plain web address");
                 continue;
@@ -90,7 +97,7 @@ fn with_host(address: &str) -> Option<(String, String)> {
     let address = match address.split_once("://") {
         Some(_) => address.to_owned(),
         None if address.contains(":/")
-            || guesses_other.iter().any(|it| address.starts_with(it)) =>
+            || guesses_other.iter().any(|start| address.starts_with(start)) =>
         {
             return None;
         }

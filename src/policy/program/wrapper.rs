@@ -78,7 +78,8 @@ impl Shell<'_, '_> {
 
     pub(super) fn env(&mut self, run: &mut Run<'_>) {
         self.keeps_home &= run.parsed.options.is_empty();
-        let split = run.parsed.values("-S --split-string").flat_map(|it| shlex::split(&it.text));
+        let split =
+            run.parsed.values("-S --split-string").flat_map(|value| shlex::split(&value.text));
         let operands: Vec<_> =
             split.flatten().map(Arg::exact).chain(run.parsed.operands.clone()).collect();
         let args = self.assignments(&operands, run);
@@ -95,10 +96,9 @@ impl Shell<'_, '_> {
             command.push(Arg::exact("echo"));
         }
         let marker = run.parsed.values("-I").last().cloned();
-        if marker
-            .as_ref()
-            .is_some_and(|it| it.as_exact().is_none_or(|it| command[0].text.contains(it)))
-        {
+        if marker.as_ref().is_some_and(|marker| {
+            marker.as_exact().is_none_or(|marker| command[0].text.contains(marker))
+        }) {
             return run
                 .raise(Effect::Unknown, "a marker that is computed, or is in the program's name");
         }
@@ -112,8 +112,9 @@ impl Shell<'_, '_> {
             Stream::Text(text) if !has_nul && !text.contains(['"', '\'', '\\', '\r', '\x0c']) => {
                 let parts =
                     text.split(|c| c == '\n' || marker.is_none() && matches!(c, ' ' | '\t'));
-                let parts =
-                    parts.map(|it| it.trim_start_matches([' ', '\t'])).filter(|it| !it.is_empty());
+                let parts = parts
+                    .map(|part| part.trim_start_matches([' ', '\t']))
+                    .filter(|part| !part.is_empty());
                 Some(
                     parts.map(|text| Arg { text: text.to_owned(), known: Known::Listed }).collect(),
                 )

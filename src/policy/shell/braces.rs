@@ -88,7 +88,7 @@ fn range<'w>(inside: &[Atom<'w>]) -> Option<Vec<Vec<Atom<'w>>>> {
     let (first, last) = text.split_once("..")?;
     let items: Vec<String> = match (first.parse::<u32>(), last.parse::<u32>()) {
         (Ok(from), Ok(to)) if from <= to && to - from < WORDS_MAX as u32 && !text.contains('+') => {
-            let is_padded = [first, last].iter().any(|it| it.len() > 1 && it.starts_with('0'));
+            let is_padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
             let width = if is_padded { first.len().max(last.len()).min(32) } else { 0 };
             (from..=to).map(|number| format!("{number:0width$}")).collect()
         }
@@ -110,7 +110,7 @@ mod tests {
         let letter = |atom: &Atom<'_>| if let Atom::Bare(c) = atom { *c } else { '?' };
         let words = expand(&word)?;
         Some(
-            Vec::from_iter(words.iter().map(|it| String::from_iter(it.iter().map(letter))))
+            Vec::from_iter(words.iter().map(|word| String::from_iter(word.iter().map(letter))))
                 .join(" "),
         )
     }

@@ -38,8 +38,10 @@ impl Shell<'_, '_> {
                 true
             }
             "popd" => {
-                let folder =
-                    state.pushed.pop().filter(|it| args.is_empty() && self.is_surely_folder(it));
+                let folder = state
+                    .pushed
+                    .pop()
+                    .filter(|folder| args.is_empty() && self.is_surely_folder(folder));
                 if folder.is_none() {
                     state.pushed.clear();
                 }
@@ -131,7 +133,7 @@ impl Shell<'_, '_> {
         };
         let is_sure = folder
             .as_ref()
-            .is_some_and(|it| self.is_surely_folder(it) || self.is_taken_on_trust(it));
+            .is_some_and(|folder| self.is_surely_folder(folder) || self.is_taken_on_trust(folder));
         let mut entered = State { cwd: folder, previous_cwd: state.cwd.clone(), ..state.clone() };
         match state.cwd.clone().filter(|_| entered.cwd.is_some() && state.pushed.len() < 8) {
             _ if name == "cd" => {}
@@ -155,7 +157,7 @@ impl Shell<'_, '_> {
     /// `cd` takes `..` by the text, and falls back on the disk's meaning. They have to agree.
     fn folder_entered(&self, path: &Path) -> Option<std::path::PathBuf> {
         let by_text = tidy(path);
-        let real = |path| self.findings.resolve(path).ok().map(|it| it.real);
+        let real = |path| self.findings.resolve(path).ok().map(|resolved| resolved.real);
         let is_new_link = path.iter().any(|name| self.new_links.iter().any(|link| link == name));
         let agree = by_text == path || real(&by_text).is_some() && real(&by_text) == real(path);
         (agree && !is_new_link && by_text.as_os_str().len() < 4096).then_some(by_text)

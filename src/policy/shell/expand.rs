@@ -64,7 +64,7 @@ impl Shell<'_, '_> {
         }
         let atoms = braces::atoms(&word.0);
         let words =
-            braces::expand(&atoms).filter(|it| it.len() == 1 || !self.dialect.may_be_dash());
+            braces::expand(&atoms).filter(|words| words.len() == 1 || !self.dialect.may_be_dash());
         let Some(words) = words else {
             self.expand_whole(word, state);
             if atoms
@@ -90,7 +90,7 @@ impl Shell<'_, '_> {
         let field = fields.into_iter().next().unwrap_or_default();
         Arg {
             text: field.text(),
-            known: field.known.map_or(Known::Exact, |it| it.min(Known::Start)),
+            known: field.known.map_or(Known::Exact, |known| known.min(Known::Start)),
         }
     }
 
@@ -99,7 +99,7 @@ impl Shell<'_, '_> {
         for piece in &word.0 {
             let text = match piece {
                 Piece::Text { text, .. } => Some(text),
-                Piece::Parameter { name, .. } => state.variables.get(name).map(|it| &it.text),
+                Piece::Parameter { name, .. } => state.variables.get(name).map(|value| &value.text),
                 _ => None,
             };
             if let Some(text) = text.filter(|text| self.spend_bytes(text.len())) {
@@ -273,10 +273,11 @@ impl Shell<'_, '_> {
                 continue;
             }
             // Only an assignment that cannot fail is sure to replace what the name held.
-            let assigned = rest.trim_start().strip_prefix('=').and_then(|it| it.split(';').next());
+            let assigned =
+                rest.trim_start().strip_prefix('=').and_then(|after| after.split(';').next());
             let is_decimal =
-                |it: &str| it.parse::<u32>().is_ok_and(|number| number.to_string() == it);
-            let is_set = is_first && assigned.is_some_and(|it| is_decimal(it.trim()));
+                |value: &str| value.parse::<u32>().is_ok_and(|number| number.to_string() == value);
+            let is_set = is_first && assigned.is_some_and(|value| is_decimal(value.trim()));
             let value = self.value_of(name, state);
             let is_number = value.known == Known::Number
                 || value.as_exact().is_some_and(|text| text.parse::<i64>().is_ok());

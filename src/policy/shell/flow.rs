@@ -14,7 +14,8 @@ const ROUNDS_MAX: usize = 8;
 impl Shell<'_, '_> {
     /// Assesses a script whose changes of state end with it, and gives what it prints.
     pub(super) fn subshell(&mut self, script: &Script, state: &State) -> Stream {
-        let items: Vec<_> = script.program.complete_commands.iter().flat_map(|it| &it.0).collect();
+        let items: Vec<_> =
+            script.program.complete_commands.iter().flat_map(|list| &list.0).collect();
         self.sequence(script, &items, state.clone().into()).output
     }
 
@@ -128,7 +129,7 @@ impl Shell<'_, '_> {
     ) -> Outcome {
         let held = state.variables.iter().map(|(name, value)| 64 + name.len() + value.text.len());
         self.spend_bytes(
-            held.sum::<usize>() + state.cwd.as_ref().map_or(0, |it| it.as_os_str().len()),
+            held.sum::<usize>() + state.cwd.as_ref().map_or(0, |cwd| cwd.as_os_str().len()),
         );
         let mut state = state.clone();
         let redirections = match command {
@@ -201,7 +202,8 @@ impl Shell<'_, '_> {
         state: State,
     ) -> Outcome {
         let start = States::from(state);
-        let others = clause.elses.iter().flatten().map(|it| (it.condition.as_ref(), &it.body));
+        let others =
+            clause.elses.iter().flatten().map(|branch| (branch.condition.as_ref(), &branch.body));
         let (mut untaken, mut outcome) = (start.clone(), Outcome::default());
         for (condition, body) in [(Some(&clause.condition), &clause.then)].into_iter().chain(others)
         {
@@ -225,7 +227,8 @@ impl Shell<'_, '_> {
         mut state: State,
     ) -> Outcome {
         let patterns = clause.cases.iter().flat_map(|case| &case.patterns);
-        for word in [&clause.value].into_iter().chain(patterns).filter_map(|it| script.word(it)) {
+        for word in [&clause.value].into_iter().chain(patterns).filter_map(|node| script.word(node))
+        {
             self.expand_whole(word, &mut state);
         }
         let (mut entering, mut leaving) = (States::from(state.clone()), States::from(state));
@@ -247,7 +250,7 @@ impl Shell<'_, '_> {
         mut state: State,
     ) -> Outcome {
         let words: Vec<_> =
-            clause.values.iter().flatten().filter_map(|it| script.word(it)).collect();
+            clause.values.iter().flatten().filter_map(|node| script.word(node)).collect();
         let counts = words.iter().any(|word| matches!(word.0.as_slice(), [Piece::Arithmetic(_)]));
         let mut values: Vec<_> =
             words.iter().flat_map(|word| self.expand(word, &mut state)).collect();
@@ -310,7 +313,7 @@ impl Shell<'_, '_> {
             let outer_line = shell.line_read.take();
             let mut after = tested.clone();
             for (line, state) in
-                lines.iter().flat_map(|it| tested.iter().map(move |state| (it, state)))
+                lines.iter().flat_map(|line| tested.iter().map(move |state| (line, state)))
             {
                 let mut state = state.clone();
                 shell.assign(name, line.clone(), &mut state);
@@ -354,12 +357,12 @@ fn line_variable<'s>(script: &'s Script, condition: &ast::CompoundList) -> Optio
     let [ast::Command::Simple(command)] = chain.first.seq.as_slice() else { return None };
     let is_empty_assignment = |item: &ast::CommandPrefixOrSuffixItem| {
         matches!(item, ast::CommandPrefixOrSuffixItem::AssignmentWord(_, word)
-            if script.word(word).and_then(|it| it.bare()) == Some("IFS="))
+            if script.word(word).and_then(|word| word.bare()) == Some("IFS="))
     };
     let is_plain = chain.additional.is_empty()
         && !chain.first.bang
         && command.word_or_name.as_ref()?.value == "read"
-        && command.prefix.iter().flat_map(|it| &it.0).all(is_empty_assignment);
+        && command.prefix.iter().flat_map(|prefix| &prefix.0).all(is_empty_assignment);
     let words = command.suffix.as_ref().filter(|_| is_plain)?.0.iter().map(|item| match item {
         ast::CommandPrefixOrSuffixItem::Word(word) => match script.word(word)?.0.as_slice() {
             [Piece::Text { text, .. }] => Some(text.as_str()),

@@ -14,8 +14,8 @@ const MATCHES_MAX: usize = 5000;
 pub(super) type Marked = [(char, bool)];
 
 pub(super) fn has_wildcard(word: &Marked) -> bool {
-    let opens = word.iter().position(|it| *it == ('[', true));
-    word.iter().any(|it| matches!(it, ('*' | '?', true)))
+    let opens = word.iter().position(|marked| *marked == ('[', true));
+    word.iter().any(|marked| matches!(marked, ('*' | '?', true)))
         || opens.is_some_and(|at| word[at..].iter().any(|(c, _)| *c == ']'))
 }
 
@@ -74,7 +74,9 @@ impl Shell<'_, '_> {
                 let names = self.names_in(&base.join(folder))?;
                 let names = names.iter().filter(|name| shows_hidden || !name.starts_with('.'));
                 deeper.extend(
-                    names.filter(|it| pattern.matches(it)).map(|it| format!("{folder}{it}")),
+                    names
+                        .filter(|name| pattern.matches(name))
+                        .map(|name| format!("{folder}{name}")),
                 );
                 (deeper.len() <= MATCHES_MAX).then_some(())?;
             }
@@ -101,7 +103,7 @@ impl Shell<'_, '_> {
                     && resolved.location.parent() == Some(&folder)
             });
             names.extend(
-                made.filter_map(|(_, it)| Some(it.location.file_name()?.to_str()?.to_owned())),
+                made.filter_map(|(_, made)| Some(made.location.file_name()?.to_str()?.to_owned())),
             );
         }
         Some(names)

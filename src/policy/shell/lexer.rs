@@ -187,7 +187,9 @@ impl<'t> Lexer<'t> {
     fn word_token(&mut self, word: Word) -> Result<Token, Unparsed> {
         let before_redirection = matches!(self.peek(), Some('<' | '>'));
         match word.bare() {
-            Some(digits) if before_redirection && digits.bytes().all(|it| it.is_ascii_digit()) => {
+            Some(digits)
+                if before_redirection && digits.bytes().all(|byte| byte.is_ascii_digit()) =>
+            {
                 digits
                     .parse()
                     .ok()
@@ -435,7 +437,7 @@ fn parameter(inside: &str) -> Option<(&str, Operation)> {
     };
     let (name, rest) = inside.split_at(length);
     let is_numbers =
-        |text: &str| text.bytes().all(|it| it.is_ascii_digit() || b":- ".contains(&it));
+        |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || b":- ".contains(&byte));
     let edit = EDITS.iter().find_map(|edit| Some((*edit, rest.strip_prefix(edit)?)));
     let index = rest.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let operation = match edit {

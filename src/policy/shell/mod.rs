@@ -130,8 +130,8 @@ impl<'f, 'a> Shell<'f, 'a> {
 
     fn initial_state(&self) -> State {
         let cwd = &self.findings.context.cwd;
-        let cwd = match cwd.components().any(|it| it == std::path::Component::ParentDir) {
-            true => self.findings.resolve(cwd).map(|it| it.real).ok(),
+        let cwd = match cwd.components().any(|part| part == std::path::Component::ParentDir) {
+            true => self.findings.resolve(cwd).map(|resolved| resolved.real).ok(),
             false => Some(cwd.clone()),
         };
         State { cwd: cwd.filter(|cwd| cwd.is_absolute()), ..State::default() }

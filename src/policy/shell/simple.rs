@@ -111,7 +111,7 @@ impl Shell<'_, '_> {
         match first
             .bare()
             .and_then(|text| text.strip_suffix('='))
-            .map(|it| it.trim_end_matches('+'))
+            .map(|name| name.trim_end_matches('+'))
         {
             Some(name) if is_name(name) && !elements.iter().any(has_subscript) => {
                 self.assign(name, Arg::unknown(Known::Nothing), state);

@@ -108,8 +108,9 @@ pub(in crate::policy) fn is_name(text: &str) -> bool {
 impl Script {
     pub(super) fn from_tokens(tokens: Vec<Token>) -> Result<Self, Unparsed> {
         let stand_ins: Vec<_> = tokens.iter().enumerate().map(stand_in).collect();
-        let count =
-            |kinds: &[&str]| stand_ins.iter().filter(|it| kinds.contains(&it.to_str())).count();
+        let count = |kinds: &[&str]| {
+            stand_ins.iter().filter(|token| kinds.contains(&token.to_str())).count()
+        };
         if count(OPENERS) > OPENERS_MAX
             || count(&["case"]) > CASES_MAX
             || count(&["&&", "||"]) > CONNECTIVES_MAX

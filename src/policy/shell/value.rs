@@ -120,8 +120,9 @@ impl State {
         if self.pushed != other.pushed {
             self.pushed.clear();
         }
-        let is_number = |it: &Arg| {
-            it.known == Known::Number || it.text.parse::<u32>().is_ok() && it.known == Known::Exact
+        let is_number = |value: &Arg| {
+            value.known == Known::Number
+                || value.text.parse::<u32>().is_ok() && value.known == Known::Exact
         };
         self.variables.retain(|name, value| match other.variables.get(name) {
             Some(theirs) if theirs == value => true,

@@ -130,7 +130,7 @@ impl Shell<'_, '_> {
         let is_idle =
             is_listed(name, NAMES_PROGRAM) && matches!(text, Some("" | "cat" | "true" | ":"));
         let is_plain_locale = is_listed(name, LOCALE)
-            && text.is_some_and(|it| is_listed(it, PLAIN_LOCALES) && !it.contains('/'));
+            && text.is_some_and(|locale| is_listed(locale, PLAIN_LOCALES) && !locale.contains('/'));
         if is_idle
             || is_plain_locale
             || is_listed(name, HARMLESS)
