@@ -6,21 +6,19 @@ use std::path::Path;
 use super::pattern::{is_listed, names};
 
 const FILES: &str = "\
-    package.json package.json5 package.yaml pnpm-workspace.yaml .pnpmfile.cjs .yarnrc \
-    .yarnrc.yml bunfig.toml deno.json deno.jsonc turbo.json nx.json lerna.json gulpfile.* \
-    Gruntfile.* binding.gyp Makefile Makefile.* GNUmakefile *.mk configure configure.ac \
-    CMakeLists.txt CMakePresets.json CMakeUserPresets.json CTestTestfile.cmake *.cmake \
-    meson.build *.ninja SConstruct BUILD.bazel MODULE.bazel WORKSPACE.bazel *.bzl .bazelrc \
-    justfile .justfile *.just Taskfile.* Cargo.toml build.rs rust-toolchain rust-toolchain.toml \
-    build.zig Package.swift pyproject.toml setup.py setup.cfg tox.ini tox.toml noxfile.py \
-    pytest.ini .pytest.ini Pipfile uv.toml hatch.toml pip.conf sitecustomize.py usercustomize.py \
-    *.pth go.mod go.work pom.xml build.xml *.gradle *.gradle.kts gradle.properties \
-    gradle-wrapper.* gradlew mvnw build.sbt Rakefile *.rake Gemfile *.gemspec .rspec \
-    composer.json mix.exs *.cabal stack.yaml pubspec.yaml *.csproj *.fsproj *.vbproj \
-    Directory.Build.* Dockerfile Dockerfile.* *.dockerfile Containerfile \
-    flake.nix shell.nix default.nix mise.toml \
-    .mise.toml .pre-commit-config.yaml lefthook.yml .lintstagedrc* .gitmodules .gitattributes \
-    .gitlab-ci.yml";
+    package.json package.json5 package.yaml pnpm-workspace.yaml .pnpmfile.cjs .yarnrc .yarnrc.yml \
+    bunfig.toml deno.json deno.jsonc turbo.json nx.json lerna.json gulpfile.* Gruntfile.* \
+    binding.gyp Makefile Makefile.* GNUmakefile *.mk configure configure.ac CMakeLists.txt \
+    CMakePresets.json CMakeUserPresets.json CTestTestfile.cmake *.cmake meson.build *.ninja \
+    SConstruct BUILD.bazel MODULE.bazel WORKSPACE.bazel *.bzl .bazelrc justfile .justfile *.just \
+    Taskfile.* Cargo.toml build.rs rust-toolchain rust-toolchain.toml build.zig Package.swift \
+    pyproject.toml setup.py setup.cfg tox.ini tox.toml noxfile.py pytest.ini .pytest.ini Pipfile \
+    uv.toml hatch.toml pip.conf sitecustomize.py usercustomize.py *.pth go.mod go.work pom.xml \
+    build.xml *.gradle *.gradle.kts gradle.properties gradle-wrapper.* gradlew mvnw build.sbt \
+    Rakefile *.rake Gemfile *.gemspec .rspec composer.json mix.exs *.cabal stack.yaml \
+    pubspec.yaml *.csproj *.fsproj *.vbproj Directory.Build.* Dockerfile Dockerfile.* \
+    *.dockerfile Containerfile flake.nix shell.nix default.nix mise.toml .mise.toml \
+    .pre-commit-config.yaml lefthook.yml .lintstagedrc* .gitmodules .gitattributes .gitlab-ci.yml";
 
 const LOOK_ALIKES: &str = "*.pyc *.md *.orig *.bak *.log";
 
@@ -44,8 +42,7 @@ pub(super) fn defines_build(path: &Path) -> bool {
 
 /// What git, CI, a container engine, an editor or the user's next shell will run.
 const RUN_UNCONFINED: &str = "\
-    Dockerfile Dockerfile.* *.dockerfile Containerfile \
-    .gitlab-ci.yml .travis.yml Jenkinsfile \
+    Dockerfile Dockerfile.* *.dockerfile Containerfile .gitlab-ci.yml .travis.yml Jenkinsfile \
     azure-pipelines.yml bitbucket-pipelines.yml .drone.yml .pre-commit-config.yaml lefthook.yml \
     lefthook-local.yml .lefthook.yml .gitmodules .envrc .devcontainer.json *.code-workspace \
     Vagrantfile .nvim.lua .exrc .dir-locals.el";

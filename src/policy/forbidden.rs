@@ -7,120 +7,21 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Places;
-use super::build_files::{leads_to_unconfined, runs_unconfined};
+use super::build_files::runs_unconfined;
 use super::config::PolicyError;
 use super::disk::Disk;
+use super::guarded::{
+    Guard, NOT_SECRET_NAMES, NOT_SYSTEM, SECRET_NAMES, SYSTEM, SYSTEM_SECRETS, hook_files,
+    is_secret, is_work_folder, may_be_guarded, named,
+};
 use super::pattern::{PathPattern, is_listed, is_within, names};
 use super::resolve::tidy;
-use crate::approval::Host;
 
 /// How many directory entries one question may look at.
 pub(super) const ENTRIES_MAX: usize = 100_000;
 
 /// How long it is trusted that the symlinks among the guarded places have not moved.
 const LINKS_TRUSTED_FOR: Duration = Duration::from_secs(1);
-
-/// Why a path is guarded, gravest first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Guard {
-    /// myclaw's own folders and binary.
-    Own,
-    /// A credential store, or a file with a name like a credential's.
-    Credential,
-    /// An agent host's settings.
-    AgentSettings,
-    /// A start-up file of a shell or a tool.
-    StartUp,
-    /// An autostart or cron file.
-    Autostart,
-    /// Anything in a `.git`.
-    Git,
-    /// A `.env*`.
-    Environment,
-    /// A folder on `PATH`.
-    Programs,
-    /// A system folder.
-    System,
-    /// An entry of `forbidden_paths`.
-    Listed,
-    /// A file that something unconfined will run, such as a CI workflow. It is not forbidden.
-    RunUnconfined,
-}
-
-impl Guard {
-    /// The end of a sentence that starts with the path and "is".
-    pub fn phrase(self) -> &'static str {
-        match self {
-            Self::Own => "one of myclaw's own files",
-            Self::Credential => "a credential file",
-            Self::AgentSettings => "an agent host's settings",
-            Self::StartUp => "a start-up file",
-            Self::Autostart => "an autostart or cron file",
-            Self::Git => "git's internals",
-            Self::Environment => "an environment file",
-            Self::Programs => "a folder on PATH",
-            Self::System => "a system folder",
-            Self::Listed => "listed in forbidden_paths",
-            Self::RunUnconfined => "run by something that is not confined",
-        }
-    }
-}
-
-/// Places below the home folder. Those that start with a dot count in any other folder too.
-#[rustfmt::skip]
-const NAMED: &[(Guard, &[&str])] = &[
-    (Guard::Own, &[".myclaw", ".config/myclaw", ".local/state/myclaw"]),
-    (Guard::Credential, &[
-        ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".oci", ".docker/config.json", ".netrc",
-        ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".s3cfg", ".boto",
-        ".vault-token", ".password-store", ".pki", ".mozilla", ".thunderbird", ".htpasswd",
-        ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml",
-        ".terraformrc", ".terraform.d/credentials.tfrc.json", ".cache/huggingface/token",
-        ".config/gh", ".config/hub", ".config/glab-cli", ".config/gcloud", ".config/op",
-        ".config/rclone", ".config/sops", ".config/doctl", ".config/git/credentials",
-        ".config/github-copilot", ".config/containers/auth.json", ".config/google-chrome",
-        ".config/chromium", ".config/BraveSoftware", ".local/share/keyrings", "Library/Keychains",
-        ".bash_history", ".zsh_history", ".psql_history", ".mysql_history",
-    ]),
-    (Guard::AgentSettings, &[
-        ".mcp.json", ".cursor/hooks.json", ".cursor/mcp.json",
-        ".vscode/settings.json", ".vscode/tasks.json", ".vscode/mcp.json", ".config/opencode",
-    ]),
-    (Guard::StartUp, &[
-        ".profile", ".bashrc", ".bashrc.d", ".bash_profile", ".bash_login", ".bash_logout",
-        ".bash_aliases", ".bash_completion", ".zshrc", ".zshenv", ".zprofile", ".zlogin",
-        ".zlogout", ".oh-my-zsh", ".kshrc", ".cshrc", ".tcshrc", ".login", ".inputrc",
-        ".config/fish", ".config/zsh", ".config/nushell", ".config/direnv", ".cargo/env",
-        ".pam_environment", ".config/environment.d", ".tmux.conf", ".vimrc", ".config/nvim",
-        ".curlrc", ".wgetrc", ".ripgreprc", ".gitconfig", ".config/git",
-    ]),
-    (Guard::Autostart, &[
-        ".config/autostart", ".config/systemd", ".local/share/systemd", ".config/cron", ".crontab",
-        ".xinitrc", ".xprofile", ".xsession", ".xsessionrc", "Library/LaunchAgents",
-    ]),
-    (Guard::Git, &[".git"]),
-    (Guard::Programs, &["bin", ".local/bin", ".cargo/bin", "go/bin"]),
-];
-
-/// Folders among a host's settings where it keeps the agent's ordinary work.
-const WORK_FOLDERS: &str = "worktrees plans projects todos tmp";
-
-const SYSTEM: &str = "etc usr boot bin sbin lib lib32 lib64 libx32 opt var dev proc sys run root \
-                      snap nix efi System Library Applications private";
-#[rustfmt::skip]
-const NOT_SYSTEM: &[&str] = &[
-    "/var/tmp", "/var/folders", "/dev/shm", "/run/media", "/private/tmp", "/private/var/folders",
-];
-#[rustfmt::skip]
-const SYSTEM_SECRETS: &[&str] = &[
-    "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private",
-    "/run/secrets", "/var/run/secrets", "/run/credentials", "/dev/pts", "/dev/input",
-];
-const SECRET_NAMES: &str = "*.pem *.key *.p12 *.pfx *.jks *.keystore *.kdbx *.ppk *.env *.tfstate \
-                            id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_* credentials.json \
-                            client_secret_* service-account.json secrets.json secrets.yaml \
-                            secrets.yml secrets.toml .env .env.* .env-* .env_* .envrc";
-const NOT_SECRET_NAMES: &str = "*.pub *.example *.sample *.template *.dist cacert.pem";
 
 #[derive(Debug)]
 pub(super) struct Forbidden {
@@ -395,52 +296,4 @@ impl Forbidden {
         });
         Anchors { built_in, added: added.collect() }
     }
-}
-
-fn named() -> impl Iterator<Item = (Guard, &'static str)> {
-    let of_host = |host: &Host| {
-        let facts = host.facts();
-        [(Guard::Credential, facts.credentials), (Guard::AgentSettings, facts.settings)]
-    };
-    let lists = NAMED.iter().copied().chain(Host::ALL.iter().flat_map(of_host));
-    lists.flat_map(|(kind, names)| names.iter().map(move |name| (kind, *name)))
-}
-
-/// The files that can turn a host's hooks off.
-fn hook_files() -> impl Iterator<Item = &'static str> {
-    Host::ALL.iter().flat_map(|host| host.facts().hook_files).copied()
-}
-
-/// Whether a guarded file has its place below `path`, as below `.github`. A symlink or a folder
-/// that gets this name brings such a file along.
-pub fn leads_to_guarded(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_start = |guarded: &str| {
-        guarded.split_once('/').is_some_and(|(start, _)| start.eq_ignore_ascii_case(&name))
-    };
-    name.starts_with('.')
-        && (leads_to_unconfined(&name) || named().any(|(_, guarded)| is_start(guarded)))
-}
-
-/// Whether `path` is named like an environment file that holds real values.
-pub fn is_env_file(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    is_listed(&name, ".env .env.* .env-* .env_* .envrc") && !is_listed(&name, NOT_SECRET_NAMES)
-}
-
-fn is_secret(kind: Guard) -> bool {
-    matches!(kind, Guard::Own | Guard::Credential)
-}
-
-fn is_work_folder(kind: Guard, below: &Path) -> bool {
-    kind == Guard::AgentSettings
-        && names(below).next().is_some_and(|name| is_listed(&name, WORK_FOLDERS))
-}
-
-/// A quick test for walks: a path with no secret name and no dotted component is guarded only by
-/// its fixed place.
-pub(super) fn may_be_guarded(path: &Path, name: &str) -> bool {
-    let dotted =
-        |path: &Path| path.iter().rev().take(3).any(|part| part.as_encoded_bytes()[0] == b'.');
-    dotted(path) || is_listed(name, SECRET_NAMES)
 }

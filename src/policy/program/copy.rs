@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Run;
 use crate::approval::Change;
 use crate::policy::build_files::defines_build;
-use crate::policy::forbidden::may_be_guarded;
+use crate::policy::guarded::may_be_guarded;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Shell};
 

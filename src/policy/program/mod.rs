@@ -6,6 +6,7 @@ mod effect;
 mod find;
 mod git;
 mod listing;
+mod naming;
 mod needles;
 mod options;
 mod output;
@@ -23,6 +24,7 @@ mod wrapper;
 use std::path::{Path, PathBuf};
 
 pub(super) use listing::{Listing, Splitting};
+pub(super) use naming::is_word;
 pub(super) use needles::needles;
 pub(super) use search::Search;
 #[cfg(test)]
@@ -31,19 +33,15 @@ pub(super) use table::find as rule_of;
 
 use super::Invocation;
 use super::allowance::add_new;
-use super::findings::Weight;
 use super::rule::{Allow, Effect, Operands, ProgramRule};
 use super::shell::{Arg, Known, Shell, Stream};
 use crate::approval::Change;
-use crate::text::mask;
+use naming::{is_subcommand, unversioned};
 use options::Parsed;
-use subcommand::Subcommand;
 
 const NAMED_FILES_MAX: usize = 32;
 const INVOCATIONS_MAX: usize = 64;
 const ARGS_MAX: usize = 10_000;
-const SUBCOMMAND_BYTES_MAX: usize = 24;
-const NAME_BYTES_MAX: usize = 200;
 
 /// A program in one of these is the one that its bare name stands for. No batch can write there.
 const SYSTEM_BINS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"];
@@ -342,44 +340,6 @@ impl<'a> Shell<'_, 'a> {
         }
     }
 
-    fn run_unknown(&mut self, name: &str, args: &[Arg], cwd: Option<&Path>) {
-        let name = &*mask(&name[..name.floor_char_boundary(NAME_BYTES_MAX)]);
-        self.record_names(name, args);
-        let class = format!("shell_run:{}{name}", self.class_prefix(Effect::Unknown));
-        self.findings.unknown_program(&class, name);
-        let subcommand = Subcommand::of(args);
-        if subcommand.destroys {
-            let why = format!("by its name, {name}{} cannot be taken back", subcommand.suffix(' '));
-            self.findings.effect(class, Weight::DESTRUCTIVE, why);
-        }
-        self.check_mentions(args.iter(), cwd, Effect::Unknown);
-    }
-
-    /// Records a program that has no rule, with what may be its subcommand.
-    fn record_names(&mut self, name: &str, args: &[Arg]) {
-        self.record_program(name);
-        let mut words = args.iter().map(|arg| &arg.text).filter(|text| !text.starts_with('-'));
-        if let Some(word) = words.next().filter(|word| is_subcommand(word)) {
-            self.record_program(&format!("{name}_{word}"));
-        }
-    }
-
-    /// What a class starts with. A tool that runs the project's code is the same tool however it
-    /// is launched. Any other program may be the project's own copy, and so is not the same.
-    fn class_prefix(&self, effect: Effect) -> String {
-        match (effect >= Effect::Build, self.as_other_user) {
-            (true, true) => "sudo_".to_owned(),
-            (true, false) => String::new(),
-            (false, _) => self.prefix.clone(),
-        }
-    }
-
-    fn record_program(&mut self, name: &str) {
-        for prefix in [&*self.prefix, ""] {
-            self.findings.programs.insert(format!("shell_run:{prefix}{name}").as_str().into());
-        }
-    }
-
     /// Whether it makes no difference to a command which files it is given.
     fn only_takes_names(&self, args: &[Arg]) -> bool {
         let name = args.first().and_then(Arg::as_exact).unwrap_or_default();
@@ -416,30 +376,6 @@ fn stops_at_operand(rule: &ProgramRule) -> bool {
                 | Xargs
         )
     )
-}
-
-/// `python3.12` is `python`, and `gcc-13` is `gcc`.
-fn unversioned(name: &str) -> &str {
-    let bare =
-        name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end_matches('-');
-    let is_versioned =
-        matches!(bare, "python" | "pip" | "pypy" | "gcc" | "g++" | "clang" | "clang++");
-    if is_versioned { bare } else { name }
-}
-
-/// Whether text is short and plain enough to be part of a class. A class stays in the ledger for
-/// good, so nothing that looks like a secret is.
-pub(super) fn is_word(text: &str) -> bool {
-    (1..=NAME_BYTES_MAX).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_:./+".contains(c))
-        && mask(text) == text
-}
-
-/// Whether an operand that no rule knows looks like a subcommand, and not like data.
-fn is_subcommand(text: &str) -> bool {
-    text.len() <= SUBCOMMAND_BYTES_MAX
-        && (text == "e2e" || text.chars().all(|c| c.is_ascii_lowercase() || "-_:".contains(c)))
-        && is_word(text)
 }
 
 fn borrowed(words: &[String]) -> Vec<&str> {

@@ -117,7 +117,8 @@ impl Shell<'_, '_> {
         let name = run.name.rsplit('_').next().unwrap_or_default().to_owned();
         self.follow_script(run, &name, run.files());
         if name != "test" {
-            self.add_subcommand(run, &run.files().to_vec());
+            let args = run.files().to_vec();
+            self.add_subcommand(run, &args);
         }
     }
 

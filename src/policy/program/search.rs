@@ -10,7 +10,7 @@ use super::listing::{Listing, Selection};
 use super::needles::{holds_any, needles};
 use crate::policy::disk::Disk;
 use crate::policy::findings::Findings;
-use crate::policy::forbidden::may_be_guarded;
+use crate::policy::guarded::may_be_guarded;
 use crate::policy::rule::Operands;
 use crate::policy::shell::{Arg, Shell, Stream, compile_wildcards};
 

@@ -1,0 +1,132 @@
+//! What it means that a call changes or reads a path.
+
+use std::path::{Path, PathBuf};
+
+use super::allowance::add_new;
+use super::assessment::Target;
+use super::build_files::{defines_build, runs_unconfined};
+use super::findings::{Findings, Found, Weight};
+use super::resolve::{Resolved, tidy};
+use crate::approval::{Change, Confinement, EffectClass};
+
+const TARGETS_MAX: usize = 1000;
+
+impl Findings<'_> {
+    /// Records a change to an absolute path.
+    pub(super) fn touch(&mut self, path: PathBuf, touch: Change) {
+        let target = Target { path, touch };
+        if let Some(resolved) = self.targets.get(&target) {
+            self.credential_writes += usize::from(self.policy.is_credential(&resolved.real));
+            return;
+        }
+        if self.targets.len() >= TARGETS_MAX {
+            self.raise_risk();
+            return self.not_understood(format!("it changes more than {TARGETS_MAX} paths"));
+        }
+        let resolved = self.resolve(&target.path).unwrap_or_else(|error| {
+            self.not_understood(format!("{} cannot be resolved: {error}", target.path.display()));
+            Resolved { location: tidy(&target.path), real: tidy(&target.path) }
+        });
+        self.touch_resolved(&resolved.location, touch, false);
+        if resolved.real != resolved.location {
+            self.touch_resolved(&resolved.real, touch, true);
+        }
+        self.targets.insert(target, resolved);
+    }
+
+    fn touch_resolved(&mut self, path: &Path, touch: Change, is_linked: bool) {
+        let tree = self.tree_of(path);
+        let takes_tree = touch >= Change::Move && tree == Some(path);
+        let scope = match tree {
+            Some(tree) if !takes_tree => tree,
+            None if touch == Change::Create => path,
+            _ => path.parent().unwrap_or(path),
+        };
+        let does = match touch {
+            Change::Move | Change::Remove if is_linked => "acts on a link to files",
+            Change::Remove => "deletes files",
+            _ => "writes files",
+        };
+        let why = format!("it {does} in {}", scope.display());
+        let stays_inside = !takes_tree && self.is_inside(path);
+        let class = EffectClass::below(touch.verb(), scope);
+        self.class(class, Found { weight: Weight::COPIED, why, stays_inside });
+        if let Some(why) = self
+            .policy
+            .forbidden
+            .why(path, (touch != Change::Create).then_some(&mut self.entries_left))
+        {
+            self.high_risk = true;
+            self.forbidden.get_or_insert_with(|| format!("{} is {why}", path.display()));
+            self.credential_writes += usize::from(self.policy.is_credential(path));
+        }
+        if touch != Change::Create {
+            self.check_build_file(path);
+        }
+        let is_special =
+            |kind: std::fs::FileType| !(kind.is_file() || kind.is_dir() || kind.is_symlink());
+        if self.disk().kind(path).is_some_and(is_special) {
+            let class = EffectClass::new(format!("{}:{}", touch.verb(), path.display()));
+            let why =
+                format!("{} is a device, socket or pipe, so no copy can be saved", path.display());
+            self.effect(class.as_str(), Weight::DESTRUCTIVE, why);
+        }
+    }
+
+    /// Checks a resolved path that may be changed, though it is not itself a target.
+    pub(super) fn check_place(&mut self, path: &Path) {
+        if let Some(why) = self.policy.forbidden.why(path, None) {
+            self.high_risk = true;
+            self.always_card(format!("{} is {why}", path.display()));
+        }
+        self.check_build_file(path);
+    }
+
+    fn check_build_file(&mut self, path: &Path) {
+        let name = path.file_name().unwrap_or_default().display();
+        if self.context.confinement == Confinement::Kernel && runs_unconfined(path) {
+            self.always_card(format!("{name} is run by something that is not confined"));
+        } else if defines_build(path) {
+            self.card_unless_confined(format!("{name} defines what a build command runs"));
+        }
+    }
+
+    /// Records that the contents of an absolute path are read, which matters for a credential.
+    pub(super) fn read(&mut self, path: &Path) {
+        let spelled = tidy(path);
+        let real = match self.resolve(path) {
+            Ok(resolved) => resolved.real,
+            // Text that is too long for a name is no file.
+            Err(error) if is_no_name(&error) => return,
+            Err(error) => {
+                return self
+                    .not_understood(format!("{} cannot be resolved: {error}", path.display()));
+            }
+        };
+        if self.policy.is_credential(&real) {
+            self.read_credential(&real);
+        } else if spelled != real && self.policy.is_credential(&spelled) {
+            self.read_credential(&spelled);
+        }
+        self.reads.insert(real);
+    }
+
+    pub(super) fn read_credential(&mut self, path: &Path) {
+        let why = format!("it reads {}, which holds credentials", path.display());
+        self.effect(format!("fs_read:{}", path.display()), Weight::DESTRUCTIVE, why.clone());
+        self.always_card(why);
+        if self.context.confinement != Confinement::Kernel || !self.is_command {
+            return;
+        }
+        if self.policy.is_credential_store(path) || self.disk().is_folder(path) {
+            let path = path.display();
+            self.note(format!("A confined command cannot read the credentials in {path}."));
+        } else {
+            add_new(&mut self.shown.reads, [path.to_owned()]);
+        }
+    }
+}
+
+fn is_no_name(error: &std::io::Error) -> bool {
+    matches!(error.kind(), std::io::ErrorKind::InvalidFilename | std::io::ErrorKind::InvalidInput)
+}
