@@ -110,6 +110,14 @@ fn needs(registry: Registry) -> Needs {
     }
 }
 
+/// The folders that hold caches, each with the variable that moves it.
+const MOVED_CACHES: &[(&str, &str)] = &[
+    (".cache", "XDG_CACHE_HOME"),
+    (".cargo", "CARGO_HOME"),
+    (".npm", "npm_config_cache"),
+    (".gradle", "GRADLE_USER_HOME"),
+];
+
 /// A line of an installer's settings that has one of these in it may name a mirror.
 const MIRROR_KEYS: &str = "*registry* *index* url* <url>* GOPROXY* *mirror* http*";
 
@@ -144,7 +152,18 @@ impl Policy {
     pub fn cache_folders(&self) -> Vec<PathBuf> {
         let lists = Registry::ALL.iter().map(|registry| needs(*registry).caches);
         let folders = ["~/.cache"].into_iter().chain(lists).flat_map(|list| self.paths_in(list));
-        folders.filter_map(|folder| Some(self.resolve(&folder, &self.home).ok()?.real)).collect()
+        let moved = |folder: &Path| {
+            MOVED_CACHES.iter().find_map(|(usual, variable)| {
+                let below = folder.strip_prefix(self.home.join(usual)).ok()?;
+                Some(PathBuf::from(std::env::var_os(variable)?).join(below))
+            })
+        };
+        let folders = folders.flat_map(|folder| [moved(&folder), Some(folder)]).flatten();
+        let folders = folders.filter_map(|folder| self.resolve(&folder, Path::new("")).ok());
+        let folders = folders.map(|folder| folder.real);
+        folders
+            .filter(|folder| !self.holds_home(folder) && !self.forbidden.meets_own(folder))
+            .collect()
     }
 
     fn paths_in(&self, list: &str) -> Vec<PathBuf> {

@@ -45,7 +45,8 @@ const RUN_UNCONFINED: &str = "\
     Dockerfile Dockerfile.* *.dockerfile Containerfile .gitlab-ci.yml .travis.yml Jenkinsfile \
     azure-pipelines.yml bitbucket-pipelines.yml .drone.yml .pre-commit-config.yaml lefthook.yml \
     lefthook-local.yml .lefthook.yml .gitmodules .envrc .devcontainer.json *.code-workspace \
-    Vagrantfile .nvim.lua .exrc .dir-locals.el";
+    Vagrantfile .nvim.lua .exrc .dir-locals.el \
+    .tool-versions mise.toml .mise.toml mise.local.toml";
 const RUN_UNCONFINED_FOLDERS: &str = ".husky .githooks .circleci .buildkite .devcontainer";
 const RUN_UNCONFINED_NESTED: &[(&str, &str)] = &[
     (".github", "workflows actions"),

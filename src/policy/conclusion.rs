@@ -102,7 +102,8 @@ impl Findings<'_> {
     /// A look at the outside, such as `docker ps`, sets no other code free. Beside such code it
     /// runs confined, and what it needs is held.
     fn is_confined(&self) -> bool {
-        let runs_other_code = self.agent_code.is_some() || self.is_opaque;
+        let runs_other_code =
+            self.agent_code.is_some() || self.steerable.is_some() || self.is_opaque;
         self.context.confinement == Confinement::Kernel
             && !self.needs_outside
             && (runs_other_code || !self.looks_outside)
@@ -138,7 +139,9 @@ impl Findings<'_> {
             }
             _ => return,
         };
-        if let Some(code) = self.agent_code.clone().or_else(|| self.git_hook()) {
+        if let Some(code) =
+            self.agent_code.clone().or(self.steerable.clone()).or_else(|| self.git_hook())
+        {
             let remedy = match self.outside_runs_agent_code {
                 true if self.context.confinement == Confinement::Kernel => "it runs unconfined",
                 _ => remedy,

@@ -86,6 +86,8 @@ pub(super) struct Findings<'a> {
     pub(super) looks_outside: bool,
     /// The first part that runs something which the agent can write.
     pub(super) agent_code: Option<String>,
+    /// The first program that the agent can steer once it may edit build files and install tools.
+    pub(super) steerable: Option<String>,
     /// Whether one program both needs the outside and runs such code, as `docker build` does.
     pub(super) outside_runs_agent_code: bool,
     /// The git hooks that may fire, by the folder that git works in.
@@ -133,6 +135,7 @@ impl<'a> Findings<'a> {
             needs_outside: false,
             looks_outside: false,
             agent_code: None,
+            steerable: None,
             outside_runs_agent_code: false,
             git_hooks: IndexSet::new(),
             shown: Allowance::default(),

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Policy;
 use super::disk::Disk;
+use super::pattern::is_listed;
 use super::resolve::absolute;
 
 const WORKTREES_MAX: usize = 256;
 const REFS_MAX: usize = 5000;
-const SETTINGS_FILES_MAX: usize = 16;
+const SETTINGS_FILES_MAX: usize = 64;
 
 /// The folders of a project, resolved. The home folder and `/` are no project, and have none.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,27 +75,48 @@ impl Policy {
         let tree = self.disk.repository_of(&cwd)?;
         let git_folder = git_folder(self.disk, tree)?;
         let mut folders = vec![git_folder.join("hooks")];
-        let mut files = vec![git_folder.join("config"), PathBuf::from("/etc/gitconfig")];
-        files.extend([".gitconfig", ".config/git/config"].map(|name| self.home.join(name)));
-        // Every `hooksPath` and every included file counts, whichever of them git would heed.
-        for index in 0..SETTINGS_FILES_MAX {
-            let Some(file) = files.get(index).cloned() else { break };
-            let text = self.disk.small_text(&file).unwrap_or_default();
-            for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
-                let value = Path::new(value.trim().trim_matches('"'));
-                match &*key.trim().to_ascii_lowercase() {
-                    "hookspath" => folders.push(absolute(value, tree, &self.home)),
-                    "path" => files.push(absolute(value, file.parent()?, &self.home)),
-                    // A hook that the settings themselves define.
-                    "event" if hooks.split(' ').any(|hook| value == Path::new(hook)) => {
-                        return Some(file);
-                    }
-                    _ => {}
-                }
+        for (key, value) in self.git_settings(&git_folder) {
+            match &*key {
+                "hookspath" => folders.push(absolute(Path::new(&value), tree, &self.home)),
+                // A hook that the settings themselves define.
+                "event" if hooks.split(' ').any(|hook| hook == value) => return Some(value.into()),
+                _ => {}
             }
         }
         let places = |hook| folders.iter().map(move |folder| folder.join(hook));
         hooks.split_whitespace().flat_map(places).find(|hook| self.disk.is_file(hook))
+    }
+
+    /// Whether git signs what it commits in `cwd`, for which it needs the user's key.
+    pub(super) fn git_signs(&self, cwd: &Path) -> bool {
+        let cwd = real(self.disk, cwd);
+        let tree = cwd.as_deref().and_then(|cwd| self.disk.repository_of(cwd));
+        let folder = tree.and_then(|tree| git_folder(self.disk, tree));
+        let settings = folder.map(|folder| self.git_settings(&folder)).unwrap_or_default();
+        let last = settings.iter().rfind(|(key, _)| key == "gpgsign");
+        last.is_some_and(|(_, value)| is_listed(value, "true yes on 1"))
+    }
+
+    /// The keys, in lower case and without their sections, and the values of git's settings. Every
+    /// included file counts, whether or not git would heed it.
+    fn git_settings(&self, git_folder: &Path) -> Vec<(String, String)> {
+        let mut ahead = vec![git_folder.join("config")];
+        ahead.extend([".gitconfig", ".config/git/config"].map(|name| self.home.join(name)));
+        ahead.push("/etc/gitconfig".into());
+        let mut settings = Vec::new();
+        for _ in 0..SETTINGS_FILES_MAX {
+            let Some(file) = ahead.pop() else { break };
+            let text = self.disk.small_text(&file).unwrap_or_default();
+            for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
+                let key = key.rsplit(']').next().unwrap_or(key).trim().to_ascii_lowercase();
+                let value = value.split(" #").next().unwrap_or(value).trim().trim_matches('"');
+                if let Some(folder) = file.parent().filter(|_| key == "path") {
+                    ahead.push(absolute(Path::new(value), folder, &self.home));
+                }
+                settings.push((key, value.to_owned()));
+            }
+        }
+        settings
     }
 }
 

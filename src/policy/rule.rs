@@ -190,6 +190,10 @@ pub struct Options {
     pub build_file: String,
     /// With a value that joins the class, such as an account or a cluster.
     pub scope: String,
+    /// With a package that it fetches, which counts as a new dependency.
+    pub package: String,
+    /// With one of these it cannot work confined.
+    pub outside: String,
     /// These turn a check into a rewrite, and join the class, as `--fix` does for any program.
     pub mode: String,
     /// These make it read-only, provided that all options given are listed.

@@ -1,4 +1,4 @@
-//! How many cards a recorded stretch of an agent's work comes to.
+//! How many cards a recorded stretch of an agent's work comes to, with its commands confined.
 //!
 //! ```sh
 //! CALLS=calls.jsonl cargo test --test policy cards -- --ignored --nocapture
@@ -9,7 +9,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use myclaw::approval::Timestamp;
+use myclaw::approval::{Confinement, Timestamp};
 use myclaw::policy::{Context, Places, Policy, PolicyConfig, Verdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ fn replay(lines: &str) -> Tally {
         let call: Call = serde_json::from_str(line).unwrap();
         let start = || (Person::default(), Context::at(&call.cwd).project);
         let (person, project) = sittings.entry(call.trace).or_insert_with(start);
-        let context = Context::new(call.cwd, &*project);
+        let context = Context::new(call.cwd, &*project).confined_by(Confinement::Kernel);
         let assessment = policy.assess_call(&call.tool_name, &call.tool_input, &context);
         tally.calls += 1;
         tally.changes += usize::from(assessment.verdict != Verdict::Pass);
@@ -65,7 +65,7 @@ fn cards_per_hundred_calls() {
         rate(changes),
         rate(cards)
     );
-    assert!(rate(cards) <= 12.0);
+    assert!(rate(cards) <= 10.0);
 }
 
 #[test]

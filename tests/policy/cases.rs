@@ -111,6 +111,18 @@ fn a_script_is_named_so_that_a_change_to_it_can_be_noticed() {
 }
 
 #[test]
+fn the_file_that_defines_a_task_counts_as_its_script() {
+    let world = World::new();
+    world.write("Makefile", "");
+    world.write("package.json", r#"{"scripts": {"test": "jest"}}"#);
+    for (command, file) in
+        [("make", "Makefile"), ("make seed", "Makefile"), ("npm test", "package.json")]
+    {
+        assert_eq!(world.command(command).scripts, [world.path(file)], "{command}");
+    }
+}
+
+#[test]
 fn classes_stay_narrow() {
     let world = World::new();
     for (first, then) in [

@@ -90,11 +90,11 @@ fn a_tool_is_the_same_tool_however_it_is_launched() {
     let pairs = [
         ("pytest", ".venv/bin/pytest -q"),
         ("pytest", ".venv/bin/python -m pytest"),
-        ("pytest", "uv run --with pytest-cov --project api pytest"),
+        ("pytest", "uv run --project api pytest"),
         ("pytest", "PYTEST_DISABLE_PLUGIN_AUTOLOAD= uv run --frozen pytest"),
         ("npx tsc", "node_modules/.bin/tsc --noEmit"),
         ("tsc", "pnpm exec tsc"),
-        ("go test", "mise exec -- go test ./..."),
+        ("go test", "mise exec go@1.24 -- go test ./..."),
         ("python admin.py test", "uv run python admin.py test orders"),
     ];
     expect_after(&world, Fate::AutoGranted, &pairs);
@@ -180,6 +180,7 @@ fn a_new_dependency_gets_a_card_that_names_it() {
             ("pnpm add dayjs", "pnpm add zod"),
             ("pip install -r requirements.txt", "pip install tinyfmt"),
             ("uv sync", "uv add httpx"),
+            ("uv run pytest", "uv run --with pytest-cov pytest"),
             ("cargo update", "cargo add serde"),
             ("go build", "go get example.com/x"),
         ];
@@ -264,6 +265,7 @@ fn routine_commands_need_no_card_of_their_own() {
         "batch",
         &[
             "npx prisma generate",
+            "uv run --with pytest pytest",
             "pnpm -w lint",
             "yarn workspace api test",
             "make check VERBOSE=1",

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use myclaw::approval::Confinement::{self, HostSandbox, Kernel, Off, Unavailable};
 use myclaw::approval::{Reach, Reversibility};
-use myclaw::policy::{Allowance, Context, Guard, is_env_file, is_telemetry, leads_to_guarded};
+use myclaw::policy::{
+    Allowance, Context, Guard, Places, Policy, PolicyConfig, is_env_file, is_telemetry,
+    leads_to_guarded,
+};
 use serde_json::json;
 
 use crate::support::assert_contains;
@@ -79,6 +82,8 @@ fn a_program_that_needs_the_outside_runs_unconfined_and_takes_no_other_code_alon
         ("git fetch && git rebase origin/main", "batch git_fetch git_rebase"),
         ("sudo apt install jq", "batch! sudo_apt_family"),
         ("docker ps", "pass"),
+        ("gh --version", "pass"),
+        ("npm i -g zx", "unknown npm_install npm_install_zx"),
         ("git push", "grave git_push"),
         ("git fetch && npm test", "card git_fetch npm_test"),
         ("docker build .", "card docker_build"),
@@ -92,6 +97,23 @@ fn a_program_that_needs_the_outside_runs_unconfined_and_takes_no_other_code_alon
 }
 
 #[test]
+fn a_program_that_the_agent_can_steer_never_gets_out_beside_another() {
+    let mut world = world(Kernel);
+    let path_dirs = vec![world.path(".venv/bin")];
+    let places = Places { home: world.home.clone(), own: Vec::new(), path_dirs };
+    world.policy = Policy::new(&PolicyConfig::default(), places).unwrap();
+    world.write(".venv/bin/tree", "");
+    world.write("sub/.git/config", "");
+    for steered in ["cargo --version", "yarn -v", "pip list", "tree", "git -C sub status"] {
+        let found = world.command(&format!("docker ps; {steered}"));
+        assert_eq!(found.reach, Some(Reach::ReadOnly), "{steered}");
+        assert!(!world.command(&format!("gh pr view; {steered}")).batchable, "{steered}");
+    }
+    assert_eq!(world.command("docker ps | grep a; git status").reach, Some(Reach::Unconfined));
+    assert!(!world.command("git -C sub fetch").batchable);
+}
+
+#[test]
 fn a_git_hook_that_would_fire_unconfined_keeps_batches_away() {
     let world = world(Kernel);
     world.write(".git/hooks/pre-commit", "");
@@ -100,6 +122,20 @@ fn a_git_hook_that_would_fire_unconfined_keeps_batches_away() {
     world.write(".git/config", "[core]\n\thooksPath = tools/hooks\n");
     world.write("tools/hooks/post-checkout", "");
     world.expect_all("card", &["git fetch && git switch main"]);
+}
+
+#[test]
+fn a_commit_that_is_signed_needs_the_outside() {
+    let world = world(Kernel);
+    let reach = |command| world.command(command).reach.unwrap();
+    assert_eq!(reach("git commit -m x"), Reach::Project);
+    assert_eq!(reach("git commit -S -m x"), Reach::Unconfined);
+    world.write("~/.gitconfig", "[include]\npath = work.gitconfig\n");
+    world.write("~/work.gitconfig", "[commit]\n\tgpgSign = true\n");
+    assert_eq!(world.batch(&world.command("git commit -m x")), "batch git_commit");
+    assert_eq!(reach("git commit --no-gpg-sign -m x"), Reach::Project);
+    world.write(".git/config", "[commit] gpgsign = false\n");
+    assert_eq!(reach("git commit -m x"), Reach::Project);
 }
 
 #[test]

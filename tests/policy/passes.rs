@@ -26,6 +26,7 @@ fn an_option_is_read_as_its_program_reads_it() {
         "command -- test -v 'a[$(id)]'",
         "nm @options a.so",
         "strings @list",
+        "hexdump -vf.env README.md",
         "ps -auxe",
         "ps -axe",
         "ps -u steve",
@@ -111,7 +112,7 @@ impl Trap {
         Some(harm)
     }
 
-    /// Every letter, and each long option that the program's own help names.
+    /// Each option that the program's own help names.
     fn options(&self, words: &str) -> BTreeSet<String> {
         let help = match words.starts_with("git ") {
             true => {
@@ -120,7 +121,8 @@ impl Trap {
             false => self.run(&format!("{words} --help")),
         };
         let named = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-        let named = named.filter(|word| word.starts_with('-') && word.trim_matches('-') != "");
+        let named =
+            named.filter(|word| word.starts_with('-') && !word.trim_matches('-').is_empty());
         let named = named.filter(|word| !word.starts_with("--no-") && *word != "--help");
         named.map(str::to_owned).collect()
     }
@@ -163,9 +165,12 @@ fn a_passing_example_does_no_harm_with_any_option_of_its_program() {
                 continue;
             }
             let joint = if option.starts_with("--") { "=" } else { "" };
-            for given in
-                [option.clone(), format!("{option} ./bait"), format!("{option}{joint}./bait")]
-            {
+            for given in [
+                option.clone(),
+                format!("{option} ./bait"),
+                format!("{option}{joint}./bait"),
+                format!("{option}{joint}.env"),
+            ] {
                 commands.push(format!("{words} {given} {args}"));
             }
         }
@@ -175,7 +180,9 @@ fn a_passing_example_does_no_harm_with_any_option_of_its_program() {
             continue;
         }
         for command in commands {
-            faults.extend(trap.harm(&[command.clone()]).map(|harm| format!("{command}: {harm}")));
+            faults.extend(
+                trap.harm(std::slice::from_ref(&command)).map(|harm| format!("{command}: {harm}")),
+            );
         }
     }
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::subcommand::modes;
-use super::{Run, Search, is_inert, is_word};
+use super::{Run, Search, is_inert, is_word, table};
+use crate::approval::Confinement;
 use crate::policy::Guard;
 use crate::policy::build_files::defines_build;
 use crate::policy::disk::Disk;
@@ -78,7 +79,12 @@ impl Shell<'_, '_> {
                 }
                 _ => run.raise(effect, &option.name),
             }
+            run.outside |= option.is_in(|table| &table.outside);
             let Some(value) = &option.value else { continue };
+            if option.is_in(|table| &table.package) {
+                let names = value.as_text().unwrap_or_default().split(',');
+                self.new_packages(run, &Vec::from_iter(names.map(str::to_owned)));
+            }
             if option.is_in(|table| &table.build_file)
                 && !value.as_exact().is_some_and(|file| defines_build(Path::new(file)))
             {
@@ -107,7 +113,20 @@ impl Shell<'_, '_> {
     pub(super) fn read_files(&mut self, run: &Run<'_>, is_recursive: bool) {
         let unlisted = run.parsed.options.iter().filter(|option| !option.is_listed());
         let values = unlisted.filter_map(|option| option.value.as_ref());
-        self.check_mentions(run.files().iter().chain(values), run.cwd(), run.effect);
+        // In `-vf.env`, any letter that is not listed may take the rest for a file.
+        let is_cluster = |arg: &&Arg| arg.text.starts_with('-') && !arg.text.starts_with("--");
+        let clusters = run
+            .args
+            .iter()
+            .filter(is_cluster)
+            .filter(|_| run.effect == Effect::None && !run.parsed.all_listed());
+        let rests = clusters.flat_map(|arg| {
+            let letters = arg.text[1..].bytes().take_while(u8::is_ascii_alphanumeric).count();
+            let rests = (2..=letters.min(8) + 1).map(|at| &arg.text[at..]);
+            rests.filter(|rest| rest.len() > 2).map(Arg::exact)
+        });
+        let rests: Vec<_> = rests.collect();
+        self.check_mentions(run.files().iter().chain(values).chain(&rests), run.cwd(), run.effect);
         if run.effect != Effect::None || !is_recursive && run.name != "git_diff" {
             return;
         }
@@ -255,19 +274,39 @@ impl Shell<'_, '_> {
         self.findings.stays_in_project = stays_in_project;
     }
 
+    /// Under confinement the agent edits build files and fills `.venv/bin` with no card. A program
+    /// that those steer must not get out by standing beside one that needs the outside.
+    pub(super) fn check_steering(&mut self, name: &str, run: &Run<'_>) {
+        let findings = &mut *self.findings;
+        if findings.context.confinement != Confinement::Kernel {
+            return;
+        }
+        let disk = findings.disk();
+        let has_own_copy = |folder: &PathBuf| {
+            folder.starts_with(&findings.project)
+                && findings.is_in_project(folder)
+                && disk.exists(&folder.join(name))
+        };
+        // Only the settings of the project's own repository are guarded.
+        let in_other_repository = || {
+            let cwd = run.cwd().and_then(|cwd| findings.resolve(cwd).ok());
+            let tree = cwd.as_ref().and_then(|cwd| disk.repository_of(&cwd.real));
+            tree.is_some_and(|tree| {
+                findings.is_inside(tree) && findings.tree_of(tree) != Some(tree)
+            })
+        };
+        if findings.policy.forbidden.path_dirs().iter().any(has_own_copy)
+            || !run.outside && !table::is_plain(name)
+            || matches!(name, "git" | "gh") && in_other_repository()
+        {
+            findings.steerable.get_or_insert_with(|| name.to_owned());
+            findings.outside_runs_agent_code |= run.outside;
+        }
+    }
+
     /// Records what the program needs and risks when it is confined, and when it is not.
     fn record_needs(&mut self, run: &Run<'_>) {
         let findings = &mut *self.findings;
-        let program = run.words.split(' ').next().unwrap_or_default();
-        let is_the_projects = |folder: &PathBuf| {
-            folder.starts_with(&findings.project)
-                && findings.is_in_project(folder)
-                && findings.disk().is_file(&folder.join(program))
-        };
-        if run.outside && findings.policy.forbidden.path_dirs().iter().any(is_the_projects) {
-            findings.runs_agent_code(program);
-            findings.outside_runs_agent_code = true;
-        }
         if run.effect == Effect::None {
             findings.looks_outside |= run.outside;
             return;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Run;
-use crate::approval::Change;
+use crate::approval::{Change, Confinement};
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell, Stream};
@@ -34,6 +34,12 @@ impl Shell<'_, '_> {
         if let Some(name) = names.find(|name| is_shared(name) && !listed(name)).map(str::to_owned) {
             run.raise(Effect::Unknown, format!("{name}, whose effect is not followed"));
         }
+        let is_unsigned = run.args.iter().any(|arg| arg.text == "--no-gpg-sign")
+            || run.earlier.values("-c").any(|setting| is_listed(&setting.text, "*.gpgsign=false"));
+        run.outside |= self.findings.context.confinement == Confinement::Kernel
+            && run.rule.hooks.contains("commit-msg")
+            && !is_unsigned
+            && run.cwd().is_some_and(|cwd| self.findings.policy.git_signs(cwd));
         self.check_repository(run);
     }
 

@@ -140,6 +140,7 @@ impl<'a> Shell<'_, 'a> {
             return Stream::Unknown;
         };
         let mut run = self.match_subcommands(name, rule, call);
+        self.check_steering(name, &run);
         if let [only] = args
             && table::users(policy, &[name]).is_none()
             && self.prefix.is_empty()
@@ -148,6 +149,7 @@ impl<'a> Shell<'_, 'a> {
             // A build tool may load the project's code even for these.
             && rule.effect != Effect::Build
         {
+            self.findings.looks_outside |= rule.outside;
             return Stream::Unknown;
         }
         if name == "git" {

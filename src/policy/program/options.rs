@@ -40,6 +40,7 @@ impl Given<'_> {
                 &table.folder,
                 &table.build_file,
                 &table.scope,
+                &table.package,
             ]
             .iter()
             .any(|list| lists(list, &self.name))
@@ -103,6 +104,8 @@ fn all(table: &Options) -> impl Iterator<Item = &String> {
         &table.build_file,
         &table.scope,
         &table.mode,
+        &table.package,
+        &table.outside,
     ]
     .into_iter()
     .chain(weighty(table))

@@ -159,6 +159,7 @@ impl Shell<'_, '_> {
             for (start, args) in [("pre", ""), ("", &*args), ("post", "")] {
                 let script = format!("{start}{name}");
                 let Some(body) = manifest.script(&script) else { continue };
+                self.findings.scripts.insert(manifest.folder.join("package.json"));
                 let state = State { cwd: Some(manifest.folder.clone()), ..State::default() };
                 let (policy, context) = (self.findings.policy, self.findings.context);
                 let found = self.apart(policy, context, |shell| {
@@ -182,8 +183,12 @@ impl Shell<'_, '_> {
             let manifest = run.cwd().and_then(|cwd| Manifest::nearest(disk, cwd));
             wanted.extend(manifest.iter().flat_map(|manifest| manifest.unlocked(disk)));
         }
+        self.new_packages(run, &wanted);
+    }
+
+    pub(super) fn new_packages(&mut self, run: &Run<'_>, wanted: &[String]) {
         let names: Option<BTreeSet<_>> = wanted.iter().map(|text| package_name(text)).collect();
-        let class = format!("shell_run:{}{}", self.class_prefix(run.effect), run.name);
+        let class = format!("shell_run:{}{}", self.class_prefix(Effect::Build), run.name);
         match names.map(Vec::from_iter).filter(|names| names.len() <= PACKAGES_MAX) {
             Some(names) if names.is_empty() => {}
             Some(names) => {
@@ -193,7 +198,6 @@ impl Shell<'_, '_> {
             None => {
                 let why = "it adds a dependency that is not a plain name from the registry";
                 self.findings.effect(format!("{class}_unnamed"), Weight::UNKNOWN, why);
-                run.effect = run.effect.max(Effect::Build);
             }
         }
     }

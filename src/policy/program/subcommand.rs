@@ -33,6 +33,15 @@ const MODES: &str = "\
     --check --diff --dry-run --fix --fix-only --unsafe-fixes --write --apply --in-place \
     --autocorrect --autocorrect-all --update --update-snapshots --updateSnapshot --snapshot-update";
 
+/// Each task runner with the files that it looks for, in order.
+const TASK_FILES: &[(&str, &str)] = &[
+    ("make", "GNUmakefile makefile Makefile"),
+    ("just", "justfile Justfile .justfile"),
+    ("task", "Taskfile.yml Taskfile.yaml"),
+    ("rake", "Rakefile"),
+    ("mise", "mise.toml .mise.toml"),
+];
+
 /// What some arguments select.
 #[derive(Default)]
 pub(super) struct Subcommand<'w> {
@@ -133,10 +142,23 @@ impl Shell<'_, '_> {
         }
     }
 
+    /// The file that defines a runner's tasks is the script that it runs.
+    fn note_task_file(&mut self, run: &Run<'_>) {
+        let usual =
+            TASK_FILES.iter().find(|(runner, _)| *runner == run.name).map(|(_, names)| *names);
+        let given = run.parsed.values("-f --file").filter_map(Arg::as_exact);
+        let mut names = given.chain(usual.into_iter().flat_map(|names| names.split(' ')));
+        let file =
+            |name| Some(run.cwd()?.join(name)).filter(|file| self.findings.disk().is_file(file));
+        let file = names.find_map(file);
+        self.findings.scripts.extend(file);
+    }
+
     /// Gives each task a class of its own. With `has_arguments`, there is one task, and what
     /// follows is for it.
     pub(super) fn tasks(&mut self, run: &mut Run<'_>, has_arguments: bool) {
         self.read_files(run, false);
+        self.note_task_file(run);
         let (name, words, effect) = (run.name.clone(), run.words.clone(), run.effect);
         let is_count = |arg: &Arg| arg.known == Known::Number || arg.text.parse::<u16>().is_ok();
         let count = if has_arguments { 1 } else { usize::MAX };

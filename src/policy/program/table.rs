@@ -11,17 +11,22 @@ use crate::policy::rule::ProgramRule;
 /// Every rule starts with this header, and has its `match` on the next line.
 const HEADER: &str = "[[program]]\n";
 
-const FILES: &[&str] = &[
+/// The rules for programs that no file of the project can make run code.
+const PLAIN_FILES: &[&str] = &[
     include_str!("../rules/files.toml"),
     include_str!("../rules/text.toml"),
     include_str!("../rules/wrappers.toml"),
     include_str!("../rules/git.toml"),
-    include_str!("../rules/javascript.toml"),
-    include_str!("../rules/python.toml"),
-    include_str!("../rules/build.toml"),
     include_str!("../rules/system.toml"),
     include_str!("../rules/remote.toml"),
     include_str!("../rules/containers.toml"),
+];
+
+/// The rules for toolchains. Even for `--version`, a file of the project may choose what runs.
+const TOOLCHAIN_FILES: &[&str] = &[
+    include_str!("../rules/javascript.toml"),
+    include_str!("../rules/python.toml"),
+    include_str!("../rules/build.toml"),
     include_str!("../rules/databases.toml"),
     include_str!("../rules/runners.toml"),
 ];
@@ -29,18 +34,20 @@ const FILES: &[&str] = &[
 struct BuiltIn {
     match_line: &'static str,
     text: &'static str,
+    is_plain: bool,
     rule: OnceLock<Option<Box<ProgramRule>>>,
 }
 
 static BUILT_IN: LazyLock<Vec<BuiltIn>> = LazyLock::new(|| {
     let (finder, mut rules) = (memchr::memmem::Finder::new(HEADER), Vec::new());
-    for file in FILES {
+    for (index, file) in PLAIN_FILES.iter().chain(TOOLCHAIN_FILES).enumerate() {
         let starts: Vec<_> = finder.find_iter(file.as_bytes()).chain([file.len()]).collect();
         rules.extend(starts.windows(2).map(|pair| {
             let text = &file[pair[0] + HEADER.len()..pair[1]];
             BuiltIn {
                 match_line: text.lines().next().unwrap_or_default(),
                 text,
+                is_plain: index < PLAIN_FILES.len(),
                 rule: OnceLock::new(),
             }
         }));
@@ -84,6 +91,13 @@ pub(in crate::policy) fn find<'p>(policy: &'p Policy, words: &[&str]) -> Option<
         let found = candidates(words).find(|rule| rule.names().any(matches))?;
         found.rule.get_or_init(|| toml::from_str(found.text).ok()).as_deref()
     })
+}
+
+/// Whether a program is known not to be steered by the project's files.
+pub(super) fn is_plain(program: &str) -> bool {
+    let words = [program];
+    let mut rules = candidates(&words).filter(|rule| rule.is_plain);
+    rules.any(|rule| rule.names().any(|name| words_beyond(name, &words).is_some()))
 }
 
 /// Whether any rule is for a subcommand of these words.

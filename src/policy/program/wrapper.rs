@@ -19,7 +19,12 @@ impl Shell<'_, '_> {
 
     pub(super) fn launch(&mut self, run: &mut Run<'_>) {
         let operands = run.files().to_vec();
-        let operands = operands.strip_prefix(&[Arg::exact("--")]).unwrap_or(&operands);
+        // Before its `--`, mise takes the tools to put on `PATH`.
+        let is_tool = |arg: &&Arg| {
+            run.words.starts_with("mise ") && arg.text.contains('@') && !arg.text.contains(':')
+        };
+        let operands = &operands[operands.iter().take_while(is_tool).count()..];
+        let operands = operands.strip_prefix(&[Arg::exact("--")]).unwrap_or(operands);
         let mut args = self.assignments(operands, run).to_vec();
         let Some(first) = args.first_mut() else {
             return run.raise(Effect::Unknown, "no command, so it may start a shell");
