@@ -20,7 +20,7 @@ pub struct TelegramConfig {
     /// Certificates to trust besides the system's. The path is absolute, or begins with `~`.
     #[serde(deserialize_with = "ca_file")]
     pub ca_file: Option<PathBuf>,
-    /// Whether the text of files leaves the machine: diffs, and the scripts that commands run.
+    /// Whether the text that a file tool would write leaves the machine.
     pub send_diffs: bool,
     /// How long a terminal has a request to itself before the owner gets it too.
     #[serde(deserialize_with = "super::span")]

@@ -52,8 +52,8 @@ fn deny_works_at_once_and_a_reply_gives_the_reason() {
     assert_contains(world.closed(&card).text(), "denied by telegram:@ada");
 
     world.fake.reply(ADA, &card, "and this");
-    world.fake.find(ADA, "an answer", |it| {
-        it.text().contains("nothing was denied") || it.text().contains("already")
+    world.fake.find(ADA, "an answer", |message| {
+        message.text().contains("nothing was denied") || message.text().contains("already")
     });
     let card = world.card(ADA, &second, "Wait");
     world.fake.reply(ADA, &card, "/etc is <off> limits");
@@ -122,7 +122,7 @@ fn a_press_by_anybody_else_changes_nothing_and_the_owner_can_still_decide() {
     }
     world.fake.reply(EVE, &card, "no");
     world.fake.reply(BOB, &card, "no");
-    world.fake.find(BOB, "an answer", |it| it.text().contains("nothing was denied"));
+    world.fake.find(BOB, "an answer", |message| message.text().contains("nothing was denied"));
     assert_eq!(world.pending(), [&*asked.id]);
     assert!(world.fake.chat(EVE).is_empty());
     world.fake.press(ADA, &card, "Approve");

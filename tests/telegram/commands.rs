@@ -45,11 +45,43 @@ fn undo_takes_the_latest_or_what_an_id_or_a_quoted_card_names() {
     assert_eq!(files(&world, ["a", "b", "c", "d"]), ["new", "new", "new", "old"]);
     world.fake.command(ADA, &format!("/undo {}", &a.id[..8]), "Undone");
     world.fake.reply(ADA, &world.cards(ADA, &b)[0], "/undo");
-    world.fake.find(ADA, "the account", |it| {
-        it.text().starts_with("Undone") && it.text().contains("out/b")
+    world.fake.find(ADA, "the account", |message| {
+        message.text().starts_with("Undone") && message.text().contains("out/b")
     });
     assert_eq!(files(&world, ["a", "b", "c"]), ["old", "old", "new"]);
     world.fake.command(ADA, "/undo <nothing>", "no trace has an id");
+}
+
+#[test]
+fn undo_of_several_turns_names_each_by_its_prompt_and_counts_the_lines() {
+    let mut world = World::quick("");
+    for (name, label) in [("a", "first"), ("b", "tidy /readonly"), ("c", "rename the thing")] {
+        write(&mut world, ADA, name, json!({ "turn_label": label }));
+    }
+    world.fake.command(ADA, "/undo last few", "Write a number");
+    let question = world.fake.command(ADA, "/undo Last 2", "nothing is reversed yet");
+    for part in ["tidy /readonly", "rename the thing", "+1 -1"] {
+        assert_contains(question.text(), part);
+    }
+    assert!(!question.parsed.linkable.contains("/readonly"));
+    world.fake.press(ADA, &question, "Yes, undo");
+    world.fake.find(ADA, "the account", |message| message.text().starts_with("Undone"));
+    assert_eq!(files(&world, ["a", "b", "c"]), ["new", "old", "old"]);
+}
+
+#[test]
+fn a_question_lists_more_files_than_the_daemons_message_has_room_for() {
+    let mut world = World::quick("");
+    let paths: Vec<_> = (10..40).map(|number| format!("~/out/file{number}")).collect();
+    paths.iter().for_each(|path| drop(world.sandbox.write(path, "old")));
+    let asked =
+        world.agent.ask(with(writing("cli:bob", "file10", "new"), json!({ "targets": paths })));
+    world.fake.press(ADA, &world.armed(ADA, &asked), "Approve");
+    world.agent.verdict(&asked);
+    paths.iter().for_each(|path| drop(world.sandbox.write(path, "new")));
+    world.agent.call("finish", json!({ "request_id": asked.id, "outcome": "ok" })).unwrap();
+    let question = world.fake.command(ADA, "/undo", "nothing is reversed yet");
+    paths.iter().for_each(|path| assert_contains(question.text(), &path[2..]));
 }
 
 #[test]
@@ -68,7 +100,7 @@ fn undo_lists_the_files_and_asks_before_it_reverses_several_actions() {
 
     let question = world.fake.command(ADA, "/undo", "nothing is reversed yet");
     world.fake.press(ADA, &question, "Yes, undo");
-    world.fake.find(ADA, "the account", |it| it.text().starts_with("Undone"));
+    world.fake.find(ADA, "the account", |message| message.text().starts_with("Undone"));
     assert_eq!(files(&world, ["a", "b"]), ["old", "old"]);
 }
 
@@ -118,7 +150,7 @@ fn a_command_that_is_old_forwarded_edited_or_in_a_group_is_not_acted_on() {
     let world = World::quick("");
     let ago = |seconds| json!({ "date": chrono::Utc::now().timestamp() - seconds });
     let old = world.fake.say_with(ADA, "/readonly", ago(121));
-    world.fake.find(ADA, "an answer", |it| it.text().contains("nothing was done"));
+    world.fake.find(ADA, "an answer", |message| message.text().contains("nothing was done"));
     world.fake.say_with(ADA, "/readonly", json!({ "forward_origin": { "type": "user" } }));
     world.fake.say_with(ADA, "/readonly", json!({ "chat": { "id": -100, "type": "group" } }));
     world.fake.push(json!({ "edited_message": with(old["message"].clone(), ago(0)) }));
@@ -131,7 +163,7 @@ fn a_command_that_is_old_forwarded_edited_or_in_a_group_is_not_acted_on() {
 fn a_command_that_is_redelivered_after_a_crash_is_not_acted_on_again() {
     let mut world = World::quick("");
     let update = world.fake.say(ADA, "/readonly");
-    world.fake.find(ADA, "an answer", |it| it.text().contains("Autonomy is read-only"));
+    world.fake.find(ADA, "an answer", |message| message.text().contains("Autonomy is read-only"));
     world.sandbox.run(&["autonomy", "supervised"]).success();
     world.fake.drained();
     world.restart(|world| world.fake.with(|state| state.updates.push_back(update)));
@@ -160,14 +192,17 @@ fn checkpoint_sends_one_that_verifies() {
 #[test]
 fn a_day_with_activity_gets_one_silent_checkpoint() {
     let mut world = World::quick("");
-    let is_checkpoint = |it: &crate::fake::Message| it.text().starts_with("Ledger checkpoint");
+    let is_checkpoint =
+        |message: &crate::fake::Message| message.text().starts_with("Ledger checkpoint");
     // A daemon signs as it stops, and looks for what is due as it starts.
     let cycle = |world: &mut World| {
         world.daemon.take().unwrap().stop();
         world.restart(|_| {});
         world.fake.command(ADA, "/pending", "No request");
         world.fake.command(ADA, "/pending", "No request");
-        world.fake.with(|state| state.messages.iter().filter(|it| is_checkpoint(it)).count())
+        world
+            .fake
+            .with(|state| state.messages.iter().filter(|message| is_checkpoint(message)).count())
     };
     assert_eq!(cycle(&mut world), 0);
     world.sandbox.run(&["autonomy", "read-only"]).success();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::fake::Fault;
-use crate::support::assert_contains;
+use crate::support::{assert_contains, with};
 use crate::world::{ADA, World, writing};
 
 fn running(command: &str) -> Value {
@@ -36,7 +36,7 @@ fn hidden_characters_are_visible_and_nobody_elses_text_can_be_tapped() {
     assert!(!text.contains(|c| c != '\n' && myclaw::text::is_hidden(c)), "{text:?}");
     for linkable in shown.into_iter().map(|message| message.parsed.linkable) {
         assert!(
-            !["/readonly", "example", "@"].iter().any(|it| linkable.contains(it)),
+            !["/readonly", "example", "@"].iter().any(|part| linkable.contains(part)),
             "{linkable}"
         );
     }
@@ -77,16 +77,33 @@ fn a_files_text_leaves_the_machine_only_with_send_diffs() {
         world.sandbox.write("~/out/edited", "old diary\n");
         world.sandbox.write("~/out/same", "same diary\n");
         for (name, content, sent, kept) in [
-            ("edited", "new diary\n", "-old diary\n+new diary", "adds 1 line and removes 1 line"),
-            ("same", "same diary\n", "same diary", "text is not sent"),
+            ("edited", "new diary\n", "+new diary", "adds 1 line and removes 1 line"),
+            ("same", "same diary\n", "stays as it is", "stays as it is"),
         ] {
             let asked = world.agent.ask(writing("telegram:@ada", name, content));
             let card = world.armed(ADA, &asked);
             assert_contains(card.text(), if send_diffs { sent } else { kept });
             world.fake.press(ADA, &card, "Deny");
-            world.closed(&card);
+            assert!(!world.closed(&card).text().contains("old diary"), "{}", card.text());
         }
-        assert_eq!(world.fake.chat(ADA).iter().any(|it| it.text().contains("diary")), send_diffs);
+        assert_eq!(
+            world.fake.chat(ADA).iter().any(|message| message.text().contains("diary")),
+            send_diffs
+        );
+    }
+}
+
+#[test]
+fn a_script_that_a_command_runs_never_leaves_the_machine() {
+    for send_diffs in [false, true] {
+        let mut world = World::quick(&format!("send_diffs = {send_diffs}"));
+        world.sandbox.write("tidy.sh", "echo diary\n");
+        let place = json!({ "cwd": world.sandbox.project, "subagent": "Explore" });
+        let asked = world.ask(with(running("sh tidy.sh"), place));
+        let card = world.armed(ADA, &asked);
+        assert_contains(card.text(), "subagent Explore");
+        assert_contains(world.sandbox.approver().show(&asked.id)["card"].to_string(), "echo diary");
+        assert!(!card.text().contains("diary"), "{}", card.text());
     }
 }
 

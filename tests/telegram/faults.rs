@@ -31,8 +31,9 @@ fn after_a_kill_the_same_message_works_again_with_a_new_pause() {
     let asked = world.agent.ask(asking(json!({ "request_id": asked.id })));
     assert_contains(world.fake.toast(&stale), "Not yet");
 
-    let is_rearmed =
-        |it: &crate::fake::Message| it.has_button("Approve") && it.keyboard() != before.keyboard();
+    let is_rearmed = |message: &crate::fake::Message| {
+        message.has_button("Approve") && message.keyboard() != before.keyboard()
+    };
     let after = world.fake.find(ADA, "the card to unlock again", is_rearmed);
     assert_eq!((after.id, &after.keyboards[2].1[0][0].0), (before.id, &"Wait 0 s".to_owned()));
     assert_eq!((deadline(&world), world.cards(ADA, &asked).len()), (first_deadline, 1));
@@ -94,7 +95,7 @@ fn an_outage_shows_in_the_status_and_its_end_brings_the_card() {
 fn a_call_that_hangs_stalls_neither_the_terminal_nor_another_chat_nor_a_command() {
     let mut world = World::quick("");
     world.pair(BOB);
-    world.fake.find(ADA, "news of Bob", |it| it.text().contains("paired too"));
+    world.fake.find(ADA, "news of Bob", |message| message.text().contains("paired too"));
     let sent = world.fake.calls("sendMessage");
     world.fake.plan("sendMessage", 0, 1, Fault::Stall);
     let stalled = world.ask(json!({}));
@@ -106,7 +107,9 @@ fn a_call_that_hangs_stalls_neither_the_terminal_nor_another_chat_nor_a_command(
     world.fake.say(ADA, "/readonly");
     wait_for_events(&world, "autonomy_changed", 1);
     world.fake.mend();
-    world.fake.find(ADA, "the late card to close", |it| it.text().starts_with("❌ Denied"));
+    world
+        .fake
+        .find(ADA, "the late card to close", |message| message.text().starts_with("❌ Denied"));
 }
 
 #[test]
@@ -165,8 +168,9 @@ fn a_revoked_token_is_named_and_a_new_one_takes_up_the_cards() {
 
     run_with_input(&mut world.sandbox.myclaw(&["telegram", "pair", "--new-token"]), renewed)
         .success();
-    let after =
-        world.fake.find(ADA, "the card", |it| it.has_button("Approve") && it.keyboards.len() == 4);
+    let after = world.fake.find(ADA, "the card", |message| {
+        message.has_button("Approve") && message.keyboards.len() == 4
+    });
     assert_eq!(after.id, before.id);
     world.fake.press(ADA, &after, "Approve");
     assert_eq!(world.agent.verdict(&asked)["granted"], true);

@@ -5,6 +5,7 @@ mod support;
 
 mod cards;
 mod commands;
+mod confinement;
 mod content;
 mod fake;
 mod faults;

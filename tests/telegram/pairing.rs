@@ -12,7 +12,12 @@ use crate::world::{ADA, BOB, EVE, World};
 /// Each sender, and whether they are the owner.
 fn people(world: &World) -> Value {
     let people = world.sandbox.run(&["telegram", "list", "--json"]).json();
-    people.as_array().unwrap().iter().map(|it| json!([it["sender"], it["owner"]])).collect()
+    people
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|person| json!([person["sender"], person["owner"]]))
+        .collect()
 }
 
 #[test]
@@ -113,7 +118,9 @@ fn a_press_with_nobody_paired_changes_nothing() {
 fn unpairing_ends_the_persons_batches_and_promotes_nobody() {
     let mut world = World::quick("");
     world.pair(BOB);
-    world.fake.find(ADA, "news of Bob", |it| it.text() == "telegram:@bob is now paired too.");
+    world
+        .fake
+        .find(ADA, "news of Bob", |message| message.text() == "telegram:@bob is now paired too.");
     let asked = world.ask(json!({}));
     world.fake.press(ADA, &world.armed(ADA, &asked), "Approve for 10 min");
     assert_contains(

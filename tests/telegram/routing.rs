@@ -97,7 +97,10 @@ fn a_flood_of_requests_starves_neither_the_owners_card_nor_their_commands() {
     }
     world.fake.command(ADA, "/readonly", "read-only");
     assert!(world.pending().is_empty());
-    assert!(world.fake.chat(ADA).iter().filter(|it| it.text().contains("From box:")).count() <= 30);
+    assert!(
+        world.fake.chat(ADA).iter().filter(|message| message.text().contains("From box:")).count()
+            <= 30
+    );
 }
 
 #[test]

@@ -12,6 +12,7 @@ use super::delivery::OpenCard;
 use super::dispatch::Dispatcher;
 use super::health::{Health, Link};
 use super::network::Network;
+use super::press::Grant;
 use super::token::Token;
 use super::{Service, checkpoint, poll};
 use crate::approval::RequestId;
@@ -33,6 +34,8 @@ pub struct Bot {
     pub cards: Mutex<BTreeMap<(UserId, RequestId), Arc<OpenCard>>>,
     /// The call that a yes to each person's latest question from undo would make.
     pub questions: Mutex<HashMap<UserId, (Person, Handle, UndoParams)>>,
+    /// The word that each person was last asked to type, and what it would grant.
+    pub awaited_words: Mutex<HashMap<UserId, (String, Grant)>>,
     pub toasts: Semaphore,
     pub stranger_toasts: Arc<Semaphore>,
     /// Something has changed that bears on who gets which card.
@@ -56,6 +59,7 @@ pub async fn serve(service: &Arc<Service>, token: Token, network: Network) -> Li
             health,
             cards: Mutex::default(),
             questions: Mutex::default(),
+            awaited_words: Mutex::default(),
             toasts: Semaphore::new(TOASTS_MAX),
             stranger_toasts: Arc::new(Semaphore::new(STRANGER_TOASTS_MAX)),
             routing_changed: Notify::new(),

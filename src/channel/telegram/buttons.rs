@@ -107,8 +107,7 @@ impl Keyboard {
     /// will be afterwards, so no approving button arrives under a finger that was going to deny.
     pub fn waiting(shown: &Shown, place: Place) -> Self {
         let wait = (format!("Wait {}", shown.pause_ms), Action::Wait(shown.card.request_id));
-        let has_more =
-            shown.choices.iter().any(|choice| matches!(choice, Choice::Batch | Choice::Routine));
+        let has_more = approving(shown).len() > 1;
         Self(match (&shown.confirm_word, place) {
             (None, _) => vec![vec![wait], vec![deny(shown)]],
             (Some(_), Place::Right) if !has_more => vec![vec![deny(shown), wait]],
@@ -118,34 +117,40 @@ impl Keyboard {
 
     /// For after the pause. Where the card takes a word, every approving button has it.
     pub fn armed(shown: &Shown, place: Place, handle: &Handle) -> Self {
-        let word = target_name(shown).map(|name| format!(" “{name}”")).unwrap_or_default();
-        let window = shown.card.batch.as_ref().map(|offer| offer.window_ms).unwrap_or_default();
-        let button = |choice, text| {
+        let button = |(choice, text)| {
             let (request_id, handle) = (shown.card.request_id, handle.clone());
             (text, Action::Grant { request_id, choice, handle })
         };
-        let approve = button(Choice::Approve, format!("Approve{word}"));
-        let mut more: Vec<_> = [
-            (Choice::Batch, format!("Approve{word} for {window}")),
-            (Choice::Routine, format!("Routine:{word}")),
-        ]
-        .into_iter()
-        .filter(|(choice, _)| shown.choices.contains(choice))
-        .map(|(choice, text)| button(choice, text))
-        .collect();
-        if shown.confirm_word.is_none() {
-            more.insert(0, approve);
-            return Self(vec![more, vec![deny(shown)]]);
-        }
-        let bottom = match place {
-            Place::Below => vec![vec![deny(shown)], vec![approve]],
-            Place::Right => match more.pop() {
-                Some(other) => vec![vec![deny(shown)], vec![other, approve]],
-                None => vec![vec![deny(shown), approve]],
-            },
+        let mut more: Vec<_> = approving(shown).into_iter().map(button).collect();
+        let bottom = if shown.confirm_word.is_none() || more.is_empty() {
+            vec![std::mem::take(&mut more), vec![deny(shown)]]
+        } else {
+            let approve = more.remove(0);
+            match place {
+                Place::Below => vec![vec![deny(shown)], vec![approve]],
+                Place::Right => match more.pop() {
+                    Some(other) => vec![vec![deny(shown)], vec![other, approve]],
+                    None => vec![vec![deny(shown), approve]],
+                },
+            }
         };
-        Self(more.into_iter().map(|button| vec![button]).chain(bottom).collect())
+        let unconfined = (shown.choices.contains(&Choice::Unconfined))
+            .then(|| button((Choice::Unconfined, "Unconfined…".to_owned())));
+        Self(unconfined.into_iter().chain(more).map(|button| vec![button]).chain(bottom).collect())
     }
+}
+
+/// The choices that one press grants, each with its label, the plainest first.
+fn approving(shown: &Shown) -> Vec<(Choice, String)> {
+    let word = target_name(shown).map(|name| format!(" “{name}”")).unwrap_or_default();
+    let window = shown.card.batch.as_ref().map(|offer| offer.window_ms).unwrap_or_default();
+    let verb = if shown.choices.contains(&Choice::Approve) { "Approve" } else { "Open" };
+    let all = [
+        (Choice::Approve, format!("Approve{word}")),
+        (Choice::Batch, format!("{verb}{word} for {window}")),
+        (Choice::Routine, format!("Routine:{word}")),
+    ];
+    all.into_iter().filter(|(choice, _)| shown.choices.contains(choice)).collect()
 }
 
 /// The card's word, within the name that it was taken from if that fits a button: `a.txt` for `txt`.

@@ -3,7 +3,7 @@
 use chrono::Local;
 
 use super::html::{Style, Text, brief};
-use crate::approval::{Approval, Card, Line, Millis, Part, RequestId, Timestamp, Tone, Via};
+use crate::approval::{Approval, Card, Line, Millis, Part, Reach, RequestId, Timestamp, Tone, Via};
 use crate::text::escape;
 
 /// A longer card would fill the chat, and nobody would read it there.
@@ -22,6 +22,7 @@ pub struct Pages {
 
 impl Pages {
     pub fn new(card: &Card, send_diffs: bool) -> Self {
+        // What myclaw read from a file never leaves, and what the requester gave only if allowed.
         let fitting = |card: &Card| Some(body(card)).filter(|pages| pages.len() <= PAGES_MAX);
         let with_diff = send_diffs.then(|| fitting(&card.clone().without_local_text())).flatten();
         let whole = with_diff.or_else(|| fitting(&card.clone().without_file_text()));
@@ -29,6 +30,7 @@ impl Pages {
             request_id: card.request_id,
             title: match card.tutor {
                 Some(_) => ("🔎", "Tutor card: read before you approve"),
+                None if card.action.held.is_some() => ("✋", "A running command waits"),
                 None => ("🟡", "Approval needed"),
             },
             routine: card.tutor.as_ref().map(|lesson| lesson.mute_ms),
@@ -103,6 +105,9 @@ pub fn id_in(message: &str) -> Option<&str> {
 /// The last message of a card whose request has its verdict.
 pub fn ended(approval: &Approval, body: &str) -> String {
     let (emoji, title) = match (approval.via, approval.granted) {
+        (Via::Explicit, true) if approval.reach == Some(Reach::Unconfined) => {
+            ("✅", "Approved, unconfined")
+        }
         (Via::Explicit, true) => ("✅", "Approved"),
         (Via::Batch, _) => ("✅", "Granted by a batch"),
         (Via::Explicit, false) => ("❌", "Denied"),
@@ -149,7 +154,7 @@ fn body(card: &Card) -> Vec<String> {
 
 fn from(card: &Card) -> Text {
     let mut text = Text::of(Style::Plain, "From ");
-    text.push(Style::Code, &card.sender);
+    text.push(Style::Code, &card.asker());
     text
 }
 

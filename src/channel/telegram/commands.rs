@@ -7,7 +7,7 @@ use super::bot::Bot;
 use super::buttons::{Action, Keyboard};
 use super::html::{Style, Text, brief};
 use super::update::Message;
-use super::{card, checkpoint, now, pairing, press, undo};
+use super::{card, checkpoint, now, pairing, press, unconfined, undo};
 use crate::approval::telegram::{BotCommand, MessageId, Person, TelegramEvent};
 use crate::approval::{BatchGrant, BatchId, Level, Millis, Refusal};
 use crate::protocol::{AutonomyParams, BatchesParams, ErrorKind, RevokeParams, RpcError};
@@ -21,7 +21,7 @@ const REVOKE_BUTTONS_MAX: usize = 50;
 const HELP: &str = "\
 /pending lists the requests that wait.
 /approvals lists the active batches, and revokes them.
-/undo takes back your latest work. Add an id, or send it as a reply to a card, to name other work.
+/undo takes back your latest work. Add “last 3” for three turns. Add an id, or send it as a reply to a card, to name other work.
 /readonly refuses every request until you lift that in a terminal.
 /checkpoint puts the ledger's signed checkpoint in this chat.
 /help shows this.
@@ -52,11 +52,17 @@ pub async fn take(
     }
     let Some(person) = person else { return Ok(()) };
     let (own, chat) = (bot.clone(), bot.chat(person.user_id));
-    match (command, &message.reply_to_message) {
-        (Some((command, argument)), quoted) => {
-            let quoted = quoted.as_ref().and_then(|quoted| card::id_in(quoted.text.as_deref()?));
+    let quoted = message.reply_to_message.as_ref();
+    let quoted_card = quoted.and_then(|quoted| card::id_in(quoted.text.as_deref()?));
+    let is_fresh_text = command.is_none() && !is_stale;
+    if is_fresh_text && unconfined::take_word(bot, &person, message.words(), quoted_card.is_some())
+    {
+        return Ok(());
+    }
+    match (command, quoted) {
+        (Some((command, argument)), _) => {
             let argument =
-                Some(argument).filter(|text| !text.is_empty()).or(quoted).map(str::to_owned);
+                Some(argument).filter(|text| !text.is_empty()).or(quoted_card).map(str::to_owned);
             let (message_id, sent_at) = (message.message_id, message.sent_at());
             if bot.service.projection.borrow().has_taken(
                 person.user_id,

@@ -36,6 +36,7 @@ pub struct OpenCard {
 pub struct Offer {
     pub ticket: String,
     pub confirm_word: Option<String>,
+    pub unconfined_word: Option<String>,
     /// When the pause ends, once it has begun.
     pub unlocks_at: Option<Instant>,
     /// What the approving buttons carry, once the pause is over.
@@ -59,8 +60,11 @@ impl OpenCard {
     }
 
     fn offer(&self, shown: &Shown, unlocks_at: Option<Instant>, handle: Option<Handle>) {
-        let (ticket, confirm_word) = (shown.ticket.clone(), shown.confirm_word.clone());
-        *lock(&self.offer) = Some(Offer { ticket, confirm_word, unlocks_at, handle });
+        let ticket = shown.ticket.clone();
+        let (confirm_word, unconfined_word) =
+            (shown.confirm_word.clone(), shown.unconfined_word.clone());
+        *lock(&self.offer) =
+            Some(Offer { ticket, confirm_word, unconfined_word, unlocks_at, handle });
     }
 }
 

@@ -23,6 +23,7 @@ mod poll;
 mod press;
 mod routing;
 mod token;
+mod unconfined;
 mod undo;
 mod update;
 

@@ -8,9 +8,10 @@ use tokio::time::Instant;
 use super::api::Api;
 use super::bot::Bot;
 use super::buttons::{Action, Handle};
+use super::delivery::{Offer, OpenCard};
 use super::html::{Style, Text, brief};
 use super::update::Press;
-use super::{commands, delivery, undo};
+use super::{commands, delivery, unconfined, undo};
 use crate::approval::telegram::{MessageId, Person};
 use crate::approval::{Approval, Choice, Millis, Refusal, RequestId, Sender};
 use crate::platform::lock;
@@ -20,6 +21,14 @@ use crate::text::escape;
 const TOAST_UNITS_MAX: usize = 200;
 const VOID: &str =
     "Not yet: this button is out of date. Read the card again, and wait for a new one.";
+
+/// An approving button that was pressed.
+pub struct Grant {
+    pub request_id: RequestId,
+    message_id: MessageId,
+    choice: Choice,
+    handle: Handle,
+}
 
 /// Acts on a press. `origin` is the paired person who made it and the message that it was on.
 pub fn take(bot: &Arc<Bot>, origin: Option<(Person, MessageId)>, press: Press) {
@@ -65,7 +74,14 @@ async fn act(
     match action {
         Action::Deny(request_id) => deny(bot, &person, request_id, None).await.map(outcome),
         Action::Grant { request_id, choice, handle } => {
-            grant(bot, &person, message_id, request_id, choice, &handle).await.map(outcome)
+            let pressed = Grant { request_id, message_id, choice, handle };
+            match offer(bot, &person, &pressed).await?.1.unconfined_word {
+                Some(word) if choice == Choice::Unconfined => {
+                    unconfined::ask(bot, &person, pressed, word);
+                    Ok("Type the word that follows.".to_owned())
+                }
+                _ => grant(bot, &person, &pressed).await.map(outcome),
+            }
         }
         Action::Wait(request_id) => {
             waiting(bot, &person, request_id).await?;
@@ -104,27 +120,32 @@ async fn waiting(bot: &Bot, person: &Person, request_id: RequestId) -> Result<Se
     }
 }
 
-async fn grant(
+/// The card that a button is on and the terms that it stands for, if those still hold.
+async fn offer(
     bot: &Bot,
     person: &Person,
-    message_id: MessageId,
-    request_id: RequestId,
-    choice: Choice,
-    handle: &Handle,
-) -> Result<Approval, RpcError> {
-    let found = bot.card(person.user_id, request_id).and_then(|card| {
-        let offer =
-            lock(&card.offer).clone().filter(|offer| offer.handle.as_ref() == Some(handle))?;
-        let is_on_card = lock(&card.messages).last() == Some(&message_id);
+    pressed: &Grant,
+) -> Result<(Arc<OpenCard>, Offer), RpcError> {
+    let found = bot.card(person.user_id, pressed.request_id).and_then(|card| {
+        let offer = lock(&card.offer)
+            .clone()
+            .filter(|offer| offer.handle.as_ref() == Some(&pressed.handle))?;
+        let is_on_card = lock(&card.messages).last() == Some(&pressed.message_id);
         (is_on_card && card.person.as_ref() == Some(person)).then_some((card, offer))
     });
-    let Some((card, offer)) = found else {
-        waiting(bot, person, request_id).await?;
-        return Err(RpcError::new(ErrorKind::Ticket, VOID));
-    };
-    // Every button that has this handle names the word.
-    let params =
-        DecideParams { confirm: offer.confirm_word, ..DecideParams::new(offer.ticket, choice) };
+    if found.is_none() {
+        waiting(bot, person, pressed.request_id).await?;
+    }
+    found.ok_or_else(|| RpcError::new(ErrorKind::Ticket, VOID))
+}
+
+/// Approves. The card's word was on the button or, for `unconfined`, has been typed.
+pub async fn grant(bot: &Bot, person: &Person, pressed: &Grant) -> Result<Approval, RpcError> {
+    let (card, offer) = offer(bot, person, pressed).await?;
+    let Grant { choice, handle, .. } = pressed;
+    let confirm =
+        if *choice == Choice::Unconfined { offer.unconfined_word } else { offer.confirm_word };
+    let params = DecideParams { confirm, ..DecideParams::new(offer.ticket, *choice) };
     bot.call(person, params).await.map_err(|error| {
         let text = match error.kind() {
             ErrorKind::CardChanged => "Not yet: this has become a tutor card. Read it again.",

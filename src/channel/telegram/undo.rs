@@ -11,13 +11,33 @@ use crate::platform::lock;
 use crate::protocol::UndoParams;
 use crate::protocol::{ErrorKind, RpcError};
 
-/// Undoes the trace that `id` names, else the person's latest, and gives the account of it.
+/// How many changes a question lists besides those in the daemon's own message.
+const MORE_CHANGES_MAX: usize = 200;
+
+/// Undoes the trace that `argument` names, or with `last 3` several, or else the person's latest.
+/// Gives the account of it.
 pub async fn begin(
     bot: &Bot,
     person: &Person,
-    id: Option<String>,
+    argument: Option<String>,
 ) -> Result<(Text, Keyboard), RpcError> {
-    let mut params = UndoParams { trace_id: id, ask: true, ..UndoParams::default() };
+    let mut params = UndoParams { ask: true, ..UndoParams::default() };
+    match argument
+        .as_deref()
+        .map(str::to_lowercase)
+        .as_deref()
+        .and_then(|text| text.strip_prefix("last"))
+    {
+        Some("") => {}
+        Some(count) => {
+            let count = count
+                .trim()
+                .parse()
+                .map_err(|_| RpcError::invalid("Write a number of turns, as in “last 3”."))?;
+            params.last = Some(count);
+        }
+        None => params.trace_id = argument,
+    }
     if params.trace_id.is_some() && !person.owner {
         // Of a trace that is not theirs, they learn nothing.
         let trial = bot.call(person, UndoParams { dry_run: true, ..params.clone() }).await.ok();
@@ -48,11 +68,31 @@ async fn attempt(
     let mut text = Text::of(Style::Bold, title);
     let rest = result.message.strip_prefix(&format!("{title}: "));
     for line in rest.unwrap_or(&result.message).lines() {
-        text.line().prose(Style::Plain, line);
+        // The items of a list are indented, and their counts of lines form a column.
+        match line.strip_prefix("  ") {
+            Some(item) => text.whole_line(Style::Pre, item),
+            None => text.line().prose(Style::Plain, line),
+        };
     }
     let Some((question, yes)) = result.question.as_ref().zip(params.confirming(&result)) else {
         return Ok((text, Keyboard::default()));
     };
+    let mut unlisted = result
+        .changes
+        .iter()
+        .filter(|change| !result.message.lines().any(|line| line.ends_with(*change)));
+    for (index, change) in unlisted.by_ref().take(MORE_CHANGES_MAX).enumerate() {
+        if index == 0 {
+            text.line().push(Style::Plain, "The rest:");
+        }
+        text.whole_line(Style::Pre, change);
+    }
+    if unlisted.next().is_some() {
+        text.line()
+            .push(Style::Plain, "There are more, which ")
+            .push(Style::Code, "myclaw diff --stat");
+        text.push(Style::Plain, " lists.");
+    }
     text.line().line().prose(Style::Bold, &question.text);
     let handle = Handle::random();
     let button = |label: &str, is_wanted| {

@@ -192,9 +192,16 @@ impl Fake {
 
     /// The messages in a chat, but for the daily checkpoint, which comes when it will.
     pub fn chat(&self, user: User) -> Vec<Message> {
-        let is_daily = |it: &Message| it.is_silent && it.text().starts_with("Ledger checkpoint");
+        let is_daily = |message: &Message| {
+            message.is_silent && message.text().starts_with("Ledger checkpoint")
+        };
         self.with(|state| {
-            state.messages.iter().filter(|it| it.chat == user.0 && !is_daily(it)).cloned().collect()
+            state
+                .messages
+                .iter()
+                .filter(|message| message.chat == user.0 && !is_daily(message))
+                .cloned()
+                .collect()
         })
     }
 
@@ -202,7 +209,11 @@ impl Fake {
     #[track_caller]
     pub fn find(&self, user: User, what: &str, wanted: impl Fn(&Message) -> bool) -> Message {
         self.wait(what, |state| {
-            state.messages.iter().rfind(|it| it.chat == user.0 && wanted(it)).cloned()
+            state
+                .messages
+                .iter()
+                .rfind(|message| message.chat == user.0 && wanted(message))
+                .cloned()
         })
     }
 

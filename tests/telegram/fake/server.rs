@@ -88,8 +88,9 @@ impl Server {
             fault = Some(Fault::Flood(1));
         }
         if fault == Some(Fault::Stall) {
-            let is_stalled =
-                |state: &mut State| state.faults.iter().any(|it| it.fault == Fault::Stall);
+            let is_stalled = |state: &mut State| {
+                state.faults.iter().any(|planned| planned.fault == Fault::Stall)
+            };
             state = self.changed.wait_while(state, is_stalled).unwrap();
         }
         let outcome = match fault {
@@ -187,8 +188,9 @@ impl State {
             _ if WRITES.contains(&method) => self.write(method, body),
             _ => Err(error(404, "Not Found")),
         };
-        let is_fair =
-            |text: &str| ["not modified", "to edit", "blocked"].iter().any(|it| text.contains(it));
+        let is_fair = |text: &str| {
+            ["not modified", "to edit", "blocked"].iter().any(|part| text.contains(part))
+        };
         if let Some((_, text)) = outcome.as_ref().err().filter(|(_, text)| !is_fair(text)) {
             self.offences.push(format!("{text}: {method} {body}"));
         }
@@ -213,8 +215,10 @@ impl State {
             self.messages.push(Message { id, chat, parsed, keyboards: buttons, is_silent });
             id
         } else {
-            let found =
-                self.messages.iter_mut().find(|it| it.chat == chat && body["message_id"] == it.id);
+            let found = self
+                .messages
+                .iter_mut()
+                .find(|message| message.chat == chat && body["message_id"] == message.id);
             let message =
                 found.ok_or_else(|| error(400, "Bad Request: message to edit not found"))?;
             let parsed = parsed.unwrap_or_else(|| message.parsed.clone());

@@ -27,6 +27,7 @@ impl Authority {
         params.not_after = rcgen::date_time_ymd(last_year, 12, 31);
         let chain = vec![params.signed_by(&key, &self.0).unwrap().der().clone()];
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+        #[expect(deprecated, reason = "ring is the provider that reqwest builds")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder =
             ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
