@@ -106,7 +106,9 @@ impl Card {
         }
         let CardReversibility { level, undo } = &self.reversibility;
         let is_alert = *level == Reversibility::Irreversible;
-        let way_back = match is_alert && undo.starts_with("undo would") {
+        let is_confined =
+            self.reach.as_ref().is_some_and(|reach| reach.level == Some(Reach::Project));
+        let way_back = match is_alert && is_confined && undo.starts_with("undo would") {
             true => format!("counts as irreversible, though {undo}"),
             false => format!("{}: {undo}", level.as_str().replace('_', " ")),
         };
@@ -185,8 +187,7 @@ impl Card {
             let (classes, window) = (in_words(&offer.classes), offer.window_ms);
             lines.say(Part::Batch, false, &format!("would grant {classes} unseen for {window}"));
             if offer.classes.iter().any(|class| class.starts_with("confined:")) {
-                let text = "That is edits, builds, tests, scripts and local git, all of which can \
-                            be undone. What is known to destroy still gets a card.";
+                let text = "That is edits, builds, tests and scripts, all with undo.";
                 lines.say(Part::Batch, false, text);
             }
             if !offer.renews.is_empty() {

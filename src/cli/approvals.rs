@@ -1,5 +1,7 @@
 //! `myclaw approvals`.
 
+mod open;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -14,7 +16,7 @@ use crate::text::{count, escape};
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Only this sender's batches
+    /// Whose batches
     #[arg(long, global = true)]
     sender: Option<String>,
     /// Print JSON
@@ -26,6 +28,8 @@ pub struct Args {
 enum Command {
     /// List the active batches (the default)
     List,
+    /// Open a batch ahead of time, through a card
+    Open(open::Args),
     /// End a batch now
     Revoke {
         /// Its id, or any unique prefix of that
@@ -34,13 +38,15 @@ enum Command {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut client = Client::connect(&Home::from_env()?, Side::Approver, Start::IfNeeded)?;
+    let home = Home::from_env()?;
+    let mut client = Client::connect(&home, Side::Approver, Start::IfNeeded)?;
     let sender = args.sender.map(Sender::new);
     match args.command.unwrap_or(Command::List) {
         Command::List => {
             let batches: Vec<BatchGrant> = client.call(&BatchesParams { sender })?;
             if args.json { output::json(&batches)? } else { list(&batches)? }
         }
+        Command::Open(open) => return open::run(open, sender, args.json, &home, &mut client),
         Command::Revoke { id } => {
             let batch: BatchGrant = client.call(&RevokeParams { sender, batch_id: id })?;
             if args.json { output::json(&batch)? } else { revoked(&batch)? }

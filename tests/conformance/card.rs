@@ -1,6 +1,7 @@
 //! What a card holds, whatever channel shows it.
 
 mod facts;
+mod open;
 mod reach;
 
 use serde_json::{Value, json};

@@ -17,17 +17,17 @@ pub(super) fn reach(
     let found = &request.found;
     let text = match (found.reach, details.confinement) {
         _ if found.leaves_confinement => {
-            "it asks to be let out of its confinement: it could then do all that you can".into()
+            "it asks to be let out of its confinement: it could then do all you can".into()
         }
         (Some(Reach::ReadOnly), _) => "confined: it can read, and change nothing of yours".into(),
         (Some(Reach::Project), _) => confined(details, facts),
         (Some(Reach::Unconfined), Some(Confinement::Unavailable)) => {
-            "not confined: it can do all that you can. `myclaw doctor` says how to mend that".into()
+            "not confined: it can do all you can. `myclaw doctor` says how to mend that".into()
         }
         (Some(Reach::Unconfined), Some(Confinement::Kernel)) => {
-            "not confined, as it needs the outside: it can do all that you can".into()
+            "not confined (it needs the outside): it can do all you can".into()
         }
-        (Some(Reach::Unconfined), _) => "not confined: it can do all that you can".into(),
+        (Some(Reach::Unconfined), _) => "not confined: it can do all you can".into(),
         (None, _) if details.command().is_none() => return None,
         (None, _) if found.guest => "whatever the guest's own boundary allows".into(),
         (None, Some(Confinement::HostSandbox)) => {
@@ -51,9 +51,9 @@ fn confined(details: &RequestDetails, facts: &Facts) -> String {
     };
     let hosts = match details.allowance.hosts.join(", ") {
         none if none.is_empty() => none,
-        hosts => format!(", and connect to {hosts}"),
+        hosts => format!(" and {hosts}"),
     };
-    format!("confined: it can change only {places}{hosts}; anything more waits for your answer")
+    format!("confined to {places}{hosts}; anything more gets a card")
 }
 
 /// What a held command is trying, as the end of "it is trying to ...".
@@ -75,7 +75,7 @@ pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Fold
 pub fn batch_in_words(class: &str) -> String {
     match EffectClass::new(class) {
         class if class.is_confined() => {
-            format!("all work that stays inside {}", class.scope().trim_end_matches("/*"))
+            format!("all work inside {}", class.scope().trim_end_matches("/*"))
         }
         class => class.to_string(),
     }
@@ -118,7 +118,7 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
         }
         .to_owned(),
         CopyPlan::Nothing | CopyPlan::Planned if found.reach == Some(Reach::Project) => {
-            "undo would restore what it changes, as each file is saved first".to_owned()
+            "undo would restore the files that it changes".to_owned()
         }
         CopyPlan::Planned if has_verb => format!("undo would {copy}{others}"),
         CopyPlan::Planned => format!("undo would restore {copy}{others}"),

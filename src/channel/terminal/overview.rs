@@ -125,10 +125,14 @@ impl Overview {
 }
 
 fn covers(batch: &BatchGrant) -> String {
-    let words = batch_in_words(batch.effect_class.as_str());
+    short_paths(batch_in_words(batch.effect_class.as_str()))
+}
+
+/// `text` with `~` for the user's home folder.
+pub(super) fn short_paths(text: String) -> String {
     match crate::home::user_home() {
-        Ok(home) => with_tilde(&words, &home.to_string_lossy()),
-        Err(_) => words,
+        Ok(home) => with_tilde(&text, &home.to_string_lossy()),
+        Err(_) => text,
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 
 use super::console::{Console, Submitted};
-use super::overview::{Overview, tell_missed};
+use super::overview::{Overview, short_paths, tell_missed};
 use super::theme::{ALERT, DIM};
 use super::{Feed, News, Refused};
 use crate::approval::{Approval, RequestId, Via};
@@ -206,7 +206,7 @@ impl Watcher {
                 Via::Batch => format!("auto-granted by batch ({sender}, {effect_class}): {what}"),
                 _ => format!("{} ({sender}): {what}", outcome(&approval)),
             };
-            self.console.say_verdict(&approval, &text)?;
+            self.console.say_verdict(&approval, &short_paths(text))?;
         }
         if self.unlisted > 0 {
             let more = count(std::mem::take(&mut self.unlisted), "more event");

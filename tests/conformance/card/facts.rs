@@ -50,9 +50,9 @@ fn a_reset_checkout_or_restore_names_the_files_and_lines_that_it_would_lose() {
     let mut live = repository();
     live.sandbox.write("src/cart.py", "one\n2\n2.5\nthree\n");
     shell(&live, "echo staged >> README; git add README; touch .gitignore");
-    let both = "Discards uncommitted changes to 2 files: 3 lines added, 1 removed.\n\
+    let both = "Discards uncommitted work in 2 files (+3 -1 lines).\n\
                 - src/cart.py (+2 -1)\n- README (+1 -0)\n";
-    let unstaged = "changes to 1 file: 2 lines added, 1 removed.\n- src/cart.py (+2 -1)\n";
+    let unstaged = "work in 1 file (+2 -1 lines).\n- src/cart.py (+2 -1)\n";
     for (command, lost) in [
         ("git reset --hard", both),
         ("git checkout -f", both),
@@ -132,7 +132,9 @@ fn a_push_names_its_remote_branch_and_commits_and_says_whether_it_forces() {
         ("git push origin HEAD:taxes", "2 commits to a new branch taxes on origin"),
         ("git push origin :main", "Deletes main on origin."),
         ("git push --mirror", "overwrites and deletes branches"),
-        ("git commit -am x && git push", "what the command does first can change it"),
+        ("git commit -am x && git push", "It also publishes the commit that it makes first."),
+        ("git add . && git push", "Earlier parts of the command can change that."),
+        ("git checkout -b new && git push origin new", "Publishes new to new on origin."),
     ] {
         assert_contains(card_of(&mut live, command).0, said);
     }
@@ -147,6 +149,8 @@ fn a_card_says_so_when_the_facts_cannot_be_found() {
         "git -c remote.origin.url=elsewhere push",
         "git clean -f --frobnicate",
         "cd / && git reset --hard",
+        "git switch other && git push",
+        "git remote set-url origin elsewhere && git push origin main",
     ] {
         assert_contains(card_of(&mut live, command).0, "myclaw cannot tell what git ");
     }

@@ -24,17 +24,17 @@ fn a_card_says_in_plain_words_how_far_its_command_can_go() {
     let mut live = Live::new();
     let leaving = with(tests(&live, "kernel"), json!({ "unconfined": true }));
     for (request, said) in [
-        (tests(&live, "kernel"), "confined: it can change only the project"),
-        (tests(&live, "unavailable"), "not confined: it can do all that you can. `myclaw doctor`"),
+        (tests(&live, "kernel"), "confined to the project"),
+        (tests(&live, "unavailable"), "not confined: it can do all you can. `myclaw doctor`"),
         (tests(&live, "host_sandbox"), "whatever the agent host's own sandbox allows"),
-        (command(&live, "shell_run:git_push", "git push", "kernel"), "as it needs the outside"),
+        (command(&live, "shell_run:git_push", "git push", "kernel"), "(it needs the outside)"),
         (leaving, "it asks to be let out of its confinement"),
     ] {
         assert_contains(read(&live.show(request)), said);
     }
     let card = read(&live.show(tests(&live, "kernel")));
-    assert_contains(&card, "undo would restore what it changes");
-    assert_contains(&card, "would grant all work that stays inside ~/project unseen for 10 min");
+    assert_contains(&card, "undo would restore the files that it changes");
+    assert_contains(&card, "would grant all work inside ~/project unseen for 10 min");
 }
 
 #[test]

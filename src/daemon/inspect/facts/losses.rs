@@ -82,9 +82,8 @@ impl Finder<'_> {
         let added: u64 = files.iter().map(|file| file.added).sum();
         let removed: u64 = files.iter().map(|file| file.removed).sum();
         let text = format!(
-            "Discards uncommitted changes to {}: {} added, {removed} removed.",
+            "Discards uncommitted work in {} (+{added} -{removed} lines).",
             count(files.len(), "file"),
-            count(added, "line"),
         );
         let folders = &self.facts.folders;
         let samples = files.iter().map(|file| {

@@ -38,6 +38,8 @@ struct Finder<'a> {
     details: &'a RequestDetails,
     git: &'a Git<'a>,
     facts: Facts,
+    /// The subcommands of git that the command runs before the part that is being looked at.
+    earlier_git: Vec<String>,
 }
 
 /// The facts for the card of the request recorded at `seq`. This reads the disk, unless the
@@ -60,7 +62,8 @@ pub fn find(broker: &Broker, seq: Seq, request: &Request, details: &RequestDetai
         deadline: Instant::now() + SEARCH_TIME_MAX,
     };
     let facts = Facts { folders: Folders { home: Some(home), project }, ..Facts::default() };
-    let mut finder = Finder { broker, policy, seq, details, git: &git, facts };
+    let mut finder =
+        Finder { broker, policy, seq, details, git: &git, facts, earlier_git: Vec::new() };
     finder.edit();
     if request.classes().any(|class| may_run_commands(&class.name)) {
         finder.command(&context.confined_by(details.confinement.unwrap_or(Confinement::Off)));
@@ -129,16 +132,21 @@ impl Finder<'_> {
                 let found = self.facts.effects.len();
                 self.git_call(invocation, &words);
                 if is_stale && self.facts.effects.len() > found {
-                    let text =
-                        "That is as things stand: what the command does first can change it.";
+                    let text = "Earlier parts of the command can change that.";
                     self.add(Fact::plain(text));
                 }
                 self.facts.at_stake.extend(operands(&words).into_iter().map(str::to_owned));
             }
             is_stale = true;
+            let call = GitCall::of(&words, Path::new(""));
+            self.earlier_git.extend(call.map(|call| call.subcommand.to_owned()));
         }
         let text = self.details.command().unwrap_or_default();
         self.scripts(&Vec::from_iter(text.split_whitespace()));
+    }
+
+    fn has_run_git(&self, subcommands: &[&str]) -> bool {
+        self.earlier_git.iter().any(|earlier| subcommands.contains(&earlier.as_str()))
     }
 
     /// Adds what a call of git would lose or send, if that is what `invocation` is.
@@ -157,8 +165,10 @@ impl Finder<'_> {
         };
         // Git's variables can point it at another repository, or change its settings.
         let sets_variables = self.details.command().is_some_and(|text| text.contains("GIT_"));
-        let is_plain =
-            words.len() == invocation.words.len() && !call.is_redirected && !sets_variables;
+        let is_plain = words.len() == invocation.words.len()
+            && !call.is_redirected
+            && !sets_variables
+            && !self.has_run_git(&["remote", "config"]);
         let repository = is_plain.then(|| self.git.open(&call.cwd)).flatten();
         if repository.and_then(|repository| find(self, &repository, &call)).is_none() {
             let verb = if call.subcommand == "push" { "send" } else { "lose" };

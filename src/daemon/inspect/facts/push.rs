@@ -29,7 +29,8 @@ struct Push<'a> {
 impl Finder<'_> {
     pub(super) fn push(&mut self, repository: &Repository, call: &GitCall) -> Option<()> {
         let arguments = call.arguments(FLAGS, "-o --push-option")?;
-        let (operands, branch) = (arguments.all_operands(), repository.branch());
+        let operands = arguments.all_operands();
+        let branch = repository.branch().filter(|_| !self.has_run_git(&["checkout", "switch"]));
         let of_branch = |name| repository.setting(&format!("branch.{}.{name}", branch.as_ref()?));
         let remote = (operands.first().copied())
             .or_else(|| of_branch("pushremote"))
@@ -62,6 +63,9 @@ impl Finder<'_> {
         facts.extend(extras.map(|(_, text)| Fact::alert(*text)));
         if refspecs.is_empty() && push.arguments.has(FORCE) {
             facts.push(Fact::alert("It forces: what only the remote has is lost."));
+        }
+        if self.has_run_git(&["commit"]) {
+            facts.push(Fact::alert("It also publishes the commit that it makes first."));
         }
         let addresses = repository.ask(&["remote", "get-url", "--push", "--all", "--", remote]);
         if let Some(addresses) = addresses {
@@ -106,6 +110,10 @@ impl Push<'_> {
         let (repository, remote) = (self.repository, self.remote);
         let is_forced = refspec.starts_with('+') || self.arguments.has(FORCE);
         let refspec = Some(refspec.trim_start_matches('+')).filter(|spec| !spec.contains('*'))?;
+        if self.branch.is_none() && refspec.starts_with("HEAD") && repository.branch().is_some() {
+            // The command changes the branch first.
+            return None;
+        }
         let (source, destination) = match refspec.split_once(':') {
             Some((_, "")) => return None,
             Some(both) => both,
@@ -135,9 +143,14 @@ impl Push<'_> {
         facts.push(Fact::alert(text).listing(newest, total));
         if let Some(theirs) = theirs.filter(|_| is_forced) {
             let (total, newest) = repository.commits(&[&theirs, "--not", &ours])?;
-            let text =
-                format!("Overwrites {} there, as of the last fetch.", count(total, "commit"));
-            facts.push(Fact { is_alert: total > 0, ..Fact::plain(text) }.listing(newest, total));
+            facts.push(match total {
+                0 => Fact::plain("It overwrites nothing there, as of the last fetch."),
+                _ => {
+                    let commits = count(total, "commit");
+                    let text = format!("Overwrites {commits} there, as of the last fetch.");
+                    Fact::alert(text).listing(newest, total)
+                }
+            });
         }
         Some(name.to_owned())
     }

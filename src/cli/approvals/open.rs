@@ -1,0 +1,125 @@
+//! `myclaw approvals open`: a batch ahead of time, through a card like any other.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use indexmap::IndexSet;
+
+use crate::approval::{EffectClass, Host, Millis, Reversibility, Risk, Sender, batch_in_words};
+use crate::channel::terminal::{self, Attended};
+use crate::client::{self, Asking, Client};
+use crate::config::{Config, parse_span};
+use crate::gateway::hook;
+use crate::home::{Home, own_sender, user_home};
+use crate::platform::signals::exit_code;
+use crate::protocol::{ApprovalRequest, BatchesParams, ListParams};
+use crate::text::{escape, output};
+
+/// How many recent traces are looked at to learn which agent works here.
+const RECENT_TRACES_MAX: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What it covers, such as `shell_run:npm_test` [default: all confined work in this project]
+    class: Option<String>,
+    /// How long it lasts, such as `45m`, up to `batch.longest` [default: `batch.window`]
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_span)]
+    length: Option<Millis>,
+    /// The agent that it serves here [default: the one with hooks, or the latest that worked here]
+    #[arg(long, conflicts_with = "sender")]
+    host: Option<Host>,
+}
+
+pub fn run(
+    args: Args,
+    sender: Option<Sender>,
+    is_json: bool,
+    home: &Home,
+    client: &mut Client,
+) -> anyhow::Result<ExitCode> {
+    let config = Config::load(home)?;
+    let cwd = std::env::current_dir().context("the current folder is gone: `cd` to the project")?;
+    let project = crate::policy::Context::at(&cwd).project;
+    let (class, reversibility) = match &args.class {
+        Some(class) => (class.trim().into(), Reversibility::ReversibleWithCost),
+        None => (confined_work(&config, &project)?, Reversibility::Reversible),
+    };
+    let sender = match (sender, args.host) {
+        (Some(sender), _) => sender,
+        (None, Some(host)) => hook::sender(host, &project, &user_home()?),
+        (None, None) => agent_in(&project, client)?,
+    };
+    let summary = "open a batch ahead of time";
+    let mut request = ApprovalRequest::new(
+        sender.clone(),
+        "open_batch",
+        class,
+        summary,
+        reversibility,
+        Risk::Medium,
+    );
+    request.cwd = Some(cwd);
+    request.opens_batch_ms = Some(args.length.unwrap_or(config.settings().batch_window));
+    request.validate()?;
+
+    let approval = match terminal::attend(home, &mut Asking::send(home, request)?)? {
+        Attended::Verdict(approval) | Attended::Interrupted { approval: Some(approval), .. }
+            if approval.granted =>
+        {
+            approval
+        }
+        Attended::Verdict(refusal) => {
+            output::complain(format_args!("no batch was opened: {}", refusal.describe()));
+            return Ok(client::exit_code(&refusal).into());
+        }
+        Attended::Interrupted { signal, .. } => return Ok(exit_code(signal).into()),
+    };
+    let mut batches = client.call(&BatchesParams { sender: Some(sender) })?;
+    batches.retain(|batch| batch.source_request_id == approval.request_id);
+    if is_json {
+        output::json(&batches)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    for batch in &batches {
+        let (id, sender) = (batch.batch_id.short(), &batch.sender);
+        let covers = batch_in_words(batch.effect_class.as_str());
+        let line = format!("Batch {id} grants {sender} {covers}.");
+        writeln!(io::stdout(), "{}\n`myclaw approvals revoke {id}` ends it.", escape(&line))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn confined_work(config: &Config, project: &Path) -> anyhow::Result<EffectClass> {
+    const INSTEAD: &str = "name a class instead, such as `shell_run:npm_test`";
+    ensure!(
+        !user_home()?.canonicalize()?.starts_with(project),
+        "{} is no project: `cd` to one, or {INSTEAD}",
+        project.display()
+    );
+    ensure!(config.confine.enabled, "confinement is turned off in the config: {INSTEAD}");
+    if let Err(why) = crate::confine::probe() {
+        bail!("commands cannot be confined here ({why}): see `myclaw doctor`, or {INSTEAD}");
+    }
+    Ok(EffectClass::below("confined", project))
+}
+
+/// The sender of the agent that works in `project`. With no hooks, that is `myclaw run`.
+fn agent_in(project: &Path, client: &mut Client) -> anyhow::Result<Sender> {
+    let home = user_home()?;
+    let hosts = hook::install::installed(project).into_iter().map(|installed| installed.host);
+    let hosts: IndexSet<Host> = hosts.collect();
+    let mut senders: Vec<_> =
+        hosts.iter().map(|host| hook::sender(*host, project, &home)).collect();
+    if senders.len() <= 1 {
+        return Ok(senders.pop().unwrap_or_else(own_sender));
+    }
+    let recent =
+        client.call(&ListParams { limit: Some(RECENT_TRACES_MAX), ..ListParams::default() })?;
+    let mut recent = recent.into_iter().map(|listed| listed.target.sender);
+    recent.find(|sender| senders.contains(sender)).with_context(|| {
+        let options = Vec::from_iter(hosts.iter().map(|host| format!("--host {host}")));
+        format!("several agents have hooks here: say which with {}", options.join(" or "))
+    })
+}
