@@ -115,3 +115,17 @@ def test_one_broker_serves_one_loop_after_another(person):
     broker = ApprovalBroker()
     for _ in range(2):
         assert asyncio.run(broker.active_batches("python:test")) == []
+
+
+async def test_a_daemon_of_an_earlier_release_is_replaced(person):
+    async with ApprovalBroker() as broker:
+        await broker.active_batches("python:test")
+    older = person.daemon_pid()
+    async with ApprovalBroker() as broker:
+        await broker.active_batches("python:test")
+    assert person.daemon_pid() == older
+    # The first release left its version out.
+    (person.state / "lock").write_text(f"daemon {older}\n")
+    async with ApprovalBroker() as broker:
+        await broker.active_batches("python:test")
+    assert person.daemon_pid() not in (older, None)
