@@ -70,6 +70,7 @@ impl Plan {
             None => true,
         });
         plan.doubts.retain(|path, _| plan.steps.contains_key(path));
+        plan.tell_of_other_names();
         plan.open_passages(changes);
         plan
     }
@@ -92,6 +93,24 @@ impl Plan {
         self.steps.remove(path);
         self.doubts.remove(path);
         self.left.entry(path.clone()).or_insert(why);
+    }
+
+    /// A hard-linked file that was written and then moved comes back as a file of its own.
+    fn tell_of_other_names(&mut self) {
+        let mut written = HashMap::new();
+        for file in self.steps.values().filter_map(Step::displaced).filter(|file| file.links > 1) {
+            let (_, names) = written.entry(file.inode).or_insert((file, file.links));
+            *names = names.saturating_sub(1);
+        }
+        let is_split = |step: &&Step| {
+            let wanted = step.to.as_ref().and_then(Node::file).filter(|file| file.links > 1);
+            let found = wanted.and_then(|wanted| written.get(&wanted.inode)).zip(wanted);
+            found.is_some_and(|((file, names), wanted)| *names > 0 && !file.has_content_of(wanted))
+                && !step.is_same_file()
+        };
+        let split: Vec<_> =
+            self.steps.values().filter(is_split).map(|step| step.path.clone()).collect();
+        self.left.extend(split.into_iter().map(|path| (path, Why::OtherName)));
     }
 
     /// Adds a step for each folder that was read-only all along and has steps inside.

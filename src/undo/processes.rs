@@ -78,8 +78,9 @@ impl Family {
     /// never among them.
     pub fn living(&mut self) -> Vec<ProcessId> {
         let all: Vec<_> = Process::all().into_iter().flatten().collect();
-        let supervised =
-            self.supervised.filter(|(supervisor, _)| all.iter().any(|it| it.id() == *supervisor));
+        let supervised = self
+            .supervised
+            .filter(|(supervisor, _)| all.iter().any(|process| process.id() == *supervisor));
         let others = || all.iter().filter(|process| process.pid != std::process::id());
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         others().for_each(|process| children.entry(process.parent).or_default().push(process));
@@ -90,8 +91,9 @@ impl Family {
                     && (process.started, process.pid) >= (command.started, command.pid)
             })
         };
-        let mut found: Vec<_> =
-            others().filter(|it| self.known.contains(&it.id()) || is_adopted(it)).collect();
+        let mut found: Vec<_> = others()
+            .filter(|other| self.known.contains(&other.id()) || is_adopted(other))
+            .collect();
         self.known.extend(found.iter().map(|process| process.id()));
         let mut next = 0;
         while let Some(parent) = found.get(next) {

@@ -33,6 +33,8 @@ pub(super) enum Why {
     Contested,
     #[error("it had no copy: it was too large, or could not be read")]
     NeverSaved,
+    #[error("it is back, but another name of the file still has what the action wrote")]
+    OtherName,
     #[error("its commits were pushed")]
     Pushed,
     #[error("undo does not move refs that are kept in a reftable")]

@@ -196,6 +196,20 @@ fn inside_a_project_undo_takes_that_projects_trace_and_the_other_agent_goes_on()
 }
 
 #[test]
+fn a_confined_command_is_undone_exactly_and_with_no_question() {
+    let mut scene = Scene::new();
+    scene.sh("rm -rf .git; git init -q -b main; echo 1 > a; git add a; git commit -qm one; echo 2 >> a; echo new > b");
+    let script = "git reset -q --hard; git clean -qfd; echo $$ > started; until [ -e by-hand ]; do sleep 0.05; done";
+    let mut running = scene.start(&["sh", "-c", script]);
+    scene.pids("started");
+    scene.sandbox.write("by-hand", "mine\n");
+    running.finish().success();
+    assert_contains(scene.sandbox.run(&["diff", "--stat"]).success(), "3 files changed");
+    assert_contains(scene.sandbox.run(&["undo"]).success(), "Undone: nothing of trace");
+    assert_eq!(scene.sh("ls; cat a b"), "a\nb\nby-hand\n1\n2\nnew\n");
+}
+
+#[test]
 #[ignore = "mounts a disk: run tests/root/run"]
 fn a_hard_linked_file_on_a_full_disk_is_old_or_new_and_a_retry_finishes() {
     assert!(std::env::var_os("MYCLAW_OWN_MOUNTS").is_some(), "run tests/root/run");

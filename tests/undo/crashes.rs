@@ -59,11 +59,11 @@ fn a_kill_in_the_middle_of_a_restore_and_a_retry_lose_nothing() {
 
         scene.approver.send("undo", json!({}));
         eventually("the restore to begin", || {
-            scene.sandbox.read(name(0)).filter(|it| it == "old 0")
+            scene.sandbox.read(name(0)).filter(|text| text == "old 0")
         });
         send_signal(scene.daemon_pid(), Signal::SIGKILL);
         scene.restart();
-        scene.sandbox.read(name(FILES - 1)).filter(|it| it.starts_with("new"))?;
+        scene.sandbox.read(name(FILES - 1)).filter(|text| text.starts_with("new"))?;
 
         assert_result(&scene.undo(json!({})), "undone", "restored");
         assert_eq!(picture(&scene.sandbox.project), before);
@@ -130,6 +130,6 @@ fn a_retry_clears_a_half_written_file_and_spares_an_edit_made_since_the_crash() 
         rig.remains(&rig.undo()),
         ["b: it was changed afterwards", "c: it was changed afterwards"]
     );
-    assert_eq!(["a", "b"].map(|it| rig.read(it).unwrap()), ["old\n", "me\n"]);
+    assert_eq!(["a", "b"].map(|name| rig.read(name).unwrap()), ["old\n", "me\n"]);
     assert_eq!(fs::read_dir(&rig.work).unwrap().count(), 3);
 }

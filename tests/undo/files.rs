@@ -13,8 +13,10 @@ use crate::support::assert_contains;
 fn every_kind_of_entry_can_turn_into_every_other_and_back() {
     let kinds =
         ["true", "echo one > x", "mkdir -p x/y; echo two > x/y/z", "ln -s /etc x", "ln -s gone x"];
-    for (before, after) in
-        kinds.iter().flat_map(|one| kinds.map(|other| (*one, other))).filter(|it| it.0 != it.1)
+    for (before, after) in kinds
+        .iter()
+        .flat_map(|one| kinds.map(|other| (*one, other)))
+        .filter(|(one, other)| one != other)
     {
         let mut rig = Rig::new();
         rig.sh(before);
@@ -80,7 +82,7 @@ fn many_files_that_are_written_together_are_each_checked_and_leave_nothing_behin
         ["7/deleted: it was changed afterwards", "8/edited: it was changed afterwards"]
     );
     let contents =
-        ["7/deleted", "8/edited", "9/deleted", "9/edited"].map(|it| rig.read(it).unwrap());
+        ["7/deleted", "8/edited", "9/deleted", "9/edited"].map(|name| rig.read(name).unwrap());
     assert_eq!(contents, ["mine\n", "mine\n", "9\n", "old 9\n"]);
     assert_eq!(picture(&rig.work).len(), 301);
 }
@@ -92,7 +94,7 @@ fn files_that_others_put_in_a_protected_folder_afterwards_stay() {
     rig.sh("echo mine > out/mine; echo mine > notes");
     assert_eq!(rig.remains(&rig.undo()), ["out: it holds files that stay"]);
     assert_eq!(
-        Vec::from_iter(picture(&rig.work).keys().map(|it| it.to_str().unwrap())),
+        Vec::from_iter(picture(&rig.work).keys().map(|path| path.to_str().unwrap())),
         ["", "notes", "out", "out/mine"]
     );
 }
@@ -127,7 +129,7 @@ fn a_symlink_swapped_in_at_any_part_of_a_path_writes_nothing_outside() {
         for (action, is_after_planning) in
             ["echo new > a/b/file", "rm a/b/file", "chmod 600 a/b/file"]
                 .into_iter()
-                .flat_map(|it| [(it, false), (it, true)])
+                .flat_map(|case| [(case, false), (case, true)])
         {
             let mut rig = Rig::new();
             rig.write("a/b/file", "old");

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use myclaw::undo::{Intent, Journal, UndoConfig, Unsaved};
+use myclaw::undo::{Intent, Journal, Leeway, Reversal, UndoConfig, Unsaved};
 
 use crate::rig::{Rig, disk_use, noise, picture};
 
@@ -215,4 +215,31 @@ fn a_command_that_changes_nothing_has_a_copy_and_one_whose_journal_is_lost_has_n
     command.write("a", "new");
     rig.sh("rm -r ../state/undo/journals/*");
     assert_eq!(rig.plan(true).missing, [rig.actions[1].0]);
+}
+
+#[test]
+fn a_file_that_was_written_long_after_the_command_last_opened_it_takes_a_yes() {
+    let mut rig = Rig::new();
+    let command = Command::start(&mut rig, &[]);
+    command.write("a", "by the server");
+    command.write("b", "by the server");
+    rig.sh("echo by hand > b; touch -d '+5 minutes' b");
+    command.end(&rig);
+    let actions = [rig.actions[0].clone().into()];
+    let plan = Reversal::plan(&rig.store, &[rig.actions[0].0], &actions, Leeway::default(), &[]);
+    assert_eq!(plan.unwrap().carry_out(&rig.store).unwrap().unconfirmed, 1);
+    assert_eq!(rig.sh("ls"), "b\n");
+}
+
+#[test]
+fn a_write_that_stays_under_a_name_outside_the_project_is_told() {
+    let mut rig = Rig::new();
+    rig.sh("echo old > a; ln a ../outside");
+    let command = Command::start(&mut rig, &[]);
+    command.write("a", "new");
+    command.rename("a", "b");
+    command.end(&rig);
+    let why = "a: it is back, but another name of the file still has what the action wrote";
+    assert_eq!(rig.remains(&rig.undo()), [why]);
+    assert_eq!(rig.sh("ls; cat a"), "a\nold\n");
 }

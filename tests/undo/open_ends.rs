@@ -11,7 +11,7 @@ fn undo_with_yes(scene: &mut Scene) -> Value {
 
 #[test]
 fn what_a_command_does_in_the_background_after_its_end_is_restored() {
-    let mut scene = Scene::new();
+    let mut scene = Scene::unconfined();
     let file = scene.sandbox.write("a", "precious");
     let script = "(until [ -e go ]; do sleep 0.05; done; rm a) >/dev/null 2>&1 &";
     scene.start(&["sh", "-c", script]).finish().success();
@@ -53,7 +53,7 @@ fn an_action_that_runs_only_after_an_undo_can_still_be_undone() {
 #[test]
 fn an_effect_that_no_copy_reaches_is_reported() {
     for script in ["echo 1 > a; mv a b", "mkdir -p x/../y/z"] {
-        let mut scene = Scene::new();
+        let mut scene = Scene::unconfined();
         run(scene.sandbox.program("sh").args(["-c", "echo 0 > a; ln a ../other"])).success();
         scene.start(&["sh", "-c", script]).finish().success();
         assert_result(&scene.undo(json!({})), "partial", "beyond the saved files");

@@ -176,3 +176,13 @@ fn the_net_diff_is_read_with_no_daemon_and_shows_no_credential_or_secret() {
         (vec!["branch main".to_owned(), "the index".to_owned()], vec![requests[3]])
     );
 }
+
+#[test]
+fn a_project_that_is_large_enough_for_several_threads_comes_back_whole() {
+    let mut rig = Rig::new();
+    (0..4500).for_each(|number| rig.write(format!("src/{}/{number}", number % 40), "old"));
+    let before = picture(&rig.work);
+    rig.act_in_project("for n in $(seq 0 39); do echo new | tee src/$n/$n src/$n/added; rm src/$n/$((n + 40)); done");
+    assert_eq!(rig.undo().changes.len(), 120);
+    assert!(picture(&rig.work) == before);
+}

@@ -118,7 +118,7 @@ fn assert_same(rig: &Rig, expected: &Picture, what: String) {
     let differing: Vec<_> = found
         .keys()
         .chain(expected.keys())
-        .filter(|it| found.get(*it) != expected.get(*it))
+        .filter(|path| found.get(*path) != expected.get(*path))
         .collect();
     assert!(differing.is_empty(), "{what}: {differing:?}");
     assert_eq!(picture(&rig.root.join("outside")).len(), 1, "{what}");

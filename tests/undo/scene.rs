@@ -21,6 +21,11 @@ impl Scene {
         Self::with("")
     }
 
+    /// A scene in which `myclaw run` confines nothing.
+    pub fn unconfined() -> Self {
+        Self::with("[confine]\nenabled = false")
+    }
+
     pub fn with(config: &str) -> Self {
         let sandbox = Sandbox::quick(&format!("[tutor]\nafter = 1000\n{config}"));
         let daemon = Some(sandbox.daemon());

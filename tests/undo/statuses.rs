@@ -13,7 +13,7 @@ fn a_write_is_undone_and_a_second_bare_undo_names_the_trace_before() {
     scene.edit("second", "new", json!({}));
     assert_result(&scene.undo(json!({})), "undone", "restored");
     assert_result(&scene.undo(json!({})), "already_completed", "The trace before it is 7ace0000");
-    assert_eq!(["first", "second"].map(|it| scene.sandbox.read(it).unwrap()), ["new", "old"]);
+    assert_eq!(["first", "second"].map(|name| scene.sandbox.read(name).unwrap()), ["new", "old"]);
     assert_result(&scene.undo(json!({ "trace_id": "7ACE" })), "undone", "removed");
     assert_eq!((scene.sandbox.read("first"), scene.targets()), (None, vec![]));
 }
@@ -39,7 +39,7 @@ fn an_action_with_no_way_back_is_irreversible() {
 
 #[test]
 fn effects_beyond_the_saved_files_are_never_reported_as_undone() {
-    let mut scene = Scene::new();
+    let mut scene = Scene::unconfined();
     for changes in [
         json!({ "effect_class": "shell_run:make", "targets": ["out"] }),
         json!({ "extra_classes": ["net_fetch:example.com"] }),
@@ -166,7 +166,7 @@ fn a_guest_has_no_copy_and_reaches_no_file_process_or_trace_here() {
         "irreversible",
         "nothing was saved",
     );
-    assert_eq!(["a", "own"].map(|it| scene.sandbox.read(it).unwrap()), ["new", "new"]);
+    assert_eq!(["a", "own"].map(|name| scene.sandbox.read(name).unwrap()), ["new", "new"]);
 }
 
 #[test]

@@ -119,6 +119,11 @@ impl Action {
         self.outcome.is_some()
     }
 
+    /// Whether it may have changed files, and their copy is there to be restored.
+    pub fn has_copy(&self) -> bool {
+        self.copy == CopyState::Held && self.outcome != Some(Outcome::NotRun)
+    }
+
     /// Whether it has effects that neither its saved files nor its executor have taken care of.
     pub fn has_lasting_effects(&self) -> bool {
         !self.is_covered && !self.executor_reversed

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::CopyState;
 use crate::approval::{
     Case, Millis, RequestId, Sender, Seq, State, Timestamp, Trace, TraceId, UndoStatus, Verdict,
     Withdrawal,
@@ -52,7 +51,7 @@ pub fn targets(state: &State) -> impl Iterator<Item = UndoTarget> {
 fn target(state: &State, trace: Trace<'_>) -> Option<UndoTarget> {
     let is_pending = |case: Case<'_>| case.ending().is_none();
     let is_running = |case: Case<'_>| state.undo.processes(case.request_id()).is_some();
-    let has_copy = |case: Case<'_>| case.action().copy == CopyState::Held;
+    let has_copy = |case: Case<'_>| case.action().has_copy();
     trace.cases().find(|case| is_undoable(state, *case))?;
     let count = |test: &dyn Fn(Case<'_>) -> bool| trace.cases().filter(|case| test(*case)).count();
     let newest = trace.cases().find(|case| case.is_granted() || is_pending(*case))?;
@@ -78,7 +77,7 @@ fn target(state: &State, trace: Trace<'_>) -> Option<UndoTarget> {
 fn is_undoable(state: &State, case: Case<'_>) -> bool {
     case.ending().is_none()
         || state.undo.processes(case.request_id()).is_some()
-        || case.action().copy == CopyState::Held
+        || case.action().has_copy()
         || case.action().awaits_executor()
 }
 
@@ -189,7 +188,7 @@ pub fn overlapping(
         case.ending().is_none_or(|ending| first.since(ending.at.wall) < OVERLAP_TIME)
     };
     let recent = state.history.cases().rev().take_while(is_recent);
-    let others: Vec<_> = (recent.filter(|case| case.action().copy == CopyState::Held))
+    let others: Vec<_> = (recent.filter(|case| case.action().has_copy()))
         .filter(|case| !except.contains(&key(*case)))
         .filter_map(|case| Some((case, case.ending()?.seq)))
         .collect();

@@ -147,10 +147,7 @@ impl Evidence {
     pub fn judge(&self) -> UndoVerdict {
         let (files, mut remarks) = (self.files, Vec::new());
         let is_asking = self.has_question && !self.is_dry;
-        let held = self
-            .actions
-            .iter()
-            .filter(|(_, met)| met.action.copy == CopyState::Held && !met.is_missing);
+        let held = self.actions.iter().filter(|(_, met)| met.action.has_copy() && !met.is_missing);
         let mut tally = Tally {
             progressed: self.has_withdrawn || files.has_resumed || files.has_changes && !is_asking,
             compared: held.clone().next().is_some(),

@@ -7,13 +7,13 @@ use uuid::Uuid;
 use super::locks::Subject;
 use super::{expiry, view};
 use crate::approval::undo::{CopyState, Finish, Processes, UndoCommand};
-use crate::approval::{Case, Command, Outcome, ProcessId, Refusal, RequestId, Seq, State};
+use crate::approval::{Case, Command, Outcome, ProcessId, Reach, Refusal, RequestId, Seq, State};
 use crate::daemon::{Broker, Caller, Engine};
 use crate::platform::Process;
 use crate::protocol::{ErrorKind, RpcError};
 use crate::protocol::{FinishParams, Standing, StartedParams};
 use crate::text::mask;
-use crate::undo::processes::Family;
+use crate::undo::processes::{self, Family};
 
 const MESSAGE_CHARS_MAX: usize = 500;
 /// Parents come first, and an undo finds their descendants by itself.
@@ -67,7 +67,8 @@ pub async fn started(
 }
 
 enum Checked {
-    Recorded((Standing, bool)),
+    /// The end is recorded. With the positions of a request and its grant, its journal is empty.
+    Recorded((Standing, bool), Option<(Seq, Seq)>),
     /// The positions of a request with a copy and of its grant, and the command's processes.
     ToLookAt(Option<(Seq, Seq)>, Option<Processes>),
 }
@@ -85,18 +86,36 @@ pub async fn finish(
     let own = report.clone();
     // A journal that was still being written at the first report is taken in at a later one.
     let has_journal = broker.undo().store.has_journal(request_id);
+    let is_unchanged = has_journal && !broker.undo().store.has_journal_records(request_id);
     let check = move |engine: &mut Engine| {
-        let copy = unnoted_copy(granted(engine.state(), &caller, request_id)?, has_journal)
-            .filter(|_| own.outcome != Outcome::NotRun);
-        Ok(match (copy, engine.state().undo.processes(request_id)) {
-            (None, None) => Checked::Recorded(record(engine, own, None)?),
-            (copy, processes) => Checked::ToLookAt(copy, processes),
-        })
+        let case = granted(engine.state(), &caller, request_id)?;
+        let copy = unnoted_copy(case, has_journal).filter(|_| own.outcome != Outcome::NotRun);
+        // A confined command's first process outlives all the others.
+        let is_confined = case.action().reach.is_some_and(|reach| reach != Reach::Unconfined);
+        let processes = engine.state().undo.processes(request_id);
+        Ok(
+            match (
+                copy,
+                processes.filter(|found| !is_confined || processes::is_running(found.command)),
+            ) {
+                (copy, None) if copy.is_none() || is_unchanged => {
+                    Checked::Recorded(record(engine, own, None)?, copy)
+                }
+                (copy, processes) => Checked::ToLookAt(copy, processes),
+            },
+        )
     };
     let checked = broker.call(check).await?;
     broker.undo().executors.deliver(&report);
     let (standing, is_needed) = match checked {
-        Checked::Recorded(recorded) => recorded,
+        Checked::Recorded(recorded, empty_journal) => {
+            // Nothing depends on when an empty journal is taken in, so the caller need not wait.
+            if let Some(seqs) = empty_journal {
+                let broker = broker.clone();
+                tokio::spawn(async move { note_after(&broker, request_id, seqs).await });
+            }
+            recorded
+        }
         Checked::ToLookAt(copy, processes) => {
             let left_behind = match processes {
                 Some(found) => broker.blocking(move |_| Ok(left_behind(found))).await?,

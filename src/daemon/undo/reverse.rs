@@ -10,7 +10,7 @@ use super::halt::halt;
 use super::locks::{Lock, Subject};
 use super::outcome::Undoing;
 use super::view::{Item, View, headline};
-use crate::approval::undo::{CopyState, ExecutorReply, Halted, Met, UndoCommand};
+use crate::approval::undo::{ExecutorReply, Halted, Met, UndoCommand};
 use crate::approval::{Command, RequestId, UndoStatus};
 use crate::daemon::Broker;
 use crate::protocol::{RpcError, Stop, UndoResult};
@@ -114,8 +114,7 @@ impl Undoing {
         };
         let all = || self.actions.iter().map(|(_, met)| met);
         let has_work = !self.files.changes.is_empty() || all().any(Met::can_reverse);
-        let actions =
-            all().filter(|met| met.action.copy == CopyState::Held || met.can_reverse()).count();
+        let actions = all().filter(|met| met.action.has_copy() || met.can_reverse()).count();
         let token = files::token(&[view.owner], reversal.as_ref());
         let is_doubtful = actions > 1
             || view.sender != begun.by

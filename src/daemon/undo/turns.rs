@@ -9,7 +9,7 @@ use super::report::{self, Report};
 use super::view::{View, headline, label};
 use super::{expiry, store_error};
 use crate::approval::undo::{CopyState, UndoTarget, targets};
-use crate::approval::{Sender, UndoStatus};
+use crate::approval::{Outcome, Sender, UndoStatus};
 use crate::daemon::{Broker, Caller, Engine};
 use crate::protocol::{
     Acknowledged, EndTurn, ListParams, Listed, RpcError, Turn, TurnsParams, UndoParams, UndoResult,
@@ -156,8 +156,10 @@ pub async fn turns(
     };
     let describe = move |broker: &Broker| {
         let turn = |view: &View| {
-            let saved =
-                view.items.iter().rev().filter(|item| item.action.copy != CopyState::Unsaved);
+            let saved = view.items.iter().rev().filter(|item| {
+                item.action.copy != CopyState::Unsaved
+                    && item.action.outcome != Some(Outcome::NotRun)
+            });
             Turn {
                 trace_id: view.trace_id,
                 title: view.title(broker),
@@ -202,7 +204,7 @@ pub async fn end_turn(
     };
     let Some(view) = broker.call(look).await? else { return Ok(Acknowledged {}) };
     let note = move |broker: &Broker| {
-        let held = view.items.iter().rev().filter(|item| item.action.copy == CopyState::Held);
+        let held = view.items.iter().rev().filter(|item| item.action.has_copy());
         let actions: Vec<_> = held.map(|item| item.request_id).collect();
         broker.undo().store.note_turn_end(view.owner, &actions).map_err(store_error)
     };

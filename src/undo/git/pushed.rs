@@ -1,6 +1,7 @@
 //! Whether moving a branch back would take it off commits that were pushed.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -69,7 +70,7 @@ impl Pushes {
         let list = tempfile::tempfile().ok()?;
         let others = others.filter(|commit| is_commit_id(commit));
         let lines: String = others.map(|commit| format!("^{commit}\n")).collect();
-        std::os::unix::fs::FileExt::write_all_at(&list, lines.as_bytes(), 0).ok()?;
+        list.write_all_at(lines.as_bytes(), 0).ok()?;
         // The repository's settings are the agent's to write, so git gets no way to run anything.
         let output = Command::new("git")
             .env_clear()

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::log::{Content, Log, Record, content_path, create_private};
+use super::log::{AGAIN_SECONDS, Content, Log, Record, content_path, create_private};
 use super::{Hasher, Unsaved};
 use crate::undo::disk::{self, Entry};
 use crate::undo::node::{FileState, Inode, Kind, Node};
@@ -32,8 +32,8 @@ pub(super) struct Copies {
     /// The bytes of content that there is still room for.
     room: u64,
     listing_bytes: u64,
-    /// The paths that have a record, and whether they existed.
-    noted: HashMap<RawPath, bool, Hasher>,
+    /// The paths that have a record, whether they existed, and the time of their last record.
+    noted: HashMap<RawPath, (bool, i64), Hasher>,
     /// The files with several names that have been saved under one of them.
     shared: HashMap<Inode, Node, Hasher>,
     files: u64,
@@ -58,12 +58,23 @@ impl Copies {
         })
     }
 
-    pub fn has(&self, path: &RawPath) -> bool {
-        !self.is_closed && self.noted.contains_key(path)
+    /// Whether `path` has been saved. If so, this notes now and then that it is still being changed.
+    pub fn renew(&mut self, path: &RawPath) -> bool {
+        let Some((_, noted_at)) = self.noted.get_mut(path).filter(|_| !self.is_closed) else {
+            return false;
+        };
+        let at_seconds = now_seconds();
+        // Without this record, undo merely asks.
+        if at_seconds - *noted_at >= AGAIN_SECONDS
+            && self.log.append(&Record::Again { path: path.clone(), at_seconds }, &[]).is_ok()
+        {
+            *noted_at = at_seconds;
+        }
+        true
     }
 
     pub fn was_absent(&self, path: &RawPath) -> bool {
-        self.noted.get(path) == Some(&false)
+        self.noted.get(path).is_some_and(|(existed, _)| !existed)
     }
 
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
@@ -101,10 +112,11 @@ impl Copies {
         };
         let shared = before.clone().filter(|node| node.file().is_some_and(|file| file.links > 1));
         let existed = before.is_some();
-        let record = Record::Path { path: path.clone(), before, content };
+        let at_seconds = now_seconds();
+        let record = Record::Path { path: path.clone(), before, content, at_seconds };
         self.log.append(&record, &bytes).map_err(failed)?;
         self.listing_bytes += ENTRY_BYTES + path.as_bytes().len() as u64;
-        self.noted.insert(path.clone(), existed);
+        self.noted.insert(path.clone(), (existed, at_seconds));
         self.shared.extend(shared.and_then(|node| Some((node.file()?.inode, node))));
         Ok(())
     }
@@ -196,4 +208,8 @@ fn copy_to(mut from: &File, size: u64, to: &Path) -> io::Result<()> {
         copy.set_len(size)
     };
     fill().inspect_err(|_| drop(fs::remove_file(to)))
+}
+
+fn now_seconds() -> i64 {
+    chrono::Utc::now().timestamp()
 }

@@ -8,15 +8,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use crate::undo::node::Node;
 use crate::undo::path::RawPath;
 
-const LOG: &str = "log";
+pub(super) const LOG: &str = "log";
 const SYNC_INTERVAL: Duration = Duration::from_millis(500);
+/// A path that is changed again gets another record after this long.
+pub(super) const AGAIN_SECONDS: i64 = 30;
 /// A record's length and checksum.
 const FRAME_BYTES: usize = 8;
 /// For more files than this, syncing their whole file system is quicker than syncing each.
@@ -26,7 +28,9 @@ const SINGLE_SYNCS_MAX: usize = 32;
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Record {
     /// A path as it was when the command first came to change it.
-    Path { path: RawPath, before: Option<Node>, content: Content },
+    Path { path: RawPath, before: Option<Node>, content: Content, at_seconds: i64 },
+    /// The command changes a path again, a good while after the last record of it.
+    Again { path: RawPath, at_seconds: i64 },
     /// A generated folder that the command changed.
     Generated(RawPath),
 }
@@ -124,10 +128,9 @@ impl Shared {
     fn keep_synced(&self, numbers: &mpsc::Receiver<u64>) -> io::Result<()> {
         let (mut is_new, mut is_open) = (true, true);
         while is_open {
-            let (due, mut files) = (std::time::Instant::now() + SYNC_INTERVAL, Vec::new());
+            let (due, mut files) = (Instant::now() + SYNC_INTERVAL, Vec::new());
             loop {
-                match numbers.recv_timeout(due.saturating_duration_since(std::time::Instant::now()))
-                {
+                match numbers.recv_timeout(due.saturating_duration_since(Instant::now())) {
                     Ok(number) => files.push(number),
                     Err(ended) => {
                         is_open = ended == RecvTimeoutError::Timeout;

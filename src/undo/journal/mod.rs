@@ -214,7 +214,7 @@ impl Open {
     }
 
     fn note(&mut self, path: &RawPath, fate: Fate) -> Result<(), Unsaved> {
-        if self.copies.has(path) {
+        if self.copies.renew(path) {
             return Ok(());
         }
         let generated = self.generated_above(path).or_else(|| self.marked_by(path));

@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use super::JournalPlan;
-use super::log::{Content, Record, Records, content_path};
+use super::log::{AGAIN_SECONDS, Content, LOG, Record, Records, content_path};
 use crate::approval::{Change, RequestDetails, RequestId};
 use crate::undo::change::{After, Before, End};
-use crate::undo::node::{Digest, Kind, Tree};
+use crate::undo::node::{Digest, Kind, Node, Tree};
 use crate::undo::path::RawPath;
 use crate::undo::save::Saved;
 use crate::undo::store::{Notes, Store, Writer};
@@ -64,6 +64,11 @@ impl Store {
         self.journal_folder(request_id).is_dir()
     }
 
+    /// Whether a request's journal has anything in it.
+    pub fn has_journal_records(&self, request_id: RequestId) -> bool {
+        self.journal_folder(request_id).join(LOG).exists()
+    }
+
     /// Stores what a journal says as the action's change. The journal goes once nothing more can
     /// be written to it.
     pub(in crate::undo) fn take_in_journal(&self, request_id: RequestId, end: End) -> Result<()> {
@@ -71,10 +76,16 @@ impl Store {
         let records = Records::open(&folder)?;
         let (mut tree, mut paths, mut notes) = (Tree::new(), Vec::new(), Notes::default());
         let (mut places, mut by_inode) = (HashMap::new(), HashMap::new());
+        let mut changed_at = HashMap::new();
         let take = |record, bytes: &[u8], start| match record {
             Record::Generated(folder) => notes.generated.push(folder),
-            Record::Path { path, before: None, .. } => paths.push(path),
-            Record::Path { path, before: Some(mut node), content } => {
+            Record::Again { path, at_seconds } => drop(changed_at.insert(path, at_seconds)),
+            Record::Path { path, before: None, at_seconds, .. } => {
+                changed_at.insert(path.clone(), at_seconds);
+                paths.push(path);
+            }
+            Record::Path { path, before: Some(mut node), content, at_seconds } => {
+                changed_at.insert(path.clone(), at_seconds);
                 if let Kind::File(file) = &mut node.kind {
                     let found = locate(&folder, content, file.size, bytes, start);
                     file.digest = found.as_ref().map(|(digest, _)| *digest);
@@ -90,7 +101,7 @@ impl Store {
                 tree.insert(path, node);
             }
         };
-        records.iter().next().map_or(Ok(()), |records| records.each(take))?;
+        records.as_ref().map_or(Ok(()), |records| records.each(take))?;
         // What was noted of a new folder before it turned out to be generated is no part of it.
         paths.retain(|path| !notes.generated.iter().any(|folder| path.is_within(folder)));
         let before =
@@ -98,6 +109,20 @@ impl Store {
         let is_live = records.as_ref().is_some_and(|records| records.is_live);
         let is_known = end == End::Now && !is_live;
         let after = is_known.then(|| After::observe(self, &before)).transpose()?;
+        // A file that was written long after the command last opened it may be a person's work.
+        let is_commands = |(path, node): &(&RawPath, &Option<Node>)| {
+            let written = node.as_ref().and_then(Node::file).map(|file| file.modified.0);
+            written
+                .zip(changed_at.get(*path))
+                .is_none_or(|(written, at)| written <= at + 2 * AGAIN_SECONDS)
+        };
+        if let Some(after) =
+            after.as_ref().filter(|after| !after.changed.iter().all(|change| is_commands(&change)))
+        {
+            notes.named = Some(Roots::each(
+                after.changed.iter().filter(is_commands).map(|(path, _)| path.clone()),
+            ));
+        }
         let keep = |writer: &mut Writer<'_>, path: &RawPath, digest: &Digest| match (
             places.get(digest),
             &records,

@@ -3,14 +3,21 @@
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::version::Version;
-use crate::undo::disk::{self, Blocked, Entry};
+use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::generated::{Generated, MARKERS};
 use crate::undo::node::{Inode, Kind, Node};
 use crate::undo::path::RawPath;
 use crate::undo::walk::{DEPTH_MAX, ENTRY_BYTES, LISTING_BYTES_MAX};
 use crate::undo::{Error, Result};
+
+/// The folders this far down are shared out among threads.
+const SHARED_DEPTH: usize = 2;
+/// A thread is started for each so many entries that the project had last time.
+const ENTRIES_PER_THREAD: usize = 2000;
+const THREADS_MAX: usize = 8;
 
 /// What a look at a project found. No file has been read.
 #[derive(Debug, Default)]
@@ -32,13 +39,15 @@ pub(super) struct Scan {
 
 struct Scanner<'a> {
     version: &'a Version,
-    generated: Generated,
+    generated: &'a Generated,
     own: Inode,
     /// The path that is being looked at.
     path: Vec<u8>,
     /// Which entries of the version's listing have been met, and which of its changes.
     met: Vec<bool>,
     met_changed: HashSet<&'a RawPath, foldhash::fast::RandomState>,
+    /// The folders that are left for the threads, while they are being collected.
+    deferred: Option<Vec<(RawPath, Area)>>,
     scan: Scan,
 }
 
@@ -55,15 +64,18 @@ impl Scan {
     /// Looks at `folders`, the project first, and stays out of the folder with the inode `own`.
     pub fn new(folders: &[RawPath], version: &Version, own: Inode) -> Result<Self> {
         let Some(project) = folders.first() else { return Ok(Self::default()) };
-        let mut scanner = Scanner {
+        let generated = Generated::in_project(project.clone());
+        let new_scanner = || Scanner {
             version,
-            generated: Generated::in_project(project.clone()),
+            generated: &generated,
             own,
             path: Vec::new(),
             met: vec![false; version.listing.tree.len()],
             met_changed: HashSet::default(),
+            deferred: None,
             scan: Self::default(),
         };
+        let mut scanner = Scanner { deferred: Some(Vec::new()), ..new_scanner() };
         for folder in folders {
             scanner.path = folder.as_bytes().to_vec();
             match disk::open_parent(folder) {
@@ -72,6 +84,23 @@ impl Scan {
                 Err(_) => scanner.scan.blind.push(folder.clone()),
             }
         }
+        let (deferred, next) = (scanner.deferred.take().unwrap_or_default(), AtomicUsize::new(0));
+        let threads = match (version.listing.tree.len() / ENTRIES_PER_THREAD).min(THREADS_MAX) {
+            0 | 1 => 1,
+            wanted => wanted.min(std::thread::available_parallelism().map_or(1, usize::from)),
+        };
+        std::thread::scope(|scope| {
+            let help = || {
+                let mut helper = new_scanner();
+                helper.visit_deferred(&deferred, &next).map(|()| helper)
+            };
+            let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(help)).collect();
+            scanner.visit_deferred(&deferred, &next)?;
+            helpers.into_iter().try_for_each(|helper| {
+                scanner
+                    .merge(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+            })
+        })?;
         let Scanner { met, met_changed, mut scan, .. } = scanner;
         let listed = version.listing.tree.keys().zip(met).filter(|(_, is_met)| !is_met);
         let listed =
@@ -86,6 +115,36 @@ impl Scan {
 }
 
 impl<'a> Scanner<'a> {
+    fn visit_deferred(&mut self, deferred: &[(RawPath, Area)], next: &AtomicUsize) -> Result<()> {
+        let mut parents = Parents::default();
+        while let Some((folder, area)) = deferred.get(next.fetch_add(1, Ordering::Relaxed)) {
+            self.path = folder.as_bytes().to_vec();
+            match parents.entry(folder) {
+                Ok(entry) => self.visit(entry, *area, SHARED_DEPTH)?,
+                Err(_) => self.scan.blind.push(folder.clone()),
+            }
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, other: Self) -> Result<()> {
+        self.met.iter_mut().zip(other.met).for_each(|(own, is_met)| *own |= is_met);
+        self.met_changed.extend(other.met_changed);
+        let Scan { found, gone, generated, blind, files, saved_bytes, listing_bytes } = other.scan;
+        self.scan.found.extend(found);
+        self.scan.gone.extend(gone);
+        self.scan.generated.extend(generated);
+        self.scan.blind.extend(blind);
+        self.scan.files += files;
+        self.scan.saved_bytes += saved_bytes;
+        self.count(listing_bytes)
+    }
+
+    fn count(&mut self, listing_bytes: u64) -> Result<()> {
+        self.scan.listing_bytes += listing_bytes;
+        if self.scan.listing_bytes > LISTING_BYTES_MAX { Err(Error::TooMany) } else { Ok(()) }
+    }
+
     /// What the copy has at the present path.
     fn meet(&mut self) -> Option<&'a Node> {
         let version = self.version;
@@ -103,10 +162,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn visit(&mut self, entry: Entry<'_>, area: Area, depth: usize) -> Result<()> {
-        self.scan.listing_bytes += ENTRY_BYTES + self.path.len() as u64;
-        if self.scan.listing_bytes > LISTING_BYTES_MAX {
-            return Err(Error::TooMany);
-        }
+        self.count(ENTRY_BYTES + self.path.len() as u64)?;
         let saved = self.meet();
         let saved_file = saved.and_then(Node::file).filter(|file| file.digest.is_some());
         // Only an object has a name this long. The lists and caches beside them do change.
@@ -126,6 +182,10 @@ impl<'a> Scanner<'a> {
             }
         };
         if node.is_folder() {
+            if let Some(deferred) = self.deferred.as_mut().filter(|_| depth == SHARED_DEPTH) {
+                deferred.push((RawPath::from_bytes(&self.path), area));
+                return Ok(());
+            }
             return self.visit_folder(entry, node, saved, area, depth);
         }
         self.scan.files += u64::from(area == Area::Work && !node.is_special());
