@@ -15,10 +15,11 @@ use crate::client::{Client, ClientError, Side, Start};
 use crate::home::{Home, own_sender};
 use crate::protocol::{ListParams, Listed, UndoParams, UndoResult};
 use crate::text::output;
-use crate::text::{count, escape};
+use crate::text::{count, escape, wrap};
 
 /// How many traces `--list` shows.
 const LISTED: usize = 50;
+const TURN_COLUMNS_MIN: usize = 12;
 
 #[derive(clap::Args)]
 #[command(
@@ -79,7 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.json {
         output::json(&result)?;
     } else if args.dry_run {
-        writeln!(io::stdout(), "{}", in_full(&result))?;
+        writeln!(io::stdout(), "{}", with_short_paths(in_full(&result)))?;
     } else {
         result = undoer.settle(&params, result, &mut io::stdout(), io::stdin().is_terminal())?;
     }
@@ -140,7 +141,7 @@ impl Undoer {
             // A yes covers every file, so every file is shown.
             let message =
                 if result.question.is_some() { in_full(&result) } else { result.message.clone() };
-            writeln!(out, "{message}")?;
+            writeln!(out, "{}", with_short_paths(message))?;
             let (Some(question), Some(yes), Some(trace)) =
                 (&result.question, params.confirming(&result), result.trace_id)
             else {
@@ -206,6 +207,19 @@ fn in_full(result: &UndoResult) -> String {
     lines.join("\n")
 }
 
+/// On a terminal, paths are given from the working folder, or else from the home folder.
+fn with_short_paths(mut message: String) -> String {
+    let folders = [(std::env::current_dir().ok(), ""), (std::env::home_dir(), "~/")];
+    for (folder, short) in folders.into_iter().filter(|_| io::stdout().is_terminal()) {
+        if let Some(folder) = folder.filter(|folder| folder.parent().is_some()) {
+            let start = format!(" {}/", folder.display());
+            message = message.replace(&format!("{start}\n"), &format!(" {}\n", folder.display()));
+            message = message.replace(&start, &format!(" {short}"));
+        }
+    }
+    message
+}
+
 fn list(home: &Home, json: bool) -> anyhow::Result<()> {
     let mut client = Client::connect(home, Side::Approver, Start::IfNeeded)?;
     let limit = Some(if json { usize::MAX } else { LISTED + 1 });
@@ -235,8 +249,21 @@ fn list(home: &Home, json: bool) -> anyhow::Result<()> {
             label.as_ref().unwrap_or(summary).clone(),
         ]
     };
-    let rows: Vec<_> = listed.iter().take(LISTED).map(row).collect();
-    output::table(["TRACE", "WHEN", "SENDER", "PROJECT", "UNDO COVERS", "TURN"], &rows)?;
+    let heading = ["TRACE", "WHEN", "SENDER", "PROJECT", "UNDO COVERS", "TURN"];
+    let mut rows: Vec<_> = listed.iter().take(LISTED).map(row).collect();
+    let width_of = |column: usize| {
+        let cells = rows.iter().map(|row| wrap::columns(&escape(&row[column])));
+        2 + cells.fold(heading[column].len(), usize::max)
+    };
+    let taken: usize = (0..heading.len() - 1).map(width_of).sum();
+    let room = output::width().saturating_sub(taken).max(TURN_COLUMNS_MIN);
+    for [.., turn] in &mut rows {
+        *turn = escape(turn).into_owned();
+        if wrap::columns(turn) > room {
+            *turn = format!("{}…", wrap::wrap(turn, room - 1).first().unwrap_or(&"").trim_end());
+        }
+    }
+    output::table(heading, &rows)?;
     if listed.len() > LISTED {
         writeln!(io::stdout(), "There are older ones: `myclaw-ledger replay` lists them all.")?;
     }

@@ -184,6 +184,11 @@ impl Reversal {
         Account::new(&self.plan, &self.basis, None)
     }
 
+    /// What there would be to tell once it had been carried out.
+    pub fn as_done(&self) -> Account {
+        Account::done(&self.plan, &self.basis)
+    }
+
     /// What it would do, with the lines that each file would gain and lose. This reads the files.
     pub fn preview_with_stat(&self) -> Account {
         Account::new(&self.plan, &self.basis, Some(&self.lookup))

@@ -158,7 +158,7 @@ fn what_the_person_does_while_a_protected_command_runs_goes_only_after_a_list_th
     assert_result(&scene.undo(json!({})), "partial", "restoring it takes your yes");
     let mut terminal = scene.sandbox.pty(&["undo"]);
     terminal.wait_for("[y/N]");
-    for words in ["/notes", "/written-by-hand", "32 files"] {
+    for words in ["restore notes", "remove written-by-hand", "32 files"] {
         assert_contains(terminal.transcript(), words);
     }
     assert_eq!(scene.sandbox.read("notes").unwrap(), "by hand");
@@ -197,6 +197,9 @@ fn inside_a_project_undo_takes_that_projects_trace_and_the_other_agent_goes_on()
 
 #[test]
 fn a_confined_command_is_undone_exactly_and_with_no_question() {
+    if let Err(why) = myclaw::confine::probe() {
+        return eprintln!("skipped: {why}");
+    }
     let mut scene = Scene::new();
     scene.sh("rm -rf .git; git init -q -b main; echo 1 > a; git add a; git commit -qm one; echo 2 >> a; echo new > b");
     let script = "git reset -q --hard; git clean -qfd; echo $$ > started; until [ -e by-hand ]; do sleep 0.05; done";

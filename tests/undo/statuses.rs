@@ -39,11 +39,11 @@ fn an_action_with_no_way_back_is_irreversible() {
 
 #[test]
 fn effects_beyond_the_saved_files_are_never_reported_as_undone() {
-    let mut scene = Scene::unconfined();
+    let mut scene = Scene::new();
     for changes in [
         json!({ "effect_class": "shell_run:make", "targets": ["out"] }),
         json!({ "extra_classes": ["net_fetch:example.com"] }),
-        json!({ "effect_class": "shell_run:git_commit", "args": { "command": "git commit -m x > out" } }),
+        json!({ "effect_class": "shell_run:make", "args": { "command": "make > out" } }),
     ] {
         scene.edit("out", "built", changes);
         assert_result(&scene.undo(json!({})), "partial", "beyond the saved files stays");

@@ -60,10 +60,11 @@ fn the_last_turns_are_undone_with_one_question_that_shows_the_diffstat() {
     let screen = terminal.wait_for("Undo 2 turns? [y/N]");
     assert_contains(&screen, "In all: 3 files, +0 -4");
     assert_contains(&screen, "Turn 2ace0000: add line 2");
-    assert_contains(&screen, "+0 -2  restore /");
+    assert_contains(&screen, "+0 -2  restore a\n");
     terminal.send("y\r");
     assert_eq!(terminal.wait(), 0);
     assert_contains(terminal.transcript(), "Undone: nothing of the last 2 turns remains.");
+    assert_eq!(terminal.transcript().matches("restored a").count(), 1);
     assert_eq!(scene.sh("cat a; ls new"), "0\n1\n1\n");
     for _ in 0..2 {
         scene.sandbox.run(&["undo", "--redo"]).success();

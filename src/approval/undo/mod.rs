@@ -94,8 +94,9 @@ impl Action {
         let is_known = found.recheck || !names().any(|class| class.is_fs());
         let changes_nothing =
             found.copy == CopyPlan::Nothing && is_known && !found.guest && !is_irreversible;
-        // A confined command goes further only by a held call, which is an action of its own.
-        let is_journalled = found.reach == Some(Reach::Project) && copy_saved && !is_irreversible;
+        // A confined command goes further only by a class that says so, or by a held call, which is
+        // an action of its own.
+        let is_journalled = found.reach == Some(Reach::Project) && copy_saved;
         let is_held_file = found.held_by.is_some() && names().all(|class| class.is_fs());
         Self {
             copy: if copy_saved { CopyState::Held } else { CopyState::Unsaved },

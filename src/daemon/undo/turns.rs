@@ -1,5 +1,6 @@
 //! Whole turns: undoing several with one question, listing them, and noting the end of one.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::attempt::{Begun, named, undo_one};
@@ -15,7 +16,6 @@ use crate::protocol::{
     Acknowledged, EndTurn, ListParams, Listed, RpcError, Turn, TurnsParams, UndoParams, UndoResult,
 };
 use crate::text::count;
-use crate::undo::Account;
 
 const LISTED_DEFAULT: usize = 100;
 const LISTED_MAX: usize = 1000;
@@ -54,9 +54,8 @@ pub async fn undo_last(
     let Some(latest) = views.first().cloned() else { return Ok(nothing) };
     let owners: Vec<_> = views.iter().map(|view| view.owner).collect();
     let turns = count(views.len(), "turn");
-    let Planned { reversal, .. } =
-        files::plan(broker, views.clone(), &[], &UndoParams { dry_run: true, ..params.clone() })
-            .await?;
+    let dry = UndoParams { dry_run: true, ..params.clone() };
+    let Planned { reversal, .. } = files::plan(broker, views.clone(), &[], &dry).await?;
     let token = files::token(&owners, Some(&reversal));
     let own = views.clone();
     let titles = broker
@@ -81,22 +80,27 @@ pub async fn undo_last(
             format!("An undo of the last {turns} would do this. Nothing has been changed yet.");
         return Ok(report.result(&latest, UndoStatus::Partial, headline));
     }
-    report.add_changes(
-        &Account { generated: reversal.preview().generated, ..Account::default() },
-        false,
-    );
+    let mut net = reversal.as_done();
     drop(reversal);
     let mut statuses = Vec::new();
-    for view in views {
+    for view in views.clone() {
         let confirm = params.confirm.as_ref().map(|_| UndoParams::YES.to_owned());
         let trace_id = Some(view.trace_id.to_string());
         let params = UndoParams { confirm, trace_id, last: None, ..params.clone() };
         let begun = Begun { view, by: by.clone(), params, before: None, along: owners.clone() };
         let result = undo_one(broker, begun).await?;
         statuses.push(result.status);
-        report.done.extend(result.changes);
+        let is_about_a_file =
+            |line: &String| line.starts_with("restored ") || line.starts_with("removed ");
+        report.done.extend(result.changes.into_iter().filter(|line| !is_about_a_file(line)));
         report.remains.extend(result.remains);
     }
+    // A file that several turns changed is told once: those that the same plan no longer has.
+    let left = files::plan(broker, views, &[], &dry).await?.reversal.as_done().changes;
+    let (left, mut told): (HashSet<_>, _) = (left.into_iter().collect(), HashSet::new());
+    net.changes.retain(|line| !left.contains(line));
+    report.remains.retain(|line| told.insert(line.clone()));
+    report.add_changes(&net, false);
     let status = UndoStatus::of_several(&statuses);
     let headline = match status {
         UndoStatus::Undone if !params.only.is_empty() => {
