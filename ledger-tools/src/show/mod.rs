@@ -1,5 +1,7 @@
 //! `myclaw-ledger show`: the story of one request or trace.
 
+mod changes;
+
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
@@ -13,6 +15,7 @@ use myclaw::ledger::{Mirror, Record, with_content};
 use myclaw::text::output::json_line;
 use myclaw::text::{count, escape};
 
+use self::changes::Changes;
 use crate::event::{JsonEvent, Subject, Subjects, describe};
 use crate::find::{Finder, Named};
 use crate::source::{SourceArgs, Unsound, read_all};
@@ -49,14 +52,15 @@ struct Story {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let story = Story::read(&args.source.source()?.open()?, Finder::new(&args.id)?)?;
+    let source = args.source.source()?;
+    let story = Story::read(&source.open()?, Finder::new(&args.id)?)?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         for Step { record, entry, subject, .. } in &story.steps {
             writeln!(out, "{}", json_line(&JsonEvent::new(record, entry, subject))?)?;
         }
     } else {
-        story.tell(&mut out)?;
+        story.tell(&mut out, &Changes::open(&source)?)?;
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
@@ -122,7 +126,7 @@ impl Story {
         self.by_request.get(&request_id).into_iter().flatten().map(|index| &self.steps[*index])
     }
 
-    fn tell(&self, out: &mut impl Write) -> io::Result<()> {
+    fn tell(&self, out: &mut impl Write, changes: &Changes) -> io::Result<()> {
         if let Named::Trace(trace_id) = self.named {
             writeln!(out, "Trace {trace_id}: {}\n", count(self.requests.len(), "request"))?;
         }
@@ -130,6 +134,7 @@ impl Story {
         for (index, &request_id) in self.requests.iter().enumerate() {
             writeln!(out, "{}Request {request_id}", if index == 0 { "" } else { "\n" })?;
             self.tell_request(out, request_id, "  ")?;
+            self.tell_changes(out, request_id, changes)?;
             told.insert(request_id);
             let used = self.steps_of(request_id).flat_map(|step| match &step.entry.event {
                 Event::BatchAutoGranted { batch_ids, .. } => &batch_ids[..],
@@ -168,6 +173,29 @@ impl Story {
         }
         if steps.clone().all(|step| step.entry.event.settles().is_none()) {
             writeln!(out, "{indent}It has no verdict yet.")?;
+        }
+        Ok(())
+    }
+
+    fn tell_changes(
+        &self,
+        out: &mut impl Write,
+        id: RequestId,
+        changes: &Changes,
+    ) -> io::Result<()> {
+        let mut events = self.steps_of(id).map(|step| &step.entry.event);
+        let has_ended = events.clone().any(|event| event.kind() == "finished");
+        if events.any(|event| {
+            matches!(
+                event,
+                Event::Granted { copy_saved: true, .. }
+                    | Event::BatchAutoGranted { copy_saved: true, .. }
+            )
+        }) {
+            writeln!(out)?;
+            for (index, line) in changes.lines(id, has_ended).iter().enumerate() {
+                writeln!(out, "  {:15}{line}", if index == 0 { "Changed" } else { "" })?;
+            }
         }
         Ok(())
     }
@@ -214,8 +242,12 @@ impl Step {
         let Entry { seq, at, event, .. } = &self.entry;
         let words =
             if let Event::Pending(_) = event { String::new() } else { describe(&self.entry) };
-        let line =
-            format!("{}  #{seq}  {}  {}", time::local(at.wall), event.kind(), escape(&words));
+        // What an undo says has a line for each thing that remains.
+        let words = match event {
+            Event::Action(_) => words.split('\n').map(escape).collect::<Vec<_>>().join("\n      "),
+            _ => escape(&words).into_owned(),
+        };
+        let line = format!("{}  #{seq}  {}  {words}", time::local(at.wall), event.kind());
         line.trim_end().to_owned()
     }
 }
