@@ -1,11 +1,11 @@
-//! Format 1 is frozen: this release, and a verifier that shares no code with it, read the fixture.
+//! Each format is frozen: this release, and a verifier that shares no code with it, read its fixture.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use myclaw::approval::Entry;
-use myclaw::ledger::{Record, Tip, VERSION};
+use myclaw::approval::{Entry, Event};
+use myclaw::ledger::{Ledger, Record, Tip, VERSION};
 use myclaw::undo::{Store, UndoConfig};
 use myclaw_ledger::filter::KINDS;
 use serde_json::{Value, json};
@@ -14,37 +14,65 @@ use crate::scene::Scene;
 use crate::support::{assert_contains, request};
 use crate::{forge, independent};
 
-fn frozen(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/format-1").join(name)
+/// The fixture of the format with this version.
+#[derive(Clone, Copy)]
+struct Fixture(u8);
+
+fn fixtures() -> impl Iterator<Item = Fixture> {
+    (1..=VERSION).map(Fixture)
 }
 
-fn copy() -> Scene {
-    let scene = Scene::empty();
-    forge::copy_folder(&frozen("home"), &scene.state);
-    scene
-}
+impl Fixture {
+    fn path(self, name: &str) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../fixtures/format-{}/{name}", self.0))
+    }
 
-fn expected_replay() -> Value {
-    serde_json::from_slice(&fs::read(frozen("replay.json")).unwrap()).unwrap()
+    fn mirror(self) -> PathBuf {
+        self.path("home/ledger.mirror")
+    }
+
+    fn copy(self) -> Scene {
+        let scene = Scene::empty();
+        forge::copy_folder(&self.path("home"), &scene.state);
+        scene
+    }
+
+    fn replay(self) -> Value {
+        serde_json::from_slice(&fs::read(self.path("replay.json")).unwrap()).unwrap()
+    }
+
+    /// Checks a copy of it against the key and the checkpoint that were frozen.
+    #[track_caller]
+    fn verifies(self, scene: &Scene) {
+        let [key, checkpoint] =
+            ["key", "home/checkpoint"].map(|name| self.path(name).display().to_string());
+        assert_contains(
+            scene.ok(&["verify", "--key", &key, "--checkpoint", &checkpoint]),
+            "ok    copies",
+        );
+    }
 }
 
 #[test]
 fn it_has_every_kind_of_event_that_the_page_and_the_program_know() {
-    let entries = forge::entries(&frozen("home/ledger.mirror"));
-    let kinds: BTreeSet<_> = entries.iter().map(|entry| entry.event.kind()).collect();
-    assert_eq!(kinds, independent::kinds(1));
+    for fixture in fixtures() {
+        let entries = forge::entries(&fixture.mirror());
+        let kinds: BTreeSet<_> = entries.iter().map(|entry| entry.event.kind()).collect();
+        assert_eq!(kinds, independent::kinds(fixture.0));
+    }
     assert_eq!(independent::kinds(VERSION), KINDS.iter().copied().collect());
 }
 
 #[test]
 fn it_verifies_and_replays_as_expected() {
-    let scene = copy();
-    assert_contains(
-        scene.ok(&["verify", "--key", frozen("key").to_str().unwrap()]),
-        "ok    copies",
-    );
-    let expected = expected_replay();
-    assert_eq!(known_part(&scene.run_ledger(&["replay", "--json"]).json(), &expected), expected);
+    for fixture in fixtures() {
+        let (scene, expected) = (fixture.copy(), fixture.replay());
+        fixture.verifies(&scene);
+        assert_eq!(
+            known_part(&scene.run_ledger(&["replay", "--json"]).json(), &expected),
+            expected
+        );
+    }
 }
 
 /// `value` without the keys that were added after `frozen` was printed.
@@ -65,29 +93,58 @@ fn known_part(value: &Value, frozen: &Value) -> Value {
 
 #[test]
 fn a_daemon_goes_on_from_its_sled_alone_and_its_undo_store_opens() {
-    let scene = copy();
-    assert!(Store::open(&scene.files, UndoConfig::default()).unwrap().verify().unwrap() >= 5);
-    fs::remove_file(scene.files.mirror()).unwrap();
-    scene.config(crate::support::NO_PAUSE);
-    let daemon = scene.daemon();
-    let mut agent = scene.agent();
-    let asked = agent.ask(request("deploy:staging"));
-    scene.approver().approve(&asked.id);
-    daemon.stop();
-    let original = fs::read(frozen("home/ledger.mirror")).unwrap();
-    assert!(fs::read(scene.files.mirror()).unwrap().starts_with(&original));
-    let versions: BTreeSet<_> = scene.records().iter().map(Record::version).collect();
-    assert_eq!(versions, [1, VERSION].into());
-    let [key, checkpoint] =
-        ["key", "home/checkpoint"].map(|name| frozen(name).display().to_string());
-    scene.ok(&["verify", "--key", &key, "--checkpoint", &checkpoint]);
-    let checkpoint = scene.ok(&["checkpoint"]);
-    agrees(
-        &scene,
-        &scene.files.mirror(),
-        Some(&checkpoint),
-        &scene.run_ledger(&["replay", "--json"]).json(),
-    );
+    for fixture in fixtures() {
+        let scene = fixture.copy();
+        assert!(Store::open(&scene.files, UndoConfig::default()).unwrap().verify().unwrap() >= 5);
+        fs::remove_file(scene.files.mirror()).unwrap();
+        scene.config(crate::support::NO_PAUSE);
+        let daemon = scene.daemon();
+        let mut agent = scene.agent();
+        let asked = agent.ask(request("deploy:staging"));
+        scene.approver().approve(&asked.id);
+        daemon.stop();
+        let original = fs::read(fixture.mirror()).unwrap();
+        assert!(fs::read(scene.files.mirror()).unwrap().starts_with(&original));
+        let versions: BTreeSet<_> = scene.records().iter().map(Record::version).collect();
+        assert_eq!(versions, [fixture.0, VERSION].into());
+        fixture.verifies(&scene);
+        let (checkpoint, replay) =
+            (scene.ok(&["checkpoint"]), scene.run_ledger(&["replay", "--json"]).json());
+        agrees(&scene, &scene.files.mirror(), Some(&checkpoint), &replay);
+    }
+}
+
+#[test]
+fn format_2_keeps_its_cards_and_each_kind_of_copy_for_undo() {
+    let scene = Fixture(2).copy();
+    let entries = forge::entries(&scene.files.mirror());
+    let asked = |summary: &str| {
+        let found = entries.iter().find_map(|entry| match &entry.event {
+            Event::Pending(request) if entry.details.as_ref()?.request()?.summary == summary => {
+                Some(request.request_id)
+            }
+            _ => None,
+        });
+        found.expect(summary)
+    };
+    let show = |summary: &str| scene.ok(&["show", &asked(summary).to_string()]);
+    for summary in ["a copy of its targets", "a copy of its project", "a journal"] {
+        let story = show(summary);
+        assert_contains(&story, "-as it was");
+        assert_contains(&story, "+as it became");
+    }
+    let store = Store::open(&scene.files, UndoConfig::default()).unwrap();
+    let request_id = asked("a journal that is still open");
+    let granted = entries.iter().find(|entry| entry.event.settles() == Some(request_id)).unwrap();
+    let files = granted.details.as_ref().unwrap().note().unwrap().files.as_ref().unwrap();
+    store.note_after(request_id, files).unwrap();
+    assert_contains(show("a journal that is still open"), "-as it was");
+
+    assert_contains(show("KEPT"), "const KEPT_7");
+    let opened = Ledger::open(&scene.files).unwrap();
+    let waiting =
+        opened.ledger.reader().entry(opened.state.pending[&asked("WAITING")].seq).unwrap();
+    assert_contains(json!(waiting.details).to_string(), "const WAITING_299");
 }
 
 #[test]
@@ -95,7 +152,7 @@ fn each_event_survives_being_written_again_and_the_latest_version_keeps_its_byte
     let event_bytes = |record: &Record<'_>| {
         record.stored()[if record.digest().is_some() { 90 } else { 58 }..].to_vec()
     };
-    for record in forge::records(&frozen("home/ledger.mirror")) {
+    for record in fixtures().flat_map(|fixture| forge::records(&fixture.mirror())) {
         let mut frame = Vec::new();
         Tip::default().encode(&[Entry { seq: 0, ..record.entry().unwrap() }], &mut frame).unwrap();
         let again = Record::parse(&frame, 0).unwrap();
@@ -149,8 +206,10 @@ fn agrees(scene: &Scene, file: &Path, checkpoint: Option<&str>, replay: &Value) 
 
 #[test]
 fn a_verifier_that_follows_the_format_page_agrees() {
-    let checkpoint = fs::read_to_string(frozen("home/checkpoint")).unwrap();
-    agrees(&Scene::empty(), &frozen("home/ledger.mirror"), Some(&checkpoint), &expected_replay());
+    for fixture in fixtures() {
+        let checkpoint = fs::read_to_string(fixture.path("home/checkpoint")).unwrap();
+        agrees(&Scene::empty(), &fixture.mirror(), Some(&checkpoint), &fixture.replay());
+    }
 
     let scene = Scene::sample(200);
     scene.ok(&["export", "--no-details", "bare"]);

@@ -211,7 +211,8 @@ pub fn replay(records: &[Checked]) -> Value {
             "granted" | "denied" | "timeout" | "batch_auto_granted" | "withdrawn" => {
                 let index = pending.iter().position(|it| it["request_id"] == event["request_id"]);
                 let request = pending.remove(index.expect("a verdict ends a pending request"));
-                let class = &request["effect_class"];
+                let class =
+                    request["found"]["batch_classes"].get(0).unwrap_or(&request["effect_class"]);
                 let key = (
                     request["sender"].as_str(),
                     class["resolved"].as_str().or(class["name"].as_str()),
