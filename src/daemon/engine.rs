@@ -352,7 +352,8 @@ impl Engine {
                     .asked_seq()
                     .checked_sub(entries[0].seq)
                     .map(|index| entries[index as usize].clone());
-                settled(approval, &in_commit.or_else(|| self.broker.entry(case.asked_seq()).ok())?)
+                let asked = in_commit.or_else(|| self.broker.entry(case.asked_seq()).ok())?;
+                Some(Notice::Settled(Box::new(Settled::of(approval, &asked)?)))
             });
         }
         self.announce();
@@ -402,15 +403,4 @@ pub(super) struct Attempt {
 
 fn reason(entry: &Entry) -> Option<String> {
     entry.details.as_ref()?.note()?.reason.clone()
-}
-
-fn settled(approval: Approval, asked: &Entry) -> Option<Notice> {
-    let Event::Pending(request) = &asked.event else { return None };
-    let details = asked.details.as_ref().and_then(Details::request).cloned().unwrap_or_default();
-    Some(Notice::Settled(Box::new(Settled {
-        approval,
-        sender: request.sender.clone(),
-        effect_class: request.effect_class.name.clone(),
-        what: details.headline(request),
-    })))
 }

@@ -92,7 +92,7 @@ impl Tip {
             if let Some(content) = &entry.details {
                 details.resize(SALT_LEN, 0);
                 getrandom::fill(&mut details).map_err(|error| refuse(&error))?;
-                serde_json::to_writer(&mut details, content).map_err(|error| refuse(&error))?;
+                stored::details::encode(content, &mut details).map_err(|error| refuse(&error))?;
                 record[1] |= HAS_DETAILS;
                 record.extend(blake3::hash(&details).as_bytes());
             }
@@ -269,7 +269,7 @@ impl<'a> Record<'a> {
 
     /// Decodes its details, unless it has none or they are erased.
     pub fn details(&self) -> Result<Option<Details>, Damage> {
-        let details = self.details_json().map(serde_json::from_slice).transpose();
+        let details = self.details_json().map(stored::details::decode).transpose();
         details.map_err(|_| self.damage(Fault::Details))
     }
 

@@ -76,7 +76,7 @@ impl Session {
 
 pub fn run(report: &mut Report) {
     let sandbox = Sandbox::quick("");
-    let state = calls::write_mirror(&Home::at(&sandbox.state), CALLS);
+    let state = calls::write_mirror(&Home::at(&sandbox.state), &calls::MIX, CALLS);
     let oldest = state.history.cases().next().unwrap().request_id();
     drop(state);
 

@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
-use walkdir::os::unix::MetadataExt;
 
 use myclaw::approval::undo::ActionEvent;
 use myclaw::approval::*;
@@ -23,7 +22,7 @@ pub enum Kind {
     Command,
 }
 
-const MIX: [Kind; 10] = {
+pub const MIX: [Kind; 10] = {
     use Kind::*;
     [Write, Edit, Edit, Command, Edit, Command, Edit, Command, Edit, Command]
 };
@@ -32,9 +31,9 @@ const CALLS_PER_TURN: usize = 10;
 const COPIES_HELD: usize = 10_000;
 
 /// Claude Code at work in a project, with its batches open.
-pub struct Agent {
-    pub sandbox: Sandbox,
-    daemon: Option<Daemon>,
+struct Agent {
+    sandbox: Sandbox,
+    _daemon: Daemon,
     random: fastrand::Rng,
     calls: usize,
     turn: uuid::Uuid,
@@ -42,12 +41,12 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new() -> Self {
+    fn new() -> Self {
         let sandbox = Sandbox::quick("[confine]\nenabled = false");
         let (turn, session, random) =
             (uuid::Uuid::new_v4(), uuid::Uuid::new_v4(), fastrand::Rng::with_seed(1));
-        let daemon = Some(sandbox.daemon());
-        let mut agent = Self { sandbox, daemon, random, calls: 0, turn, session };
+        let _daemon = sandbox.daemon();
+        let mut agent = Self { sandbox, _daemon, random, calls: 0, turn, session };
         for kind in [Kind::Edit, Kind::Command] {
             let call = agent.next_call(kind);
             let mut approver = agent.sandbox.approver();
@@ -98,7 +97,7 @@ impl Agent {
     }
 
     /// One auto-granted call, and the report of its end.
-    pub fn call(&mut self, kind: Kind) {
+    fn call(&mut self, kind: Kind) {
         let mut call = self.next_call(kind);
         let hook = |sandbox: &Sandbox, call: &Value| {
             run_with_input(&mut sandbox.myclaw(&["hook", "claude"]), call.to_string()).success()
@@ -112,21 +111,6 @@ impl Agent {
         (call["hook_event_name"], call["tool_response"]) = (json!("PostToolUse"), json!({}));
         hook(&self.sandbox, &call);
     }
-
-    /// Stops the daemon, and gives what the mirror and all the rest of the ledger take on disk.
-    pub fn bytes_on_disk(&mut self) -> [u64; 2] {
-        self.daemon.take().map(Daemon::stop);
-        bytes_on_disk(&Home::at(&self.sandbox.state))
-    }
-}
-
-/// What the mirror takes, and what sled and the snapshot do.
-pub fn bytes_on_disk(home: &Home) -> [u64; 2] {
-    let size = |path| -> u64 {
-        let files = walkdir::WalkDir::new(path).into_iter().flatten();
-        files.map(|entry| entry.metadata().unwrap().blocks() * 512).sum()
-    };
-    [size(home.mirror()), size(home.ledger()) + size(myclaw::ledger::Snapshot::path(home))]
 }
 
 /// The records of one auto-granted call.
@@ -137,9 +121,9 @@ struct Template {
     end: Option<Details>,
 }
 
-fn templates() -> Vec<Template> {
+fn templates(kinds: &[Kind]) -> Vec<Template> {
     let mut agent = Agent::new();
-    MIX.into_iter().cycle().take(100).for_each(|kind| agent.call(kind));
+    kinds.iter().cycle().take(100).for_each(|kind| agent.call(*kind));
     let mirror = Mirror::open(&Home::at(&agent.sandbox.state).mirror()).unwrap();
     let mut all: Vec<Template> = Vec::new();
     let read = mirror.scan(mirror.start(), |record| {
@@ -182,9 +166,9 @@ fn repeat(sample: &mut Sample, template: &Template, trace_id: TraceId) -> Reques
     request_id
 }
 
-/// Writes a mirror of `calls` calls into an empty home. Denials and the like come between them.
-pub fn write_mirror(home: &Home, calls: usize) -> State {
-    let templates = templates();
+/// Writes a mirror of `calls` calls of `kinds` in turn. Denials and the like come between them.
+pub fn write_mirror(home: &Home, kinds: &[Kind], calls: usize) -> State {
+    let templates = templates(kinds);
     let mut templates = templates.iter().cycle();
     let (mut made, mut held) = (0, VecDeque::new());
     sample::write_mirror_with(home, 1, sample::START, |sample| {

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use myclaw::home::Home;
-use myclaw::ledger::{Mirror, Record};
+use myclaw::ledger::{Mirror, Record, Snapshot};
 
 use crate::daemon::AutoGrants;
 use crate::report::{Report, Target, median, medians, peak_megabytes, time};
@@ -19,7 +19,8 @@ pub mod sample;
 #[path = "calls.rs"]
 pub mod calls;
 
-use calls::{Agent, Kind};
+use calls::{Kind, MIX};
+use walkdir::os::unix::MetadataExt;
 
 pub const CALLS: usize = 250_000;
 const NEVER: &str = "[policy]\nnever = [\"deploy:production\"]";
@@ -28,25 +29,37 @@ pub fn run(report: &mut Report) {
     sizes(report);
     let large = Sandbox::quick(NEVER);
     let home = Home::at(&large.state);
-    calls::write_mirror(&home, CALLS);
+    calls::write_mirror(&home, &MIX, CALLS);
     sample::complete(&home);
-    let [mirror, rest] = calls::bytes_on_disk(&home).map(|bytes| bytes / CALLS as u64);
+    let [mirror, sled, _] = bytes_on_disk(&home).map(|bytes| bytes / 1_000_000);
     report.note(format_args!(
-        "250,000 mixed calls: each {mirror} bytes of mirror and {rest} of the rest"
+        "250,000 mixed calls take {mirror} MB in the mirror and {sled} MB in sled"
     ));
     start(report, &large, &home);
     verify(report, &large);
 }
 
+fn bytes_on_disk(home: &Home) -> [u64; 3] {
+    [home.mirror(), home.ledger(), Snapshot::path(home)].map(|path| {
+        let files = walkdir::WalkDir::new(path).into_iter().flatten();
+        files.map(|entry| entry.metadata().unwrap().blocks() * 512).sum()
+    })
+}
+
 fn sizes(report: &mut Report) {
-    const EACH: u64 = 1000;
+    // Enough for sled's first megabyte, which it takes whatever it holds, not to count.
+    const EACH: usize = 20_000;
     for kind in [Kind::Write, Kind::Edit, Kind::Command] {
-        let mut agent = Agent::new();
-        (0..EACH).for_each(|_| agent.call(kind));
-        let [mirror, rest] = agent.bytes_on_disk().map(|bytes| bytes / EACH);
+        let sandbox = Sandbox::new();
+        let home = Home::at(&sandbox.state);
+        calls::write_mirror(&home, &[kind], EACH);
+        sample::complete(&home);
+        let [mirror, sled, snapshot] = bytes_on_disk(&home).map(|bytes| bytes / EACH as u64);
         let what = format!("an auto-granted {kind:?} on disk, both copies");
-        report.figure(&what, (mirror + rest) as f64 / 1e3, "kB", Target::AtMost(4.0));
-        report.note(format_args!("{mirror} bytes in the mirror, {rest} in sled and the snapshot"));
+        report.figure(&what, (mirror + sled) as f64 / 1e3, "kB", Target::AtMost(4.0));
+        report.note(format_args!(
+            "{mirror} bytes in the mirror and {sled} in sled; {snapshot} more in the snapshot"
+        ));
     }
 }
 
@@ -69,7 +82,7 @@ fn hash_each(records: &[Vec<u8>]) {
 
 fn verify(report: &mut Report, large: &Sandbox) {
     let small = Sandbox::quick("");
-    calls::write_mirror(&Home::at(&small.state), CALLS / 10);
+    calls::write_mirror(&Home::at(&small.state), &MIX, CALLS / 10);
     sample::complete(&Home::at(&small.state));
     let [mut on_large, mut on_small] = [large, &small].map(|sandbox| {
         sandbox.run_ledger(&["export", "export"]).success();

@@ -122,8 +122,11 @@ fn the_projections_after_a_restart_equal_those_before_it() {
 fn a_flipped_byte_in_the_newest_data_of_sled_loses_nothing() {
     let mut live = eventful();
     let (before, events) = (projections(&mut live), live.sandbox.events());
-    live.daemon = None;
     let path = live.sandbox.state.join("ledger/db");
+    crate::support::eventually("sled to have the newest record", || {
+        memchr::memmem::find(&fs::read(&path).unwrap(), b"telegram:@ada")
+    });
+    live.daemon = None;
     let mut bytes = fs::read(&path).unwrap();
     let newest = memchr::memmem::rfind(&bytes, b"telegram:@ada").unwrap();
     bytes[newest] ^= 1;

@@ -50,7 +50,7 @@ fn old_details_are_erased_while_the_daemon_serves_but_for_those_of_a_card_or_an_
     assert_eq!(sandbox.read("~/out/notes").unwrap(), "precious");
     daemon.stop();
 
-    assert_eq!(forge::holders(&sandbox.state, "an old summary"), [std::path::Path::new(""); 0]);
+    assert_eq!(forge::holders(&sandbox.state, "an old summary"), Vec::<std::path::PathBuf>::new());
     assert_contains(
         sandbox.run_ledger(&["verify", "--checkpoint", "kept"]).success(),
         "were redacted",

@@ -4,6 +4,7 @@
 mod support;
 
 mod audit;
+mod content;
 mod daemon;
 mod forge;
 mod keep_details;

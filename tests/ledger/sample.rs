@@ -2,10 +2,15 @@
 
 #![allow(dead_code, reason = "tests and benchmarks each use a part of this")]
 
+#[path = "../support/driver.rs"]
+mod driver;
+
 use std::io::Write;
+use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use driver::Driver;
 use myclaw::approval::undo::ActionEvent;
 use myclaw::approval::upkeep::{Identity, UpkeepEvent};
 use myclaw::approval::*;
@@ -39,21 +44,30 @@ pub enum Work {
 
 /// A history in the making. Script it with `ask`, `answer` and `wait`, or let `step` choose.
 pub struct Sample {
-    pub machine: Machine,
-    pub now: Moment,
-    /// Finished commits that have not been taken.
-    pub commits: Vec<Vec<Entry>>,
+    driver: Driver,
     random: fastrand::Rng,
     trace: (TraceId, &'static str, Work),
+}
+
+impl Deref for Sample {
+    type Target = Driver;
+
+    fn deref(&self) -> &Driver {
+        &self.driver
+    }
+}
+
+impl DerefMut for Sample {
+    fn deref_mut(&mut self) -> &mut Driver {
+        &mut self.driver
+    }
 }
 
 impl Sample {
     /// A ledger that was just created, with a daemon started on it.
     pub fn new(identity: &Identity, seed: u64, start: Timestamp) -> Self {
         let mut sample = Self {
-            machine: Machine::default(),
-            now: Moment { wall: start, steady: Millis(0) },
-            commits: Vec::new(),
+            driver: Driver::at(start),
             random: fastrand::Rng::with_seed(seed),
             trace: (TraceId(Uuid::nil()), SENDERS[0], Work::Edit),
         };
@@ -78,18 +92,7 @@ impl Sample {
 
     /// Carries out a command as one commit. One that the rules refuse changes nothing.
     pub fn run(&mut self, command: Command) {
-        let _ = self.machine.run(&command, self.now);
-        self.commit();
-    }
-
-    /// Records an event as one commit, whether or not the rules would.
-    pub fn record(&mut self, draft: impl Into<Draft>) {
-        self.machine.record(draft, self.now);
-        self.commit();
-    }
-
-    fn commit(&mut self) {
-        self.commits.extend(Some(self.machine.take()).filter(|entries| !entries.is_empty()));
+        let _ = self.driver.run(command);
     }
 
     /// Lets time pass, and ends whatever falls due on the way.

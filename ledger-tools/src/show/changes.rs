@@ -15,7 +15,7 @@ impl Changes {
     pub fn open(source: &Source) -> anyhow::Result<Self> {
         let Source::Home(home) = source else { return Ok(Self(None)) };
         // A fault in the configuration does not keep anybody from reading the ledger.
-        let lists = Config::load(home).unwrap_or_default().policy;
+        let lists = Config::read(&home.config()).unwrap_or_default().policy;
         let places = config::places(home)?;
         let policy = Policy::new(&lists, places.clone())
             .or_else(|_| Policy::new(&Default::default(), places))?;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use myclaw::approval::{
-    BatchId, Card, Details, Entry, Event, Millis, Request, RequestId, Settings,
+    BatchId, Card, Details, Entry, Event, Facts, Millis, Request, RequestId, Settings,
 };
 use myclaw::ledger::{Mirror, Record, with_content};
 use myclaw::text::output::json_line;
@@ -219,10 +219,14 @@ impl Story {
         let notes = self
             .steps_of(request.request_id)
             .filter_map(|step| step.entry.details.as_ref()?.note());
-        let shown = notes.filter_map(|note| with_content(details, &note.shown)).next();
+        let shown = notes.clone().find_map(|note| with_content(details, &note.shown));
+        let effects = notes.flat_map(|note| note.facts.clone()).collect();
+        let facts = Facts { effects, ..Facts::default() };
         let details = shown.as_ref().unwrap_or(details);
         let mut previous = None;
-        for line in Card::new(request, details, &step.settings, tutor, Millis(0)).lines() {
+        for line in
+            Card::with_facts(request, details, &facts, &step.settings, tutor, Millis(0)).lines()
+        {
             let is_first = previous.replace(line.part) != Some(line.part);
             lines.push((if is_first { line.part.as_str() } else { "" }, line.text));
         }

@@ -90,7 +90,7 @@ fn a_restore_never_goes_back_by_accident_and_deletes_nothing() {
     scene.ok(&["export", "out"]);
     scene.daemon().stop();
     scene.fails(&["restore", "out"], 2, "has a sound ledger");
-    forge::flip(&scene.files.mirror(), 900);
+    forge::flip(&scene.files.mirror(), scene.records()[5].offset() + 40);
     scene.fails(&["restore", "out"], 2, "`myclaw-ledger repair` can save");
     fs::remove_dir_all(scene.files.ledger()).unwrap();
     let damaged = fs::read(scene.files.mirror()).unwrap();

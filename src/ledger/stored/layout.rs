@@ -85,7 +85,6 @@ plain! {
 }
 
 /// A field that a later version added. It takes no bytes, and reads as its default.
-#[allow(dead_code, reason = "used as soon as a live type has a field that version 1 lacks")]
 pub(super) enum Absent {}
 
 impl<Live: Default> Read<Live> for Absent {

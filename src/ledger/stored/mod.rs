@@ -5,6 +5,7 @@
 //! both. Every tag is spelled out, so the order of a live type's fields and variants means nothing
 //! here. `docs/ledger-format.md` says how to add a field or a kind.
 
+pub(super) mod details;
 #[macro_use]
 mod layout;
 mod shared;
@@ -51,7 +52,7 @@ mod tests {
         }
         let page = include_str!("../../../docs/ledger-format.md");
         for row in rows!(
-            Channel Reversibility Risk Choice Level NoBatch CopyPlan DenialRule Withdrawal
+            Channel Reversibility Risk Choice Reach Level NoBatch CopyPlan DenialRule Withdrawal
             Revocation Outcome UndoStatus Replica BotCommand
         ) {
             assert!(page.contains(&row), "{row}");
