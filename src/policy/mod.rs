@@ -39,8 +39,6 @@ pub use project::Project;
 pub use resolve::{Resolved, expand_home, resolve};
 pub use rule::{Allow, Effect, Examples, Operands, Options, ProgramRule, Registry, ToolRule};
 
-pub use crate::approval::Change as Touch;
-
 use crate::approval::{Change, Class, EffectClass};
 use disk::Disk;
 use findings::Findings;

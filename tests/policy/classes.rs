@@ -136,6 +136,7 @@ fn what_is_named_for_destroying_gets_a_card_each_time_confined_or_not() {
                 "python test_reset.py",
                 "python admin.py test upload",
                 "cargo run --profile release",
+                "python admin.py flush --help",
             ],
         );
     }

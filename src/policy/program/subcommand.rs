@@ -73,6 +73,7 @@ impl<'w> Subcommand<'w> {
                 break;
             }
         }
+        found.destroys &= !args.iter().any(|arg| arg.text == "--help");
         found.words.truncate(WORDS_MAX);
         found
     }
