@@ -22,7 +22,7 @@ impl Inspection<'_> {
         }
         let too_wide = self
             .request
-            .classes()
+            .batch_classes()
             .find(|class| self.policy.is_too_wide(class))
             .map(|class| class.name.to_string());
         if let Some(class) = too_wide {
