@@ -208,8 +208,8 @@ pub fn inspect(
         .command
         .as_ref()
         .map_or_else(|| inspection.is_about_files(), |command| command.files_only);
-    inspection.check_claim();
     context.iter().for_each(|context| inspection.find_reach(context));
+    inspection.check_claim();
     inspection.find_what_undo_misses(asked.host.is_some());
     let touches_credential = inspection.withhold_credentials(&cwd);
     inspection.find_diff(touches_credential);
