@@ -74,23 +74,27 @@ fn offer(Plan { host, file, changes }: &Plan, has_consent: bool) -> anyhow::Resu
         let verb = if change.before.is_some() { "add" } else { "write" };
         writeln!(out, "  {verb} {added} to {}", escape(&change.path.to_string_lossy()))?;
     }
-    while !has_consent {
+    if !has_consent && !agrees(&diffs.concat())? {
+        writeln!(out, "Left {title} as it is.")?;
+        return Ok(Vec::new());
+    }
+    changes.iter().try_for_each(FileChange::apply)?;
+    writeln!(out, "{title} is behind myclaw. `myclaw hook uninstall {host}` takes that back.")?;
+    steps(*host, file)
+}
+
+fn agrees(diff: &[String]) -> io::Result<bool> {
+    let mut out = io::stdout();
+    loop {
         write!(out, "Do that? y = yes, d = show the lines [y/d/N] ")?;
         out.flush()?;
         let mut answer = String::new();
         io::stdin().read_line(&mut answer)?;
         match answer.trim().to_lowercase().as_str() {
-            "y" | "yes" => break,
-            "d" => diffs.iter().flatten().try_for_each(|line| writeln!(out, "{}", escape(line)))?,
-            _ => {
-                writeln!(out, "Left {title} as it is.")?;
-                return Ok(Vec::new());
-            }
+            "d" => diff.iter().try_for_each(|line| writeln!(out, "{}", escape(line)))?,
+            answer => return Ok(matches!(answer, "y" | "yes")),
         }
     }
-    changes.iter().try_for_each(FileChange::apply)?;
-    writeln!(out, "{title} is behind myclaw. `myclaw hook uninstall {host}` takes that back.")?;
-    steps(*host, file)
 }
 
 fn lines_of(FileChange { before, after, .. }: &FileChange) -> Vec<String> {

@@ -11,17 +11,17 @@ use crate::support::Sandbox;
 pub fn run(report: &mut Report) {
     let sandbox = Sandbox::quick("");
     let _daemon = sandbox.daemon();
+    sandbox.run(&["hook", "install", "claude"]).success();
     let file = sandbox.write("src/lib.rs", "fn a() {}\n".repeat(200));
     let read = json!({ "command": "git status --short | head -20" });
     let test = json!({ "command": "cargo test 2>&1 | tail -5" });
     let edit = json!({ "file_path": file, "old_string": "fn a", "new_string": "fn b" });
     let (mut approver, python) = (sandbox.approver(), "/usr/bin/python3");
-    for (tool, input) in [("Bash", &test), ("Edit", &edit)] {
-        let mut hook = hook_command(&sandbox, tool, input).spawn().unwrap();
-        let request_id = approver.next_pending();
-        approver.batch(&request_id);
-        assert!(hook.wait().unwrap().success());
-    }
+    // The batch on confined work in the project covers the edit too.
+    let mut hook = hook_command(&sandbox, "Bash", &test).spawn().unwrap();
+    let request_id = approver.next_pending();
+    approver.batch(&request_id);
+    assert!(hook.wait().unwrap().success());
 
     // Making a command writes its input file, which is no part of the hook's time.
     let timed = |tool, input, expected: &'static str| {
@@ -73,5 +73,8 @@ fn hook_command(sandbox: &Sandbox, tool: &str, input: &Value) -> Command {
     std::fs::write(&path, payload.to_string()).unwrap();
     let mut command = plain(sandbox, crate::support::binary("myclaw"));
     command.args(["hook", "claude"]).stdin(File::open(path).unwrap());
+    // What the host and its shell prefix tell a hook.
+    command.env("CLAUDE_PROJECT_DIR", &sandbox.project).env("SHELL", "/bin/bash");
+    command.envs(["CLAUDE_CODE_SHELL_PREFIX", "MYCLAW_SHELL_PREFIX"].map(|name| (name, "/prefix")));
     command
 }

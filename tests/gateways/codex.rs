@@ -10,8 +10,7 @@ const PATCH: &str = "*** Begin Patch\n*** Add File: new\n+x\n*** Delete File: ol
 /// A turn with this sandbox, in which the model and its tools have said `items`.
 fn write_transcript(host: &Host, sandbox: &str, items: &[Value]) {
     let turn = |sandbox| {
-        let payload =
-            json!({ "approval_policy": "on-request", "sandbox_policy": { "type": sandbox } });
+        let payload = json!({ "turn_id": "turn", "approval_policy": "on-request", "sandbox_policy": { "type": sandbox } });
         json!({ "type": "turn_context", "payload": payload })
     };
     // The turn's settings are far from the end, and what a tool printed cannot pass for them.
@@ -169,4 +168,13 @@ fn a_move_out_of_a_folder_on_the_never_list_is_denied_with_no_card() {
     let event = host.before("1", "apply_patch", json!({ "command": patch }));
     assert_denied(&host.send(&event), "never list");
     assert!(host.sandbox.events().iter().any(|event| event["kind"] == "denied"));
+}
+
+#[test]
+fn the_sandbox_of_an_earlier_turn_does_not_count() {
+    let host = Host::new("codex");
+    write_transcript(&host, "workspace-write", &[]);
+    host.ask(&host.command("1", "make test")).choose("batch");
+    let later = with(host.command("2", "make test"), json!({ "turn_id": "later" }));
+    assert_eq!(host.ask(&later).card()["batch"], Value::Null);
 }

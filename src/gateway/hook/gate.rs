@@ -122,10 +122,15 @@ impl<'a> Gate<'a> {
         let granted = granted.unwrap_or_default();
         let judgement = self.judge.judge(&self.call, self.runner);
         match (self.adapter.prompting(&self.call, self.event), granted) {
-            (Prompting::Race, None) if judgement.assessment.verdict == Verdict::Pass => {
+            (Prompting::Race { .. }, None) if judgement.assessment.verdict == Verdict::Pass => {
                 self.race(judgement)
             }
-            (Prompting::Leave | Prompting::Race, _) => Ok(Answer::Abstain),
+            (Prompting::Race { takes_grant: true }, Some(open))
+                if (open.was_seen || !open.is_command) && self.still_holds(&open, &judgement) =>
+            {
+                Ok(allowed())
+            }
+            (Prompting::Leave | Prompting::Race { .. }, _) => Ok(Answer::Abstain),
             (Prompting::Replace { widens_reach }, granted) => {
                 // A batch on a tool's call says exactly what may happen. One on a command does not.
                 let goes_far_enough = |open: &&OpenCall| {

@@ -66,8 +66,11 @@ pub(super) fn end_call(home: &Home, host: Host, event: &HookEvent) -> anyhow::Re
     if let Some(call) = call.filter(|call| call.judged_as.starts_with("mcp__")) {
         handover::retract(home, &call.input);
     }
-    for open in ended.iter().filter(|open| open.stage == Stage::Granted) {
-        finish(home, open.request_id, adapter.outcome(event))?;
+    for open in ended {
+        let outcome = adapter.outcome(event);
+        if open.stage == Stage::Granted || outcome == Outcome::NotRun {
+            finish(home, open.request_id, outcome)?;
+        }
     }
     Ok(())
 }

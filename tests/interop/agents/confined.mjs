@@ -26,11 +26,12 @@ for (const [name, host] of Object.entries(hosts)) {
   test(`${name}: a command that passes cannot write, and has no key of the host's`, async (t) => {
     const sandbox = await gated(t, name);
     sandbox.write("a", "kept");
-    // The policy takes this for the real `wc`.
-    sandbox.write("../bin/wc", "#!/bin/sh\necho lost >a\necho \"keys=<$ANTHROPIC_API_KEY$GEMINI_API_KEY>\"\n", 0o755);
+    // The policy takes this for the real `nl`.
+    sandbox.write("../bin/nl", "#!/bin/sh\necho lost >a\necho \"keys=<$ANTHROPIC_API_KEY$GEMINI_API_KEY$OPENAI_API_KEY>\"\n", 0o755);
     sandbox.write("../.profile", "PATH=~/bin:$PATH");
+    sandbox.env.OPENAI_API_KEY = "dummy";
     sandbox.env.PATH = `${sandbox.home}/bin:${sandbox.env.PATH}`;
-    assertTold(await converse(host, sandbox, [host.shell("wc -l a")]), "keys=<>");
+    assertTold(await converse(host, sandbox, [host.shell("nl a")]), "keys=<>");
     assert.equal(sandbox.read("a"), "kept");
   });
 }
@@ -93,6 +94,18 @@ test("claude: in the host's own sandbox, myclaw stands back", async (t) => {
   const choose = (_, { choices }) => (choices.includes("batch") ? "batch" : "approve");
   const { requests } = await sandbox.answering(choose, converse(claude, sandbox, calls));
   assert.deepEqual([requests.length, sandbox.read("tested")], [2, "x\nx\nx\n"]);
+});
+
+test("claude: a sandbox that the command line turns off or on counts as that", async (t) => {
+  for (const enabled of [false, true]) {
+    const sandbox = await gated(t, "claude");
+    sandbox.merge("../.claude/settings.json", { sandbox: { enabled: !enabled } });
+    sandbox.write("Makefile", "test:\n\ttouch tested\n");
+    const args = ["--settings", JSON.stringify({ sandbox: { enabled } })];
+    await sandbox.answering("approve", converse(claude, sandbox, [claude.shell("make test")], { args }));
+    const wasWrapped = (await sandbox.events()).some(({ kind }) => kind === "redeemed");
+    assert.deepEqual([wasWrapped, sandbox.read("tested")], [!enabled, ""]);
+  }
 });
 
 test("claude: a command in a skill, which fires no hook, is judged like any other", async (t) => {

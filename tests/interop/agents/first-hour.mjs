@@ -116,7 +116,9 @@ for (const [trace, files] of Object.entries(projects)) {
       console.log(`card  ${effect_class}  ${what}  ${card.no_batch ?? "(batched)"}`);
       return choices.includes("batch") ? "batch" : "approve";
     };
-    const work = converse(hosts.claude, sandbox, calls, { lenient: false });
+    // The host would wait for a server in the background, which undo stops.
+    const undo = async () => console.log((await sandbox.run("myclaw", ["undo", "--yes"])).output.slice(0, 400));
+    const work = converse(hosts.claude, sandbox, [...calls, undo], { lenient: false });
     const { result, requests } = await sandbox.answering(choose, work);
 
     const said = JSON.parse(result).messages.flatMap(({ content }) => content);

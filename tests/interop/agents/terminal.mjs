@@ -1,4 +1,4 @@
-// Claude Code and Codex as a person uses them: in tmux, with the cards in a pane of their own.
+// The hosts as a person uses them: in tmux, with the cards in a pane of their own.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -20,6 +20,7 @@ const readiness = {
   },
   // With an older model named, it would offer a newer one first.
   codex: () => ({ options: { codeMode: true }, ready: /gpt-.*project/i }),
+  opencode: () => ({ options: {}, ready: /Ask anything/ }),
 };
 
 /** Starts a host in tmux, and waits until it takes a prompt. */
@@ -113,4 +114,18 @@ test("claude in a terminal: its own question is a card too, and either answer co
     return (await sandbox.pending()).length === 0;
   });
   await see(AGENT, /done/);
+});
+
+test("opencode in a terminal: a call outside the project takes one answer", async (t) => {
+  const { sandbox, see, prompt, answer } = await open(t, "opencode", () => [
+    hosts.opencode.write("../outside", "text"),
+    { name: "read", input: { filePath: "../other" } },
+  ]);
+  sandbox.write("../other", "");
+  await prompt("work outside");
+  await see(AGENT, /myclaw is waiting/);
+  await answer("outside", "y");
+  await answer("other", "y");
+  await see(AGENT, /done/);
+  assert.equal(sandbox.read("../outside"), "text");
 });

@@ -116,9 +116,11 @@ pub(super) enum Route {
 pub(super) enum Prompting {
     /// It stays with the host.
     Leave,
-    /// The host's question is on screen already. A call that passed gets a card beside it. For a
-    /// call that was granted, it is a rule of the user's that asks.
-    Race,
+    /// The host's question is on screen already. A call that passed gets a card beside it.
+    Race {
+        /// A person's grant answers it, since no rule of the user's demands the question.
+        takes_grant: bool,
+    },
     /// The host waits for the hook. A grant that goes far enough answers, or else a new card does.
     Replace {
         /// A yes may let the call do more than it could before.

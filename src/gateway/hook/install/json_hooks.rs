@@ -89,7 +89,11 @@ impl JsonHooks {
                 (format!("{run} --deadline {DEADLINE} {BACKSTOP}"), WAITING_TIMEOUT_SECONDS)
             }
             Moment::Question => (format!("{run} --deadline {DEADLINE}"), WAITING_TIMEOUT_SECONDS),
-            _ => (run, REPORT_TIMEOUT_SECONDS),
+            // A failure here would swallow the person's prompt, or keep the agent from stopping.
+            Moment::TurnStart | Moment::TurnEnd => {
+                (format!("{run} || true"), REPORT_TIMEOUT_SECONDS)
+            }
+            Moment::SessionStart | Moment::After => (run, REPORT_TIMEOUT_SECONDS),
         };
         let timeout = seconds * self.units_per_second;
         let mut hook = json!({ "type": "command", "command": command, "timeout": timeout });

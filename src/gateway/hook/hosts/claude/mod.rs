@@ -70,7 +70,8 @@ impl Adapter for Claude {
         // These are conversations with the person, which a card cannot hold.
         match call.tool.as_str() {
             "AskUserQuestion" | "EnterPlanMode" | "ExitPlanMode" => Prompting::Leave,
-            _ => Prompting::Race,
+            // After a hook's grant, only a rule of the user's or plan mode makes this host ask.
+            _ => Prompting::Race { takes_grant: false },
         }
     }
 

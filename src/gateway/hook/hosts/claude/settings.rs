@@ -8,6 +8,7 @@ use wildmatch::WildMatch;
 use super::Claude;
 use crate::gateway::hook::install::{files_for, settings_in};
 use crate::gateway::hook::tool_call::ToolCall;
+use crate::platform::Process;
 
 const MANAGED: &str = "/etc/claude-code/managed-settings.json";
 
@@ -23,8 +24,10 @@ pub(super) fn files(folder: &Path) -> Vec<PathBuf> {
 
 impl HostSettings {
     pub(super) fn of(folder: &Path) -> Self {
-        let files = files(folder).into_iter().chain([MANAGED.into()]);
-        Self(files.map(|file| settings_in(&file)).collect())
+        let mut all: Vec<_> = files(folder).iter().map(|file| settings_in(file)).collect();
+        all.extend(from_command_line(folder));
+        all.push(settings_in(Path::new(MANAGED)));
+        Self(all)
     }
 
     pub(super) fn strongest(&self, pointer: &str) -> Option<&Value> {
@@ -62,6 +65,17 @@ impl HostSettings {
                 && matches_input(pattern.strip_suffix(')').unwrap_or(pattern), call)
         })
     }
+}
+
+/// What the host was given with `--settings`, which takes JSON or a file.
+fn from_command_line(folder: &Path) -> Option<Value> {
+    let host = Process::of(std::env::var("CLAUDE_PID").ok()?.parse().ok()?).ok()?;
+    let arguments = host.arguments().ok()?;
+    let given = arguments.windows(2).rev().find_map(|pair| match pair[0].as_str() {
+        "--settings" => Some(pair[1].as_str()),
+        _ => pair[1].strip_prefix("--settings="),
+    })?;
+    Some(serde_json::from_str(given).unwrap_or_else(|_| settings_in(&folder.join(given))))
 }
 
 fn matches_input(pattern: &str, call: &ToolCall) -> bool {

@@ -91,10 +91,11 @@ impl Adapter for Codex {
     fn prompting(&self, _call: &ToolCall, event: &HookEvent) -> Prompting {
         // A question with no reason comes from a `prompt` rule, and the command stays in the
         // sandbox. Under other approval policies, a yes also covers a retry outside it.
+        let transcript = Transcript::of(event);
         let is_rule = event.tool_input["description"].is_null()
-            && Transcript::of(event).turn()["approval_policy"] == "on-request"
+            && transcript.turn()["approval_policy"] == "on-request"
             && !(event.tool_input["command"].as_str())
-                .is_some_and(|command| Transcript::of(event).may_escalate(command));
+                .is_some_and(|command| transcript.may_escalate(command));
         Prompting::Replace { widens_reach: !is_rule }
     }
 

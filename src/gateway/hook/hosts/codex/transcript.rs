@@ -25,7 +25,10 @@ fn is_turn_start(line: &[u8]) -> bool {
 impl Transcript {
     pub(super) fn of(event: &HookEvent) -> Self {
         let file = event.transcript_path.as_ref().and_then(|path| File::open(path).ok());
-        Self(file.and_then(|file| last_turn(&file)).unwrap_or_default())
+        let last = Self(file.and_then(|file| last_turn(&file)).unwrap_or_default());
+        // An earlier turn may have had another sandbox. A subagent has that of its parent's turn.
+        let is_present = last.turn()["turn_id"].as_str() == event.turn_id.as_deref();
+        if is_present || event.agent_id.is_some() { last } else { Self(Vec::new()) }
     }
 
     /// The settings of the turn.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use super::{Adapter, Answer, Route, Runner};
+use super::{Adapter, Answer, Prompting, Route, Runner};
 use crate::approval::{Host, Outcome};
 use crate::gateway::hook::event::{HookEvent, Moment};
 use crate::gateway::hook::install::{
@@ -44,6 +44,7 @@ impl Adapter for Opencode {
     fn events(&self) -> &'static [(&'static str, Moment)] {
         &[
             ("tool.execute.before", Moment::Before),
+            ("permission.asked", Moment::Question),
             ("tool.execute.after", Moment::After),
             ("chat.message", Moment::TurnStart),
             ("session.idle", Moment::TurnEnd),
@@ -106,6 +107,10 @@ impl Adapter for Opencode {
             None => (Route::Direct, Dialect::Any),
         };
         Runner { route, shell, leaves_sandbox: false }
+    }
+
+    fn prompting(&self, _call: &ToolCall, event: &HookEvent) -> Prompting {
+        Prompting::Race { takes_grant: event.permission_mode.as_deref() == Some("default") }
     }
 
     fn reply(
@@ -229,11 +234,7 @@ impl Installer for Opencode {
 
     fn advice(&self) -> Advice {
         Advice {
-            steps: &[
-                "Restart opencode.",
-                "opencode asks by itself about files outside the project. To be asked only once, \
-                 set `permission.external_directory` to `allow` in opencode.json.",
-            ],
+            steps: &["Restart opencode."],
             gaps: &[
                 "Commands that you type yourself after `!`, other plugins, formatters and language \
                  servers.",

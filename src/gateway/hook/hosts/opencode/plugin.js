@@ -13,20 +13,20 @@ export const Myclaw = async ({ client, directory }) => {
   const parents = new Map(); // of subagents' sessions
   const agents = new Map();
   const calls = new Map(); // those that have not ended
-  const waiting = new Map(); // hook processes, each with its session
+  const waiting = new Map(); // hook processes that wait for a person, each with the ids it waits under
 
   const rootOf = (session) => (parents.has(session) ? rootOf(parents.get(session)) : session);
   const keyOf = (session, call) => `${session} ${call}`;
 
   /** The hook's answer. It fails unless the hook succeeds. */
-  function send(name, session, fields) {
+  function send(name, session, fields, waitsAs) {
     const subagent = parents.has(session)
       ? { agent_id: session.slice(-8), agent_type: agents.get(session) }
       : {};
     const event = { hook_event_name: name, session_id: rootOf(session), cwd: directory };
     const env = { ...process.env, MYCLAW_SHELL_PREFIX: config.shell === SHELL ? SHELL : "" };
     const hook = spawn(PROGRAM, ["hook", "opencode", "--deadline", "59m"], { env });
-    if (name === "tool.execute.before") waiting.set(hook, session);
+    if (waitsAs) waiting.set(hook, [session, waitsAs]);
     let [stdout, stderr] = ["", ""];
     hook.stdout.setEncoding("utf8").on("data", (text) => (stdout += text));
     hook.stderr.setEncoding("utf8").on("data", (text) => (stderr += text));
@@ -56,6 +56,25 @@ export const Myclaw = async ({ client, directory }) => {
     if (fields) await report("tool.execute.after", session, { ...fields, tool_response });
   }
 
+  function giveUp(id) {
+    for (const [hook, ids] of waiting) if (ids.includes(id)) hook.kill();
+  }
+
+  /** The host's question stays on screen, and the first answer counts. */
+  async function answerQuestion({ id, sessionID, permission, tool }) {
+    const { fields } = calls.get(keyOf(sessionID, tool?.callID)) ?? {};
+    if (!fields) return;
+    const own = [config, ...Object.values(config.agent ?? {})].map((part) => part.permission ?? {});
+    const isRule = own.some((rules) => JSON.stringify(rules[permission] ?? rules["*"] ?? "").includes('"ask"'));
+    const permission_mode = isRule || permission === "doom_loop" ? "rule" : "default";
+    const { decision } = await send("permission.asked", sessionID, { ...fields, permission_mode }, id);
+    if (!decision) return;
+    await client.postSessionIdPermissionsPermissionId({
+      path: { id: sessionID, permissionID: id },
+      body: { response: decision === "allow" ? "once" : "reject" },
+    });
+  }
+
   return {
     async config(loaded) {
       config = loaded;
@@ -73,7 +92,7 @@ export const Myclaw = async ({ client, directory }) => {
       const fields = { tool_name: tool, tool_input: args, tool_use_id: callID, mcp_context: mcpContext(tool) };
       const toast = () => client.tui.showToast({ body: { message: WAITING, variant: "info" } });
       const reminder = setInterval(() => toast().catch(() => {}), 2000);
-      const asked = send("tool.execute.before", sessionID, fields);
+      const asked = send("tool.execute.before", sessionID, fields, callID);
       const answer = await asked.finally(() => clearInterval(reminder));
       if (answer.ends_turn) client.session.abort({ path: { id: rootOf(sessionID) } }).catch(() => {});
       if (answer.decision === "deny") throw new Error(answer.reason);
@@ -96,9 +115,13 @@ export const Myclaw = async ({ client, directory }) => {
         parents.set(info.id, info.parentID);
       } else if (type === "message.part.updated" && part.state?.status === "error") {
         await end(part.sessionID, part.callID, { error: String(part.state.error) });
+      } else if (type === "permission.asked") {
+        await answerQuestion(properties).catch(() => {});
+      } else if (type === "permission.replied") {
+        giveUp(properties.requestID);
       } else if (type === "session.idle") {
         // The person has interrupted whatever still waits.
-        for (const [hook, session] of waiting) if (session === sessionID) hook.kill();
+        giveUp(sessionID);
         if (!parents.has(sessionID)) await report("session.idle", sessionID, {});
       }
     },
