@@ -31,6 +31,8 @@ fn text_past_a_bound_is_not_understood() {
         format!("a=ab; {} touch $a", "a=$a$a; ".repeat(64)),
         format!("find {}", "\\( ".repeat(5000)),
         "touch {1..999} a{1..999}".to_owned(),
+        format!("make {}", "a ".repeat(9000)),
+        "npm ci; ".repeat(3000),
         "ls; ".repeat(30_000),
         "a".repeat(2 << 20),
         format!("echo {}", "{1..999} ".repeat(15_000)),

@@ -36,7 +36,7 @@ fn a_rule_is_written_once_its_card_is_approved_and_the_file_keeps_its_bytes() {
     let added = config(&sandbox).strip_prefix(&before).unwrap().to_owned();
     assert_eq!(added.matches('\n').count(), added.matches("\r\n").count());
     assert_eq!(verdict(&sandbox, "acme status --json"), "\"pass\"");
-    for command in ["acme status --repair", "acme sync"] {
+    for command in ["acme status --repair", "acme status reset", "acme sync"] {
         assert_eq!(verdict(&sandbox, command), "\"ask\"", "{command}");
     }
     assert_contains(sandbox.run(ADD).failure(), "has a rule for acme status already");

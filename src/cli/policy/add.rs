@@ -113,6 +113,8 @@ impl Args {
         }
         let examples = if self.examples.is_empty() { &[name][..] } else { &self.examples };
         let mut lines = vec!["[[policy.program]]".to_owned(), start];
+        // So `acme drop` still gets its card, and a batch on one subcommand covers no other.
+        lines.push("operands = \"subcommand\"".to_owned());
         // An option that nobody has seen may write or run something.
         if effect == Effect::None || effect == Effect::Change && self.outside {
             let words = examples.iter().filter_map(|example| shlex::split(example)).flatten();

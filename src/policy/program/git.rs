@@ -17,6 +17,8 @@ const PLAIN_SETTINGS: &str = "\
 
 impl Shell<'_, '_> {
     pub(super) fn check_git(&mut self, run: &mut Run<'_>) {
+        // A look at git's own files costs about as much as copying this much text.
+        self.spend_bytes(4096);
         let is_plain =
             |setting: &Arg| setting.as_exact().is_some_and(|text| is_listed(text, PLAIN_SETTINGS));
         if !run.earlier.values("-c").all(is_plain) {

@@ -19,7 +19,8 @@ impl Shell<'_, '_> {
         match self.line_printed(run, &args) {
             Some(line) => Stream::Text(format!("{line}\n").into()),
             None if passes_input_on(run) => run.input.clone(),
-            None if names_ref(run, &args)
+            None if self.is_substituted
+                && names_ref(run, &args)
                 && run.cwd().is_some_and(|cwd| self.findings.policy.has_plain_refs(cwd)) =>
             {
                 Stream::Word

@@ -15,6 +15,8 @@ use crate::policy::shell::{Arg, Shell, State};
 
 const WORKSPACES_MAX: usize = 256;
 const PACKAGES_MAX: usize = 40;
+/// Reading a project's manifests counts as much as copying this much text.
+const MANIFEST_COST_BYTES: usize = 16 << 10;
 const LOCK_BYTES_MAX: u64 = 32 << 20;
 
 /// Such a name is taken for a script's even where no `package.json` is found to have it.
@@ -123,9 +125,10 @@ impl Shell<'_, '_> {
     }
 
     /// The packages whose scripts a call may run. Where a selector is not plain, that is all.
-    fn manifests(&self, run: &Run<'_>) -> Vec<Manifest> {
+    fn manifests(&mut self, run: &Run<'_>) -> Vec<Manifest> {
         let disk = self.findings.disk();
-        let Some(own) = run.cwd().and_then(|cwd| Manifest::nearest(disk, cwd)) else {
+        let cwd = run.cwd().filter(|_| self.spend_bytes(MANIFEST_COST_BYTES));
+        let Some(own) = cwd.and_then(|cwd| Manifest::nearest(disk, cwd)) else {
             return Vec::new();
         };
         let named = run.parsed.operands.iter().take(run.rule.skip);
@@ -180,7 +183,8 @@ impl Shell<'_, '_> {
             named.iter().map(|arg| arg.as_text().unwrap_or("").to_owned()).collect();
         if is_listed(&run.name, "npm_* pnpm_* yarn_* bun_*") {
             let disk = self.findings.disk();
-            let manifest = run.cwd().and_then(|cwd| Manifest::nearest(disk, cwd));
+            let cwd = run.cwd().filter(|_| self.spend_bytes(MANIFEST_COST_BYTES * 8));
+            let manifest = cwd.and_then(|cwd| Manifest::nearest(disk, cwd));
             wanted.extend(manifest.iter().flat_map(|manifest| manifest.unlocked(disk)));
         }
         self.new_packages(run, &wanted);

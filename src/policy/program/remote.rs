@@ -131,7 +131,7 @@ impl Shell<'_, '_> {
                 .iter()
                 .any(|option| !option.is_listed() && name == Some(&option.name))
         };
-        let leading = run.args.iter().take_while(|arg| !is_unlisted(arg));
+        let leading = run.args.iter().take(64).take_while(|arg| !is_unlisted(arg));
         let leading = leading.filter(|arg| run.parsed.operands.contains(arg));
         let words: Vec<_> = leading.take(6).flat_map(|arg| arg.text.split(':')).collect();
         let has = |list| words.iter().any(|word| is_listed(word, list));

@@ -164,6 +164,9 @@ impl Shell<'_, '_> {
         let is_count = |arg: &Arg| arg.known == Known::Number || arg.text.parse::<u16>().is_ok();
         let count = if has_arguments { 1 } else { usize::MAX };
         let operands = Vec::from_iter(run.files().iter().take(count).cloned());
+        if !self.spend_bytes(operands.len() * run.args.len() * 64) {
+            return;
+        }
         for operand in operands.iter().filter(|arg| has_arguments || !is_count(arg)) {
             let text = operand.as_exact().unwrap_or_default();
             let setting = text.split_once('=').filter(|(name, _)| is_name(name));

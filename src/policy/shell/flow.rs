@@ -21,7 +21,10 @@ impl Shell<'_, '_> {
 
     /// Assesses a substitution, and gives what it prints.
     pub(super) fn substitute(&mut self, script: &Script, state: &State) -> Stream {
-        self.capturing(|shell| shell.subshell(script, state))
+        let outer = std::mem::replace(&mut self.is_substituted, true);
+        let output = self.capturing(|shell| shell.subshell(script, state));
+        self.is_substituted = outer;
+        output
     }
 
     fn list(&mut self, script: &Script, list: &ast::CompoundList, states: States) -> Outcome {

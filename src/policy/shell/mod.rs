@@ -88,6 +88,8 @@ pub(super) struct Shell<'f, 'a> {
     pub(super) prefix: String,
     /// Whether `sudo` or its like runs the current program.
     pub(super) as_other_user: bool,
+    /// Whether what the current command prints may become a word of another.
+    pub(super) is_substituted: bool,
     /// The variables that arithmetic has set, which zsh then keeps as numbers.
     counters: Vec<String>,
     /// The names of the links that the text has made or moved so far. The disk cannot yet say
@@ -114,6 +116,7 @@ impl<'f, 'a> Shell<'f, 'a> {
             findings,
             prefix: String::new(),
             as_other_user: false,
+            is_substituted: false,
             counters: Vec::new(),
             new_links: Vec::new(),
             literals: Vec::new(),
