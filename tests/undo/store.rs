@@ -311,3 +311,20 @@ fn a_store_of_another_format_is_refused() {
         "does not read",
     );
 }
+
+#[test]
+fn store_1_opens_whole_and_takes_new_copies() {
+    let mut rig = Rig::new();
+    let frozen = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1/home/undo");
+    rig.sh(&format!("rm -r ../state/undo; cp -r '{frozen}' ../state; chmod -R u+w ../state"));
+    rig.reopen();
+    assert_eq!(rig.store.verify().unwrap(), 7);
+    let request_id = RequestId("c4e9da60-c588-490d-87c6-7d40bdb468a4".parse().unwrap());
+    let out = rig.root.join("out");
+    let copy = (request_id, serde_json::json!({ "snapshot": 2_272_259_965_u32 }));
+    let exported = rig.store.export(request_id, &[copy], &out).unwrap();
+    assert_eq!((exported.changes.len(), exported.remains), (2, vec![]));
+    rig.write("a", "old");
+    rig.round_trip("echo new > a");
+    assert_eq!(rig.sh("cat ../state/undo/format"), "myclaw undo store 2\n");
+}
