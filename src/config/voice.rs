@@ -7,12 +7,29 @@ const OTHER_COMMANDS: [&str; 4] = ["no", "nope", "stop", "fermati"];
 /// What people say without thinking, or to somebody else.
 const REFLEXES: [&str; 9] = ["yes", "yeah", "yep", "ok", "okay", "sure", "right", "si", "sì"];
 
+/// Long, unlike each other, and spelled right by the default recogniser. None begins with an "s",
+/// after which "proceeds" would sound like "proceed".
+const WORDS: [&str; 8] = [
+    "calculator",
+    "california",
+    "cucumber",
+    "grandmother",
+    "helicopter",
+    "microwave",
+    "octopus",
+    "volcano",
+];
+
 /// The `[voice]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct VoiceConfig {
     /// What an approval begins with.
     pub keyword: Keyword,
+    /// What can follow the keyword. Each question picks one.
+    pub words: Words,
+    /// The code of the language that the default recogniser listens for, if not `en`.
+    pub language: Option<String>,
     /// Says the text on its standard input.
     pub speak: Option<CommandLine>,
     /// Writes raw sound until it is killed.
@@ -22,7 +39,7 @@ pub struct VoiceConfig {
     pub recognise: Option<CommandLine>,
 }
 
-/// The word or words that approve, in lower case.
+/// The word or words that an approval begins with, in lower case.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Keyword(String);
@@ -54,6 +71,37 @@ impl TryFrom<String> for Keyword {
         } else {
             Ok(Self(keyword))
         }
+    }
+}
+
+/// At least one word, each in lower case.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct Words(Vec<String>);
+
+impl Words {
+    /// All of them.
+    pub fn as_slice(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl Default for Words {
+    fn default() -> Self {
+        Self(WORDS.map(str::to_owned).into())
+    }
+}
+
+impl TryFrom<Vec<String>> for Words {
+    type Error = &'static str;
+
+    fn try_from(given: Vec<String>) -> Result<Self, Self::Error> {
+        let words: Vec<_> = given.iter().map(|word| word.trim().to_lowercase()).collect();
+        let is_word = |word: &String| !word.is_empty() && word.chars().all(char::is_alphabetic);
+        if words.is_empty() || !words.iter().all(is_word) {
+            return Err(r#"write single words made of letters, such as ["vulcano", "ombrello"]"#);
+        }
+        Ok(Self(words))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::support::{NO_PAUSE, assert_contains, own_sender, request, with};
 fn the_keyword_approves_and_the_ledger_says_that_it_was_by_voice() {
     let mut room = Room::new();
     let (asked, _) = room.ask(request(CLASS));
-    room.say("proceed");
+    room.approve();
     assert_eq!(room.agent.verdict(&asked)["granter"], own_sender());
     room.hears("Approved.");
     let granted = room.sandbox.events().pop().unwrap();
@@ -17,11 +17,16 @@ fn the_keyword_approves_and_the_ledger_says_that_it_was_by_voice() {
 }
 
 #[test]
-fn only_the_keyword_as_the_whole_utterance_approves_and_no_denies() {
+fn only_the_keyword_and_the_cards_word_as_the_whole_utterance_approves_and_no_denies() {
     let mut room = Room::new();
     let (asked, _) = room.ask(request(CLASS));
-    for words in ["yes", "okay", "do not proceed", "do not\nproceed", "proceed later", "Proceed?"] {
-        room.say(words);
+    let passphrase = room.passphrase();
+    let word = passphrase.strip_prefix("proceed ").unwrap();
+    let wrong = ["yes", "okay", "proceed", "WORD", "precede WORD", "recede WORD", "proceed later"];
+    for words in
+        wrong.iter().chain(&["do not proceed WORD", "do not\nproceed WORD", "Proceed WORD?"])
+    {
+        room.say(&words.replace("WORD", word));
         room.hears_then_listens("Nothing is decided.");
     }
     room.say("");
@@ -36,19 +41,19 @@ fn only_the_keyword_as_the_whole_utterance_approves_and_no_denies() {
 fn a_keyword_whose_start_was_not_heard_does_not_approve() {
     let mut room = Room::new();
     let (asked, _) = room.ask(request(CLASS));
-    room.say_after(200, "proceed");
+    room.say_after(200, &room.passphrase());
     room.hears_then_listens("Nothing is decided.");
     assert_eq!(room.approver.pending_ids(), [asked.id]);
 }
 
 #[test]
-fn the_keyword_can_be_another() {
-    let mut room = Room::with(NO_PAUSE, "keyword = \"Procedi\"");
+fn the_keyword_and_the_words_can_be_others() {
+    let mut room = Room::with(NO_PAUSE, "keyword = \"Procedi\"\nwords = [\"Città\"]");
     let (asked, said) = room.ask(request(CLASS));
-    assert_contains(said, "Say procedi to approve");
-    room.say("proceed");
+    assert_contains(said, "Say procedi città to approve");
+    room.say("proceed città");
     room.hears_then_listens("Nothing is decided.");
-    room.say(" Procedi.");
+    room.say(" Procedi, Città.");
     assert_eq!(room.agent.verdict(&asked)["granted"], true);
 }
 
@@ -80,7 +85,7 @@ fn it_never_listens_before_the_daemons_pause_is_over() {
 fn the_keyword_works_once_the_pause_is_over() {
     let mut room = Room::with("[pause]\nnormal = \"1s\"\n", "");
     let (asked, _) = room.ask(request(CLASS));
-    room.say("proceed");
+    room.approve();
     assert_eq!(room.agent.verdict(&asked)["granted"], true);
     assert_eq!(room.sounds().matches("Request from").count(), 1);
 }
@@ -90,9 +95,12 @@ fn an_answer_is_for_the_card_that_was_read_and_the_next_is_read_after_it() {
     let mut room = Room::new();
     let (first, _) = room.ask(request("deploy:first"));
     let second = room.agent.ask(request("deploy:second"));
-    room.say("proceed");
+    let answer = room.passphrase();
+    room.say(&answer);
     assert_eq!(room.agent.verdict(&first)["granted"], true);
     assert_contains(room.hears_then_listens(QUESTION), "second");
+    room.say(&answer);
+    room.hears_then_listens("Nothing is decided.");
     assert_eq!(room.approver.pending_ids(), [second.id]);
 }
 
@@ -105,7 +113,7 @@ fn it_outlives_the_daemon_and_reads_the_card_again() {
     let mut agent = room.sandbox.agent();
     let again = agent.ask(with(request(CLASS), json!({ "request_id": asked.id })));
     room.hears_then_listens(QUESTION);
-    room.say("proceed");
+    room.approve();
     assert_eq!(agent.verdict(&again)["granted"], true);
 }
 
@@ -117,7 +125,7 @@ fn write(room: &mut Room, path: &str, trace_id: uuid::Uuid) {
     });
     room.sandbox.write(path, "before");
     let (asked, _) = room.ask(with(request("fs_write:~/project/*"), fields));
-    room.say("proceed");
+    room.approve();
     assert_eq!(room.agent.verdict(&asked)["granted"], true);
     room.sandbox.write(path, "after");
     room.agent.call("finish", json!({ "request_id": asked.id, "outcome": "ok" })).unwrap();
@@ -140,11 +148,11 @@ fn before_undoing_several_actions_it_lists_the_files_and_asks() {
     let mut room = Room::new();
     let trace_id = uuid::Uuid::new_v4();
     ["first", "second"].iter().for_each(|path| write(&mut room, path, trace_id));
-    for (answer, content) in [("yes", "after"), ("proceed", "before")] {
+    for (answer, content) in [("yes", "after"), ("proceed", "after"), ("RIGHT", "before")] {
         room.say("stop");
-        let said = room.hears_then_listens("Say proceed to do that");
+        let said = room.hears_then_listens(" to do that");
         ["first", "second"].iter().for_each(|path| assert_contains(&said, path));
-        room.say(answer);
+        room.say(&answer.replace("RIGHT", &room.passphrase()));
         room.hears_then_listens("");
         assert_eq!(["first", "second"].map(|path| room.sandbox.read(path).unwrap()), [content; 2]);
     }

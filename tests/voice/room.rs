@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::support::{Asked, Connection, Daemon, NO_PAUSE, Running, Sandbox, eventually};
 
 pub const CLASS: &str = "deploy:staging";
-pub const QUESTION: &str = "Say proceed to approve";
+pub const QUESTION: &str = " to approve, or no to deny.";
 const LISTENING: &str = "(listening)";
 
 /// While the file `hold` is there, speech does not end.
@@ -81,6 +81,16 @@ impl Room {
     pub fn ask(&mut self, request: Value) -> (Asked, String) {
         let asked = self.agent.ask(request);
         (asked, self.hears_then_listens("Request from"))
+    }
+
+    /// What the latest question says will approve.
+    pub fn passphrase(&self) -> String {
+        let sounds = self.sounds();
+        sounds.rsplit("Say ").next().unwrap().split(" to ").next().unwrap().to_owned()
+    }
+
+    pub fn approve(&mut self) {
+        self.say(&self.passphrase());
     }
 
     /// Makes a sound, with silence on both sides, that is recognised as `words`.

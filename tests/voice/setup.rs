@@ -10,9 +10,17 @@ use crate::support::{Sandbox, assert_contains, eventually, is_alive, request, ru
 fn a_missing_command_is_named_with_how_to_install_it() {
     let sandbox = Sandbox::new();
     let stderr = run(sandbox.myclaw(&["voice"]).env("PATH", &sandbox.project)).failure();
-    for packages in ["espeak-ng", "sox", "pocketsphinx pocketsphinx-en-us"] {
-        assert_contains(&stderr, &format!("`sudo apt install {packages}`"));
+    for remedy in ["`sudo apt install espeak-ng sox`", "`myclaw voice setup`"] {
+        assert_contains(&stderr, remedy);
     }
+}
+
+#[test]
+fn a_set_up_that_fails_names_the_next_step_and_does_not_count() {
+    let sandbox = Sandbox::new();
+    let voice = |args| run(sandbox.myclaw(args).env("PATH", &sandbox.project)).failure();
+    assert_contains(voice(&["voice", "setup"]), "`sudo apt install python3-venv`");
+    assert_contains(voice(&["voice"]), "`myclaw voice setup`");
 }
 
 #[test]
@@ -23,6 +31,8 @@ fn a_bad_setting_is_named() {
         ("record = []", "the command is empty"),
         ("recognise = 7", "as a list of strings"),
         ("keyword = \"yes\"", "choose another keyword"),
+        ("words = []", "single words"),
+        ("words = [\"ice cream\"]", "single words"),
         ("keyword = \"\"", "made of letters"),
     ] {
         let sandbox = Sandbox::quick(&format!("[voice]\n{keys}"));

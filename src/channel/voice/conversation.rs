@@ -6,12 +6,12 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use super::devices::{Devices, Job};
-use super::phrase::Phrase;
+use super::phrase::{Passphrase, Phrase};
 use super::script::{self, Script};
 use crate::approval::{Approval, Channel, Choice, RequestId, Via};
 use crate::channel::terminal::{Feed, News, Refused};
 use crate::client::{ClientError, Start};
-use crate::config::{Keyword, VoiceConfig};
+use crate::config::VoiceConfig;
 use crate::home::Home;
 use crate::platform::signals::{Signal, Signals, undergo};
 use crate::protocol::{DecideParams, ShowParams, Shown, UndoParams, UndoResult};
@@ -19,7 +19,7 @@ use crate::text::escape;
 
 /// How often a command is asked whether it has ended.
 const JOB_INTERVAL: Duration = Duration::from_millis(20);
-/// How long a question is left open while other cards wait, where the keyword cannot end it.
+/// How long a question is left open while other cards wait, if voice cannot approve it.
 const TURN: Duration = Duration::from_secs(10);
 /// How long a question about an undo is left open.
 const UNDO_QUESTION: Duration = Duration::from_secs(30);
@@ -54,10 +54,16 @@ pub fn converse(home: &Home, config: &VoiceConfig) -> anyhow::Result<Signal> {
             signals.wait([], Some(Feed::RETRY_INTERVAL))?;
             continue;
         };
-        let keyword = &config.keyword;
         let (devices, signals) = (&devices, &signals);
-        let mut conversation =
-            Conversation { feed, devices, signals, keyword, card: None, passed: HashSet::new() };
+        let mut conversation = Conversation {
+            feed,
+            devices,
+            signals,
+            config,
+            passphrase: None,
+            card: None,
+            passed: HashSet::new(),
+        };
         let Err(error) = conversation.run();
         drop(conversation);
         match (error.downcast_ref(), error.downcast_ref()) {
@@ -81,7 +87,9 @@ struct Conversation<'a> {
     feed: Feed,
     devices: &'a Devices,
     signals: &'a Signals,
-    keyword: &'a Keyword,
+    config: &'a VoiceConfig,
+    /// What approves the latest question.
+    passphrase: Option<Passphrase>,
     /// The request that is being read or listened for.
     card: Option<RequestId>,
     /// Requests that were read, and left for another channel.
@@ -112,6 +120,11 @@ impl Conversation<'_> {
         self.feed.queue.iter().copied().find(|request_id| !self.passed.contains(request_id))
     }
 
+    fn new_passphrase(&mut self) -> &str {
+        let next = Passphrase::draw(self.config, self.passphrase.as_ref());
+        self.passphrase.insert(next).as_str()
+    }
+
     fn idle(&mut self) -> anyhow::Result<()> {
         let is_wanted = |phrase| phrase == Phrase::Stop;
         match self.listen(is_wanted, |conversation| conversation.next_card().is_some())? {
@@ -129,7 +142,7 @@ impl Conversation<'_> {
             result => result?,
         };
         let pause_ends = Instant::now() + Duration::from(shown.pause_ms);
-        let script = Script::new(&shown, self.keyword.as_str());
+        let script = Script::new(&shown, self.new_passphrase());
         self.say(&script.card)?;
         self.wait_until(pause_ends)?;
         self.say(&script.question)?;
@@ -153,8 +166,8 @@ impl Conversation<'_> {
                     return self.undo(Some(shown.card.trace_id.to_string()));
                 }
                 Some(Phrase::No) => Choice::Deny,
-                Some(Phrase::Keyword) if script.can_approve => Choice::Approve,
-                Some(Phrase::Keyword | Phrase::Other) => {
+                Some(Phrase::Approve) if script.can_approve => Choice::Approve,
+                Some(Phrase::Approve | Phrase::Other) => {
                     self.say(&format!("Nothing is decided. {}", script.question))?;
                     continue;
                 }
@@ -201,10 +214,10 @@ impl Conversation<'_> {
                 let next = "The list is too long to read aloud, so run myclaw undo in a terminal.";
                 return self.say(&format!("{headline} {next}"));
             };
-            let (question, keyword) = (script::prose(&question.text), self.keyword.as_str());
-            self.say(&format!("{whole} {question} Say {keyword} to do that, or no to leave it."))?;
+            let (question, yes) = (script::prose(&question.text), self.new_passphrase().to_owned());
+            self.say(&format!("{whole} {question} Say {yes} to do that, or no to leave it."))?;
             let closes = Instant::now() + UNDO_QUESTION;
-            if self.listen(|_| true, |_| Instant::now() > closes)? != Some(Phrase::Keyword) {
+            if self.listen(|_| true, |_| Instant::now() > closes)? != Some(Phrase::Approve) {
                 return self.say("Nothing more is undone.");
             }
             params = confirming;
@@ -257,9 +270,9 @@ impl Conversation<'_> {
     /// What a transcript means, if it has any words.
     fn understand(&self, transcript: &str, is_whole: bool) -> io::Result<Option<Phrase>> {
         let words = transcript.split_whitespace().collect::<Vec<_>>().join(" ");
-        let phrase = match Phrase::of(&words, self.keyword) {
+        let phrase = match Phrase::of(&words, self.passphrase.as_ref()) {
             // The "do not" may have come before the microphone was open.
-            Phrase::Keyword | Phrase::Stop if !is_whole => Phrase::Other,
+            Phrase::Approve | Phrase::Stop if !is_whole => Phrase::Other,
             phrase => phrase,
         };
         // With no card up, what people say in the room is nobody's business.

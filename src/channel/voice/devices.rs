@@ -7,68 +7,29 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use tempfile::NamedTempFile;
 
 use super::utterances::{Splitter, Utterance};
+use super::whisper::Whisper;
 use crate::config::{CommandLine, VoiceConfig};
+use crate::home::Home;
 use crate::platform::signals::{self, Signal};
 
 /// Stands for the utterance's WAV file among the recogniser's arguments.
-const FILE: &str = "{file}";
-const DEFAULT_DICTIONARY: &str = "/usr/share/pocketsphinx/model/en-us/cmudict-en-us.dict";
+pub const FILE: &str = "{file}";
 /// How much of a command's output is looked at.
 const OUTPUT_BYTES_MAX: u64 = 64 << 10;
 
-struct Role {
-    key: &'static str,
-    default: &'static [&'static str],
-    /// The programs that the default runs, each with its Debian packages.
-    needs: &'static [(&'static str, &'static str)],
-}
-
 /// sox does the playing, because espeak-ng reports success even when it has no sound device, and
 /// the card would then count as heard.
-const SPEAK: Role = Role {
-    key: "speak",
-    default: &["/bin/sh", "-c", "espeak-ng -s 150 --stdin --stdout | sox -q -t wav - -d"],
-    needs: &[("espeak-ng", "espeak-ng"), ("sox", "sox")],
-};
-const RECORD: Role = Role {
-    key: "record",
-    default: &["sox", "-q", "-d", "-ts16", "-r16000", "-c1", "-L", "-"],
-    needs: &[("sox", "sox")],
-};
-/// It has its whole vocabulary. One that knew only the keyword would hear it in every noise.
-const RECOGNISE: Role = Role {
-    key: "recognise",
-    default: &["pocketsphinx_continuous", "-infile", FILE, "-logfn", "/dev/null"],
-    needs: &[("pocketsphinx_continuous", "pocketsphinx pocketsphinx-en-us")],
-};
+const SPEAK: &[&str] = &["/bin/sh", "-c", "espeak-ng -s 150 --stdin --stdout | sox -q -t wav - -d"];
+const RECORD: &[&str] = &["sox", "-q", "-d", "-ts16", "-r16000", "-c1", "-L", "-"];
 
+/// A command, and its key under `[voice]`.
 struct Tool {
     key: &'static str,
     command: CommandLine,
-}
-
-impl Role {
-    /// The command for this role. What it lacks is added to `missing`.
-    fn find(&self, configured: Option<&CommandLine>, missing: &mut Vec<String>) -> Tool {
-        let (key, is_missing) = (self.key, |program| which::which(program).is_err());
-        if let Some(command @ CommandLine { program, .. }) = configured {
-            missing.extend(is_missing(program.as_str()).then(|| {
-                format!("{program} is missing: install it, or correct voice.{key} in config.toml")
-            }));
-            return Tool { key, command: command.clone() };
-        }
-        for (program, packages) in self.needs.iter().filter(|(program, _)| is_missing(program)) {
-            missing.push(format!(
-                "{program} is missing: `sudo apt install {packages}`, or set voice.{key} in config.toml"
-            ));
-        }
-        let arguments = self.default[1..].iter().map(|word| (*word).to_owned()).collect();
-        Tool { key, command: CommandLine { program: self.default[0].to_owned(), arguments } }
-    }
 }
 
 /// The commands, all known to be there.
@@ -81,18 +42,40 @@ pub struct Devices {
 impl Devices {
     /// Finds the commands, or names every one that is missing.
     pub fn find(config: &VoiceConfig) -> anyhow::Result<Self> {
-        let mut missing = Vec::new();
-        let devices = Self {
-            speak: SPEAK.find(config.speak.as_ref(), &mut missing),
-            record: RECORD.find(config.record.as_ref(), &mut missing),
-            recognise: RECOGNISE.find(config.recognise.as_ref(), &mut missing),
+        let whisper = Whisper::of(&Home::from_env()?);
+        let is_missing = |program: &&str| which::which(program).is_err();
+        let lacks = |programs: &[&str]| {
+            let missing: Vec<_> = programs.iter().copied().filter(is_missing).collect();
+            (!missing.is_empty()).then(|| format!("run `sudo apt install {}`", missing.join(" ")))
         };
-        if !missing.is_empty() {
-            bail!("voice cannot start:\n{}", missing.join("\n"));
-        }
-        if config.recognise.is_none() {
-            check_vocabulary(config.keyword.as_str())?;
-        }
+        let mut faults = Vec::new();
+        let mut tool = |key, configured: &Option<CommandLine>, default, remedy: Option<String>| {
+            faults.extend(match configured {
+                Some(CommandLine { program, .. }) => is_missing(&program.as_str()).then(|| {
+                    format!(
+                        "{program} is missing: install it, or correct voice.{key} in config.toml"
+                    )
+                }),
+                None => remedy
+                    .map(|remedy| format!("To {key}, {remedy}, or set voice.{key} in config.toml")),
+            });
+            Tool { key, command: configured.clone().unwrap_or(default) }
+        };
+        let line = |words: &[&str]| CommandLine {
+            program: words[0].to_owned(),
+            arguments: words[1..].iter().map(|word| (*word).to_owned()).collect(),
+        };
+        let devices = Self {
+            speak: tool("speak", &config.speak, line(SPEAK), lacks(&["espeak-ng", "sox"])),
+            record: tool("record", &config.record, line(RECORD), lacks(&["sox"])),
+            recognise: tool(
+                "recognise",
+                &config.recognise,
+                whisper.command(config),
+                (!whisper.is_installed()).then(|| "run `myclaw voice setup`".to_owned()),
+            ),
+        };
+        ensure!(faults.is_empty(), "voice cannot start:\n{}", faults.join("\n"));
         Ok(devices)
     }
 
@@ -114,20 +97,6 @@ impl Devices {
     pub fn record(&self) -> anyhow::Result<Microphone> {
         let job = Job::start(&self.record, File::open("/dev/null")?, None)?;
         Ok(Microphone { job, splitter: Splitter::default() })
-    }
-}
-
-/// The default recogniser could never hear a word that its dictionary lacks.
-fn check_vocabulary(keyword: &str) -> anyhow::Result<()> {
-    let dictionary = std::fs::read_to_string(DEFAULT_DICTIONARY).with_context(|| {
-        format!("the English model is missing (`sudo apt install pocketsphinx-en-us`): {DEFAULT_DICTIONARY}")
-    })?;
-    let is_known = |word| dictionary.lines().any(|line| line.split(' ').next() == Some(word));
-    match keyword.split(' ').find(|word| !is_known(word)) {
-        Some(word) => bail!(
-            "the default recogniser knows only English, and not {word:?}: choose another voice.keyword, or set voice.recognise to one for its language"
-        ),
-        None => Ok(()),
     }
 }
 

@@ -2,12 +2,15 @@
 //!
 //! `script` words a card, `utterances` finds speech in sound, and `phrase` says what it means: all
 //! three are pure. `devices` runs the three commands, and `conversation` puts them together.
+//! `whisper` is the default for the third command.
 
 mod conversation;
 mod devices;
 mod phrase;
 mod script;
 mod utterances;
+mod whisper;
 
 pub use conversation::converse;
 pub use devices::Devices;
+pub use whisper::Whisper;

@@ -3,7 +3,7 @@
 //! Others' text reaches the speaker as letters, digits and the names of symbols, so it can hold no
 //! markup for it. No sentence of myclaw's has a command word at its end or on its own.
 
-use crate::approval::{Line, Millis, Part, Tone};
+use crate::approval::{Choice, Line, Millis, Part, Tone};
 use crate::protocol::Shown;
 use crate::text::{MASK, count};
 
@@ -18,18 +18,18 @@ pub struct Script {
     pub card: String,
     /// What the person can say to it.
     pub question: String,
-    /// Whether the keyword approves it.
+    /// Whether voice can approve it.
     pub can_approve: bool,
 }
 
 impl Script {
-    pub fn new(shown: &Shown, keyword: &str) -> Self {
+    pub fn new(shown: &Shown, passphrase: &str) -> Self {
         let card = &shown.card;
         let mut lines = card.clone().without_samples().lines();
         // A batch cannot be opened by voice, so the offer is left out.
         lines.retain(|line| line.part != Part::Batch || card.batch.is_none());
         let mut obstacle = None;
-        let mut sentences = vec![format!("Request from {}.", brief(&card.sender))];
+        let mut sentences = vec![format!("Request from {}.", brief(&card.asker()))];
         let mut room = WORDS_MAX;
         let mut part = None;
         for line in &lines {
@@ -47,9 +47,13 @@ impl Script {
         }
         sentences.push(format!("About {} left.", duration(card.time_left_ms)));
 
-        let obstacle = shown.confirm_word.as_ref().map(|_| "it takes a typed word").or(obstacle);
+        let obstacle = match shown.confirm_word {
+            Some(_) => Some("it takes a typed word"),
+            None if !shown.choices.contains(&Choice::Approve) => Some("it opens a batch"),
+            None => obstacle,
+        };
         let question = match obstacle {
-            None => format!("Say {keyword} to approve, or no to deny."),
+            None => format!("Say {passphrase} to approve, or no to deny."),
             Some(why) => format!(
                 "This card cannot be approved by voice, because {why}. \
                  Approve it in a terminal or on Telegram, or say no to deny it."
