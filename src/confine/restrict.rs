@@ -24,6 +24,15 @@ const DROPPED_VARIABLES: &str = "CLAUDE_CODE_MESSAGING_* CLAUDE_CODE_OAUTH_* CLA
     GEMINI_CLI_IDE_* GOOGLE_API_KEY OPENAI_API_KEY CODEX_API_KEY OPENCODE_SERVER_* TMUX \
     MYCLAW_SOCKET all_proxy ALL_PROXY";
 
+/// Update checks go to a package registry, which is no telemetry host, so they are turned off here.
+const OPT_OUTS: [(&str, &str); 5] = [
+    ("npm_config_update_notifier", "false"),
+    ("NO_UPDATE_NOTIFIER", "1"),
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+    ("CHECKPOINT_DISABLE", "1"),
+    ("DO_NOT_TRACK", "1"),
+];
+
 /// What root keeps: the rights over files that unpacking an archive takes, and low ports.
 const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::DAC_OVERRIDE)
@@ -150,6 +159,7 @@ pub(super) fn environment(command: &mut Command, reach: Reach) {
         command.env_remove(name);
     }
     command.envs(proxy::variables());
+    command.envs(OPT_OUTS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
     if reach == Reach::ReadOnly {
         // `git status` would try to refresh its index.
         command.env("GIT_OPTIONAL_LOCKS", "0");

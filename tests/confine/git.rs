@@ -36,11 +36,11 @@ fn hooks_settings_and_pointers_are_held_by_any_way() {
          open .git/config wa , open .git/commondir wc , rename .git moved , rename .git/hooks .git/refs/h , \
          open nested/.git/hooks/post-commit wc , open made/.git wc , symlink ../made .git/refs/out , \
          mkdir sub , rename made sub/.git , link .git/config second
-         git config core.fsmonitor ./plain 2> /dev/null || echo failed",
+         for at in . nested; do git -C $at config core.fsmonitor x 2> /dev/null || echo failed; done",
     );
     assert_eq!(
         ran.output,
-        format!("{} ok EACCES EXDEV failed", ["EACCES"; 11].join(" ")),
+        format!("{} ok EACCES EXDEV failed failed", ["EACCES"; 11].join(" ")),
         "{ran:#?}"
     );
     assert_eq!(scene.sandbox.read(".git/config"), settings);

@@ -141,7 +141,6 @@ class Installation:
             "LANG": "C.UTF-8",
             # A tool that asks for any other host gets an error from the registry.
             "https_proxy": self.url,
-            "npm_config_update_notifier": "false",
             "no_proxy": "127.0.0.1",
             "GIT_AUTHOR_DATE": "1000000000 +0000",
             "GIT_COMMITTER_DATE": "1000000000 +0000",
