@@ -141,6 +141,9 @@ impl Caller {
 
     /// The very file or socket that one of its descriptors has open.
     pub(super) fn borrow(&self, descriptor: i32) -> Result<OwnedFd> {
+        if descriptor < 0 {
+            return Err(Errno::BADF);
+        }
         let open = |pid, flags| pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, flags);
         // Kernels before 6.9 have no PIDFD_THREAD.
         let process = open(self.thread, PidfdFlags::from_bits_retain(libc::O_EXCL as u32))

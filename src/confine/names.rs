@@ -19,7 +19,7 @@ use super::call::{Attribute, Name, Node, Subject};
 use super::caller::{Caller, Reply, checked, errno_of};
 use super::effect::Effect;
 use super::git;
-use super::resolve::{Entry, identity, kind_of};
+use super::resolve::{Entry, entry_in, identity, is_fixed, kind_of};
 use super::supervisor::{Copy, Handled, Supervisor};
 use crate::undo::Intent;
 
@@ -92,33 +92,38 @@ impl Supervisor {
         to: &Name,
         flags: RenameFlags,
     ) -> Handled {
-        let (from, to) = (self.resolver.entry(caller, from)?, self.resolver.entry(caller, to)?);
+        // The errors come in the kernel's order.
+        let (from, to) = (self.resolver.split(caller, from)?, self.resolver.split(caller, to)?);
         let exchanges = flags.contains(RenameFlags::EXCHANGE);
-        if !from.is_fixed() && !to.is_fixed() {
-            let moved = from.stat.ok_or(Errno::NOENT)?;
-            match to.stat {
-                Some(_) if flags.contains(RenameFlags::NOREPLACE) => Err(Errno::EXIST)?,
-                None if exchanges => Err(Errno::NOENT)?,
-                _ if flags.is_empty() && self.replace_settings(&from, &to)? => {
-                    return Ok(Reply::Done);
-                }
-                _ => {}
+        if is_fixed(from.1) || is_fixed(to.1) {
+            renameat_with(&from.0.handle, from.1, &to.0.handle, to.1, flags)?;
+            return Ok(Reply::Done);
+        }
+        let from = entry_in(from.0, from.1)?;
+        let moved = from.stat.ok_or(Errno::NOENT)?;
+        let to = entry_in(to.0, to.1)?;
+        match to.stat {
+            Some(_) if flags.contains(RenameFlags::NOREPLACE) => Err(Errno::EXIST)?,
+            None if exchanges => Err(Errno::NOENT)?,
+            Some(there) if !exchanges && is_a_folder(&moved) && !is_a_folder(&there) => {
+                Err(if to.path.starts_with(&from.path) { Errno::INVAL } else { Errno::NOTDIR })?;
             }
-            let copies = self.permit_move(&from.path, &moved, &to.path, to.stat.is_some())?;
-            let back = to.stat.filter(|_| exchanges);
-            if let Some(back) = &back {
-                self.permit_move(&to.path, back, &from.path, true)?;
-            }
-            let (from, to) = (&*from.path, &*to.path);
-            let intent = Intent::Rename { from, to, exchange: exchanges };
-            match copies {
-                (Copy::Needless, Copy::Needless) => {}
-                (Copy::Wanted, Copy::Wanted) => self.save(intent, Effect::Write(to.into()))?,
-                // Programs then copy it, file by file.
-                _ if is_a_folder(&moved) || back.is_some() => Err(Errno::XDEV)?,
-                (Copy::Wanted, _) => self.save_write(from)?,
-                (_, Copy::Wanted) => self.save_write(to)?,
-            }
+            _ if flags.is_empty() && self.replace_settings(&from, &to)? => return Ok(Reply::Done),
+            _ => {}
+        }
+        let copies = self.permit_move(&from.path, &moved, &to.path, to.stat.is_some())?;
+        let back = to.stat.filter(|_| exchanges);
+        if let Some(back) = &back {
+            self.permit_move(&to.path, back, &from.path, true)?;
+        }
+        let intent = Intent::Rename { from: &from.path, to: &to.path, exchange: exchanges };
+        match copies {
+            (Copy::Needless, Copy::Needless) => {}
+            (Copy::Wanted, Copy::Wanted) => self.save(intent, Effect::Write(to.path.clone()))?,
+            // Programs then copy it, file by file.
+            _ if is_a_folder(&moved) || back.is_some() => Err(Errno::XDEV)?,
+            (Copy::Wanted, _) => self.save_write(&from.path)?,
+            (_, Copy::Wanted) => self.save_write(&to.path)?,
         }
         renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags)?;
         Ok(Reply::Done)

@@ -12,7 +12,7 @@ use super::bounds::{Act, Edit, Ruling};
 use super::call::{Name, Subject};
 use super::caller::{Caller, Reply, checked, errno_of};
 use super::git;
-use super::resolve::{Destination, Entry, Found, identity};
+use super::resolve::{Destination, Entry, Found, entry_in, identity, is_fixed};
 use super::supervisor::{Handled, Stop, Supervisor};
 use crate::approval::Reach;
 
@@ -64,14 +64,18 @@ impl Supervisor {
         if flags.contains(OFlags::DIRECTORY) {
             return Err(Errno::INVAL.into());
         }
-        let entry = self.resolver.entry(caller, name)?;
+        let (folder, last) = self.resolver.split(caller, name)?;
+        if last.ends_with(b"/") && !is_fixed(last) {
+            return Err(Errno::ISDIR.into());
+        }
+        let entry = entry_in(folder, last)?;
         let destination = match entry.stat {
-            _ if entry.has_slash() && !entry.is_fixed() => return Err(Errno::ISDIR.into()),
             None => Destination::Absent(entry),
             Some(_) if flags.contains(OFlags::EXCL) => return Err(Errno::EXIST.into()),
             Some(_) => self.resolver.destination(caller, &entry, follows)?,
         };
         match destination {
+            Destination::Absent(entry) if entry.has_slash() => Err(Errno::ISDIR.into()),
             Destination::Absent(entry) => self.create(caller, &entry, flags, mode),
             Destination::Found(found) if found.kind() == FileType::Directory => {
                 Err(Errno::ISDIR.into())

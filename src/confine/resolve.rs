@@ -65,14 +65,18 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// Whether the name is `.`, `..` or `/`, which no call can make, move or remove.
     pub(super) fn is_fixed(&self) -> bool {
-        matches!(without_slashes(self.name.as_bytes()), b"" | b"." | b"..")
+        is_fixed(self.name.as_bytes())
     }
 
     pub(super) fn has_slash(&self) -> bool {
         self.name.as_bytes().ends_with(b"/")
     }
+}
+
+/// Whether a name is `.`, `..` or `/`, which no call can make, move or remove.
+pub(super) fn is_fixed(name: &[u8]) -> bool {
+    matches!(without_slashes(name), b"" | b"." | b"..")
 }
 
 /// Where a path that may be created leads.
@@ -145,6 +149,12 @@ impl Resolver {
 
     /// The last part of `name`, in its folder.
     pub(super) fn entry(&self, caller: &Caller, name: &Name) -> Result<Entry> {
+        let (folder, last) = self.split(caller, name)?;
+        entry_in(folder, last)
+    }
+
+    /// The folder that `name` lies in, and its last part.
+    pub(super) fn split<'a>(&self, caller: &Caller, name: &'a Name) -> Result<(Found, &'a [u8])> {
         let path = name.path.as_bytes();
         if path.is_empty() {
             return Err(Errno::NOENT);
@@ -156,7 +166,10 @@ impl Resolver {
             Some(slash) => (&path[..slash], &path[slash + 1..]),
         };
         let folder = Name { from: name.from, path: OsStr::from_bytes(folder).into() };
-        entry_in(self.file(caller, &folder, true)?, last)
+        match self.file(caller, &folder, true)? {
+            folder if folder.kind() == FileType::Directory => Ok((folder, last)),
+            _ => Err(Errno::NOTDIR),
+        }
     }
 
     fn describe(&self, handle: OwnedFd) -> Result<Found> {
@@ -257,7 +270,7 @@ fn start_of(caller: &Caller, name: &Name) -> Result<Option<OwnedFd>> {
     }
 }
 
-fn entry_in(folder: Found, name: &[u8]) -> Result<Entry> {
+pub(super) fn entry_in(folder: Found, name: &[u8]) -> Result<Entry> {
     let bare = OsStr::from_bytes(without_slashes(name));
     let stat = match statat(&folder.handle, bare, AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH) {
         Err(Errno::NOENT) if folder.is_named => None,

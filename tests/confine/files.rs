@@ -185,9 +185,9 @@ fn a_call_that_would_fail_anyway_gets_its_own_error_and_no_card() {
     let mut scene = Scene::new();
     let ran = scene.denying(
         "attempt open missing/a wc , mkdir ~/missing/a , mkdir ~ , unlink ~/missing , \
-         rename ~/missing a , open ~/missing w , open ~/project wcx",
+         rename ~/missing a , open ~/missing w , open ~/project wcx , fchmod 600 , rmdir ~",
     );
-    ran.assert("ENOENT ENOENT EEXIST ENOENT ENOENT ENOENT EEXIST", &[]);
+    ran.assert("ENOENT ENOENT EEXIST ENOENT ENOENT ENOENT EEXIST EBADF Directory not empty", &[]);
 }
 
 #[test]

@@ -28,6 +28,16 @@ fn a_held_effect_is_a_request_of_the_same_trace_and_a_denial_is_not_asked_again(
 }
 
 #[test]
+fn a_batch_on_a_held_effect_covers_its_folder_for_that_program() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/out/kept", "kept");
+    scene.sandbox.write("test.sh", "attempt open ~/out/a wc , open ~/out/b wc");
+    let script = scene.start(&mut scene.command(&["myclaw", "run", "--", "sh", "test.sh"], ""));
+    scene.attend(script, "batch").assert("ok ok", &["write ~/out/a"]);
+    scene.denying("attempt open ~/out/c wc").assert("EACCES", &["write ~/out/c"]);
+}
+
+#[test]
 fn a_granted_change_outside_is_made_and_undone_with_the_rest() {
     let mut scene = Scene::new();
     scene.sandbox.write("~/out/old", "old");
