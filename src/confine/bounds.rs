@@ -1,6 +1,7 @@
 //! The one decision of the executor: what becomes of an act of the command. It makes no change and
 //! no system call of its own; what a path means, it asks the policy.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use super::effect::Effect;
@@ -99,7 +100,8 @@ pub struct Bounds {
     targets: Vec<(PathBuf, Change)>,
     /// What it has made outside the project, with leave.
     made: Vec<PathBuf>,
-    caches: Vec<PathBuf>,
+    /// Finding them takes longer than many a command, so that waits for the first change.
+    caches: OnceCell<Vec<PathBuf>>,
 }
 
 impl Bounds {
@@ -112,7 +114,7 @@ impl Bounds {
         mut allowance: Allowance,
     ) -> Self {
         allowance.hosts = allowance.all_hosts(|name| std::env::var(name).ok());
-        let (project, caches) = (policy.project(root), policy.cache_folders());
+        let (project, caches) = (policy.project(root), OnceCell::new());
         Self { policy, reach, project, allowance, targets, made: Vec::new(), caches }
     }
 
@@ -178,7 +180,7 @@ impl Bounds {
         if self.is_scratch(path) && !is_fixed && !self.policy.is_credential_store(path) {
             return Ruling::Free;
         }
-        let mut caches = self.caches.iter().chain(&self.allowance.writes);
+        let mut caches = self.caches().iter().chain(&self.allowance.writes);
         if edit == Edit::NewFolder && caches.any(|cache| cache.starts_with(path)) && !is_in_project
         {
             return Ruling::Free;
@@ -188,7 +190,7 @@ impl Bounds {
         if is_pnpm_probe(path) && !self.is_within_reach(path) {
             let is_beside =
                 |cache: &PathBuf| cache.ends_with("pnpm/store") && cache.parent() == path.parent();
-            return if self.caches.iter().any(is_beside) { Ruling::Free } else { Ruling::Ignore };
+            return if self.caches().iter().any(is_beside) { Ruling::Free } else { Ruling::Ignore };
         }
         if self.was_shown(path, edit, guard) {
             return Ruling::Save;
@@ -274,10 +276,14 @@ impl Bounds {
         }
     }
 
+    fn caches(&self) -> &[PathBuf] {
+        self.caches.get_or_init(|| self.policy.cache_folders())
+    }
+
     fn is_scratch(&self, path: &Path) -> bool {
         holds(&self.allowance.writes, path)
             || !self.project.contains(path)
-                && (holds(&self.caches, path) || self.policy.is_scratch(path, &self.project))
+                && (holds(self.caches(), path) || self.policy.is_scratch(path, &self.project))
     }
 
     fn is_own(&self, path: &Path) -> bool {

@@ -75,7 +75,6 @@ impl Supervisor {
             Some(_) => self.resolver.destination(caller, &entry, follows)?,
         };
         match destination {
-            Destination::Absent(entry) if entry.has_slash() => Err(Errno::ISDIR.into()),
             Destination::Absent(entry) => self.create(caller, &entry, flags, mode),
             Destination::Found(found) if found.kind() == FileType::Directory => {
                 Err(Errno::ISDIR.into())

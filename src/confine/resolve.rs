@@ -130,7 +130,7 @@ impl Resolver {
         let followed = open(ResolveFlags::NO_MAGICLINKS).and_then(|handle| self.describe(handle));
         match followed {
             Ok(found) if !found.path.starts_with("/proc") => Ok(found),
-            _ => match self.walk(caller, start, &name.path, follows)? {
+            _ => match self.walk(caller, start, &name.path, follows, false)? {
                 Destination::Found(found) => Ok(found),
                 Destination::Absent(_) => Err(Errno::NOENT),
             },
@@ -144,7 +144,7 @@ impl Resolver {
         entry: &Entry,
         follows: bool,
     ) -> Result<Destination> {
-        self.walk(caller, entry.folder.as_fd(), &entry.name, follows)
+        self.walk(caller, entry.folder.as_fd(), &entry.name, follows, true)
     }
 
     /// The last part of `name`, in its folder.
@@ -194,6 +194,7 @@ impl Resolver {
         start: BorrowedFd,
         path: &OsStr,
         follows: bool,
+        creates: bool,
     ) -> Result<Destination> {
         let step = |from: BorrowedFd, part: &[u8], flags| openat(from, part, flags, Mode::empty());
         let mut rest = path.as_bytes().to_vec();
@@ -202,6 +203,10 @@ impl Resolver {
         while let Some(begin) = rest.iter().position(|byte| *byte != b'/') {
             let end = memchr::memchr(b'/', &rest[begin..]).map_or(rest.len(), |end| begin + end);
             let (part, after) = (&rest[begin..end], &rest[end..]);
+            let ends_in_slash = !after.is_empty() && without_slashes(after).is_empty();
+            if creates && ends_in_slash && kind_of(&fstat(&here)?) == FileType::Directory {
+                return Err(Errno::ISDIR);
+            }
             let mut next = match step(here.as_fd(), part, HANDLE | OFlags::NOFOLLOW) {
                 Err(Errno::NOENT) if without_slashes(after).is_empty() => {
                     return entry_in(self.describe(here)?, &rest[begin..]).map(Destination::Absent);

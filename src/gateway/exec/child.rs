@@ -28,6 +28,8 @@ pub(super) struct Child {
     pub root: ProcessId,
     /// Until the command has ended.
     confined: Option<Confined>,
+    /// The supervisor has nothing left to look after, and is about to exit.
+    is_ending: bool,
 }
 
 impl Child {
@@ -36,11 +38,16 @@ impl Child {
             Some(plan) => Confined::start(command, plan)?,
             None => {
                 let pid = spawn(&mut command)?;
-                return Ok(Self { pid, root: Process::of(pid)?.id(), confined: None });
+                return Ok(Self {
+                    pid,
+                    root: Process::of(pid)?.id(),
+                    confined: None,
+                    is_ending: false,
+                });
             }
         };
         let root = Process::of(confined.supervisor)?.id();
-        Ok(Self { pid: confined.command, root, confined: Some(confined) })
+        Ok(Self { pid: confined.command, root, confined: Some(confined), is_ending: false })
     }
 
     /// What has something to read when there is news that no signal tells of.
@@ -53,17 +60,20 @@ impl Child {
         let Some(confined) = &mut self.confined else { return self.reap() };
         let news = confined.news()?;
         match news {
-            // The daemon would take a supervisor that is still ending for one that was left behind.
-            News::Ended { lingers: false, .. } => {
-                let _ = waitpid(Pid::from_raw(self.root.pid.cast_signed()), WaitOptions::empty());
-            }
-            News::Ended { .. } => {}
+            News::Ended { lingers, .. } => self.is_ending = !lingers,
             // What the command has open, it could still write to.
             News::Lost => confine::kill_descendants(self.root.started),
             _ => return Some(news),
         }
         self.confined = None;
         Some(news)
+    }
+
+    /// The daemon would take a supervisor that is still ending for one that was left behind.
+    pub(super) fn await_supervisor(&mut self) {
+        if std::mem::take(&mut self.is_ending) {
+            let _ = waitpid(Pid::from_raw(self.root.pid.cast_signed()), WaitOptions::empty());
+        }
     }
 
     fn reap(&self) -> Option<News> {

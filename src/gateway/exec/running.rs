@@ -228,6 +228,7 @@ impl Running {
 
     fn report(&mut self, home: &Home) -> Result<bool, ClientError> {
         let Some(request_id) = self.request_id else { return Ok(false) };
+        self.child.await_supervisor();
         let outcome = match self.status {
             _ if self.is_undone => Outcome::Stopped,
             status => status.map_or(Outcome::Failed, outcome),
