@@ -194,9 +194,10 @@ class Installation:
                     if shown := self.call("show", request_id=request["request_id"]):
                         is_held = request["tool_name"] == "held_effect"
                         choice, word = "deny" if is_held else "approve", shown["confirm_word"]
+                        answer = {"ticket": shown["ticket"], "choice": choice, "confirm": word}
+                        verdict = self.call("decide", **answer)
                         # A command that ran unconfined would prove nothing.
-                        assert is_held or "unconfined" in shown["choices"], command
-                        self.call("decide", ticket=shown["ticket"], choice=choice, confirm=word)
+                        assert is_held or verdict["reach"] != "unconfined", command
                 time.sleep(0.01)
             output.seek(0)
             lines = [line for line in output if "waits for approval" not in line]
