@@ -16,7 +16,9 @@ fn bounds(reach: Reach, targets: &[(&str, Change)], never: &[&str]) -> Bounds {
         ..Allowance::default()
     };
     let targets = targets.iter().map(|(target, change)| (path(target), *change)).collect();
-    Bounds::new(policy, reach, &path(""), targets, allowance)
+    let mut bounds = Bounds::new(policy, reach, &path(""), targets, allowance);
+    bounds.project.git_folders = vec![path(".git")];
+    bounds
 }
 
 /// `~` is the home folder, and a relative path is in the project.
