@@ -57,9 +57,13 @@ impl Lines<'_> {
         self.lines.push(Line { part, tone, text: text.into(), number: None });
     }
 
+    fn shortened(&self, text: &str) -> String {
+        self.home.map_or_else(|| text.to_owned(), |home| with_tilde(text, home))
+    }
+
     /// Adds a sentence of myclaw's, with `~` for the home folder in the paths that it names.
     fn say(&mut self, part: Part, is_alert: bool, text: &str) {
-        let text = self.home.map_or_else(|| text.to_owned(), |home| with_tilde(text, home));
+        let text = self.shortened(text);
         self.add(part, if is_alert { Tone::Alert } else { Tone::Plain }, text);
     }
 
@@ -126,17 +130,31 @@ impl Card {
                 &format!("A running command is trying to {}", held.trying),
             );
             lines.command(Part::Action, &held.command);
+            if let Some(why) = &held.why {
+                lines.add(Part::Action, Tone::Claim, format!("reason: \"{why}\""));
+            }
             lines.say(Part::Action, false, "It waits. If you deny this, that one step fails.");
         } else if action.only_opens_batch {
             lines.say(Part::Action, false, "Opens a batch ahead of time. Nothing runs now.");
         } else {
             lines.add(Part::Action, Tone::Literal, &action.tool);
-            lines.add(Part::Action, Tone::Claim, format!("requester says: \"{}\"", action.summary));
+            if !self.claim_repeats_command() {
+                let claim = format!("requester says: \"{}\"", action.summary);
+                lines.add(Part::Action, Tone::Claim, claim);
+            }
         }
         if action.host_asks_too {
             let text = "The agent's own window will ask too, by a rule in your settings for it.";
             lines.say(Part::Action, false, text);
         }
+    }
+
+    /// Whether the summary is only the command, or `run` and its program.
+    fn claim_repeats_command(&self) -> bool {
+        let ([command], summary) = (&self.target.command[..], &self.action.summary) else {
+            return false;
+        };
+        summary == command || summary.strip_prefix("run ") == command.split(' ').next()
     }
 
     fn add_target(&self, lines: &mut Lines) {
@@ -150,7 +168,10 @@ impl Card {
             lines.add(Part::Target, Tone::Literal, path);
         }
         after_paths.into_iter().for_each(|place| lines.add(Part::Target, Tone::Plain, place));
-        for text in target.scope.iter().chain(&target.arguments) {
+        if let Some(scope) = &target.scope {
+            lines.add(Part::Target, Tone::Literal, lines.shortened(scope));
+        }
+        for text in &target.arguments {
             lines.add(Part::Target, Tone::Literal, text);
         }
     }

@@ -86,6 +86,8 @@ pub struct HeldEffect {
     pub command: Vec<String>,
     /// What it is trying, such as `connect to example.com:443`.
     pub trying: String,
+    /// Why that is beyond its reach, by the requester's account.
+    pub why: Option<String>,
 }
 
 /// How far a command can go.
@@ -191,6 +193,7 @@ impl Card {
                 held: request.found.held_by.map(|_| HeldEffect {
                     command: details.held_command.as_deref().map(command_lines).unwrap_or_default(),
                     trying: wording::trying(request, details, &facts.folders),
+                    why: details.args.get("why").and_then(|why| why.as_str()).map(shown),
                 }),
                 only_opens_batch: request.found.opens_batch.is_some(),
                 host_asks_too: details.host_asks_too,
@@ -231,7 +234,9 @@ impl Card {
         if let Some(diff) = effect.requested_diff.take() {
             effect.diff = diff;
         }
-        effect.scripts.clear();
+        if !std::mem::take(&mut effect.scripts).is_empty() {
+            effect.notes.push("The script's text is not sent.".to_owned());
+        }
         self
     }
 
@@ -257,8 +262,7 @@ impl Card {
             self.effect.notes.push("The file's text is not sent.".to_owned());
         }
         self.effect.requested_diff = None;
-        self.effect.scripts.clear();
-        self
+        self.without_local_text()
     }
 
     /// For a channel with little room: each fact keeps its sentence, and no script is quoted.

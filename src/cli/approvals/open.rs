@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use indexmap::IndexSet;
 
-use crate::approval::{EffectClass, Host, Millis, Reversibility, Risk, Sender, batch_in_words};
+use crate::approval::{
+    EffectClass, Host, Millis, Reversibility, Risk, Sender, batch_in_words, with_tilde,
+};
 use crate::channel::terminal::{self, Attended};
 use crate::client::{self, Asking, Client};
 use crate::config::{Config, parse_span};
@@ -85,6 +87,7 @@ pub fn run(
     for batch in &batches {
         let (id, sender) = (batch.batch_id.short(), &batch.sender);
         let covers = batch_in_words(batch.effect_class.as_str());
+        let covers = with_tilde(&covers, &user_home()?.to_string_lossy());
         let line = format!("Batch {id} grants {sender} {covers}.");
         writeln!(io::stdout(), "{}\n`myclaw approvals revoke {id}` ends it.", escape(&line))?;
     }
@@ -115,8 +118,7 @@ fn agent_in(project: &Path, client: &mut Client) -> anyhow::Result<Sender> {
     if senders.len() <= 1 {
         return Ok(senders.pop().unwrap_or_else(own_sender));
     }
-    let recent =
-        client.call(&ListParams { limit: Some(RECENT_TRACES_MAX), ..ListParams::default() })?;
+    let recent = client.call(&ListParams { limit: Some(RECENT_TRACES_MAX) })?;
     let mut recent = recent.into_iter().map(|listed| listed.target.sender);
     recent.find(|sender| senders.contains(sender)).with_context(|| {
         let options = Vec::from_iter(hosts.iter().map(|host| format!("--host {host}")));

@@ -186,6 +186,13 @@ fn finding_the_facts_runs_nothing_that_a_repository_names_and_changes_nothing() 
 }
 
 #[test]
+fn a_repository_that_makes_git_hang_does_not_hold_up_its_card() {
+    let mut live = repository();
+    shell(&live, "rm -f .git/packed-refs; mkfifo .git/packed-refs");
+    assert_contains(card_of(&mut live, "git reset --hard v1").0, "myclaw cannot tell");
+}
+
+#[test]
 fn a_linked_worktree_has_its_own_facts() {
     let mut live = repository();
     shell(&live, "git worktree add -q ~/other -b other; echo more >> ~/other/README");
@@ -242,6 +249,20 @@ fn a_script_shows_all_that_would_run_and_nothing_else() {
     live.sandbox.write("s.sh", "echo harmless\n");
     let card = read(&live.approver.show(&asked.id));
     assert!(card.contains("has changed since") && !card.contains("harmless"), "{card}");
+}
+
+#[test]
+fn a_task_shows_its_own_part_of_the_build_file() {
+    let mut live = Live::new();
+    let scripts = json!({ "scripts": { "seed": "frobnicate seed", "other": "unrelated" } });
+    live.sandbox.write("package.json", scripts.to_string());
+    live.sandbox.write("Makefile", "other:\n\tunrelated\nseed:\n\tfrobnicate seed\n");
+    for (command, line) in
+        [("npm run seed", " seed: frobnicate seed"), ("make seed", r"4  \tfrobnicate seed")]
+    {
+        let (card, _) = card_of(&mut live, command);
+        assert!(card.contains(line) && !card.contains("unrelated"), "{card}");
+    }
 }
 
 #[test]

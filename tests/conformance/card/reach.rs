@@ -42,7 +42,7 @@ fn the_card_of_a_held_effect_names_the_command_and_what_it_is_trying() {
     let mut live = Live::new();
     let granted =
         live.settle(with(tests(&live, "kernel"), json!({ "subagent": "Tester" })), "approve");
-    let held = json!({ "held_by": granted["request_id"], "trace_id": granted["trace_id"] });
+    let held = json!({ "held_by": granted["request_id"], "trace_id": granted["trace_id"], "args": { "why": "it is another host" } });
     live.pend(with(request("net_connect:db.example:5432"), held));
     let screen = watch(&live).wait_for_prompt("[y/N]");
     for part in [
@@ -50,6 +50,7 @@ fn the_card_of_a_held_effect_names_the_command_and_what_it_is_trying() {
         "cli:ada, subagent Tester",
         "is trying to connect to db.example:5432",
         "$ cargo test",
+        "┆ reason: \"it is another host\"",
     ] {
         assert_contains(&screen, part);
     }

@@ -118,7 +118,7 @@ fn furnish(
     settings: &[(String, String)],
 ) -> io::Result<()> {
     let quoted = |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""));
-    let mut config = "[core]\nquotepath = false\n".to_owned();
+    let mut config = "[core]\nquotepath = false\nbigfilethreshold = 8m\n".to_owned();
     for (key, value) in settings {
         let Some((section, name)) = key.rsplit_once('.') else { continue };
         let section = match section.split_once('.') {
