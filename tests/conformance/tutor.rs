@@ -137,7 +137,9 @@ fn an_irreversible_high_risk_card_takes_the_word_too() {
         (Reversibility::Irreversible, Risk::Medium, false),
         (Reversibility::ReversibleWithCost, Risk::High, false),
     ] {
-        let id = rules.ask_with(CLASS, |it| (it.reversibility, it.risk) = (reversibility, risk));
+        let id = rules.ask_with(CLASS, |request| {
+            (request.reversibility, request.risk) = (reversibility, risk)
+        });
         let card = rules.show(id);
         rules.pass(card.pause);
         assert_eq!(rules.decide(&card, Choice::Approve).is_err(), takes_word);

@@ -153,7 +153,9 @@ impl Browser {
         if has_changed {
             self.relist();
         }
-        if has_changed || is_new_second && self.detail.as_ref().is_some_and(|it| it.1.page.ticks) {
+        if has_changed
+            || is_new_second && self.detail.as_ref().is_some_and(|(_, pane)| pane.page.ticks)
+        {
             self.rewrite_detail();
         }
         self.start_work();
@@ -301,8 +303,12 @@ impl Browser {
         let place = match (&cursor.pinned, self.view) {
             (None, _) => 0,
             (Some(Item::Record(row)), View::Timeline) => self.listing.place(self.index(), *row),
-            (Some(item), _) if self.selected().is_some_and(|it| it.is(item)) => cursor.place,
-            (Some(item), _) => self.items.iter().position(|it| it.is(item)).unwrap_or(cursor.place),
+            (Some(item), _) if self.selected().is_some_and(|selected| selected.is(item)) => {
+                cursor.place
+            }
+            (Some(item), _) => {
+                self.items.iter().position(|other| other.is(item)).unwrap_or(cursor.place)
+            }
         };
         let last = self.len().saturating_sub(1);
         self.cursor().shift(place.min(last));
@@ -331,7 +337,7 @@ impl Browser {
             (View::Work, _) => self.work_items(),
             (View::Oversight, _) => {
                 let classes = self.overview().into_iter().flat_map(|report| &report.classes);
-                let classes = classes.map(|it| Item::Class(Some(it.effect_class.clone())));
+                let classes = classes.map(|row| Item::Class(Some(row.effect_class.clone())));
                 [Item::Class(None)].into_iter().chain(classes).collect()
             }
         }

@@ -136,7 +136,9 @@ impl Form {
         let place = Fate::ALL.iter().position(|fate| Some(*fate) == self.fate);
         let at = |place: Option<usize>| Fate::ALL.get(place?).copied();
         self.fate = match (key.code, typed(key)) {
-            (KeyCode::Right, _) | (_, Some(' ' | 'l')) => at(Some(place.map_or(0, |it| it + 1))),
+            (KeyCode::Right, _) | (_, Some(' ' | 'l')) => {
+                at(Some(place.map_or(0, |place| place + 1)))
+            }
             (KeyCode::Left, _) | (_, Some('h')) => {
                 at(place.unwrap_or(Fate::ALL.len()).checked_sub(1))
             }
@@ -151,7 +153,8 @@ impl Form {
 
     /// `filter` with the form's fields. If a time cannot be read, the form says why.
     pub fn apply(&mut self, filter: &Filter) -> Option<Filter> {
-        let [sender, class, _, since, until] = self.texts.clone().map(|it| it.trim().to_owned());
+        let [sender, class, _, since, until] =
+            self.texts.clone().map(|text| text.trim().to_owned());
         let given = |text: String| (!text.is_empty()).then_some(text);
         let selection = Selection {
             since: self.time(Field::Since, time::parse)?,

@@ -23,19 +23,22 @@ pub(super) fn text(report: &Report, zone: Zone) -> String {
     lines.push("\nFrom arming to answer".to_owned());
     let tallest = total.histogram.iter().map(|bar| bar.answers).max().unwrap_or(0);
     let digits = number(tallest).len();
-    lines.extend(total.histogram.iter().map(|it| {
-        let drawn = bar(it.answers as f64 / tallest.max(1) as f64, BAR_WIDTH);
-        format!("  {:>7}  {:>digits$}  {drawn}", it.label, number(it.answers))
+    lines.extend(total.histogram.iter().map(|bucket| {
+        let drawn = bar(bucket.answers as f64 / tallest.max(1) as f64, BAR_WIDTH);
+        format!("  {:>7}  {:>digits$}  {drawn}", bucket.label, number(bucket.answers))
     }));
 
     lines.push("\nBy class".to_owned());
-    let classes = report.classes.iter().map(|it| (it.effect_class.as_str(), &it.figures));
+    let classes = report.classes.iter().map(|class| (class.effect_class.as_str(), &class.figures));
     lines.extend(table("CLASS", classes));
     if report.classes_left_out > 0 {
         lines.push(format!("  and {} more, with fewer requests", number(report.classes_left_out)));
     }
     lines.push(format!("\nBy {}", report.period.as_str()));
-    lines.extend(table("FROM", report.periods.iter().map(|it| (it.start.as_str(), &it.figures))));
+    lines.extend(table(
+        "FROM",
+        report.periods.iter().map(|period| (period.start.as_str(), &period.figures)),
+    ));
     lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 

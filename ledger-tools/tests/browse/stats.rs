@@ -141,7 +141,7 @@ fn classes_and_periods_each_add_up_to_the_total() {
     for group in ["classes", "periods"] {
         for key in ["requests", "cards", "within_second", "saved_by_batches", "tutor_catches"] {
             let parts =
-                report[group].as_array().unwrap().iter().map(|it| it[key].as_u64().unwrap());
+                report[group].as_array().unwrap().iter().map(|row| row[key].as_u64().unwrap());
             assert_eq!(report["total"][key], parts.sum::<u64>(), "{key} by {group}");
         }
     }

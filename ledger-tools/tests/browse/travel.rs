@@ -34,7 +34,8 @@ fn the_views_agree_with_a_replay_wherever_they_are_sent() {
         viewer.keys("2T").paste(&seq.to_string()).keys("\r").shows(&format!("record {seq}\n"));
         let screen = viewer.screen();
         let shown: Vec<_> = screen.lines().filter(|line| line.contains("━")).collect();
-        let active = state.batches.iter().rev().filter(|it| !state.latest.reached(it.deadline()));
+        let active =
+            state.batches.iter().rev().filter(|batch| !state.latest.reached(batch.deadline()));
         assert_eq!(shown.len(), active.clone().count(), "{screen}");
         for (line, batch) in shown.iter().zip(active) {
             assert!(line.contains(&format!(" {}  {}", batch.uses, batch.terms.sender)), "{screen}");
@@ -49,7 +50,7 @@ fn the_views_agree_with_a_replay_wherever_they_are_sent() {
                 counter.effect_class.as_str(),
             ];
             assert!(
-                screen.lines().any(|line| parts.iter().all(|it| line.contains(it))),
+                screen.lines().any(|line| parts.iter().all(|part| line.contains(part))),
                 "{screen}"
             );
         }
@@ -58,7 +59,8 @@ fn the_views_agree_with_a_replay_wherever_they_are_sent() {
             targets => viewer.keys("4").shows(&format!(" {},", count(targets, "target"))),
         };
         let answers = state.history.cases().filter_map(|case| case.approval(None));
-        let answers = answers.filter(|it| it.via == myclaw::approval::Via::Explicit).count();
+        let answers =
+            answers.filter(|approval| approval.via == myclaw::approval::Via::Explicit).count();
         viewer.keys("5").shows(&format!("of {answers} answered"));
     }
     assert!(batches_seen > 10);

@@ -102,12 +102,14 @@ impl Inspection<'_> {
         let written: HashSet<_> = details
             .targets
             .iter()
-            .filter(|it| it.change == Change::Write)
-            .map(|it| &it.real)
+            .filter(|target| target.change == Change::Write)
+            .map(|target| &target.real)
             .collect();
         let leaves_more = |target: &TargetPath| match target.change {
             // `mkdir -p x/../y` makes `x` too.
-            Change::Create => target.given.ancestors().any(|it| it.ends_with("..") && !it.exists()),
+            Change::Create => {
+                target.given.ancestors().any(|path| path.ends_with("..") && !path.exists())
+            }
             // A file that is written and then taken away stays written under its other names.
             Change::Move | Change::Remove if written.contains(&target.real) => {
                 target.real.metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1)

@@ -91,11 +91,11 @@ impl<'a> Matcher<'a> {
         let is_in_scope = |scope: &Scope| match scope {
             Scope::Trace(trace_id, sender) => fact.trace == facts.trace_key(*trace_id, sender),
             Scope::Batch(id) => {
-                self.index.batches.get(id).is_some_and(|it| self.owns(it, row, fact))
+                self.index.batches.get(id).is_some_and(|batch| self.owns(batch, row, fact))
             }
             Scope::Class(class, sender) => {
                 facts.class(fact) == class
-                    && sender.as_ref().is_none_or(|it| it == facts.sender(fact))
+                    && sender.as_ref().is_none_or(|wanted| wanted == facts.sender(fact))
             }
         };
         self.filter.fate.is_none_or(|fate| fate == fact.fate)

@@ -68,7 +68,8 @@ impl Browser {
 
     fn add_aftermath(&self, page: &mut Page, request: &Request) {
         let state = &self.index().state;
-        let Some(case) = state.history.case(request.request_id).filter(|it| it.is_granted()) else {
+        let Some(case) = state.history.case(request.request_id).filter(|case| case.is_granted())
+        else {
             return;
         };
         let action = case.action();
@@ -101,7 +102,8 @@ impl Browser {
         } else if fact.opened_batch {
             let first = index.batches.partition_point(|_, life| life.opened < fact.ended);
             let is_own = |row| index.fact(row).is_some_and(|opener| opener.asked == fact.asked);
-            for (batch_id, _) in index.batches[first..].iter().take_while(|it| is_own(it.1.opened))
+            for (batch_id, _) in
+                index.batches[first..].iter().take_while(|(_, life)| is_own(life.opened))
             {
                 self.add_batch(page, "Opened", *batch_id);
             }
@@ -115,7 +117,10 @@ impl Browser {
             return;
         };
         let summary = self.summaries.get(index, life.opened);
-        let class = summary.as_ref().and_then(|it| it.terms.as_ref()).map_or("?", |it| &it.1);
+        let class = summary
+            .as_ref()
+            .and_then(|opened| opened.terms.as_ref())
+            .map_or("?", |(_, class)| class);
         let uses = count(life.uses.len(), "use");
         page.link(
             label,
@@ -148,7 +153,8 @@ impl Browser {
         let Some(trace) = index.state.history.trace(trace_id, sender) else { return };
         // The timeline stays whole, and the other views know nothing past the point in time.
         let stop = self.stop.filter(|_| self.view != View::Timeline);
-        let cases = trace.cases().filter(|case| stop.is_none_or(|it| case.asked_seq() <= it.seq));
+        let cases =
+            trace.cases().filter(|case| stop.is_none_or(|stop| case.asked_seq() <= stop.seq));
         let text = format!("{}, {}", trace_id.short(), count(cases.count(), "request"));
         page.link("Trace", 'r', text, Link::Requests(Scope::Trace(trace_id, sender.clone())));
         let key = index.facts.trace_key(trace_id, sender);
@@ -314,7 +320,8 @@ fn add_verdict(page: &mut Page, ended: &Stored) {
         _ => why(Verdict::Timeout).to_owned(),
     };
     page.add("Verdict", page.ink, text);
-    if let Some(reason) = details.as_ref().and_then(Details::note).and_then(|it| it.reason.as_ref())
+    if let Some(reason) =
+        details.as_ref().and_then(Details::note).and_then(|note| note.reason.as_ref())
     {
         page.plain("Reason", reason);
     }
@@ -324,7 +331,8 @@ fn add_verdict(page: &mut Page, ended: &Stored) {
             None => "before arming".to_owned(),
         };
         let word = if *confirmed { ", with the typed word" } else { "" };
-        let process = process.map(|it| format!(", from process {}", it.pid)).unwrap_or_default();
+        let process =
+            process.map(|process| format!(", from process {}", process.pid)).unwrap_or_default();
         page.plain("Took", format!("{served} in all, {armed}{word}{process}"));
     }
 }

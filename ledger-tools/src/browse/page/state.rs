@@ -114,8 +114,10 @@ impl Browser {
 
     pub(super) fn counter_page(&self, counter: &TutorCounter) -> Page {
         let TutorCounter { sender, effect_class, count: streak, .. } = counter;
-        let after =
-            self.projection().and_then(|it| it.as_ref().ok()).map_or(0, |it| it.tutor_after);
+        let after = self
+            .projection()
+            .and_then(|known| known.as_ref().ok())
+            .map_or(0, |known| known.tutor_after);
         let mut page = Page::new("tutor counter", Ink::Strong);
         page.add("Class", Ink::Strong, effect_class.as_str());
         page.plain("Sender", sender.as_str());

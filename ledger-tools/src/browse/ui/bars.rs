@@ -109,8 +109,9 @@ impl Browser {
         } else if !self.is_live {
             return format!("ends {}", self.stamp(now.wall));
         }
-        let pending = state.pending.values().filter(|it| !now.reached(it.deadline())).count();
-        let batches = state.batches.iter().filter(|it| !now.reached(it.deadline())).count();
+        let pending =
+            state.pending.values().filter(|pending| !now.reached(pending.deadline())).count();
+        let batches = state.batches.iter().filter(|batch| !now.reached(batch.deadline())).count();
         format!("{pending} pending · {}", myclaw::text::count(batches, "active batch"))
     }
 

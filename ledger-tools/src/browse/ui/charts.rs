@@ -31,32 +31,42 @@ enum Unit {
 }
 
 const SERIES: [Series; 6] = [
-    Series { label: "approved", ink: Ink::Good, value: |it| it.approval_rate, unit: Unit::Share },
+    Series {
+        label: "approved",
+        ink: Ink::Good,
+        value: |figures| figures.approval_rate,
+        unit: Unit::Share,
+    },
     Series {
         label: "within 1 s",
         ink: Ink::Warning,
-        value: |it| it.within_second_share,
+        value: |figures| figures.within_second_share,
         unit: Unit::Share,
     },
     Series {
         label: "cards/hour",
         ink: Ink::Faint,
-        value: |it| it.cards_per_hour,
+        value: |figures| figures.cards_per_hour,
         unit: Unit::Rate,
     },
     Series {
         label: "saved",
         ink: Ink::Accent,
-        value: |it| Some(it.saved_by_batches as f64),
+        value: |figures| Some(figures.saved_by_batches as f64),
         unit: Unit::Count,
     },
     Series {
         label: "catches",
         ink: Ink::Special,
-        value: |it| Some(it.tutor_catches as f64),
+        value: |figures| Some(figures.tutor_catches as f64),
         unit: Unit::Count,
     },
-    Series { label: "undos", ink: Ink::Bad, value: |it| Some(it.undos as f64), unit: Unit::Count },
+    Series {
+        label: "undos",
+        ink: Ink::Bad,
+        value: |figures| Some(figures.undos as f64),
+        unit: Unit::Count,
+    },
 ];
 
 pub fn histogram(buffer: &mut Buffer, area: Rect, figures: &Figures) {
@@ -98,7 +108,7 @@ pub fn over_time(buffer: &mut Buffer, area: Rect, report: &Report) {
     let peak_x = chart.right() + 1;
     buffer.set_string(peak_x, y - u16::from(pitch <= 2), "peak", Ink::Faint);
     for series in &SERIES {
-        let values: Vec<_> = periods.iter().map(|it| it.and_then(series.value)).collect();
+        let values: Vec<_> = periods.iter().map(|period| period.and_then(series.value)).collect();
         let peak = values.iter().flatten().copied().reduce(f64::max);
         let (top, peak) = match series.unit {
             Unit::Share => (Some(1.0), percent(peak)),
@@ -124,7 +134,7 @@ fn axis(grain: Grain, first: i64, last: i64, width: usize) -> String {
         Grain::Day | Grain::Week => "%b %d",
         Grain::Month => "%b %Y",
     };
-    let [from, to] = [first, last].map(|it| grain.start(it).format(format).to_string());
+    let [from, to] = [first, last].map(|time| grain.start(time).format(format).to_string());
     match width.saturating_sub(from.len() + to.len()) {
         _ if first == last => from,
         ..3 => format!("{from} - {to}"),

@@ -107,12 +107,14 @@ impl Browser {
     fn state_note(&self, projection: Option<&Projection>) -> String {
         let Some(Projection { counters, targets, .. }) = projection else {
             let standing = |item: &Item| match item {
-                Item::Batch(id) => self.index().batches.get(id).map(|it| self.batch_standing(it)),
+                Item::Batch(id) => {
+                    self.index().batches.get(id).map(|life| self.batch_standing(life))
+                }
                 _ => None,
             };
             let open = self.items.iter().filter_map(standing);
-            let open = open.take_while(|it| !matches!(it, BatchStanding::Ended(_)));
-            let active = open.filter(|it| *it != BatchStanding::Overdue).count();
+            let open = open.take_while(|standing| !matches!(standing, BatchStanding::Ended(_)));
+            let active = open.filter(|standing| *standing != BatchStanding::Overdue).count();
             return format!("{active} active, {} ended", number(self.items.len() - active));
         };
         if self.view == View::Tutor {
@@ -131,7 +133,7 @@ impl Browser {
         let Some(life) = index.batches.get(&batch_id) else { return TableLine::default() };
         let opened = self.summaries.get(index, life.opened);
         let Some((at, (sender, class))) =
-            opened.as_ref().and_then(|it| Some((it.at, it.terms.as_ref()?)))
+            opened.as_ref().and_then(|opened| Some((opened.at, opened.terms.as_ref()?)))
         else {
             return vec![Cell::new(Ink::Bad, "‼ this batch's record cannot be read")].into();
         };
@@ -143,7 +145,7 @@ impl Browser {
             ),
             BatchStanding::Overdue => (Cell::plain("○ expired"), Cell::default()),
             BatchStanding::Ended(row) => {
-                let word = match self.summaries.get(index, row).and_then(|it| it.revocation) {
+                let word = match self.summaries.get(index, row).and_then(|ended| ended.revocation) {
                     None => "○ expired",
                     Some(Revocation::Replaced) => "○ renewed",
                     Some(_) => "✗ revoked",
@@ -197,7 +199,9 @@ impl Browser {
 
     fn request_cell(&self, row: Option<Row>) -> Cell {
         let summary = row.and_then(|row| self.summaries.get(self.index(), row));
-        summary.map(|it| Cell { is_path: it.is_path, ..Cell::plain(&it.what) }).unwrap_or_default()
+        summary
+            .map(|summary| Cell { is_path: summary.is_path, ..Cell::plain(&summary.what) })
+            .unwrap_or_default()
     }
 }
 

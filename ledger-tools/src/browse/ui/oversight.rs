@@ -92,7 +92,7 @@ impl Browser {
         let (Item::Class(class), Some(report)) = (item, self.overview()) else {
             return TableLine::default();
         };
-        let own = report.classes.iter().find(|it| Some(&it.effect_class) == class.as_ref());
+        let own = report.classes.iter().find(|row| Some(&row.effect_class) == class.as_ref());
         let (name, figures) = match own {
             Some(own) => (Cell::class(Ink::Plain, own.effect_class.as_str()), &own.figures),
             None => (Cell::new(Ink::Strong, "All classes"), &report.total),

@@ -145,13 +145,15 @@ impl Browser {
 fn draw_line(buffer: &mut Buffer, row: Rect, columns: &[Column], line: &TableLine) {
     let room = usize::from(row.width).saturating_sub(GUTTER + 1);
     let is_shown = |column: &&Column| column.needs <= row.width.into();
-    let taken: usize = columns.iter().filter(is_shown).filter_map(|it| Some(it.width? + GAP)).sum();
+    let taken: usize =
+        columns.iter().filter(is_shown).filter_map(|column| Some(column.width? + GAP)).sum();
     let (mark, ink) = line.mark.unwrap_or((' ', Ink::Plain));
     let mut spans = vec![Span::styled(format!("{mark} "), theme::bold(ink))];
     if let [only] = &line.cells[..] {
         spans.extend(only.spans(room, false).map(|span| span.patch_style(Style::new().bold())));
     } else {
-        for (column, cell) in columns.iter().zip(&line.cells).filter(|(it, _)| is_shown(it)) {
+        for (column, cell) in columns.iter().zip(&line.cells).filter(|(column, _)| is_shown(column))
+        {
             let width = column.width.unwrap_or(room.saturating_sub(taken));
             spans.extend(cell.spans(width, column.is_right));
             spans.push(Span::raw(" ".repeat(GAP)));

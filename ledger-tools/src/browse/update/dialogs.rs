@@ -65,7 +65,9 @@ impl Browser {
                 self.search_for(text);
             }
             Some(Dialog::TravelTo(text, _)) => insert(text, pasted),
-            Some(Dialog::Filter(form)) => form.line().into_iter().for_each(|it| insert(it, pasted)),
+            Some(Dialog::Filter(form)) => {
+                form.line().into_iter().for_each(|line| insert(line, pasted))
+            }
             _ => {}
         }
     }

@@ -82,7 +82,11 @@ impl Browser {
             MouseEventKind::ScrollDown => WHEEL_LINES,
             MouseEventKind::ScrollUp => -WHEEL_LINES,
             MouseEventKind::Down(MouseButton::Left) if self.dialog.is_none() => {
-                return self.targets.iter().rfind(|(area, _)| area.contains(spot)).map(|it| it.1);
+                return self
+                    .targets
+                    .iter()
+                    .rfind(|(area, _)| area.contains(spot))
+                    .map(|(_, action)| *action);
             }
             _ => return None,
         };
@@ -280,7 +284,9 @@ impl Browser {
     fn open_filter(&mut self) {
         let facts = &self.index().facts;
         let (sender, class) = match self.selected() {
-            Some(Item::Counter(it)) => (it.sender.to_string(), it.effect_class.to_string()),
+            Some(Item::Counter(counter)) => {
+                (counter.sender.to_string(), counter.effect_class.to_string())
+            }
             Some(Item::Class(Some(class))) => (String::new(), class.to_string()),
             _ => (self.selected_row().and_then(|row| self.index().fact(row)))
                 .map(|fact| (facts.sender(fact).to_string(), facts.class(fact).to_string()))

@@ -77,7 +77,9 @@ impl Browser {
         let record = row.map(|row| (row, self.index().record(row)));
         match record {
             Some((_, None)) => return self.say("That record is damaged: choose one beside it"),
-            Some((row, Some(it))) => self.stop = Some(Stop { row, seq: it.seq(), at: it.at() }),
+            Some((row, Some(record))) => {
+                self.stop = Some(Stop { row, seq: record.seq(), at: record.at() })
+            }
             None => self.stop = None,
         }
         self.detail = None;
