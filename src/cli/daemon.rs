@@ -99,7 +99,9 @@ fn unit(home: &Home) -> anyhow::Result<String> {
 fn stop(home: &Home) -> anyhow::Result<()> {
     let Some(Stopped { pid, pending }) = stop_if(home, |_| true)? else {
         // A home that cannot be looked into may have a daemon all the same.
-        if let Err(error @ ClientError::Unreachable { .. }) = Client::connect(home, Side::Approver, Start::Never) {
+        if let Err(error @ ClientError::Unreachable { .. }) =
+            Client::connect(home, Side::Approver, Start::Never)
+        {
             return Err(error.into());
         }
         return Ok(writeln!(io::stdout(), "No daemon is running.")?);

@@ -65,11 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let policy = config.policy(&home)?;
     let confinement = match confine::probe() {
         _ if !config.confine.enabled => Confinement::Off,
-        _ if std::env::var_os("MYCLAW_SOCKET")
-            .is_some_and(|named| is_other_socket(&home, &named)) =>
-        {
-            Confinement::HostSandbox
-        }
+        _ if client::is_guest() => Confinement::HostSandbox,
         Ok(_) => Confinement::Kernel,
         Err(_) => Confinement::Unavailable,
     };
@@ -121,12 +117,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Ok(if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }.into())
         }
     }
-}
-
-/// Whether `MYCLAW_SOCKET` makes this a guest, whose own boundary holds its commands.
-fn is_other_socket(home: &Home, named: &OsString) -> bool {
-    !named.is_empty()
-        && std::fs::canonicalize(named).ok() != home.agent_socket().canonicalize().ok()
 }
 
 /// Puts the card of a held effect on this terminal. The supervisor gets the verdict by itself.

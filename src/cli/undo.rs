@@ -106,7 +106,7 @@ pub(super) struct Undoer {
 
 impl Undoer {
     pub fn connect(home: &Home) -> anyhow::Result<Self> {
-        let is_agent = std::env::var_os("MYCLAW_SOCKET").is_some_and(|path| !path.is_empty());
+        let is_agent = crate::client::named_socket().is_some();
         let side = if is_agent { Side::Agent } else { Side::Approver };
         Ok(Self { client: Client::connect(home, side, Start::IfNeeded)?, is_agent })
     }

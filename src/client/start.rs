@@ -43,12 +43,26 @@ pub fn myclaw_program() -> io::Result<PathBuf> {
     Ok(Some(running.with_file_name("myclaw")).filter(|path| path.is_file()).unwrap_or(running))
 }
 
+/// The socket that `MYCLAW_SOCKET` names, if it is set.
+pub fn named_socket() -> Option<PathBuf> {
+    std::env::var_os("MYCLAW_SOCKET").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// Whether requests go to a guest's socket, and not to the `agent.sock` of some home. A guest
+/// cannot decide, and its own boundary holds its commands.
+pub fn is_guest() -> bool {
+    named_socket().is_some_and(|named| {
+        let real = named.canonicalize().unwrap_or(named);
+        let home = Home::at(real.parent().unwrap_or(&real));
+        real != home.agent_socket() || !home.approver_socket().exists()
+    })
+}
+
 impl Client {
     /// Connects to the daemon of `home`. If it may start one, it also replaces one that is of an
     /// earlier release.
     pub fn connect(home: &Home, side: Side, start: Start) -> Result<Self, ClientError> {
-        let named =
-            std::env::var_os("MYCLAW_SOCKET").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let named = named_socket();
         let may_start = start == Start::IfNeeded && named.is_none();
         let is_own_socket = named.is_none() || side == Side::Approver;
         let path = match side {

@@ -51,10 +51,7 @@ impl Sockets {
     pub fn bind(home: &Home, guests: &[Guest]) -> anyhow::Result<Self> {
         let mut sockets = Vec::new();
         for Guest { name, socket } in guests {
-            let path = match socket.strip_prefix("~") {
-                Ok(rest) => user_home()?.join(rest),
-                Err(_) => socket.clone(),
-            };
+            let path = crate::policy::expand_home(socket, &user_home()?);
             sockets.push(Socket::bind(Role::Guest(name.as_str().into()), path).with_context(
                 || format!("guest {name} has no socket; correct it in {}", home.config().display()),
             )?);

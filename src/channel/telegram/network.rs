@@ -89,10 +89,7 @@ impl Network {
 }
 
 fn certificates(path: &Path) -> anyhow::Result<Vec<Certificate>> {
-    let path = match path.strip_prefix("~") {
-        Ok(rest) => crate::home::user_home()?.join(rest),
-        Err(_) => path.to_owned(),
-    };
+    let path = crate::policy::expand_home(path, &crate::home::user_home()?);
     let text = std::fs::read(path)?;
     let roots =
         Certificate::from_pem_bundle(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))?;

@@ -9,7 +9,7 @@ use super::console::{Console, Submitted};
 use super::theme::DIM;
 use super::{Feed, Refused};
 use crate::approval::{Approval, RequestId};
-use crate::client::{Asking, Client, ClientError, Progress, Side, Start};
+use crate::client::{Asking, Client, ClientError, Progress, Side, Start, named_socket};
 use crate::home::Home;
 use crate::protocol::{ErrorKind, ShowParams, Waiting};
 use crate::text::output::complain;
@@ -35,7 +35,7 @@ pub enum Attended {
 /// The terminal and the handling of signals are as they were when it returns. It prints a verdict
 /// only where a grant ends a card.
 pub fn attend(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
-    let console = Console::open().ok().filter(|_| !is_guest(home));
+    let console = Console::open().ok().filter(|_| !is_elsewhere(home));
     let prompt = console.map(|console| LocalPrompt {
         home: home.clone(),
         console,
@@ -53,10 +53,9 @@ pub fn attend_elsewhere(home: &Home, asking: &mut Asking) -> anyhow::Result<Atte
 }
 
 /// Whether requests go to another socket than this home's, where this process cannot decide.
-fn is_guest(home: &Home) -> bool {
-    let named = std::env::var_os("MYCLAW_SOCKET").filter(|socket| !socket.is_empty());
-    let real = |socket| std::fs::canonicalize(socket).ok();
-    named.is_some_and(|socket| real(socket.into()) != real(home.agent_socket()))
+fn is_elsewhere(home: &Home) -> bool {
+    named_socket()
+        .is_some_and(|named| named.canonicalize().ok() != home.agent_socket().canonicalize().ok())
 }
 
 fn wait(
@@ -131,7 +130,7 @@ fn wait_for_verdict(
 
 fn how_to_answer(home: &Home, waiting: &Waiting) -> String {
     let how = match waiting.attended {
-        _ if is_guest(home) => "the daemon's owner answers it, in `myclaw watch`",
+        _ if is_elsewhere(home) => "the daemon's owner answers it, in `myclaw watch`",
         true => "answer it in `myclaw watch`, or on another channel",
         false => "run `myclaw watch` in a terminal to answer it",
     };

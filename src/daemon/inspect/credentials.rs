@@ -110,9 +110,8 @@ impl Inspection<'_> {
             .map(|target| cwd.join(&target.given))
             .collect();
         let is_credential = |path: &str| {
-            let in_home = path.strip_prefix("~/").map(|rest| policy.home().join(rest));
-            secret_targets.contains(&cwd.join(path))
-                || policy.is_credential(&in_home.unwrap_or_else(|| cwd.join(path)))
+            let in_home = crate::policy::expand_home(path.as_ref(), policy.home());
+            secret_targets.contains(&cwd.join(path)) || policy.is_credential(&cwd.join(in_home))
         };
         let mut withholding =
             Withholding { is_credential: &is_credential, is_about_files, taken: Vec::new() };

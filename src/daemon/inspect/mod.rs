@@ -164,9 +164,7 @@ pub fn inspect(
     let policy = policy.ok_or_else(|| {
         RpcError::new(ErrorKind::Config, "the daemon's policy has a fault: tell its owner")
     })?;
-    let place = |dir: &PathBuf| {
-        dir.strip_prefix("~").map_or_else(|_| dir.clone(), |rest| policy.home().join(rest))
-    };
+    let place = |dir: &PathBuf| crate::policy::expand_home(dir, policy.home());
     let cwd = asked.cwd.as_ref().map_or_else(unknown_folder, place);
 
     let may_run = asked.classes().any(may_run_commands);

@@ -70,7 +70,7 @@ impl Judge {
             session_id: session_id.map(str::to_owned),
             policy: config.policy(&home)?,
             patience: waits.patience,
-            wants_confinement: config.confine.enabled,
+            wants_confinement: config.confine.enabled && !crate::client::is_guest(),
             host,
             home,
             notes,
