@@ -6,6 +6,10 @@ use std::ops::ControlFlow;
 use super::background::Cancel;
 use super::{Chain, Damage, End, LedgerError, Mirror, Position, Record, Snapshot, Store, scan};
 use crate::approval::Seq;
+use crate::platform;
+
+/// After how many records a check gives free memory back to the system.
+const RELEASE_INTERVAL: u64 = 50_000;
 
 pub(super) fn damaged<T>(why: impl Into<String>) -> Result<T, LedgerError> {
     Err(LedgerError::Damaged(why.into()))
@@ -93,6 +97,11 @@ pub(super) fn check_up_to(
     let mut chain = Chain::default();
     let (sled, agreed) =
         read_sled(store, Some(mirror), Position::START, end.tip.records, |record| {
+            // sled makes its note of each page anew as it evicts it, which leaves the old one
+            // free in another thread's heap.
+            if record.seq().is_multiple_of(RELEASE_INTERVAL) {
+                platform::release_memory();
+            }
             if cancel.is_set() {
                 return ControlFlow::Break(None);
             }
