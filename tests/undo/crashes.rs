@@ -30,7 +30,8 @@ fn undo_works_after_a_restart_and_the_targets_are_the_same() {
 
 #[test]
 fn a_command_is_stopped_after_a_restart_and_after_its_supervisor_was_killed() {
-    let mut scene = Scene::new();
+    // A confined command ends with the process that started it.
+    let mut scene = Scene::unconfined();
     let run =
         scene.start(&["--protect", ".", "--", "sh", "-c", "sleep 600 & echo $$ $! > pids; wait"]);
     let pids = scene.pids("pids");
