@@ -50,7 +50,7 @@ impl<'a> Gate<'a> {
         };
         Ok(ApprovalRequest {
             wants_token: is_wrapped && self.call.command().is_some(),
-            host_asks_too: self.adapter.asks_too(&self.call, &self.judge.started_in),
+            host_asks_too: self.runner.asks_too,
             ..self.request(judgement)?
         })
     }
@@ -71,7 +71,7 @@ impl<'a> Gate<'a> {
 
     /// Without the note the host may ask again, and undo asks first.
     fn keep(&self, note: OpenCall) {
-        let _ = self.judge.notes.change_or_create(|notes| notes.add(note));
+        let _ = self.judge.notes.add(&note);
     }
 
     /// Answers a call that is about to run.

@@ -117,7 +117,7 @@ impl Judge {
         let mut request =
             request(sender, &call.tool, call.arguments(), &call.summary(), assessment, context)
                 .context("the policy gave the call no class")?;
-        let latest = self.notes.change(|notes| (notes.turn_id.clone(), notes.turn_label.clone()));
+        let latest = self.notes.read().map(|notes| (notes.turn_id, notes.turn_label));
         let (latest_id, label) = latest.unwrap_or_default();
         let turn_id = turn_id.or(latest_id.as_deref());
         request.trace_id = trace_id(&request.sender, self.session_id.as_deref(), turn_id);

@@ -9,18 +9,22 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use crate::approval::{Host, RequestId};
 use crate::home::Home;
 
 /// A call whose turn is interrupted never ends, so old ones have to go.
-const OPEN_MAX: usize = 128;
+const OPEN_MAX: usize = 64;
 const IDLE_MAX: Duration = Duration::from_secs(30 * 24 * 3600);
 
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Notes {
+/// Where the open calls do not matter they stay text, since reading them would be most of the time
+/// that a hook takes.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Notes<Call = OpenCall> {
     /// Where the agent started.
     pub folder: Option<PathBuf>,
     /// The latest turn.
@@ -28,7 +32,7 @@ pub(super) struct Notes {
     /// The first line of its prompt, masked. It is kept only while the turn lasts.
     pub turn_label: Option<String>,
     /// The calls that have not ended, oldest first.
-    pub open: Vec<OpenCall>,
+    pub open: Vec<Call>,
 }
 
 /// A call that has a request and has not ended.
@@ -58,12 +62,6 @@ pub(super) enum Stage {
 }
 
 impl Notes {
-    pub(super) fn add(&mut self, call: OpenCall) {
-        self.open.retain(|open| open.request_id != call.request_id);
-        self.open.push(call);
-        self.open.drain(..self.open.len().saturating_sub(OPEN_MAX));
-    }
-
     /// Takes out the calls that are `chosen`.
     pub(super) fn take(&mut self, chosen: impl Fn(&OpenCall) -> bool) -> Vec<OpenCall> {
         self.open.extract_if(.., |open| chosen(open)).collect()
@@ -84,11 +82,28 @@ impl SessionNotes {
         Self { home: home.clone(), path, is_named: session_id.is_some() }
     }
 
+    /// The notes, less their open calls.
+    pub(super) fn read(&self) -> Option<Notes<IgnoredAny>> {
+        serde_json::from_slice(&read_locked(&mut self.open().ok()?).ok()?).ok()
+    }
+
     /// Where the agent started. If nobody noted that, it is where it is first seen.
     pub(super) fn folder(&self, now: &Path) -> PathBuf {
         let first = |notes: &mut Notes| notes.folder.get_or_insert_with(|| now.into()).clone();
-        let noted = self.is_named.then(|| self.change_or_create(first));
-        noted.and_then(Result::ok).unwrap_or_else(|| now.to_owned())
+        let noted = || {
+            self.read().and_then(|notes| notes.folder).or_else(|| self.change_or_create(first).ok())
+        };
+        self.is_named.then(noted).flatten().unwrap_or_else(|| now.to_owned())
+    }
+
+    /// Notes a call, in place of any earlier note on its request.
+    pub(super) fn add(&self, call: &OpenCall) -> io::Result<()> {
+        let (text, request_id) = (to_raw_value(call)?, call.request_id.0.to_string());
+        rewrite(self.open().or_else(|_| self.create())?, |notes: &mut Notes<Box<RawValue>>| {
+            notes.open.retain(|open| !open.get().contains(&request_id));
+            notes.open.push(text);
+            notes.open.drain(..notes.open.len().saturating_sub(OPEN_MAX));
+        })
     }
 
     /// Runs `change` on the notes while no other hook can. It fails if there are none.
@@ -124,11 +139,19 @@ impl SessionNotes {
     }
 }
 
-fn rewrite<T>(mut file: File, change: impl FnOnce(&mut Notes) -> T) -> io::Result<T> {
+fn read_locked(file: &mut File) -> io::Result<Vec<u8>> {
     file.lock()?;
-    let mut before = Vec::new();
-    file.read_to_end(&mut before)?;
-    let mut notes = serde_json::from_slice(&before).unwrap_or_default();
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn rewrite<Call: Serialize + DeserializeOwned, T>(
+    mut file: File,
+    change: impl FnOnce(&mut Notes<Call>) -> T,
+) -> io::Result<T> {
+    let before = read_locked(&mut file)?;
+    let empty = Notes { folder: None, turn_id: None, turn_label: None, open: Vec::new() };
+    let mut notes = serde_json::from_slice(&before).unwrap_or(empty);
     let result = change(&mut notes);
     let after = serde_json::to_vec(&notes)?;
     if after != before {

@@ -73,8 +73,10 @@ fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
     let cwd = std::env::current_dir().context("cannot tell which folder the command is in")?;
     let judge = Judge::new(host, session_id.as_deref(), &cwd, waits)?;
     let call = ToolCall::shell(&job.command, cwd);
-    let judgement =
-        judge.judge(&call, Runner { route: Route::Wrapper, shell, leaves_sandbox: false });
+    let judgement = judge.judge(
+        &call,
+        Runner { route: Route::Wrapper, shell, leaves_sandbox: false, asks_too: false },
+    );
     if judgement.assessment.verdict == Verdict::Pass {
         // If the host asked about it, it has its answer.
         let content_id = call.content_id()?;

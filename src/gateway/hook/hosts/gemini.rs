@@ -59,7 +59,7 @@ impl Adapter for Gemini {
     fn runner(&self, call: &ToolCall, _event: &HookEvent, started_in: &Path) -> Runner {
         let route = if is_sandboxed(started_in) { Route::Sandbox } else { Route::Rewrite };
         let leaves_sandbox = call.input["additional_permissions"].is_object();
-        Runner { route, shell: Dialect::Bash, leaves_sandbox }
+        Runner { route, shell: Dialect::Bash, leaves_sandbox, asks_too: false }
     }
 
     fn reply(

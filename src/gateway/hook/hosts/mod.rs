@@ -53,11 +53,6 @@ pub(super) trait Adapter: Installer {
     /// How the host runs commands, and this call if it is one.
     fn runner(&self, call: &ToolCall, event: &HookEvent, started_in: &Path) -> Runner;
 
-    /// Whether a rule of the user's makes the host ask about this call whatever the hook says.
-    fn asks_too(&self, _call: &ToolCall, _started_in: &Path) -> bool {
-        false
-    }
-
     /// What to do when the host is about to ask the person about a call.
     fn prompting(&self, _call: &ToolCall, _event: &HookEvent) -> Prompting {
         Prompting::Leave
@@ -96,6 +91,8 @@ pub(super) struct Runner {
     pub shell: Dialect,
     /// The command asks to run outside the host's sandbox.
     pub leaves_sandbox: bool,
+    /// A rule of the user's makes the host ask about the call, whatever the hook says.
+    pub asks_too: bool,
 }
 
 /// The way from a host to the shell.

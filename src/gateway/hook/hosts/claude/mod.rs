@@ -59,11 +59,7 @@ impl Adapter for Claude {
             Route::Direct
         };
         let leaves_sandbox = call.input["dangerouslyDisableSandbox"] == true;
-        Runner { route, shell: shell(), leaves_sandbox }
-    }
-
-    fn asks_too(&self, call: &ToolCall, started_in: &Path) -> bool {
-        HostSettings::of(started_in).asks_about(call)
+        Runner { route, shell: shell(), leaves_sandbox, asks_too: settings.asks_about(call) }
     }
 
     fn prompting(&self, call: &ToolCall, _event: &HookEvent) -> Prompting {

@@ -85,7 +85,7 @@ impl Adapter for Codex {
         let leaves_sandbox = route == Route::Sandbox
             && call.command().is_some_and(|command| transcript.escalates(command));
         // The model can pick any shell, and the hook is not told which.
-        Runner { route, shell: Dialect::Any, leaves_sandbox }
+        Runner { route, shell: Dialect::Any, leaves_sandbox, asks_too: false }
     }
 
     fn prompting(&self, _call: &ToolCall, event: &HookEvent) -> Prompting {

@@ -106,7 +106,7 @@ impl Adapter for Opencode {
             Some(_) => (Route::Wrapper, Dialect::Bash),
             None => (Route::Direct, Dialect::Any),
         };
-        Runner { route, shell, leaves_sandbox: false }
+        Runner { route, shell, leaves_sandbox: false, asks_too: false }
     }
 
     fn prompting(&self, _call: &ToolCall, event: &HookEvent) -> Prompting {
