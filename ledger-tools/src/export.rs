@@ -30,7 +30,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let source = args.source.source()?;
     let text = source.checkpoint()?;
     let checkpoint = text.map(|text| Checkpoint::parse(&text));
-    let checkpoint = checkpoint.map(|it| it.ok_or(Unsound("its checkpoint is malformed".into())));
+    let checkpoint =
+        checkpoint.map(|read| read.ok_or(Unsound("its checkpoint is malformed".into())));
     let checkpoint = checkpoint.transpose()?;
     let mirror = source.open()?;
     let had = mirror.header().ok_or(Unsound("the mirror's header is damaged".into()))?;
@@ -48,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut chain = if had.without_details { chain.without_details() } else { chain };
     copy(&mirror, &header, &mut chain, &mut file)
         .with_context(|| format!("{name} was not written"))?;
-    if let Some(Err(mismatch)) = checkpoint.as_ref().map(|it| chain.extends(it)) {
+    if let Some(Err(mismatch)) = checkpoint.as_ref().map(|checkpoint| chain.extends(checkpoint)) {
         return Err(Unsound(format!("its checkpoint {mismatch}")).into());
     }
     ensure!(

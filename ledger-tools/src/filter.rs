@@ -92,14 +92,15 @@ pub fn names(pattern: &str, name: &str) -> bool {
 impl Filter {
     /// Whether an event meets everything but `text`.
     pub fn admits(&self, at: Timestamp, kind: &str, subject: &Subject) -> bool {
-        let any = |patterns: &[String], name: &str| patterns.iter().any(|it| names(it, name));
+        let any =
+            |patterns: &[String], name: &str| patterns.iter().any(|pattern| names(pattern, name));
         let mut classes = subject.effect_class.iter().chain(&subject.extra_classes);
         self.since.is_none_or(|since| at >= since)
             && self.until.is_none_or(|until| at <= until)
             && (self.kind.is_empty() || self.kind.contains(&kind))
             && (self.sender.is_empty()
-                || subject.sender.as_ref().is_some_and(|it| any(&self.sender, it.as_str())))
-            && (self.class.is_empty() || classes.any(|it| any(&self.class, it.as_str())))
+                || subject.sender.as_ref().is_some_and(|sender| any(&self.sender, sender.as_str())))
+            && (self.class.is_empty() || classes.any(|class| any(&self.class, class.as_str())))
             && (self.trace.as_ref())
                 .is_none_or(|start| subject.trace_id.is_some_and(|id| id.starts_with(start.trim())))
     }

@@ -2,8 +2,8 @@
 
 use super::decide::{end_batch, release};
 use super::{
-    Answer, Batch, BatchId, Choice, Class, Denier, Details, Draft, Event, Fact, Millis, Moment,
-    Note, PastBatch, Prepared, Reach, Refusal, Reply, Request, RequestDetails, RequestId,
+    Answer, Batch, BatchId, Choice, Class, Denier, Details, Draft, Event, Fact, GivenAnswer,
+    Millis, Moment, Note, PastBatch, Prepared, Reach, Refusal, Request, RequestDetails, RequestId,
     Revocation, Sender, State, Track, card,
 };
 
@@ -85,7 +85,7 @@ impl State {
 pub(super) fn answer(
     state: &State,
     showing: &Showing,
-    reply: &Reply,
+    reply: &GivenAnswer,
     prepared: &Prepared,
     now: Moment,
 ) -> Result<Vec<Draft>, Refusal> {

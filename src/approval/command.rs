@@ -22,7 +22,7 @@ pub enum Command {
     /// Record a request. One that is already known with the same content changes nothing.
     Request { request: Arc<Request>, details: Arc<RequestDetails> },
     /// A person answers the card that they were shown.
-    Decide { showing: Showing, reply: Reply, prepared: Prepared },
+    Decide { showing: Showing, reply: GivenAnswer, prepared: Prepared },
     /// Grant a request by batch, if batches still cover it.
     AutoGrant { request_id: RequestId, prepared: Prepared },
     /// Hand a granted command to its executor, once.
@@ -44,7 +44,7 @@ pub enum Command {
 
 /// What a person said to a card, and through what.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Reply {
+pub struct GivenAnswer {
     /// Their answer.
     pub choice: Choice,
     /// Their reason, with secrets masked.
@@ -59,7 +59,7 @@ pub struct Reply {
     pub process: Option<ProcessId>,
 }
 
-impl From<Choice> for Reply {
+impl From<Choice> for GivenAnswer {
     fn from(choice: Choice) -> Self {
         Self {
             choice,

@@ -336,8 +336,12 @@ impl RequestDetails {
     /// summary. It is cut if long, so it never stands in for the card.
     pub fn headline(&self, request: &Request) -> String {
         let text = self.command().unwrap_or_else(|| {
-            let paths: Vec<_> =
-                self.targets.iter().take(20).map(|it| it.location.to_string_lossy()).collect();
+            let paths: Vec<_> = self
+                .targets
+                .iter()
+                .take(20)
+                .map(|target| target.location.to_string_lossy())
+                .collect();
             let object = if paths.is_empty() { self.summary.clone() } else { paths.join(" ") };
             format!("{} {object}", request.tool_name)
         });

@@ -103,7 +103,7 @@ pub struct Held {
 /// What becomes of a held effect.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
-pub enum Answer {
+pub enum HeldVerdict {
     /// The call goes on.
     Granted,
     /// The call fails, for this reason.
@@ -115,7 +115,7 @@ pub enum Answer {
 pub trait Authority: Send + Sync + 'static {
     /// Waits for the answer on an effect. If that takes a person, it first calls `waiting` with
     /// whether one is watching.
-    fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> Answer;
+    fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> HeldVerdict;
     /// Whether the grant still stands. It is asked before each change and each connection.
     fn stands(&self) -> bool;
     /// Nobody waits for this answer any more.

@@ -26,7 +26,7 @@ mod supervisor;
 mod waiting;
 
 pub use bounds::Bounds;
-pub use effect::{Answer, Authority, Effect, Held};
+pub use effect::{Authority, Effect, Held, HeldVerdict};
 pub use launch::{Confined, Plan, kill_descendants};
 pub use news::News;
 pub use peers::Circle;

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use super::bounds::{Act, Bounds, Edit, Ruling};
 use super::call::Call;
 use super::caller::{Caller, Reply};
-use super::effect::{Answer, Authority, Effect, Held};
+use super::effect::{Authority, Effect, Held, HeldVerdict};
 use super::filter::Syscall;
 use super::news::{News, Reporter};
 use super::peers::Peers;
@@ -266,12 +266,12 @@ impl Supervisor {
             let mut supervisor = shared.lock();
             let is_wanted = supervisor.waiting.remove(&held.effect).is_some();
             match answer {
-                Answer::Granted => drop(supervisor.granted.insert(question)),
-                Answer::Denied(reason) if is_wanted => {
+                HeldVerdict::Granted => drop(supervisor.granted.insert(question)),
+                HeldVerdict::Denied(reason) if is_wanted => {
                     supervisor.refuse(&held.effect, &format!("{}; {reason}", held.why));
                     supervisor.denied.insert(held.effect);
                 }
-                Answer::Denied(_) => {}
+                HeldVerdict::Denied(_) => {}
             }
             shared.answered.notify_all();
         };

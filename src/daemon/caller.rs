@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc;
 
-use super::broker::Watcher;
+use super::handle::Watcher;
 use crate::approval::{Channel, ProcessId, Sender, State};
 use crate::platform::Process;
 use crate::protocol::{ErrorKind, Notification, RpcError, notification};

@@ -13,9 +13,9 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, UCred};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc};
 use tokio::task::JoinSet;
 
-use super::{Broker, Caller, Role};
+use super::{Caller, DaemonHandle, Role};
 use crate::protocol::{
-    ApprovalRequest, Call, ErrorKind, MESSAGE_BYTES_MAX, Method, RpcError, response, weight,
+    ApprovalRequest, ErrorKind, MESSAGE_BYTES_MAX, Method, RpcCall, RpcError, response, weight,
 };
 
 /// Any connection may buffer this much of a line. For more it needs one of a few places.
@@ -49,7 +49,13 @@ impl Intake {
     }
 }
 
-pub async fn serve(stream: UnixStream, role: Role, peer: UCred, intake: &Intake, broker: Broker) {
+pub async fn serve(
+    stream: UnixStream,
+    role: Role,
+    peer: UCred,
+    intake: &Intake,
+    daemon: DaemonHandle,
+) {
     let (reader, writer) = stream.into_split();
     let (outbox, lines) = mpsc::channel(OUTBOX_LINES_MAX);
     let caller = Arc::new(Caller::new(
@@ -58,8 +64,8 @@ pub async fn serve(stream: UnixStream, role: Role, peer: UCred, intake: &Intake,
         peer.pid().and_then(|pid| pid.try_into().ok()),
         outbox,
     ));
-    let mut session = Session {
-        broker,
+    let mut connection = Connection {
+        daemon,
         caller,
         calls: Arc::new(Semaphore::new(CALLS_MAX)),
         waits: JoinSet::new(),
@@ -67,9 +73,9 @@ pub async fn serve(stream: UnixStream, role: Role, peer: UCred, intake: &Intake,
     let mut reader = BufReader::new(reader);
     let writing = tokio::spawn(write(writer, lines));
     // What a peer sent before it left still counts: a hook may report its end and not wait.
-    let _ = session.read(&mut reader, intake).await;
-    session.linger(reader.get_ref().as_ref()).await;
-    session.caller.watcher.get().inspect(|watcher| watcher.leave());
+    let _ = connection.read(&mut reader, intake).await;
+    connection.linger(reader.get_ref().as_ref()).await;
+    connection.caller.watcher.get().inspect(|watcher| watcher.leave());
     writing.abort();
 }
 
@@ -81,15 +87,15 @@ async fn write(mut writer: OwnedWriteHalf, mut lines: mpsc::Receiver<String>) {
     }
 }
 
-struct Session {
-    broker: Broker,
+struct Connection {
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     calls: Arc<Semaphore>,
     /// The requests that wait for a verdict. They end with the connection; other calls run on.
     waits: JoinSet<()>,
 }
 
-impl Session {
+impl Connection {
     async fn read(
         &mut self,
         reader: &mut BufReader<OwnedReadHalf>,
@@ -113,7 +119,7 @@ impl Session {
                         .acquire_many_owned(weight)
                         .await
                         .map_err(std::io::Error::other)?;
-                    let call = Call::parse(&line);
+                    let call = RpcCall::parse(&line);
                     drop((line, place));
                     if let Err((id, error)) = self.dispatch(call, share).await {
                         reply(&self.caller, id, Err(error)).await;
@@ -125,26 +131,26 @@ impl Session {
 
     async fn dispatch(
         &mut self,
-        call: Result<Call, (Value, RpcError)>,
+        call: Result<RpcCall, (Value, RpcError)>,
         share: OwnedSemaphorePermit,
     ) -> Result<(), (Option<Value>, RpcError)> {
-        let Call { id, method, params } = call.map_err(|(id, error)| (Some(id), error))?;
-        let (broker, caller) = (self.broker.clone(), self.caller.clone());
+        let RpcCall { id, method, params } = call.map_err(|(id, error)| (Some(id), error))?;
+        let (daemon, caller) = (self.daemon.clone(), self.caller.clone());
         if method == ApprovalRequest::NAME && caller.role != Role::Approver {
             let wait =
-                broker.ask(&caller, params, share).await.map_err(|error| (id.clone(), error))?;
+                daemon.ask(&caller, params, share).await.map_err(|error| (id.clone(), error))?;
             self.waits.spawn(async move {
                 let approval =
                     wait.verdict(&caller).await.map(|approval| serde_json::json!(approval));
                 reply(&caller, id, approval).await;
             });
         } else {
-            broker.settled_rules().await;
+            daemon.settled_rules().await;
             // An ordinary call gives its share back, so that slow ones cannot use up the intake.
             let share = (share.num_permits() > MESSAGE_BYTES_MIN).then_some(share);
             let place = self.calls.clone().acquire_owned().await;
             tokio::spawn(async move {
-                let result = broker.dispatch(&caller, &method, params).await;
+                let result = daemon.dispatch(&caller, &method, params).await;
                 drop(share);
                 reply(&caller, id, result).await;
                 drop(place);

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 
-use super::{Broker, Caller, Engine, Router};
+use super::{Caller, DaemonHandle, Engine, Router};
 use crate::approval::telegram::{Person, Telegram, TelegramEvent};
 use crate::approval::{
     Card, Channel, Command, Entry, Event, Millis, Pending, Refusal, RequestId, Sender,
@@ -50,7 +50,7 @@ impl Shared {
 }
 
 /// What `cli` gets from a daemon that is starting, to wire channels to it.
-pub struct Embedding(pub(super) Broker);
+pub struct Embedding(pub(super) DaemonHandle);
 
 impl Embedding {
     /// The home that is served.
@@ -60,12 +60,12 @@ impl Embedding {
 
     /// The interface for one channel. Its answers are recorded as given there.
     pub fn approver(&self, channel: Channel) -> Arc<dyn Approver> {
-        Arc::new(Embedded { broker: self.0.clone(), channel })
+        Arc::new(Embedded { daemon: self.0.clone(), channel })
     }
 
     /// Telegram's part of the ledger.
     pub fn telegram_records(&self) -> Arc<dyn TelegramRecords> {
-        Arc::new(Embedded { broker: self.0.clone(), channel: Channel::Telegram })
+        Arc::new(Embedded { daemon: self.0.clone(), channel: Channel::Telegram })
     }
 
     /// The `[telegram]` table in force.
@@ -80,7 +80,7 @@ impl Embedding {
 }
 
 struct Embedded {
-    broker: Broker,
+    daemon: DaemonHandle,
     channel: Channel,
 }
 
@@ -89,21 +89,21 @@ impl Embedded {
         &self,
         job: impl FnOnce(&mut Engine) -> Result<T, RpcError> + Send + 'static,
     ) -> Later<T> {
-        let broker = self.broker.clone();
-        Box::pin(async move { broker.call(job).await })
+        let daemon = self.daemon.clone();
+        Box::pin(async move { daemon.call(job).await })
     }
 }
 
 impl Approver for Embedded {
     fn call_by_name(&self, person: &Sender, method: &'static str, params: Value) -> Later<Value> {
         let caller = Arc::new(Caller::embedded(person.clone(), self.channel));
-        let broker = self.broker.clone();
-        Box::pin(async move { broker.dispatch(&caller, method, params).await })
+        let daemon = self.daemon.clone();
+        Box::pin(async move { daemon.dispatch(&caller, method, params).await })
     }
 
     fn queue(&self) -> Later<Queue> {
         let (own_prefix, is_watched) =
-            (format!("{}:", self.channel), *self.broker.watchers().borrow() > 0);
+            (format!("{}:", self.channel), *self.daemon.watchers().borrow() > 0);
         self.job(move |engine| {
             let (state, now) = (engine.state(), engine.now());
             let queued = |pending: &Pending| Queued {
@@ -135,37 +135,38 @@ impl Approver for Embedded {
         let seq = self.job(move |engine| {
             Ok(engine.state().history.case(request_id).ok_or_else(unknown)?.asked_seq())
         });
-        let broker = self.broker.clone();
+        let daemon = self.daemon.clone();
         Box::pin(async move {
             let seq = seq.await?;
-            let read = move |broker: &Broker| {
-                let Event::Pending(request) = broker.entry(seq)?.event else {
+            let read = move |daemon: &DaemonHandle| {
+                let Event::Pending(request) = daemon.entry(seq)?.event else {
                     return Err(unknown());
                 };
-                let details = broker.details(seq)?;
-                let card = Card::new(&request, &details, &broker.rules().settings, None, Millis(0));
+                let details = daemon.details(seq)?;
+                let card =
+                    Card::new(&request, &details, &daemon.config().settings, None, Millis(0));
                 Ok(Preview { headline: details.headline(&request), card })
             };
-            broker.blocking(read).await
+            daemon.blocking(read).await
         })
     }
 
     fn notices(&self) -> broadcast::Receiver<Notice> {
-        self.broker.notices()
+        self.daemon.notices()
     }
 
     fn set_status(&self, status: ChannelStatus) {
-        self.broker.set_channel_status(self.channel.as_str(), status);
+        self.daemon.set_channel_status(self.channel.as_str(), status);
     }
 }
 
 impl TelegramRecords for Embedded {
     fn projection(&self) -> watch::Receiver<Telegram> {
-        self.broker.embedded().telegram.subscribe()
+        self.daemon.embedded().telegram.subscribe()
     }
 
     fn record(&self, events: Vec<TelegramEvent>) -> Later<()> {
-        self.broker.submit(|engine| {
+        self.daemon.submit(|engine| {
             events.into_iter().for_each(|event| engine.record(Event::Telegram(event)));
         });
         self.job(|_| Ok(()))
@@ -173,30 +174,30 @@ impl TelegramRecords for Embedded {
 }
 
 pub(super) fn add_methods(router: &mut Router) {
-    router.add(pair).add(unpair).add(async |broker: Broker, _, _: PeopleParams| {
-        Ok(broker.embedded().telegram.borrow().people().to_vec())
+    router.add(pair).add(unpair).add(async |daemon: DaemonHandle, _, _: PeopleParams| {
+        Ok(daemon.embedded().telegram.borrow().people().to_vec())
     });
 }
 
 async fn pair(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: PairParams,
 ) -> Result<Invitation, RpcError> {
     let by = caller.person();
-    broker.call(move |engine| caller.check_not_an_agent(engine.state())).await?;
+    daemon.call(move |engine| caller.check_not_an_agent(engine.state())).await?;
     // The person may have just corrected the address or the proxy.
-    broker.rules();
-    let pairing = broker.embedded().pairing.get().cloned().ok_or_else(RpcError::stopping)?;
+    daemon.config();
+    let pairing = daemon.embedded().pairing.get().cloned().ok_or_else(RpcError::stopping)?;
     pairing.invite(by, params).await
 }
 
 async fn unpair(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: UnpairParams,
 ) -> Result<Person, RpcError> {
-    let found = broker.embedded().telegram.borrow().find(params.who.as_deref()).cloned();
+    let found = daemon.embedded().telegram.borrow().find(params.who.as_deref()).cloned();
     let job = move |engine: &mut Engine| {
         caller.check_not_an_agent(engine.state())?;
         let person = found.map_err(|why| RpcError::new(ErrorKind::NotPaired, why))?;
@@ -209,5 +210,5 @@ async fn unpair(
         engine.record(Event::Telegram(TelegramEvent::Unpaired { user_id, sender, by }));
         Ok(person)
     };
-    broker.call(job).await
+    daemon.call(job).await
 }

@@ -1,16 +1,16 @@
-//! What jobs on the writer thread work with: the rules, the desk, and replies that await the commit.
+//! What jobs on the writer thread work with: the rules, the waiters, and replies that await the commit.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::desk::{Client, Desk, Update, ticket_request};
 use super::prepare::prepare;
-use super::{Broker, Rules, undo};
+use super::waiters::{Client, Update, Waiters, ticket_request};
+use super::{DaemonHandle, LoadedConfig, undo};
 use crate::approval::{
-    Approval, Choice, Command, Details, Draft, Entry, Event, Machine, Millis, Moment, Pending,
-    Prepared, Refusal, Reply, Request, RequestDetails, RequestId, Sender, Seq, State, Timestamp,
+    Approval, Choice, Command, Details, Draft, Entry, Event, GivenAnswer, Machine, Millis, Moment,
+    Pending, Prepared, Refusal, Request, RequestDetails, RequestId, Sender, Seq, State, Timestamp,
     Withdrawal, check_room, decide,
 };
 use crate::protocol::{ErrorKind, Notice, RpcError, Settled, Waiting};
@@ -21,12 +21,12 @@ const AUTO_PREPARATIONS_MAX: usize = 8;
 
 pub(super) type Job = Box<dyn FnOnce(&mut Engine) + Send>;
 
-/// The daemon's state. Only the writer thread has it; others reach it through [`Broker::call`].
+/// The daemon's state. Only the writer thread has it; others reach it through [`DaemonHandle::call`].
 pub struct Engine {
-    broker: Broker,
+    daemon: DaemonHandle,
     machine: Machine,
     now: Moment,
-    pub(super) desk: Desk,
+    pub(super) waiters: Waiters,
     /// The requests whose grant is being made ready, each with the jobs that wait for that.
     preparing: HashMap<RequestId, Vec<Job>>,
     /// The requests that somebody may have yet to hear of.
@@ -37,15 +37,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub(super) fn new(broker: Broker, state: State, now: Moment) -> Self {
-        let mut desk = Desk::default();
+    pub(super) fn new(daemon: DaemonHandle, state: State, now: Moment) -> Self {
+        let mut waiters = Waiters::default();
         let unannounced: Vec<_> = state.pending.keys().copied().collect();
-        unannounced.iter().for_each(|request_id| desk.open(*request_id, now));
+        unannounced.iter().for_each(|request_id| waiters.open(*request_id, now));
         Self {
-            broker,
+            daemon,
             machine: Machine::new(state),
             now,
-            desk,
+            waiters,
             preparing: HashMap::new(),
             unannounced,
             held: VecDeque::new(),
@@ -73,9 +73,9 @@ impl Engine {
         self.machine.record(draft, self.now);
     }
 
-    /// The entry at `seq`, committed or not. Off this thread, [`Broker::entry`] holds nobody up.
+    /// The entry at `seq`, committed or not. Off this thread, [`DaemonHandle::entry`] holds nobody up.
     pub fn entry(&self, seq: Seq) -> Result<Entry, RpcError> {
-        self.uncommitted(seq).cloned().map_or_else(|| self.broker.entry(seq), Ok)
+        self.uncommitted(seq).cloned().map_or_else(|| self.daemon.entry(seq), Ok)
     }
 
     /// The verdict of a request that has ended.
@@ -97,7 +97,7 @@ impl Engine {
 
     /// Everybody who has been shown a pending request's card since the daemon started.
     pub fn viewers(&self, request_id: RequestId) -> impl Iterator<Item = &Sender> {
-        self.desk.viewers(request_id)
+        self.waiters.viewers(request_id)
     }
 
     /// Runs `reply` once all that has been recorded so far is on disk, and never if that fails.
@@ -119,10 +119,10 @@ impl Engine {
 
     /// Withdraws the requests that have no client or no approver left.
     pub(super) fn sweep(&mut self) {
-        if self.broker.is_attended() {
-            self.desk.attend(self.now);
+        if self.daemon.is_attended() {
+            self.waiters.attend(self.now);
         }
-        for (request_id, cause) in self.desk.abandoned(self.now) {
+        for (request_id, cause) in self.waiters.abandoned(self.now) {
             // One that ended in this same commit needs nothing more.
             let _ = self.run(&Command::Withdraw { request_id, cause });
         }
@@ -137,12 +137,12 @@ impl Engine {
     /// Gives the request back if the places that it lacks are taken by requests that batches are
     /// about to grant. It keeps its share of the intake meanwhile, which slows its sender down.
     fn admit(&mut self, mut admission: Admission) -> Option<Admission> {
-        let Admission { request, details, timeout_at, rules, .. } = &mut admission;
+        let Admission { request, details, timeout_at, config, .. } = &mut admission;
         let timeout = timeout_at.map_or(Millis(u64::MAX), |at| at.since(self.now.wall));
         Arc::make_mut(request).timeout = timeout;
         let (request_id, first_new) = (request.request_id, self.state().next_seq);
         let command = Command::Request { request: request.clone(), details: details.clone() };
-        let is_outdated = self.state().settings.is_stricter_than(&rules.settings);
+        let is_outdated = self.state().settings.is_stricter_than(&config.settings);
         let ran = (!is_outdated).then(|| self.run(&command));
         let is_known = self.state().next_seq == first_new;
         let (client, result) = match ran {
@@ -161,11 +161,11 @@ impl Engine {
                 (admission.client, result)
             }
             Some(Ok(())) => {
-                self.desk.open(request_id, self.now);
+                self.waiters.open(request_id, self.now);
                 self.unannounced.push(request_id);
                 let message = "too many clients wait for this one request: use one of those";
                 (
-                    self.desk.join(request_id, admission.client).err()?,
+                    self.waiters.join(request_id, admission.client).err()?,
                     Err(RpcError::new(ErrorKind::Limit, message)),
                 )
             }
@@ -203,31 +203,31 @@ impl Engine {
     }
 
     /// Takes a person's answer. An approval first goes to the pool, if the disk has a say.
-    pub(super) fn answer(&mut self, attempt: Attempt) {
-        let request_id = match self.command_for(&attempt, Prepared::Ready(None)) {
-            Ok((request_id, _)) if self.must_prepare(request_id, &attempt) => request_id,
-            _ => return self.conclude(attempt, Prepared::Ready(None)),
+    pub(super) fn answer(&mut self, queued: QueuedAnswer) {
+        let request_id = match self.command_for(&queued, Prepared::Ready(None)) {
+            Ok((request_id, _)) if self.must_prepare(request_id, &queued) => request_id,
+            _ => return self.conclude(queued, Prepared::Ready(None)),
         };
         match self.preparing.get_mut(&request_id) {
-            Some(queue) => queue.push(Box::new(|engine| engine.answer(attempt))),
-            None => self.prepare(request_id, attempt.reply.choice, |engine, prepared| {
-                engine.conclude(attempt, prepared)
+            Some(queue) => queue.push(Box::new(|engine| engine.answer(queued))),
+            None => self.prepare(request_id, queued.reply.choice, |engine, prepared| {
+                engine.conclude(queued, prepared)
             }),
         }
     }
 
-    fn must_prepare(&self, request_id: RequestId, attempt: &Attempt) -> bool {
-        attempt.reply.choice != Choice::Deny
+    fn must_prepare(&self, request_id: RequestId, queued: &QueuedAnswer) -> bool {
+        queued.reply.choice != Choice::Deny
             && self.state().pending[&request_id]
                 .request
-                .granted_by(attempt.reply.choice)
+                .granted_by(queued.reply.choice)
                 .needs_preparing()
     }
 
     /// The command for an answer, if the rules would take it now.
     fn command_for(
         &self,
-        attempt: &Attempt,
+        queued: &QueuedAnswer,
         prepared: Prepared,
     ) -> Result<(RequestId, Command), RpcError> {
         let unknown = || {
@@ -236,21 +236,21 @@ impl Engine {
                 "unknown ticket: call `show` for a new one, and read the card again",
             )
         };
-        let request_id = ticket_request(&attempt.ticket).ok_or_else(unknown)?;
+        let request_id = ticket_request(&queued.ticket).ok_or_else(unknown)?;
         self.state().waiting(request_id, self.now)?;
         let showing =
-            self.desk.redeem(&attempt.ticket, &attempt.approver).ok_or_else(unknown)?.clone();
-        let command = Command::Decide { showing, reply: attempt.reply.clone(), prepared };
+            self.waiters.redeem(&queued.ticket, &queued.approver).ok_or_else(unknown)?.clone();
+        let command = Command::Decide { showing, reply: queued.reply.clone(), prepared };
         decide(self.state(), &command, self.now)?;
         Ok((request_id, command))
     }
 
-    fn conclude(&mut self, attempt: Attempt, prepared: Prepared) {
-        let result = self.command_for(&attempt, prepared).and_then(|(request_id, command)| {
+    fn conclude(&mut self, queued: QueuedAnswer, prepared: Prepared) {
+        let result = self.command_for(&queued, prepared).and_then(|(request_id, command)| {
             self.run(&command)?;
             self.approval(request_id)
         });
-        self.after_commit(move || drop(attempt.result.send(result)));
+        self.after_commit(move || drop(queued.result.send(result)));
     }
 
     /// Starts to make ready the requests that batches cover.
@@ -258,7 +258,7 @@ impl Engine {
         let covered = self.machine.covered(self.now).map(|pending| pending.request.request_id);
         let covered: Vec<_> = covered.collect();
         // Approvers no longer see them listed, and have to hear of them again if the batch ends first.
-        self.unannounced.extend(covered.iter().filter(|id| self.desk.retract(**id)));
+        self.unannounced.extend(covered.iter().filter(|id| self.waiters.retract(**id)));
         let room = AUTO_PREPARATIONS_MAX.saturating_sub(self.preparing.len());
         for request_id in covered
             .into_iter()
@@ -285,17 +285,17 @@ impl Engine {
         let fresh =
             self.uncommitted(seq).and_then(|entry| entry.details.as_ref()?.request().cloned());
         self.preparing.insert(request_id, Vec::new());
-        let broker = self.broker.clone();
-        self.broker.runtime().spawn_blocking(move || {
-            let work = || match fresh.map_or_else(|| broker.details(seq), Ok) {
-                Ok(details) => prepare(&broker, &request, &details),
+        let daemon = self.daemon.clone();
+        self.daemon.runtime().spawn_blocking(move || {
+            let work = || match fresh.map_or_else(|| daemon.details(seq), Ok) {
+                Ok(details) => prepare(&daemon, &request, &details),
                 Err(error) => Prepared::Failed(Withdrawal::Changed, error.message),
             };
             let prepared = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
                 .unwrap_or_else(|_| {
                     Prepared::Failed(Withdrawal::CopyFailed, "myclaw met a bug".to_owned())
                 });
-            broker.submit(move |engine| engine.prepared(request_id, prepared, grant));
+            daemon.submit(move |engine| engine.prepared(request_id, prepared, grant));
         });
     }
 
@@ -309,7 +309,7 @@ impl Engine {
         let is_granted =
             self.state().history.case(request_id).is_some_and(|case| case.is_granted());
         if let (Prepared::Ready(Some(files)), false) = (prepared, is_granted) {
-            undo::abandon(&self.broker, request_id, files);
+            undo::abandon(&self.daemon, request_id, files);
         }
         for job in self.preparing.remove(&request_id).unwrap_or_default() {
             job(self);
@@ -333,7 +333,7 @@ impl Engine {
 
     /// Tells clients and approvers what the committed `entries` mean for them.
     pub(super) fn publish(&mut self, entries: &[Entry]) {
-        self.broker.embedded().apply(entries);
+        self.daemon.embedded().apply(entries);
         for entry in entries {
             let request_id = entry.event.request_id().map(tracing::field::display);
             tracing::debug!(seq = entry.seq, request_id, "{}", entry.event.kind());
@@ -346,13 +346,13 @@ impl Engine {
             else {
                 continue;
             };
-            self.desk.settle(&approval);
-            self.broker.broadcast(|| {
+            self.waiters.settle(&approval);
+            self.daemon.broadcast(|| {
                 let in_commit = case
                     .asked_seq()
                     .checked_sub(entries[0].seq)
                     .map(|index| entries[index as usize].clone());
-                let asked = in_commit.or_else(|| self.broker.entry(case.asked_seq()).ok())?;
+                let asked = in_commit.or_else(|| self.daemon.entry(case.asked_seq()).ok())?;
                 Some(Notice::Settled(Box::new(Settled::of(approval, &asked)?)))
             });
         }
@@ -361,20 +361,20 @@ impl Engine {
     }
 
     fn announce(&mut self) {
-        let (state, attended) = (self.machine.state(), self.broker.is_attended());
+        let (state, attended) = (self.machine.state(), self.daemon.is_attended());
         self.unannounced.retain(|&request_id| {
             let Some(pending) = state.pending.get(&request_id) else { return false };
             if state.batches.covering(&pending.request, self.now).is_some() {
                 return true;
             }
             let Request { trace_id, sender, .. } = &*pending.request;
-            if self.desk.announce(&Waiting {
+            if self.waiters.announce(&Waiting {
                 request_id,
                 trace_id: *trace_id,
                 timeout_at: pending.deadline().wall,
                 attended,
             }) {
-                self.broker
+                self.daemon
                     .broadcast(|| Some(Notice::Pending { request_id, sender: sender.clone() }));
             }
             false
@@ -388,16 +388,16 @@ pub(super) struct Admission {
     pub details: Arc<RequestDetails>,
     pub timeout_at: Option<Timestamp>,
     /// The rules that it was inspected under.
-    pub rules: Arc<Rules>,
+    pub config: Arc<LoadedConfig>,
     pub client: Client,
     pub _share: OwnedSemaphorePermit,
 }
 
 /// A person's answer on its way to the rules.
-pub(super) struct Attempt {
+pub(super) struct QueuedAnswer {
     pub ticket: String,
     pub approver: Sender,
-    pub reply: Reply,
+    pub reply: GivenAnswer,
     pub result: oneshot::Sender<Result<Approval, RpcError>>,
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::inspect::{assess, unknown_folder};
-use super::{Broker, Caller, Engine, Router, undo};
+use super::{Caller, DaemonHandle, Engine, Router, undo};
 use crate::approval::{
     Case, Command, Details, Event, NoBatch, Reach, Refusal, Request, RequestDetails, RequestId,
     Seq, TargetPath,
@@ -35,8 +35,11 @@ fn granted<'a>(
 }
 
 /// The request that was recorded at `seq`. This reads the disk.
-fn recorded(broker: &Broker, seq: Seq) -> Result<(Arc<Request>, Arc<RequestDetails>), RpcError> {
-    let entry = broker.entry(seq)?;
+fn recorded(
+    daemon: &DaemonHandle,
+    seq: Seq,
+) -> Result<(Arc<Request>, Arc<RequestDetails>), RpcError> {
+    let entry = daemon.entry(seq)?;
     match (entry.event, entry.details) {
         (Event::Pending(request), Some(Details::Request(details))) => Ok((request, details)),
         _ => {
@@ -46,11 +49,11 @@ fn recorded(broker: &Broker, seq: Seq) -> Result<(Arc<Request>, Arc<RequestDetai
 }
 
 async fn redeem(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: RedeemParams,
 ) -> Result<Grant, RpcError> {
-    let request_id = broker.key().redeem(&params.token, &params.command).ok_or_else(|| {
+    let request_id = daemon.key().redeem(&params.token, &params.command).ok_or_else(|| {
         let message =
             "this token was not issued for this command: have the command asked for again";
         RpcError::new(ErrorKind::Token, message)
@@ -61,10 +64,10 @@ async fn redeem(
         engine.run(&Command::Redeem { request_id })?;
         Ok((seq, engine.approval(request_id)?))
     };
-    let (seq, approval) = broker.call(job).await?;
-    undo::granted(&broker, &approval, &caller);
-    let describe = move |broker: &Broker| {
-        let (request, details) = recorded(broker, seq)?;
+    let (seq, approval) = daemon.call(job).await?;
+    undo::granted(&daemon, &approval, &caller);
+    let describe = move |daemon: &DaemonHandle| {
+        let (request, details) = recorded(daemon, seq)?;
         let places = |target: &TargetPath| -> Vec<_> {
             target.places().map(|path| (PathBuf::from(path), target.change)).collect()
         };
@@ -77,7 +80,7 @@ async fn redeem(
             project: details.project.clone().unwrap_or_else(|| cwd.clone()),
             cwd,
             journal: (approval.reach == Some(Reach::Project))
-                .then(|| undo::journal_plan(broker, request_id, &details))
+                .then(|| undo::journal_plan(daemon, request_id, &details))
                 .transpose()?,
             allowance: details.allowance.clone(),
             reach: approval.reach.unwrap_or(Reach::Unconfined),
@@ -85,11 +88,11 @@ async fn redeem(
             protect: details.protect.iter().flat_map(places).map(|(path, _)| path).collect(),
         })
     };
-    broker.blocking(describe).await
+    daemon.blocking(describe).await
 }
 
 async fn attach(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     AttachParams { request_id }: AttachParams,
 ) -> Result<Standing, RpcError> {
@@ -101,8 +104,8 @@ async fn attach(
         }
         Ok((case.trace().undo().closed, engine.approval(request_id)?))
     };
-    let (stop, approval) = broker.call(job).await?;
-    undo::granted(&broker, &approval, &caller);
+    let (stop, approval) = daemon.call(job).await?;
+    undo::granted(&daemon, &approval, &caller);
     Ok(Standing { stop })
 }
 
@@ -115,15 +118,15 @@ pub struct HeldCommand {
 impl HeldCommand {
     /// Looks up the granted command with this id.
     pub async fn find(
-        broker: &Broker,
+        daemon: &DaemonHandle,
         caller: &Arc<Caller>,
         request_id: RequestId,
     ) -> Result<Self, RpcError> {
         let caller = caller.clone();
-        let seq = broker
+        let seq = daemon
             .call(move |engine| Ok(granted(engine, &caller, request_id)?.asked_seq()))
             .await?;
-        let (request, details) = broker.blocking(move |broker| recorded(broker, seq)).await?;
+        let (request, details) = daemon.blocking(move |daemon| recorded(daemon, seq)).await?;
         Ok(Self { request, details })
     }
 

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 
 use super::connection::{self, Intake};
-use super::{Broker, Role};
+use super::{DaemonHandle, Role};
 use crate::config::Guest;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX, user_home};
 use crate::platform::files::set_mode_at;
@@ -35,7 +35,7 @@ struct Socket {
     listener: UnixListener,
     /// The device and inode of its file, which no other file can have while it is bound.
     file: Option<(u64, u64)>,
-    accepting: Option<(Broker, AbortHandle)>,
+    accepting: Option<(DaemonHandle, AbortHandle)>,
 }
 
 /// What the connections of one socket share. Each socket has its own, so that a guest cannot use up
@@ -65,8 +65,8 @@ impl Sockets {
     }
 
     /// Starts to serve connections on all of them.
-    pub fn accept(&mut self, broker: &Broker) -> std::io::Result<()> {
-        self.0.iter_mut().try_for_each(|socket| socket.accept(broker.clone()))
+    pub fn accept(&mut self, daemon: &DaemonHandle) -> std::io::Result<()> {
+        self.0.iter_mut().try_for_each(|socket| socket.accept(daemon.clone()))
     }
 
     /// The folders that they are in.
@@ -94,11 +94,11 @@ impl Socket {
         Ok(Self { file: identity(&path), path, allowance, listener, accepting: None })
     }
 
-    fn accept(&mut self, broker: Broker) -> std::io::Result<()> {
+    fn accept(&mut self, daemon: DaemonHandle) -> std::io::Result<()> {
         self.listener.set_nonblocking(true)?;
         let listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
-        let task = tokio::spawn(accept(listener, self.allowance.clone(), broker.clone()));
-        self.accepting = Some((broker, task.abort_handle()));
+        let task = tokio::spawn(accept(listener, self.allowance.clone(), daemon.clone()));
+        self.accepting = Some((daemon, task.abort_handle()));
         Ok(())
     }
 
@@ -110,9 +110,9 @@ impl Socket {
         self.listener = bind(&self.path, &self.allowance.role)?;
         self.file = identity(&self.path);
         tracing::warn!(socket = %self.path.display(), "a socket was deleted, and is made again");
-        if let Some((broker, task)) = self.accepting.take() {
+        if let Some((daemon, task)) = self.accepting.take() {
             task.abort();
-            self.accept(broker)?;
+            self.accept(daemon)?;
         }
         Ok(())
     }
@@ -164,7 +164,11 @@ fn bind(path: &Path, role: &Role) -> anyhow::Result<UnixListener> {
     Ok(listener)
 }
 
-async fn accept(listener: tokio::net::UnixListener, allowance: Arc<Allowance>, broker: Broker) {
+async fn accept(
+    listener: tokio::net::UnixListener,
+    allowance: Arc<Allowance>,
+    daemon: DaemonHandle,
+) {
     let role = &allowance.role;
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -182,9 +186,9 @@ async fn accept(listener: tokio::net::UnixListener, allowance: Arc<Allowance>, b
                 ),
             );
         } else if let Ok(place) = allowance.connections.clone().try_acquire_owned() {
-            let (role, allowance, broker) = (role.clone(), allowance.clone(), broker.clone());
+            let (role, allowance, daemon) = (role.clone(), allowance.clone(), daemon.clone());
             tokio::spawn(async move {
-                connection::serve(stream, role, peer, &allowance.intake, broker).await;
+                connection::serve(stream, role, peer, &allowance.intake, daemon).await;
                 drop(place);
             });
         } else {

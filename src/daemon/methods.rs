@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Broker, Caller, Role, Router, embedded, execution, undo};
+use super::{Caller, DaemonHandle, Role, Router, embedded, execution, undo};
 use crate::approval::{
     Approval, Autonomy, BatchGrant, Channel, Command, Level, Refusal, Sender, TutorCounter,
     Withdrawal,
@@ -23,20 +23,20 @@ pub fn router() -> Router {
     router.add(async |_, _, _: ApprovalRequest| {
         Err(RpcError::internal("a request is read by its connection, which keeps their order"))
     });
-    router.add(async |broker: Broker, caller: Arc<Caller>, params: PendingParams| {
-        caller.watcher.get_or_init(|| broker.watcher());
-        broker.pending(params.brief).await
+    router.add(async |daemon: DaemonHandle, caller: Arc<Caller>, params: PendingParams| {
+        caller.watcher.get_or_init(|| daemon.watcher());
+        daemon.pending(params.brief).await
     });
-    router.add(async |broker: Broker, caller: Arc<Caller>, params: ShowParams| {
-        broker.show(caller.person(), params.request_id).await
+    router.add(async |daemon: DaemonHandle, caller: Arc<Caller>, params: ShowParams| {
+        daemon.show(caller.person(), params.request_id).await
     });
-    router.add(async |broker: Broker, caller: Arc<Caller>, params: BatchesParams| {
-        broker.active_batches(named_sender(&caller, params.sender)?).await
+    router.add(async |daemon: DaemonHandle, caller: Arc<Caller>, params: BatchesParams| {
+        daemon.active_batches(named_sender(&caller, params.sender)?).await
     });
-    router.add(async |broker: Broker, _, _: StatusParams| broker.status().await);
-    router.add(async |broker: Broker, _, _: MissedParams| broker.missed().await);
-    router.add(async |broker: Broker, _, _: ShutdownParams| {
-        broker.stop();
+    router.add(async |daemon: DaemonHandle, _, _: StatusParams| daemon.status().await);
+    router.add(async |daemon: DaemonHandle, _, _: MissedParams| daemon.missed().await);
+    router.add(async |daemon: DaemonHandle, _, _: ShutdownParams| {
+        daemon.stop();
         Ok(Stopping { pid: std::process::id() })
     });
     execution::add_methods(&mut router);
@@ -46,15 +46,15 @@ pub fn router() -> Router {
 }
 
 async fn tutor_list(
-    broker: Broker,
+    daemon: DaemonHandle,
     _: Arc<Caller>,
     _: TutorListParams,
 ) -> Result<Vec<TutorCounter>, RpcError> {
-    broker.rules();
+    daemon.config();
     let job = |engine: &mut super::Engine| {
         Ok(engine.state().tutor.counters(&engine.state().settings, engine.now()))
     };
-    broker.call(job).await
+    daemon.call(job).await
 }
 
 /// The sender that a call is about. Only an approver can speak of all of them at once.
@@ -66,18 +66,18 @@ fn named_sender(caller: &Caller, sender: Option<Sender>) -> Result<Option<Sender
 }
 
 async fn revoke_batch(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: RevokeParams,
 ) -> Result<BatchGrant, RpcError> {
     let sender = named_sender(&caller, params.sender)?;
     let by =
         sender.clone().filter(|_| caller.role != Role::Approver).unwrap_or_else(|| caller.person());
-    broker.revoke_batch(params.batch_id, sender, by).await
+    daemon.revoke_batch(params.batch_id, sender, by).await
 }
 
 async fn withdraw(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: WithdrawParams,
 ) -> Result<Approval, RpcError> {
@@ -88,11 +88,11 @@ async fn withdraw(
         engine.run(&Command::Withdraw { request_id, cause: Withdrawal::Requester })?;
         engine.approval(request_id)
     };
-    broker.call(job).await
+    daemon.call(job).await
 }
 
 async fn decide(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: DecideParams,
 ) -> Result<Approval, RpcError> {
@@ -103,14 +103,18 @@ async fn decide(
         }
         (None, channel) => channel.unwrap_or(Channel::Cli),
     };
-    broker.decide(caller, channel, params).await
+    daemon.decide(caller, channel, params).await
 }
 
-async fn watch(broker: Broker, caller: Arc<Caller>, _: WatchParams) -> Result<Empty, RpcError> {
-    if !caller.watcher.get_or_init(|| broker.watcher()).subscribe() {
+async fn watch(
+    daemon: DaemonHandle,
+    caller: Arc<Caller>,
+    _: WatchParams,
+) -> Result<Empty, RpcError> {
+    if !caller.watcher.get_or_init(|| daemon.watcher()).subscribe() {
         return Ok(Empty {});
     }
-    let mut notices = broker.notices();
+    let mut notices = daemon.notices();
     tokio::spawn(async move {
         loop {
             let notice = tokio::select! {
@@ -128,7 +132,7 @@ async fn watch(broker: Broker, caller: Arc<Caller>, _: WatchParams) -> Result<Em
 }
 
 async fn autonomy(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: AutonomyParams,
 ) -> Result<Autonomy, RpcError> {
@@ -142,11 +146,11 @@ async fn autonomy(
         }
         Ok(engine.state().autonomy.clone())
     };
-    broker.call(job).await
+    daemon.call(job).await
 }
 
 async fn tutor_unmute(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: UnmuteParams,
 ) -> Result<usize, RpcError> {
@@ -157,5 +161,5 @@ async fn tutor_unmute(
         engine.run(&command)?;
         Ok(before - engine.state().tutor.mutes().count())
     };
-    broker.call(job).await
+    daemon.call(job).await
 }

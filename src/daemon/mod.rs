@@ -4,25 +4,25 @@
 //! ([`inspect`], [`prepare`]) runs on a pool. Everything that reads or changes state is a job for
 //! the [`Engine`] on the [`writer`] thread, and its result is held back until the commit.
 
-mod broker;
 mod caller;
 mod clock;
 mod connection;
-mod desk;
 mod embedded;
 mod engine;
 mod execution;
 mod fingerprint;
 mod guard;
+mod handle;
 mod inspect;
 mod listen;
+mod loaded_config;
 mod logging;
 mod methods;
 mod own_files;
 mod prepare;
 mod router;
-mod rules;
 mod undo;
+mod waiters;
 mod writer;
 
 use std::time::Duration;
@@ -32,13 +32,13 @@ use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit, umask};
 use tokio::signal::unix::{SignalKind, signal};
 
-use broker::Broker;
 use caller::{Caller, Role};
 pub use embedded::Embedding;
 use engine::Engine;
+use handle::DaemonHandle;
+use loaded_config::LoadedConfig;
 pub use logging::{Log, start_logging};
 use router::Router;
-use rules::Rules;
 
 use crate::home::{Holder, Home, Lock};
 use crate::ledger::Ledger;
@@ -86,16 +86,16 @@ async fn serve(
     // With a handler, a write past the limit on file size is an error that can be reported.
     let _file_too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
 
-    let mut rules = rules::Current::load(home)?;
-    let guests = rules.last_good().config.guests.clone();
+    let mut config = loaded_config::Current::load(home)?;
+    let guests = config.last_good().file.guests.clone();
     let opened = Ledger::open(home)?;
-    rules.remember();
-    let (broker, writer) = writer::Writer::start(home, rules, opened)?;
+    config.remember();
+    let (daemon, writer) = writer::Writer::start(home, config, opened)?;
     let mut sockets = listen::Sockets::bind(home, &guests)?;
     let mut writing = writer.spawn()?;
-    sockets.accept(&broker)?;
-    tokio::spawn(undo::run(broker.clone()));
-    start_channels(Embedding(broker.clone()));
+    sockets.accept(&daemon)?;
+    tokio::spawn(undo::run(daemon.clone()));
+    start_channels(Embedding(daemon.clone()));
     ready();
     tracing::info!(home = %home.state_dir().display(), pid = std::process::id(), "serving");
 
@@ -105,7 +105,7 @@ async fn serve(
             _ = interrupt.recv() => {}
             _ = hangup.recv() => {}
         }
-        broker.stop();
+        daemon.stop();
         std::future::pending().await
     };
     let written = tokio::select! {

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::inspect::{assess, locate, masked_path, unknown_folder};
-use super::{Broker, undo};
+use super::{DaemonHandle, undo};
 use crate::approval::{CopyPlan, Prepared, Request, RequestDetails, Withdrawal};
 use crate::policy::{Context, Policy};
 use crate::text::mask;
 
 /// Runs on the pool.
-pub fn prepare(broker: &Broker, request: &Request, details: &RequestDetails) -> Prepared {
-    let rules = broker.rules();
-    let unchanged = || match change(broker, &rules.policy, details) {
+pub fn prepare(daemon: &DaemonHandle, request: &Request, details: &RequestDetails) -> Prepared {
+    let config = daemon.config();
+    let unchanged = || match change(daemon, &config.policy, details) {
         Some(reason) => Err(Prepared::Failed(Withdrawal::Changed, mask(&reason).into_owned())),
         None => Ok(()),
     };
@@ -20,12 +20,12 @@ pub fn prepare(broker: &Broker, request: &Request, details: &RequestDetails) -> 
     } else if request.found.copy != CopyPlan::Planned {
         return Prepared::Ready(None);
     }
-    match undo::save(broker, &rules, request, details) {
+    match undo::save(daemon, &config, request, details) {
         // Saving can take a while, and it is the moment of granting that counts.
         Ok(files) => match unchanged() {
             Ok(()) => Prepared::Ready(Some(files)),
             Err(failed) => {
-                undo::abandon(broker, request.request_id, files);
+                undo::abandon(daemon, request.request_id, files);
                 failed
             }
         },
@@ -37,7 +37,7 @@ pub fn prepare(broker: &Broker, request: &Request, details: &RequestDetails) -> 
 }
 
 /// How the world differs from what the card showed, if it does.
-fn change(broker: &Broker, policy: &Policy, details: &RequestDetails) -> Option<String> {
+fn change(daemon: &DaemonHandle, policy: &Policy, details: &RequestDetails) -> Option<String> {
     let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
     for target in details.targets.iter().chain(&details.protect) {
         let (now, _) = locate(policy, &target.given, &cwd);
@@ -50,7 +50,7 @@ fn change(broker: &Broker, policy: &Policy, details: &RequestDetails) -> Option<
         }
     }
     if let Some(script) =
-        details.scripts.iter().find(|script| broker.key().of_file(&script.path) != script.digest)
+        details.scripts.iter().find(|script| daemon.key().of_file(&script.path) != script.digest)
     {
         return Some(format!(
             "the script {} has changed since the request was made",

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Broker, Caller, Role};
+use super::{Caller, DaemonHandle, Role};
 use crate::protocol::{Audience, ErrorKind, Method, RpcError, params};
 
 type Answering = Pin<Box<dyn Future<Output = Result<Value, RpcError>> + Send>>;
-type Handler = Box<dyn Fn(Broker, Arc<Caller>, Value) -> Answering + Send + Sync>;
+type Handler = Box<dyn Fn(DaemonHandle, Arc<Caller>, Value) -> Answering + Send + Sync>;
 
 /// Every method of the daemon.
 #[derive(Default)]
@@ -20,13 +20,13 @@ impl Router {
     /// Has `handler` answer the method whose parameters it takes.
     pub fn add<M: Method, F>(
         &mut self,
-        handler: impl Fn(Broker, Arc<Caller>, M) -> F + Send + Sync + 'static,
+        handler: impl Fn(DaemonHandle, Arc<Caller>, M) -> F + Send + Sync + 'static,
     ) -> &mut Self
     where
         F: Future<Output = Result<M::Output, RpcError>> + Send + 'static,
     {
-        let untyped: Handler = Box::new(move |broker, caller, value| {
-            let answering = params(value).map(|params| handler(broker, caller, params));
+        let untyped: Handler = Box::new(move |daemon, caller, value| {
+            let answering = params(value).map(|params| handler(daemon, caller, params));
             Box::pin(async { serde_json::to_value(answering?.await?).map_err(RpcError::internal) })
         });
         let earlier = self.0.insert(M::NAME, (M::AUDIENCE, untyped));
@@ -37,12 +37,12 @@ impl Router {
     /// Carries out a call, if `caller`'s socket has the method.
     pub async fn call(
         &self,
-        broker: &Broker,
+        daemon: &DaemonHandle,
         caller: &Arc<Caller>,
         method: &str,
         value: Value,
     ) -> Result<Value, RpcError> {
-        broker.check_welcome(caller)?;
+        daemon.check_welcome(caller)?;
         let refusal = match (self.0.get(method), caller.role == Role::Approver) {
             (None, _) => {
                 format!("unknown method {method:?}: docs/protocol.md lists those there are")
@@ -54,7 +54,7 @@ impl Router {
                 "`{method}` is for approvers, and an agent's socket can never decide: a person \
                  runs `myclaw watch`, which uses approver.sock"
             ),
-            (Some((_, handler)), _) => return handler(broker.clone(), caller.clone(), value).await,
+            (Some((_, handler)), _) => return handler(daemon.clone(), caller.clone(), value).await,
         };
         Err(RpcError::new(ErrorKind::NoMethod, refusal))
     }

@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::clock::Clock;
 use super::engine::Job;
-use super::rules::Current;
-use super::{Broker, Engine};
+use super::loaded_config::Current;
+use super::{DaemonHandle, Engine};
 use crate::approval::{Command, Entry, Event, Millis, Withdrawal};
 use crate::home::Home;
 use crate::ledger::{Eraser, Ledger, LedgerError, Opened};
@@ -28,7 +28,7 @@ pub enum Message {
 }
 
 pub struct Writer {
-    broker: Broker,
+    daemon: DaemonHandle,
     engine: Engine,
     eraser: Eraser,
     /// How long details are kept, if not for ever.
@@ -39,19 +39,24 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Records the start of this daemon, and gives the broker that the writer will serve.
-    pub fn start(home: &Home, rules: Current, opened: Opened) -> anyhow::Result<(Broker, Self)> {
+    /// Records the start of this daemon, and gives the handle that the writer will serve.
+    pub fn start(
+        home: &Home,
+        config: Current,
+        opened: Opened,
+    ) -> anyhow::Result<(DaemonHandle, Self)> {
         let Opened { ledger, state, telegram, upkeep } = opened;
         let clock = Clock::resume(&state)?;
-        let (settings, is_first_start) = (rules.last_good().settings.clone(), state.boot.is_none());
+        let (settings, is_first_start) =
+            (config.last_good().settings.clone(), state.boot.is_none());
         let (sender, messages) = std::sync::mpsc::channel();
-        let broker =
-            Broker::new(home, rules, ledger.reader(), telegram, sender, clock.started.wall)?;
-        let is_whole = |seq| broker.details(seq).is_ok_and(|details| details.omitted.is_none());
+        let daemon =
+            DaemonHandle::new(home, config, ledger.reader(), telegram, sender, clock.started.wall)?;
+        let is_whole = |seq| daemon.details(seq).is_ok_and(|details| details.omitted.is_none());
         let erased = state.pending.iter().filter(|(_, pending)| !is_whole(pending.seq));
         let erased: Vec<_> = erased.map(|(request_id, _)| *request_id).collect();
 
-        let mut engine = Engine::new(broker.clone(), state, clock.started);
+        let mut engine = Engine::new(daemon.clone(), state, clock.started);
         upkeep.into_iter().for_each(|draft| engine.record(draft));
         engine.record(Event::DaemonStarted(clock.boot));
         if is_first_start {
@@ -64,7 +69,7 @@ impl Writer {
             let _ = engine.run(&Command::Withdraw { request_id, cause: Withdrawal::Repair });
         }
         let mut writer = Self {
-            broker: broker.clone(),
+            daemon: daemon.clone(),
             engine,
             eraser: Eraser::default(),
             keep_details: None,
@@ -73,7 +78,7 @@ impl Writer {
             messages,
         };
         writer.end_round()?;
-        Ok((broker, writer))
+        Ok((daemon, writer))
     }
 
     /// Starts the thread. The receiver gets its result, or an error if it panics.
@@ -82,7 +87,7 @@ impl Writer {
         std::thread::Builder::new().name("writer".to_owned()).spawn(move || {
             let result = self.serve();
             if let Err(cause) = &result {
-                self.engine.desk.fail(&RpcError::new(
+                self.engine.waiters.fail(&RpcError::new(
                     ErrorKind::Ledger,
                     format!("nothing is granted, because {cause}"),
                 ));
@@ -124,8 +129,8 @@ impl Writer {
             self.ledger.offer_state(self.engine.state());
             self.ledger.do_chores()?;
         }
-        if let Some(rules) = self.broker.last_rules() {
-            self.keep_details = rules.config.ledger.keep_details;
+        if let Some(config) = self.daemon.last_rules() {
+            self.keep_details = config.file.ledger.keep_details;
         }
         if self.eraser.next_chore(self.keep_details).is_some_and(|due| due <= Instant::now()) {
             self.erase_old_details()?;

@@ -37,10 +37,10 @@ pub fn request(
     context: &Context,
 ) -> Option<ApprovalRequest> {
     let (class, extra_classes) = assessment.classes.split_first()?;
-    let mut written = assessment.targets.iter().filter(|target| target.touch != Change::Remove);
+    let mut written = assessment.targets.iter().filter(|target| target.change != Change::Remove);
     shrink_edit(&mut args, written.next().map(|target| &*target.path));
     let summary = first_line(summary, SUMMARY_CHARS_MAX)?;
-    let change = |target: &Target| PathChange { path: target.path.clone(), change: target.touch };
+    let change = |target: &Target| PathChange { path: target.path.clone(), change: target.change };
     Some(ApprovalRequest {
         args,
         changes: assessment.targets.iter().map(change).collect(),

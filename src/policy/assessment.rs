@@ -34,7 +34,7 @@ pub struct Target {
     /// Absolute, with `..` and symlinks not yet resolved.
     pub path: PathBuf,
     /// What happens to it.
-    pub touch: Change,
+    pub change: Change,
 }
 
 /// A program that a command runs to some effect, with its wrappers taken off.

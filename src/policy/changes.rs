@@ -3,18 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use super::allowance::add_new;
+use super::analysis::{Analysis, Found, Weight};
 use super::assessment::Target;
 use super::build_files::{defines_build, runs_unconfined};
-use super::findings::{Findings, Found, Weight};
 use super::resolve::{Resolved, tidy};
 use crate::approval::{Change, Confinement, EffectClass};
 
 const TARGETS_MAX: usize = 1000;
 
-impl Findings<'_> {
+impl Analysis<'_> {
     /// Records a change to an absolute path.
     pub(super) fn touch(&mut self, path: PathBuf, touch: Change) {
-        let target = Target { path, touch };
+        let target = Target { path, change: touch };
         if let Some(resolved) = self.targets.get(&target) {
             self.credential_writes += usize::from(self.policy.is_credential(&resolved.real));
             return;

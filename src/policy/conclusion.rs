@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use indexmap::IndexSet;
 
 use super::allowance::{Allowance, add_new};
+use super::analysis::{Analysis, CLASSES_MAX, Found, NOT_UNDERSTOOD, Weight};
 use super::assessment::{Assessment, Verdict};
-use super::findings::{CLASSES_MAX, Findings, Found, NOT_UNDERSTOOD, Weight};
 use super::pattern::is_listed;
 use crate::approval::{Change, Class, Confinement, EffectClass, Reach, Reversibility, Risk};
 
@@ -15,7 +15,7 @@ const SCRIPT_EXTENSIONS: &str =
     "sh bash zsh py js mjs cjs ts rb pl php lua go awk sed sql mk r ps1";
 const REASONS_SHOWN: usize = 3;
 
-impl Findings<'_> {
+impl Analysis<'_> {
     pub(super) fn conclude(mut self) -> Assessment {
         let refused_by = self.refused_by();
         let is_confined = self.is_confined();
@@ -203,8 +203,8 @@ impl Findings<'_> {
         let mut targets = Vec::new();
         for (target, resolved) in &self.targets {
             // What is moved away is gone from its place, like what is deleted.
-            let gone = (target.touch == Change::Move).then_some(Change::Remove.verb());
-            for verb in gone.into_iter().chain([target.touch.verb()]) {
+            let gone = (target.change == Change::Move).then_some(Change::Remove.verb());
+            for verb in gone.into_iter().chain([target.change.verb()]) {
                 targets.extend([(verb, &*resolved.location), (verb, &*resolved.real)]);
             }
         }

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod allowance;
+mod analysis;
 mod assessment;
 mod build_files;
 mod changes;
@@ -13,7 +14,6 @@ mod config;
 mod context;
 mod disk;
 mod examples;
-mod findings;
 mod forbidden;
 mod guarded;
 mod never;
@@ -40,8 +40,8 @@ pub use resolve::{Resolved, expand_home, resolve};
 pub use rule::{Allow, Effect, Examples, Operands, Options, ProgramRule, Registry, ToolRule};
 
 use crate::approval::{Change, Class, EffectClass};
+use analysis::Analysis;
 use disk::Disk;
-use findings::Findings;
 use forbidden::Forbidden;
 use never::NeverList;
 
@@ -150,23 +150,23 @@ impl Policy {
         tool_input: &serde_json::Value,
         context: &Context,
     ) -> Assessment {
-        let mut findings = Findings::new(self, context);
-        tool::assess(&mut findings, tool_name, tool_input);
-        findings.conclude()
+        let mut analysis = Analysis::new(self, context);
+        tool::assess(&mut analysis, tool_name, tool_input);
+        analysis.conclude()
     }
 
     /// Assesses shell text, as the context's shell would read it.
     pub fn assess_command(&self, command: &str, context: &Context) -> Assessment {
-        let mut findings = Findings::new(self, context);
-        shell::assess_text(&mut findings, command);
-        findings.conclude()
+        let mut analysis = Analysis::new(self, context);
+        shell::assess_text(&mut analysis, command);
+        analysis.conclude()
     }
 
     /// Assesses a program and its arguments, which no shell will expand.
     pub fn assess_argv(&self, argv: &[String], context: &Context) -> Assessment {
-        let mut findings = Findings::new(self, context);
-        shell::assess_argv(&mut findings, argv);
-        findings.conclude()
+        let mut analysis = Analysis::new(self, context);
+        shell::assess_argv(&mut analysis, argv);
+        analysis.conclude()
     }
 
     /// Assesses changes to files, as a file tool makes them. The paths are absolute.
@@ -175,14 +175,14 @@ impl Policy {
         changes: impl IntoIterator<Item = (&'p Path, Change)>,
         context: &Context,
     ) -> Assessment {
-        let mut findings = Findings::new(self, context);
+        let mut analysis = Analysis::new(self, context);
         for (path, change) in changes {
             match change {
-                Change::Read => findings.read(path),
-                _ => findings.touch(path.to_owned(), change),
+                Change::Read => analysis.read(path),
+                _ => analysis.touch(path.to_owned(), change),
             }
         }
-        findings.conclude()
+        analysis.conclude()
     }
 
     /// Whether a rule describes the tool of this name, or the program with these subcommands.

@@ -8,7 +8,7 @@ pub struct PatchedFile<'a> {
     /// As the patch spells it.
     pub path: &'a str,
     /// What happens to it.
-    pub touch: Change,
+    pub change: Change,
 }
 
 /// Why a patch could not be read.
@@ -54,12 +54,12 @@ pub fn changes(patch: &str) -> Result<Vec<PatchedFile<'_>>, PatchError> {
             let source: usize = updated.ok_or(PatchError::Marker(index + 1))?;
             // After a padded marker, which may be mere context, the source may be written in place.
             if line.starts_with('*') {
-                changes[source].touch = Change::Move;
+                changes[source].change = Change::Move;
             }
         }
         updated = (kind == "Update File").then_some(changes.len());
         ended = false;
-        changes.push(PatchedFile { path, touch });
+        changes.push(PatchedFile { path, change: touch });
     }
     match (begun && ended, changes.is_empty()) {
         (false, _) => Err(PatchError::Unframed),

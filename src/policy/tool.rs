@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::findings::{Findings, Weight};
+use super::analysis::{Analysis, Weight};
 use super::program::{Search, needles};
 use super::resolve::absolute;
 use super::rule::{Effect, ToolRule};
@@ -61,66 +61,66 @@ pub(super) fn rule_for<'p>(policy: &'p Policy, name: &str) -> Option<&'p ToolRul
     policy.tools.iter().find(matches).or_else(|| built_in_tools(name).iter().find(matches))
 }
 
-pub(super) fn assess(findings: &mut Findings<'_>, name: &str, input: &Value) {
+pub(super) fn assess(analysis: &mut Analysis<'_>, name: &str, input: &Value) {
     let text = |key: &str| input.get(key).and_then(Value::as_str);
-    let understood = if let Some(rule) = rule_for(findings.policy, name) {
-        by_rule(findings, rule, name, input)
+    let understood = if let Some(rule) = rule_for(analysis.policy, name) {
+        by_rule(analysis, rule, name, input)
     } else {
         match name {
             "Bash" | "Monitor" => {
-                text("command").map(|command| shell::assess_text(findings, command))
+                text("command").map(|command| shell::assess_text(analysis, command))
             }
-            "Write" | "Edit" | "MultiEdit" => write(findings, text("file_path")),
-            "NotebookEdit" => write(findings, text("notebook_path")),
-            "Read" => read(findings, text("file_path")),
-            "NotebookRead" => read(findings, text("notebook_path")),
-            "view_image" => read(findings, text("path")),
-            "Grep" => grep(findings, input),
-            "WebFetch" => text("url").and_then(|url| fetch(findings, url)),
+            "Write" | "Edit" | "MultiEdit" => write(analysis, text("file_path")),
+            "NotebookEdit" => write(analysis, text("notebook_path")),
+            "Read" => read(analysis, text("file_path")),
+            "NotebookRead" => read(analysis, text("notebook_path")),
+            "view_image" => read(analysis, text("path")),
+            "Grep" => grep(analysis, input),
+            "WebFetch" => text("url").and_then(|url| fetch(analysis, url)),
             "apply_patch" => text("command").map(|text| {
-                apply_patch(findings, text, &findings.context.cwd.clone());
+                apply_patch(analysis, text, &analysis.context.cwd.clone());
             }),
             "Agent" | "Task" if text("isolation").is_some_and(|place| place != "none") => {
-                isolated_agent(findings, name, text("isolation") == Some("worktree"))
+                isolated_agent(analysis, name, text("isolation") == Some("worktree"))
             }
             _ if BOOKKEEPING.contains(&name) => Some(()),
             _ => {
                 let acting = ACTING.iter().find(|(tool, ..)| *tool == name);
-                acting.inspect(|(_, weight, why)| findings.effect(class_of(name), *weight, *why));
+                acting.inspect(|(_, weight, why)| analysis.effect(class_of(name), *weight, *why));
                 if acting.is_none_or(|(_, weight, _)| *weight >= Weight::UNKNOWN) {
-                    unknown(findings, name, input, format!("no rule describes the tool {name}"));
+                    unknown(analysis, name, input, format!("no rule describes the tool {name}"));
                 }
                 Some(())
             }
         }
     };
     if understood.is_none() {
-        unknown(findings, name, input, format!("the input of {name} is not as expected"));
+        unknown(analysis, name, input, format!("the input of {name} is not as expected"));
     }
 }
 
 /// A subagent in a worktree makes one, with a branch. Any other works where no hook sees it.
-fn isolated_agent(findings: &mut Findings<'_>, name: &str, in_worktree: bool) -> Option<()> {
+fn isolated_agent(analysis: &mut Analysis<'_>, name: &str, in_worktree: bool) -> Option<()> {
     let (place, weight, why) = match in_worktree {
         true => ("worktree", Weight::COSTLY, "it makes a git worktree for a subagent"),
         false => ("remote", Weight::DESTRUCTIVE, "it sends the project to a subagent elsewhere"),
     };
-    findings.effect(format!("tool_call:{name}_{place}"), weight, why);
+    analysis.effect(format!("tool_call:{name}_{place}"), weight, why);
     Some(())
 }
 
 /// Records the changes of a Codex patch.
-pub(super) fn apply_patch(findings: &mut Findings<'_>, text: &str, cwd: &Path) {
+pub(super) fn apply_patch(analysis: &mut Analysis<'_>, text: &str, cwd: &Path) {
     match patch::changes(text) {
         Ok(changes) => {
             for change in changes {
-                findings.touch(cwd.join(change.path), change.touch);
+                analysis.touch(cwd.join(change.path), change.change);
                 if change.path.starts_with("~/") {
-                    findings.touch(path_of(findings, change.path), change.touch);
+                    analysis.touch(path_of(analysis, change.path), change.change);
                 }
             }
         }
-        Err(error) => findings.effect("tool_call:apply_patch", Weight::UNKNOWN, error.to_string()),
+        Err(error) => analysis.effect("tool_call:apply_patch", Weight::UNKNOWN, error.to_string()),
     }
 }
 
@@ -135,31 +135,31 @@ pub(super) fn host_of(address: &str) -> Option<String> {
     Some(host.trim_end_matches('.').to_owned())
 }
 
-pub(super) fn fetch(findings: &mut Findings<'_>, address: &str) -> Option<()> {
+pub(super) fn fetch(analysis: &mut Analysis<'_>, address: &str) -> Option<()> {
     let host = host_of(address)?;
-    findings.effect(format!("web_fetch:{host}"), Weight::COSTLY, format!("it fetches from {host}"));
+    analysis.effect(format!("web_fetch:{host}"), Weight::COSTLY, format!("it fetches from {host}"));
     Some(())
 }
 
-fn path_of(findings: &Findings<'_>, text: &str) -> PathBuf {
-    absolute(Path::new(text), &findings.context.cwd, findings.policy.home())
+fn path_of(analysis: &Analysis<'_>, text: &str) -> PathBuf {
+    absolute(Path::new(text), &analysis.context.cwd, analysis.policy.home())
 }
 
-fn write(findings: &mut Findings<'_>, path: Option<&str>) -> Option<()> {
-    let path = path_of(findings, path.filter(|path| !path.is_empty())?);
-    if !is_plan(findings, &path) {
-        findings.touch(path, Change::Write);
+fn write(analysis: &mut Analysis<'_>, path: Option<&str>) -> Option<()> {
+    let path = path_of(analysis, path.filter(|path| !path.is_empty())?);
+    if !is_plan(analysis, &path) {
+        analysis.touch(path, Change::Write);
     }
     Some(())
 }
 
 /// Whether `path` is a host's own notes on what it plans to do, and no link to another file.
-fn is_plan(findings: &Findings<'_>, path: &Path) -> bool {
-    let policy = findings.policy;
+fn is_plan(analysis: &Analysis<'_>, path: &Path) -> bool {
+    let policy = analysis.policy;
     let is_in_plans =
         |real: PathBuf| real.parent() == Some(&policy.real_home.join(".claude/plans"));
     path.extension().is_some_and(|extension| extension == "md")
-        && findings.resolve(path).is_ok_and(|resolved| {
+        && analysis.resolve(path).is_ok_and(|resolved| {
             resolved.location == resolved.real
                 && policy.forbidden(&resolved.real, false).is_none()
                 && policy.never(&[], &[("fs_write", &resolved.real)]).is_none()
@@ -167,16 +167,16 @@ fn is_plan(findings: &Findings<'_>, path: &Path) -> bool {
         })
 }
 
-fn read(findings: &mut Findings<'_>, path: Option<&str>) -> Option<()> {
-    findings.read(&path_of(findings, path?));
+fn read(analysis: &mut Analysis<'_>, path: Option<&str>) -> Option<()> {
+    analysis.read(&path_of(analysis, path?));
     Some(())
 }
 
 /// The host's search is ripgrep, with hidden files included.
-fn grep(findings: &mut Findings<'_>, input: &Value) -> Option<()> {
+fn grep(analysis: &mut Analysis<'_>, input: &Value) -> Option<()> {
     let text = |key: &str| input.get(key).and_then(Value::as_str);
-    let root = path_of(findings, text("path").unwrap_or("."));
-    findings.read(&root);
+    let root = path_of(analysis, text("path").unwrap_or("."));
+    analysis.read(&root);
     if !matches!(text("output_mode"), Some("files_with_matches" | "count")) {
         let globs = text("glob")
             .filter(|glob| !glob.contains([' ', '!']) && glob.contains(',') == glob.ends_with('}'));
@@ -186,7 +186,7 @@ fn grep(findings: &mut Findings<'_>, input: &Value) -> Option<()> {
             heeds_gitignore: text("glob").is_none() && input["no_ignore"] != true,
             ..Search::default()
         };
-        search.check(findings, &root);
+        search.check(analysis, &root);
     }
     Some(())
 }
@@ -206,7 +206,7 @@ fn paths_at<'v>(input: &'v Value, key: &str) -> Option<Vec<&'v str>> {
     }
 }
 
-fn by_rule(findings: &mut Findings<'_>, rule: &ToolRule, name: &str, input: &Value) -> Option<()> {
+fn by_rule(analysis: &mut Analysis<'_>, rule: &ToolRule, name: &str, input: &Value) -> Option<()> {
     let weight = match rule.effect {
         Effect::None => None,
         Effect::Change | Effect::Build => Some(Weight::COSTLY),
@@ -224,7 +224,7 @@ fn by_rule(findings: &mut Findings<'_>, rule: &ToolRule, name: &str, input: &Val
             Effect::Destroy => "cannot be taken back",
             _ => "makes a change",
         };
-        findings.effect(shared.unwrap_or(own), weight, format!("{name} {does}"));
+        analysis.effect(shared.unwrap_or(own), weight, format!("{name} {does}"));
     }
     let is_given = |key: &&String| input.get(key).is_some_and(|value| !value.is_null());
     let paths = |key: &String| {
@@ -233,10 +233,10 @@ fn by_rule(findings: &mut Findings<'_>, rule: &ToolRule, name: &str, input: &Val
         paths_at(input, key).filter(|paths| paths.iter().all(is_placed))
     };
     for key in rule.reads.iter().filter(is_given) {
-        paths(key)?.into_iter().try_for_each(|path| read(findings, Some(path)))?;
+        paths(key)?.into_iter().try_for_each(|path| read(analysis, Some(path)))?;
     }
     for key in &rule.fetches {
-        fetch(findings, input.get(key)?.as_str()?)?;
+        fetch(analysis, input.get(key)?.as_str()?)?;
     }
     let changes = [
         (&rule.moves, Change::Move),
@@ -248,29 +248,29 @@ fn by_rule(findings: &mut Findings<'_>, rule: &ToolRule, name: &str, input: &Val
         for key in keys {
             paths(key)?
                 .into_iter()
-                .for_each(|path| findings.touch(path_of(findings, path), change));
+                .for_each(|path| analysis.touch(path_of(analysis, path), change));
         }
     }
-    findings.programs.insert(class_of(name).as_str().into());
+    analysis.programs.insert(class_of(name).as_str().into());
     (!rule.unknown_keys.iter().any(|key| is_given(&key))).then_some(())
 }
 
-fn unknown(findings: &mut Findings<'_>, name: &str, input: &Value, why: String) {
-    findings.effect(class_of(name), Weight::UNKNOWN, why);
+fn unknown(analysis: &mut Analysis<'_>, name: &str, input: &Value, why: String) {
+    analysis.effect(class_of(name), Weight::UNKNOWN, why);
     for text in PATH_KEYS.iter().filter_map(|key| paths_at(input, key)).flatten().take(100) {
-        let Ok(resolved) = findings.resolve(&path_of(findings, text)) else { continue };
-        let forbidden = &findings.policy.forbidden;
+        let Ok(resolved) = analysis.resolve(&path_of(analysis, text)) else { continue };
+        let forbidden = &analysis.policy.forbidden;
         if [resolved.location, resolved.real].iter().any(|path| forbidden.why(path, None).is_some())
         {
-            findings.raise_risk();
+            analysis.raise_risk();
         }
     }
     let values =
         input.as_object().into_iter().flat_map(|fields| fields.values()).filter_map(Value::as_str);
     if values
         .filter(|text| text.len() < 1 << 16)
-        .any(|text| findings.policy.forbidden.mentions_gate(text))
+        .any(|text| analysis.policy.forbidden.mentions_gate(text))
     {
-        findings.touches_gate();
+        analysis.touches_gate();
     }
 }

@@ -8,7 +8,7 @@ use super::{ErrorKind, MESSAGE_VALUES_MAX, Notification, RpcError};
 
 /// A call from a client. One with no `id` gets no answer.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Call {
+pub struct RpcCall {
     /// What the answer has to carry.
     pub id: Option<Value>,
     /// The method's name.
@@ -17,7 +17,7 @@ pub struct Call {
     pub params: Value,
 }
 
-impl Call {
+impl RpcCall {
     /// Reads one line. An error comes with the id to send it under.
     pub fn parse(line: &[u8]) -> Result<Self, (Value, RpcError)> {
         const FORM: &str =

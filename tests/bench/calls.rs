@@ -156,7 +156,7 @@ fn repeat(sample: &mut Sample, template: &Template, trace_id: TraceId) -> Reques
     sample.run(Command::AutoGrant { request_id, prepared: prepared.clone() });
     if let Some(showing) = sample.show(request_id) {
         sample.wait(showing.pause);
-        let reply = Reply { confirm: showing.confirm_word.clone(), ..Choice::Batch.into() };
+        let reply = GivenAnswer { confirm: showing.confirm_word.clone(), ..Choice::Batch.into() };
         sample.run(Command::Decide { showing, reply, prepared });
     }
     assert!(sample.machine.state().history.case(request_id).is_some_and(Case::is_granted));

@@ -45,7 +45,7 @@ fn a_plain_approval_opens_no_batch() {
 fn a_person_can_choose_another_window_up_to_the_longest() {
     let mut rules = Rules::new();
     let id = rules.ask(CLASS);
-    let lasting = |minutes| Reply { minutes: Some(minutes), ..Choice::Batch.into() };
+    let lasting = |minutes| GivenAnswer { minutes: Some(minutes), ..Choice::Batch.into() };
     for minutes in [0, 61, u64::MAX] {
         assert!(matches!(rules.try_answer(id, lasting(minutes)), Err(Refusal::BadWindow(_))));
     }

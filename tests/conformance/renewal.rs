@@ -1,6 +1,6 @@
 //! Renewing batches that ran out, and opening one ahead of time.
 
-use myclaw::approval::{Choice, Level, Millis, NoBatch, Refusal, Reply};
+use myclaw::approval::{Choice, GivenAnswer, Level, Millis, NoBatch, Refusal};
 
 use crate::rules::{CLASS, Rules};
 
@@ -67,7 +67,7 @@ fn what_was_cut_off_while_the_card_was_up_stays_so() {
     assert_eq!(showing.renews.len(), 1);
     rules.set_autonomy(Level::Supervised, None);
     rules.pass(showing.pause);
-    rules.decide(&showing, Reply::from(Choice::Batch)).unwrap();
+    rules.decide(&showing, GivenAnswer::from(Choice::Batch)).unwrap();
     assert_eq!(classes(&rules), [CLASS]);
 }
 

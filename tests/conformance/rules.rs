@@ -136,19 +136,27 @@ impl Rules {
         }
     }
 
-    pub fn decide(&mut self, showing: &Showing, reply: impl Into<Reply>) -> Result<(), Refusal> {
+    pub fn decide(
+        &mut self,
+        showing: &Showing,
+        reply: impl Into<GivenAnswer>,
+    ) -> Result<(), Refusal> {
         let (showing, reply) = (showing.clone(), reply.into());
         self.run(Command::Decide { showing, reply, prepared: Prepared::Ready(None) })
     }
 
     /// Shows a card, sits out its pause, and answers with its word.
-    pub fn try_answer(&mut self, id: RequestId, reply: impl Into<Reply>) -> Result<(), Refusal> {
+    pub fn try_answer(
+        &mut self,
+        id: RequestId,
+        reply: impl Into<GivenAnswer>,
+    ) -> Result<(), Refusal> {
         let showing = self.show(id);
         self.pass(showing.pause);
-        self.decide(&showing, Reply { confirm: showing.confirm_word.clone(), ..reply.into() })
+        self.decide(&showing, GivenAnswer { confirm: showing.confirm_word.clone(), ..reply.into() })
     }
 
-    pub fn answer(&mut self, id: RequestId, reply: impl Into<Reply>) {
+    pub fn answer(&mut self, id: RequestId, reply: impl Into<GivenAnswer>) {
         self.try_answer(id, reply).unwrap();
     }
 

@@ -84,7 +84,7 @@ fn answering_a_tutor_card_resets_the_count() {
 fn the_pause_of_a_tutor_card_is_10_s() {
     let (mut rules, id) = tutored();
     let card = rules.show(id);
-    let reply = Reply { confirm: card.confirm_word.clone(), ..Choice::Approve.into() };
+    let reply = GivenAnswer { confirm: card.confirm_word.clone(), ..Choice::Approve.into() };
     rules.pass(Millis(9999));
     assert_eq!(rules.decide(&card, reply.clone()), Err(Refusal::TooEarly(Millis(1))));
     rules.pass(Millis(1));
@@ -119,7 +119,8 @@ fn every_way_of_approving_a_tutor_card_takes_a_word_from_the_target() {
     for choice in [Choice::Approve, Choice::Batch, Choice::Routine] {
         let (mut rules, id) = tutored();
         let card = rules.show(id);
-        let typing = |word: Option<&str>| Reply { confirm: word.map(Into::into), ..choice.into() };
+        let typing =
+            |word: Option<&str>| GivenAnswer { confirm: word.map(Into::into), ..choice.into() };
         rules.pass(card.pause);
         for wrong in [None, Some(""), Some("y"), Some("stagin")] {
             let refusal = rules.decide(&card, typing(wrong));

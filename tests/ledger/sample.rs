@@ -224,11 +224,11 @@ impl Sample {
     }
 
     /// The person reads the card for a while, and answers.
-    pub fn answer(&mut self, request_id: RequestId, reply: impl Into<Reply>) {
+    pub fn answer(&mut self, request_id: RequestId, reply: impl Into<GivenAnswer>) {
         let Some(showing) = self.show(request_id) else { return };
         let reading = Millis(showing.pause.0 + self.random.u64(50..1500) * self.random.u64(1..8));
         self.wait(reading);
-        let reply = Reply { confirm: showing.confirm_word.clone(), ..reply.into() };
+        let reply = GivenAnswer { confirm: showing.confirm_word.clone(), ..reply.into() };
         self.run(Command::Decide { showing, reply, prepared: Prepared::Ready(None) });
     }
 
@@ -276,7 +276,7 @@ impl Sample {
             4..7 => self.answer(request_id, Choice::Deny),
             7..10 => {
                 let reason = Some("not on this branch".to_owned());
-                self.answer(request_id, Reply { reason, ..Choice::Deny.into() });
+                self.answer(request_id, GivenAnswer { reason, ..Choice::Deny.into() });
             }
             10..20 => self.answer(request_id, offered(Choice::Routine)),
             20..50 => self.answer(request_id, offered(Choice::Batch)),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use myclaw::approval::{
-    Channel, Choice, Class, Command, Findings, Fingerprint, Machine, Millis, Moment, NoBatch,
-    Prepared, Reply, Request, RequestDetails, RequestId, Sender, Timestamp, TraceId,
+    Channel, Choice, Class, Command, Findings, Fingerprint, GivenAnswer, Machine, Millis, Moment,
+    NoBatch, Prepared, Request, RequestDetails, RequestId, Sender, Timestamp, TraceId,
 };
 use myclaw::policy::{Assessment, Verdict};
 use uuid::Uuid;
@@ -45,7 +45,8 @@ impl Person {
         showing.at = Moment { wall: Timestamp(shown_at as i64), steady: Millis(shown_at) };
         let offered = showing.choices.contains(&Choice::Batch);
         let choice = if offered { Choice::Batch } else { Choice::Approve };
-        let reply = Reply { confirm: showing.confirm_word.clone(), ..Reply::from(choice) };
+        let reply =
+            GivenAnswer { confirm: showing.confirm_word.clone(), ..GivenAnswer::from(choice) };
         let prepared = Prepared::Ready(None);
         self.machine.run(&Command::Decide { showing, reply, prepared }, now).unwrap();
         Fate::Card

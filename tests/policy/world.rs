@@ -101,7 +101,7 @@ impl World {
     pub fn targets(&self, assessment: &Assessment) -> String {
         let targets = assessment.targets.iter().map(|target| {
             let resolved = self.policy.resolve(&target.path, &self.project).unwrap();
-            format!("{} {}", target.touch, resolved.location.display())
+            format!("{} {}", target.change, resolved.location.display())
         });
         self.short(&Vec::from_iter(targets).join(", "))
     }

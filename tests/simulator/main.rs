@@ -106,7 +106,9 @@ fn run(seed: u64, fault: Option<Fault>, is_traced: bool, tally: &mut Tally) -> C
             println!("{index} {:?} {input:?}\n    {events:?} {:?}", world.time, seen.told);
         }
         checker.step(world.time, &input, &seen)?;
-        for outcome in outcomes(&input, &seen).chain(world.happenings.drain(..).map(Into::into)) {
+        for outcome in
+            outcomes(&input, &seen, &subject).chain(world.happenings.drain(..).map(Into::into))
+        {
             *tally.entry(outcome).or_default() += 1;
         }
     }
@@ -128,14 +130,18 @@ fn name(event: &Event) -> String {
     }
 }
 
-fn outcomes(input: &Input, seen: &Seen) -> impl Iterator<Item = String> {
+fn outcomes(input: &Input, seen: &Seen, subject: &Subject) -> impl Iterator<Item = String> + use<> {
     let has = |kind| seen.events.iter().any(|event| event.kind() == kind);
     let notable = match (input, &seen.told) {
         (_, Told::Refused(refusal)) => Some(format!("refused: {}", refusal_kind(refusal))),
         (Input::Ask(_), Told::Verdict(verdict)) if verdict.granted && !has("pending") => {
             Some("grant handed out again".into())
         }
-        (Input::Answer(_), _) if renews(seen) => Some("a batch is renewed with another".into()),
+        (Input::Answer(answer), _)
+            if has("batch_opened") && !subject.cards()[answer.card].renews.is_empty() =>
+        {
+            Some("a batch is renewed with another".into())
+        }
         (Input::Answer(_), _) if has("batch_auto_granted") => {
             Some("granted while it waited".into())
         }
@@ -147,16 +153,7 @@ fn outcomes(input: &Input, seen: &Seen) -> impl Iterator<Item = String> {
         }
         _ => None,
     };
-    seen.events.iter().map(name).chain(notable)
-}
-
-/// Whether batches opened on two verbs, which no action of the catalogue has by itself.
-fn renews(seen: &Seen) -> bool {
-    let mut verbs = seen.events.iter().filter_map(|event| match event {
-        Event::BatchOpened(batch) => Some(batch.effect_class.name.verb()),
-        _ => None,
-    });
-    verbs.next().is_some_and(|own| verbs.any(|other| other != own))
+    seen.events.iter().map(name).chain(notable).collect::<Vec<_>>().into_iter()
 }
 
 /// The name that the protocol gives a refusal.

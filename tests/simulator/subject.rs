@@ -6,8 +6,8 @@ use std::sync::Arc;
 use myclaw::approval::audit::Audit;
 use myclaw::approval::undo::{self, Attempt, Evidence, Finish, Met, Scope, UndoCommand};
 use myclaw::approval::{
-    Boot, Choice, Command, CopyPlan, Event, Fingerprint, Millis, Moment, Outcome, Prepared,
-    Refusal, Reply, Request, RequestDetails, RequestId, Sender, Showing, State, Timestamp,
+    Boot, Choice, Command, CopyPlan, Event, Fingerprint, GivenAnswer, Millis, Moment, Outcome,
+    Prepared, Refusal, Request, RequestDetails, RequestId, Sender, Showing, State, Timestamp,
     Withdrawal,
 };
 use myclaw::ledger::{Position, Record, Tip, scan};
@@ -192,7 +192,7 @@ impl Subject {
         let showing = self.cards[answer.card].clone();
         let request_id = showing.request_id;
         let word = showing.word_for(answer.choice).cloned().filter(|_| answer.types_word);
-        let reply = Reply {
+        let reply = GivenAnswer {
             confirm: Some(word.unwrap_or_else(|| "yes".to_owned())),
             minutes: answer.minutes,
             ..answer.choice.into()

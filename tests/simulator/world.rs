@@ -24,7 +24,7 @@ const DAY: i64 = 24 * 60 * MINUTE;
 type Move = fn(&mut World, &Subject) -> Option<Input>;
 
 /// What can happen next, and how often in an average world.
-const MOVES: [(u32, Move); 18] = [
+const MOVES: [(u32, Move); 19] = [
     (120, World::ask),
     (25, World::ask_again),
     (90, World::read_a_card),
@@ -43,6 +43,7 @@ const MOVES: [(u32, Move); 18] = [
     (6, |world, _| Some(Input::Undo { by: world.sender(), is_person: world.rng.bool() })),
     (1, |_, _| Some(Input::Distrust)),
     (7, World::restart),
+    (15, World::outwork_a_batch),
 ];
 
 pub struct World {
@@ -158,6 +159,22 @@ impl World {
             timeout_ms: if self.one_in(6) { self.pick(&[0, 3000, 30_000]) } else { DAY as u64 },
         };
         self.asked.push(ask.clone());
+        Some(Input::Ask(ask))
+    }
+
+    /// An agent asks for the same again once its batch has run out, beside another that is in use.
+    fn outwork_a_batch(&mut self, subject: &Subject) -> Option<Input> {
+        let batches = || subject.state().batches.iter();
+        let used = batches().find(|batch| batch.uses > 0)?;
+        let other =
+            batches().find(|batch| batch.terms.sender == used.terms.sender && *batch != used)?;
+        let source =
+            self.asked.iter().find(|ask| ask.request_id == other.terms.source_request_id)?;
+        let source = source.clone();
+        self.pass_to(other.deadline().wall.0);
+        let ask = Ask { request_id: RequestId(self.uuid()), ..source };
+        self.asked.push(ask.clone());
+        self.planned.extend([Self::read_a_card as Move; 2]);
         Some(Input::Ask(ask))
     }
 

@@ -80,7 +80,12 @@ fn a_protected_folder_comes_back_and_an_unconfined_unknown_program_is_never_call
     chmod(scene.sandbox.write("~/tool", "#!/bin/sh\nrm -r d; echo new > b"), 0o755);
     let before = picture(&scene.sandbox.project);
     scene.start(&["--protect", ".", "--", "../tool"]).finish().success();
-    assert_result(&scene.undo(json!({})), "partial", "beyond the saved files stays");
+    // Nothing says who made the changes that were found, so they take a yes.
+    assert_result(
+        &scene.sandbox.approver().call("undo", json!({ "confirm": "yes" })).unwrap(),
+        "partial",
+        "beyond the saved files stays",
+    );
     assert_eq!(picture(&scene.sandbox.project), before);
 }
 

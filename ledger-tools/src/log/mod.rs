@@ -142,7 +142,9 @@ impl Printer {
                 Err(damage) => self.report(damage)?,
             }
         }
-        if let Some(damage) = end.damage.filter(|it| it.fault != Fault::Cut || !self.is_growing) {
+        if let Some(damage) =
+            end.damage.filter(|damage| damage.fault != Fault::Cut || !self.is_growing)
+        {
             self.report(damage)?;
         }
         self.out.flush()?;

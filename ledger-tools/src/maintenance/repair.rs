@@ -55,7 +55,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "Nothing to repair: sled and the mirror hold the same {records}."
         )]);
     }
-    let mut lines: Vec<_> = diagnosis.findings.iter().map(|it| format!("Found: {it}.")).collect();
+    let mut lines: Vec<_> =
+        diagnosis.findings.iter().map(|finding| format!("Found: {finding}.")).collect();
     if args.dry_run {
         let origin = if diagnosis.needs_origin { "a new origin" } else { "the same origin" };
         let lost = diagnosis.lost;
@@ -90,8 +91,9 @@ impl Diagnosis {
         let mut plans =
             [copies.plan(Replica::Sled, &expected)?, copies.plan(Replica::Mirror, &expected)?];
         // The checkpoints say which side of a fork is ours. Where nothing does, sled comes first.
-        let vouchers =
-            |plan: &Plan| expected.iter().filter(|it| plan.chain.extends(it).is_ok()).count();
+        let vouchers = |plan: &Plan| {
+            expected.iter().filter(|checkpoint| plan.chain.extends(checkpoint).is_ok()).count()
+        };
         plans.sort_by_key(|plan| {
             (
                 Reverse(vouchers(plan)),
@@ -152,8 +154,9 @@ impl Diagnosis {
             }
         }
         // Only a copy that ends where the history does shows that nothing came after.
-        let has_clean_end = healths.iter().any(|it| it.tip == kept && it.fault.is_none())
-            || self.plan.stretches.len() > 1 && healths[1].witnessed == kept.records;
+        let has_clean_end =
+            healths.iter().any(|health| health.tip == kept && health.fault.is_none())
+                || self.plan.stretches.len() > 1 && healths[1].witnessed == kept.records;
         let has_erasures = self.plan.chain.unlawful_erasures().next().is_some();
         self.needs_origin |= !has_clean_end || has_erasures || is_fork && !is_settled;
     }
@@ -173,7 +176,7 @@ impl Diagnosis {
                 Some(None) => "is malformed".to_owned(),
                 Some(Some(checkpoint)) => match self.plan.chain.extends(&checkpoint) {
                     Ok(()) => {
-                        is_vouched_for |= key.is_some_and(|it| it.origin() == checkpoint.origin);
+                        is_vouched_for |= key.is_some_and(|key| key.origin() == checkpoint.origin);
                         continue;
                     }
                     Err(mismatch) => {
@@ -252,7 +255,7 @@ impl Diagnosis {
         let folder = written.replace(&self.damaged, "repair")?;
         rewrite::reopen(home)?;
         lines.extend(
-            folder.map(|it| format!("What was replaced is set aside in {}.", it.display())),
+            folder.map(|folder| format!("What was replaced is set aside in {}.", folder.display())),
         );
         Ok(lines)
     }

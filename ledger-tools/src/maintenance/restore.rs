@@ -76,9 +76,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let old = [vec![home.mirror(), home.ledger()], rewrite::signing_files(&home)].concat();
     let folder = written.replace(&old, "restore")?;
     rewrite::reopen(&home)?;
-    lines.extend(
-        folder.map(|it| format!("The old ledger and key are set aside in {}.", it.display())),
-    );
+    lines
+        .extend(folder.map(|folder| {
+            format!("The old ledger and key are set aside in {}.", folder.display())
+        }));
     super::tell(&lines)
 }
 

@@ -113,7 +113,8 @@ impl Written<'_> {
     /// files stay in place until the new mirror is, since it may have been made from them.
     pub fn replace(self, damaged: &[PathBuf], occasion: &str) -> anyhow::Result<Option<PathBuf>> {
         let mirror = self.home.mirror();
-        let present: Vec<_> = damaged.iter().filter(|it| it.symlink_metadata().is_ok()).collect();
+        let present: Vec<_> =
+            damaged.iter().filter(|path| path.symlink_metadata().is_ok()).collect();
         if present.is_empty() {
             return Ok(self.put_in_place().map(|()| None)?);
         }

@@ -122,7 +122,8 @@ impl Copies {
         let mut witnessed = end.damage.map_or(end.position.tip.records, |damage| damage.seq);
         if let Some(mirror) = mirror {
             let last = mirror.find_before(mirror.size()?)?;
-            witnessed = witnessed.max(last.map_or(0, |it| Position::after(&it).tip.records));
+            witnessed =
+                witnessed.max(last.map_or(0, |record| Position::after(&record).tip.records));
             if mirror.header() != Some(&Header::default()) {
                 fault.get_or_insert("its header is not that of a home's mirror".into());
             }

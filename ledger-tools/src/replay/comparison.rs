@@ -110,7 +110,9 @@ impl fmt::Display for Comparison {
         writeln!(f, "\n{} saved, {} added.", count(self.cards_saved, "card"), self.cards_added)?;
         writeln!(f, "\nAssumptions:")?;
         let layout = textwrap::Options::new(80).initial_indent("  - ").subsequent_indent("    ");
-        self.assumptions.iter().try_for_each(|it| writeln!(f, "{}", textwrap::fill(it, &layout)))
+        self.assumptions
+            .iter()
+            .try_for_each(|assumption| writeln!(f, "{}", textwrap::fill(assumption, &layout)))
     }
 }
 

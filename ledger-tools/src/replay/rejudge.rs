@@ -47,7 +47,8 @@ impl Rejudge {
             [old, new].map(|policy| policy.never(classes, targets).is_some())
         });
         // The recorded pattern may have matched on facts that are not recorded.
-        let is_lifted = details.never.as_ref().is_some_and(|it| !self.new.0.never.contains(it));
+        let is_lifted =
+            details.never.as_ref().is_some_and(|pattern| !self.new.0.never.contains(pattern));
         if never[0] != never[1] || is_lifted {
             request.found.never = never[1];
         }

@@ -57,7 +57,11 @@ impl Waiting {
             channel: request.channel,
             tool_name: request.tool_name.to_string(),
             effect_class: request.effect_class.name.clone(),
-            summary: entry.details.as_ref().and_then(Details::request).map(|it| it.summary.clone()),
+            summary: entry
+                .details
+                .as_ref()
+                .and_then(Details::request)
+                .map(|details| details.summary.clone()),
             reversibility: request.reversibility,
             risk: request.risk,
             requested_at: pending.asked.wall,
@@ -97,33 +101,41 @@ impl Snapshot {
         writeln!(out)?;
 
         let heading = ["REQUEST", "SENDER", "CLASS", "TIMES OUT", "WHAT"];
-        section("Pending requests", heading, &self.pending, |it| {
+        section("Pending requests", heading, &self.pending, |request| {
             cells([
-                &it.request_id.short(),
-                &it.sender,
-                &it.effect_class,
-                &local(it.timeout_at),
-                &it.what,
+                &request.request_id.short(),
+                &request.sender,
+                &request.effect_class,
+                &local(request.timeout_at),
+                &request.what,
             ])
         })?;
         let heading = ["BATCH", "SENDER", "CLASS", "ENDS", "USES"];
-        section("Active batches", heading, &self.active_batches, |it| {
-            let (id, ends) = (it.batch_id.short(), local(it.expires_at));
-            cells([&id, &it.sender, &it.effect_class, &ends, &it.approval_counter])
+        section("Active batches", heading, &self.active_batches, |batch| {
+            let (id, ends) = (batch.batch_id.short(), local(batch.expires_at));
+            cells([&id, &batch.sender, &batch.effect_class, &ends, &batch.approval_counter])
         })?;
         let heading = ["SENDER", "CLASS", "IN A ROW", "CATCHES", "NEXT CARD"];
-        section("Tutor counters", heading, &self.tutor_counters, |it| {
-            let next = match it.muted_until {
+        section("Tutor counters", heading, &self.tutor_counters, |counter| {
+            let next = match counter.muted_until {
                 Some(until) => format!("muted until {}", local(until)),
-                None => if it.due { "tutor" } else { "ordinary" }.to_owned(),
+                None => if counter.due { "tutor" } else { "ordinary" }.to_owned(),
             };
-            cells([&it.sender, &it.effect_class, &it.count, &it.catches, &next])
+            cells([&counter.sender, &counter.effect_class, &counter.count, &counter.catches, &next])
         })?;
         let heading = ["TRACE", "SENDER", "LATEST", "PENDING", "ACTIONS", "RUNNING", "COPIES"];
         let shown = &self.undo_targets[..self.undo_targets.len().min(UNDO_TARGETS_SHOWN)];
-        section("Undo targets", heading, shown, |it| {
-            let (id, at) = (it.trace_id.short(), local(it.at));
-            cells([&id, &it.sender, &at, &it.pending, &it.actions, &it.running, &it.copies])
+        section("Undo targets", heading, shown, |target| {
+            let (id, at) = (target.trace_id.short(), local(target.at));
+            cells([
+                &id,
+                &target.sender,
+                &at,
+                &target.pending,
+                &target.actions,
+                &target.running,
+                &target.copies,
+            ])
         })?;
         match self.undo_targets.len() - shown.len() {
             0 => Ok(()),

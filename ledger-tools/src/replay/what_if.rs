@@ -5,9 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use myclaw::approval::undo::ActionEvent;
 use myclaw::approval::{
-    BatchId, Choice, Command, CopyPlan, Denier, Details, Event, Machine, Millis, Moment, Prepared,
-    Reply, Request, RequestDetails, RequestId, Revocation, Sender, Settings, State, Verdict,
-    Withdrawal,
+    BatchId, Choice, Command, CopyPlan, Denier, Details, Event, GivenAnswer, Machine, Millis,
+    Moment, Prepared, Request, RequestDetails, RequestId, Revocation, Sender, Settings, State,
+    Verdict, Withdrawal,
 };
 use myclaw::config::Config;
 use myclaw::ledger::{Mirror, Record};
@@ -158,8 +158,12 @@ impl WhatIf {
         let reply = match event {
             Event::Granted { choice, window, .. } => {
                 let chosen = window.filter(|window| *window != usual);
-                let minutes = chosen.map(|it| it.min(self.settings.batch_longest).0 / 60_000);
-                Some(Reply { minutes: minutes.filter(|it| *it > 0), ..Reply::from(*choice) })
+                let minutes =
+                    chosen.map(|window| window.min(self.settings.batch_longest).0 / 60_000);
+                Some(GivenAnswer {
+                    minutes: minutes.filter(|minutes| *minutes > 0),
+                    ..GivenAnswer::from(*choice)
+                })
             }
             Event::BatchAutoGranted { .. } => Some(Choice::Batch.into()),
             Event::Denied { by: Denier::Person(_), .. } => Some(Choice::Deny.into()),
@@ -185,7 +189,7 @@ impl WhatIf {
         way.count(&mut comparison.recorded);
         new.count(&mut comparison.what_if);
         comparison.recorded.tutor_cards +=
-            u64::from(event.answer().is_some_and(|it| it.tutor.is_some()));
+            u64::from(event.answer().is_some_and(|answer| answer.tutor.is_some()));
         comparison.cards_saved += u64::from(way == Way::Card && new != Way::Card);
         comparison.cards_added += u64::from(way != Way::Card && new == Way::Card);
         if new != way && new == if old.is_grant() { Way::Refused } else { Way::AutoGranted } {
@@ -193,7 +197,7 @@ impl WhatIf {
         }
     }
 
-    fn answer(&mut self, request_id: RequestId, mut reply: Reply, now: Moment) {
+    fn answer(&mut self, request_id: RequestId, mut reply: GivenAnswer, now: Moment) {
         let details = RequestDetails::default();
         let Ok(showing) = self.machine.state().show(request_id, &details, "".into(), now) else {
             return;

@@ -206,7 +206,8 @@ impl Story {
         let mut lines =
             vec![("From", format!("{sender} on {}, in trace {trace}", request.channel))];
         let Some(details) = step.entry.details.as_ref().and_then(Details::request) else {
-            let classes: Vec<_> = request.classes().map(|it| escape(it.name.as_str())).collect();
+            let classes: Vec<_> =
+                request.classes().map(|class| escape(class.name.as_str())).collect();
             lines.extend([
                 ("Action", escape(&request.tool_name).into_owned()),
                 ("Target", "(details erased)".to_owned()),
@@ -215,7 +216,8 @@ impl Story {
             ]);
             return lines;
         };
-        let tutor = self.steps_of(request.request_id).find_map(|it| it.entry.event.answer()?.tutor);
+        let tutor =
+            self.steps_of(request.request_id).find_map(|step| step.entry.event.answer()?.tutor);
         let notes = self
             .steps_of(request.request_id)
             .filter_map(|step| step.entry.details.as_ref()?.note());

@@ -236,7 +236,8 @@ impl Pass {
                 is_cancelled = true;
                 return ControlFlow::Break(None);
             }
-            self.take(record).map_or_else(|it| ControlFlow::Break(Some(it)), ControlFlow::Continue)
+            self.take(record)
+                .map_or_else(|fault| ControlFlow::Break(Some(fault)), ControlFlow::Continue)
         };
         let mut end = mirror.scan(mirror.start(), &mut take)?;
         // A commit that is being written looks cut short, but not for long.

@@ -18,7 +18,7 @@ pub(super) fn gather(
         let text = files::read_text(&beside_key)
             .ok()
             .flatten()
-            .filter(|it| Some(it) != texts[0].1.as_ref());
+            .filter(|text| Some(text) != texts[0].1.as_ref());
         texts.push((BESIDE_KEY, text));
     }
     let mut checkpoints = Vec::new();

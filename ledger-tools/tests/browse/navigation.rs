@@ -54,7 +54,7 @@ fn search_finds_words_in_the_request_and_in_its_verdict() {
             id = Some(sample.submit((request, details)));
         }
         let reason = Some("too risky".to_owned());
-        let reply = myclaw::approval::Reply { reason, ..Choice::Deny.into() };
+        let reply = myclaw::approval::GivenAnswer { reason, ..Choice::Deny.into() };
         answer(sample, id.unwrap(), reply, 0);
     });
     let mut viewer = Viewer::of_copy(&home);

@@ -42,10 +42,15 @@ pub fn scripted(script: impl FnOnce(&mut Sample)) -> (TempDir, Home) {
 }
 
 /// Answers this many milliseconds after the card is armed. Only a denial can come before.
-pub fn answer(sample: &mut Sample, request_id: RequestId, reply: impl Into<Reply>, after_ms: i64) {
+pub fn answer(
+    sample: &mut Sample,
+    request_id: RequestId,
+    reply: impl Into<GivenAnswer>,
+    after_ms: i64,
+) {
     let Some(showing) = sample.show(request_id) else { return };
     sample.wait(Millis(showing.pause.0.strict_add_signed(after_ms)));
-    let reply = Reply { confirm: showing.confirm_word.clone(), ..reply.into() };
+    let reply = GivenAnswer { confirm: showing.confirm_word.clone(), ..reply.into() };
     sample.run(Command::Decide { showing, reply, prepared: Prepared::Ready(Some(json!([]))) });
 }
 
@@ -61,7 +66,7 @@ fn ask(sample: &mut Sample, work: Work) -> RequestId {
     request_id
 }
 
-fn act(sample: &mut Sample, work: Work, reply: impl Into<Reply>, after_ms: i64) -> RequestId {
+fn act(sample: &mut Sample, work: Work, reply: impl Into<GivenAnswer>, after_ms: i64) -> RequestId {
     let request_id = ask(sample, work);
     answer(sample, request_id, reply, after_ms);
     if sample.machine.state().history.case(request_id).is_some_and(Case::is_granted) {
@@ -72,8 +77,8 @@ fn act(sample: &mut Sample, work: Work, reply: impl Into<Reply>, after_ms: i64) 
     request_id
 }
 
-fn deny(reason: &str) -> Reply {
-    Reply { reason: Some(reason.to_owned()), ..Choice::Deny.into() }
+fn deny(reason: &str) -> GivenAnswer {
+    GivenAnswer { reason: Some(reason.to_owned()), ..Choice::Deny.into() }
 }
 
 /// Records an undo of the trace that holds `request_id`.

@@ -1,6 +1,6 @@
 //! `log` and `show`.
 
-use myclaw::approval::{Choice, Millis, Outcome, Reply, RequestId, TraceId};
+use myclaw::approval::{Choice, GivenAnswer, Millis, Outcome, RequestId, TraceId};
 use serde_json::json;
 
 use crate::forge;
@@ -18,7 +18,8 @@ fn story(sample: &mut Sample) -> (TraceId, [RequestId; 3]) {
     sample.wait(Millis::days(1));
     sample.begin_trace("cli:ada");
     let push = sample.ask(Work::Push);
-    sample.answer(push, Reply { reason: Some("Not \"Today\"".into()), ..Choice::Deny.into() });
+    sample
+        .answer(push, GivenAnswer { reason: Some("Not \"Today\"".into()), ..Choice::Deny.into() });
     (trace, [first, unseen, push])
 }
 

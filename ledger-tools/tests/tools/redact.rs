@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use myclaw::approval::{Choice, Millis, Reply, RequestId};
+use myclaw::approval::{Choice, GivenAnswer, Millis, RequestId};
 use myclaw::ledger::Ledger;
 use serde_json::json;
 
@@ -22,8 +22,10 @@ fn secret(sample: &mut Sample) -> RequestId {
     let (request, mut details) = sample.request(Work::Message);
     details.summary = (0..600).map(|index| format!("{SECRET} {index}, ")).collect();
     let request_id = sample.submit((request, details));
-    sample
-        .answer(request_id, Reply { reason: Some(format!("no {SECRET}")), ..Choice::Deny.into() });
+    sample.answer(
+        request_id,
+        GivenAnswer { reason: Some(format!("no {SECRET}")), ..Choice::Deny.into() },
+    );
     sample.wait(Millis::days(2));
     sample.begin_trace("cli:ada");
     (0..5).for_each(|_| sample.step());

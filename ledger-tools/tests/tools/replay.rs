@@ -1,6 +1,6 @@
 //! `replay`, as it was and as it would have been.
 
-use myclaw::approval::{Choice, Command, Millis, Reply, RequestId};
+use myclaw::approval::{Choice, Command, GivenAnswer, Millis, RequestId};
 use serde_json::{Value, json};
 
 use crate::sample::{PERSON, Sample, Work};
@@ -10,7 +10,7 @@ use crate::support::assert_contains;
 /// The never list that samples are recorded under.
 const NEVER: &str = "[policy]\nnever = [\"shell_run:shutdown\"]\n";
 
-fn answer(sample: &mut Sample, work: Work, reply: impl Into<Reply>) -> RequestId {
+fn answer(sample: &mut Sample, work: Work, reply: impl Into<GivenAnswer>) -> RequestId {
     let request_id = sample.ask(work);
     sample.answer(request_id, reply);
     request_id
@@ -67,7 +67,7 @@ fn a_longer_window_names_each_denial_that_it_would_have_granted() {
         answer(sample, Work::Test, Choice::Batch);
         let batch = sample.machine.state().batches.iter().last().unwrap().terms.batch_id;
         sample.run(Command::Revoke { prefix: batch.short(), sender: None, by: PERSON.into() });
-        answer(sample, Work::Delete, Reply { minutes: Some(5), ..Choice::Batch.into() });
+        answer(sample, Work::Delete, GivenAnswer { minutes: Some(5), ..Choice::Batch.into() });
         sample.wait(Millis::minutes(15));
         answer(sample, Work::Edit, Choice::Approve);
         let denied = answer(sample, Work::Edit, Choice::Deny);

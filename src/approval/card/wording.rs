@@ -117,7 +117,9 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
             Reversibility::Irreversible => "undo is not possible, as no copy can be saved",
         }
         .to_owned(),
-        CopyPlan::Nothing | CopyPlan::Planned if found.reach == Some(Reach::Project) => {
+        CopyPlan::Nothing | CopyPlan::Planned
+            if found.reach == Some(Reach::Project) && details.copy.is_none() =>
+        {
             "undo would restore the files that it changes".to_owned()
         }
         CopyPlan::Planned if has_verb => format!("undo would {copy}{others}"),

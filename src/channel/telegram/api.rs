@@ -46,7 +46,7 @@ pub struct Identity {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Answer {
+struct ApiResponse {
     ok: bool,
     result: Value,
     error_code: Option<u16>,
@@ -111,7 +111,7 @@ impl Api {
             bytes.extend_from_slice(&chunk);
         }
         let status = response.status().as_u16();
-        match serde_json::from_slice::<Answer>(&bytes) {
+        match serde_json::from_slice::<ApiResponse>(&bytes) {
             Ok(answer) if answer.ok => Ok(answer.result),
             Ok(answer) => self.refusal(status, &answer).map_or(Ok(Value::Null), Err),
             Err(_) => Err(Failure::Unreachable(format!("something else answered, with {status}"))),
@@ -119,7 +119,7 @@ impl Api {
     }
 
     /// What an error means. An edit that changes nothing has still left the message as it should be.
-    fn refusal(&self, status: u16, answer: &Answer) -> Option<Failure> {
+    fn refusal(&self, status: u16, answer: &ApiResponse) -> Option<Failure> {
         let says = |words| answer.description.contains(words);
         let shown = || self.shown(&answer.description);
         Some(match answer.error_code.unwrap_or(status) {

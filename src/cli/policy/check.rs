@@ -138,7 +138,7 @@ impl Report {
     fn new(policy: &Policy, assessment: Assessment) -> Self {
         let acted_on = |target| {
             let (location, real) = places(policy, target);
-            real.filter(|_| target.touch == Change::Write).unwrap_or(location)
+            real.filter(|_| target.change == Change::Write).unwrap_or(location)
         };
         Self {
             targets: Vec::from_iter(
@@ -205,8 +205,8 @@ fn explain(policy: &Policy, assessment: &Assessment) -> io::Result<()> {
     row("why", assessment.why.split("; ").map(str::to_owned).collect())?;
     if assessment.verdict != Verdict::Pass {
         let target = |target: &Target| match places(policy, target) {
-            (location, Some(real)) => format!("{:<7}{location} -> {real}", target.touch),
-            (location, None) => format!("{:<7}{location}", target.touch),
+            (location, Some(real)) => format!("{:<7}{location} -> {real}", target.change),
+            (location, None) => format!("{:<7}{location}", target.change),
         };
         row("classes", names(&assessment.classes))?;
         if assessment.batchable && assessment.batch_classes != assessment.classes {

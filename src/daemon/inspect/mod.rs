@@ -18,7 +18,7 @@ use uuid::Uuid;
 pub use secrets::masked_path;
 pub use targets::locate;
 
-use super::{Broker, Caller, Rules, guard, undo};
+use super::{Caller, DaemonHandle, LoadedConfig, guard, undo};
 use crate::approval::{
     Change, Class, Confinement, CopyPlan, EffectClass, Findings, Millis, NoBatch, Request,
     RequestDetails, Reversibility, Risk, Script, TargetPath, TraceId,
@@ -72,7 +72,7 @@ impl Inspection<'_> {
 
     /// Takes over what the policy found in the command. A requester's own policy may know a
     /// program that ours does not, but cannot make light of what ours finds in those that it knows.
-    fn adopt_command(&mut self, broker: &Broker) {
+    fn adopt_command(&mut self, daemon: &DaemonHandle) {
         let Some(command) = &self.command else { return };
         self.request.risk = self.request.risk.max(command.risk);
         let is_irreversible = command.reversibility == Reversibility::Irreversible;
@@ -84,7 +84,7 @@ impl Inspection<'_> {
             command.classes.iter().chain(&command.programs).cloned().collect();
         if !self.request.found.guest {
             let script =
-                |path: &PathBuf| Script { path: path.clone(), digest: broker.key().of_file(path) };
+                |path: &PathBuf| Script { path: path.clone(), digest: daemon.key().of_file(path) };
             self.details.scripts = command.scripts.iter().map(script).collect();
             self.details.globbed = command.globbed;
         }
@@ -122,7 +122,7 @@ impl Inspection<'_> {
     }
 
     /// Finds out whether the targets can be saved. A change to files is reversible only if so.
-    fn plan_copy(&mut self, broker: &Broker, rules: &Rules) {
+    fn plan_copy(&mut self, daemon: &DaemonHandle, config: &LoadedConfig) {
         let Self { request, details, .. } = self;
         let has_targets = !details.targets.is_empty() || !details.protect.is_empty();
         // The journal of its command saves what a held effect changes.
@@ -132,7 +132,7 @@ impl Inspection<'_> {
         request.found.recheck = has_targets || !details.scripts.is_empty() || details.globbed;
         let stays_in_project =
             self.command.as_ref().is_some_and(|command| command.stays_in_project);
-        undo::plan_copy(broker, rules, request, details, self.no_copy.take(), stays_in_project);
+        undo::plan_copy(daemon, config, request, details, self.no_copy.take(), stays_in_project);
         if request.found.copy == CopyPlan::Impossible {
             self.bar(NoBatch::AlwaysAsk, "no copy can be saved".to_owned());
         }
@@ -155,12 +155,12 @@ fn may_run_commands(class: &EffectClass) -> bool {
 
 /// What is recorded of `asked`, which has its id. This reads the disk, unless the caller is a guest.
 pub fn inspect(
-    broker: &Broker,
-    rules: &Rules,
+    daemon: &DaemonHandle,
+    config: &LoadedConfig,
     caller: &Caller,
     asked: ApprovalRequest,
 ) -> Result<(Request, RequestDetails), RpcError> {
-    let policy = if caller.is_guest() { rules.guest_policy() } else { Some(&rules.policy) };
+    let policy = if caller.is_guest() { config.guest_policy() } else { Some(&config.policy) };
     let policy = policy.ok_or_else(|| {
         RpcError::new(ErrorKind::Config, "the daemon's policy has a fault: tell its owner")
     })?;
@@ -180,7 +180,7 @@ pub fn inspect(
     });
     let mut inspection = Inspection {
         policy,
-        request: claimed(broker, caller, &asked, |class| policy.resolve_class(class, &cwd))?,
+        request: claimed(daemon, caller, &asked, |class| policy.resolve_class(class, &cwd))?,
         details: RequestDetails {
             cwd: asked.cwd.as_ref().map(place),
             confinement,
@@ -199,7 +199,7 @@ pub fn inspect(
     };
     inspection.details.project = context.as_ref().map(|context| context.project.clone());
     inspection.find_targets(&asked, &cwd)?;
-    inspection.adopt_command(broker);
+    inspection.adopt_command(daemon);
     if let Some(why) = asked.no_batch {
         inspection.bar(NoBatch::AlwaysAsk, why);
     }
@@ -214,7 +214,7 @@ pub fn inspect(
     let touches_credential = inspection.withhold_credentials(&cwd);
     inspection.find_diff(touches_credential);
     inspection.mask_paths();
-    inspection.plan_copy(broker, rules);
+    inspection.plan_copy(daemon, config);
     inspection.mask_text();
     Ok((inspection.request, inspection.details))
 }
@@ -227,7 +227,7 @@ fn label(text: &Option<String>) -> Option<String> {
 
 /// The request as its requester states it.
 fn claimed(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     caller: &Caller,
     asked: &ApprovalRequest,
     resolve: impl Fn(&EffectClass) -> Class,
@@ -243,7 +243,7 @@ fn claimed(
         reversibility: asked.reversibility,
         risk: asked.risk,
         timeout: Millis(0),
-        fingerprint: broker.key().of_request(asked).map_err(RpcError::invalid)?,
+        fingerprint: daemon.key().of_request(asked).map_err(RpcError::invalid)?,
         found: Findings {
             executor_reverses: asked.executor_reverses,
             guest: caller.is_guest(),

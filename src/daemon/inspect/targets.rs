@@ -113,11 +113,11 @@ impl Inspection<'_> {
         cwd: &Path,
     ) -> Result<(), RpcError> {
         let found = self.command.iter().flat_map(|command| &command.targets);
-        let found = found.map(|target| (target.path.clone(), target.touch));
+        let found = found.map(|target| (target.path.clone(), target.change));
         let patch = asked.args.get("patch").and_then(Value::as_str).map(patch::changes);
         let patched = patch.into_iter().flatten().flatten();
         let stated = found
-            .chain(patched.map(|file| (cwd.join(file.path), file.touch)))
+            .chain(patched.map(|file| (cwd.join(file.path), file.change)))
             .chain(asked.deletes.iter().map(|path| (path.clone(), Change::Remove)));
         let mut named: Vec<(PathBuf, Change, Option<&str>)> =
             stated.map(|(path, change)| (path, change, Some(change.verb()))).collect();

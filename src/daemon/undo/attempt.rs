@@ -7,7 +7,7 @@ use super::view::View;
 use super::{files, redo, report, reverse, turns};
 use crate::approval::undo::{self, Candidate, NoTrace, UndoCommand};
 use crate::approval::{Command, RequestId, Sender};
-use crate::daemon::{Broker, Caller, Engine, Role};
+use crate::daemon::{Caller, DaemonHandle, Engine, Role};
 use crate::protocol::{ErrorKind, RpcError, UndoParams, UndoResult};
 
 /// What is known of an undo once its trace has been found.
@@ -23,7 +23,7 @@ pub struct Begun {
 }
 
 pub async fn attempt(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: UndoParams,
 ) -> Result<UndoResult, RpcError> {
@@ -33,7 +33,7 @@ pub async fn attempt(
         let message = "`confirm`, `redo`, `export`, `force`, `only` and `last` are for approvers: a person runs `myclaw undo`";
         person.as_ref().ok_or_else(|| RpcError::new(ErrorKind::Guarded, message))?;
         let caller = caller.clone();
-        broker.call(move |engine| caller.check_not_an_agent(engine.state())).await?;
+        daemon.call(move |engine| caller.check_not_an_agent(engine.state())).await?;
     }
     let subject = params.sender.clone().map(|sender| caller.scoped(sender)).or(person.clone());
     let subject = subject.ok_or_else(|| RpcError::invalid("missing field `sender`"))?;
@@ -42,9 +42,9 @@ pub async fn attempt(
     let search = Search { subject, is_person: person.is_some(), folder };
     let by = person.unwrap_or_else(|| search.subject.clone());
     if let Some(count) = params.last {
-        return turns::undo_last(&broker, &search, count, by, params).await;
+        return turns::undo_last(&daemon, &search, count, by, params).await;
     }
-    let (view, chosen) = find(&broker, &search, &params).await?;
+    let (view, chosen) = find(&daemon, &search, &params).await?;
     let Some(view) = view else {
         return Ok(match params.redo {
             true => {
@@ -56,9 +56,9 @@ pub async fn attempt(
         });
     };
     if let Some(folder) = params.export {
-        return redo::export(&broker, view, folder).await;
+        return redo::export(&daemon, view, folder).await;
     } else if params.redo {
-        return redo::redo(&broker, view, &by, params.dry_run).await;
+        return redo::redo(&daemon, view, &by, params.dry_run).await;
     }
     let begun =
         Begun { view, by, params, before: chosen.traces.get(1).cloned(), along: Vec::new() };
@@ -67,9 +67,9 @@ pub async fn attempt(
         && begun.params.confirm.is_none()
         && !begun.params.dry_run
     {
-        return turns::ask_first(&broker, begun).await;
+        return turns::ask_first(&daemon, begun).await;
     }
-    undo_one(&broker, begun).await
+    undo_one(&daemon, begun).await
 }
 
 fn check(params: &UndoParams) -> Result<(), RpcError> {
@@ -90,27 +90,31 @@ fn check(params: &UndoParams) -> Result<(), RpcError> {
 
 /// The trace that `params` mean, and the search that found it if they name none.
 async fn find(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     search: &Search,
     params: &UndoParams,
 ) -> Result<(Option<View>, Chosen), RpcError> {
     if let Some(prefix) = &params.trace_id {
-        return Ok((Some(named(broker, search, prefix.clone()).await?), Chosen::default()));
+        return Ok((Some(named(daemon, search, prefix.clone()).await?), Chosen::default()));
     }
     let (request_id, chosen) = if params.redo {
-        (redo::latest(broker, search).await?, Chosen::default())
+        (redo::latest(daemon, search).await?, Chosen::default())
     } else {
-        let chosen = search.latest(broker, 2, false).await?;
+        let chosen = search.latest(daemon, 2, false).await?;
         (chosen.traces.first().map(|candidate| candidate.request_id), chosen)
     };
     let Some(request_id) = request_id else { return Ok((None, chosen)) };
-    Ok((Some(View::holding(broker, request_id).await?), chosen))
+    Ok((Some(View::holding(daemon, request_id).await?), chosen))
 }
 
 /// The trace whose id, or that of one of whose requests, starts with `prefix`.
-pub async fn named(broker: &Broker, search: &Search, prefix: String) -> Result<View, RpcError> {
+pub async fn named(
+    daemon: &DaemonHandle,
+    search: &Search,
+    prefix: String,
+) -> Result<View, RpcError> {
     let _turn =
-        if search.is_person { None } else { Some(broker.undo().agents_search.lock().await) };
+        if search.is_person { None } else { Some(daemon.undo().agents_search.lock().await) };
     let search = search.clone();
     let find = move |engine: &mut Engine| {
         let trace =
@@ -120,13 +124,13 @@ pub async fn named(broker: &Broker, search: &Search, prefix: String) -> Result<V
             })?;
         View::of(engine.state(), trace)
     };
-    broker.call(find).await
+    daemon.call(find).await
 }
 
 /// Undoes one trace or some of its files, or says what that would do.
-pub async fn undo_one(broker: &Broker, mut begun: Begun) -> Result<UndoResult, RpcError> {
+pub async fn undo_one(daemon: &DaemonHandle, mut begun: Begun) -> Result<UndoResult, RpcError> {
     if !begun.params.only.is_empty() {
-        return files::restore_some(broker, begun).await;
+        return files::restore_some(daemon, begun).await;
     } else if !begun.params.dry_run {
         let (owner, attempt) = (begun.view.owner, begun.view.attempt(&begun.by));
         // The view is taken in the same step, so that no request of the trace slips between.
@@ -135,7 +139,7 @@ pub async fn undo_one(broker: &Broker, mut begun: Begun) -> Result<UndoResult, R
             engine.run(&Command::Undo(UndoCommand::Begin(attempt)))?;
             Ok(view)
         };
-        begun.view = broker.call(close).await?;
+        begun.view = daemon.call(close).await?;
     }
-    reverse::reverse(broker, begun).await
+    reverse::reverse(daemon, begun).await
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::approval::undo::{self, Candidate, Scope};
 use crate::approval::{Millis, RequestDetails, Sender};
-use crate::daemon::{Broker, Engine};
+use crate::daemon::{DaemonHandle, Engine};
 use crate::protocol::RpcError;
 
 /// So many of the caller's latest traces are searched for those of a project.
@@ -39,28 +39,28 @@ impl Search {
     /// The `count` latest traces, or with `only_undoable` those that have something left to undo.
     pub async fn latest(
         &self,
-        broker: &Broker,
+        daemon: &DaemonHandle,
         count: usize,
         only_undoable: bool,
     ) -> Result<Chosen, RpcError> {
         // A search takes the writer through much of the history, so agents take turns. A person
         // then waits for one search, however many of them agents have asked for.
         let turn =
-            if self.is_person { None } else { Some(broker.undo().agents_search.lock().await) };
+            if self.is_person { None } else { Some(daemon.undo().agents_search.lock().await) };
         let own = self.clone();
         let find = move |engine: &mut Engine| {
             let mut found = undo::candidates(engine.state(), own.scope(), CANDIDATES_MAX);
             found.retain(|candidate| candidate.is_undoable || !only_undoable);
             Ok((found, engine.now().wall))
         };
-        let (found, now) = broker.call(find).await?;
+        let (found, now) = daemon.call(find).await?;
         drop(turn);
         let (folder, is_person) = (self.folder.clone(), self.is_person);
-        let choose = move |broker: &Broker| {
-            let policy = &broker.rules().policy;
+        let choose = move |daemon: &DaemonHandle| {
+            let policy = &daemon.config().policy;
             let root = |folder: &Path| policy.project(folder).trees.into_iter().next();
             let details =
-                |candidate: &Candidate| broker.details(candidate.asked_seq).unwrap_or_default();
+                |candidate: &Candidate| daemon.details(candidate.asked_seq).unwrap_or_default();
             let project = folder.and_then(|folder| root(&policy.context(folder).project));
             if let Some(project) = &project {
                 let is_inside =
@@ -92,7 +92,7 @@ impl Search {
                 is_doubtful,
             })
         };
-        broker.blocking(choose).await
+        daemon.blocking(choose).await
     }
 }
 

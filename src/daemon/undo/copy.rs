@@ -8,12 +8,10 @@ use super::expiry;
 use crate::approval::{
     Change, CopyPlan, Reach, Request, RequestDetails, RequestId, Reversibility, Risk,
 };
-use crate::daemon::{Broker, Rules};
+use crate::daemon::{DaemonHandle, LoadedConfig};
 use crate::policy::Policy;
 use crate::protocol::RpcError;
 use crate::undo::{Error, JournalPlan};
-
-const JOURNAL_PHRASE: &str = "restore every file that it changes";
 
 /// What is saved for a request.
 enum Coverage {
@@ -47,14 +45,14 @@ impl Coverage {
 /// reason that is known already why its targets cannot be. With `stays_in_project`, its command
 /// changes nothing but the project. Runs on the pool.
 pub fn plan_copy(
-    broker: &Broker,
-    rules: &Rules,
+    daemon: &DaemonHandle,
+    config: &LoadedConfig,
     request: &mut Request,
     details: &mut RequestDetails,
     no_copy: Option<String>,
     stays_in_project: bool,
 ) {
-    let store = broker.undo().store(rules);
+    let store = daemon.undo().store(config);
     let of_targets =
         |details: &RequestDetails| match details.targets.is_empty() && details.protect.is_empty() {
             true => (CopyPlan::Nothing, None),
@@ -66,9 +64,15 @@ pub fn plan_copy(
         (CopyPlan::Impossible, Some(error.to_string()))
     };
     (request.found.copy, details.copy) =
-        match (Coverage::of(&rules.policy, request, details), no_copy) {
+        match (Coverage::of(&config.policy, request, details), no_copy) {
             (Coverage::Journal, _) => match store.journal_budget() {
-                Ok(_) => (CopyPlan::Planned, Some(JOURNAL_PHRASE.to_owned())),
+                Ok(_) => {
+                    // Where the targets are all that it changes, the card can name them.
+                    let named = request.found.files_only.then(|| of_targets(details));
+                    let named = named.filter(|(plan, _)| *plan == CopyPlan::Planned);
+                    let phrase = named.and_then(|(_, phrase)| phrase);
+                    (CopyPlan::Planned, phrase)
+                }
                 Err(error) => refuse(error),
             },
             (_, Some(why)) => (CopyPlan::Impossible, Some(why)),
@@ -100,24 +104,21 @@ pub fn plan_copy(
 
 /// Makes a request's copy durably, and describes it for its verdict's note. Runs on the pool.
 pub fn save(
-    broker: &Broker,
-    rules: &Rules,
+    daemon: &DaemonHandle,
+    config: &LoadedConfig,
     request: &Request,
     details: &RequestDetails,
 ) -> Result<Value, Error> {
-    let (store, request_id) = (broker.undo().store(rules), request.request_id);
-    let saved = match Coverage::of(&rules.policy, request, details) {
+    let (store, request_id) = (daemon.undo().store(config), request.request_id);
+    let saved = match Coverage::of(&config.policy, request, details) {
         Coverage::Journal => store.begin_journal(request_id),
         Coverage::Targets => store.save(request_id, details),
         Coverage::Project(folders) => store.save_project(request_id, &folders, details),
     };
-    expiry::record_evictions(broker);
+    expiry::record_evictions(daemon);
     match saved {
         // A person who lets a command out of confinement was promised no copy.
-        Err(_)
-            if request.found.reach == Some(Reach::Unconfined)
-                && details.copy.as_deref().is_none_or(|promise| promise == JOURNAL_PHRASE) =>
-        {
+        Err(_) if request.found.reach == Some(Reach::Unconfined) && details.copy.is_none() => {
             let nothing = RequestDetails::default();
             store.save(request_id, details).or_else(|_| store.save(request_id, &nothing))
         }
@@ -126,9 +127,9 @@ pub fn save(
 }
 
 /// Lets go of a copy whose grant fell through, without waiting for the disk.
-pub fn abandon(broker: &Broker, request_id: RequestId, files: Value) {
-    let own = broker.clone();
-    broker.runtime().spawn_blocking(move || {
+pub fn abandon(daemon: &DaemonHandle, request_id: RequestId, files: Value) {
+    let own = daemon.clone();
+    daemon.runtime().spawn_blocking(move || {
         if let Err(error) = own.undo().store.let_go(request_id, &files) {
             tracing::warn!(%error, "an unused copy stays until it expires");
         }
@@ -138,9 +139,9 @@ pub fn abandon(broker: &Broker, request_id: RequestId, files: Value) {
 /// What the executor of a request that was granted the project needs for its journal. Runs on the
 /// pool.
 pub fn journal_plan(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     request_id: RequestId,
     details: &RequestDetails,
 ) -> Result<JournalPlan, RpcError> {
-    Ok(broker.undo().store(&broker.rules()).journal_plan(request_id, details))
+    Ok(daemon.undo().store(&daemon.config()).journal_plan(request_id, details))
 }

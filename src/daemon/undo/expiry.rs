@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::approval::undo::UndoCommand;
 use crate::approval::{Case, Command};
-use crate::daemon::{Broker, Engine};
+use crate::daemon::{DaemonHandle, Engine};
 use crate::protocol::RpcError;
 use crate::undo::processes;
 
@@ -14,30 +14,30 @@ const INTERVAL: Duration = Duration::from_secs(600);
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 
 /// Expires copies for as long as the daemon runs.
-pub async fn run(broker: Broker) {
+pub async fn run(daemon: DaemonHandle) {
     tokio::time::sleep(FIRST_DELAY).await;
     loop {
-        if let Err(error) = expire(&broker).await {
+        if let Err(error) = expire(&daemon).await {
             tracing::warn!("old copies could not be removed: {}", error.message);
         }
-        let keep = Duration::from(broker.undo().store.config().keep);
+        let keep = Duration::from(daemon.undo().store.config().keep);
         tokio::time::sleep(keep.clamp(FIRST_DELAY, INTERVAL)).await;
     }
 }
 
 /// Removes the copies that are too old, unless their commands still run, and records that.
-pub async fn expire(broker: &Broker) -> Result<(), RpcError> {
-    let started: Vec<_> = broker.call(|engine| Ok(engine.state().undo.started().collect())).await?;
-    let trim = |broker: &Broker| {
+pub async fn expire(daemon: &DaemonHandle) -> Result<(), RpcError> {
+    let started: Vec<_> = daemon.call(|engine| Ok(engine.state().undo.started().collect())).await?;
+    let trim = |daemon: &DaemonHandle| {
         let running = started.into_iter().filter(|(_, found)| processes::is_running(found.command));
         let running: HashSet<_> = running.map(|(request_id, _)| request_id).collect();
-        let store = broker.undo().store(&broker.rules());
+        let store = daemon.undo().store(&daemon.config());
         let trimmed =
             store.set_running(running.clone()).and_then(|()| store.trim(SystemTime::now()));
-        record_evictions(broker);
+        record_evictions(daemon);
         trimmed.map(|()| (store.config().keep, running)).map_err(super::store_error)
     };
-    let (keep, running) = broker.blocking(trim).await?;
+    let (keep, running) = daemon.blocking(trim).await?;
     // A copy that is only an absence has no file whose eviction would tell.
     let job = move |engine: &mut Engine| {
         let now = engine.now().wall;
@@ -48,13 +48,13 @@ pub async fn expire(broker: &Broker) -> Result<(), RpcError> {
         let old = old.filter(|request_id| !running.contains(request_id)).collect();
         Ok(engine.run(&Command::Undo(UndoCommand::Expire(old)))?)
     };
-    broker.call(job).await
+    daemon.call(job).await
 }
 
 /// Records the copies that have had to make room for others.
-pub fn record_evictions(broker: &Broker) {
-    let evicted = broker.undo().store.take_evicted();
+pub fn record_evictions(daemon: &DaemonHandle) {
+    let evicted = daemon.undo().store.take_evicted();
     if !evicted.is_empty() {
-        broker.submit(move |engine| drop(engine.run(&Command::Undo(UndoCommand::Expire(evicted)))));
+        daemon.submit(move |engine| drop(engine.run(&Command::Undo(UndoCommand::Expire(evicted)))));
     }
 }

@@ -7,7 +7,7 @@ use super::view::{self, View};
 use super::{expiry, store_error};
 use crate::approval::undo::{self, CopyState, UndoCommand};
 use crate::approval::{Command, Outcome, RequestId, UndoStatus};
-use crate::daemon::{Broker, Engine};
+use crate::daemon::{DaemonHandle, Engine};
 use crate::protocol::{Question, RpcError, UndoParams, UndoResult};
 use crate::undo::{Account, Leeway, Reversal, Reversible};
 
@@ -24,7 +24,7 @@ pub struct Planned {
 /// Plans the reversal of the traces in `views` as one, after finishing what a crash broke off.
 /// `along` are the first requests of further traces that are undone with them.
 pub async fn plan(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     views: Vec<View>,
     along: &[RequestId],
     params: &UndoParams,
@@ -37,21 +37,21 @@ pub async fn plan(
     let held = items.iter().filter(|item| item.action.copy == CopyState::Held);
     let held: Vec<_> = held.map(|item| item.request_id).collect();
     let find = move |engine: &mut Engine| Ok(undo::overlapping(engine.state(), &held, &except));
-    let mut overlapping = broker.call(find).await?;
+    let mut overlapping = daemon.call(find).await?;
 
     // Whoever asks or has been asked sees the list before anything is replaced.
     let is_listed = params.dry_run || params.ask || params.confirm.is_some();
     let leeway =
         Leeway { may_guess: is_listed, takes_unattributed: is_listed, force: params.force };
     let (is_dry, only) = (params.dry_run, params.only.clone());
-    let _files = broker.undo().locks.lock(Subject::Files).await;
-    let work = move |broker: &Broker| {
-        let (store, mut resumed) = (broker.undo().store(&broker.rules()), Vec::new());
+    let _files = daemon.undo().locks.lock(Subject::Files).await;
+    let work = move |daemon: &DaemonHandle| {
+        let (store, mut resumed) = (daemon.undo().store(&daemon.config()), Vec::new());
         for owner in owners.iter().filter(|_| !is_dry) {
             resumed.extend(Reversal::resume(store, *owner).map_err(store_error)?);
         }
         let (mut actions, mut precedes_loss) = (Vec::new(), false);
-        let copied = |(request_id, seq)| Ok((request_id, view::files(broker, seq)?));
+        let copied = |(request_id, seq)| Ok((request_id, view::files(daemon, seq)?));
         for item in &items {
             if item.action.copy == CopyState::Held {
                 let others = overlapping.remove(&item.request_id).unwrap_or_default();
@@ -67,27 +67,30 @@ pub async fn plan(
             Reversal::plan(store, &owners, &actions, leeway, &only).map_err(store_error)?;
         Ok(Planned { reversal, resumed })
     };
-    broker.blocking(work).await
+    daemon.blocking(work).await
 }
 
 /// Takes the steps of a reversal.
-pub async fn carry_out(broker: &Broker, reversal: Reversal) -> Result<Account, RpcError> {
-    let _files = broker.undo().locks.lock(Subject::Files).await;
-    let work = |broker: &Broker| {
-        let store = &broker.undo().store;
+pub async fn carry_out(daemon: &DaemonHandle, reversal: Reversal) -> Result<Account, RpcError> {
+    let _files = daemon.undo().locks.lock(Subject::Files).await;
+    let work = |daemon: &DaemonHandle| {
+        let store = &daemon.undo().store;
         let account = reversal.carry_out(store).map_err(store_error);
         if account.as_ref().is_ok_and(|account| account.changes.len() > MANY_FILES) {
             store.forget_projects();
         }
-        expiry::record_evictions(broker);
+        expiry::record_evictions(daemon);
         account
     };
-    broker.blocking(work).await
+    daemon.blocking(work).await
 }
 
 /// The reversal, with what it would do and the lines that this comes to.
-pub async fn preview(broker: &Broker, reversal: Reversal) -> Result<(Account, Reversal), RpcError> {
-    broker.blocking(|_| Ok((reversal.preview_with_stat(), reversal))).await
+pub async fn preview(
+    daemon: &DaemonHandle,
+    reversal: Reversal,
+) -> Result<(Account, Reversal), RpcError> {
+    daemon.blocking(|_| Ok((reversal.preview_with_stat(), reversal))).await
 }
 
 /// Stands for just what a person agrees to by a yes to these traces and this reversal.
@@ -120,13 +123,13 @@ pub fn question(what: &str, reversal: Option<&Reversal>, token: String) -> Quest
 }
 
 /// Restores the files that `only` names. Nothing is stopped, and the trace stays open.
-pub async fn restore_some(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcError> {
+pub async fn restore_some(daemon: &DaemonHandle, begun: Begun) -> Result<UndoResult, RpcError> {
     let Begun { view, by, params, along, .. } = begun;
-    let _trace = broker.undo().locks.lock(Subject::Trace(view.owner)).await;
-    let Planned { reversal, resumed } = plan(broker, vec![view.clone()], &along, &params).await?;
+    let _trace = daemon.undo().locks.lock(Subject::Trace(view.owner)).await;
+    let Planned { reversal, resumed } = plan(daemon, vec![view.clone()], &along, &params).await?;
     let (id, token) = (view.trace_id.short(), token(&[view.owner], Some(&reversal)));
     let is_lost = !reversal.missing.is_empty();
-    let (account, reversal) = preview(broker, reversal).await?;
+    let (account, reversal) = preview(daemon, reversal).await?;
     let is_due = params.is_question_due(&token, is_doubtful(&reversal) || view.sender != by);
     let mut report = Report { done: resumed, ..Report::default() };
     let account = if !account.changes.is_empty() && (is_due || params.dry_run) {
@@ -135,7 +138,7 @@ pub async fn restore_some(broker: &Broker, begun: Begun) -> Result<UndoResult, R
     } else if params.dry_run {
         account
     } else {
-        carry_out(broker, reversal).await?
+        carry_out(daemon, reversal).await?
     };
     let is_asking = report.question.is_some();
     let has_changes = !account.changes.is_empty();
@@ -168,7 +171,7 @@ pub async fn restore_some(broker: &Broker, begun: Begun) -> Result<UndoResult, R
     if is_done {
         let (attempt, message) = (view.attempt(&by), result.message.clone());
         let command = Command::Undo(UndoCommand::FilesRestored { attempt, status, message });
-        broker.call(move |engine| Ok(engine.run(&command)?)).await?;
+        daemon.call(move |engine| Ok(engine.run(&command)?)).await?;
     }
     Ok(result)
 }

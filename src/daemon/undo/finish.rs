@@ -8,7 +8,7 @@ use super::locks::Subject;
 use super::{expiry, view};
 use crate::approval::undo::{CopyState, Finish, Processes, UndoCommand};
 use crate::approval::{Case, Command, Outcome, ProcessId, Reach, Refusal, RequestId, Seq, State};
-use crate::daemon::{Broker, Caller, Engine};
+use crate::daemon::{Caller, DaemonHandle, Engine};
 use crate::platform::Process;
 use crate::protocol::{ErrorKind, RpcError};
 use crate::protocol::{FinishParams, Standing, StartedParams};
@@ -35,7 +35,7 @@ fn granted<'a>(
 
 /// Takes note of a child of the caller, so that an undo can stop it whatever becomes of the caller.
 pub async fn started(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: StartedParams,
 ) -> Result<Standing, RpcError> {
@@ -63,7 +63,7 @@ pub async fn started(
         engine.run(&Command::Undo(UndoCommand::Started { request_id, processes }))?;
         Ok(standing)
     };
-    broker.call(job).await
+    daemon.call(job).await
 }
 
 enum Checked {
@@ -75,18 +75,18 @@ enum Checked {
 
 /// Notes the state after an action, and records its end.
 pub async fn finish(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     mut report: FinishParams,
 ) -> Result<Standing, RpcError> {
     let request_id = report.request_id;
     report.message =
         report.message.map(|text| mask(&text).chars().take(MESSAGE_CHARS_MAX).collect());
-    let _turn = broker.undo().locks.lock(Subject::End(request_id)).await;
+    let _turn = daemon.undo().locks.lock(Subject::End(request_id)).await;
     let own = report.clone();
     // A journal that was still being written at the first report is taken in at a later one.
-    let has_journal = broker.undo().store.has_journal(request_id);
-    let is_unchanged = has_journal && !broker.undo().store.has_journal_records(request_id);
+    let has_journal = daemon.undo().store.has_journal(request_id);
+    let is_unchanged = has_journal && !daemon.undo().store.has_journal_records(request_id);
     let check = move |engine: &mut Engine| {
         let case = granted(engine.state(), &caller, request_id)?;
         let copy = unnoted_copy(case, has_journal).filter(|_| own.outcome != Outcome::NotRun);
@@ -105,32 +105,32 @@ pub async fn finish(
             },
         )
     };
-    let checked = broker.call(check).await?;
-    broker.undo().executors.deliver(&report);
+    let checked = daemon.call(check).await?;
+    daemon.undo().executors.deliver(&report);
     let (standing, is_needed) = match checked {
         Checked::Recorded(recorded, empty_journal) => {
             // Nothing depends on when an empty journal is taken in, so the caller need not wait.
             if let Some(seqs) = empty_journal {
-                let broker = broker.clone();
-                tokio::spawn(async move { note_after(&broker, request_id, seqs).await });
+                let daemon = daemon.clone();
+                tokio::spawn(async move { note_after(&daemon, request_id, seqs).await });
             }
             recorded
         }
         Checked::ToLookAt(copy, processes) => {
             let left_behind = match processes {
-                Some(found) => broker.blocking(move |_| Ok(left_behind(found))).await?,
+                Some(found) => daemon.blocking(move |_| Ok(left_behind(found))).await?,
                 None => None,
             };
             // What is left running may change more, so the state after is not known. A journal
             // tells that by itself.
             if let Some(seqs) = copy.filter(|_| left_behind.is_none() || has_journal) {
-                note_after(&broker, request_id, seqs).await;
+                note_after(&daemon, request_id, seqs).await;
             }
-            broker.call(move |engine| record(engine, report, left_behind)).await?
+            daemon.call(move |engine| record(engine, report, left_behind)).await?
         }
     };
     if !is_needed {
-        broker.undo().executors.dismiss(request_id);
+        daemon.undo().executors.dismiss(request_id);
     }
     Ok(standing)
 }
@@ -145,7 +145,7 @@ fn left_behind(found: Processes) -> Option<(Uuid, Vec<ProcessId>)> {
 /// Records the end of an action for which no executor speaks. The caller holds [`Subject::End`].
 /// The state after is noted only if the action `has_just_ended`.
 pub async fn conclude(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     request_id: RequestId,
     outcome: Outcome,
     has_just_ended: bool,
@@ -153,10 +153,10 @@ pub async fn conclude(
     let copy = move |engine: &mut Engine| {
         Ok(engine.state().history.case(request_id).and_then(|case| unnoted_copy(case, false)))
     };
-    if let Some(seqs) = broker.call(copy).await?.filter(|_| has_just_ended) {
-        note_after(broker, request_id, seqs).await;
+    if let Some(seqs) = daemon.call(copy).await?.filter(|_| has_just_ended) {
+        note_after(daemon, request_id, seqs).await;
     }
-    broker
+    daemon
         .call(move |engine| record(engine, FinishParams::new(request_id, outcome), None))
         .await
         .map(drop)
@@ -172,17 +172,21 @@ fn unnoted_copy(case: Case<'_>, has_journal: bool) -> Option<(Seq, Seq)> {
 }
 
 /// If this fails the state after stays unknown, and undo asks first.
-async fn note_after(broker: &Broker, request_id: RequestId, (asked_seq, granted_seq): (Seq, Seq)) {
-    let note = move |broker: &Broker| {
-        let store = broker.undo().store(&broker.rules());
-        if !store.has_journal(request_id) && broker.details(asked_seq)?.outlives {
+async fn note_after(
+    daemon: &DaemonHandle,
+    request_id: RequestId,
+    (asked_seq, granted_seq): (Seq, Seq),
+) {
+    let note = move |daemon: &DaemonHandle| {
+        let store = daemon.undo().store(&daemon.config());
+        if !store.has_journal(request_id) && daemon.details(asked_seq)?.outlives {
             return Ok(());
         }
-        let noted = store.note_after(request_id, &view::files(broker, granted_seq)?);
-        expiry::record_evictions(broker);
+        let noted = store.note_after(request_id, &view::files(daemon, granted_seq)?);
+        expiry::record_evictions(daemon);
         noted.map_err(super::store_error)
     };
-    if let Err(error) = broker.blocking(note).await {
+    if let Err(error) = daemon.blocking(note).await {
         tracing::warn!(%request_id, "the state after an action is not known: {}", error.message);
     }
 }

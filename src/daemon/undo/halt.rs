@@ -12,7 +12,7 @@ use super::locks::Subject;
 use super::view::View;
 use crate::approval::undo::{Halted, Processes};
 use crate::approval::{Outcome, RequestId, TraceId};
-use crate::daemon::{Broker, Engine};
+use crate::daemon::{DaemonHandle, Engine};
 use crate::protocol::RpcError;
 use crate::protocol::Stop;
 use crate::undo::processes::{self, Family, Stopped};
@@ -38,22 +38,25 @@ enum Remnant {
 }
 
 /// Stops all of the trace's unfinished actions at once.
-pub async fn halt(broker: &Broker, view: &View) -> Result<HashMap<RequestId, Halted>, RpcError> {
+pub async fn halt(
+    daemon: &DaemonHandle,
+    view: &View,
+) -> Result<HashMap<RequestId, Halted>, RpcError> {
     let mut tasks = JoinSet::new();
-    for item in view.items.iter().filter(|item| item.is_reachable(broker)) {
-        let (broker, request_id, trace_id) = (broker.clone(), item.request_id, view.trace_id);
+    for item in view.items.iter().filter(|item| item.is_reachable(daemon)) {
+        let (daemon, request_id, trace_id) = (daemon.clone(), item.request_id, view.trace_id);
         tasks
-            .spawn(async move { Ok((request_id, halt_one(&broker, request_id, trace_id).await?)) });
+            .spawn(async move { Ok((request_id, halt_one(&daemon, request_id, trace_id).await?)) });
     }
     tasks.join_all().await.into_iter().collect()
 }
 
 async fn halt_one(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     request_id: RequestId,
     trace_id: TraceId,
 ) -> Result<Halted, RpcError> {
-    let turn = broker.undo().locks.lock(Subject::End(request_id)).await;
+    let turn = daemon.undo().locks.lock(Subject::End(request_id)).await;
     let look = move |engine: &mut Engine| {
         let state = engine.state();
         let boot_id = state.boot.map(|(boot, _)| boot.boot_id).unwrap_or_default();
@@ -67,17 +70,17 @@ async fn halt_one(
             None => Remnant::Executor,
         })
     };
-    match broker.call(look).await? {
+    match daemon.call(look).await? {
         // The state after stays unknown: what has changed since need not be their doing.
-        Remnant::LeftBehind(family) => broker.blocking(|_| Ok(halted(family.stop()))).await,
-        Remnant::Command(found) => kill(broker, request_id, found).await,
-        Remnant::Rebooted => finish::conclude(broker, request_id, Outcome::Failed, false)
+        Remnant::LeftBehind(family) => daemon.blocking(|_| Ok(halted(family.stop()))).await,
+        Remnant::Command(found) => kill(daemon, request_id, found).await,
+        Remnant::Rebooted => finish::conclude(daemon, request_id, Outcome::Failed, false)
             .await
             .map(|()| Halted::Nothing),
         Remnant::Executor => {
             drop(turn);
             let stop = Stop { request_id, trace_id, reverse: false };
-            Ok(match broker.undo().executors.ask(stop, PATIENCE).await {
+            Ok(match daemon.undo().executors.ask(stop, PATIENCE).await {
                 Reply::Report(report) if report.outcome == Outcome::Stopped => {
                     Halted::Stopped(report.message)
                 }
@@ -91,26 +94,26 @@ async fn halt_one(
 }
 
 async fn kill(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     request_id: RequestId,
     found: Processes,
 ) -> Result<Halted, RpcError> {
     let Processes { supervisor, command, .. } = found;
-    let stop = move |_: &Broker| {
+    let stop = move |_: &DaemonHandle| {
         let is_supervised = processes::is_running(supervisor);
         let stopped = Family::of(supervisor, command).stop();
         // It may be suspended along with its command, and has to wake up to end.
         processes::signal(supervisor, Signal::SIGCONT);
         Ok((stopped, is_supervised))
     };
-    let (stopped, is_supervised) = broker.blocking(stop).await?;
+    let (stopped, is_supervised) = daemon.blocking(stop).await?;
     match stopped {
         Stopped::Not(_) => {}
         // With no supervisor to report it, the end may lie any way back.
         Stopped::Nothing if !is_supervised => {
-            finish::conclude(broker, request_id, Outcome::Failed, false).await?
+            finish::conclude(daemon, request_id, Outcome::Failed, false).await?
         }
-        _ => finish::conclude(broker, request_id, Outcome::Stopped, true).await?,
+        _ => finish::conclude(daemon, request_id, Outcome::Stopped, true).await?,
     }
     Ok(halted(stopped))
 }

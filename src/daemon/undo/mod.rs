@@ -23,7 +23,7 @@ use anyhow::Context;
 pub(super) use copy::{abandon, journal_plan, plan_copy, save};
 pub(super) use expiry::run;
 
-use super::{Broker, Caller, Router, Rules};
+use super::{Caller, DaemonHandle, LoadedConfig, Router};
 use crate::approval::Approval;
 use crate::home::Home;
 use crate::protocol::{ErrorKind, RpcError};
@@ -42,8 +42,8 @@ pub struct Service {
 
 impl Service {
     /// Opens the store. The home's lock is held.
-    pub(super) fn open(home: &Home, rules: &Rules) -> anyhow::Result<Self> {
-        let store = Store::open(home, rules.config.undo.clone())
+    pub(super) fn open(home: &Home, config: &LoadedConfig) -> anyhow::Result<Self> {
+        let store = Store::open(home, config.file.undo.clone())
             .with_context(|| format!("cannot open {}", home.undo().display()))?;
         Ok(Self {
             store,
@@ -54,25 +54,25 @@ impl Service {
     }
 
     /// The store, under these rules' limits.
-    fn store(&self, rules: &Rules) -> &Store {
-        self.store.configure(&rules.config.undo);
+    fn store(&self, config: &LoadedConfig) -> &Store {
+        self.store.configure(&config.file.undo);
         &self.store
     }
 }
 
 /// Notes that `caller` is about to be handed a grant, and so is the action's executor.
-pub(super) fn granted(broker: &Broker, approval: &Approval, caller: &Arc<Caller>) {
-    broker.undo().executors.appoint(approval.request_id, caller);
+pub(super) fn granted(daemon: &DaemonHandle, approval: &Approval, caller: &Arc<Caller>) {
+    daemon.undo().executors.appoint(approval.request_id, caller);
 }
 
 /// Adds undo's methods.
 pub(super) fn add_methods(router: &mut Router) {
-    router.add(|broker, caller, params| to_the_end(attempt::attempt(broker, caller, params)));
-    router.add(|broker, caller, params| to_the_end(finish::finish(broker, caller, params)));
-    router.add(|broker, caller, params| to_the_end(finish::started(broker, caller, params)));
-    router.add(|broker, _, params| to_the_end(turns::list(broker, params)));
-    router.add(|broker, caller, params| to_the_end(turns::turns(broker, caller, params)));
-    router.add(|broker, caller, params| to_the_end(turns::end_turn(broker, caller, params)));
+    router.add(|daemon, caller, params| to_the_end(attempt::attempt(daemon, caller, params)));
+    router.add(|daemon, caller, params| to_the_end(finish::finish(daemon, caller, params)));
+    router.add(|daemon, caller, params| to_the_end(finish::started(daemon, caller, params)));
+    router.add(|daemon, _, params| to_the_end(turns::list(daemon, params)));
+    router.add(|daemon, caller, params| to_the_end(turns::turns(daemon, caller, params)));
+    router.add(|daemon, caller, params| to_the_end(turns::end_turn(daemon, caller, params)));
 }
 
 /// Runs `work` so that it ends, and is recorded, even if its caller goes away.

@@ -5,7 +5,7 @@ use super::report::Report;
 use super::view::{View, headline};
 use crate::approval::undo::{Evidence, FilesMet, Met, Remark, Tally, UndoVerdict};
 use crate::approval::{RequestId, UndoStatus};
-use crate::daemon::Broker;
+use crate::daemon::DaemonHandle;
 use crate::protocol::{Question, UndoResult};
 use crate::undo::Account;
 
@@ -39,7 +39,11 @@ impl Undoing {
     }
 
     /// The result, and the actions whose files are wholly restored. This reads the disk.
-    pub fn conclude(mut self, broker: &Broker, begun: &Begun) -> (UndoResult, Vec<RequestId>) {
+    pub fn conclude(
+        mut self,
+        daemon: &DaemonHandle,
+        begun: &Begun,
+    ) -> (UndoResult, Vec<RequestId>) {
         let (is_dry, has_question) = (begun.params.dry_run, self.question.is_some());
         let evidence = Evidence {
             actions: std::mem::take(&mut self.actions),
@@ -59,16 +63,16 @@ impl Undoing {
         let UndoVerdict { status, tally, remarks, restored } = evidence.judge();
 
         let mut report =
-            Report { titles: Vec::from_iter(self.view.label(broker)), ..Report::default() };
+            Report { titles: Vec::from_iter(self.view.label(daemon)), ..Report::default() };
         for (_, seq) in &begun.view.pending {
-            let action = format!("`{}`", headline(broker, *seq));
+            let action = format!("`{}`", headline(daemon, *seq));
             report.did(is_dry, ["withdrew", "withdraw"], &action, None);
         }
         report
             .remains
             .extend(self.failure.iter().map(|why| format!("no file was restored: {why}")));
         report.remains.extend(self.files.remains.iter().cloned());
-        self.tell(broker, &mut report, remarks, is_dry);
+        self.tell(daemon, &mut report, remarks, is_dry);
         report.done.append(&mut self.resumed);
         report.add_changes(&self.files, has_question);
 
@@ -93,14 +97,14 @@ impl Undoing {
 
     fn tell(
         &self,
-        broker: &Broker,
+        daemon: &DaemonHandle,
         report: &mut Report,
         remarks: Vec<(RequestId, Remark)>,
         is_dry: bool,
     ) {
         let name = |request_id| {
             let item = self.view.items.iter().find(|item| item.request_id == request_id);
-            format!("`{}`", item.map(|item| headline(broker, item.asked_seq)).unwrap_or_default())
+            format!("`{}`", item.map(|item| headline(daemon, item.asked_seq)).unwrap_or_default())
         };
         let mut beyond_files = Vec::new();
         for (request_id, remark) in remarks {

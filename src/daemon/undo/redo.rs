@@ -9,17 +9,17 @@ use super::view::View;
 use super::{expiry, store_error};
 use crate::approval::undo::{CopyState, UndoCommand};
 use crate::approval::{Command, RequestId, Sender, UndoStatus};
-use crate::daemon::{Broker, Engine};
+use crate::daemon::{DaemonHandle, Engine};
 use crate::protocol::RpcError;
 use crate::protocol::UndoResult;
 use crate::undo::{Account, Reversal};
 
 /// A request of the trace whose undo is the latest that can be taken back, inside a project that
 /// project's.
-pub async fn latest(broker: &Broker, search: &Search) -> Result<Option<RequestId>, RpcError> {
+pub async fn latest(daemon: &DaemonHandle, search: &Search) -> Result<Option<RequestId>, RpcError> {
     let undone =
-        broker.blocking(|broker| broker.undo().store.undone().map_err(store_error)).await?;
-    let chosen = search.latest(broker, usize::MAX, false).await?;
+        daemon.blocking(|daemon| daemon.undo().store.undone().map_err(store_error)).await?;
+    let chosen = search.latest(daemon, usize::MAX, false).await?;
     let find = move |engine: &mut Engine| {
         let is_meant = |owner: &RequestId| {
             let trace_id = engine.state().history.case(*owner).map(|case| case.trace().trace_id());
@@ -30,21 +30,21 @@ pub async fn latest(broker: &Broker, search: &Search) -> Result<Option<RequestId
         };
         Ok(undone.into_iter().find(is_meant))
     };
-    broker.call(find).await
+    daemon.call(find).await
 }
 
 /// Puts back what the undos of a trace replaced.
 pub async fn redo(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     view: View,
     by: &Sender,
     dry_run: bool,
 ) -> Result<UndoResult, RpcError> {
-    let _trace = broker.undo().locks.lock(Subject::Trace(view.owner)).await;
-    let _files = broker.undo().locks.lock(Subject::Files).await;
+    let _trace = daemon.undo().locks.lock(Subject::Trace(view.owner)).await;
+    let _files = daemon.undo().locks.lock(Subject::Files).await;
     let (owner, requests) = (view.owner, view.items.iter().map(|item| item.request_id).collect());
-    let work = move |broker: &Broker| {
-        let store = broker.undo().store(&broker.rules());
+    let work = move |daemon: &DaemonHandle| {
+        let store = daemon.undo().store(&daemon.config());
         let resumed = if dry_run {
             Vec::new()
         } else {
@@ -55,7 +55,7 @@ pub async fn redo(
             Some(reversal) => reversal.carry_out(store).map_err(store_error)?,
             None => return Ok(None),
         };
-        expiry::record_evictions(broker);
+        expiry::record_evictions(daemon);
         Ok(Some(if account.changes.is_empty() {
             Account { changes: resumed, ..account }
         } else {
@@ -63,7 +63,7 @@ pub async fn redo(
         }))
     };
     let id = view.trace_id.short();
-    let Some(Account { changes, remains, .. }) = broker.blocking(work).await? else {
+    let Some(Account { changes, remains, .. }) = daemon.blocking(work).await? else {
         let headline = format!(
             "Nothing to redo: no undo of trace {id} has replaced files that are still kept."
         );
@@ -94,21 +94,25 @@ pub async fn redo(
             status,
             message: result.message.clone(),
         };
-        broker.call(|engine| Ok(engine.run(&Command::Undo(redone))?)).await?;
+        daemon.call(|engine| Ok(engine.run(&Command::Undo(redone))?)).await?;
     }
     Ok(result)
 }
 
 /// Writes a trace's saved files, and what its undos replaced, into a new folder.
-pub async fn export(broker: &Broker, view: View, folder: PathBuf) -> Result<UndoResult, RpcError> {
+pub async fn export(
+    daemon: &DaemonHandle,
+    view: View,
+    folder: PathBuf,
+) -> Result<UndoResult, RpcError> {
     if folder.is_relative() {
         return Err(RpcError::invalid("export: give an absolute path"));
     }
-    let work = move |broker: &Broker| {
-        let mut copies = view.copies(broker, &[CopyState::Held, CopyState::Restored])?;
+    let work = move |daemon: &DaemonHandle| {
+        let mut copies = view.copies(daemon, &[CopyState::Held, CopyState::Restored])?;
         copies.reverse();
         let account =
-            broker.undo().store.export(view.owner, &copies, &folder).map_err(store_error)?;
+            daemon.undo().store.export(view.owner, &copies, &folder).map_err(store_error)?;
         let (id, Account { changes, remains, .. }) = (view.trace_id.short(), account);
         let (status, headline) = match (changes.is_empty(), remains.is_empty()) {
             (true, true) => {
@@ -124,5 +128,5 @@ pub async fn export(broker: &Broker, view: View, folder: PathBuf) -> Result<Undo
         };
         Ok(Report { done: changes, remains, ..Report::default() }.result(&view, status, headline))
     };
-    broker.blocking(work).await
+    daemon.blocking(work).await
 }

@@ -12,7 +12,7 @@ use super::outcome::Undoing;
 use super::view::{Item, View, headline};
 use crate::approval::undo::{ExecutorReply, Halted, Met, UndoCommand};
 use crate::approval::{Command, RequestId, UndoStatus};
-use crate::daemon::Broker;
+use crate::daemon::DaemonHandle;
 use crate::protocol::{RpcError, Stop, UndoResult};
 use crate::text::count;
 use crate::undo::{Account, Reversal};
@@ -20,21 +20,21 @@ use crate::undo::{Account, Reversal};
 /// How long an executor has to reverse an action.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub async fn reverse(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcError> {
+pub async fn reverse(daemon: &DaemonHandle, begun: Begun) -> Result<UndoResult, RpcError> {
     let mut halted = if begun.params.dry_run {
-        let reachable = begun.view.items.iter().filter(|item| item.is_reachable(broker));
+        let reachable = begun.view.items.iter().filter(|item| item.is_reachable(daemon));
         reachable.map(|item| (item.request_id, Halted::Stopped(None))).collect()
     } else {
-        halt(broker, &begun.view).await?
+        halt(daemon, &begun.view).await?
     };
-    let (view, _locks) = hold_still(broker, &begun.view).await?;
+    let (view, _locks) = hold_still(daemon, &begun.view).await?;
     let meet = |item: &Item| {
         let mut earlier =
             begun.view.items.iter().filter(|other| other.request_id == item.request_id);
         let met = Met {
             action: item.action.clone(),
             halted: halted.remove(&item.request_id),
-            has_executor: broker.undo().executors.of(item.request_id).is_some(),
+            has_executor: daemon.undo().executors.of(item.request_id).is_some(),
             was_reversed: earlier.all(|other| other.action.executor_reversed),
             has_left_behind: !item.left_behind.is_empty(),
             ..Met::default()
@@ -42,15 +42,15 @@ pub async fn reverse(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcErr
         (item.request_id, met)
     };
     let mut undoing = Undoing::new(view.items.iter().map(meet).collect(), view.clone());
-    let reversal = undoing.plan(broker, &begun).await?;
+    let reversal = undoing.plan(daemon, &begun).await?;
     if !begun.params.dry_run && undoing.question.is_none() {
-        undoing.ask_executors(broker).await;
-        undoing.restore(broker, reversal).await;
+        undoing.ask_executors(daemon).await;
+        undoing.restore(daemon, reversal).await;
     }
     let (attempt, is_dry, before) =
         (begun.view.attempt(&begun.by), begun.params.dry_run, begun.before.clone());
     let (mut result, restored) =
-        broker.blocking(move |broker| Ok(undoing.conclude(broker, &begun))).await?;
+        daemon.blocking(move |daemon| Ok(undoing.conclude(daemon, &begun))).await?;
     if !is_dry {
         let end = UndoCommand::End {
             attempt,
@@ -58,12 +58,12 @@ pub async fn reverse(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcErr
             restored,
             message: result.message.clone(),
         };
-        broker.call(|engine| Ok(engine.run(&Command::Undo(end))?)).await?;
+        daemon.call(|engine| Ok(engine.run(&Command::Undo(end))?)).await?;
     }
     crate::platform::release_memory();
     // This is another trace's text, which would outlast its redaction in this one's record.
     if let (Some(before), UndoStatus::AlreadyCompleted) = (before, result.status) {
-        let what = broker.blocking(move |broker| Ok(headline(broker, before.asked_seq))).await?;
+        let what = daemon.blocking(move |daemon| Ok(headline(daemon, before.asked_seq))).await?;
         result.message += &format!("\n  {what}");
     }
     Ok(result)
@@ -72,21 +72,21 @@ pub async fn reverse(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcErr
 /// The trace as it stands once no other undo is at it. An end that is being noted is waited for,
 /// and while the locks are held none is noted on half-restored files.
 async fn hold_still<'a>(
-    broker: &'a Broker,
+    daemon: &'a DaemonHandle,
     view: &View,
 ) -> Result<(View, Vec<Lock<'a>>), RpcError> {
-    let locks = &broker.undo().locks;
+    let locks = &daemon.undo().locks;
     let mut held = vec![locks.lock(Subject::Trace(view.owner)).await];
     let mut ends = Vec::new();
     for item in
-        View::holding(broker, view.owner).await?.items.iter().filter(|item| !item.action.is_over())
+        View::holding(daemon, view.owner).await?.items.iter().filter(|item| !item.action.is_over())
     {
         ends.push((item.request_id, locks.lock(Subject::End(item.request_id)).await));
     }
-    if let Err(error) = expiry::expire(broker).await {
+    if let Err(error) = expiry::expire(daemon).await {
         tracing::warn!("old copies could not be removed: {}", error.message);
     }
-    let view = View::holding(broker, view.owner).await?;
+    let view = View::holding(daemon, view.owner).await?;
     let is_unfinished = |id: &RequestId| {
         view.items.iter().any(|item| item.request_id == *id && !item.action.is_over())
     };
@@ -96,9 +96,13 @@ async fn hold_still<'a>(
 
 impl Undoing {
     /// Plans the files, and finds what a person has to agree to before anything is reversed.
-    async fn plan(&mut self, broker: &Broker, begun: &Begun) -> Result<Option<Reversal>, RpcError> {
+    async fn plan(
+        &mut self,
+        daemon: &DaemonHandle,
+        begun: &Begun,
+    ) -> Result<Option<Reversal>, RpcError> {
         let (params, view) = (&begun.params, &self.view);
-        let mut reversal = match files::plan(broker, vec![view.clone()], &begun.along, params).await
+        let mut reversal = match files::plan(daemon, vec![view.clone()], &begun.along, params).await
         {
             Ok(Planned { reversal, resumed }) => {
                 (self.resumed, self.files) = (resumed, reversal.preview());
@@ -125,7 +129,7 @@ impl Undoing {
         };
         if is_due {
             if let Some(planned) = reversal {
-                let (account, planned) = files::preview(broker, planned).await?;
+                let (account, planned) = files::preview(daemon, planned).await?;
                 (self.files, reversal) = (account, Some(planned));
             }
             let what = if has_work { count(actions, "action") } else { "this trace".to_owned() };
@@ -141,11 +145,11 @@ impl Undoing {
     }
 
     /// Has the executors reverse their actions, newest first.
-    async fn ask_executors(&mut self, broker: &Broker) {
+    async fn ask_executors(&mut self, daemon: &DaemonHandle) {
         for (request_id, met) in self.actions.iter_mut().filter(|(_, met)| met.can_reverse()) {
             let stop =
                 Stop { request_id: *request_id, trace_id: self.view.trace_id, reverse: true };
-            match broker.undo().executors.ask(stop, PATIENCE).await {
+            match daemon.undo().executors.ask(stop, PATIENCE).await {
                 Reply::Unreachable => met.has_executor = false,
                 Reply::Report(report) if report.reversed == Some(true) => {
                     met.reply = Some(ExecutorReply::Reversed(report.message));
@@ -160,9 +164,9 @@ impl Undoing {
         }
     }
 
-    async fn restore(&mut self, broker: &Broker, reversal: Option<Reversal>) {
+    async fn restore(&mut self, daemon: &DaemonHandle, reversal: Option<Reversal>) {
         let Some(reversal) = reversal else { return };
-        match files::carry_out(broker, reversal).await {
+        match files::carry_out(daemon, reversal).await {
             Ok(account) => self.files = account,
             Err(error) => (self.files, self.failure) = (Account::default(), Some(error.message)),
         }

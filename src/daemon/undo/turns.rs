@@ -11,7 +11,7 @@ use super::view::{View, headline, label};
 use super::{expiry, store_error};
 use crate::approval::undo::{CopyState, UndoTarget, targets};
 use crate::approval::{Outcome, Sender, UndoStatus};
-use crate::daemon::{Broker, Caller, Engine};
+use crate::daemon::{Caller, DaemonHandle, Engine};
 use crate::protocol::{
     Acknowledged, EndTurn, ListParams, Listed, RpcError, Turn, TurnsParams, UndoParams, UndoResult,
 };
@@ -23,18 +23,18 @@ const LAST_MAX: usize = 100;
 
 /// The `count` latest traces that have something to undo, the latest first.
 async fn last(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     search: &Search,
     count: usize,
 ) -> Result<(Vec<View>, UndoResult), RpcError> {
     if !(1..=LAST_MAX).contains(&count) {
         return Err(RpcError::invalid(format!("`last` takes a number from 1 to {LAST_MAX}")));
     }
-    expiry::expire(broker).await?;
-    let chosen = search.latest(broker, count, true).await?;
+    expiry::expire(daemon).await?;
+    let chosen = search.latest(daemon, count, true).await?;
     let mut views = Vec::new();
     for candidate in &chosen.traces {
-        views.push(View::holding(broker, candidate.request_id).await?);
+        views.push(View::holding(daemon, candidate.request_id).await?);
     }
     Ok((
         views,
@@ -44,28 +44,28 @@ async fn last(
 
 /// Undoes the last `count` turns, the latest first. Nothing is stopped before the one question.
 pub async fn undo_last(
-    broker: &Broker,
+    daemon: &DaemonHandle,
     search: &Search,
     count_wanted: usize,
     by: Sender,
     params: UndoParams,
 ) -> Result<UndoResult, RpcError> {
-    let (views, nothing) = last(broker, search, count_wanted).await?;
+    let (views, nothing) = last(daemon, search, count_wanted).await?;
     let Some(latest) = views.first().cloned() else { return Ok(nothing) };
     let owners: Vec<_> = views.iter().map(|view| view.owner).collect();
     let turns = count(views.len(), "turn");
     let dry = UndoParams { dry_run: true, ..params.clone() };
-    let Planned { reversal, .. } = files::plan(broker, views.clone(), &[], &dry).await?;
+    let Planned { reversal, .. } = files::plan(daemon, views.clone(), &[], &dry).await?;
     let token = files::token(&owners, Some(&reversal));
     let own = views.clone();
-    let titles = broker
-        .blocking(move |broker| Ok(own.iter().map(|view| view.title(broker)).collect()))
+    let titles = daemon
+        .blocking(move |daemon| Ok(own.iter().map(|view| view.title(daemon)).collect()))
         .await?;
     let mut report = Report { titles, ..Report::default() };
     if params.dry_run || params.is_question_due(&token, true) {
-        let (account, reversal) = files::preview(broker, reversal).await?;
+        let (account, reversal) = files::preview(daemon, reversal).await?;
         let is_live = |view: &&View| {
-            !view.pending.is_empty() || view.items.iter().any(|item| item.is_reachable(broker))
+            !view.pending.is_empty() || view.items.iter().any(|item| item.is_reachable(daemon))
         };
         let live = views.iter().filter(is_live).filter(|_| params.only.is_empty());
         report.planned.extend(live.map(|view| format!("stop trace {}", view.trace_id.short())));
@@ -88,7 +88,7 @@ pub async fn undo_last(
         let trace_id = Some(view.trace_id.to_string());
         let params = UndoParams { confirm, trace_id, last: None, ..params.clone() };
         let begun = Begun { view, by: by.clone(), params, before: None, along: owners.clone() };
-        let result = undo_one(broker, begun).await?;
+        let result = undo_one(daemon, begun).await?;
         statuses.push(result.status);
         let is_about_a_file =
             |line: &String| line.starts_with("restored ") || line.starts_with("removed ");
@@ -96,7 +96,7 @@ pub async fn undo_last(
         report.remains.extend(result.remains);
     }
     // A file that several turns changed is told once: those that the same plan no longer has.
-    let left = files::plan(broker, views, &[], &dry).await?.reversal.as_done().changes;
+    let left = files::plan(daemon, views, &[], &dry).await?.reversal.as_done().changes;
     let (left, mut told): (HashSet<_>, _) = (left.into_iter().collect(), HashSet::new());
     net.changes.retain(|line| !left.contains(line));
     report.remains.retain(|line| told.insert(line.clone()));
@@ -121,7 +121,7 @@ pub async fn undo_last(
 }
 
 /// Asks whether this is the trace that the person means, before anything of it is stopped.
-pub async fn ask_first(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcError> {
+pub async fn ask_first(daemon: &DaemonHandle, begun: Begun) -> Result<UndoResult, RpcError> {
     let dry = Begun {
         view: begun.view.clone(),
         by: begun.by.clone(),
@@ -129,13 +129,13 @@ pub async fn ask_first(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcE
         before: None,
         along: Vec::new(),
     };
-    let mut result = undo_one(broker, dry).await?;
+    let mut result = undo_one(daemon, dry).await?;
     if result.question.is_none() {
-        return undo_one(broker, begun).await;
+        return undo_one(daemon, begun).await;
     }
     let own = begun.view.latest_seq();
-    let project = broker
-        .blocking(move |broker| Ok(own.and_then(|seq| broker.details(seq).ok()?.project.clone())))
+    let project = daemon
+        .blocking(move |daemon| Ok(own.and_then(|seq| daemon.details(seq).ok()?.project.clone())))
         .await?;
     let place = project.map(|project| format!(", in {}", project.display())).unwrap_or_default();
     let headline = format!(
@@ -149,16 +149,16 @@ pub async fn ask_first(broker: &Broker, begun: Begun) -> Result<UndoResult, RpcE
 
 /// The turns that `myclaw diff` shows, the latest first.
 pub async fn turns(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: TurnsParams,
 ) -> Result<Vec<Turn>, RpcError> {
     let search = Search { subject: caller.person(), is_person: true, folder: params.project };
     let views = match params.trace_id {
-        Some(prefix) => vec![named(&broker, &search, prefix).await?],
-        None => last(&broker, &search, params.last.unwrap_or(1)).await?.0,
+        Some(prefix) => vec![named(&daemon, &search, prefix).await?],
+        None => last(&daemon, &search, params.last.unwrap_or(1)).await?.0,
     };
-    let describe = move |broker: &Broker| {
+    let describe = move |daemon: &DaemonHandle| {
         let turn = |view: &View| {
             let saved = view.items.iter().rev().filter(|item| {
                 item.action.copy != CopyState::Unsaved
@@ -166,36 +166,36 @@ pub async fn turns(
             });
             Turn {
                 trace_id: view.trace_id,
-                title: view.title(broker),
+                title: view.title(daemon),
                 requests: saved.map(|item| item.request_id).collect(),
                 is_undone: view.status.is_some(),
             }
         };
         Ok(views.iter().map(turn).collect())
     };
-    broker.blocking(describe).await
+    daemon.blocking(describe).await
 }
 
-pub async fn list(broker: Broker, params: ListParams) -> Result<Vec<Listed>, RpcError> {
-    expiry::expire(&broker).await?;
+pub async fn list(daemon: DaemonHandle, params: ListParams) -> Result<Vec<Listed>, RpcError> {
+    expiry::expire(&daemon).await?;
     let limit = params.limit.unwrap_or(LISTED_DEFAULT).min(LISTED_MAX);
     let found: Vec<_> =
-        broker.call(move |engine| Ok(targets(engine.state()).take(limit).collect())).await?;
-    let describe = |broker: &Broker| {
+        daemon.call(move |engine| Ok(targets(engine.state()).take(limit).collect())).await?;
+    let describe = |daemon: &DaemonHandle| {
         let row = |target: UndoTarget| Listed {
-            summary: headline(broker, target.seq),
-            label: label(broker, target.seq),
-            project: broker.details(target.seq).ok().and_then(|details| details.project.clone()),
+            summary: headline(daemon, target.seq),
+            label: label(daemon, target.seq),
+            project: daemon.details(target.seq).ok().and_then(|details| details.project.clone()),
             target,
         };
         Ok(found.into_iter().map(row).collect())
     };
-    broker.blocking(describe).await
+    daemon.blocking(describe).await
 }
 
 /// Notes how a turn's files are at its end.
 pub async fn end_turn(
-    broker: Broker,
+    daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: EndTurn,
 ) -> Result<Acknowledged, RpcError> {
@@ -206,11 +206,11 @@ pub async fn end_turn(
             .map(|trace| View::of(engine.state(), trace))
             .transpose()
     };
-    let Some(view) = broker.call(look).await? else { return Ok(Acknowledged {}) };
-    let note = move |broker: &Broker| {
+    let Some(view) = daemon.call(look).await? else { return Ok(Acknowledged {}) };
+    let note = move |daemon: &DaemonHandle| {
         let held = view.items.iter().rev().filter(|item| item.action.has_copy());
         let actions: Vec<_> = held.map(|item| item.request_id).collect();
-        broker.undo().store.note_turn_end(view.owner, &actions).map_err(store_error)
+        daemon.undo().store.note_turn_end(view.owner, &actions).map_err(store_error)
     };
-    broker.blocking(note).await.map(|()| Acknowledged {})
+    daemon.blocking(note).await.map(|()| Acknowledged {})
 }

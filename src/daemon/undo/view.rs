@@ -6,7 +6,7 @@ use crate::approval::undo::{Action, Attempt, CopyState};
 use crate::approval::{
     Details, Event, ProcessId, RequestId, Sender, Seq, State, Trace, TraceId, UndoStatus,
 };
-use crate::daemon::Broker;
+use crate::daemon::DaemonHandle;
 use crate::protocol::RpcError;
 use crate::undo::{Copied, processes};
 
@@ -70,8 +70,8 @@ impl View {
     }
 
     /// The trace that holds a request, as it stands now.
-    pub async fn holding(broker: &Broker, request_id: RequestId) -> Result<Self, RpcError> {
-        broker.call(move |engine| Self::of_request(engine.state(), request_id)).await
+    pub async fn holding(daemon: &DaemonHandle, request_id: RequestId) -> Result<Self, RpcError> {
+        daemon.call(move |engine| Self::of_request(engine.state(), request_id)).await
     }
 
     /// The position of the record of its latest request that is granted or pending.
@@ -81,14 +81,14 @@ impl View {
     }
 
     /// A line with the prompt that began it, if that is known. This reads the disk.
-    pub fn label(&self, broker: &Broker) -> Option<String> {
-        Some(format!("Turn {}: {}", self.trace_id.short(), label(broker, self.latest_seq()?)?))
+    pub fn label(&self, daemon: &DaemonHandle) -> Option<String> {
+        Some(format!("Turn {}: {}", self.trace_id.short(), label(daemon, self.latest_seq()?)?))
     }
 
     /// A line by which a person recognises it. This reads the disk.
-    pub fn title(&self, broker: &Broker) -> String {
-        self.label(broker).unwrap_or_else(|| {
-            let latest = self.latest_seq().map(|seq| format!(": {}", headline(broker, seq)));
+    pub fn title(&self, daemon: &DaemonHandle) -> String {
+        self.label(daemon).unwrap_or_else(|| {
+            let latest = self.latest_seq().map(|seq| format!(": {}", headline(daemon, seq)));
             format!("Trace {}{}", self.trace_id.short(), latest.unwrap_or_default())
         })
     }
@@ -98,18 +98,22 @@ impl View {
     }
 
     /// The actions whose copies are in one of these states, newest first. This reads the disk.
-    pub fn copies(&self, broker: &Broker, states: &[CopyState]) -> Result<Vec<Copied>, RpcError> {
+    pub fn copies(
+        &self,
+        daemon: &DaemonHandle,
+        states: &[CopyState],
+    ) -> Result<Vec<Copied>, RpcError> {
         let items = self.items.iter().filter(|item| states.contains(&item.action.copy));
-        items.map(|item| Ok((item.request_id, files(broker, item.granted_seq)?))).collect()
+        items.map(|item| Ok((item.request_id, files(daemon, item.granted_seq)?))).collect()
     }
 }
 
 impl Item {
     /// Whether something of it may still run, and there is a way to stop that.
-    pub fn is_reachable(&self, broker: &Broker) -> bool {
+    pub fn is_reachable(&self, daemon: &DaemonHandle) -> bool {
         match self.action.is_over() {
             true => self.left_behind.iter().any(|id| processes::is_running(*id)),
-            false => self.has_processes || broker.undo().executors.of(self.request_id).is_some(),
+            false => self.has_processes || daemon.undo().executors.of(self.request_id).is_some(),
         }
     }
 }
@@ -119,21 +123,21 @@ fn vanished() -> RpcError {
 }
 
 /// How the grant at `seq` describes its copy: null if that was erased. This reads the disk.
-pub fn files(broker: &Broker, seq: Seq) -> Result<Value, RpcError> {
-    Ok(match broker.entry(seq)?.details {
+pub fn files(daemon: &DaemonHandle, seq: Seq) -> Result<Value, RpcError> {
+    Ok(match daemon.entry(seq)?.details {
         Some(Details::Note(note)) => note.files.unwrap_or_default(),
         _ => Value::Null,
     })
 }
 
 /// The label of the turn that made the request recorded at `seq`. This reads the disk.
-pub fn label(broker: &Broker, seq: Seq) -> Option<String> {
-    broker.details(seq).ok()?.turn_label.clone()
+pub fn label(daemon: &DaemonHandle, seq: Seq) -> Option<String> {
+    daemon.details(seq).ok()?.turn_label.clone()
 }
 
 /// A short line about the request recorded at `seq`. This reads the disk.
-pub fn headline(broker: &Broker, seq: Seq) -> String {
-    let Ok(entry) = broker.entry(seq) else { return format!("record {seq}") };
+pub fn headline(daemon: &DaemonHandle, seq: Seq) -> String {
+    let Ok(entry) = daemon.entry(seq) else { return format!("record {seq}") };
     let Event::Pending(request) = &entry.event else { return format!("record {seq}") };
     let details = entry.details.as_ref().and_then(Details::request).cloned().unwrap_or_default();
     let line = details.headline(request);

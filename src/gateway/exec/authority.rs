@@ -9,7 +9,7 @@ use serde_json::json;
 use super::child::outcome;
 use crate::approval::{RequestId, Reversibility, Risk};
 use crate::client::{Asking, Client, Side, Start};
-use crate::confine::{Answer, Authority, Effect, Held};
+use crate::confine::{Authority, Effect, Held, HeldVerdict};
 use crate::home::Home;
 use crate::platform::{has_hung_up, lock};
 use crate::protocol::{ApprovalRequest, FinishParams, Grant, WithdrawParams};
@@ -64,7 +64,7 @@ impl Daemon {
 }
 
 impl Authority for Daemon {
-    fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> Answer {
+    fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> HeldVerdict {
         let asking = Asking::send(&self.home, held_request(&self.grant, held));
         let mut is_told = false;
         let tell = |news: &crate::protocol::Waiting| {
@@ -73,9 +73,9 @@ impl Authority for Daemon {
             }
         };
         match asking.and_then(|mut asking| asking.wait(tell)) {
-            Ok(approval) if approval.granted => Answer::Granted,
-            Ok(approval) => Answer::Denied(approval.describe()),
-            Err(error) => Answer::Denied(error.to_string()),
+            Ok(approval) if approval.granted => HeldVerdict::Granted,
+            Ok(approval) => HeldVerdict::Denied(approval.describe()),
+            Err(error) => HeldVerdict::Denied(error.to_string()),
         }
     }
 
@@ -106,8 +106,8 @@ impl Authority for Daemon {
 pub(super) struct Nobody;
 
 impl Authority for Nobody {
-    fn ask(&self, _: &Held, _: &dyn Fn(bool)) -> Answer {
-        Answer::Denied("the command runs with no card".to_owned())
+    fn ask(&self, _: &Held, _: &dyn Fn(bool)) -> HeldVerdict {
+        HeldVerdict::Denied("the command runs with no card".to_owned())
     }
 
     fn stands(&self) -> bool {

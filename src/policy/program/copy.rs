@@ -23,7 +23,7 @@ impl Shell<'_, '_> {
         let Some(path) = self.path(&destination, run.cwd()) else {
             return run.raise(Effect::Unknown, "no destination that is known before it runs");
         };
-        let disk = self.findings.disk();
+        let disk = self.analysis.disk();
         let is_link = disk.is_link(&path) && run.rule.operands == Some(Operands::Link);
         let replaces =
             run.parsed.has("-T --no-target-directory") || is_link && run.parsed.has("-n");
@@ -43,7 +43,7 @@ impl Shell<'_, '_> {
             let name = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
             let end = if goes_inside { path.join(name) } else { path.clone() };
             // What the text has written there may be a folder.
-            if !goes_inside && self.findings.targets.keys().any(|target| target.path == path) {
+            if !goes_inside && self.analysis.targets.keys().any(|target| target.path == path) {
                 self.check_arrival(&path.join(name));
             }
             match run.rule.operands {
@@ -60,7 +60,7 @@ impl Shell<'_, '_> {
             return run.raise(Effect::Unknown, "a source that is not known before it runs");
         };
         if run.rule.operands == Some(Operands::Move) {
-            self.findings.touch(start.clone(), Change::Move);
+            self.analysis.touch(start.clone(), Change::Move);
         } else {
             self.read(source, run.cwd());
         }
@@ -68,42 +68,42 @@ impl Shell<'_, '_> {
             merges.then(|| self.names_in(&start)).flatten().filter(|names| !names.is_empty());
         match names {
             Some(names) => {
-                names.iter().for_each(|name| self.findings.touch(end.join(name), Change::Write))
+                names.iter().for_each(|name| self.analysis.touch(end.join(name), Change::Write))
             }
             None if end == Path::new("/dev/null") && run.rule.operands == Some(Operands::Copy) => {}
-            None => self.findings.touch(end.clone(), Change::Write),
+            None => self.analysis.touch(end.clone(), Change::Write),
         }
-        if self.findings.disk().is_link(&start) {
+        if self.analysis.disk().is_link(&start) {
             self.new_links.extend(end.file_name().map(ToOwned::to_owned));
         }
         // What the text itself has put in the source is not on the disk yet.
         let planned =
-            self.findings.targets.keys().filter_map(|target| target.path.strip_prefix(&start).ok());
+            self.analysis.targets.keys().filter_map(|target| target.path.strip_prefix(&start).ok());
         let planned: Vec<_> =
             planned.filter(|below| *below != Path::new("")).map(|below| end.join(below)).collect();
-        self.spend_bytes(self.findings.targets.len() * 8 + planned.len() * 1024);
+        self.spend_bytes(self.analysis.targets.len() * 8 + planned.len() * 1024);
         planned.iter().for_each(|path| self.check_arrival(path));
-        if self.findings.disk().is_folder(&start) && self.check_tree(&start, &end).is_none() {
+        if self.analysis.disk().is_folder(&start) && self.check_tree(&start, &end).is_none() {
             run.raise(Effect::Unknown, "a folder that could not be looked through in full");
         }
     }
 
     /// Checks each file of a folder under the name that it will have.
     fn check_tree(&mut self, start: &Path, end: &Path) -> Option<()> {
-        let overlays = self.findings.disk().exists(end);
-        for entry in self.findings.disk().walk(start)?.min_depth(1) {
-            self.findings.spend_entry().then_some(())?;
+        let overlays = self.analysis.disk().exists(end);
+        for entry in self.analysis.disk().walk(start)?.min_depth(1) {
+            self.analysis.spend_entry().then_some(())?;
             let entry = entry.ok()?;
             let arrival = end.join(entry.path().strip_prefix(start).ok()?);
             let is_guarded = may_be_guarded(entry.path(), &entry.file_name().to_string_lossy());
-            if is_guarded && self.findings.policy.is_credential(entry.path()) {
-                self.findings.read_credential(entry.path());
+            if is_guarded && self.analysis.policy.is_credential(entry.path()) {
+                self.analysis.read_credential(entry.path());
             }
             if entry.path_is_symlink() {
                 self.new_links.push(entry.file_name().to_owned());
             }
-            if overlays && self.findings.disk().is_link(&arrival) {
-                self.findings.touch(arrival, Change::Write);
+            if overlays && self.analysis.disk().is_link(&arrival) {
+                self.analysis.touch(arrival, Change::Write);
             } else if is_guarded || overlays || entry.depth() < 3 || defines_build(&arrival) {
                 self.check_arrival(&arrival);
             }
@@ -112,9 +112,9 @@ impl Shell<'_, '_> {
     }
 
     fn check_arrival(&mut self, path: &Path) {
-        match self.findings.resolve(path) {
-            Ok(resolved) => self.findings.check_place(&resolved.real),
-            Err(_) => self.findings.not_understood("a destination cannot be resolved"),
+        match self.analysis.resolve(path) {
+            Ok(resolved) => self.analysis.check_place(&resolved.real),
+            Err(_) => self.analysis.not_understood("a destination cannot be resolved"),
         }
     }
 
@@ -122,13 +122,13 @@ impl Shell<'_, '_> {
         let is_symbolic = run.parsed.has("-s --symbolic");
         let base =
             if is_symbolic && !run.parsed.has("-r --relative") { end.parent() } else { run.cwd() };
-        let original = self.path(source, base).and_then(|path| self.findings.resolve(&path).ok());
+        let original = self.path(source, base).and_then(|path| self.analysis.resolve(&path).ok());
         match original.map(|resolved| resolved.real) {
             // Nothing shows afterwards that two names are one file.
-            Some(_) if !is_symbolic => self.findings.card_unless_confined("it makes a hard link"),
-            Some(real) if self.findings.is_in_project(&real) => self.findings.check_place(&real),
+            Some(_) if !is_symbolic => self.analysis.card_unless_confined("it makes a hard link"),
+            Some(real) if self.analysis.is_in_project(&real) => self.analysis.check_place(&real),
             Some(real) => {
-                self.findings.card_unless_confined(format!(
+                self.analysis.card_unless_confined(format!(
                     "it links to {}, outside the project",
                     real.display()
                 ));
@@ -139,6 +139,6 @@ impl Shell<'_, '_> {
             self.read(source, run.cwd());
         }
         self.new_links.extend(end.file_name().map(ToOwned::to_owned));
-        self.findings.touch(end, Change::Write);
+        self.analysis.touch(end, Change::Write);
     }
 }

@@ -6,9 +6,9 @@ use super::subcommand::modes;
 use super::{Run, Search, is_inert, is_word, table};
 use crate::approval::Confinement;
 use crate::policy::Guard;
+use crate::policy::analysis::Weight;
 use crate::policy::build_files::defines_build;
 use crate::policy::disk::Disk;
-use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Known, Shell};
@@ -132,14 +132,14 @@ impl Shell<'_, '_> {
         }
         let paths = run.files().iter().filter_map(|file| Some(run.cwd()?.join(file.as_text()?)));
         let paths: Vec<_> = paths
-            .filter_map(|path| self.findings.resolve(&path).ok())
+            .filter_map(|path| self.analysis.resolve(&path).ok())
             .map(|path| path.real)
             .collect();
         let leaves_repository =
-            run.name == "git_diff" && paths.iter().any(|path| !self.findings.is_in_project(path));
+            run.name == "git_diff" && paths.iter().any(|path| !self.analysis.is_in_project(path));
         if is_recursive || leaves_repository {
             let search = Search { follows_links: is_recursive, ..Search::default() };
-            paths.iter().for_each(|path| search.check(self.findings, path));
+            paths.iter().for_each(|path| search.check(self.analysis, path));
         }
     }
 
@@ -162,7 +162,7 @@ impl Shell<'_, '_> {
                 .filter(|inner| !inner.text.starts_with("//"));
             inner.iter().for_each(|inner| self.read(inner, cwd));
             if effect >= Effect::Unknown && arg.text == "myclaw" {
-                self.findings.touches_gate();
+                self.analysis.touches_gate();
             }
             for text in inner.iter().chain([arg]).filter_map(Arg::as_text) {
                 if let Some(cwd) = cwd.filter(|_| effect != Effect::None && text != "/dev/null") {
@@ -174,36 +174,36 @@ impl Shell<'_, '_> {
 
     /// What a build or an unknown program does with a path is not known: it may write there.
     fn check_reach(&mut self, path: &Path, effect: Effect) {
-        let Ok(resolved) = self.findings.resolve(path) else { return };
-        let (path, forbidden) = (resolved.real, &self.findings.policy.forbidden);
+        let Ok(resolved) = self.analysis.resolve(path) else { return };
+        let (path, forbidden) = (resolved.real, &self.analysis.policy.forbidden);
         match forbidden.part_of_gate(&path) {
-            Some(Guard::Own) => return self.findings.touches_gate(),
+            Some(Guard::Own) => return self.analysis.touches_gate(),
             Some(_) => {
-                self.findings.high_risk_unconfined = true;
+                self.analysis.high_risk_unconfined = true;
                 let why = format!("it names {}, among an agent host's settings", path.display());
-                return self.findings.card_unless_confined(why);
+                return self.analysis.card_unless_confined(why);
             }
             None => {}
         }
-        let is_shared = path.starts_with("/usr") && !self.findings.is_in_project(&path);
-        if effect == Effect::Change || is_shared || path == self.findings.project {
+        let is_shared = path.starts_with("/usr") && !self.analysis.is_in_project(&path);
+        if effect == Effect::Change || is_shared || path == self.analysis.project {
             return;
         }
         // Text such as `/api/users` is no path of this machine.
-        let disk = self.findings.disk();
+        let disk = self.analysis.disk();
         let is_real = disk == Disk::Unseen || disk.exists(&PathBuf::from_iter(path.iter().take(2)));
         if let Some(why) =
             forbidden.why(&path, None).filter(|_| is_real || !forbidden.is_system(&path))
         {
-            self.findings.high_risk_unconfined = true;
-            self.findings
+            self.analysis.high_risk_unconfined = true;
+            self.analysis
                 .card_unless_confined(format!("it names {}, which is {why}", path.display()));
         } else if effect == Effect::Build
             && is_real
-            && !path.starts_with(&self.findings.project)
-            && !self.findings.is_in_project(&path)
+            && !path.starts_with(&self.analysis.project)
+            && !self.analysis.is_in_project(&path)
         {
-            self.findings
+            self.analysis
                 .card_unless_confined(format!("it names {}, outside the project", path.display()));
         }
     }
@@ -245,81 +245,81 @@ impl Shell<'_, '_> {
         let mut class = format!("shell_run:{prefix}{}{mode}{}", run.name, run.scope);
         let mut stays_inside = run.effect != Effect::Destroy;
         if matches!(run.effect, Effect::Change | Effect::Build) && !run.rule.anywhere {
-            let project = &self.findings.project;
-            match run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()).map(|cwd| cwd.real) {
-                Some(cwd) if cwd == *project || self.findings.is_in_project(&cwd) => {}
+            let project = &self.analysis.project;
+            match run.cwd().and_then(|cwd| self.analysis.resolve(cwd).ok()).map(|cwd| cwd.real) {
+                Some(cwd) if cwd == *project || self.analysis.is_in_project(&cwd) => {}
                 Some(cwd) => {
-                    stays_inside = self.findings.is_inside(&cwd);
+                    stays_inside = self.analysis.is_inside(&cwd);
                     class = format!("{class}@{}", cwd.display());
-                    if let Some(why) = self.findings.policy.forbidden.why(&cwd, None) {
-                        self.findings
+                    if let Some(why) = self.analysis.policy.forbidden.why(&cwd, None) {
+                        self.analysis
                             .always_card(format!("it works in {}, which is {why}", cwd.display()));
                     }
                 }
                 None => self
-                    .findings
+                    .analysis
                     .not_understood("it works in a folder that is only known once it runs"),
             }
         }
-        let cwd = run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok());
-        let stays_in_project = self.findings.stays_in_project
+        let cwd = run.cwd().and_then(|cwd| self.analysis.resolve(cwd).ok());
+        let stays_in_project = self.analysis.stays_in_project
             && run.only_files
             && !run.outside
             && run.effect != Effect::Unknown
-            && cwd.is_some_and(|cwd| self.findings.is_in_project(&cwd.real));
+            && cwd.is_some_and(|cwd| self.analysis.is_in_project(&cwd.real));
         match stays_inside {
-            true => self.findings.local_effect(class, weight, why),
-            false => self.findings.effect(class, weight, why),
+            true => self.analysis.local_effect(class, weight, why),
+            false => self.analysis.effect(class, weight, why),
         }
-        self.findings.stays_in_project = stays_in_project;
+        self.analysis.stays_in_project = stays_in_project;
     }
 
     /// Under confinement the agent edits build files and fills `.venv/bin` with no card. A program
     /// that those steer must not get out by standing beside one that needs the outside.
     pub(super) fn check_steering(&mut self, name: &str, run: &Run<'_>) {
-        let findings = &mut *self.findings;
-        if findings.context.confinement != Confinement::Kernel {
+        let analysis = &mut *self.analysis;
+        if analysis.context.confinement != Confinement::Kernel {
             return;
         }
-        let disk = findings.disk();
+        let disk = analysis.disk();
         let has_own_copy = |folder: &PathBuf| {
-            folder.starts_with(&findings.project)
-                && findings.is_in_project(folder)
+            folder.starts_with(&analysis.project)
+                && analysis.is_in_project(folder)
                 && disk.exists(&folder.join(name))
         };
         // Only the settings of the project's own repository are guarded.
         let in_other_repository = || {
-            let cwd = run.cwd().and_then(|cwd| findings.resolve(cwd).ok());
+            let cwd = run.cwd().and_then(|cwd| analysis.resolve(cwd).ok());
             let tree = cwd.as_ref().and_then(|cwd| disk.repository_of(&cwd.real));
             tree.is_some_and(|tree| {
-                findings.is_inside(tree) && findings.tree_of(tree) != Some(tree)
+                analysis.is_inside(tree) && analysis.tree_of(tree) != Some(tree)
             })
         };
-        if findings.policy.forbidden.path_dirs().iter().any(has_own_copy)
+        if analysis.policy.forbidden.path_dirs().iter().any(has_own_copy)
             || !run.outside && !table::is_plain(name)
             || matches!(name, "git" | "gh") && in_other_repository()
         {
-            findings.steerable.get_or_insert_with(|| name.to_owned());
-            findings.outside_runs_agent_code |= run.outside;
+            analysis.steerable.get_or_insert_with(|| name.to_owned());
+            analysis.outside_runs_agent_code |= run.outside;
         }
     }
 
     /// Records what the program needs and risks when it is confined, and when it is not.
     fn record_needs(&mut self, run: &Run<'_>) {
-        let findings = &mut *self.findings;
+        let analysis = &mut *self.analysis;
         if run.effect == Effect::None {
-            findings.looks_outside |= run.outside;
+            analysis.looks_outside |= run.outside;
             return;
         }
-        findings.needs_outside |= run.outside;
-        findings.changes_unnamed |= !run.rule.anywhere;
+        analysis.needs_outside |= run.outside;
+        analysis.changes_unnamed |= !run.rule.anywhere;
         if run.effect == Effect::Build && !run.is_classed {
-            findings.runs_agent_code(&run.words);
-            findings.outside_runs_agent_code |= run.outside;
+            analysis.runs_agent_code(&run.words);
+            analysis.outside_runs_agent_code |= run.outside;
         }
         if let Some(cwd) = run.cwd.clone().filter(|_| !run.rule.hooks.is_empty()) {
-            findings.git_hooks.insert((cwd, run.rule.hooks.clone()));
-            findings.outside_runs_agent_code |= run.outside;
+            analysis.git_hooks.insert((cwd, run.rule.hooks.clone()));
+            analysis.outside_runs_agent_code |= run.outside;
         }
     }
 }

@@ -84,7 +84,7 @@ impl Shell<'_, '_> {
         let query = Query::parse(rest).filter(|_| !roots.iter().any(Arg::may_hide_option));
         let Some(query) = query.map(Rc::new) else {
             if rest.iter().any(|arg| arg.text == "-delete") {
-                self.findings.high_risk_unconfined = true;
+                self.analysis.high_risk_unconfined = true;
             }
             run.raise(Effect::Unknown, "an expression that is not understood");
             return None;

@@ -38,10 +38,10 @@ impl Shell<'_, '_> {
         }
         let is_unsigned = run.args.iter().any(|arg| arg.text == "--no-gpg-sign")
             || run.earlier.values("-c").any(|setting| is_listed(&setting.text, "*.gpgsign=false"));
-        run.outside |= self.findings.context.confinement == Confinement::Kernel
+        run.outside |= self.analysis.context.confinement == Confinement::Kernel
             && run.rule.hooks.contains("commit-msg")
             && !is_unsigned
-            && run.cwd().is_some_and(|cwd| self.findings.policy.git_signs(cwd));
+            && run.cwd().is_some_and(|cwd| self.analysis.policy.git_signs(cwd));
         self.check_repository(run);
     }
 
@@ -65,17 +65,17 @@ impl Shell<'_, '_> {
     /// Git takes any folder with a `HEAD` in it for a bare repository, and runs what its `config`
     /// says even for `git log`. Unlike `.git`, such a folder can be written under a batch.
     fn check_repository(&mut self, run: &mut Run<'_>) {
-        let Some(cwd) = run.cwd().and_then(|cwd| self.findings.resolve(cwd).ok()) else {
+        let Some(cwd) = run.cwd().and_then(|cwd| self.analysis.resolve(cwd).ok()) else {
             return run.raise(Effect::Unknown, "a folder that is only known once it runs");
         };
-        let is_planned = self.findings.targets.keys().any(|target| target.path.ends_with("HEAD"));
+        let is_planned = self.analysis.targets.keys().any(|target| target.path.ends_with("HEAD"));
         let mut folders = cwd
             .real
             .ancestors()
-            .take_while(|folder| !self.findings.disk().exists(&folder.join(".git")));
+            .take_while(|folder| !self.analysis.disk().exists(&folder.join(".git")));
         if is_planned
             || folders.any(|folder| {
-                !folder.ends_with(".git") && self.findings.disk().is_file(&folder.join("HEAD"))
+                !folder.ends_with(".git") && self.analysis.disk().is_file(&folder.join("HEAD"))
             })
         {
             run.raise(Effect::Unknown, "a bare repository, whose settings can run commands");
@@ -91,7 +91,7 @@ impl Shell<'_, '_> {
                 || operand.text.starts_with([':', '.']);
             is_pattern
                 || operand.text.ends_with('/')
-                || path.is_none_or(|path| self.findings.disk().exists(&path))
+                || path.is_none_or(|path| self.analysis.disk().exists(&path))
         };
         let branches = run.parsed.has("-b --orphan");
         let has_paths = run.parsed.before_dashes.is_some_and(|count| count < operands.len())
@@ -112,7 +112,7 @@ impl Shell<'_, '_> {
             Some((text, cwd)) => {
                 let added = text.lines().filter_map(|line| line.strip_prefix(['+', '-', ' ']));
                 self.literals.extend(added.map(str::to_owned));
-                tool::apply_patch(self.findings, text, cwd);
+                tool::apply_patch(self.analysis, text, cwd);
             }
             None => run.raise(Effect::Unknown, "a patch that is only known once it runs"),
         }
@@ -123,11 +123,11 @@ impl Shell<'_, '_> {
         let text = match (run.parsed.operands.as_slice(), run.input) {
             ([], Stream::Text(text)) => Some(text.to_string()),
             // What the text has done so far may have changed the file.
-            ([file], _) if self.findings.files_only && self.findings.targets.is_empty() => {
+            ([file], _) if self.analysis.files_only && self.analysis.targets.is_empty() => {
                 let path = self.path(file, run.cwd()).filter(|_| file.as_exact().is_some());
-                self.findings.scripts.extend(path.clone());
+                self.analysis.scripts.extend(path.clone());
                 path.and_then(|path| {
-                    String::from_utf8(self.findings.disk().small_file(&path)?).ok()
+                    String::from_utf8(self.analysis.disk().small_file(&path)?).ok()
                 })
             }
             _ => None,
@@ -138,8 +138,8 @@ impl Shell<'_, '_> {
         let is_placed = !is_git
             || run
                 .cwd()
-                .and_then(|cwd| self.findings.resolve(cwd).ok())
-                .is_some_and(|cwd| cwd.real == self.findings.project);
+                .and_then(|cwd| self.analysis.resolve(cwd).ok())
+                .is_some_and(|cwd| cwd.real == self.analysis.project);
         let strips_one = levels == [Some("1")] || is_git && levels.is_empty();
         match text.as_deref().and_then(changed_files).filter(|_| strips_one && is_placed) {
             Some(files) => {
@@ -147,7 +147,7 @@ impl Shell<'_, '_> {
                     self.touch(&Arg::exact(file), run.cwd(), touch);
                 }
                 // `patch` may leave backups and rejects beside them.
-                self.findings.files_only &= is_git;
+                self.analysis.files_only &= is_git;
             }
             None => run.raise(Effect::Unknown, "a diff whose files cannot be told beforehand"),
         }

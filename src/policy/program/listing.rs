@@ -61,7 +61,7 @@ impl Shell<'_, '_> {
             splitting.garbles(&path.strip_prefix(&listing.cwd).unwrap_or(path).to_string_lossy())
         };
         if !self.new_links.is_empty()
-            || self.findings.targets.keys().any(|target| is_odd(&target.path))
+            || self.analysis.targets.keys().any(|target| is_odd(&target.path))
         {
             return None;
         }
@@ -69,13 +69,13 @@ impl Shell<'_, '_> {
         for root in &listing.roots {
             let (start, before) = (listing.cwd.join(root), paths.len());
             let mut entries = self
-                .findings
+                .analysis
                 .disk()
                 .walk(&start)?
                 .follow_root_links(matches!(listing.selection, Selection::Search(_)))
                 .into_iter();
             while let Some(entry) = entries.next() {
-                self.findings.spend_entry().then_some(())?;
+                self.analysis.spend_entry().then_some(())?;
                 let Ok(entry) = entry else { continue };
                 let below = entry.path().strip_prefix(&start).ok()?.to_str()?;
                 let spelled = spell(listing, root, below);
@@ -96,7 +96,7 @@ impl Shell<'_, '_> {
                 paths.push(spell(listing, root, pattern.unwrap_or("*")));
             }
         }
-        self.findings.globbed = true;
+        self.analysis.globbed = true;
         Some(paths.into_iter().map(|text| Arg { text, known: Known::Listed }).collect())
     }
 
@@ -106,15 +106,15 @@ impl Shell<'_, '_> {
             Selection::Find(query, action) => query.visit(entry, spelled, *action),
             Selection::Search(search) if !search.enters(entry) => (false, false),
             Selection::Search(search) => {
-                let is_read = entry.depth() == 0 && !self.findings.disk().is_folder(entry.path())
+                let is_read = entry.depth() == 0 && !self.analysis.disk().is_folder(entry.path())
                     || entry.file_type().is_file() && search.reads(entry.path());
                 // The text may change a file before the search gets to it.
-                let is_settled = self.findings.files_only && self.findings.targets.is_empty();
+                let is_settled = self.analysis.files_only && self.analysis.targets.is_empty();
                 let cost = if is_read { ENTRIES_PER_FILE } else { 0 };
-                self.findings.entries_left = self.findings.entries_left.saturating_sub(cost);
+                self.analysis.entries_left = self.analysis.entries_left.saturating_sub(cost);
                 (
                     is_read
-                        && (!is_settled || search.may_match(self.findings.disk(), entry.path())),
+                        && (!is_settled || search.may_match(self.analysis.disk(), entry.path())),
                     true,
                 )
             }

@@ -117,7 +117,7 @@ impl<'a> Shell<'_, 'a> {
             return self.give_up().unwrap_or_default();
         }
         let Some(written) = first.as_exact() else {
-            self.findings.not_understood("which program it runs is only known once it runs");
+            self.analysis.not_understood("which program it runs is only known once it runs");
             return Stream::Unknown;
         };
         let output = self.descend(|shell| match written.rsplit_once('/') {
@@ -132,7 +132,7 @@ impl<'a> Shell<'_, 'a> {
     }
 
     fn run_named(&mut self, name: &str, call: &CommandLine<'_>) -> Stream {
-        let policy = self.findings.policy;
+        let policy = self.analysis.policy;
         let (name, args) = (unversioned(name), &call.args[1..]);
         let Some(rule) = self.rule_for(&[name]) else {
             self.run_unknown(name, args, call.cwd);
@@ -149,7 +149,7 @@ impl<'a> Shell<'_, 'a> {
             // A build tool may load the project's code even for these.
             && rule.effect != Effect::Build
         {
-            self.findings.looks_outside |= rule.outside;
+            self.analysis.looks_outside |= rule.outside;
             return Stream::Unknown;
         }
         if name == "git" {
@@ -162,9 +162,9 @@ impl<'a> Shell<'_, 'a> {
         // Where the rule does not hold, any argument may be a file that it runs, as in `sed -f`.
         if let (Effect::Unknown, Some(cwd)) = (run.effect, run.cwd()) {
             let words = args.iter().filter_map(Arg::as_exact).take(NAMED_FILES_MAX);
-            let files = words.filter_map(|word| self.findings.resolve(&cwd.join(word)).ok());
+            let files = words.filter_map(|word| self.analysis.resolve(&cwd.join(word)).ok());
             let files: Vec<_> = files.map(|file| file.real).collect();
-            self.findings.reads.extend(files);
+            self.analysis.reads.extend(files);
         }
         match run.effect {
             Effect::None if self.prefix.is_empty() => {
@@ -176,15 +176,15 @@ impl<'a> Shell<'_, 'a> {
 
     fn allow(&mut self, rule: &ProgramRule) {
         let allow = Some(&rule.allow).filter(|allow| **allow != Allow::default());
-        add_new(&mut self.findings.allowed, allow.cloned());
+        add_new(&mut self.analysis.allowed, allow.cloned());
     }
 
     fn record_invocation(&mut self, name: &str, call: &CommandLine<'_>, effect: Effect) {
-        if effect == Effect::None || self.findings.invocations.len() >= INVOCATIONS_MAX {
+        if effect == Effect::None || self.analysis.invocations.len() >= INVOCATIONS_MAX {
             return;
         }
         let args = call.args[1..].iter().map(|arg| arg.as_text().map(str::to_owned));
-        self.findings.invocations.insert(Invocation {
+        self.analysis.invocations.insert(Invocation {
             words: [Some(name.to_owned())].into_iter().chain(args).collect(),
             cwd: call.cwd.map(Path::to_owned),
             destroys: effect == Effect::Destroy,
@@ -192,7 +192,7 @@ impl<'a> Shell<'_, 'a> {
     }
 
     fn rule_for(&self, words: &[&str]) -> Option<&'a ProgramRule> {
-        let policy = self.findings.policy;
+        let policy = self.analysis.policy;
         let stand_in =
             || table::UNDESCRIBED.as_ref().filter(|_| table::has_subcommands(policy, words));
         table::find(policy, words).or_else(stand_in)
@@ -227,7 +227,7 @@ impl<'a> Shell<'_, 'a> {
         };
         self.allow(rule);
         let mut unmatched = None;
-        while table::has_subcommands(self.findings.policy, &borrowed(&words)) {
+        while table::has_subcommands(self.analysis.policy, &borrowed(&words)) {
             let parsed = options::parse(&rules, &run.args, true);
             let Some(next) = parsed.operands.first().and_then(Arg::as_exact) else { break };
             let Some(child) = self.rule_for(&[&borrowed(&words)[..], &[next]].concat()) else {
@@ -323,7 +323,7 @@ impl<'a> Shell<'_, 'a> {
     fn touch_files(&mut self, run: &mut Run<'_>, touch: Change) {
         // Git takes a name such as `app/[id]/page.tsx` as it stands, where that is a file.
         let is_file = |file: &Arg| {
-            run.cwd().is_some_and(|cwd| self.findings.disk().exists(&cwd.join(&file.text)))
+            run.cwd().is_some_and(|cwd| self.analysis.disk().exists(&cwd.join(&file.text)))
         };
         let is_pattern = |file: &Arg| {
             file.text.contains(['*', '?'])

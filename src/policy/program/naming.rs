@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::subcommand::Subcommand;
-use crate::policy::findings::Weight;
+use crate::policy::analysis::Weight;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell};
 use crate::text::mask;
@@ -16,11 +16,11 @@ impl Shell<'_, '_> {
         let name = &*mask(&name[..name.floor_char_boundary(NAME_BYTES_MAX)]);
         self.record_names(name, args);
         let class = format!("shell_run:{}{name}", self.class_prefix(Effect::Unknown));
-        self.findings.unknown_program(&class, name);
+        self.analysis.unknown_program(&class, name);
         let subcommand = Subcommand::of(args);
         if subcommand.destroys {
             let why = format!("by its name, {name}{} cannot be taken back", subcommand.suffix(' '));
-            self.findings.effect(class, Weight::DESTRUCTIVE, why);
+            self.analysis.effect(class, Weight::DESTRUCTIVE, why);
         }
         self.check_mentions(args.iter(), cwd, Effect::Unknown);
     }
@@ -46,7 +46,7 @@ impl Shell<'_, '_> {
 
     pub(super) fn record_program(&mut self, name: &str) {
         for prefix in [&*self.prefix, ""] {
-            self.findings.programs.insert(format!("shell_run:{prefix}{name}").as_str().into());
+            self.analysis.programs.insert(format!("shell_run:{prefix}{name}").as_str().into());
         }
     }
 }

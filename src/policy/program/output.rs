@@ -21,7 +21,7 @@ impl Shell<'_, '_> {
             None if passes_input_on(run) => run.input.clone(),
             None if self.is_substituted
                 && names_ref(run, &args)
-                && run.cwd().is_some_and(|cwd| self.findings.policy.has_plain_refs(cwd)) =>
+                && run.cwd().is_some_and(|cwd| self.analysis.policy.has_plain_refs(cwd)) =>
             {
                 Stream::Word
             }
@@ -33,8 +33,8 @@ impl Shell<'_, '_> {
     fn line_printed(&self, run: &Run<'_>, args: &[&str]) -> Option<String> {
         let text = |path: &Path| path.to_str().map(str::to_owned);
         if run.name == "git_rev-parse" && args == ["--show-toplevel"] {
-            let cwd = self.findings.resolve(run.cwd()?).ok()?.real;
-            return text(self.findings.disk().repository_of(&cwd)?);
+            let cwd = self.analysis.resolve(run.cwd()?).ok()?.real;
+            return text(self.analysis.disk().repository_of(&cwd)?);
         }
         match (&*run.name, args) {
             _ if !args.iter().all(is_plain) => None,

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Run, is_word};
 use crate::policy::Dialect;
+use crate::policy::analysis::Weight;
 use crate::policy::disk::Disk;
-use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell, State};
@@ -126,7 +126,7 @@ impl Shell<'_, '_> {
 
     /// The packages whose scripts a call may run. Where a selector is not plain, that is all.
     fn manifests(&mut self, run: &Run<'_>) -> Vec<Manifest> {
-        let disk = self.findings.disk();
+        let disk = self.analysis.disk();
         let cwd = run.cwd().filter(|_| self.spend_bytes(MANIFEST_COST_BYTES));
         let Some(own) = cwd.and_then(|cwd| Manifest::nearest(disk, cwd)) else {
             return Vec::new();
@@ -162,13 +162,13 @@ impl Shell<'_, '_> {
             for (start, args) in [("pre", ""), ("", &*args), ("post", "")] {
                 let script = format!("{start}{name}");
                 let Some(body) = manifest.script(&script) else { continue };
-                self.findings.scripts.insert(manifest.folder.join("package.json"));
+                self.analysis.scripts.insert(manifest.folder.join("package.json"));
                 let state = State { cwd: Some(manifest.folder.clone()), ..State::default() };
-                let (policy, context) = (self.findings.policy, self.findings.context);
+                let (policy, context) = (self.analysis.policy, self.analysis.context);
                 let found = self.apart(policy, context, |shell| {
                     shell.run_text(&format!("{body} {args}"), Dialect::Bash, state);
                 });
-                self.findings.take_dangers(found, &format!("the script {script}"));
+                self.analysis.take_dangers(found, &format!("the script {script}"));
             }
         }
     }
@@ -182,7 +182,7 @@ impl Shell<'_, '_> {
         let mut wanted: Vec<_> =
             named.iter().map(|arg| arg.as_text().unwrap_or("").to_owned()).collect();
         if is_listed(&run.name, "npm_* pnpm_* yarn_* bun_*") {
-            let disk = self.findings.disk();
+            let disk = self.analysis.disk();
             let cwd = run.cwd().filter(|_| self.spend_bytes(MANIFEST_COST_BYTES * 8));
             let manifest = cwd.and_then(|cwd| Manifest::nearest(disk, cwd));
             wanted.extend(manifest.iter().flat_map(|manifest| manifest.unlocked(disk)));
@@ -197,11 +197,11 @@ impl Shell<'_, '_> {
             Some(names) if names.is_empty() => {}
             Some(names) => {
                 let why = format!("it adds {} as a new dependency", names.join(", "));
-                self.findings.effect(format!("{class}_{}", names.join("+")), Weight::COSTLY, why);
+                self.analysis.effect(format!("{class}_{}", names.join("+")), Weight::COSTLY, why);
             }
             None => {
                 let why = "it adds a dependency that is not a plain name from the registry";
-                self.findings.effect(format!("{class}_unnamed"), Weight::UNKNOWN, why);
+                self.analysis.effect(format!("{class}_unnamed"), Weight::UNKNOWN, why);
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Commands that run on another machine or in a container, and the clients of services.
 
 use super::{Run, is_word};
+use crate::policy::analysis::Weight;
 use crate::policy::disk::UNSEEN_HOME;
-use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Shell, State, Stream};
@@ -49,7 +49,7 @@ impl Shell<'_, '_> {
             run.raise(Effect::Unknown, "a setting whose effect is not followed");
         }
         let context = Context::new(UNSEEN_HOME, UNSEEN_HOME);
-        let found = self.apart(self.findings.policy.remote(), &context, |shell| {
+        let found = self.apart(self.analysis.policy.remote(), &context, |shell| {
             let state = State { cwd: Some(UNSEEN_HOME.into()), ..State::default() };
             match is_ssh {
                 true => shell.run_text(&words.join(" "), Dialect::Any, state),
@@ -58,9 +58,9 @@ impl Shell<'_, '_> {
         });
         let prefix = self.class_prefix(Effect::Change);
         let start = format!("shell_run:{prefix}{}{}@{place}", run.name, run.scope);
-        let findings = &mut *self.findings;
+        let analysis = &mut *self.analysis;
         if found.classes.is_empty() {
-            findings.effect(
+            analysis.effect(
                 format!("{start}:read"),
                 Weight::COSTLY,
                 format!("it reads on {place}"),
@@ -74,16 +74,16 @@ impl Shell<'_, '_> {
             };
             let scope = class.as_str().trim_start_matches("shell_run:").replace(UNSEEN_HOME, "~");
             let why = format!("on {place}, {}", effect.why.replace(UNSEEN_HOME, "~"));
-            findings.effect(format!("{start}:{scope}"), weight, why);
+            analysis.effect(format!("{start}:{scope}"), weight, why);
         }
-        findings.programs.extend(found.programs);
-        findings.high_risk |= found.high_risk || found.high_risk_unconfined;
+        analysis.programs.extend(found.programs);
+        analysis.high_risk |= found.high_risk || found.high_risk_unconfined;
         if let Some(why) = found.forbidden.or(found.no_batch).or(found.no_batch_unconfined) {
-            findings.always_card(format!("on {place}, {why}"));
+            analysis.always_card(format!("on {place}, {why}"));
         }
         if let Some(code) = found.agent_code {
-            findings.runs_agent_code(&code);
-            findings.outside_runs_agent_code = true;
+            analysis.runs_agent_code(&code);
+            analysis.outside_runs_agent_code = true;
         }
         run.is_classed = true;
     }

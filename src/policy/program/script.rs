@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::subcommand::{Subcommand, modes, script_destroys};
 use super::{CommandLine, Run, table, unversioned};
 use crate::policy::Dialect;
+use crate::policy::analysis::Weight;
 use crate::policy::disk::Disk;
-use crate::policy::findings::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Known, PIPE, Shell, State, Stream};
@@ -24,9 +24,9 @@ impl Shell<'_, '_> {
             .filter(|text| !text.contains("://") && *text != PIPE)
             .and_then(|_| self.path(script, cwd));
         let Some((path, resolved)) =
-            path.and_then(|path| self.findings.resolve(&path).ok().map(|to| (path, to)))
+            path.and_then(|path| self.analysis.resolve(&path).ok().map(|to| (path, to)))
         else {
-            return self.findings.not_understood("which script it runs is only known once it runs");
+            return self.analysis.not_understood("which script it runs is only known once it runs");
         };
         let (real, shown) = (&resolved.real, resolved.real.display());
         let subcommand = Subcommand::of(args);
@@ -35,45 +35,45 @@ impl Shell<'_, '_> {
             format!("shell_run:{}{name}{}", self.class_prefix(Effect::Build), modes(args, ""));
         let words = format!("{shown}{}", subcommand.suffix(' '));
         if self.is_of_project(real) {
-            self.findings.local_effect(
+            self.analysis.local_effect(
                 &class,
                 Weight::COSTLY,
                 format!("it runs the script {words}"),
             );
-            self.findings.runs_agent_code(&shown.to_string());
+            self.analysis.runs_agent_code(&shown.to_string());
         } else {
             let why = format!("it runs {shown}, outside the project");
-            self.findings.local_effect(&class, Weight::UNKNOWN, why);
+            self.analysis.local_effect(&class, Weight::UNKNOWN, why);
         }
         let file_name = real.file_stem().unwrap_or_default().to_string_lossy();
         if subcommand.destroys || script_destroys(&file_name, args) {
             let why = format!("by its name, {words} cannot be taken back");
-            self.findings.effect(class, Weight::DESTRUCTIVE, why);
+            self.analysis.effect(class, Weight::DESTRUCTIVE, why);
         }
         self.record_program(&name);
         self.record_program(&shown.to_string());
-        self.findings.read(&path);
-        self.findings.scripts.insert(path);
+        self.analysis.read(&path);
+        self.analysis.scripts.insert(path);
         self.check_mentions(args.iter(), cwd, Effect::Change);
     }
 
     /// The home folder is no project, even if it is a repository. Then the folder of the call
     /// stands in or, where that is the home folder too, what lies directly in it.
     fn is_of_project(&self, path: &Path) -> bool {
-        let (findings, policy) = (&self.findings, self.findings.policy);
+        let (analysis, policy) = (&self.analysis, self.analysis.policy);
         let is_near = |cwd: PathBuf| {
             path.parent() == Some(&cwd) || path.starts_with(&cwd) && !policy.holds_home(&cwd)
         };
-        findings.is_in_project(path)
-            || policy.holds_home(&findings.project)
-                && findings.resolve(&findings.context.cwd).is_ok_and(|cwd| is_near(cwd.real))
+        analysis.is_in_project(path)
+            || policy.holds_home(&analysis.project)
+                && analysis.resolve(&analysis.context.cwd).is_ok_and(|cwd| is_near(cwd.real))
     }
 
     /// A program named by a path may be anything. Its name still tells what it is likely to do, so
     /// that a batch on `.venv/bin/pip list` does not reach `.venv/bin/pip install`.
     pub(super) fn run_by_path(&mut self, name: &str, call: &CommandLine<'_>) {
         let path = self.path(&call.args[0], call.cwd);
-        let resolved = path.as_ref().and_then(|path| self.findings.resolve(path).ok());
+        let resolved = path.as_ref().and_then(|path| self.analysis.resolve(path).ok());
         let folder = resolved.as_ref().and_then(|program| program.location.parent());
         let in_project =
             resolved.as_ref().is_some_and(|program| self.is_of_project(&program.location));
@@ -92,8 +92,8 @@ impl Shell<'_, '_> {
                 self.with_prefix(&format!("{}/", folder.display()), |shell| {
                     shell.run_named(name, call)
                 });
-                self.findings.scripts.extend(path);
-                self.findings.runs_agent_code(&call.args[0].text);
+                self.analysis.scripts.extend(path);
+                self.analysis.runs_agent_code(&call.args[0].text);
             }
             None => self.record_names(name, &call.args[1..]),
         }
@@ -134,8 +134,8 @@ impl Shell<'_, '_> {
         let own = module
             .as_exact()
             .zip(run.cwd())
-            .and_then(|(name, cwd)| module_file(self.findings.disk(), name, cwd));
-        let is_standard = table::find(self.findings.policy, &["python-m", &module.text]).is_some();
+            .and_then(|(name, cwd)| module_file(self.analysis.disk(), name, cwd));
+        let is_standard = table::find(self.analysis.policy, &["python-m", &module.text]).is_some();
         if let Some(file) = own.as_ref().and_then(|file| file.to_str()) {
             self.run_script(&Arg::exact(file), &operands[1..], run.cwd());
         } else if is_standard {
@@ -143,7 +143,7 @@ impl Shell<'_, '_> {
             self.run_program(&CommandLine { args: &args, cwd: run.cwd(), input: run.input });
         } else {
             let call = CommandLine { args: operands, cwd: run.cwd(), input: run.input };
-            self.findings.runs_agent_code(&run.words);
+            self.analysis.runs_agent_code(&run.words);
             self.with_prefix("python-m_", |shell| shell.run_program(&call));
         }
         run.is_classed = true;

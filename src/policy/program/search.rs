@@ -8,8 +8,8 @@ use walkdir::DirEntry;
 use super::Run;
 use super::listing::{Listing, Selection};
 use super::needles::{holds_any, needles};
+use crate::policy::analysis::Analysis;
 use crate::policy::disk::Disk;
-use crate::policy::findings::Findings;
 use crate::policy::guarded::may_be_guarded;
 use crate::policy::rule::Operands;
 use crate::policy::shell::{Arg, Shell, Stream, compile_wildcards};
@@ -40,16 +40,16 @@ pub(in crate::policy) struct Search {
 
 impl Search {
     /// Records a credential file below `root` from which the search could print a line.
-    pub fn check(&self, findings: &mut Findings<'_>, root: &Path) {
-        let Some(root) = findings
+    pub fn check(&self, analysis: &mut Analysis<'_>, root: &Path) {
+        let Some(root) = analysis
             .resolve(root)
             .ok()
             .map(|root| root.real)
-            .filter(|root| findings.disk().is_folder(root))
+            .filter(|root| analysis.disk().is_folder(root))
         else {
             return;
         };
-        let (disk, project) = (findings.disk(), findings.project.clone());
+        let (disk, project) = (analysis.disk(), analysis.project.clone());
         let rules =
             self.heeds_gitignore.then(|| disk.small_file(&project.join(".gitignore"))).flatten();
         let rules = String::from_utf8_lossy(&rules.unwrap_or_default()).into_owned();
@@ -57,8 +57,8 @@ impl Search {
             |path: &Path| !self.follows_links && is_ignored(disk, &rules, path, &project);
         let (mut ahead, mut seen) = (vec![root], HashSet::new());
         while let Some(root) = ahead.pop() {
-            if findings.policy.forbidden.holds_credential_store(&root) {
-                return findings.read_credential(&root);
+            if analysis.policy.forbidden.holds_credential_store(&root) {
+                return analysis.read_credential(&root);
             }
             let is_generated = |entry: &DirEntry| {
                 let name = entry.file_name().to_string_lossy();
@@ -68,28 +68,28 @@ impl Search {
                     && entry.file_type().is_dir()
                     && (GENERATED.contains(&&*name) || is_named() && is_ignored(entry.path()))
             };
-            let Some(walk) = findings.disk().walk(&root) else { return };
+            let Some(walk) = analysis.disk().walk(&root) else { return };
             let entries =
                 walk.into_iter().filter_entry(|entry| self.enters(entry) && !is_generated(entry));
             // What cannot be listed cannot be searched either.
             for entry in entries.flatten() {
-                if !findings.spend_entry() {
-                    return findings.not_understood(
+                if !analysis.spend_entry() {
+                    return analysis.not_understood(
                         "it searches more files than can be checked for credentials",
                     );
                 }
                 if entry.path_is_symlink() && self.follows_links {
-                    let real = findings.resolve(entry.path()).ok().map(|link| link.real);
+                    let real = analysis.resolve(entry.path()).ok().map(|link| link.real);
                     ahead.extend(real.filter(|real| seen.insert(real.clone())));
                 }
                 let path = entry.path();
                 if entry.file_type().is_file()
                     && may_be_guarded(path, &entry.file_name().to_string_lossy())
-                    && findings.policy.is_credential(path)
+                    && analysis.policy.is_credential(path)
                     && (self.follows_links || self.reads(path) && !is_ignored(path))
-                    && self.may_match(findings.disk(), path)
+                    && self.may_match(analysis.disk(), path)
                 {
-                    return findings.read_credential(path);
+                    return analysis.read_credential(path);
                 }
             }
         }
@@ -188,7 +188,7 @@ impl Shell<'_, '_> {
         if prints_lines {
             let roots: Vec<PathBuf> =
                 roots.iter().filter_map(|root| self.path(root, run.cwd())).collect();
-            roots.iter().for_each(|root| search.check(self.findings, root));
+            roots.iter().for_each(|root| search.check(self.analysis, root));
             return Some(Stream::Unknown);
         }
         let others =

@@ -150,9 +150,9 @@ impl Shell<'_, '_> {
         let given = run.parsed.values("-f --file").filter_map(Arg::as_exact);
         let mut names = given.chain(usual.into_iter().flat_map(|names| names.split(' ')));
         let file =
-            |name| Some(run.cwd()?.join(name)).filter(|file| self.findings.disk().is_file(file));
+            |name| Some(run.cwd()?.join(name)).filter(|file| self.analysis.disk().is_file(file));
         let file = names.find_map(file);
-        self.findings.scripts.extend(file);
+        self.analysis.scripts.extend(file);
     }
 
     /// Gives each task a class of its own. With `has_arguments`, there is one task, and what

@@ -51,6 +51,6 @@ impl Shell<'_, '_> {
 
     pub(super) fn prints_environment(&mut self, run: &mut Run<'_>) {
         run.raise(Effect::Unknown, "arguments that make it print every variable");
-        self.findings.always_card("the environment may hold secrets");
+        self.analysis.always_card("the environment may hold secrets");
     }
 }

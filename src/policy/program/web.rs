@@ -3,7 +3,7 @@
 use super::Run;
 use crate::approval::Change;
 use crate::policy::allowance::{add_new, server_of};
-use crate::policy::findings::Weight;
+use crate::policy::analysis::Weight;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Shell};
 use crate::policy::tool::host_of;
@@ -83,10 +83,10 @@ impl Shell<'_, '_> {
             }
         };
         if is_local {
-            self.findings.local_effect(class, weight, why);
+            self.analysis.local_effect(class, weight, why);
         } else {
-            self.findings.effect(class, weight, why);
-            add_new(&mut self.findings.shown.hosts, server_of(address));
+            self.analysis.effect(class, weight, why);
+            add_new(&mut self.analysis.shown.hosts, server_of(address));
         }
     }
 }

@@ -40,7 +40,7 @@ impl Shell<'_, '_> {
         if !is_script && name.contains('/') && !name.starts_with(['.', '/']) {
             return run.raise(Effect::Unknown, format!("the package {name}, which has no rule"));
         }
-        self.findings.runs_agent_code(&run.words);
+        self.analysis.runs_agent_code(&run.words);
         self.with_prefix(&format!("{}_", run.name), |shell| match is_script {
             true => shell.run_script(&args[0], &args[1..], run.cwd()),
             false => drop(shell.run_program(&CommandLine {
@@ -53,8 +53,8 @@ impl Shell<'_, '_> {
     }
 
     pub(super) fn sudo(&mut self, run: &mut Run<'_>) {
-        self.findings.raise_risk();
-        self.findings.needs_outside = true;
+        self.analysis.raise_risk();
+        self.analysis.needs_outside = true;
         self.keeps_home = false;
         let operands = run.parsed.operands.clone();
         let args = self.assignments(&operands, run);
@@ -65,7 +65,7 @@ impl Shell<'_, '_> {
         let was_other_user = std::mem::replace(&mut self.as_other_user, true);
         self.with_prefix("sudo_", |shell| shell.run_program(&call));
         self.as_other_user = was_other_user;
-        self.findings.note("It runs as another user.");
+        self.analysis.note("It runs as another user.");
         run.is_classed = true;
     }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::syntax::is_name;
 use super::value::{Outcome, States};
 use super::{Arg, Known, Shell, State, Stream};
+use crate::policy::analysis::Weight;
 use crate::policy::disk::Disk;
-use crate::policy::findings::Weight;
 use crate::policy::resolve::tidy;
 
 #[rustfmt::skip]
@@ -91,10 +91,10 @@ impl Shell<'_, '_> {
             }
             _ => return None,
         };
-        self.findings.programs.insert(format!("shell_run:{name}").as_str().into());
+        self.analysis.programs.insert(format!("shell_run:{name}").as_str().into());
         if !understood {
             let why = format!("this use of {name} can run code or change what later commands mean");
-            self.findings.local_effect(format!("shell_run:{name}"), Weight::UNKNOWN, why);
+            self.analysis.local_effect(format!("shell_run:{name}"), Weight::UNKNOWN, why);
         }
         Some(
             outcome
@@ -122,7 +122,7 @@ impl Shell<'_, '_> {
     fn change_folder(&mut self, name: &str, args: &[Arg], state: State) -> Outcome {
         let args = args.strip_prefix(&[Arg::exact("--")]).unwrap_or(args);
         let folder = match args {
-            [] if name == "cd" => Some(self.findings.policy.home().to_owned()),
+            [] if name == "cd" => Some(self.analysis.policy.home().to_owned()),
             [arg] if arg.as_exact() == Some("-") => state.previous_cwd.clone(),
             [arg] => arg.as_exact().filter(|text| !text.starts_with(['-', '+'])).and_then(|text| {
                 let base =
@@ -147,17 +147,17 @@ impl Shell<'_, '_> {
     /// A call that was recorded elsewhere names a project that is not here. That a folder of it is
     /// missing then says nothing, and no command could run in it here anyway.
     fn is_taken_on_trust(&self, folder: &Path) -> bool {
-        let (disk, project) = (self.findings.disk(), &self.findings.project);
+        let (disk, project) = (self.analysis.disk(), &self.analysis.project);
         let is_elsewhere = |path: &Path| path.starts_with(project) && !disk.exists(project);
         disk == Disk::Local
             && is_elsewhere(folder)
-            && self.findings.context.cwd.starts_with(project)
+            && self.analysis.context.cwd.starts_with(project)
     }
 
     /// `cd` takes `..` by the text, and falls back on the disk's meaning. They have to agree.
     fn folder_entered(&self, path: &Path) -> Option<std::path::PathBuf> {
         let by_text = tidy(path);
-        let real = |path| self.findings.resolve(path).ok().map(|resolved| resolved.real);
+        let real = |path| self.analysis.resolve(path).ok().map(|resolved| resolved.real);
         let is_new_link = path.iter().any(|name| self.new_links.iter().any(|link| link == name));
         let agree = by_text == path || real(&by_text).is_some() && real(&by_text) == real(path);
         (agree && !is_new_link && by_text.as_os_str().len() < 4096).then_some(by_text)
@@ -212,11 +212,11 @@ impl Shell<'_, '_> {
         let Some(file) = args.first() else { return };
         // Without a slash, the name is looked for on PATH first.
         let on_path =
-            |folder: &std::path::PathBuf| self.findings.disk().is_file(&folder.join(&file.text));
+            |folder: &std::path::PathBuf| self.analysis.disk().is_file(&folder.join(&file.text));
         if !file.text.contains('/')
-            && self.findings.policy.forbidden.path_dirs().iter().any(on_path)
+            && self.analysis.policy.forbidden.path_dirs().iter().any(on_path)
         {
-            self.findings.not_understood("it sources a file that is on PATH");
+            self.analysis.not_understood("it sources a file that is on PATH");
         }
         self.run_script(file, &args[1..], state.cwd.as_deref());
         state.variables.clear();
@@ -225,7 +225,7 @@ impl Shell<'_, '_> {
             state.previous_cwd = None;
             state.pushed.clear();
             state.cwd.take_if(|cwd| {
-                may_change_folder(self.findings.disk().small_file(&cwd.join(&file.text)))
+                may_change_folder(self.analysis.disk().small_file(&cwd.join(&file.text)))
             });
         }
     }

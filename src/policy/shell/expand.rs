@@ -71,7 +71,7 @@ impl Shell<'_, '_> {
                 .iter()
                 .any(|atom| atom.is('$') || matches!(atom, Atom::Piece(Piece::Parameter { .. })))
             {
-                self.findings
+                self.analysis
                     .not_understood("it mixes braces and variables in a way that is not followed");
             }
             return vec![Arg::unknown(Known::Nothing)];
@@ -182,9 +182,9 @@ impl Shell<'_, '_> {
                 (value_printed(self.substitute(script, state)), *quoted)
             }
             Piece::Process(script) => {
-                let dangers = self.findings.dangers;
+                let dangers = self.analysis.dangers;
                 self.substitute(script, state);
-                self.trail.has_dangerous_sink |= self.findings.dangers > dangers;
+                self.trail.has_dangerous_sink |= self.analysis.dangers > dangers;
                 (Arg::exact(PIPE), true)
             }
             Piece::Arithmetic(expression) => {
@@ -288,7 +288,7 @@ impl Shell<'_, '_> {
             }
         }
         if !is_safe {
-            self.findings.not_understood("it does arithmetic on text, which can run commands");
+            self.analysis.not_understood("it does arithmetic on text, which can run commands");
         }
     }
 }

@@ -47,7 +47,7 @@ impl Shell<'_, '_> {
             }
             outcome = self.chain(script, chain, &states);
             if matches!(separator, ast::SeparatorOperator::Async) {
-                self.findings.background = true;
+                self.analysis.background = true;
                 outcome = Outcome::either(states.clone());
             }
         }
@@ -150,7 +150,7 @@ impl Shell<'_, '_> {
         let outcome = match command {
             ast::Command::Compound(compound, _) => self.compound(script, compound, state, &input),
             ast::Command::Function(function) => {
-                self.findings
+                self.analysis
                     .not_understood("it defines a function, which can replace any command");
                 self.compound(script, &function.body.0, state.clone(), &input);
                 Outcome::either(state)
@@ -185,14 +185,14 @@ impl Shell<'_, '_> {
                 self.while_loop(script, clause, state, &Stream::Unknown)
             }
             CompoundCommand::Coprocess(coprocess) => {
-                self.findings.not_understood("it starts a coprocess");
+                self.analysis.not_understood("it starts a coprocess");
                 self.descend(|shell| {
                     shell.command(script, &coprocess.body, &state, Stream::Unknown)
                 });
                 Outcome::either(state)
             }
             CompoundCommand::Arithmetic(_) | CompoundCommand::ArithmeticForClause(_) => {
-                self.findings.not_understood("it has arithmetic that is not understood");
+                self.analysis.not_understood("it has arithmetic that is not understood");
                 Outcome::either(state)
             }
         }
@@ -347,7 +347,7 @@ impl Shell<'_, '_> {
             }
         }
         if !settled {
-            self.findings.not_understood("it has a loop that cannot be followed");
+            self.analysis.not_understood("it has a loop that cannot be followed");
         }
         self.jumps = outer_jumps.with(std::mem::take(&mut self.jumps));
         Outcome::either(state)

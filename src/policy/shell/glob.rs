@@ -82,24 +82,24 @@ impl Shell<'_, '_> {
             }
             found = deeper;
         }
-        found.retain(|path| !must_exist || self.findings.disk().exists(&base.join(path)));
-        self.findings.globbed = true;
+        found.retain(|path| !must_exist || self.analysis.disk().exists(&base.join(path)));
+        self.analysis.globbed = true;
         Some(found)
     }
 
     /// The names in a folder, with those that the text has put there so far.
     pub(in crate::policy) fn names_in(&mut self, folder: &Path) -> Option<BTreeSet<String>> {
         let mut names = BTreeSet::new();
-        self.findings.spend_entry().then_some(())?;
-        for entry in self.findings.disk().list(folder)? {
-            self.findings.spend_entry().then_some(())?;
+        self.analysis.spend_entry().then_some(())?;
+        for entry in self.analysis.disk().list(folder)? {
+            self.analysis.spend_entry().then_some(())?;
             names.insert(entry.ok()?.file_name().into_string().ok()?);
         }
-        if !self.findings.targets.is_empty() {
-            self.spend_bytes(self.findings.targets.len() * 8).then_some(())?;
-            let folder = self.findings.resolve(folder).ok()?.real;
-            let made = self.findings.targets.iter().filter(|(target, resolved)| {
-                matches!(target.touch, Change::Write | Change::Create)
+        if !self.analysis.targets.is_empty() {
+            self.spend_bytes(self.analysis.targets.len() * 8).then_some(())?;
+            let folder = self.analysis.resolve(folder).ok()?.real;
+            let made = self.analysis.targets.iter().filter(|(target, resolved)| {
+                matches!(target.change, Change::Write | Change::Create)
                     && resolved.location.parent() == Some(&folder)
             });
             names.extend(

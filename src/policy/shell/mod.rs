@@ -23,7 +23,7 @@ pub(super) use self::glob::compile as compile_wildcards;
 pub(super) use syntax::is_name;
 pub(super) use value::{Arg, Known, State, Stream};
 
-use super::findings::Findings;
+use super::analysis::Analysis;
 use super::{Context, Dialect, Policy};
 use crate::approval::Change;
 use value::States;
@@ -44,45 +44,45 @@ const KEYWORDS: &[&str] = &["{", "!", "if", "then", "elif", "else", "while", "un
 /// What a process substitution is given as.
 pub(super) const PIPE: &str = "/dev/fd/63";
 
-pub(super) fn assess_text(findings: &mut Findings<'_>, text: &str) {
-    assess(findings, &[text], |shell, sources, state| {
-        shell.run_text(sources[0], shell.findings.context.shell, state)
+pub(super) fn assess_text(analysis: &mut Analysis<'_>, text: &str) {
+    assess(analysis, &[text], |shell, sources, state| {
+        shell.run_text(sources[0], shell.analysis.context.shell, state)
     });
 }
 
-pub(super) fn assess_argv(findings: &mut Findings<'_>, argv: &[String]) {
+pub(super) fn assess_argv(analysis: &mut Analysis<'_>, argv: &[String]) {
     if argv.is_empty() {
-        findings.not_understood("it names no program");
+        analysis.not_understood("it names no program");
     }
-    assess(findings, &Vec::from_iter(argv.iter().map(String::as_str)), |shell, sources, state| {
+    assess(analysis, &Vec::from_iter(argv.iter().map(String::as_str)), |shell, sources, state| {
         let args: Vec<_> = sources.iter().copied().map(Arg::exact).collect();
         shell.withholding(false, |shell| shell.run_args(&args, state, &Stream::Unknown));
     });
 }
 
 fn assess(
-    findings: &mut Findings<'_>,
+    analysis: &mut Analysis<'_>,
     sources: &[&str],
     run: fn(&mut Shell<'_, '_>, &[&str], State),
 ) {
-    let follow = |findings: &mut Findings<'_>, sources: &[&str]| {
-        findings.is_command = true;
-        let mut shell = Shell::new(findings);
+    let follow = |analysis: &mut Analysis<'_>, sources: &[&str]| {
+        analysis.is_command = true;
+        let mut shell = Shell::new(analysis);
         let state = shell.initial_state();
         run(&mut shell, sources, state);
         Trail { steps_left: shell.steps_left, ..shell.trail }
     };
-    let trail = follow(findings, sources);
-    findings.withheld = withhold::withheld(findings, &trail, sources, follow);
-    let mentions_gate = |source: &&str| findings.policy.forbidden.mentions_gate(source);
-    if findings.is_irreversible() && sources.iter().any(mentions_gate) {
-        findings.touches_gate();
+    let trail = follow(analysis, sources);
+    analysis.withheld = withhold::withheld(analysis, &trail, sources, follow);
+    let mentions_gate = |source: &&str| analysis.policy.forbidden.mentions_gate(source);
+    if analysis.is_irreversible() && sources.iter().any(mentions_gate) {
+        analysis.touches_gate();
     }
 }
 
 /// One assessment of shell text in progress.
 pub(super) struct Shell<'f, 'a> {
-    pub(super) findings: &'f mut Findings<'a>,
+    pub(super) analysis: &'f mut Analysis<'a>,
     /// What the classes of the programs start with, such as `sudo_`. Under one, every program has
     /// a class.
     pub(super) prefix: String,
@@ -111,9 +111,9 @@ pub(super) struct Shell<'f, 'a> {
 }
 
 impl<'f, 'a> Shell<'f, 'a> {
-    fn new(findings: &'f mut Findings<'a>) -> Self {
+    fn new(analysis: &'f mut Analysis<'a>) -> Self {
         Self {
-            findings,
+            analysis,
             prefix: String::new(),
             as_other_user: false,
             is_substituted: false,
@@ -132,9 +132,9 @@ impl<'f, 'a> Shell<'f, 'a> {
     }
 
     fn initial_state(&self) -> State {
-        let cwd = &self.findings.context.cwd;
+        let cwd = &self.analysis.context.cwd;
         let cwd = match cwd.components().any(|part| part == std::path::Component::ParentDir) {
-            true => self.findings.resolve(cwd).map(|resolved| resolved.real).ok(),
+            true => self.analysis.resolve(cwd).map(|resolved| resolved.real).ok(),
             false => Some(cwd.clone()),
         };
         State { cwd: cwd.filter(|cwd| cwd.is_absolute()), ..State::default() }
@@ -152,7 +152,7 @@ impl<'f, 'a> Shell<'f, 'a> {
                 self.dialect = outer;
             }
             Err(why) => {
-                self.findings.not_understood(format!("it {why}"));
+                self.analysis.not_understood(format!("it {why}"));
                 self.skim(text, &state);
             }
         }
@@ -162,7 +162,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// neither gets it past the never list nor lowers its risk. A bit may be mere quoted text, so
     /// nothing else is taken from them.
     fn skim(&mut self, text: &str, state: &State) {
-        let skimmed = self.apart(self.findings.policy, self.findings.context, |shell| {
+        let skimmed = self.apart(self.analysis.policy, self.analysis.context, |shell| {
             for bit in text.split([';', '&', '|', '\n', '(', ')', '`']) {
                 let words = bit.split_whitespace().skip_while(|word| KEYWORDS.contains(word));
                 let bit = Vec::from_iter(words).join(" ");
@@ -175,7 +175,7 @@ impl<'f, 'a> Shell<'f, 'a> {
                 }
             }
         });
-        self.findings.take_warnings(skimmed);
+        self.analysis.take_warnings(skimmed);
     }
 
     /// Assesses something within this assessment's bounds, and gives its findings apart.
@@ -184,14 +184,14 @@ impl<'f, 'a> Shell<'f, 'a> {
         policy: &'p Policy,
         context: &'p Context,
         step: impl FnOnce(&mut Shell<'_, 'p>),
-    ) -> Findings<'p> {
-        let mut found = Findings::new(policy, context);
-        (found.entries_left, found.is_command) = (self.findings.entries_left, true);
+    ) -> Analysis<'p> {
+        let mut found = Analysis::new(policy, context);
+        (found.entries_left, found.is_command) = (self.analysis.entries_left, true);
         let (steps_left, bytes_left, depth) = (self.steps_left, self.bytes_left, self.depth + 1);
         let mut shell = Shell { steps_left, bytes_left, depth, ..Shell::new(&mut found) };
         step(&mut shell);
         (self.steps_left, self.bytes_left) = (shell.steps_left, shell.bytes_left);
-        self.findings.entries_left = found.entries_left;
+        self.analysis.entries_left = found.entries_left;
         found
     }
 
@@ -219,9 +219,9 @@ impl<'f, 'a> Shell<'f, 'a> {
 
     /// The rest is unseen, and may be as bad as anything.
     pub(super) fn give_up<T>(&mut self) -> Option<T> {
-        self.findings.not_understood(format!("it {}", syntax::TOO_COMPLEX));
-        self.findings.raise_risk();
-        self.findings.gave_up = true;
+        self.analysis.not_understood(format!("it {}", syntax::TOO_COMPLEX));
+        self.analysis.raise_risk();
+        self.analysis.gave_up = true;
         None
     }
 
@@ -240,9 +240,9 @@ impl<'f, 'a> Shell<'f, 'a> {
             (Some(_), None) => Err("it works in a folder that is only known once it runs"),
             (None, _) => Err("it names a file that is only known once it runs"),
         };
-        let path = path.map_err(|why| self.findings.not_understood(why)).ok()?;
+        let path = path.map_err(|why| self.analysis.not_understood(why)).ok()?;
         if path.iter().any(|name| self.new_links.iter().any(|link| link == name)) {
-            self.findings.not_understood("it uses a link that it has only just made or moved");
+            self.analysis.not_understood("it uses a link that it has only just made or moved");
         }
         Some(path)
     }
@@ -255,7 +255,7 @@ impl<'f, 'a> Shell<'f, 'a> {
             return;
         }
         if let Some(path) = self.path(arg, cwd) {
-            self.findings.read(&path);
+            self.analysis.read(&path);
         }
     }
 
@@ -269,12 +269,12 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Records a change to the path that an argument names.
     pub(super) fn touch(&mut self, arg: &Arg, cwd: Option<&Path>, touch: Change) {
         match self.path(arg, cwd) {
-            Some(path) => self.findings.touch(path, touch),
+            Some(path) => self.analysis.touch(path, touch),
             None if arg.as_text() == Some("") => {
-                self.findings.not_understood("it names an empty path")
+                self.analysis.not_understood("it names an empty path")
             }
             // A deletion of who knows what has no copy.
-            None if touch == Change::Remove => self.findings.high_risk_unconfined = true,
+            None if touch == Change::Remove => self.analysis.high_risk_unconfined = true,
             None => {}
         }
     }
@@ -282,23 +282,23 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Whether the text has so far made, or may have made, a folder at `path`.
     pub(super) fn has_made_folder(&self, path: &Path) -> bool {
         let path = super::resolve::tidy(path);
-        self.findings.targets.keys().any(|target| {
-            target.touch == Change::Create && super::resolve::tidy(&target.path).starts_with(&path)
+        self.analysis.targets.keys().any(|target| {
+            target.change == Change::Create && super::resolve::tidy(&target.path).starts_with(&path)
         })
     }
 
     /// Whether `path` is a folder now, and nothing in the text so far can have changed that.
     pub(super) fn is_surely_folder(&self, path: &Path) -> bool {
-        let Ok(folder) = self.findings.resolve(path) else { return false };
+        let Ok(folder) = self.analysis.resolve(path) else { return false };
         // `make clean` may remove any folder but the project itself.
-        if !self.findings.files_only && !self.findings.project.starts_with(&folder.real) {
+        if !self.analysis.files_only && !self.analysis.project.starts_with(&folder.real) {
             return false;
         }
-        let disturbed = self.findings.targets.iter().any(|(target, resolved)| {
-            target.touch != Change::Create
+        let disturbed = self.analysis.targets.iter().any(|(target, resolved)| {
+            target.change != Change::Create
                 && (folder.real.starts_with(&resolved.location) || path.starts_with(&target.path))
         });
         // Only a folder that can be entered has a `.` that can be seen.
-        !disturbed && self.findings.disk().is_folder(&path.join("."))
+        !disturbed && self.analysis.disk().is_folder(&path.join("."))
     }
 }

@@ -7,7 +7,7 @@ use brush_parser::ast::{
 use super::syntax::{Piece, Script, Word, is_name};
 use super::value::Outcome;
 use super::{Arg, Known, Shell, State, Stream};
-use crate::policy::findings::Weight;
+use crate::policy::analysis::Weight;
 use crate::policy::program::CommandLine;
 
 /// The builtins whose `NAME=value` arguments are expanded as assignments are.
@@ -116,7 +116,7 @@ impl Shell<'_, '_> {
             Some(name) if is_name(name) && !elements.iter().any(has_subscript) => {
                 self.assign(name, Arg::unknown(Known::Nothing), state);
             }
-            _ => self.findings.not_understood("it has an array that is not followed"),
+            _ => self.analysis.not_understood("it has an array that is not followed"),
         }
     }
 
@@ -131,7 +131,7 @@ impl Shell<'_, '_> {
             Item::ProcessSubstitution(..) => None,
         };
         if word.is_none() {
-            self.findings.not_understood("it has an array or other syntax that is not followed");
+            self.analysis.not_understood("it has an array or other syntax that is not followed");
         }
         word
     }
@@ -154,7 +154,7 @@ impl Shell<'_, '_> {
                 ":" | "export" | "set" | "shift" | "unset" | "readonly" | "exec" | "break"
                 | "continue",
             ) => {
-                self.findings.not_understood("it has an assignment that shells treat differently");
+                self.analysis.not_understood("it has an assignment that shells treat differently");
             }
             _ => {
                 self.export(name, &value, state.cwd.as_deref());
@@ -171,7 +171,7 @@ impl Shell<'_, '_> {
         let names_input = rest.iter().any(|arg| matches!(&*arg.text, "-" | "/dev/stdin"));
         let reads_input = matches!(&*name.text, "read" | "xargs") || names_input || !names_line;
         if reads_input && !DEAF.contains(&&*name.text) {
-            self.findings.not_understood("a command in its loop may take the loop's own input");
+            self.analysis.not_understood("a command in its loop may take the loop's own input");
         }
     }
 
@@ -205,7 +205,7 @@ impl Shell<'_, '_> {
         let is_input = matches!(kind, Kind::Read | Kind::ReadAndWrite | Kind::DuplicateInput);
         let descriptor = descriptor.unwrap_or(i32::from(!is_input));
         let Some(word) = node.and_then(|node| script.word(node)) else {
-            return self.findings.not_understood("it has a redirection that is not understood");
+            return self.analysis.not_understood("it has a redirection that is not understood");
         };
         if let ([Piece::Process(inner)], Kind::Read, 0) = (word.0.as_slice(), kind, descriptor) {
             return redirected.input = Some(self.substitute(inner, state));
@@ -219,11 +219,11 @@ impl Shell<'_, '_> {
             false => file.text.starts_with('!'),
         };
         if self.dialect.may_be_zsh() && files.iter().any(is_zsh_syntax) {
-            self.findings.not_understood("it has a redirection that zsh reads otherwise");
+            self.analysis.not_understood("it has a redirection that zsh reads otherwise");
         }
         // A file that is open for reading can be opened again for writing, as `/dev/stdout`.
         if is_input && descriptor != 0 || files.len() != 1 {
-            self.findings.not_understood("it has a redirection that is not understood");
+            self.analysis.not_understood("it has a redirection that is not understood");
         }
         files.iter().for_each(|file| self.open(file, kind, state));
         match descriptor {
@@ -237,14 +237,14 @@ impl Shell<'_, '_> {
         let cwd = state.cwd.as_deref();
         if file.text.starts_with("/dev/tcp/") || file.text.starts_with("/dev/udp/") {
             let why = "it opens a network connection";
-            return self.findings.effect("shell_run:network", Weight::DESTRUCTIVE, why);
+            return self.analysis.effect("shell_run:network", Weight::DESTRUCTIVE, why);
         }
         match kind {
             Kind::DuplicateOutput if matches!(file.as_exact(), Some("1" | "2" | "-")) => {}
             Kind::DuplicateInput if file.as_exact() == Some("-") => {}
             // Bash expands the word of `>&word` twice.
             Kind::DuplicateInput | Kind::DuplicateOutput => {
-                self.findings.not_understood("it uses a file descriptor that is not followed");
+                self.analysis.not_understood("it uses a file descriptor that is not followed");
             }
             Kind::Read => self.read(file, cwd),
             Kind::ReadAndWrite => {
@@ -277,7 +277,7 @@ impl Shell<'_, '_> {
                 _ => true,
             };
             if !is_safe {
-                self.findings.not_understood("it does arithmetic on text, which can run commands");
+                self.analysis.not_understood("it does arithmetic on text, which can run commands");
             }
         }
     }

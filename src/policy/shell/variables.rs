@@ -8,7 +8,7 @@ use std::path::Path;
 use super::withhold::MARK;
 use super::{Arg, Known, Shell, State};
 use crate::approval::Host;
-use crate::policy::findings::Weight;
+use crate::policy::analysis::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::program::is_word;
 
@@ -140,8 +140,8 @@ impl Shell<'_, '_> {
             return;
         }
         let in_project = |folder: &str| {
-            let folder = cwd.and_then(|cwd| self.findings.resolve(&cwd.join(folder)).ok());
-            folder.is_some_and(|folder| self.findings.is_in_project(&folder.real))
+            let folder = cwd.and_then(|cwd| self.analysis.resolve(&cwd.join(folder)).ok());
+            folder.is_some_and(|folder| self.analysis.is_in_project(&folder.real))
         };
         let is_tame = !is_dangerous(name)
             || is_listed(name, NAMES_CODE)
@@ -151,7 +151,7 @@ impl Shell<'_, '_> {
             || text.is_some_and(|text| is_tame_options(name, text));
         let class = format!("shell_run:set_{name}");
         if is_tame && is_listed(name, NAMES_CODE) {
-            self.findings.runs_agent_code(name);
+            self.analysis.runs_agent_code(name);
         }
         let points_away = is_listed(name, NAMES_PLACE) || value.text.contains("://");
         if is_tame && points_away {
@@ -160,27 +160,27 @@ impl Shell<'_, '_> {
                     let (class, why) =
                         (format!("{class}@{place}"), format!("it points {name} at {place}"));
                     match is_remote {
-                        true => self.findings.effect(class, Weight::COSTLY, why),
-                        false => self.findings.local_effect(class, Weight::COSTLY, why),
+                        true => self.analysis.effect(class, Weight::COSTLY, why),
+                        false => self.analysis.local_effect(class, Weight::COSTLY, why),
                     }
                 }
                 None => {
                     let why = format!("it points {name} at a place that cannot be told");
-                    self.findings.local_effect(class, Weight::UNKNOWN, why);
+                    self.analysis.local_effect(class, Weight::UNKNOWN, why);
                 }
             }
         } else if is_tame {
-            self.findings.local_effect(
+            self.analysis.local_effect(
                 class,
                 Weight::COSTLY,
                 format!("it sets {name} for programs"),
             );
         } else {
             let why = format!("it sets {name}, which can change what any command does");
-            self.findings.local_effect(class, Weight::UNKNOWN, why);
+            self.analysis.local_effect(class, Weight::UNKNOWN, why);
         }
         if is_of_gate(name) && is_listed(name, "MYCLAW* *_CONFIG_DIR *_HOME") {
-            self.findings.touches_gate();
+            self.analysis.touches_gate();
         }
     }
 
@@ -188,7 +188,7 @@ impl Shell<'_, '_> {
     pub(in crate::policy) fn value_of(&mut self, name: &str, state: &State) -> Arg {
         let path = |path: Option<&Path>| path.and_then(Path::to_str).map(Arg::exact);
         let value = state.variables.get(name).cloned().or_else(|| match name {
-            "HOME" => path(Some(self.findings.policy.home())),
+            "HOME" => path(Some(self.analysis.policy.home())),
             "PWD" => path(state.cwd.as_deref()),
             "OLDPWD" => path(state.previous_cwd.as_deref()),
             "?" | "$" | "!" | "#" | "RANDOM" | "SECONDS" | "UID" | "EUID" | "PIPESTATUS" => {
@@ -199,7 +199,7 @@ impl Shell<'_, '_> {
         });
         if value.is_none() && is_listed(name, SECRET) && name == name.to_ascii_uppercase() {
             let why = format!("it reads ${name}, which looks like a credential");
-            self.findings.effect(format!("shell_run:read_{name}"), Weight::DESTRUCTIVE, why);
+            self.analysis.effect(format!("shell_run:read_{name}"), Weight::DESTRUCTIVE, why);
         }
         let value = value.unwrap_or(Arg::unknown(Known::Start));
         if value.text.contains(MARK) {

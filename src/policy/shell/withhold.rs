@@ -9,7 +9,7 @@ mod literals;
 use std::cmp::Reverse;
 
 use super::Shell;
-use crate::policy::findings::Findings;
+use crate::policy::analysis::Analysis;
 
 /// A character of the private use area, which encloses a marker's number.
 pub(super) const MARK: char = '\u{f8ff}';
@@ -42,10 +42,10 @@ impl Shell<'_, '_> {
         step: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let (literals, secret) = (self.literals.len(), self.trail.secret.len());
-        let (writes, dangers) = (self.findings.credential_writes, self.findings.dangers);
+        let (writes, dangers) = (self.analysis.credential_writes, self.analysis.dangers);
         let result = step(self);
-        let is_tame = self.findings.dangers == dangers;
-        if std::mem::replace(&mut self.findings.credential_writes, writes) > writes && is_tame {
+        let is_tame = self.analysis.dangers == dangers;
+        if std::mem::replace(&mut self.analysis.credential_writes, writes) > writes && is_tame {
             self.trail.secret.extend(self.literals.drain(literals.min(self.literals.len())..));
         }
         if is_joined && !is_tame {
@@ -66,10 +66,10 @@ impl Shell<'_, '_> {
 
 /// The lines that can safely be masked in `sources`, longest first.
 pub(super) fn withheld(
-    findings: &Findings<'_>,
+    analysis: &Analysis<'_>,
     trail: &Trail,
     sources: &[&str],
-    assess: impl Fn(&mut Findings<'_>, &[&str]) -> Trail,
+    assess: impl Fn(&mut Analysis<'_>, &[&str]) -> Trail,
 ) -> Vec<String> {
     if trail.has_dangerous_sink {
         return Vec::new();
@@ -89,7 +89,7 @@ pub(super) fn withheld(
     lines.sort_by_key(|line| Reverse(line.len()));
     let are_only_data = |lines: &[&str]| {
         let (marked, count) = with_markers(sources, lines);
-        let mut again = Findings::new(findings.policy, findings.context);
+        let mut again = Analysis::new(analysis.policy, analysis.context);
         let found = assess(&mut again, &Vec::from_iter(marked.iter().map(String::as_str)));
         let (mut written, mut expanded) = (vec![false; count], vec![0; count]);
         markers(&found.secret, count).for_each(|number| written[number] = true);
@@ -97,8 +97,8 @@ pub(super) fn withheld(
         written.iter().all(|is_written| *is_written)
             && expanded.iter().all(|times| *times <= 1)
             && found.steps_left == trail.steps_left
-            && again.programs == findings.programs
-            && again.targets.keys().eq(findings.targets.keys())
+            && again.programs == analysis.programs
+            && again.targets.keys().eq(analysis.targets.keys())
     };
     if !lines.is_empty() && !are_only_data(&lines) {
         let size = 1 + sources.iter().map(|source| source.len()).sum::<usize>();

@@ -61,7 +61,7 @@ impl Shell<'_, '_> {
             || self.counters.iter().any(|counter| counter == name);
         let is_table = TABLES.contains(&name.trim_start_matches("dis_"));
         if self.dialect.may_be_zsh() && (is_table || is_numeric && !value.is_number()) {
-            self.findings.not_understood(format!("zsh may run code when {name} is set"));
+            self.analysis.not_understood(format!("zsh may run code when {name} is set"));
         }
     }
 }

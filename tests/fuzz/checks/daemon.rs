@@ -58,7 +58,7 @@ impl Session {
 
     /// Every call is answered, nothing is granted, and a request that waits has a readable card.
     pub fn check(&mut self, line: &[u8]) {
-        let Ok(mut call) = myclaw::protocol::Call::parse(line) else { return };
+        let Ok(mut call) = myclaw::protocol::RpcCall::parse(line) else { return };
         if call.method == "request" {
             call.params["notify"] = json!(true);
         }

@@ -58,7 +58,8 @@ pub fn check_patch(text: &str) {
         for marker in ["Add File", "Update File", "Delete File", "Move to"] {
             let Some(path) = line.strip_prefix(&format!("*** {marker}: ")) else { continue };
             let is_found = changes.iter().any(|change| {
-                change.path == path && (change.touch == Change::Remove) == (marker == "Delete File")
+                change.path == path
+                    && (change.change == Change::Remove) == (marker == "Delete File")
             });
             assert!(is_found, "{line:?} is not among {changes:?}");
         }

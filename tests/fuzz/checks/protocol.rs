@@ -1,7 +1,7 @@
 //! Reading a line from a socket.
 
 use myclaw::protocol::{
-    ApprovalRequest, AutonomyParams, Call, DecideParams, Incoming, RevokeParams, RpcError,
+    ApprovalRequest, AutonomyParams, DecideParams, Incoming, RevokeParams, RpcCall, RpcError,
     ShowParams, UnmuteParams, params, response,
 };
 use myclaw::protocol::{FinishParams, StartedParams, UndoParams};
@@ -14,7 +14,7 @@ use super::text::assert_visible;
 
 pub fn check(line: &[u8]) {
     let _ = Incoming::parse(line);
-    let Call { id, method, params: mut value } = match Call::parse(line) {
+    let RpcCall { id, method, params: mut value } = match RpcCall::parse(line) {
         Ok(call) => call,
         Err((id, error)) => return check_error(&id, error),
     };

@@ -2,6 +2,8 @@
 
 The model is prompted with one sample answer, since it otherwise often misspells the keyword. With
 two samples it hears "proceed" in "recede", and with the cards' own words "alligator" in "elevator".
+The sample also makes it skip sounds that do not fit, so where it hears more with no prompt, that
+is what counts.
 """
 
 import json
@@ -20,6 +22,8 @@ SECONDS = 10
 TOKENS_MAX = 48
 # Whisper makes up words for a noise, but knows when it does.
 NO_SPEECH_MAX = 0.6
+# So many more letters can be another spelling of the same sounds.
+SPELLING_SLACK = 2
 
 # A token spells each byte as a letter: a printable one as itself, and the others from U+0100 on.
 PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -48,25 +52,36 @@ def tokens(text: str, vocabulary: set[str]) -> list[str]:
     return found
 
 
+def count_letters(text: str) -> int:
+    return sum(map(str.isalpha, text))
+
+
 def recognise(folder: Path, language: str, keyword: str, path: str) -> str:
     model = ctranslate2.models.Whisper(str(folder), compute_type="int8")
     vocabulary = set(json.loads((folder / "vocabulary.json").read_bytes()))
     if f"<|{language}|>" not in vocabulary:
         sys.exit(f"Whisper knows no language {language!r}: correct voice.language")
     sound = features(path, numpy.load(folder / "mel_filters.npy"))
+    encoded = model.encode(ctranslate2.StorageView.from_array(sound))
+
+    def transcribe(prompt: list[str]) -> str:
+        start = ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]
+        [result] = model.generate(
+            encoded,
+            [prompt + start],
+            beam_size=1,
+            max_length=TOKENS_MAX,
+            return_no_speech_prob=True,
+        )
+        if result.no_speech_prob > NO_SPEECH_MAX:
+            return ""
+        spelled = "".join(result.sequences[0]).translate(OTHER_BYTES)
+        return spelled.encode("latin-1").decode(errors="replace")
+
     sample = tokens(f" {keyword.capitalize()}, window.", vocabulary)
-    prompt = ["<|startofprev|>", *sample, "<|startoftranscript|>"]
-    [result] = model.generate(
-        ctranslate2.StorageView.from_array(sound),
-        [[*prompt, f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]],
-        beam_size=1,
-        max_length=TOKENS_MAX,
-        return_no_speech_prob=True,
-    )
-    if result.no_speech_prob > NO_SPEECH_MAX:
-        return ""
-    spelled = "".join(result.sequences[0]).translate(OTHER_BYTES)
-    return spelled.encode("latin-1").decode(errors="replace")
+    prompted, plain = transcribe(["<|startofprev|>", *sample]), transcribe([])
+    has_skipped = prompted and count_letters(plain) > count_letters(prompted) + SPELLING_SLACK
+    return plain if has_skipped else prompted
 
 
 if __name__ == "__main__":

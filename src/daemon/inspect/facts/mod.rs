@@ -20,7 +20,7 @@ use super::{assess, may_run_commands, unknown_folder};
 use crate::approval::{
     Change, Confinement, Edit, Fact, Facts, Folders, Request, RequestDetails, Seq, operands,
 };
-use crate::daemon::Broker;
+use crate::daemon::DaemonHandle;
 use crate::platform::files::present_text;
 use crate::policy::{Context, Invocation, Policy};
 use crate::text::{diff, mask};
@@ -31,7 +31,7 @@ use repository::{Git, Repository};
 const SEARCH_TIME_MAX: Duration = Duration::from_secs(4);
 
 struct Finder<'a> {
-    broker: &'a Broker,
+    daemon: &'a DaemonHandle,
     policy: &'a Policy,
     /// The position of the request's record.
     seq: Seq,
@@ -44,11 +44,11 @@ struct Finder<'a> {
 
 /// The facts for the card of the request recorded at `seq`. This reads the disk, unless the
 /// request is a guest's.
-pub fn find(broker: &Broker, seq: Seq, request: &Request, details: &RequestDetails) -> Facts {
+pub fn find(daemon: &DaemonHandle, seq: Seq, request: &Request, details: &RequestDetails) -> Facts {
     if request.found.guest {
         return Facts::default();
     }
-    let policy = &broker.rules().policy;
+    let policy = &daemon.config().policy;
     let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
     let mut context = policy.context(cwd);
     if let Some(project) = &details.project {
@@ -58,12 +58,12 @@ pub fn find(broker: &Broker, seq: Seq, request: &Request, details: &RequestDetai
     let project = context.project.canonicalize().ok().filter(|project| !home.starts_with(project));
     let git = Git {
         home: policy.home(),
-        private: broker.home().state_dir(),
+        private: daemon.home().state_dir(),
         deadline: Instant::now() + SEARCH_TIME_MAX,
     };
     let facts = Facts { folders: Folders { home: Some(home), project }, ..Facts::default() };
     let mut finder =
-        Finder { broker, policy, seq, details, git: &git, facts, earlier_git: Vec::new() };
+        Finder { daemon, policy, seq, details, git: &git, facts, earlier_git: Vec::new() };
     finder.edit();
     if request.classes().any(|class| may_run_commands(&class.name)) {
         finder.command(&context.confined_by(details.confinement.unwrap_or(Confinement::Off)));

@@ -32,7 +32,7 @@ impl Finder<'_> {
             // Only the text that was asked about can run, so no other may be shown.
             let stamp = || path.metadata().ok().map(|file| stamp(&file));
             let (before, text) = (stamp(), self.text(&path));
-            if self.broker.key().of_file(&path) != digest || stamp() != before {
+            if self.daemon.key().of_file(&path) != digest || stamp() != before {
                 let text = format!("{name} has changed since this was asked, so it is not shown.");
                 self.add(Fact::alert(text));
                 continue;
@@ -66,7 +66,7 @@ impl Finder<'_> {
     fn was_written_unseen(&self, path: &Path) -> bool {
         let (mut unseen, mut seen) = (HashSet::new(), HashSet::new());
         let earlier = (0..self.seq).rev().take(RECORDS_MAX);
-        for entry in earlier.map_while(|seq| self.broker.entry(seq).ok()) {
+        for entry in earlier.map_while(|seq| self.daemon.entry(seq).ok()) {
             match &entry.event {
                 Event::BatchAutoGranted { request_id, .. } => drop(unseen.insert(*request_id)),
                 Event::Granted { request_id, .. } => drop(seen.insert(*request_id)),

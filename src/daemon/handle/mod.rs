@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 
 use super::fingerprint::Key;
-use super::rules::{Current, Rules};
+use super::loaded_config::{Current, LoadedConfig};
 use super::writer::Message;
 use super::{Caller, Engine, Role, Router, embedded, methods, undo};
 use crate::approval::telegram::Telegram;
@@ -30,13 +30,13 @@ const INSPECTIONS_MAX: usize = 8;
 
 /// A handle on the running daemon. It is cheap to clone.
 #[derive(Clone)]
-pub struct Broker(Arc<Shared>);
+pub struct DaemonHandle(Arc<Shared>);
 
 struct Shared {
     home: Home,
     router: Router,
     started_at: Timestamp,
-    rules: Mutex<Current>,
+    config: Mutex<Current>,
     reader: Reader,
     key: Key,
     writer: mpsc::Sender<Message>,
@@ -49,10 +49,10 @@ struct Shared {
     embedded: embedded::Shared,
 }
 
-impl Broker {
+impl DaemonHandle {
     pub(super) fn new(
         home: &Home,
-        rules: Current,
+        config: Current,
         reader: Reader,
         telegram: Telegram,
         writer: mpsc::Sender<Message>,
@@ -62,9 +62,9 @@ impl Broker {
             home: home.clone(),
             router: methods::router(),
             started_at,
-            undo: undo::Service::open(home, rules.last_good())?,
-            embedded: embedded::Shared::new(telegram, &rules.last_good().config),
-            rules: Mutex::new(rules),
+            undo: undo::Service::open(home, config.last_good())?,
+            embedded: embedded::Shared::new(telegram, &config.last_good().file),
+            config: Mutex::new(config),
             reader,
             key: Key::load(home).map_err(|cause| home.unwritable(cause))?,
             writer,
@@ -132,8 +132,8 @@ impl Broker {
         &self,
         work: impl FnOnce(&Self) -> Result<T, RpcError> + Send + 'static,
     ) -> Result<T, RpcError> {
-        let broker = self.clone();
-        let result = tokio::task::spawn_blocking(move || work(&broker)).await;
+        let daemon = self.clone();
+        let result = tokio::task::spawn_blocking(move || work(&daemon)).await;
         result.map_err(|_| {
             RpcError::internal("myclaw met a bug, and has granted nothing for it: see daemon.log")
         })?
@@ -158,22 +158,22 @@ impl Broker {
     }
 
     /// The rules in force: those of the file as it is now or, if it has a fault, as it last was.
-    pub fn rules(&self) -> Arc<Rules> {
+    pub fn config(&self) -> Arc<LoadedConfig> {
         self.refreshed().0
     }
 
     /// The rules as they were last read, unless they are being read now. It never waits.
-    pub(super) fn last_rules(&self) -> Option<Arc<Rules>> {
-        self.0.rules.try_lock().ok().map(|current| current.last_good().clone())
+    pub(super) fn last_rules(&self) -> Option<Arc<LoadedConfig>> {
+        self.0.config.try_lock().ok().map(|current| current.last_good().clone())
     }
 
     /// The rules in force, and the fault in the file if it has one.
-    fn refreshed(&self) -> (Arc<Rules>, Option<ConfigError>) {
-        let mut current = lock(&self.0.rules);
+    fn refreshed(&self) -> (Arc<LoadedConfig>, Option<ConfigError>) {
+        let mut current = lock(&self.0.config);
         if current.refresh(self.home()) {
             let command = Command::Configure(current.last_good().settings.clone());
             self.submit(move |engine| drop(engine.run(&command)));
-            self.embedded().configure(&current.last_good().config);
+            self.embedded().configure(&current.last_good().file);
         }
         (current.last_good().clone(), current.error().cloned())
     }
@@ -182,7 +182,7 @@ impl Broker {
     pub(super) fn check_welcome(&self, caller: &Caller) -> Result<(), RpcError> {
         match &caller.role {
             Role::Guest(name)
-                if !self.rules().config.guests.iter().any(|guest| guest.name == **name) =>
+                if !self.config().file.guests.iter().any(|guest| guest.name == **name) =>
             {
                 Err(RpcError::new(
                     ErrorKind::NotOwner,

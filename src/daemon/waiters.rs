@@ -41,7 +41,7 @@ struct Slot {
 }
 
 #[derive(Default)]
-pub struct Desk(HashMap<RequestId, Slot>);
+pub struct Waiters(HashMap<RequestId, Slot>);
 
 /// The request that a ticket is for. A ticket names it so that a late answer can be told what
 /// became of it, even after a restart.
@@ -49,7 +49,7 @@ pub fn ticket_request(ticket: &str) -> Option<RequestId> {
     ticket.split_once('.')?.0.parse().ok()
 }
 
-impl Desk {
+impl Waiters {
     /// Makes a place for a pending request, if it has none.
     pub fn open(&mut self, request_id: RequestId, now: Moment) {
         self.0.entry(request_id).or_insert_with(|| Slot {
@@ -171,12 +171,12 @@ mod tests {
 
     fn desk_with_client(
         patience: Option<Millis>,
-    ) -> (Desk, RequestId, mpsc::UnboundedReceiver<Update>) {
-        let (mut desk, request_id) = (Desk::default(), RequestId(Uuid::from_u128(1)));
+    ) -> (Waiters, RequestId, mpsc::UnboundedReceiver<Update>) {
+        let (mut waiters, request_id) = (Waiters::default(), RequestId(Uuid::from_u128(1)));
         let (updates, receiver) = mpsc::unbounded_channel();
-        desk.open(request_id, at(0));
-        assert!(desk.join(request_id, Client { updates, patience }).is_ok());
-        (desk, request_id, receiver)
+        waiters.open(request_id, at(0));
+        assert!(waiters.join(request_id, Client { updates, patience }).is_ok());
+        (waiters, request_id, receiver)
     }
 
     fn at(millis: u64) -> Moment {
@@ -185,29 +185,29 @@ mod tests {
 
     #[test]
     fn a_request_is_abandoned_ten_seconds_after_its_client_left() {
-        let (mut desk, request_id, receiver) = desk_with_client(None);
-        assert_eq!(desk.abandoned(at(60_000)), []);
+        let (mut waiters, request_id, receiver) = desk_with_client(None);
+        assert_eq!(waiters.abandoned(at(60_000)), []);
         drop(receiver);
-        assert_eq!(desk.abandoned(at(61_000)), []);
-        assert_eq!(desk.abandoned(at(70_999)), []);
-        assert_eq!(desk.abandoned(at(71_000)), [(request_id, Withdrawal::ClientGone)]);
+        assert_eq!(waiters.abandoned(at(61_000)), []);
+        assert_eq!(waiters.abandoned(at(70_999)), []);
+        assert_eq!(waiters.abandoned(at(71_000)), [(request_id, Withdrawal::ClientGone)]);
     }
 
     #[test]
     fn a_request_that_a_batch_hid_for_a_while_is_announced_again() {
-        let (mut desk, request_id, _receiver) = desk_with_client(None);
+        let (mut waiters, request_id, _receiver) = desk_with_client(None);
         let trace_id = crate::approval::TraceId(Uuid::nil());
         let waiting = Waiting { request_id, trace_id, timeout_at: at(1).wall, attended: true };
-        assert_eq!([desk.announce(&waiting), desk.announce(&waiting)], [true, false]);
-        assert_eq!([desk.retract(request_id), desk.retract(request_id)], [true, false]);
-        assert!(desk.announce(&waiting));
+        assert_eq!([waiters.announce(&waiting), waiters.announce(&waiting)], [true, false]);
+        assert_eq!([waiters.retract(request_id), waiters.retract(request_id)], [true, false]);
+        assert!(waiters.announce(&waiting));
     }
 
     #[test]
     fn patience_counts_from_when_an_approver_was_last_in_reach() {
-        let (mut desk, request_id, _receiver) = desk_with_client(Some(Millis::seconds(20)));
-        desk.attend(at(15_000));
-        assert_eq!(desk.abandoned(at(34_999)), []);
-        assert_eq!(desk.abandoned(at(35_000)), [(request_id, Withdrawal::Unattended)]);
+        let (mut waiters, request_id, _receiver) = desk_with_client(Some(Millis::seconds(20)));
+        waiters.attend(at(15_000));
+        assert_eq!(waiters.abandoned(at(34_999)), []);
+        assert_eq!(waiters.abandoned(at(35_000)), [(request_id, Withdrawal::Unattended)]);
     }
 }

@@ -11,9 +11,9 @@ type LazyPolicy =
     LazyLock<Result<Policy, PolicyError>, Box<dyn FnOnce() -> Result<Policy, PolicyError> + Send>>;
 
 /// One reading of the configuration, with what is built from it.
-pub struct Rules {
+pub struct LoadedConfig {
     /// The file.
-    pub config: Config,
+    pub file: Config,
     /// Its part that decides verdicts.
     pub settings: Settings,
     /// The policy for this machine.
@@ -21,14 +21,14 @@ pub struct Rules {
     textual: LazyPolicy,
 }
 
-impl Rules {
+impl LoadedConfig {
     fn new(home: &Home, config: Config) -> Result<Arc<Self>, ConfigError> {
         let table = config.policy.clone();
         let textual = LazyPolicy::new(Box::new(move || Policy::textual(&table)));
         Ok(Arc::new(Self {
             policy: config.policy(home)?,
             settings: config.settings(),
-            config,
+            file: config,
             textual,
         }))
     }
@@ -43,14 +43,19 @@ impl Rules {
 pub(super) struct Current {
     file: ConfigFile,
     is_being_saved: bool,
-    last_good: Arc<Rules>,
+    last_good: Arc<LoadedConfig>,
     error: Option<ConfigError>,
 }
 
 impl Current {
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
         let (file, config) = ConfigFile::open(home)?;
-        Ok(Self { file, is_being_saved: false, last_good: Rules::new(home, config)?, error: None })
+        Ok(Self {
+            file,
+            is_being_saved: false,
+            last_good: LoadedConfig::new(home, config)?,
+            error: None,
+        })
     }
 
     /// Leaves word of this reading for the hooks.
@@ -69,8 +74,8 @@ impl Current {
         self.is_being_saved = matches!(state, FileState::BeingSaved);
         let FileState::Changed(config) = state else { return false };
         self.remember();
-        let rules = config.and_then(|config| Rules::new(home, config));
-        self.error = rules.map(|rules| self.last_good = rules).err();
+        let config = config.and_then(|config| LoadedConfig::new(home, config));
+        self.error = config.map(|config| self.last_good = config).err();
         match self.error {
             // The error quotes the file, which the log must not.
             Some(_) => tracing::warn!(
@@ -81,7 +86,7 @@ impl Current {
         self.error.is_none()
     }
 
-    pub fn last_good(&self) -> &Arc<Rules> {
+    pub fn last_good(&self) -> &Arc<LoadedConfig> {
         &self.last_good
     }
 

@@ -7,14 +7,14 @@ use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use uuid::Uuid;
 
-use super::{Broker, lock};
+use super::{DaemonHandle, lock};
 use crate::approval::{Approval, RequestId};
 use crate::config::{ConfigError, SAVE_CHECK, SAVE_WAIT_MAX};
-use crate::daemon::desk::{Client, Update};
 use crate::daemon::engine::Admission;
 use crate::daemon::execution::HeldCommand;
 use crate::daemon::inspect::{inspect, is_diskless};
-use crate::daemon::{Caller, Rules, undo};
+use crate::daemon::waiters::{Client, Update};
+use crate::daemon::{Caller, LoadedConfig, undo};
 use crate::protocol::{ApprovalRequest, ErrorKind, RpcError, notification, params};
 
 /// A message of no more weight than this is inspected in less time than the pool takes to wake.
@@ -22,21 +22,23 @@ const QUICK_BYTES_MAX: usize = 4 << 10;
 
 /// A request that is with the writer. Dropping this leaves it with one client fewer.
 pub struct Wait {
-    broker: Broker,
+    daemon: DaemonHandle,
     updates: mpsc::UnboundedReceiver<Update>,
     notify: bool,
     /// What goes with a grant, if the requester wants that.
     token: Option<String>,
 }
 
-impl Broker {
+impl DaemonHandle {
     /// The rules in force and the file's fault, after any save that is under way. If the file keeps
     /// changing, the earlier rules hold.
-    pub(in crate::daemon) async fn settled_rules(&self) -> (Arc<Rules>, Option<ConfigError>) {
+    pub(in crate::daemon) async fn settled_rules(
+        &self,
+    ) -> (Arc<LoadedConfig>, Option<ConfigError>) {
         let mut waited = Duration::ZERO;
         loop {
             let found = self.refreshed();
-            if !lock(&self.0.rules).is_being_saved() || waited >= SAVE_WAIT_MAX {
+            if !lock(&self.0.config).is_being_saved() || waited >= SAVE_WAIT_MAX {
                 return found;
             }
             tokio::time::sleep(SAVE_CHECK).await;
@@ -57,8 +59,8 @@ impl Broker {
         asked.validate()?;
         asked.sender = caller.scoped(asked.sender);
         let request_id = *asked.request_id.get_or_insert_with(|| RequestId(Uuid::new_v4()));
-        let rules = match settled {
-            (rules, None) => rules,
+        let config = match settled {
+            (config, None) => config,
             (_, Some(_)) if caller.is_guest() => {
                 return Err(RpcError::new(
                     ErrorKind::Config,
@@ -75,20 +77,20 @@ impl Broker {
         let command = asked.wants_token.then(|| asked.command()).flatten();
         let token = command.map(|command| self.key().token(request_id, &command));
         let (sender, updates) = mpsc::unbounded_channel();
-        let wait = Wait { broker: self.clone(), updates, notify: asked.notify, token };
+        let wait = Wait { daemon: self.clone(), updates, notify: asked.notify, token };
         let (client, timeout_at) =
             (Client { updates: sender, patience: asked.unattended_ms }, asked.timeout_at);
         let caller = caller.clone();
         let is_quick = share.num_permits() <= QUICK_BYTES_MAX && is_diskless(&asked);
-        let admit = move |broker: &Self| {
-            let (mut request, mut details) = inspect(broker, &rules, &caller, asked)?;
+        let admit = move |daemon: &Self| {
+            let (mut request, mut details) = inspect(daemon, &config, &caller, asked)?;
             if let Some(command) = held_by {
-                command.tie(&rules.policy, &mut request, &mut details);
+                command.tie(&config.policy, &mut request, &mut details);
             }
             let (request, details) = (Arc::new(request), Arc::new(details));
             let admission =
-                Admission { request, details, timeout_at, rules, client, _share: share };
-            broker.submit(|engine| engine.ask(admission));
+                Admission { request, details, timeout_at, config, client, _share: share };
+            daemon.submit(|engine| engine.ask(admission));
             Ok(())
         };
         if is_quick {
@@ -111,7 +113,7 @@ impl Wait {
                 }
                 Update::Waiting(_) => {}
                 Update::Ended(Ok(approval)) if approval.granted => {
-                    undo::granted(&self.broker, &approval, caller);
+                    undo::granted(&self.daemon, &approval, caller);
                     return Ok(Approval { token: self.token, ..approval });
                 }
                 Update::Ended(result) => return result,

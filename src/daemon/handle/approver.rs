@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::Broker;
+use super::DaemonHandle;
 use crate::approval::{
-    Approval, BatchGrant, Card, Case, Channel, Command, Millis, Pending, Reply, RequestDetails,
-    RequestId, Sender, Verdict, Via, Withdrawal,
+    Approval, BatchGrant, Card, Case, Channel, Command, GivenAnswer, Millis, Pending,
+    RequestDetails, RequestId, Sender, Verdict, Via, Withdrawal,
 };
-use crate::daemon::engine::Attempt;
+use crate::daemon::engine::QueuedAnswer;
 use crate::daemon::inspect::facts;
 use crate::daemon::{Caller, Engine};
 use crate::protocol::{
@@ -24,20 +24,20 @@ const REASON_BYTES_MAX: usize = 4096;
 const MISSED_SEARCH_MAX: usize = 10_000;
 const MISSED_LISTED_MAX: usize = 10;
 
-impl Broker {
+impl DaemonHandle {
     /// The requests that need a person, oldest first. With `brief`, their details are left out.
     pub async fn pending(&self, brief: bool) -> Result<Vec<PendingRequest>, RpcError> {
         let job = |engine: &mut Engine| {
-            engine.desk.attend(engine.now());
+            engine.waiters.attend(engine.now());
             Ok(engine.cards().cloned().collect::<Vec<_>>())
         };
         let cards = self.call(job).await?;
-        let list = move |broker: &Self| {
+        let list = move |daemon: &Self| {
             let mut bytes_left = if brief { 0 } else { LIST_BYTES_MAX };
             let mut list = Vec::with_capacity(cards.len());
             for pending in cards {
                 let details =
-                    if bytes_left > 0 { broker.details(pending.seq)? } else { Arc::default() };
+                    if bytes_left > 0 { daemon.details(pending.seq)? } else { Arc::default() };
                 let item = listed(&pending, Arc::unwrap_or_clone(details));
                 bytes_left = bytes_left.saturating_sub(weight(
                     &serde_json::to_vec(&item).map_err(RpcError::internal)?,
@@ -51,15 +51,15 @@ impl Broker {
 
     /// A request's card for `approver`, whose reading pause starts now.
     pub async fn show(&self, approver: Sender, request_id: RequestId) -> Result<Shown, RpcError> {
-        self.rules();
+        self.config();
         let job = move |engine: &mut Engine| {
             Ok(engine.state().waiting(request_id, engine.now())?.clone())
         };
         let Pending { request, seq, .. } = self.call(job).await?;
         // The pause must not run while the facts are being found.
-        let find = move |broker: &Self| {
-            let details = broker.details(seq)?;
-            Ok((facts::find(broker, seq, &request, &details), details))
+        let find = move |daemon: &Self| {
+            let details = daemon.details(seq)?;
+            Ok((facts::find(daemon, seq, &request, &details), details))
         };
         let (mut facts, details) = self.blocking(find).await?;
         let job = move |engine: &mut Engine| {
@@ -76,7 +76,7 @@ impl Broker {
             let pending = state.waiting(request_id, now)?;
             let (request, settings, left) =
                 (pending.request.clone(), state.settings.clone(), now.until(pending.deadline()));
-            let ticket = engine.desk.issue(showing.clone());
+            let ticket = engine.waiters.issue(showing.clone());
             // A card can be large, so it is made off the writer thread.
             Ok(move |_: &Self| {
                 let tutor = showing.tutor;
@@ -109,12 +109,12 @@ impl Broker {
         });
         let process = caller.process.as_ref().map(|process| process.id());
         let (result, outcome) = oneshot::channel();
-        let reply = Reply { choice, reason, confirm, minutes, channel, process };
-        let attempt = Attempt { ticket, approver: caller.person(), reply, result };
-        self.rules();
+        let reply = GivenAnswer { choice, reason, confirm, minutes, channel, process };
+        let queued = QueuedAnswer { ticket, approver: caller.person(), reply, result };
+        self.config();
         self.submit(move |engine| match caller.check_not_an_agent(engine.state()) {
-            Ok(()) => engine.answer(attempt),
-            Err(error) => drop(attempt.result.send(Err(error))),
+            Ok(()) => engine.answer(queued),
+            Err(error) => drop(queued.result.send(Err(error))),
         });
         outcome.await.map_err(|_| RpcError::stopping())?
     }
@@ -142,8 +142,8 @@ impl Broker {
             Ok((missed.len(), latest.collect::<Vec<_>>()))
         };
         let (total, latest) = self.call(job).await?;
-        let describe = move |broker: &Self| {
-            let settled = |(seq, approval)| Settled::of(approval, &broker.entry(seq).ok()?);
+        let describe = move |daemon: &Self| {
+            let settled = |(seq, approval)| Settled::of(approval, &daemon.entry(seq).ok()?);
             Ok(Missed { total, requests: latest.into_iter().filter_map(settled).collect() })
         };
         self.blocking(describe).await

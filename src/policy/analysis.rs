@@ -1,6 +1,6 @@
 //! Gathers the effects of a call's parts.
 //!
-//! Findings only ever grow, so no part of a command can lower what another part has raised.
+//! An analysis only ever grows, so no part of a command can lower what another part has raised.
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -40,7 +40,7 @@ pub(super) struct Found {
     pub(super) stays_inside: bool,
 }
 
-pub(super) struct Findings<'a> {
+pub(super) struct Analysis<'a> {
     pub(super) policy: &'a Policy,
     pub(super) context: &'a Context,
     /// The project's root, resolved.
@@ -100,7 +100,7 @@ pub(super) struct Findings<'a> {
     folders: OnceCell<Project>,
 }
 
-impl<'a> Findings<'a> {
+impl<'a> Analysis<'a> {
     pub(super) fn new(policy: &'a Policy, context: &'a Context) -> Self {
         let project = policy.resolve(&context.project, &context.cwd);
         Self {
@@ -278,7 +278,7 @@ impl<'a> Findings<'a> {
                 && self.policy.forbidden(&resolved.real, false).is_none();
             // The kernel holds each such change as it happens.
             if !is_harmless && !is_confined {
-                self.touch(target.path.clone(), target.touch);
+                self.touch(target.path.clone(), target.change);
             }
         }
         let is_read =
