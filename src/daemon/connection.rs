@@ -84,6 +84,11 @@ async fn write(mut writer: OwnedWriteHalf, mut lines: mpsc::Receiver<String>) {
         if writer.write_all(line.as_bytes()).await.is_err() {
             return;
         }
+        // Making so long an answer, such as a large undo's, took many times its size.
+        if line.len() > MESSAGE_BYTES_MAX {
+            drop(line);
+            crate::platform::release_memory();
+        }
     }
 }
 

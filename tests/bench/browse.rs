@@ -103,7 +103,7 @@ pub fn run(report: &mut Report) {
     let travel = session.work(&[("[", "◆ past"), ("3", "╭ Tutor")], "IN A ROW");
     session.press(&[("[", "Replaying"), ("5", "By class")]);
     session.terminal.wait_for("From arming to answer");
-    session.press(&[("j", "▸ fs_write"), (ESC, "● live"), ("1", "╭ Requests")]);
+    session.press(&[("j", "▸!fs_write"), (ESC, "● live"), ("1", "╭ Requests")]);
     session.press(&[("G", "Mar 02 09:00"), ("/", "Enter keep")]);
     let typed = format!("\x1b[200~{}\x1b[201~", oldest.short());
     let search = session.work(&[(&typed, "searching")], " 1, following");

@@ -41,7 +41,8 @@ WORK = {
         PACKAGE,
         ["pnpm install --silent", "pnpm install --silent --force", "pnpm exec part-0"],
     ),
-    "pip": ({}, ["python -m venv .venv", ".venv/bin/pip install -q greet && .venv/bin/greet"]),
+    # An unknown program in the same command would keep the registry out of the installer's reach.
+    "pip": ({}, ["python -m venv .venv", ".venv/bin/pip install -q greet", ".venv/bin/greet"]),
     "uv": (
         {"pyproject.toml": '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.9"\n'},
         ["uv add -q greet", "uv run -q greet"],

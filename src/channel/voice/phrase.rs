@@ -2,7 +2,8 @@
 
 use crate::config::VoiceConfig;
 
-const DENIALS: [&str; 2] = ["no", "nope"];
+/// A recogniser often spells a long "no" as "now". A denial that was not meant does no harm.
+const DENIALS: [&str; 3] = ["no", "nope", "now"];
 const STOPS: [&str; 6] = ["stop", "stop it", "stop that", "stop them", "stop now", "fermati"];
 
 /// What has to be said to approve one question: the keyword, and a word that the question speaks.
@@ -81,6 +82,7 @@ mod tests {
             ("proceed pineapple\n", Phrase::Approve),
             (" Proceed, Pine-apple.\r\n", Phrase::Approve),
             ("No!", Phrase::No),
+            ("Now.", Phrase::No),
             ("No, proceed", Phrase::No),
             ("stop", Phrase::Stop),
             ("Fermati.", Phrase::Stop),

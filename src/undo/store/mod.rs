@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 pub use erase::{erase, erase_before};
 pub(super) use index::Limit;
@@ -45,6 +45,8 @@ pub struct Store {
     /// It is read on first use, so that a large store does not hold up the daemon's start.
     index: OnceLock<Mutex<Index>>,
     loading: Mutex<()>,
+    /// When the open journals were last added up, and to what, if they were many.
+    journals_counted: Mutex<Option<(Instant, u64)>>,
     /// Keeps two threads from taking in one action's copy. Ids share these by their first byte.
     settling: [Mutex<()>; 16],
     pub(super) projects: Projects,
@@ -70,6 +72,7 @@ impl Store {
             own_path,
             index: OnceLock::new(),
             loading: Mutex::new(()),
+            journals_counted: Mutex::default(),
             settling: Default::default(),
             projects: Projects::default(),
         }
@@ -147,11 +150,24 @@ impl Store {
 
     /// The most that a new copy can come to now, or at least `wanted` if there is that much room.
     pub(super) fn available(&self, wanted: u64) -> Result<u64> {
-        let files = self.journals().flat_map(|(_, journal)| fs::read_dir(journal)).flatten();
-        let journals: u64 = files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum();
-        let usable = Limit::Copy.of(self.config().max_total).saturating_sub(journals);
+        let usable = Limit::Copy.of(self.config().max_total).saturating_sub(self.journal_bytes());
         let with_slack = wanted.saturating_add(wanted / 32 + 4 * index::room(1));
         Ok(content_bytes(self.index()?.available(usable, with_slack)))
+    }
+
+    /// What the open journals hold. Many of them are added up only once a second, so that commands
+    /// which never report their end do not slow every request.
+    fn journal_bytes(&self) -> u64 {
+        const FEW: usize = 8;
+        let mut counted = crate::platform::lock(&self.journals_counted);
+        if let Some((_, bytes)) = counted.filter(|(at, _)| at.elapsed() < Duration::from_secs(1)) {
+            return bytes;
+        }
+        let journals: Vec<_> = self.journals().collect();
+        let files = journals.iter().flat_map(|(_, journal)| fs::read_dir(journal)).flatten();
+        let bytes = files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum();
+        *counted = (journals.len() > FEW).then(|| (Instant::now(), bytes));
+        bytes
     }
 
     /// Fails unless there is room for a new copy of this size.
