@@ -1,6 +1,6 @@
-//! `cargo bench`: every speed and memory target, each beside its baseline in the same run.
+//! `cargo bench --features bench`: every speed and memory target, each beside its baseline.
 //!
-//! `cargo bench -- daemon hook` runs only those groups. Files go under `TMPDIR`, which has to be
+//! With `-- daemon hook` it runs only those groups. Files go under `TMPDIR`, which has to be
 //! on a real disk for the figures about durability to mean anything.
 
 #[path = "../support/mod.rs"]
