@@ -98,13 +98,14 @@ fn unit(home: &Home) -> anyhow::Result<String> {
 
 fn stop(home: &Home) -> anyhow::Result<()> {
     let Some(Stopped { pid, pending }) = stop_if(home, |_| true)? else {
-        // A home that cannot be looked into may have a daemon all the same.
-        if let Err(error @ ClientError::Unreachable { .. }) =
-            Client::connect(home, Side::Approver, Start::Never)
-        {
-            return Err(error.into());
-        }
-        return Ok(writeln!(io::stdout(), "No daemon is running.")?);
+        // A home whose lock cannot be read may have a daemon all the same.
+        return Ok(match Client::connect(home, Side::Approver, Start::Never) {
+            Err(ClientError::NotRunning(_)) => writeln!(io::stdout(), "No daemon is running."),
+            connected => {
+                let pid = connected?.call(&ShutdownParams {})?.pid;
+                writeln!(io::stdout(), "Stopped the daemon (pid {pid}).")
+            }
+        }?);
     };
     writeln!(io::stdout(), "Stopped the daemon (pid {pid}).")?;
     if pending > 0 {

@@ -49,6 +49,8 @@ class Room:
             "MYCLAW_HOME": str(folder / "myclaw"),
             "PATH": "/usr/bin:/bin",
             "OMP_NUM_THREADS": "1",
+            # Otherwise sox dithers at random, and no two runs hear the same.
+            "SOX_OPTS": "-R",
             "AUDIODRIVER": "alsa",
             "ALSA_CONFIG_PATH": str(folder / "alsa.conf"),
             "PULSE_SERVER": f"unix:{folder}/no-server",
