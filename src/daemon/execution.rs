@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::inspect::{assess, unknown_folder};
 use super::{Caller, DaemonHandle, Engine, Router, undo};
 use crate::approval::{
-    Case, Command, Details, Event, NoBatch, Reach, Refusal, Request, RequestDetails, RequestId,
-    Seq, TargetPath,
+    Command, Details, Event, NoBatch, Reach, Refusal, Request, RequestDetails, RequestId, Seq,
+    TargetPath,
 };
 use crate::policy::{Context, Policy};
 use crate::protocol::{AttachParams, ErrorKind, Grant, RedeemParams, RpcError, Standing};
@@ -15,23 +15,6 @@ use crate::protocol::{AttachParams, ErrorKind, Grant, RedeemParams, RpcError, St
 /// Adds the methods of executors.
 pub fn add_methods(router: &mut Router) {
     router.add(redeem).add(attach);
-}
-
-/// The granted request with this id, if `caller` may know of it.
-fn granted<'a>(
-    engine: &'a Engine,
-    caller: &Caller,
-    request_id: RequestId,
-) -> Result<Case<'a>, RpcError> {
-    let case = engine.state().history.case(request_id);
-    let case =
-        case.filter(|case| caller.may_see(case.sender())).ok_or(Refusal::Unknown(request_id))?;
-    case.is_granted().then_some(case).ok_or_else(|| {
-        RpcError::new(
-            ErrorKind::NotGranted,
-            format!("request {} was not granted", request_id.short()),
-        )
-    })
 }
 
 /// The request that was recorded at `seq`. This reads the disk.
@@ -60,7 +43,7 @@ async fn redeem(
     })?;
     let executor = caller.clone();
     let job = move |engine: &mut Engine| {
-        let seq = granted(engine, &executor, request_id)?.asked_seq();
+        let seq = undo::granted_case(engine.state(), &executor, request_id)?.asked_seq();
         engine.run(&Command::Redeem { request_id })?;
         Ok((seq, engine.approval(request_id)?))
     };
@@ -98,7 +81,7 @@ async fn attach(
 ) -> Result<Standing, RpcError> {
     let executor = caller.clone();
     let job = move |engine: &mut Engine| {
-        let case = granted(engine, &executor, request_id)?;
+        let case = undo::granted_case(engine.state(), &executor, request_id)?;
         if case.action().is_over() {
             return Err(Refusal::Spent { request_id, why: "the action has finished" }.into());
         }
@@ -124,7 +107,9 @@ impl HeldCommand {
     ) -> Result<Self, RpcError> {
         let caller = caller.clone();
         let seq = daemon
-            .call(move |engine| Ok(granted(engine, &caller, request_id)?.asked_seq()))
+            .call(move |engine| {
+                Ok(undo::granted_case(engine.state(), &caller, request_id)?.asked_seq())
+            })
             .await?;
         let (request, details) = daemon.blocking(move |daemon| recorded(daemon, seq)).await?;
         Ok(Self { request, details })

@@ -3,10 +3,11 @@
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Context, LedgerError, files};
 use crate::home::Home;
+use crate::platform;
 
 /// A home, known by the mirror that its writer holds open. Nothing is written by path unless the
 /// path still leads to that mirror.
@@ -29,7 +30,7 @@ impl OwnHome {
     /// Fails unless the home at its path is still this one.
     pub fn check(&self) -> Result<(), LedgerError> {
         let path = self.home.mirror();
-        let own = self.mirror.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = platform::lock(&self.mirror);
         let found = files::optional(path.metadata()).cannot("read", &path)?;
         if found.as_ref().map(identity) == Some(*own) {
             Ok(())
@@ -40,7 +41,7 @@ impl OwnHome {
 
     /// Puts the file `mirror`, which is at `from`, in the place of the home's mirror.
     pub fn replace_mirror(&self, from: &Path, mirror: &File) -> Result<(), LedgerError> {
-        let mut own = self.mirror.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut own = platform::lock(&self.mirror);
         *own = identity(&mirror.metadata().cannot("read", from)?);
         files::rename(from, &self.home.mirror())
     }

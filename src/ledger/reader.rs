@@ -1,11 +1,12 @@
 //! Reading committed entries, and copying the newest of them into sled.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::waiting::Waiting;
 use super::{Damage, Fault, LedgerError, Record, Store};
 use crate::approval::{Entry, Seq};
+use crate::platform;
 
 /// Reads committed entries, from any thread.
 #[derive(Debug, Clone)]
@@ -31,7 +32,7 @@ impl Reader {
     }
 
     fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+        platform::lock(&self.log)
     }
 
     /// The entry at `seq`, with its details unless they are erased. A request that waits has all

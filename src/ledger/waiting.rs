@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Map, Value};
 
@@ -18,6 +18,7 @@ use super::{Context, LedgerError, files};
 use crate::approval::{
     Details, Entry, Event, Note, Omitted, Request, RequestDetails, RequestId, State,
 };
+use crate::platform;
 
 /// Outside an action on files, text up to this length describes the action and is not content.
 const DESCRIPTION_LEN_MAX: usize = 256;
@@ -103,7 +104,7 @@ impl Waiting {
     }
 
     fn files(&self) -> MutexGuard<'_, HashMap<RequestId, Stage>> {
-        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+        platform::lock(&self.files)
     }
 
     fn path(&self, request_id: RequestId, stage: Stage) -> PathBuf {

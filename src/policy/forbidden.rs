@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Places;
@@ -16,6 +16,7 @@ use super::guarded::{
 };
 use super::pattern::{PathPattern, is_listed, is_within, names};
 use super::resolve::tidy;
+use crate::platform;
 
 /// How many directory entries one question may look at.
 pub(super) const ENTRIES_MAX: usize = 100_000;
@@ -258,7 +259,7 @@ impl Forbidden {
     }
 
     fn anchors(&self) -> Arc<Anchors> {
-        let mut cached = self.anchors.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = platform::lock(&self.anchors);
         cached.take_if(|(found_at, _)| found_at.elapsed() > LINKS_TRUSTED_FOR);
         cached.get_or_insert_with(|| (Instant::now(), Arc::new(self.find_anchors()))).1.clone()
     }

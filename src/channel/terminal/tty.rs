@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::termios::{
     InputModes, LocalModes, OptionalActions, OutputModes, QueueSelector, SpecialCodeIndex, Termios,
@@ -23,7 +23,7 @@ static TAKEN: Mutex<Option<(Arc<File>, Termios, Termios)>> = Mutex::new(None);
 
 /// Puts the terminal's modes back, and drops what was typed and not read.
 pub fn restore_modes() {
-    let taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let taken = platform::lock(&TAKEN).take();
     let Some((file, earlier, ours)) = taken else { return };
     // A shell that has taken the terminal back has set modes of its own.
     if tcgetattr(&*file)
@@ -85,8 +85,7 @@ impl Tty {
             ours.special_codes[SpecialCodeIndex::VMIN] = 0;
             ours.special_codes[SpecialCodeIndex::VTIME] = 0;
             tcsetattr(&*self, OptionalActions::Now, &ours)?;
-            *TAKEN.lock().unwrap_or_else(PoisonError::into_inner) =
-                Some((self.file.clone(), earlier, ours));
+            *platform::lock(&TAKEN) = Some((self.file.clone(), earlier, ours));
             self.is_taken = true;
             self.write(self.theme.either(BRACKET_PASTES, ""))?;
         }

@@ -1,13 +1,14 @@
 //! The connections that were handed grants, and waiting for what they report.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
 use crate::approval::RequestId;
 use crate::daemon::Caller;
+use crate::platform;
 use crate::protocol::{FinishParams, Stop};
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ pub enum Reply {
 
 impl Executors {
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        platform::lock(&self.0)
     }
 
     pub fn appoint(&self, request_id: RequestId, caller: &Arc<Caller>) {

@@ -20,7 +20,7 @@ const MESSAGE_CHARS_MAX: usize = 500;
 const LEFT_BEHIND_MAX: usize = 128;
 
 /// The granted request that `caller` speaks of.
-fn granted<'a>(
+pub fn granted_case<'a>(
     state: &'a State,
     caller: &Caller,
     request_id: RequestId,
@@ -48,7 +48,7 @@ pub async fn started(
     });
     let job = move |engine: &mut Engine| {
         let state = engine.state();
-        let case = granted(state, &caller, request_id)?;
+        let case = granted_case(state, &caller, request_id)?;
         let standing = Standing { stop: case.trace().undo().closed };
         if standing.stop || case.action().is_over() || state.undo.processes(request_id).is_some() {
             return Ok(standing);
@@ -88,7 +88,7 @@ pub async fn finish(
     let has_journal = daemon.undo().store.has_journal(request_id);
     let is_unchanged = has_journal && !daemon.undo().store.has_journal_records(request_id);
     let check = move |engine: &mut Engine| {
-        let case = granted(engine.state(), &caller, request_id)?;
+        let case = granted_case(engine.state(), &caller, request_id)?;
         let copy = unnoted_copy(case, has_journal).filter(|_| own.outcome != Outcome::NotRun);
         // A confined command's first process outlives all the others.
         let is_confined = case.action().reach.is_some_and(|reach| reach != Reach::Unconfined);

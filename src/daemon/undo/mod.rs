@@ -22,6 +22,7 @@ use anyhow::Context;
 
 pub(super) use copy::{abandon, journal_plan, plan_copy, save};
 pub(super) use expiry::run;
+pub(super) use finish::granted_case;
 
 use super::{Caller, DaemonHandle, LoadedConfig, Router};
 use crate::approval::Approval;

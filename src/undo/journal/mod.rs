@@ -10,7 +10,7 @@ mod take_in;
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,7 @@ use super::generated::{self, Generated, MARKERS};
 use super::node::is_folder;
 use super::path::RawPath;
 use super::walk::DEPTH_MAX;
+use crate::platform;
 use copy::{Copies, Fate};
 use log::Record;
 
@@ -152,7 +153,7 @@ impl Journal {
     }
 
     fn lock(&self) -> MutexGuard<'_, Open> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        platform::lock(&self.0)
     }
 }
 

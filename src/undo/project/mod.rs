@@ -5,7 +5,7 @@ mod version;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -22,6 +22,7 @@ use super::store::{Limit, Name, Role, Store, Writer};
 use super::walk::Extent;
 use super::{Error, Result};
 use crate::approval::{RequestDetails, RequestId, TargetPath};
+use crate::platform;
 use crate::text::count;
 use scan::Scan;
 use version::{Stored, Version};
@@ -41,7 +42,7 @@ pub(super) struct Projects(Mutex<BTreeMap<Name, (Latest, Instant)>>);
 
 impl Projects {
     fn latest(&self, baseline: Name) -> Latest {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = platform::lock(&self.0);
         let latest = all.remove(&baseline).map(|(latest, _)| latest).unwrap_or_default();
         let oldest = all.iter().min_by_key(|(_, (_, used))| *used).map(|(name, _)| *name);
         if let Some(oldest) = oldest.filter(|_| all.len() >= REMEMBERED_MAX) {
@@ -53,7 +54,7 @@ impl Projects {
 
     /// Frees the memory of those that have not been used lately, or of all.
     pub fn forget(&self, is_all: bool) {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = platform::lock(&self.0);
         all.retain(|_, (_, used)| !is_all && used.elapsed() < REMEMBERED_FOR);
     }
 }
@@ -73,9 +74,7 @@ impl Store {
         let targets = beyond(&folders, &details.targets);
         let phrase = self.describe(&targets, &details.protect)?;
         let latest = self.projects.latest(baseline(&folders));
-        let version = self
-            .recall(&mut latest.lock().unwrap_or_else(PoisonError::into_inner), &folders)
-            .clone();
+        let version = self.recall(&mut platform::lock(&latest), &folders).clone();
         let scan = Scan::new(&folders, &version, self.own)?;
         let selection = self.select(&scan)?;
         let size = ByteSize(scan.saved_bytes + selection.new_bytes);
@@ -110,7 +109,7 @@ impl Store {
     ) -> Result<Value> {
         let folders = resolved(folders)?;
         let latest = self.projects.latest(baseline(&folders));
-        let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = platform::lock(&latest);
         // Two answers can race to save one request, and the loser's copy is then let go.
         let number = fastrand::u32(1..);
         let name = Name { owner: request_id, number: number.into(), role: Role::Project };

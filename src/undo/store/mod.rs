@@ -11,7 +11,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 pub use erase::{erase, erase_before};
@@ -29,6 +29,7 @@ use super::step::Step;
 use super::{Error, Result, UndoConfig, disk};
 use crate::approval::RequestId;
 use crate::home::Home;
+use crate::platform;
 
 const FORMAT: &str = "myclaw undo store 2\n";
 /// Its snapshots are read as they are, so only this marker is written anew.
@@ -80,12 +81,12 @@ impl Store {
 
     /// The limits.
     pub fn config(&self) -> UndoConfig {
-        self.config.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        platform::lock(&self.config).clone()
     }
 
     /// Puts other limits in force.
     pub fn configure(&self, config: &UndoConfig) {
-        self.config.lock().unwrap_or_else(PoisonError::into_inner).clone_from(config);
+        platform::lock(&self.config).clone_from(config);
     }
 
     /// The first request of each trace with an undo that a redo could take back, the latest first.
@@ -191,7 +192,7 @@ impl Store {
 
     pub(super) fn settling(&self, request_id: RequestId) -> MutexGuard<'_, ()> {
         let lock = &self.settling[usize::from(request_id.0.as_bytes()[0]) % self.settling.len()];
-        lock.lock().unwrap_or_else(PoisonError::into_inner)
+        platform::lock(lock)
     }
 
     pub(super) fn owned_by(&self, owner: RequestId) -> Result<Vec<Name>> {
