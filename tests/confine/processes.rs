@@ -94,7 +94,25 @@ fn a_process_left_behind_stays_confined_and_its_changes_are_undone() {
     scene.approver.deny(&request_id);
     assert_eq!(scene.line("late"), "EACCES");
     assert_eq!(scene.undo()["status"], "undone");
-    assert!(!is_alive(ran.output.parse().unwrap()) && scene.sandbox.read("late").is_none());
+    assert!(!is_alive(ran.output.parse().unwrap()));
+    assert_eq!(scene.sandbox.read("late"), None);
+}
+
+#[test]
+fn a_first_change_after_the_commands_end_is_undone_though_nobody_reports_it() {
+    let mut scene = Scene::new();
+    scene.plain("mkfifo $TMPDIR/go; echo before > kept");
+    let ran = scene.denying(
+        "sh -c 'read go < $TMPDIR/go; echo after > kept; echo > $TMPDIR/done; exec attempt pause' \
+         > /dev/null 2>&1 & echo $PPID $!",
+    );
+    scene.plain("echo > $TMPDIR/go");
+    scene.line(scene.sandbox.root.join("tmp/done").to_str().unwrap());
+    let pids: Vec<u32> = ran.output.split(' ').map(|pid| pid.parse().unwrap()).collect();
+    send_signal(pids[0], Signal::SIGKILL);
+    eventually("the supervisor to end", || (!is_alive(pids[0])).then_some(()));
+    assert_eq!(scene.undo()["status"], "undone");
+    assert_eq!(scene.line("kept"), "before");
 }
 
 #[test]

@@ -121,9 +121,8 @@ pub async fn finish(
                 Some(found) => daemon.blocking(move |_| Ok(left_behind(found))).await?,
                 None => None,
             };
-            // What is left running may change more, so the state after is not known. A journal
-            // tells that by itself.
-            if let Some(seqs) = copy.filter(|_| left_behind.is_none() || has_journal) {
+            // What is left running may change more, so the state after is not known.
+            if let Some(seqs) = copy.filter(|_| left_behind.is_none()) {
                 note_after(&daemon, request_id, seqs).await;
             }
             daemon.call(move |engine| record(engine, report, left_behind)).await?
@@ -150,16 +149,26 @@ pub async fn conclude(
     outcome: Outcome,
     has_just_ended: bool,
 ) -> Result<(), RpcError> {
-    let copy = move |engine: &mut Engine| {
-        Ok(engine.state().history.case(request_id).and_then(|case| unnoted_copy(case, false)))
-    };
-    if let Some(seqs) = daemon.call(copy).await?.filter(|_| has_just_ended) {
-        note_after(daemon, request_id, seqs).await;
+    if has_just_ended {
+        note_end(daemon, request_id).await?;
     }
     daemon
         .call(move |engine| record(engine, FinishParams::new(request_id, outcome), None))
         .await
         .map(drop)
+}
+
+/// Notes the state after an action whose last process has just ended, unless that is done. The
+/// caller holds [`Subject::End`].
+pub async fn note_end(daemon: &DaemonHandle, request_id: RequestId) -> Result<(), RpcError> {
+    let has_journal = daemon.undo().store.has_journal(request_id);
+    let copy = move |engine: &mut Engine| {
+        Ok(engine.state().history.case(request_id).and_then(|case| unnoted_copy(case, has_journal)))
+    };
+    if let Some(seqs) = daemon.call(copy).await? {
+        note_after(daemon, request_id, seqs).await;
+    }
+    Ok(())
 }
 
 /// The positions of the request and its grant, if it has a copy that the state after has yet to be set against.

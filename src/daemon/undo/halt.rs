@@ -71,8 +71,15 @@ async fn halt_one(
         })
     };
     match daemon.call(look).await? {
-        // The state after stays unknown: what has changed since need not be their doing.
-        Remnant::LeftBehind(family) => daemon.blocking(|_| Ok(halted(family.stop()))).await,
+        Remnant::LeftBehind(family) => {
+            // A supervisor reports the end before it exits, and that takes the lock.
+            drop(turn);
+            let stopped = daemon.blocking(|_| Ok(family.stop())).await?;
+            // Only a journal tells which changes were their doing. It is complete now.
+            let _turn = daemon.undo().locks.lock(Subject::End(request_id)).await;
+            finish::note_end(daemon, request_id).await?;
+            Ok(halted(stopped))
+        }
         Remnant::Command(found) => kill(daemon, request_id, found).await,
         Remnant::Rebooted => finish::conclude(daemon, request_id, Outcome::Failed, false)
             .await
