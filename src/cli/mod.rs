@@ -37,7 +37,9 @@ pub struct Cli {
     command: Command,
 }
 
+// A hook starts for every tool call, so only the arguments of the command that runs are built.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Find your agents, put them behind myclaw, and try it
     Setup(setup::Args),
@@ -49,7 +51,7 @@ enum Command {
     Undo(undo::Args),
     /// Show what a turn changed in files
     Diff(diff::Args),
-    /// List the active batches, or revoke one
+    /// List the active batches, open one ahead of time, or revoke one
     Approvals(approvals::Args),
     /// Show or set whether requests are put to you or refused outright
     Autonomy(autonomy::Args),

@@ -77,6 +77,11 @@ impl Client {
     /// Calls a method and waits for its result. What else arrives is kept for `receive`.
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Output, ClientError> {
         let sent = self.send(params)?;
+        self.answer::<M>(sent)
+    }
+
+    /// Waits for the answer to the call that [`send`](Self::send) gave this id.
+    pub fn answer<M: Method>(&mut self, sent: u64) -> Result<M::Output, ClientError> {
         loop {
             let is_answer = |message: &Incoming| matches!(message, Incoming::Response { id, .. } if id.is_none_or(|id| id == sent));
             let position = self.arrived.iter().position(is_answer);

@@ -18,8 +18,6 @@ const FIRST_READ_BYTES: usize = 256;
 /// The kernel's own code for a call that a signal cut short. It starts the call again, or makes
 /// this `EINTR`, as the signal's handler asks.
 const ERESTARTSYS: i32 = 512;
-/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`.
-const SAME_PROCESSOR: libc::c_ulong = 1;
 
 /// What a trapped call gives its caller, other than an error.
 pub(super) enum Reply {
@@ -50,11 +48,9 @@ impl AsFd for Listener {
 }
 
 impl Listener {
+    /// It does without `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`. The kernel does not apply that to an
+    /// answer with a descriptor, so each open would move the command to another processor.
     pub(super) fn new(listener: OwnedFd) -> Self {
-        // SAFETY: the argument is a number. Kernels before 6.6 refuse it, and are only slower.
-        unsafe {
-            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SAME_PROCESSOR)
-        };
         Self(Arc::new(listener))
     }
 

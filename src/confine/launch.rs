@@ -3,22 +3,17 @@
 //! The supervisor is a process between the caller and the command. It stays for as long as any
 //! descendant of the command does, so the caller can exit with the command's status at once.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::ForkResult;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
 use rustix::process::{WaitOptions, wait};
 
 use super::bounds::Bounds;
@@ -29,6 +24,7 @@ use super::news::{News, Receiver, Reporter};
 use super::peers::{Circle, Peers};
 use super::probe::Support;
 use super::restrict;
+use super::spawn::{Executable, Restraints, spawn};
 use super::supervisor::{Parts, Shared};
 use crate::approval::Reach;
 use crate::platform::{self, Process};
@@ -68,7 +64,7 @@ impl AsFd for Confined {
 
 impl Confined {
     /// Starts `command`. This process must have no other thread.
-    pub fn start(command: Command, plan: Plan) -> io::Result<Self> {
+    pub fn start(command: Executable, plan: Plan) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         // The supervisor keeps this mask: a signal for the job is not meant for it.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -105,7 +101,7 @@ impl Confined {
     }
 }
 
-fn supervise(command: Command, plan: Plan, caller: UnixStream, mask: SigSet) {
+fn supervise(command: Executable, plan: Plan, caller: UnixStream, mask: SigSet) {
     match launch(command, plan, &caller, mask) {
         Ok((shared, listener, pid)) => serve(&shared, &listener, pid, &caller),
         Err(error) => Reporter(Mutex::new(caller))
@@ -114,7 +110,7 @@ fn supervise(command: Command, plan: Plan, caller: UnixStream, mask: SigSet) {
 }
 
 fn launch(
-    mut command: Command,
+    command: Executable,
     plan: Plan,
     caller: &UnixStream,
     mask: SigSet,
@@ -123,37 +119,30 @@ fn launch(
     let inherited = restrict::withhold_descriptors()?;
     platform::adopt_orphans()?;
     restrict::supervisor()?;
-    restrict::environment(&mut command, bounds.reach);
-    let mut rules = Some(restrict::command_rules(&bounds)?);
     let (syscalls, scopes_signals) = (filter::syscalls(), support.scopes_signals());
     let landlocked = Landlocked { reads: bounds.reach == Reach::ReadOnly, signals: scopes_signals };
-    let program = filter::compile(&syscalls, landlocked);
-    // Without the file, the sender's other commands cannot reach this one, which is safe.
-    let peers = circle.and_then(|circle| Peers::join(circle).ok()).unwrap_or_default();
-    let reporter = Reporter(Mutex::new(caller.try_clone()?));
-    let parts = Parts { bounds, journal, peers, scopes_signals, syscalls, authority, reporter };
-    let shared = Shared::new(parts)?;
-
-    let (ours, theirs) = UnixStream::pair()?;
-    let confine = move || {
-        restrict::enforce(rules.take().ok_or(io::ErrorKind::InvalidInput)?)?;
-        send_descriptor(&theirs, &filter::install(&program)?)?;
-        Ok(mask.thread_set_mask()?)
+    let restraints = Restraints {
+        rules: restrict::command_rules(&bounds)?,
+        filter: filter::compile(&syscalls, landlocked),
+        environment: restrict::environment(bounds.reach),
+        mask,
     };
-    // SAFETY: this process has one thread, so its child can do anything before the program starts.
-    let child = unsafe { command.pre_exec(confine) }.spawn().inspect_err(|_| shared.close())?;
-    shared.reporter.send(&News::Started(child.id()));
-    let listener = Listener::new(receive_descriptor(&ours)?);
+    let reporter = Reporter(Mutex::new(caller.try_clone()?));
+    let parts = Parts { bounds, journal, scopes_signals, syscalls, authority, reporter };
+    let shared = Shared::new(parts)?;
+    let (pid, listener) = spawn(command, restraints)?;
+    shared.reporter.send(&News::Started(pid));
+    // Without the file, the sender's other commands cannot reach this one, which is safe.
+    shared.lock().peers = circle.and_then(|circle| Peers::join(circle).ok()).unwrap_or_default();
 
     // From here on it keeps no terminal, pipe or job waiting.
-    drop(command);
     let _ = rustix::process::setsid();
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
     for number in (0..3).chain(inherited).filter(|number| *number != caller.as_raw_fd()) {
         // SAFETY: the number stays open, so whatever owned it in the caller finds nothing amiss.
         unsafe { libc::dup2(null.as_raw_fd(), number) };
     }
-    Ok((shared, listener, child.id()))
+    Ok((shared, Listener::new(listener), pid))
 }
 
 /// Answers calls and collects children until the last has ended.
@@ -228,24 +217,4 @@ pub fn kill_descendants(since: u64) {
         }
         new.iter().for_each(|process| platform::signals::send(process.pid, Signal::SIGKILL));
     }
-}
-
-fn send_descriptor(to: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut control, descriptors) = (SendAncillaryBuffer::new(&mut space), [descriptor.as_fd()]);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(to, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
-    Ok(())
-}
-
-fn receive_descriptor(from: &UnixStream) -> io::Result<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
-    rustix::net::recvmsg(from, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
-    let descriptor = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    descriptor.ok_or(io::ErrorKind::UnexpectedEof.into())
 }

@@ -22,6 +22,7 @@ mod proxy;
 mod resolve;
 mod restrict;
 mod signals;
+mod spawn;
 mod supervisor;
 mod waiting;
 
@@ -31,3 +32,4 @@ pub use launch::{Confined, Plan, kill_descendants};
 pub use news::News;
 pub use peers::Circle;
 pub use probe::{Support, Unsupported, probe};
+pub use spawn::Executable;

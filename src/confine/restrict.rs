@@ -1,15 +1,17 @@
 //! What a process gives up before the command runs: rights, descriptors and variables.
 
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use landlock::{
     ABI, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
     RulesetStatus, Scope,
 };
-use rustix::fs::{CWD, FileType, Mode, OFlags, openat};
+use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, openat};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 
 use super::bounds::{Act, Bounds, Ruling};
@@ -133,7 +135,9 @@ fn allow_around(rules: &mut RulesetCreated, folder: &Path, hidden: &[PathBuf]) -
     }
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let Ok(handle) = openat(CWD, folder, flags, Mode::empty()) else { return Ok(()) };
-    for entry in rustix::fs::Dir::read_from(&handle)?.flatten() {
+    let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+    let mut entries = RawDir::new(&handle, &mut buffer);
+    while let Some(Ok(entry)) = entries.next() {
         let name = entry.file_name().to_bytes();
         let is_beside = !matches!(name, b"." | b"..")
             && entry.file_type() != FileType::Symlink
@@ -148,22 +152,22 @@ fn allow_around(rules: &mut RulesetCreated, folder: &Path, hidden: &[PathBuf]) -
     Ok(())
 }
 
-pub(super) fn environment(command: &mut Command, reach: Reach) {
+/// The command's variables, each as `NAME=value`.
+pub(super) fn environment(reach: Reach) -> Vec<OsString> {
     let is_dropped = |name: &str| {
         DROPPED_VARIABLES.split(' ').any(|entry| match entry.strip_suffix('*') {
             Some(start) => name.starts_with(start),
             None => name == entry,
         })
     };
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_dropped)) {
-        command.env_remove(name);
-    }
-    command.envs(proxy::variables());
-    command.envs(OPT_OUTS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
-    if reach == Reach::ReadOnly {
-        // `git status` would try to refresh its index.
-        command.env("GIT_OPTIONAL_LOCKS", "0");
-    }
+    let opt_outs = OPT_OUTS.into_iter().map(|(name, value)| (name.into(), value.into()));
+    let own = std::env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_dropped));
+    let proxy = proxy::variables().map(|(name, value)| (name.into(), value.into()));
+    // `git status` would try to refresh its index.
+    let git = (reach == Reach::ReadOnly).then(|| ("GIT_OPTIONAL_LOCKS".into(), "0".into()));
+    // Of two with one name, the later one counts.
+    let all: BTreeMap<OsString, OsString> = opt_outs.chain(own).chain(proxy).chain(git).collect();
+    all.into_iter().map(|(name, value)| [name, value].join(OsStr::new("="))).collect()
 }
 
 /// Keeps every descriptor past the standard three from the command, but for pipes, which a shell's

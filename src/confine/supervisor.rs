@@ -91,7 +91,6 @@ pub(super) struct Supervisor {
 pub(super) struct Parts {
     pub bounds: Bounds,
     pub journal: Option<JournalPlan>,
-    pub peers: Peers,
     pub scopes_signals: bool,
     pub syscalls: Vec<Syscall>,
     pub authority: Box<dyn Authority>,
@@ -100,14 +99,14 @@ pub(super) struct Parts {
 
 impl Shared {
     pub(super) fn new(parts: Parts) -> io::Result<Arc<Self>> {
-        let Parts { bounds, journal, peers, scopes_signals, syscalls, authority, reporter } = parts;
+        let Parts { bounds, journal, scopes_signals, syscalls, authority, reporter } = parts;
         let resolver = Resolver::new()?;
         Ok(Arc::new_cyclic(|shared| Self {
             supervisor: Mutex::new(Supervisor {
                 shared: shared.clone(),
                 bounds,
                 resolver,
-                peers,
+                peers: Peers::default(),
                 scopes_signals,
                 linked: HashSet::new(),
                 terminals: HashMap::new(),

@@ -1,7 +1,7 @@
 //! Processes: who they are, starting one apart, and adopting orphans.
 
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -29,8 +29,10 @@ pub struct Process {
 impl Process {
     /// The process with this pid.
     pub fn of(pid: u32) -> io::Result<Self> {
-        let stat = std::fs::read(format!("/proc/{pid}/stat"))?;
-        Self::parse(pid, &String::from_utf8_lossy(&stat))
+        // The fields that matter lie well within this, and one read gives them.
+        let mut stat = [0; 1024];
+        let length = std::fs::File::open(format!("/proc/{pid}/stat"))?.read(&mut stat)?;
+        Self::parse(pid, &String::from_utf8_lossy(&stat[..length]))
             .ok_or_else(|| io::Error::other("unreadable process status"))
     }
 

@@ -2,13 +2,13 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
 use rustix::process::{Pid, WaitOptions, wait, waitpid};
 
 use crate::approval::{Outcome, ProcessId};
-use crate::confine::{self, Confined, News, Plan};
+use crate::confine::{self, Confined, Executable, News, Plan};
 use crate::platform::Process;
 use crate::platform::signals::Signal;
 
@@ -33,11 +33,11 @@ pub(super) struct Child {
 }
 
 impl Child {
-    pub(super) fn start(mut command: Command, plan: Option<Plan>) -> io::Result<Self> {
+    pub(super) fn start(command: Executable, plan: Option<Plan>) -> io::Result<Self> {
         let confined = match plan {
             Some(plan) => Confined::start(command, plan)?,
             None => {
-                let pid = spawn(&mut command)?;
+                let pid = spawn(&command)?;
                 return Ok(Self {
                     pid,
                     root: Process::of(pid)?.id(),
@@ -87,11 +87,12 @@ impl Child {
     }
 }
 
-fn spawn(command: &mut Command) -> io::Result<u32> {
-    let child = match command.spawn() {
+fn spawn(Executable { program, argv }: &Executable) -> io::Result<u32> {
+    let (name, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let child = match Command::new(program).arg0(name).args(arguments).spawn() {
         // To a shell, a file with no `#!` line is a script of its own.
         Err(cause) if cause.raw_os_error() == Some(rustix::io::Errno::NOEXEC.raw_os_error()) => {
-            Command::new("/bin/sh").arg(command.get_program()).args(command.get_args()).spawn()
+            Command::new("/bin/sh").arg(program).args(arguments).spawn()
         }
         spawned => spawned,
     };

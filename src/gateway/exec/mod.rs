@@ -7,7 +7,7 @@ mod running;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Context;
 
@@ -19,7 +19,7 @@ use super::desktop;
 use crate::approval::{Change, Millis, Outcome, Reach};
 use crate::client::{Client, Side, Start};
 use crate::config::Config;
-use crate::confine::{self, Bounds, Circle, Plan};
+use crate::confine::{self, Bounds, Circle, Executable, Plan};
 use crate::home::Home;
 use crate::policy::{Allowance, Policy};
 use crate::protocol::{FinishParams, Grant, RedeemParams, Waiting};
@@ -42,7 +42,11 @@ pub struct Job {
 }
 
 impl Job {
-    fn into_command(self, allowance: &mut Allowance, policy: &Policy) -> anyhow::Result<Command> {
+    fn into_command(
+        self,
+        allowance: &mut Allowance,
+        policy: &Policy,
+    ) -> anyhow::Result<Executable> {
         let real = |path: &PathBuf| Some(policy.resolve(path, Path::new("/")).ok()?.real);
         // The frame's files lie where commands can write, so a link there must lead nowhere else.
         let is_link = |path: &&PathBuf| path.is_symlink();
@@ -50,10 +54,8 @@ impl Job {
             .writes
             .extend(self.writable.iter().filter(|path| !is_link(path)).filter_map(real));
         allowance.reads.extend(self.readable.iter().filter(|path| !is_link(path)).filter_map(real));
-        let (shell, arguments) = self.argv.split_first().context("there is no shell to run")?;
-        let mut command = Command::new(shell);
-        command.args(arguments);
-        Ok(command)
+        let program = self.argv.first().context("there is no shell to run")?.clone();
+        Ok(Executable { program, argv: self.argv })
     }
 }
 
@@ -61,9 +63,12 @@ impl Job {
 pub fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCode> {
     let mut client = Client::connect(home, Side::Agent, Start::Never)?;
     let redeem = RedeemParams { token: token.to_owned(), command: job.command.clone() };
-    let mut grant = client.call(&redeem)?;
+    let sent = client.send(&redeem)?;
+    // The daemon is syncing the ledger meanwhile.
+    let policy = Config::load(home).and_then(|config| config.policy(home));
+    let mut grant = client.answer::<RedeemParams>(sent)?;
     let prepare = || {
-        let policy = Config::load(home)?.policy(home)?;
+        let policy = policy?;
         let command = job.into_command(&mut grant.allowance, &policy)?;
         anyhow::Ok((command, plan(home, &grant, policy)?))
     };
@@ -87,8 +92,7 @@ pub fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCod
 }
 
 /// Runs a command that passes. It needs no daemon, and what would be held is refused.
-pub fn run_read_only(home: &Home, project: &Path, job: Job) -> anyhow::Result<ExitCode> {
-    let policy = Config::load(home)?.policy(home)?;
+pub fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result<ExitCode> {
     let mut allowance = Allowance::default();
     let command = job.into_command(&mut allowance, &policy)?;
     let plan = Plan {

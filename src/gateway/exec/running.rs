@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use rustix::process::{getpgrp, getpid, getsid};
@@ -17,7 +17,7 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr}
 use super::child::{Child, outcome};
 use crate::approval::{Outcome, ProcessId, RequestId, TraceId};
 use crate::client::{Client, ClientError, Side};
-use crate::confine::{Held, News, Plan};
+use crate::confine::{Executable, Held, News, Plan};
 use crate::home::Home;
 use crate::platform::signals::{self, Caught, Signal, Signals, exit_code, undergo};
 use crate::platform::{self, Process};
@@ -80,7 +80,7 @@ impl Running {
     /// Starts `command`, confined if there is a `plan`. The daemon is told through the connection
     /// that got the grant.
     pub fn start(
-        command: Command,
+        command: Executable,
         plan: Option<Plan>,
         mut granted: Option<(RequestId, Client)>,
     ) -> io::Result<Self> {

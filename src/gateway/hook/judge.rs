@@ -26,9 +26,9 @@ pub(super) struct Judge {
     pub started_in: PathBuf,
     /// How long a request waits for its verdict.
     pub deadline: Millis,
+    pub policy: Policy,
     host: Host,
     session_id: Option<String>,
-    policy: Policy,
     patience: Millis,
     wants_confinement: bool,
 }

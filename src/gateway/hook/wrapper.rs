@@ -85,7 +85,7 @@ fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
         });
         return match judgement.assessment.reach {
             Some(Reach::ReadOnly) => {
-                exec::run_read_only(&judge.home, &judgement.context.project, job)
+                exec::run_read_only(judge.policy, &judgement.context.project, job)
             }
             _ => run_plainly(&job),
         };

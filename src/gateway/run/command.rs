@@ -1,13 +1,12 @@
 //! Finding a command's program, and asking for the command.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::json;
 
 use crate::approval::{Confinement, EffectClass};
+use crate::confine::Executable;
 use crate::home::own_sender;
 use crate::policy::{Context, Policy};
 use crate::protocol::ApprovalRequest;
@@ -108,9 +107,8 @@ impl Program {
     }
 
     /// What runs it.
-    pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.path);
-        command.arg0(self.name()).args(&self.argv[1..]);
-        command
+    pub fn command(&self) -> Executable {
+        let argv = self.argv.iter().map(Into::into).collect();
+        Executable { program: self.path.clone().into(), argv }
     }
 }
