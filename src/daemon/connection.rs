@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -112,7 +113,7 @@ impl Connection {
             match read_line(reader, intake).await? {
                 Line::End => return Ok(()),
                 Line::Refused(error) => {
-                    reply(&self.caller, Some(Value::Null), Err(error)).await;
+                    reply::<Value>(&self.caller, Some(Value::Null), Err(error)).await;
                     skip_line(reader).await?;
                 }
                 Line::Whole(line, _) if line.trim_ascii().is_empty() => {}
@@ -127,7 +128,7 @@ impl Connection {
                     let call = RpcCall::parse(&line);
                     drop((line, place));
                     if let Err((id, error)) = self.dispatch(call, share).await {
-                        reply(&self.caller, id, Err(error)).await;
+                        reply::<Value>(&self.caller, id, Err(error)).await;
                     }
                 }
             }
@@ -144,11 +145,7 @@ impl Connection {
         if method == ApprovalRequest::NAME && caller.role != Role::Approver {
             let wait =
                 daemon.ask(&caller, params, share).await.map_err(|error| (id.clone(), error))?;
-            self.waits.spawn(async move {
-                let approval =
-                    wait.verdict(&caller).await.map(|approval| serde_json::json!(approval));
-                reply(&caller, id, approval).await;
-            });
+            self.waits.spawn(async move { reply(&caller, id, wait.verdict(&caller).await).await });
         } else {
             daemon.settled_rules().await;
             // An ordinary call gives its share back, so that slow ones cannot use up the intake.
@@ -188,7 +185,7 @@ impl Connection {
     }
 }
 
-async fn reply(caller: &Caller, id: Option<Value>, result: Result<Value, RpcError>) {
+async fn reply<T: Serialize>(caller: &Caller, id: Option<Value>, result: Result<T, RpcError>) {
     if let Some(line) = id.map(move |id| response(&id, &result)) {
         let _ = caller.outbox.send(line).await;
     }

@@ -98,7 +98,8 @@ impl Approver for Embedded {
     fn call_by_name(&self, person: &Sender, method: &'static str, params: Value) -> Later<Value> {
         let caller = Arc::new(Caller::embedded(person.clone(), self.channel));
         let daemon = self.daemon.clone();
-        Box::pin(async move { daemon.dispatch(&caller, method, params).await })
+        let params = serde_json::value::to_raw_value(&params).map_err(RpcError::internal);
+        Box::pin(async move { daemon.dispatch(&caller, method, params?).await })
     }
 
     fn queue(&self) -> Later<Queue> {

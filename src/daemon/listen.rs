@@ -18,7 +18,7 @@ use super::{DaemonHandle, Role};
 use crate::config::Guest;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX, user_home};
 use crate::platform::files::set_mode_at;
-use crate::protocol::{CONNECTIONS_MAX, ErrorKind, RpcError, response};
+use crate::protocol::{CONNECTIONS_MAX, ErrorKind, RpcError, error_response};
 
 /// How long to wait when `accept` fails, which it does while no file can be opened.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -209,5 +209,5 @@ fn turn_away(stream: tokio::net::UnixStream, error: RpcError) {
     // A new socket's buffer is empty, so this one short line cannot block.
     let _ = stream
         .into_std()
-        .and_then(|mut stream| stream.write_all(response(&Value::Null, &Err(error)).as_bytes()));
+        .and_then(|mut stream| stream.write_all(error_response(&Value::Null, &error).as_bytes()));
 }

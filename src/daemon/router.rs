@@ -5,12 +5,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Caller, DaemonHandle, Role};
 use crate::protocol::{Audience, ErrorKind, Method, RpcError, params};
 
 type Answering = Pin<Box<dyn Future<Output = Result<Value, RpcError>> + Send>>;
-type Handler = Box<dyn Fn(DaemonHandle, Arc<Caller>, Value) -> Answering + Send + Sync>;
+type Handler = Box<dyn Fn(DaemonHandle, Arc<Caller>, &RawValue) -> Answering + Send + Sync>;
 
 /// Every method of the daemon.
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl Router {
         daemon: &DaemonHandle,
         caller: &Arc<Caller>,
         method: &str,
-        value: Value,
+        value: Box<RawValue>,
     ) -> Result<Value, RpcError> {
         daemon.check_welcome(caller)?;
         let refusal = match (self.0.get(method), caller.role == Role::Approver) {
@@ -54,7 +55,11 @@ impl Router {
                 "`{method}` is for approvers, and an agent's socket can never decide: a person \
                  runs `myclaw watch`, which uses approver.sock"
             ),
-            (Some((_, handler)), _) => return handler(daemon.clone(), caller.clone(), value).await,
+            (Some((_, handler)), _) => {
+                let answering = handler(daemon.clone(), caller.clone(), &value);
+                drop(value);
+                return answering.await;
+            }
         };
         Err(RpcError::new(ErrorKind::NoMethod, refusal))
     }

@@ -18,7 +18,7 @@ pub use interface::*;
 pub(crate) use method::methods;
 pub use method::{Audience, Method, Notification};
 pub use request::*;
-pub use rpc::{Incoming, RpcCall, notification, params, response, weight};
+pub use rpc::{Incoming, RpcCall, error_response, notification, params, response, weight};
 pub use status::*;
 pub use telegram::*;
 pub use undo::*;

@@ -1,20 +1,35 @@
 //! The JSON-RPC envelope.
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{ErrorKind, MESSAGE_VALUES_MAX, Notification, RpcError};
 
 /// A call from a client. One with no `id` gets no answer.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct RpcCall {
     /// What the answer has to carry.
     pub id: Option<Value>,
     /// The method's name.
     pub method: String,
-    /// An object.
-    pub params: Value,
+    /// An object, which is left as text until its method's type is known.
+    pub params: Box<RawValue>,
+}
+
+/// A call whose fields are not checked yet.
+#[derive(Deserialize)]
+struct Envelope {
+    jsonrpc: Option<Value>,
+    #[serde(default, deserialize_with = "even_null")]
+    id: Option<Value>,
+    method: Option<Value>,
+    params: Option<Box<RawValue>>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(from).map(Some)
 }
 
 impl RpcCall {
@@ -35,17 +50,17 @@ impl RpcCall {
             );
             return Err((Value::Null, RpcError::new(ErrorKind::Limit, text)));
         }
-        let mut message = match serde_json::from_slice(
-            line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line),
-        ) {
-            Ok(Value::Object(message)) => message,
-            Ok(_) => return Err(malformed(&None, "the message is not a JSON object")),
-            Err(cause) => {
-                let text = format!("malformed JSON ({cause}): {FORM}");
-                return Err((Value::Null, RpcError::new(ErrorKind::ParseError, text)));
-            }
+        let unreadable = |cause: serde_json::Error| {
+            let text = format!("malformed JSON ({cause}): {FORM}");
+            (Value::Null, RpcError::new(ErrorKind::ParseError, text))
         };
-        let id = message.remove("id");
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        if !line.trim_ascii_start().starts_with(b"{") {
+            serde_json::from_slice::<IgnoredAny>(line).map_err(unreadable)?;
+            return Err(malformed(&None, "the message is not a JSON object"));
+        }
+        let Envelope { jsonrpc, id, method, params } =
+            serde_json::from_slice(line).map_err(unreadable)?;
         match &id {
             None | Some(Value::Null | Value::Number(_)) => {}
             Some(Value::String(text)) if text.len() <= 256 => {}
@@ -56,15 +71,18 @@ impl RpcCall {
                 ));
             }
         }
-        if message.get("jsonrpc").and_then(Value::as_str) != Some("2.0") {
+        if jsonrpc.is_none_or(|version| version != "2.0") {
             return Err(malformed(&id, r#"`jsonrpc` must be "2.0""#));
         }
-        let Some(Value::String(method)) = message.remove("method") else {
+        let Some(Value::String(method)) = method else {
             return Err(malformed(&id, "`method` must be a string"));
         };
-        match message.remove("params") {
-            None | Some(Value::Null) => Ok(Self { id, method, params: json!({}) }),
-            Some(params @ Value::Object(_)) => Ok(Self { id, method, params }),
+        match params {
+            None => {
+                let params = RawValue::from_string("{}".to_owned()).map_err(unreadable)?;
+                Ok(Self { id, method, params })
+            }
+            Some(params) if params.get().starts_with('{') => Ok(Self { id, method, params }),
             Some(_) => Err((
                 id.unwrap_or_default(),
                 RpcError::invalid(format!("`params` must be an object: {FORM}")),
@@ -93,16 +111,27 @@ pub fn weight(json: &[u8]) -> usize {
 }
 
 /// Reads a call's parameters. An error names the field.
-pub fn params<T: DeserializeOwned>(value: Value) -> Result<T, RpcError> {
-    serde_path_to_error::deserialize(value).map_err(RpcError::invalid)
+pub fn params<T: DeserializeOwned>(params: &RawValue) -> Result<T, RpcError> {
+    let mut reader = serde_json::Deserializer::from_str(params.get());
+    serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        // The place would count from the start of the parameters, not of the line.
+        let text = error.to_string();
+        RpcError::invalid(text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause))
+    })
 }
 
 /// The line that answers the call with this id.
-pub fn response(id: &Value, result: &Result<Value, RpcError>) -> String {
-    match result {
-        Ok(result) => format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n"),
-        Err(error) => format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{}}}\n", json!(error)),
+pub fn response<T: Serialize>(id: &Value, result: &Result<T, RpcError>) -> String {
+    match result.as_ref().map(serde_json::to_string) {
+        Ok(Ok(result)) => format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n"),
+        Ok(Err(cause)) => error_response(id, &RpcError::internal(cause)),
+        Err(error) => error_response(id, error),
     }
+}
+
+/// The line that answers the call with this id, if it has failed.
+pub fn error_response(id: &Value, error: &RpcError) -> String {
+    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{}}}\n", json!(error))
 }
 
 /// The line for a notification.

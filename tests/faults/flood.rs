@@ -161,7 +161,7 @@ fn an_approver_gets_through_a_flood() {
     }
     let queue = fill_the_queue(&sandbox);
     let too_large = request_holding(&json!("x".repeat(8 * MIB)).to_string());
-    let too_deep = request_holding(&"[".repeat(40_000));
+    let too_deep = request_holding(&["[", "]"].map(|bracket| bracket.repeat(40_000)).concat());
     let refused = all_at_once(&sandbox, &[too_large, too_deep]);
     assert_contains(refused[0].1.to_string(), "past the limit of 1 MiB");
     assert_contains(refused[1].1.to_string(), "recursion limit");

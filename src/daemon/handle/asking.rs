@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use uuid::Uuid;
 
@@ -50,12 +50,13 @@ impl DaemonHandle {
     pub(in crate::daemon) async fn ask(
         &self,
         caller: &Arc<Caller>,
-        value: Value,
+        value: Box<RawValue>,
         share: OwnedSemaphorePermit,
     ) -> Result<Wait, RpcError> {
         let settled = self.settled_rules().await;
         self.check_welcome(caller)?;
-        let mut asked: ApprovalRequest = params(value)?;
+        let mut asked: ApprovalRequest = params(&value)?;
+        drop(value);
         asked.validate()?;
         asked.sender = caller.scoped(asked.sender);
         let request_id = *asked.request_id.get_or_insert_with(|| RequestId(Uuid::new_v4()));

@@ -86,7 +86,7 @@ impl DaemonHandle {
         &self,
         caller: &Arc<Caller>,
         method: &str,
-        params: serde_json::Value,
+        params: Box<serde_json::value::RawValue>,
     ) -> Result<serde_json::Value, RpcError> {
         self.0.router.call(self, caller, method, params).await
     }

@@ -58,11 +58,12 @@ impl Session {
 
     /// Every call is answered, nothing is granted, and a request that waits has a readable card.
     pub fn check(&mut self, line: &[u8]) {
-        let Ok(mut call) = myclaw::protocol::RpcCall::parse(line) else { return };
+        let Ok(call) = myclaw::protocol::RpcCall::parse(line) else { return };
+        let Ok(mut params) = serde_json::from_str::<Value>(call.params.get()) else { return };
         if call.method == "request" {
-            call.params["notify"] = json!(true);
+            params["notify"] = json!(true);
         }
-        let mut answer = self.guest.call(&call.method, call.params);
+        let mut answer = self.guest.call(&call.method, params);
         if answer["method"] == "waiting" {
             let named = json!({ "request_id": answer["params"]["request_id"] });
             let shown = self.approver.call("show", named);
