@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::scene::{Scene, picture};
-use crate::support::{Pty, assert_contains, eventually, is_alive};
+use crate::support::{Pty, Running, assert_contains, eventually, is_alive};
 
 #[test]
 fn a_held_effect_is_a_request_of_the_same_trace_and_a_denial_is_not_asked_again() {
@@ -64,6 +64,32 @@ fn undo_takes_back_the_commands_changes_and_none_of_the_persons() {
         (scene.sandbox.read("mine"), scene.sandbox.read("theirs")),
         (None, Some("edited".into()))
     );
+}
+
+#[test]
+fn a_protected_folder_is_on_the_card_and_no_batch_on_the_project_reaches_it() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir ~/data src .claude");
+    let mut protecting = |folder: &str, choice: &str| {
+        let line = format!("myclaw run --protect {folder} -- attempt script");
+        let script = format!("attempt open {folder}/new wc");
+        let mut running = Running::spawn(&mut scene.command(&["sh", "-c", &line], &script));
+        let card = (!choice.is_empty()).then(|| {
+            let request_id = scene.approver.next_pending();
+            let card = scene.approver.show(&request_id)["card"].clone();
+            scene.approver.answer(&request_id, json!({ "choice": choice }));
+            card
+        });
+        (running.finish().stdout, card.unwrap_or_default())
+    };
+    protecting(".", "batch");
+    assert_eq!(protecting("src", "").0, "ok\n");
+    let (output, card) = protecting("~/data", "approve");
+    assert_eq!(output, "ok\n");
+    assert_eq!(card["target"]["short_paths"], json!(["change anything in ~/data"]));
+    assert_contains(card["batch"]["classes"][1].to_string(), "/data/*");
+    let (output, card) = protecting(".claude", "deny");
+    assert_eq!((&*output, &card["batch"]), ("", &json!(null)));
 }
 
 #[test]

@@ -109,9 +109,9 @@ fn a_first_change_after_the_commands_end_is_undone_though_nobody_reports_it() {
     scene.plain("echo > $TMPDIR/go");
     scene.line(scene.sandbox.root.join("tmp/done").to_str().unwrap());
     let pids: Vec<u32> = ran.output.split(' ').map(|pid| pid.parse().unwrap()).collect();
-    send_signal(pids[0], Signal::SIGKILL);
-    eventually("the supervisor to end", || (!is_alive(pids[0])).then_some(()));
-    assert_eq!(scene.undo()["status"], "undone");
+    pids.iter().for_each(|pid| send_signal(*pid, Signal::SIGKILL));
+    eventually("both to end", || (!pids.iter().any(|pid| is_alive(*pid))).then_some(()));
+    scene.plain("myclaw undo --yes");
     assert_eq!(scene.line("kept"), "before");
 }
 

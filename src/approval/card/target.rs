@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Folders, shown};
-use crate::approval::{Change, Request, RequestDetails, TargetPath};
+use crate::approval::{Change, Reach, Request, RequestDetails, TargetPath};
 
 /// What the action is done to. Nothing here is cut short.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,9 +47,18 @@ impl CardTarget {
         let scope = request.effect_class.name.scope();
         let names_nothing = command.is_none() && details.targets.is_empty();
         let cwd = details.cwd.as_deref().filter(|_| command.is_some());
+        // Protecting a folder puts it within a confined command's reach.
+        let reached =
+            details.protect.iter().filter(|_| request.found.reach == Some(Reach::Project));
         let paths = |spell: &dyn Fn(&Path) -> String| {
-            let text = |target| path_text(target, request.found.guest, spell);
-            details.targets.iter().map(text).collect()
+            let text = |verb, target| path_text(verb, target, request.found.guest, spell);
+            let targets = details.targets.iter().map(|target| match target.change {
+                Change::Remove => text("delete", target),
+                change => text(change.as_str(), target),
+            });
+            targets
+                .chain(reached.clone().map(|folder| text("change anything in", folder)))
+                .collect()
         };
         Self {
             command: command.as_deref().map(command_lines).unwrap_or_default(),
@@ -87,11 +96,12 @@ fn place(cwd: Option<&Path>, details: &RequestDetails, folders: &Folders) -> Opt
     }
 }
 
-fn path_text(path: &TargetPath, is_guest: bool, spell: &dyn Fn(&Path) -> String) -> String {
-    let verb = match path.change {
-        Change::Remove => "delete",
-        change => change.as_str(),
-    };
+fn path_text(
+    verb: &str,
+    path: &TargetPath,
+    is_guest: bool,
+    spell: &dyn Fn(&Path) -> String,
+) -> String {
     let mut text = format!("{verb} {}", spell(&path.location));
     if path.real != path.location {
         text += &format!(", a link to {}", spell(&path.real));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Inspection;
-use crate::approval::{Class, Confinement, NoBatch, Reach};
+use crate::approval::{Class, Confinement, EffectClass, NoBatch, Reach, TargetPath};
 use crate::policy::Context;
 
 impl Inspection<'_> {
@@ -20,6 +20,24 @@ impl Inspection<'_> {
         } else if context.confinement == Confinement::Kernel && self.request.found.held_by.is_none()
         {
             self.find_batch_classes(context);
+            if self.request.found.reach == Some(Reach::Project) {
+                self.count_protected(context);
+            }
+        }
+    }
+
+    /// A confined command can change a protected folder, so a batch has to cover that as well.
+    fn count_protected(&mut self, context: &Context) {
+        let project = self.policy.project(&context.project);
+        let folders = self.details.protect.iter().flat_map(TargetPath::places);
+        for folder in folders.map(Path::to_owned).collect::<Vec<_>>() {
+            if let Some(guard) = self.policy.guard(&folder, &project) {
+                self.bar(NoBatch::Forbidden, format!("{} ({})", folder.display(), guard.phrase()));
+            } else if !project.contains(&folder) {
+                let class = Class { name: EffectClass::below("fs_write", &folder), resolved: None };
+                let classes = self.request.batch_classes().cloned().chain([class]).collect();
+                self.request.found.batch_classes = classes;
+            }
         }
     }
 
