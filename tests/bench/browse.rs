@@ -26,9 +26,7 @@ const TOUR: Steps<'static> = &[
     ("3", "╭ Tutor"),
     ("4", "╭ Undo targets"),
     ("5", "By class"),
-    ("6", " turns in "),
-    ("j", "╭ turn "),
-    ("g", "Turns  "),
+    ("6", "╭ Work"),
     ("1", "╭ Requests"),
     ("?", "╭ Keys"),
     (ESC, "? help"),
@@ -100,6 +98,9 @@ pub fn run(report: &mut Report) {
     }
     let verified = began.elapsed();
     session.press(TOUR);
+    // Until the ledger has been read, this view only shows how far that is.
+    let work = session.work(&[("6", "╭ Work")], " turns in ");
+    session.press(&[("j", "╭ turn "), ("g", "Turns  "), ("1", "╭ Requests")]);
     let travel = session.work(&[("[", "◆ past"), ("3", "╭ Tutor")], "IN A ROW");
     session.press(&[("[", "Replaying"), ("5", "By class")]);
     session.terminal.wait_for("From arming to answer");
@@ -122,7 +123,7 @@ pub fn run(report: &mut Report) {
     let peak = peak_megabytes(session.terminal.pid());
     report.figure("the browser's memory, 250,000 calls", peak, "MB", Target::AtMost(300.0));
     report.note(format_args!(
-        "in the background: indexed and verified in {verified:.1?}, the farthest time travel in \
-         {travel:.1?}, a search of everything in {search:.1?}"
+        "in the background: indexed and verified in {verified:.1?}, the Work view filled in \
+         {work:.1?}, the farthest time travel in {travel:.1?}, a search of everything in {search:.1?}"
     ));
 }

@@ -1,7 +1,8 @@
 //! `cargo bench --features bench`: every speed and memory target, each beside its baseline.
 //!
 //! With `-- daemon hook` it runs only those groups. Files go under `TMPDIR`, which has to be
-//! on a real disk for the figures about durability to mean anything.
+//! on a real disk for the figures about durability to mean anything. It builds the programs with
+//! the `dist` profile, unless `MYCLAW_BIN_DIR` names a folder that has them.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -14,6 +15,7 @@ mod ledger;
 mod report;
 mod undo;
 
+use std::path::Path;
 use std::process::Command;
 
 use report::Report;
@@ -39,10 +41,14 @@ fn main() {
             GROUPS.map(|group| group.0)
         );
     }
-    // Cargo builds only this package's program for a benchmark.
-    let build =
-        Command::new(env!("CARGO")).args(["build", "--release", "--workspace", "--quiet"]).status();
-    assert!(build.unwrap().success(), "the programs did not build");
+    if std::env::var_os("MYCLAW_BIN_DIR").is_none() {
+        let arguments = ["build", "--profile", "dist", "--workspace", "--quiet"];
+        let build = Command::new(env!("CARGO")).args(arguments).status();
+        assert!(build.unwrap().success(), "the programs did not build");
+        let programs = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("dist");
+        // SAFETY: no other thread runs yet.
+        unsafe { std::env::set_var("MYCLAW_BIN_DIR", programs) };
+    }
 
     let mut report = Report::default();
     for (name, run) in GROUPS {

@@ -14,10 +14,11 @@ use serde_json::Value;
 
 use super::eventually;
 
-/// One of the workspace's programs, from the folder above the test executable's.
+/// One of the workspace's programs, from `MYCLAW_BIN_DIR` or else the folder above the test
+/// executable's.
 pub fn binary(name: &str) -> PathBuf {
-    let test = std::env::current_exe().unwrap();
-    let path = test.ancestors().nth(2).unwrap().join(name);
+    let built = || std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+    let path = std::env::var_os("MYCLAW_BIN_DIR").map_or_else(built, PathBuf::from).join(name);
     assert!(path.is_file(), "{} is not built: run `cargo build --workspace`", path.display());
     path
 }
