@@ -139,7 +139,8 @@ pub fn describe(entry: &Entry) -> String {
     let words = match (&entry.event, entry.details.as_ref().and_then(Details::request)) {
         (Event::Pending(request), Some(details)) => {
             let paths = details.targets.iter().map(|target| target.real.to_string_lossy());
-            let target = details.command().unwrap_or_else(|| paths.collect::<Vec<_>>().join(", "));
+            let command = details.command().or_else(|| details.held_command.clone());
+            let target = command.unwrap_or_else(|| paths.collect::<Vec<_>>().join(", "));
             match target.is_empty() || target == details.summary {
                 true => format!("{}: {}", request.tool_name, details.summary),
                 false => format!("{}: {target} (\"{}\")", request.tool_name, details.summary),

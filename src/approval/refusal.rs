@@ -48,7 +48,7 @@ pub enum Refusal {
     #[error("no batch is offered, because {}: approve it once, or deny it", .0.explain())]
     NoBatch(NoBatch),
     /// The chosen length of a batch is out of range.
-    #[error("a batch lasts from 1 minute to {0}: choose a length in that range")]
+    #[error("a batch lasts for some time, and at most {0}: choose a length in that range")]
     BadWindow(Millis),
     /// "Routine" was chosen on an ordinary card.
     #[error("only a tutor card can call a class routine: approve it, or deny it")]

@@ -335,7 +335,9 @@ impl RequestDetails {
     /// The action in one escaped line, for lists: the command, else the tool with its targets or
     /// summary. It is cut if long, so it never stands in for the card.
     pub fn headline(&self, request: &Request) -> String {
-        let text = self.command().unwrap_or_else(|| {
+        let held =
+            self.held_command.as_ref().map(|command| format!("{}, for {command}", self.summary));
+        let text = held.or_else(|| self.command()).unwrap_or_else(|| {
             let paths: Vec<_> = self
                 .targets
                 .iter()

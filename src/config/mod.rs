@@ -37,7 +37,7 @@ pub fn span<'de, D: Deserializer<'de>>(from: D) -> Result<Millis, D::Error> {
     const FORM: &str =
         r#"write a length of time in quotes and with its unit, such as "3s", "10m" or "30d""#;
     let text = String::deserialize(from).map_err(|_| de::Error::custom(FORM))?;
-    parse_span(&text).map_err(|cause| de::Error::custom(format!("{cause}: {FORM}")))
+    parse_span(&text).map_err(de::Error::custom)
 }
 
 /// Parses a length of time such as `3s` or `1h 30m`, in any letter case.
@@ -45,7 +45,7 @@ pub fn parse_span(text: &str) -> Result<Millis, String> {
     match humantime::parse_duration(&text.trim().to_lowercase()).map(Millis::from) {
         Ok(span) if span > SPAN_MAX => Err(format!("{text:?} is more than ten years")),
         Ok(span) => Ok(span),
-        Err(_) => Err(format!("{text:?} is not a length of time")),
+        Err(_) => Err(format!("{text:?} is not a length of time, such as 45s, 30m or 2h")),
     }
 }
 

@@ -123,9 +123,10 @@ impl HeldCommand {
         details.project.clone_from(&self.details.project);
         details.subagent.clone_from(&self.details.subagent);
         details.session.clone_from(&self.details.session);
+        details.turn_label.clone_from(&self.details.turn_label);
         if effect.found.no_batch.is_none() && !self.is_named_by_its_classes(policy) {
             effect.found.no_batch = Some(NoBatch::AlwaysAsk);
-            details.no_batch = Some("no batch can stand for the command that tries it".to_owned());
+            details.no_batch = Some("the next such command could be any code".to_owned());
         }
     }
 

@@ -110,6 +110,17 @@ fn a_batch_on_a_held_effect_holds_only_for_the_same_kind_of_command() {
 }
 
 #[test]
+fn a_turn_that_ends_with_a_held_effect_keeps_its_prompt_and_names_the_command() {
+    let mut live = Live::new();
+    let label = json!({ "turn_label": "Add tax" });
+    let test = live.settle(with(live.confined("shell_run:npm_test", "npm test"), label), "approve");
+    live.settle(held(&test, DATABASE), "approve");
+    assert_contains(live.sandbox.run(&["undo", "--list"]).success(), "Add tax");
+    let latest = live.sandbox.run_ledger(&["log", "--kind", "pending", "--last", "1"]).success();
+    assert_contains(latest, r#"npm test ("do the work")"#);
+}
+
+#[test]
 fn what_inline_code_is_held_at_is_never_batched() {
     let (mut live, _) = with_batch_on_the_project();
     let command = "python3 -c 'print(1)'";

@@ -12,10 +12,14 @@ fn a_write_is_undone_and_a_second_bare_undo_names_the_trace_before() {
     scene.sandbox.write("second", "old");
     scene.edit("second", "new", json!({}));
     assert_result(&scene.undo(json!({})), "undone", "restored");
-    assert_result(&scene.undo(json!({})), "already_completed", "The trace before it is 7ace0000");
+    assert_result(&scene.undo(json!({})), "already_completed", "can still be undone is 7ace0000");
     assert_eq!(["first", "second"].map(|name| scene.sandbox.read(name).unwrap()), ["new", "old"]);
     assert_result(&scene.undo(json!({ "trace_id": "7ACE" })), "undone", "removed");
     assert_eq!((scene.sandbox.read("first"), scene.targets()), (None, vec![]));
+    let message = scene.undo(json!({}))["message"].to_string();
+    assert!(!message.contains("7ace0000"), "it advises a trace that is undone: {message}");
+    let log = scene.sandbox.run_ledger(&["log", "--kind", "undo"]).success();
+    assert!(log.contains("\n        |   restored ") && !log.contains("\\n"), "{log}");
 }
 
 #[test]
@@ -73,7 +77,7 @@ fn undo_withdraws_what_is_pending_and_the_trace_gets_no_further_grant() {
     let asked = scene.agent.ask(scene.writing("a", json!({ "trace_id": TRACE })));
     assert_result(&scene.undo(json!({})), "undone", "withdrew");
     assert_eq!(scene.agent.verdict(&asked)["via"], "withdrawn");
-    assert_result(&scene.undo(json!({})), "already_completed", "The trace before it");
+    assert_result(&scene.undo(json!({})), "already_completed", "can still be undone is");
     let further =
         scene.agent.call("request", scene.writing("b", json!({ "trace_id": TRACE }))).unwrap();
     assert_eq!(

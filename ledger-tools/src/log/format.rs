@@ -19,6 +19,8 @@ pub enum Format {
 
 /// The table is written as it is read, so its columns cannot wait for their widest cell.
 const WIDTHS: [usize; 6] = [6, 19, 18, 8, 13, 0];
+/// Keeps the further lines of a report out of the first column, where they could pass for rows.
+const REPORT_INDENT: &str = "        | ";
 
 impl Format {
     /// The first line, with its line end.
@@ -30,7 +32,7 @@ impl Format {
         }
     }
 
-    /// The line of one event, with its line end.
+    /// The text of one event, with its line end.
     pub fn line(
         self,
         record: &Record<'_>,
@@ -51,7 +53,12 @@ impl Format {
                     false => describe(entry),
                 };
                 let time = time::local(entry.at.wall).to_string();
-                Ok(table_line([&seq, &time, kind, &id.unwrap_or_default(), sender, &what]))
+                // Only undo's report has lines of its own. In any other text a break is an escape.
+                let is_report = matches!(kind, "undo" | "redo");
+                let mut lines = what.split(|c| is_report && c == '\n');
+                let first = lines.next().unwrap_or_default();
+                let row = table_line([&seq, &time, kind, &id.unwrap_or_default(), sender, first]);
+                Ok(lines.fold(row, |text, line| text + REPORT_INDENT + &escape(line) + "\n"))
             }
             Self::Csv => {
                 let request_id = subject.request_id.map(|id| id.to_string()).unwrap_or_default();

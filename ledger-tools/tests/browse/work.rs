@@ -106,6 +106,13 @@ fn a_file_and_then_its_turn_are_undone_only_after_a_yes() {
 
     viewer.keys(ESC).selects("Add tax").keys("uy").keys(ESC).wait_for("↶ undone");
     assert_eq!(night.sandbox.read("tax.py"), None);
+
+    // A second undo finds nothing to do, which does not make the turn stand again.
+    let events = night.sandbox.events();
+    let undo = events.iter().rfind(|event| event["kind"] == "undo").unwrap();
+    let again = night.sandbox.run(&["undo", undo["trace_id"].as_str().unwrap()]).success();
+    assert!(again.starts_with("Already completed"), "{again}");
+    night.viewer().keys("6").wait_for("↶ undone");
 }
 
 #[test]

@@ -134,6 +134,9 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
         CopyPlan::Nothing if request.reversibility == Reversibility::Irreversible => {
             "undo is not possible".to_owned()
         }
+        CopyPlan::Nothing if request.reversibility == Reversibility::Reversible => {
+            "by hand, as undo has no file to restore".to_owned()
+        }
         CopyPlan::Nothing => "only by hand; undo is not possible".to_owned(),
     }
 }

@@ -122,8 +122,8 @@ fn causes(home: &Home, span: Millis) -> anyhow::Result<Vec<Cause>> {
                 true => request.tutor_class(),
                 false => &request.effect_class,
             };
-            let cause = causes.entry(class.name.clone()).or_insert_with(|| Cause {
-                effect_class: class.name.clone(),
+            let cause = causes.entry(class.key().clone()).or_insert_with(|| Cause {
+                effect_class: class.key().clone(),
                 cards: 0,
                 denied: 0,
                 unconfined: 0,

@@ -16,7 +16,7 @@ pub struct Begun {
     pub view: View,
     pub by: Sender,
     pub params: UndoParams,
-    /// For an undo that names no trace, the caller's trace before this one.
+    /// For an undo that names no trace, the caller's latest other trace that can still be undone.
     pub before: Option<Candidate>,
     /// The first requests of the other traces that are undone along with it.
     pub along: Vec<RequestId>,
@@ -60,8 +60,11 @@ pub async fn attempt(
     } else if params.redo {
         return redo::redo(&daemon, view, &by, params.dry_run).await;
     }
-    let begun =
-        Begun { view, by, params, before: chosen.traces.get(1).cloned(), along: Vec::new() };
+    let before = match chosen.traces.first() {
+        Some(latest) if !latest.is_undoable => search.latest(&daemon, 1, true).await?.traces.pop(),
+        _ => None,
+    };
+    let begun = Begun { view, by, params, before, along: Vec::new() };
     if chosen.is_doubtful
         && begun.params.ask
         && begun.params.confirm.is_none()
@@ -100,7 +103,7 @@ async fn find(
     let (request_id, chosen) = if params.redo {
         (redo::latest(daemon, search).await?, Chosen::default())
     } else {
-        let chosen = search.latest(daemon, 2, false).await?;
+        let chosen = search.latest(daemon, 1, false).await?;
         (chosen.traces.first().map(|candidate| candidate.request_id), chosen)
     };
     let Some(request_id) = request_id else { return Ok((None, chosen)) };

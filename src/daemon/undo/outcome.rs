@@ -82,7 +82,9 @@ impl Undoing {
         }
         if let (Some(before), UndoStatus::AlreadyCompleted) = (&begun.before, status) {
             let before = before.trace_id.short();
-            report.advice.push(format!("The trace before it is {before}: `myclaw undo {before}`."));
+            report.advice.push(format!(
+                "The latest trace that can still be undone is {before}: `myclaw undo {before}`."
+            ));
         }
         let headline = match (is_dry, has_question) {
             (true, _) => format!("Dry run: an undo of trace {id} would end as {status}."),

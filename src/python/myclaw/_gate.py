@@ -40,7 +40,7 @@ def trace(trace_id: UUID | None = None) -> Iterator[UUID]:
 def _own_sender() -> str:
     """Names the program by its path, so that two called `main.py` share no batch."""
     script = getattr(sys.modules.get("__main__"), "__file__", None)
-    path = Path(script).absolute() if script else Path.cwd()
+    path = Path(os.path.abspath(script)) if script else Path.cwd()
     if path.is_relative_to(Path.home()):
         path = "~" / path.relative_to(Path.home())
     return f"python:{path}"

@@ -46,7 +46,7 @@ pub struct Turn {
     pub steps: Vec<Step>,
     /// Whether it has earlier requests than these.
     pub is_cut: bool,
-    /// What came of its latest undo.
+    /// What came of its latest undo that found anything to do.
     pub undone: Option<UndoStatus>,
 }
 
@@ -133,7 +133,9 @@ impl Turn {
             || entries.iter().filter_map(|entry| Details::request(entry.details.as_ref()?));
         let project = details().find_map(|details| details.project.clone());
         let key = index.facts.trace_key(request.trace_id, &request.sender);
-        let undo = index.facts.undos.iter().rfind(|undo| undo.trace == key && undo.row <= last);
+        let mut undos =
+            index.facts.undos.iter().filter(|undo| undo.trace == key && undo.row <= last);
+        let undo = undos.rfind(|undo| undo.status != UndoStatus::AlreadyCompleted);
         Some(Self {
             trace_id: request.trace_id,
             session: SessionKey {
