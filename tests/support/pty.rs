@@ -45,14 +45,9 @@ impl Pty {
         let take_terminal = move || {
             // This fails where the command already leads a session, which is as good.
             let _ = rustix::process::setsid();
-            // A shell has its background jobs ignore these, and the tests may be run as one.
-            for signal in [nix::libc::SIGINT, nix::libc::SIGQUIT] {
-                // SAFETY: this installs no handler.
-                unsafe { nix::libc::signal(signal, nix::libc::SIG_DFL) };
-            }
             Ok(rustix::process::ioctl_tiocsctty(&terminal)?)
         };
-        // SAFETY: these calls are async-signal-safe and touch no memory.
+        // SAFETY: both calls are async-signal-safe and touch no memory.
         let child = unsafe { command.pre_exec(take_terminal) }.spawn().unwrap();
         drop(command);
 

@@ -37,6 +37,11 @@ pub struct Sandbox {
 impl Sandbox {
     /// With no configuration file, so with the real pauses.
     pub fn new() -> Self {
+        // Run as a script's background job, the tests would ignore these, and so would their children.
+        for signal in [nix::libc::SIGINT, nix::libc::SIGQUIT] {
+            // SAFETY: this installs no handler.
+            unsafe { nix::libc::signal(signal, nix::libc::SIG_DFL) };
+        }
         let folder = tempfile::Builder::new().prefix("myclaw").tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let (home, state) = (root.join("home"), root.join("state"));
