@@ -2,11 +2,13 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { hosts, serveModel } from "./hosts.mjs";
 import { Sandbox, eventually } from "./sandbox.mjs";
 
 const [AGENT, CARDS] = ["%0", "%1"];
+const PASTE_ENDS_MS = 500;
 
 // What makes each host start at its prompt, and what its screen then shows.
 const readiness = {
@@ -45,9 +47,10 @@ async function open(t, name, calls) {
   async function prompt(text) {
     await press(AGENT, "-l", text);
     await see(AGENT, new RegExp(text));
-    // An Enter that comes at once counts as part of a paste.
+    // An Enter that comes soon after another key counts as part of a paste, and prolongs that.
     await until("the prompt to be sent", async () => {
-      if (model.told.at(-1)?.includes(text)) return true;
+      await sleep(PASTE_ENDS_MS);
+      if (model.told.some((told) => told?.includes(text))) return true;
       await press(AGENT, "Enter");
     });
   }
