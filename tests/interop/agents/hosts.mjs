@@ -182,8 +182,9 @@ export async function serveModel(host, calls) {
     if (!/\/messages(\?|$)|\/responses$|:streamGenerateContent/.test(request.url)) {
       return response.writeHead(404).end();
     }
-    // A request with no tools is the host's own, such as for a title.
-    const index = /"tools":\s*\[\s*{/.test(body) ? told.push(body) - 1 : -1;
+    // A request with no tools, or for an answer in a fixed form, is the host's own: a title, say.
+    const isStep = /"tools":\s*\[\s*{/.test(body) && !/"format":\s*{"type":\s*"json_schema"/.test(body);
+    const index = isStep ? told.push(body) - 1 : -1;
     const call = typeof calls[index] === "function" ? await calls[index]() : calls[index];
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const event of host.events(call, index)) {
