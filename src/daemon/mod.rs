@@ -58,6 +58,7 @@ pub fn run(
     ready: impl FnOnce(),
 ) -> anyhow::Result<()> {
     umask(Mode::from_bits_truncate(0o077));
+    crate::platform::limit_kept_memory();
     // The usual limit on open files is lower than the limit on connections.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })

@@ -35,6 +35,17 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Bounds the freed memory that each thread keeps. Left to itself, the allocator raises that bound
+/// to as much as 64 MiB after large work, and [`release_memory`] does not reach what it keeps so.
+pub fn limit_kept_memory() {
+    // SAFETY: these only set two of the allocator's thresholds.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+    };
+}
+
 /// Hands freed memory back to the system, after work that needed a great deal of it.
 pub fn release_memory() {
     // SAFETY: this only makes the allocator give up pages that nothing uses.
