@@ -35,14 +35,16 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Bounds the freed memory that each thread keeps. Left to itself, the allocator raises that bound
-/// to as much as 64 MiB after large work, and [`release_memory`] does not reach what it keeps so.
+/// Bounds the freed memory that each thread keeps at the top of its heap, which
+/// [`release_memory`] does not reach. Left to itself, the allocator keeps up to 64 MiB there, and
+/// does not count small blocks as free.
 pub fn limit_kept_memory() {
-    // SAFETY: these only set two of the allocator's thresholds.
+    // SAFETY: these only set the allocator's thresholds.
     #[cfg(target_env = "gnu")]
     unsafe {
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_MXFAST, 0);
     };
 }
 
