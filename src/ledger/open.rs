@@ -55,7 +55,11 @@ impl Ledger {
                 || damaged(format!("{} is not its key", Signer::key_path(home).display())),
                 Ok,
             )?,
-            None if has_signed || mirror.is_none() || survey.is_torn => {
+            // Only a first start that stopped in its first commit leaves a staged key and a tear.
+            None if has_signed
+                || mirror.is_none()
+                || survey.is_torn && !Signer::staged_path(home).exists() =>
+            {
                 return damaged("neither sled nor the mirror holds its records");
             }
             None => Signer::stage(home)?,
@@ -64,9 +68,10 @@ impl Ledger {
         if !signer.is_staged() {
             check_checkpoints(home, chain, &checkpoints)?;
         }
+        let completions = complete(&survey, home, &store, mirror.as_ref())?;
         let upkeep = match chain.size() {
             0 => vec![UpkeepEvent::LedgerCreated(signer.identity().clone())],
-            _ => complete(&survey, home, &store, mirror.as_ref())?,
+            _ => completions,
         };
         erasure::remove_leftovers(home)?;
 

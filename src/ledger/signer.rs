@@ -37,7 +37,7 @@ impl Signer {
         [home.checkpoint(), home.keys().join("checkpoint-signed")]
     }
 
-    fn staged_path(home: &Home) -> PathBuf {
+    pub(super) fn staged_path(home: &Home) -> PathBuf {
         Self::key_path(home).with_added_extension("new")
     }
 

@@ -45,12 +45,13 @@ impl Survey {
             } else {
                 mirror.scan(start, |_| ControlFlow::Continue(()))?
             };
-            if agreed < sled.offset && agreed < position.offset {
+            let sound_until = damage.map_or(position.offset, |damage| damage.offset);
+            if agreed < sled.offset && agreed < sound_until {
                 return differ(mirror, agreed);
             }
-            // A power cut leaves no sound record after the tear, and none that sled lacks before it.
+            // A kill or a power cut can tear a commit anywhere, but leaves no sound record after it.
             if let Some(damage) = damage
-                && (damage.seq > sum.chain.size() || mirror.find_from(damage.offset)?.is_some())
+                && mirror.find_from(damage.offset)?.is_some()
             {
                 return damaged(format!("in the mirror, {damage}"));
             }

@@ -7,7 +7,7 @@ use myclaw::approval::upkeep::{Replica, UpkeepEvent};
 use myclaw::approval::{Entry, Event, Machine, State};
 use myclaw::home::Home;
 use myclaw::ledger::{
-    Checkpoint, Ledger, LedgerError, Opened, Record, Signer, files, latest_checkpoint,
+    Checkpoint, Ledger, LedgerError, Opened, Position, Record, Signer, files, latest_checkpoint,
 };
 use tempfile::TempDir;
 
@@ -190,6 +190,57 @@ fn a_torn_end_of_the_mirror_is_set_aside() {
         let aside = forge::contents(&files::set_aside_dir(&written.home));
         assert!(aside.values().any(|bytes| bytes == tail));
     }
+}
+
+#[test]
+fn a_commit_that_is_torn_anywhere_while_sled_is_behind_is_set_aside() {
+    let mut written = Written::new(5);
+    let (home, before) = (written.home.clone(), written.folder.path().join("before"));
+    let in_sled = written.records().len();
+    forge::copy_folder(home.state_dir(), &before);
+    written.extend(Sample::step).close().unwrap();
+    let records = written.records();
+    let (whole, mut tip) =
+        (forge::assemble(&records), Position::after(records.last().unwrap()).tip);
+
+    let mut machine = Machine::new(written.sample.machine.state().clone());
+    (0..3).for_each(|_| machine.record(Event::SettingsChanged(Box::default()), written.sample.now));
+    let mut commit = Vec::new();
+    tip.encode(&machine.take(), &mut commit).unwrap();
+    let frame_len = commit.len() / 3;
+    for length in
+        [0, 1, 2].into_iter().flat_map(|n| [3, 60, frame_len].map(|it| n * frame_len + it))
+    {
+        // A kill leaves the file short. A power cut can leave zeros for the rest.
+        for zeros in [0, commit.len() - length].into_iter().filter(|_| length < commit.len()) {
+            let tail = [&commit[..length], &vec![0; zeros]].concat();
+            forge::copy_folder(&before, home.state_dir());
+            fs::write(home.mirror(), [&whole[..], &tail].concat()).unwrap();
+            let upkeep = [
+                completed(Replica::Mirror, 0, tail.len() as u64),
+                completed(Replica::Sled, records.len() - in_sled, 0),
+            ];
+            assert_eq!(written.recovers(&records), upkeep.concat(), "{length} and {zeros} zeros");
+        }
+    }
+}
+
+#[test]
+fn a_first_start_whose_commit_is_torn_can_be_repeated() {
+    let folder = TempDir::new().unwrap();
+    let home = Home::at(folder.path());
+    drop(Ledger::open(&home).unwrap());
+    let empty = fs::read(home.mirror()).unwrap();
+    forge::edit(&home.mirror(), |bytes| bytes.extend([0; 300]));
+    let upkeep = Ledger::open(&home).unwrap().upkeep;
+    assert_eq!(upkeep.iter().map(|it| it.event.kind()).collect::<Vec<_>>(), ["ledger_created"]);
+    assert_eq!(fs::read(home.mirror()).unwrap(), empty);
+
+    // Without the key of a first start, those bytes may be what is left of a whole ledger.
+    forge::edit(&home.mirror(), |bytes| bytes.extend([0; 300]));
+    fs::remove_dir_all(home.keys()).unwrap();
+    let message = Ledger::open(&home).err().expect("it opened").to_string();
+    assert_contains(&message, "neither sled nor the mirror");
 }
 
 #[test]
