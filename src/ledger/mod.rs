@@ -20,6 +20,7 @@ mod snapshot;
 mod store;
 mod stored;
 mod survey;
+mod values;
 mod waiting;
 mod writer;
 
@@ -37,5 +38,6 @@ pub use snapshot::Snapshot;
 pub use store::Store;
 pub use stored::VERSION;
 pub use survey::Compared;
+pub use values::VALUE_LEN_MAX;
 pub use waiting::{with_content, without_content};
 pub use writer::Ledger;

@@ -77,6 +77,9 @@ impl Tip {
     /// Appends the frames of one commit to `out`, and moves past them.
     pub fn encode(&mut self, entries: &[Entry], out: &mut Vec<u8>) -> Result<(), LedgerError> {
         let (mut record, mut details) = (Vec::with_capacity(512), Vec::with_capacity(1024));
+        let mut salts = vec![[0; SALT_LEN]; entries.len()];
+        getrandom::fill(salts.as_flattened_mut())
+            .map_err(|error| LedgerError::Unstorable(self.records, error.to_string()))?;
         for (index, entry) in entries.iter().enumerate() {
             let refuse = |why: &dyn ToString| LedgerError::Unstorable(entry.seq, why.to_string());
             if entry.seq != self.records {
@@ -90,8 +93,7 @@ impl Tip {
             record.extend(entry.at.steady.0.to_le_bytes());
             record.extend(self.hash);
             if let Some(content) = &entry.details {
-                details.resize(SALT_LEN, 0);
-                getrandom::fill(&mut details).map_err(|error| refuse(&error))?;
+                details.extend(salts[index]);
                 stored::details::encode(content, &mut details).map_err(|error| refuse(&error))?;
                 record[1] |= HAS_DETAILS;
                 record.extend(blake3::hash(&details).as_bytes());

@@ -9,26 +9,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use super::{Context, LedgerError, Mirror, Position, Record, files};
+use super::values::{self, Cursor};
+use super::{Context, LedgerError, Mirror, Position, files};
 use crate::approval::Seq;
 
 /// Another version of sled would open this folder as an empty database.
-const FORMAT: &str = "myclaw-ledger 1 sled 0.34\n";
+const FORMAT: &str = "myclaw-ledger 2 sled 0.34\n";
+/// It has one frame in each value, so it needs only the new name.
+const FORMAT_1: &str = "myclaw-ledger 1 sled 0.34\n";
 /// The log is read once, from end to end, and after that only near its end.
 const CACHE_BYTES: u64 = 1 << 20;
 /// About how much goes into one atomic batch.
 const BATCH_LEN: usize = 128 << 10;
 /// sled's threads can hold its lock for a moment after the last handle is dropped.
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
-
-type Key = [u8; 10];
-
-fn key(seq: Seq, part: u16) -> Key {
-    let mut key = [0; 10];
-    key[..8].copy_from_slice(&seq.to_be_bytes());
-    key[8..].copy_from_slice(&part.to_be_bytes());
-    key
-}
 
 /// An open sled folder. Opening writes to it, so a tool that only reads opens a copy.
 #[derive(Debug)]
@@ -40,15 +34,13 @@ pub struct Store {
 }
 
 impl Store {
-    /// The most bytes in one value. sled puts a node over 128 KiB in a file that it never syncs.
-    pub const VALUE_LEN_MAX: usize = 4096;
-
     /// Opens the folder or makes it. The caller keeps other processes away from it.
     pub fn open(path: &Path) -> Result<Self, LedgerError> {
         files::create_dir(path)?;
         let (marker, db_path) = (path.join("format"), path.join("db"));
         match files::read_text(&marker)? {
             Some(format) if format == FORMAT => {}
+            Some(format) if format == FORMAT_1 => files::replace(&marker, FORMAT.as_bytes())?,
             None if !db_path.exists() => files::replace(&marker, FORMAT.as_bytes())?,
             other => {
                 super::mirror::refuse_newer(other.unwrap_or_default().as_bytes(), &marker)?;
@@ -98,13 +90,7 @@ impl Store {
 
     /// Adds whole commits as one atomic batch. They are not durable until [`sync`](Self::sync).
     fn write(&self, frames: &[u8]) -> Result<(), LedgerError> {
-        let mut batch = sled::Batch::default();
-        for record in Record::split(frames, 0) {
-            for (value, part) in record.frame().chunks(Self::VALUE_LEN_MAX).zip(0..) {
-                batch.insert(&key(record.seq(), part), value);
-            }
-        }
-        guarded(|| self.db.apply_batch(batch)).map_err(|error| self.explain("write", error))
+        guarded(|| values::write(&self.db, frames)).map_err(|error| self.explain("write", error))
     }
 
     /// Puts everything written so far on the disk.
@@ -116,9 +102,8 @@ impl Store {
     /// The frame of one record, unchecked. It is empty if there is none.
     pub(super) fn frame(&self, seq: Seq) -> Result<Vec<u8>, LedgerError> {
         let mut frame = Vec::new();
-        let mut values = self.db.scan_prefix(seq.to_be_bytes()).values();
-        guarded(|| values.try_for_each(|value| value.map(|value| frame.extend(&*value))))
-            .map_err(|error| self.explain("read", error))?;
+        let read = self.bytes_of(seq..seq + 1).read_to_end(&mut frame);
+        read.map_err(|error| self.explain("read", error))?;
         Ok(frame)
     }
 
@@ -129,8 +114,7 @@ impl Store {
 
     /// The frames of these records. Later ones may be written meanwhile.
     pub(super) fn bytes_of(&self, records: Range<Seq>) -> impl Read + Send + use<> {
-        let last = records.start.checked_sub(1).map(|before| (before, u16::MAX));
-        Bytes { db: self.db.clone(), last, end: key(records.end, 0), buffer: Vec::new(), used: 0 }
+        Bytes { db: self.db.clone(), cursor: Cursor::new(records), buffer: Vec::new(), used: 0 }
     }
 
     /// Its folder.
@@ -236,55 +220,20 @@ fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     }
 }
 
-/// Reads the values in key order. A sled iterator cannot move between threads, so each refill
-/// makes its own.
+/// Frames, as a stream of bytes.
 struct Bytes {
     db: sled::Db,
-    /// The key of the last value that was read.
-    last: Option<(Seq, u16)>,
-    /// The first key that is not read.
-    end: Key,
+    cursor: Cursor,
     buffer: Vec<u8>,
     used: usize,
-}
-
-impl Bytes {
-    const REFILL_LEN: usize = 128 << 10;
-
-    fn refill(&mut self) -> sled::Result<()> {
-        use std::ops::Bound::{Excluded, Unbounded};
-        self.buffer.clear();
-        self.used = 0;
-        let after = self.last.map_or(Unbounded, |(seq, part)| Excluded(key(seq, part)));
-        for pair in self.db.range::<Key, _>((after, Excluded(self.end))) {
-            let (found, value) = pair?;
-            // A frame begins under the first key of its record, or it could not be looked up.
-            let next = match self.last {
-                Some((seq, part)) if !found.ends_with(&[0, 0]) => (seq, part.wrapping_add(1)),
-                Some((seq, _)) => (seq + 1, 0),
-                None => (0, 0),
-            };
-            if found != key(next.0, next.1) {
-                let why = format!("record {} is missing or under a wrong key", next.0);
-                return Err(io::Error::new(io::ErrorKind::InvalidData, why).into());
-            }
-            // sled evicts pages only after 64 reads in each of its 256 shards, and an iterator
-            // reads a page once. So a scan would keep 16,384 pages in memory without this.
-            self.db.contains_key(&found)?;
-            self.last = Some(next);
-            self.buffer.extend_from_slice(&value);
-            if self.buffer.len() >= Self::REFILL_LEN {
-                break;
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Read for Bytes {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.used == self.buffer.len() {
-            guarded(|| self.refill())?;
+            self.buffer.clear();
+            self.used = 0;
+            guarded(|| self.cursor.read(&self.db, &mut self.buffer))?;
         }
         let count = (&self.buffer[self.used..]).read(into)?;
         self.used += count;

@@ -1,13 +1,15 @@
 //! Opening and writing the two copies, with each kind of damage that sled and the mirror meet.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 
 use myclaw::approval::upkeep::{Replica, UpkeepEvent};
 use myclaw::approval::{Entry, Event, Machine, State};
 use myclaw::home::Home;
 use myclaw::ledger::{
-    Checkpoint, Ledger, LedgerError, Opened, Position, Record, Signer, files, latest_checkpoint,
+    Checkpoint, Ledger, LedgerError, Opened, Position, Record, Signer, Store, files,
+    latest_checkpoint,
 };
 use tempfile::TempDir;
 
@@ -125,20 +127,46 @@ fn large_details_are_split_so_that_sled_keeps_no_blobs() {
 }
 
 #[test]
+fn records_that_share_a_value_in_sled_are_read_from_any_one_on() {
+    let (mut written, mut random) = (Written::new(0), fastrand::Rng::with_seed(3));
+    let ledger = written.extend(|sample| {
+        for _ in 0..12 {
+            let first = sample.commits.len();
+            for _ in 0..random.usize(1..6) {
+                let (request, mut details) = sample.request(Work::Edit);
+                details.summary = "x".repeat(random.usize(..100).pow(2));
+                sample.submit((request, details));
+            }
+            let as_one = sample.commits.split_off(first).concat();
+            sample.commits.push(as_one);
+        }
+    });
+    ledger.close().unwrap();
+    let (records, mirror) = (written.records(), fs::read(written.home.mirror()).unwrap());
+    assert_eq!(written.recovers(&records), []);
+    let store = Store::open(&written.home.ledger()).unwrap();
+    for record in &records {
+        let mut rest = Vec::new();
+        store.bytes_from(record.seq()).read_to_end(&mut rest).unwrap();
+        assert!(rest == mirror[record.offset() as usize..], "from record {}", record.seq());
+    }
+}
+
+#[test]
 fn chores_are_owed_only_after_a_write_and_in_time() {
     let mut written = Written::new(1);
     let before = signed(&written.home);
     assert_eq!(written.extend(|_| {}).next_chore(), None);
     let mut ledger = written.extend(Sample::step);
-    let mut delays = Vec::new();
-    let written_by = std::time::Instant::now();
     assert_eq!(signed(&written.home), before);
+    let mut waits = Vec::new();
     while let Some(due) = ledger.next_chore() {
-        delays.push(due.saturating_duration_since(written_by).as_secs());
-        std::thread::sleep(due.saturating_duration_since(std::time::Instant::now()));
+        let wait = due.saturating_duration_since(std::time::Instant::now());
+        std::thread::sleep(wait);
         ledger.do_chores().unwrap();
+        waits.push(wait.as_secs());
     }
-    assert!(delays[0] < 1 && delays.iter().all(|seconds| *seconds < 10), "{delays:?}");
+    assert!(waits[0] < 1 && waits.iter().sum::<u64>() < 10, "{waits:?}");
     assert_eq!(signed(&written.home), written.records().len() as u64);
 }
 

@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
-use myclaw::ledger::{Context, LedgerError, Mirror, Record, Store, files};
+use myclaw::ledger::{Context, LedgerError, Mirror, Record, VALUE_LEN_MAX, files};
 
 const ANCHOR_LEN: usize = 16;
 const WINDOW_LEN: usize = 1 << 20;
@@ -62,7 +62,7 @@ impl Scrub {
         let (frame, details) = (record.frame(), record.details_range());
         let mut start = details.start;
         while start < details.end && self.has_files() {
-            let value_end = (start / Store::VALUE_LEN_MAX + 1) * Store::VALUE_LEN_MAX;
+            let value_end = (start / VALUE_LEN_MAX + 1) * VALUE_LEN_MAX;
             let end = details.end.min(value_end);
             let last = value_end.min(details.end + HASH_LEN) - ANCHOR_LEN;
             let places = start.min(last)..=last;
