@@ -12,7 +12,6 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, UCred};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc};
-use tokio::task::JoinSet;
 
 use super::{Caller, DaemonHandle, Role};
 use crate::protocol::{
@@ -32,6 +31,8 @@ const MESSAGE_BYTES_MIN: usize = 4 << 10;
 const OUTBOX_LINES_MAX: usize = 64;
 /// Calls other than `request` that one connection can have under way.
 const CALLS_MAX: usize = 16;
+/// More requests than the rules let wait, so these places only count them.
+const WAITS_MAX: usize = 1 << 24;
 /// How often to look whether a peer that has shut its sending side is still there.
 const HALF_CLOSED_PROBE: Duration = Duration::from_millis(500);
 
@@ -65,11 +66,11 @@ pub async fn serve(
         peer.pid().and_then(|pid| pid.try_into().ok()),
         outbox,
     ));
-    let mut connection = Connection {
+    let connection = Connection {
         daemon,
         caller,
         calls: Arc::new(Semaphore::new(CALLS_MAX)),
-        waits: JoinSet::new(),
+        waits: Arc::new(Semaphore::new(WAITS_MAX)),
     };
     let mut reader = BufReader::new(reader);
     let writing = tokio::spawn(write(writer, lines));
@@ -97,19 +98,18 @@ struct Connection {
     daemon: DaemonHandle,
     caller: Arc<Caller>,
     calls: Arc<Semaphore>,
-    /// The requests that wait for a verdict. They end with the connection; other calls run on.
-    waits: JoinSet<()>,
+    /// Each request that waits for its verdict holds a place.
+    waits: Arc<Semaphore>,
 }
 
 impl Connection {
     async fn read(
-        &mut self,
+        &self,
         reader: &mut BufReader<OwnedReadHalf>,
         intake: &Intake,
     ) -> std::io::Result<()> {
         loop {
             drop(self.caller.outbox.reserve().await);
-            while self.waits.try_join_next().is_some() {}
             match read_line(reader, intake).await? {
                 Line::End => return Ok(()),
                 Line::Refused(error) => {
@@ -136,17 +136,17 @@ impl Connection {
     }
 
     async fn dispatch(
-        &mut self,
+        &self,
         call: Result<RpcCall, (Value, RpcError)>,
         share: OwnedSemaphorePermit,
     ) -> Result<(), (Option<Value>, RpcError)> {
         let RpcCall { id, method, params } = call.map_err(|(id, error)| (Some(id), error))?;
-        let (daemon, caller) = (self.daemon.clone(), self.caller.clone());
-        if method == ApprovalRequest::NAME && caller.role != Role::Approver {
-            let wait =
-                daemon.ask(&caller, params, share).await.map_err(|error| (id.clone(), error))?;
-            self.waits.spawn(async move { reply(&caller, id, wait.verdict(&caller).await).await });
+        if method == ApprovalRequest::NAME && self.caller.role != Role::Approver {
+            let place = self.waits.clone().acquire_owned().await.ok();
+            let asked = self.daemon.ask(&self.caller, id.clone(), params, share, place).await;
+            asked.map_err(|error| (id, error))?;
         } else {
+            let (daemon, caller) = (self.daemon.clone(), self.caller.clone());
             daemon.settled_rules().await;
             // An ordinary call gives its share back, so that slow ones cannot use up the intake.
             let share = (share.num_permits() > MESSAGE_BYTES_MIN).then_some(share);
@@ -163,11 +163,11 @@ impl Connection {
     }
 
     /// Goes on answering a peer that has only shut its sending side, as `nc` and `socat` do.
-    async fn linger(&mut self, stream: &UnixStream) {
+    async fn linger(&self, stream: &UnixStream) {
         use rustix::net::{SendFlags, send};
         let is_there = || send(stream, &[], SendFlags::NOSIGNAL | SendFlags::DONTWAIT).is_ok();
         let answered = async {
-            while self.waits.join_next().await.is_some() {}
+            let _waits = self.waits.acquire_many(WAITS_MAX as u32).await;
             let _calls = self.calls.acquire_many(CALLS_MAX as u32).await;
             // The writer takes this mark only when it has written everything before it.
             let _ = self.caller.outbox.send(String::new()).await;

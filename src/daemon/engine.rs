@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use super::client::Client;
 use super::prepare::prepare;
-use super::waiters::{Client, Update, Waiters, ticket_request};
+use super::waiters::{Waiters, ticket_request};
 use super::{DaemonHandle, LoadedConfig, undo};
 use crate::approval::{
     Approval, Choice, Command, Details, Draft, Entry, Event, GivenAnswer, Machine, Millis, Moment,
@@ -165,12 +166,13 @@ impl Engine {
                 self.unannounced.push(request_id);
                 let message = "too many clients wait for this one request: use one of those";
                 (
-                    self.waiters.join(request_id, admission.client).err()?,
+                    self.waiters.join(request_id, admission.client)?,
                     Err(RpcError::new(ErrorKind::Limit, message)),
                 )
             }
         };
-        self.after_commit(move || drop(client.updates.send(Update::Ended(result))));
+        let daemon = self.daemon.clone();
+        self.after_commit(move || daemon.answer(client, result));
         None
     }
 
@@ -334,6 +336,7 @@ impl Engine {
     /// Tells clients and approvers what the committed `entries` mean for them.
     pub(super) fn publish(&mut self, entries: &[Entry]) {
         self.daemon.embedded().apply(entries);
+        let mut verdicts = Vec::new();
         for entry in entries {
             let request_id = entry.event.request_id().map(tracing::field::display);
             tracing::debug!(seq = entry.seq, request_id, "{}", entry.event.kind());
@@ -346,7 +349,8 @@ impl Engine {
             else {
                 continue;
             };
-            self.waiters.settle(&approval);
+            let clients = self.waiters.settle(approval.request_id);
+            verdicts.extend(clients.map(|client| (client, approval.clone())));
             self.daemon.broadcast(|| {
                 let in_commit = case
                     .asked_seq()
@@ -357,7 +361,17 @@ impl Engine {
             });
         }
         self.announce();
-        self.replies.drain(..).for_each(|reply| reply());
+        let replies = std::mem::take(&mut self.replies);
+        if !verdicts.is_empty() || !replies.is_empty() {
+            // Each task that is woken from this thread costs a system call, so only one is.
+            let daemon = self.daemon.clone();
+            self.daemon.runtime().spawn(async move {
+                for (client, approval) in verdicts {
+                    daemon.answer(client, Ok(approval));
+                }
+                replies.into_iter().for_each(|reply| reply());
+            });
+        }
     }
 
     fn announce(&mut self) {

@@ -38,14 +38,17 @@ impl Key {
 
     /// What `request` asks for, apart from when and how its client waits.
     pub fn of_request(&self, request: &ApprovalRequest) -> serde_json::Result<Fingerprint> {
-        let mut content = serde_json::to_value(request)?;
-        if let Some(fields) = content.as_object_mut() {
-            fields.retain(|name, _| {
-                !["requested_at", "timeout_at", "notify", "unattended_ms", "turn_label", "subagent"]
-                    .contains(&name.as_str())
-            });
-        }
-        content.sort_all_objects();
+        let mut content = ApprovalRequest {
+            notify: false,
+            requested_at: None,
+            subagent: None,
+            timeout_at: None,
+            turn_label: None,
+            unattended_ms: None,
+            ..request.clone()
+        };
+        content.args.sort_keys();
+        content.args.values_mut().for_each(serde_json::Value::sort_all_objects);
         Ok(finish(blake3::Hasher::new_keyed(&self.0).update(&serde_json::to_vec(&content)?)))
     }
 
@@ -81,4 +84,38 @@ fn finish(hasher: &blake3::Hasher) -> Fingerprint {
     let mut bytes = [0; 16];
     hasher.finalize_xof().fill(&mut bytes);
     Fingerprint(Uuid::from_bytes(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Ledgers hold fingerprints that were made this way, and a retry has to match them.
+    #[test]
+    fn a_fingerprint_is_of_the_sorted_json_without_how_the_client_waits() {
+        let id = Uuid::from_u128(1);
+        let mut asked = json!({
+            "request_id": id, "trace_id": id, "sender": "cli:ada", "channel": "cli",
+            "tool_name": "tool", "args": { "z": [{ "b": 1, "a": 2 }], "y": null },
+            "effect_class": "a:b", "summary": "work", "reversibility": "reversible", "risk": "high",
+            "cwd": "/a", "targets": ["b"], "extra_classes": ["c:d"], "deletes": ["c"],
+            "protect": ["d"], "project": "/", "no_batch": "why", "executor_reverses": true,
+            "host": "claude", "changes": [{ "path": "e", "change": "write" }],
+            "confinement": "kernel", "shell": "zsh", "unconfined": true, "wants_token": true,
+            "held_by": id, "opens_batch_ms": 1, "session": "one", "host_asks_too": true,
+        });
+        let mut sorted = asked.clone();
+        sorted.sort_all_objects();
+        let expected =
+            finish(blake3::Hasher::new_keyed(&[7; 32]).update(sorted.to_string().as_bytes()));
+        let waiting = json!({
+            "notify": true, "requested_at": "2026-01-01T00:00:00Z", "subagent": "helper",
+            "timeout_at": "2026-01-01T00:01:00Z", "turn_label": "Fix it", "unattended_ms": 5,
+        });
+        asked.as_object_mut().unwrap().extend(waiting.as_object().unwrap().clone());
+        let request = serde_json::from_value(asked).unwrap();
+        assert_eq!(Key([7; 32]).of_request(&request).unwrap(), expected);
+    }
 }

@@ -42,6 +42,8 @@ impl LoadedConfig {
 /// The latest reading.
 pub(super) struct Current {
     file: ConfigFile,
+    /// How often the file has been looked at.
+    looks: u64,
     is_being_saved: bool,
     last_good: Arc<LoadedConfig>,
     error: Option<ConfigError>,
@@ -52,6 +54,7 @@ impl Current {
         let (file, config) = ConfigFile::open(home)?;
         Ok(Self {
             file,
+            looks: 0,
             is_being_saved: false,
             last_good: LoadedConfig::new(home, config)?,
             error: None,
@@ -68,9 +71,24 @@ impl Current {
         self.is_being_saved
     }
 
+    pub fn looks(&self) -> u64 {
+        self.looks
+    }
+
+    /// The rules and the file's fault, if a look after the first `looks` found no save under way.
+    pub fn seen_after(&self, looks: u64) -> Option<(Arc<LoadedConfig>, Option<ConfigError>)> {
+        (self.looks > looks && !self.is_being_saved).then(|| self.seen())
+    }
+
+    /// The rules in force, and the fault in the file if it has one.
+    pub fn seen(&self) -> (Arc<LoadedConfig>, Option<ConfigError>) {
+        (self.last_good.clone(), self.error.clone())
+    }
+
     /// Reads the file again if it has changed, and says whether that gave new rules.
     pub fn refresh(&mut self, home: &Home) -> bool {
         let state = self.file.look();
+        self.looks += 1;
         self.is_being_saved = matches!(state, FileState::BeingSaved);
         let FileState::Changed(config) = state else { return false };
         self.remember();
@@ -88,9 +106,5 @@ impl Current {
 
     pub fn last_good(&self) -> &Arc<LoadedConfig> {
         &self.last_good
-    }
-
-    pub fn error(&self) -> Option<&ConfigError> {
-        self.error.as_ref()
     }
 }

@@ -5,6 +5,7 @@
 //! the [`Engine`] on the [`writer`] thread, and its result is held back until the commit.
 
 mod caller;
+mod client;
 mod clock;
 mod connection;
 mod embedded;
@@ -13,6 +14,7 @@ mod execution;
 mod fingerprint;
 mod guard;
 mod handle;
+mod ids;
 mod inspect;
 mod listen;
 mod loaded_config;

@@ -4,10 +4,10 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use crate::approval::{Approval, Millis, Moment, RequestId, Sender, Showing, Withdrawal};
+use super::client::Client;
+use crate::approval::{Millis, Moment, RequestId, Sender, Showing, Withdrawal};
 use crate::protocol::{RpcError, Waiting};
 
 /// How long a request waits with no client.
@@ -15,19 +15,6 @@ const CLIENT_GRACE: Millis = Millis::seconds(10);
 const CLIENTS_MAX: usize = 64;
 /// Showing a card more often than this makes its oldest ticket void.
 const TICKETS_MAX: usize = 64;
-
-/// What a waiting client is told.
-pub enum Update {
-    Waiting(Waiting),
-    Ended(Result<Approval, RpcError>),
-}
-
-/// A client that waits for a verdict.
-pub struct Client {
-    pub updates: mpsc::UnboundedSender<Update>,
-    /// How long it will wait with no approver in reach.
-    pub patience: Option<Millis>,
-}
 
 struct Slot {
     /// Each client, and whether it has been told that the request waits.
@@ -62,14 +49,14 @@ impl Waiters {
     }
 
     /// Adds a client to a request that has a place, or gives the client back if there are too many.
-    pub fn join(&mut self, request_id: RequestId, client: Client) -> Result<(), Client> {
-        let Some(slot) = self.0.get_mut(&request_id) else { return Err(client) };
-        slot.clients.retain(|(client, _)| !client.updates.is_closed());
+    pub fn join(&mut self, request_id: RequestId, client: Client) -> Option<Client> {
+        let Some(slot) = self.0.get_mut(&request_id) else { return Some(client) };
+        slot.clients.retain(|(client, _)| !client.caller.is_gone());
         if slot.clients.len() >= CLIENTS_MAX {
-            return Err(client);
+            return Some(client);
         }
         slot.clients.push((client, false));
-        Ok(())
+        None
     }
 
     /// Tells the clients that do not know yet. Says whether approvers have yet to be told.
@@ -77,7 +64,7 @@ impl Waiters {
         let Some(slot) = self.0.get_mut(&waiting.request_id) else { return false };
         for (client, is_told) in &mut slot.clients {
             if !std::mem::replace(is_told, true) {
-                let _ = client.updates.send(Update::Waiting(waiting.clone()));
+                client.announce(waiting);
             }
         }
         !std::mem::replace(&mut slot.is_announced, true)
@@ -88,19 +75,16 @@ impl Waiters {
         self.0.get_mut(&request_id).is_some_and(|slot| std::mem::take(&mut slot.is_announced))
     }
 
-    /// Gives a request's clients its verdict, and forgets it.
-    pub fn settle(&mut self, approval: &Approval) {
-        for (client, _) in
-            self.0.remove(&approval.request_id).into_iter().flat_map(|slot| slot.clients)
-        {
-            let _ = client.updates.send(Update::Ended(Ok(approval.clone())));
-        }
+    /// Forgets a request that has ended, and gives the clients that wait for its verdict.
+    pub fn settle(&mut self, request_id: RequestId) -> impl Iterator<Item = Client> + use<> {
+        let clients = self.0.remove(&request_id).into_iter().flat_map(|slot| slot.clients);
+        clients.map(|(client, _)| client)
     }
 
     /// Tells every client that no verdict will come.
     pub fn fail(&mut self, error: &RpcError) {
-        for (client, _) in self.0.drain().flat_map(|(_, slot)| slot.clients) {
-            let _ = client.updates.send(Update::Ended(Err(error.clone())));
+        for (mut client, _) in self.0.drain().flat_map(|(_, slot)| slot.clients) {
+            client.answer(Err(error.clone()));
         }
     }
 
@@ -146,7 +130,7 @@ impl Waiters {
             if !slot.clients.is_empty() {
                 slot.client_seen = now;
             }
-            slot.clients.retain(|(client, _)| !client.updates.is_closed());
+            slot.clients.retain(|(client, _)| !client.caller.is_gone());
             let unattended = now.since(slot.attended);
             let has_given_up = |(client, _): &(Client, bool)| {
                 client.patience.is_some_and(|most| unattended >= most)
@@ -167,15 +151,25 @@ impl Waiters {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use tokio::sync::mpsc;
 
-    fn desk_with_client(
-        patience: Option<Millis>,
-    ) -> (Waiters, RequestId, mpsc::UnboundedReceiver<Update>) {
+    use super::*;
+    use crate::daemon::{Caller, Role};
+
+    fn desk_with_client(patience: Option<Millis>) -> (Waiters, RequestId, mpsc::Receiver<String>) {
         let (mut waiters, request_id) = (Waiters::default(), RequestId(Uuid::from_u128(1)));
-        let (updates, receiver) = mpsc::unbounded_channel();
+        let (outbox, receiver) = mpsc::channel(1);
+        let client = Client {
+            caller: Caller::new(Role::Agent, 0, None, outbox).into(),
+            call: Some(7.into()),
+            notify: true,
+            patience,
+            token: None,
+            place: None,
+            runtime: tokio::runtime::Handle::current(),
+        };
         waiters.open(request_id, at(0));
-        assert!(waiters.join(request_id, Client { updates, patience }).is_ok());
+        assert!(waiters.join(request_id, client).is_none());
         (waiters, request_id, receiver)
     }
 
@@ -183,8 +177,8 @@ mod tests {
         Moment::default() + Millis(millis)
     }
 
-    #[test]
-    fn a_request_is_abandoned_ten_seconds_after_its_client_left() {
+    #[tokio::test]
+    async fn a_request_is_abandoned_ten_seconds_after_its_client_left() {
         let (mut waiters, request_id, receiver) = desk_with_client(None);
         assert_eq!(waiters.abandoned(at(60_000)), []);
         drop(receiver);
@@ -193,8 +187,8 @@ mod tests {
         assert_eq!(waiters.abandoned(at(71_000)), [(request_id, Withdrawal::ClientGone)]);
     }
 
-    #[test]
-    fn a_request_that_a_batch_hid_for_a_while_is_announced_again() {
+    #[tokio::test]
+    async fn a_request_that_a_batch_hid_for_a_while_is_announced_again() {
         let (mut waiters, request_id, _receiver) = desk_with_client(None);
         let trace_id = crate::approval::TraceId(Uuid::nil());
         let waiting = Waiting { request_id, trace_id, timeout_at: at(1).wall, attended: true };
@@ -203,8 +197,19 @@ mod tests {
         assert!(waiters.announce(&waiting));
     }
 
-    #[test]
-    fn patience_counts_from_when_an_approver_was_last_in_reach() {
+    #[tokio::test]
+    async fn a_client_whose_outbox_is_full_is_still_told_once_that_the_daemon_stops() {
+        let (mut waiters, request_id, mut lines) = desk_with_client(None);
+        let trace_id = crate::approval::TraceId(Uuid::nil());
+        waiters.announce(&Waiting { request_id, trace_id, timeout_at: at(1).wall, attended: true });
+        drop(waiters);
+        assert!(lines.recv().await.unwrap().contains(r#""method":"waiting""#));
+        assert!(lines.recv().await.unwrap().contains(r#""kind":"stopping""#));
+        assert_eq!(lines.recv().await, None);
+    }
+
+    #[tokio::test]
+    async fn patience_counts_from_when_an_approver_was_last_in_reach() {
         let (mut waiters, request_id, _receiver) = desk_with_client(Some(Millis::seconds(20)));
         waiters.attend(at(15_000));
         assert_eq!(waiters.abandoned(at(34_999)), []);

@@ -22,114 +22,117 @@ const CLASS_BYTES_MAX: usize = 4096;
 const CLASSES_MAX: usize = 64;
 
 /// The parameters of `request`.
+///
+/// Stored fingerprints are digests of its JSON. So its fields keep their alphabetical order, and a
+/// new one is left out while it has its default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ApprovalRequest {
-    /// Names the request, so that it can be asked again safely. The daemon makes one up if need be.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub request_id: Option<RequestId>,
-    /// The piece of work that it belongs to. Without one it is a trace of its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub trace_id: Option<TraceId>,
-    /// Who asks.
-    pub sender: Sender,
-    /// Where it comes from.
-    pub channel: Channel,
-    /// The tool that would run.
-    pub tool_name: String,
     /// Its arguments. The daemon itself reads paths, `command`, `argv` and edits from them.
     #[serde(default, deserialize_with = "or_default")]
     pub args: Map<String, Value>,
+    /// The paths that it touches, each with what it does there.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<PathChange>,
+    /// Where it comes from.
+    pub channel: Channel,
+    /// What will hold its commands. Without it, the requester has an executor of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Confinement>,
+    /// The folder that relative paths start from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
+    /// The paths that it deletes, for an action that writes others.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub deletes: Vec<PathBuf>,
     /// The class that names the action.
     pub effect_class: EffectClass,
-    /// The requester's account, in one line.
-    pub summary: String,
+    /// The executor can reverse the effects that saved files do not cover.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub executor_reverses: bool,
+    /// Its further effects.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub extra_classes: Vec<EffectClass>,
+    /// The running command that tried this effect, and waits for the verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<RequestId>,
+    /// The agent host, such as `claude`, whose hook sends this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// A rule of the person's own makes the agent host ask as well.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub host_asks_too: bool,
+    /// Why the requester wants a card for this whatever batches there are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_batch: Option<String>,
+    /// Send a [`Waiting`] notification if the request has to wait for a person.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub notify: bool,
+    /// There is no action: it only asks for a batch of this length on its classes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opens_batch_ms: Option<Millis>,
+    /// The project that a command is judged in, if it is not that of `cwd`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
+    /// Folders to save for undo, whatever the action does.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<PathBuf>,
+    /// Names the request, so that it can be asked again safely. The daemon makes one up if need be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<RequestId>,
+    /// When it was asked. The daemon goes by its own clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_at: Option<Timestamp>,
     /// How far it can be taken back.
     pub reversibility: Reversibility,
     /// How much harm it can do.
     pub risk: Risk,
-    /// When it was asked. The daemon goes by its own clock.
+    /// Who asks.
+    pub sender: Sender,
+    /// The agent host's name for the conversation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub requested_at: Option<Timestamp>,
-    /// When to give up. It can shorten the channel's timeout, never lengthen it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub timeout_at: Option<Timestamp>,
-    /// The folder that relative paths start from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cwd: Option<PathBuf>,
-    /// The paths that it changes.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
-    pub targets: Vec<PathBuf>,
-    /// Its further effects.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
-    pub extra_classes: Vec<EffectClass>,
-    /// The paths that it deletes, for an action that writes others.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
-    pub deletes: Vec<PathBuf>,
-    /// Folders to save for undo, whatever the action does.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
-    pub protect: Vec<PathBuf>,
-    /// The project that a command is judged in, if it is not that of `cwd`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub project: Option<PathBuf>,
-    /// Why the requester wants a card for this whatever batches there are.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub no_batch: Option<String>,
-    /// The executor can reverse the effects that saved files do not cover.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub executor_reverses: bool,
-    /// The agent host, such as `claude`, whose hook sends this.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub host: Option<String>,
-    /// Withdraw the request once no approver has been reachable for this long.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unattended_ms: Option<Millis>,
-    /// Send a [`Waiting`] notification if the request has to wait for a person.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub notify: bool,
-    /// The paths that it touches, each with what it does there.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
-    pub changes: Vec<PathChange>,
-    /// What will hold its commands. Without it, the requester has an executor of its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub confinement: Option<Confinement>,
+    pub session: Option<String>,
     /// The shell that will read `args.command`, if it is not bash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shell: Option<Dialect>,
+    /// The subagent that asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<String>,
+    /// The requester's account, in one line.
+    pub summary: String,
+    /// The paths that it changes.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<PathBuf>,
+    /// When to give up. It can shorten the channel's timeout, never lengthen it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_at: Option<Timestamp>,
+    /// The tool that would run.
+    pub tool_name: String,
+    /// The piece of work that it belongs to. Without one it is a trace of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<TraceId>,
+    /// The first line of the person's prompt that began this trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn_label: Option<String>,
+    /// Withdraw the request once no approver has been reachable for this long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unattended_ms: Option<Millis>,
     /// The command is to leave its confinement or its host's sandbox. Only a person allows that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfined: bool,
     /// A grant is to come with a token, for the executor to `redeem`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wants_token: bool,
-    /// The running command that tried this effect, and waits for the verdict.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub held_by: Option<RequestId>,
-    /// There is no action: it only asks for a batch of this length on its classes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub opens_batch_ms: Option<Millis>,
-    /// The first line of the person's prompt that began this trace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub turn_label: Option<String>,
-    /// The agent host's name for the conversation.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub session: Option<String>,
-    /// The subagent that asks.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub subagent: Option<String>,
-    /// A rule of the person's own makes the agent host ask as well.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub host_asks_too: bool,
 }
 
 /// A path, and what an action does there.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PathChange {
+    /// What is done there.
+    pub change: Change,
     /// Absolute, or from `cwd`.
     pub path: PathBuf,
-    /// What is done to it.
-    pub change: Change,
 }
 
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(

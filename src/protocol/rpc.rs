@@ -43,7 +43,7 @@ impl RpcCall {
                 RpcError::new(ErrorKind::InvalidRequest, format!("{what}: {FORM}")),
             )
         };
-        if values(line) > MESSAGE_VALUES_MAX {
+        if line.len() > MESSAGE_VALUES_MAX && values(line) > MESSAGE_VALUES_MAX {
             let text = format!(
                 "the message has more than {MESSAGE_VALUES_MAX} values, which is the limit: send \
                  less, such as a digest in place of content"
@@ -112,6 +112,10 @@ pub fn weight(json: &[u8]) -> usize {
 
 /// Reads a call's parameters. An error names the field.
 pub fn params<T: DeserializeOwned>(params: &RawValue) -> Result<T, RpcError> {
+    // Keeping track of the field takes as long as reading, so only a second reading does it.
+    if let Ok(params) = serde_json::from_str(params.get()) {
+        return Ok(params);
+    }
     let mut reader = serde_json::Deserializer::from_str(params.get());
     serde_path_to_error::deserialize(&mut reader).map_err(|error| {
         // The place would count from the start of the parameters, not of the line.
@@ -122,8 +126,15 @@ pub fn params<T: DeserializeOwned>(params: &RawValue) -> Result<T, RpcError> {
 
 /// The line that answers the call with this id.
 pub fn response<T: Serialize>(id: &Value, result: &Result<T, RpcError>) -> String {
-    match result.as_ref().map(serde_json::to_string) {
-        Ok(Ok(result)) => format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n"),
+    #[derive(Serialize)]
+    struct Response<'a, T> {
+        jsonrpc: &'a str,
+        id: &'a Value,
+        result: T,
+    }
+    let encode = |result| serde_json::to_string(&Response { jsonrpc: "2.0", id, result });
+    match result.as_ref().map(encode) {
+        Ok(Ok(line)) => line + "\n",
         Ok(Err(cause)) => error_response(id, &RpcError::internal(cause)),
         Err(error) => error_response(id, error),
     }

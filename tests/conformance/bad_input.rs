@@ -77,7 +77,7 @@ fn input_to_request_that_is_no_request_is_named() {
         (b"{\"sender\":\n}", "line 2"),
         (b"{} {}", "trailing characters"),
         (b"[]", "not a JSON object"),
-        (b"{}", "missing field `sender`"),
+        (b"{}", "missing field `channel`"),
         (b"\xff\xfe{\0}\0", "not UTF-8"),
         (twice.as_bytes(), "duplicate field `risk`"),
         (huge.as_bytes(), "1 MiB"),

@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 
 use super::fingerprint::Key;
+use super::ids::Ids;
 use super::loaded_config::{Current, LoadedConfig};
 use super::writer::Message;
 use super::{Caller, Engine, Role, Router, embedded, methods, undo};
@@ -39,6 +40,7 @@ struct Shared {
     config: Mutex<Current>,
     reader: Reader,
     key: Key,
+    ids: Ids,
     writer: mpsc::Sender<Message>,
     runtime: Handle,
     inspections: Semaphore,
@@ -67,6 +69,7 @@ impl DaemonHandle {
             config: Mutex::new(config),
             reader,
             key: Key::load(home).map_err(|cause| home.unwritable(cause))?,
+            ids: Ids::new()?,
             writer,
             runtime: Handle::current(),
             inspections: Semaphore::new(INSPECTIONS_MAX),
@@ -102,6 +105,10 @@ impl DaemonHandle {
 
     pub(super) fn key(&self) -> &Key {
         &self.0.key
+    }
+
+    pub(super) fn new_id(&self) -> uuid::Uuid {
+        self.0.ids.next()
     }
 
     pub(super) fn runtime(&self) -> &Handle {
@@ -175,7 +182,7 @@ impl DaemonHandle {
             self.submit(move |engine| drop(engine.run(&command)));
             self.embedded().configure(&current.last_good().file);
         }
-        (current.last_good().clone(), current.error().cloned())
+        current.seen()
     }
 
     /// Turns away a guest that has been taken out of the configuration.

@@ -13,7 +13,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
-use uuid::Uuid;
 
 pub use secrets::masked_path;
 pub use targets::locate;
@@ -234,7 +233,7 @@ fn claimed(
 ) -> Result<Request, RpcError> {
     Ok(Request {
         request_id: asked.request_id.ok_or_else(|| RpcError::internal("the request has no id"))?,
-        trace_id: asked.trace_id.unwrap_or_else(|| TraceId(Uuid::new_v4())),
+        trace_id: asked.trace_id.unwrap_or_else(|| TraceId(daemon.new_id())),
         sender: asked.sender.clone(),
         channel: asked.channel,
         tool_name: asked.tool_name.as_str().into(),

@@ -1,9 +1,9 @@
 //! The connections that were handed grants, and waiting for what they report.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::sync::mpsc;
 
 use crate::approval::RequestId;
