@@ -18,6 +18,8 @@ const FIRST_READ_BYTES: usize = 256;
 /// The kernel's own code for a call that a signal cut short. It starts the call again, or makes
 /// this `EINTR`, as the signal's handler asks.
 const ERESTARTSYS: i32 = 512;
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`.
+const SYNC_WAKE_UP: libc::c_ulong = 1;
 
 /// What a trapped call gives its caller, other than an error.
 pub(super) enum Reply {
@@ -48,10 +50,16 @@ impl AsFd for Listener {
 }
 
 impl Listener {
-    /// It does without `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`. The kernel does not apply that to an
-    /// answer with a descriptor, so each open would move the command to another processor.
     pub(super) fn new(listener: OwnedFd) -> Self {
         Self(Arc::new(listener))
+    }
+
+    /// Has the kernel wake the supervisor on the caller's processor, or stop that. Before Linux 6.6
+    /// it changes nothing.
+    pub(super) fn wake_on_callers_processor(&self, is_wanted: bool) {
+        let flags = if is_wanted { SYNC_WAKE_UP } else { 0 };
+        // SAFETY: this request takes a number, and reads no memory.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) };
     }
 
     /// The next call, unless its caller has been interrupted meanwhile.

@@ -22,6 +22,7 @@ use super::effect::Authority;
 use super::filter::{self, Landlocked};
 use super::news::{News, Receiver, Reporter};
 use super::peers::{Circle, Peers};
+use super::placement::Placement;
 use super::probe::Support;
 use super::restrict;
 use super::spawn::{Executable, Restraints, spawn};
@@ -154,6 +155,7 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
     // Whether the caller is still to be told of the end.
     let mut is_awaited = true;
     let mut has_callers = true;
+    let mut placement = Placement::default();
     loop {
         let watched = [(children.as_fd(), true), (listener.as_fd(), has_callers)];
         let watched = watched.into_iter().chain([(caller.as_fd(), is_awaited)]);
@@ -164,6 +166,7 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
         let _ = poll(&mut files, None);
         let [has_child, has_call, has_left] = [0, 1, 2].map(|index| files[index].revents());
         if has_callers && has_call.contains(PollFlags::IN) {
+            placement.note_call(listener);
             listener.receive().into_iter().for_each(|caller| shared.serve(caller));
         }
         has_callers &= !has_call.contains(PollFlags::HUP);

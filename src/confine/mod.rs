@@ -17,6 +17,7 @@ mod network;
 mod news;
 mod open;
 mod peers;
+mod placement;
 mod probe;
 mod proxy;
 mod resolve;
