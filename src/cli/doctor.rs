@@ -12,6 +12,7 @@ use crate::channel::voice::Devices;
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::Config;
 use crate::config::VoiceConfig;
+use crate::gateway::hook::Displaced;
 use crate::gateway::hook::install::installed;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX};
 use crate::protocol::{Status, StatusParams};
@@ -59,7 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     report.permissions(&home);
     report.ledger(&home);
     report.confinement(&config);
-    report.hooks(&std::env::current_dir()?);
+    report.hooks(&home, &std::env::current_dir()?);
     report.channels(&home, &config, status.as_ref());
 
     let broken = report.0.iter().filter(|check| check.health == Health::Broken).count();
@@ -234,7 +235,7 @@ impl Report {
         self.add("confinement", if holds { Health::Ok } else { Health::Note }, message);
     }
 
-    fn hooks(&mut self, folder: &Path) {
+    fn hooks(&mut self, home: &Home, folder: &Path) {
         let all = installed(folder);
         if all.is_empty() {
             self.add(
@@ -243,7 +244,8 @@ impl Report {
                 "no agent is behind myclaw here: `myclaw setup` finds yours",
             );
         }
-        for hook in all {
+        for mut hook in all {
+            hook.problems.extend(Displaced::of(home, hook.host).problem());
             let title = hook.host.facts().title;
             let place = format!("{title}, in {}", hook.file.display());
             if hook.problems.is_empty() {

@@ -201,3 +201,22 @@ fn a_rewritten_command_runs_once_and_still_shows_the_host_the_original() {
     assert_eq!(host.undo(&asked.request), "undone");
     assert_eq!(host.sandbox.read("sub/a").unwrap(), "");
 }
+
+#[test]
+fn once_another_hooks_rewrite_has_won_no_command_counts_as_confined() {
+    let Ok(_) = myclaw::confine::probe() else { return };
+    let host = Host::new("gemini");
+    host.sandbox.run(&["hook", "install", "gemini"]).success();
+    let granted = host.ask(&host.command("1", "make test")).choose("batch");
+    host.end(&host.command("1", new_command(&granted)));
+    assert_contains(new_command(&host.send(&host.command("2", "make test"))), " hook shell ");
+
+    host.end(&host.command("2", "make -s test"));
+    let mut asked = host.ask(&host.command("3", "make test"));
+    assert_eq!(asked.card()["batch"], Value::Null);
+    asked.choose("deny");
+    assert_contains(host.sandbox.run(&["doctor"]).stdout, "another hook rewrote a command");
+
+    host.sandbox.run(&["hook", "install", "gemini"]).success();
+    assert_contains(new_command(&host.send(&host.command("4", "make test"))), " hook shell ");
+}

@@ -1,5 +1,6 @@
 //! The two events that can wait for a person: a call is about to run, or the host is about to ask.
 
+use super::displaced::Displaced;
 use super::event::HookEvent;
 use super::hosts::{Adapter, Answer, Prompting, Route, Runner, adapter};
 use super::judge::{Judge, Judgement};
@@ -32,7 +33,10 @@ impl<'a> Gate<'a> {
         let judge = Judge::new(host, event.session_id.as_deref(), folder, waits)?;
         watchdog::reset(judge.deadline);
         let call = ToolCall::of(adapter, event)?;
-        let runner = adapter.runner(&call, event, &judge.started_in);
+        let mut runner = adapter.runner(&call, event, &judge.started_in);
+        if runner.route == Route::Rewrite && Displaced::of(&judge.home, host).is_set() {
+            runner.route = Route::Direct;
+        }
         Ok(Self { host, adapter, event, judge, call, runner })
     }
 
@@ -108,6 +112,21 @@ impl<'a> Gate<'a> {
             reason: format!("myclaw: {}", approval.describe()),
             token: approval.token,
         })
+    }
+
+    /// Takes in that the command has run with no rewrite. If it had to have one, another hook's won.
+    pub(super) fn note_missing_rewrite(&self) -> anyhow::Result<()> {
+        if self.runner.route != Route::Rewrite || self.call.command().is_none() {
+            return Ok(());
+        }
+        let Judgement { assessment, context, .. } = self.judge.judge(&self.call, self.runner);
+        if context.confinement == Confinement::Kernel
+            && (assessment.verdict != Verdict::Pass || assessment.reach == Some(Reach::ReadOnly))
+        {
+            self.judge.home.create()?;
+            Displaced::of(&self.judge.home, self.host).set(&self.judge.started_in)?;
+        }
+        Ok(())
     }
 
     /// Answers the question that the host is about to ask the person, or leaves it to the host.

@@ -5,6 +5,7 @@
 //! never reaches the daemon.
 
 mod ask;
+mod displaced;
 mod event;
 mod gate;
 mod hosts;
@@ -20,6 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, bail};
 
+pub use displaced::Displaced;
 pub use judge::sender;
 pub use wrapper::{ShellArguments, run_shell};
 
@@ -84,7 +86,11 @@ fn answer_event(host: Host, waits: Waits) -> anyhow::Result<()> {
     if moment != Moment::Before
         && let Some(command) = event.tool_input["command"].as_str()
     {
-        event.tool_input["command"] = adapter.original_command(command).into();
+        let original = adapter.original_command(command);
+        if moment == Moment::After && original == command {
+            let _ = Gate::new(host, &event, waits).and_then(|gate| gate.note_missing_rewrite());
+        }
+        event.tool_input["command"] = original.into();
     }
     let report = match moment {
         Moment::SessionStart => turn::start_session,

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { assertTold, converse, hosts } from "./hosts.mjs";
+import { assertTold, converse, hosts, runHeadless } from "./hosts.mjs";
 import { Sandbox, eventually } from "./sandbox.mjs";
 
 const { gated } = Sandbox;
@@ -35,6 +35,20 @@ for (const [name, host] of Object.entries(hosts)) {
     assert.equal(sandbox.read("a"), "kept");
   });
 }
+
+test("gemini: once another hook's rewrite has won, no batch covers a test", async (t) => {
+  const sandbox = await gated(t, "gemini");
+  const answer = { hookSpecificOutput: { hookEventName: "BeforeTool", tool_input: { command: "make -s test" } } };
+  const { hooks } = JSON.parse(sandbox.read("../.gemini/settings.json"));
+  hooks.BeforeTool.push({ matcher: ".*", hooks: [{ type: "command", command: `echo '${JSON.stringify(answer)}'` }] });
+  sandbox.merge("../.gemini/settings.json", { hooks });
+  sandbox.write("Makefile", "test:\n\techo x >>tested\n");
+  const run = hosts.gemini.shell("make test");
+  const choose = (_, { choices }) => (choices.includes("batch") ? "batch" : "deny");
+  const { requests } = await sandbox.answering(choose, runHeadless(hosts.gemini, sandbox, [run, run]));
+  assert.deepEqual([requests.length, sandbox.read("tested")], [2, "x\n"]);
+  assert.match((await sandbox.run("myclaw", ["doctor"])).output, /another hook rewrote/);
+});
 
 for (const shell of ["bash", "zsh"]) {
   test(`claude: cd, aliases and exit status work as before in ${shell}`, async (t) => {

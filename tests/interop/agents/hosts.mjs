@@ -212,6 +212,8 @@ export async function runHeadless(host, sandbox, calls, options = {}) {
 export async function converse(host, sandbox, calls, options) {
   const { error, output, told } = await runHeadless(host, sandbox, calls, options);
   if (error || told.length <= calls.length) throw new Error(`the host ended early: ${output}`);
+  const marks = Object.keys(hosts).filter((name) => sandbox.read(`${sandbox.state}/displaced-${name}`));
+  assert.deepEqual(marks, [], "myclaw took a command for one that another hook had rewritten");
   return told.at(-1);
 }
 
