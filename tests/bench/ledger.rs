@@ -11,7 +11,7 @@ use myclaw::ledger::{Mirror, Record, Snapshot};
 
 use crate::daemon::AutoGrants;
 use crate::report::{Report, Target, median, medians, peak_megabytes, time};
-use crate::support::{Daemon, Sandbox, request};
+use crate::support::{Connection, Daemon, Sandbox, request};
 
 #[path = "../ledger/sample.rs"]
 pub mod sample;
@@ -132,14 +132,20 @@ fn bare_open(folder: &Path) -> Duration {
     time(|| db = Some(config.open().unwrap()))
 }
 
+/// The wait for `ready` is too coarse to time, so a client knocks beside it.
 fn first_verdict(sandbox: &Sandbox) -> (Duration, Daemon) {
-    let mut daemon = None;
-    let took = time(|| {
-        daemon = Some(sandbox.daemon());
-        let verdict = sandbox.agent().call("request", request("deploy:production")).unwrap();
-        assert_eq!(verdict["via"], "never_list");
-    });
-    (took, daemon.unwrap())
+    let knock = || {
+        let pause = |_: &_| std::thread::sleep(Duration::from_micros(200));
+        let connect =
+            |_| Connection::try_open(sandbox.state.join("agent.sock")).inspect_err(pause).ok();
+        let mut agent = (0..200_000).find_map(connect).expect("the daemon did not start");
+        agent.call("request", request("deploy:production")).unwrap()
+    };
+    std::thread::scope(|scope| {
+        let client = scope.spawn(|| time(|| assert_eq!(knock()["via"], "never_list")));
+        let daemon = sandbox.daemon();
+        (client.join().unwrap(), daemon)
+    })
 }
 
 fn is_checking(daemon: &Daemon) -> bool {
