@@ -122,6 +122,14 @@ pub fn user_home() -> Result<PathBuf, HomeError> {
     std::env::home_dir().filter(|home| home.is_absolute()).ok_or(HomeError::Unknown)
 }
 
+/// `text` with `~` for the user's home folder.
+pub fn short_paths(text: String) -> String {
+    match user_home() {
+        Ok(home) => crate::approval::with_tilde(&text, &home.to_string_lossy()),
+        Err(_) => text,
+    }
+}
+
 /// The sender that stands for a local user: `cli:` and their name, or their number if they have none.
 pub fn local_sender(uid: u32) -> Sender {
     Sender::new(format!("cli:{}", platform::user_name(uid).unwrap_or_else(|| uid.to_string())))

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use crate::approval::{BatchGrant, Sender, Timestamp};
 use crate::client::{Client, Side, Start};
-use crate::home::Home;
+use crate::home::{Home, short_paths};
 use crate::protocol::{BatchesParams, RevokeParams};
 use crate::text::output;
 use crate::text::{count, escape};
@@ -64,7 +64,7 @@ fn list(batches: &[BatchGrant]) -> io::Result<()> {
         [
             batch.batch_id.short(),
             batch.sender.to_string(),
-            batch.effect_class.to_string(),
+            short_paths(batch.effect_class.to_string()),
             batch.risk.to_string(),
             batch.approval_counter.to_string(),
             batch.expires_at.since(now).to_string(),
@@ -80,7 +80,7 @@ fn revoked(batch: &BatchGrant) -> io::Result<()> {
         "Revoked batch {} of {} on {}. It granted {} unseen.",
         batch.batch_id.short(),
         escape(batch.sender.as_str()),
-        escape(batch.effect_class.as_str()),
+        escape(&short_paths(batch.effect_class.to_string())),
         count(batch.approval_counter, "request"),
     )
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::console::Console;
 use super::theme::{ALERT, BOLD, DIM, PLAIN};
-use crate::approval::{BatchGrant, Millis, Timestamp, batch_in_words, with_tilde};
+use crate::approval::{BatchGrant, Millis, Timestamp, batch_in_words};
 use crate::client::Client;
+use crate::home::short_paths;
 use crate::protocol::{BatchesParams, MissedParams, Settled, StatusParams};
 use crate::text::wrap::columns;
 use crate::text::{count, escape};
@@ -126,14 +127,6 @@ impl Overview {
 
 fn covers(batch: &BatchGrant) -> String {
     short_paths(batch_in_words(batch.effect_class.as_str()))
-}
-
-/// `text` with `~` for the user's home folder.
-pub(super) fn short_paths(text: String) -> String {
-    match crate::home::user_home() {
-        Ok(home) => with_tilde(&text, &home.to_string_lossy()),
-        Err(_) => text,
-    }
 }
 
 /// In whole minutes, because some terminals scroll back down whenever something is written.

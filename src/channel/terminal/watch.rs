@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 
 use super::console::{Console, Submitted};
-use super::overview::{Overview, short_paths, tell_missed};
+use super::overview::{Overview, tell_missed};
 use super::theme::{ALERT, DIM};
 use super::{Feed, News, Refused};
 use crate::approval::{Approval, RequestId, Via};
 use crate::client::{ClientError, Start};
 use crate::home::Home;
+use crate::home::short_paths;
 use crate::platform::signals::{Signal, Signals, undergo};
 use crate::protocol::{Settled, ShowParams};
 use crate::text::count;
