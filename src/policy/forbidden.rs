@@ -39,6 +39,8 @@ pub(super) struct Forbidden {
 struct Anchors {
     built_in: Vec<(Guard, PathBuf)>,
     added: Vec<(String, PathPattern)>,
+    /// The latest answer of [`Forbidden::guard_of_folder`].
+    latest_folder: Mutex<Option<(OsString, Option<Guard>)>>,
 }
 
 impl Anchors {
@@ -106,6 +108,14 @@ impl Forbidden {
         // The user's list comes before git's folder, in which a command may change much.
         (built_in.filter(|guard| listed.is_none() || *guard < Guard::Git).or(listed))
             .or_else(|| (by_name && runs_unconfined(path)).then_some(Guard::RunUnconfined))
+    }
+
+    /// The same by name, for a folder that a build asks about with each file that it writes there.
+    pub(super) fn guard_of_folder(&self, folder: &Path) -> Option<Guard> {
+        let anchors = self.anchors();
+        let mut latest = platform::lock(&anchors.latest_folder);
+        latest.take_if(|(asked, _)| asked != folder.as_os_str());
+        latest.get_or_insert_with(|| (folder.into(), self.guard(folder, true))).1
     }
 
     /// The places of credentials and of myclaw's state, where they exist.
@@ -295,6 +305,6 @@ impl Forbidden {
         let added = self.added.iter().flat_map(|(entry, pattern)| {
             pattern.spellings(self.disk).into_iter().map(|spelling| (entry.clone(), spelling))
         });
-        Anchors { built_in, added: added.collect() }
+        Anchors { built_in, added: added.collect(), latest_folder: Mutex::default() }
     }
 }

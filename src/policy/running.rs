@@ -14,7 +14,7 @@ impl Policy {
         let in_tree = project.trees.iter().find_map(|tree| path.strip_prefix(tree).ok());
         let guard = match in_tree.and_then(build_files::installed_folder) {
             // What guards the folder itself, such as lying in `.git`, guards all that it holds.
-            Some(depth) => (self.forbidden.guard(path.ancestors().nth(depth)?, true))
+            Some(depth) => (self.forbidden.guard_of_folder(path.ancestors().nth(depth)?))
                 .or_else(|| self.forbidden.guard(path, false)),
             None => self.forbidden.guard(path, true),
         };
