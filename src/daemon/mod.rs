@@ -45,8 +45,8 @@ use router::Router;
 use crate::home::{Holder, Home, Lock};
 use crate::ledger::Ledger;
 
-/// The shell parser recurses, within its own bounds.
-const POOL_STACK_BYTES: usize = 16 << 20;
+/// For the threads that inspect requests. The shell parser recurses, within its own bounds.
+const STACK_BYTES: usize = 16 << 20;
 const POOL_THREADS_MAX: usize = 64;
 /// How long answers that are already on their way get to reach their sockets at shutdown.
 const FAREWELL: Duration = Duration::from_millis(20);
@@ -70,7 +70,7 @@ pub fn run(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(POOL_THREADS_MAX)
-        .thread_stack_size(POOL_STACK_BYTES)
+        .thread_stack_size(STACK_BYTES)
         .build()?;
     let result = runtime.block_on(serve(home, lock, start_channels, ready));
     runtime.shutdown_background();

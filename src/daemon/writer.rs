@@ -84,7 +84,8 @@ impl Writer {
     /// Starts the thread. The receiver gets its result, or an error if it panics.
     pub fn spawn(mut self) -> std::io::Result<oneshot::Receiver<Result<(), LedgerError>>> {
         let (done, result) = oneshot::channel();
-        std::thread::Builder::new().name("writer".to_owned()).spawn(move || {
+        let thread = std::thread::Builder::new().name("writer".to_owned());
+        thread.stack_size(super::STACK_BYTES).spawn(move || {
             let result = self.serve();
             if let Err(cause) = &result {
                 self.engine.waiters.fail(&RpcError::new(

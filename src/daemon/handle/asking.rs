@@ -1,5 +1,6 @@
 //! The agent's side: from a `request` call to its verdict.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{DaemonHandle, lock};
+use super::{DaemonHandle, bug, lock};
 use crate::approval::{Approval, RequestId};
 use crate::config::{ConfigError, SAVE_CHECK, SAVE_WAIT_MAX};
 use crate::daemon::client::Client;
@@ -17,7 +18,8 @@ use crate::daemon::inspect::{inspect, is_diskless};
 use crate::daemon::{Caller, LoadedConfig, undo};
 use crate::protocol::{ApprovalRequest, ErrorKind, RpcError, params};
 
-/// A message of no more weight than this is inspected in less time than the pool takes to wake.
+/// A message of no more weight than this is inspected in less time than the pool takes to wake. So
+/// the writer does that, unless it needs the disk.
 const QUICK_BYTES_MAX: usize = 4 << 10;
 
 impl DaemonHandle {
@@ -80,24 +82,31 @@ impl DaemonHandle {
         let (notify, patience, timeout_at) = (asked.notify, asked.unattended_ms, asked.timeout_at);
         let caller = caller.clone();
         let is_quick = share.num_permits() <= QUICK_BYTES_MAX && is_diskless(&asked);
-        let admit = move |daemon: &Self| {
-            let (mut request, mut details) = inspect(daemon, &config, &caller, asked)?;
-            if let Some(command) = held_by {
-                command.tie(&config.policy, &mut request, &mut details);
-            }
-            let (request, details) = (Arc::new(request), Arc::new(details));
-            let runtime = daemon.runtime().clone();
-            let client = Client { caller, call, notify, patience, token, place, runtime };
-            let admission =
-                Admission { request, details, timeout_at, config, client, _share: share };
-            daemon.submit(|engine| engine.ask(admission));
-            Ok(())
+        let runtime = self.runtime().clone();
+        let mut client = Client { caller, call, notify, patience, token, place, runtime };
+        let inspected = move |daemon: &Self| {
+            let work = || {
+                let (mut request, mut details) = inspect(daemon, &config, &client.caller, asked)?;
+                if let Some(command) = held_by {
+                    command.tie(&config.policy, &mut request, &mut details);
+                }
+                Ok((Arc::new(request), Arc::new(details)))
+            };
+            let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(bug()));
+            let (request, details) = result.map_err(|error| client.answer(Err(error))).ok()?;
+            Some(Admission { request, details, timeout_at, config, client, _share: share })
         };
         if is_quick {
-            return admit(self);
+            let daemon = self.clone();
+            self.submit(move |engine| inspected(&daemon).into_iter().for_each(|it| engine.ask(it)));
+            return Ok(());
         }
         let _place = self.0.inspections.acquire().await;
-        self.blocking(admit).await
+        self.blocking(move |daemon| {
+            inspected(daemon).into_iter().for_each(|it| daemon.submit(|engine| engine.ask(it)));
+            Ok(())
+        })
+        .await
     }
 
     /// Gives `client` its verdict, which is on disk. One that gets a grant is the action's executor.

@@ -141,9 +141,7 @@ impl DaemonHandle {
     ) -> Result<T, RpcError> {
         let daemon = self.clone();
         let result = tokio::task::spawn_blocking(move || work(&daemon)).await;
-        result.map_err(|_| {
-            RpcError::internal("myclaw met a bug, and has granted nothing for it: see daemon.log")
-        })?
+        result.map_err(|_| bug())?
     }
 
     /// Commits what is under way, and ends the daemon.
@@ -236,6 +234,10 @@ impl DaemonHandle {
         *self.0.watchers.borrow() > 0
             || lock(&self.0.channels).values().any(|channel| channel.reachable)
     }
+}
+
+fn bug() -> RpcError {
+    RpcError::internal("myclaw met a bug, and has granted nothing for it: see daemon.log")
 }
 
 /// A connection's place among the watchers.
