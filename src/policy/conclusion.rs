@@ -134,8 +134,9 @@ impl Analysis<'_> {
                 "another part of the command needs the outside: run the two apart"
             }
             Confinement::Unavailable => {
-                "nothing confines it here: restart an agent that is older than its hook, or see \
-                 `myclaw doctor`; `[confine] enabled = false` allows a batch all the same"
+                "nothing confines it here: restart the agent if you installed its hook since it \
+                 started, or see `myclaw doctor`; `[confine] enabled = false` allows a batch all \
+                 the same"
             }
             _ => return,
         };
