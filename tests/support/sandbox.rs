@@ -37,8 +37,8 @@ pub struct Sandbox {
 impl Sandbox {
     /// With no configuration file, so with the real pauses.
     pub fn new() -> Self {
-        // Run as a script's background job, the tests would ignore these, and so would their children.
-        for signal in [nix::libc::SIGINT, nix::libc::SIGQUIT] {
+        // As a background job or under nohup, the tests and their children would ignore these.
+        for signal in [nix::libc::SIGHUP, nix::libc::SIGINT, nix::libc::SIGQUIT] {
             // SAFETY: this installs no handler.
             unsafe { nix::libc::signal(signal, nix::libc::SIG_DFL) };
         }
