@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::rig::{chmod, picture};
 use crate::scene::{Scene, TRACE, assert_result};
-use crate::support::{Running, Sandbox, assert_contains, is_alive};
+use crate::support::{Running, Sandbox, assert_contains, eventually, is_alive};
 
 pub const UNCONFINED: &str = "[confine]\nenabled = false\n";
 
@@ -143,6 +143,8 @@ fn the_end_is_reported_to_a_daemon_that_restarted_meanwhile() {
     let mut scene = Scene::new();
     let mut run = scene.start(&["--", "tee", "a"]);
     scene.wait_until_running();
+    // While no daemon runs, it could not make the file.
+    eventually("tee's file", || scene.sandbox.read("a"));
     scene.restart();
     run.write("new");
     run.close_input();
