@@ -87,7 +87,7 @@ fn answer_event(host: Host, waits: Waits) -> anyhow::Result<()> {
         && let Some(command) = event.tool_input["command"].as_str()
     {
         let original = adapter.original_command(command);
-        if moment == Moment::After && original == command {
+        if moment == Moment::After && adapter.may_rewrite() && original == command {
             let _ = Gate::new(host, &event, waits).and_then(|gate| gate.note_missing_rewrite());
         }
         event.tool_input["command"] = original.into();

@@ -53,6 +53,11 @@ pub(super) trait Adapter: Installer {
     /// How the host runs commands, and this call if it is one.
     fn runner(&self, call: &ToolCall, event: &HookEvent, started_in: &Path) -> Runner;
 
+    /// Whether its route can ever be [`Route::Rewrite`].
+    fn may_rewrite(&self) -> bool {
+        true
+    }
+
     /// What to do when the host is about to ask the person about a call.
     fn prompting(&self, _call: &ToolCall, _event: &HookEvent) -> Prompting {
         Prompting::Leave

@@ -62,6 +62,10 @@ impl Adapter for Claude {
         Runner { route, shell: shell(), leaves_sandbox, asks_too: settings.asks_about(call) }
     }
 
+    fn may_rewrite(&self) -> bool {
+        false
+    }
+
     fn prompting(&self, call: &ToolCall, _event: &HookEvent) -> Prompting {
         // These are conversations with the person, which a card cannot hold.
         match call.tool.as_str() {

@@ -109,6 +109,10 @@ impl Adapter for Opencode {
         Runner { route, shell, leaves_sandbox: false, asks_too: false }
     }
 
+    fn may_rewrite(&self) -> bool {
+        false
+    }
+
     fn prompting(&self, _call: &ToolCall, event: &HookEvent) -> Prompting {
         Prompting::Race { takes_grant: event.permission_mode.as_deref() == Some("default") }
     }
