@@ -98,12 +98,18 @@ impl DaemonHandle {
         };
         if is_quick {
             let daemon = self.clone();
-            self.submit(move |engine| inspected(&daemon).into_iter().for_each(|it| engine.ask(it)));
+            self.submit(move |engine| {
+                if let Some(admission) = inspected(&daemon) {
+                    engine.ask(admission);
+                }
+            });
             return Ok(());
         }
         let _place = self.0.inspections.acquire().await;
         self.blocking(move |daemon| {
-            inspected(daemon).into_iter().for_each(|it| daemon.submit(|engine| engine.ask(it)));
+            if let Some(admission) = inspected(daemon) {
+                daemon.submit(|engine| engine.ask(admission));
+            }
             Ok(())
         })
         .await
