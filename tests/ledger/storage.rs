@@ -164,9 +164,9 @@ fn chores_are_owed_only_after_a_write_and_in_time() {
         let wait = due.saturating_duration_since(std::time::Instant::now());
         std::thread::sleep(wait);
         ledger.do_chores().unwrap();
-        waits.push(wait.as_secs());
+        waits.push(wait.as_secs_f64());
     }
-    assert!(waits[0] < 1 && waits.iter().sum::<u64>() < 10, "{waits:?}");
+    assert!(waits[0] < 1.0 && waits.iter().sum::<f64>() < 10.0, "{waits:?}");
     assert_eq!(signed(&written.home), written.records().len() as u64);
 }
 
