@@ -6,37 +6,27 @@
 //! disk as it is.
 #![forbid(unsafe_code)]
 
-mod account;
 mod change;
 mod config;
 mod disk;
 mod error;
-mod export;
 mod generated;
 mod git;
 mod journal;
 mod node;
 mod path;
-mod plan;
-pub mod processes;
 mod project;
 mod reader;
-mod restore;
-mod reversal;
+mod rollback;
 mod save;
 mod settle;
-mod staging;
-mod step;
 mod store;
 mod walk;
-mod way;
 
-pub use account::Account;
 pub use config::UndoConfig;
 pub use error::Error;
 use error::Result;
 pub use journal::{Intent, Journal, JournalPlan, Unsaved};
-pub use reader::{ChangeKind, FileChange, FileDiff, NetChanges, Reader, is_credential};
-pub use reversal::{Copied, Reversal, Reversible};
+pub use reader::*;
+pub use rollback::*;
 pub use store::{Store, erase, erase_before};
-pub use way::Leeway;

@@ -8,8 +8,8 @@ use super::{GitPath, Part};
 use crate::undo::change::Change;
 use crate::undo::node::Node;
 use crate::undo::path::RawPath;
-use crate::undo::plan::Plan;
-use crate::undo::step::Why;
+use crate::undo::rollback::plan::Plan;
+use crate::undo::rollback::step::Why;
 use crate::undo::store::Lookup;
 
 /// Whether undo has no business with a path that `changes` found to be `before`: a lock, or a new

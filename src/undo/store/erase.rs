@@ -10,7 +10,7 @@ use super::index::{Folder, Limit};
 use super::{Lookup, Name, Role, Store, Writer, sync_folder};
 use crate::approval::RequestId;
 use crate::undo::change::{After, Before};
-use crate::undo::step::Step;
+use crate::undo::rollback::step::Step;
 use crate::undo::walk::{Extent, Roots};
 use crate::undo::{Error, Result, UndoConfig};
 

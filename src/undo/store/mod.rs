@@ -25,11 +25,11 @@ use super::change::{After, Before};
 use super::node::Inode;
 use super::project::Projects;
 use super::settle::TurnEnd;
-use super::step::Step;
 use super::{Error, Result, UndoConfig, disk};
 use crate::approval::RequestId;
 use crate::home::Home;
 use crate::platform;
+use crate::undo::rollback::step::Step;
 
 const FORMAT: &str = "myclaw undo store 2\n";
 /// Its snapshots are read as they are, so only this marker is written anew.

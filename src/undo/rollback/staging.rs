@@ -9,41 +9,41 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
 
-use super::Error;
-use super::disk::{self, CAREFULLY, Entry, Parents};
-use super::node::{FileState, Inode, Node};
-use super::path::RawPath;
 use super::step::{Step, Why};
-use super::store::Lookup;
 use crate::platform::sync_file_system;
+use crate::undo::Error;
+use crate::undo::disk::{self, CAREFULLY, Entry, Parents};
+use crate::undo::node::{FileState, Inode, Node};
+use crate::undo::path::RawPath;
+use crate::undo::store::Lookup;
 
 /// For more files than this, syncing their whole file system is quicker than syncing each.
 const SINGLE_SYNCS_MAX: usize = 32;
 /// A larger file is written only when its turn comes, so that few are on the disk twice at once.
 const AHEAD_BYTES_MAX: u64 = 256 << 10;
 /// How many steps have their files written ahead together.
-pub(super) const AHEAD_STEPS_MAX: usize = 16384;
+pub(in crate::undo) const AHEAD_STEPS_MAX: usize = 16384;
 
 /// The name under which a path's new state is written. It is the same each time, so that a retry
 /// finds what a crash left.
-pub(super) fn name(path: &RawPath) -> String {
+pub(in crate::undo) fn name(path: &RawPath) -> String {
     format!(".myclaw-undo-{}", &blake3::hash(path.as_bytes()).to_hex()[..16])
 }
 
 /// Removes whatever has a path's temporary name.
-pub(super) fn clear(path: &RawPath) {
+pub(in crate::undo) fn clear(path: &RawPath) {
     if let Ok(folder) = disk::open_parent(path) {
         let _ = fs::unlinkat(folder, name(path), AtFlags::empty());
     }
 }
 
-pub(super) fn create(staged: Entry<'_>) -> rustix::io::Result<File> {
+pub(in crate::undo) fn create(staged: Entry<'_>) -> rustix::io::Result<File> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | CAREFULLY;
     fs::openat(staged.folder, staged.name, flags, Mode::RUSR | Mode::WUSR).map(File::from)
 }
 
 /// Writes the content and the attributes that `step` leads to. Nothing is synced.
-pub(super) fn fill(lookup: &Lookup, file: &File, step: &Step) -> Result<(), Why> {
+pub(in crate::undo) fn fill(lookup: &Lookup, file: &File, step: &Step) -> Result<(), Why> {
     let to = step.to.as_ref().ok_or(Why::Missing)?;
     // A file that ends in a hole has to be given its size.
     lookup.write_to(step.needed().ok_or(Why::Missing)?, file, |start, size| {
@@ -62,7 +62,7 @@ pub(super) fn fill(lookup: &Lookup, file: &File, step: &Step) -> Result<(), Why>
 
 /// Writes `wanted` over a file that holds `present`. The room is claimed first, so that a full disk
 /// leaves the file as it is. If a write fails all the same, `present` is put back.
-pub(super) fn overwrite(
+pub(in crate::undo) fn overwrite(
     lookup: &Lookup,
     mut file: &File,
     present: &FileState,
@@ -101,7 +101,7 @@ fn zero(mut file: &File, start: u64, size: u64) -> io::Result<()> {
 }
 
 /// Sets those attributes that the user and the file system allow.
-pub(super) fn set_attributes(file: &File, to: &Node) {
+pub(in crate::undo) fn set_attributes(file: &File, to: &Node) {
     for (name, value) in &to.attributes {
         let _ = fs::fsetxattr(file, &name[..], value, XattrFlags::empty());
     }
@@ -109,7 +109,7 @@ pub(super) fn set_attributes(file: &File, to: &Node) {
 
 /// If `steps` write many small files, writes them under their temporary names with one sync for
 /// all, and gives those that are ready. Whatever fails here is tried again in its own turn.
-pub(super) fn write_ahead(lookup: &Lookup, steps: &[&Step]) -> HashMap<RawPath, Inode> {
+pub(in crate::undo) fn write_ahead(lookup: &Lookup, steps: &[&Step]) -> HashMap<RawPath, Inode> {
     let is_plain = |step: &&&Step| {
         let file = step.to.as_ref().and_then(Node::file).filter(|_| step.needed().is_some());
         file.is_some_and(|file| file.size <= AHEAD_BYTES_MAX && file.links == 1)
@@ -148,7 +148,7 @@ pub(super) fn write_ahead(lookup: &Lookup, steps: &[&Step]) -> HashMap<RawPath, 
 }
 
 /// Makes the new names durable, in the folders that are still there and can be opened.
-pub(super) fn sync_folders(steps: &[Step]) {
+pub(in crate::undo) fn sync_folders(steps: &[Step]) {
     let paths: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
     let open = |path| Entry::new(&disk::open_parent(path).ok()?, path).open_folder().ok();
     let mut devices = BTreeSet::new();

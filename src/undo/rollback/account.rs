@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use super::disk::Parents;
-use super::git::{self, GitPath};
-use super::node::Node;
-use super::path::RawPath;
 use super::plan::{Basis, Plan};
-use super::reader::line_counts;
-use super::settle::SHOWN_BYTES_MAX;
 use super::step::{Step, Why};
-use super::store::Lookup;
 use super::way::Doubt;
 use crate::text::count;
+use crate::undo::disk::Parents;
+use crate::undo::git::{self, GitPath};
+use crate::undo::node::Node;
+use crate::undo::path::RawPath;
+use crate::undo::reader::line_counts;
+use crate::undo::settle::SHOWN_BYTES_MAX;
+use crate::undo::store::Lookup;
 
 /// After this long, the remaining files are listed without their lines.
 const COUNTING_TIME_MAX: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ pub struct Account {
 
 impl Account {
     /// What `plan` would do. With the saved content, it counts lines too.
-    pub(super) fn new(plan: &Plan, basis: &Basis, content: Option<&Lookup>) -> Self {
+    pub(in crate::undo) fn new(plan: &Plan, basis: &Basis, content: Option<&Lookup>) -> Self {
         let (mut parents, began) = (Parents::default(), Instant::now());
         let (mut files, mut added, mut removed, mut is_complete) = (0, 0, 0, true);
         let mut by_line = BTreeMap::new();
@@ -76,7 +76,7 @@ impl Account {
     }
 
     /// What `plan` has done.
-    pub(super) fn done(plan: &Plan, basis: &Basis) -> Self {
+    pub(in crate::undo) fn done(plan: &Plan, basis: &Basis) -> Self {
         let changes = lines(plan.steps.values(), |step| step.describe(true), true);
         Self { changes, ..Self::left(plan, basis) }
     }
@@ -110,7 +110,7 @@ impl Account {
 }
 
 /// A line for each step that a person would call a change, and one for each git repository.
-pub(super) fn lines<'a>(
+pub(in crate::undo) fn lines<'a>(
     steps: impl Iterator<Item = &'a Step>,
     mut describe: impl FnMut(&Step) -> String,
     is_done: bool,

@@ -1,14 +1,14 @@
 //! How far back one path can go through the changes that a trace made to it.
 
-use super::node::Node;
 use super::step::Why;
+use crate::undo::node::Node;
 
 /// A host's own hooks rewrite a file within this many seconds of the action that wrote it.
 const HOOK_SECONDS_MAX: i64 = 60;
 
 /// What one change did to one path.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Link<'a> {
+pub(in crate::undo) struct Link<'a> {
     pub before: Option<&'a Node>,
     /// `None` if that is not known.
     pub after: Option<Option<&'a Node>>,
@@ -33,14 +33,14 @@ pub struct Leeway {
 
 /// Why a step may overwrite something that the trace did not do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Doubt {
+pub(in crate::undo) enum Doubt {
     Unattributed,
     Guess,
     Forced,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Way<'a> {
+pub(in crate::undo) struct Way<'a> {
     pub to: Option<&'a Node>,
     /// Why it cannot go all the way.
     pub stop: Option<Why>,
@@ -50,7 +50,7 @@ pub(super) struct Way<'a> {
 /// Follows a path's changes back from `now`, newest first, for as long as each one's result is
 /// what is found. `turn_end` is given if the trace is a turn that has ended: it has the path's
 /// state at that time, where that was not the last action's result.
-pub(super) fn way_back<'a>(
+pub(in crate::undo) fn way_back<'a>(
     now: Option<&'a Node>,
     links: &[Link<'a>],
     leeway: Leeway,

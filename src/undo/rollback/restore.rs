@@ -9,12 +9,12 @@ use std::io::{BufReader, Read};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
 
-use super::disk::{self, Entry};
-use super::node::{Digest, Inode, Kind, Node, alike, is_folder};
-use super::path::RawPath;
 use super::staging;
 use super::step::{Step, Why};
-use super::store::Lookup;
+use crate::undo::disk::{self, Entry};
+use crate::undo::node::{Digest, Inode, Kind, Node, alike, is_folder};
+use crate::undo::path::RawPath;
+use crate::undo::store::Lookup;
 
 const OPEN: u32 = 0o700;
 const SET_ID: u32 = 0o6000;
@@ -30,7 +30,11 @@ enum Found {
 
 /// Takes `steps`, which are in the order of their paths, and gives those that failed. With
 /// `is_resumed`, a crash has broken off an earlier go at them.
-pub(super) fn take(lookup: &Lookup, steps: &[Step], is_resumed: bool) -> BTreeMap<RawPath, Why> {
+pub(in crate::undo) fn take(
+    lookup: &Lookup,
+    steps: &[Step],
+    is_resumed: bool,
+) -> BTreeMap<RawPath, Why> {
     let mut work = Work {
         lookup,
         is_resumed,

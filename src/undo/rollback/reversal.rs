@@ -6,19 +6,19 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::account::{self, Account};
-use super::change::{After, Change, End, Shift};
-use super::disk::Parents;
-use super::git::{self, Part};
-use super::node::{Node, alike};
-use super::path::RawPath;
 use super::plan::{Basis, Plan};
-use super::save::{keep, read_before};
-use super::settle::TurnEnd;
 use super::step::{Step, Why};
-use super::store::{Limit, Lookup, Name, Role, Store, Writer};
 use super::way::{Doubt, Leeway};
-use super::{Error, Result, restore};
 use crate::approval::RequestId;
+use crate::undo::change::{After, Change, End, Shift};
+use crate::undo::disk::Parents;
+use crate::undo::git::{self, Part};
+use crate::undo::node::{Node, alike};
+use crate::undo::path::RawPath;
+use crate::undo::save::{keep, read_before};
+use crate::undo::settle::TurnEnd;
+use crate::undo::store::{Limit, Lookup, Name, Role, Store, Writer};
+use crate::undo::{Error, Result, restore};
 
 /// Each round can open one more level of closed folders.
 const ROUNDS_MAX: usize = 32;
@@ -351,7 +351,7 @@ fn keep_displaced(
     }
 }
 
-pub(super) fn read_change(
+pub(in crate::undo) fn read_change(
     lookup: &mut Lookup,
     request_id: RequestId,
     files: &Value,
@@ -364,7 +364,7 @@ pub(super) fn read_change(
     }
 }
 
-pub(super) fn as_change(steps: Vec<Step>) -> Change {
+pub(in crate::undo) fn as_change(steps: Vec<Step>) -> Change {
     let mut change = Change::default();
     for step in steps {
         match &step.from {

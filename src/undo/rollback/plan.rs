@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::change::{After, Change};
-use super::disk::{self, Blocked, Entry, Parents};
-use super::git::{self, Part};
-use super::node::{Digest, FileState, Node, alike, is_folder};
-use super::path::RawPath;
-use super::settle::TurnEnd;
 use super::step::{Step, Why};
-use super::store::{Lookup, Store};
 use super::way::{Doubt, Leeway, Link, way_back};
+use crate::undo::change::{After, Change};
+use crate::undo::disk::{self, Blocked, Entry, Parents};
+use crate::undo::git::{self, Part};
+use crate::undo::node::{Digest, FileState, Node, alike, is_folder};
+use crate::undo::path::RawPath;
+use crate::undo::settle::TurnEnd;
+use crate::undo::store::{Lookup, Store};
 
 /// About what a step takes in a snapshot, besides its path.
 const STEP_BYTES: u64 = 400;
 
 /// What a plan is made from.
 #[derive(Debug, Default)]
-pub(super) struct Basis {
+pub(in crate::undo) struct Basis {
     /// Newest first.
     pub changes: Vec<Change>,
     pub leeway: Leeway,
@@ -30,7 +30,7 @@ pub(super) struct Basis {
 
 /// What an undo would do.
 #[derive(Debug, Default)]
-pub(super) struct Plan {
+pub(in crate::undo) struct Plan {
     pub steps: BTreeMap<RawPath, Step>,
     /// The paths that will not be as they were.
     pub left: BTreeMap<RawPath, Why>,

@@ -4,14 +4,14 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::Error;
-use super::disk::{self, Blocked};
-use super::node::{Digest, FileState, Node, alike, is_folder};
-use super::path::RawPath;
+use crate::undo::Error;
+use crate::undo::disk::{self, Blocked};
+use crate::undo::node::{Digest, FileState, Node, alike, is_folder};
+use crate::undo::path::RawPath;
 
 /// A change to make. Its field order is a stored format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Step {
+pub(in crate::undo) struct Step {
     pub path: RawPath,
     /// What has to be there for the step to be taken.
     pub from: Option<Node>,
@@ -20,7 +20,7 @@ pub(super) struct Step {
 
 /// Why a path is left as it is.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Why {
+pub(in crate::undo) enum Why {
     #[error("it was changed afterwards")]
     ChangedLater,
     #[error("its state after the action is unknown, so restoring it takes your yes")]

@@ -8,15 +8,15 @@ use std::path::Path;
 use rustix::process::{getegid, geteuid};
 
 use super::account::Account;
-use super::change::{Change, End};
-use super::node::{Kind, Node};
-use super::path::RawPath;
 use super::reversal::{Copied, as_change, read_change};
 use super::step::Step;
-use super::store::{Lookup, Store};
-use super::{Error, Result, disk, restore};
 use crate::approval::RequestId;
 use crate::text::count;
+use crate::undo::change::{Change, End};
+use crate::undo::node::{Kind, Node};
+use crate::undo::path::RawPath;
+use crate::undo::store::{Lookup, Store};
+use crate::undo::{Error, Result, disk, restore};
 
 impl Store {
     /// Makes `folder`, and in it one folder for each of `actions`, oldest first, with the files that
