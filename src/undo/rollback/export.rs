@@ -8,6 +8,7 @@ use std::path::Path;
 use rustix::process::{getegid, geteuid};
 
 use super::account::Account;
+use super::restore;
 use super::reversal::{Copied, as_change, read_change};
 use super::step::Step;
 use crate::approval::RequestId;
@@ -16,7 +17,7 @@ use crate::undo::change::{Change, End};
 use crate::undo::node::{Kind, Node};
 use crate::undo::path::RawPath;
 use crate::undo::store::{Lookup, Store};
-use crate::undo::{Error, Result, disk, restore};
+use crate::undo::{Error, Result, disk};
 
 impl Store {
     /// Makes `folder`, and in it one folder for each of `actions`, oldest first, with the files that

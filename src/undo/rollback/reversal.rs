@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::account::{self, Account};
 use super::plan::{Basis, Plan};
+use super::restore;
 use super::step::{Step, Why};
 use super::way::{Doubt, Leeway};
 use crate::approval::RequestId;
@@ -18,7 +19,7 @@ use crate::undo::path::RawPath;
 use crate::undo::save::{keep, read_before};
 use crate::undo::settle::TurnEnd;
 use crate::undo::store::{Limit, Lookup, Name, Role, Store, Writer};
-use crate::undo::{Error, Result, restore};
+use crate::undo::{Error, Result};
 
 /// Each round can open one more level of closed folders.
 const ROUNDS_MAX: usize = 32;
