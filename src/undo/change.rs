@@ -3,12 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::node::{Kind, Node, Tree, alike};
 use super::path::RawPath;
-use super::store::{Notes, Store};
+use super::save::read_before;
+use super::store::{Lookup, Name, Notes, Store};
 use super::walk::{Extent, LISTING_BYTES_MAX, Roots, Walk};
 use super::{Error, Result};
+use crate::approval::RequestId;
 
 /// The state of an action's targets before it ran. Its field order is a stored format.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -113,6 +116,26 @@ impl Change {
         let tree = hidden.iter().filter_map(|path| tree.remove_entry(path)).collect();
         let unknown = (blind != Roots::default()).then_some(Before { roots: blind, tree });
         Self { known, unknown, closed, notes, ..Self::default() }
+    }
+
+    /// The change of the action whose copy `files` describes.
+    pub fn read(lookup: &mut Lookup, request_id: RequestId, files: &Value) -> Result<Self> {
+        let (before, mut notes) = read_before(lookup, request_id, files)?;
+        let after = match lookup.read_with_notes::<After>(Name::after(request_id)) {
+            Ok((after, Notes { observed_at, .. })) => {
+                notes.observed_at = observed_at;
+                Some(after)
+            }
+            Err(Error::Missing) => None,
+            Err(error) => return Err(error),
+        };
+        Ok(Self::new(before, after, notes))
+    }
+
+    /// When the state of `path` before the change had been read. Of several actions that changed a
+    /// path at once, the one with the earliest such time saw none of the others' work.
+    pub fn saved_at(&self, path: &RawPath) -> Option<i64> {
+        self.notes.journalled_at.get(path).copied().or(self.notes.scanned_at)
     }
 
     /// What was at `path` before, if the change is known to have touched it or may have.

@@ -10,6 +10,7 @@ mod change;
 mod config;
 mod disk;
 mod error;
+mod gap;
 mod generated;
 mod git;
 mod journal;

@@ -305,7 +305,7 @@ fn erasing_a_request_leaves_none_of_its_text_and_spares_other_copies() {
 #[test]
 fn a_store_of_another_format_is_refused() {
     let rig = Rig::new();
-    fs::write(rig.home.undo().join("format"), "myclaw undo store 3\n").unwrap();
+    fs::write(rig.home.undo().join("format"), "myclaw undo store 4\n").unwrap();
     assert_contains(
         Store::open(&rig.home, UndoConfig::default()).unwrap_err().to_string(),
         "does not read",
@@ -326,5 +326,5 @@ fn store_1_opens_whole_and_takes_new_copies() {
     assert_eq!((exported.changes.len(), exported.remains), (2, vec![]));
     rig.write("a", "old");
     rig.round_trip("echo new > a");
-    assert_eq!(rig.sh("cat ../state/undo/format"), "myclaw undo store 2\n");
+    assert_eq!(rig.sh("cat ../state/undo/format"), "myclaw undo store 3\n");
 }

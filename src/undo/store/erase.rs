@@ -70,7 +70,7 @@ impl Store {
     /// Rewrites the steps of an undo without the paths that the `erased` requests changed.
     fn keep_others_steps(&self, name: Name, erased: &HashSet<RequestId>) -> Result<()> {
         let (gone, kept): (Vec<_>, Vec<_>) =
-            { self.index()?.requests(name) }.into_iter().partition(|id| erased.contains(id));
+            self.requests_of(name)?.into_iter().partition(|id| erased.contains(id));
         let mut theirs = Roots::default();
         for request_id in gone {
             self.add_changed(request_id, &mut theirs)?;

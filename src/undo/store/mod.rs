@@ -31,9 +31,9 @@ use crate::home::Home;
 use crate::platform;
 use crate::undo::rollback::step::Step;
 
-const FORMAT: &str = "myclaw undo store 2\n";
-/// Its snapshots are read as they are, so only this marker is written anew.
-const FORMAT_1: &str = "myclaw undo store 1\n";
+const FORMAT: &str = "myclaw undo store 3\n";
+/// Their snapshots are read as they are, so only this marker is written anew.
+const OLDER_FORMATS: [&str; 2] = ["myclaw undo store 1\n", "myclaw undo store 2\n"];
 
 /// The saved files of one home. Only the holder of the home's lock may use it.
 #[derive(Debug)]
@@ -124,7 +124,7 @@ impl Store {
 
     /// Reads every snapshot and checks every digest. It gives the number of snapshots.
     pub fn verify(&self) -> Result<usize> {
-        let names: Vec<_> = self.index()?.names().collect();
+        let names = self.names()?;
         for name in &names {
             let mut lookup = Lookup::new(self);
             match name.role {
@@ -195,6 +195,16 @@ impl Store {
         platform::lock(lock)
     }
 
+    /// Every snapshot, oldest first.
+    pub(super) fn names(&self) -> Result<Vec<Name>> {
+        Ok(self.index()?.names().collect())
+    }
+
+    /// The requests whose files a snapshot holds.
+    pub(super) fn requests_of(&self, name: Name) -> Result<Vec<RequestId>> {
+        Ok(self.index()?.requests(name))
+    }
+
     pub(super) fn owned_by(&self, owner: RequestId) -> Result<Vec<Name>> {
         Ok(self.index()?.owned_by(owner))
     }
@@ -254,7 +264,7 @@ pub(super) fn read_only(folder: &Path) -> (Vec<Name>, Lookup) {
 fn has_format(folder: &Folder) -> Result<bool> {
     match fs::read(folder.0.join("format")) {
         Ok(format) if format == FORMAT.as_bytes() => Ok(true),
-        Ok(format) if format == FORMAT_1.as_bytes() => Ok(false),
+        Ok(format) if OLDER_FORMATS.iter().any(|older| format == older.as_bytes()) => Ok(false),
         Ok(format) if format.starts_with(b"myclaw undo store ") => {
             Err(Error::Format(folder.0.display().to_string()))
         }

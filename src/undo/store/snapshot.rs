@@ -1,5 +1,6 @@
 //! The names and the bytes of snapshot files.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Read;
 
@@ -8,13 +9,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::RequestId;
+use crate::undo::gap::Gap;
 use crate::undo::node::Digest;
 use crate::undo::path::RawPath;
 use crate::undo::walk::Roots;
 use crate::undo::{Error, Result};
 use crate::words;
 
-const MAGIC: &[u8; 8] = b"myclawU2";
+const MAGIC: &[u8; 8] = b"myclawU3";
+/// The mark of store 2, whose notes end after their second field.
+const MAGIC_2: &[u8; 8] = b"myclawU2";
 /// The mark of store 1, whose snapshots have no notes.
 const MAGIC_1: &[u8; 8] = b"myclawU1";
 /// The offset of a piece that is a hole.
@@ -112,6 +116,17 @@ pub(in crate::undo) struct Notes {
     /// For a copy that covers more than its action names, what the action does name. A change
     /// anywhere else may be a person's.
     pub named: Option<Roots>,
+    /// The folders of installed dependencies whose changes it holds.
+    pub dependencies: Vec<RawPath>,
+    pub gaps: Vec<Gap>,
+    /// When a scan had read the state before. Times are in nanoseconds since 1970.
+    pub scanned_at: Option<i64>,
+    /// When a journal had read each path's state before, which was before its command changed it.
+    pub journalled_at: BTreeMap<RawPath, i64>,
+    /// When the state after had been read.
+    pub observed_at: Option<i64>,
+    /// For each folder of dependencies that a scan left out, a digest of how its entries looked.
+    pub fingerprints: BTreeMap<RawPath, Digest>,
 }
 
 /// Where the bytes of one file are. Those in a row with one digest are the pieces of one file.
@@ -144,7 +159,9 @@ impl Header {
         let mut magic = Vec::new();
         file.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic)?;
         match bincode::serde::decode_from_std_read(&mut file, encoding()) {
-            Ok(header) if magic == MAGIC || magic == MAGIC_1 => Ok(header),
+            Ok(header) if [MAGIC, MAGIC_2, MAGIC_1].iter().any(|known| magic == *known) => {
+                Ok(header)
+            }
             // To take a failed read for damage would free objects that are still needed.
             Err(bincode::error::DecodeError::Io { inner, .. })
                 if inner.kind() != std::io::ErrorKind::UnexpectedEof =>
@@ -173,11 +190,18 @@ impl<T: DeserializeOwned> Snapshot<T> {
         let (bytes, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>().ok_or(Error::Missing)?;
         let is_whole = blake3::hash(bytes) == *checksum;
         let (magic, mut rest) = bytes.split_first_chunk().ok_or(Error::Missing)?;
-        if !is_whole || magic != MAGIC && magic != MAGIC_1 {
+        if !is_whole || ![MAGIC, MAGIC_2, MAGIC_1].contains(&magic) {
             return Err(Error::Missing);
         }
         let (header, contents, body) = take(&mut rest)?;
-        let notes = if magic == MAGIC { take(&mut rest)? } else { Notes::default() };
+        let notes = match magic {
+            MAGIC_1 => Notes::default(),
+            MAGIC_2 => {
+                let (generated, named) = take(&mut rest)?;
+                Notes { generated, named, ..Notes::default() }
+            }
+            _ => take(&mut rest)?,
+        };
         Ok(Self { header, contents, body, notes, tail: rest.to_vec() })
     }
 }
