@@ -101,13 +101,16 @@ fn lines_of(FileChange { before, after, .. }: &FileChange) -> Vec<String> {
     diff::masked(before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default())
 }
 
+/// How the name of the trial's folder starts.
+pub(super) const TRIAL_FOLDER_PREFIX: &str = "myclaw-trial-";
+
 /// Asks about a harmless command in a folder of its own. Either answer shows that cards work.
 fn try_a_card() -> anyhow::Result<()> {
     writeln!(
         io::stdout(),
         "\nHere is a card like those that your agent will raise. Answer y or n.\n"
     )?;
-    let folder = tempfile::Builder::new().prefix("myclaw-trial-").tempdir()?;
+    let folder = tempfile::Builder::new().prefix(TRIAL_FOLDER_PREFIX).tempdir()?;
     let mut trial = Command::new(myclaw_program()?);
     trial.args(["run", "--", "touch", "hello.txt"]).current_dir(&folder).status()?;
     Ok(())

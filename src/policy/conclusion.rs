@@ -170,7 +170,7 @@ impl Analysis<'_> {
         let mut allowance = self.shown.clone();
         for allow in &self.allowed {
             let by_rule = self.policy.allowance(allow);
-            match self.is_opaque {
+            match self.is_opaque && !allow.is_open_to_any_code {
                 true => add_new(&mut allowance.writes, by_rule.writes),
                 false => allowance.add(by_rule),
             }

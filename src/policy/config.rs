@@ -12,9 +12,9 @@ pub struct PolicyConfig {
     pub forbidden_paths: Vec<String>,
     /// Effect classes, or patterns of them, that are always refused.
     pub never: Vec<String>,
-    /// Rules for programs, which come before the built-in ones.
+    /// Rules for programs, which only add to the built-in ones.
     pub program: Vec<ProgramRule>,
-    /// Rules for tools, which come before the built-in ones.
+    /// Rules for the tools that myclaw does not know.
     pub tool: Vec<ToolRule>,
 }
 
@@ -35,7 +35,7 @@ pub enum PolicyError {
          (`myclaw policy check -- COMMAND` shows a command's classes)"
     )]
     Never(String),
-    /// A rule is incomplete, or one of its examples does not hold.
+    /// A rule is incomplete or goes too far, or one of its examples does not hold.
     #[error("the policy rule for {rule:?} {fault}")]
     Rule {
         /// The first name that the rule matches.

@@ -1,4 +1,4 @@
-//! Checks a rule against its own examples.
+//! Checks that a person's rule only adds, and any rule against its own examples.
 
 use super::rule::{Examples, ProgramRule, ToolRule};
 use super::{Assessment, Context, Policy, PolicyError, Verdict};
@@ -8,7 +8,35 @@ fn context() -> Context {
     Context::new("/nonexistent/project", "/nonexistent/project")
 }
 
+/// Checks a person's rule for a program.
 pub(super) fn check_program(policy: &Policy, rule: &ProgramRule) -> Result<(), PolicyError> {
+    match rule.overreach(policy) {
+        Some(why) => Err(fault(&rule.names, why)),
+        None => check_program_examples(policy, rule, rule.is_addition()),
+    }
+}
+
+/// Checks a person's rule for a tool.
+pub(super) fn check_tool(policy: &Policy, rule: &ToolRule) -> Result<(), PolicyError> {
+    match rule.names.iter().find_map(|name| Some((name, ToolRule::built_in_match(name)?))) {
+        Some((name, known)) => Err(PolicyError::Rule {
+            rule: name.clone(),
+            fault: format!(
+                "matches {known}, which myclaw judges itself: leave that name out. \
+                 `policy.never` can refuse such calls, and a rule for a program can describe a \
+                 command (see `myclaw policy add --help`)"
+            ),
+        }),
+        None => check_tool_examples(policy, rule),
+    }
+}
+
+/// An addition to a built-in rule needs no example, and the built-in rule may ask more of one.
+fn check_program_examples(
+    policy: &Policy,
+    rule: &ProgramRule,
+    is_addition: bool,
+) -> Result<(), PolicyError> {
     let is_sound = |name: &String| !name.trim().is_empty() && !name.contains(['/', '*']);
     if !rule.names.iter().all(is_sound) {
         return Err(fault(&rule.names, "must match bare names of programs, with no / or *".into()));
@@ -16,7 +44,11 @@ pub(super) fn check_program(policy: &Policy, rule: &ProgramRule) -> Result<(), P
     if rule.class.as_ref().is_some_and(|class| class.is_empty() || class.contains([':', '*'])) {
         return Err(fault(&rule.names, "needs a `class` that is a plain word".into()));
     }
-    check(&rule.names, &rule.examples, |command| policy.assess_command(command, &context()))?;
+    if is_addition && !rule.names.is_empty() && rule.examples == Examples::default() {
+        return Ok(());
+    }
+    let assess = |command: &String| policy.assess_command(command, &context());
+    check(&rule.names, &rule.examples, is_addition, assess)?;
     let programs = rule.names.iter().filter_map(|name| name.split_whitespace().next());
     let programs: Vec<_> = programs.flat_map(|word| word.split('|')).collect();
     let Examples { pass, batch, card } = &rule.examples;
@@ -32,14 +64,15 @@ pub(super) fn check_program(policy: &Policy, rule: &ProgramRule) -> Result<(), P
     }
 }
 
-pub(super) fn check_tool(policy: &Policy, rule: &ToolRule) -> Result<(), PolicyError> {
+fn check_tool_examples(policy: &Policy, rule: &ToolRule) -> Result<(), PolicyError> {
     let name = rule.names.first().map(|name| name.replace(['*', '?'], "x")).unwrap_or_default();
-    check(&rule.names, &rule.examples, |input| policy.assess_call(&name, input, &context()))
+    check(&rule.names, &rule.examples, false, |input| policy.assess_call(&name, input, &context()))
 }
 
 fn check<T: std::fmt::Display>(
     names: &[String],
     examples: &Examples<T>,
+    may_be_stricter: bool,
     assess: impl Fn(&T) -> Assessment,
 ) -> Result<(), PolicyError> {
     let groups = [("pass", &examples.pass), ("batch", &examples.batch), ("card", &examples.card)];
@@ -50,16 +83,16 @@ fn check<T: std::fmt::Display>(
         let advice = "has no example: add one to examples.pass, examples.batch or examples.card";
         return Err(fault(names, advice.into()));
     }
-    for (expected, examples) in groups {
+    for (expected, &(_, examples)) in groups.iter().enumerate() {
         for example in examples {
             let assessment = assess(example);
             let found = match assessment.verdict {
-                Verdict::Pass => "pass",
-                _ if assessment.batchable => "batch",
-                _ => "card",
+                Verdict::Pass => 0,
+                _ if assessment.batchable => 1,
+                _ => 2,
             };
-            if found != expected {
-                let why = assessment.why;
+            if found < expected || found > expected && !may_be_stricter {
+                let (expected, found, why) = (groups[expected].0, groups[found].0, assessment.why);
                 return Err(fault(
                     names,
                     format!(
@@ -89,14 +122,18 @@ mod tests {
         let policy = Policy::new(&PolicyConfig::default(), places).unwrap();
         let mut faults: Vec<_> = built_in_rules()
             .filter_map(|rule| match rule {
-                Ok(rule) => check_program(&policy, &rule).err().map(|fault| fault.to_string()),
+                Ok(rule) => check_program_examples(&policy, &rule, false)
+                    .err()
+                    .map(|fault| fault.to_string()),
                 Err(error) => Some(error.to_string()),
             })
             .collect();
         let tools = crate::policy::tool::built_in_tools("mcp__");
         assert!(!tools.is_empty());
         faults.extend(
-            tools.iter().filter_map(|rule| Some(check_tool(&policy, rule).err()?.to_string())),
+            tools
+                .iter()
+                .filter_map(|rule| Some(check_tool_examples(&policy, rule).err()?.to_string())),
         );
         assert!(faults.is_empty(), "{}", faults.join("\n"));
     }

@@ -99,6 +99,12 @@ impl Forbidden {
         })
     }
 
+    /// Why `path` is forbidden, or holds a place that is. This does not look inside it.
+    pub(super) fn why_by_place(&self, path: &Path) -> Option<String> {
+        let held = || self.holds_anchor(&self.disk.with_any_home(path), &self.anchors());
+        self.why(path, None).or_else(|| Some(format!("a folder that holds {}", held()?)))
+    }
+
     /// Why a change to `path` is held. Unless `by_name`, only the places that are fixed count.
     pub(super) fn guard(&self, path: &Path, by_name: bool) -> Option<Guard> {
         let anchors = self.anchors();

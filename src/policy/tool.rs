@@ -39,6 +39,16 @@ const ACTING: &[(&str, Weight, &str)] = &[
     ("PowerShell", Weight::UNKNOWN, "myclaw does not read PowerShell"),
 ];
 
+/// The tools that are judged by their input, and other hosts' names for them where those differ by
+/// more than letter case.
+#[rustfmt::skip]
+const JUDGED: &[&str] = &[
+    "Bash", "Monitor", "Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "NotebookRead", "Grep",
+    "WebFetch", "apply_patch", "view_image", "shell", "shell_command", "exec_command",
+    "run_shell_command", "write_file", "read_file", "read_many_files", "replace", "grep_search",
+    "search_file_content", "web_fetch", "list_directory", "google_web_search",
+];
+
 /// The keys under which a tool that has no rule usually names a path.
 #[rustfmt::skip]
 const PATH_KEYS: &[&str] = &[
@@ -54,49 +64,97 @@ pub(super) fn built_in_tools(name: &str) -> &'static [ToolRule] {
     if name.starts_with("mcp__") { &RULES } else { &[] }
 }
 
-/// The user's rule for a tool, or else a built-in one.
+fn first_match<'r>(rules: &'r [ToolRule], name: &str) -> Option<&'r ToolRule> {
+    rules.iter().find(|rule| rule.names.iter().any(|pattern| WildMatch::new(pattern).matches(name)))
+}
+
+/// The built-in rule for a tool, or else the person's.
 pub(super) fn rule_for<'p>(policy: &'p Policy, name: &str) -> Option<&'p ToolRule> {
-    let matches =
-        |rule: &&ToolRule| rule.names.iter().any(|pattern| WildMatch::new(pattern).matches(name));
-    policy.tools.iter().find(matches).or_else(|| built_in_tools(name).iter().find(matches))
+    first_match(built_in_tools(name), name).or_else(|| first_match(&policy.tools, name))
+}
+
+impl ToolRule {
+    /// A tool that myclaw judges itself and that `pattern` matches, for which a person's rule is
+    /// refused.
+    pub fn built_in_match(pattern: &str) -> Option<&'static str> {
+        let matcher = WildMatch::new_case_insensitive(pattern);
+        let hosts = JUDGED.iter().chain(BOOKKEEPING).chain(ACTING.iter().map(|(name, ..)| name));
+        let mut servers = built_in_tools("mcp__").iter().flat_map(|rule| &rule.names);
+        (hosts.copied().find(|name| matcher.matches(name)))
+            .or_else(|| servers.find(|known| overlaps(pattern, known)).map(String::as_str))
+    }
+
+    /// What it changes as a person's rule, in clauses.
+    pub fn changes(&self) -> Vec<String> {
+        let keys = [&self.fetches, &self.creates, &self.moves, &self.writes, &self.deletes];
+        let meaning = match self.effect {
+            Effect::None if keys.iter().all(|keys| keys.is_empty()) => "runs with no card",
+            Effect::None => "is judged by the files or addresses that it names",
+            Effect::Change | Effect::Build => "can be covered by a batch",
+            Effect::Unknown => "counts as not understood",
+            Effect::Destroy => "gets a card every time",
+        };
+        self.names.iter().map(|name| format!("{name} {meaning}")).collect()
+    }
+}
+
+/// Whether a person's pattern is aimed at tools that a built-in pattern for an MCP server matches.
+/// Nearly any two patterns share some contrived name, and for such a name the built-in rule wins.
+fn overlaps(pattern: &str, known: &str) -> bool {
+    let covers = |wide: &str, narrow: &str| WildMatch::new(wide).matches(&narrow.replace('*', ""));
+    let meet = |a: &str, b: &str| covers(a, b) || covers(b, a);
+    let by_parts = pattern.rsplit_once("__").zip(known.rsplit_once("__"));
+    meet(pattern, known)
+        || by_parts.is_some_and(|((server, tool), (known_server, known_tool))| {
+            known_server != "mcp__*" && meet(server, known_server) && meet(tool, known_tool)
+        })
 }
 
 pub(super) fn assess(analysis: &mut Analysis<'_>, name: &str, input: &Value) {
     let text = |key: &str| input.get(key).and_then(Value::as_str);
-    let understood = if let Some(rule) = rule_for(analysis.policy, name) {
-        by_rule(analysis, rule, name, input)
-    } else {
-        match name {
-            "Bash" | "Monitor" => {
-                text("command").map(|command| shell::assess_text(analysis, command))
-            }
-            "Write" | "Edit" | "MultiEdit" => write(analysis, text("file_path")),
-            "NotebookEdit" => write(analysis, text("notebook_path")),
-            "Read" => read(analysis, text("file_path")),
-            "NotebookRead" => read(analysis, text("notebook_path")),
-            "view_image" => read(analysis, text("path")),
-            "Grep" => grep(analysis, input),
-            "WebFetch" => text("url").and_then(|url| fetch(analysis, url)),
-            "apply_patch" => text("command").map(|text| {
-                apply_patch(analysis, text, &analysis.context.cwd.clone());
-            }),
-            "Agent" | "Task" if text("isolation").is_some_and(|place| place != "none") => {
-                isolated_agent(analysis, name, text("isolation") == Some("worktree"))
-            }
-            _ if BOOKKEEPING.contains(&name) => Some(()),
-            _ => {
-                let acting = ACTING.iter().find(|(tool, ..)| *tool == name);
-                acting.inspect(|(_, weight, why)| analysis.effect(class_of(name), *weight, *why));
-                if acting.is_none_or(|(_, weight, _)| *weight >= Weight::UNKNOWN) {
-                    unknown(analysis, name, input, format!("no rule describes the tool {name}"));
-                }
-                Some(())
-            }
+    let understood = match name {
+        "Bash" | "Monitor" => text("command").map(|command| shell::assess_text(analysis, command)),
+        "Write" | "Edit" | "MultiEdit" => write(analysis, text("file_path")),
+        "NotebookEdit" => write(analysis, text("notebook_path")),
+        "Read" => read(analysis, text("file_path")),
+        "NotebookRead" => read(analysis, text("notebook_path")),
+        "view_image" => read(analysis, text("path")),
+        "Grep" => grep(analysis, input),
+        "WebFetch" => text("url").and_then(|url| fetch(analysis, url)),
+        "apply_patch" => text("command").map(|text| {
+            apply_patch(analysis, text, &analysis.context.cwd.clone());
+        }),
+        "Agent" | "Task" if text("isolation").is_some_and(|place| place != "none") => {
+            isolated_agent(analysis, name, text("isolation") == Some("worktree"))
         }
+        _ if BOOKKEEPING.contains(&name) => Some(()),
+        _ => other_tool(analysis, name, input),
     };
     if understood.is_none() {
         unknown(analysis, name, input, format!("the input of {name} is not as expected"));
     }
+}
+
+fn other_tool(analysis: &mut Analysis<'_>, name: &str, input: &Value) -> Option<()> {
+    if let Some((_, weight, why)) = ACTING.iter().find(|(tool, ..)| *tool == name) {
+        analysis.effect(class_of(name), *weight, *why);
+        if *weight < Weight::UNKNOWN {
+            return Some(());
+        }
+    } else if let Some(rule) = first_match(built_in_tools(name), name) {
+        return by_rule(analysis, rule, name, input);
+    } else if let Some(rule) = first_match(&analysis.policy.tools, name) {
+        // A person's rule does not open credentials by leaving out the key that names them.
+        let changed = [&rule.creates, &rule.moves, &rule.writes, &rule.deletes];
+        let is_changed = |key: &str| changed.into_iter().flatten().any(|own| own == key);
+        let others = PATH_KEYS.iter().filter(|key| !is_changed(key));
+        for path in others.filter_map(|key| paths_at(input, key)).flatten() {
+            read(analysis, Some(path));
+        }
+        return by_rule(analysis, rule, name, input);
+    }
+    unknown(analysis, name, input, format!("no rule describes the tool {name}"));
+    Some(())
 }
 
 /// A subagent in a worktree makes one, with a branch. Any other works where no hook sees it.

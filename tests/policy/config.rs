@@ -49,7 +49,7 @@ fn the_never_list_matches_places_whatever_the_class() {
 }
 
 #[test]
-fn a_rule_adds_a_program_or_overrides_a_built_in_one() {
+fn a_rule_describes_a_program_or_raises_a_built_in_one() {
     let world = World::with(
         r#"
         never = ["shell_run:frob_ship"]

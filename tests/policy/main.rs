@@ -17,6 +17,7 @@ mod joining;
 mod passes;
 mod paths;
 mod person;
+mod personal_rules;
 mod programs;
 mod shell;
 mod teaching;

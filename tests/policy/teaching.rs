@@ -1,4 +1,4 @@
-//! `myclaw policy suggest` and `myclaw policy add`.
+//! `myclaw policy suggest`, `add`, `list` and `remove`.
 
 use std::fs;
 
@@ -85,4 +85,112 @@ fn the_costliest_causes_come_first_each_with_its_remedy() {
         json!([1, null]),
     ];
     assert_eq!(found, expected);
+}
+
+#[test]
+fn neither_a_tool_that_myclaw_judges_nor_the_trial_folder_is_suggested() {
+    let sandbox = Sandbox::quick("");
+    let _daemon = sandbox.daemon();
+    let (mut agent, mut approver) = (sandbox.agent(), sandbox.approver());
+    let tools = ["tool_call:Bash", "tool_call:run_shell_command", "tool_call:bash", "mcp_call:a/*"];
+    for class in ["fs_write:/tmp/myclaw-trial-a1/*"].into_iter().chain(tools) {
+        let claim = json!({ "reversibility": "irreversible", "risk": "medium" });
+        let asked = agent.ask(with(request(class), claim));
+        let id = approver.next_pending();
+        approver.approve(&id);
+        agent.verdict(&asked);
+    }
+    let causes = crate::support::eventually("the ledger has every card", || {
+        Some(sandbox.run(&["policy", "suggest", "--json"]).json())
+            .filter(|causes| causes.to_string().contains("mcp_call"))
+    });
+    let found = causes.as_array().unwrap().iter();
+    let found = Vec::from_iter(found.map(|it| json!([it["effect_class"], it["command"]])));
+    assert_eq!(found, tools.map(|class| json!([class, null])));
+}
+
+#[test]
+fn a_rule_that_would_take_something_away_is_refused_with_no_card() {
+    let sandbox = Sandbox::quick("");
+    let (before, _daemon) = (config(&sandbox), sandbox.daemon());
+    for (args, message) in [
+        ("--tool Bash --effect change", "matches Bash, which myclaw judges itself"),
+        ("rm --effect none", "would change nothing"),
+        ("git push --effect change", "would change nothing"),
+        ("npm --effect change --outside", "answer `u` on its card"),
+        ("acme --effect none --outside", "stays confined"),
+        ("acme --allow-host a.example:443", "say with --effect"),
+    ] {
+        let args = Vec::from_iter(["policy", "add"].into_iter().chain(args.split(' ')));
+        assert_contains(sandbox.run(&args).failure(), message);
+    }
+    assert_eq!((config(&sandbox), sandbox.approver().pending_ids()), (before, Vec::new()));
+}
+
+#[test]
+fn the_card_and_the_list_say_what_a_rule_adds_to_a_known_program() {
+    let sandbox = Sandbox::quick("[policy]\nnever = ['web_send']\n");
+    let _daemon = sandbox.daemon();
+    let add = ["policy", "add", "psql", "--effect", "change", "--allow-host", "db.example:5432"];
+    let (mut adding, mut approver) = (sandbox.spawn(&add), sandbox.approver());
+    let id = approver.next_pending();
+    let change = "psql may connect to db.example:5432 with no card for that";
+    let summary = format!("from now on, {change}; every built-in guard stays");
+    assert_contains(approver.show(&id)["card"].to_string(), &summary);
+    approver.approve(&id);
+    adding.finish().success();
+    let listed = sandbox.run(&["policy", "list"]);
+    assert_eq!(listed.success(), format!("program psql\n  {change}\nnever web_send\n"));
+    let rules = json!([{ "kind": "program", "match": ["psql"], "changes": [change] }]);
+    assert_eq!(sandbox.run(&["policy", "list", "--json"]).json()["rules"], rules);
+}
+
+const REMOVE: &[&str] = &["policy", "remove", "git", "commit"];
+const RULE: &str = "[[policy.program]] # careful\nmatch = [\n  'git commit',\n]\n\n\
+                    effect = 'destroy'\n[policy.program.examples]\ncard = ['git commit']\n";
+
+#[test]
+fn a_rule_is_removed_only_once_its_card_is_approved_and_the_rest_keeps_its_bytes() {
+    let sandbox = Sandbox::new();
+    let other = |name| format!("[[policy.program]]\nmatch = ['{name}']\neffect  = 'destroy'\n");
+    let start = format!("\u{feff}# mine\n{NO_PAUSE}\n{}", other("make"));
+    let end = format!("\n# the next\n{}[tutor]\nafter = 9", other("ls"));
+    let before = format!("{start}\n{RULE}{end}").replace('\n', "\r\n");
+    sandbox.config(&before);
+    let (link, real) = (sandbox.state.join("config.toml"), sandbox.state.join("real.toml"));
+    fs::rename(&link, &real).unwrap();
+    std::os::unix::fs::symlink(&real, &link).unwrap();
+    let _daemon = sandbox.daemon();
+    let (mut denied, mut approver) = (sandbox.spawn(REMOVE), sandbox.approver());
+    let id = approver.next_pending();
+    let shown = approver.show(&id);
+    assert_eq!(shown["choices"], json!(["approve", "deny"]));
+    assert_contains(shown["card"].to_string(), "no longer holds that git commit gets a card");
+    approver.deny(&id);
+    assert_contains(denied.finish().failure(), "no rule was removed");
+    assert_eq!(config(&sandbox), before);
+
+    let mut removing = sandbox.spawn(REMOVE);
+    let id = approver.next_pending();
+    approver.approve(&id);
+    removing.finish().success();
+    assert_eq!(config(&sandbox), format!("{start}{end}").replace('\n', "\r\n"));
+    assert!(link.is_symlink());
+    assert_contains(sandbox.run(REMOVE).failure(), "see `myclaw policy list`");
+}
+
+#[test]
+fn a_rule_that_is_edited_under_its_card_or_shares_its_lines_is_not_removed() {
+    let sandbox = Sandbox::quick(RULE);
+    let _daemon = sandbox.daemon();
+    let (mut removing, mut approver) = (sandbox.spawn(REMOVE), sandbox.approver());
+    let id = approver.next_pending();
+    let edited = config(&sandbox).replace("'git commit',", "'git commit', 'git merge'");
+    sandbox.config(&edited);
+    approver.approve(&id);
+    assert_contains(removing.finish().failure(), "it has been edited since");
+    assert_eq!(config(&sandbox), edited);
+
+    sandbox.config("policy.program = [{ match = ['git commit'], effect = 'destroy' }]");
+    assert_contains(sandbox.run(REMOVE).failure(), "remove it by hand");
 }

@@ -7,17 +7,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, anyhow, ensure};
 use indexmap::IndexSet;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::approval::{Outcome, Reversibility, Risk, Via};
-use crate::channel::terminal::{self, Attended};
-use crate::client::{self, Asking};
+use super::edit::{RuleChange, config_text};
+use super::list::rules;
 use crate::config::Config;
-use crate::home::{Home, own_sender};
-use crate::platform::signals;
-use crate::policy::{Effect, Policy};
-use crate::protocol::{ApprovalRequest, FinishParams};
-use crate::text::{escape, mask, output};
+use crate::home::Home;
+use crate::policy::{Effect, ProgramRule};
+use crate::text::{escape, mask};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -28,9 +25,13 @@ Effects:
   unknown  It can do anything
   destroy  It destroys something or leaves the machine: it gets a card every time
 
+A rule only adds. For a program that myclaw knows, it can allow a host or raise the effect, and
+every built-in guard stays. A rule for a tool that myclaw knows is refused.
+
 Examples:
   myclaw policy add acme status --effect none --example 'acme status --json'
   myclaw policy add acme sync --effect change --allow-host api.acme.example:443
+  myclaw policy add psql --allow-host localhost:5432
   myclaw policy add --tool 'mcp__notes__get_*' --effect none")]
 pub(super) struct Args {
     /// The program, and its subcommands if the rule is for one
@@ -40,12 +41,12 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME", conflicts_with_all = ["words", "examples", "outside", "hosts"])]
     tool: Option<String>,
     /// What it does: none, change, build, unknown or destroy
-    #[arg(long)]
-    effect: Effect,
+    #[arg(long, required_unless_present = "hosts")]
+    effect: Option<Effect>,
     /// A command that the rule is for; can be repeated [default: the words themselves]
     #[arg(long = "example", value_name = "COMMAND")]
     examples: Vec<String>,
-    /// It cannot work confined, because it needs your credentials or a daemon's socket
+    /// It needs your credentials or a daemon's socket: it runs unconfined, after a card each time
     #[arg(long)]
     outside: bool,
     /// A server that it may connect to while confined; can be repeated
@@ -65,32 +66,33 @@ fn parse_server(text: &str) -> Result<String, &'static str> {
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
-    let rule = args.rule();
+    let (name, refusal) = (args.name(), "no rule was added");
+    let is_known = args.tool.is_none() && ProgramRule::is_built_in(&name);
+    let effect = args.effect.or(is_known.then_some(Effect::None));
+    let effect = effect.with_context(|| format!("say with --effect what {name} does"))?;
+    ensure!(
+        is_known || !args.outside || effect != Effect::None,
+        "what runs with no card stays confined: use --outside with --effect change"
+    );
+    let rule = args.rule(effect, is_known);
     ensure!(mask(&rule) == rule, "the rule has what looks like a secret in it: leave that out");
-    let policy = Config::load(&home)?.policy(&home)?;
-    addition(&home, &args.name(), &rule)?;
-    let mut asking = Asking::send(&home, args.request(&policy, &rule))?;
-    let approval = match terminal::attend(&home, &mut asking)? {
-        Attended::Verdict(approval) => approval,
-        Attended::Interrupted { signal, .. } => return Ok(signals::exit_code(signal).into()),
-    };
-    if !approval.granted {
-        output::complain(format!("no rule was added: {}", approval.describe()));
-        return Ok(client::exit_code(&approval).into());
-    }
-    ensure!(approval.via == Via::Explicit, "no rule was added: only a person can approve one");
-    // The file may have been edited while the card was up.
-    let written = addition(&home, &args.name(), &rule).and_then(|text| {
-        append(&home, &text).with_context(|| format!("cannot write {}", home.config().display()))
-    });
-    let outcome = if written.is_ok() { Outcome::Ok } else { Outcome::Failed };
-    let reported = asking.into_client().call(&FinishParams::new(approval.request_id, outcome));
-    written?;
-    let mut out = io::stdout().lock();
-    writeln!(out, "Added to {}:\n", escape(&home.config().to_string_lossy()))?;
-    rule.lines().try_for_each(|line| writeln!(out, "{}", escape(line)))?;
-    reported?;
-    Ok(ExitCode::SUCCESS)
+    let changes = addition(&home, &name, &rule)?.changes;
+    ensure!(
+        !changes.is_empty(),
+        "{refusal}: myclaw knows {name}, and a rule only adds, so this one would change nothing. \
+         `myclaw policy check -- {name}` says how it is judged"
+    );
+    let kept = if is_known { "; every built-in guard stays" } else { "" };
+    let summary = format!("from now on, {}{kept}", changes.join("; "));
+    let change = RuleChange { command: "add", name: &name, rule: &rule, summary, refusal };
+    change.carry_out(&home, || {
+        // The file may have been edited while the card was up.
+        let (text, path) = (addition(&home, &name, &rule)?.text, home.config());
+        append(&home, &text).with_context(|| format!("cannot write {}", path.display()))?;
+        let mut out = io::stdout().lock();
+        writeln!(out, "Added to {}:\n", escape(&path.to_string_lossy()))?;
+        Ok(rule.lines().try_for_each(|line| writeln!(out, "{}", escape(line)))?)
+    })
 }
 
 impl Args {
@@ -99,24 +101,25 @@ impl Args {
         self.tool.clone().unwrap_or_else(|| Vec::from_iter(words).join(" "))
     }
 
-    /// The rule, as TOML.
-    fn rule(&self) -> String {
-        let group = match self.effect {
+    /// The rule, as TOML. Of a program that myclaw knows, it need not say how to read the arguments.
+    fn rule(&self, effect: Effect, is_known: bool) -> String {
+        let group = match effect {
             Effect::None => "pass",
             Effect::Change | Effect::Build => "batch",
             Effect::Unknown | Effect::Destroy => "card",
         };
-        let (name, effect) = (self.name(), self.effect);
+        let name = self.name();
         let start = format!("match = [{}]\neffect = \"{effect}\"", quoted(&name));
         if self.tool.is_some() {
             return format!("[[policy.tool]]\n{start}\nexamples.{group} = [{{}}]\n");
         }
-        let examples = if self.examples.is_empty() { &[name][..] } else { &self.examples };
+        let needs_example = self.examples.is_empty() && !is_known;
+        let examples = if needs_example { &[name][..] } else { &self.examples };
         let mut lines = vec!["[[policy.program]]".to_owned(), start];
-        // So `acme drop` still gets its card, and a batch on one subcommand covers no other.
-        lines.push("operands = \"subcommand\"".to_owned());
+        // So a batch on one subcommand covers no other.
+        lines.extend((!is_known).then(|| "operands = \"subcommand\"".to_owned()));
         // An option that nobody has seen may write or run something.
-        if effect == Effect::None || effect == Effect::Change && self.outside {
+        if effect == Effect::None && !is_known {
             let words = examples.iter().filter_map(|example| shlex::split(example)).flatten();
             let options = words.filter(|word| word.starts_with('-') && word != "--");
             let names = options.map(|word| word.split('=').next().unwrap_or_default().to_owned());
@@ -128,39 +131,8 @@ impl Args {
         let hosts = self.hosts.join(" ");
         lines.extend((!hosts.is_empty()).then(|| format!("allow.hosts = {}", quoted(&hosts))));
         let examples = Vec::from_iter(examples.iter().map(|example| quoted(example))).join(", ");
-        lines.push(format!("examples.{group} = [{examples}]\n"));
-        lines.join("\n")
-    }
-
-    fn request(&self, policy: &Policy, rule: &str) -> ApprovalRequest {
-        let name = self.name();
-        let meaning = match self.effect {
-            Effect::None => "runs with no card",
-            Effect::Change | Effect::Build => "can be covered by a batch",
-            Effect::Unknown => "counts as not understood",
-            Effect::Destroy => "gets a card every time",
-        };
-        let unconfined = if self.outside { ", unconfined" } else { "" };
-        let replacing = match policy.has_rule(&name) {
-            true => ", in place of the built-in rule",
-            false => "",
-        };
-        let settings = rule.lines().filter_map(|line| line.split_once(" = "));
-        let settings = settings.map(|(key, value)| {
-            (key.to_owned(), serde_json::from_str(value).unwrap_or_else(|_| Value::from(value)))
-        });
-        ApprovalRequest {
-            args: Map::from_iter(settings),
-            no_batch: Some("a rule lasts until you remove it from config.toml".to_owned()),
-            ..ApprovalRequest::new(
-                own_sender(),
-                "policy add",
-                format!("policy_add:{}", name.replace(' ', "_")).as_str().into(),
-                format!("from now on, {name} {meaning}{unconfined}{replacing}"),
-                Reversibility::Irreversible,
-                Risk::High,
-            )
-        }
+        lines.extend((!examples.is_empty()).then(|| format!("examples.{group} = [{examples}]")));
+        lines.join("\n") + "\n"
     }
 }
 
@@ -169,20 +141,22 @@ fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-/// What to add to the file so that it ends with the rule, once the result is known to be sound.
-fn addition(home: &Home, name: &str, rule: &str) -> anyhow::Result<String> {
+/// What to add to the file so that it ends with a rule, and what that changes.
+struct Addition {
+    text: String,
+    changes: Vec<String>,
+}
+
+/// The addition of a rule, once the result is known to be sound.
+fn addition(home: &Home, name: &str, rule: &str) -> anyhow::Result<Addition> {
     let (config, path) = (Config::load(home)?, home.config());
-    let programs = config.policy.program.iter().flat_map(|rule| &rule.names);
-    let mut names = programs.chain(config.policy.tool.iter().flat_map(|rule| &rule.names));
+    config.policy(home)?;
     ensure!(
-        names.all(|known| known != name),
-        "{} has a rule for {name} already: edit or remove it there",
+        rules(&config.policy).iter().flat_map(|rule| &rule.names).all(|known| known != name),
+        "{} has a rule for {name} already: edit it there, or see `myclaw policy remove`",
         path.display()
     );
-    let text = match fs::read_to_string(&path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
-        other => other.with_context(|| format!("cannot read {}", path.display()))?,
-    };
+    let text = config_text(home)?;
     let gap = match text.as_str() {
         "" => "",
         text if text.ends_with('\n') => "\n",
@@ -197,7 +171,9 @@ fn addition(home: &Home, name: &str, rule: &str) -> anyhow::Result<String> {
         )
     })?;
     config.policy(home).map_err(|error| anyhow!("no rule was added: {}", error.cause))?;
-    Ok(addition)
+    let mut added = rules(&config.policy).into_iter().filter(|rule| rule.names == [name]);
+    let changes = added.next().map(|rule| rule.changes).unwrap_or_default();
+    Ok(Addition { text: addition, changes })
 }
 
 /// Appending keeps the file's bytes, its mode and any link to it.

@@ -1,7 +1,10 @@
-//! `myclaw policy`: how a call is judged, what costs the most cards, and teaching a new rule.
+//! `myclaw policy`: how a call is judged, what costs the most cards, and the person's own rules.
 
 mod add;
 mod check;
+mod edit;
+mod list;
+mod remove;
 mod suggest;
 
 use std::process::ExitCode;
@@ -20,6 +23,10 @@ enum Command {
     Suggest(suggest::Args),
     /// Add a rule for a program or a tool, once you have approved its card
     Add(add::Args),
+    /// List your own rules, and what each changes
+    List(list::Args),
+    /// Remove one of your rules, once you have approved its card
+    Remove(remove::Args),
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -27,5 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Command::Check(args) => check::run(args),
         Command::Suggest(args) => suggest::run(args),
         Command::Add(args) => add::run(args),
+        Command::List(args) => list::run(args),
+        Command::Remove(args) => remove::run(args),
     }
 }

@@ -12,10 +12,11 @@ use serde::Serialize;
 use crate::approval::{
     Choice, Denier, EffectClass, Event, Millis, Request, RequestId, Risk, Timestamp,
 };
+use crate::cli::setup::TRIAL_FOLDER_PREFIX;
 use crate::config::{Config, parse_span};
 use crate::home::Home;
 use crate::ledger::{Fault, Mirror};
-use crate::policy::{Context, Policy};
+use crate::policy::{Context, Policy, ToolRule};
 use crate::text::{escape, output};
 
 #[derive(clap::Args)]
@@ -113,7 +114,10 @@ fn causes(home: &Home, span: Millis) -> anyhow::Result<Vec<Cause>> {
             Ok(_) => return ControlFlow::Continue(()),
         };
         let is_work = |request: &Arc<Request>| {
-            request.found.opens_batch.is_none() && request.effect_class.name.verb() != "policy_add"
+            let class = &request.effect_class.name;
+            request.found.opens_batch.is_none()
+                && !matches!(class.verb(), "policy_add" | "policy_remove")
+                && !class.scope().split('/').any(|name| name.starts_with(TRIAL_FOLDER_PREFIX))
         };
         if let Some(request) = waiting.remove(&request_id).filter(|_| is_card).filter(is_work) {
             // A batch saves a card only where one could have covered it.
@@ -168,14 +172,18 @@ fn advise(cause: &Cause, policy: &Policy, longest: Millis) -> (&'static str, Opt
         ("tool_call", _) => Some(class.scope().to_owned()),
         _ => None,
     };
-    let tool = tool.filter(|tool| !policy.has_rule(tool));
+    // A requester chooses its classes, and a wildcard in one would make a rule for other tools.
+    let tool = tool.filter(|tool| {
+        !tool.contains(['*', '?'])
+            && !policy.has_rule(tool)
+            && ToolRule::built_in_match(tool).is_none()
+    });
     match (program, tried_by, tool) {
         _ if cause.denied > 0 => ("You denied some of these, so they are worth their cards.", None),
         _ if request.risk == Risk::High => ("Its risk is high, so it is worth its cards.", None),
-        (Some(program), ..) if cause.unconfined > 0 => (
-            "You let it out of its confinement. If it runs none of the project's code:",
-            command(&["policy", "add", program, "--effect", "change", "--outside"]),
-        ),
+        _ if cause.unconfined > 0 => {
+            ("You let it out of its confinement, and that takes a card each time.", None)
+        }
         (Some(program), ..) => (
             "No rule describes it. If it is a build or a test:",
             command(&["policy", "add", program, "--effect", "build"]),
@@ -196,7 +204,7 @@ fn advise(cause: &Cause, policy: &Policy, longest: Millis) -> (&'static str, Opt
             "No rule describes it. To let a batch cover it (`--effect none` if it only reads):",
             command(&["policy", "add", "--tool", &tool, "--effect", "change"]),
         ),
-        _ if request.no_batch().is_none() && cause.unconfined == 0 => {
+        _ if request.no_batch().is_none() => {
             let span = humantime::format_duration(std::time::Duration::from_millis(longest.0));
             let (span, sender) = (span.to_string(), request.sender.as_str());
             match request.found.held_by {

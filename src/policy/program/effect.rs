@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::options::Given;
 use super::subcommand::modes;
 use super::{Run, Search, is_inert, is_word, table};
 use crate::approval::Confinement;
@@ -62,23 +63,7 @@ impl Shell<'_, '_> {
             run.cwd = option.value.as_ref().and_then(|folder| self.path(folder, run.cwd()));
         }
         for option in &parsed.options {
-            let effect = match option {
-                _ if option.is_in(|table| &table.destroy) => Effect::Destroy,
-                _ if option.is_in(|table| &table.unknown) => Effect::Unknown,
-                _ if option.is_in(|table| &table.change) => Effect::Change,
-                _ => Effect::None,
-            };
-            let is_code =
-                run.rule.operands == Some(Operands::Script) && INLINE_CODE.contains(&&*option.name);
-            match effect {
-                Effect::Unknown if is_code => {
-                    run.raise(effect, "inline code, which can do anything")
-                }
-                Effect::Unknown => {
-                    run.raise(effect, format!("{}, whose effect is not followed", option.name))
-                }
-                _ => run.raise(effect, &option.name),
-            }
+            self.apply_option(run, option);
             run.outside |= option.is_in(|table| &table.outside);
             let Some(value) = &option.value else { continue };
             if option.is_in(|table| &table.package) {
@@ -98,14 +83,34 @@ impl Shell<'_, '_> {
                 Some(text) => run.scope.extend(["@", text]),
                 None => run.raise(Effect::Unknown, format!("{} with no plain name", option.name)),
             }
-            if option.is_in(|table| &table.read) {
-                self.read(value, run.cwd());
-            }
-            if option.is_in(|table| &table.write) && value.as_exact() != Some("-") {
-                self.write(value, run.cwd());
-            }
         }
         run.parsed = parsed;
+    }
+
+    /// Raises the effect by one option, and records the file that it reads or writes.
+    pub(super) fn apply_option(&mut self, run: &mut Run<'_>, option: &Given<'_>) {
+        let effect = match option {
+            _ if option.is_in(|table| &table.destroy) => Effect::Destroy,
+            _ if option.is_in(|table| &table.unknown) => Effect::Unknown,
+            _ if option.is_in(|table| &table.change) => Effect::Change,
+            _ => Effect::None,
+        };
+        let is_code =
+            run.rule.operands == Some(Operands::Script) && INLINE_CODE.contains(&&*option.name);
+        match effect {
+            Effect::Unknown if is_code => run.raise(effect, "inline code, which can do anything"),
+            Effect::Unknown => {
+                run.raise(effect, format!("{}, whose effect is not followed", option.name))
+            }
+            _ => run.raise(effect, &option.name),
+        }
+        let Some(value) = &option.value else { return };
+        if option.is_in(|table| &table.read) {
+            self.read(value, run.cwd());
+        }
+        if option.is_in(|table| &table.write) && value.as_exact() != Some("-") {
+            self.write(value, run.cwd());
+        }
     }
 
     /// Assesses operands that are read. Given a path outside its repository, `git diff` compares
@@ -296,6 +301,8 @@ impl Shell<'_, '_> {
             })
         };
         if analysis.policy.forbidden.path_dirs().iter().any(has_own_copy)
+            // No rule of a person's can vouch for a program that runs unconfined.
+            || run.is_personal
             || !run.outside && !table::is_plain(name)
             || matches!(name, "git" | "gh") && in_other_repository()
         {

@@ -11,6 +11,7 @@ mod needles;
 mod options;
 mod output;
 mod package;
+mod personal;
 mod remote;
 mod script;
 mod search;
@@ -82,6 +83,8 @@ struct Run<'r> {
     outside: bool,
     /// Whether it only changes files where it works.
     only_files: bool,
+    /// Whether its rule is a person's, for words that the built-in rules leave open.
+    is_personal: bool,
 }
 
 impl Run<'_> {
@@ -132,17 +135,16 @@ impl<'a> Shell<'_, 'a> {
     }
 
     fn run_named(&mut self, name: &str, call: &CommandLine<'_>) -> Stream {
-        let policy = self.analysis.policy;
         let (name, args) = (unversioned(name), &call.args[1..]);
         let Some(rule) = self.rule_for(&[name]) else {
             self.run_unknown(name, args, call.cwd);
             self.record_invocation(name, call, Effect::Unknown);
             return Stream::Unknown;
         };
-        let mut run = self.match_subcommands(name, rule, call);
+        let (mut run, matched) = self.match_subcommands(name, rule, call);
         self.check_steering(name, &run);
         if let [only] = args
-            && table::users(policy, &[name]).is_none()
+            && !run.is_personal
             && self.prefix.is_empty()
             && !run.parsed.options.iter().any(options::Given::is_listed)
             && matches!(only.as_exact(), Some("--version" | "--help"))
@@ -156,8 +158,16 @@ impl<'a> Shell<'_, 'a> {
             self.check_git(&mut run);
         }
         self.apply_options(&mut run);
+        // A person's rule may also name what the built-in one takes for operands, as in `make test`.
+        let operands = run.parsed.operands.iter().map_while(Arg::as_exact);
+        let words =
+            Vec::from_iter(matched.iter().map(String::as_str).chain(operands).map(str::to_owned));
         let output = self.apply_operands(&mut run);
+        if run.is_personal {
+            self.guard_described(name, &mut run, call);
+        }
         self.record_effect(&run);
+        self.apply_additions(&mut run, &words, args);
         self.record_invocation(name, call, run.effect);
         // Where the rule does not hold, any argument may be a file that it runs, as in `sed -f`.
         if let (Effect::Unknown, Some(cwd)) = (run.effect, run.cwd()) {
@@ -174,9 +184,11 @@ impl<'a> Shell<'_, 'a> {
         }
     }
 
-    fn allow(&mut self, rule: &ProgramRule) {
-        let allow = Some(&rule.allow).filter(|allow| **allow != Allow::default());
-        add_new(&mut self.analysis.allowed, allow.cloned());
+    /// Records what the rule for these words allows, if it is a built-in one.
+    fn allow(&mut self, words: &[String], rule: &ProgramRule) {
+        if rule.allow != Allow::default() && table::is_built_in(&borrowed(words)) {
+            add_new(&mut self.analysis.allowed, [rule.allow.clone()]);
+        }
     }
 
     fn record_invocation(&mut self, name: &str, call: &CommandLine<'_>, effect: Effect) {
@@ -198,13 +210,13 @@ impl<'a> Shell<'_, 'a> {
         table::find(policy, words).or_else(stand_in)
     }
 
-    /// Follows a program's subcommands as far as there are rules for them.
+    /// Follows a program's subcommands as far as there are rules for them, and gives those words too.
     fn match_subcommands<'r>(
         &mut self,
         name: &str,
         rule: &'r ProgramRule,
         call: &CommandLine<'r>,
-    ) -> Run<'r>
+    ) -> (Run<'r>, Vec<String>)
     where
         'a: 'r,
     {
@@ -224,8 +236,9 @@ impl<'a> Shell<'_, 'a> {
             is_classed: false,
             outside: rule.outside,
             only_files: rule.only_files,
+            is_personal: false,
         };
-        self.allow(rule);
+        self.allow(&words, rule);
         let mut unmatched = None;
         while table::has_subcommands(self.analysis.policy, &borrowed(&words)) {
             let parsed = options::parse(&rules, &run.args, true);
@@ -241,11 +254,13 @@ impl<'a> Shell<'_, 'a> {
             run.earlier.options.append(&mut run.parsed.options);
             run.outside |= child.outside;
             run.only_files |= child.only_files;
-            self.allow(child);
+            self.allow(&words, child);
             rules.retain(|rule| rule.inherit);
             rules.insert(0, child);
         }
         run.rule = rules[0];
+        run.is_personal = !table::is_built_in(&borrowed(&words));
+        run.only_files &= !run.is_personal || run.rule.only_files;
         if let Some(first) =
             run.args.first_mut().filter(|arg| run.rule.bundles && !arg.text.starts_with('-'))
         {
@@ -269,7 +284,7 @@ impl<'a> Shell<'_, 'a> {
         }
         self.record_program(&run.name);
         (1..=words.len()).rev().for_each(|count| self.record_program(&words[..count].join("_")));
-        run
+        (run, words)
     }
 
     fn apply_operands(&mut self, run: &mut Run<'_>) -> Option<Stream> {

@@ -84,7 +84,8 @@ impl Shell<'_, '_> {
         let rule = self.rule_for(&[unversioned(name)]);
         let by_rule = is_installed && in_project
             || rule.is_some_and(|rule| is_wrapper || !in_project || rule.effect == Effect::Destroy);
-        if !by_rule || !in_project {
+        let is_known = is_installed || table::is_built_in(&[unversioned(name)]);
+        if !by_rule || !in_project || !is_known {
             self.run_script(&call.args[0], &call.args[1..], call.cwd);
         }
         match folder.filter(|_| by_rule) {

@@ -1,12 +1,14 @@
-//! Finds the rule for a program: the user's, or else a built-in one.
+//! Finds the rule for a program: a built-in one, or else the person's.
 //!
 //! A hook is a new process for each call, so only the built-in rules that a command needs are
 //! parsed.
 
 use std::sync::{LazyLock, OnceLock};
 
+use super::unversioned;
 use crate::policy::Policy;
-use crate::policy::rule::ProgramRule;
+use crate::policy::rule::{Effect, Operands, ProgramRule};
+use crate::policy::shell::is_builtin;
 
 /// Every rule starts with this header, and has its `match` on the next line.
 const HEADER: &str = "[[program]]\n";
@@ -78,19 +80,82 @@ fn candidates(words: &[&str]) -> impl Iterator<Item = &'static BuiltIn> {
     BUILT_IN.iter().filter(move |rule| rule.match_line.contains(last))
 }
 
-/// The user's rule for exactly these words.
-pub(super) fn users<'p>(policy: &'p Policy, words: &[&str]) -> Option<&'p ProgramRule> {
-    let matches = |name: &String| words_beyond(name, words) == Some(0);
-    policy.programs.iter().find(|rule| rule.names.iter().any(matches))
+fn built_in(words: &[&str]) -> Option<&'static ProgramRule> {
+    let matches = |name| words_beyond(name, words) == Some(0);
+    let found = candidates(words).find(|rule| rule.names().any(matches))?;
+    found.rule.get_or_init(|| toml::from_str(found.text).ok()).as_deref()
 }
 
-/// The rule for exactly these words.
-pub(in crate::policy) fn find<'p>(policy: &'p Policy, words: &[&str]) -> Option<&'p ProgramRule> {
-    users(policy, words).or_else(|| {
-        let matches = |name| words_beyond(name, words) == Some(0);
-        let found = candidates(words).find(|rule| rule.names().any(matches))?;
-        found.rule.get_or_init(|| toml::from_str(found.text).ok()).as_deref()
+fn has_built_in_subcommands(words: &[&str]) -> bool {
+    let extends = |name: &str| words_beyond(name, words).is_some_and(|more| more > 0);
+    candidates(words).flat_map(BuiltIn::names).any(extends)
+}
+
+/// The longest start of `words` that the built-in rules name.
+fn built_in_start<'w>(words: &'w [&'w str]) -> Option<&'w [&'w str]> {
+    let mut starts = (1..=words.len()).rev().map(|count| &words[..count]);
+    starts.find(|start| built_in(start).is_some() || has_built_in_subcommands(start))
+}
+
+/// Whether the built-in rules judge these words. They leave open only the programs that they do not
+/// name, and the subcommands about which they know nothing, such as `git town`.
+pub(super) fn is_built_in(words: &[&str]) -> bool {
+    let knows_nothing = |rule: &ProgramRule| {
+        rule.effect == Effect::Unknown
+            && matches!(rule.operands, None | Some(Operands::Text))
+            && rule.options.destroy.is_empty()
+    };
+    let leaves_open = |start: &[&str]| {
+        start != words
+            && has_built_in_subcommands(start)
+            && built_in(start).is_none_or(knows_nothing)
+    };
+    words.first().is_some_and(|program| is_builtin(program))
+        || built_in_start(words).is_some_and(|start| !leaves_open(start))
+}
+
+/// The least effect that the built-in rules give to a command that starts with these words.
+pub(super) fn least_effect(words: &[&str]) -> Effect {
+    let start = built_in_start(words).filter(|start| !has_built_in_subcommands(start));
+    match start.and_then(built_in) {
+        Some(rule) if rule.options.pass.is_empty() => {
+            rule.effect.min(rule.bare.unwrap_or(rule.effect))
+        }
+        _ => Effect::None,
+    }
+}
+
+/// The words of a name in a rule's `match`, once for each choice among its alternatives.
+pub(super) fn spellings(name: &str) -> Vec<Vec<&str>> {
+    name.split_whitespace().fold(vec![Vec::new()], |starts, word| {
+        let longer = |start: &Vec<_>| {
+            let spelled = |choice| if start.is_empty() { unversioned(choice) } else { choice };
+            Vec::from_iter(word.split('|').map(|choice| [&start[..], &[spelled(choice)]].concat()))
+        };
+        starts.iter().flat_map(longer).collect()
     })
+}
+
+/// The person's rules that have a spelling for which `fits` holds.
+fn personal_where(policy: &Policy, fits: impl Fn(&[&str]) -> bool) -> Vec<&ProgramRule> {
+    let fits = |name: &String| spellings(name).iter().any(|own| fits(own));
+    policy.programs.iter().filter(|rule| rule.names.iter().any(fits)).collect()
+}
+
+/// The person's rules for a command that starts with these words.
+pub(super) fn personal<'p>(policy: &'p Policy, words: &[&str]) -> Vec<&'p ProgramRule> {
+    personal_where(policy, |own| words.starts_with(own))
+}
+
+/// Those of them that add to a built-in rule.
+pub(super) fn additions<'p>(policy: &'p Policy, words: &[&str]) -> Vec<&'p ProgramRule> {
+    personal_where(policy, |own| words.starts_with(own) && is_built_in(own))
+}
+
+/// The rule that says what exactly these words do.
+pub(in crate::policy) fn find<'p>(policy: &'p Policy, words: &[&str]) -> Option<&'p ProgramRule> {
+    let described = || personal_where(policy, |own| own == words && !is_built_in(own));
+    built_in(words).or_else(|| described().first().copied())
 }
 
 /// Whether a program is known not to be steered by the project's files.
@@ -100,11 +165,10 @@ pub(super) fn is_plain(program: &str) -> bool {
     rules.any(|rule| rule.names().any(|name| words_beyond(name, &words).is_some()))
 }
 
-/// Whether any rule is for a subcommand of these words.
+/// Whether any rule says what a subcommand of these words does.
 pub(super) fn has_subcommands(policy: &Policy, words: &[&str]) -> bool {
-    let users = policy.programs.iter().flat_map(|rule| &rule.names).map(String::as_str);
-    let extends = |name: &str| words_beyond(name, words).is_some_and(|more| more > 0);
-    users.into_iter().any(extends) || candidates(words).flat_map(BuiltIn::names).any(extends)
+    let extends = |own: &[&str]| own.starts_with(words) && own != words && !is_built_in(own);
+    has_built_in_subcommands(words) || !personal_where(policy, extends).is_empty()
 }
 
 #[cfg(test)]
@@ -124,15 +188,8 @@ mod tests {
         let mut seen = HashSet::new();
         for (indexed, rule) in BUILT_IN.iter().zip(built_in_rules()) {
             assert_eq!(Vec::from_iter(indexed.names()), rule.unwrap().names);
-            for name in indexed.names() {
-                let spellings = name.split(' ').fold(vec![String::new()], |starts, word| {
-                    let longer =
-                        |start| word.split('|').map(move |choice| format!("{start} {choice}"));
-                    starts.iter().flat_map(longer).collect()
-                });
-                for spelling in spellings {
-                    assert!(seen.insert(spelling.clone()), "{spelling} has two rules");
-                }
+            for spelling in indexed.names().flat_map(spellings) {
+                assert!(seen.insert(spelling.clone()), "{spelling:?} has two rules");
             }
         }
         assert!(UNDESCRIBED.is_some());

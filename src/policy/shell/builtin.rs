@@ -15,6 +15,18 @@ const TEST_OPERATORS: &[&str] = &[
     "-o", "]", ")",
 ];
 
+#[rustfmt::skip]
+const BUILTINS: &[&str] = &[
+    "cd", "pushd", "popd", "dirs", "exit", "break", "continue", "export", "local", "declare",
+    "typeset", "readonly", "unset", "read", "set", "test", "[", "shift", "wait", "return", "printf",
+    "source", ".", "eval", "trap",
+];
+
+/// Whether this module judges the command of this name, with no rule.
+pub(in crate::policy) fn is_builtin(name: &str) -> bool {
+    BUILTINS.contains(&name)
+}
+
 impl Shell<'_, '_> {
     /// Assesses `args` if it is one of these builtins.
     pub(super) fn builtin(&mut self, args: &[Arg], state: &State) -> Option<Outcome> {
@@ -28,6 +40,7 @@ impl Shell<'_, '_> {
         let mut outcome = None;
         let understood = match name {
             _ if self.zsh_evaluates(name, args) => false,
+            _ if !is_builtin(name) => return None,
             // Dash has neither, and goes on in the folder where it was.
             "pushd" | "popd" if self.dialect.may_be_dash() => {
                 (state.cwd, state.previous_cwd) = (None, None);

@@ -20,6 +20,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub(super) use self::glob::compile as compile_wildcards;
+pub(super) use builtin::is_builtin;
 pub(super) use syntax::is_name;
 pub(super) use value::{Arg, Known, State, Stream};
 

@@ -69,14 +69,9 @@ for (const name of Object.keys(servers)) {
   });
 }
 
-test("mcp filesystem: trusted reads pass, and a rule lets undo restore a write", async (t) => {
-  const config = `[[policy.tool]]
-    match = ["mcp__server-filesystem__write_file"]
-    effect = "none"
-    writes = ["path"]
-    examples.batch = [{ path = "a" }]`;
+test("mcp filesystem: trusted reads pass, and the built-in rule lets undo restore a write", async (t) => {
   const options = ["--trust-annotations"];
-  const { sandbox, client, write } = await start(t, "filesystem", { config, options });
+  const { sandbox, client, write } = await start(t, "filesystem", { options });
   sandbox.write("ran", "old");
   await client.listTools();
   const read = { name: "read_text_file", arguments: { path: `${sandbox.project}/ran` } };
