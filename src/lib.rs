@@ -13,6 +13,7 @@ pub mod config;
 pub mod confine;
 pub mod daemon;
 pub mod gateway;
+pub mod git;
 pub mod home;
 pub mod ledger;
 pub mod platform;

@@ -6,12 +6,13 @@ use std::path::Path;
 use regex::Regex;
 
 /// A module imports only those in earlier rows.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["text"],
     &["platform"],
     &["approval"],
     &["home"],
     &["ledger"],
+    &["git"],
     &["policy"],
     &["undo"],
     &["confine"],

@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::bounds::Edit;
+use crate::git::Setting;
 use crate::policy::Project;
 
 /// Files and folders that hold only data. Each may have a `.lock` or a `.new` beside it.
@@ -104,76 +105,40 @@ pub(super) fn is_pointer(path: &Path) -> bool {
 
 /// Whether going from `old` settings to `new` ones changes only what is safe.
 pub(super) fn is_safe_change(old: &str, new: &str) -> bool {
-    settings(old).zip(settings(new)).is_some_and(|(old, new)| {
-        let is_risky = |setting: &&Setting| !setting.is_safe();
+    Setting::parse(old.as_bytes()).zip(Setting::parse(new.as_bytes())).is_some_and(|(old, new)| {
+        let is_risky = |setting: &&Setting| !is_safe(setting);
         let mut removed = old.iter().filter(|setting| !new.contains(setting));
         let mut added = new.iter().filter(|setting| !old.contains(setting));
         old.iter().filter(is_risky).eq(new.iter().filter(is_risky))
-            && !removed.any(|setting| setting.name() == "remote.url")
-            && !added.any(|setting| setting.redirects(&old))
+            && !removed.any(|setting| name(setting) == "remote.url")
+            && !added.any(|setting| redirects(setting, &old))
     })
 }
 
-#[derive(PartialEq, Eq)]
-struct Setting<'a> {
-    /// The line that starts its section.
-    heading: &'a str,
-    line: &'a str,
+/// A setting's key without its subsection.
+fn name(setting: &Setting) -> String {
+    let (section, _, name) = setting.parts();
+    format!("{section}.{name}")
 }
 
-impl Setting<'_> {
-    fn name(&self) -> String {
-        let section = self.heading[1..].split([' ', ']']).next().unwrap_or_default();
-        let key = self.line.split('=').next().unwrap_or_default().trim_end();
-        format!("{section}.{key}").to_ascii_lowercase()
-    }
-
-    /// An address such as `ext::COMMAND` names a program.
-    fn is_safe(&self) -> bool {
-        let name = self.name();
-        SAFE_SETTINGS.split(' ').any(|safe| safe == name)
-            && (name.starts_with("user.") || !self.line.contains(['"', '\\']))
-            && !self.line.contains("::")
-    }
-
-    /// Whether it would send the person's next push elsewhere.
-    fn redirects(&self, old: &[Self]) -> bool {
-        let mut alike = old.iter().filter(|before| before.name() == self.name());
-        match &*self.name() {
-            // Git reads a heading in more than one spelling.
-            "remote.url" => {
-                !self.heading.starts_with("[remote \"")
-                    || self.heading.contains('\\')
-                    || alike.any(|before| before.heading == self.heading)
-            }
-            "branch.remote" => {
-                !["remote = origin", "remote = ."].contains(&self.line)
-                    && !alike.any(|before| before.line == self.line)
-            }
-            _ => false,
-        }
-    }
+/// An address such as `ext::COMMAND` names a program.
+fn is_safe(setting: &Setting) -> bool {
+    let name = name(setting);
+    SAFE_SETTINGS.split(' ').any(|safe| safe == name)
+        && setting.text().is_some_and(|value| !value.contains("::"))
 }
 
-/// The settings in a file of the plain form that git writes: no line goes on in the next one, and
-/// a heading has its line to itself.
-fn settings(text: &str) -> Option<Vec<Setting<'_>>> {
-    let mut heading = None;
-    let mut found = Vec::new();
-    for line in text.lines().map(|line| line.trim_matches([' ', '\t'])) {
-        let is_plain = !line.ends_with('\\') && !line.contains(['\r', '\0']);
-        match line.bytes().next() {
-            None | Some(b'#' | b';') => {}
-            Some(b'[') if is_plain && line.find(']') == Some(line.len() - 1) => {
-                heading = Some(line)
-            }
-            Some(first) if is_plain && first.is_ascii_alphabetic() => {
-                found.push(Setting { heading: heading?, line });
-            }
-            Some(_) => return None,
+/// Whether adding `setting` to `old` would send the person's next push elsewhere.
+fn redirects(setting: &Setting, old: &[Setting]) -> bool {
+    let mut alike = old.iter().filter(|before| name(before) == name(setting));
+    match &*name(setting) {
+        "remote.url" => alike.any(|before| before.key == setting.key),
+        "branch.remote" => {
+            !matches!(setting.text(), Some("origin" | "."))
+                && !alike.any(|before| before.value == setting.value)
         }
+        _ => false,
     }
-    Some(found)
 }
 
 #[cfg(test)]
@@ -196,6 +161,8 @@ mod tests {
             ("[remote \"fork\"]\n\turl = ext:\"\":sh\n", false),
             ("[branch \"main\"]\n\tremote = fork\n", false),
             ("[REMOTE \"origin\"]\n\turl = /elsewhere\n", false),
+            ("[remote.origin]\n\turl = /elsewhere\n", false),
+            ("[remote \"ori\\gin\"]\n\turl = /elsewhere\n", false),
             ("[core]\n\tfsmonitor = ./x\n", false),
             ("[CORE]\n\tFSMONITOR=./x\n", false),
             ("[core] fsmonitor = ./x\n", false),

@@ -37,7 +37,10 @@ impl Shell<'_, '_> {
             run.raise(Effect::Unknown, format!("{name}, whose effect is not followed"));
         }
         let is_unsigned = run.args.iter().any(|arg| arg.text == "--no-gpg-sign")
-            || run.earlier.values("-c").any(|setting| is_listed(&setting.text, "*.gpgsign=false"));
+            || run
+                .earlier
+                .values("-c")
+                .any(|setting| is_listed(&setting.text, "commit.gpgsign=false"));
         run.outside |= self.analysis.context.confinement == Confinement::Kernel
             && run.rule.hooks.contains("commit-msg")
             && !is_unsigned

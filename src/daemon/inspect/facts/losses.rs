@@ -2,8 +2,8 @@
 
 use super::Finder;
 use super::git_call::GitCall;
-use super::repository::Repository;
 use crate::approval::Fact;
+use crate::git::Repository;
 use crate::text::count;
 
 /// What uncommitted changes are measured against.

@@ -8,12 +8,11 @@ mod deletion;
 mod git_call;
 mod losses;
 mod push;
-mod repository;
 mod scripts;
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::edit::{COMPARED_BYTES_MAX, edited_file};
 use super::{assess, may_run_commands, unknown_folder};
@@ -21,11 +20,11 @@ use crate::approval::{
     Change, Confinement, Edit, Fact, Facts, Folders, Request, RequestDetails, Seq, operands,
 };
 use crate::daemon::DaemonHandle;
+use crate::git::{Git, Repository};
 use crate::platform::files::present_text;
 use crate::policy::{Context, Invocation, Policy};
 use crate::text::{diff, mask};
 use git_call::GitCall;
-use repository::{Git, Repository};
 
 /// After this long, a card goes without the facts that are still missing, and says so.
 const SEARCH_TIME_MAX: Duration = Duration::from_secs(4);
@@ -36,7 +35,7 @@ struct Finder<'a> {
     /// The position of the request's record.
     seq: Seq,
     details: &'a RequestDetails,
-    git: &'a Git<'a>,
+    git: &'a Git,
     facts: Facts,
     /// The subcommands of git that the command runs before the part that is being looked at.
     earlier_git: Vec<String>,
@@ -56,11 +55,7 @@ pub fn find(daemon: &DaemonHandle, seq: Seq, request: &Request, details: &Reques
     }
     let home = policy.home().canonicalize().unwrap_or_else(|_| policy.home().to_owned());
     let project = context.project.canonicalize().ok().filter(|project| !home.starts_with(project));
-    let git = Git {
-        home: policy.home(),
-        private: daemon.home().state_dir(),
-        deadline: Instant::now() + SEARCH_TIME_MAX,
-    };
+    let git = Git::new(daemon.home().state_dir(), SEARCH_TIME_MAX);
     let facts = Facts { folders: Folders { home: Some(home), project }, ..Facts::default() };
     let mut finder =
         Finder { daemon, policy, seq, details, git: &git, facts, earlier_git: Vec::new() };
@@ -169,7 +164,8 @@ impl Finder<'_> {
             && !call.is_redirected
             && !sets_variables
             && !self.has_run_git(&["remote", "config"]);
-        let repository = is_plain.then(|| self.git.open(&call.cwd)).flatten();
+        let repository = is_plain.then(|| self.git.open(&call.cwd, self.policy.home())).flatten();
+        let repository = repository.filter(|open| open.settings.unreadable.is_none());
         if repository.and_then(|repository| find(self, &repository, &call)).is_none() {
             let verb = if call.subcommand == "push" { "send" } else { "lose" };
             let text = format!("myclaw cannot tell what git {} would {verb}.", call.subcommand);

@@ -2,8 +2,8 @@
 
 use super::Finder;
 use super::git_call::{Arguments, GitCall};
-use super::repository::Repository;
 use crate::approval::Fact;
+use crate::git::{Repository, Setting};
 use crate::text::count;
 
 const FORCE: &str = "-f --force --force-with-lease";
@@ -31,16 +31,17 @@ impl Finder<'_> {
         let arguments = call.arguments(FLAGS, "-o --push-option")?;
         let operands = arguments.all_operands();
         let branch = repository.branch().filter(|_| !self.has_run_git(&["checkout", "switch"]));
-        let of_branch = |name| repository.setting(&format!("branch.{}.{name}", branch.as_ref()?));
+        let of_branch =
+            |name| repository.settings.text(&format!("branch.{}.{name}", branch.as_ref()?));
         let remote = (operands.first().copied())
             .or_else(|| of_branch("pushremote"))
-            .or_else(|| repository.setting("remote.pushdefault"))
+            .or_else(|| repository.settings.text("remote.pushdefault"))
             .or_else(|| of_branch("remote"))
             .unwrap_or("origin");
         let push = Push { repository, arguments, remote, branch: branch.as_deref() };
 
         let is_mirror = push.arguments.has("--mirror")
-            || repository.setting(&format!("remote.{remote}.mirror")) == Some("true");
+            || repository.settings.is_true(&format!("remote.{remote}.mirror"));
         let refspecs = match operands.get(1..).unwrap_or_default() {
             [] if is_mirror || push.arguments.has("--all --branches --tags") => Vec::new(),
             [] => push.default_refspecs()?,
@@ -81,12 +82,13 @@ impl Finder<'_> {
 impl Push<'_> {
     fn default_refspecs(&self) -> Option<Vec<String>> {
         let key = format!("remote.{}.push", self.remote);
-        let configured: Vec<_> = self.repository.settings(&key).map(str::to_owned).collect();
+        let configured = self.repository.settings.in_force().filter(|setting| setting.key == key);
+        let configured: Vec<_> = configured.filter_map(Setting::text).map(str::to_owned).collect();
         if !configured.is_empty() {
             return Some(configured);
         }
         let branch = self.branch?;
-        match self.repository.setting("push.default").unwrap_or("simple") {
+        match self.repository.settings.text("push.default").unwrap_or("simple") {
             "simple" | "current" | "upstream" | "tracking" => Some(vec![branch.to_owned()]),
             _ => None,
         }
@@ -95,13 +97,13 @@ impl Push<'_> {
     /// Where `source` goes when no destination is written.
     fn destination_of<'s>(&'s self, source: &'s str) -> Option<&'s str> {
         let name = if matches!(source, "HEAD" | "@") { self.branch? } else { source };
-        if self.repository.setting(&format!("remote.{}.push", self.remote)).is_some() {
+        if self.repository.settings.text(&format!("remote.{}.push", self.remote)).is_some() {
             // Its patterns can send a branch anywhere.
             return None;
         }
         let follows =
-            matches!(self.repository.setting("push.default"), Some("upstream" | "tracking"));
-        let upstream = self.repository.setting(&format!("branch.{name}.merge"));
+            matches!(self.repository.settings.text("push.default"), Some("upstream" | "tracking"));
+        let upstream = self.repository.settings.text(&format!("branch.{name}.merge"));
         Some(upstream.filter(|_| follows && name == source).unwrap_or(name))
     }
 

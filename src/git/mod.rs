@@ -1,0 +1,52 @@
+//! The one reader of git's repositories: their layout, settings, index and refs.
+//!
+//! All but [`Git`] and [`Repository`] work in this process, so a hook can afford them. Those two
+//! start git itself, with a deadline, and let the repository run nothing. An agent may have written
+//! any file here, so only regular files of bounded size are ever read.
+
+pub mod index;
+mod layout;
+mod part;
+pub mod refs;
+mod repository;
+mod runner;
+mod settings;
+mod stand_in;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Read};
+use std::path::Path;
+
+pub use index::Tracked;
+pub use layout::{Layout, is_work_tree, pointed_to, work_tree_of};
+pub use part::{Locator, Part, Place};
+pub use repository::Repository;
+pub use runner::{Failure, Git};
+pub use settings::{Setting, Settings};
+
+use crate::platform::files::open_regular;
+
+/// The most that is read of a file of settings, a pointer or a ref.
+const SMALL_FILE_BYTES_MAX: u64 = 1 << 20;
+
+/// The content of a regular file, or `None` if there is nothing at `path`.
+fn read(path: &Path, bytes_max: u64) -> io::Result<Option<Vec<u8>>> {
+    use io::ErrorKind::{FileTooLarge, NotADirectory, NotFound};
+    let file = match open_regular(path) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
+        file => file?,
+    };
+    let size = file.metadata()?.len();
+    if size > bytes_max {
+        return Err(FileTooLarge.into());
+    }
+    // Files in /proc claim to be empty, and some never end.
+    let mut bytes = Vec::new();
+    file.take(size).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+fn read_small(path: &Path) -> Option<Vec<u8>> {
+    read(path, SMALL_FILE_BYTES_MAX).ok()?
+}
