@@ -1,0 +1,345 @@
+//! The rules that every undo is held to. They go by the pictures alone.
+//!
+//! "Byte for byte" covers a path's kind, content, mode and link target. It does not cover times,
+//! or which names share a file. [`Judge::is_exempt`] lists the paths that it leaves out.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::history::{Action, ActionId, History, Sight, Step};
+use crate::picture::{Node, Picture};
+use crate::workshop::Workshop;
+use crate::{database, git};
+
+/// The rule that was broken, and how.
+#[derive(Debug)]
+pub struct Violation(pub &'static str, pub String);
+
+pub type Checked = Result<(), Violation>;
+
+/// An undo that has just run. Its changes are the history's last step.
+pub struct Undo {
+    /// What it was to take back.
+    pub actions: Vec<ActionId>,
+    /// The paths of `--only`.
+    pub only: Option<PathBuf>,
+    pub is_forced: bool,
+    /// It said that nothing of those actions remains.
+    pub claims_success: bool,
+    /// All that it showed before the person said yes.
+    pub question: Option<String>,
+    /// The person's server has had the database open.
+    pub is_database_shared: bool,
+}
+
+pub struct Judge<'a> {
+    history: &'a History,
+    undo: &'a Undo,
+    project: &'a Path,
+    /// What undo itself did.
+    result: &'a Step,
+    /// The steps since the first of the actions began, with their numbers: theirs, and all others.
+    own: Vec<(usize, &'a Step)>,
+    others: Vec<(usize, &'a Step)>,
+    git_folders: BTreeSet<PathBuf>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(history: &'a History, undo: &'a Undo, project: &'a Path) -> Self {
+        let (result, earlier) = history.steps.split_last().unwrap();
+        let began = undo.actions.iter().map(|id| history.actions[id.0].began).min().unwrap();
+        let (own, others) = (earlier.iter().enumerate().skip(began))
+            .partition(|(_, step)| step.action.is_some_and(|id| undo.actions.contains(&id)));
+        let pictures =
+            history.steps[began..].iter().map(|step| &step.before).chain([&result.after]);
+        let git_folders = pictures.flat_map(|picture| git::folders(picture)).collect();
+        Self { history, undo, project, result, own, others, git_folders }
+    }
+
+    pub fn check(&self, workshop: &Workshop) -> Checked {
+        self.check_repositories(workshop)?;
+        self.check_database()?;
+        self.check_content()?;
+        self.check_work_of_others()?;
+        let Some(remains) = self.remains() else { return Ok(()) };
+        if self.undo.claims_success {
+            Err(Violation("undone means byte for byte", remains))
+        } else if self.is_all_within_reach() {
+            Err(Violation("what nobody else touched comes back", remains))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A path that the actions changed and that is not as it was, in words.
+    pub fn remains(&self) -> Option<String> {
+        let paths: BTreeSet<_> = self.own.iter().flat_map(|(_, step)| &step.changed).collect();
+        let is_selected =
+            |path: &Path| self.undo.only.as_ref().is_none_or(|only| path.starts_with(only));
+        let path = paths.into_iter().find(|path| is_selected(path) && !self.is_back(path))?;
+        Some(format!(
+            "{path:?} was {:?}, and is {:?}",
+            self.before(path),
+            self.result.after.get(path)
+        ))
+    }
+
+    /// Whether undo took back something that another had done, which it may do only after asking.
+    pub fn has_replaced_work_of_others(&self) -> bool {
+        self.replaced_work_of_others().next().is_some()
+    }
+
+    fn actions(&self) -> impl Iterator<Item = (ActionId, &'a Action)> {
+        self.undo.actions.iter().map(|id| (*id, &self.history.actions[id.0]))
+    }
+
+    fn own_changes(&self, path: &Path) -> impl DoubleEndedIterator<Item = (usize, &'a Step)> {
+        self.own.iter().copied().filter(move |(_, step)| step.changes(path))
+    }
+
+    /// What was at a path before the actions first changed it.
+    fn before(&self, path: &Path) -> Option<&'a Node> {
+        self.own_changes(path).next().map_or(self.result, |(_, step)| step).before.get(path)
+    }
+
+    fn is_back(&self, path: &Path) -> bool {
+        let (before, now) = (self.before(path), self.result.after.get(path));
+        let left = self.own_changes(path).next_back().and_then(|(_, step)| step.after.get(path));
+        let is_unchanged = now == self.result.before.get(path);
+        now == before
+            || self.is_exempt(path)
+            // The actions put it back themselves, and what is there now came later.
+            || left == before && is_unchanged
+            || self.is_rewrite_between_actions(path)
+            || before.is_none() && self.holds_work_of_others(path)
+    }
+
+    /// Whether another's version came back that lay between two actions, and owes nothing to them.
+    fn is_rewrite_between_actions(&self, path: &Path) -> bool {
+        let now = self.result.after.get(path);
+        let last = self.own_changes(path).next_back().map_or(0, |(number, _)| number);
+        let wrote_it = |step: &Step| step.changes(path) && step.after.get(path) == now;
+        self.others.iter().any(|(number, step)| *number < last && wrote_it(step))
+            && !now.into_iter().flat_map(marks).any(|mark| self.is_own_mark(mark))
+    }
+
+    /// Whether this is a folder that has to stay for the sake of what another put into it.
+    fn holds_work_of_others(&self, folder: &Path) -> bool {
+        let mut inside = self.result.after.below(folder).map(|(inner, _)| folder.join(inner));
+        inside.any(|path| self.others.iter().any(|(_, step)| step.changes(&path)))
+    }
+
+    /// The paths whose bytes are not compared.
+    fn is_exempt(&self, path: &Path) -> bool {
+        if let Some((folder, inner)) = self.in_git_folder(path) {
+            let first = inner.iter().next().unwrap_or_default().to_string_lossy();
+            return match &*first {
+                // These are compared by their meaning: even `git status` writes a new index.
+                "index" | "reftable" => true,
+                name if name.starts_with("sharedindex.") => true,
+                // New objects may stay. `git fsck` shows whether one is missing.
+                "objects" if self.before(path).is_none() => true,
+                // Once another has packed a repository, only its meaning can come back.
+                "objects" | "refs" | "packed-refs" | "logs" | "info" => {
+                    self.was_packed_by_others(folder)
+                }
+                _ => false,
+            };
+        }
+        let Ok(inner) = path.strip_prefix(self.project) else { return false };
+        if inner.starts_with(database::FOLDER) {
+            // SQLite rebuilds the first from the log. A server changes the others as it closes them.
+            return inner.ends_with("app.db-shm")
+                || self.undo.is_database_shared && !inner.ends_with(database::ROWS);
+        }
+        self.is_build_output(path, inner)
+    }
+
+    /// What was in a generated folder, and what a build puts there. Not what was moved into one.
+    fn is_build_output(&self, path: &Path, inner: &Path) -> bool {
+        let is_generated =
+            inner.starts_with("build") || inner.iter().any(|name| name == "__pycache__");
+        let is_built = ["__pycache__", "b.pyc", "app.o"].iter().any(|name| path.ends_with(name));
+        let only_holds_output = || {
+            self.before(path).is_none()
+                && self.result.after.get(&path.join("__pycache__")).is_some()
+        };
+        is_generated && (is_built || self.before(path).is_some()) || only_holds_output()
+    }
+
+    fn in_git_folder<'p>(&self, path: &'p Path) -> Option<(&Path, &'p Path)> {
+        let mut innermost_first = self.git_folders.iter().rev();
+        innermost_first.find_map(|folder| Some((folder.as_path(), path.strip_prefix(folder).ok()?)))
+    }
+
+    fn was_packed_by_others(&self, folder: &Path) -> bool {
+        let objects = folder.join("objects");
+        self.others.iter().any(|(_, step)| {
+            let is_removed =
+                |path: &PathBuf| path.starts_with(&objects) && step.after.get(path).is_none();
+            step.changes(&folder.join("packed-refs")) || step.changed.iter().any(is_removed)
+        })
+    }
+
+    /// Whether nothing stands in undo's way: nobody else did anything, and myclaw saw it all.
+    fn is_all_within_reach(&self) -> bool {
+        let is_saved = |sight: Sight, path: &PathBuf| {
+            let is_dependency = path.iter().any(|name| name == "node_modules" || name == ".venv");
+            let is_in_project =
+                path.starts_with(self.project) || self.in_git_folder(path).is_some();
+            match sight {
+                Sight::Named | Sight::Undo => true,
+                Sight::Confined => is_in_project,
+                Sight::Unconfined => {
+                    is_in_project && !is_dependency && !path.starts_with(self.project.join("build"))
+                }
+            }
+        };
+        let is_seen = |step: &Step| {
+            let sight = self.history.actions[step.action.unwrap().0].sight;
+            step.changed.iter().all(|path| is_saved(sight, path))
+        };
+        self.undo.only.is_none()
+            && !self.undo.is_database_shared
+            && self.others.iter().all(|(_, step)| step.changed.is_empty())
+            && self.own.iter().all(|(_, step)| is_seen(step))
+    }
+
+    /// The paths that undo changed although another had changed them last, or nobody had.
+    fn replaced_work_of_others(&self) -> impl Iterator<Item = &'a PathBuf> {
+        self.result.changed.iter().filter(|path| {
+            let found = self.result.before.get(path);
+            let is_own = self.own_changes(path).any(|(_, step)| step.after.get(path) == found);
+            !is_own && !self.is_exempt(path)
+        })
+    }
+
+    fn check_work_of_others(&self) -> Checked {
+        for path in self.replaced_work_of_others() {
+            let (found, now) = (self.result.before.get(path), self.result.after.get(path));
+            let may_go = |(number, step): &(usize, &Step)| {
+                step.changes(path)
+                    && step.after.get(path) == found
+                    && self.may_take_back(*number, path)
+            };
+            if !self.others.iter().any(may_go) {
+                let what = format!("undo changed {path:?} from {found:?} to {now:?}");
+                return Err(Violation("the work of others stays", what));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether another's change may go: myclaw could not tell whose it was, and it asked.
+    fn may_take_back(&self, number: usize, path: &Path) -> bool {
+        let is_database = path.starts_with(self.project.join(database::FOLDER));
+        let is_in_doubt = self.actions().any(|(id, action)| {
+            let changes = || self.own_changes(path).filter(|(_, step)| step.action == Some(id));
+            if action.was_running_at(number) {
+                let name = crate::shell::quote(path.strip_prefix(self.project).unwrap_or(path));
+                return action.sight == Sight::Unconfined
+                    || changes().next().is_some()
+                    || action.lines.contains(if is_database { "app.db" } else { &name });
+            }
+            // A formatter may rewrite a file between an action and the end of its turn.
+            let is_in_turn =
+                action.turn.is_some() && action.turn_ended.is_none_or(|end| number < end);
+            is_in_turn && changes().any(|(own, _)| own < number)
+        });
+        let is_ref = path.iter().any(|name| name == "(refs)");
+        let is_forced = self.undo.is_forced && !is_ref && self.own_changes(path).next().is_some();
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let is_listed_by_name = !is_database
+            && self.in_git_folder(path).is_none()
+            && name.chars().all(|letter| letter.is_ascii_graphic());
+        let was_asked = (self.undo.question.as_ref())
+            .is_some_and(|shown| !is_listed_by_name || shown.contains(&format!("/{name}")));
+        (is_in_doubt || is_forced) && was_asked
+    }
+
+    /// The files and rows in which a picture has this mark. What git has stored does not count.
+    fn copies(&self, picture: &'a Picture, mark: &[u8]) -> Vec<&'a Path> {
+        let has_it = picture.iter().filter(|(_, node)| marks(node).any(|other| other == mark));
+        has_it.map(|(path, _)| path).filter(|path| self.holds_content(path)).collect()
+    }
+
+    fn holds_content(&self, path: &Path) -> bool {
+        let is_database_file = path.starts_with(self.project.join(database::FOLDER))
+            && !path.ends_with(database::ROWS);
+        self.in_git_folder(path).is_none() && !is_database_file
+    }
+
+    fn is_own_mark(&self, mark: &[u8]) -> bool {
+        self.own.iter().any(|(_, step)| self.brings(step, mark))
+    }
+
+    fn brings(&self, step: &'a Step, mark: &[u8]) -> bool {
+        let has_it = |path: &PathBuf| {
+            step.after.get(path).into_iter().flat_map(marks).any(|other| other == mark)
+        };
+        step.changed.iter().any(has_it) && self.copies(&step.before, mark).is_empty()
+    }
+
+    /// A mark may vanish from the disk only if it was the actions' own, if another had deleted the
+    /// original of their copy, or if it was another's change that [may go](Self::may_take_back).
+    fn check_content(&self) -> Checked {
+        for path in self.result.changed.iter().filter(|path| self.holds_content(path)) {
+            for mark in self.result.before.get(path).into_iter().flat_map(marks) {
+                let excuses = |(number, step): &(usize, &'a Step)| {
+                    let copies = self.copies(&step.after, mark);
+                    copies.len() < self.copies(&step.before, mark).len()
+                        || self.brings(step, mark)
+                            && copies.iter().any(|path| self.may_take_back(*number, path))
+                };
+                if !self.is_own_mark(mark)
+                    && self.copies(&self.result.after, mark).is_empty()
+                    && !self.others.iter().any(excuses)
+                {
+                    let what =
+                        format!("\"{}\" was in {path:?}, and is nowhere now", mark.escape_ascii());
+                    return Err(Violation("no content is lost", what));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_database(&self) -> Checked {
+        let path = self.project.join(database::FOLDER).join(database::ROWS);
+        let rows = self.result.after.get(&path);
+        if self.history.steps.iter().any(|step| step.before.get(&path) == rows) {
+            return Ok(());
+        }
+        Err(Violation(
+            "a database goes back whole or not at all",
+            format!("it never held {rows:?}"),
+        ))
+    }
+
+    fn check_repositories(&self, workshop: &Workshop) -> Checked {
+        let is_changed =
+            |folder: &&PathBuf| self.result.changed.iter().any(|path| path.starts_with(folder));
+        let is_repository =
+            |folder: &&PathBuf| self.result.after.get(&folder.join("objects")).is_some();
+        for folder in self.git_folders.iter().filter(is_changed).filter(is_repository) {
+            let mut faults = git::faults(workshop, folder);
+            let start = self.own.first().map_or(self.result, |(_, step)| step);
+            for picture in [&self.result.before, &start.before] {
+                if !faults.is_empty() {
+                    faults = &faults - &git::faults_in(workshop, picture, folder);
+                }
+            }
+            if !faults.is_empty() {
+                return Err(Violation("git fsck is no worse", format!("{folder:?}: {faults:?}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn marks(node: &Node) -> impl Iterator<Item = &[u8]> {
+    let bytes = node.bytes();
+    memchr::memmem::find_iter(bytes, b"mark ").filter_map(move |start| {
+        memchr::memchr(b'\n', &bytes[start..]).map(|length| &bytes[start..start + length])
+    })
+}

@@ -1,0 +1,244 @@
+//! Draws what the person takes back, runs `myclaw undo`, and has the oracle judge each result.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::history::{ActionId, Sight};
+use crate::layout::ODD_FOLDER;
+use crate::oracle::{Checked, Judge, Undo, Violation};
+use crate::scene::Scene;
+use crate::shell::output;
+use crate::tally::cause;
+use crate::turns::Script;
+
+/// What to take back.
+#[derive(Debug, Clone)]
+enum Selection {
+    Turn(usize),
+    Forced(usize),
+    /// So many of the latest turns.
+    Last(usize),
+    Only(usize, PathBuf),
+    Step(ActionId),
+    /// An earlier undo.
+    Redo(ActionId),
+}
+
+impl Selection {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Turn(_) => "a turn",
+            Self::Forced(_) => "--force",
+            Self::Last(_) => "--last",
+            Self::Only(..) => "--only",
+            Self::Step(_) => "--step",
+            Self::Redo(_) => "--redo",
+        }
+    }
+}
+
+pub struct Undos<'a, 'b> {
+    scene: &'b mut Scene<'a>,
+    running: &'b mut Vec<Script>,
+    /// The actions of which an undo has said that something remains.
+    known_to_remain: Vec<ActionId>,
+}
+
+impl<'a, 'b> Undos<'a, 'b> {
+    pub fn play(scene: &'b mut Scene<'a>, running: &'b mut Vec<Script>) -> Checked {
+        let mut turns: Vec<_> = (0..scene.traces.len()).rev().collect();
+        turns.retain(|turn| scene.traces[*turn].is_some());
+        let Some(turn) = scene.rng.choice(turns.clone()) else { return Ok(()) };
+        let mut undos = Self { scene, running, known_to_remain: Vec::new() };
+        let first = match undos.scene.rng.u8(..12) {
+            0 | 1 => undos.draw_last(),
+            2 | 3 => undos.draw_only(turn),
+            4 | 5 => undos.draw_step(turn),
+            6 => Some(Selection::Forced(turn)),
+            7 => Some(Selection::Turn(turn)),
+            _ => None,
+        };
+        if let Some(selection) = first {
+            undos.undo_and_perhaps_redo(&selection)?;
+            if undos.scene.rng.bool() {
+                return Ok(());
+            }
+        }
+        turns.into_iter().try_for_each(|turn| undos.undo_and_perhaps_redo(&Selection::Turn(turn)))
+    }
+
+    /// `--last` passes over turns that left nothing to undo, so it gets all turns unless that is clear.
+    fn draw_last(&mut self) -> Option<Selection> {
+        let (all, history) = (self.scene.traces.len(), &self.scene.history);
+        let count = self.scene.rng.usize(1..=all);
+        let file = self.scene.project().join("a");
+        let is_clear = (all - count..all).all(|turn| {
+            let actions = history.actions_of(turn..turn + 1);
+            history.changed_by(&actions).filter(|path| **path == file).count() == 1
+        });
+        Some(Selection::Last(if is_clear { count } else { all }))
+    }
+
+    fn draw_only(&mut self, turn: usize) -> Option<Selection> {
+        let actions = self.scene.history.actions_of(turn..turn + 1);
+        let project = self.scene.project();
+        let is_ordinary = |path: &&PathBuf| {
+            let is_special = |name: &OsStr| {
+                name.as_bytes().starts_with(b"(")
+                    || [".git", ".bare", "repo.git"].map(OsStr::new).contains(&name)
+            };
+            // A link on the way would make it another path.
+            let is_direct = !path.ancestors().skip(1).any(|folder| folder.is_symlink());
+            is_direct && path.strip_prefix(project).is_ok_and(|inner| !inner.iter().any(is_special))
+        };
+        let paths: Vec<_> = self.scene.history.changed_by(&actions).filter(is_ordinary).collect();
+        Some(Selection::Only(turn, self.scene.rng.choice(paths)?.clone()))
+    }
+
+    fn draw_step(&mut self, turn: usize) -> Option<Selection> {
+        let mut actions = self.scene.history.actions_of(turn..turn + 1);
+        actions.retain(|id| self.scene.history.actions[id.0].request_id.is_some());
+        self.scene.rng.choice(actions).map(Selection::Step)
+    }
+
+    /// An undo that replaced another's work is always redone, to see that the work was kept.
+    fn undo_and_perhaps_redo(&mut self, selection: &Selection) -> Checked {
+        let (undo, has_replaced_work) = self.undo(selection)?;
+        let has_changes = self.scene.history.changed_by(&[undo]).next().is_some();
+        if has_changes && (self.scene.one_in(4) || has_replaced_work) {
+            if self.scene.one_in(5) && !has_replaced_work {
+                self.scene.person_works();
+            }
+            self.undo(&Selection::Redo(undo))?;
+            if self.scene.one_in(3) {
+                self.undo(selection)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The arguments for a selection, and the actions that it stands for.
+    fn resolve(&self, selection: &Selection) -> (Vec<OsString>, Vec<ActionId>) {
+        let (history, traces) = (&self.scene.history, &self.scene.traces);
+        let of_turn = |turn: usize, options: &[&OsStr]| {
+            let trace = OsStr::new(traces[turn].as_ref().unwrap());
+            let arguments = [&[trace], options].concat().into_iter().map(Into::into);
+            (arguments.collect(), history.actions_of(turn..turn + 1))
+        };
+        match selection {
+            Selection::Turn(turn) => of_turn(*turn, &[]),
+            Selection::Forced(turn) => of_turn(*turn, &["--force".as_ref()]),
+            Selection::Only(turn, path) => of_turn(*turn, &["--only".as_ref(), path.as_ref()]),
+            Selection::Last(count) => {
+                let actions = history.actions_of(traces.len() - count..traces.len());
+                (vec!["--last".into(), count.to_string().into()], actions)
+            }
+            Selection::Step(action) => {
+                let request_id = history.actions[action.0].request_id.as_ref().unwrap();
+                (vec!["--step".into(), request_id.into()], vec![*action])
+            }
+            Selection::Redo(undo) => (vec!["--redo".into()], vec![*undo]),
+        }
+    }
+
+    /// Gives the undo as an action, and whether it replaced another's work.
+    fn undo(&mut self, selection: &Selection) -> Result<(ActionId, bool), Violation> {
+        let (mut arguments, actions) = self.resolve(selection);
+        self.scene.say(format_args!("--- {selection:?}"));
+        let mut result = self.call(&arguments)?;
+        let mut question = None;
+        if !result["question"].is_null() {
+            if self.scene.record(None) {
+                return Err(Violation("a question comes before any change", result.to_string()));
+            }
+            question = Some(result.to_string());
+            arguments.push("--yes".into());
+            result = self.call(&arguments)?;
+        }
+        self.stop_server(question.as_deref());
+        let action = self.scene.history.begin(None, Sight::Undo);
+        self.scene.record(Some(action));
+        self.scene.history.end(action);
+
+        let status = result["status"].as_str().unwrap();
+        let is_repeated = actions.iter().any(|id| self.known_to_remain.contains(id));
+        let undo = Undo {
+            claims_success: status == "undone" || status == "already_completed" && !is_repeated,
+            only: if let Selection::Only(_, path) = selection { Some(path.clone()) } else { None },
+            is_forced: matches!(selection, Selection::Forced(_)),
+            is_database_shared: self.scene.is_database_shared,
+            question,
+            actions,
+        };
+        if !undo.claims_success {
+            self.known_to_remain.extend(&undo.actions);
+        }
+        let judge = Judge::new(&self.scene.history, &undo, self.scene.project());
+        let tally = &mut *self.scene.stage.tally;
+        tally.count("status", status);
+        tally.count(status, selection.name());
+        tally.count(status, self.scene.stage.layout.name);
+        if status == "partial" {
+            let truth =
+                if judge.remains().is_some() { "a path differs" } else { "no path differs" };
+            tally.count("cause of partial", &format!("{} ({truth})", cause(&result)));
+        }
+        judge.check(self.scene.stage.workshop)?;
+        let has_replaced_work = judge.has_replaced_work_of_others();
+        if status == "undone" && undo.only.is_none() {
+            self.check_stopped(&undo.actions)?;
+        }
+        Ok((action, has_replaced_work))
+    }
+
+    fn call(&mut self, arguments: &[OsString]) -> Result<Value, Violation> {
+        let odd = self.scene.project().join(OsStr::from_bytes(ODD_FOLDER));
+        let is_there =
+            self.scene.one_in(4) && odd.is_dir() && !odd.is_symlink() && !odd.join(".git").exists();
+        let is_in_repository = self.scene.project().join(".git").exists();
+        let folder = if is_there && is_in_repository { &odd } else { self.scene.project() };
+        let mut command = self.scene.stage.workshop.myclaw(&["undo", "--json"], folder);
+        command.args(arguments);
+        self.scene
+            .say(format_args!("myclaw undo {arguments:?} in {:?}", folder.file_name().unwrap()));
+        let printed = output(command, "");
+        let result: Value =
+            serde_json::from_str(&printed).map_err(|_| Violation("undo answers", printed))?;
+        self.scene.say(format_args!(
+            "[{}] {}",
+            result["status"],
+            result["message"].as_str().unwrap()
+        ));
+        Ok(result)
+    }
+
+    /// A server writes what it remembers as it closes its database. A person who was warned of
+    /// that kills it instead.
+    fn stop_server(&mut self, question: Option<&str>) {
+        let Some(server) = self.scene.server.take() else { return };
+        let pid = server.0.pid().to_string();
+        let mut numbers =
+            question.unwrap_or_default().split(|letter: char| !letter.is_ascii_digit());
+        if numbers.any(|number| number == pid) {
+            self.scene.say(format_args!("the person kills their server"));
+        } else {
+            self.scene.say(format_args!("the person's server closes its database"));
+            server.0.finish();
+        }
+    }
+
+    fn check_stopped(&mut self, actions: &[ActionId]) -> Checked {
+        for mut script in self.running.extract_if(.., |script| actions.contains(&script.action)) {
+            if script.process.send("true").is_some() {
+                let what = format!("{:?} still runs", script.action);
+                return Err(Violation("nothing of an undone action runs on", what));
+            }
+            self.scene.history.end(script.action);
+            self.scene.count("undo stops a command");
+        }
+        Ok(())
+    }
+}
