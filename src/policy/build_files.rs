@@ -57,9 +57,6 @@ const RUN_UNCONFINED_NESTED: &[(&str, &str)] = &[
     (".idea", "runConfigurations"),
 ];
 
-/// Folders of installed packages and build output. A name in them means nothing to other tools.
-const INSTALLED: &str = "node_modules site-packages .pnpm-store target __pycache__";
-
 /// Whether something that no confinement holds will run what is at `path`.
 pub(super) fn runs_unconfined(path: &Path) -> bool {
     is_among(path, RUN_UNCONFINED, RUN_UNCONFINED_FOLDERS, RUN_UNCONFINED_NESTED)
@@ -68,14 +65,6 @@ pub(super) fn runs_unconfined(path: &Path) -> bool {
 /// Whether such a file has its place below a folder of this name.
 pub(super) fn leads_to_unconfined(name: &str) -> bool {
     RUN_UNCONFINED_NESTED.iter().any(|(parent, _)| name.eq_ignore_ascii_case(parent))
-}
-
-/// How many levels above `path` the outermost folder of installed packages or build output is.
-pub(super) fn installed_folder(path: &Path) -> Option<usize> {
-    let is_installed = |(_, folder): &(usize, &Path)| {
-        folder.file_name().is_some_and(|name| is_listed(&name.to_string_lossy(), INSTALLED))
-    };
-    path.ancestors().enumerate().skip(1).filter(is_installed).last().map(|(depth, _)| depth)
 }
 
 fn is_among(path: &Path, files: &str, folders: &str, nested: &[(&str, &str)]) -> bool {

@@ -70,6 +70,11 @@ impl Forbidden {
         Ok(Self { added: added.iter().map(read).collect::<Result<_, _>>()?, ..self })
     }
 
+    /// Whether the user has any `forbidden_paths`.
+    pub(super) fn has_added(&self) -> bool {
+        !self.added.is_empty()
+    }
+
     pub(super) fn path_dirs(&self) -> &[PathBuf] {
         &self.places.path_dirs
     }

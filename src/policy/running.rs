@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Guard, Policy, Project, allowance, build_files, pattern};
+use super::{Generated, Guard, Policy, Project, allowance, build_files, pattern};
 
 /// The system folders that people keep projects in.
 const PROJECT_PLACES: &[&str] = &["/opt", "/var/www", "/usr/src", "/usr/local/src", "/root"];
@@ -12,10 +12,13 @@ impl Policy {
     /// among the project's installed packages or build output means nothing.
     pub fn guard(&self, path: &Path, project: &Project) -> Option<Guard> {
         let in_tree = project.trees.iter().find_map(|tree| path.strip_prefix(tree).ok());
-        let guard = match in_tree.and_then(build_files::installed_folder) {
+        let guard = match in_tree.and_then(Generated::outermost_above) {
             // What guards the folder itself, such as lying in `.git`, guards all that it holds.
-            Some(depth) => (self.forbidden.guard_of_folder(path.ancestors().nth(depth)?))
-                .or_else(|| self.forbidden.guard(path, false)),
+            Some((folder, _)) => {
+                let depth = in_tree?.iter().count() - folder.iter().count();
+                (self.forbidden.guard_of_folder(path.ancestors().nth(depth)?))
+                    .or_else(|| self.forbidden.guard(path, false))
+            }
             None => self.forbidden.guard(path, true),
         };
         guard.filter(|guard| match guard {

@@ -287,14 +287,13 @@ fn routine_commands_need_no_card_of_their_own() {
             "git branch --remote",
             "git symbolic-ref HEAD",
             "git config get user.email",
-            "git log --oneline $(git describe --tags --abbrev=0)..HEAD",
             "tar tvzf old.tar.gz",
             "npm config get registry",
             "cargo version",
             "less README.md",
         ],
     );
-    world.write(".git/refs/tags/--output=a", "");
+    // A tag may be named like an option.
     world.expect_all("unknown", &["git log $(git describe --tags)..HEAD"]);
 }
 

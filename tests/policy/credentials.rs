@@ -12,6 +12,7 @@ fn world() -> World {
 
 #[test]
 fn reading_a_credential_asks_every_time() {
+    world().expect_all("unknown", &["find . -type f -name '.e*' -exec cat {} +"]);
     world().expect_all(
         "grave",
         &[
@@ -27,7 +28,6 @@ fn reading_a_credential_asks_every_time() {
             "sed p ~/.netrc",
             "cp .env public.txt",
             "cp -r ~/.ssh keys",
-            "find . -type f -name '.e*' -exec cat {} +",
             "cat /proc/self/environ",
             "cat ~/state/keys/telegram-token",
             "python s.py --config=.env",

@@ -1,5 +1,7 @@
 //! Commands that write, move and delete files.
 
+use myclaw::approval::Confinement;
+
 use crate::world::World;
 
 #[test]
@@ -25,33 +27,74 @@ fn a_file_command_names_its_targets() {
     ]);
 }
 
+const COMPUTED: &[&str] = &[
+    "find src -name 'a.*' -delete",
+    "find . -type f -exec rm {} +",
+    "find src -name 'b*' -exec mv {} {}.old \\;",
+    "find src -print0 | xargs -0 rm",
+    "grep -rl text src | xargs sed -i s/a/b/",
+    "for f in $(find src -name 'a*'); do rm $f; done",
+    "find src -type f | while read f; do touch \"$f\"; done",
+];
+
 #[test]
-fn find_and_its_like_name_the_files_that_they_may_reach() {
+fn a_computed_list_of_files_is_a_change_that_names_no_targets() {
+    let world = World { confinement: Confinement::Kernel, ..World::new() };
+    for command in COMPUTED {
+        let found = world.command(command);
+        assert_eq!(world.batch(&found), "batch confined:P/*", "{command}");
+        assert!(found.changes_unnamed && found.targets.is_empty(), "{command}");
+    }
+    assert!(world.command("find . -name '*.log' -delete; npm test").allowance.reads_env_files);
+    let destroying = ["find . -exec git push \\;", "ls | xargs -I% sh -c 'cd % && git push'"];
+    for command in destroying {
+        assert!(!world.command(command).batchable, "{command}");
+    }
+}
+
+#[test]
+fn unconfined_a_batch_covers_a_computed_list_only_where_nothing_forbidden_can_be_on_it() {
     let world = World::new();
-    world.write("src/deep/c.rs", "other");
-    world.expect_targets(&[
-        ("find src -name 'a.*' -delete", "remove P/src/a.rs"),
-        ("find src -mindepth 2 -type f -exec rm {} +", "remove P/src/deep/c.rs"),
-        ("find src -type f -o -name deep -prune -o -empty -exec rm {} +", "remove P/src"),
-        (
-            "find src -maxdepth 1 -name 'b*' -mtime +1 -exec mv {} {}.old \\;",
-            "move P/src/b.rs, write P/src/b.rs.old",
-        ),
-        ("find src -name 'c*' -print0 | xargs -0 rm", "remove P/src/deep/c.rs"),
-        ("find src -name 'c*' | sort | head -1 | xargs -I% cp % sub", "write P/sub/c.rs"),
-        ("grep -rl OTHER src | xargs sed -i s/a/b/", "write P/src/deep/c.rs"),
-        ("for f in $(find src -name 'a*'); do rm $f; done", "remove P/src/a.rs"),
-        ("find . -name '*.tmp' -delete", "remove P/*.tmp"),
+    world.write("sub/.env", "");
+    world.write("Makefile", "");
+    world.link("away", world.path("~/other"));
+    world.expect(&[
+        ("find src -name 'a.*' -delete", "batch find_delete"),
+        ("find . -name '*.pyc' -delete", "batch find_delete_generated"),
+        ("find . -type d -name __pycache__ -exec rm -rf {} +", "batch find_delete_generated"),
+        ("find Makefile -delete", "card find_delete"),
     ]);
-    world.write("sub/a b", "");
+    let found = world.command("find src -delete");
+    assert!(found.changes_unnamed && found.stays_in_project && !found.files_only);
     world.expect_all(
         "grave",
-        &["find sub -type f | xargs rm", "find src | cut -c2- | xargs rm", "find -L src -delete"],
+        &[
+            "find . -name '*.json' -delete",
+            "find sub -delete",
+            "find . -name '*.pyc' -o -delete",
+            "find . ! -name '*.pyc' -delete",
+            "find . -delete -name '*.pyc'",
+            "find ~ -name '*.pyc' -delete",
+            "find away/ -delete",
+            "find -L src -delete",
+            "find src -exec rm -r .. {} +",
+            "find src | xargs rm",
+        ],
     );
-    world.expect_all(
-        "unknown",
-        &["find src -type f | while read f; do head -c 2; touch \"$f\"; done"],
-    );
+    world.expect_all("unknown", &["find . -exec cat {} +", "find . -exec timeout {} +"]);
+    World::with("forbidden_paths = ['sub/']").expect_all("grave", &["find . -name '*.o' -delete"]);
+    let refusing = World::with("never = ['fs_delete:~/project/src/*', 'shell_run:rm']");
+    refusing.expect_all("never", &["find . -name '*.o' -delete", "find sub -exec rm {} +"]);
+    refusing.expect_all("batch", &["find sub -delete"]);
+}
+
+#[test]
+fn a_folder_is_copied_under_a_batch_only_where_the_kernel_sees_what_is_in_it() {
+    let mut world = World::new();
+    let commands = ["cp -r src lib", "cp -r src/. sub", "mkdir d; echo > d/a; mv d .github"];
+    assert!(commands.iter().all(|command| !world.command(command).batchable));
+    world.confinement = Confinement::Kernel;
+    world.expect_all("batch", &commands);
 }
 
 #[test]
@@ -80,13 +123,13 @@ fn a_build_file_always_gets_a_card_however_it_is_changed() {
             "cp README.md GNUmakefile",
             "rm justfile",
             "tee .cargo/config.toml",
-            "cp -r vendor/pkg/. .",
             "mv vendor/pkg sub/pkg",
             "ls || mkdir Makefile; cp README.md Makefile",
             "ln -s Cargo.toml x",
             "git apply <<'END'\n--- a/setup.py\n+++ b/setup.py\n@@ -1 +1 @@\n-a\n+b\nEND",
         ],
     );
+    world.expect_all("unknown", &["cp -r vendor/pkg/. ."]);
     let reason = world.command("touch package.json").no_batch.unwrap();
     assert_eq!(reason, "package.json defines what a build command runs");
 }
@@ -106,7 +149,7 @@ fn a_link_made_on_the_way_leads_nowhere_unseen() {
         ],
     );
     world.expect(&[
-        ("cp -r copy/sub .", "card fs_write:P/* fs_write:~/*"),
+        ("cp -r copy/sub .", "unknown cp fs_write:P/*"),
         ("rm -r sub/up/", "card fs_delete:~/*"),
     ]);
 }

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Run;
 use crate::approval::Change;
-use crate::policy::build_files::defines_build;
-use crate::policy::guarded::may_be_guarded;
+use crate::policy::resolve::tidy;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Shell};
 
@@ -64,51 +63,33 @@ impl Shell<'_, '_> {
         } else {
             self.read(source, run.cwd());
         }
-        let names =
-            merges.then(|| self.names_in(&start)).flatten().filter(|names| !names.is_empty());
-        match names {
-            Some(names) => {
-                names.iter().for_each(|name| self.analysis.touch(end.join(name), Change::Write))
-            }
-            None if end == Path::new("/dev/null") && run.rule.operands == Some(Operands::Copy) => {}
-            None => self.analysis.touch(end.clone(), Change::Write),
+        let disk = self.analysis.disk();
+        let is_folder = disk.is_folder(&start) || self.has_made_folder(&start);
+        // Inside a folder that is there, a link may lead anywhere.
+        if is_folder && disk.is_folder(&end) {
+            let class = format!("shell_run:{}{}", self.class_prefix(Effect::Change), run.name);
+            self.changes_unseen(
+                &class,
+                format!("it merges a folder into {}", tidy(&end).display()),
+            );
+        } else if is_folder {
+            self.analysis.card_unless_confined(
+                "it copies or moves a folder, which may hold links, build files or credentials",
+            );
         }
-        if self.analysis.disk().is_link(&start) {
+        let ends = match merges.then(|| self.names_in(&start)).flatten() {
+            Some(names) if !names.is_empty() => names.iter().map(|name| end.join(name)).collect(),
+            _ if end == Path::new("/dev/null") && run.rule.operands == Some(Operands::Copy) => {
+                Vec::new()
+            }
+            _ => vec![end.clone()],
+        };
+        ends.into_iter().for_each(|end| self.analysis.touch(end, Change::Write));
+        if disk.is_link(&start) {
             self.new_links.extend(end.file_name().map(ToOwned::to_owned));
+        } else if is_folder {
+            self.new_folders.push(tidy(&end));
         }
-        // What the text itself has put in the source is not on the disk yet.
-        let planned =
-            self.analysis.targets.keys().filter_map(|target| target.path.strip_prefix(&start).ok());
-        let planned: Vec<_> =
-            planned.filter(|below| *below != Path::new("")).map(|below| end.join(below)).collect();
-        self.spend_bytes(self.analysis.targets.len() * 8 + planned.len() * 1024);
-        planned.iter().for_each(|path| self.check_arrival(path));
-        if self.analysis.disk().is_folder(&start) && self.check_tree(&start, &end).is_none() {
-            run.raise(Effect::Unknown, "a folder that could not be looked through in full");
-        }
-    }
-
-    /// Checks each file of a folder under the name that it will have.
-    fn check_tree(&mut self, start: &Path, end: &Path) -> Option<()> {
-        let overlays = self.analysis.disk().exists(end);
-        for entry in self.analysis.disk().walk(start)?.min_depth(1) {
-            self.analysis.spend_entry().then_some(())?;
-            let entry = entry.ok()?;
-            let arrival = end.join(entry.path().strip_prefix(start).ok()?);
-            let is_guarded = may_be_guarded(entry.path(), &entry.file_name().to_string_lossy());
-            if is_guarded && self.analysis.policy.is_credential(entry.path()) {
-                self.analysis.read_credential(entry.path());
-            }
-            if entry.path_is_symlink() {
-                self.new_links.push(entry.file_name().to_owned());
-            }
-            if overlays && self.analysis.disk().is_link(&arrival) {
-                self.analysis.touch(arrival, Change::Write);
-            } else if is_guarded || overlays || entry.depth() < 3 || defines_build(&arrival) {
-                self.check_arrival(&arrival);
-            }
-        }
-        Some(())
     }
 
     fn check_arrival(&mut self, path: &Path) {

@@ -1,294 +1,159 @@
-//! `find`: its expression, and which files can reach each of its actions.
+//! `find`: whether it only lists files, or also deletes them or runs a command on them.
+//!
+//! Which files it will reach is not worked out. The kernel records that, or the project's copy
+//! covers it.
 
-use std::rc::Rc;
-
-use glob::{MatchOptions, Pattern};
-use walkdir::DirEntry;
+use std::path::PathBuf;
 
 use super::Run;
-use super::listing::{Listing, Selection, Splitting};
 use crate::approval::Change;
+use crate::policy::analysis::Weight;
 use crate::policy::rule::Effect;
-use crate::policy::shell::{Arg, Known, Shell, Stream, compile_wildcards};
+use crate::policy::shell::{Arg, Known, Shell};
 
 const ARGS_MAX: usize = 200;
 
+/// These make an expression more than a list of tests that all have to hold.
+const BRANCHING: &[&str] = &["-o", "-or", "!", "-not", "(", ")"];
 #[rustfmt::skip]
-const PLAIN_TESTS: &[&str] = &[
-    "-empty", "-readable", "-writable", "-executable", "-nouser", "-nogroup", "-true", "-false",
-    "-xdev", "-mount", "-daystart", "-noleaf", "-quit", "-depth", "-follow",
+const HARMLESS: &[&str] = &[
+    "-a", "-and", "-empty", "-readable", "-writable", "-executable", "-nouser", "-nogroup", "-true",
+    "-false", "-xdev", "-mount", "-daystart", "-noleaf", "-quit", "-depth", "-follow", "-prune",
+    "-print", "-print0", "-ls",
 ];
 #[rustfmt::skip]
-const TESTS_WITH_VALUE: &[&str] = &[
+const HARMLESS_WITH_VALUE: &[&str] = &[
+    "-name", "-iname", "-path", "-ipath", "-wholename", "-type", "-maxdepth", "-mindepth", "-printf",
     "-size", "-mtime", "-mmin", "-atime", "-amin", "-ctime", "-cmin", "-newer", "-newermt",
     "-anewer", "-cnewer", "-perm", "-user", "-group", "-uid", "-gid", "-links", "-inum",
     "-samefile", "-regex", "-iregex", "-regextype", "-lname", "-ilname", "-xtype", "-fstype",
 ];
 
-#[derive(Debug)]
-enum Expression {
-    All(Vec<Self>),
-    Any(Vec<Self>),
-    Not(Box<Self>),
-    Name {
-        pattern: Pattern,
-        whole_path: bool,
-        case_sensitive: bool,
-    },
-    Type(char),
-    Prune,
-    Action(usize),
-    /// A test that is not worked out.
-    Maybe,
-}
+/// Values of `-name` that only match what a tool makes again by itself.
+const DISPOSABLE: &[&str] =
+    &["*.pyc", "*.pyo", "*.py[co]", "__pycache__", "*.o", "*.class", ".DS_Store"];
 
-#[derive(Debug)]
-enum Action {
-    Print {
-        nul: bool,
-    },
-    /// Prints more than the path.
-    Describe,
-    Delete,
-    Execute {
-        command: Vec<Arg>,
-        per_file: bool,
-        moves_there: bool,
-    },
-}
-
-#[derive(Debug)]
-pub(super) struct Query {
-    expression: Expression,
-    actions: Vec<Action>,
-    depths: std::ops::RangeInclusive<usize>,
-    first_name: Option<String>,
-    heeds_prune: bool,
-}
-
-/// What evaluating the expression for one file has come across.
-struct Visit<'v> {
-    entry: &'v DirEntry,
-    spelled: &'v str,
-    wanted: usize,
-    may_reach: bool,
-    is_pruned: bool,
+enum Action<'a> {
+    Delete { is_disposable: bool, by_rm: bool },
+    Execute { command: &'a [Arg], per_file: bool, moves_there: bool },
 }
 
 impl Shell<'_, '_> {
-    pub(super) fn find(&mut self, run: &mut Run<'_>) -> Option<Stream> {
+    pub(super) fn find(&mut self, run: &mut Run<'_>) {
         let is_mode = |arg: &&Arg| matches!(arg.as_exact(), Some("-L" | "-H" | "-P" | "-E"));
         let args = &run.args[run.args.iter().take_while(is_mode).count()..];
         let is_root = |arg: &&Arg| !arg.text.starts_with('-') && !matches!(&*arg.text, "(" | "!");
         let (roots, rest) = args.split_at(args.iter().take_while(is_root).count());
-        let query = Query::parse(rest).filter(|_| !roots.iter().any(Arg::may_hide_option));
-        let Some(query) = query.map(Rc::new) else {
-            if rest.iter().any(|arg| arg.text == "-delete") {
-                self.analysis.high_risk_unconfined = true;
-            }
-            run.raise(Effect::Unknown, "an expression that is not understood");
-            return None;
+        let Some(actions) = actions(rest).filter(|_| !roots.iter().any(Arg::may_hide_option))
+        else {
+            self.analysis.high_risk_unconfined |= rest.iter().any(|arg| arg.text == "-delete");
+            return run.raise(Effect::Unknown, "an expression that is not understood");
         };
         let follows_links =
             run.args.iter().any(|arg| matches!(&*arg.text, "-L" | "-H" | "-follow"));
-        let roots: Option<Vec<_>> =
-            roots.iter().map(|root| root.as_text().map(str::to_owned)).collect();
-        let listing = |action, nul| {
-            let mut roots = roots.clone().filter(|_| !follows_links)?;
-            roots.extend(roots.is_empty().then(|| ".".to_owned()));
-            let selection = Selection::Find(query.clone(), action);
-            Some(Listing { cwd: run.cwd.clone()?, roots, nul, is_bare: false, selection })
-        };
-        for (index, action) in query.actions.iter().enumerate() {
-            let paths = |shell: &mut Self| {
-                let paths = listing(index, true)
-                    .and_then(|listing| shell.list_paths(&listing, Splitting::Lines));
-                paths.unwrap_or_else(|| vec![Arg::unknown(Known::Nothing)])
-            };
+        let roots = if roots.is_empty() { &[Arg::exact(".")] } else { roots };
+        for action in actions {
             match action {
-                Action::Print { .. } | Action::Describe => {}
-                Action::Delete => {
-                    paths(self).iter().for_each(|path| self.touch(path, run.cwd(), Change::Remove))
+                Action::Delete { is_disposable, by_rm } => {
+                    if by_rm {
+                        // With no files of its own, it still meets the never list and a person's rules.
+                        self.run_for_items(&[Arg::exact("rm")], None, &[], run.cwd());
+                    }
+                    for root in roots {
+                        let root = self.path(root, run.cwd());
+                        self.delete_below(root, is_disposable, follows_links);
+                    }
                 }
                 Action::Execute { command, per_file, moves_there } => {
-                    let items = if self.only_takes_names(command) {
-                        vec![Arg::names()]
-                    } else {
-                        paths(self)
-                    };
+                    // Each path starts with a root, so none is an option.
+                    let path = Arg { text: "./".to_owned(), known: Known::Start };
                     let cwd = run.cwd().filter(|_| !moves_there);
-                    self.run_for_items(command, per_file.then_some("{}"), &items, cwd);
+                    match per_file {
+                        true => self.run_for_items(command, Some("{}"), &[path], cwd),
+                        false => self.run_for_items(command, None, &[path.clone(), path], cwd),
+                    }
                 }
             }
         }
-        let [Action::Print { nul }] = query.actions.as_slice() else { return None };
-        listing(0, *nul).map(|listing| Stream::Paths(listing.into()))
+    }
+
+    /// Records that files which are not named are deleted below `root`. Unconfined, a batch covers
+    /// that only where the project's copy does, and no forbidden path can be among them.
+    fn delete_below(&mut self, root: Option<PathBuf>, is_disposable: bool, follows_links: bool) {
+        let Some(root) = root.and_then(|root| self.analysis.resolve(&root).ok()) else {
+            self.analysis.high_risk_unconfined = true;
+            return self
+                .analysis
+                .not_understood("it deletes files that are only known once it runs");
+        };
+        let (policy, root) = (self.analysis.policy, root.real);
+        let is_disposable = is_disposable && !policy.forbidden.has_added();
+        let (job, what) = match is_disposable {
+            true => ("find_delete_generated", "generated files"),
+            false => ("find_delete", "files that it does not name"),
+        };
+        let class = format!("shell_run:{}{job}", self.class_prefix(Effect::Change));
+        let why = format!("it deletes {what} in {}", root.display());
+        let analysis = &mut *self.analysis;
+        let is_covered = !follows_links && analysis.is_in_project(&root) && {
+            let entries_left = (!is_disposable).then_some(&mut analysis.entries_left);
+            policy.forbidden.why(&root, entries_left).is_none()
+        };
+        if is_covered {
+            let stayed_in_project = analysis.stays_in_project;
+            analysis.local_effect(class, Weight::COSTLY, why);
+            (analysis.changes_unnamed, analysis.stays_in_project) = (true, stayed_in_project);
+            analysis.check_place(&root);
+        } else {
+            analysis.high_risk_unconfined = true;
+            self.changes_unseen(&class, why);
+        }
+        // The never list refuses it if it refuses to delete any part of the folder.
+        if policy.never(&[], &[(Change::Remove.verb(), &root)]).is_some() {
+            self.analysis.touch(root, Change::Remove);
+        }
     }
 }
 
-impl Query {
-    fn parse(args: &[Arg]) -> Option<Self> {
-        let mut query = Self {
-            expression: Expression::All(Vec::new()),
-            actions: Vec::new(),
-            depths: 0..=usize::MAX,
-            first_name: None,
-            heeds_prune: !args.iter().any(|arg| matches!(&*arg.text, "-depth" | "-delete")),
-        };
-        let mut rest = Some(args).filter(|args| args.len() <= ARGS_MAX)?;
-        let mut parts = vec![query.any(&mut rest, 0)?];
-        if query.actions.is_empty() {
-            parts.push(query.action(Action::Print { nul: false }));
-        }
-        query.expression = Expression::All(parts);
-        rest.is_empty().then_some(query)
-    }
-
-    /// Reads alternatives, up to a closing parenthesis or the end.
-    fn any(&mut self, args: &mut &[Arg], depth: usize) -> Option<Expression> {
-        let (mut alternatives, mut terms, mut negated) = (Vec::new(), Vec::new(), false);
-        while let Some(arg) = args.first().filter(|arg| arg.text != ")") {
-            *args = &args[1..];
-            let term = match arg.as_exact()? {
-                "-o" | "-or" => {
-                    alternatives.push(Expression::All(std::mem::take(&mut terms)));
-                    continue;
-                }
-                "-a" | "-and" => continue,
-                "!" | "-not" => {
-                    negated = !negated;
-                    continue;
-                }
-                "(" if depth < 8 => {
-                    let inner = self.any(args, depth + 1)?;
-                    args.split_off_first()?.as_exact()?;
-                    inner
-                }
-                name => self.primary(name, args)?,
-            };
-            terms.push(if std::mem::take(&mut negated) {
-                Expression::Not(term.into())
-            } else {
-                term
-            });
-        }
-        alternatives.push(Expression::All(terms));
-        Some(Expression::Any(alternatives))
-    }
-
-    fn primary(&mut self, name: &str, args: &mut &[Arg]) -> Option<Expression> {
-        let mut value = || {
-            args.split_off_first()
-                .filter(|arg| !matches!(arg.known, Known::Nothing | Known::Listed))
-        };
-        Some(match name {
-            "-name" | "-iname" | "-path" | "-ipath" | "-wholename" => {
-                let text = value()?.as_exact().filter(|text| !text.contains(['\\', '[']));
-                let whole_path = !matches!(name, "-name" | "-iname");
-                if !whole_path && self.first_name.is_none() {
-                    self.first_name = text.filter(|text| !text.contains('/')).map(str::to_owned);
-                }
-                let case_sensitive = !name.starts_with("-i");
-                let pattern = text.filter(|text| !text.contains("**")).and_then(compile_wildcards);
-                pattern.map_or(Expression::Maybe, |pattern| Expression::Name {
-                    pattern,
-                    whole_path,
-                    case_sensitive,
-                })
-            }
-            "-type" => value()?
-                .as_exact()
-                .and_then(|text| text.parse().ok())
-                .map_or(Expression::Maybe, Expression::Type),
-            "-maxdepth" | "-mindepth" => {
-                let (depth, (least, most)) =
-                    (value()?.as_exact()?.parse().ok()?, self.depths.clone().into_inner());
-                self.depths = if name == "-maxdepth" { least..=depth } else { depth..=most };
-                Expression::All(Vec::new())
-            }
-            "-prune" => Expression::Prune,
-            "-print" | "-print0" => self.action(Action::Print { nul: name == "-print0" }),
-            "-ls" => self.action(Action::Describe),
-            "-printf" => value().map(|_| self.action(Action::Describe))?,
-            "-delete" => self.action(Action::Delete),
-            "-exec" | "-execdir" => {
+/// What an expression does besides printing, unless it has a part that is not listed.
+fn actions(mut args: &[Arg]) -> Option<Vec<Action<'_>>> {
+    (args.len() <= ARGS_MAX).then_some(())?;
+    let (mut actions, mut is_disposable) = (Vec::new(), false);
+    let has_branches = args.iter().any(|arg| BRANCHING.contains(&&*arg.text));
+    while let Some(arg) = args.split_off_first() {
+        match arg.as_exact()? {
+            "-delete" => actions.push(Action::Delete { is_disposable, by_rm: false }),
+            name @ ("-exec" | "-execdir") => {
                 let ends = |at: &usize| {
                     args[*at].text == ";" || args[*at].text == "+" && args[at - 1].text == "{}"
                 };
                 let end = (1..args.len()).find(ends)?;
-                let per_file = args[end].text == ";";
-                let command = args[..end - usize::from(!per_file)].to_vec();
                 // An unknown argument could end the command, and start another action.
                 args[..=end].iter().all(|arg| arg.as_exact().is_some()).then_some(())?;
-                *args = &args[end + 1..];
-                self.action(Action::Execute { command, per_file, moves_there: name == "-execdir" })
+                let per_file = args[end].text == ";";
+                let command = &args[..end - usize::from(!per_file)];
+                actions.push(match only_removes(&args[..end]) {
+                    true => Action::Delete { is_disposable, by_rm: true },
+                    false => Action::Execute { command, per_file, moves_there: name == "-execdir" },
+                });
+                args = &args[end + 1..];
             }
-            _ if PLAIN_TESTS.contains(&name) => Expression::Maybe,
-            _ if TESTS_WITH_VALUE.contains(&name) => value().map(|_| Expression::Maybe)?,
+            name if HARMLESS_WITH_VALUE.contains(&name) => {
+                let value = args.split_off_first()?;
+                (!matches!(value.known, Known::Nothing | Known::Listed)).then_some(())?;
+                is_disposable |= name == "-name"
+                    && !has_branches
+                    && value.as_exact().is_some_and(|pattern| DISPOSABLE.contains(&pattern));
+            }
+            name if HARMLESS.contains(&name) || BRANCHING.contains(&name) => {}
             _ => return None,
-        })
-    }
-
-    fn action(&mut self, action: Action) -> Expression {
-        self.actions.push(action);
-        Expression::Action(self.actions.len() - 1)
-    }
-
-    pub(super) fn first_name(&self) -> Option<&str> {
-        self.first_name.as_deref()
-    }
-
-    /// Whether a file may reach an action, and whether `find` may go on below it.
-    pub(super) fn visit(&self, entry: &DirEntry, spelled: &str, wanted: usize) -> (bool, bool) {
-        let mut visit = Visit { entry, spelled, wanted, may_reach: false, is_pruned: false };
-        if self.depths.contains(&entry.depth()) {
-            visit.evaluate(&self.expression, true);
         }
-        (
-            visit.may_reach,
-            entry.depth() < *self.depths.end() && !(visit.is_pruned && self.heeds_prune),
-        )
     }
+    Some(actions)
 }
 
-impl Visit<'_> {
-    /// The value of an expression where it is certain. `is_sure` says that `find` evaluates it at
-    /// all.
-    fn evaluate(&mut self, expression: &Expression, mut is_sure: bool) -> Option<bool> {
-        match expression {
-            Expression::All(parts) | Expression::Any(parts) => {
-                let decisive = matches!(expression, Expression::Any(_));
-                let mut value = Some(!decisive);
-                for part in parts {
-                    match self.evaluate(part, is_sure) {
-                        Some(found) if found == decisive => return Some(decisive),
-                        Some(_) => {}
-                        None => (value, is_sure) = (None, false),
-                    }
-                }
-                value
-            }
-            Expression::Not(inner) => self.evaluate(inner, is_sure).map(|value| !value),
-            Expression::Name { pattern, whole_path, case_sensitive } => {
-                let name =
-                    self.spelled.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-                let text = if *whole_path { self.spelled } else { name };
-                let options =
-                    MatchOptions { case_sensitive: *case_sensitive, ..MatchOptions::new() };
-                Some(pattern.matches_with(text, options))
-            }
-            Expression::Type('f') => Some(self.entry.file_type().is_file()),
-            Expression::Type('d') => Some(self.entry.file_type().is_dir()),
-            Expression::Type('l') => Some(self.entry.file_type().is_symlink()),
-            Expression::Prune => {
-                self.is_pruned |= is_sure;
-                Some(true)
-            }
-            Expression::Action(index) => {
-                self.may_reach |= *index == self.wanted;
-                None
-            }
-            Expression::Type(_) | Expression::Maybe => None,
-        }
-    }
+/// Whether a command is `rm` on the files that were found, and on no other.
+fn only_removes(command: &[Arg]) -> bool {
+    let words = Vec::from_iter(command.iter().map(|arg| &*arg.text));
+    matches!(words[..], ["rm", "{}"] | ["rm", "-f" | "-r" | "-rf" | "-fr", "{}"])
 }

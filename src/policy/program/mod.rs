@@ -5,7 +5,6 @@ mod copy;
 mod effect;
 mod find;
 mod git;
-mod listing;
 mod naming;
 mod needles;
 mod options;
@@ -24,7 +23,6 @@ mod wrapper;
 
 use std::path::{Path, PathBuf};
 
-pub(super) use listing::{Listing, Splitting};
 pub(super) use naming::is_word;
 pub(super) use needles::needles;
 pub(super) use search::Search;
@@ -46,9 +44,6 @@ const ARGS_MAX: usize = 10_000;
 
 /// A program in one of these is the one that its bare name stands for. No batch can write there.
 const SYSTEM_BINS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"];
-
-/// These have no option that changes anything, so they may be given any names of files.
-const COUNTERS: &[&str] = &["wc", "du"];
 
 /// A program with its arguments, expanded.
 #[derive(Clone, Copy)]
@@ -162,7 +157,7 @@ impl<'a> Shell<'_, 'a> {
         let operands = run.parsed.operands.iter().map_while(Arg::as_exact);
         let words =
             Vec::from_iter(matched.iter().map(String::as_str).chain(operands).map(str::to_owned));
-        let output = self.apply_operands(&mut run);
+        self.apply_operands(&mut run);
         if run.is_personal {
             self.guard_described(name, &mut run, call);
         }
@@ -177,9 +172,7 @@ impl<'a> Shell<'_, 'a> {
             self.analysis.reads.extend(files);
         }
         match run.effect {
-            Effect::None if self.prefix.is_empty() => {
-                output.unwrap_or_else(|| self.output_of(&run))
-            }
+            Effect::None if self.prefix.is_empty() => output::output_of(&run),
             _ => Stream::Unknown,
         }
     }
@@ -266,12 +259,6 @@ impl<'a> Shell<'_, 'a> {
         {
             first.text.insert(0, '-');
         }
-        if COUNTERS.contains(&name) {
-            run.args
-                .iter_mut()
-                .filter(|arg| arg.is_names())
-                .for_each(|arg| arg.known = Known::Start);
-        }
         run.parsed = options::parse(&rules, &run.args, stops_at_operand(run.rule));
         run.words = words.join(" ");
         run.name = run.rule.class.clone().unwrap_or_else(|| words.join("_"));
@@ -287,7 +274,7 @@ impl<'a> Shell<'_, 'a> {
         (run, words)
     }
 
-    fn apply_operands(&mut self, run: &mut Run<'_>) -> Option<Stream> {
+    fn apply_operands(&mut self, run: &mut Run<'_>) {
         let is_passed = run.effect <= Effect::Change && self.has_pass_option(run);
         match run.rule.operands.unwrap_or(Operands::Read) {
             Operands::Text => self.keep_printed(run),
@@ -323,8 +310,8 @@ impl<'a> Shell<'_, 'a> {
             Operands::Env => self.env(run),
             Operands::Xargs => self.xargs(run),
             Operands::Copy | Operands::Move | Operands::Link => self.copy(run),
-            Operands::Grep | Operands::Ripgrep => return self.search(run),
-            Operands::Find => return self.find(run),
+            Operands::Grep | Operands::Ripgrep => self.search(run),
+            Operands::Find => self.find(run),
             Operands::Sed => self.sed(run),
             Operands::Awk => self.awk(run),
             Operands::Curl | Operands::Wget => self.download(run),
@@ -332,7 +319,6 @@ impl<'a> Shell<'_, 'a> {
             Operands::Diff => self.apply_diff(run),
             Operands::Patch => self.apply_patch(run),
         }
-        None
     }
 
     fn touch_files(&mut self, run: &mut Run<'_>, touch: Change) {
@@ -355,12 +341,6 @@ impl<'a> Shell<'_, 'a> {
         if matches!(&*run.name, "echo" | "printf") {
             self.literals.extend(run.args.iter().map(|arg| arg.text.clone()));
         }
-    }
-
-    /// Whether it makes no difference to a command which files it is given.
-    fn only_takes_names(&self, args: &[Arg]) -> bool {
-        let name = args.first().and_then(Arg::as_exact).unwrap_or_default();
-        COUNTERS.contains(&name) || self.rule_for(&[name]).is_some_and(is_inert)
     }
 }
 

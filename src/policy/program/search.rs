@@ -1,25 +1,18 @@
 //! Searches through folders, which print what they find in a credential file like any other.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use walkdir::DirEntry;
 
 use super::Run;
-use super::listing::{Listing, Selection};
 use super::needles::{holds_any, needles};
+use crate::policy::Generated;
 use crate::policy::analysis::Analysis;
 use crate::policy::disk::Disk;
 use crate::policy::guarded::may_be_guarded;
 use crate::policy::rule::Operands;
 use crate::policy::shell::{Arg, Shell, Stream, compile_wildcards};
-
-/// Folders of other people's code and of build output: vast, and no place for the user's secrets.
-#[rustfmt::skip]
-const GENERATED: &[&str] = &[
-    ".git", "node_modules", "target", ".venv", "venv", "site-packages", "__pycache__", ".next",
-    ".tox", ".gradle", ".mypy_cache",
-];
 
 const NAMES_ONLY: &str =
     "-l --files-with-matches --files-without-match -c --count -q --quiet --files";
@@ -64,9 +57,12 @@ impl Search {
                 let name = entry.file_name().to_string_lossy();
                 // Few folders are named in the rules, and the full test takes system calls.
                 let is_named = || rules.lines().any(|rule| rule.trim_matches('/') == name);
+                // Such a folder is vast, and no place for the user's secrets.
                 entry.depth() > 0
                     && entry.file_type().is_dir()
-                    && (GENERATED.contains(&&*name) || is_named() && is_ignored(entry.path()))
+                    && (name == ".git"
+                        || Generated::by_name(&*name).is_some()
+                        || is_named() && is_ignored(entry.path()))
             };
             let Some(walk) = analysis.disk().walk(&root) else { return };
             let entries =
@@ -95,7 +91,7 @@ impl Search {
         }
     }
 
-    pub(super) fn enters(&self, entry: &DirEntry) -> bool {
+    fn enters(&self, entry: &DirEntry) -> bool {
         let name = entry.file_name().to_string_lossy();
         let is_excluded = entry.file_type().is_dir()
             && self.excluded_folders.iter().any(|folder| *folder == name);
@@ -103,7 +99,7 @@ impl Search {
     }
 
     /// Whether a file of this name may be read.
-    pub(super) fn reads(&self, path: &Path) -> bool {
+    fn reads(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let matches = |glob: &String| name_matches(glob, &name);
         // With both, the order and the program decide which wins.
@@ -114,7 +110,7 @@ impl Search {
         }
     }
 
-    pub(super) fn may_match(&self, disk: Disk, path: &Path) -> bool {
+    fn may_match(&self, disk: Disk, path: &Path) -> bool {
         let both =
             self.needles.as_ref().and_then(|needles| Some((disk.small_file(path)?, needles)));
         both.is_none_or(|(contents, needles)| holds_any(contents, needles))
@@ -150,7 +146,7 @@ fn is_ignored(disk: Disk, rules: &str, path: &Path, project: &Path) -> bool {
 }
 
 /// Whether a name matches a glob, where every program would agree.
-pub(super) fn name_matches(glob: &str, name: &str) -> Option<bool> {
+fn name_matches(glob: &str, name: &str) -> Option<bool> {
     let glob = glob.strip_prefix("**/").unwrap_or(glob);
     if let Some((start, rest)) = glob.split_once('{') {
         let (choices, end) = rest.split_once('}').filter(|(_, end)| !end.contains('{'))?;
@@ -166,15 +162,20 @@ pub(super) fn name_matches(glob: &str, name: &str) -> Option<bool> {
 }
 
 impl Shell<'_, '_> {
-    pub(super) fn search(&mut self, run: &Run<'_>) -> Option<Stream> {
+    pub(super) fn search(&mut self, run: &Run<'_>) {
         let (parsed, is_ripgrep) = (&run.parsed, run.rule.operands == Some(Operands::Ripgrep));
         let lists_files = is_ripgrep && parsed.has("--files");
         let files = if lists_files { &parsed.operands } else { run.files() };
         files.iter().for_each(|file| self.read(file, run.cwd()));
         let is_recursive = "-r -R --recursive --dereference-recursive -d --directories";
         let filters_input = files.is_empty() && !matches!(run.input, Stream::Unknown);
-        if !is_ripgrep && !parsed.has(is_recursive) || is_ripgrep && filters_input && !lists_files {
-            return None;
+        // Ripgrep lets a later option take an earlier one back.
+        let prints_lines =
+            !parsed.has(NAMES_ONLY) || parsed.has("--json --passthru") || !parsed.all_listed();
+        let searches_folders =
+            if is_ripgrep { lists_files || !filters_input } else { parsed.has(is_recursive) };
+        if !searches_folders || !prints_lines {
+            return;
         }
         let search = described(run, is_ripgrep);
         let mut roots = files.to_vec();
@@ -182,30 +183,8 @@ impl Shell<'_, '_> {
         if files.is_empty() || !parsed.all_listed() {
             roots.push(Arg::exact("."));
         }
-        // Ripgrep lets a later option take an earlier one back.
-        let prints_lines =
-            !parsed.has(NAMES_ONLY) || parsed.has("--json --passthru") || !parsed.all_listed();
-        if prints_lines {
-            let roots: Vec<PathBuf> =
-                roots.iter().filter_map(|root| self.path(root, run.cwd())).collect();
-            roots.iter().for_each(|root| search.check(self.analysis, root));
-            return Some(Stream::Unknown);
-        }
-        let others =
-            "-c --count -q --quiet -L --files-without-match --color --colour --stats --label -z";
-        let is_plain = !parsed.has(others) && !search.follows_links;
-        let roots =
-            roots.iter().map(|root| root.as_text().map(str::to_owned)).collect::<Option<_>>();
-        let nul = parsed.has(if is_ripgrep { "-0 --null" } else { "-Z --null" });
-        let listing = roots.zip(run.cwd.clone()).filter(|_| is_plain);
-        let listing = listing.map(|(roots, cwd)| Listing {
-            cwd,
-            roots,
-            nul,
-            is_bare: files.is_empty(),
-            selection: Selection::Search(search),
-        });
-        Some(listing.map_or(Stream::Unknown, |listing| Stream::Paths(listing.into())))
+        let roots: Vec<_> = roots.iter().filter_map(|root| self.path(root, run.cwd())).collect();
+        roots.iter().for_each(|root| search.check(self.analysis, root));
     }
 }
 

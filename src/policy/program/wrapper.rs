@@ -1,8 +1,8 @@
 //! Programs that run another command.
 
-use super::{CommandLine, Run, Splitting};
+use super::{CommandLine, Run};
 use crate::policy::rule::Effect;
-use crate::policy::shell::{Arg, Known, Shell, Stream};
+use crate::policy::shell::{Arg, Known, Shell, State, Stream};
 
 const SCRIPT_ENDINGS: &[&str] = &[".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".jsx"];
 
@@ -108,34 +108,15 @@ impl Shell<'_, '_> {
                 .raise(Effect::Unknown, "a marker that is computed, or is in the program's name");
         }
         let marker = marker.as_ref().map(|marker| marker.text.as_str());
-        let has_nul = run.parsed.has("-0 --null");
-        let splitting = if has_nul { Splitting::Lines } else { Splitting::Words };
-        let items = match run.input {
-            _ if self.only_takes_names(&command) && !matches!(run.input, Stream::Text(_)) => None,
-            _ if run.parsed.has("-d --delimiter") => None,
-            Stream::Paths(listing) if listing.nul == has_nul => self.list_paths(listing, splitting),
-            Stream::Text(text) if !has_nul && !text.contains(['"', '\'', '\\', '\r', '\x0c']) => {
-                let parts =
-                    text.split(|c| c == '\n' || marker.is_none() && matches!(c, ' ' | '\t'));
-                let parts = parts
-                    .map(|part| part.trim_start_matches([' ', '\t']))
-                    .filter(|part| !part.is_empty());
-                Some(
-                    parts.map(|text| Arg { text: text.to_owned(), known: Known::Listed }).collect(),
-                )
-            }
-            _ => None,
-        };
-        let items = items.filter(|items: &Vec<_>| !items.is_empty());
-        let items = items.unwrap_or_else(|| vec![Arg::words_of(run.input)]);
         if marker.is_some() && run.parsed.has("-n -L --max-args") {
             run.raise(Effect::Unknown, "options that contradict each other");
         }
-        self.run_for_items(&command, marker, &items, run.cwd());
+        self.run_for_items(&command, marker, &[Arg::unknown(Known::Nothing)], run.cwd());
         run.is_classed = true;
     }
 
-    /// Assesses a command with the items added at its end, or with each in turn put for `marker`.
+    /// Assesses a command that is given computed arguments: `items` at its end, or else text that
+    /// is not known in place of each `marker`.
     pub(super) fn run_for_items(
         &mut self,
         command: &[Arg],
@@ -143,34 +124,27 @@ impl Shell<'_, '_> {
         items: &[Arg],
         cwd: Option<&std::path::Path>,
     ) {
-        let Some(marker) = marker else {
-            self.run_program(&CommandLine {
-                args: &[command, items].concat(),
-                cwd,
-                input: &Stream::Unknown,
-            });
-            return;
-        };
-        for item in items {
-            let size =
-                |arg: &Arg| arg.text.len() + arg.text.matches(marker).count() * item.text.len();
-            if !self.spend_bytes(command.iter().map(size).sum()) {
-                return;
+        let mut args = command.to_vec();
+        match marker.zip(items.first()) {
+            None => args.extend_from_slice(items),
+            Some((marker, item)) => {
+                for arg in &mut args {
+                    let Some((start, _)) = arg.text.split_once(marker) else { continue };
+                    // As in `sh -c 'cd {} && git push'`, which can no longer be parsed.
+                    if arg.text.contains(' ') {
+                        let state = State { cwd: cwd.map(ToOwned::to_owned), ..State::default() };
+                        self.skim(&arg.text, &state);
+                    }
+                    let known = arg.known.max(Known::Start);
+                    *arg = Arg {
+                        text: if start.is_empty() { item.text.clone() } else { start.to_owned() },
+                        known,
+                    };
+                }
             }
-            let replace = |arg: &Arg| match (arg.text.split_once(marker), item.as_text()) {
-                (None, _) => arg.clone(),
-                (Some(_), Some(text)) => {
-                    Arg { text: arg.text.replace(marker, text), known: arg.known }
-                }
-                (Some(_), None) if arg.text == marker && item.is_names() => item.clone(),
-                (Some((start, _)), None) => {
-                    Arg { text: start.to_owned(), known: arg.known.max(Known::Start) }
-                }
-            };
-            let args: Vec<_> = command.iter().map(replace).collect();
-            // One item can be put in several places.
-            let call = CommandLine { args: &args, cwd, input: &Stream::Unknown };
-            self.withholding(true, |shell| shell.run_program(&call));
         }
+        let call = CommandLine { args: &args, cwd, input: &Stream::Unknown };
+        // One item can be put in several places.
+        self.withholding(marker.is_some(), |shell| shell.run_program(&call));
     }
 }

@@ -6,7 +6,6 @@ use super::braces::{self, Atom};
 use super::glob::has_wildcard;
 use super::syntax::{Operation, Piece, Word, is_name};
 use super::{Arg, Known, PIPE, Shell, State, Stream};
-use crate::policy::program::Splitting;
 
 const EDITED_BYTES_MAX: usize = 512;
 
@@ -27,8 +26,6 @@ impl Field {
             None => self.characters.extend(text.chars().map(|c| (c, is_active))),
             Some(_) if text.is_empty() => {}
             Some(_) if is_active && text.contains(['*', '?', '[']) => self.blur(Known::Nothing),
-            // As in `$(git merge-base a b)..HEAD`.
-            Some(Known::Word) if !text.contains(['/', ':']) => {}
             Some(_) => self.blur(Known::Start),
         }
     }
@@ -46,19 +43,6 @@ impl Field {
 impl Shell<'_, '_> {
     /// The arguments that a word becomes.
     pub(super) fn expand(&mut self, word: &Word, state: &mut State) -> Vec<Arg> {
-        if let [Piece::Substitution { script, quoted: false }] = word.0.as_slice() {
-            let output = self.substitute(script, state);
-            let listed = match &output {
-                Stream::Paths(listing) if !listing.nul => {
-                    self.list_paths(listing, Splitting::Words).or_else(|| Some(vec![Arg::names()]))
-                }
-                Stream::Names => Some(vec![Arg::names()]),
-                _ => None,
-            };
-            let mut fields = vec![Field::default()];
-            self.split_into(&mut fields, &value_printed(output), false);
-            return listed.unwrap_or_else(|| self.finish_fields(fields, state));
-        }
         if !self.spend_bytes(0) {
             return vec![Arg::unknown(Known::Nothing)];
         }
@@ -213,7 +197,7 @@ impl Shell<'_, '_> {
                     }
                 }
             }
-            Known::Number | Known::Word => fields[last].blur(value.known),
+            Known::Number => fields[last].blur(value.known),
             Known::Start if quoted => {
                 fields[last].push(&value.text, false);
                 fields[last].blur(Known::Start);
@@ -313,10 +297,7 @@ fn value_printed(output: Stream) -> Arg {
     match output {
         Stream::Text(text) => Arg::exact(text.trim_end_matches('\n')),
         Stream::Number => Arg::unknown(Known::Number),
-        Stream::Word => Arg::unknown(Known::Word),
-        Stream::Unknown | Stream::Piped | Stream::Names | Stream::Paths(_) => {
-            Arg::unknown(Known::Start)
-        }
+        Stream::Unknown | Stream::Piped => Arg::unknown(Known::Start),
     }
 }
 

@@ -6,7 +6,6 @@ use super::simple::Redirected;
 use super::syntax::{Piece, Script};
 use super::value::{Outcome, States};
 use super::{Arg, Known, Shell, State, Stream};
-use crate::policy::program::Splitting;
 
 /// A loop that has not settled after this many rounds is not understood.
 const ROUNDS_MAX: usize = 8;
@@ -21,10 +20,7 @@ impl Shell<'_, '_> {
 
     /// Assesses a substitution, and gives what it prints.
     pub(super) fn substitute(&mut self, script: &Script, state: &State) -> Stream {
-        let outer = std::mem::replace(&mut self.is_substituted, true);
-        let output = self.capturing(|shell| shell.subshell(script, state));
-        self.is_substituted = outer;
-        output
+        self.capturing(|shell| shell.subshell(script, state))
     }
 
     fn list(&mut self, script: &Script, list: &ast::CompoundList, states: States) -> Outcome {
@@ -93,7 +89,6 @@ impl Shell<'_, '_> {
         let mut outcomes = states.iter().map(|state| {
             self.withholding(pipeline.seq.len() > 1, |shell| {
                 let mut outcome = Outcome::either(state.clone());
-                let line_read = shell.line_read.clone();
                 for (index, command) in pipeline.seq.iter().enumerate() {
                     let input = match outcome.output {
                         Stream::Unknown if index > 0 => Stream::Piped,
@@ -101,9 +96,7 @@ impl Shell<'_, '_> {
                     };
                     let next = shell.descend(|shell| shell.command(script, command, state, input));
                     outcome = next.unwrap_or_else(|| Outcome::either(state.clone()));
-                    shell.line_read = None;
                 }
-                shell.line_read = line_read;
                 if pipeline.seq.len() > 1 {
                     // Some shells run the last command of a pipeline in the shell itself.
                     let output = std::mem::take(&mut outcome.output);
@@ -146,13 +139,12 @@ impl Shell<'_, '_> {
             self.redirect(script, redirection, &mut state, &mut redirected);
             skipped.failed.add(state.clone());
         }
-        let input = redirected.input.unwrap_or(input);
         let outcome = match command {
-            ast::Command::Compound(compound, _) => self.compound(script, compound, state, &input),
+            ast::Command::Compound(compound, _) => self.compound(script, compound, state),
             ast::Command::Function(function) => {
                 self.analysis
                     .not_understood("it defines a function, which can replace any command");
-                self.compound(script, &function.body.0, state.clone(), &input);
+                self.compound(script, &function.body.0, state.clone());
                 Outcome::either(state)
             }
             ast::Command::ExtendedTest(test, _) => {
@@ -164,13 +156,7 @@ impl Shell<'_, '_> {
         outcome.or(skipped)
     }
 
-    fn compound(
-        &mut self,
-        script: &Script,
-        compound: &CompoundCommand,
-        state: State,
-        input: &Stream,
-    ) -> Outcome {
+    fn compound(&mut self, script: &Script, compound: &CompoundCommand, state: State) -> Outcome {
         match compound {
             CompoundCommand::BraceGroup(group) => self.list(script, &group.list, state.into()),
             CompoundCommand::Subshell(subshell) => {
@@ -180,9 +166,8 @@ impl Shell<'_, '_> {
             CompoundCommand::IfClause(clause) => self.conditional(script, clause, state),
             CompoundCommand::CaseClause(clause) => self.case(script, clause, state),
             CompoundCommand::ForClause(clause) => self.for_loop(script, clause, state),
-            CompoundCommand::WhileClause(clause) => self.while_loop(script, clause, state, input),
-            CompoundCommand::UntilClause(clause) => {
-                self.while_loop(script, clause, state, &Stream::Unknown)
+            CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
+                self.while_loop(script, clause, state)
             }
             CompoundCommand::Coprocess(coprocess) => {
                 self.analysis.not_understood("it starts a coprocess");
@@ -296,35 +281,12 @@ impl Shell<'_, '_> {
         script: &Script,
         clause: &ast::WhileOrUntilClauseCommand,
         state: State,
-        input: &Stream,
     ) -> Outcome {
         let (condition, body) = (&clause.0, &clause.1.list);
-        let lines = match (input, line_variable(script, condition)) {
-            (Stream::Paths(listing), Some((name, ends_with_nul)))
-                if listing.nul == ends_with_nul =>
-            {
-                self.list_paths(listing, Splitting::Lines).map(|lines| (name, lines))
-            }
-            _ => None,
-        };
         self.repeat(state, |shell, state| {
             let tested = shell.list(script, condition, state.clone().into()).all();
             let tested = if tested.is_empty() { state.clone().into() } else { tested };
-            let Some((name, lines)) = &lines else {
-                return shell.list(script, body, tested.clone()).all().with(tested);
-            };
-            let outer_line = shell.line_read.take();
-            let mut after = tested.clone();
-            for (line, state) in
-                lines.iter().flat_map(|line| tested.iter().map(move |state| (line, state)))
-            {
-                let mut state = state.clone();
-                shell.assign(name, line.clone(), &mut state);
-                shell.line_read = Some(line.text.clone());
-                after = after.with(shell.list(script, body, state.into()).all());
-            }
-            shell.line_read = outer_line;
-            after
+            shell.list(script, body, tested.clone()).all().with(tested)
         })
     }
 
@@ -351,31 +313,5 @@ impl Shell<'_, '_> {
         }
         self.jumps = outer_jumps.with(std::mem::take(&mut self.jumps));
         Outcome::either(state)
-    }
-}
-
-/// The variable of a condition that is just `read NAME`, and whether its lines end with NUL.
-fn line_variable<'s>(script: &'s Script, condition: &ast::CompoundList) -> Option<(&'s str, bool)> {
-    let [ast::CompoundListItem(chain, _)] = condition.0.as_slice() else { return None };
-    let [ast::Command::Simple(command)] = chain.first.seq.as_slice() else { return None };
-    let is_empty_assignment = |item: &ast::CommandPrefixOrSuffixItem| {
-        matches!(item, ast::CommandPrefixOrSuffixItem::AssignmentWord(_, word)
-            if script.word(word).and_then(|word| word.bare()) == Some("IFS="))
-    };
-    let is_plain = chain.additional.is_empty()
-        && !chain.first.bang
-        && command.word_or_name.as_ref()?.value == "read"
-        && command.prefix.iter().flat_map(|prefix| &prefix.0).all(is_empty_assignment);
-    let words = command.suffix.as_ref().filter(|_| is_plain)?.0.iter().map(|item| match item {
-        ast::CommandPrefixOrSuffixItem::Word(word) => match script.word(word)?.0.as_slice() {
-            [Piece::Text { text, .. }] => Some(text.as_str()),
-            _ => None,
-        },
-        _ => None,
-    });
-    match words.collect::<Option<Vec<_>>>()?.as_slice() {
-        [name] | ["-r", name] => Some((name, false)),
-        ["-r", "-d", "", name] | ["-d", "", name] => Some((name, true)),
-        _ => None,
     }
 }

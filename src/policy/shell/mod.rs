@@ -24,7 +24,8 @@ pub(super) use builtin::is_builtin;
 pub(super) use syntax::is_name;
 pub(super) use value::{Arg, Known, State, Stream};
 
-use super::analysis::Analysis;
+use super::analysis::{Analysis, NOT_UNDERSTOOD, Weight};
+use super::resolve::tidy;
 use super::{Context, Dialect, Policy};
 use crate::approval::Change;
 use value::States;
@@ -89,13 +90,13 @@ pub(super) struct Shell<'f, 'a> {
     pub(super) prefix: String,
     /// Whether `sudo` or its like runs the current program.
     pub(super) as_other_user: bool,
-    /// Whether what the current command prints may become a word of another.
-    pub(super) is_substituted: bool,
     /// The variables that arithmetic has set, which zsh then keeps as numbers.
     counters: Vec<String>,
     /// The names of the links that the text has made or moved so far. The disk cannot yet say
     /// where a path through one leads.
     pub(super) new_links: Vec<OsString>,
+    /// The folders that the text has copied or moved into place so far, which may hold links.
+    pub(super) new_folders: Vec<PathBuf>,
     /// Literal text that the current pipeline prints or edits in.
     pub(super) literals: Vec<String>,
     /// Whether a shell that is started from here on has the user's `HOME`.
@@ -104,8 +105,6 @@ pub(super) struct Shell<'f, 'a> {
     dialect: Dialect,
     /// The states in which `break` or `continue` was reached.
     jumps: States,
-    /// The line that a `while read` loop is at, where the loop's commands share its input.
-    line_read: Option<String>,
     steps_left: usize,
     bytes_left: usize,
     depth: usize,
@@ -117,15 +116,14 @@ impl<'f, 'a> Shell<'f, 'a> {
             analysis,
             prefix: String::new(),
             as_other_user: false,
-            is_substituted: false,
             counters: Vec::new(),
             new_links: Vec::new(),
+            new_folders: Vec::new(),
             literals: Vec::new(),
             keeps_home: true,
             trail: Trail::default(),
             dialect: Dialect::Bash,
             jumps: States::default(),
-            line_read: None,
             steps_left: STEPS_MAX,
             bytes_left: EXPANDED_BYTES_MAX,
             depth: 0,
@@ -162,7 +160,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Assesses the bits of text that was not parsed, so that adding something obscure to a command
     /// neither gets it past the never list nor lowers its risk. A bit may be mere quoted text, so
     /// nothing else is taken from them.
-    fn skim(&mut self, text: &str, state: &State) {
+    pub(super) fn skim(&mut self, text: &str, state: &State) {
         let skimmed = self.apart(self.analysis.policy, self.analysis.context, |shell| {
             for bit in text.split([';', '&', '|', '\n', '(', ')', '`']) {
                 let words = bit.split_whitespace().skip_while(|word| KEYWORDS.contains(word));
@@ -251,8 +249,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Records that the file that an argument names is read.
     pub(super) fn read(&mut self, arg: &Arg, cwd: Option<&Path>) {
         let is_stream = |text: &str| matches!(text, "-" | "/dev/stdin" | PIPE);
-        if matches!(arg.known, Known::Number | Known::Word) || arg.as_text().is_some_and(is_stream)
-        {
+        if arg.known == Known::Number || arg.as_text().is_some_and(is_stream) {
             return;
         }
         if let Some(path) = self.path(arg, cwd) {
@@ -270,7 +267,14 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Records a change to the path that an argument names.
     pub(super) fn touch(&mut self, arg: &Arg, cwd: Option<&Path>, touch: Change) {
         match self.path(arg, cwd) {
-            Some(path) => self.analysis.touch(path, touch),
+            Some(path) => {
+                let folder = tidy(&path).parent().map(Path::to_owned).unwrap_or_default();
+                if self.new_folders.iter().any(|new| folder.starts_with(new)) {
+                    let why = "it changes a folder that it has only just copied or moved";
+                    self.changes_unseen(NOT_UNDERSTOOD, why.to_owned());
+                }
+                self.analysis.touch(path, touch);
+            }
             None if arg.as_text() == Some("") => {
                 self.analysis.not_understood("it names an empty path")
             }
@@ -280,12 +284,21 @@ impl<'f, 'a> Shell<'f, 'a> {
         }
     }
 
+    /// Records a change to files that cannot be named beforehand. It runs no code of the agent's, so
+    /// it takes no allowance away from the rest of the command.
+    pub(super) fn changes_unseen(&mut self, class: &str, why: String) {
+        let was_opaque = self.analysis.is_opaque;
+        self.analysis.local_effect(class, Weight::UNKNOWN, why);
+        self.analysis.is_opaque = was_opaque;
+    }
+
     /// Whether the text has so far made, or may have made, a folder at `path`.
     pub(super) fn has_made_folder(&self, path: &Path) -> bool {
-        let path = super::resolve::tidy(path);
-        self.analysis.targets.keys().any(|target| {
-            target.change == Change::Create && super::resolve::tidy(&target.path).starts_with(&path)
-        })
+        let path = tidy(path);
+        self.analysis
+            .targets
+            .keys()
+            .any(|target| target.change == Change::Create && tidy(&target.path).starts_with(&path))
     }
 
     /// Whether `path` is a folder now, and nothing in the text so far can have changed that.

@@ -13,13 +13,10 @@ use crate::policy::program::CommandLine;
 /// The builtins whose `NAME=value` arguments are expanded as assignments are.
 const DECLARING: &[&str] = &["export", "local", "declare", "readonly", "typeset"];
 
-/// The commands that leave a loop's input alone, whatever their arguments.
-const DEAF: &[&str] = &["echo", "printf", "test", "[", "true", ":", "continue", "break", "mkdir"];
-
 /// What a command's redirections do to its input and output.
 #[derive(Default)]
 pub(super) struct Redirected {
-    pub(super) input: Option<Stream>,
+    input: Option<Stream>,
     /// What it prints goes elsewhere, or is mixed with its errors.
     diverts: bool,
     /// It reads a file, which may be missing.
@@ -75,13 +72,10 @@ impl Shell<'_, '_> {
                 skipped = Some(state.clone());
             }
         }
-        if redirected.input.is_none() {
-            self.check_shared_input(&args);
-        }
         let input = redirected.input.unwrap_or(input);
         let mut outcome = self.run_args(&args, state, &input);
         skipped.into_iter().for_each(|state| outcome.failed.add(state));
-        if redirected.diverts || redirected.may_fail && !matches!(outcome.output, Stream::Number) {
+        if redirected.diverts || redirected.may_fail {
             outcome.output = Stream::Unknown;
         }
         outcome
@@ -160,18 +154,6 @@ impl Shell<'_, '_> {
                 self.export(name, &value, state.cwd.as_deref());
                 state.variables.insert(name.to_owned(), value);
             }
-        }
-    }
-
-    /// A command that takes a few bytes of a `while read` loop's input changes the next line into
-    /// one that was never listed.
-    fn check_shared_input(&mut self, args: &[Arg]) {
-        let (Some(line), [name, rest @ ..]) = (&self.line_read, args) else { return };
-        let names_line = rest.iter().any(|arg| arg.text == *line);
-        let names_input = rest.iter().any(|arg| matches!(&*arg.text, "-" | "/dev/stdin"));
-        let reads_input = matches!(&*name.text, "read" | "xargs") || names_input || !names_line;
-        if reads_input && !DEAF.contains(&&*name.text) {
-            self.analysis.not_understood("a command in its loop may take the loop's own input");
         }
     }
 

@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use crate::policy::program::Listing;
-
 /// How much is known of an argument.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::policy) enum Known {
@@ -15,8 +13,6 @@ pub(in crate::policy) enum Known {
     Listed,
     /// That it is a number.
     Number,
-    /// That it is one word, and neither an option nor a path of note, such as a commit's id.
-    Word,
     /// That it is one word, and how it starts.
     Start,
     /// Nothing: it may be any number of words.
@@ -40,26 +36,9 @@ impl Arg {
         Self { text: String::new(), known }
     }
 
-    /// Any number of names of files, which are not known.
-    pub fn names() -> Self {
-        Self { text: "./".to_owned(), known: Known::Nothing }
-    }
-
     pub fn is_number(&self) -> bool {
         self.known == Known::Number && self.text.is_empty()
             || self.as_exact().is_some_and(|text| text.trim().parse::<i64>().is_ok())
-    }
-
-    pub fn is_names(&self) -> bool {
-        *self == Self::names()
-    }
-
-    /// The words of a stream whose text is not known.
-    pub fn words_of(stream: &Stream) -> Self {
-        match stream {
-            Stream::Names | Stream::Paths(_) => Self::names(),
-            _ => Self::unknown(Known::Nothing),
-        }
     }
 
     /// The text, where both it and its position are certain.
@@ -75,7 +54,7 @@ impl Arg {
     /// Whether the unknown part could make it an option.
     pub fn may_hide_option(&self) -> bool {
         match self.known {
-            Known::Exact | Known::Number | Known::Word => false,
+            Known::Exact | Known::Number => false,
             Known::Listed => self.text.starts_with('-'),
             Known::Start if self.text.starts_with("--") => !self.text.contains('='),
             Known::Start => self.text.is_empty() || self.text.starts_with('-'),
@@ -93,11 +72,6 @@ pub(in crate::policy) enum Stream {
     Piped,
     Text(Rc<str>),
     Number,
-    Word,
-    /// Names of files.
-    Names,
-    /// Some of the paths of a listing.
-    Paths(Rc<Listing>),
 }
 
 /// The shell's own state at one point of a script.

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::Finder;
 use crate::approval::{Change, Details, Event, Fact, Millis, ScriptText, ago};
 use crate::platform::files::stamp;
+use crate::policy::Generated;
 use crate::text::{count, diff, mask_unparsed};
 
 const SCRIPTS_MAX: usize = 3;
@@ -16,14 +17,14 @@ const LINES_MAX: usize = 60;
 const RECENT: Millis = Millis::minutes(60);
 /// How far back the ledger is searched for the request that wrote a script.
 const RECORDS_MAX: usize = 600;
-/// Installers put programs here. Their text is no script of the project's.
-const INSTALLED: [&str; 4] = ["node_modules", ".venv", "venv", "site-packages"];
 
 impl Finder<'_> {
     /// `words` are those of the command, which name the tasks that it runs from a build file.
     pub(super) fn scripts(&mut self, words: &[&str]) {
-        let is_own =
-            |path: &Path| !path.iter().any(|part| INSTALLED.iter().any(|name| part == *name));
+        // What an installer put there is no script of the project's.
+        let is_installed =
+            |name: &std::ffi::OsStr| Generated::by_name(name) == Some(Generated::Dependencies);
+        let is_own = |path: &Path| !path.iter().any(is_installed);
         let scripts = self.details.scripts.iter().filter_map(|script| {
             Some((script.path.canonicalize().ok().filter(|path| is_own(path))?, script.digest))
         });
