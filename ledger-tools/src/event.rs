@@ -1,118 +1,34 @@
-//! An event for a reader: whom and what it is about, in words, and as JSON.
+//! An event for a reader: in words, and as JSON.
 
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
-use myclaw::approval::undo::ActionEvent;
+use myclaw::approval::undo::{ActionEvent, Attempt};
 use myclaw::approval::upkeep::UpkeepEvent;
 use myclaw::approval::{
-    Answer, BatchId, Choice, Denier, Details, EffectClass, Entry, Event, RequestId, Sender, Seq,
-    Timestamp, TraceId, Verdict,
+    Answer, BatchId, Choice, Denier, Details, Entry, Event, Sender, Seq, Verdict,
 };
-use myclaw::ledger::Record;
 use myclaw::text::count;
 use serde::Serialize;
 use serde_json::Value;
 
-/// Whom and what an event is about. Most events name only a request or a batch.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[expect(missing_docs, reason = "the names are those of the protocol")]
-pub struct Subject {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub request_id: Option<RequestId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub trace_id: Option<TraceId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sender: Option<Sender>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub effect_class: Option<EffectClass>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub extra_classes: Vec<EffectClass>,
-}
-
-/// Remembers enough of each request and batch to give later events their [`Subject`].
-#[derive(Debug, Default)]
-pub struct Subjects {
-    /// The trace, and a position in `kinds`.
-    requests: HashMap<RequestId, (TraceId, u32)>,
-    /// Each sender and list of classes that was seen. They repeat, so they are kept once.
-    kinds: IndexSet<(Sender, Vec<EffectClass>), RandomState>,
-    batches: HashMap<BatchId, Subject>,
-}
-
-impl Subjects {
-    /// The subject of the next event of the log.
-    pub fn take(&mut self, event: &Event) -> Subject {
-        if let Event::Pending(request) = event {
-            let classes = request.classes().map(|class| class.name.clone()).collect();
-            let (kind, _) = self.kinds.insert_full((request.sender.clone(), classes));
-            self.requests.insert(request.request_id, (request.trace_id, kind as u32));
+/// The batches that an event names.
+pub fn batch_ids(event: &Event) -> &[BatchId] {
+    match event {
+        Event::BatchAutoGranted { batch_ids, .. } => batch_ids,
+        Event::BatchOpened(batch) => std::slice::from_ref(&batch.batch_id),
+        Event::BatchRevoked { batch_id, .. } | Event::BatchExpired { batch_id } => {
+            std::slice::from_ref(batch_id)
         }
-        let mut subject = Subject { request_id: event.request_id(), ..Subject::default() };
-        if let Some(&(trace_id, kind)) = subject.request_id.and_then(|id| self.requests.get(&id)) {
-            let (sender, classes) = &self.kinds[kind as usize];
-            subject.trace_id = Some(trace_id);
-            subject.sender = Some(sender.clone());
-            subject.effect_class = Some(classes[0].clone());
-            subject.extra_classes = classes[1..].to_vec();
-        }
-        match event {
-            Event::BatchOpened(batch) => {
-                subject.effect_class = Some(batch.effect_class.name.clone());
-                subject.extra_classes.clear();
-                let later = Subject { request_id: None, ..subject.clone() };
-                self.batches.insert(batch.batch_id, later);
-            }
-            Event::BatchRevoked { batch_id, .. } | Event::BatchExpired { batch_id } => {
-                subject = self.batches.remove(batch_id).unwrap_or_default();
-            }
-            Event::TutorUnmuted { sender, effect_class, .. } => {
-                subject.sender = Some(sender.clone());
-                subject.effect_class = Some(effect_class.name.clone());
-            }
-            Event::AutonomyChanged { sender, .. } => subject.sender.clone_from(sender),
-            Event::Action(action) => {
-                if let Some(attempt) = action.attempt() {
-                    subject.trace_id = Some(attempt.trace_id);
-                    subject.sender = Some(attempt.sender.clone());
-                }
-            }
-            _ => {}
-        }
-        subject
+        _ => &[],
     }
 }
 
-/// One line of `log --json`.
-#[derive(Debug, Serialize)]
-pub struct JsonEvent<'a> {
-    seq: Seq,
-    kind: &'static str,
-    at: Timestamp,
-    #[serde(flatten)]
-    subject: &'a Subject,
-    event: Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    details: Option<Value>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    details_erased: bool,
-    hash: String,
+/// Who undoes which trace, if the event is about an undo or a redo.
+pub fn undo_attempt(event: &Event) -> Option<&Attempt> {
+    if let Event::Action(action) = event { action.attempt() } else { None }
 }
 
-impl<'a> JsonEvent<'a> {
-    /// `entry`, which was decoded from `record`.
-    pub fn new(record: &Record<'_>, entry: &Entry, subject: &'a Subject) -> Self {
-        Self {
-            seq: entry.seq,
-            kind: entry.event.kind(),
-            at: entry.at.wall,
-            subject,
-            event: fields(&entry.event),
-            details: entry.details.as_ref().map(|details| untagged(to_value(details))),
-            details_erased: record.is_erased(),
-            hash: hex::encode(record.hash()),
-        }
-    }
+/// The fields of a record's details, as a JSON object.
+pub fn detail_fields(details: &Details) -> Value {
+    untagged(to_value(details))
 }
 
 fn to_value(value: &impl Serialize) -> Value {
@@ -147,7 +63,7 @@ pub fn describe(entry: &Entry) -> String {
             }
         }
         (Event::Pending(request), None) => format!("{} (details erased)", request.tool_name),
-        (event, _) => transition(event),
+        (event, _) => describe_event(event),
     };
     match entry.details.as_ref().and_then(Details::note).and_then(|note| note.reason.as_ref()) {
         Some(reason) => format!("{words}: {reason}"),
@@ -160,7 +76,8 @@ fn answered(answer: &Answer) -> String {
     format!("by {} after {}{card}", answer.approver, answer.served)
 }
 
-fn transition(event: &Event) -> String {
+/// Like [`describe`], from the chain alone.
+pub fn describe_event(event: &Event) -> String {
     let reason = |verdict: Verdict| verdict.reason().unwrap_or_default().to_owned();
     let by = |by: &Option<Sender>| by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
     match event {

@@ -4,22 +4,22 @@
 //! Those that read go to the mirror, so they need no daemon and change nothing. This library
 //! serves the `myclaw-ledger` program, whose command line is the stable interface.
 
-pub mod browse;
-pub mod event;
+mod browse;
+mod event;
 mod export;
-pub mod filter;
-mod find;
+mod index;
 mod keys;
 mod log;
 mod maintenance;
-pub mod progress;
+mod progress;
 mod replay;
 mod show;
 mod sled_copy;
-pub mod source;
-pub mod stats;
-pub mod time;
-pub mod verify;
+mod source;
+mod stats;
+mod story;
+mod time;
+mod verify;
 
 use std::io;
 use std::path::PathBuf;
@@ -28,6 +28,11 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use myclaw::text::manual;
 use myclaw::text::output::complain;
+
+// The tests drive these in memory, which is far quicker than through the program.
+pub use self::browse::{Browser, Flow, Screen};
+pub use self::source::Source;
+pub use self::verify::Task;
 
 /// Verify, replay, repair and browse a myclaw ledger.
 #[derive(Parser)]

@@ -1,7 +1,7 @@
 //! Times as people type and read them.
 
 use chrono::{DateTime, Days, Local, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone};
-use myclaw::approval::Timestamp;
+use myclaw::approval::{Millis, Timestamp};
 
 const FORMS: &str = "write 2027-01-31, \"2027-01-31 09:30\", 2027-01-31T09:30:00Z, 09:30, today, \
                      yesterday, or how long ago, such as 2h or 7d";
@@ -11,14 +11,44 @@ pub fn parse(text: &str) -> Result<Timestamp, String> {
     parse_at(text, Local::now(), false)
 }
 
-/// Like [`parse`], but a day stands for its last moment.
-pub fn parse_end(text: &str) -> Result<Timestamp, String> {
-    parse_at(text, Local::now(), true)
+/// One end of a span of time.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Bound {
+    pub at: Timestamp,
+    /// As it was typed.
+    pub text: String,
+}
+
+impl Bound {
+    /// A day stands for its start.
+    pub fn start(text: &str) -> Result<Self, String> {
+        Ok(Self { at: parse(text)?, text: text.to_owned() })
+    }
+
+    /// A day stands for its last moment.
+    pub fn end(text: &str) -> Result<Self, String> {
+        Ok(Self { at: parse_at(text, Local::now(), true)?, text: text.to_owned() })
+    }
+}
+
+/// `at` in this machine's time zone. A forged record can hold any number, so it is kept to the
+/// years 1970 to 9999.
+pub fn on_local_clock(at: Timestamp) -> DateTime<Local> {
+    const LATEST_MS: i64 = 253_402_300_799_999;
+    Timestamp(at.0.clamp(0, LATEST_MS)).to_datetime().with_timezone(&Local)
 }
 
 /// `at` in local time, to the second.
 pub fn local(at: Timestamp) -> impl std::fmt::Display {
-    at.to_datetime().with_timezone(&Local).format("%Y-%m-%d %H:%M:%S")
+    on_local_clock(at).format("%Y-%m-%d %H:%M:%S")
+}
+
+/// A time that is running out, as a clock shows it.
+pub fn countdown(left: Millis) -> String {
+    match left.0.div_ceil(1000) {
+        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
+        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
 }
 
 fn parse_at<Zone: TimeZone>(

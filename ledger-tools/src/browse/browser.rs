@@ -8,19 +8,18 @@ use ratatui::layout::Rect;
 use super::dialog::Dialog;
 use super::input::Action;
 use super::list::{Cursor, Item, View};
-use super::model::{
-    Change, Check, Derived, Feed, Filter, Index, Job, Listing, Projection, Reply, Room,
-};
+use super::model::{Change, Check, Derived, Feed, Job, Listing, Projection, Reply, SpareState};
 use super::page::{Pane, Summaries};
 use super::work::Work;
+use crate::index::{Filter, Index, Row};
 use crate::source::Source;
-use crate::stats::{Question, Report, Row, Zone};
+use crate::stats::{Question, Report};
 
 const TOAST_TIME: Millis = Millis::seconds(6);
 
 /// The point in the past that the views show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stop {
+pub(super) struct PastPoint {
     pub row: Row,
     pub seq: Seq,
     pub at: Moment,
@@ -35,7 +34,7 @@ enum Point {
 }
 
 /// Where the user was before they followed a link.
-pub(super) struct Place {
+pub(super) struct Bookmark {
     pub view: View,
     pub cursors: [Cursor; View::ALL.len()],
     pub filter: Filter,
@@ -49,8 +48,7 @@ pub struct Browser {
     pub(super) source: Source,
     pub(super) feed: Feed,
     pub(super) check: Check,
-    pub(super) room: Room,
-    pub(super) zone: Zone,
+    pub(super) room: SpareState,
     /// It uses no colours.
     pub is_plain: bool,
     /// The user's own home, whether or not its ledger is the one that is open.
@@ -65,8 +63,8 @@ pub struct Browser {
     /// The lines of the view, unless it is the timeline.
     pub(super) items: Vec<Item>,
     pub(super) cursors: [Cursor; View::ALL.len()],
-    pub(super) stop: Option<Stop>,
-    pub(super) trail: Vec<Place>,
+    pub(super) stop: Option<PastPoint>,
+    pub(super) trail: Vec<Bookmark>,
     projection: Derived<Point, Result<Projection, String>>,
     overview: Derived<Question, Report>,
     close_up: Derived<Question, Report>,
@@ -90,7 +88,7 @@ pub struct Browser {
 
 impl Browser {
     /// Opens a ledger by its tail. Only if it is the ledger of `home` can anything be changed.
-    pub fn open(source: Source, home: Option<Home>, zone: Zone) -> anyhow::Result<Self> {
+    pub fn open(source: Source, home: Option<Home>) -> anyhow::Result<Self> {
         let path = match &source {
             Source::Home(home) => home.mirror(),
             Source::File(_) => source.open()?.path().to_owned(),
@@ -99,8 +97,7 @@ impl Browser {
             check: Check::new(source.clone()),
             source,
             feed: Feed::open(path)?,
-            room: Room::default(),
-            zone,
+            room: SpareState::default(),
             is_plain: false,
             home,
             is_live: false,
@@ -233,17 +230,17 @@ impl Browser {
             (View::Tutor | View::Undo, point @ Point::Past(row)) => {
                 let (room, offset) = (self.room.clone(), index.offset(row));
                 let Some(mirror) = index.mirror.clone() else { return };
-                self.projection.want(point, move |_, pulse| {
-                    room.travel(&mirror, offset, pulse).map_err(|error| error.to_string())
+                self.projection.want(point, move |_, progress| {
+                    room.travel(&mirror, offset, progress).map_err(|error| error.to_string())
                 });
             }
             (View::Oversight, _) => {
                 let (all, one) = (self.question(None), self.question(self.selected_class()));
                 if one.class.is_some() {
                     let index = index.clone();
-                    self.close_up.want(one, move |question, _| index.facts.report(question));
+                    self.close_up.want(one, move |question, _| question.answer(&index));
                 }
-                self.overview.want(all, move |question, _| index.facts.report(question));
+                self.overview.want(all, move |question, _| question.answer(&index));
             }
         }
     }
@@ -254,7 +251,7 @@ impl Browser {
 
     fn question(&self, class: Option<EffectClass>) -> Question {
         let selection = self.listing.filter.selection.clone();
-        Question { selection, class, last: self.last_row(), zone: self.zone, grain: None }
+        Question { selection, class, last: self.last_row(), grain: None }
     }
 
     /// The projection for the point that is shown. For now, one that is a moment old will do.
@@ -331,8 +328,8 @@ impl Browser {
             }
             (View::Undo, Some(projection)) => {
                 let targets = projection.targets.iter().cloned().map(Item::Target);
-                let undos = index.facts.undos.iter().rev().filter(|undo| undo.row <= last);
-                targets.chain(undos.map(|undo| Item::Record(undo.row))).collect()
+                let undos = index.undos.range(..=last).rev();
+                targets.chain(undos.map(|(row, _)| Item::Record(*row))).collect()
             }
             (View::Work, _) => self.work_items(),
             (View::Oversight, _) => {

@@ -1,14 +1,13 @@
 //! What opens over a view and takes its keys: a line to type, the filter form, or a page to read.
 
-use myclaw::approval::Timestamp;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::input::typed;
-use super::model::{Filter, Order};
+use super::model::DaemonCall;
 use super::page::Pane;
-use crate::stats::{Fate, Selection};
-use crate::time;
+use crate::index::{Fate, Filter, Selection};
+use crate::time::Bound;
 
 /// More than any search, name or time needs. A paste can be of any length.
 const INPUT_CHARS_MAX: usize = 500;
@@ -24,7 +23,7 @@ pub enum Dialog {
     /// The report of verification, which changes when a run ends.
     Verification(Pane),
     /// What `y` would do, and the order that does it.
-    Confirm(Pane, Order),
+    Confirm(Pane, DaemonCall),
     /// The daemon has not answered yet.
     Calling {
         is_dry_run: bool,
@@ -93,18 +92,13 @@ pub struct Form {
 impl Form {
     /// The form for `filter`, which suggests this sender and class.
     pub fn new(filter: &Filter, sender: String, class: String) -> Self {
-        let Selection { sender: own_sender, class: own_class, .. } = filter.selection.clone();
-        let [since, until] = filter.times.clone();
+        let own = &filter.selection;
+        let [since, until] = [&own.since, &own.until].map(|it| it.clone().map(|bound| bound.text));
+        let texts = [own.sender.first().cloned(), own.class.first().cloned(), None, since, until];
         let none = String::new;
         Self {
             field: Field::Sender,
-            texts: [
-                own_sender.unwrap_or_default(),
-                own_class.unwrap_or_default(),
-                none(),
-                since,
-                until,
-            ],
+            texts: texts.map(Option::unwrap_or_default),
             suggestions: [sender, class, none(), "today".to_owned(), none()],
             fate: filter.fate,
             error: None,
@@ -153,29 +147,24 @@ impl Form {
 
     /// `filter` with the form's fields. If a time cannot be read, the form says why.
     pub fn apply(&mut self, filter: &Filter) -> Option<Filter> {
-        let [sender, class, _, since, until] =
-            self.texts.clone().map(|text| text.trim().to_owned());
-        let given = |text: String| (!text.is_empty()).then_some(text);
-        let selection = Selection {
-            since: self.time(Field::Since, time::parse)?,
-            until: self.time(Field::Until, time::parse_end)?,
-            sender: given(sender),
-            class: given(class),
+        let [sender, class, _, since, until] = self
+            .texts
+            .clone()
+            .map(|text| Some(text.trim().to_owned()).filter(|text| !text.is_empty()));
+        let since = since.as_deref().map(Bound::start).transpose();
+        let (field, error) = match (since, until.as_deref().map(Bound::end).transpose()) {
+            (Err(why), _) => (Field::Since, why),
+            (_, Err(why)) => (Field::Until, why),
+            (Ok(Some(since)), Ok(Some(until))) if until.at < since.at => {
+                (Field::Until, "that is before Since".to_owned())
+            }
+            (Ok(since), Ok(until)) => {
+                let (sender, class) = (Vec::from_iter(sender), Vec::from_iter(class));
+                let selection = Selection { since, until, sender, class };
+                return Some(Filter { selection, fate: self.fate, ..filter.clone() });
+            }
         };
-        if selection.since.zip(selection.until).is_some_and(|(since, until)| until < since) {
-            (self.field, self.error) = (Field::Until, Some("that is before Since".to_owned()));
-            return None;
-        }
-        Some(Filter { selection, times: [since, until], fate: self.fate, ..filter.clone() })
-    }
-
-    fn time(
-        &mut self,
-        field: Field,
-        parse: fn(&str) -> Result<Timestamp, String>,
-    ) -> Option<Option<Timestamp>> {
-        let text = Some(self.texts[field as usize].trim()).filter(|text| !text.is_empty());
-        let time = text.map(parse).transpose();
-        time.map_err(|why| (self.field, self.error) = (field, Some(why))).ok()
+        (self.field, self.error) = (field, Some(error));
+        None
     }
 }

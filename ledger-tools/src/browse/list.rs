@@ -5,8 +5,9 @@ use std::sync::Arc;
 use myclaw::approval::undo::UndoTarget;
 use myclaw::approval::{BatchId, EffectClass, TutorCounter};
 
-use super::model::{ChangedFile, Session, Step, Turn};
-use crate::stats::Row;
+use super::model::{Session, Step, Turn};
+use crate::index::Row;
+use crate::story::ChangedFile;
 
 /// One of the tabs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -25,7 +25,6 @@ pub use self::browser::Browser;
 pub use self::screen::Screen;
 pub use self::update::Flow;
 use crate::source::SourceArgs;
-use crate::stats::Zone;
 
 /// The command's options.
 #[derive(clap::Args)]
@@ -37,7 +36,7 @@ pub struct Args {
 
 /// Runs the command.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut browser = Browser::open(args.source.source()?, Home::from_env().ok(), Zone::Local)?;
+    let mut browser = Browser::open(args.source.source()?, Home::from_env().ok())?;
     ensure!(
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
         "browse needs a terminal: `myclaw-ledger log` and `myclaw-ledger stats` print plain text"

@@ -2,15 +2,20 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use myclaw::approval::Folders;
 
 use super::Browser;
 use super::list::{Item, View};
-use super::model::{Changes, Derived, Session, Step, Turn};
-use crate::stats::Row;
+use super::model::{Derived, Session, Step, Turn};
+use crate::index::Row;
+use crate::story::{self, Changes, Limits, StoreAnswer};
 
-/// What the undo store has for some steps, or why it cannot be asked.
+/// The undo store is not read for a row that the cursor leaves again within this time.
+const STORE_DELAY: Duration = Duration::from_millis(40);
+
+/// What the undo store has for some requests, or why it cannot be asked.
 type StepChanges = Derived<Vec<Step>, Result<Changes, String>>;
 
 #[derive(Default)]
@@ -42,15 +47,32 @@ impl Work {
         self.unfolded = turn;
         self.unfolded_changes = Derived::default();
     }
-
-    /// What the store has for `steps`, once a page has asked for that and it has been read.
-    pub fn changes(&self, steps: &[Step]) -> Option<&Result<Changes, String>> {
-        let known = [&self.page_changes, &self.unfolded_changes].map(Derived::known);
-        known.into_iter().flatten().find(|(of, _)| of == steps).map(|(_, changes)| changes)
-    }
 }
 
 impl Browser {
+    /// What the undo store has for the selected line. It is read in the background.
+    pub(super) fn store_answer(&self) -> StoreAnswer<'_> {
+        if !self.is_live {
+            return StoreAnswer::NoStore;
+        }
+        let steps = self.selected_steps();
+        let known = [&self.work.page_changes, &self.work.unfolded_changes].map(Derived::known);
+        let found = known.into_iter().flatten().find(|(of, _)| Some(of) == steps.as_ref());
+        found.map_or(StoreAnswer::NotYet, |(_, changes)| StoreAnswer::Read(changes))
+    }
+
+    /// The requests of the selected turn, or the selected request if it has a copy.
+    fn selected_steps(&self) -> Option<Vec<Step>> {
+        let row = match self.selected()? {
+            Item::Turn(turn) => return Some(turn.steps.clone()),
+            Item::Record(row) | Item::Step(_, Step { row, .. }) => row,
+            _ => return None,
+        };
+        let index = self.index();
+        let case = index.state.history.case(index.request_at(row)?.request_id)?;
+        Some(vec![Step::of(index, case, index.last()).filter(|_| story::has_changes(case))?])
+    }
+
     /// The sessions for the point that is shown. For now, those of a moment ago will do.
     pub(super) fn sessions(&self) -> Option<&[Arc<Session>]> {
         let (last, sessions) = self.work.sessions.known()?;
@@ -92,26 +114,27 @@ impl Browser {
         }
         let unfolded = self.unfolded_turn();
         let Some(home) = self.is_live.then(|| self.own_home().cloned()).flatten() else { return };
-        let of_page = self.detail.as_ref().map(|(_, pane)| &pane.page.needs_changes_of[..]);
+        let selected = self.selected_steps();
         for (changes, steps) in [
-            (&mut self.work.unfolded_changes, unfolded.as_ref().map(|turn| &turn.steps[..])),
-            (&mut self.work.page_changes, of_page),
+            (&mut self.work.unfolded_changes, unfolded.map(|turn| turn.steps.clone())),
+            (&mut self.work.page_changes, selected),
         ] {
-            if let Some(steps) = steps.filter(|steps| !steps.is_empty()) {
-                let home = home.clone();
-                changes
-                    .want(steps.to_vec(), move |steps, pulse| Changes::read(&home, steps, pulse));
-            }
+            let (Some(steps), home) = (steps, home.clone()) else { continue };
+            changes.want(steps, move |steps, progress| {
+                let ran = steps.iter().filter(|step| step.result.may_have_run());
+                let requests: Vec<_> = ran.map(|step| step.request_id).collect();
+                std::thread::sleep(STORE_DELAY);
+                match progress.is_wanted() {
+                    true => {
+                        Changes::read(&home, &requests, Limits::SCREEN, || progress.is_wanted())
+                    }
+                    false => Ok(Changes::default()),
+                }
+            });
         }
     }
 
-    /// What paths are shortened by. Another machine's home folder is not known.
     pub(super) fn folders(&self, project: Option<&Path>) -> Folders {
-        let home = self.is_live.then(myclaw::home::user_home).and_then(Result::ok);
-        let is_project = |project: &&Path| {
-            project.parent().is_some()
-                && home.as_ref().is_none_or(|home| !home.starts_with(project))
-        };
-        Folders { project: project.filter(is_project).map(Path::to_owned), home }
+        story::folders(self.is_live, project)
     }
 }

@@ -1,13 +1,39 @@
 //! One event as one line of a table, of JSON or of CSV.
 
-use myclaw::approval::Entry;
-use myclaw::ledger::Record;
+use myclaw::approval::{EffectClass, Event, RequestId, Sender, Seq, Timestamp, TraceId};
 use myclaw::text::escape;
 use myclaw::text::output::json_line;
+use serde::Serialize;
+use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use crate::event::{JsonEvent, Subject, describe};
+use crate::event::{describe, detail_fields, fields, undo_attempt};
+use crate::index::{Index, Row, Stored};
 use crate::time;
+
+/// One line of `log --json`.
+#[derive(Serialize)]
+struct JsonEvent<'a> {
+    seq: Seq,
+    kind: &'static str,
+    at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<RequestId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_id: Option<TraceId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sender: Option<&'a Sender>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effect_class: Option<&'a EffectClass>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    extra_classes: &'a [EffectClass],
+    event: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<Value>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    details_erased: bool,
+    hash: String,
+}
 
 /// How lines are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,6 +41,8 @@ pub enum Format {
     Table,
     Json,
     Csv,
+    /// For `show`, which has named the request already.
+    Story,
 }
 
 /// The table is written as it is read, so its columns cannot wait for their widest cell.
@@ -27,42 +55,49 @@ impl Format {
     pub fn heading(self) -> String {
         match self {
             Self::Table => table_line(["SEQ", "TIME", "KIND", "ID", "SENDER", "WHAT"]),
-            Self::Json => String::new(),
+            Self::Json | Self::Story => String::new(),
             Self::Csv => "seq,at,kind,request_id,trace_id,sender,effect_class,what\n".to_owned(),
         }
     }
 
     /// The text of one event, with its line end.
-    pub fn line(
-        self,
-        record: &Record<'_>,
-        entry: &Entry,
-        subject: &Subject,
-    ) -> anyhow::Result<String> {
-        let (seq, kind) = (entry.seq.to_string(), entry.event.kind());
-        let sender = subject.sender.as_ref().map_or("", |sender| sender.as_str());
-        let class = subject.effect_class.as_ref().map_or("", |class| class.as_str());
+    pub fn line(self, index: &Index, row: Row, stored: &Stored) -> anyhow::Result<String> {
+        let (entry, event, subject) = (&stored.entry, &stored.entry.event, index.subject(row));
+        let (seq, kind, sender) = (entry.seq.to_string(), event.kind(), subject.sender_name());
+        let class = subject.classes.first().map_or("", EffectClass::as_str);
+        let (request_id, undone) = (event.request_id(), undo_attempt(event).map(|it| it.trace_id));
+        let trace_id = undone.or(index.request_of(row).map(|request| request.trace_id));
+        let time = time::local(entry.at.wall);
         match self {
-            Self::Json => Ok(json_line(&JsonEvent::new(record, entry, subject))? + "\n"),
+            Self::Json => Ok(json_line(&JsonEvent {
+                seq: entry.seq,
+                kind,
+                at: entry.at.wall,
+                request_id,
+                trace_id,
+                sender: subject.sender.as_ref(),
+                effect_class: subject.classes.first(),
+                extra_classes: subject.classes.get(1..).unwrap_or_default(),
+                event: fields(event),
+                details: entry.details.as_ref().map(detail_fields),
+                details_erased: stored.is_erased,
+                hash: hex::encode(stored.hash),
+            })? + "\n"),
             Self::Table => {
-                let id = (subject.request_id.map(|id| id.short()))
-                    .or(subject.trace_id.filter(|_| class.is_empty()).map(|id| id.short()));
-                let names_class = kind == "pending" || kind.starts_with("tutor") || id.is_none();
-                let what = match !class.is_empty() && (names_class || kind == "batch_opened") {
+                let id = request_id.map(|id| id.short()).or(undone.map(|id| id.short()));
+                let what = match !class.is_empty() && (id.is_none() || is_about_class(event)) {
                     true => format!("[{class}] {}", describe(entry)),
                     false => describe(entry),
                 };
-                let time = time::local(entry.at.wall).to_string();
-                // Only undo's report has lines of its own. In any other text a break is an escape.
-                let is_report = matches!(kind, "undo" | "redo");
-                let mut lines = what.split(|c| is_report && c == '\n');
-                let first = lines.next().unwrap_or_default();
-                let row = table_line([&seq, &time, kind, &id.unwrap_or_default(), sender, first]);
-                Ok(lines.fold(row, |text, line| text + REPORT_INDENT + &escape(line) + "\n"))
+                let (time, id) = (time.to_string(), id.unwrap_or_default());
+                Ok(lines(event, &what, |first| table_line([&seq, &time, kind, &id, sender, first])))
             }
+            Self::Story => Ok(lines(event, &describe(entry), |first| {
+                format!("{time}  #{seq}  {kind}  {}\n", escape(first))
+            })),
             Self::Csv => {
-                let request_id = subject.request_id.map(|id| id.to_string()).unwrap_or_default();
-                let trace_id = subject.trace_id.map(|id| id.to_string()).unwrap_or_default();
+                let request_id = request_id.map(|id| id.to_string()).unwrap_or_default();
+                let trace_id = trace_id.map(|id| id.to_string()).unwrap_or_default();
                 let (at, what) = (entry.at.wall.to_string(), describe(entry));
                 let cells = [&*seq, &at, kind, &request_id, &trace_id, sender, class, &what];
                 let mut builder = csv::WriterBuilder::new();
@@ -72,6 +107,20 @@ impl Format {
             }
         }
     }
+}
+
+/// Whether the table names the class beside a request's id.
+fn is_about_class(event: &Event) -> bool {
+    use Event::{BatchOpened, Pending, TutorCaught, TutorMuted};
+    matches!(event, Pending(_) | BatchOpened(_) | TutorCaught { .. } | TutorMuted { .. })
+}
+
+/// `what`, whose first line `format_first` escapes and lays out. Only undo's report has further
+/// lines. In any other text a line break is an escape.
+fn lines(event: &Event, what: &str, format_first: impl Fn(&str) -> String) -> String {
+    let mut lines = what.split(|c| c == '\n' && undo_attempt(event).is_some());
+    let first = format_first(lines.next().unwrap_or_default());
+    lines.fold(first, |text, line| text + REPORT_INDENT + &escape(line) + "\n")
 }
 
 fn table_line(cells: [&str; 6]) -> String {

@@ -2,23 +2,21 @@
 
 mod format;
 
-use std::collections::VecDeque;
-use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
-use std::ops::ControlFlow;
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use myclaw::approval::Entry;
-use myclaw::ledger::{Damage, Fault, Mirror, Position, Record};
+use myclaw::approval::Event;
+use myclaw::ledger::{Damage, Record};
+use myclaw::text::output::complain;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use self::format::Format;
-use crate::complain;
-use crate::event::Subjects;
-use crate::filter::{Filter, Search};
-use crate::progress::Progress;
+pub use self::format::Format;
+use crate::index::{Filter, Index, Row, Selection, parse_kind};
 use crate::source::{Source, SourceArgs};
 
 const FOLLOW_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// How much of the file is read before its lines are printed.
+const STEP_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,38 +35,53 @@ pub struct Args {
     #[arg(long)]
     follow: bool,
     #[command(flatten)]
-    filter: Filter,
+    selection: Selection,
+    /// Of these kinds, such as denied,timeout
+    #[arg(long, value_delimiter = ',', value_parser = parse_kind)]
+    kind: Vec<&'static str>,
+    /// In the trace whose id begins so
+    #[arg(long, value_name = "ID")]
+    trace: Option<String>,
+    /// With this text in it or in its request, in any letter case
+    #[arg(long, visible_alias = "grep")]
+    text: Option<String>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if let (Some(since), Some(until)) = (args.filter.since, args.filter.until) {
-        anyhow::ensure!(since <= until, "--since ({since}) is later than --until ({until})");
-    }
-    let source = args.source.source()?;
-    let mut mirror = source.open()?;
+    args.selection.check()?;
+    let filter = Filter {
+        selection: args.selection,
+        kinds: args.kind,
+        trace: args.trace,
+        text: args.text.unwrap_or_default(),
+        is_phrase: true,
+        ..Filter::default()
+    };
     let format = match (args.json, args.csv) {
         (true, _) => Format::Json,
         (_, true) => Format::Csv,
         _ => Format::Table,
     };
-    let mut printer = Printer {
-        format,
-        search: args.filter.text.as_deref().map(Search::new),
-        filter: args.filter,
-        subjects: Subjects::default(),
-        out: BufWriter::with_capacity(1 << 16, io::stdout().lock()),
-        held: args.last.map(|limit| (limit, VecDeque::new())),
-        is_growing: args.follow || matches!(source, Source::Home(_)),
-        reported: None,
-    };
-    printer.out.write_all(format.heading().as_bytes())?;
-    let mut position = printer.print(&mirror, mirror.start())?;
+    let source = args.source.source()?;
+    let mut index = Index::from_start(source.open()?);
+    let mut printer = Printer { format, filter, next: 0, reported: None };
+    io::stdout().write_all(format.heading().as_bytes())?;
+    if let Some(last) = args.last {
+        printer.skip_to_last(&mut index, last)?;
+    }
+    printer.print_rest(&mut index)?;
     while args.follow && !has_reader_left()? {
-        if mirror.is_replaced() {
-            mirror = source.open()?;
-            position = place_in(&mirror, position)?;
+        if index.mirror.as_ref().is_some_and(|mirror| mirror.is_replaced()) {
+            let last = (0..index.len()).rev().find_map(|row| index.record(row));
+            index = Index::from_start(source.open()?);
+            index.extend(|_| true)?;
+            printer.next = last.map_or(0, |last| row_after(&index, &last));
         }
-        position = printer.print(&mirror, position)?;
+        printer.print_rest(&mut index)?;
+    }
+    // In a home, an unfinished commit may be one that is being written.
+    if let (Source::File(_), false, Some(damage)) = (source, args.follow, index.unfinished) {
+        printer.report(damage);
     }
     Ok(if printer.reported.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
@@ -82,100 +95,62 @@ fn has_reader_left() -> io::Result<bool> {
     }
 }
 
-/// Where to go on in a mirror that took the place of one that was read up to `old`: at the same
+/// Where to go on in a mirror that took the place of one that ended with `last`: after the same
 /// record or, if that was lost, at the repair.
-fn place_in(mirror: &Mirror, old: Position) -> anyhow::Result<Position> {
-    let mut place = mirror.start();
-    mirror.scan(place, |record| {
-        let is_upkeep = matches!(record.event(), Ok(myclaw::approval::Event::Upkeep(_)));
-        if is_upkeep || Position::before(record).tip == old.tip {
-            place = Position::before(record);
-        }
-        if record.seq() < old.tip.records {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(None)
-        }
-    })?;
-    Ok(place)
+fn row_after(index: &Index, last: &Record<'_>) -> Row {
+    let row = index.row_of(last.seq()).unwrap_or(index.last());
+    if index.record(row).is_some_and(|record| record.hash() == last.hash()) {
+        return row + 1;
+    }
+    let is_upkeep = |record: Record<'_>| matches!(record.event(), Ok(Event::Upkeep(_)));
+    (0..=row).rfind(|row| index.record(*row).is_some_and(is_upkeep)).unwrap_or(0)
 }
 
 struct Printer {
     format: Format,
     filter: Filter,
-    search: Option<Search>,
-    subjects: Subjects,
-    out: BufWriter<StdoutLock<'static>>,
-    /// With `--last`, how many records to keep from the first pass, and those so far.
-    held: Option<(usize, VecDeque<(Record<'static>, crate::event::Subject)>)>,
-    /// A commit that is cut short may be one that is being written.
-    is_growing: bool,
+    /// The first row that has not been looked at.
+    next: Row,
     /// The latest damage that was reported.
     reported: Option<Damage>,
 }
 
 impl Printer {
-    /// Prints what `mirror` has after `from`, and says where that ended.
-    fn print(&mut self, mirror: &Mirror, from: Position) -> anyhow::Result<Position> {
-        // A bar would be torn by lines that go to the same terminal.
-        let is_quiet = self.held.is_some() || !io::stdout().is_terminal();
-        let size = mirror.size()?;
-        let mut progress = is_quiet.then(|| Progress::new("Reading", size));
-        let mut result = Ok(());
-        let end = mirror.scan_past_damage(from, |record| {
-            result = record.map_err(Into::into).and_then(|record| {
-                progress.iter_mut().for_each(|progress| progress.reach(record.offset()));
-                self.take(record)
-            });
-            if let Some(damage) = result.as_ref().err().and_then(|error| error.downcast_ref()) {
-                result = self.report(*damage);
-            }
-            if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
-        drop(progress);
-        result?;
-        for (record, subject) in self.held.take().into_iter().flat_map(|(_, records)| records) {
-            match record.entry() {
-                Ok(entry) => {
-                    self.out.write_all(self.format.line(&record, &entry, &subject)?.as_bytes())?;
-                }
-                Err(damage) => self.report(damage)?,
-            }
-        }
-        if let Some(damage) =
-            end.damage.filter(|damage| damage.fault != Fault::Cut || !self.is_growing)
-        {
-            self.report(damage)?;
-        }
-        self.out.flush()?;
-        Ok(end.position)
-    }
-
-    fn take(&mut self, record: &Record<'_>) -> anyhow::Result<()> {
-        let (seq, at, event) = (record.seq(), record.at(), record.event()?);
-        let subject = self.subjects.take(&event);
-        let is_admitted = self.filter.admits(at.wall, event.kind(), &subject);
-        // Details cost the most to decode, so only those that are searched or printed are.
-        let needs_details = self.search.is_some() || is_admitted && self.held.is_none();
-        let details = if needs_details { record.details()? } else { None };
-        let entry = Entry { seq, at, event, details };
-        let is_found = self.search.as_mut().is_none_or(|search| search.finds(&entry, &subject));
-        match &mut self.held {
-            _ if !is_admitted || !is_found => {}
-            Some((limit, records)) => {
-                records.push_back((record.clone().into_owned(), subject));
-                records.drain(..records.len().saturating_sub(*limit));
-            }
-            None => self.out.write_all(self.format.line(record, &entry, &subject)?.as_bytes())?,
-        }
+    /// Passes over all but the last `count` matches. Damage among the others is still reported.
+    fn skip_to_last(&mut self, index: &mut Index, count: usize) -> anyhow::Result<()> {
+        index.extend_with_progress()?;
+        let matches = self.filter.matcher(index, true);
+        let rows = (0..index.len()).rev().filter(|row| !index.breaks.contains_key(row));
+        let first = rows.filter(move |row| matches(*row)).take(count).last();
+        self.next = first.unwrap_or(index.len());
+        index.breaks.range(..self.next).for_each(|(_, damage)| self.report(*damage));
         Ok(())
     }
 
-    fn report(&mut self, damage: Damage) -> anyhow::Result<()> {
+    fn print_rest(&mut self, index: &mut Index) -> anyhow::Result<()> {
+        let (mut out, filter) = (BufWriter::new(io::stdout().lock()), self.filter.clone());
+        loop {
+            let is_at_end = index.extend_by(STEP_BYTES)?;
+            let matches = filter.matcher(index, true);
+            for row in (self.next..index.len()).filter(|row| matches(*row)) {
+                match index.read(row) {
+                    Ok(stored) => {
+                        out.write_all(self.format.line(index, row, &stored)?.as_bytes())?
+                    }
+                    Err(damage) => out.flush().map(|()| self.report(damage))?,
+                }
+            }
+            self.next = index.len();
+            out.flush()?;
+            if is_at_end {
+                return Ok(());
+            }
+        }
+    }
+
+    fn report(&mut self, damage: Damage) {
         if self.reported.replace(damage) != Some(damage) {
-            self.out.flush()?;
             complain(format_args!("{damage}. `myclaw-ledger verify` says more"));
         }
-        Ok(())
     }
 }

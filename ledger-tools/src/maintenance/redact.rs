@@ -16,7 +16,8 @@ use myclaw::text::count;
 
 use super::rewrite::{self, Rewrite};
 use super::scrub::Scrub;
-use crate::find::Finder;
+use crate::event::undo_attempt;
+use crate::index::Index;
 use crate::progress::Progress;
 use crate::source::{read_all, require_ledger};
 use crate::time;
@@ -53,27 +54,22 @@ impl Selection {
             self.requests.insert(request.request_id);
             self.traces.insert(request.trace_id);
         }
-        let attempt = if let Event::Action(action) = event { action.attempt() } else { None };
         is_old
             || event.request_id().is_some_and(|id| self.requests.contains(&id))
-            || attempt.is_some_and(|attempt| self.traces.contains(&attempt.trace_id))
+            || undo_attempt(event).is_some_and(|attempt| self.traces.contains(&attempt.trace_id))
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let finder = args.id.as_deref().map(Finder::new).transpose()?;
     let home = Home::from_env()?;
     require_ledger(&home)?;
     let _lock = home.lock(Holder::Repair)?;
     make_copies_equal(&home)?;
     let mirror = Mirror::open(&home.mirror())?;
     let mut selection = Selection { before: args.before, ..Selection::default() };
-    if let Some(mut finder) = finder {
-        read_all(&mirror, "Searching", |_, event| {
-            finder.take(&event);
-            Ok(ControlFlow::Continue(()))
-        })?;
-        selection.requests.extend(finder.finish()?.1);
+    if let Some(id) = &args.id {
+        let index = Index::of_sound(Mirror::open(&home.mirror())?)?;
+        selection.requests.extend(index.find(id)?.1.iter().map(|request| request.request_id));
     }
 
     let mut rewrite = Rewrite::begin(&home)?;

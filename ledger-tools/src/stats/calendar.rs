@@ -1,40 +1,19 @@
 //! Hours, days, weeks and months, as the reader's clock has them.
 
-use chrono::{DateTime, Datelike, FixedOffset, Local, NaiveDate, NaiveDateTime};
+use chrono::{Datelike, NaiveDate, NaiveDateTime};
 use myclaw::approval::{Millis, Timestamp};
 use serde::Serialize;
+
+use crate::time::on_local_clock;
 
 const HOUR_MS: i64 = 3_600_000;
 const DAY_MS: i64 = 24 * HOUR_MS;
 /// 1 January 1970 was this many days after a Monday.
 const EPOCH_WEEKDAY: i64 = 3;
-/// The end of the year 9999. A forged record can hold any number.
-const LATEST_MS: i64 = 253_402_300_799_999;
-
-/// The time zone in which times are shown and grouped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Zone {
-    /// This machine's.
-    Local,
-    /// UTC.
-    Utc,
-}
-
-impl Zone {
-    /// `at` on this zone's clock.
-    pub fn time(self, at: Timestamp) -> DateTime<FixedOffset> {
-        let time = Timestamp(at.0.clamp(0, LATEST_MS)).to_datetime();
-        match self {
-            Self::Local => time.with_timezone(&Local).fixed_offset(),
-            Self::Utc => time.fixed_offset(),
-        }
-    }
-}
 
 /// The length of the periods into which time is cut.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "the names say it all, and would be printed as help")]
 pub enum Grain {
     Hour,
     Day,
@@ -106,27 +85,12 @@ pub(super) struct Slot {
     pub period: i64,
 }
 
-/// Finds slots, and looks at the zone only once for each quarter of an hour.
-pub(super) struct Calendar {
-    zone: Zone,
-    grain: Grain,
-    latest: Option<(i64, Slot)>,
-}
-
-impl Calendar {
-    pub(super) fn new(zone: Zone, grain: Grain) -> Self {
-        Self { zone, grain, latest: None }
-    }
-
-    pub(super) fn slot(&mut self, at: Timestamp) -> Slot {
-        let quarter = at.0.div_euclid(HOUR_MS / 4);
-        if let Some((_, slot)) = self.latest.filter(|(latest, _)| *latest == quarter) {
-            return slot;
-        }
-        let time = self.zone.time(at);
+impl Slot {
+    pub(super) fn of(at: Timestamp, grain: Grain) -> Self {
+        let time = on_local_clock(at);
         let local = time.naive_local();
         let hour = Grain::Hour.number(local) * 3600 - i64::from(time.offset().local_minus_utc());
-        self.latest.insert((quarter, Slot { hour, period: self.grain.number(local) })).1
+        Self { hour, period: grain.number(local) }
     }
 }
 
@@ -150,8 +114,9 @@ mod tests {
 
     #[test]
     fn a_time_that_no_calendar_holds_still_has_a_slot() {
-        let mut calendar = Calendar::new(Zone::Utc, Grain::Month);
-        let mut label = |millis| Grain::Month.label(calendar.slot(Timestamp(millis)).period);
-        assert_eq!([label(i64::MIN), label(i64::MAX)], ["1970-01", "9999-12"]);
+        let label = |millis| Grain::Month.label(Slot::of(Timestamp(millis), Grain::Month).period);
+        // Which side of the new year they fall on depends on the time zone.
+        assert!(["1969-12", "1970-01"].contains(&&*label(i64::MIN)));
+        assert!(["9999-12", "+10000-01"].contains(&&*label(i64::MAX)));
     }
 }

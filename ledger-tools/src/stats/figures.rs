@@ -3,7 +3,7 @@
 use myclaw::approval::UndoStatus;
 use serde::Serialize;
 
-use super::{Fact, Fate};
+use crate::index::{Fate, IndexedRequest};
 
 /// Each bar of the histogram: its label, and the milliseconds after arming at which it begins.
 const BARS: [(&str, Option<i32>); 8] = [
@@ -134,7 +134,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, fact: &Fact, fate: Fate, hour: i64) {
+    pub(super) fn add(&mut self, request: &IndexedRequest, fate: Fate, hour: i64) {
         let figures = &mut self.figures;
         figures.requests += 1;
         *match fate {
@@ -147,10 +147,10 @@ impl Tally {
             Fate::Withdrawn => &mut figures.withdrawn,
         } += 1;
         if matches!(fate, Fate::Granted | Fate::Denied) {
-            self.reactions_ms.push(fact.reaction_ms);
-            figures.batch_approvals += u64::from(fact.opened_batch);
-            figures.tutor_cards += u64::from(fact.tutor);
-            figures.tutor_catches += u64::from(fact.tutor && fate == Fate::Denied);
+            self.reactions_ms.push(request.reaction_ms);
+            figures.batch_approvals += u64::from(request.opened_batch);
+            figures.tutor_cards += u64::from(request.tutor);
+            figures.tutor_catches += u64::from(request.tutor && fate == Fate::Denied);
         }
         if matches!(fate, Fate::Granted | Fate::Denied | Fate::Timeout) {
             figures.cards += 1;

@@ -1,25 +1,21 @@
 //! `myclaw-ledger stats`: whether anyone is still reading. The browser draws the same figures.
 
 mod calendar;
-mod facts;
 mod figures;
 mod print;
 mod report;
-mod selection;
 pub(crate) mod words;
 
 use std::io::{self, Write};
-use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use myclaw::text::output::json_line;
 
-pub use self::calendar::{Grain, Zone};
-pub use self::facts::{Fact, Facts, Fate, Row, UndoFact};
-pub use self::figures::{Bar, Figures};
-pub use self::report::{ClassFigures, PeriodFigures, Question, Report};
-pub use self::selection::Selection;
-use crate::source::{Source, SourceArgs, has_ledger, read_all};
+pub use self::calendar::Grain;
+pub use self::figures::Figures;
+pub use self::report::{Question, Report};
+use crate::index::{Index, Row, Selection};
+use crate::source::{Source, SourceArgs, has_ledger};
 
 /// The command's options.
 #[derive(clap::Args)]
@@ -39,33 +35,21 @@ pub struct Args {
 
 /// Runs the command.
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let facts = read(&args.source.source()?)?;
-    let report = facts.report(&Question {
-        selection: args.selection,
-        class: None,
-        last: Row::MAX,
-        zone: Zone::Local,
-        grain: args.by,
-    });
+    args.selection.check()?;
+    let index = match args.source.source()? {
+        Source::Home(home) if !has_ledger(&home) => Index::default(),
+        source => Index::of_sound(source.open()?)?,
+    };
+    let question =
+        Question { selection: args.selection, class: None, last: Row::MAX, grain: args.by };
+    let report = question.answer(&index);
     let text = if args.json {
         json_line(&report)? + "\n"
-    } else if facts.requests.is_empty() {
+    } else if index.requests.is_empty() {
         "No requests yet. `myclaw run -- touch hello.txt` makes a first one.\n".to_owned()
     } else {
-        print::text(&report, Zone::Local)
+        print::text(&report)
     };
     io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn read(source: &Source) -> anyhow::Result<Facts> {
-    let mut facts = Facts::default();
-    if matches!(source, Source::Home(home) if !has_ledger(home)) {
-        return Ok(facts);
-    }
-    read_all(&source.open()?, "Reading", |record, event| {
-        facts.push(record.seq().try_into()?, record.at().wall, &event);
-        Ok(ControlFlow::Continue(()))
-    })?;
-    Ok(facts)
 }

@@ -3,18 +3,19 @@
 use myclaw::text::escape;
 
 use super::words::{bar, number, percent, rate, reaction};
-use super::{Figures, Report, Zone};
+use super::{Figures, Report};
+use crate::time::on_local_clock;
 
 const BAR_WIDTH: usize = 40;
 const COLUMNS: [&str; 8] =
     ["CARDS", "PER HOUR", "APPROVED", "IN 1 S", "MEDIAN", "SAVED", "CAUGHT", "UNDOS"];
 
 /// The whole report, in lines.
-pub(super) fn text(report: &Report, zone: Zone) -> String {
+pub(super) fn text(report: &Report) -> String {
     let (Some(from), Some(to)) = (report.from, report.to) else {
         return "No request meets the filters.\n".to_owned();
     };
-    let [from, to] = [from, to].map(|at| zone.time(at).format("%Y-%m-%d %H:%M"));
+    let [from, to] = [from, to].map(|at| on_local_clock(at).format("%Y-%m-%d %H:%M"));
     let total = &report.total;
     let mut lines = vec![format!("Requests from {from} to {to}"), total.finding().to_owned()];
     lines.push(String::new());

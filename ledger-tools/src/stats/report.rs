@@ -1,15 +1,16 @@
 //! The figures of a selection of requests: in all, by class and over time.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use myclaw::approval::{EffectClass, Timestamp, UndoStatus};
 use serde::Serialize;
 
-use super::calendar::Calendar;
+use super::calendar::Slot;
 use super::figures::Tally;
-use super::{Fact, Facts, Fate, Figures, Grain, Row, Selection, UndoFact, Zone};
+use super::{Figures, Grain};
+use crate::index::{Fate, Index, IndexedRequest, Row, Selection};
 
 /// How many classes get figures of their own. Every folder can be a class.
 const CLASSES_MAX: usize = 1000;
@@ -23,8 +24,6 @@ pub struct Question {
     pub class: Option<EffectClass>,
     /// The last record that counts.
     pub last: Row,
-    /// The clock that hours and days go by.
-    pub zone: Zone,
     /// The length of a period, if it is not to be fitted to the span of the requests.
     pub grain: Option<Grain>,
 }
@@ -71,39 +70,45 @@ pub struct PeriodFigures {
     pub figures: Figures,
 }
 
-impl Facts {
-    /// Adds up the requests and undos that `question` is about.
-    pub fn report(&self, question: &Question) -> Report {
-        let class = question.class.as_ref().map(|class| self.classes.get_index_of(class));
-        let known = self.requests.partition_point(|fact| fact.asked <= question.last);
-        let named = self.requests[..known].iter().filter(|fact| {
-            question.selection.names(self, fact)
-                && class.is_none_or(|class| class == Some(fact.class as usize))
-        });
-        let chosen = named.clone().filter(|fact| question.selection.spans(fact.at));
+/// The latest undo of a trace, and the classes of the requests that it was for.
+struct Undo<'a> {
+    row: Row,
+    status: UndoStatus,
+    classes: BTreeSet<&'a EffectClass>,
+}
 
-        let times = chosen.clone().map(|fact| fact.at);
+impl Question {
+    /// Adds up the requests and undos that it is about.
+    pub fn answer(&self, index: &Index) -> Report {
+        let named = index.requests_by(self.last).iter().filter(|request| {
+            self.selection.includes_subject(index.subject(request.asked))
+                && self.class.as_ref().is_none_or(|class| class == index.main_class(request))
+        });
+        let asked_at = |request: &IndexedRequest| index.time(request.asked);
+        let chosen = named.clone().filter(|it| self.selection.includes_time(asked_at(it)));
+
+        let times = chosen.clone().map(asked_at);
         let (from, to) = (times.clone().min(), times.max());
         let span = from.zip(to).map(|(from, to)| to.since(from)).unwrap_or_default();
-        let grain = question.grain.unwrap_or_else(|| Grain::fitting(span));
-        let mut calendar = Calendar::new(question.zone, grain);
+        let grain = self.grain.unwrap_or_else(|| Grain::fitting(span));
 
-        let undos = self.undos_of(named, question);
-        let undone_classes = undos.iter().flat_map(|(_, classes)| classes.iter().copied());
-        let (mut classes, classes_left_out) = busiest(chosen.clone(), undone_classes);
         let (mut total, mut periods) = (Tally::default(), BTreeMap::<i64, Tally>::new());
-        for fact in chosen {
-            let (slot, fate) = (calendar.slot(fact.at), fact.fate_at(question.last));
+        let undos = self.undos(index, named);
+        let undone_classes = undos.iter().flat_map(|undo| undo.classes.iter().copied());
+        let (mut classes, classes_left_out) =
+            busiest(chosen.clone().map(|request| index.main_class(request)).chain(undone_classes));
+        for request in chosen {
+            let (slot, fate) = (Slot::of(asked_at(request), grain), request.fate_at(self.last));
             let tallies = [&mut total, periods.entry(slot.period).or_default()];
-            for tally in tallies.into_iter().chain(classes.get_mut(&fact.class)) {
-                tally.add(fact, fate, slot.hour);
+            for tally in tallies.into_iter().chain(classes.get_mut(index.main_class(request))) {
+                tally.add(request, fate, slot.hour);
             }
         }
-        for (undo, touched) in undos {
-            total.add_undo(undo.status);
-            periods.entry(calendar.slot(undo.at).period).or_default().add_undo(undo.status);
-            for class in touched {
-                classes.entry(class).and_modify(|tally| tally.add_undo(undo.status));
+        for Undo { row, status, classes: undone } in undos {
+            total.add_undo(status);
+            periods.entry(Slot::of(index.time(row), grain).period).or_default().add_undo(status);
+            for class in undone {
+                classes.entry(class).and_modify(|tally| tally.add_undo(status));
             }
         }
 
@@ -116,66 +121,59 @@ impl Facts {
             from,
             to,
             total: total.finish(),
-            classes: self.ranked(classes),
+            classes: ranked(classes),
             classes_left_out,
             period: grain,
             periods: periods.collect(),
         }
     }
 
-    /// The undos that count, each with the classes of those of `requests` that are in its trace.
-    fn undos_of<'a>(
+    /// The undos that found something of `requests` to undo.
+    fn undos<'a>(
         &self,
-        requests: impl Iterator<Item = &'a Fact>,
-        question: &Question,
-    ) -> Vec<(UndoFact, Vec<u32>)> {
-        let undos = self.undos.iter().filter(|undo| {
-            undo.row <= question.last
-                && undo.status != UndoStatus::AlreadyCompleted
-                && question.selection.spans(undo.at)
+        index: &'a Index,
+        requests: impl Iterator<Item = &'a IndexedRequest>,
+    ) -> Vec<Undo<'a>> {
+        let undos = index.undos.range(..=self.last).filter(|(row, status)| {
+            **status != UndoStatus::AlreadyCompleted
+                && self.selection.includes_time(index.time(**row))
         });
         // An undo that asks first is two attempts, so a trace counts once, by its latest.
-        let latest: HashMap<u64, Row> = undos.clone().map(|undo| (undo.trace, undo.row)).collect();
-        let undos = undos.filter(|undo| latest[&undo.trace] == undo.row);
-        // For each undone trace: its classes, and the first request of each.
-        let mut traces: HashMap<u64, BTreeMap<u32, Row>> =
-            undos.clone().map(|undo| (undo.trace, BTreeMap::new())).collect();
-        let had_effect =
-            |fact: &&Fact| !matches!(fact.fate, Fate::Denied | Fate::Refused | Fate::Timeout);
-        for fact in requests.filter(had_effect) {
-            if let Some(classes) = traces.get_mut(&fact.trace) {
-                classes.entry(fact.class).or_insert(fact.asked);
+        let undos = undos.filter_map(|(&row, &status)| {
+            let trace = index.trace_key(index.request_of(row)?);
+            Some((trace, Undo { row, status, classes: BTreeSet::new() }))
+        });
+        let mut latest: HashMap<_, _> = undos.collect();
+        for request in requests {
+            if let Some(undo) = latest.get_mut(&index.trace_key(request))
+                && request.asked < undo.row
+                && !matches!(request.fate, Fate::Denied | Fate::Refused | Fate::Timeout)
+            {
+                undo.classes.insert(index.main_class(request));
             }
         }
-        let touched = undos.map(|undo| {
-            let earlier = traces[&undo.trace].iter().filter(|(_, asked)| **asked < undo.row);
-            (*undo, earlier.map(|(class, _)| *class).collect::<Vec<_>>())
-        });
-        touched.filter(|(_, classes)| !classes.is_empty()).collect()
-    }
-
-    fn ranked(&self, tallies: HashMap<u32, Tally>) -> Vec<ClassFigures> {
-        let figures = tallies.into_iter().map(|(class, tally)| ClassFigures {
-            effect_class: self.classes[class as usize].clone(),
-            figures: tally.finish(),
-        });
-        let mut classes: Vec<_> = figures.collect();
-        classes.sort_by_cached_key(|ClassFigures { effect_class, figures }| {
-            (Reverse((figures.cards, figures.requests)), effect_class.clone())
-        });
-        classes
+        latest.into_values().filter(|undo| !undo.classes.is_empty()).collect()
     }
 }
 
-/// An empty tally for each of the classes with the most requests, and how many others there are.
+fn ranked(tallies: HashMap<&EffectClass, Tally>) -> Vec<ClassFigures> {
+    let figures = tallies.into_iter().map(|(class, tally)| ClassFigures {
+        effect_class: class.clone(),
+        figures: tally.finish(),
+    });
+    let mut classes: Vec<_> = figures.collect();
+    classes.sort_by_cached_key(|ClassFigures { effect_class, figures }| {
+        (Reverse((figures.cards, figures.requests)), effect_class.clone())
+    });
+    classes
+}
+
+/// An empty tally for each of the classes that occur most often, and how many others there are.
 fn busiest<'a>(
-    requests: impl Iterator<Item = &'a Fact>,
-    undone: impl Iterator<Item = u32>,
-) -> (HashMap<u32, Tally>, usize) {
-    let mut counts = HashMap::<u32, u32>::default();
-    for class in requests.map(|fact| fact.class).chain(undone) {
-        *counts.entry(class).or_default() += 1;
-    }
+    classes: impl Iterator<Item = &'a EffectClass>,
+) -> (HashMap<&'a EffectClass, Tally>, usize) {
+    let mut counts = HashMap::<_, u32>::default();
+    classes.for_each(|class| *counts.entry(class).or_default() += 1);
     let mut ranks: Vec<_> = counts.into_iter().map(|(class, n)| (Reverse(n), class)).collect();
     ranks.sort_unstable();
     let tallies = ranks.iter().take(CLASSES_MAX).map(|(_, class)| (*class, Tally::default()));

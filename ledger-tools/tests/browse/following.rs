@@ -6,8 +6,7 @@ use std::io::Write;
 use myclaw::approval::{Choice, Millis};
 use myclaw::home::Home;
 use myclaw::ledger::Mirror;
-use myclaw_ledger::source::Source;
-use myclaw_ledger::stats::Zone;
+use myclaw_ledger::Source;
 
 use crate::sample::{self, START, Work};
 use crate::story::{self, answer};
@@ -113,6 +112,6 @@ fn a_file_that_is_no_ledger_is_refused() {
     let (folder, _) = story::empty_home();
     let path = folder.path().join("notes.txt");
     fs::write(&path, "milk").unwrap();
-    let opened = myclaw_ledger::browse::Browser::open(Source::File(path), None, Zone::Utc);
+    let opened = myclaw_ledger::Browser::open(Source::File(path), None);
     assert!(opened.err().unwrap().to_string().contains("neither an export nor a ledger.mirror"));
 }

@@ -1,7 +1,7 @@
 //! Moving about: keys, the mouse, links, search and filters.
 
 use myclaw::approval::{Choice, Millis, Settings};
-use myclaw_ledger::browse::Flow;
+use myclaw_ledger::Flow;
 use ratatui::crossterm::event::MouseEventKind::{ScrollDown, ScrollUp};
 
 use crate::sample::Work;

@@ -1,7 +1,7 @@
 //! Revoking and undoing, through a real daemon.
 
 use myclaw::home::Home;
-use myclaw_ledger::source::Source;
+use myclaw_ledger::Source;
 use serde_json::json;
 
 use crate::support::{Sandbox, request, with};

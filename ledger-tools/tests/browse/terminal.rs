@@ -1,6 +1,6 @@
 //! The real program on a real terminal.
 
-use myclaw_ledger::browse::Screen;
+use myclaw_ledger::Screen;
 use nix::sys::signal::Signal;
 use serde_json::json;
 

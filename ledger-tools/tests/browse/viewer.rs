@@ -2,9 +2,8 @@
 
 use myclaw::approval::Timestamp;
 use myclaw::home::Home;
-use myclaw_ledger::browse::{Browser, Flow};
-use myclaw_ledger::source::Source;
-use myclaw_ledger::stats::Zone;
+use myclaw_ledger::Source;
+use myclaw_ledger::{Browser, Flow};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::{Buffer, CellWidth};
@@ -26,7 +25,10 @@ pub struct Viewer {
 impl Viewer {
     /// It has done no work yet. `home` is the user's own.
     pub fn new(source: Source, home: Option<&Home>) -> Self {
-        let browser = Browser::open(source, home.cloned(), Zone::Utc).unwrap();
+        static USE_UTC: std::sync::Once = std::sync::Once::new();
+        // SAFETY: these tests read the environment only through `std::env`, which takes a lock.
+        USE_UTC.call_once(|| unsafe { std::env::set_var("TZ", "UTC") });
+        let browser = Browser::open(source, home.cloned()).unwrap();
         let terminal = Terminal::new(TestBackend::new(80, 24)).unwrap();
         Self { browser, terminal, clock: chrono::Utc::now().into() }
     }

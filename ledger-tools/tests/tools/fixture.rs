@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use myclaw::approval::{Entry, Event};
 use myclaw::ledger::{Ledger, Record, Tip, VERSION};
 use myclaw::undo::{Store, UndoConfig};
-use myclaw_ledger::filter::KINDS;
 use serde_json::{Value, json};
 
 use crate::scene::Scene;
@@ -60,7 +59,9 @@ fn it_has_every_kind_of_event_that_the_page_and_the_program_know() {
         let kinds: BTreeSet<_> = entries.iter().map(|entry| entry.event.kind()).collect();
         assert_eq!(kinds, independent::kinds(fixture.0));
     }
-    assert_eq!(independent::kinds(VERSION), KINDS.iter().copied().collect());
+    let refusal = Scene::empty().run_ledger(&["log", "--kind", "?"]).stderr;
+    let offered = refusal.split_once("use one of ").unwrap().1.lines().next().unwrap();
+    assert_eq!(independent::kinds(VERSION), offered.split(", ").collect());
 }
 
 #[test]

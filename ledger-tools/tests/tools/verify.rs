@@ -7,8 +7,8 @@ use myclaw::approval::upkeep::UpkeepEvent;
 use myclaw::approval::{Choice, Event};
 use myclaw::home::Home;
 use myclaw::ledger::{Chain, Signer};
-use myclaw_ledger::source::Source;
-use myclaw_ledger::verify::Task;
+use myclaw_ledger::Source;
+use myclaw_ledger::Task;
 
 use crate::sample::Work;
 use crate::scene::Scene;

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use myclaw::approval::Seq;
 
-use super::{Index, Job, Room};
+use super::{Job, SpareState};
+use crate::index::Index;
 use crate::source::{Source, has_ledger};
 use crate::verify::{Problem, Report, Task};
 
@@ -17,7 +18,7 @@ const REST_IF_UNCHANGED: (Duration, u32) = (Duration::from_secs(60), 200);
 
 /// Where verification stands.
 #[derive(Debug, Clone, Copy)]
-pub enum Standing<'a> {
+pub enum CheckStatus<'a> {
     /// There is nothing to verify yet.
     Idle,
     /// The first run is this many percent done.
@@ -54,8 +55,8 @@ impl Check {
         Job::finish(&mut self.job).map(|run| self.latest = Some(run)).is_some()
     }
 
-    /// Whether a run should start. While `spares_room`, only a first one does.
-    pub fn is_due(&self, index: &Index, spares_room: bool) -> bool {
+    /// Whether a run should start. While `is_travelling`, only a first one does.
+    pub fn is_due(&self, index: &Index, is_travelling: bool) -> bool {
         let Some(run) = &self.latest else {
             return !matches!(&self.source, Source::Home(home) if !has_ledger(home));
         };
@@ -64,21 +65,21 @@ impl Check {
             Ok(report) if report.signed < report.records => REST_IF_UNSIGNED,
             _ => REST_IF_UNCHANGED,
         };
-        !spares_room && run.ended.elapsed() >= least.max(run.took * times)
+        !is_travelling && run.ended.elapsed() >= least.max(run.took * times)
     }
 
     /// Starts a run, unless one is under way or the index still needs the machine.
-    pub fn start(&mut self, index: &Index, room: &Room) {
+    pub fn start(&mut self, index: &Index, room: &SpareState) {
         if self.job.is_some() || index.is_tail {
             return;
         }
         let task = Task { compares_sled: false, ..Task::new(self.source.clone()) };
         let (room, end_offset) = (room.clone(), index.end_offset());
-        self.job = Some(Job::spawn(move |pulse| {
+        self.job = Some(Job::spawn(move |progress| {
             let mut replay = room.enter();
             *replay = None;
             let began = Instant::now();
-            let result = task.verify(|offset, size| match pulse.goes_on(offset, size) {
+            let result = task.verify(|offset, size| match progress.report(offset, size) {
                 true => ControlFlow::Continue(()),
                 false => ControlFlow::Break(()),
             });
@@ -92,23 +93,23 @@ impl Check {
         self.job.as_ref().map(Job::percent)
     }
 
-    pub fn standing(&self) -> Standing<'_> {
+    pub fn status(&self) -> CheckStatus<'_> {
         match self.latest.as_ref().map(|run| &run.result) {
-            Some(Ok(report)) => Standing::Done(report),
-            Some(Err(why)) => Standing::Failed(why),
-            None => self.percent().map_or(Standing::Idle, Standing::Running),
+            Some(Ok(report)) => CheckStatus::Done(report),
+            Some(Err(why)) => CheckStatus::Failed(why),
+            None => self.percent().map_or(CheckStatus::Idle, CheckStatus::Running),
         }
     }
 
     /// The first thing that the latest run found wrong.
     pub fn first_problem(&self) -> Option<&str> {
-        let Standing::Done(report) = self.standing() else { return None };
+        let CheckStatus::Done(report) = self.status() else { return None };
         report.problems.first().map(|problem| problem.message.as_str())
     }
 
     /// What the latest run found wrong with one record.
     pub fn problem(&self, seq: Seq) -> Option<&Problem> {
-        let Standing::Done(report) = self.standing() else { return None };
+        let CheckStatus::Done(report) = self.status() else { return None };
         report.problems.iter().find(|problem| problem.seq == Some(seq))
     }
 }

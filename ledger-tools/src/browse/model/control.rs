@@ -10,22 +10,22 @@ use myclaw::protocol::{UndoParams, UndoResult};
 
 /// A call to the daemon.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Order {
+pub enum DaemonCall {
     Revoke(BatchId),
     Undo(UndoParams),
 }
 
-/// What came of an [`Order`].
+/// What came of an [`DaemonCall`].
 #[derive(Debug)]
 pub enum Reply {
     Revoked(BatchGrant),
     /// The undo waits for a yes, which this order gives.
-    Question(UndoResult, Order),
+    Question(UndoResult, DaemonCall),
     Undo(UndoResult),
     Failed(String),
 }
 
-impl Order {
+impl DaemonCall {
     /// The order that changes nothing, and asks what undoing a trace, or `only` some of its
     /// files, would do.
     pub fn plan_undo(trace_id: TraceId, sender: &Sender, only: Vec<PathBuf>) -> Self {

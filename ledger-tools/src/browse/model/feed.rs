@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use myclaw::ledger::{LedgerError, Mirror, Position};
 
-use super::{Index, Job};
-use crate::stats::Row;
+use super::Job;
+use crate::index::{Index, Row};
 
 /// How much of the file is read at a time on the thread that takes keys.
 const STEP_BYTES: u64 = 512 << 10;
@@ -98,9 +98,8 @@ impl Feed {
         }
         self.size_read = None;
         let Some(index) = Arc::get_mut(&mut self.index) else { return Ok(None) };
-        let (first, limit) = (index.last(), index.end_offset() + STEP_BYTES);
-        let mut is_first = true;
-        if index.extend(|offset| std::mem::take(&mut is_first) || offset < limit)? {
+        let first = index.last();
+        if index.extend_by(STEP_BYTES)? {
             self.size_read = Some(size);
         }
         Ok(Some(Change::Grew(first)))
@@ -125,10 +124,9 @@ impl Feed {
     }
 
     fn load(&mut self, mirror: Arc<Mirror>) {
-        self.loading = Some(Job::spawn(move |pulse| {
-            let (size, start) = (mirror.size()?, mirror.start());
-            let mut index = Index::new(mirror, start);
-            index.extend(|offset| pulse.goes_on(offset, size))?;
+        self.loading = Some(Job::spawn(move |progress| {
+            let (size, mut index) = (mirror.size()?, Index::from_start(mirror));
+            index.extend(|offset| progress.report(offset, size))?;
             Ok(index)
         }));
     }

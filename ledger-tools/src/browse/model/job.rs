@@ -5,17 +5,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::sync::mpsc::{self, Receiver};
 
-/// A job's line to whoever started it.
+/// What a job shares with whoever started it.
 #[derive(Debug, Default)]
-pub struct Pulse {
+pub struct JobProgress {
     is_abandoned: AtomicBool,
     percent: AtomicU8,
 }
 
-impl Pulse {
+impl JobProgress {
     /// Reports how far the work is, and says whether it is still wanted.
-    pub fn goes_on(&self, done: u64, total: u64) -> bool {
+    pub fn report(&self, done: u64, total: u64) -> bool {
         self.percent.store((done.saturating_mul(100) / total.max(1)).min(99) as u8, Relaxed);
+        self.is_wanted()
+    }
+
+    pub fn is_wanted(&self) -> bool {
         !self.is_abandoned.load(Relaxed)
     }
 }
@@ -24,17 +28,17 @@ impl Pulse {
 #[derive(Debug)]
 pub struct Job<T> {
     result: Receiver<T>,
-    pulse: Arc<Pulse>,
+    progress: Arc<JobProgress>,
 }
 
 impl<T: Send + 'static> Job<T> {
     /// Starts `work`. Whatever it holds is let go before its result can be taken.
-    pub fn spawn(work: impl FnOnce(&Pulse) -> T + Send + 'static) -> Self {
+    pub fn spawn(work: impl FnOnce(&JobProgress) -> T + Send + 'static) -> Self {
         let (sender, result) = mpsc::channel();
-        let pulse = Arc::new(Pulse::default());
-        let shared = pulse.clone();
+        let progress = Arc::new(JobProgress::default());
+        let shared = progress.clone();
         std::thread::spawn(move || sender.send(work(&shared)).is_ok());
-        Self { result, pulse }
+        Self { result, progress }
     }
 
     /// The result of the job in `slot`, which is emptied, if it has finished.
@@ -46,13 +50,13 @@ impl<T: Send + 'static> Job<T> {
 
     /// How far it is.
     pub fn percent(&self) -> u8 {
-        self.pulse.percent.load(Relaxed)
+        self.progress.percent.load(Relaxed)
     }
 }
 
 impl<T> Drop for Job<T> {
     fn drop(&mut self) {
-        self.pulse.is_abandoned.store(true, Relaxed);
+        self.progress.is_abandoned.store(true, Relaxed);
     }
 }
 
@@ -72,11 +76,11 @@ impl<Key, T> Default for Derived<Key, T> {
 
 impl<Key: Clone + PartialEq + Send + 'static, T: Send + 'static> Derived<Key, T> {
     /// Sets `work` going, in place of any earlier work, unless `key` is what was last asked for.
-    pub fn want(&mut self, key: Key, work: impl FnOnce(&Key, &Pulse) -> T + Send + 'static) {
+    pub fn want(&mut self, key: Key, work: impl FnOnce(&Key, &JobProgress) -> T + Send + 'static) {
         if self.wanted.as_ref() != Some(&key) {
             self.wanted = Some(key.clone());
-            self.job = Some(Job::spawn(move |pulse| {
-                let value = work(&key, pulse);
+            self.job = Some(Job::spawn(move |progress| {
+                let value = work(&key, progress);
                 (key, value)
             }));
         }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::filter::Matcher;
-use super::{Filter, Index, Job};
-use crate::stats::Row;
+use super::Job;
+use crate::index::{Filter, Index, Row};
 
 /// How many rows a search covers before it hands over what it has found. Each step is twice as
 /// long as the one before, so the newest matches show at once.
@@ -42,15 +41,15 @@ impl Listing {
             let end = self.unsearched.min(index.len());
             let start = end.saturating_sub((index.len() - end).clamp(FIRST_STEP, LONGEST_STEP));
             let (index, filter, is_raw) = (index.clone(), self.filter.clone(), self.is_raw);
-            self.search = Some(Job::spawn(move |pulse| {
-                let matcher = Matcher::new(&index, &filter, is_raw);
+            self.search = Some(Job::spawn(move |progress| {
+                let matches = filter.matcher(&index, is_raw);
                 let rows: Vec<_> = if is_raw {
                     (start..end).collect()
                 } else {
                     index.headings_in(start..end).into()
                 };
-                let wanted = rows.into_iter().rev().take_while(|_| pulse.goes_on(0, 1));
-                (start, wanted.filter(|row| matcher.matches(*row)).collect())
+                let wanted = rows.into_iter().rev().take_while(|_| progress.is_wanted());
+                (start, wanted.filter(|row| matches(*row)).collect())
             }));
         }
         found.is_some()
@@ -61,15 +60,15 @@ impl Listing {
         if self.filter.is_empty() {
             return;
         }
-        let matcher = Matcher::new(index, &self.filter, self.is_raw);
+        let matches = self.filter.matcher(index, self.is_raw);
         let ended = (first..index.len())
-            .filter_map(|row| index.fact(row).filter(|fact| fact.ended == row))
-            .map(|fact| fact.asked);
+            .filter_map(|row| index.request_of(row).filter(|request| request.ended == row))
+            .map(|request| request.asked);
         let is_listed = |row: &Row| self.is_raw || index.headings.binary_search(row).is_ok();
         let rows = ended.filter(|row| *row < first).chain((first..index.len()).filter(is_listed));
         let (mut added, mut removed) = (Vec::new(), Vec::new());
         for row in rows.filter(|row| *row >= self.unsearched) {
-            match (matcher.matches(row), self.matches.binary_search_by(|other| row.cmp(other))) {
+            match (matches(row), self.matches.binary_search_by(|other| row.cmp(other))) {
                 (true, Err(_)) => added.push(row),
                 (false, Ok(_)) => removed.push(row),
                 _ => {}

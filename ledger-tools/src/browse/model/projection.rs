@@ -7,7 +7,7 @@ use myclaw::approval::undo::{self, UndoTarget};
 use myclaw::approval::{Moment, State, TutorCounter};
 use myclaw::ledger::{LedgerError, Mirror, Position};
 
-use super::job::Pulse;
+use super::job::JobProgress;
 
 /// How many undo targets are listed.
 pub const TARGETS_MAX: usize = 1000;
@@ -40,9 +40,9 @@ pub struct Replay(State, Position);
 /// The memory for one more [`State`] beside the index's. Time travel and verification each need
 /// one, and take turns.
 #[derive(Clone, Default)]
-pub struct Room(Arc<Mutex<Option<Replay>>>);
+pub struct SpareState(Arc<Mutex<Option<Replay>>>);
 
-impl Room {
+impl SpareState {
     /// Waits for the room. What was left in it is a replay that can go on.
     pub fn enter(&self) -> MutexGuard<'_, Option<Replay>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -53,17 +53,17 @@ impl Room {
         &self,
         mirror: &Mirror,
         offset: u64,
-        pulse: &Pulse,
+        progress: &JobProgress,
     ) -> Result<Projection, LedgerError> {
         let mut room = self.enter();
-        if !pulse.goes_on(0, offset) {
+        if !progress.report(0, offset) {
             return Ok(Projection::default());
         }
         let earlier = room.take().filter(|Replay(_, position)| position.offset <= offset);
         let Replay(mut state, from) = earlier.unwrap_or(Replay(State::default(), mirror.start()));
         let end = mirror.scan_past_damage(from, |found| {
             let Ok(record) = found else { return ControlFlow::Continue(()) };
-            if record.offset() > offset || !pulse.goes_on(record.offset(), offset) {
+            if record.offset() > offset || !progress.report(record.offset(), offset) {
                 return ControlFlow::Break(());
             }
             if let Ok(event) = record.event() {

@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use indexmap::IndexMap;
-use myclaw::approval::{
-    Case, Details, Event, Outcome, RequestId, Sender, Timestamp, TraceId, UndoStatus,
-};
+use myclaw::approval::{Case, Details, Outcome, RequestId, Sender, TraceId, UndoStatus};
 
-use super::Index;
-use crate::stats::{Fate, Row};
+use crate::index::{Fate, Index, IndexedRequest, Row};
 
 /// How many of the newest turns are listed.
 pub const TURNS_MAX: usize = 200;
@@ -41,8 +38,7 @@ pub struct Turn {
     pub session: SessionKey,
     /// The first line of the person's prompt.
     pub label: Option<String>,
-    pub began: Timestamp,
-    /// Its requests, oldest first.
+    /// Its requests, oldest first. There is at least one.
     pub steps: Vec<Step>,
     /// Whether it has earlier requests than these.
     pub is_cut: bool,
@@ -80,7 +76,7 @@ impl Step {
     /// The request of `case`, as it stood once the record at `last` was written.
     pub fn of(index: &Index, case: Case<'_>, last: Row) -> Option<Self> {
         let row = index.row_of(case.asked_seq()).filter(|row| *row <= last)?;
-        let result = StepResult::of(index.request(row)?.fate_at(last), case);
+        let result = StepResult::of(index.request_at(row)?.fate_at(last), case);
         Some(Self { row, request_id: case.request_id(), result })
     }
 }
@@ -117,38 +113,34 @@ impl Turn {
         (self.trace_id, &self.session.sender) == (other.trace_id, &other.session.sender)
     }
 
-    /// The turn of the request asked at `row`, as far as it had come once `last` was written.
-    fn read(index: &Index, row: Row, last: Row) -> Option<Self> {
-        let Event::Pending(request) = index.read(row)?.entry.event else { return None };
-        let trace = index.state.history.trace(request.trace_id, &request.sender)?;
+    /// The turn of `request`, as far as it had come once `last` was written.
+    fn read(index: &Index, request: &IndexedRequest, last: Row) -> Option<Self> {
+        let trace = index.state.history.case(request.request_id)?.trace();
         let step = |case| Step::of(index, case, last);
         let mut steps: Vec<_> = trace.cases().filter_map(step).take(STEPS_MAX + 1).collect();
         let is_cut = steps.len() > STEPS_MAX;
         steps.truncate(STEPS_MAX);
         steps.reverse();
 
-        let entries = steps.iter().take(READ_MAX).filter_map(|step| index.read(step.row));
+        let entries = steps.iter().take(READ_MAX).filter_map(|step| index.read(step.row).ok());
         let entries: Vec<_> = entries.map(|stored| stored.entry).collect();
         let details =
             || entries.iter().filter_map(|entry| Details::request(entry.details.as_ref()?));
         let project = details().find_map(|details| details.project.clone());
-        let key = index.facts.trace_key(request.trace_id, &request.sender);
-        let mut undos =
-            index.facts.undos.iter().filter(|undo| undo.trace == key && undo.row <= last);
-        let undo = undos.rfind(|undo| undo.status != UndoStatus::AlreadyCompleted);
-        Some(Self {
+        let mut undos = index.undos_of(index.trace_key(request), last).map(|(_, status)| status);
+        let undone = undos.find(|status| *status != UndoStatus::AlreadyCompleted);
+        (!steps.is_empty()).then(|| Self {
             trace_id: request.trace_id,
             session: SessionKey {
                 project: project.or_else(|| details().find_map(|details| details.cwd.clone())),
-                sender: request.sender.clone(),
+                sender: trace.sender().clone(),
                 name: details().find_map(|details| details.session.clone()),
             },
             label: details().find_map(|details| details.turn_label.clone()),
-            began: entries.first()?.at.wall,
             steps,
             is_cut,
             // A redo opens the trace again.
-            undone: undo.map(|undo| undo.status).filter(|_| trace.undo().status.is_some()),
+            undone: undone.filter(|_| trace.undo().status.is_some()),
         })
     }
 }
@@ -156,12 +148,11 @@ impl Turn {
 /// The newest turns up to the record at `last`. The project that was worked in last comes first,
 /// and within it the latest session.
 pub fn sessions(index: &Index, last: Row) -> Vec<Arc<Session>> {
-    let requests = &index.facts.requests;
-    let known = &requests[..requests.partition_point(|fact| fact.asked <= last)];
     let mut seen = HashSet::default();
-    let latest_of_each = known.iter().rev().filter(|fact| seen.insert(fact.trace)).take(TURNS_MAX);
+    let newest_first = index.requests_by(last).iter().rev();
+    let latest_of_each = newest_first.filter(|it| seen.insert(index.trace_key(it))).take(TURNS_MAX);
     let mut projects: IndexMap<_, IndexMap<_, Vec<_>>> = IndexMap::new();
-    for turn in latest_of_each.filter_map(|fact| Turn::read(index, fact.asked, last)) {
+    for turn in latest_of_each.filter_map(|request| Turn::read(index, request, last)) {
         let sessions = projects.entry(turn.session.project.clone()).or_default();
         sessions.entry(turn.session.clone()).or_default().push(Arc::new(turn));
     }

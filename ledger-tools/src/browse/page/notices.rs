@@ -4,9 +4,9 @@ use myclaw::approval::{ActiveBatch, Moment, UndoStatus};
 use myclaw::protocol::UndoResult;
 use myclaw::text::count;
 
-use super::state::countdown;
-use super::{Ink, Page};
-use crate::browse::model::{Check, Standing};
+use crate::browse::model::{Check, CheckStatus};
+use crate::story::{Ink, Page};
+use crate::time::countdown;
 
 const KEYS: [(&str, &[(&str, &str)]); 4] = [
     (
@@ -45,7 +45,8 @@ const KEYS: [(&str, &[(&str, &str)]); 4] = [
 ];
 
 pub fn help() -> Page {
-    let mut page = Page { has_key_labels: true, ..Page::new("Keys", Ink::Accent) };
+    let mut page = Page::new("Keys", Ink::Accent);
+    page.has_key_labels = true;
     for (heading, keys) in KEYS {
         page.rule(heading);
         keys.iter().for_each(|(key, meaning)| page.plain(key, meaning));
@@ -55,11 +56,11 @@ pub fn help() -> Page {
 
 pub fn verification(check: &Check) -> Page {
     let mut page = Page::new("Verification", Ink::Accent);
-    match check.standing() {
-        Standing::Idle => page.plain("", "There is nothing to verify yet."),
-        Standing::Running(_) => page.plain("", "Verifying…"),
-        Standing::Failed(why) => _ = page.add("Not checked", Ink::Bad, why),
-        Standing::Done(report) => {
+    match check.status() {
+        CheckStatus::Idle => page.plain("", "There is nothing to verify yet."),
+        CheckStatus::Running(_) => page.plain("", "Verifying…"),
+        CheckStatus::Failed(why) => _ = page.add("Not checked", Ink::Bad, why),
+        CheckStatus::Done(report) => {
             page.ink = if report.is_sound() { Ink::Good } else { Ink::Bad };
             report.origin.iter().for_each(|origin| page.plain("Ledger", origin));
             let name = |mark, check| format!("{mark} {check:?}").to_lowercase();
@@ -97,7 +98,7 @@ pub fn undo(result: &UndoResult) -> Page {
             Page::new(&format!("Undo of trace {trace}: {status}"), ink)
         }
     };
-    page.account("", &result.message);
+    page.message("", &result.message);
     if let Some(question) = &result.question {
         page.plain("", "");
         page.add("", Ink::Strong, &question.text);
@@ -107,6 +108,6 @@ pub fn undo(result: &UndoResult) -> Page {
 
 pub fn failure(why: &str) -> Page {
     let mut page = Page::new("That did not work", Ink::Bad);
-    page.account("", why);
+    page.message("", why);
     page
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use myclaw::text::wrap::wrap;
 use unicode_width::UnicodeWidthStr;
 
-use super::Page;
 use crate::browse::input::Motion;
+use crate::story::{Fit, Page};
 
 /// So much of a page is wrapped until it is scrolled. A request can be a megabyte long, and the
 /// cursor should pass over it as fast as over any other.
@@ -48,7 +48,7 @@ impl Pane {
         for (number, line) in self.page.lines.iter().enumerate() {
             let text = &line.text[..line.text.floor_char_boundary(budget)];
             let mut start = 0;
-            let is_one_row = line.is_rule || line.cut_from.is_some();
+            let is_one_row = matches!(line.fit, Fit::Rule | Fit::Cut { .. });
             for row in wrap(text, if is_one_row { usize::MAX } else { width - self.label_width }) {
                 self.rows.push((number, start..start + row.len()));
                 start += row.len();

@@ -4,27 +4,28 @@ use myclaw::approval::{Details, Entry, Event, Seq};
 use myclaw::text::count;
 use serde_json::Value;
 
-use super::{Ink, Link, Page};
 use crate::browse::Browser;
-use crate::event::{describe, fields};
-use crate::stats::Row;
+use crate::event::{batch_ids, describe_event, detail_fields, fields, undo_attempt};
+use crate::index::Row;
+use crate::story::{Ink, Link, Page};
+use crate::time;
 
 impl Browser {
     pub(super) fn record_page(&self, row: Row) -> Page {
         let index = self.index();
-        let Some(stored) = index.read(row) else { return self.break_page(row) };
+        let Ok(stored) = index.read(row) else { return self.break_page(row) };
         let Entry { seq, at, event, details } = &stored.entry;
         let mut page = Page::new(&format!("{} · record {seq}", event.kind()), Ink::Strong);
         self.add_problem(&mut page, *seq);
-        page.plain("When", self.stamp(at.wall));
+        page.plain("When", time::local(at.wall).to_string());
         if !matches!(event, Event::Pending(_)) {
-            page.plain("What", describe(&Entry { details: None, ..stored.entry.clone() }));
+            page.plain("What", describe_event(event));
         }
         let note = details.as_ref().and_then(Details::note);
         let reason = note.and_then(|note| note.reason.as_deref());
-        let attempt = if let Event::Action(action) = event { action.attempt() } else { None };
+        let attempt = undo_attempt(event);
         match reason {
-            Some(message) if attempt.is_some() => page.account("Account", message),
+            Some(message) if attempt.is_some() => page.message("Account", message),
             Some(reason) => page.plain("Reason", reason),
             None => {}
         }
@@ -39,42 +40,30 @@ impl Browser {
         page.hash("Hash", &stored.hash);
         page.hash("Previous", &stored.previous);
         add_values(&mut page, "Event", "", &fields(event));
-        let beside = match details {
-            Some(Details::Request(details)) => serde_json::to_value(details).ok(),
-            Some(Details::Note(note)) => serde_json::to_value(note).ok(),
-            None => None,
-        };
+        let beside = details.as_ref().map(detail_fields);
         if beside.is_some() || stored.is_erased {
             page.rule("Beside the chain");
         }
         if let Some(beside) = beside {
             add_values(&mut page, "Details", "", &beside);
         } else if stored.is_erased {
-            page.add("Details", Ink::Faint, self.erasure());
+            page.add("Details", Ink::Faint, index.why_no_details());
         }
         page
     }
 
     fn add_subject(&self, page: &mut Page, row: Row, event: &Event) {
-        match self.index().fact(row) {
-            Some(fact) => {
-                page.link("Request", 'o', "", Link::Record(fact.asked));
-                page.mention(self, fact.asked);
+        match self.index().request_of(row) {
+            Some(request) => {
+                page.link("Request", 'o', "", Link::Record(request.asked));
+                self.mention(page, request.asked, &self.phrase(request.asked));
             }
             None if event.request_id().is_some() => {
                 page.add("Request", Ink::Bad, "its record is missing");
             }
             None => {}
         }
-        let batch_ids = match event {
-            Event::BatchAutoGranted { batch_ids, .. } => batch_ids.clone(),
-            Event::BatchOpened(batch) => vec![batch.batch_id],
-            Event::BatchRevoked { batch_id, .. } | Event::BatchExpired { batch_id } => {
-                vec![*batch_id]
-            }
-            _ => Vec::new(),
-        };
-        batch_ids.into_iter().for_each(|batch_id| self.add_batch(page, "Batch", batch_id));
+        batch_ids(event).iter().for_each(|batch_id| self.add_batch(page, "Batch", *batch_id));
     }
 
     /// What verification has against a record.

@@ -4,26 +4,17 @@ use myclaw::approval::undo::UndoTarget;
 use myclaw::approval::{BatchId, Event, Millis, Revocation, TutorCounter};
 use myclaw::text::count;
 
-use super::{Ink, Link, Page};
 use crate::browse::Browser;
-use crate::browse::model::{BatchLife, Scope};
-use crate::browse::ui::theme::fate_mark;
-use crate::stats::Row;
+use crate::index::{BatchLife, Row, Scope};
+use crate::story::{Ink, Link, Page, fate_mark};
+use crate::time::{self, countdown};
 
 /// How many requests a page lists. Its link leads to all of them.
 const LISTED_MAX: usize = 20;
 
-/// A time that is running out, as a clock shows it.
-pub fn countdown(left: Millis) -> String {
-    match left.0.div_ceil(1000) {
-        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
-        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
-    }
-}
-
 /// Where a batch stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum BatchStanding {
+pub enum BatchStatus {
     /// It has this long left, which is this many thousandths of its window.
     Active(Millis, u64),
     /// Its time is up, and no record says so yet.
@@ -33,7 +24,7 @@ pub enum BatchStanding {
 }
 
 /// What the tutor does about a counter's next card.
-pub fn counter_standing(counter: &TutorCounter) -> (&'static str, Ink) {
+pub fn counter_status(counter: &TutorCounter) -> (&'static str, Ink) {
     match counter {
         TutorCounter { muted_until: Some(_), .. } => ("○ muted", Ink::Faint),
         TutorCounter { due: true, .. } => ("◆ tutor next", Ink::Special),
@@ -42,7 +33,7 @@ pub fn counter_standing(counter: &TutorCounter) -> (&'static str, Ink) {
 }
 
 /// What undo could do about a trace, in a few words.
-pub fn target_standing(target: &UndoTarget) -> (&'static str, Ink) {
+pub fn target_status(target: &UndoTarget) -> (&'static str, Ink) {
     match target {
         UndoTarget { running: 1.., .. } => ("▶ running", Ink::Warning),
         UndoTarget { copies: 0, pending: 1.., .. } => ("● pending", Ink::Warning),
@@ -53,12 +44,12 @@ pub fn target_standing(target: &UndoTarget) -> (&'static str, Ink) {
 }
 
 impl Browser {
-    pub(in crate::browse) fn batch_standing(&self, life: &BatchLife) -> BatchStanding {
+    pub(in crate::browse) fn batch_status(&self, life: &BatchLife) -> BatchStatus {
         match (life.ended_by(self.last_row()), self.now().until(life.deadline)) {
-            (Some(ended), _) => BatchStanding::Ended(ended),
-            (None, Millis(0)) => BatchStanding::Overdue,
+            (Some(ended), _) => BatchStatus::Ended(ended),
+            (None, Millis(0)) => BatchStatus::Overdue,
             (None, left) => {
-                BatchStanding::Active(left, left.0.saturating_mul(1000) / life.window.0.max(1))
+                BatchStatus::Active(left, left.0.saturating_mul(1000) / life.window.0.max(1))
             }
         }
     }
@@ -66,37 +57,41 @@ impl Browser {
     pub(super) fn batch_page(&self, batch_id: BatchId) -> Option<Page> {
         let index = self.index();
         let life = index.batches.get(&batch_id)?;
-        let Some(opened) = index.read(life.opened) else {
+        let Ok(opened) = index.read(life.opened) else {
             return Some(self.record_page(life.opened));
         };
         let Event::BatchOpened(terms) = &opened.entry.event else { return None };
-        let (state, ink) = match self.batch_standing(life) {
-            BatchStanding::Active(left, _) => {
+        let status = self.batch_status(life);
+        let (state, ink) = match status {
+            BatchStatus::Active(left, _) => {
                 (format!("active, {} left", countdown(left)), Ink::Good)
             }
-            BatchStanding::Overdue => ("its time is up, and it grants nothing".into(), Ink::Plain),
-            BatchStanding::Ended(row) => (self.batch_end(row), Ink::Plain),
+            BatchStatus::Overdue => ("its time is up, and it grants nothing".into(), Ink::Plain),
+            BatchStatus::Ended(row) => (self.batch_end(row), Ink::Plain),
         };
         let mut page = Page::new(&format!("batch {}", batch_id.short()), Ink::Strong);
-        page.ticks = ink == Ink::Good;
+        page.ticks = matches!(status, BatchStatus::Active(..));
         page.add("State", ink, state);
         let class = &terms.effect_class;
         page.add("Covers", Ink::Strong, format!("{}, up to {} risk", class.name, terms.risk));
         class.resolved.iter().for_each(|real| page.plain("Covers", format!("that is, {real}")));
         page.plain("For", terms.sender.as_str());
-        page.plain("Window", format!("{} from {}", terms.window, self.stamp(opened.entry.at.wall)));
+        page.plain(
+            "Window",
+            format!("{} from {}", terms.window, time::local(opened.entry.at.wall)),
+        );
         self.add_opener(&mut page, batch_id);
         let uses = &life.uses[..life.uses_by(self.last_row())];
         let granted = format!("{} unseen", count(uses.len(), "request"));
         page.link("Granted", 'r', granted, Link::Requests(Scope::Batch(batch_id)));
         page.add("Batch id", Ink::Faint, batch_id.to_string());
-        let requests = uses.iter().rev().filter_map(|row| Some(index.fact(*row)?.asked));
+        let requests = uses.iter().rev().filter_map(|row| Some(index.request_of(*row)?.asked));
         self.add_requests(&mut page, "What it granted, newest first", requests);
         Some(page)
     }
 
     fn batch_end(&self, row: Row) -> String {
-        let Some(ended) = self.index().read(row) else { return "ended".to_owned() };
+        let Ok(ended) = self.index().read(row) else { return "ended".to_owned() };
         let how = match &ended.entry.event {
             Event::BatchRevoked { cause, by, .. } => {
                 let by = by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
@@ -109,7 +104,7 @@ impl Browser {
             }
             _ => "expired".to_owned(),
         };
-        format!("{how}, {}", self.stamp(ended.entry.at.wall))
+        format!("{how}, {}", time::local(ended.entry.at.wall))
     }
 
     pub(super) fn counter_page(&self, counter: &TutorCounter) -> Page {
@@ -123,22 +118,23 @@ impl Browser {
         page.plain("Sender", sender.as_str());
         page.plain("In a row", count(*streak, "approval"));
         let next = match (counter.muted_until, after.saturating_sub(*streak)) {
-            (Some(until), _) => format!("muted as routine until {}", self.stamp(until)),
+            (Some(until), _) => format!("muted as routine until {}", time::local(until)),
             (None, 0) => "the next card is a tutor card".to_owned(),
             (None, left) => format!("a tutor card comes after {} more", count(left, "approval")),
         };
-        page.add("Tutor", counter_standing(counter).1, next);
+        page.add("Tutor", counter_status(counter).1, next);
         if counter.muted_until.is_some() {
             page.add("Tutor", Ink::Faint, "`myclaw tutor unmute` ends a mute");
         }
         let scope = Scope::Class(effect_class.clone(), Some(sender.clone()));
         page.link("Requests", 'r', "all of this sender and class", Link::Requests(scope));
 
-        let facts = &self.index().facts;
-        let catches = self.index().catches.iter().rev().map(|place| &facts.requests[*place]);
-        let own = catches.filter(|fact| {
-            fact.ended < self.last_row()
-                && (facts.sender(fact), facts.class(fact)) == (sender, effect_class)
+        let index = self.index();
+        let catches = index.catches.iter().rev().filter_map(|row| index.request_of(*row));
+        let own = catches.filter(|request| {
+            request.ended < self.last_row()
+                && index.subject(request.asked).sender.as_ref() == Some(sender)
+                && index.main_class(request) == effect_class
         });
         match own.clone().next() {
             Some(latest) => {
@@ -147,7 +143,11 @@ impl Browser {
             }
             None => page.plain("Catches", counter.catches.to_string()),
         }
-        self.add_requests(&mut page, "What was caught, newest first", own.map(|fact| fact.asked));
+        self.add_requests(
+            &mut page,
+            "What was caught, newest first",
+            own.map(|request| request.asked),
+        );
         page
     }
 
@@ -181,8 +181,8 @@ impl Browser {
 
     fn add_requests(&self, page: &mut Page, heading: &str, rows: impl Iterator<Item = Row>) {
         for (place, row) in rows.take(LISTED_MAX + 1).enumerate() {
-            let Some(fact) = self.index().fact(row) else { continue };
-            let fate = fact.fate_at(self.last_row());
+            let Some(request) = self.index().request_of(row) else { continue };
+            let fate = request.fate_at(self.last_row());
             match place {
                 0 => page.rule(heading),
                 LISTED_MAX => return page.plain("", "and earlier ones"),
@@ -190,8 +190,8 @@ impl Browser {
             }
             let label = format!("{} {}", fate_mark(fate).0, fate.as_str());
             page.plain(&label, "");
-            page.mention(self, row);
-            page.label.clear();
+            self.mention(page, row, &self.phrase(row));
+            page.repeat_label();
         }
     }
 }

@@ -1,43 +1,85 @@
 //! A record in one line, kept so that a frame reads only the rows that are new to the screen.
 
 use std::cell::RefCell;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use myclaw::approval::{
-    Change, Details, Entry, Event, Request, RequestDetails, Revocation, Sender, Seq, Timestamp,
-    TraceId,
-};
+use myclaw::approval::upkeep::UpkeepEvent;
+use myclaw::approval::{Change, Details, EffectClass, Entry, Event, Folders, RequestDetails, Seq};
 use myclaw::text::escape;
 
-use crate::browse::model::Index;
-use crate::event::describe;
-use crate::stats::{Fate, Row};
+use crate::browse::Browser;
+use crate::event::{batch_ids, describe, describe_event, undo_attempt};
+use crate::index::{Fate, Index, Row};
+use crate::story::{Ink, fate_mark};
 
 const KEPT_MAX: usize = 2000;
 /// More than the widest screen shows.
 const CHARS_MAX: usize = 400;
 
+/// Escaped text for one line.
+#[derive(Debug, Clone, Default)]
+pub struct Phrase {
+    pub text: String,
+    /// The byte at which a path begins. The end of a path matters most.
+    pub path_from: Option<usize>,
+}
+
+impl Phrase {
+    fn plain(text: &str) -> Self {
+        Self { text: shorten(text), path_from: None }
+    }
+
+    fn with_path(lead: &str, path: &str) -> Self {
+        let lead = shorten(lead);
+        Self { path_from: Some(lead.len()), text: lead + &shorten(path) }
+    }
+
+    pub fn of_class(class: &EffectClass) -> Self {
+        match class.scope().contains('/') {
+            true => Self::with_path(&format!("{}:", class.verb()), class.scope()),
+            false => Self::plain(class.as_str()),
+        }
+    }
+}
+
+/// What a request that is no command does to its first target.
+#[derive(Debug)]
+pub struct FileAction {
+    verb: &'static str,
+    path: PathBuf,
+    more_targets: usize,
+}
+
+impl FileAction {
+    fn of(details: &RequestDetails) -> Option<Self> {
+        let (first, rest) =
+            details.targets.split_first().filter(|_| details.command().is_none())?;
+        let verb = if first.change == Change::Remove { "delete" } else { first.change.as_str() };
+        Some(Self { verb, path: first.real.clone(), more_targets: rest.len() })
+    }
+
+    pub fn phrase(&self, folders: &Folders) -> Phrase {
+        let more =
+            if self.more_targets > 0 { format!(" +{}", self.more_targets) } else { "".into() };
+        Phrase::with_path(&format!("{} ", self.verb), &(folders.short(&self.path) + &more))
+    }
+}
+
 /// What a list shows of a record. Its texts are escaped.
 #[derive(Debug)]
 pub struct Summary {
     pub seq: Seq,
-    pub at: Timestamp,
     pub kind: &'static str,
+    pub kind_ink: Ink,
     /// For a verdict, which.
     pub fate: Option<Fate>,
     /// For a request, what myclaw found that it does. Else what happened.
-    pub what: String,
-    /// `what` ends in a path, whose end matters most.
-    pub is_path: bool,
-    /// What follows it where there is room: the requester's account, or that this is erased.
+    pub what: Phrase,
+    pub file_action: Option<FileAction>,
+    /// What follows `what` where there is room: the requester's account, or that this is erased.
     pub aside: String,
-    /// For a batch's opening, the batch's sender and class.
-    pub terms: Option<(Sender, String)>,
-    /// For a batch's early end, why.
-    pub revocation: Option<Revocation>,
-    /// For an undo, its trace.
-    pub trace_id: Option<TraceId>,
 }
 
 /// Summaries by their record's offset.
@@ -55,13 +97,21 @@ impl Summaries {
         if kept.len() >= KEPT_MAX {
             kept.clear();
         }
-        let summary = Rc::new(summarize(&index.read(row)?.entry));
+        let summary = Rc::new(summarize(&index.read(row).ok()?.entry));
         kept.insert(offset, summary.clone());
         Some(summary)
     }
 }
 
-fn short(text: &str) -> String {
+impl Browser {
+    /// The record at `row` in a few words.
+    pub(in crate::browse) fn phrase(&self, row: Row) -> Phrase {
+        let summary = self.summaries.get(self.index(), row);
+        summary.map_or_else(|| Phrase::plain("a record that cannot be read"), |it| it.what.clone())
+    }
+}
+
+fn shorten(text: &str) -> String {
     match text.char_indices().nth(CHARS_MAX) {
         Some((end, _)) => format!("{}…", escape(&text[..end])),
         None => escape(text).into_owned(),
@@ -70,58 +120,40 @@ fn short(text: &str) -> String {
 
 fn summarize(entry: &Entry) -> Summary {
     let details = entry.details.as_ref().and_then(Details::request);
-    let (what, is_path) = match (&entry.event, details) {
-        (Event::Pending(request), Some(details)) => deed(request, details),
-        (Event::Pending(request), None) => {
-            let class = &request.effect_class.name;
-            (class.to_string(), class.is_fs())
-        }
-        // The account of an undo has several lines, and is for the detail pane.
-        (Event::Action(_), _) => (describe(&Entry { details: None, ..entry.clone() }), false),
-        _ => (describe(entry), false),
+    let file_action = details.and_then(|details| FileAction::of(details));
+    let what = match (&entry.event, details, &file_action) {
+        (_, _, Some(action)) => action.phrase(&Folders::default()),
+        (Event::Pending(request), Some(details), _) => Phrase::plain(&match details.command() {
+            Some(command) => format!("$ {command}"),
+            None => format!("{} {}", request.tool_name, request.effect_class.name.scope()),
+        }),
+        (Event::Pending(request), None, _) => Phrase::of_class(&request.effect_class.name),
+        // The report of an undo has several lines, and is for the detail pane.
+        (event @ Event::Action(_), ..) => Phrase::plain(&describe_event(event)),
+        _ => Phrase::plain(&describe(entry)),
     };
-    let aside = match details.map(|details| &details.summary) {
-        Some(claim) if !what.ends_with(claim) => format!("  \"{}\"", short(claim)),
+    let aside = match details.map(|details| shorten(&details.summary)) {
+        Some(claim) if !what.text.ends_with(&claim) => format!("  \"{claim}\""),
         None if matches!(entry.event, Event::Pending(_)) => "  (erased)".to_owned(),
         _ => String::new(),
     };
-    Summary {
-        seq: entry.seq,
-        at: entry.at.wall,
-        kind: entry.event.kind(),
-        fate: Fate::of(&entry.event),
-        what: short(&what),
-        is_path,
-        aside,
-        revocation: match &entry.event {
-            Event::BatchRevoked { cause, .. } => Some(*cause),
-            _ => None,
-        },
-        trace_id: match &entry.event {
-            Event::Action(action) => action.attempt().map(|attempt| attempt.trace_id),
-            _ => None,
-        },
-        terms: match &entry.event {
-            Event::BatchOpened(batch) => {
-                Some((batch.sender.clone(), short(batch.effect_class.name.as_str())))
-            }
-            _ => None,
-        },
-    }
+    let (kind, fate) = (entry.event.kind(), Fate::of(&entry.event));
+    let kind_ink = fate.map_or(kind_ink(&entry.event), |fate| fate_mark(fate).1);
+    Summary { seq: entry.seq, kind, kind_ink, fate, what, file_action, aside }
 }
 
-/// The command, else the first target, else the tool and its recipient.
-fn deed(request: &Request, details: &RequestDetails) -> (String, bool) {
-    if let Some(command) = details.command() {
-        return (format!("$ {command}"), false);
+fn kind_ink(event: &Event) -> Ink {
+    match event {
+        Event::Pending(_) => Ink::Plain,
+        Event::TutorCaught { .. } | Event::TutorMuted { .. } | Event::TutorUnmuted { .. } => {
+            Ink::Special
+        }
+        Event::Upkeep(UpkeepEvent::LedgerCreated(_) | UpkeepEvent::CopyCompleted { .. }) => {
+            Ink::Faint
+        }
+        Event::Upkeep(_) | Event::AutonomyChanged { .. } => Ink::Warning,
+        _ if undo_attempt(event).is_some() => Ink::Warning,
+        _ if !batch_ids(event).is_empty() => Ink::Accent,
+        _ => Ink::Faint,
     }
-    let Some(first) = details.targets.first() else {
-        return (format!("{} {}", request.tool_name, request.effect_class.name.scope()), false);
-    };
-    let verb = if first.change == Change::Remove { "delete" } else { first.change.as_str() };
-    let more = match details.targets.len() - 1 {
-        0 => String::new(),
-        others => format!(" +{others}"),
-    };
-    (format!("{verb} {}{more}", first.real.display()), true)
 }

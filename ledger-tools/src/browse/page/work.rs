@@ -1,21 +1,20 @@
 //! The pages of the Work view: a session, a turn, and a file.
 
 use myclaw::approval::{Change, Details, Folders, UndoStatus};
-use myclaw::text::{count, diff};
+use myclaw::text::count;
 
-use super::{Ink, Link, Page};
+use super::Phrase;
 use crate::browse::Browser;
-use crate::browse::model::{
-    ChangedFile, Changes, Scope, Session, SessionKey, Step, StepResult, Turn,
-};
+use crate::browse::model::{Session, SessionKey, Step, StepResult, Turn};
+use crate::index::Scope;
+use crate::story::{ChangedFile, Changes, Ink, Link, Page};
+use crate::time;
 
 /// How many steps or files a page lists under one heading.
 const LISTED_MAX: usize = 50;
-/// How much of a turn's diff its page has. Each file's own page has more.
-const DIFF_LINES_MAX: usize = 2000;
 
 /// A result as a mark, in words, and with its colour.
-pub fn step_standing(result: StepResult) -> (char, &'static str, Ink) {
+pub fn step_status(result: StepResult) -> (char, &'static str, Ink) {
     match result {
         StepResult::Ran => ('✓', "ran", Ink::Good),
         StepResult::Unreported => ('✓', "granted", Ink::Plain),
@@ -38,48 +37,8 @@ pub fn tally<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<(StepResult, usiz
 
 /// A tally in words.
 pub fn tally_text(tally: &[(StepResult, usize)]) -> String {
-    let part = |(result, number): &(_, usize)| format!("{number} {}", step_standing(*result).1);
+    let part = |(result, number): &(_, usize)| format!("{number} {}", step_status(*result).1);
     Vec::from_iter(tally.iter().map(part)).join(", ")
-}
-
-/// The lines that a file gained and lost, or why they cannot be counted.
-pub fn file_stat(file: &ChangedFile) -> String {
-    file.hidden.map_or_else(|| format!("+{} -{}", file.added, file.removed), str::to_owned)
-}
-
-impl Page {
-    /// Adds a line of a diff, after its number.
-    pub(super) fn diff_line(&mut self, label: &str, number: Option<u32>, text: &str) {
-        let ink = match text.chars().next() {
-            Some('+') => Ink::Good,
-            Some('-') => Ink::Bad,
-            Some('@' | '…') => Ink::Faint,
-            _ => Ink::Plain,
-        };
-        let text = number.map_or_else(|| text.to_owned(), |number| format!("{number:>4} {text}"));
-        self.add(label, ink, text).is_literal = true;
-    }
-
-    fn file_diff(&mut self, file: &ChangedFile) {
-        if let Some(why) = file.hidden {
-            self.add("", Ink::Faint, format!("No diff is shown: {why}."));
-        }
-        for (number, line) in diff::numbered(&file.lines) {
-            self.diff_line("", number, line);
-        }
-    }
-
-    /// Adds each file's diff under a rule with its name.
-    pub(super) fn diffs(&mut self, changes: &Changes, folders: &Folders) {
-        let last_line = self.lines.len() + DIFF_LINES_MAX;
-        for file in &changes.files {
-            if self.lines.len() > last_line {
-                return self.rule("More files follow: Enter on the turn lists them");
-            }
-            self.rule(&format!("{}  {}", folders.short(&file.path), file_stat(file)));
-            self.file_diff(file);
-        }
-    }
 }
 
 impl Browser {
@@ -100,16 +59,11 @@ impl Browser {
     }
 
     /// What a step does, with its path relative to the project.
-    pub(in crate::browse) fn deed(&self, key: &SessionKey, step: &Step) -> String {
-        let Some(summary) = self.summaries.get(self.index(), step.row) else {
-            return String::new();
-        };
-        match summary.what.split_once(' ').filter(|_| summary.is_path) {
-            Some((verb, path)) => {
-                let folders = self.folders(key.project.as_deref());
-                format!("{verb} {}", folders.short(path.as_ref()))
-            }
-            None => summary.what.clone(),
+    pub(in crate::browse) fn step_phrase(&self, key: &SessionKey, step: &Step) -> Phrase {
+        let summary = self.summaries.get(self.index(), step.row);
+        match summary.as_ref().and_then(|summary| summary.file_action.as_ref()) {
+            Some(action) => action.phrase(&self.folders(key.project.as_deref())),
+            None => self.phrase(step.row),
         }
     }
 
@@ -118,7 +72,10 @@ impl Browser {
         let steps = || session.turns.iter().flat_map(|turn| turn.steps.iter().rev());
         if let Some(first) = session.turns.last() {
             let turns = count(session.turns.len(), "turn");
-            page.plain("Turns", format!("{turns} since {}", self.stamp(first.began)));
+            page.plain(
+                "Turns",
+                format!("{turns} since {}", time::local(self.index().time(first.steps[0].row))),
+            );
         }
         page.plain("Requests", tally_text(&tally(steps())));
         page.plain("Sender", session.key.sender.as_str());
@@ -145,7 +102,7 @@ impl Browser {
             None => {}
         }
         let folders = self.folders(turn.session.project.as_deref());
-        let changes = self.changes_for(&mut page, &turn.steps);
+        let changes = self.store_answer().or_explain(&mut page);
         match changes {
             Some(changes) => self.add_files(&mut page, turn, changes, &folders),
             None if !self.is_live => self.add_named_files(&mut page, &turn.steps, &folders),
@@ -160,7 +117,7 @@ impl Browser {
         );
         let is_command = |step: &&Step| {
             let summary = self.summaries.get(self.index(), step.row);
-            summary.is_some_and(|summary| !summary.is_path)
+            summary.is_some_and(|summary| summary.what.path_from.is_none())
         };
         let done = steps.filter(|step| step.result.may_have_run()).take(4 * LISTED_MAX);
         self.add_steps(
@@ -169,37 +126,22 @@ impl Browser {
             &turn.session,
             done.filter(is_command),
         );
-        changes.into_iter().for_each(|changes| page.diffs(changes, &folders));
+        changes.into_iter().for_each(|changes| changes.add_diffs(&mut page, &folders));
         page
     }
 
     pub(super) fn file_page(&self, turn: &Turn, file: &ChangedFile) -> Page {
         let path = self.folders(turn.session.project.as_deref()).short(&file.path);
-        let title = format!("{path} · {}, {}", file.kind.as_str(), file_stat(file));
+        let title = format!("{path} · {}, {}", file.kind.as_str(), file.stat());
         let mut page = Page::new(&title, Ink::Strong);
-        page.file_diff(file);
+        file.add_diff(&mut page);
         page
-    }
-
-    /// What the undo store has for `steps`. Until it has been read, or if it cannot be, the page
-    /// says so. A copy of a ledger has no store.
-    pub(super) fn changes_for(&self, page: &mut Page, steps: &[Step]) -> Option<&Changes> {
-        if !self.is_live {
-            return None;
-        }
-        page.needs_changes_of = steps.to_vec();
-        match self.work.changes(steps) {
-            Some(Ok(changes)) => return Some(changes),
-            Some(Err(why)) => page.add("Files", Ink::Bad, format!("cannot be compared: {why}")),
-            None => page.add("Files", Ink::Faint, "reading the undo store…"),
-        };
-        None
     }
 
     fn add_files(&self, page: &mut Page, turn: &Turn, changes: &Changes, folders: &Folders) {
         for file in changes.files.iter().take(LISTED_MAX) {
             let (path, kind) = (folders.short(&file.path), file.kind.as_str());
-            page.plain("Changed", format!("{path} ({kind}, {})", file_stat(file)));
+            page.plain("Changed", format!("{path} ({kind}, {})", file.stat()));
         }
         let more = changes.files.len().saturating_sub(LISTED_MAX) + changes.more_files;
         if more > 0 {
@@ -218,7 +160,7 @@ impl Browser {
     fn add_named_files(&self, page: &mut Page, steps: &[Step], folders: &Folders) {
         let done = steps.iter().filter(|step| step.result.may_have_run()).take(4 * LISTED_MAX);
         let mut paths = indexmap::IndexSet::new();
-        for stored in done.filter_map(|step| self.index().read(step.row)) {
+        for stored in done.filter_map(|step| self.index().read(step.row).ok()) {
             let details = stored.entry.details.as_ref().and_then(Details::request);
             let targets = details.iter().flat_map(|details| &details.targets).take(LISTED_MAX);
             let changed = targets.filter(|target| target.change != Change::Read);
@@ -228,11 +170,9 @@ impl Browser {
             return;
         }
         paths.iter().take(LISTED_MAX).for_each(|path| page.plain("No diff for", path));
-        let why = match self.is_live {
-            true => "(their copies have expired, or were never made)",
-            false => "(a copy of a ledger has no undo store)",
-        };
-        page.add("No diff for", Ink::Faint, why);
+        if self.is_live {
+            page.add("No diff for", Ink::Faint, "(their copies have expired, or were never made)");
+        }
     }
 
     fn add_steps<'a>(
@@ -248,12 +188,10 @@ impl Browser {
                 LISTED_MAX => return page.plain("", "and more"),
                 _ => {}
             }
-            let (mark, words, _) = step_standing(step.result);
-            let at = self.index().request(step.row).map(|fact| self.brief_stamp(fact.at));
-            let at = at.unwrap_or_default() + "  ";
-            let text = format!("{at}{}", self.deed(key, step));
-            page.add(&format!("{mark} {words}"), Ink::Plain, text).cut_from = Some(at.len());
-            page.label.clear();
+            let (mark, words, _) = step_status(step.result);
+            page.plain(&format!("{mark} {words}"), "");
+            self.mention(page, step.row, &self.step_phrase(key, step));
+            page.repeat_label();
         }
     }
 }

@@ -11,9 +11,10 @@ use crate::browse::Browser;
 use crate::browse::dialog::Dialog;
 use crate::browse::input::Action;
 use crate::browse::list::{Item, View};
-use crate::browse::model::Standing;
-use crate::browse::page::Ink;
+use crate::browse::model::CheckStatus;
 use crate::stats::words::number;
+use crate::story::Ink;
+use crate::time;
 
 type Hint = (&'static str, &'static str);
 
@@ -55,7 +56,7 @@ impl Browser {
             (Some((message, _)), ..) => (clip(message, room), theme::bold(Ink::Warning)),
             (_, Some(trouble), _) => (clip(trouble, room), theme::bold(Ink::Bad)),
             (_, _, Some(stop)) => {
-                (format!("as of {}", self.stamp(stop.at.wall)), theme::bold(Ink::Special))
+                (format!("as of {}", time::local(stop.at.wall)), theme::bold(Ink::Special))
             }
             _ => (self.tally(), Ink::Faint.into()),
         };
@@ -78,15 +79,15 @@ impl Browser {
         let index = self.index();
         let broken = index.breaks.first_key_value().map(|(_, damage)| damage.to_string());
         let problem = self.check.first_problem().map(str::to_owned).or(broken);
-        let (text, ink) = match (problem, self.check.standing()) {
+        let (text, ink) = match (problem, self.check.status()) {
             (Some(problem), _) => return (format!("✗ UNSOUND: {problem}"), theme::ALARM),
             _ if index.is_tail => {
                 (format!("… indexing {}%", self.feed.percent().unwrap_or(0)), Ink::Warning)
             }
-            (_, Standing::Idle) => ("nothing to verify yet".to_owned(), Ink::Faint),
-            (_, Standing::Running(percent)) => (format!("… verifying {percent}%"), Ink::Warning),
-            (_, Standing::Failed(why)) => (format!("? not verified: {why}"), Ink::Bad),
-            (_, Standing::Done(report)) => {
+            (_, CheckStatus::Idle) => ("nothing to verify yet".to_owned(), Ink::Faint),
+            (_, CheckStatus::Running(percent)) => (format!("… verifying {percent}%"), Ink::Warning),
+            (_, CheckStatus::Failed(why)) => (format!("? not verified: {why}"), Ink::Bad),
+            (_, CheckStatus::Done(report)) => {
                 let newer = index.state.next_seq.saturating_sub(report.records);
                 let more = match (newer, report.signed) {
                     (1.., _) => format!(", {} newer", number(newer)),
@@ -107,7 +108,7 @@ impl Browser {
         if self.index().is_tail || state.next_seq == 0 {
             return String::new();
         } else if !self.is_live {
-            return format!("ends {}", self.stamp(now.wall));
+            return format!("ends {}", time::local(now.wall));
         }
         let pending =
             state.pending.values().filter(|pending| !now.reached(pending.deadline())).count();

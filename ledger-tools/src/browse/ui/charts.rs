@@ -6,9 +6,9 @@ use ratatui::widgets::{Sparkline, Widget};
 
 use super::text::{clip, width};
 use super::theme;
-use crate::browse::page::Ink;
 use crate::stats::words::{bar, number, percent, rate};
 use crate::stats::{Figures, Grain, Report};
+use crate::story::Ink;
 
 const LABEL_WIDTH: u16 = 11;
 const SCALE_WIDTH: u16 = 7;

@@ -12,7 +12,8 @@ use super::text::{clip, width};
 use super::{notice, pane, panel, theme};
 use crate::browse::Browser;
 use crate::browse::dialog::{Dialog, Field, Form};
-use crate::browse::page::{Ink, Pane};
+use crate::browse::page::Pane;
+use crate::story::{Ink, fate_mark};
 
 const PAGE_WIDTH: u16 = 76;
 const FORM_WIDTH: u16 = 64;
@@ -113,9 +114,7 @@ fn draw_form(buffer: &mut Buffer, area: Rect, form: &Form) -> Option<Position> {
         let input = Rect { x: row.x + LABEL_WIDTH, width: row.width - LABEL_WIDTH, ..row };
         let (text, suggestion) = (&form.texts[field as usize], &form.suggestions[field as usize]);
         let (shown, ink) = match (field, form.fate) {
-            (Field::Outcome, Some(fate)) => {
-                (format!("‹ {} ›", fate.as_str()), theme::fate_mark(fate).1)
-            }
+            (Field::Outcome, Some(fate)) => (format!("‹ {} ›", fate.as_str()), fate_mark(fate).1),
             (Field::Outcome, None) if is_current => ("‹ any ›".to_owned(), Ink::Plain),
             _ if !text.is_empty() => (String::new(), Ink::Plain),
             _ if is_current && !suggestion.is_empty() => (format!(" → {suggestion}"), Ink::Faint),

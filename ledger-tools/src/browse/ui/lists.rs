@@ -12,9 +12,11 @@ use super::{notice, panel};
 use crate::browse::Browser;
 use crate::browse::list::{Item, View};
 use crate::browse::model::{Projection, TARGETS_MAX};
-use crate::browse::page::{BatchStanding, Ink, countdown, counter_standing, target_standing};
-use crate::stats::Row;
+use crate::browse::page::{BatchStatus, counter_status, target_status};
+use crate::index::Row;
 use crate::stats::words::number;
+use crate::story::Ink;
+use crate::time::countdown;
 
 const GAUGE_WIDTH: usize = 10;
 
@@ -106,15 +108,13 @@ impl Browser {
 
     fn state_note(&self, projection: Option<&Projection>) -> String {
         let Some(Projection { counters, targets, .. }) = projection else {
-            let standing = |item: &Item| match item {
-                Item::Batch(id) => {
-                    self.index().batches.get(id).map(|life| self.batch_standing(life))
-                }
+            let status = |item: &Item| match item {
+                Item::Batch(id) => self.index().batches.get(id).map(|life| self.batch_status(life)),
                 _ => None,
             };
-            let open = self.items.iter().filter_map(standing);
-            let open = open.take_while(|standing| !matches!(standing, BatchStanding::Ended(_)));
-            let active = open.filter(|standing| *standing != BatchStanding::Overdue).count();
+            let open = self.items.iter().filter_map(status);
+            let open = open.take_while(|status| !matches!(status, BatchStatus::Ended(_)));
+            let active = open.filter(|status| *status != BatchStatus::Overdue).count();
             return format!("{active} active, {} ended", number(self.items.len() - active));
         };
         if self.view == View::Tutor {
@@ -131,21 +131,16 @@ impl Browser {
     fn batch_line(&self, batch_id: BatchId) -> TableLine {
         let index = self.index();
         let Some(life) = index.batches.get(&batch_id) else { return TableLine::default() };
-        let opened = self.summaries.get(index, life.opened);
-        let Some((at, (sender, class))) =
-            opened.as_ref().and_then(|opened| Some((opened.at, opened.terms.as_ref()?)))
-        else {
-            return vec![Cell::new(Ink::Bad, "‼ this batch's record cannot be read")].into();
-        };
-        let standing = self.batch_standing(life);
-        let (left, gauge) = match standing {
-            BatchStanding::Active(left, share) => (
+        let subject = index.subject(life.opened);
+        let status = self.batch_status(life);
+        let (left, gauge) = match status {
+            BatchStatus::Active(left, share) => (
                 Cell::new(Ink::Good, format!("● {}", countdown(left))),
                 gauge(Ink::Good, share, 1000, GAUGE_WIDTH),
             ),
-            BatchStanding::Overdue => (Cell::plain("○ expired"), Cell::default()),
-            BatchStanding::Ended(row) => {
-                let word = match self.summaries.get(index, row).and_then(|ended| ended.revocation) {
+            BatchStatus::Overdue => (Cell::plain("○ expired"), Cell::default()),
+            BatchStatus::Ended(_) => {
+                let word = match life.revocation {
                     None => "○ expired",
                     Some(Revocation::Replaced) => "○ renewed",
                     Some(_) => "✗ revoked",
@@ -154,59 +149,51 @@ impl Browser {
             }
         };
         let cells = vec![
-            Cell::new(Ink::Faint, self.brief_stamp(at)),
+            Cell::new(Ink::Faint, self.brief_stamp(life.opened)),
             left,
             gauge,
             Cell::plain(number(life.uses_by(self.last_row()))),
-            Cell::plain(sender.as_str()),
-            Cell::class(Ink::Plain, class),
+            Cell::plain(subject.sender_name()),
+            Cell::class(Ink::Plain, &subject.classes[0]),
         ];
-        TableLine { is_faded: !matches!(standing, BatchStanding::Active(..)), ..cells.into() }
+        TableLine { is_faded: !matches!(status, BatchStatus::Active(..)), ..cells.into() }
     }
 
     fn target_line(&self, target: &UndoTarget) -> TableLine {
-        let (state, ink) = target_standing(target);
+        let Some(row) = self.index().row_of(target.seq) else { return TableLine::default() };
+        let (state, ink) = target_status(target);
         let cells = vec![
-            Cell::new(Ink::Faint, self.brief_stamp(target.at)),
+            Cell::new(Ink::Faint, self.brief_time(target.at)),
             Cell::new(ink, state),
             Cell::new(Ink::Faint, target.trace_id.short()),
             Cell::plain(target.sender.as_str()),
-            self.request_cell(self.index().row_of(target.seq)),
+            Cell::phrase(Ink::Plain, self.phrase(row)),
         ];
         cells.into()
     }
 
     fn undo_line(&self, row: Row) -> TableLine {
-        let (index, facts) = (self.index(), &self.index().facts);
-        let undo = &facts.undos[facts.undos.partition_point(|undo| undo.row < row)];
-        let state = match undo.status {
+        let index = self.index();
+        let state = match index.undos[&row] {
             UndoStatus::Undone => "✓ undone",
             UndoStatus::Partial => "◐ partial",
             UndoStatus::Irreversible => "✗ irreversible",
             UndoStatus::AlreadyCompleted => "· nothing left",
         };
-        let latest = index.fact(row);
-        let trace = self.summaries.get(index, row).and_then(|summary| summary.trace_id);
+        let latest = index.request_of(row);
         let cells = vec![
-            Cell::plain(self.brief_stamp(undo.at)),
+            Cell::plain(self.brief_stamp(row)),
             Cell::plain(state),
-            Cell::plain(trace.map(|trace_id| trace_id.short()).unwrap_or_default()),
-            Cell::plain(latest.map_or("", |fact| facts.sender(fact).as_str())),
-            self.request_cell(latest.map(|fact| fact.asked)),
+            Cell::plain(latest.map(|request| request.trace_id.short()).unwrap_or_default()),
+            Cell::plain(index.subject(row).sender_name()),
+            Cell::phrase(Ink::Plain, latest.map(|it| self.phrase(it.asked)).unwrap_or_default()),
         ];
         TableLine { is_faded: true, ..cells.into() }
-    }
-
-    fn request_cell(&self, row: Option<Row>) -> Cell {
-        let summary = row.and_then(|row| self.summaries.get(self.index(), row));
-        summary
-            .map(|summary| Cell { is_path: summary.is_path, ..Cell::plain(&summary.what) })
-            .unwrap_or_default()
     }
 }
 
 fn counter_line(counter: &TutorCounter, after: u32) -> TableLine {
-    let (state, ink) = counter_standing(counter);
+    let (state, ink) = counter_status(counter);
     let caught = if counter.catches > 0 { Ink::Special } else { Ink::Faint };
     let cells = vec![
         Cell::new(ink, state),
@@ -219,7 +206,7 @@ fn counter_line(counter: &TutorCounter, after: u32) -> TableLine {
         ),
         Cell::new(caught, number(counter.catches)),
         Cell::plain(counter.sender.as_str()),
-        Cell::class(Ink::Plain, counter.effect_class.as_str()),
+        Cell::class(Ink::Plain, &counter.effect_class),
     ];
     TableLine { is_faded: counter.muted_until.is_some(), ..cells.into() }
 }

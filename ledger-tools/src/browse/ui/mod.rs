@@ -8,7 +8,7 @@ mod oversight;
 mod pane;
 mod table;
 mod text;
-pub(super) mod theme;
+mod theme;
 mod timeline;
 mod work;
 
@@ -23,7 +23,7 @@ use self::text::{clip, width};
 use super::Browser;
 use super::input::Action;
 use super::list::View;
-use super::page::Ink;
+use crate::story::Ink;
 
 const WIDTH_MIN: u16 = 40;
 const HEIGHT_MIN: u16 = 8;
@@ -47,7 +47,7 @@ impl Browser {
             area.layout(&Layout::vertical([Length(1), Fill(1), Length(1), Length(1)]));
         self.draw_tabs(buffer, tabs);
         match self.view {
-            _ if self.index().facts.requests.is_empty() && self.len() <= self.idle_len() => {
+            _ if self.index().requests.is_empty() && self.len() <= self.idle_len() => {
                 self.draw_welcome(buffer, body);
             }
             View::Oversight => self.draw_oversight(buffer, body),
@@ -56,7 +56,7 @@ impl Browser {
         self.draw_status(buffer, status);
         let cursor = self.draw_hints(buffer, hints).or(self.draw_dialog(buffer, body));
         if self.is_plain {
-            theme::bleach(buffer);
+            theme::remove_colours(buffer);
         }
         if let Some(cursor) = cursor {
             frame.set_cursor_position(cursor);

@@ -8,12 +8,13 @@ use ratatui::text::Span;
 use super::lists::gauge;
 use super::table::{Cell, Column, TableLine};
 use super::text::clip;
+use super::timeline::selection_terms;
 use super::{charts, notice, panel, theme};
 use crate::browse::Browser;
 use crate::browse::list::Item;
-use crate::browse::page::Ink;
 use crate::stats::words::{number, percent, rate, reaction};
 use crate::stats::{Figures, Report};
+use crate::story::Ink;
 
 const GAUGE_WIDTH: usize = 12;
 const CLASS_COLUMNS: [Column; 12] = [
@@ -67,7 +68,7 @@ impl Browser {
     }
 
     fn oversight_title(&self) -> String {
-        let terms = self.listing.filter.selection_terms();
+        let terms = selection_terms(&self.listing.filter.selection);
         ["By class".to_owned()].into_iter().chain(terms).collect::<Vec<_>>().join(" · ")
     }
 
@@ -94,7 +95,7 @@ impl Browser {
         };
         let own = report.classes.iter().find(|row| Some(&row.effect_class) == class.as_ref());
         let (name, figures) = match own {
-            Some(own) => (Cell::class(Ink::Plain, own.effect_class.as_str()), &own.figures),
+            Some(own) => (Cell::class(Ink::Plain, &own.effect_class), &own.figures),
             None => (Cell::new(Ink::Strong, "All classes"), &report.total),
         };
         let share = |ink, share: Option<f64>| {

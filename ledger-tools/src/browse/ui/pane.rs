@@ -6,7 +6,8 @@ use ratatui::text::Span;
 
 use super::text::{clip, clip_path, width};
 use super::{panel, scrollbar, theme};
-use crate::browse::page::{Ink, Pane};
+use crate::browse::page::Pane;
+use crate::story::{Fit, Ink};
 
 /// The columns that the border and its padding take.
 pub const FRAME_WIDTH: u16 = 4;
@@ -24,7 +25,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, pane: &mut Pane, border: Ink) -> Ve
     let text_area = inner.inner(Margin::new(1, 0));
     for (row, (number, part)) in text_area.rows().zip(&pane.rows[pane.top..]) {
         let (line, room) = (&pane.page.lines[*number], usize::from(row.width));
-        if line.is_rule {
+        if line.fit == Fit::Rule {
             let heading = clip(&format!("── {} ", line.text), room);
             let rest = "─".repeat(room - width(&heading));
             buffer.set_stringn(row.x, row.y, heading + &rest, room, Ink::Faint);
@@ -37,13 +38,10 @@ pub fn draw(buffer: &mut Buffer, area: Rect, pane: &mut Pane, border: Ink) -> Ve
             buffer.set_stringn(row.x, row.y, label, room, ink);
         }
         let (x, room) = (row.x + pane.label_width as u16, room.saturating_sub(pane.label_width));
-        let text = match line.cut_from.map(|start| line.text.split_at(start)) {
-            Some((head, rest)) => {
-                let cut = if rest.starts_with('$') { clip } else { clip_path };
-                head.to_owned() + &cut(rest, room.saturating_sub(width(head)))
-            }
-            None if line.is_literal || part.start == 0 => line.text[part.clone()].to_owned(),
-            None => line.text[part.clone()].trim_start().to_owned(),
+        let text = match line.fit {
+            Fit::Cut { path_from } => clip_path(&line.text, path_from, room),
+            Fit::Wrap if part.start > 0 => line.text[part.clone()].trim_start().to_owned(),
+            _ => line.text[part.clone()].to_owned(),
         };
         buffer.set_stringn(x, row.y, text, room, line.ink);
         links.extend(line.link.map(|link| (row, link)));

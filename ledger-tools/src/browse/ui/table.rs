@@ -1,5 +1,6 @@
 //! A list in columns, of which only the lines in sight are ever made.
 
+use myclaw::approval::EffectClass;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -10,7 +11,8 @@ use super::{scrollbar, theme};
 use crate::browse::Browser;
 use crate::browse::input::Action;
 use crate::browse::list::Item;
-use crate::browse::page::Ink;
+use crate::browse::page::Phrase;
+use crate::story::Ink;
 
 const GAP: usize = 2;
 /// For the cursor's mark and one other.
@@ -49,7 +51,7 @@ impl Column {
 pub struct Cell {
     pub text: String,
     pub ink: Ink,
-    pub is_path: bool,
+    pub path_from: Option<usize>,
     /// What follows the text, faintly, as far as there is room.
     pub aside: String,
 }
@@ -63,13 +65,17 @@ impl Cell {
         Self::new(Ink::Plain, text)
     }
 
-    pub fn class(ink: Ink, class: &str) -> Self {
-        Self { is_path: class.contains('/'), ..Self::new(ink, class) }
+    pub fn phrase(ink: Ink, Phrase { text, path_from }: Phrase) -> Self {
+        Self { path_from, ..Self::new(ink, text) }
+    }
+
+    pub fn class(ink: Ink, class: &EffectClass) -> Self {
+        Self::phrase(ink, Phrase::of_class(class))
     }
 
     fn spans(&self, room: usize, is_right: bool) -> [Span<'static>; 3] {
         const ASIDE_MIN: usize = 12;
-        let text = if self.is_path { clip_path(&self.text, room) } else { clip(&self.text, room) };
+        let text = clip_path(&self.text, self.path_from, room);
         let left = room.saturating_sub(width(&text));
         let aside =
             match left >= ASIDE_MIN.min(self.aside.chars().count()) && !self.aside.is_empty() {
@@ -102,8 +108,8 @@ impl Browser {
     /// The column of senders, which is as wide as they need, within bounds.
     pub(super) fn sender_column(&self, table_width: u16) -> Column {
         let widest = if table_width >= 90 { 20 } else { 13 };
-        let senders = self.index().facts.senders.iter().take(100);
-        let needed = senders.map(|sender| width(&clip(sender.as_str(), widest))).max();
+        let senders = self.index().subjects.iter().take(1000).map(|subject| subject.sender_name());
+        let needed = senders.map(|sender| width(&clip(sender, widest))).max();
         Column::left("SENDER", needed.unwrap_or(0).max("SENDER".len()))
     }
 

@@ -33,12 +33,14 @@ pub fn clip(text: &str, room: usize) -> String {
     }
 }
 
-/// Like [`clip`], but for a word and then a path: it keeps the word and the path's end.
-pub fn clip_path(text: &str, room: usize) -> String {
-    let text = escape(text);
-    let (word, path) = text.split_at(text.find([' ', ':']).map_or(0, |end| end + 1));
+/// Like [`clip`], but where a path begins at `path_from`, that loses its start and not its end.
+/// `text` has to be escaped.
+pub fn clip_path(text: &str, path_from: Option<usize>, room: usize) -> String {
+    let Some((word, path)) = path_from.map(|from| text.split_at(from)) else {
+        return clip(text, room);
+    };
     let left = room.checked_sub(width(word) + 1).filter(|left| *left >= room / 3);
-    let Some(left) = left.filter(|_| width(&text) > room) else { return clip(&text, room) };
+    let Some(left) = left.filter(|_| width(text) > room) else { return clip(text, room) };
     let end = &path[path.len() - fitting(path.graphemes(true).rev(), left)..];
     let whole = end.find('/').filter(|slash| *slash <= end.len() / 2).unwrap_or(0);
     format!("{word}…{}", &end[whole..])
@@ -59,9 +61,9 @@ mod tests {
 
     #[test]
     fn a_path_keeps_its_end() {
-        assert_eq!(clip_path("write /home/ada/src/main.rs", 22), "write …/src/main.rs");
-        assert_eq!(clip_path("fs_write:~/日本語/日本語/*", 20), "fs_write:…/日本語/*");
-        assert_eq!(clip_path("write /a", 22), "write /a");
-        assert_eq!(clip_path("a_very_long_verb:/a/b", 10), "a_very_lo…");
+        assert_eq!(clip_path("write /home/ada/src/main.rs", Some(6), 22), "write …/src/main.rs");
+        assert_eq!(clip_path("fs_write:~/日本語/日本語/*", Some(9), 20), "fs_write:…/日本語/*");
+        assert_eq!(clip_path("write /a", Some(6), 22), "write /a");
+        assert_eq!(clip_path("a_very_long_verb:/a/b", Some(17), 10), "a_very_lo…");
     }
 }

@@ -4,8 +4,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
 
-use crate::browse::page::Ink;
-use crate::stats::Fate;
+use crate::story::Ink;
 
 const GREY: Color = Color::Indexed(244);
 const GREEN: Color = Color::Indexed(29);
@@ -42,20 +41,8 @@ pub fn bold(ink: Ink) -> Style {
     Style::from(ink).bold()
 }
 
-pub fn fate_mark(fate: Fate) -> (char, Ink) {
-    match fate {
-        Fate::Pending => ('●', Ink::Warning),
-        Fate::Granted => ('✓', Ink::Good),
-        Fate::Batch => ('»', Ink::Accent),
-        Fate::Denied => ('✗', Ink::Bad),
-        Fate::Refused => ('⊘', Ink::Bad),
-        Fate::Timeout => ('○', Ink::Warning),
-        Fate::Withdrawn => ('←', Ink::Faint),
-    }
-}
-
 /// Takes the colours out of a frame. What had a background is shown in reverse.
-pub fn bleach(buffer: &mut Buffer) {
+pub fn remove_colours(buffer: &mut Buffer) {
     for cell in &mut buffer.content {
         cell.modifier.set(Modifier::REVERSED, cell.bg != Color::Reset);
         (cell.fg, cell.bg) = (Color::Reset, Color::Reset);

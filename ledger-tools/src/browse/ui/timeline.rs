@@ -5,19 +5,18 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 
 use super::table::{Cell, Column, TableLine};
-use super::theme::fate_mark;
 use super::{notice, panel};
 use crate::browse::Browser;
 use crate::browse::list::Item;
-use crate::browse::page::Ink;
+use crate::index::{Fate, Filter, Row, Scope, Selection};
 use crate::stats::words::{number, reaction};
-use crate::stats::{Fate, Row};
+use crate::story::{Ink, fate_mark};
 
 impl Browser {
     pub(super) fn draw_timeline(&mut self, buffer: &mut Buffer, area: Rect) {
         let (index, listing) = (self.index(), &self.listing);
         let noun = if listing.is_raw { "Events" } else { "Requests" };
-        let title = [noun.to_owned()].into_iter().chain(listing.filter.terms());
+        let title = [noun.to_owned()].into_iter().chain(filter_terms(&listing.filter));
         let title = title.collect::<Vec<_>>().join(" · ");
         let (len, searching) = (self.len(), listing.percent(index));
         let more = if index.is_tail { "+" } else { "" };
@@ -68,33 +67,32 @@ impl Browser {
             let why = why.unwrap_or_else(|| "this record cannot be read".to_owned());
             return vec![Cell::new(Ink::Bad, format!("‼ BREAK: {why}"))].into();
         };
-        let fact = index.fact(row);
-        let time = Cell::new(Ink::Faint, self.brief_stamp(summary.at));
-        let sender = Cell::plain(fact.map_or("", |fact| index.facts.sender(fact).as_str()));
-        let subject = fact.filter(|fact| fact.asked != row);
-        let aside = match subject.and_then(|fact| self.summaries.get(index, fact.asked)) {
-            Some(request) => format!("  · {}", request.what),
+        let time = Cell::new(Ink::Faint, self.brief_stamp(row));
+        let sender = Cell::plain(index.subject(row).sender_name());
+        let aside = match index.request_of(row).filter(|request| request.asked != row) {
+            Some(request) => format!("  · {}", self.phrase(request.asked).text),
             None => summary.aside.clone(),
         };
-        let what = Cell { is_path: summary.is_path, aside, ..Cell::plain(&summary.what) };
-        let request = index.request(row).filter(|_| !self.listing.is_raw);
+        let what = Cell { aside, ..Cell::phrase(Ink::Plain, summary.what.clone()) };
+        let request = index.request_at(row).filter(|_| !self.listing.is_raw);
         let cells = if self.listing.is_raw {
-            let ink = summary.fate.map_or(kind_ink(summary.kind), |fate| fate_mark(fate).1);
             let seq = Cell::new(Ink::Faint, summary.seq.to_string());
-            vec![seq, time, Cell::new(ink, summary.kind), sender, what]
-        } else if let Some(fact) = request {
-            let is_answered = matches!(fact.fate, Fate::Granted | Fate::Denied);
-            let took = if is_answered { reaction(Some(fact.reaction_ms)) } else { String::new() };
-            let ink = if (0..1000).contains(&fact.reaction_ms) { Ink::Warning } else { Ink::Faint };
-            let class = Cell::class(Ink::Faint, index.facts.class(fact).as_str());
-            vec![time, outcome(fact.fate), Cell::new(ink, took), sender, class, what]
+            vec![seq, time, Cell::new(summary.kind_ink, summary.kind), sender, what]
+        } else if let Some(request) = request {
+            let is_answered = matches!(request.fate, Fate::Granted | Fate::Denied);
+            let took =
+                if is_answered { reaction(Some(request.reaction_ms)) } else { String::new() };
+            let ink =
+                if (0..1000).contains(&request.reaction_ms) { Ink::Warning } else { Ink::Faint };
+            let class = Cell::class(Ink::Faint, index.main_class(request));
+            vec![time, outcome(request.fate), Cell::new(ink, took), sender, class, what]
         } else {
             let lost = Cell::new(Ink::Bad, "(its request is lost)");
             let fate = summary.fate.map(outcome).unwrap_or_default();
             vec![time, fate, Cell::default(), sender, Cell::default(), lost]
         };
 
-        let verdict = request.and_then(|fact| self.summaries.get(index, fact.ended));
+        let verdict = request.and_then(|request| self.summaries.get(index, request.ended));
         let mut records = [&summary].into_iter().chain(&verdict);
         let is_unsound = records.any(|record| self.check.problem(record.seq).is_some());
         let is_stop = self.stop.is_some_and(|stop| self.heading_of(stop.row) == row);
@@ -111,12 +109,21 @@ fn outcome(fate: Fate) -> Cell {
     Cell::new(ink, format!("{mark} {}", fate.as_str()))
 }
 
-fn kind_ink(kind: &str) -> Ink {
-    match kind.split('_').next() {
-        Some("pending") => Ink::Plain,
-        Some("batch") => Ink::Accent,
-        Some("tutor") => Ink::Special,
-        Some("undo" | "redo" | "autonomy" | "repaired" | "restored" | "redacted") => Ink::Warning,
-        _ => Ink::Faint,
-    }
+/// A selection's terms, for a title. They are not escaped.
+pub fn selection_terms(Selection { since, until, sender, class }: &Selection) -> Vec<String> {
+    let since = since.iter().map(|since| format!("since {}", since.text));
+    let until = until.iter().map(|until| format!("until {}", until.text));
+    sender.iter().chain(class).cloned().chain(since).chain(until).collect()
+}
+
+fn filter_terms(filter: &Filter) -> Vec<String> {
+    let scope = filter.scope.as_ref().map(|scope| match scope {
+        Scope::Trace(trace_id, _) => format!("trace {}", trace_id.short()),
+        Scope::Batch(batch_id) => format!("batch {}", batch_id.short()),
+        Scope::Class(class, Some(sender)) => format!("{class} from {sender}"),
+        Scope::Class(class, None) => class.to_string(),
+    });
+    let fate = filter.fate.map(|fate| fate.as_str().to_owned());
+    let text = (!filter.text.trim().is_empty()).then(|| format!("/{}", filter.text));
+    scope.into_iter().chain(selection_terms(&filter.selection)).chain(fate).chain(text).collect()
 }

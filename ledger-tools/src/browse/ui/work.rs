@@ -11,7 +11,8 @@ use super::{notice, panel};
 use crate::browse::Browser;
 use crate::browse::list::Item;
 use crate::browse::model::{Step, TURNS_MAX, Turn};
-use crate::browse::page::{Ink, file_stat, step_standing, tally, tally_text};
+use crate::browse::page::{step_status, tally, tally_text};
+use crate::story::Ink;
 
 impl Browser {
     pub(super) fn draw_work(&mut self, buffer: &mut Buffer, area: Rect) {
@@ -42,7 +43,7 @@ impl Browser {
             Item::File(turn, file) => {
                 let path = browser.folders(turn.session.project.as_deref()).short(&file.path);
                 let what = format!("  {} {path}", file.kind.as_str());
-                vec![Cell::default(), Cell::plain(what), Cell::plain(file_stat(file))].into()
+                vec![Cell::default(), Cell::plain(what), Cell::plain(file.stat())].into()
             }
             Item::Step(turn, step) => browser.step_line(turn, step),
             _ => TableLine::default(),
@@ -50,31 +51,29 @@ impl Browser {
     }
 
     fn turn_line(&self, turn: &Turn) -> TableLine {
+        let first = &turn.steps[0];
         let label =
-            turn.label.clone().or_else(|| Some(self.deed(&turn.session, turn.steps.first()?)));
+            turn.label.clone().unwrap_or_else(|| self.step_phrase(&turn.session, first).text);
         let fold = if self.work.is_unfolded(turn) { '▾' } else { '›' };
         let counts = tally(turn.steps.iter());
         let is_undone = turn.undone == Some(UndoStatus::Undone);
         let result = match counts.first() {
-            Some((worst, _)) if !is_undone => {
-                Cell::new(step_standing(*worst).2, tally_text(&counts))
-            }
+            Some((worst, _)) if !is_undone => Cell::new(step_status(*worst).2, tally_text(&counts)),
             _ => Cell::plain("↶ undone"),
         };
         let cells = vec![
-            Cell::new(Ink::Faint, self.brief_stamp(turn.began)),
-            Cell::plain(format!("{fold} {}", label.unwrap_or_default())),
+            Cell::new(Ink::Faint, self.brief_stamp(first.row)),
+            Cell::plain(format!("{fold} {label}")),
             result,
         ];
         TableLine { is_faded: is_undone, ..cells.into() }
     }
 
     fn step_line(&self, turn: &Turn, step: &Step) -> TableLine {
-        let (mark, words, ink) = step_standing(step.result);
-        let at = self.index().request(step.row).map(|fact| self.brief_stamp(fact.at));
+        let (mark, words, ink) = step_status(step.result);
         let cells = vec![
-            Cell::new(Ink::Faint, at.unwrap_or_default()),
-            Cell::plain(format!("  {}", self.deed(&turn.session, step))),
+            Cell::new(Ink::Faint, self.brief_stamp(step.row)),
+            Cell::plain(format!("  {}", self.step_phrase(&turn.session, step).text)),
             Cell::new(ink, format!("{mark} {words}")),
         ];
         cells.into()

@@ -6,7 +6,7 @@ use crate::browse::Browser;
 use crate::browse::dialog::{Dialog, edit, insert};
 use crate::browse::input::{Action, motion, typed};
 use crate::browse::list::{Cursor, View};
-use crate::browse::model::Filter;
+use crate::index::Filter;
 
 impl Browser {
     pub(super) fn press_in_dialog(&mut self, key: &KeyEvent) {

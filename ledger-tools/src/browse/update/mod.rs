@@ -9,13 +9,14 @@ use ratatui::crossterm::event::{
 };
 
 use super::Browser;
-use super::browser::Place;
+use super::browser::Bookmark;
 use super::dialog::{Dialog, Form};
 use super::input::{self, Action, Motion};
 use super::list::{Cursor, Item, View};
-use super::model::{Filter, Listing, Scope};
-use super::page::{self, Link, Pane};
-use crate::stats::Row;
+use super::model::Listing;
+use super::page::{self, Pane};
+use crate::index::{Filter, Row, Scope};
+use crate::story::Link;
 
 const WHEEL_LINES: isize = 3;
 const TRAIL_MAX: usize = 100;
@@ -202,7 +203,8 @@ impl Browser {
         } else if let Some(turn) = self.unfolded_turn() {
             self.cursor().pinned = Some(Item::Turn(turn));
             self.work.unfold(None);
-        } else if let Some(Place { view, cursors, filter, is_raw, is_zoomed }) = self.trail.pop() {
+        } else if let Some(Bookmark { view, cursors, filter, is_raw, is_zoomed }) = self.trail.pop()
+        {
             self.set_listing(filter, is_raw);
             (self.view, self.cursors, self.is_zoomed, self.detail) =
                 (view, cursors, is_zoomed, None);
@@ -226,14 +228,15 @@ impl Browser {
             self.trail.remove(0);
         }
         self.pin();
-        self.trail.push(Place {
+        self.trail.push(Bookmark {
             view: self.view,
             cursors: self.cursors.clone(),
             filter: self.listing.filter.clone(),
             is_raw: self.listing.is_raw,
             is_zoomed: self.is_zoomed,
         });
-        let selection = (self.view == View::Oversight).then(|| self.listing.filter.clone());
+        let selection =
+            (self.view == View::Oversight).then(|| self.listing.filter.selection.clone());
         match link {
             Link::Record(row) => self.reveal(row),
             Link::Batch(batch_id) => {
@@ -246,9 +249,9 @@ impl Browser {
                 self.cursor().pinned = Some(Item::Batch(batch_id));
             }
             Link::Requests(scope) => {
-                let Filter { selection, times, .. } = selection.unwrap_or_default();
+                let selection = selection.unwrap_or_default();
                 self.show(View::Timeline);
-                let filter = Filter { scope: Some(scope), selection, times, ..Filter::default() };
+                let filter = Filter { scope: Some(scope), selection, ..Filter::default() };
                 self.set_listing(filter, false);
                 *self.cursor() = Cursor::default();
             }
@@ -275,21 +278,23 @@ impl Browser {
         let is_raw = !self.listing.is_raw || self.view != View::Timeline;
         self.show(View::Timeline);
         if let (false, Some(Item::Record(row))) = (is_raw, self.cursor().pinned.clone()) {
-            let asked = self.index().fact(row).map_or(row, |fact| fact.asked);
+            let asked = self.index().request_of(row).map_or(row, |request| request.asked);
             self.cursor().pinned = Some(Item::Record(asked));
         }
         self.set_listing(self.listing.filter.clone(), is_raw);
     }
 
     fn open_filter(&mut self) {
-        let facts = &self.index().facts;
+        let index = self.index();
         let (sender, class) = match self.selected() {
             Some(Item::Counter(counter)) => {
                 (counter.sender.to_string(), counter.effect_class.to_string())
             }
             Some(Item::Class(Some(class))) => (String::new(), class.to_string()),
-            _ => (self.selected_row().and_then(|row| self.index().fact(row)))
-                .map(|fact| (facts.sender(fact).to_string(), facts.class(fact).to_string()))
+            _ => (self.selected_row().and_then(|row| index.request_of(row)))
+                .map(|it| {
+                    (index.subject(it.asked).sender_name().into(), index.main_class(it).to_string())
+                })
                 .unwrap_or_default(),
         };
         self.show(if self.view == View::Oversight { View::Oversight } else { View::Timeline });

@@ -1,12 +1,13 @@
 //! Revoking a batch and undoing a trace: the question, the call, and its answer.
 
-use myclaw::approval::{BatchId, Event, Sender, TraceId};
+use myclaw::approval::{BatchId, Sender, TraceId};
 
 use crate::browse::Browser;
 use crate::browse::dialog::Dialog;
 use crate::browse::list::Item;
-use crate::browse::model::{Job, Order, Reply};
+use crate::browse::model::{DaemonCall, Job, Reply};
 use crate::browse::page;
+use crate::story::Link;
 
 const NOT_OWN: &str = "This file is not your live ledger, so nothing can be changed from it";
 
@@ -24,7 +25,9 @@ impl Browser {
 
     /// The active batch that is selected, or that granted the selected request.
     pub(in crate::browse) fn revocable(&self) -> Option<BatchId> {
-        let linked = self.detail.iter().flat_map(|(_, pane)| pane.page.batches());
+        let links = self.detail.iter().flat_map(|(_, pane)| &pane.page.links);
+        let linked =
+            links.filter_map(|(_, it)| if let Link::Batch(id) = it { Some(*id) } else { None });
         let selected = if let Item::Batch(id) = self.selected()? { Some(id) } else { None };
         let is_active = |id: &BatchId| self.index().state.batches.get(*id).is_some();
         selected.into_iter().chain(linked).find(is_active)
@@ -37,7 +40,7 @@ impl Browser {
             (None, None) => self.say("Select an active batch to revoke it"),
             (None, Some(batch)) => {
                 let (page, id) = (page::revocation(batch, self.present()), batch.terms.batch_id);
-                self.dialog = Some(Dialog::Confirm(page.into(), Order::Revoke(id)));
+                self.dialog = Some(Dialog::Confirm(page.into(), DaemonCall::Revoke(id)));
             }
         }
     }
@@ -45,10 +48,8 @@ impl Browser {
     fn selected_trace(&self) -> Option<(TraceId, Sender)> {
         let row =
             self.selected_row().filter(|_| !matches!(self.selected(), Some(Item::Batch(_))))?;
-        match self.index().read(self.index().fact(row)?.asked)?.entry.event {
-            Event::Pending(request) => Some((request.trace_id, request.sender.clone())),
-            _ => None,
-        }
+        let request = self.index().request_of(row)?;
+        Some((request.trace_id, self.index().subject(request.asked).sender.clone()?))
     }
 
     pub(super) fn ask_to_undo(&mut self) {
@@ -60,13 +61,13 @@ impl Browser {
                     Some(Item::File(_, file)) => vec![file.path.clone()],
                     _ => Vec::new(),
                 };
-                self.send(Order::plan_undo(trace_id, &sender, only));
+                self.send(DaemonCall::plan_undo(trace_id, &sender, only));
             }
         }
     }
 
     /// The file is compared with the home's again, since it may have changed during the question.
-    pub(super) fn send(&mut self, order: Order) {
+    pub(super) fn send(&mut self, order: DaemonCall) {
         let Some(home) = self.own_home().cloned() else { return self.say(NOT_OWN) };
         self.dialog = Some(Dialog::Calling { is_dry_run: order.is_dry_run() });
         self.call = Some(Job::spawn(move |_| order.send(&home)));

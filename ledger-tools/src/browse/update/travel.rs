@@ -1,11 +1,11 @@
 //! Choosing the point in the past that the views show.
 
 use crate::browse::Browser;
-use crate::browse::browser::Stop;
+use crate::browse::browser::PastPoint;
 use crate::browse::list::{Item, View};
-use crate::stats::Row;
+use crate::index::Row;
 use crate::stats::words::number;
-use crate::time;
+use crate::time::Bound;
 
 const STILL_READING: &str = "Time travel works once the whole ledger has been read";
 
@@ -52,7 +52,7 @@ impl Browser {
                 let last = number(index.state.next_seq.saturating_sub(1));
                 format!("there is no such record: the last is {last}")
             })?,
-            Err(_) => index.row_by(time::parse_end(text)?).ok_or("the ledger begins later")?,
+            Err(_) => index.row_by(Bound::end(text)?.at).ok_or("the ledger begins later")?,
         };
         self.stop_at(Some(row));
         self.keep_stop_in_sight();
@@ -60,7 +60,7 @@ impl Browser {
     }
 
     fn keep_stop_in_sight(&mut self) {
-        let Some(Stop { row, .. }) = self.stop else { return };
+        let Some(PastPoint { row, .. }) = self.stop else { return };
         self.cursors[View::Timeline as usize].pinned = Some(Item::Record(self.heading_of(row)));
     }
 
@@ -78,7 +78,7 @@ impl Browser {
         match record {
             Some((_, None)) => return self.say("That record is damaged: choose one beside it"),
             Some((row, Some(record))) => {
-                self.stop = Some(Stop { row, seq: record.seq(), at: record.at() })
+                self.stop = Some(PastPoint { row, seq: record.seq(), at: record.at() })
             }
             None => self.stop = None,
         }
