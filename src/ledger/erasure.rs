@@ -83,19 +83,13 @@ pub struct Erasure {
     end: Position,
 }
 
-enum Outcome {
-    Erased(Box<Erasure>),
-    /// Nothing is due, and no record before this place has details.
-    NothingDue(Position),
-}
-
 /// Looks for old details from time to time, and has them erased.
 #[derive(Default)]
 pub struct Eraser {
-    work: Background<Outcome>,
+    /// It gives nothing if no details are overdue.
+    work: Background<Option<Erasure>>,
     /// The setting at the last look, and when that was.
     looked: Option<(Millis, Instant)>,
-    erased_up_to: Option<Position>,
 }
 
 /// How long details may outstay `keep`, so that the ledger is not written anew for each record.
@@ -124,24 +118,13 @@ impl Eraser {
     ) -> Result<Option<Erasure>, LedgerError> {
         if let Some(keep) = keep.filter(|_| !self.work.is_running()) {
             self.looked = Some((keep, Instant::now()));
-            let from = self.erased_up_to.unwrap_or(Position::START);
             let task =
                 Task { own: ledger.own.clone(), end: ledger.end, keep, state: state.clone(), now };
             self.work.start("ledger-erase", Duration::from_millis(100), move |cancel| {
-                task.run(from, &cancel)
+                task.run(&cancel)
             })?;
         }
-        Ok(match self.work.poll()? {
-            Some(Outcome::Erased(erasure)) => {
-                self.erased_up_to = None;
-                Some(*erasure)
-            }
-            Some(Outcome::NothingDue(position)) => {
-                self.erased_up_to = Some(position);
-                None
-            }
-            None => None,
-        })
+        Ok(self.work.poll()?.flatten())
     }
 }
 
@@ -161,7 +144,7 @@ impl Task {
     }
 
     /// A card and an undo need their details, however old those are.
-    fn takes(&self, record: &Record<'_>) -> bool {
+    fn is_erasable(&self, record: &Record<'_>) -> bool {
         let is_needed = |request_id| {
             let case = self.state.history.case(request_id);
             case.is_some_and(|case| {
@@ -173,28 +156,25 @@ impl Task {
             && record.event().is_ok_and(|event| !event.request_id().is_some_and(is_needed))
     }
 
-    fn run(&self, mut erased_up_to: Position, cancel: &Cancel) -> Result<Outcome, LedgerError> {
+    fn run(&self, cancel: &Cancel) -> Result<Option<Erasure>, LedgerError> {
         let mirror = Mirror::open(&self.own.home.mirror())?;
         let overdue = Millis(self.keep.0.saturating_add(slack(self.keep).0));
         let mut is_due = false;
-        mirror.scan(erased_up_to, |record| {
+        mirror.scan(mirror.start(), |record| {
             if record.offset() >= self.end.offset || self.age(record) < overdue || cancel.is_set() {
                 return ControlFlow::Break(None);
             }
-            if record.offset() == erased_up_to.offset && record.details_json().is_none() {
-                erased_up_to = Position::after(record);
-            }
-            is_due = self.takes(record);
+            is_due = self.is_erasable(record);
             if is_due { ControlFlow::Break(None) } else { ControlFlow::Continue(()) }
         })?;
         if !is_due {
-            return Ok(Outcome::NothingDue(erased_up_to));
+            return Ok(None);
         }
         self.check_room()?;
         let erasure = self.rewrite(&mirror, cancel).inspect_err(|_| {
             let _ = self.own.check().and_then(|()| remove_leftovers(&self.own.home));
         })?;
-        Ok(Outcome::Erased(Box::new(erasure)))
+        Ok(Some(erasure))
     }
 
     /// Filling the disk would end the daemon.
@@ -221,7 +201,7 @@ impl Task {
             if record.offset() >= self.end.offset || cancel.is_set() || result.is_err() {
                 return ControlFlow::Break(None);
             }
-            let is_erased = self.takes(record);
+            let is_erased = self.is_erasable(record);
             runs.take(record, is_erased);
             frame.clear();
             if is_erased {

@@ -1,7 +1,8 @@
 //! The hash-chained log: its records, its two copies, and its signed checkpoints.
 //!
 //! sled and the mirror hold the same bytes, so one [`scan`] checks either. The daemon writes
-//! through [`Ledger`], the mirror first and sled behind it; everybody else reads a [`Mirror`]. `docs/ledger-format.md` gives the bytes.
+//! through [`Ledger`], the mirror first and sled behind it; everybody else reads a [`Mirror`].
+//! `docs/ledger-format.md` gives the bytes.
 
 mod background;
 mod chain;
@@ -39,5 +40,5 @@ pub use store::Store;
 pub use stored::VERSION;
 pub use survey::Compared;
 pub use values::VALUE_LEN_MAX;
-pub use waiting::{with_content, without_content};
+pub use waiting::with_content;
 pub use writer::Ledger;

@@ -86,7 +86,6 @@ impl Ledger {
             chain,
             telegram: telegram.clone(),
             signer: signer.into(),
-            buffer: Vec::new(),
             chores: Chores { snapshot_records: survey.start.tip.records, ..Chores::default() },
             has_failed: false,
         };

@@ -76,7 +76,7 @@ pub struct Tip {
 impl Tip {
     /// Appends the frames of one commit to `out`, and moves past them.
     pub fn encode(&mut self, entries: &[Entry], out: &mut Vec<u8>) -> Result<(), LedgerError> {
-        let (mut record, mut details) = (Vec::with_capacity(512), Vec::with_capacity(1024));
+        let (mut record, mut details) = (Vec::new(), Vec::new());
         let mut salts = vec![[0; SALT_LEN]; entries.len()];
         getrandom::fill(salts.as_flattened_mut())
             .map_err(|error| LedgerError::Unstorable(self.records, error.to_string()))?;

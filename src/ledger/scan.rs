@@ -3,14 +3,13 @@
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::mpsc;
 
 use serde::{Deserialize, Serialize};
 
 use super::record::lengths;
 use super::{Damage, Fault, Header, LedgerError, Record, Tip};
 
-/// Large enough to make hand-overs rare, and small enough to stay in a core's cache.
+/// How much is read at a time, unless a frame is longer.
 const BLOCK_LEN: usize = 256 << 10;
 
 /// A place between two records.
@@ -58,10 +57,8 @@ impl End {
 
 /// Hands each record of each whole commit in `source` to `each`, in order. `source` stands at
 /// `from`. `each` can stop before a record, with the damage that it found there or with none.
-///
-/// A long scan reads and hashes on a second thread while `each` runs on this one.
 pub fn scan(
-    source: impl Read + Send,
+    source: impl Read,
     from: Position,
     each: impl FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>,
 ) -> io::Result<End> {
@@ -70,7 +67,7 @@ pub fn scan(
 
 /// Like [`scan`], but it lets through a record whose details do not match their digest.
 pub fn scan_chain(
-    source: impl Read + Send,
+    source: impl Read,
     from: Position,
     each: impl FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>,
 ) -> io::Result<End> {
@@ -81,101 +78,45 @@ type Parse = fn(&[u8], u64) -> Result<Record<'_>, Fault>;
 
 fn scan_with(
     parse: Parse,
-    source: impl Read + Send,
+    mut source: impl Read,
     from: Position,
     mut each: impl FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>,
 ) -> io::Result<End> {
-    let mut blocks =
-        Blocks { parse, source, rest: Vec::new(), checked: from, start: from.offset, end: None };
-    let mut position = from;
-    let mut visit = |block: &[u8]| {
-        for record in Record::split(block, position.offset) {
-            each(&record).map_break(|damage| End { position, damage })?;
+    // `buffer` begins at `position`, up to which `each` has had the records. `checked` can lie
+    // further on, inside a commit that is not all there yet.
+    let (mut buffer, mut position, mut checked) = (Vec::new(), from, from);
+    loop {
+        let start = position.offset;
+        let index_of = |position: Position| (position.offset - start) as usize;
+        let next_len = lengths(&buffer[index_of(checked)..]).map_or(0, |(_, frame_len)| frame_len);
+        let wanted = next_len.max(BLOCK_LEN);
+        buffer.reserve(wanted);
+        let count = (&mut source).take(wanted as u64).read_to_end(&mut buffer)?;
+
+        let mut committed_len = 0;
+        let fault = loop {
+            let Position { offset, tip } = checked;
+            let record = match parse(&buffer[index_of(checked)..], offset) {
+                Ok(record) if record.seq() != tip.records => break Fault::Sequence(record.seq()),
+                Ok(record) if record.previous() != tip.hash => break Fault::Link,
+                Ok(record) => record,
+                Err(fault) => break fault,
+            };
+            checked = Position::after(&record);
+            if record.ends_commit() {
+                committed_len = index_of(checked);
+            }
+        };
+        for record in Record::split(&buffer[..committed_len], start) {
+            if let ControlFlow::Break(damage) = each(&record) {
+                return Ok(End { position, damage });
+            }
             position = Position::after(&record);
         }
-        ControlFlow::Continue(())
-    };
-    let mut flow = visit(&blocks.next(Vec::new())?);
-    if flow.is_continue() && blocks.end.is_none() {
-        flow = std::thread::scope(|scope| {
-            let (full_sender, full) = mpsc::sync_channel(8);
-            let (empty_sender, empty) = mpsc::channel();
-            let blocks = &mut blocks;
-            std::thread::Builder::new().spawn_scoped(scope, move || {
-                while blocks.end.is_none() {
-                    let block = blocks.next(empty.try_recv().unwrap_or_default());
-                    let has_failed = block.is_err();
-                    if full_sender.send(block).is_err() || has_failed {
-                        break;
-                    }
-                }
-            })?;
-            for block in full {
-                let block = block?;
-                if let stop @ ControlFlow::Break(_) = visit(&block) {
-                    return Ok(stop);
-                }
-                // The other thread is gone once it has read everything.
-                let _ = empty_sender.send(block);
-            }
-            io::Result::Ok(ControlFlow::Continue(()))
-        })?;
-    }
-    Ok(flow.break_value().unwrap_or(End { position, damage: blocks.end.flatten() }))
-}
-
-/// Cuts a source into blocks of whole, checked commits.
-struct Blocks<R> {
-    parse: Parse,
-    source: R,
-    /// What has been read past the last block.
-    rest: Vec<u8>,
-    /// The offset of `rest`.
-    start: u64,
-    /// How far the records have been checked, which can be inside `rest`.
-    checked: Position,
-    /// Set once the source has ended, or shown damage.
-    end: Option<Option<Damage>>,
-}
-
-impl<R: Read> Blocks<R> {
-    /// The next block, in `buffer`. It is empty only at the end.
-    fn next(&mut self, mut buffer: Vec<u8>) -> io::Result<Vec<u8>> {
-        buffer.clear();
-        buffer.append(&mut self.rest);
-        let mut whole = 0;
-        while whole == 0 && self.end.is_none() {
-            let unchecked = &buffer[(self.checked.offset - self.start) as usize..];
-            let wanted = lengths(unchecked).map_or(0, |(_, frame_len)| frame_len).max(BLOCK_LEN);
-            buffer.reserve(wanted);
-            let count = (&mut self.source).take(wanted as u64).read_to_end(&mut buffer)?;
-            let fault = self.check(&buffer, &mut whole);
-            let Position { offset, tip } = self.checked;
-            if fault != Fault::Cut || count < wanted {
-                let damage = Damage { seq: tip.records, offset, fault };
-                self.end = Some((whole < buffer.len()).then_some(damage));
-            }
-        }
-        self.rest.extend_from_slice(&buffer[whole..]);
-        self.start += whole as u64;
-        buffer.truncate(whole);
-        Ok(buffer)
-    }
-
-    /// Checks records until one fails or is not all there. `whole` is left after the last commit.
-    fn check(&mut self, buffer: &[u8], whole: &mut usize) -> Fault {
-        loop {
-            let Position { offset, tip } = self.checked;
-            let record = match (self.parse)(&buffer[(offset - self.start) as usize..], offset) {
-                Ok(record) if record.seq() != tip.records => return Fault::Sequence(record.seq()),
-                Ok(record) if record.previous() != tip.hash => return Fault::Link,
-                Ok(record) => record,
-                Err(fault) => return fault,
-            };
-            self.checked = Position::after(&record);
-            if record.ends_commit() {
-                *whole = (record.end() - self.start) as usize;
-            }
+        buffer.drain(..committed_len);
+        if fault != Fault::Cut || count < wanted {
+            let damage = Damage { seq: checked.tip.records, offset: checked.offset, fault };
+            return Ok(End { position, damage: (!buffer.is_empty()).then_some(damage) });
         }
     }
 }

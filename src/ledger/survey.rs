@@ -6,10 +6,6 @@ use std::ops::ControlFlow;
 use super::background::Cancel;
 use super::{Chain, Damage, End, LedgerError, Mirror, Position, Record, Snapshot, Store, scan};
 use crate::approval::Seq;
-use crate::platform;
-
-/// After how many records a check gives free memory back to the system.
-const RELEASE_INTERVAL: u64 = 50_000;
 
 pub(super) fn damaged<T>(why: impl Into<String>) -> Result<T, LedgerError> {
     Err(LedgerError::Damaged(why.into()))
@@ -62,8 +58,8 @@ impl Survey {
     }
 }
 
-/// Hands `each` sled's records from `from` on, up to `until`. Gives where they end, and the offset up to which the
-/// mirror has the same bytes.
+/// Hands `each` sled's records from `from` on, up to `until`. Gives where they end, and the offset
+/// up to which the mirror has the same bytes.
 fn read_sled(
     store: &Store,
     mirror: Option<&Mirror>,
@@ -98,11 +94,6 @@ pub(super) fn check_up_to(
     let mut chain = Chain::default();
     let (sled, agreed) =
         read_sled(store, Some(mirror), Position::START, end.tip.records, |record| {
-            // sled makes its note of each page anew as it evicts it, which leaves the old one
-            // free in another thread's heap.
-            if record.seq().is_multiple_of(RELEASE_INTERVAL) {
-                platform::release_memory();
-            }
             if cancel.is_set() {
                 return ControlFlow::Break(None);
             }
@@ -126,7 +117,7 @@ pub(super) fn check_up_to(
 pub struct Compared<'a, R> {
     source: R,
     /// The rest of the mirror, until it differs or ends.
-    other: Option<Box<dyn Read + Send + 'a>>,
+    other: Option<Box<dyn Read + 'a>>,
     buffer: Vec<u8>,
     agreed: u64,
 }

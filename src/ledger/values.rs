@@ -73,8 +73,7 @@ impl Cursor {
         Self { next: wanted.start, wanted, last: None }
     }
 
-    /// Appends the next bytes to `out`, or none at the end. A sled iterator cannot move between
-    /// threads, so each call makes its own.
+    /// Appends the next bytes to `out`, or none at the end.
     pub fn read(&mut self, db: &sled::Db, out: &mut Vec<u8>) -> sled::Result<()> {
         use std::ops::Bound::{Excluded, Included};
         let start = match self.last {

@@ -42,7 +42,7 @@ fn is_content(request: &Request, details: &RequestDetails, name: &str, value: &V
 }
 
 /// A request's details as they are recorded, and the content that they lack, if there is any.
-pub fn without_content(
+fn without_content(
     request: &Request,
     details: &RequestDetails,
 ) -> io::Result<Option<(RequestDetails, Arguments)>> {

@@ -22,8 +22,6 @@ const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(30);
 const BACKLOG_LEN_DUE: usize = 2 << 20;
 /// With this much, commits wait for it.
 const BACKLOG_LEN_MAX: usize = 16 << 20;
-/// The buffer that a rare large commit needed is not kept.
-const BUFFER_LEN_KEPT: usize = 256 << 10;
 
 /// The ledger, open for writing.
 ///
@@ -39,7 +37,6 @@ pub struct Ledger {
     pub(super) chain: Chain,
     pub(super) telegram: Telegram,
     pub(super) signer: Arc<Signer>,
-    pub(super) buffer: Vec<u8>,
     pub(super) chores: Chores,
     pub(super) has_failed: bool,
 }
@@ -86,21 +83,17 @@ impl Ledger {
         if entries.is_empty() {
             return Ok(());
         }
-        let mut tip = self.end.tip;
-        self.buffer.clear();
-        self.buffer.shrink_to(BUFFER_LEN_KEPT);
-        tip.encode(entries, &mut self.buffer)?;
-        if let Err(cause) =
-            self.mirror.write_all(&self.buffer).and_then(|()| self.mirror.sync_data())
-        {
+        let (mut tip, mut frames) = (self.end.tip, Vec::new());
+        tip.encode(entries, &mut frames)?;
+        if let Err(cause) = self.mirror.write_all(&frames).and_then(|()| self.mirror.sync_data()) {
             // After a failed sync the next start would read records that are not on the disk.
             let _ = self.mirror.set_len(self.end.offset);
             return Err(cause).cannot("write", &self.own.home.mirror());
         }
         self.own.check()?;
-        self.end = Position { offset: self.end.offset + self.buffer.len() as u64, tip };
-        let backlog_len = self.reader.push(&self.buffer, tip.records);
-        for (record, entry) in Record::split(&self.buffer, 0).zip(entries) {
+        self.end = Position { offset: self.end.offset + frames.len() as u64, tip };
+        let backlog_len = self.reader.push(&frames, tip.records);
+        for (record, entry) in Record::split(&frames, 0).zip(entries) {
             let refuse =
                 |damage: super::Damage| LedgerError::Unstorable(entry.seq, damage.to_string());
             self.chain.take(&record, &entry.event).map_err(refuse)?;
