@@ -292,6 +292,10 @@ impl<'a> Case<'a> {
         let ending = self.ending()?;
         Some(Approval {
             token: None,
+            withdrawal: match ending.verdict {
+                Verdict::Withdrawn(cause) => Some(cause),
+                _ => None,
+            },
             reach: self.action().reach,
             request_id: self.request_id(),
             granted: ending.verdict.is_grant(),

@@ -94,13 +94,15 @@ pub struct Approval {
     /// For a granted command: how far it may go.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<super::Reach>,
+    /// For a request that was withdrawn: why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawal: Option<Withdrawal>,
 }
 
 impl Approval {
     /// Whether it was withdrawn because no approver was reachable.
     pub fn is_unattended(&self) -> bool {
-        let unattended = Verdict::Withdrawn(Withdrawal::Unattended);
-        self.via == Via::Withdrawn && self.reason.as_deref() == unattended.reason()
+        self.withdrawal == Some(Withdrawal::Unattended)
     }
 
     /// The verdict in a few words, such as `denied by cli:ada: not today`. It is not escaped.

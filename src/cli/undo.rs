@@ -29,11 +29,14 @@ pub struct Args {
     /// The start of a trace's id, or of a request's [default: your latest trace, inside a project that project's]
     trace: Option<String>,
     /// List the traces that have something to undo, newest first
-    #[arg(short, long, conflicts_with_all = ["trace", "dry_run", "yes", "redo", "export", "last", "only", "force"])]
+    #[arg(short, long, conflicts_with_all = ["trace", "dry_run", "yes", "redo", "export", "last", "only", "force", "step"])]
     list: bool,
     /// Undo the last N turns, with one question
     #[arg(long, value_name = "N", conflicts_with_all = ["trace", "redo", "export"], value_parser = clap::value_parser!(u8).range(1..=100))]
     last: Option<u8>,
+    /// Take back one action, and let its turn go on [default: the latest that changed a file]
+    #[arg(long, value_name = "REQUEST", conflicts_with_all = ["last", "redo", "export"])]
+    step: Option<Option<String>>,
     /// Restore only these files or folders, and leave the trace open
     #[arg(long, value_name = "PATH", num_args = 1.., value_hint = ValueHint::AnyPath, conflicts_with_all = ["redo", "export"])]
     only: Vec<PathBuf>,
@@ -74,13 +77,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         last: args.last.map(usize::from),
         only: args.only.iter().map(|path| located(path)).collect::<anyhow::Result<_>>()?,
         force: args.force,
+        step: args.step.is_some(),
+        request_id: args.step.flatten(),
     };
     let mut undoer = Undoer::connect(&home)?;
     let mut result = undoer.call(&params)?;
     if args.json {
         output::json(&result)?;
     } else if args.dry_run {
-        writeln!(io::stdout(), "{}", with_short_paths(in_full(&result)))?;
+        writeln!(io::stdout(), "{}", with_short_paths(result.report.text(usize::MAX)))?;
     } else {
         result = undoer.settle(&params, result, &mut io::stdout(), io::stdin().is_terminal())?;
     }
@@ -139,16 +144,17 @@ impl Undoer {
     ) -> anyhow::Result<UndoResult> {
         loop {
             // A yes covers every file, so every file is shown.
-            let message =
-                if result.question.is_some() { in_full(&result) } else { result.message.clone() };
+            let message = if result.question.is_some() {
+                result.report.text(usize::MAX)
+            } else {
+                result.message.clone()
+            };
             writeln!(out, "{}", with_short_paths(message))?;
-            let (Some(question), Some(yes), Some(trace)) =
-                (&result.question, params.confirming(&result), result.trace_id)
-            else {
+            let (Some(question), Some(yes)) = (&result.question, params.confirming(&result)) else {
                 return Ok(result);
             };
             let terminal = File::options().read(true).write(true).open("/dev/tty").ok();
-            let again = again(params, &trace.short());
+            let again = again(params, &result);
             match terminal.filter(|_| may_ask) {
                 Some(terminal) if agrees(&terminal, &question.text)? => result = self.call(&yes)?,
                 Some(_) => {
@@ -165,17 +171,23 @@ impl Undoer {
     }
 }
 
-/// The command that asks for the same as `params` of the trace with this id.
-fn again(params: &UndoParams, trace: &str) -> String {
-    let mut command = match params.last {
-        Some(count) => format!("myclaw undo --last {count}"),
-        None => format!("myclaw undo {trace}"),
+/// The command that asks for the same as `params`, of the trace or the action in `result`.
+fn again(params: &UndoParams, result: &UndoResult) -> String {
+    let trace = result.trace_id.map(|id| id.short()).unwrap_or_default();
+    let mut command = match (params.last, result.request_id) {
+        (Some(count), _) => format!("myclaw undo --last {count}"),
+        (_, Some(request_id)) => format!("myclaw undo --step {}", request_id.short()),
+        _ if params.redo => format!("myclaw undo --redo {trace}"),
+        _ => format!("myclaw undo {trace}"),
     };
     if params.force {
         command += " --force";
     }
     for path in &params.only {
-        command += &format!(" --only {}", escape(&quote(&path.to_string_lossy())));
+        command += &match path.to_str() {
+            Some(text) => format!(" --only {}", escape(&quote(text))),
+            None => format!(" --only $'{}'", path.as_os_str().as_encoded_bytes().escape_ascii()),
+        };
     }
     command
 }
@@ -187,24 +199,6 @@ fn agrees(mut terminal: &File, question: &str) -> io::Result<bool> {
     let mut answer = Vec::new();
     BufReader::new(terminal).read_until(b'\n', &mut answer)?;
     Ok(matches!(&answer.trim_ascii().to_ascii_lowercase()[..], b"y" | b"yes"))
-}
-
-/// A result's message, with all of the lists that it cuts short.
-fn in_full(result: &UndoResult) -> String {
-    let is_cut = |line: &str| line.starts_with("  and ") && line.ends_with(" more");
-    if !result.message.lines().any(is_cut) {
-        return result.message.clone();
-    }
-    let indented = |list: &[String]| Vec::from_iter(list.iter().map(|line| format!("  {line}")));
-    let is_plain = |line: &&str| !line.starts_with("  ") && *line != "What remains:";
-    let mut lines: Vec<_> =
-        result.message.lines().take_while(is_plain).map(str::to_owned).collect();
-    lines.extend(indented(&result.changes));
-    lines.extend((!result.remains.is_empty()).then(|| "What remains:".to_owned()));
-    lines.extend(indented(&result.remains));
-    let end: Vec<_> = result.message.lines().rev().take_while(is_plain).collect();
-    lines.extend(end.into_iter().rev().map(str::to_owned));
-    lines.join("\n")
 }
 
 /// On a terminal, paths are given from the working folder, or else from the home folder.

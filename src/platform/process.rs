@@ -6,6 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, makedev, statx};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 /// More generations than any real process tree has. It bounds a walk that races with exits.
 const ANCESTORS_MAX: usize = 4096;
 
@@ -70,6 +73,41 @@ impl Process {
             Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
         };
         Ok(bytes.split(|byte| *byte == 0).filter_map(variable).collect())
+    }
+
+    /// The device and inode of each file that it has open, as far as that can be seen.
+    pub fn open_files(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
+        let entries = std::fs::read_dir(format!("/proc/{}/fd", self.pid)).into_iter().flatten();
+        entries.filter_map(|entry| {
+            // With this flag, a network file system that hangs is not asked.
+            let (flags, wanted) = (AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE | StatxFlags::INO);
+            let file = statx(CWD, entry.ok()?.path(), flags, wanted).ok()?;
+            let is_file = FileType::from_raw_mode(file.stx_mode.into()) == FileType::RegularFile;
+            is_file.then(|| (makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino))
+        })
+    }
+
+    /// Calls `start`, and gives `mark` to the processes that it starts and to their descendants.
+    ///
+    /// The mark is their soft limit on file locks. Linux has not enforced that since 2.4.25, and
+    /// unlike a variable or a session, no program has a reason to change it.
+    pub fn marking<T>(mark: u64, start: impl FnOnce() -> T) -> T {
+        let limit = getrlimit(Resource::Locks);
+        // Under a lower hard limit there is no mark, and processes are found by descent alone.
+        let _ = setrlimit(Resource::Locks, Rlimit { current: Some(mark), ..limit });
+        let started = start();
+        let _ = setrlimit(Resource::Locks, limit);
+        started
+    }
+
+    /// What it has inherited from [`marking`](Self::marking), or else an arbitrary number.
+    pub fn mark(&self) -> Option<u64> {
+        let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+        let pid = self.pid.try_into().ok()?;
+        // SAFETY: with no new limit, this only writes to `limit`.
+        let result =
+            unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
+        (result == 0).then_some(limit.rlim_cur)
     }
 
     /// Its arguments, the program first.

@@ -1,8 +1,14 @@
-//! The messages of `undo`, `undo_targets`, `undo_turns`, `end_turn`, `started`, `finish` and `stop`.
+//! The messages of `undo`, `undo_targets`, `undo_turns`, `undo_news`, `end_turn`, `started`,
+//! `finish` and `stop`.
+
+mod path;
+mod report;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+pub use report::{Report, ReportLine, ReportRow, ReportSection};
 
 use super::{Notification, methods};
 use crate::approval::undo::UndoTarget;
@@ -12,6 +18,7 @@ methods! {
     Both "undo": UndoParams => UndoResult;
     Approvers "undo_targets": ListParams => Vec<Listed>;
     Approvers "undo_turns": TurnsParams => Vec<Turn>;
+    Agents "undo_news": UndoNewsParams => UndoNews;
     Agents "end_turn": EndTurn => Acknowledged;
     Agents "started": StartedParams => Standing;
     Agents "finish": FinishParams => Standing;
@@ -42,20 +49,26 @@ pub struct UndoParams {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub redo: bool,
     /// Change nothing, and write the trace's saved files into this new folder. Approvers only.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "path::optional")]
     pub export: Option<PathBuf>,
     /// The caller's folder. Inside a project, only that project's traces are meant.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "path::optional")]
     pub project: Option<PathBuf>,
     /// Undo this many turns, with one question for all. Approvers only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last: Option<usize>,
     /// Restore these paths and nothing else, and leave the trace open. Approvers only.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "path::list")]
     pub only: Vec<PathBuf>,
     /// Overwrite later changes, which a redo puts back. Approvers only.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
+    /// Take back one action, and leave its trace open. Approvers only.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub step: bool,
+    /// With `step`, the start of that action's id. Without one, the latest that changed a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
 }
 
 impl UndoParams {
@@ -67,7 +80,7 @@ impl UndoParams {
 
     /// Whether it would overwrite what a person may have done, or bring back what one took back.
     pub fn takes_a_person(&self) -> bool {
-        let is_narrowed = self.last.is_some() || !self.only.is_empty();
+        let is_narrowed = self.last.is_some() || !self.only.is_empty() || self.step;
         self.confirm.is_some() || self.redo || self.export.is_some() || self.force || is_narrowed
     }
 
@@ -84,6 +97,9 @@ impl UndoParams {
         let confirm = Some(result.question.as_ref()?.token.clone());
         if self.last.is_some() {
             return Some(Self { confirm, ..self.clone() });
+        } else if self.step {
+            let request_id = Some(result.request_id?.to_string());
+            return Some(Self { confirm, request_id, trace_id: None, ..self.clone() });
         }
         Some(Self {
             sender: result.sender.clone(),
@@ -106,6 +122,12 @@ pub struct UndoResult {
     /// Whose trace it is.
     #[serde(default)]
     pub sender: Option<Sender>,
+    /// The action, if just one is taken back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<RequestId>,
+    /// The parts that `message` is made of, with its lists in full.
+    #[serde(default)]
+    pub report: Report,
     /// What was done or, in a dry run or with a question, would be.
     #[serde(default)]
     pub changes: Vec<String>,
@@ -122,7 +144,7 @@ pub struct UndoResult {
 pub struct Question {
     /// One line that takes a yes or a no.
     pub text: String,
-    /// Sixteen hex digits that stand for just the changes that were listed.
+    /// It stands for just the traces and the changes that were listed.
     pub token: String,
 }
 
@@ -159,6 +181,7 @@ pub struct TurnsParams {
     /// Without an id, how many of the latest.
     pub last: Option<usize>,
     /// The caller's folder.
+    #[serde(with = "path::optional")]
     pub project: Option<PathBuf>,
 }
 
@@ -173,6 +196,21 @@ pub struct Turn {
     pub requests: Vec<RequestId>,
     /// Whether an undo of it has been tried, and no redo since.
     pub is_undone: bool,
+}
+
+/// The parameters of `undo_news`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UndoNewsParams {
+    /// Whose work is meant.
+    pub sender: Sender,
+}
+
+/// The result of `undo_news`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UndoNews {
+    /// For the agent to read: what was undone or redone since it last asked. Masked and escaped.
+    pub text: Option<String>,
 }
 
 /// The parameters of `end_turn`: the agent has handed back to the person.

@@ -4,7 +4,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use myclaw::approval::audit::Audit;
-use myclaw::approval::undo::{self, Attempt, Evidence, Finish, Met, Scope, UndoCommand};
+use myclaw::approval::undo::{
+    self, ActionOutcome, Attempt, Evidence, Finish, Scope, UndoCommand, UndoRecord,
+};
 use myclaw::approval::{
     Boot, Choice, Command, CopyPlan, Event, Fingerprint, GivenAnswer, Millis, Moment, Outcome,
     Prepared, Refusal, Request, RequestDetails, RequestId, Sender, Showing, State, Timestamp,
@@ -224,11 +226,14 @@ impl Subject {
         };
         let attempt = Attempt { trace_id: trace.trace_id(), sender: trace.sender().clone(), by };
         let granted = trace.cases().filter(|case| case.is_granted());
-        let met = granted.map(|case| {
-            (case.request_id(), Met { action: case.action().clone(), ..Met::default() })
+        let outcomes = granted.map(|case| {
+            (
+                case.request_id(),
+                ActionOutcome { action: case.action().clone(), ..Default::default() },
+            )
         });
         let evidence = Evidence {
-            actions: met.collect(),
+            actions: outcomes.collect(),
             has_withdrawn: trace.cases().any(|case| case.ending().is_none()),
             earlier: trace.undo().status,
             ..Evidence::default()
@@ -237,7 +242,8 @@ impl Subject {
         let (verdict, message) = (evidence.judge(), String::new());
         let told = Told::Undone(attempt.trace_id, attempt.sender.clone());
         let (status, restored) = (verdict.status, verdict.restored);
-        self.run(Command::Undo(UndoCommand::End { attempt, status, restored, message }))?;
+        let record = UndoRecord { attempt, status, message, files: None };
+        self.run(Command::Undo(UndoCommand::End { record, restored }))?;
         Ok(told)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use myclaw::undo::Reversal;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -106,7 +105,7 @@ fn every_halfway_state_is_finished_by_the_retry() {
         rig.act(action);
         rig.undo();
         crash(&mut rig, halfway);
-        assert!(!Reversal::resume(&rig.store, rig.actions[0].0).unwrap().is_empty());
+        assert!(!rig.store.resume(&[rig.actions[0].0]).unwrap().is_empty());
         assert_eq!(
             (rig.undo().remains, picture(&rig.work)),
             (vec![], before),
@@ -126,7 +125,7 @@ fn a_retry_clears_a_half_written_file_and_spares_an_edit_made_since_the_crash() 
         &blake3::hash(rig.path("a").to_str().unwrap().as_bytes()).to_hex()[..16]
     );
     crash(&mut rig, &format!("echo new > a; printf ol > {staged}; echo me > b"));
-    Reversal::resume(&rig.store, rig.actions[0].0).unwrap();
+    rig.store.resume(&[rig.actions[0].0]).unwrap();
     assert_eq!(
         rig.remains(&rig.undo()),
         ["b: it was changed afterwards", "c: it was changed afterwards"]

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use myclaw::approval::{Change, RequestDetails, RequestId, TargetPath};
 use myclaw::home::Home;
-use myclaw::undo::{Account, Copied, Journal, Reversal, Store, UndoConfig};
+use myclaw::undo::{
+    Account, Copied, Journal, MayOverwrite, Reversible, Rollback, Store, Terms, UndoConfig,
+};
 use tempfile::TempDir;
 use uuid::Uuid;
 
@@ -238,19 +240,37 @@ impl Rig {
         self.finish();
     }
 
-    pub fn plan(&self, may_guess: bool) -> Reversal {
-        let newest_first: Vec<_> = self.actions.iter().rev().cloned().collect();
-        Reversal::undo(&self.store, self.actions[0].0, &newest_first, may_guess).unwrap()
+    /// Plans the undo of all actions. With `guessed`, also of those whose result is unknown.
+    pub fn plan(&self, guessed: bool) -> Rollback {
+        self.plan_with(MayOverwrite { guessed, unattributed: true, force: false })
+    }
+
+    pub fn plan_with(&self, may_overwrite: MayOverwrite) -> Rollback {
+        let actions: Vec<_> = self.actions.iter().rev().cloned().map(Reversible::from).collect();
+        let terms = Terms { may_overwrite, ..Terms::default() };
+        Rollback::new(&self.store, &[self.actions[0].0], &actions, terms).unwrap()
+    }
+
+    pub fn apply(&self, mut rollback: Rollback) -> Account {
+        rollback.apply(&self.store).unwrap();
+        rollback.account()
     }
 
     pub fn undo(&self) -> Account {
-        self.plan(false).carry_out(&self.store).unwrap()
+        self.apply(self.plan(false))
     }
 
+    #[allow(dead_code)]
+    pub fn undo_by_force(&self) -> Account {
+        self.apply(self.plan_with(MayOverwrite { force: true, ..MayOverwrite::default() }))
+    }
+
+    /// Takes back the latest undo of these actions, if there is one.
     pub fn redo(&self) -> Account {
-        let requests = self.actions.iter().map(|(request_id, _)| *request_id).collect();
-        let redo = Reversal::redo(&self.store, self.actions[0].0, requests).unwrap();
-        redo.map_or_else(Account::default, |redo| redo.carry_out(&self.store).unwrap())
+        let mut undos = self.store.past_undos().unwrap().into_iter();
+        undos.find(|undo| undo.owner == self.actions[0].0).map_or_else(Account::default, |undo| {
+            self.apply(Rollback::taking_back(&self.store, &undo, Terms::default()).unwrap())
+        })
     }
 
     /// What remains, with paths from the working folder.
@@ -258,7 +278,7 @@ impl Rig {
         account
             .remains
             .iter()
-            .map(|line| line.replace(&format!("{}/", self.work.display()), ""))
+            .map(|line| line.to_string().replace(&format!("{}/", self.work.display()), ""))
             .collect()
     }
 

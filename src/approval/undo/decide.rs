@@ -21,13 +21,26 @@ pub enum UndoCommand {
     /// An undo begins: the trace gets no further grant, and what it has pending is withdrawn.
     Begin(Attempt),
     /// An undo has ended, and has wholly restored the files of the actions in `restored`.
-    End { attempt: Attempt, status: UndoStatus, restored: Vec<RequestId>, message: String },
-    /// Some files of a trace were restored, and the trace stays open.
-    FilesRestored { attempt: Attempt, status: UndoStatus, message: String },
-    /// What the undos of a trace replaced was put back.
-    Redone { attempt: Attempt, status: UndoStatus, message: String },
+    End { record: UndoRecord, restored: Vec<RequestId> },
+    /// Some files or one action of a trace were restored, and the trace stays open.
+    FilesRestored(UndoRecord),
+    /// What an undo replaced was put back.
+    Redone(UndoRecord),
     /// The store no longer has these actions' copies.
     Expire(Vec<RequestId>),
+}
+
+/// What goes on record of an undo or a redo.
+#[derive(Debug, Clone)]
+pub struct UndoRecord {
+    /// Who undid what.
+    pub attempt: Attempt,
+    /// What came of it.
+    pub status: UndoStatus,
+    /// The account that the person got.
+    pub message: String,
+    /// What the agent is to be told, if anything.
+    pub files: Option<serde_json::Value>,
 }
 
 /// What is known of an action's end.
@@ -47,9 +60,9 @@ pub struct Finish {
 
 /// The events that `command` gives rise to.
 pub fn decide(state: &State, command: &UndoCommand) -> Result<Vec<Draft>, Refusal> {
-    let noted = |attempt: &Attempt, event, message: &String| {
+    let noted = |UndoRecord { attempt, message, files, .. }: &UndoRecord, event| {
         let trace = state.history.trace(attempt.trace_id, &attempt.sender);
-        let draft = Draft::noted(Event::Action(event), Some(message.clone()), None);
+        let draft = Draft::noted(Event::Action(event), Some(message.clone()), files.clone());
         Vec::from_iter(trace.map(|_| draft))
     };
     Ok(match command {
@@ -63,7 +76,7 @@ pub fn decide(state: &State, command: &UndoCommand) -> Result<Vec<Draft>, Refusa
         }
         UndoCommand::Finished(finish) => finished(granted(state, finish.request_id)?, finish),
         UndoCommand::Begin(attempt) => begin(state, attempt),
-        UndoCommand::End { attempt, status, restored, message } => {
+        UndoCommand::End { record: record @ UndoRecord { attempt, status, .. }, restored } => {
             let is_own = |request_id: &RequestId| {
                 let trace = state.history.case(*request_id).map(Case::trace);
                 trace.is_some_and(|trace| {
@@ -73,15 +86,13 @@ pub fn decide(state: &State, command: &UndoCommand) -> Result<Vec<Draft>, Refusa
             let restored = restored.iter().copied().filter(is_own).collect();
             let event = ActionEvent::Undo { attempt: attempt.clone(), status: *status, restored };
             // A trace that an undo has ended on has nothing pending, however the undo began.
-            [begin(state, attempt), noted(attempt, event, message)].into_iter().flatten().collect()
+            [begin(state, attempt), noted(record, event)].into_iter().flatten().collect()
         }
-        UndoCommand::FilesRestored { attempt, status, message } => noted(
-            attempt,
-            ActionEvent::FilesRestored { attempt: attempt.clone(), status: *status },
-            message,
-        ),
-        UndoCommand::Redone { attempt, status, message } => {
-            noted(attempt, ActionEvent::Redo { attempt: attempt.clone(), status: *status }, message)
+        UndoCommand::FilesRestored(record @ UndoRecord { attempt, status, .. }) => {
+            noted(record, ActionEvent::FilesRestored { attempt: attempt.clone(), status: *status })
+        }
+        UndoCommand::Redone(record @ UndoRecord { attempt, status, .. }) => {
+            noted(record, ActionEvent::Redo { attempt: attempt.clone(), status: *status })
         }
         UndoCommand::Expire(request_ids) => {
             let is_held = |request_id: &RequestId| {

@@ -6,25 +6,31 @@ mod tally;
 mod targets;
 mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use decide::{Finish, UndoCommand, decide};
+pub use decide::{Finish, UndoCommand, UndoRecord, decide};
 pub use event::{ActionEvent, Attempt, Processes};
 pub use tally::Tally;
 pub use targets::{
-    Candidate, NoTrace, Scope, UndoTarget, candidates, find, latest, overlapping, targets,
+    Candidate, NoTrace, Scope, UndoTarget, candidates, find, find_action, latest, overlapping,
+    targets,
 };
-pub use verdict::{Evidence, ExecutorReply, FilesMet, Halted, Met, Remark, UndoVerdict};
+pub use verdict::{
+    ActionOutcome, Evidence, ExecutorReply, FilesOutcome, Halted, Remark, UndoVerdict,
+};
 
 use super::history::History;
 use super::{
-    Case, CopyPlan, Moment, Outcome, ProcessId, Reach, Request, RequestId, Reversibility, Sender,
-    Seq, TraceId, UndoStatus,
+    Case, CopyPlan, EffectClass, Moment, Outcome, ProcessId, Reach, Request, RequestId,
+    Reversibility, Sender, Seq, TraceId, UndoStatus,
 };
 use crate::words;
+
+/// An agent is told of at most so many undos at once.
+const LATEST_MAX: usize = 32;
 
 words! {
     /// Where the saved copy of an action's targets stands.
@@ -62,6 +68,8 @@ pub struct Action {
     pub lacks_copy: bool,
     /// Its request only opened a batch, so it is nobody's latest action.
     pub only_opens_batch: bool,
+    /// Processes of it ran on after its end.
+    pub left_processes: bool,
     /// The position of the record of its end.
     pub finished_seq: Option<Seq>,
 }
@@ -79,6 +87,7 @@ impl Default for Action {
             is_redeemed: false,
             lacks_copy: false,
             only_opens_batch: false,
+            left_processes: false,
             finished_seq: None,
         }
     }
@@ -98,10 +107,18 @@ impl Action {
         // an action of its own.
         let is_journalled = found.reach == Some(Reach::Project) && copy_saved;
         let is_held_file = found.held_by.is_some() && names().all(|class| class.is_fs());
+        // A fetch that could carry data out is irreversible, and is no mere read.
+        let is_read = |class: &EffectClass| match class.verb() {
+            "fs_read" | "env_read" => true,
+            verb => verb == "web_fetch" && !is_irreversible,
+        };
+        let only_reads = names().all(is_read) && found.copy == CopyPlan::Nothing
+            || found.reach == Some(Reach::ReadOnly);
         Self {
             copy: if copy_saved { CopyState::Held } else { CopyState::Unsaved },
             only_opens_batch: found.opens_batch.is_some(),
             is_covered: is_held_file
+                || only_reads
                 || found.opens_batch.is_some()
                 || is_local
                     && (is_journalled || found.files_only && (copy_saved || changes_nothing)),
@@ -150,7 +167,18 @@ pub struct TraceUndo {
 pub struct Undo {
     running: BTreeMap<RequestId, Processes>,
     /// The latest boot in which commands left processes behind, and those processes.
-    left_behind: (Uuid, BTreeMap<RequestId, Vec<ProcessId>>),
+    left_behind: (Uuid, BTreeMap<RequestId, LeftBehind>),
+    /// The positions of the latest records of undos and redos, by whose work they concern.
+    latest: BTreeMap<Sender, VecDeque<Seq>>,
+}
+
+/// What a command left running when it ended.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeftBehind {
+    /// The process that had started the command.
+    pub executor: Option<ProcessId>,
+    /// The processes, parents first.
+    pub processes: Vec<ProcessId>,
 }
 
 impl Undo {
@@ -164,10 +192,15 @@ impl Undo {
         self.running.iter().map(|(request_id, processes)| (*request_id, *processes))
     }
 
-    /// The processes that a command left behind, if that was in the boot with this id.
-    pub fn left_behind(&self, request_id: RequestId, boot_id: Uuid) -> &[ProcessId] {
+    /// What each command left behind in the boot with this id.
+    pub fn left_behind(&self, boot_id: Uuid) -> Option<&BTreeMap<RequestId, LeftBehind>> {
         let (boot, known) = &self.left_behind;
-        known.get(&request_id).filter(|_| *boot == boot_id).map_or(&[], Vec::as_slice)
+        (*boot == boot_id).then_some(known)
+    }
+
+    /// The positions of the latest records of undos and redos of this sender's work, oldest first.
+    pub fn latest_records(&self, sender: &Sender) -> impl Iterator<Item = Seq> {
+        self.latest.get(sender).into_iter().flatten().copied()
     }
 
     pub(super) fn apply(
@@ -177,6 +210,13 @@ impl Undo {
         _: Moment,
         event: &ActionEvent,
     ) {
+        if let Some(attempt) =
+            event.attempt().filter(|_| !matches!(event, ActionEvent::UndoBegan(_)))
+        {
+            let latest = self.latest.entry(attempt.sender.clone()).or_default();
+            latest.push_back(seq);
+            latest.drain(..latest.len().saturating_sub(LATEST_MAX));
+        }
         match event {
             ActionEvent::Started { request_id, processes } => {
                 if granted(history, *request_id).is_some_and(|action| !action.is_over()) {
@@ -221,7 +261,12 @@ impl Undo {
                 if self.left_behind.0 != *boot_id {
                     self.left_behind = (*boot_id, BTreeMap::new());
                 }
-                self.left_behind.1.insert(*request_id, processes.clone());
+                let executor = self.running.get(request_id).map(|started| started.supervisor);
+                let left = LeftBehind { executor, processes: processes.clone() };
+                self.left_behind.1.insert(*request_id, left);
+                if let Some(action) = granted(history, *request_id) {
+                    action.left_processes = true;
+                }
             }
             ActionEvent::CopiesExpired { request_ids } => {
                 shift(history, request_ids, CopyState::Held, CopyState::Expired);

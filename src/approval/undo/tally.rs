@@ -22,13 +22,17 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Whether anything of the trace's effect is still there.
+    pub fn remains(self) -> bool {
+        self.is_open || self.is_unstoppable || self.left || self.lasting || self.expired
+    }
+
     /// The status, given that of the trace's undo before this one and whether the caller named
     /// the trace. Only a caller who names it is told again that the rest has no way back.
     pub fn status(self, earlier: Option<UndoStatus>, is_named: bool) -> UndoStatus {
         let is_live = self.is_open || self.is_unstoppable;
-        let remains = is_live || self.left || self.lasting || self.expired;
         if self.progressed {
-            return if remains { UndoStatus::Partial } else { UndoStatus::Undone };
+            return if self.remains() { UndoStatus::Partial } else { UndoStatus::Undone };
         }
         let tells_again = is_named && (self.left || earlier == Some(UndoStatus::Irreversible));
         if earlier.is_some() && !is_live && !tells_again {

@@ -169,18 +169,14 @@ pub fn latest<'a>(
         .find(|trace| admits(*trace))
 }
 
-/// For each of `actions`, those with a copy that ran at the same time, with the positions of their
-/// grants. The traces that hold a request of `except` do not count.
+/// For each of `actions`, the others with a copy that ran at the same time, with the positions of
+/// their grants.
 pub fn overlapping(
     state: &State,
     actions: &[RequestId],
-    except: &[RequestId],
 ) -> BTreeMap<RequestId, Vec<(RequestId, Seq)>> {
-    let cases =
-        |ids: &[RequestId]| Vec::from_iter(ids.iter().filter_map(|id| state.history.case(*id)));
-    let key = |case: Case<'_>| (case.trace().trace_id(), case.sender().clone());
-    let (own, except): (_, HashSet<_>) =
-        (cases(actions), cases(except).into_iter().map(key).collect());
+    let own: Vec<_> = actions.iter().filter_map(|id| state.history.case(*id)).collect();
+    let except: HashSet<_> = actions.iter().collect();
     let Some(first) = own.iter().filter_map(|case| Some(case.ending()?.at.wall)).min() else {
         return BTreeMap::new();
     };
@@ -189,7 +185,7 @@ pub fn overlapping(
     };
     let recent = state.history.cases().rev().take_while(is_recent);
     let others: Vec<_> = (recent.filter(|case| case.action().has_copy()))
-        .filter(|case| !except.contains(&key(*case)))
+        .filter(|case| !except.contains(&case.request_id()))
         .filter_map(|case| Some((case, case.ending()?.seq)))
         .collect();
     let beside = |case: Case<'_>| {
@@ -211,7 +207,7 @@ pub fn overlapping(
     own.into_iter().filter_map(beside).collect()
 }
 
-/// Why an id names no one trace.
+/// Why an id names no one trace or request.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum NoTrace {
     /// Nothing within the caller's reach has such an id.
@@ -222,6 +218,24 @@ pub enum NoTrace {
         "more than one trace has an id that starts with {0:?}: give more of it, or the id of one of its requests"
     )]
     Ambiguous(String),
+    /// No request has.
+    #[error("no request has an id that starts with {0:?}: `myclaw-ledger log` shows the ids")]
+    UnknownRequest(String),
+    /// Several requests have.
+    #[error("more than one request has an id that starts with {0:?}: give more of it")]
+    AmbiguousRequest(String),
+}
+
+/// The request whose id starts with `prefix`.
+pub fn find_action<'a>(state: &'a State, prefix: &str) -> Result<Case<'a>, NoTrace> {
+    let mut found =
+        state.history.cases().filter(|case| case.request_id().starts_with(prefix.trim()));
+    let shown = prefix.chars().take(40).collect();
+    match (found.next(), found.next()) {
+        (Some(case), None) => Ok(case),
+        (None, _) => Err(NoTrace::UnknownRequest(shown)),
+        _ => Err(NoTrace::AmbiguousRequest(shown)),
+    }
 }
 
 /// The trace whose id starts with `prefix`, or else the one that holds a request whose id does.

@@ -1,4 +1,4 @@
-//! From all that an undo met to its status, and to what there is to say about each action.
+//! From all that an undo found to its status, and to what there is to say about each action.
 
 use super::tally::Tally;
 use super::{Action, CopyState};
@@ -26,9 +26,9 @@ pub enum ExecutorReply {
     Silent,
 }
 
-/// One granted action, and what an undo met with it.
+/// One granted action, and what came of undoing it.
 #[derive(Debug, Clone, Default)]
-pub struct Met {
+pub struct ActionOutcome {
     /// Where it stands now that stopping it has been tried.
     pub action: Action,
     /// What came of that, if there was anything to stop.
@@ -39,15 +39,13 @@ pub struct Met {
     pub has_executor: bool,
     /// Whether its executor had reversed it before this undo began.
     pub was_reversed: bool,
-    /// Whether its command left processes behind when it ended.
-    pub has_left_behind: bool,
     /// Whether the store has lost its copy.
     pub is_missing: bool,
 }
 
 /// What an undo did to files or, while it asks, would do.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct FilesMet {
+pub struct FilesOutcome {
     /// It changes some.
     pub has_changes: bool,
     /// It finished the steps of an undo that had been broken off.
@@ -56,19 +54,23 @@ pub struct FilesMet {
     pub has_unconfirmed: bool,
     /// Some stay as they are for another reason.
     pub has_left: bool,
+    /// Some may have been changed with no copy, which no later undo can mend.
+    pub has_gaps: bool,
     /// The store failed, so none was restored.
     pub has_failed: bool,
 }
 
-/// All that one undo of a trace met.
+/// All that one undo of a trace found.
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
     /// The granted actions, newest first.
-    pub actions: Vec<(RequestId, Met)>,
+    pub actions: Vec<(RequestId, ActionOutcome)>,
     /// Whether it withdrew a pending request.
     pub has_withdrawn: bool,
     /// Its files.
-    pub files: FilesMet,
+    pub files: FilesOutcome,
+    /// It is about some files alone, and leaves all else of the actions as it is.
+    pub is_about_files: bool,
     /// It only says what would be done.
     pub is_dry: bool,
     /// It has a question for a person, and has reversed nothing.
@@ -113,6 +115,13 @@ pub enum Remark {
     ExecutorGone,
 }
 
+impl Remark {
+    /// Whether it tells of something that no later undo can take back.
+    pub fn is_for_good(&self) -> bool {
+        matches!(self, Self::Lasting { .. } | Self::CopyMissing | Self::CopyExpired)
+    }
+}
+
 /// What an undo comes to.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
@@ -127,7 +136,7 @@ pub struct UndoVerdict {
     pub restored: Vec<RequestId>,
 }
 
-impl Met {
+impl ActionOutcome {
     /// Whether its executor can be told to reverse it.
     pub fn can_reverse(&self) -> bool {
         let has_ended = self.action.is_over() || matches!(self.halted, Some(Halted::Stopped(_)));
@@ -147,74 +156,86 @@ impl Evidence {
     pub fn judge(&self) -> UndoVerdict {
         let (files, mut remarks) = (self.files, Vec::new());
         let is_asking = self.has_question && !self.is_dry;
-        let held = self.actions.iter().filter(|(_, met)| met.action.has_copy() && !met.is_missing);
+        let held = self
+            .actions
+            .iter()
+            .filter(|(_, outcome)| outcome.action.has_copy() && !outcome.is_missing);
         let mut tally = Tally {
             progressed: self.has_withdrawn || files.has_resumed || files.has_changes && !is_asking,
-            compared: held.clone().next().is_some(),
+            compared: !self.is_about_files && held.clone().next().is_some(),
             is_open: is_asking || files.has_unconfirmed || files.has_failed,
-            left: files.has_left,
+            left: files.has_left || files.has_gaps,
             ..Tally::default()
         };
-        for (request_id, met) in &self.actions {
-            for remark in self.remarks(met) {
-                self.count(&mut tally, &met.action, &remark);
+        for (request_id, outcome) in &self.actions {
+            let is_told = |remark: &Remark| {
+                !self.is_about_files || matches!(remark, Remark::CopyMissing | Remark::CopyExpired)
+            };
+            for remark in self.remarks(outcome).into_iter().filter(is_told) {
+                self.count(&mut tally, &outcome.action, &remark);
                 remarks.push((*request_id, remark));
             }
         }
-        let any = |test: fn(&Met) -> bool| self.actions.iter().any(|(_, met)| test(met));
+        let any = |test: fn(&ActionOutcome) -> bool| {
+            self.actions.iter().any(|(_, outcome)| test(outcome))
+        };
         let leaves_files = files.has_failed || files.has_unconfirmed || files.has_left;
         // An action that may be yet to run keeps its copy for the undo after that.
-        let may_change_more = any(Met::may_go_on) && !files.has_changes
-            || any(|met| matches!(met.halted, Some(Halted::Running(_))));
-        let is_whole = !(is_asking || leaves_files || may_change_more);
+        let may_change_more = any(ActionOutcome::may_go_on) && !files.has_changes
+            || any(|outcome| matches!(outcome.halted, Some(Halted::Running(_))));
+        // The undo that an executor has yet to answer has to find the gaps again.
+        let is_unfinished = files.has_gaps && any(|outcome| outcome.action.awaits_executor());
+        let is_whole = !(is_asking || leaves_files || may_change_more || is_unfinished);
         let restored = held.filter(|_| is_whole).map(|(request_id, _)| *request_id).collect();
         UndoVerdict { status: tally.status(self.earlier, self.is_named), tally, remarks, restored }
     }
 
-    fn remarks(&self, met: &Met) -> Vec<Remark> {
-        let (action, mut remarks) = (&met.action, Vec::new());
-        match &met.halted {
+    fn remarks(&self, outcome: &ActionOutcome) -> Vec<Remark> {
+        let (action, mut remarks) = (&outcome.action, Vec::new());
+        match &outcome.halted {
             _ if action.outcome == Some(Outcome::NotRun) => return remarks,
             Some(Halted::Stopped(message)) => remarks.push(Remark::Stopped(message.clone())),
-            Some(Halted::Running(why)) if !action.is_over() || met.has_left_behind => {
+            Some(Halted::Running(why)) if !action.is_over() || action.left_processes => {
                 return vec![Remark::StillRunning(why.clone())];
             }
             // Told to stop, an executor can report that it ran to its end and took that back.
-            _ if action.executor_reversed && !met.was_reversed => {
+            _ if action.executor_reversed && !outcome.was_reversed => {
                 remarks.push(Remark::Reversed(None))
             }
             _ => {}
         }
-        remarks.extend(met.is_missing.then_some(Remark::CopyMissing));
+        remarks.extend(outcome.is_missing.then_some(Remark::CopyMissing));
         if action.copy == CopyState::Expired {
             remarks.push(Remark::CopyExpired);
             return remarks;
         }
-        let reversal = self.reversal(met);
+        let reversal = self.reversal(outcome);
         let is_lasting = reversal.is_none() && action.has_lasting_effects();
         remarks.extend(reversal);
         if is_lasting {
-            let may_be_running = !action.is_over() && met.halted.is_none();
+            let may_be_running = !action.is_over() && outcome.halted.is_none();
             remarks.push(Remark::Lasting {
                 has_copy: action.copy != CopyState::Unsaved,
                 may_be_running,
             });
         // Only where it is the trace's one action do changed files show that it has run.
-        } else if met.may_go_on() && (!self.files.has_changes || self.actions.len() > 1) {
+        } else if outcome.may_go_on() && (!self.files.has_changes || self.actions.len() > 1) {
             remarks.push(Remark::MayBeRunning);
         }
         remarks
     }
 
     /// Where an action stands with its executor, if that offered to reverse it.
-    fn reversal(&self, met: &Met) -> Option<Remark> {
-        Some(match &met.reply {
+    fn reversal(&self, outcome: &ActionOutcome) -> Option<Remark> {
+        Some(match &outcome.reply {
             Some(ExecutorReply::Reversed(message)) => Remark::Reversed(message.clone()),
             Some(ExecutorReply::Failed(message)) => Remark::NotReversed(message.clone()),
             Some(ExecutorReply::Silent) => Remark::NoReply,
-            None if met.can_reverse() && self.has_question => Remark::ToBeReversed,
-            None if met.can_reverse() => Remark::Waits,
-            None if met.action.awaits_executor() && !met.action.is_covered => Remark::ExecutorGone,
+            None if outcome.can_reverse() && self.has_question => Remark::ToBeReversed,
+            None if outcome.can_reverse() => Remark::Waits,
+            None if outcome.action.awaits_executor() && !outcome.action.is_covered => {
+                Remark::ExecutorGone
+            }
             None => return None,
         })
     }
@@ -242,27 +263,40 @@ mod tests {
 
     use super::*;
 
-    fn met(copy: CopyState, is_covered: bool, outcome: Option<Outcome>) -> Met {
-        Met { action: Action { copy, is_covered, outcome, ..Action::default() }, ..Met::default() }
+    fn action(copy: CopyState, is_covered: bool, outcome: Option<Outcome>) -> ActionOutcome {
+        ActionOutcome {
+            action: Action { copy, is_covered, outcome, ..Action::default() },
+            ..ActionOutcome::default()
+        }
     }
 
     #[test]
     fn an_actions_files_count_as_restored_only_if_nothing_of_them_can_remain() {
-        let ended = met(CopyState::Held, true, Some(Outcome::Ok));
+        let ended = action(CopyState::Held, true, Some(Outcome::Ok));
         let running = Some(Halted::Running("it ignores signals".to_owned()));
-        for (action, has_changes, status, is_restored) in [
+        for (outcome, has_changes, status, is_restored) in [
             (ended.clone(), true, Undone, true),
-            (Met { is_missing: true, ..ended }, false, Partial, false),
-            (met(CopyState::Held, false, Some(Outcome::Ok)), true, Partial, true),
-            (met(CopyState::Held, true, None), false, Partial, false),
-            (Met { halted: running, ..met(CopyState::Held, true, None) }, true, Partial, false),
-            (met(CopyState::Unsaved, false, Some(Outcome::Ok)), false, Irreversible, false),
-            (met(CopyState::Unsaved, false, Some(Outcome::NotRun)), false, AlreadyCompleted, false),
-            (met(CopyState::Expired, true, Some(Outcome::Ok)), false, AlreadyCompleted, false),
+            (ActionOutcome { is_missing: true, ..ended }, false, Partial, false),
+            (action(CopyState::Held, false, Some(Outcome::Ok)), true, Partial, true),
+            (action(CopyState::Held, true, None), false, Partial, false),
+            (
+                ActionOutcome { halted: running, ..action(CopyState::Held, true, None) },
+                true,
+                Partial,
+                false,
+            ),
+            (action(CopyState::Unsaved, false, Some(Outcome::Ok)), false, Irreversible, false),
+            (
+                action(CopyState::Unsaved, false, Some(Outcome::NotRun)),
+                false,
+                AlreadyCompleted,
+                false,
+            ),
+            (action(CopyState::Expired, true, Some(Outcome::Ok)), false, AlreadyCompleted, false),
         ] {
             let evidence = Evidence {
-                actions: vec![(RequestId(uuid::Uuid::nil()), action)],
-                files: FilesMet { has_changes, ..FilesMet::default() },
+                actions: vec![(RequestId(uuid::Uuid::nil()), outcome)],
+                files: FilesOutcome { has_changes, ..FilesOutcome::default() },
                 ..Evidence::default()
             };
             let verdict = evidence.judge();

@@ -8,26 +8,23 @@ use super::html::{Style, Text};
 use crate::approval::UndoStatus;
 use crate::approval::telegram::{MessageId, Person};
 use crate::platform::lock;
-use crate::protocol::UndoParams;
-use crate::protocol::{ErrorKind, RpcError};
+use crate::protocol::{ErrorKind, ReportLine, RpcError, UndoParams};
 
-/// How many changes a question lists besides those in the daemon's own message.
-const MORE_CHANGES_MAX: usize = 200;
+/// How many rows of each list are in a question, and in any other account.
+const ASKED_ROWS_MAX: usize = 220;
+const TOLD_ROWS_MAX: usize = 20;
 
-/// Undoes the trace that `argument` names, or with `last 3` several, or else the person's latest.
-/// Gives the account of it.
+/// Undoes the trace that `argument` names, or with `last 3` several, or with `step` one action, or
+/// else the person's latest trace. Gives the account of it.
 pub async fn begin(
     bot: &Bot,
     person: &Person,
     argument: Option<String>,
 ) -> Result<(Text, Keyboard), RpcError> {
     let mut params = UndoParams { ask: true, ..UndoParams::default() };
-    match argument
-        .as_deref()
-        .map(str::to_lowercase)
-        .as_deref()
-        .and_then(|text| text.strip_prefix("last"))
-    {
+    let lowered = argument.as_deref().map(str::to_lowercase);
+    match lowered.as_deref().and_then(|text| text.strip_prefix("last")) {
+        None if lowered.as_deref() == Some("step") => params.step = true,
         Some("") => {}
         Some(count) => {
             let count = count
@@ -66,28 +63,21 @@ async fn attempt(
         UndoStatus::AlreadyCompleted => "Nothing left to undo",
     };
     let mut text = Text::of(Style::Bold, title);
-    let rest = result.message.strip_prefix(&format!("{title}: "));
-    for line in rest.unwrap_or(&result.message).lines() {
-        // The items of a list are indented, and their counts of lines form a column.
-        match line.strip_prefix("  ") {
-            Some(item) => text.whole_line(Style::Pre, item),
-            None => text.line().prose(Style::Plain, line),
+    let report = &result.report;
+    let repeats_title = report.verdict.as_deref() == Some(title);
+    let first_line = if repeats_title { report.headline.clone() } else { report.first_line() };
+    text.line().prose(Style::Plain, &first_line);
+    let rows_max = if result.question.is_some() { ASKED_ROWS_MAX } else { TOLD_ROWS_MAX };
+    for line in report.lines(rows_max) {
+        match line {
+            ReportLine::Row(row) => text.whole_line(Style::Pre, &row),
+            ReportLine::Prose(prose) => text.line().prose(Style::Plain, &prose),
         };
     }
     let Some((question, yes)) = result.question.as_ref().zip(params.confirming(&result)) else {
         return Ok((text, Keyboard::default()));
     };
-    let mut unlisted = result
-        .changes
-        .iter()
-        .filter(|change| !result.message.lines().any(|line| line.ends_with(*change)));
-    for (index, change) in unlisted.by_ref().take(MORE_CHANGES_MAX).enumerate() {
-        if index == 0 {
-            text.line().push(Style::Plain, "The rest:");
-        }
-        text.whole_line(Style::Pre, change);
-    }
-    if unlisted.next().is_some() {
+    if report.is_cut_at(rows_max) {
         text.line()
             .push(Style::Plain, "There are more, which ")
             .push(Style::Code, "myclaw diff --stat");

@@ -1,9 +1,8 @@
 //! Stopping the actions of a trace that have not ended.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use crate::platform::signals::Signal;
 use tokio::task::JoinSet;
 
 use super::executors::Reply;
@@ -11,10 +10,10 @@ use super::finish;
 use super::locks::Subject;
 use super::view::View;
 use crate::approval::undo::{Halted, Processes};
-use crate::approval::{Outcome, RequestId, TraceId};
+use crate::approval::{Outcome, RequestId, Sender, State, TraceId};
 use crate::daemon::{DaemonHandle, Engine};
-use crate::protocol::RpcError;
-use crate::protocol::Stop;
+use crate::platform::signals::Signal;
+use crate::protocol::{RpcError, Stop};
 use crate::undo::processes::{self, Family, Stopped};
 
 /// How long an executor has to report that it has stopped.
@@ -37,16 +36,36 @@ enum Remnant {
     Rebooted,
 }
 
-/// Stops all of the trace's unfinished actions at once.
+/// What the command of an action left running in this boot of the machine.
+pub fn left_behind(state: &State, request_id: RequestId) -> Option<Family> {
+    let left = state.undo.left_behind(state.boot?.0.boot_id)?.get(&request_id)?;
+    Some(Family::below(&left.processes).started_by(left.executor))
+}
+
+/// The commands of these senders that may have processes running.
+pub fn families(state: &State, senders: &BTreeSet<Sender>) -> Vec<Family> {
+    let Some((boot, _)) = state.boot else { return Vec::new() };
+    let is_theirs = |request_id: &RequestId| {
+        state.history.case(*request_id).is_some_and(|case| senders.contains(case.sender()))
+    };
+    let running = state.undo.started();
+    let running = running.filter(|(id, found)| found.boot_id == boot.boot_id && is_theirs(id));
+    let ended = state.undo.left_behind(boot.boot_id).into_iter().flat_map(|left| left.keys());
+    let ended = ended.filter(|id| is_theirs(id)).filter_map(|id| left_behind(state, *id));
+    running.map(|(_, found)| Family::of(found.supervisor, found.command)).chain(ended).collect()
+}
+
+/// Stops all of the traces' unfinished actions at once.
 pub async fn halt(
     daemon: &DaemonHandle,
-    view: &View,
+    traces: &[View],
 ) -> Result<HashMap<RequestId, Halted>, RpcError> {
     let mut tasks = JoinSet::new();
-    for item in view.items.iter().filter(|item| item.is_reachable(daemon)) {
-        let (daemon, request_id, trace_id) = (daemon.clone(), item.request_id, view.trace_id);
-        tasks
-            .spawn(async move { Ok((request_id, halt_one(&daemon, request_id, trace_id).await?)) });
+    for view in traces {
+        for item in view.items.iter().filter(|item| item.is_reachable(daemon)) {
+            let (daemon, id, trace_id) = (daemon.clone(), item.request_id, view.trace_id);
+            tasks.spawn(async move { Ok((id, halt_one(&daemon, id, trace_id).await?)) });
+        }
     }
     tasks.join_all().await.into_iter().collect()
 }
@@ -62,9 +81,7 @@ async fn halt_one(
         let boot_id = state.boot.map(|(boot, _)| boot.boot_id).unwrap_or_default();
         let is_over = state.history.case(request_id).is_none_or(|case| case.action().is_over());
         Ok(match state.undo.processes(request_id) {
-            _ if is_over => {
-                Remnant::LeftBehind(Family::below(state.undo.left_behind(request_id, boot_id)))
-            }
+            _ if is_over => Remnant::LeftBehind(left_behind(state, request_id).unwrap_or_default()),
             Some(found) if found.boot_id == boot_id => Remnant::Command(found),
             Some(_) => Remnant::Rebooted,
             None => Remnant::Executor,

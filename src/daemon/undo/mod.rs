@@ -1,20 +1,22 @@
 //! Undo in the daemon: saving targets before a grant, `finish`, `stop` and `undo`.
 
-mod attempt;
-mod choose;
 mod copy;
 mod executors;
 mod expiry;
-mod files;
+mod export;
 mod finish;
+mod flow;
 mod halt;
 mod locks;
+mod news;
 mod outcome;
-mod redo;
+mod plan;
 mod report;
-mod reverse;
+mod search;
+mod select;
 mod turns;
 mod view;
+mod wording;
 
 use std::sync::Arc;
 
@@ -23,11 +25,12 @@ use anyhow::Context;
 pub(super) use copy::{abandon, journal_plan, plan_copy, save};
 pub(super) use expiry::run;
 pub(super) use finish::granted_case;
+pub(super) use news::news;
 
 use super::{Caller, DaemonHandle, LoadedConfig, Router};
 use crate::approval::Approval;
 use crate::home::Home;
-use crate::protocol::{ErrorKind, RpcError};
+use crate::protocol::{ErrorKind, RpcError, UndoNews, UndoNewsParams};
 use crate::undo::Store;
 use executors::Executors;
 use locks::Locks;
@@ -37,6 +40,7 @@ pub struct Service {
     store: Store,
     executors: Executors,
     locks: Locks,
+    told: news::Told,
     /// Agents take turns at searching the history for a trace.
     agents_search: tokio::sync::Mutex<()>,
 }
@@ -50,6 +54,7 @@ impl Service {
             store,
             executors: Executors::default(),
             locks: Locks::default(),
+            told: Default::default(),
             agents_search: Default::default(),
         })
     }
@@ -68,9 +73,12 @@ pub(super) fn granted(daemon: &DaemonHandle, approval: &Approval, caller: &Arc<C
 
 /// Adds undo's methods.
 pub(super) fn add_methods(router: &mut Router) {
-    router.add(|daemon, caller, params| to_the_end(attempt::attempt(daemon, caller, params)));
+    router.add(|daemon, caller, params| to_the_end(flow::undo(daemon, caller, params)));
     router.add(|daemon, caller, params| to_the_end(finish::finish(daemon, caller, params)));
     router.add(|daemon, caller, params| to_the_end(finish::started(daemon, caller, params)));
+    router.add(|daemon, caller, UndoNewsParams { sender }| async move {
+        Ok(UndoNews { text: news(&daemon, caller.scoped(sender)).await? })
+    });
     router.add(|daemon, _, params| to_the_end(turns::list(daemon, params)));
     router.add(|daemon, caller, params| to_the_end(turns::turns(daemon, caller, params)));
     router.add(|daemon, caller, params| to_the_end(turns::end_turn(daemon, caller, params)));

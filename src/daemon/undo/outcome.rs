@@ -1,224 +1,221 @@
-//! Putting an undo's verdict into words.
+//! All that one undo did and found, as types. [`report`](super::report) puts it into words.
 
-use super::attempt::Begun;
-use super::report::Report;
-use super::view::{View, headline};
-use crate::approval::undo::{Evidence, FilesMet, Met, Remark, Tally, UndoVerdict};
-use crate::approval::{RequestId, UndoStatus};
+use std::collections::HashMap;
+
+use super::select::{Call, Extent, Selection};
+use super::view::{Item, View};
+use crate::approval::undo::{ActionOutcome, Evidence, FilesOutcome, Halted, UndoVerdict};
+use crate::approval::{RequestId, Seq, UndoStatus};
 use crate::daemon::DaemonHandle;
-use crate::protocol::{Question, UndoResult};
-use crate::undo::Account;
+use crate::protocol::RpcError;
+use crate::undo::{Account, Doubt, FileRow, Remainder, Rollback};
 
-/// So many commands are named in the one line about what they may have done elsewhere.
-const NAMED_MAX: usize = 3;
-
-/// An undo under way, and all that it has done and met.
-pub struct Undoing {
-    /// The trace after its actions were stopped.
-    pub view: View,
-    /// Its granted actions, newest first.
-    pub actions: Vec<(RequestId, Met)>,
-    /// What was changed in finishing an earlier undo.
-    pub resumed: Vec<String>,
-    pub files: Account,
-    /// Why no file could be restored.
-    pub failure: Option<String>,
-    pub question: Option<Question>,
+/// How far an undo goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// It only says what would be done.
+    DryRun,
+    /// It asks whether these are the right traces, and has stopped nothing.
+    Proposed,
+    /// It has withdrawn and stopped, and asks before it reverses anything.
+    Asking,
+    /// It goes all the way.
+    Applied,
 }
 
-impl Undoing {
-    pub fn new(actions: Vec<(RequestId, Met)>, view: View) -> Self {
-        Self {
-            view,
-            actions,
-            resumed: Vec::new(),
-            files: Account::default(),
-            failure: None,
-            question: None,
-        }
+/// An undo's files.
+pub enum Files {
+    Planned(Box<Rollback>),
+    /// None was restored, for this reason.
+    Failed(String),
+}
+
+impl Files {
+    pub fn of(planned: Result<Rollback, RpcError>) -> Self {
+        planned.map_or_else(|error| Self::Failed(error.message), |it| Self::Planned(Box::new(it)))
     }
 
-    /// The result, and the actions whose files are wholly restored. This reads the disk.
-    pub fn conclude(
-        mut self,
-        daemon: &DaemonHandle,
-        begun: &Begun,
-    ) -> (UndoResult, Vec<RequestId>) {
-        let (is_dry, has_question) = (begun.params.dry_run, self.question.is_some());
-        let evidence = Evidence {
-            actions: std::mem::take(&mut self.actions),
-            has_withdrawn: !begun.view.pending.is_empty(),
-            files: FilesMet {
-                has_changes: !self.files.changes.is_empty(),
-                has_resumed: !self.resumed.is_empty(),
-                has_unconfirmed: self.files.unconfirmed > 0,
-                has_left: self.files.remains.len() > self.files.unconfirmed,
-                has_failed: self.failure.is_some(),
-            },
-            is_dry,
-            has_question,
-            earlier: self.view.status,
-            is_named: begun.params.trace_id.is_some(),
-        };
-        let UndoVerdict { status, tally, remarks, restored } = evidence.judge();
-
-        let mut report =
-            Report { titles: Vec::from_iter(self.view.label(daemon)), ..Report::default() };
-        for (_, seq) in &begun.view.pending {
-            let action = format!("`{}`", headline(daemon, *seq));
-            report.did(is_dry, ["withdrew", "withdraw"], &action, None);
+    fn rollback(&self) -> Option<&Rollback> {
+        match self {
+            Self::Planned(rollback) => Some(rollback),
+            Self::Failed(_) => None,
         }
-        report
-            .remains
-            .extend(self.failure.iter().map(|why| format!("no file was restored: {why}")));
-        report.remains.extend(self.files.remains.iter().cloned());
-        self.tell(daemon, &mut report, remarks, is_dry);
-        report.done.append(&mut self.resumed);
-        report.add_changes(&self.files, has_question);
-
-        let id = self.view.trace_id.short();
-        if !is_dry && !has_question {
-            report.advice.extend(self.advice(&id));
-        }
-        if let (Some(before), UndoStatus::AlreadyCompleted) = (&begun.before, status) {
-            let before = before.trace_id.short();
-            report.advice.push(format!(
-                "The latest trace that can still be undone is {before}: `myclaw undo {before}`."
-            ));
-        }
-        let headline = match (is_dry, has_question) {
-            (true, _) => format!("Dry run: an undo of trace {id} would end as {status}."),
-            (_, true) => {
-                format!("Trace {id} gets no further grant. Nothing has been reversed yet.")
-            }
-            _ => self.headline(status, tally, &id),
-        };
-        report.question = self.question;
-        (report.result(&self.view, status, headline), restored)
     }
+}
 
-    fn tell(
-        &self,
+/// What came of one trace's requests.
+pub struct TraceOutcome {
+    /// The positions of the requests that were pending.
+    withdrawn: Vec<Seq>,
+    /// Its granted actions, newest first.
+    pub actions: Vec<(RequestId, ActionOutcome)>,
+}
+
+impl TraceOutcome {
+    /// `view` is the trace after its actions were stopped, and `earlier` just before.
+    pub fn new(
         daemon: &DaemonHandle,
-        report: &mut Report,
-        remarks: Vec<(RequestId, Remark)>,
-        is_dry: bool,
-    ) {
-        let name = |request_id| {
-            let item = self.view.items.iter().find(|item| item.request_id == request_id);
-            format!("`{}`", item.map(|item| headline(daemon, item.asked_seq)).unwrap_or_default())
-        };
-        let mut beyond_files = Vec::new();
-        for (request_id, remark) in remarks {
-            const UNHEARD: &str = "it never reported its end, and may still be running";
-            let why = match remark {
-                Remark::Stopped(words) => {
-                    report.did(is_dry, ["stopped", "stop"], &name(request_id), words);
-                    continue;
-                }
-                Remark::Reversed(words) => {
-                    report.did(false, ["its executor reversed", ""], &name(request_id), words);
-                    continue;
-                }
-                Remark::ToBeReversed => {
-                    report.planned.push(format!("have its executor reverse {}", name(request_id)));
-                    continue;
-                }
-                Remark::Lasting { has_copy: true, may_be_running: false } => {
-                    beyond_files.push(request_id);
-                    continue;
-                }
-                Remark::Lasting { has_copy: true, .. } => {
-                    format!("whatever it did beyond the saved files stays; {UNHEARD}")
-                }
-                Remark::Lasting { may_be_running: true, .. } => {
-                    format!("nothing was saved for it, and its effects stay; {UNHEARD}")
-                }
-                Remark::Lasting { .. } => {
-                    "nothing was saved for it, and its effects stay".to_owned()
-                }
-                Remark::StillRunning(why) => format!("it is still running, since {why}"),
-                Remark::MayBeRunning => UNHEARD.to_owned(),
-                Remark::CopyMissing => {
-                    "the saved copy is missing or damaged, so its files are untouched".to_owned()
-                }
-                Remark::CopyExpired => "its saved copy has expired".to_owned(),
-                Remark::NotReversed(Some(words)) => {
-                    format!("its executor could not reverse it: {words}")
-                }
-                Remark::NotReversed(None) => "its executor could not reverse it".to_owned(),
-                Remark::NoReply => "its executor has not reported that it reversed it".to_owned(),
-                Remark::Waits => "it waits until a later action is reversed".to_owned(),
-                Remark::ExecutorGone => {
-                    "the executor that offered to reverse it is no longer connected".to_owned()
-                }
+        view: &View,
+        earlier: &View,
+        halted: &HashMap<RequestId, Halted>,
+    ) -> Self {
+        let outcome = |item: &Item| {
+            let mut before = earlier.items.iter().filter(|old| old.request_id == item.request_id);
+            let outcome = ActionOutcome {
+                action: item.action.clone(),
+                halted: halted.get(&item.request_id).cloned(),
+                has_executor: daemon.undo().executors.of(item.request_id).is_some(),
+                was_reversed: before.all(|old| old.action.executor_reversed),
+                ..ActionOutcome::default()
             };
-            report.remains.push(format!("{}: {why}", name(request_id)));
+            (item.request_id, outcome)
+        };
+        let withdrawn = earlier.pending.iter().map(|(_, seq)| *seq).collect();
+        Self { withdrawn, actions: view.items.iter().map(outcome).collect() }
+    }
+}
+
+/// What a person has to agree to.
+pub struct Consent {
+    /// How many actions would be reversed.
+    pub actions: usize,
+    /// The gravest reason why that may take back somebody else's work.
+    pub doubt: Option<Doubt>,
+    pub token: String,
+}
+
+/// An undo under way.
+pub struct UndoOutcome {
+    pub call: Call,
+    pub selection: Selection,
+    pub stage: Stage,
+    /// One for each trace of the selection.
+    pub traces: Vec<TraceOutcome>,
+    /// What was changed in finishing an undo that a crash had broken off.
+    pub resumed: Vec<FileRow>,
+    pub files: Files,
+    pub consent: Option<Consent>,
+}
+
+/// What an undo comes to, for all of its traces or for one.
+pub struct Findings {
+    pub status: UndoStatus,
+    pub traces: Vec<TraceFindings>,
+    pub files: Account,
+}
+
+/// What an undo comes to for one trace.
+#[derive(Clone)]
+pub struct TraceFindings {
+    pub view: View,
+    pub withdrawn: Vec<Seq>,
+    pub verdict: UndoVerdict,
+    pub files: Account,
+}
+
+impl UndoOutcome {
+    pub fn new(call: Call, selection: Selection, stage: Stage, traces: Vec<TraceOutcome>) -> Self {
+        let files = Files::Failed("they were not planned".to_owned());
+        Self { call, selection, stage, traces, resumed: Vec::new(), files, consent: None }
+    }
+
+    pub fn is_about_files(&self) -> bool {
+        self.selection.is_about_files(&self.call.params)
+    }
+
+    /// Finds what a person has to agree to. If there is anything, the undo goes no further.
+    pub fn ask(&mut self) {
+        let (rollback, is_about_files) = (self.files.rollback(), self.is_about_files());
+        let all = || self.traces.iter().flat_map(|trace| &trace.actions).map(|(_, action)| action);
+        let reversing = || all().filter(|_| !is_about_files);
+        let has_work = rollback.is_some_and(Rollback::has_steps)
+            || reversing().any(ActionOutcome::can_reverse);
+        let actions = reversing().filter(|it| it.action.has_copy() || it.can_reverse()).count();
+        let doubt = rollback.and_then(Rollback::doubt).cloned();
+        let is_redo = matches!(self.selection.extent, Extent::Redo(_));
+        let is_anothers = self.selection.traces.iter().any(|view| view.sender != self.call.by);
+        let is_doubtful = actions > 1 || is_anothers && !is_redo || doubt.is_some();
+
+        let mut hasher = blake3::Hasher::new();
+        rollback.inspect(|rollback| rollback.identify(&mut hasher));
+        let token = self.selection.token() + &hasher.finalize().to_hex()[..16];
+        let would_stop = all().any(|action| action.halted.is_some())
+            || self.traces.iter().any(|trace| !trace.withdrawn.is_empty());
+        let is_due = match self.stage {
+            Stage::DryRun => has_work || would_stop,
+            Stage::Proposed => true,
+            _ => has_work && self.call.params.is_question_due(&token, is_doubtful),
+        };
+        let actions = if has_work { actions } else { 0 };
+        self.consent = is_due.then_some(Consent { actions, doubt, token });
+        if is_due && self.stage == Stage::Applied {
+            self.stage = Stage::Asking;
         }
-        let named: Vec<_> =
-            beyond_files.iter().take(NAMED_MAX).map(|request_id| name(*request_id)).collect();
-        let (named, more) = (named.join(", "), beyond_files.len().saturating_sub(NAMED_MAX));
-        report.remains.extend(match beyond_files.len() {
-            0 => None,
-            1 => Some(format!("{named}: whatever it did beyond the saved files stays")),
-            _ if more == 0 => {
-                Some(format!("{named}: whatever they did beyond the saved files stays"))
-            }
-            _ => Some(format!(
-                "{named} and {more} more: whatever they did beyond the saved files stays"
-            )),
+    }
+
+    /// The verdict on each trace, and on all. This reads the files of a list that is put to a person.
+    pub fn judge(&self) -> Findings {
+        let rollback = self.files.rollback();
+        let files = rollback.map_or_else(Account::default, |rollback| match self.consent {
+            Some(_) => rollback.account_with_stat(),
+            None => rollback.account(),
         });
+        let findings = |(trace, view): (&TraceOutcome, &View)| {
+            let files = match rollback.filter(|_| self.traces.len() > 1) {
+                Some(rollback) => rollback.account_of(&view.requests()),
+                None => files.clone(),
+            };
+            let verdict = self.evidence(trace, view, &files).judge();
+            TraceFindings { view: view.clone(), withdrawn: trace.withdrawn.clone(), verdict, files }
+        };
+        let traces: Vec<_> = self.traces.iter().zip(&self.selection.traces).map(findings).collect();
+        let statuses: Vec<_> = traces.iter().map(|trace| trace.verdict.status).collect();
+        let status = match UndoStatus::of_several(&statuses) {
+            _ if self.stage == Stage::Proposed => UndoStatus::Partial,
+            // Something of a trace that an earlier undo left can remain with no status to show it.
+            UndoStatus::Undone if traces.iter().any(|trace| trace.verdict.tally.remains()) => {
+                UndoStatus::Partial
+            }
+            status => status,
+        };
+        Findings { status, traces, files }
     }
 
-    fn headline(&self, status: UndoStatus, tally: Tally, id: &str) -> String {
-        match status {
-            UndoStatus::Undone if tally.progressed && self.files.generated.is_empty() => {
-                format!("Undone: nothing of trace {id} remains.")
-            }
-            UndoStatus::Undone => {
-                format!("Undone: the files of trace {id} are as they were before it.")
-            }
-            UndoStatus::Partial if tally.progressed => {
-                format!("Partial: trace {id} is undone only in part.")
-            }
-            UndoStatus::Partial => {
-                format!("Partial: nothing of trace {id} was reversed this time.")
-            }
-            UndoStatus::Irreversible => {
-                format!("Irreversible: trace {id} has started, and has no way back.")
-            }
-            UndoStatus::AlreadyCompleted => {
-                let why = match self.view.status {
-                    _ if tally.expired => "has no copies any more",
-                    Some(_) if tally.left || tally.lasting => "has been undone as far as it can be",
-                    Some(_) => "has been undone",
-                    None if self.view.items.is_empty() => "was never granted",
-                    None => "is over, and changed nothing",
-                };
-                format!("Already completed: trace {id} {why}.")
-            }
+    fn evidence(&self, trace: &TraceOutcome, view: &View, files: &Account) -> Evidence {
+        let missing = self.files.rollback().map_or(&[][..], |rollback| &rollback.missing);
+        let mut actions = trace.actions.clone();
+        actions.iter_mut().for_each(|(id, action)| action.is_missing = missing.contains(id));
+        if let Extent::Redo(_) = self.selection.extent {
+            actions.clear();
+        }
+        let is_whole = matches!(self.selection.extent, Extent::Turns) && !self.is_about_files();
+        Evidence {
+            actions,
+            has_withdrawn: !trace.withdrawn.is_empty(),
+            files: FilesOutcome {
+                has_changes: !files.changes.is_empty(),
+                has_resumed: !self.resumed.is_empty(),
+                has_unconfirmed: files.unconfirmed > 0,
+                has_left: files.has_left(),
+                has_gaps: files.remains.iter().any(|it| matches!(it, Remainder::Unseen(_))),
+                has_failed: matches!(self.files, Files::Failed(_)),
+            },
+            is_about_files: self.is_about_files(),
+            is_dry: matches!(self.stage, Stage::DryRun | Stage::Proposed),
+            has_question: self.consent.is_some(),
+            earlier: view.status.filter(|_| is_whole),
+            is_named: self.call.params.trace_id.is_some() || self.call.params.last.is_some(),
         }
     }
+}
 
-    fn advice(&self, id: &str) -> impl Iterator<Item = String> {
-        let Account { changes, remains, unconfirmed, can_force, .. } = &self.files;
-        let lines = [
-            (*unconfirmed > 0, format!("`myclaw undo {id}` lists the files and asks.")),
-            (
-                *can_force,
-                format!(
-                    "`myclaw undo {id} --force` restores those files all the same, and keeps what it replaces."
-                ),
-            ),
-            (
-                remains.len() > *unconfirmed,
-                format!("`myclaw undo {id} --export DIR` writes out the saved files."),
-            ),
-            (
-                !changes.is_empty(),
-                format!("`myclaw undo --redo {id}` puts back what this replaced."),
-            ),
-        ];
-        lines.into_iter().filter_map(|(applies, line)| applies.then_some(line))
+impl Findings {
+    /// The findings of each trace by itself.
+    pub fn each_trace(&self) -> impl Iterator<Item = Self> {
+        self.traces.iter().map(|trace| Self {
+            status: trace.verdict.status,
+            files: trace.files.clone(),
+            traces: vec![trace.clone()],
+        })
     }
 }

@@ -1,125 +1,223 @@
-//! Putting what an undo did, would do and left into words.
+//! The one renderer of undo: from an outcome to the lists of a report.
 
-use std::collections::BTreeMap;
-
-use super::choose::Chosen;
-use super::view::View;
-use crate::approval::{Sender, UndoStatus};
-use crate::protocol::{Question, UndoResult};
+use super::outcome::{Files, Findings, Stage, TraceFindings, UndoOutcome};
+use super::select::{Call, Extent, Nothing};
+use super::view::{View, headline};
+use super::wording;
+use crate::approval::UndoStatus;
+use crate::approval::undo::Remark;
+use crate::daemon::DaemonHandle;
+use crate::protocol::{Question, Report, ReportRow, ReportSection, UndoResult};
 use crate::text::{escape, mask};
-use crate::undo::Account;
+use crate::undo::{FileRow, Remainder};
 
-/// How many lines of each list are in a message.
-const MESSAGE_LINES_MAX: usize = 20;
-/// How many generated folders are named.
-const GENERATED_MAX: usize = 5;
-/// How many bytes of each list are in a result.
-const LIST_BYTES_MAX: usize = 300 << 10;
+/// How many rows of each list are in a message.
+const MESSAGE_ROWS_MAX: usize = 20;
+/// How many bytes a list of changes takes in a result, which has each list twice.
+const CHANGES_BYTES_MAX: usize = 300 << 10;
+/// The same for each of the other lists.
+const LIST_BYTES_MAX: usize = 50 << 10;
+/// About what a row takes besides its text.
+const ROW_BYTES: usize = 16;
+/// So many commands are named in the one row about what they may have done elsewhere.
+const NAMED_MAX: usize = 3;
 
-/// The parts of an account. Nothing in it is masked or escaped yet.
+/// The parts of a report. Nothing in it is masked, escaped or cut short yet.
 #[derive(Debug, Default)]
-pub struct Report {
-    /// A line for each turn that it is about.
+pub struct Draft {
+    pub verdict: Option<&'static str>,
+    pub headline: String,
     pub titles: Vec<String>,
-    /// What was done.
+    /// What no undo can take back.
+    pub lost: Vec<String>,
     pub done: Vec<String>,
     /// What would be done.
-    pub planned: Vec<String>,
-    /// The lines that a file would gain and lose, by its line in `planned`.
-    pub counts: BTreeMap<String, String>,
+    pub planned: Vec<ReportRow>,
+    /// What has a way back, and is still there.
     pub remains: Vec<String>,
-    /// Sentences for the end.
+    /// Why the undo is not whole, each as a clause, the gravest first.
+    pub causes: Vec<String>,
     pub advice: Vec<String>,
-    pub question: Option<Question>,
 }
 
-impl Report {
-    /// Adds something that was done or, in a dry run, would be.
-    pub fn did(
-        &mut self,
-        is_dry: bool,
-        [done, planned]: [&str; 2],
-        what: &str,
-        words: Option<String>,
-    ) {
-        let words = words.map(|words| format!(": {words}")).unwrap_or_default();
-        match is_dry {
-            true => self.planned.push(format!("{planned} {what}")),
-            false => self.done.push(format!("{done} {what}{words}")),
-        }
+/// The answer to the call.
+pub fn result(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> UndoResult {
+    let mut draft = Draft::of(daemon, outcome, findings);
+    if let (Some(next), UndoStatus::AlreadyCompleted) = (&outcome.selection.next, findings.status) {
+        let id = next.trace_id.short();
+        draft.advice.extend([
+            format!("The latest trace that can still be undone is {id}: `myclaw undo {id}`."),
+            format!("  {}", headline(daemon, next.asked_seq)),
+        ]);
     }
-
-    /// Adds the files that change and those that remain.
-    pub fn add_files(&mut self, files: &Account, is_planned: bool) {
-        self.remains.extend(files.remains.iter().cloned());
-        self.add_changes(files, is_planned);
-    }
-
-    /// Adds the files that change, and names the folders that were left out.
-    pub fn add_changes(&mut self, files: &Account, is_planned: bool) {
-        let list = if is_planned { &mut self.planned } else { &mut self.done };
-        list.extend(files.changes.iter().cloned());
-        self.counts.clone_from(&files.counts);
-        self.advice.extend(files.stat.iter().map(|stat| format!("In all: {stat}")));
-        let first = files.generated.iter().take(GENERATED_MAX).map(|folder| format!("{folder}/"));
-        let named = with_rest(first.collect(), files.generated.len()).join(", ");
-        if !named.is_empty() {
-            self.advice
-                .push(format!("Generated folders are not saved, and stay as they are: {named}"));
-        }
-    }
-
-    /// The result, whose message starts with `headline`.
-    pub fn result(self, view: &View, status: UndoStatus, headline: String) -> UndoResult {
-        let mut lines = vec![shown(&headline)];
-        lines.extend(self.titles.iter().map(|line| shown(line)));
-        let has_both = !self.done.is_empty() && !self.planned.is_empty();
-        for (heading, list) in [
-            (None, &self.done),
-            (has_both.then_some("Still to do:"), &self.planned),
-            (Some("What remains:"), &self.remains),
-        ] {
-            lines.extend(heading.filter(|_| !list.is_empty()).map(str::to_owned));
-            let counts = |line: &String| self.counts.get(line).map_or("", String::as_str);
-            let first = list.iter().take(MESSAGE_LINES_MAX);
-            let width =
-                first.clone().map(|line| counts(line).len()).max().filter(|width| *width > 0);
-            let width = width.map_or(0, |width| width + 2);
-            let first =
-                first.map(|line| format!("{:width$}{}", counts(line), shown(line))).collect();
-            lines.extend(with_rest(first, list.len()).iter().map(|line| format!("  {line}")));
-        }
-        lines.extend(self.advice.iter().map(|line| shown(line)));
-        UndoResult {
-            trace_id: Some(view.trace_id),
-            status,
-            message: lines.join("\n"),
-            sender: Some(view.sender.clone()),
-            changes: bounded(&[self.done, self.planned].concat()),
-            remains: bounded(&self.remains),
-            question: self.question,
-        }
-    }
-}
-
-/// The result of a search that found nothing. `lack` says what the sender does not have.
-pub fn no_trace(sender: &Sender, chosen: &Chosen, lack: &str) -> UndoResult {
-    let place = chosen.project.as_ref().map(|project| {
-        format!(" in {}. `myclaw undo --list` shows the traces of all projects", project.display())
+    let question = outcome.consent.as_ref().map(|consent| Question {
+        text: shown(&wording::question(outcome, consent)),
+        token: consent.token.clone(),
     });
-    nothing(&format!("Nothing to undo: {sender} {lack}{}.", place.unwrap_or_default()))
+    let request_id = match outcome.selection.extent {
+        Extent::Step(request_id) => Some(request_id),
+        _ => None,
+    };
+    let result = draft.result(outcome.selection.traces.first(), findings.status);
+    UndoResult { question, request_id, ..result }
 }
 
-/// The result for a caller who has no trace to act on.
-pub fn nothing(message: &str) -> UndoResult {
-    UndoResult {
-        trace_id: None,
-        status: UndoStatus::AlreadyCompleted,
-        message: shown(message),
-        sender: None,
-        changes: Vec::new(),
-        remains: Vec::new(),
-        question: None,
+/// The account that goes on record.
+pub fn message(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> String {
+    Draft::of(daemon, outcome, findings).result(None, findings.status).message
+}
+
+/// The answer to a caller who has nothing to act on.
+pub fn nothing(call: &Call, nothing: &Nothing) -> UndoResult {
+    let (verdict, headline) = wording::nothing(&call.search.subject, nothing);
+    let draft = Draft { verdict: Some(verdict), headline, ..Draft::default() };
+    draft.result(None, UndoStatus::AlreadyCompleted)
+}
+
+impl Draft {
+    /// This reads the disk.
+    pub fn of(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> Self {
+        let mut draft = Self::default();
+        let has_stopped = matches!(outcome.stage, Stage::Asking | Stage::Applied);
+        for trace in &findings.traces {
+            let view = &trace.view;
+            draft.titles.extend(match (&outcome.selection.extent, outcome.call.params.last) {
+                (Extent::Step(request_id), _) => {
+                    let name = view.action_name(daemon, *request_id);
+                    Some(format!("Action {}: {name}", request_id.short()))
+                }
+                (_, Some(_)) => Some(view.title(daemon)),
+                _ => view.label(daemon),
+            });
+            for seq in &trace.withdrawn {
+                let action = format!("`{}`", headline(daemon, *seq));
+                draft.add(has_stopped, ["withdrew", "withdraw"], &action);
+            }
+            draft.add_remarks(daemon, trace, has_stopped);
+        }
+        if let Files::Failed(why) = &outcome.files {
+            draft.remains.push(format!("no file was restored: {why}"));
+            draft.causes.push(format!("no file was restored ({why})"));
+        }
+        draft.add_files(outcome, findings);
+        (draft.verdict, draft.headline) =
+            wording::headline(daemon, outcome, findings, &draft.causes);
+        draft.advice = wording::advice(outcome, findings);
+        draft
+    }
+
+    /// Adds something that was done, or would be.
+    fn add(&mut self, is_done: bool, [done, planned]: [&str; 2], what: &str) {
+        match is_done {
+            true => self.done.push(format!("{done} {what}")),
+            false => self.planned.push(plain(format!("{planned} {what}"))),
+        }
+    }
+
+    fn add_remarks(&mut self, daemon: &DaemonHandle, trace: &TraceFindings, has_stopped: bool) {
+        let mut beyond_files = Vec::new();
+        for (request_id, remark) in &trace.verdict.remarks {
+            let name = trace.view.action_name(daemon, *request_id);
+            let with = |words: &Option<String>| match words {
+                Some(words) => format!("{name}: {words}"),
+                None => name.clone(),
+            };
+            match remark {
+                Remark::Stopped(words) => self.add(has_stopped, ["stopped", "stop"], &with(words)),
+                Remark::Reversed(words) => {
+                    self.done.push(format!("its executor reversed {}", with(words)));
+                }
+                Remark::ToBeReversed => {
+                    self.planned.push(plain(format!("have its executor reverse {name}")));
+                }
+                Remark::Lasting { has_copy: true, may_be_running: false } => {
+                    beyond_files.push(name)
+                }
+                remark => {
+                    let (why, cause) = wording::shortfall(remark);
+                    let list =
+                        if remark.is_for_good() { &mut self.lost } else { &mut self.remains };
+                    list.push(format!("{name}: {why}"));
+                    self.causes.push(format!("{name} {cause}"));
+                }
+            }
+        }
+        let Some(first) = beyond_files.first() else { return };
+        self.causes.push(format!("{first} may have done more than change the saved files"));
+        let named = beyond_files[..beyond_files.len().min(NAMED_MAX)].join(", ");
+        self.lost.push(match beyond_files.len() {
+            1 => format!("{named}: whatever it did beyond the saved files stays"),
+            ..=NAMED_MAX => format!("{named}: whatever they did beyond the saved files stays"),
+            all => format!(
+                "{named} and {} more: whatever they did beyond the saved files stays",
+                all - NAMED_MAX
+            ),
+        });
+    }
+
+    fn add_files(&mut self, outcome: &UndoOutcome, Findings { files, .. }: &Findings) {
+        let is_done = outcome.stage == Stage::Applied;
+        for holder in &files.stopped {
+            self.add(is_done, ["stopped", "stop"], &format!("{holder}, for its open files"));
+        }
+        self.done.extend(outcome.resumed.iter().map(|row| row.text(true)));
+        let planned = |row: &FileRow| ReportRow { text: row.text(false), lines: row.lines };
+        match is_done {
+            true => self.done.extend(files.changes.iter().map(|row| row.text(true))),
+            false => self.planned.extend(files.changes.iter().map(planned)),
+        }
+        let (mut unseen, mut left) = (Vec::new(), Vec::new());
+        for remainder in &files.remains {
+            let is_for_good = match remainder {
+                Remainder::Unseen(clause) => {
+                    unseen.push(clause.clone());
+                    true
+                }
+                Remainder::Left(_, why) => {
+                    left.push(wording::cause(why).to_owned());
+                    why.is_for_good()
+                }
+            };
+            let list = if is_for_good { &mut self.lost } else { &mut self.remains };
+            list.push(remainder.to_string());
+        }
+        // What myclaw could not see comes first, since nothing else would show it.
+        self.causes = [unseen, std::mem::take(&mut self.causes), left].concat();
+    }
+
+    /// Masks and escapes all of it, and cuts its lists to what a result has room for.
+    pub fn result(self, view: Option<&View>, status: UndoStatus) -> UndoResult {
+        let rows = |list: Vec<String>| list.into_iter().map(plain).collect();
+        let (has_lost, has_done) = (!self.lost.is_empty(), !self.done.is_empty());
+        let (done_max, planned_max) = match self.planned.is_empty() {
+            true => (CHANGES_BYTES_MAX, 0),
+            false => (LIST_BYTES_MAX, CHANGES_BYTES_MAX),
+        };
+        let to_do = if has_done { Some("Still to do:") } else { has_lost.then_some("To do:") };
+        let lost = section(Some("Cannot be taken back:"), rows(self.lost), LIST_BYTES_MAX);
+        let done = section(has_lost.then_some("Done:"), rows(self.done), done_max);
+        let planned = section(to_do, self.planned, planned_max);
+        let left = section(Some("What remains:"), rows(self.remains), LIST_BYTES_MAX);
+        let (changes, remains) = (texts([&done, &planned]), texts([&lost, &left]));
+        let sections = [lost, done, planned, left].into_iter();
+        let report = Report {
+            verdict: self.verdict.map(str::to_owned),
+            headline: shown(&self.headline),
+            titles: self.titles.iter().map(|line| shown(line)).collect(),
+            sections: sections.filter(|list| list.rows.len() + list.omitted > 0).collect(),
+            advice: self.advice.iter().map(|line| shown(line)).collect(),
+        };
+        UndoResult {
+            trace_id: view.map(|view| view.trace_id),
+            status,
+            message: report.text(MESSAGE_ROWS_MAX),
+            sender: view.map(|view| view.sender.clone()),
+            request_id: None,
+            report,
+            changes,
+            remains,
+            question: None,
+        }
     }
 }
 
@@ -127,18 +225,23 @@ pub fn shown(text: &str) -> String {
     escape(&mask(text)).into_owned()
 }
 
-fn bounded(list: &[String]) -> Vec<String> {
-    let mut bytes = 0;
-    let first = list.iter().map(|line| shown(line)).take_while(|line| {
-        bytes += line.len();
-        bytes <= LIST_BYTES_MAX
-    });
-    with_rest(first.collect(), list.len())
+fn plain(text: String) -> ReportRow {
+    ReportRow { text, lines: None }
 }
 
-fn with_rest(mut first: Vec<String>, total: usize) -> Vec<String> {
-    if first.len() < total {
-        first.push(format!("and {} more", total - first.len()));
-    }
-    first
+fn section(heading: Option<&str>, all: Vec<ReportRow>, bytes_max: usize) -> ReportSection {
+    let (total, mut bytes) = (all.len(), 0);
+    let rows = all.into_iter().map(|row| ReportRow { text: shown(&row.text), ..row });
+    let has_room = |row: &ReportRow| {
+        bytes += row.text.len() + ROW_BYTES;
+        bytes <= bytes_max
+    };
+    let rows: Vec<_> = rows.take_while(has_room).collect();
+    ReportSection { heading: heading.map(str::to_owned), omitted: total - rows.len(), rows }
+}
+
+fn texts(sections: [&ReportSection; 2]) -> Vec<String> {
+    let rows = sections.iter().flat_map(|section| &section.rows).map(|row| row.text.clone());
+    let omitted: usize = sections.iter().map(|section| section.omitted).sum();
+    rows.chain((omitted > 0).then(|| format!("and {omitted} more"))).collect()
 }

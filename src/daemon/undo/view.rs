@@ -1,14 +1,18 @@
 //! One trace as it stood at a moment, for work that cannot be done on the writer thread.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
+use super::halt;
 use crate::approval::undo::{Action, Attempt, CopyState};
 use crate::approval::{
-    Details, Event, ProcessId, RequestId, Sender, Seq, State, Trace, TraceId, UndoStatus,
+    Details, Event, RequestId, Sender, Seq, State, Timestamp, Trace, TraceId, UndoStatus,
 };
 use crate::daemon::DaemonHandle;
 use crate::protocol::RpcError;
-use crate::undo::{Copied, processes};
+use crate::undo::Copied;
+use crate::undo::processes::Family;
 
 const HEADLINE_CHARS_MAX: usize = 100;
 
@@ -31,10 +35,11 @@ pub struct Item {
     pub request_id: RequestId,
     pub asked_seq: Seq,
     pub granted_seq: Seq,
+    pub granted_at: Timestamp,
     pub action: Action,
     has_processes: bool,
     /// What its command left running when it ended.
-    pub left_behind: Vec<ProcessId>,
+    left_behind: Option<Family>,
 }
 
 impl View {
@@ -44,11 +49,10 @@ impl View {
                 request_id: case.request_id(),
                 asked_seq: case.asked_seq(),
                 granted_seq: case.ending().filter(|_| case.is_granted())?.seq,
+                granted_at: case.ending()?.at.wall,
                 action: case.action().clone(),
                 has_processes: state.undo.processes(case.request_id()).is_some(),
-                left_behind: state.boot.map_or(Vec::new(), |(boot, _)| {
-                    state.undo.left_behind(case.request_id(), boot.boot_id).to_vec()
-                }),
+                left_behind: halt::left_behind(state, case.request_id()),
             })
         });
         let mut items: Vec<_> = granted.collect();
@@ -72,6 +76,33 @@ impl View {
     /// The trace that holds a request, as it stands now.
     pub async fn holding(daemon: &DaemonHandle, request_id: RequestId) -> Result<Self, RpcError> {
         daemon.call(move |engine| Self::of_request(engine.state(), request_id)).await
+    }
+
+    /// The traces that hold these requests, each once. Those that the ledger has lost are left out.
+    pub fn all(state: &State, requests: &[RequestId]) -> Vec<Self> {
+        let mut seen = HashSet::new();
+        let traces = requests.iter().filter_map(|id| Some(state.history.case(*id)?.trace()));
+        let distinct = traces.filter(|trace| seen.insert((trace.trace_id(), trace.sender())));
+        distinct.filter_map(|trace| Self::of(state, trace).ok()).collect()
+    }
+
+    /// The requests of its granted actions.
+    pub fn requests(&self) -> Vec<RequestId> {
+        self.items.iter().map(|item| item.request_id).collect()
+    }
+
+    /// Leaves out all of it but these actions.
+    pub fn keep_only(&mut self, requests: &[RequestId]) {
+        self.items.retain(|item| requests.contains(&item.request_id));
+        self.pending.clear();
+    }
+
+    /// A short line about one of its actions. This reads the disk.
+    pub fn action_name(&self, daemon: &DaemonHandle, request_id: RequestId) -> String {
+        match self.items.iter().find(|item| item.request_id == request_id) {
+            Some(item) => format!("`{}`", headline(daemon, item.asked_seq)),
+            None => format!("request {}", request_id.short()),
+        }
     }
 
     /// The position of the record of its latest request that is granted or pending.
@@ -112,7 +143,7 @@ impl Item {
     /// Whether something of it may still run, and there is a way to stop that.
     pub fn is_reachable(&self, daemon: &DaemonHandle) -> bool {
         match self.action.is_over() {
-            true => self.left_behind.iter().any(|id| processes::is_running(*id)),
+            true => self.left_behind.clone().is_some_and(|mut family| !family.living().is_empty()),
             false => self.has_processes || daemon.undo().executors.of(self.request_id).is_some(),
         }
     }

@@ -24,7 +24,7 @@ use crate::platform::{self, Process};
 use crate::protocol::{FinishParams, StartedParams, Stop};
 use crate::text::escape;
 use crate::text::output::complain;
-use crate::undo::processes::Family;
+use crate::undo::processes::{self, Family};
 
 /// The signals that are meant for the command, not for myclaw.
 const RELAYED: [Signal; 8] = {
@@ -90,7 +90,7 @@ impl Running {
             let own = Process::of(std::process::id())?.id();
             let signals = Signals::catch(RELAYED.into_iter().chain([Signal::SIGCHLD]))?;
             platform::adopt_orphans()?;
-            io::Result::Ok((own, signals, Child::start(command, plan)?))
+            io::Result::Ok((own, signals, processes::marking(own, || Child::start(command, plan))?))
         };
         let (own, signals, child) = launch().inspect_err(|_| {
             if let Some((request_id, client)) = &mut granted {

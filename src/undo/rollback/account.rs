@@ -1,16 +1,19 @@
-//! A plan's files, in words.
+//! What a rollback would do to files, or has done and found, row by row.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fmt;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use super::plan::{Basis, Plan};
+use super::route::Doubt;
 use super::step::{Step, Why};
-use super::way::Doubt;
+use super::{Holder, Rollback};
+use crate::approval::RequestId;
 use crate::text::count;
+use crate::undo::change::Change;
 use crate::undo::disk::Parents;
 use crate::undo::git::{self, GitPath};
-use crate::undo::node::Node;
+use crate::undo::node::{Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::reader::line_counts;
 use crate::undo::settle::SHOWN_BYTES_MAX;
@@ -19,131 +22,259 @@ use crate::undo::store::Lookup;
 /// After this long, the remaining files are listed without their lines.
 const COUNTING_TIME_MAX: Duration = Duration::from_secs(2);
 
-/// What was or would be done to files. No line of it is masked or escaped.
+/// What was or would be done to files. No text in it is masked or escaped.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Account {
-    /// A line for each path that changes, and one for each git repository.
-    pub changes: Vec<String>,
-    /// A line for each path that is not as it was, with the reason.
-    pub remains: Vec<String>,
+    /// The sender's processes that are stopped for having one of the files open.
+    pub stopped: Vec<Holder>,
+    /// A row for each path that changes, and one for each git repository.
+    pub changes: Vec<FileRow>,
+    /// All that is not as it was, or may not be.
+    pub remains: Vec<Remainder>,
     /// How many of those only wait for a person's yes.
     pub unconfirmed: usize,
     /// Whether some of those would be restored by force.
     pub can_force: bool,
     /// The generated folders that were left out.
     pub generated: Vec<String>,
-    /// The number of files that would change, and of the lines that they would gain and lose.
-    pub stat: Option<String>,
-    /// For each line of `changes` that is about text, the lines that the file would gain and lose.
-    pub counts: BTreeMap<String, String>,
+    /// The size of the change, if it was measured.
+    pub stat: Option<Diffstat>,
 }
 
 impl Account {
-    /// What `plan` would do. With the saved content, it counts lines too.
-    pub(in crate::undo) fn new(plan: &Plan, basis: &Basis, content: Option<&Lookup>) -> Self {
-        let (mut parents, began) = (Parents::default(), Instant::now());
-        let (mut files, mut added, mut removed, mut is_complete) = (0, 0, 0, true);
-        let mut by_line = BTreeMap::new();
-        let describe = |step: &Step| {
-            let line = step.describe(false)
-                + match plan.doubts.get(&step.path) {
-                    Some(Doubt::Guess) => " (it may have been changed since)",
-                    Some(Doubt::Forced) => " (over a later change)",
-                    Some(Doubt::Unattributed) | None => "",
-                };
-            let is_file = step.from.iter().chain(&step.to).any(|node| !node.is_folder());
-            files += usize::from(is_file);
-            is_complete &= began.elapsed() < COUNTING_TIME_MAX;
-            let content = content.filter(|_| is_file && is_complete);
-            if let Some((more, fewer)) = content.and_then(|saved| counts(step, saved, &mut parents))
-            {
-                (added, removed) = (added + more, removed + fewer);
-                by_line.insert(line.clone(), format!("+{more} -{fewer}"));
-            }
-            line
-        };
-        let changes = lines(plan.steps.values(), describe, false);
-        let stat = match is_complete && added + removed > 0 {
-            true => format!("{}, +{added} -{removed}", count(files, "file")),
-            false => count(files, "file"),
-        };
-        Self {
-            changes,
-            counts: by_line,
-            stat: content.filter(|_| files > 0).map(|_| stat),
-            ..Self::left(plan, basis)
-        }
+    /// Whether a path stays as it is for another reason than a missing yes.
+    pub fn has_left(&self) -> bool {
+        self.remains.iter().any(|it| matches!(it, Remainder::Left(_, why) if !why.awaits_yes()))
     }
+}
 
-    /// What `plan` has done.
-    pub(in crate::undo) fn done(plan: &Plan, basis: &Basis) -> Self {
-        let changes = lines(plan.steps.values(), |step| step.describe(true), true);
-        Self { changes, ..Self::left(plan, basis) }
-    }
+/// How much would change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Diffstat {
+    /// The number of files.
+    pub files: usize,
+    /// The lines that they would gain and lose, if all were counted.
+    pub lines: Option<(usize, usize)>,
+}
 
-    fn left(plan: &Plan, basis: &Basis) -> Self {
-        let mut seen = BTreeSet::new();
-        let reasons = plan.left.iter().filter_map(|(path, why)| {
-            let line = match GitPath::of(path).filter(|_| !git::is_setting(path)) {
-                Some(GitPath { top, part, .. }) => {
-                    let name = part.name().filter(|_| !why.awaits_yes());
-                    format!("{} in {top}: {why}", name.as_deref().unwrap_or("git's own files"))
-                }
-                None => format!("{path}: {why}"),
-            };
-            seen.insert(line.clone()).then_some((line, why.awaits_yes()))
-        });
-        let (remains, waiting): (Vec<_>, Vec<_>) = reasons.unzip();
-        let generated = basis.changes.iter().flat_map(|change| &change.notes.generated);
-        let generated: BTreeSet<_> = generated.filter(|_| basis.only.is_empty()).collect();
-        Self {
-            remains,
-            unconfirmed: waiting.into_iter().filter(|waits| *waits).count(),
-            can_force: plan.left.iter().any(|(path, why)| {
-                matches!(why, Why::ChangedLater | Why::Contested | Why::MaybeOnlyCopy)
-                    && git::part(path).is_none()
-            }),
-            generated: generated.into_iter().map(RawPath::to_string).collect(),
-            ..Self::default()
+/// Something that is restored or removed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileRow {
+    is_removal: bool,
+    /// A path, its mode or owner, or parts of a repository.
+    subject: String,
+    doubt: Option<Doubt>,
+    /// The lines that it would gain and lose, if it is text and they were counted.
+    pub lines: Option<(usize, usize)>,
+}
+
+/// Something that keeps an undo from being whole.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Remainder {
+    /// A path, or a part of a repository, that is not as it was.
+    Left(String, Why),
+    /// What an action may have changed with no copy, as a clause.
+    Unseen(String),
+}
+
+impl fmt::Display for Remainder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Left(subject, why) => write!(f, "{subject}: {why}"),
+            Self::Unseen(clause) => f.write_str(clause),
         }
     }
 }
 
-/// A line for each step that a person would call a change, and one for each git repository.
-pub(in crate::undo) fn lines<'a>(
+impl FileRow {
+    pub(super) fn of(step: &Step) -> Self {
+        let part = match (&step.from, &step.to) {
+            (Some(from), Some(to)) if step.is_superficial() && from.owner != to.owner => {
+                "the owner of "
+            }
+            _ if step.is_superficial() => "the mode of ",
+            _ => "",
+        };
+        let slash = if is_folder(step.to.as_ref().or(step.from.as_ref())) { "/" } else { "" };
+        let subject = format!("{part}{}{slash}", step.path);
+        Self { is_removal: step.to.is_none(), subject, doubt: None, lines: None }
+    }
+
+    /// What was done or, with any doubt about it, would be.
+    pub fn text(&self, is_done: bool) -> String {
+        let verb = if self.is_removal { "remove" } else { "restore" };
+        let doubt = match &self.doubt {
+            _ if is_done => return format!("{verb}d {}", self.subject),
+            Some(Doubt::Database) => " (a database, which others may have written to)".to_owned(),
+            Some(Doubt::Guess) => " (it may have been changed since)".to_owned(),
+            Some(Doubt::Forced) => " (over a later change)".to_owned(),
+            Some(Doubt::Open(holder)) => format!(" (open in {holder})"),
+            Some(Doubt::Unattributed) | None => String::new(),
+        };
+        format!("{verb} {}{doubt}", self.subject)
+    }
+}
+
+impl Rollback {
+    /// What it would do or, once it has been applied, what it did and what the check found.
+    pub fn account(&self) -> Account {
+        self.tell(&self.authors, &|_| true, self.row())
+    }
+
+    /// The part of the [`account`](Self::account) that concerns these actions.
+    pub fn account_of(&self, actions: &[RequestId]) -> Account {
+        if self.basis.is_redo {
+            return self.account();
+        }
+        let all = self.basis.changes.iter().zip(&self.authors);
+        let own: Vec<_> =
+            all.filter(|(_, author)| actions.contains(author)).map(|(change, _)| change).collect();
+        let touch = |changes: &[&Change], path: &RawPath| {
+            changes.iter().any(|change| change.before(path).is_some())
+        };
+        // A repository's state goes back as a whole.
+        let paths = own.iter().flat_map(|change| change.known.keys());
+        let repositories: HashSet<_> =
+            paths.filter_map(|path| Some(GitPath::of(path)?.top)).collect();
+        let all = Vec::from_iter(&self.basis.changes);
+        let concerns = |path: &RawPath| {
+            touch(&own, path)
+                || GitPath::of(path).is_some_and(|found| repositories.contains(&found.top))
+                || !own.is_empty() && !touch(&all, path)
+        };
+        self.tell(actions, &concerns, self.row())
+    }
+
+    /// What it would do, with the lines that each file would gain and lose. This reads the files.
+    pub fn account_with_stat(&self) -> Account {
+        let (mut parents, began, row) = (Parents::default(), Instant::now(), self.row());
+        let mut stat = Diffstat { files: 0, lines: Some((0, 0)) };
+        let measured = |step: &Step| {
+            let is_file = is_about_a_file(step);
+            stat.files += usize::from(is_file);
+            stat.lines = stat.lines.filter(|_| began.elapsed() < COUNTING_TIME_MAX);
+            let total = stat.lines.as_mut().filter(|_| is_file);
+            let lines = total.and_then(|total| {
+                let lines = counts(step, &self.lookup, &mut parents)?;
+                *total = (total.0 + lines.0, total.1 + lines.1);
+                Some(lines)
+            });
+            FileRow { lines, ..row(step) }
+        };
+        let account = self.tell(&self.authors, &|_| true, measured);
+        Account { stat: (stat.files > 0).then_some(stat), ..account }
+    }
+
+    fn row(&self) -> impl Fn(&Step) -> FileRow {
+        |step| FileRow { doubt: self.plan.doubts.get(&step.path).cloned(), ..FileRow::of(step) }
+    }
+
+    fn tell(
+        &self,
+        actions: &[RequestId],
+        concerns: &dyn Fn(&RawPath) -> bool,
+        row: impl FnMut(&Step) -> FileRow,
+    ) -> Account {
+        let (steps, stopped): (Vec<_>, _) = match &self.applied {
+            Some(applied) => (applied.steps.iter().collect(), applied.stopped.clone()),
+            None => (self.plan.steps.values().collect(), self.plan.holders_to_stop()),
+        };
+        let dependencies = self.basis.dependencies();
+        let mut account = Account {
+            stopped,
+            changes: rows(
+                steps.into_iter().filter(|step| concerns(&step.path)),
+                &dependencies,
+                row,
+            ),
+            ..Account::default()
+        };
+        let own = || (0..self.authors.len()).filter(|at| actions.contains(&self.authors[*at]));
+        let only = &self.basis.only;
+        let is_asked_for = |path: &RawPath| {
+            only.is_empty() || only.iter().any(|top| path.is_within(top) || top.is_within(path))
+        };
+        let gaps: BTreeSet<_> = own().flat_map(|at| &self.gaps[at]).collect();
+        let gaps = gaps.into_iter().filter(|gap| gap.path().is_none_or(is_asked_for));
+        account.remains.extend(gaps.map(|gap| Remainder::Unseen(gap.to_string())));
+        let mut told = HashSet::new();
+        for (path, why) in self.plan.left.iter().filter(|(path, _)| concerns(path)) {
+            let remainder = Remainder::Left(subject(path, why, &dependencies), why.clone());
+            if told.insert(remainder.to_string()) {
+                account.remains.push(remainder);
+                account.unconfirmed += usize::from(why.awaits_yes());
+                account.can_force |= why.yields_to_force() && git::part(path).is_none();
+            }
+        }
+        let generated = own().flat_map(|at| &self.basis.changes[at].notes.generated);
+        let generated: BTreeSet<_> = generated.filter(|_| only.is_empty()).collect();
+        account.generated = generated.into_iter().map(RawPath::to_string).collect();
+        account
+    }
+}
+
+/// What a person calls a path that stays.
+fn subject(path: &RawPath, why: &Why, dependencies: &BTreeSet<RawPath>) -> String {
+    if let Some(folder) = dependencies.iter().find(|folder| path.is_within(folder)) {
+        return format!("a file in {folder}/");
+    }
+    match GitPath::of(path).filter(|_| !git::is_setting(path)) {
+        Some(GitPath { top, part, .. }) => {
+            let name = part.name().filter(|_| !why.awaits_yes());
+            format!("{} in {top}", name.as_deref().unwrap_or("git's own files"))
+        }
+        None => path.to_string(),
+    }
+}
+
+fn is_about_a_file(step: &Step) -> bool {
+    step.from.iter().chain(&step.to).any(|node| !node.is_folder())
+}
+
+/// A row for each step that a person would call a change, and one for each git repository and
+/// each folder of `dependencies`.
+pub(super) fn rows<'a>(
     steps: impl Iterator<Item = &'a Step>,
-    mut describe: impl FnMut(&Step) -> String,
-    is_done: bool,
-) -> Vec<String> {
-    let (mut lines, mut repositories) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
-    // A git folder that comes or goes as a whole has a line of its own.
+    dependencies: &BTreeSet<RawPath>,
+    mut row: impl FnMut(&Step) -> FileRow,
+) -> Vec<FileRow> {
+    let mut installed = BTreeMap::<_, (usize, bool)>::new();
+    let (mut rows, mut repositories) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    // A git folder that comes or goes as a whole has a row of its own.
     let mut whole = BTreeSet::new();
     for step in steps.filter(|step| !step.is_passage()) {
+        if let Some(folder) = dependencies.iter().find(|folder| step.path.is_within(folder)) {
+            let (files, is_removal) = installed.entry(folder).or_default();
+            *files += usize::from(is_about_a_file(step));
+            *is_removal |= step.path == *folder && step.to.is_none();
+            continue;
+        }
         match GitPath::of(&step.path) {
             Some(found) if whole.contains(&found.top) => {}
             Some(found) if !git::is_setting(&step.path) => {
-                let is_file = step.from.iter().chain(&step.to).any(|node| !node.is_folder());
-                repositories
-                    .entry(found.top)
-                    .or_default()
-                    .extend(found.part.name().filter(|_| is_file));
+                let name = found.part.name().filter(|_| is_about_a_file(step));
+                repositories.entry(found.top).or_default().extend(name);
             }
             _ => {
                 if step.path.name() == b".git" && !step.is_superficial() {
                     whole.insert(step.path.clone());
                 }
-                lines.push(describe(step));
+                rows.push(row(step));
             }
         }
     }
-    let verb = if is_done { "restored" } else { "restore" };
-    lines.extend(repositories.into_iter().map(
-        |(top, parts)| match Vec::from_iter(parts).join(", ") {
-            names if names.is_empty() => format!("{verb} git's own files in {top}"),
-            names => format!("{verb} {names} in {top}"),
-        },
-    ));
-    lines
+    rows.extend(installed.into_iter().map(|(folder, (files, is_removal))| {
+        let subject = format!("the dependencies in {folder}/ ({})", count(files, "file"));
+        FileRow { is_removal, subject, doubt: None, lines: None }
+    }));
+    rows.extend(repositories.into_iter().map(|(top, parts)| {
+        let subject = match Vec::from_iter(parts).join(", ") {
+            names if names.is_empty() => format!("git's own files in {top}"),
+            names => format!("{names} in {top}"),
+        };
+        FileRow { is_removal: false, subject, doubt: None, lines: None }
+    }));
+    rows
 }
 
 /// The lines that a step adds and removes, if both of its sides are text or absent.

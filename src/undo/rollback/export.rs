@@ -7,10 +7,8 @@ use std::path::Path;
 
 use rustix::process::{getegid, geteuid};
 
-use super::account::Account;
-use super::restore;
-use super::reversal::{Copied, as_change, read_change};
 use super::step::Step;
+use super::{Copied, as_change, restore};
 use crate::approval::RequestId;
 use crate::text::count;
 use crate::undo::change::{Change, End};
@@ -19,16 +17,25 @@ use crate::undo::path::RawPath;
 use crate::undo::store::{Lookup, Store};
 use crate::undo::{Error, Result, disk};
 
+/// What an export wrote. No line of it is masked or escaped.
+#[derive(Debug, Default)]
+pub struct Exported {
+    /// A line for each folder that it made.
+    pub changes: Vec<String>,
+    /// A line for each thing that it could not write, with the reason.
+    pub remains: Vec<String>,
+}
+
 impl Store {
     /// Makes `folder`, and in it one folder for each of `actions`, oldest first, with the files that
     /// it changed as they were before, and one for each undo or redo with what that replaced.
-    pub fn export(&self, owner: RequestId, actions: &[Copied], folder: &Path) -> Result<Account> {
-        let mut account = Account::default();
+    pub fn export(&self, owner: RequestId, actions: &[Copied], folder: &Path) -> Result<Exported> {
+        let mut account = Exported::default();
         let mut lookup = Lookup::new(self);
         let mut parts = Vec::new();
         for (position, (request_id, files)) in actions.iter().enumerate() {
             let settled = self.settle(*request_id, files, End::Unknown, &BTreeSet::new());
-            match settled.and_then(|_| read_change(&mut lookup, *request_id, files)) {
+            match settled.and_then(|_| Change::read(&mut lookup, *request_id, files)) {
                 Ok(change) => parts.push((format!("before-{}", position + 1), change)),
                 Err(error) => account.remains.push(format!("{}: {error}", request_id.short())),
             }

@@ -1,15 +1,266 @@
 //! Taking saved changes back: planning, restoring, and checking the result.
+//!
+//! [`Rollback::new`] plans from the saved changes and the disk as it is. [`Rollback::apply`] takes
+//! the steps, and compares the disk with the saved state. [`Rollback::account`] tells what would be
+//! done or, afterwards, what was found.
 
 mod account;
+mod apply;
+mod check;
+mod databases;
 mod export;
+mod former_names;
+mod links;
+mod only;
+mod open_files;
+mod past;
 pub(super) mod plan;
 pub mod processes;
 mod restore;
-mod reversal;
+mod route;
 mod staging;
 pub(super) mod step;
-mod way;
 
-pub use account::Account;
-pub use reversal::{Copied, Reversal, Reversible};
-pub use way::Leeway;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+pub use account::{Account, Diffstat, FileRow, Remainder};
+pub use export::Exported;
+pub use former_names::*;
+pub use open_files::{Holder, OpenFiles};
+pub use past::PastUndo;
+pub use route::{Doubt, MayOverwrite};
+pub use step::Why;
+
+use super::change::{Change, End, Shift};
+use super::gap::Gap;
+use super::git::{self, Part};
+use super::node::{Node, alike};
+use super::path::RawPath;
+use super::settle::TurnEnd;
+use super::store::{Lookup, Name, Role, Store};
+use super::walk::Roots;
+use super::{Error, Result};
+use crate::approval::RequestId;
+use plan::{Basis, Plan};
+use step::Step;
+
+/// An action that has a copy, and how its grant's record describes that.
+pub type Copied = (RequestId, Value);
+
+/// An action to reverse.
+#[derive(Debug, Clone)]
+pub struct Reversible {
+    /// Its request, and how its grant's record describes its copy.
+    pub copy: Copied,
+    /// When it was granted.
+    pub granted_at: Option<SystemTime>,
+    /// The actions that ran at the same time, and are not reversed with it.
+    pub overlapping: Vec<Copied>,
+    /// Whether a later action of its trace is known to have no copy.
+    pub precedes_loss: bool,
+    /// Whether processes of it ran on after its end, while a person may have gone back to work.
+    pub left_processes: bool,
+    /// Whether all of it had ended when the next action was granted.
+    pub ended_before_next: bool,
+}
+
+impl From<Copied> for Reversible {
+    fn from(copy: Copied) -> Self {
+        Self {
+            copy,
+            granted_at: None,
+            overlapping: Vec::new(),
+            precedes_loss: false,
+            left_processes: false,
+            ended_before_next: false,
+        }
+    }
+}
+
+/// The terms on which files are restored.
+#[derive(Debug, Default)]
+pub struct Terms {
+    /// What may be replaced besides the actions' own work.
+    pub may_overwrite: MayOverwrite,
+    /// If there are any, nothing is restored but these paths and what has to go back with them.
+    pub only: Vec<PathBuf>,
+    /// The files that processes have open.
+    pub open_files: OpenFiles,
+}
+
+/// A planned undo or redo. Only one at a time may be applied.
+#[derive(Debug)]
+pub struct Rollback {
+    /// The first request of the latest trace, which the steps are stored under.
+    owner: RequestId,
+    requests: Vec<RequestId>,
+    /// For a redo, the undos that it takes back.
+    taken_back: Option<Vec<Name>>,
+    lookup: Lookup,
+    basis: Basis,
+    /// The action of each of the basis's changes. A redo has none.
+    authors: Vec<RequestId>,
+    /// What each of those actions may have changed with no copy.
+    gaps: Vec<Vec<Gap>>,
+    plan: Plan,
+    /// What was done, once it has been applied.
+    applied: Option<Applied>,
+    /// The actions whose copies are missing or damaged.
+    pub missing: Vec<RequestId>,
+}
+
+#[derive(Debug, Default)]
+struct Applied {
+    steps: Vec<Step>,
+    stopped: Vec<Holder>,
+}
+
+impl Rollback {
+    /// Plans the undo of `actions`, newest first, in the traces whose first requests are `owners`.
+    pub fn new(
+        store: &Store,
+        owners: &[RequestId],
+        actions: &[Reversible],
+        terms: Terms,
+    ) -> Result<Self> {
+        let (mut lookup, mut basis) = (Lookup::new(store), Basis::on(terms));
+        let (mut authors, mut missing, mut changed_later) = (vec![], vec![], BTreeSet::new());
+        let requests: Vec<_> = actions.iter().map(|action| action.copy.0).collect();
+        let mut gaps = Vec::new();
+        for action in actions {
+            let (request_id, files) = &action.copy;
+            let settled = store.settle(*request_id, files, End::Unknown, &changed_later);
+            let mut change =
+                match settled.and_then(|_| Change::read(&mut lookup, *request_id, files)) {
+                    Ok(change) => change,
+                    Err(Error::Missing) => {
+                        missing.push(*request_id);
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                };
+            change.precedes_loss = action.precedes_loss || !missing.is_empty();
+            change.contested = contested(store, &change, &action.overlapping);
+            if action.left_processes {
+                change.notes.named = Some(Roots::default());
+            }
+            if actions.len() > 1 {
+                changed_later.extend(change.known.keys().cloned());
+            }
+            if !action.ended_before_next {
+                basis.concurrent.insert(basis.changes.len());
+            }
+            gaps.push(store.gaps(&change, &requests));
+            basis.changes.push(change);
+            authors.push(*request_id);
+        }
+        basis.began = actions.iter().filter_map(|action| action.granted_at).min();
+        for owner in owners.iter().rev() {
+            let name = Name { owner: *owner, number: 0, role: Role::TurnEnd };
+            if let Ok(end) = lookup.read::<TurnEnd>(name) {
+                basis.turn_end.get_or_insert_default().extend(end);
+            }
+        }
+        Ok(Self {
+            owner: *owners.first().ok_or(Error::Missing)?,
+            requests,
+            taken_back: None,
+            plan: Plan::new(store, &lookup, &basis),
+            lookup,
+            basis,
+            authors,
+            gaps,
+            applied: None,
+            missing,
+        })
+    }
+
+    /// Plans putting back what `undo` replaced.
+    pub fn taking_back(store: &Store, undo: &PastUndo, terms: Terms) -> Result<Self> {
+        let (mut lookup, names) = (Lookup::new(store), undo.snapshots(store)?);
+        let changes = names.iter().rev().map(|name| lookup.read(*name).map(as_change));
+        let changes = changes.collect::<Result<_>>()?;
+        let basis = Basis { changes, is_redo: true, ..Basis::on(terms) };
+        Ok(Self {
+            owner: undo.owner,
+            requests: undo.requests.clone(),
+            taken_back: Some(names),
+            plan: Plan::new(store, &lookup, &basis),
+            lookup,
+            basis,
+            authors: Vec::new(),
+            gaps: Vec::new(),
+            applied: None,
+            missing: Vec::new(),
+        })
+    }
+
+    /// Whether it would change any file.
+    pub fn has_steps(&self) -> bool {
+        self.plan.steps.values().any(|step| !step.is_passage())
+    }
+
+    /// How many paths it has changed.
+    pub fn steps_taken(&self) -> usize {
+        self.applied.as_ref().map_or(0, |applied| applied.steps.len())
+    }
+
+    /// The gravest reason why it may replace something that is not the actions' work.
+    pub fn doubt(&self) -> Option<&Doubt> {
+        self.plan.doubts.values().max()
+    }
+
+    /// Adds to `hasher` all that a person agrees to by saying yes to its account.
+    pub fn identify(&self, hasher: &mut blake3::Hasher) {
+        // Any `git status` rewrites the index, and changes nothing that a person agreed to.
+        for step in
+            self.plan.steps.values().filter(|step| git::part(&step.path) != Some(Part::Index))
+        {
+            let content = |node: &Node| node.file().map(|file| file.digest);
+            let states = [&step.from, &step.to]
+                .map(|node| node.as_ref().map(|node| (node.mode, content(node))));
+            let holder = match self.plan.doubts.get(&step.path) {
+                Some(Doubt::Open(holder)) => Some(holder),
+                _ => None,
+            };
+            hasher.update(format!("{:?}{states:?}{holder:?}", step.path).as_bytes());
+        }
+    }
+}
+
+/// The paths of `change` that one of the `overlapping` actions is known or likely to have changed,
+/// where the state before `change` does not have that.
+fn contested(store: &Store, change: &Change, overlapping: &[Copied]) -> BTreeSet<RawPath> {
+    let mut paths = BTreeSet::new();
+    for (request_id, files) in overlapping {
+        let Ok(other) = Change::read(&mut Lookup::new(store), *request_id, files) else { continue };
+        let is_contested = |path: &&RawPath| {
+            let is_included =
+                |shift: &Shift| alike(change.before(path).flatten(), shift.after.as_ref());
+            other.before(path).is_some()
+                && !other.is_unattributed(path)
+                && !other.known.get(*path).is_some_and(is_included)
+                && git::part(path).is_none_or(|part| part.name().is_some() && part != Part::Index)
+        };
+        let own =
+            change.known.keys().chain(change.unknown.iter().flat_map(|before| before.tree.keys()));
+        paths.extend(own.filter(is_contested).filter(|path| !path.as_path().is_dir()).cloned());
+    }
+    paths
+}
+
+/// The change that taking `steps` made.
+fn as_change(steps: Vec<Step>) -> Change {
+    let mut change = Change::default();
+    for step in steps {
+        match &step.from {
+            Some(folder) if step.is_passage() => change.closed.push((step.path, folder.mode)),
+            _ => drop(change.known.insert(step.path, Shift { before: step.from, after: step.to })),
+        }
+    }
+    change
+}

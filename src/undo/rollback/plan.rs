@@ -1,31 +1,58 @@
 //! From a trace's changes and the disk as it is now, to the steps that are safe to take.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::time::{Duration, SystemTime};
 
+use super::links::{self, Link, Links};
+use super::route::{Doubt, MayOverwrite, route_back};
 use super::step::{Step, Why};
-use super::way::{Doubt, Leeway, Link, way_back};
-use crate::undo::change::{After, Change};
+use super::{Holder, OpenFiles, Terms, only};
+use crate::undo::change::Change;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::git::{self, Part};
-use crate::undo::node::{Digest, FileState, Node, alike, is_folder};
+use crate::undo::node::{Digest, FileState, Inode, Node, alike, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::settle::TurnEnd;
 use crate::undo::store::{Lookup, Store};
 
 /// About what a step takes in a snapshot, besides its path.
 const STEP_BYTES: u64 = 400;
+/// The times of files lag behind the clock by up to a tick of the kernel.
+const FILE_TIME_LAG: Duration = Duration::from_millis(20);
 
 /// What a plan is made from.
 #[derive(Debug, Default)]
-pub(in crate::undo) struct Basis {
+pub(super) struct Basis {
     /// Newest first.
     pub changes: Vec<Change>,
-    pub leeway: Leeway,
-    /// If there are any, nothing is restored but these and what lies below them.
+    /// The positions of the changes that may have gone on while a later one was made.
+    pub concurrent: HashSet<usize>,
+    /// Whether the changes are those of an undo.
+    pub is_redo: bool,
+    /// When the first of the actions was granted.
+    pub began: Option<SystemTime>,
+    pub may_overwrite: MayOverwrite,
+    /// The paths that go back over any later change.
+    pub forced: BTreeSet<RawPath>,
+    /// If there are any, nothing is restored but these and what has to go back with them.
     pub only: Vec<RawPath>,
+    pub open_files: OpenFiles,
     pub turn_end: Option<TurnEnd>,
     /// The files that the store has turned out to have no room for.
     pub too_large: Vec<RawPath>,
+}
+
+impl Basis {
+    /// A basis with no changes yet.
+    pub fn on(Terms { may_overwrite, only, open_files }: Terms) -> Self {
+        let only = only.iter().filter_map(|path| RawPath::new(path)).collect();
+        Self { may_overwrite, only, open_files, ..Self::default() }
+    }
+
+    /// The folders of installed dependencies that the changes reach into.
+    pub fn dependencies(&self) -> BTreeSet<RawPath> {
+        self.changes.iter().flat_map(|change| change.notes.dependencies.clone()).collect()
+    }
 }
 
 /// What an undo would do.
@@ -35,14 +62,22 @@ pub(in crate::undo) struct Plan {
     /// The paths that will not be as they were.
     pub left: BTreeMap<RawPath, Why>,
     /// The steps that may overwrite something that the action did not do.
-    pub doubts: BTreeMap<RawPath, Doubt>,
+    pub(super) doubts: BTreeMap<RawPath, Doubt>,
+    /// Each path as it was before the first of the changes, which is what the check looks for.
+    pub(super) origins: BTreeMap<RawPath, Option<Node>>,
+    /// The main files of the databases that it concerns.
+    pub(super) databases: BTreeSet<RawPath>,
+    /// The sender's processes that have a path open.
+    pub(super) to_stop: BTreeMap<RawPath, Vec<Holder>>,
 }
 
 /// A plan, and what is needed only while making it.
 #[derive(Default)]
 struct Planner<'a> {
     plan: Plan,
-    links: BTreeMap<RawPath, Vec<Link<'a>>>,
+    links: Links<'a>,
+    /// The files with several names that are still at one of their old paths, and stay there.
+    in_place: HashSet<Inode>,
     /// The paths whose folder is not there now, and why.
     homeless: HashMap<RawPath, Why>,
     /// The generated folders, and those that stay only for holding one.
@@ -50,17 +85,22 @@ struct Planner<'a> {
 }
 
 impl Plan {
-    pub fn new(store: &Store, lookup: &Lookup, basis: &Basis) -> Self {
+    pub(super) fn new(store: &Store, lookup: &Lookup, basis: &Basis) -> Self {
         let (mut planner, changes) = (Planner::default(), &basis.changes[..]);
         planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
-        planner.gather(store, changes);
+        (planner.links, planner.plan.left) = links::gather(store, basis);
         planner.follow(store, lookup, basis);
-        planner.plan.restrict(&basis.only);
+        let split = links::with_other_names(&planner.links, &planner.plan, &planner.in_place);
+        only::restrict(&mut planner.plan, &planner.links, &basis.only);
         basis.too_large.iter().for_each(|path| planner.plan.leave(path, Why::TooLarge));
         planner.require_content(store, lookup);
+        planner.keep_moved_in(basis);
+        planner.plan.find_databases(&planner.links, basis);
+        planner.plan.mind_open_files(basis);
         while git::apply_rules(&mut planner.plan, lookup, changes)
+            | planner.plan.keep_databases_whole()
             | planner.require_folders()
-            | planner.keep_only_copies(basis.leeway.force)
+            | planner.keep_only_copies(basis.may_overwrite.force)
         {}
         let mut plan = planner.plan;
         // What git keeps for itself is not worth a person's attention.
@@ -70,22 +110,24 @@ impl Plan {
             None => true,
         });
         plan.doubts.retain(|path, _| plan.steps.contains_key(path));
-        plan.tell_of_other_names();
+        plan.to_stop.retain(|path, _| plan.steps.contains_key(path));
+        for path in split.into_iter().filter(|path| plan.origins.contains_key(path)) {
+            plan.left.entry(path).or_insert(Why::OtherName);
+        }
         plan.open_passages(changes);
         plan
     }
 
-    /// Drops all but what concerns `only`, and the folders that this has to go in.
-    fn restrict(&mut self, only: &[RawPath]) {
-        let is_wanted =
-            |path: &RawPath| only.is_empty() || only.iter().any(|top| path.is_within(top));
-        let is_on_the_way = |step: &Step| {
-            is_folder(step.to.as_ref())
-                && !is_folder(step.from.as_ref())
-                && only.iter().any(|top| top.is_within(&step.path))
-        };
-        self.steps.retain(|path, step| is_wanted(path) || is_on_the_way(step));
-        self.left.retain(|path, _| is_wanted(path));
+    /// Notes that a step may overwrite something that the trace did not do.
+    pub(super) fn doubt(&mut self, path: &RawPath, doubt: Doubt) {
+        let known = self.doubts.entry(path.clone()).or_insert_with(|| doubt.clone());
+        *known = doubt.max(known.clone());
+    }
+
+    /// Lets a path stay as it is, where that is no shortcoming of the undo.
+    pub(super) fn disregard(&mut self, path: &RawPath) {
+        self.steps.remove(path);
+        self.origins.remove(path);
     }
 
     /// Gives up a path's step. A reason that was found earlier stands.
@@ -93,24 +135,6 @@ impl Plan {
         self.steps.remove(path);
         self.doubts.remove(path);
         self.left.entry(path.clone()).or_insert(why);
-    }
-
-    /// A hard-linked file that was written and then moved comes back as a file of its own.
-    fn tell_of_other_names(&mut self) {
-        let mut written = HashMap::new();
-        for file in self.steps.values().filter_map(Step::displaced).filter(|file| file.links > 1) {
-            let (_, names) = written.entry(file.inode).or_insert((file, file.links));
-            *names = names.saturating_sub(1);
-        }
-        let is_split = |step: &&Step| {
-            let wanted = step.to.as_ref().and_then(Node::file).filter(|file| file.links > 1);
-            let found = wanted.and_then(|wanted| written.get(&wanted.inode)).zip(wanted);
-            found.is_some_and(|((file, names), wanted)| *names > 0 && !file.has_content_of(wanted))
-                && !step.is_same_file()
-        };
-        let split: Vec<_> =
-            self.steps.values().filter(is_split).map(|step| step.path.clone()).collect();
-        self.left.extend(split.into_iter().map(|path| (path, Why::OtherName)));
     }
 
     /// Adds a step for each folder that was read-only all along and has steps inside.
@@ -129,69 +153,13 @@ impl Plan {
     }
 }
 
-impl<'a> Planner<'a> {
-    /// Finds every path that a change touched, or may have.
-    fn gather(&mut self, store: &Store, changes: &'a [Change]) {
-        let mut paths = BTreeMap::new();
-        for change in changes {
-            paths.extend(change.known.keys().map(|path| (path.clone(), ())));
-            let Some(before) = &change.unknown else { continue };
-            match After::observe(store, before) {
-                Ok(now) => {
-                    paths.extend(now.changed.into_keys().map(|path| (path, ())));
-                    let hidden = now
-                        .blind
-                        .iter()
-                        .map(|(path, _)| path)
-                        .chain(now.blind.select(&before.tree));
-                    paths.extend(hidden.map(|path| (path.clone(), ())));
-                    // Where the way to one is blocked, following it finds out what that means.
-                    for (path, _) in
-                        now.blind.iter().filter(|(path, _)| disk::open_parent(path).is_ok())
-                    {
-                        self.plan
-                            .leave(path, Why::Unreadable("not all of it can be seen".to_owned()));
-                    }
-                }
-                Err(error) => {
-                    paths.extend(before.tree.keys().map(|path| (path.clone(), ())));
-                    for (root, _) in before.roots.iter() {
-                        self.plan
-                            .leave(root, Why::Failed(format!("new files in it stay: {error}")));
-                    }
-                }
-            }
-        }
-        for change in changes {
-            let known = change
-                .known
-                .iter()
-                .map(|(path, shift)| (path, shift.before.as_ref(), Some(shift.after.as_ref())));
-            let unknown = change.unknown.iter().flat_map(|before| {
-                let covered =
-                    before.roots.select(&paths).filter(|path| !change.known.contains_key(*path));
-                covered.map(|path| (path.clone(), before.tree.get(path), None))
-            });
-            let known = known.map(|(path, before, after)| (path.clone(), before, after));
-            for (path, before, after) in known.chain(unknown) {
-                let link = Link {
-                    before,
-                    after,
-                    is_unattributed: change.is_unattributed(&path),
-                    is_contested: change.contested.contains(&path),
-                    precedes_loss: change.precedes_loss,
-                };
-                self.links.entry(path).or_default().push(link);
-            }
-        }
-        self.links.retain(|path, links| {
-            !git::is_ignored(path, links.last().and_then(|oldest| oldest.before), changes)
-        });
-    }
-
+impl Planner<'_> {
+    /// Finds each path's route back from what is there now.
     fn follow(&mut self, store: &Store, lookup: &Lookup, basis: &Basis) {
         let (mut parents, size_max) = (Parents::default(), store.config().max_total);
         for (path, links) in &self.links {
+            let origin = links.last().and_then(|oldest| oldest.before);
+            self.plan.origins.insert(path.clone(), origin.cloned());
             let now = match parents.entry(path) {
                 Ok(entry) => {
                     entry.look(size_max).map_err(|cause| Why::Unreadable(disk::cause(&cause)))
@@ -217,12 +185,7 @@ impl<'a> Planner<'a> {
             let staged = match part {
                 Some(Part::Index) => staged_by_digest(path, now.as_ref(), links, lookup),
                 // An object that is there is the right one.
-                Some(Part::Object)
-                    if now.is_some()
-                        && links.last().is_some_and(|oldest| oldest.before.is_some()) =>
-                {
-                    continue;
-                }
+                Some(Part::Object) if now.is_some() && origin.is_some() => continue,
                 _ => HashMap::new(),
             };
             let same = |one: Option<&Node>, other: Option<&Node>| {
@@ -233,16 +196,23 @@ impl<'a> Planner<'a> {
                 basis.turn_end.as_ref().map(|end| end.get(path).and_then(Option::as_ref));
             // Not even by force does a branch go back over later commits.
             let may_force = part.is_none_or(|part| part == Part::Index) || git::is_setting(path);
-            let leeway = match basis.leeway.force {
-                true => Leeway { may_guess: true, takes_unattributed: true, force: may_force },
-                false => basis.leeway,
+            let is_forced = basis.may_overwrite.force || basis.forced.contains(path);
+            let is_scratch = super::databases::is_shared_memory(path);
+            let may = match is_forced || is_scratch {
+                true => MayOverwrite { guessed: true, unattributed: true, force: may_force },
+                false => basis.may_overwrite,
             };
-            let way =
-                way_back(now.as_ref(), links, leeway, turn_end.filter(|_| part.is_none()), &same);
-            self.plan.left.extend(way.stop.map(|why| (path.clone(), why)));
-            if !same(now.as_ref(), way.to) {
-                self.plan.doubts.extend(way.doubt.map(|doubt| (path.clone(), doubt)));
-                let to = way.to.cloned();
+            let turn_end = turn_end.filter(|_| part.is_none());
+            let route = route_back(now.as_ref(), links, may, turn_end, &same);
+            self.plan.left.extend(route.stop.map(|why| (path.clone(), why)));
+            let files = now.as_ref().and_then(Node::file).zip(origin.and_then(Node::file));
+            // One that has gained a name is replaced, and not written into.
+            let stays = files.filter(|(now, was)| now.inode == was.inode && now.links <= was.links);
+            self.in_place.extend(stays.filter(|(_, was)| was.links > 1).map(|(now, _)| now.inode));
+            if !same(now.as_ref(), route.to) {
+                let doubt = route.doubt.filter(|_| !is_scratch);
+                self.plan.doubts.extend(doubt.map(|doubt| (path.clone(), doubt)));
+                let to = route.to.cloned();
                 self.plan.steps.insert(path.clone(), Step { path: path.clone(), from: now, to });
             }
         }
@@ -319,13 +289,30 @@ impl<'a> Planner<'a> {
             if steps[path].to.is_none()
                 && staying.iter().all(|inner| self.generated.contains(inner))
             {
-                self.plan.steps.remove(path);
+                self.plan.disregard(path);
                 self.generated.insert(path.clone());
             } else {
                 self.plan.leave(path, Why::HoldsOthers);
             }
         }
         self.plan.steps.len() < paths.len()
+    }
+
+    /// Leaves the files that are older than the actions, and came from a place with no copy.
+    fn keep_moved_in(&mut self, basis: &Basis) {
+        let Some(began) = basis.began.filter(|_| !basis.may_overwrite.force) else { return };
+        let saved = self.links.values().flatten().filter_map(|link| link.before?.file());
+        let saved: HashSet<_> = saved.map(|file| file.inode).collect();
+        let installed = basis.dependencies();
+        self.leave_where(|_, step| {
+            if installed.iter().any(|folder| step.path.is_within(folder)) {
+                return None;
+            }
+            step.displaced().filter(|file| file.links == 1 && !saved.contains(&file.inode))?;
+            let made = step.path.as_path().symlink_metadata().ok()?.created().ok()?;
+            (made + FILE_TIME_LAG < began && git::part(&step.path).is_none())
+                .then_some(Why::MovedIn)
+        });
     }
 
     /// Where a file was moved and cannot go back, leaves it where it is. Says if there was one.

@@ -1,7 +1,8 @@
 //! Stopping a command together with everything that it started.
 //!
 //! The command shares its process group with the rest of the caller's job, as it would without
-//! myclaw. So its processes are told by descent, which also finds those that left the group.
+//! myclaw. So its processes are told by descent, which also finds those that left the group, and by
+//! a mark that they inherit, which finds them when all their ancestors have been killed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -27,23 +28,31 @@ pub enum Stopped {
 }
 
 /// The processes of one command.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Family {
     /// It keeps hold of those that lose their parent.
     known: BTreeSet<ProcessId>,
-    /// The process that adopts the command's orphans, and the command.
-    supervised: Option<(ProcessId, ProcessId)>,
+    /// The first process, which is a confined command's supervisor.
+    root: Option<ProcessId>,
+    /// The process that started the command, marked it, and adopts its orphans.
+    executor: Option<ProcessId>,
 }
 
 impl Family {
-    /// `command`, what `supervisor` has adopted from it, and the descendants of those.
-    pub fn of(supervisor: ProcessId, command: ProcessId) -> Self {
-        Self { known: BTreeSet::from([command]), supervised: Some((supervisor, command)) }
+    /// `root`, what `executor` has adopted from it or has marked, and the descendants of those.
+    pub fn of(executor: ProcessId, root: ProcessId) -> Self {
+        Self::below(&[root]).started_by(Some(executor))
     }
 
-    /// These processes and their descendants.
+    /// These processes, the eldest first, and their descendants.
     pub fn below(processes: &[ProcessId]) -> Self {
-        Self { known: processes.iter().copied().collect(), supervised: None }
+        let known = processes.iter().copied().collect();
+        Self { known, root: processes.first().copied(), executor: None }
+    }
+
+    /// Adds the processes that `executor` has adopted or marked.
+    pub fn started_by(self, executor: Option<ProcessId>) -> Self {
+        Self { executor, ..self }
     }
 
     /// Ends them all: TERM, and then KILL.
@@ -65,8 +74,10 @@ impl Family {
                     return Stopped::Not(id.pid);
                 }
                 Some(_) if began.elapsed() > GRACE => {
-                    living.into_iter().for_each(|id| signal(id, Signal::SIGKILL));
-                    killed_at.get_or_insert_with(Instant::now);
+                    // A supervisor closes its journal and ends once the others have.
+                    let is_early = killed_at.get_or_insert_with(Instant::now).elapsed() < GRACE / 2;
+                    let due = living.into_iter().filter(|id| !is_early || Some(*id) != self.root);
+                    due.for_each(|id| signal(id, Signal::SIGKILL));
                 }
                 Some(_) => {}
             }
@@ -77,23 +88,35 @@ impl Family {
     /// Those that are running, parents first. The caller, which the command may have started, is
     /// never among them.
     pub fn living(&mut self) -> Vec<ProcessId> {
-        let all: Vec<_> = Process::all().into_iter().flatten().collect();
-        let supervised = self
-            .supervised
-            .filter(|(supervisor, _)| all.iter().any(|process| process.id() == *supervisor));
+        self.living_among(&Vec::from_iter(Process::all().into_iter().flatten()))
+    }
+
+    /// Those of `all` that are its running processes.
+    pub fn living_among(&mut self, all: &[Process]) -> Vec<ProcessId> {
+        let adopting = self.executor.filter(|id| all.iter().any(|process| process.id() == *id));
         let others = || all.iter().filter(|process| process.pid != std::process::id());
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         others().for_each(|process| children.entry(process.parent).or_default().push(process));
-        // A child that is older than the command is one that the supervisor was started with.
+        // A child that is older than the command is one that the executor was started with.
         let is_adopted = |process: &Process| {
-            supervised.is_some_and(|(supervisor, command)| {
-                process.parent == supervisor.pid
-                    && (process.started, process.pid) >= (command.started, command.pid)
+            adopting.zip(self.root).is_some_and(|(executor, root)| {
+                process.parent == executor.pid
+                    && (process.started, process.pid) >= (root.started, root.pid)
+            })
+        };
+        let is_marked = |process: &Process| {
+            self.executor.is_some_and(|executor| {
+                process.id() != executor
+                    && process.started >= executor.started
+                    && process.mark() == Some(mark_of(executor))
             })
         };
         let mut found: Vec<_> = others()
-            .filter(|other| self.known.contains(&other.id()) || is_adopted(other))
+            .filter(|other| {
+                self.known.contains(&other.id()) || is_adopted(other) || is_marked(other)
+            })
             .collect();
+        found.sort_by_key(|process| (process.started, process.pid));
         self.known.extend(found.iter().map(|process| process.id()));
         let mut next = 0;
         while let Some(parent) = found.get(next) {
@@ -103,6 +126,17 @@ impl Family {
         }
         found.iter().filter(|process| !process.is_zombie).map(|process| process.id()).collect()
     }
+}
+
+/// Calls `start`, and marks the processes that it starts as the command of `executor`, which is
+/// this process.
+pub fn marking<T>(executor: ProcessId, start: impl FnOnce() -> T) -> T {
+    Process::marking(mark_of(executor), start)
+}
+
+/// A number that no other executor has in this boot. A pid has at most 22 bits.
+fn mark_of(executor: ProcessId) -> u64 {
+    1 << 62 | executor.started << 22 | u64::from(executor.pid)
 }
 
 /// Whether this very process still runs, and not another that has got its pid.

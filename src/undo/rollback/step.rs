@@ -4,6 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::Holder;
 use crate::undo::Error;
 use crate::undo::disk::{self, Blocked};
 use crate::undo::node::{Digest, FileState, Node, alike, is_folder};
@@ -20,7 +21,8 @@ pub(in crate::undo) struct Step {
 
 /// Why a path is left as it is.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(in crate::undo) enum Why {
+#[expect(missing_docs, reason = "each variant's message explains it")]
+pub enum Why {
     #[error("it was changed afterwards")]
     ChangedLater,
     #[error("its state after the action is unknown, so restoring it takes your yes")]
@@ -55,6 +57,16 @@ pub(in crate::undo) enum Why {
     Unreadable(String),
     #[error("it is back, but its owner could not be set")]
     Owner,
+    #[error("{0} has it open, so restoring it takes your yes")]
+    Open(Holder),
+    #[error("{0} has this database open: stop that, and undo again")]
+    DatabaseOpen(Holder),
+    #[error("it stays with the rest of its database, which cannot all go back")]
+    WithDatabase,
+    #[error("it was there before, in another place, and this may be its only copy")]
+    MovedIn,
+    #[error("it differs from its saved state after the undo")]
+    Differs,
     #[error("{0}")]
     Failed(String),
 }
@@ -62,7 +74,17 @@ pub(in crate::undo) enum Why {
 impl Why {
     /// Whether a person's yes is all that it takes.
     pub fn awaits_yes(&self) -> bool {
-        matches!(self, Self::Unconfirmed | Self::Unattributed)
+        matches!(self, Self::Unconfirmed | Self::Unattributed | Self::Open(_))
+    }
+
+    /// Whether no later undo can bring it back.
+    pub fn is_for_good(&self) -> bool {
+        matches!(self, Self::NeverSaved | Self::Missing | Self::Pushed)
+    }
+
+    /// Whether `--force` would restore it all the same.
+    pub(super) fn yields_to_force(&self) -> bool {
+        matches!(self, Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy | Self::MovedIn)
     }
 }
 
@@ -144,24 +166,5 @@ impl Step {
     /// The content that it writes.
     pub fn needed(&self) -> Option<&Digest> {
         self.to.as_ref()?.file().filter(|_| !self.is_superficial())?.digest.as_ref()
-    }
-
-    /// What it does, for a person.
-    pub fn describe(&self, is_done: bool) -> String {
-        let verb = match (&self.to, is_done) {
-            (Some(_), false) => "restore",
-            (Some(_), true) => "restored",
-            (None, false) => "remove",
-            (None, true) => "removed",
-        };
-        let part = match (&self.from, &self.to) {
-            (Some(from), Some(to)) if self.is_superficial() && from.owner != to.owner => {
-                "the owner of "
-            }
-            _ if self.is_superficial() => "the mode of ",
-            _ => "",
-        };
-        let slash = if is_folder(self.to.as_ref().or(self.from.as_ref())) { "/" } else { "" };
-        format!("{verb} {part}{}{slash}", self.path)
     }
 }

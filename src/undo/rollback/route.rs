@@ -1,46 +1,42 @@
 //! How far back one path can go through the changes that a trace made to it.
 
+use super::Holder;
+use super::links::Link;
 use super::step::Why;
 use crate::undo::node::Node;
 
 /// A host's own hooks rewrite a file within this many seconds of the action that wrote it.
 const HOOK_SECONDS_MAX: i64 = 60;
 
-/// What one change did to one path.
-#[derive(Debug, Clone, Copy, Default)]
-pub(in crate::undo) struct Link<'a> {
-    pub before: Option<&'a Node>,
-    /// `None` if that is not known.
-    pub after: Option<Option<&'a Node>>,
-    /// It changed while the action ran, which need not be the action's doing.
-    pub is_unattributed: bool,
-    /// An action of another trace changed it at the same time.
-    pub is_contested: bool,
-    /// A later action of the trace has no copy.
-    pub precedes_loss: bool,
-}
-
 /// What an undo may overwrite besides that which its actions are known to have done.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Leeway {
+pub struct MayOverwrite {
     /// What is found where an action's result is unknown, and what hooks made of it in its turn.
-    pub may_guess: bool,
-    /// What changed in a protected folder while the action ran.
-    pub takes_unattributed: bool,
+    pub guessed: bool,
+    /// What somebody else may have changed while the action ran, or has open now.
+    pub unattributed: bool,
     /// Any later change.
     pub force: bool,
 }
 
-/// Why a step may overwrite something that the trace did not do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::undo) enum Doubt {
+/// Why a step may overwrite something that the trace did not do, the gravest last.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// It changed while the action ran, and nothing says by whom.
     Unattributed,
+    /// It is a database, which any number of programs write to at once.
+    Database,
+    /// It may have been changed since.
     Guess,
+    /// It was changed since.
     Forced,
+    /// A process that is not the sender's has it open.
+    Open(Holder),
 }
 
+/// Where a path can go back to.
 #[derive(Debug, PartialEq)]
-pub(in crate::undo) struct Way<'a> {
+pub(super) struct Route<'a> {
     pub to: Option<&'a Node>,
     /// Why it cannot go all the way.
     pub stop: Option<Why>,
@@ -50,29 +46,31 @@ pub(in crate::undo) struct Way<'a> {
 /// Follows a path's changes back from `now`, newest first, for as long as each one's result is
 /// what is found. `turn_end` is given if the trace is a turn that has ended: it has the path's
 /// state at that time, where that was not the last action's result.
-pub(in crate::undo) fn way_back<'a>(
+pub(super) fn route_back<'a>(
     now: Option<&'a Node>,
     links: &[Link<'a>],
-    leeway: Leeway,
+    may: MayOverwrite,
     turn_end: Option<Option<&Node>>,
     same: &dyn Fn(Option<&Node>, Option<&Node>) -> bool,
-) -> Way<'a> {
-    let mut way = Way { to: now, stop: None, doubt: None };
+) -> Route<'a> {
+    let mut route = Route { to: now, stop: None, doubt: None };
     let mut rest = links.to_vec();
     while let Some(newest) = rest.first() {
-        let leads_here = |link: &Link<'_>| link.after.is_some_and(|after| same(way.to, after));
+        let leads_here = |link: &Link<'_>| link.after.is_some_and(|after| same(route.to, after));
         let is_in_turn =
             turn_end.is_some_and(|end| rest.len() < links.len() || end.is_some() && same(now, end));
         let (position, doubt) = if leads_here(newest) {
             (0, None)
-        } else if let Some(at) = rest.iter().rposition(|link| same(way.to, link.before)) {
+        } else if let Some(at) = rest.iter().rposition(|link| same(route.to, link.before)) {
             // An earlier undo, or a person, has already come this far.
             rest.drain(..=at);
             continue;
-        } else if let Some(at) = rest.iter().position(leads_here) {
-            // Actions that overlap need not run in the order of their grants.
+        } else if let Some(at) =
+            rest.iter().position(|link| link.span.is_none() && leads_here(link))
+        {
+            // Its time is not known, and actions need not run in the order of their grants.
             (at, None)
-        } else if newest.after.is_none() || is_in_turn && follows_closely(way.to, newest) {
+        } else if newest.after.is_none() || is_in_turn && follows_closely(route.to, newest) {
             (0, Some(Doubt::Guess))
         } else {
             (0, Some(Doubt::Forced))
@@ -81,20 +79,20 @@ pub(in crate::undo) fn way_back<'a>(
         let doubt = doubt
             .max(link.is_contested.then_some(Doubt::Forced))
             .max(link.is_unattributed.then_some(Doubt::Unattributed));
-        way.stop = match doubt {
-            _ if leeway.force => None,
+        route.stop = match &doubt {
+            _ if may.force => None,
             Some(Doubt::Forced) if link.is_contested => Some(Why::Contested),
             Some(Doubt::Forced) => Some(Why::ChangedLater),
-            Some(Doubt::Guess) if !leeway.may_guess => Some(Why::Unconfirmed),
-            Some(Doubt::Unattributed) if !leeway.takes_unattributed => Some(Why::Unattributed),
+            Some(Doubt::Guess) if !may.guessed => Some(Why::Unconfirmed),
+            Some(Doubt::Unattributed) if !may.unattributed => Some(Why::Unattributed),
             _ => None,
         };
-        if way.stop.is_some() {
+        if route.stop.is_some() {
             break;
         }
-        (way.to, way.doubt) = (link.before, way.doubt.max(doubt));
+        (route.to, route.doubt) = (link.before, route.doubt.take().max(doubt));
     }
-    way
+    route
 }
 
 /// Whether `found` was written so soon after the link's result that a hook may have done it.
@@ -126,9 +124,12 @@ mod tests {
                 ..Link::default()
             })
             .collect();
-        let leeway = Leeway { may_guess, ..Leeway::default() };
-        let way = way_back(nodes.get(&now), &links, leeway, None, &alike);
-        (nodes.iter().find(|(_, node)| Some(*node) == way.to).map_or('-', |(c, _)| *c), way.stop)
+        let may = MayOverwrite { guessed: may_guess, ..MayOverwrite::default() };
+        let route = route_back(nodes.get(&now), &links, may, None, &alike);
+        (
+            nodes.iter().find(|(_, node)| Some(*node) == route.to).map_or('-', |(c, _)| *c),
+            route.stop,
+        )
     }
 
     #[test]

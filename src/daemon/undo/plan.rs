@@ -1,0 +1,99 @@
+//! Planning the files of a selection, from what the ledger knows of its actions.
+
+use std::collections::BTreeSet;
+
+use super::locks::Subject;
+use super::select::{Extent, Selection};
+use super::view::{self, Item, View};
+use super::{halt, store_error};
+use crate::approval::undo::{self, CopyState};
+use crate::approval::{Outcome, RequestId};
+use crate::daemon::{DaemonHandle, Engine};
+use crate::platform::Process;
+use crate::protocol::{RpcError, UndoParams};
+use crate::undo::{Account, FileRow, MayOverwrite, OpenFiles, Reversible, Rollback, Terms};
+
+/// Finishes what a crash broke off of an earlier undo of these traces, and gives what that changed.
+pub async fn resume(daemon: &DaemonHandle, traces: &[View]) -> Result<Vec<FileRow>, RpcError> {
+    let requests = traces.iter().flat_map(|view| view.requests().into_iter().chain([view.owner]));
+    let requests: Vec<_> = requests.collect();
+    let _files = daemon.undo().locks.lock(Subject::Files).await;
+    daemon.blocking(move |daemon| daemon.undo().store.resume(&requests).map_err(store_error)).await
+}
+
+/// Plans all of `selection` as one rollback.
+pub async fn plan(
+    daemon: &DaemonHandle,
+    selection: &Selection,
+    params: &UndoParams,
+) -> Result<Rollback, RpcError> {
+    // Whoever asks or has been asked sees the list before anything is replaced.
+    let is_listed = params.dry_run || params.ask || params.confirm.is_some();
+    let may_overwrite =
+        MayOverwrite { guessed: is_listed, unattributed: is_listed, force: params.force };
+    let senders: BTreeSet<_> = selection.traces.iter().map(|view| view.sender.clone()).collect();
+    let families = daemon.call(move |engine| Ok(halt::families(engine.state(), &senders))).await?;
+    let scan = move |_: &DaemonHandle| {
+        let all: Vec<_> = Process::all().into_iter().flatten().collect();
+        let processes = families.into_iter().flat_map(|mut family| family.living_among(&all));
+        Ok(OpenFiles::scan(&processes.collect()))
+    };
+    let open_files = daemon.blocking(scan).await?;
+    let terms = Terms { may_overwrite, only: params.only.clone(), open_files };
+    let Extent::Redo(undo) = selection.extent.clone() else {
+        return of_actions(daemon, selection.traces.clone(), terms).await;
+    };
+    let _files = daemon.undo().locks.lock(Subject::Files).await;
+    let work = move |daemon: &DaemonHandle| {
+        Rollback::taking_back(daemon.undo().store(&daemon.config()), &undo, terms)
+            .map_err(store_error)
+    };
+    daemon.blocking(work).await
+}
+
+/// What an undo of the actions in `view` would do to files.
+pub async fn trial(daemon: &DaemonHandle, view: View) -> Result<Account, RpcError> {
+    Ok(of_actions(daemon, vec![view], Terms::default()).await?.account())
+}
+
+async fn of_actions(
+    daemon: &DaemonHandle,
+    traces: Vec<View>,
+    terms: Terms,
+) -> Result<Rollback, RpcError> {
+    let owners: Vec<_> = traces.iter().map(|view| view.owner).collect();
+    let mut items: Vec<_> = traces.into_iter().flat_map(|view| view.items).collect();
+    items.retain(|item| item.action.outcome != Some(Outcome::NotRun));
+    items.sort_unstable_by_key(|item| std::cmp::Reverse(item.granted_seq));
+    let held = items.iter().filter(|item| item.action.has_copy());
+    let held: Vec<RequestId> = held.map(|item| item.request_id).collect();
+    let find = move |engine: &mut Engine| Ok(undo::overlapping(engine.state(), &held));
+    let mut overlapping = daemon.call(find).await?;
+
+    let _files = daemon.undo().locks.lock(Subject::Files).await;
+    let work = move |daemon: &DaemonHandle| {
+        let (mut actions, mut precedes_loss, mut next) = (Vec::new(), false, None::<&Item>);
+        let copied = |(request_id, seq)| Ok((request_id, view::files(daemon, seq)?));
+        for item in &items {
+            let action = &item.action;
+            if action.has_copy() {
+                let others = overlapping.remove(&item.request_id).unwrap_or_default();
+                let is_before_next = |end| next.is_none_or(|next| end < next.granted_seq);
+                actions.push(Reversible {
+                    copy: copied((item.request_id, item.granted_seq))?,
+                    granted_at: Some(item.granted_at.to_datetime().into()),
+                    overlapping: others.into_iter().map(copied).collect::<Result<_, RpcError>>()?,
+                    precedes_loss,
+                    left_processes: action.left_processes,
+                    ended_before_next: !action.left_processes
+                        && action.finished_seq.is_some_and(is_before_next),
+                });
+                next = Some(item);
+            }
+            precedes_loss |= action.lacks_copy || action.copy == CopyState::Expired;
+        }
+        let store = daemon.undo().store(&daemon.config());
+        Rollback::new(store, &owners, &actions, terms).map_err(store_error)
+    };
+    daemon.blocking(work).await
+}

@@ -1,0 +1,207 @@
+//! Each path's changes, by any of its names, and in the order in which they really happened.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::plan::{Basis, Plan};
+use super::step::Why;
+use crate::undo::change::{After, Change};
+use crate::undo::node::{Inode, Node, alike};
+use crate::undo::path::RawPath;
+use crate::undo::store::Store;
+use crate::undo::{disk, git};
+
+/// What one change did to one path.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Link<'a> {
+    /// The position of the change, counted from the one that was granted last.
+    pub change: usize,
+    pub before: Option<&'a Node>,
+    /// `None` if that is not known.
+    pub after: Option<Option<&'a Node>>,
+    /// When the two states were seen, in nanoseconds, if that is known.
+    pub span: Option<(i64, i64)>,
+    /// It changed while the action ran, which need not be the action's doing.
+    pub is_unattributed: bool,
+    /// An action that is not being undone changed it at the same time.
+    pub is_contested: bool,
+    /// A later action of the trace has no copy.
+    pub precedes_loss: bool,
+}
+
+/// Each path's changes, newest first.
+pub(super) type Links<'a> = BTreeMap<RawPath, Vec<Link<'a>>>;
+
+/// The changes to every path that was touched or may have been, and the places that cannot be seen.
+pub(super) fn gather<'a>(store: &Store, basis: &'a Basis) -> (Links<'a>, BTreeMap<RawPath, Why>) {
+    let changes = &basis.changes[..];
+    let (paths, unseen) = touched(store, changes);
+    let mut links = Links::new();
+    for (position, change) in changes.iter().enumerate() {
+        let link = |path: &RawPath| Link {
+            change: position,
+            is_unattributed: change.is_unattributed(path),
+            is_contested: change.contested.contains(path),
+            precedes_loss: change.precedes_loss,
+            ..Link::default()
+        };
+        for (path, shift) in &change.known {
+            let (before, after) = (shift.before.as_ref(), Some(shift.after.as_ref()));
+            let span = change.saved_at(path).zip(change.notes.observed_at);
+            links.entry(path.clone()).or_default().push(Link { before, after, span, ..link(path) });
+        }
+        let Some(state) = &change.unknown else { continue };
+        for path in state.roots.select(&paths).filter(|path| !change.known.contains_key(*path)) {
+            let before = state.tree.get(path);
+            links.entry(path.clone()).or_default().push(Link { before, ..link(path) });
+        }
+    }
+    share_among_names(&mut links);
+    // The clock can be set back, so it decides only where the order of the grants cannot.
+    let is_concurrent = |link: &Link<'_>| basis.concurrent.contains(&link.change);
+    links.values_mut().filter(|own| own.iter().any(is_concurrent)).for_each(put_in_order);
+    links.retain(|path, links| {
+        !git::is_ignored(path, links.last().and_then(|oldest| oldest.before), changes)
+    });
+    (links, unseen)
+}
+
+/// The paths that the changes list and, where a change's result is unknown, those that differ now.
+fn touched(store: &Store, changes: &[Change]) -> (BTreeMap<RawPath, ()>, BTreeMap<RawPath, Why>) {
+    let (mut paths, mut unseen) = (BTreeMap::new(), BTreeMap::new());
+    for change in changes {
+        paths.extend(change.known.keys().map(|path| (path.clone(), ())));
+        let Some(before) = &change.unknown else { continue };
+        match After::observe(store, before) {
+            Ok(now) => {
+                paths.extend(now.changed.into_keys().map(|path| (path, ())));
+                let blind = || now.blind.iter().map(|(path, _)| path);
+                let hidden = blind().chain(now.blind.select(&before.tree));
+                paths.extend(hidden.map(|path| (path.clone(), ())));
+                // Where the way to one is blocked, following it finds out what that means.
+                for path in blind().filter(|path| disk::open_parent(path).is_ok()) {
+                    let why = Why::Unreadable("not all of it can be seen".to_owned());
+                    unseen.entry(path.clone()).or_insert(why);
+                }
+            }
+            Err(error) => {
+                paths.extend(before.tree.keys().map(|path| (path.clone(), ())));
+                for (root, _) in before.roots.iter() {
+                    let why = Why::Failed(format!("new files in it stay: {error}"));
+                    unseen.entry(root.clone()).or_insert(why);
+                }
+            }
+        }
+    }
+    (paths, unseen)
+}
+
+fn inode(node: Option<&Node>) -> Option<Inode> {
+    Some(node?.file()?.inode)
+}
+
+/// A write into a file with several names is a change to each name that the file had then.
+fn share_among_names(links: &mut Links<'_>) {
+    let mut writes: HashMap<Inode, BTreeMap<usize, Link<'_>>> = HashMap::new();
+    for link in links.values().flatten() {
+        let file = link.before.and_then(Node::file).filter(|file| file.links > 1);
+        if let Some(file) = file.filter(|file| Some(file.inode) == inode(link.after.flatten())) {
+            writes.entry(file.inode).or_default().insert(link.change, *link);
+        }
+    }
+    for own in links.values_mut().filter(|_| !writes.is_empty()) {
+        let held_at = |change: usize| match own.iter().find(|link| link.change >= change) {
+            Some(same) if same.change == change => None,
+            Some(earlier) => inode(earlier.after.flatten()),
+            None => inode(own.last()?.before),
+        };
+        let states = own.iter().flat_map(|link| [link.before, link.after.flatten()]);
+        let inodes: HashSet<_> = states.filter_map(inode).collect();
+        let shared = inodes.iter().filter_map(|inode| writes.get(inode)).flat_map(BTreeMap::values);
+        let shared = shared.filter(|write| held_at(write.change) == inode(write.before));
+        let shared: Vec<_> = shared.copied().collect();
+        own.extend(shared);
+        own.sort_by_key(|link| link.change);
+    }
+}
+
+/// Sorts a path's changes by their times, if all are known. Those that overlap become one, since
+/// each of them saw the others' work half done.
+fn put_in_order(links: &mut Vec<Link<'_>>) {
+    if links.len() < 2 || links.iter().any(|link| link.span.is_none()) {
+        return;
+    }
+    links.reverse();
+    links.sort_by_key(|link| link.span.map(|(began, _)| began));
+    links.dedup_by(|later, earlier| {
+        let spans = earlier.span.zip(later.span);
+        let Some(((began, ended), (_, later_ended))) = spans.filter(|(one, next)| next.0 < one.1)
+        else {
+            return false;
+        };
+        if later_ended > ended {
+            (earlier.after, earlier.span) = (later.after, Some((began, later_ended)));
+        }
+        earlier.is_unattributed |= later.is_unattributed;
+        earlier.is_contested |= later.is_contested;
+        earlier.precedes_loss |= later.precedes_loss;
+        true
+    });
+    links.reverse();
+}
+
+/// The paths of files that were written into and have a name that the plan does not put right.
+/// `in_place` are the files that undo itself writes into.
+pub(super) fn with_other_names(
+    links: &Links<'_>,
+    plan: &Plan,
+    in_place: &HashSet<Inode>,
+) -> Vec<RawPath> {
+    let origins = || plan.origins.iter().filter_map(|(path, node)| Some((path, node.as_ref()?)));
+    let mut names: HashMap<Inode, Vec<(&RawPath, &Node)>> = HashMap::new();
+    let linked = origins().filter_map(|(_, node)| node.file()).filter(|file| file.links > 1);
+    names.extend(linked.map(|file| (file.inode, Vec::new())));
+    for (path, node) in origins() {
+        if let Some(known) = inode(Some(node)).and_then(|inode| names.get_mut(&inode)) {
+            known.push((path, node));
+        }
+    }
+    let saved = links.values().flatten().flat_map(|link| [link.before, link.after.flatten()]);
+    let states = saved.chain(plan.steps.values().map(|step| step.from.as_ref()));
+    let written: HashSet<_> = (states.filter_map(|state| Some((inode(state)?, state))))
+        .filter(|(inode, state)| names.get(inode).is_some_and(|all| !alike(Some(all[0].1), *state)))
+        .map(|(inode, _)| inode)
+        .collect();
+    names.retain(|inode, all| {
+        let count = all.iter().filter_map(|(_, node)| node.file()).map(|file| file.links).max();
+        let reaches_all = in_place.contains(inode) || count <= Some(all.len() as u64);
+        let agree = all.iter().all(|(_, node)| alike(Some(node), Some(all[0].1)));
+        written.contains(inode) && !(reaches_all && agree)
+    });
+    names.into_values().flatten().map(|(path, _)| path.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::undo::node::Kind;
+
+    #[test]
+    fn changes_are_sorted_by_their_times_and_those_that_overlap_become_one() {
+        let state = |mode| Node { kind: Kind::Folder, mode, owner: (0, 0), attributes: Vec::new() };
+        let states: Vec<_> = (0..6).map(state).collect();
+        let link = |(before, after, span): (usize, usize, _)| Link {
+            before: Some(&states[before]),
+            after: Some(Some(&states[after])),
+            span: Some(span),
+            ..Link::default()
+        };
+        // In the order of their grants, the latest first.
+        let mut links = Vec::from(
+            [(0, 2, (10, 40)), (4, 5, (70, 80)), (2, 3, (35, 50)), (1, 4, (20, 60))].map(link),
+        );
+        put_in_order(&mut links);
+        let modes =
+            |link: &Link<'_>| (link.before.unwrap().mode, link.after.flatten().unwrap().mode);
+        assert_eq!(Vec::from_iter(links.iter().map(modes)), [(4, 5), (0, 4)]);
+    }
+}

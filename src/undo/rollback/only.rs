@@ -1,0 +1,69 @@
+//! Narrowing a plan to some paths, and to what has to go back with them.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::databases;
+use super::links::Links;
+use super::plan::Plan;
+use super::step::Step;
+use crate::undo::node::{FileState, Node, is_folder};
+use crate::undo::path::RawPath;
+
+/// Drops all of `plan` but what concerns `only`, if that has any paths.
+pub(super) fn restrict(plan: &mut Plan, links: &Links<'_>, only: &[RawPath]) {
+    if only.is_empty() {
+        return;
+    }
+    let mut wanted: BTreeSet<_> = only.iter().cloned().collect();
+    wanted
+        .extend(only.iter().filter_map(databases::main_file).flat_map(|db| databases::files(&db)));
+    while let sources @ [_, ..] = &sources(plan, links, &wanted)[..] {
+        wanted.extend(sources.iter().cloned());
+    }
+    let above: HashSet<_> = wanted.iter().flat_map(RawPath::ancestors).collect();
+    plan.steps
+        .retain(|path, step| is_among(path, &wanted) || makes_folder(step) && above.contains(path));
+    plan.left.retain(|path, _| is_among(path, &wanted));
+    plan.origins.retain(|path, _| is_among(path, &wanted));
+}
+
+fn is_among(path: &RawPath, tops: &BTreeSet<RawPath>) -> bool {
+    tops.contains(path) || path.ancestors().any(|above| tops.contains(&above))
+}
+
+fn makes_folder(step: &Step) -> bool {
+    is_folder(step.to.as_ref()) && !is_folder(step.from.as_ref())
+}
+
+/// The places that files of `wanted` were moved from. Undoing only the arrival would leave such a
+/// file under neither name. A folder that went as a whole is given as a whole.
+fn sources(plan: &Plan, links: &Links<'_>, wanted: &BTreeSet<RawPath>) -> Vec<RawPath> {
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        links.iter().partition(|(path, _)| is_among(path, wanted));
+    let (mut contents, mut inodes) = (HashSet::new(), HashSet::new());
+    for (path, own) in inside {
+        let now = plan.steps.get(path).and_then(|step| step.from.as_ref());
+        for link in own {
+            let Some(file) = link.after.unwrap_or(now).and_then(Node::file) else { continue };
+            contents.extend(file.digest.filter(|_| file.size > 0));
+            // It may have been written into after the move.
+            inodes.extend(link.before.is_none().then_some((link.change, file.inode)));
+        }
+    }
+    let has_arrived = |change, file: &FileState| {
+        file.digest.is_some_and(|digest| contents.contains(&digest))
+            || inodes.contains(&(change, file.inode))
+    };
+    let moved = outside.into_iter().filter(|(_, own)| {
+        let mut removals = own.iter().filter(|link| link.after.flatten().is_none());
+        removals.any(|link| {
+            link.before.and_then(Node::file).is_some_and(|file| has_arrived(link.change, file))
+        })
+    });
+    let with_folder = |path: &RawPath| {
+        let gone =
+            path.ancestors().take_while(|above| plan.steps.get(above).is_some_and(makes_folder));
+        gone.last().unwrap_or_else(|| path.clone())
+    };
+    moved.map(|(path, _)| with_folder(path)).collect()
+}

@@ -1,0 +1,86 @@
+//! The undos whose steps the store still has.
+
+use super::account::{self, FileRow};
+use super::restore;
+use super::step::Step;
+use crate::approval::RequestId;
+use crate::undo::store::{Lookup, Name, Role, Store};
+use crate::undo::{Error, Result};
+
+/// An undo that a redo could take back. Several goes in a row at the same actions count as one.
+#[derive(Debug, Clone)]
+pub struct PastUndo {
+    /// The first request of its latest trace.
+    pub owner: RequestId,
+    /// The actions that it reversed, newest first.
+    pub requests: Vec<RequestId>,
+    /// The numbers of its snapshots.
+    numbers: Vec<u64>,
+}
+
+impl PastUndo {
+    /// Its snapshots that have not been taken back since, oldest first.
+    pub(super) fn snapshots(&self, store: &Store) -> Result<Vec<Name>> {
+        let mut names = store.owned_by(self.owner)?;
+        names.retain(|name| is_undo(name) && self.numbers.contains(&name.number));
+        Ok(names)
+    }
+}
+
+impl Store {
+    /// The undos that a redo could take back, the latest first.
+    pub fn past_undos(&self) -> Result<Vec<PastUndo>> {
+        let mut undos: Vec<PastUndo> = Vec::new();
+        for name in self.names()?.into_iter().rev().filter(is_undo) {
+            let requests = self.requests_of(name)?;
+            match undos.last_mut() {
+                Some(undo) if undo.owner == name.owner && undo.requests == requests => {
+                    undo.numbers.push(name.number);
+                }
+                _ => {
+                    undos.push(PastUndo { owner: name.owner, requests, numbers: vec![name.number] })
+                }
+            }
+        }
+        Ok(undos)
+    }
+
+    /// Finishes each undo or redo of these requests that a crash broke off, and gives what that
+    /// changed.
+    pub fn resume(&self, requests: &[RequestId]) -> Result<Vec<FileRow>> {
+        let mut rows = Vec::new();
+        for name in self.names()? {
+            let Some(ended) = ended(name.role) else { continue };
+            let concerned = [vec![name.owner], self.requests_of(name)?].concat();
+            if !concerned.iter().any(|request_id| requests.contains(request_id)) {
+                continue;
+            }
+            let mut lookup = Lookup::new(self);
+            match lookup.read::<Vec<Step>>(name) {
+                Ok(steps) => {
+                    let failed = restore::take(&lookup, &steps, true);
+                    let taken = steps.iter().filter(|step| !failed.contains_key(&step.path));
+                    rows.extend(account::rows(taken, &Default::default(), FileRow::of));
+                    self.recast(name, ended)?;
+                }
+                // The crash came before the steps were durable, and so before any was taken.
+                Err(Error::Missing) => self.remove(name)?,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(rows)
+    }
+}
+
+fn is_undo(name: &Name) -> bool {
+    matches!(name.role, Role::Undone | Role::Undoing)
+}
+
+/// The role of steps that have all been taken, if `role` is that of steps under way.
+pub(super) fn ended(role: Role) -> Option<Role> {
+    match role {
+        Role::Undoing => Some(Role::Undone),
+        Role::Redoing => Some(Role::Spent),
+        _ => None,
+    }
+}
