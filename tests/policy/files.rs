@@ -126,7 +126,6 @@ fn a_build_file_always_gets_a_card_however_it_is_changed() {
             "mv vendor/pkg sub/pkg",
             "ls || mkdir Makefile; cp README.md Makefile",
             "ln -s Cargo.toml x",
-            "git apply <<'END'\n--- a/setup.py\n+++ b/setup.py\n@@ -1 +1 @@\n-a\n+b\nEND",
         ],
     );
     world.expect_all("unknown", &["cp -r vendor/pkg/. ."]);
@@ -166,15 +165,16 @@ fn only_a_command_with_no_other_effect_is_files_only() {
 }
 
 #[test]
-fn a_diff_that_hides_a_file_is_not_understood() {
-    let world = World::new();
-    let hunk = "--- a/a\n+++ b/a\n@@ -1 +1 @@\n--- a/b\n+++ b/b\n";
-    let apply = |diff: &str| format!("git apply <<'END'\n{diff}END");
-    world.expect_targets(&[(&apply(hunk), "write P/a")]);
-    for more in [
-        "diff --git a/x b/y\nrename from x\nrename to y\n",
-        "diff --git a/x b/x\nnew file mode 100644\n",
-    ] {
-        world.expect_all("unknown", &[&apply(&format!("{hunk}{more}"))]);
-    }
+fn a_diff_is_a_change_that_names_no_targets() {
+    let mut world = World::new();
+    world.write("fix.diff", "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-a\n+b\n");
+    let commands =
+        ["git apply fix.diff", "patch -p1 < fix.diff", "git apply --stat --apply fix.diff"];
+    world.expect_all("unknown", &commands);
+    world.expect_all("pass", &["git apply --check fix.diff"]);
+    let found = world.command(commands[0]);
+    assert!(found.changes_unnamed && found.targets.is_empty());
+    assert_eq!(found.scripts, [world.path("fix.diff")]);
+    world.confinement = Confinement::Kernel;
+    world.expect_all("batch", &commands);
 }

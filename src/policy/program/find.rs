@@ -65,8 +65,12 @@ impl Shell<'_, '_> {
                     }
                 }
                 Action::Execute { command, per_file, moves_there } => {
-                    // Each path starts with a root, so none is an option.
-                    let path = Arg { text: "./".to_owned(), known: Known::Start };
+                    // A path that starts with a known root is no option.
+                    let path = match follows_links || roots.iter().any(|it| it.as_text().is_none())
+                    {
+                        true => Arg::unknown(Known::Nothing),
+                        false => Arg { text: "./".to_owned(), known: Known::Start },
+                    };
                     let cwd = run.cwd().filter(|_| !moves_there);
                     match per_file {
                         true => self.run_for_items(command, Some("{}"), &[path], cwd),

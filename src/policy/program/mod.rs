@@ -316,7 +316,7 @@ impl<'a> Shell<'_, 'a> {
             Operands::Awk => self.awk(run),
             Operands::Curl | Operands::Wget => self.download(run),
             Operands::Checkout => self.checkout(run),
-            Operands::Diff => self.apply_diff(run),
+            Operands::Diff => self.patch_unseen(run),
             Operands::Patch => self.apply_patch(run),
         }
     }
@@ -335,6 +335,15 @@ impl<'a> Shell<'_, 'a> {
             run.raise(Effect::Unknown, "a pattern that git expands itself");
         }
         run.files().iter().for_each(|file| self.touch(file, run.cwd(), touch));
+    }
+
+    /// `git apply` and `patch`. The diff is not read, but it must not change under its card.
+    fn patch_unseen(&mut self, run: &Run<'_>) {
+        self.read_files(run, false);
+        let diffs = run.files().iter().filter_map(|file| Some(run.cwd()?.join(file.as_text()?)));
+        self.analysis.scripts.extend(diffs);
+        let class = format!("shell_run:{}{}", self.class_prefix(Effect::Change), run.name);
+        self.changes_unseen(&class, format!("{} changes whatever files its diff names", run.words));
     }
 
     fn keep_printed(&mut self, run: &Run<'_>) {
