@@ -1,7 +1,7 @@
 //! One turn of an agent, through Claude Code's hook and shell prefix or through `myclaw run`.
 
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -18,6 +18,17 @@ const PREFIX: &str = ".claude/myclaw-shell";
 pub enum Gateway {
     Hook,
     Run,
+}
+
+/// How a command is to be run.
+pub struct Reach {
+    pub is_confined: bool,
+    /// A folder for `myclaw run --protect`.
+    pub protected: Option<PathBuf>,
+}
+
+impl Reach {
+    pub const CONFINED: Self = Self { is_confined: true, protected: None };
 }
 
 /// A call that the hook has let through, and whose end it is still to be told.
@@ -49,13 +60,13 @@ impl<'a> Agent<'a> {
     }
 
     /// What runs a line of bash, once the hook has granted it. An error is the hook's refusal.
-    pub fn command(
-        &self,
-        line: &str,
-        is_confined: bool,
-    ) -> Result<(Command, Option<Call>), String> {
+    pub fn command(&self, line: &str, reach: &Reach) -> Result<(Command, Option<Call>), String> {
+        let is_confined = reach.is_confined;
         if self.gateway == Gateway::Run {
             let mut run = self.workshop.myclaw(&["run", "--trace", &self.turn_id], self.project);
+            if let Some(folder) = &reach.protected {
+                run.arg("--protect").arg(folder);
+            }
             run.args((!is_confined).then_some("--unconfined")).args(["--", "bash", "-c", line]);
             // SAFETY: `setsid` is async-signal-safe. It keeps cards off the tests' terminal.
             unsafe { run.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
@@ -82,11 +93,13 @@ impl<'a> Agent<'a> {
             self.ask("Write", json!({ "file_path": path, "content": content }), true)?;
         let written = std::fs::create_dir_all(path.parent().unwrap())
             .and_then(|()| std::fs::write(path, content));
-        self.end_call(call);
+        self.end_call(Some(call));
         written.map_err(|cause| cause.to_string())
     }
 
-    pub fn end_call(&self, call: Call) {
+    /// Tells the hook that a call has ended. `myclaw run` has no calls.
+    pub fn end_call(&self, call: Option<Call>) {
+        let Some(call) = call else { return };
         let end = json!({ "hook_event_name": "PostToolUse", "tool_response": {} });
         self.hook(with(call.event, end), call.is_confined);
     }

@@ -16,6 +16,8 @@ pub enum Sight {
     Named,
     /// A confined command whose text shows nothing.
     Confined,
+    /// A confined command that has an earlier one's server make its changes.
+    Delegating,
     Unconfined,
     /// myclaw made the changes itself.
     Undo,
@@ -26,6 +28,8 @@ pub struct Action {
     pub turn: Option<usize>,
     pub sight: Sight,
     pub request_id: Option<String>,
+    /// The folder of `--protect`.
+    pub protected: Option<PathBuf>,
     /// The lines that it ran.
     pub lines: String,
     /// The number of steps before its start, its end, and the end of its turn.
@@ -72,6 +76,7 @@ impl History {
             turn,
             sight,
             request_id: None,
+            protected: None,
             lines,
             began,
             ended: None,

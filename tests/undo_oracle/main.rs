@@ -43,11 +43,12 @@ const SEEDS_FOR_ALL_KINDS: u64 = 500;
 
 const SELECTIONS: [&str; 6] = ["a turn", "--force", "--last", "--only", "--step", "--redo"];
 #[rustfmt::skip]
-const SITUATIONS: [&str; 12] = [
+const SITUATIONS: [&str; 14] = [
     "a turn through Hook", "a turn through Run", "a file tool", "a command that is Named",
     "a command that is Confined", "a command that is Unconfined", "commands that overlap",
     "a command that leaves a process behind", "undo stops a command", "an open database",
-    "the person adds a row", "the person works beside a command",
+    "the person adds a row", "the person works beside a command", "work through a server",
+    "an undo within a turn",
 ];
 
 /// What came of some seeds.
@@ -137,9 +138,8 @@ fn run_seeds(
 }
 
 fn play(mut scene: Scene) -> Checked {
-    let mut running = Turns::play(&mut scene).running;
-    let checked = Undos::play(&mut scene, &mut running);
-    for script in running {
+    let checked = Turns::play(&mut scene).and_then(|()| Undos::after_turns(&mut scene));
+    for script in scene.running {
         script.process.finish();
     }
     checked

@@ -183,11 +183,13 @@ impl<'a> Judge<'a> {
 
     /// Whether nothing stands in undo's way: nobody else did anything, and myclaw saw it all.
     fn is_all_within_reach(&self) -> bool {
-        let is_saved = |sight: Sight, path: &PathBuf| {
+        let is_saved = |action: &Action, path: &PathBuf| {
             let is_dependency = path.iter().any(|name| name == "node_modules" || name == ".venv");
-            let is_in_project =
-                path.starts_with(self.project) || self.in_git_folder(path).is_some();
-            match sight {
+            let is_in_project = path.starts_with(self.project)
+                || action.protected.as_ref().is_some_and(|folder| path.starts_with(folder))
+                || self.in_git_folder(path).is_some();
+            match action.sight {
+                Sight::Delegating => false,
                 Sight::Named | Sight::Undo => true,
                 Sight::Confined => is_in_project,
                 Sight::Unconfined => {
@@ -196,8 +198,8 @@ impl<'a> Judge<'a> {
             }
         };
         let is_seen = |step: &Step| {
-            let sight = self.history.actions[step.action.unwrap().0].sight;
-            step.changed.iter().all(|path| is_saved(sight, path))
+            let action = &self.history.actions[step.action.unwrap().0];
+            step.changed.iter().all(|path| is_saved(action, path))
         };
         self.undo.only.is_none()
             && !self.undo.is_database_shared

@@ -9,6 +9,7 @@ use crate::layout::{Layout, Places};
 use crate::picture::{Node, Picture};
 use crate::shell::Process;
 use crate::tally::Tally;
+use crate::turns::Script;
 use crate::work::{self, Draw};
 use crate::workshop::Workshop;
 use crate::{database, git};
@@ -30,6 +31,11 @@ pub struct Scene<'a> {
     pub history: History,
     /// The trace of each turn that got a card, by the turn's number.
     pub traces: Vec<Option<String>>,
+    /// The commands that have not ended.
+    pub running: Vec<Script>,
+    /// The actions of which an undo has said that something remains.
+    pub known_to_remain: Vec<ActionId>,
+    /// The person's program that has the database open.
     pub server: Option<database::Server>,
     pub is_database_shared: bool,
     has_database: bool,
@@ -46,6 +52,8 @@ impl<'a> Scene<'a> {
             rng,
             history: History::new(Picture::default()),
             traces: Vec::new(),
+            running: Vec::new(),
+            known_to_remain: Vec::new(),
             server: None,
             has_database,
             shell: None,

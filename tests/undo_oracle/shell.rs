@@ -13,16 +13,21 @@ use crate::support::DEADLINE;
 pub const READY: &str = "ready";
 
 /// The program `work`, which runs each line of its input. No policy can tell what it will do.
-/// With an argument it ends at once, and leaves the same loop behind in the background.
+/// `in-background` leaves that loop behind, and `serve` a server, to which `call` sends a line.
 pub const WORK_PROGRAM: &str = r#"#!/bin/bash
-serve() {
+run_lines() {
     echo ready
     while IFS= read -r line; do
         eval "$line" </dev/null >/dev/null
         printf '\nready\n'
     done
 }
-if [ $# = 0 ]; then serve; else serve <&0 & fi
+case $1 in
+'') run_lines ;;
+in-background) run_lines <&0 & ;;
+serve) serve <&0 & ;;
+call) exec 3<> "/dev/tcp/127.0.0.1/$2" && printf '%s\n' "$3" >&3 && read -u 3 ;;
+esac
 "#;
 
 /// A running program, with both of its outputs on one pipe. It is killed when this is dropped.
@@ -58,6 +63,11 @@ impl Process {
             text += &line;
         }
         Err(text)
+    }
+
+    /// Whether any process still has its input open.
+    pub fn is_listening(&mut self) -> bool {
+        self.child.stdin.as_mut().is_some_and(|input| input.write_all(b"\n").is_ok())
     }
 
     /// Waits for the program itself, and leaves the pipes open for what it has started.

@@ -12,7 +12,6 @@ use crate::oracle::{Checked, Judge, Undo, Violation};
 use crate::scene::Scene;
 use crate::shell::output;
 use crate::tally::cause;
-use crate::turns::Script;
 
 /// What to take back.
 #[derive(Debug, Clone)]
@@ -23,6 +22,8 @@ enum Selection {
     Last(usize),
     Only(usize, PathBuf),
     Step(ActionId),
+    /// The latest action, without naming it.
+    LatestStep(ActionId),
     /// An earlier undo.
     Redo(ActionId),
 }
@@ -34,7 +35,7 @@ impl Selection {
             Self::Forced(_) => "--force",
             Self::Last(_) => "--last",
             Self::Only(..) => "--only",
-            Self::Step(_) => "--step",
+            Self::Step(_) | Self::LatestStep(_) => "--step",
             Self::Redo(_) => "--redo",
         }
     }
@@ -42,17 +43,27 @@ impl Selection {
 
 pub struct Undos<'a, 'b> {
     scene: &'b mut Scene<'a>,
-    running: &'b mut Vec<Script>,
-    /// The actions of which an undo has said that something remains.
-    known_to_remain: Vec<ActionId>,
 }
 
 impl<'a, 'b> Undos<'a, 'b> {
-    pub fn play(scene: &'b mut Scene<'a>, running: &'b mut Vec<Script>) -> Checked {
+    /// Takes back a part of the turn that is going on.
+    pub fn within_turn(scene: &'b mut Scene<'a>, turn: usize) -> Checked {
+        let mut undos = Self { scene };
+        let selection = match undos.scene.rng.u8(..3) {
+            0 => undos.draw_only(turn),
+            1 => undos.draw_step(turn),
+            _ => undos.latest_step(),
+        };
+        let Some(selection) = selection else { return Ok(()) };
+        undos.scene.count("an undo within a turn");
+        undos.undo_and_perhaps_redo(&selection)
+    }
+
+    pub fn after_turns(scene: &'b mut Scene<'a>) -> Checked {
         let mut turns: Vec<_> = (0..scene.traces.len()).rev().collect();
         turns.retain(|turn| scene.traces[*turn].is_some());
         let Some(turn) = scene.rng.choice(turns.clone()) else { return Ok(()) };
-        let mut undos = Self { scene, running, known_to_remain: Vec::new() };
+        let mut undos = Self { scene };
         let first = match undos.scene.rng.u8(..12) {
             0 | 1 => undos.draw_last(),
             2 | 3 => undos.draw_only(turn),
@@ -104,6 +115,20 @@ impl<'a, 'b> Undos<'a, 'b> {
         self.scene.rng.choice(actions).map(Selection::Step)
     }
 
+    /// The latest action, if there is no doubt that it changed a file.
+    fn latest_step(&self) -> Option<Selection> {
+        let (history, folder) = (&self.scene.history, self.scene.project().join("src"));
+        let action = ActionId(history.actions.len().checked_sub(1)?);
+        let step = history.steps.last().filter(|step| step.action == Some(action))?;
+        let files = [self.scene.project().join("a"), folder.join("b")];
+        let is_new = |path: &PathBuf| {
+            step.changes(path)
+                && history.changed_by(&[action]).filter(|other| *other == path).count() == 1
+        };
+        (history.actions[action.0].turn.is_some() && files.iter().any(is_new))
+            .then_some(Selection::LatestStep(action))
+    }
+
     /// An undo that replaced another's work is always redone, to see that the work was kept.
     fn undo_and_perhaps_redo(&mut self, selection: &Selection) -> Checked {
         let (undo, has_replaced_work) = self.undo(selection)?;
@@ -140,6 +165,7 @@ impl<'a, 'b> Undos<'a, 'b> {
                 let request_id = history.actions[action.0].request_id.as_ref().unwrap();
                 (vec!["--step".into(), request_id.into()], vec![*action])
             }
+            Selection::LatestStep(action) => (vec!["--step".into()], vec![*action]),
             Selection::Redo(undo) => (vec!["--redo".into()], vec![*undo]),
         }
     }
@@ -164,7 +190,7 @@ impl<'a, 'b> Undos<'a, 'b> {
         self.scene.history.end(action);
 
         let status = result["status"].as_str().unwrap();
-        let is_repeated = actions.iter().any(|id| self.known_to_remain.contains(id));
+        let is_repeated = actions.iter().any(|id| self.scene.known_to_remain.contains(id));
         let undo = Undo {
             claims_success: status == "undone" || status == "already_completed" && !is_repeated,
             only: if let Selection::Only(_, path) = selection { Some(path.clone()) } else { None },
@@ -174,7 +200,7 @@ impl<'a, 'b> Undos<'a, 'b> {
             actions,
         };
         if !undo.claims_success {
-            self.known_to_remain.extend(&undo.actions);
+            self.scene.known_to_remain.extend(&undo.actions);
         }
         let judge = Judge::new(&self.scene.history, &undo, self.scene.project());
         let tally = &mut *self.scene.stage.tally;
@@ -231,8 +257,9 @@ impl<'a, 'b> Undos<'a, 'b> {
     }
 
     fn check_stopped(&mut self, actions: &[ActionId]) -> Checked {
-        for mut script in self.running.extract_if(.., |script| actions.contains(&script.action)) {
-            if script.process.send("true").is_some() {
+        let stopped = self.scene.running.extract_if(.., |script| actions.contains(&script.action));
+        for mut script in Vec::from_iter(stopped) {
+            if script.process.is_listening() {
                 let what = format!("{:?} still runs", script.action);
                 return Err(Violation("nothing of an undone action runs on", what));
             }

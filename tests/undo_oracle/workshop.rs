@@ -24,7 +24,7 @@ const GIT_SETTINGS: &str = "\
 [protocol \"file\"]\nallow = always
 ";
 
-/// What all workshops of a run share: a folder that is no temporary folder, and the program `work`.
+/// What all workshops of a run share: a folder that is no temporary folder, and two programs.
 pub struct Site {
     pub root: PathBuf,
     _folder: TempDir,
@@ -47,7 +47,12 @@ impl Site {
         fs::write(root.join("bin/work"), WORK_PROGRAM).unwrap();
         fs::set_permissions(root.join("bin/work"), fs::Permissions::from_mode(0o755)).unwrap();
         fs::write(root.join(".gitconfig"), GIT_SETTINGS).unwrap();
-        Self { root, _folder: folder }
+        let site = Self { root, _folder: folder };
+        let mut compiler = Command::new("cc");
+        compiler.args(["-x", "c", "-", "-o"]).arg(site.root.join("bin/serve"));
+        let printed = output(compiler, include_str!("serve.c"));
+        assert!(site.root.join("bin/serve").exists(), "cannot compile serve.c: {printed}");
+        site
     }
 
     /// Any program, with a clean environment in which git cannot find a repository around the site.
