@@ -16,8 +16,8 @@ pub enum Sight {
     Named,
     /// A confined command whose text shows nothing.
     Confined,
-    /// A confined command that has an earlier one's server make its changes.
-    Delegating,
+    /// A confined command that has the server of this earlier one make its changes.
+    Delegating(ActionId),
     Unconfined,
     /// myclaw made the changes itself.
     Undo,

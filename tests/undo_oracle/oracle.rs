@@ -97,6 +97,15 @@ impl<'a> Judge<'a> {
         self.own.iter().copied().filter(move |(_, step)| step.changes(path))
     }
 
+    /// The actions' own steps, and those that a server of theirs took for another. Both may go.
+    fn own_and_served(&self) -> impl Iterator<Item = &'a Step> {
+        let is_served = |(_, step): &&(usize, &Step)| {
+            let sight = step.action.map(|id| self.history.actions[id.0].sight);
+            matches!(sight, Some(Sight::Delegating(server)) if self.undo.actions.contains(&server))
+        };
+        self.own.iter().chain(self.others.iter().filter(is_served)).map(|(_, step)| *step)
+    }
+
     /// What was at a path before the actions first changed it.
     fn before(&self, path: &Path) -> Option<&'a Node> {
         self.own_changes(path).next().map_or(self.result, |(_, step)| step).before.get(path)
@@ -142,6 +151,10 @@ impl<'a> Judge<'a> {
                 // Once another has packed a repository, only its meaning can come back.
                 "objects" | "refs" | "packed-refs" | "logs" | "info" => {
                     self.was_packed_by_others(folder)
+                }
+                // Git's notes of its last command, once a later command has replaced them.
+                "COMMIT_EDITMSG" | "ORIG_HEAD" => {
+                    self.others.iter().any(|(_, step)| step.changes(path))
                 }
                 _ => false,
             };
@@ -189,7 +202,7 @@ impl<'a> Judge<'a> {
                 || action.protected.as_ref().is_some_and(|folder| path.starts_with(folder))
                 || self.in_git_folder(path).is_some();
             match action.sight {
-                Sight::Delegating => false,
+                Sight::Delegating(_) => false,
                 Sight::Named | Sight::Undo => true,
                 Sight::Confined => is_in_project,
                 Sight::Unconfined => {
@@ -211,7 +224,9 @@ impl<'a> Judge<'a> {
     fn replaced_work_of_others(&self) -> impl Iterator<Item = &'a PathBuf> {
         self.result.changed.iter().filter(|path| {
             let found = self.result.before.get(path);
-            let is_own = self.own_changes(path).any(|(_, step)| step.after.get(path) == found);
+            let is_own = self
+                .own_and_served()
+                .any(|step| step.changes(path) && step.after.get(path) == found);
             !is_own && !self.is_exempt(path)
         })
     }
@@ -235,6 +250,7 @@ impl<'a> Judge<'a> {
     /// Whether another's change may go: myclaw could not tell whose it was, and it asked.
     fn may_take_back(&self, number: usize, path: &Path) -> bool {
         let is_database = path.starts_with(self.project.join(database::FOLDER));
+        let is_ref = path.iter().any(|name| name == "(refs)");
         let is_in_doubt = self.actions().any(|(id, action)| {
             let changes = || self.own_changes(path).filter(|(_, step)| step.action == Some(id));
             if action.was_running_at(number) {
@@ -246,9 +262,9 @@ impl<'a> Judge<'a> {
             // A formatter may rewrite a file between an action and the end of its turn.
             let is_in_turn =
                 action.turn.is_some() && action.turn_ended.is_none_or(|end| number < end);
-            is_in_turn && changes().any(|(own, _)| own < number)
+            is_in_turn && !is_ref && changes().any(|(own, _)| own < number)
         });
-        let is_ref = path.iter().any(|name| name == "(refs)");
+
         let is_forced = self.undo.is_forced && !is_ref && self.own_changes(path).next().is_some();
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let is_listed_by_name = !is_database
@@ -272,7 +288,7 @@ impl<'a> Judge<'a> {
     }
 
     fn is_own_mark(&self, mark: &[u8]) -> bool {
-        self.own.iter().any(|(_, step)| self.brings(step, mark))
+        self.own_and_served().any(|step| self.brings(step, mark))
     }
 
     fn brings(&self, step: &'a Step, mark: &[u8]) -> bool {

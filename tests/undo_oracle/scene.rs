@@ -33,8 +33,8 @@ pub struct Scene<'a> {
     pub traces: Vec<Option<String>>,
     /// The commands that have not ended.
     pub running: Vec<Script>,
-    /// The actions of which an undo has said that something remains.
-    pub known_to_remain: Vec<ActionId>,
+    /// The actions that have had an undo, and no redo since.
+    pub attempted: Vec<ActionId>,
     /// The person's program that has the database open.
     pub server: Option<database::Server>,
     pub is_database_shared: bool,
@@ -53,7 +53,7 @@ impl<'a> Scene<'a> {
             history: History::new(Picture::default()),
             traces: Vec::new(),
             running: Vec::new(),
-            known_to_remain: Vec::new(),
+            attempted: Vec::new(),
             server: None,
             has_database,
             shell: None,

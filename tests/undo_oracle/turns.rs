@@ -83,7 +83,7 @@ impl Turns {
         for script in &mut running {
             match script.port {
                 _ if scene.rng.bool() => {}
-                Some(port) => call_server(scene, agent, port),
+                Some(port) => call_server(scene, agent, script.action, port),
                 None => run_line(scene, script),
             }
         }
@@ -132,7 +132,9 @@ impl Turns {
 /// `sight` is what myclaw can know of the command if it is confined.
 fn begin(scene: &mut Scene, sight: Sight, reach: &Reach, line: &str) -> ActionId {
     let sight = if reach.is_confined { sight } else { Sight::Unconfined };
-    scene.count(&format!("a command that is {sight:?}"));
+    if !matches!(sight, Sight::Delegating(_)) {
+        scene.count(&format!("a command that is {sight:?}"));
+    }
     if !scene.running.is_empty() {
         scene.count("commands that overlap");
     }
@@ -179,10 +181,17 @@ fn start_server(scene: &mut Scene, agent: &Agent) {
 }
 
 /// The changes are the caller's, although an earlier command's process makes them.
-fn call_server(scene: &mut Scene, agent: &Agent, port: u16) {
+fn call_server(scene: &mut Scene, agent: &Agent, server: ActionId, port: u16) {
     let (_, line) = scene.draw().work(work::AGENT);
     let line = format!("work call {port} '{}'", line.replace('\'', r"'\''"));
-    run_to_end(scene, agent, Sight::Delegating, &Reach::CONFINED, "work through a server", &line);
+    run_to_end(
+        scene,
+        agent,
+        Sight::Delegating(server),
+        &Reach::CONFINED,
+        "work through a server",
+        &line,
+    );
 }
 
 fn use_file_tool(scene: &mut Scene, agent: &Agent) {

@@ -131,6 +131,7 @@ impl<'a, 'b> Undos<'a, 'b> {
 
     /// An undo that replaced another's work is always redone, to see that the work was kept.
     fn undo_and_perhaps_redo(&mut self, selection: &Selection) -> Checked {
+        let attempted = self.scene.attempted.clone();
         let (undo, has_replaced_work) = self.undo(selection)?;
         let has_changes = self.scene.history.changed_by(&[undo]).next().is_some();
         if has_changes && (self.scene.one_in(4) || has_replaced_work) {
@@ -138,6 +139,7 @@ impl<'a, 'b> Undos<'a, 'b> {
                 self.scene.person_works();
             }
             self.undo(&Selection::Redo(undo))?;
+            self.scene.attempted = attempted;
             if self.scene.one_in(3) {
                 self.undo(selection)?;
             }
@@ -190,7 +192,7 @@ impl<'a, 'b> Undos<'a, 'b> {
         self.scene.history.end(action);
 
         let status = result["status"].as_str().unwrap();
-        let is_repeated = actions.iter().any(|id| self.scene.known_to_remain.contains(id));
+        let is_repeated = actions.iter().any(|id| self.scene.attempted.contains(id));
         let undo = Undo {
             claims_success: status == "undone" || status == "already_completed" && !is_repeated,
             only: if let Selection::Only(_, path) = selection { Some(path.clone()) } else { None },
@@ -199,8 +201,8 @@ impl<'a, 'b> Undos<'a, 'b> {
             question,
             actions,
         };
-        if !undo.claims_success {
-            self.scene.known_to_remain.extend(&undo.actions);
+        if undo.only.is_none() {
+            self.scene.attempted.extend(&undo.actions);
         }
         let judge = Judge::new(&self.scene.history, &undo, self.scene.project());
         let tally = &mut *self.scene.stage.tally;
