@@ -32,6 +32,10 @@ pub struct HostFacts {
     pub credentials: &'static [&'static str],
     /// How the names of its environment variables begin.
     pub variable_prefix: &'static str,
+    /// The variables that hold its keys and sockets. `*` stands for any ending.
+    pub secret_variables: &'static [&'static str],
+    /// The variable that moves its settings.
+    pub folder_variable: &'static str,
 }
 
 impl Host {
@@ -49,6 +53,19 @@ impl Host {
                 ],
                 credentials: &[".claude/.credentials.json", ".claude.json"],
                 variable_prefix: "CLAUDE",
+                secret_variables: &[
+                    "CLAUDE_CODE_MESSAGING_*",
+                    "CLAUDE_CODE_OAUTH_*",
+                    "CLAUDE_CODE_SSE_PORT",
+                    "CLAUDE_CODE_SESSION_ACCESS_TOKEN",
+                    "CLAUDE_CODE_API_KEY_*",
+                    "ANTHROPIC_API_KEY",
+                    "ANTHROPIC_AUTH_TOKEN",
+                    "ANTHROPIC_CUSTOM_HEADERS",
+                    "ANTHROPIC_FOUNDRY_API_KEY",
+                    "AWS_BEARER_TOKEN_BEDROCK",
+                ],
+                folder_variable: "CLAUDE_CONFIG_DIR",
             },
             Self::Codex => HostFacts {
                 title: "Codex",
@@ -57,6 +74,8 @@ impl Host {
                 hook_files: &[".codex/config.toml", ".codex/hooks.json"],
                 credentials: &[".codex/auth.json"],
                 variable_prefix: "CODEX",
+                secret_variables: &["OPENAI_API_KEY", "CODEX_API_KEY"],
+                folder_variable: "CODEX_HOME",
             },
             Self::Gemini => HostFacts {
                 title: "Gemini CLI",
@@ -65,6 +84,8 @@ impl Host {
                 hook_files: &[".gemini/settings.json"],
                 credentials: &[".gemini/oauth_creds.json"],
                 variable_prefix: "GEMINI",
+                secret_variables: &["GEMINI_API_KEY", "GEMINI_CLI_IDE_*", "GOOGLE_API_KEY"],
+                folder_variable: "GEMINI_CLI_HOME",
             },
             Self::Opencode => HostFacts {
                 title: "opencode",
@@ -77,6 +98,8 @@ impl Host {
                 ],
                 credentials: &[".local/share/opencode/auth.json"],
                 variable_prefix: "OPENCODE",
+                secret_variables: &["OPENCODE_SERVER_*"],
+                folder_variable: "XDG_CONFIG_HOME",
             },
         }
     }

@@ -96,7 +96,7 @@ impl NoBatch {
             Self::TooWide => "its class is too wide",
             Self::NoPath => "it names no path to check against its class",
             Self::OutsideScope => "a target is outside the scope of its class",
-            Self::NotBorneOut => "the command does not bear out its class",
+            Self::NotBorneOut => "the command does something other than it claims",
             Self::AlwaysAsk => "it always gets a card",
         }
     }
@@ -208,6 +208,9 @@ pub struct RequestDetails {
     /// The folder that relative paths start from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<PathBuf>,
+    /// Where that folder leads, if there is a link on the way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_cwd: Option<PathBuf>,
     /// The root of the project that it was made in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
@@ -229,6 +232,12 @@ pub struct RequestDetails {
     /// The classes that the daemon itself gives to the command and its programs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub found_classes: Vec<super::EffectClass>,
+    /// The command's programs that have an effect, up to the last that destroys something.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub invocations: Vec<Invocation>,
+    /// Whether the command's classes say what code it runs. Those of inline code do not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_named_by_classes: bool,
     /// The lines of a unified diff, for an edit.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub diff: Vec<String>,
@@ -317,6 +326,17 @@ impl Change {
     pub fn is_deep(self) -> bool {
         self != Self::Create
     }
+}
+
+/// A program that a command runs to some effect, with its wrappers taken off.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Invocation {
+    /// Its bare name and its arguments, expanded. `None` is only known once it runs.
+    pub words: Vec<Option<String>>,
+    /// The folder that it starts in, if that is known.
+    pub cwd: Option<PathBuf>,
+    /// Whether it is known to destroy something or to leave the machine.
+    pub destroys: bool,
 }
 
 /// A file that a command runs.

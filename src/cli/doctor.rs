@@ -12,7 +12,8 @@ use crate::channel::voice::Devices;
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::Config;
 use crate::config::VoiceConfig;
-use crate::gateway::hook::Displaced;
+use crate::gateway::Confiner;
+use crate::gateway::hook::Overridden;
 use crate::gateway::hook::install::installed;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX};
 use crate::protocol::{Status, StatusParams};
@@ -80,13 +81,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// Whether commands run confined here, and what that means.
 pub(super) fn confinement(config: &Config) -> (bool, String) {
-    match crate::confine::probe() {
-        _ if !config.confine.enabled => {
+    match Confiner::here(config) {
+        Confiner::Guest => {
+            (true, "this is a guest, so its own boundary holds its commands".to_owned())
+        }
+        Confiner::TurnedOff => {
             let meaning = "a batched command can do all that you can";
             (false, format!("off, so {meaning}: remove `[confine] enabled = false` to turn it on"))
         }
-        Ok(support) => (true, support.to_string()),
-        Err(cause) => {
+        Confiner::Kernel(support) => (true, support.to_string()),
+        Confiner::Unavailable(cause) => {
             let meaning = "a command that runs the project's code gets a card each time";
             (false, format!("{cause}, so {meaning}: {}", cause.fix()))
         }
@@ -245,7 +249,7 @@ impl Report {
             );
         }
         for mut hook in all {
-            hook.problems.extend(Displaced::of(home, hook.host).problem());
+            hook.problems.extend(Overridden::of(home, hook.host).problem());
             let title = hook.host.facts().title;
             let place = format!("{title}, in {}", hook.file.display());
             if hook.problems.is_empty() {

@@ -155,7 +155,7 @@ fn add(settings: &Settings) -> anyhow::Result<ExitCode> {
     let file = settings.file()?;
     let changes = install::install(settings.host, &file)?;
     changes.iter().try_for_each(FileChange::apply)?;
-    hook::Displaced::of(&Home::from_env()?, settings.host).clear()?;
+    hook::Overridden::of(&Home::from_env()?, settings.host).clear()?;
     let news = if changes.is_empty() {
         "myclaw's hooks are already in"
     } else {

@@ -13,7 +13,9 @@ use crate::approval::{Confinement, Outcome, TraceId};
 use crate::channel::terminal::{self, Attended};
 use crate::client::{self, Asking};
 use crate::config::Config;
-use crate::confine::{self, Held};
+use crate::confine::Held;
+use crate::gateway::Confiner;
+use crate::gateway::call::asked;
 use crate::gateway::exec::{self, Event, Running};
 use crate::gateway::run::Program;
 use crate::home::Home;
@@ -63,24 +65,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let config = Config::load(&home)?;
     let policy = config.policy(&home)?;
-    let confinement = match confine::probe() {
-        _ if !config.confine.enabled => Confinement::Off,
-        _ if client::is_guest() => Confinement::HostSandbox,
-        Ok(_) => Confinement::Kernel,
-        Err(_) => Confinement::Unavailable,
-    };
-    let mut request = program.request(&policy, confinement);
-    request.unconfined = args.unconfined && confinement == Confinement::Kernel;
+    let confinement = Confiner::here(&config).confinement();
+    let mut call = program.call(confinement);
+    call.unconfined = args.unconfined && confinement == Confinement::Kernel;
     for folder in &args.protect {
         ensure!(folder.is_dir(), "--protect {}: there is no such folder", folder.display());
         // As an absolute path, a folder that is called `~` is not taken for the home folder.
-        request.protect.push(std::path::absolute(folder)?);
+        call.protect.push(std::path::absolute(folder)?);
     }
-    request.trace_id = args.trace;
-    request.summary = args.summary.unwrap_or(request.summary);
+    call.trace_id = args.trace;
+    call.summary = args.summary.unwrap_or(call.summary);
 
-    let command = request.command().filter(|_| request.wants_token);
-    let mut asking = Asking::send(&home, request)?;
+    let command = call.wants_token.then(|| call.args["argv"].to_string());
+    let mut asking = Asking::send(&home, asked(call, |call| call.judge(&policy)))?;
     let approval = match terminal::attend(&home, &mut asking)? {
         Attended::Verdict(approval) if approval.granted => approval,
         Attended::Verdict(approval) => {

@@ -3,12 +3,10 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use uuid::Uuid;
-
 use super::{Client, ClientError, Side, Start};
 use crate::approval::{Approval, RequestId, Via};
 use crate::home::Home;
-use crate::protocol::{ApprovalRequest, Incoming, Waiting, WithdrawParams};
+use crate::protocol::{ApprovalRequest, Asked, Call, Incoming, Waiting, WithdrawParams};
 
 /// How long to leave a restart to whoever stopped the daemon, before starting one.
 const RESTART_GRACE: Duration = Duration::from_secs(2);
@@ -41,7 +39,7 @@ pub enum Progress {
 #[derive(Debug)]
 pub struct Asking {
     home: Home,
-    request: ApprovalRequest,
+    asked: Asked,
     request_id: RequestId,
     client: Client,
     call_id: u64,
@@ -57,15 +55,18 @@ impl AsFd for Asking {
 }
 
 impl Asking {
-    /// Sends `request`, starting the daemon if need be. It gets an id if it has none.
-    pub fn send(home: &Home, mut request: ApprovalRequest) -> Result<Self, ClientError> {
-        let request_id = *request.request_id.get_or_insert_with(|| RequestId(Uuid::new_v4()));
-        request.notify = true;
+    /// Sends a call or a claim, starting the daemon if need be. It gets an id if it has none.
+    pub fn send(home: &Home, asked: impl Into<Asked>) -> Result<Self, ClientError> {
+        let mut asked = asked.into();
+        let request_id = asked.ensure_id();
+        let (Asked::Call(Call { notify, .. }) | Asked::Claim(ApprovalRequest { notify, .. })) =
+            &mut asked;
+        *notify = true;
         let mut client = Client::connect(home, Side::Agent, Start::IfNeeded)?;
-        let call_id = client.send(&request)?;
+        let call_id = client.ask(&asked)?;
         Ok(Self {
             home: home.clone(),
-            request,
+            asked,
             request_id,
             client,
             call_id,
@@ -131,12 +132,19 @@ impl Asking {
     fn reconnect(&mut self) -> Result<(), ClientError> {
         self.reconnects += 1;
         self.client = Client::reconnect(&self.home, Side::Agent)?;
-        self.call_id = self.client.send(&self.request)?;
+        self.call_id = self.client.ask(&self.asked)?;
         Ok(())
     }
 }
 
 impl Client {
+    fn ask(&mut self, asked: &Asked) -> Result<u64, ClientError> {
+        match asked {
+            Asked::Call(call) => self.send(call),
+            Asked::Claim(request) => self.send(request),
+        }
+    }
+
     /// Connects again after the daemon went away. It starts one only if nobody else soon does.
     pub fn reconnect(home: &Home, side: Side) -> Result<Self, ClientError> {
         let lost = Instant::now();

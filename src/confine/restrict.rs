@@ -1,7 +1,7 @@
 //! What a process gives up before the command runs: rights, descriptors and variables.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
@@ -17,14 +17,10 @@ use rustix::thread::{CapabilitySet, UnshareFlags};
 use super::bounds::{Act, Bounds, Ruling};
 use super::open::PLAIN_DEVICES;
 use super::proxy;
-use crate::approval::Reach;
+use crate::approval::{Host, Reach};
 
-/// Keys and sockets of the agent hosts, and ways round the proxy. `*` stands for any ending.
-const DROPPED_VARIABLES: &str = "CLAUDE_CODE_MESSAGING_* CLAUDE_CODE_OAUTH_* CLAUDE_CODE_SSE_PORT \
-    CLAUDE_CODE_SESSION_ACCESS_TOKEN CLAUDE_CODE_API_KEY_* ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN \
-    ANTHROPIC_CUSTOM_HEADERS ANTHROPIC_FOUNDRY_API_KEY AWS_BEARER_TOKEN_BEDROCK GEMINI_API_KEY \
-    GEMINI_CLI_IDE_* GOOGLE_API_KEY OPENAI_API_KEY CODEX_API_KEY OPENCODE_SERVER_* TMUX \
-    MYCLAW_SOCKET all_proxy ALL_PROXY";
+/// Ways to the person's terminal, to myclaw, and round the proxy.
+const DROPPED_VARIABLES: [&str; 4] = ["TMUX", "MYCLAW_SOCKET", "all_proxy", "ALL_PROXY"];
 
 /// Update checks go to a package registry, which is no telemetry host, so they are turned off here.
 const OPT_OUTS: [(&str, &str); 5] = [
@@ -152,12 +148,13 @@ fn allow_around(rules: &mut RulesetCreated, folder: &Path, hidden: &[PathBuf]) -
     Ok(())
 }
 
-/// The command's variables, each as `NAME=value`.
-pub(super) fn environment(reach: Reach) -> Vec<OsString> {
+/// The command's variables.
+pub(super) fn environment(reach: Reach) -> BTreeMap<OsString, OsString> {
     let is_dropped = |name: &str| {
-        DROPPED_VARIABLES.split(' ').any(|entry| match entry.strip_suffix('*') {
+        let of_hosts = Host::ALL.iter().flat_map(|host| host.facts().secret_variables);
+        DROPPED_VARIABLES.iter().chain(of_hosts).any(|entry| match entry.strip_suffix('*') {
             Some(start) => name.starts_with(start),
-            None => name == entry,
+            None => name == *entry,
         })
     };
     let opt_outs = OPT_OUTS.into_iter().map(|(name, value)| (name.into(), value.into()));
@@ -166,8 +163,7 @@ pub(super) fn environment(reach: Reach) -> Vec<OsString> {
     // `git status` would try to refresh its index.
     let git = (reach == Reach::ReadOnly).then(|| ("GIT_OPTIONAL_LOCKS".into(), "0".into()));
     // Of two with one name, the later one counts.
-    let all: BTreeMap<OsString, OsString> = opt_outs.chain(own).chain(proxy).chain(git).collect();
-    all.into_iter().map(|(name, value)| [name, value].join(OsStr::new("="))).collect()
+    opt_outs.chain(own).chain(proxy).chain(git).collect()
 }
 
 /// Keeps every descriptor past the standard three from the command, but for pipes, which a shell's

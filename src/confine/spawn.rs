@@ -1,20 +1,22 @@
 //! Starting the command's process under its rules and its filter.
-//!
-//! `std::process::Command` would copy the supervisor's memory for that, which is a tenth of the
-//! time that confinement adds. This child borrows it instead, until the program starts.
 
-use std::ffi::{CString, OsString};
-use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStringExt;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use landlock::RulesetCreated;
-use nix::sched::CloneFlags;
-use nix::sys::signal::{SigHandler, SigSet, Signal};
+use nix::sys::signal::SigSet;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 
 use super::{filter, restrict};
-
-const STACK_BYTES: usize = 256 << 10;
 
 /// A program and its arguments. It inherits the folder, the standard streams and the environment.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,12 +27,22 @@ pub struct Executable {
     pub argv: Vec<OsString>,
 }
 
+impl Executable {
+    /// What starts it with no restraints.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        if let [name, arguments @ ..] = &self.argv[..] {
+            command.arg0(name).args(arguments);
+        }
+        command
+    }
+}
+
 /// What holds a process from its first instruction on.
 pub(super) struct Restraints {
     pub rules: RulesetCreated,
     pub filter: Vec<libc::sock_filter>,
-    /// Each variable as `NAME=value`.
-    pub environment: Vec<OsString>,
+    pub environment: BTreeMap<OsString, OsString>,
     /// The signals that it blocks.
     pub mask: SigSet,
 }
@@ -39,34 +51,37 @@ pub(super) struct Restraints {
 /// process must have no other thread.
 pub(super) fn spawn(executable: Executable, restraints: Restraints) -> io::Result<(u32, OwnedFd)> {
     let Restraints { rules, filter, environment, mask } = restraints;
-    let program = CString::new(executable.program.into_vec())?;
-    let (argv, environment) = (c_strings(executable.argv)?, c_strings(environment)?);
-    // For a script with no `#!` line, the C library copies the list of arguments to the stack.
-    let mut stack = vec![0; STACK_BYTES + argv.len() * size_of::<usize>()];
-    let (mut rules, mut listener, mut failure) = (Some(rules), None, None);
-    let mut start = || {
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut rules = Some(rules);
+    let restrain = move || {
         restrict::enforce(rules.take().ok_or(io::ErrorKind::InvalidInput)?)?;
-        listener = Some(filter::install(&filter)?);
-        // SAFETY: this installs no handler. Rust programs ignore the signal, and others expect it.
-        unsafe { nix::sys::signal::signal(Signal::SIGPIPE, SigHandler::SigDfl) }?;
-        mask.thread_set_mask()?;
-        io::Result::Ok(nix::unistd::execvpe(&program, &argv, &environment)?)
+        send_descriptor(&theirs, &filter::install(&filter)?)?;
+        Ok(mask.thread_set_mask()?)
     };
-    let child = Box::new(|| {
-        failure = start().err();
-        1
-    });
-    // The table of descriptors is shared too, so the listener stays here when the program starts.
-    let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_FILES | CloneFlags::CLONE_VFORK;
-    // SAFETY: the only thread sleeps until the child has started the program or ended, so the two
-    // never use the memory at once.
-    let pid = unsafe { nix::sched::clone(child, &mut stack, flags, Some(libc::SIGCHLD)) }?;
-    match (failure, listener) {
-        (None, Some(listener)) => Ok((pid.as_raw().unsigned_abs(), listener)),
-        (failure, _) => Err(failure.unwrap_or_else(|| io::Error::other("it was killed at once"))),
-    }
+    let mut command = executable.command();
+    command.env_clear().envs(environment);
+    // SAFETY: with no other thread, the child is a whole copy, and can do all that this can.
+    let pid = unsafe { command.pre_exec(restrain) }.spawn()?.id();
+    drop(command);
+    Ok((pid, receive_descriptor(&ours)?))
 }
 
-fn c_strings(texts: Vec<OsString>) -> io::Result<Vec<CString>> {
-    texts.into_iter().map(|text| Ok(CString::new(text.into_vec())?)).collect()
+fn send_descriptor(socket: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> {
+    let descriptors = [descriptor.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let received = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    received.ok_or_else(|| io::Error::other("it was killed at once"))
 }

@@ -10,7 +10,7 @@ use crate::platform::Process;
 use crate::protocol::{ErrorKind, Notification, RpcError, notification};
 
 /// Which socket a connection came to.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Role {
     /// `agent.sock`.
     Agent,

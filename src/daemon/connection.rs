@@ -14,9 +14,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, UCred};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc};
 
 use super::{Caller, DaemonHandle, Role};
-use crate::protocol::{
-    ApprovalRequest, ErrorKind, MESSAGE_BYTES_MAX, Method, RpcCall, RpcError, response, weight,
-};
+use crate::protocol::{Asked, ErrorKind, MESSAGE_BYTES_MAX, RpcCall, RpcError, response, weight};
 
 /// Any connection may buffer this much of a line. For more it needs one of a few places.
 const SMALL_BYTES_MAX: usize = 16 << 10;
@@ -29,7 +27,7 @@ const IN_HAND_BYTES_MAX: usize = 4 << 20;
 const MESSAGE_BYTES_MIN: usize = 4 << 10;
 /// Answers that are ready and not yet written, on one connection.
 const OUTBOX_LINES_MAX: usize = 64;
-/// Calls other than `request` that one connection can have under way.
+/// Calls other than `request` and `call` that one connection can have under way.
 const CALLS_MAX: usize = 16;
 /// More requests than the rules let wait, so these places only count them.
 const WAITS_MAX: usize = 1 << 24;
@@ -86,11 +84,6 @@ async fn write(mut writer: OwnedWriteHalf, mut lines: mpsc::Receiver<String>) {
         if writer.write_all(line.as_bytes()).await.is_err() {
             return;
         }
-        // Making so long an answer, such as a large undo's, took many times its size.
-        if line.len() > MESSAGE_BYTES_MAX {
-            drop(line);
-            crate::platform::release_memory();
-        }
     }
 }
 
@@ -141,10 +134,13 @@ impl Connection {
         share: OwnedSemaphorePermit,
     ) -> Result<(), (Option<Value>, RpcError)> {
         let RpcCall { id, method, params } = call.map_err(|(id, error)| (Some(id), error))?;
-        if method == ApprovalRequest::NAME && self.caller.role != Role::Approver {
+        let is_agent = self.caller.role != Role::Approver;
+        if let Some(asked) = is_agent.then(|| Asked::read(&method, &params)).flatten() {
+            drop(params);
             let place = self.waits.clone().acquire_owned().await.ok();
-            let asked = self.daemon.ask(&self.caller, id.clone(), params, share, place).await;
-            asked.map_err(|error| (id, error))?;
+            let asked =
+                async { self.daemon.ask(&self.caller, id.clone(), asked?, share, place).await };
+            asked.await.map_err(|error| (id, error))?;
         } else {
             let (daemon, caller) = (self.daemon.clone(), self.caller.clone());
             daemon.settled_rules().await;

@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::inspect::{assess, unknown_folder};
+use super::inspect::unknown_folder;
 use super::{Caller, DaemonHandle, Engine, Router, undo};
 use crate::approval::{
     Command, Details, Event, NoBatch, Reach, Refusal, Request, RequestDetails, RequestId, Seq,
     TargetPath,
 };
-use crate::policy::{Context, Policy};
 use crate::protocol::{AttachParams, ErrorKind, Grant, RedeemParams, RpcError, Standing};
 
 /// Adds the methods of executors.
@@ -44,17 +43,25 @@ async fn redeem(
     let executor = caller.clone();
     let job = move |engine: &mut Engine| {
         let seq = undo::granted_case(engine.state(), &executor, request_id)?.asked_seq();
+        let approval = engine.approval(request_id)?;
+        // A guest's own boundary holds its commands.
+        let reach = approval.reach.or(executor.is_guest().then_some(Reach::Unconfined));
+        let reach = reach.ok_or_else(|| {
+            let message = "this token's card did not say how far a command can go, so it runs \
+                           none: ask again, with the command and its `confinement`";
+            RpcError::new(ErrorKind::Token, message)
+        })?;
         engine.run(&Command::Redeem { request_id })?;
-        Ok((seq, engine.approval(request_id)?))
+        Ok((seq, approval, reach))
     };
-    let (seq, approval) = daemon.call(job).await?;
+    let (seq, approval, reach) = daemon.call(job).await?;
     undo::granted(&daemon, &approval, &caller);
     let describe = move |daemon: &DaemonHandle| {
         let (request, details) = recorded(daemon, seq)?;
         let places = |target: &TargetPath| -> Vec<_> {
             target.places().map(|path| (PathBuf::from(path), target.change)).collect()
         };
-        let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
+        let cwd = details.real_cwd.clone().or(details.cwd.clone()).unwrap_or_else(unknown_folder);
         Ok(Grant {
             request_id,
             trace_id: request.trace_id,
@@ -62,11 +69,11 @@ async fn redeem(
             channel: request.channel,
             project: details.project.clone().unwrap_or_else(|| cwd.clone()),
             cwd,
-            journal: (approval.reach == Some(Reach::Project))
+            journal: (reach == Reach::Project)
                 .then(|| undo::journal_plan(daemon, request_id, &details))
                 .transpose()?,
             allowance: details.allowance.clone(),
-            reach: approval.reach.unwrap_or(Reach::Unconfined),
+            reach,
             targets: details.targets.iter().flat_map(places).collect(),
             protect: details.protect.iter().flat_map(places).map(|(path, _)| path).collect(),
         })
@@ -116,7 +123,7 @@ impl HeldCommand {
     }
 
     /// Ties an effect's request to this command, so that a batch has to cover both.
-    pub fn tie(&self, policy: &Policy, effect: &mut Request, details: &mut RequestDetails) {
+    pub fn tie(&self, effect: &mut Request, details: &mut RequestDetails) {
         let own = effect.classes().cloned();
         effect.found.batch_classes = own.chain(self.request.program_classes()).collect();
         details.held_command = self.details.command();
@@ -124,19 +131,10 @@ impl HeldCommand {
         details.subagent.clone_from(&self.details.subagent);
         details.session.clone_from(&self.details.session);
         details.turn_label.clone_from(&self.details.turn_label);
-        if effect.found.no_batch.is_none() && !self.is_named_by_its_classes(policy) {
+        let is_named = self.request.no_batch().is_none() && self.details.is_named_by_classes;
+        if effect.found.no_batch.is_none() && !is_named {
             effect.found.no_batch = Some(NoBatch::AlwaysAsk);
             details.no_batch = Some("the next such command could be any code".to_owned());
         }
-    }
-
-    /// Inline code is not: the next command of the same class can be any other.
-    fn is_named_by_its_classes(&self, policy: &Policy) -> bool {
-        let Self { request, details } = self;
-        let context = details.cwd.clone().zip(details.project.clone());
-        let unconfined = context
-            .and_then(|(cwd, project)| assess(policy, &details.args, &Context::new(cwd, project)));
-        request.no_batch().is_none()
-            && unconfined.is_some_and(|command| command.batchable || command.unknown_programs_only)
     }
 }

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::approval::{Fingerprint, RequestId};
 use crate::home::Home;
 use crate::platform::files::{open_regular, stamp};
-use crate::protocol::ApprovalRequest;
+use crate::protocol::{ApprovalRequest, Call};
 
 /// A larger file is a built program. Hashing it at each grant would be felt, so its identity and
 /// the kernel's time of its last change stand for the rest of it.
@@ -49,7 +49,25 @@ impl Key {
         };
         content.args.sort_keys();
         content.args.values_mut().for_each(serde_json::Value::sort_all_objects);
-        Ok(finish(blake3::Hasher::new_keyed(&self.0).update(&serde_json::to_vec(&content)?)))
+        self.of_json(&content)
+    }
+
+    /// The same for a raw call. Its judgement is no part of it, since the disk can change.
+    pub fn of_call(&self, call: &Call) -> serde_json::Result<Fingerprint> {
+        let mut content = Call {
+            notify: false,
+            subagent: None,
+            timeout_at: None,
+            turn_label: None,
+            unattended_ms: None,
+            ..call.clone()
+        };
+        content.args.sort_all_objects();
+        self.of_json(&content)
+    }
+
+    fn of_json(&self, content: &impl serde::Serialize) -> serde_json::Result<Fingerprint> {
+        Ok(finish(blake3::Hasher::new_keyed(&self.0).update(&serde_json::to_vec(content)?)))
     }
 
     /// The token that lets an executor run `command` under this request. Nothing has to be kept

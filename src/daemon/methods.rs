@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Caller, DaemonHandle, Role, Router, embedded, execution, undo};
+use super::{Caller, DaemonHandle, Role, Router, embedded, execution, open_calls, undo};
 use crate::approval::{
     Approval, Autonomy, BatchGrant, Channel, Command, Level, Refusal, Sender, TutorCounter,
     Withdrawal,
 };
 use crate::protocol::{
-    ApprovalRequest, AutonomyParams, BatchesParams, DecideParams, Empty, MissedParams, Notice,
-    PendingParams, RevokeParams, RpcError, ShowParams, ShutdownParams, StatusParams, Stopping,
-    TutorListParams, UnmuteParams, WatchParams, WithdrawParams, notification,
+    ApprovalRequest, AutonomyParams, BatchesParams, Call, DecideParams, Empty, MissedParams,
+    Notice, PendingParams, RevokeParams, RpcError, ShowParams, ShutdownParams, StatusParams,
+    Stopping, TutorListParams, UnmuteParams, WatchParams, WithdrawParams, notification,
 };
 
 /// Every method of the daemon.
@@ -20,9 +20,7 @@ pub fn router() -> Router {
     let mut router = Router::default();
     router.add(withdraw).add(decide).add(watch).add(autonomy).add(revoke_batch);
     router.add(tutor_list).add(tutor_unmute);
-    router.add(async |_, _, _: ApprovalRequest| {
-        Err(RpcError::internal("a request is read by its connection, which keeps their order"))
-    });
+    router.add(read_by_connection::<ApprovalRequest>).add(read_by_connection::<Call>);
     router.add(async |daemon: DaemonHandle, caller: Arc<Caller>, params: PendingParams| {
         caller.watcher.get_or_init(|| daemon.watcher());
         daemon.pending(params.brief).await
@@ -40,9 +38,19 @@ pub fn router() -> Router {
         Ok(Stopping { pid: std::process::id() })
     });
     execution::add_methods(&mut router);
+    open_calls::add_methods(&mut router);
     undo::add_methods(&mut router);
     embedded::add_methods(&mut router);
     router
+}
+
+/// The router only has to know such a method, to tell an approver that it is for agents.
+async fn read_by_connection<M>(
+    _: DaemonHandle,
+    _: Arc<Caller>,
+    _: M,
+) -> Result<Approval, RpcError> {
+    Err(RpcError::internal("a request is read by its connection, which keeps their order"))
 }
 
 async fn tutor_list(

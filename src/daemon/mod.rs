@@ -14,12 +14,12 @@ mod execution;
 mod fingerprint;
 mod guard;
 mod handle;
-mod ids;
 mod inspect;
 mod listen;
 mod loaded_config;
 mod logging;
 mod methods;
+mod open_calls;
 mod own_files;
 mod prepare;
 mod router;
@@ -60,7 +60,6 @@ pub fn run(
     ready: impl FnOnce(),
 ) -> anyhow::Result<()> {
     umask(Mode::from_bits_truncate(0o077));
-    crate::platform::limit_kept_memory();
     // The usual limit on open files is lower than the limit on connections.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })

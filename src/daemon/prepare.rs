@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::inspect::{assess, locate, masked_path, unknown_folder};
+use super::inspect::{judge_command, locate, masked_path, unknown_folder};
 use super::{DaemonHandle, undo};
 use crate::approval::{CopyPlan, Prepared, Request, RequestDetails, Withdrawal};
 use crate::policy::{Context, Policy};
@@ -57,9 +57,10 @@ fn change(daemon: &DaemonHandle, policy: &Policy, details: &RequestDetails) -> O
             script.path.display()
         ));
     }
-    let context = Context::new(cwd, details.project.clone().filter(|_| details.globbed)?);
+    let context = Context::new(cwd, details.project.clone().filter(|_| details.globbed)?)
+        .confined_by(details.confinement.unwrap_or(crate::approval::Confinement::Off));
     let shown: BTreeSet<_> = details.targets.iter().map(|target| &target.location).collect();
-    let mut found = assess(policy, &details.args, &context)
+    let mut found = judge_command(policy, &details.args, &context)
         .into_iter()
         .flat_map(|assessment| assessment.targets);
     let unshown = found.find(|target| {

@@ -1,13 +1,11 @@
-//! Turns a tool call and the policy's account of it into a request.
-
-use std::path::Path;
+//! Sends a call on its way to the daemon, and words what a model is told about it.
 
 use bytesize::ByteSize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::approval::{Approval, Change, Millis, Sender, Timestamp, Via};
-use crate::policy::{Assessment, Context, Target};
-use crate::protocol::{ApprovalRequest, PathChange};
+use crate::approval::{Approval, Change, FILE_TEXT_KEYS, Millis, Timestamp, Via};
+use crate::policy::{Assessment, JudgedAs, patch};
+use crate::protocol::{Asked, Call};
 use crate::text::{diff, mask};
 
 /// How long a call waits while no approver is reachable, unless it is told otherwise.
@@ -16,49 +14,22 @@ pub const PATIENCE: &str = "20s";
 /// Larger edits go as a digest and a diff. Even text of which every byte needs an escape then fits
 /// into one message.
 const EDIT_BYTES_MAX: usize = 128 << 10;
-const SUMMARY_CHARS_MAX: usize = 300;
-
-/// The arguments of file tools that hold a file's text.
-const EDIT_KEYS: [&str; 6] =
-    ["content", "old_string", "new_string", "edits", "new_source", "patch"];
 
 /// The time `span` from now.
 pub fn from_now(span: Millis) -> Timestamp {
     Timestamp::from(chrono::Utc::now()) + span
 }
 
-/// The request for a call that the policy does not pass, or `None` if it has no class.
-pub fn request(
-    sender: Sender,
-    tool: &str,
-    mut args: Map<String, Value>,
-    summary: &str,
-    assessment: &Assessment,
-    context: &Context,
-) -> Option<ApprovalRequest> {
-    let (class, extra_classes) = assessment.classes.split_first()?;
-    let mut written = assessment.targets.iter().filter(|target| target.change != Change::Remove);
-    shrink_edit(&mut args, written.next().map(|target| &*target.path));
-    let summary = first_line(summary, SUMMARY_CHARS_MAX)?;
-    let change = |target: &Target| PathChange { path: target.path.clone(), change: target.change };
-    Some(ApprovalRequest {
-        args,
-        changes: assessment.targets.iter().map(change).collect(),
-        confinement: Some(context.confinement),
-        shell: Some(context.shell),
-        extra_classes: extra_classes.to_vec(),
-        cwd: Some(context.cwd.clone()),
-        project: Some(context.project.clone()),
-        no_batch: assessment.no_batch.clone(),
-        ..ApprovalRequest::new(
-            sender,
-            tool,
-            class.clone(),
-            summary,
-            assessment.reversibility,
-            assessment.risk,
-        )
-    })
+/// What to send for `call`. The daemon cannot see a guest's disk, so a guest states what its own
+/// policy found, and the daemon checks that as it would any claim.
+pub fn asked(call: Call, judge: impl FnOnce(&Call) -> Assessment) -> Asked {
+    match crate::client::is_guest() {
+        true => {
+            let judgement = judge(&call);
+            Asked::Claim(call.into_request(&judgement))
+        }
+        false => Asked::Call(call),
+    }
 }
 
 /// The start of the first line of `text` that is not blank, masked.
@@ -90,32 +61,43 @@ fn size(value: &Value) -> usize {
     }
 }
 
-/// Puts a digest and a bounded diff in place of a large edit to the file at `target`.
-fn shrink_edit(args: &mut Map<String, Value>, target: Option<&Path>) {
-    let total: usize = EDIT_KEYS.iter().filter_map(|key| args.get(*key)).map(size).sum();
+/// Puts a digest and a bounded diff in place of a large edit, so that the call fits into a message.
+pub fn shrink_edit(call: &mut Call, judgement: &Assessment) {
+    let (Value::Object(args), JudgedAs::Tool(tool)) = (&mut call.args, &mut call.judged_as) else {
+        return;
+    };
+    let total: usize = FILE_TEXT_KEYS.iter().filter_map(|key| args.get(*key)).map(size).sum();
     if total <= EDIT_BYTES_MAX {
         return;
     }
     let text = |key: &str| args.get(key).and_then(Value::as_str);
-    let lines = if let Some(patch) = text("patch") {
+    let lines = if let Some(patch) = text("patch").or(text("diff")) {
         diff::bounded(&mask(patch))
     } else if let Some(content) = text("content") {
         // The arguments are recorded, and what the file holds now must not be.
-        let replaced = target.and_then(|path| path.metadata().ok()).map(|file| {
+        let target = judgement.targets.iter().find(|target| target.change != Change::Remove);
+        let replaced = target.and_then(|target| target.path.metadata().ok()).map(|file| {
             format!("… in place of all {} that the file holds now", ByteSize(file.len()))
         });
         replaced.into_iter().chain(diff::masked("", content)).collect()
-    } else if let Some(new) = text("new_string").or(text("new_source")) {
-        diff::masked(text("old_string").unwrap_or_default(), new)
+    } else if let Some(new) = text("new_string").or(text("newText")).or(text("new_source")) {
+        diff::masked(text("old_string").or(text("oldText")).unwrap_or_default(), new)
     } else {
         diff::masked("", &args.get("edits").map(|edits| format!("{edits:#}")).unwrap_or_default())
     };
-    for key in EDIT_KEYS {
+    // The policy still learns which arguments were given, and which files a patch names.
+    let mut outline = json!({});
+    for key in FILE_TEXT_KEYS {
         let Some(value) = args.shift_remove(key) else { continue };
         let text = if let Value::String(text) = value { text } else { value.to_string() };
-        let digest = blake3::hash(text.as_bytes()).to_hex();
+        outline[key] = json!(if key == "patch" { patch::outline(&text) } else { String::new() });
         args.insert(format!("{key}_bytes"), json!(text.len()));
-        args.insert(format!("{key}_blake3"), json!(digest.as_str()));
+        args.insert(
+            format!("{key}_blake3"),
+            json!(blake3::hash(text.as_bytes()).to_hex().as_str()),
+        );
     }
+    args.iter().for_each(|(key, value)| outline[key] = value.clone());
+    tool.inputs.get_or_insert(vec![outline]);
     args.insert("diff".to_owned(), lines.join("\n").into());
 }

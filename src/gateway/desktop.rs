@@ -4,10 +4,10 @@ use std::fs::File;
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
+use crate::approval::{EffectClass, Sender};
 use crate::client::myclaw_program;
 use crate::home::Home;
 use crate::platform;
-use crate::protocol::{ApprovalRequest, Waiting};
 use crate::text::{escape, mask};
 
 const DESKTOP_VARIABLES: [&str; 3] = ["DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"];
@@ -16,9 +16,9 @@ const DESKTOP_VARIABLES: [&str; 3] = ["DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSIO
 const PANE_START: Duration = Duration::from_secs(10);
 
 /// Opens a pane if nobody is watching, and raises a notification.
-pub fn announce(request: &ApprovalRequest, waiting: &Waiting) {
-    let is_attended = waiting.attended || is_set("TMUX") && open_pane().is_some();
-    notify(request, is_attended);
+pub fn announce(sender: &Sender, class: &EffectClass, is_attended: bool) {
+    let is_attended = is_attended || is_set("TMUX") && open_pane().is_some();
+    notify(sender, class, is_attended);
 }
 
 fn is_set(name: &str) -> bool {
@@ -60,12 +60,12 @@ fn open_pane() -> Option<()> {
 
 /// Raises a notification, if there is a desktop and `notify-send`. It names the sender and the
 /// class alone: a notification can show on a locked screen, and is no place to read a card.
-fn notify(request: &ApprovalRequest, is_attended: bool) {
+fn notify(sender: &Sender, class: &EffectClass, is_attended: bool) {
     if !DESKTOP_VARIABLES.into_iter().any(is_set) {
         return;
     }
     let next = if is_attended { "A card is waiting." } else { "Run `myclaw watch` to answer." };
-    let asks = format!("{} asks for {}.", request.sender, request.effect_class);
+    let asks = format!("{sender} asks for {class}.");
     // The body is read as markup, after `notify-send` has taken backslashes for escapes.
     let asks = escape(&mask(&asks)).replace('&', "&amp;").replace('<', "&lt;").replace('\\', r"\\");
     let mut command = Command::new("notify-send");

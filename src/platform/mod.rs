@@ -35,28 +35,6 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Bounds the freed memory that each thread keeps at the top of its heap, which
-/// [`release_memory`] does not reach. Left to itself, the allocator keeps up to 64 MiB there, and
-/// does not count small blocks as free.
-pub fn limit_kept_memory() {
-    // SAFETY: these only set the allocator's thresholds.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
-        libc::mallopt(libc::M_MXFAST, 0);
-    };
-}
-
-/// Hands freed memory back to the system, after work that needed a great deal of it.
-pub fn release_memory() {
-    // SAFETY: this only makes the allocator give up pages that nothing uses.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
-}
-
 /// The user that this process acts as.
 pub fn own_uid() -> u32 {
     Uid::effective().as_raw()

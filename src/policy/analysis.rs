@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use indexmap::{IndexMap, IndexSet};
 
 use super::allowance::{Allowance, add_new};
-use super::assessment::{Invocation, Target};
+use super::assessment::Target;
 use super::disk::Disk;
 use super::forbidden::ENTRIES_MAX;
 use super::resolve::Resolved;
 use super::rule::Allow;
 use super::{Context, Policy, Project};
-use crate::approval::{Confinement, EffectClass, Reversibility, Risk};
+use crate::approval::{Confinement, EffectClass, Invocation, Reversibility, Risk};
 
 pub(super) const CLASSES_MAX: usize = 16;
 
@@ -51,6 +51,8 @@ pub(super) struct Analysis<'a> {
     pub(super) targets: IndexMap<Target, Resolved>,
     /// The resolved paths whose contents are read.
     pub(super) reads: IndexSet<PathBuf>,
+    /// The credential files that a tool reads, also as it spells them.
+    pub(super) credentials_read: IndexSet<PathBuf>,
     pub(super) scripts: IndexSet<PathBuf>,
     pub(super) withheld: Vec<String>,
     pub(super) globbed: bool,
@@ -111,6 +113,7 @@ impl<'a> Analysis<'a> {
             programs: IndexSet::new(),
             targets: IndexMap::new(),
             reads: IndexSet::new(),
+            credentials_read: IndexSet::new(),
             scripts: IndexSet::new(),
             withheld: Vec::new(),
             globbed: false,

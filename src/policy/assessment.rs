@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::allowance::{Allowance, add_new};
-use crate::approval::{Change, EffectClass, Reach, Reversibility, Risk};
+use super::allowance::Allowance;
+use crate::approval::{Change, EffectClass, Invocation, Reach, Reversibility, Risk};
 
 crate::words! {
     /// What becomes of a call, from least to most strict.
@@ -35,17 +35,6 @@ pub struct Target {
     pub path: PathBuf,
     /// What happens to it.
     pub change: Change,
-}
-
-/// A program that a command runs to some effect, with its wrappers taken off.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Invocation {
-    /// Its bare name and its arguments, expanded. `None` is only known once it runs.
-    pub words: Vec<Option<String>>,
-    /// The folder that it starts in, if that is known.
-    pub cwd: Option<PathBuf>,
-    /// Whether it is known to destroy something or to leave the machine.
-    pub destroys: bool,
 }
 
 /// The policy's account of one call. Its texts quote the call: escape them before showing them.
@@ -80,6 +69,14 @@ pub struct Assessment {
     pub risk: Risk,
     /// The paths that it is known to change.
     pub targets: Vec<Target>,
+    /// The credential files that a tool reads.
+    pub credentials_read: Vec<PathBuf>,
+    /// Why a target is forbidden, if one is.
+    pub forbidden: Option<String>,
+    /// Whether it is a command for a shell, or a program.
+    pub is_command: bool,
+    /// Whether its classes say what code it runs. Those of inline code do not.
+    pub is_named_by_classes: bool,
     /// The files that it executes or sources.
     pub scripts: Vec<PathBuf>,
     /// Whether every effect is a change to the targets.
@@ -100,41 +97,4 @@ pub struct Assessment {
     pub why: String,
     /// Whether a batch may cover it.
     pub batchable: bool,
-}
-
-impl Assessment {
-    /// The account of a call that does both this and `other`.
-    pub fn merge(mut self, other: Self) -> Self {
-        let has_known_danger = [&self, &other].iter().any(|part| {
-            part.reversibility == Reversibility::Irreversible && !part.unknown_programs_only
-        });
-        let allows_batch = |part: &Self| part.batchable || part.verdict == Verdict::Pass;
-        self.batchable =
-            allows_batch(&self) && allows_batch(&other) && (self.batchable || other.batchable);
-        if other.verdict > self.verdict {
-            (self.verdict, self.why) = (other.verdict, other.why);
-        }
-        self.reach = self.reach.max(other.reach);
-        self.reversibility = self.reversibility.max(other.reversibility);
-        self.unknown_programs_only =
-            self.reversibility == Reversibility::Irreversible && !has_known_danger;
-        self.risk = self.risk.max(other.risk);
-        self.no_batch = self.no_batch.or(other.no_batch);
-        self.allowance.reads_env_files &= other.allowance.reads_env_files;
-        self.allowance.add(other.allowance);
-        self.files_only &= other.files_only;
-        self.changes_unnamed |= other.changes_unnamed;
-        self.stays_in_project &= other.stays_in_project;
-        self.globbed |= other.globbed;
-        self.background |= other.background;
-        add_new(&mut self.classes, other.classes);
-        add_new(&mut self.batch_classes, other.batch_classes);
-        add_new(&mut self.programs, other.programs);
-        add_new(&mut self.notes, other.notes);
-        self.invocations.extend(other.invocations);
-        self.targets.extend(other.targets);
-        self.scripts.extend(other.scripts);
-        self.withheld.extend(other.withheld);
-        self
-    }
 }

@@ -104,6 +104,7 @@ impl Analysis<'_> {
             }
         };
         if self.policy.is_credential(&real) {
+            self.note_credential_read(path);
             self.read_credential(&real);
         } else if spelled != real && self.policy.is_credential(&spelled) {
             self.read_credential(&spelled);
@@ -111,10 +112,18 @@ impl Analysis<'_> {
         self.reads.insert(real);
     }
 
+    /// A tool's card names the file as a target. A command's card shows the command.
+    fn note_credential_read(&mut self, path: &Path) {
+        if !self.is_command {
+            self.credentials_read.insert(path.to_owned());
+        }
+    }
+
     pub(super) fn read_credential(&mut self, path: &Path) {
         let why = format!("it reads {}, which holds credentials", path.display());
         self.effect(format!("fs_read:{}", path.display()), Weight::DESTRUCTIVE, why.clone());
         self.always_card(why);
+        self.note_credential_read(path);
         if self.context.confinement != Confinement::Kernel || !self.is_command {
             return;
         }

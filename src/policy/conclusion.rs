@@ -19,6 +19,7 @@ impl Analysis<'_> {
     pub(super) fn conclude(mut self) -> Assessment {
         let refused_by = self.refused_by();
         let is_confined = self.is_confined();
+        let is_named_by_classes = !self.has_known_danger && self.no_batch_unconfined.is_none();
         // Outside any project there is no `confined:` class, so each effect keeps its own.
         let is_covered = is_confined && self.is_in_project(&self.project);
         if is_covered {
@@ -87,6 +88,10 @@ impl Analysis<'_> {
             globbed: self.globbed && !self.targets.is_empty(),
             targets: self.targets.into_keys().collect(),
             scripts: self.scripts.into_iter().collect(),
+            credentials_read: self.credentials_read.into_iter().collect(),
+            forbidden: self.forbidden,
+            is_command: self.is_command,
+            is_named_by_classes,
             files_only: self.files_only,
             changes_unnamed: self.changes_unnamed,
             background: self.background,

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::disk::Disk;
 use crate::approval::Confinement;
 
@@ -40,7 +42,7 @@ impl Dialect {
 }
 
 /// Where a call is made.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Context {
     /// The folder that relative paths start from.
     pub cwd: PathBuf,

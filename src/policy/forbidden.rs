@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Places;
+use super::allowance::add_new;
 use super::build_files::runs_unconfined;
 use super::config::PolicyError;
 use super::disk::Disk;
@@ -73,6 +74,13 @@ impl Forbidden {
     /// Whether the user has any `forbidden_paths`.
     pub(super) fn has_added(&self) -> bool {
         !self.added.is_empty()
+    }
+
+    /// The same, with more folders on `PATH`.
+    pub(super) fn with_path(&self, path_dirs: &[PathBuf]) -> Self {
+        let mut places = self.places.clone();
+        add_new(&mut places.path_dirs, path_dirs.iter().cloned());
+        Self { added: self.added.clone(), ..Self::new(places, &self.real_home, self.disk) }
     }
 
     pub(super) fn path_dirs(&self) -> &[PathBuf] {

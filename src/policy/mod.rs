@@ -8,6 +8,7 @@ mod allowance;
 mod analysis;
 mod assessment;
 mod build_files;
+mod call;
 mod changes;
 mod conclusion;
 mod config;
@@ -32,7 +33,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use allowance::{Allowance, is_telemetry};
-pub use assessment::{Assessment, Invocation, Target, Verdict};
+pub use assessment::{Assessment, Target, Verdict};
+pub use call::{Annotation, JudgedAs, Tool};
 pub use config::{PolicyConfig, PolicyError};
 pub use context::{Context, Dialect};
 pub use generated::Generated;
@@ -41,7 +43,7 @@ pub use project::Project;
 pub use resolve::{Resolved, expand_home, resolve};
 pub use rule::{Allow, Effect, Examples, Operands, Options, ProgramRule, Registry, ToolRule};
 
-use crate::approval::{Change, Class, EffectClass};
+use crate::approval::{Change, Class, EffectClass, Invocation};
 use analysis::Analysis;
 use disk::Disk;
 use forbidden::Forbidden;
@@ -109,6 +111,21 @@ impl Policy {
         config.program.iter().try_for_each(|rule| examples::check_program(&policy, rule))?;
         config.tool.iter().try_for_each(|rule| examples::check_tool(&policy, rule))?;
         Ok(Self { never, ..policy })
+    }
+
+    /// The same rules for an agent that also has these folders on its `PATH`.
+    pub fn with_path(&self, path_dirs: &[PathBuf]) -> Self {
+        Self {
+            disk: self.disk,
+            home: self.home.clone(),
+            real_home: self.real_home.clone(),
+            forbidden: self.forbidden.with_path(path_dirs),
+            never: self.never.clone(),
+            programs: self.programs.clone(),
+            tools: self.tools.clone(),
+            scratch: self.scratch.clone(),
+            remote: OnceLock::new(),
+        }
     }
 
     /// The same rules for programs, on a machine that a command logs in to.

@@ -10,10 +10,10 @@ use super::forbidden::ENTRIES_MAX;
 use super::pattern::PathPattern;
 use crate::approval::{Class, EffectClass};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct NeverList(Vec<Entry>);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Entry {
     written: String,
     verb: WildMatch,

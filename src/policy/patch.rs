@@ -25,6 +25,11 @@ pub enum PatchError {
     Empty,
 }
 
+/// The patch without its content. It names the same files, and is unreadable if the patch is.
+pub fn outline(patch: &str) -> String {
+    Vec::from_iter(patch.lines().filter(|line| line.trim().starts_with("*** "))).join("\n")
+}
+
 /// The changes that a patch makes, in order.
 ///
 /// Codex accepts padded markers, so a context line that looks like one counts as one too: naming a

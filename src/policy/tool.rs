@@ -121,7 +121,7 @@ pub(super) fn assess(analysis: &mut Analysis<'_>, name: &str, input: &Value) {
         "view_image" => read(analysis, text("path")),
         "Grep" => grep(analysis, input),
         "WebFetch" => text("url").and_then(|url| fetch(analysis, url)),
-        "apply_patch" => text("command").map(|text| {
+        "apply_patch" => text("command").or(text("patch")).map(|text| {
             apply_patch(analysis, text, &analysis.context.cwd.clone());
         }),
         "Agent" | "Task" if text("isolation").is_some_and(|place| place != "none") => {

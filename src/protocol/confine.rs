@@ -34,7 +34,7 @@ pub struct Grant {
     pub sender: Sender,
     /// Where the request came from.
     pub channel: Channel,
-    /// The folder that it was judged in.
+    /// The folder that its card showed, resolved. It must run there.
     pub cwd: PathBuf,
     /// The root of its project.
     pub project: PathBuf,

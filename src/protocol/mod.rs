@@ -1,10 +1,12 @@
 //! What goes over the sockets: JSON-RPC 2.0, one message a line, with named parameters.
 
 mod approver;
+mod call;
 mod confine;
 mod error;
 mod interface;
 mod method;
+mod open_calls;
 mod request;
 mod rpc;
 mod status;
@@ -12,11 +14,13 @@ mod telegram;
 mod undo;
 
 pub use approver::*;
+pub use call::*;
 pub use confine::*;
 pub use error::{ErrorKind, RpcError};
 pub use interface::*;
 pub(crate) use method::methods;
 pub use method::{Audience, Method, Notification};
+pub use open_calls::*;
 pub use request::*;
 pub use rpc::{Incoming, RpcCall, error_response, notification, params, response, weight};
 pub use status::*;

@@ -226,7 +226,7 @@ fn a_gateway_takes_reversibility_and_risk_from_what_the_action_is() {
 #[test]
 fn a_command_that_runs_confined_is_reversible_understood_or_not() {
     let mut live = Live::new();
-    let expected = if myclaw::confine::probe().is_ok() { "reversible" } else { "irreversible" };
+    let expected = if crate::support::can_confine() { "reversible" } else { "irreversible" };
     for command in ["frobnicate", "python3 -c pass"] {
         assert_eq!(weight_in_run(&mut live, command), [expected, "medium"], "{command}");
     }

@@ -89,6 +89,18 @@ fn a_token_works_once_and_for_its_own_command_also_across_a_restart() {
 }
 
 #[test]
+fn a_token_with_no_reach_runs_nothing() {
+    let mut live = Live::new();
+    let command = "apply_patch nonsense";
+    let no_command = live.confined("tool_call:apply_patch", command);
+    let own_executor = with(live.shell("shell_run:make", command), json!({ "wants_token": true }));
+    for asked in [no_command, own_executor] {
+        let grant = live.settle(asked, "approve");
+        assert_eq!(live.redeem(&grant, command).unwrap_err().kind, "token");
+    }
+}
+
+#[test]
 fn a_token_ends_with_the_trust_behind_it_and_a_refusal_has_none() {
     let (mut live, grant) = with_batch_on_the_project();
     live.approver.call("autonomy", json!({ "level": "supervised" })).unwrap();

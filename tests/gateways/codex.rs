@@ -141,7 +141,9 @@ fn a_command_that_is_seen_to_leave_the_sandbox_takes_one_card() {
 
 #[test]
 fn with_its_sandbox_off_a_command_is_rewritten_to_run_confined() {
-    let Ok(_) = myclaw::confine::probe() else { return };
+    if !crate::support::can_confine() {
+        return;
+    }
     let host = Host::new("codex");
     write_transcript(&host, "danger-full-access", &[]);
     let output = host.send(&host.command("1", "ls"))["hookSpecificOutput"].take();

@@ -65,10 +65,7 @@ impl Host {
     }
 
     pub fn start(&self, event: &Value, options: &[&str]) -> Running {
-        let mut hook = Running::spawn(&mut self.hook(options));
-        hook.write(event.to_string());
-        hook.close_input();
-        hook
+        feed(self.hook(options), event)
     }
 
     /// The answer to an event that needs no person.
@@ -80,7 +77,12 @@ impl Host {
     /// Sends an event that has to get a card.
     #[track_caller]
     pub fn ask(&self, event: &Value) -> Asked {
-        let mut hook = self.start(event, &["--patience", "5m"]);
+        self.ask_with(self.hook(&["--patience", "5m"]), event)
+    }
+
+    #[track_caller]
+    pub fn ask_with(&self, hook: Command, event: &Value) -> Asked {
+        let mut hook = feed(hook, event);
         let socket = self.sandbox.state.join("approver.sock");
         let (approver, request) = eventually("a card", || {
             assert!(hook.is_running(), "no card: {}{}", hook.stdout(), hook.stderr());
@@ -105,6 +107,13 @@ impl Host {
         let params = json!({ "sender": request["sender"], "trace_id": request["trace_id"] });
         self.sandbox.agent().call("undo", params).unwrap()["status"].take()
     }
+}
+
+fn feed(mut hook: Command, event: &Value) -> Running {
+    let mut hook = Running::spawn(&mut hook);
+    hook.write(event.to_string());
+    hook.close_input();
+    hook
 }
 
 pub struct Asked {

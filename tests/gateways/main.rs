@@ -6,6 +6,7 @@ mod failing;
 mod gemini;
 mod host;
 mod install;
+mod judging;
 mod mcp;
 mod opencode;
 #[path = "../support/mod.rs"]

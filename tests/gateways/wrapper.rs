@@ -6,13 +6,13 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::host::{Host, answer};
-use crate::support::{Finished, Running, assert_contains, run};
+use crate::support::{Finished, Running, assert_contains, can_confine, run};
 
 const SCRIPT: &str = "~/.claude/myclaw-shell";
 
 /// Claude Code with myclaw installed. `None` where this kernel cannot confine.
 fn claude() -> Option<Host> {
-    myclaw::confine::probe().inspect_err(|cause| eprintln!("skipped: {cause}")).ok()?;
+    can_confine().then_some(())?;
     let host = Host { has_prefix: true, ..Host::new("claude") };
     host.sandbox.run(&["hook", "install", "claude"]).success();
     Some(host)
@@ -32,13 +32,13 @@ fn prefix(host: &Host, command: &str) -> Command {
     prefix
 }
 
-fn new_command(answer: &Value) -> &str {
+pub fn new_command(answer: &Value) -> &str {
     let output = &answer["hookSpecificOutput"];
     output["updatedInput"]["command"].as_str().or(output["tool_input"]["command"].as_str()).unwrap()
 }
 
 #[track_caller]
-fn assert_not_run(finished: Finished, reason: &str) {
+pub fn assert_not_run(finished: Finished, reason: &str) {
     assert_eq!(finished.code, 126, "{finished:?}");
     assert_contains(finished.stderr, reason);
 }
@@ -179,7 +179,9 @@ fn myclaw_stands_back_from_the_hosts_sandbox_and_leaving_it_takes_a_person() {
 
 #[test]
 fn a_rewritten_command_runs_once_and_still_shows_the_host_the_original() {
-    let Ok(_) = myclaw::confine::probe() else { return };
+    if !can_confine() {
+        return;
+    }
     let host = Host::new("gemini");
     host.sandbox.write("sub/a", "");
     let command = "echo \"it's\" '$(no)' \\\n >> a\nexit 3";
@@ -204,7 +206,9 @@ fn a_rewritten_command_runs_once_and_still_shows_the_host_the_original() {
 
 #[test]
 fn once_another_hooks_rewrite_has_won_no_command_counts_as_confined() {
-    let Ok(_) = myclaw::confine::probe() else { return };
+    if !can_confine() {
+        return;
+    }
     let host = Host::new("gemini");
     host.sandbox.run(&["hook", "install", "gemini"]).success();
     let granted = host.ask(&host.command("1", "make test")).choose("batch");

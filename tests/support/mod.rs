@@ -20,6 +20,16 @@ pub use sandbox::{Daemon, NO_PAUSE, Sandbox, own_sender};
 /// How long anything may take on a heavily loaded machine. No passing test waits this long.
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
+/// Whether this kernel confines. Tests that need it pass without it, unless `MYCLAW_MUST_CONFINE`
+/// is set, as it is in CI.
+#[track_caller]
+pub fn can_confine() -> bool {
+    let Err(cause) = myclaw::confine::probe() else { return true };
+    assert!(std::env::var_os("MYCLAW_MUST_CONFINE").is_none(), "nothing confines here: {cause}");
+    eprintln!("skipped: {cause}");
+    false
+}
+
 /// Looks until `probe` finds something, for changes that send no signal of their own.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

@@ -7,6 +7,19 @@ use crate::text::diff;
 /// How much text is searched in all to place the replacements of one edit.
 const SEARCHED_BYTES_MAX: usize = 64 << 20;
 
+/// The arguments in which a file tool carries a file's text.
+pub const FILE_TEXT_KEYS: [&str; 9] = [
+    "content",
+    "old_string",
+    "new_string",
+    "oldText",
+    "newText",
+    "edits",
+    "new_source",
+    "patch",
+    "diff",
+];
+
 /// An edit to a file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Edit<'a> {

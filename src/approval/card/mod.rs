@@ -9,7 +9,7 @@ mod wording;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-pub use edit::Edit;
+pub use edit::{Edit, FILE_TEXT_KEYS};
 pub use facts::{Fact, Facts, Folders, ScriptText};
 pub use target::CardTarget;
 pub(super) use word::confirm_word;
@@ -273,19 +273,6 @@ impl Card {
         self
     }
 }
-
-/// The arguments in which a file tool carries a file's text.
-const FILE_TEXT_KEYS: [&str; 9] = [
-    "content",
-    "old_string",
-    "new_string",
-    "oldText",
-    "newText",
-    "edits",
-    "new_source",
-    "patch",
-    "diff",
-];
 
 impl CardEffect {
     fn new(request: &Request, details: &RequestDetails, facts: &Facts) -> Self {

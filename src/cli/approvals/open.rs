@@ -13,7 +13,7 @@ use crate::approval::{
 use crate::channel::terminal::{self, Attended};
 use crate::client::{self, Asking, Client};
 use crate::config::{Config, parse_span};
-use crate::gateway::hook;
+use crate::gateway::{Confiner, hook};
 use crate::home::{Home, own_sender, user_home};
 use crate::platform::signals::exit_code;
 use crate::protocol::{ApprovalRequest, BatchesParams, ListParams};
@@ -101,11 +101,14 @@ fn confined_work(config: &Config, project: &Path) -> anyhow::Result<EffectClass>
         "{} is no project: `cd` to one, or {INSTEAD}",
         project.display()
     );
-    ensure!(config.confine.enabled, "confinement is turned off in the config: {INSTEAD}");
-    if let Err(why) = crate::confine::probe() {
-        bail!("commands cannot be confined here ({why}): see `myclaw doctor`, or {INSTEAD}");
+    match Confiner::here(config) {
+        Confiner::Kernel(_) => Ok(EffectClass::below("confined", project)),
+        Confiner::Guest => bail!("myclaw does not confine a guest's commands: {INSTEAD}"),
+        Confiner::TurnedOff => bail!("confinement is turned off in the config: {INSTEAD}"),
+        Confiner::Unavailable(why) => {
+            bail!("commands cannot be confined here ({why}): see `myclaw doctor`, or {INSTEAD}")
+        }
     }
-    Ok(EffectClass::below("confined", project))
 }
 
 /// The sender of the agent that works in `project`. With no hooks, that is `myclaw run`.

@@ -9,8 +9,9 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::approval::{Change, Confinement, EffectClass, Reach, Reversibility, Risk};
+use crate::approval::{Change, EffectClass, Reach, Reversibility, Risk};
 use crate::config::Config;
+use crate::gateway::Confiner;
 use crate::home::Home;
 use crate::policy::{Assessment, Context, Dialect, Policy, Target, Verdict, expand_home};
 use crate::text::escape;
@@ -72,7 +73,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let policy = config.policy(&home)?;
     let cwd = std::env::current_dir().context("the current folder cannot be found")?;
     let context = Context::at(cwd)
-        .confined_by(confinement(&config))
+        .confined_by(Confiner::here(&config).confinement())
         .read_by(Dialect::of_program(&args.shell));
     let assessment = match args.command.as_slice() {
         [] => return check_lines(&policy, &context),
@@ -84,15 +85,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         false => explain(&policy, &assessment)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// What would hold a command on this machine.
-fn confinement(config: &Config) -> Confinement {
-    match crate::confine::probe() {
-        _ if !config.confine.enabled => Confinement::Off,
-        Ok(_) => Confinement::Kernel,
-        Err(_) => Confinement::Unavailable,
-    }
 }
 
 /// Prints a line for each call. A line that is no call gets one too, so that the two stay in step.

@@ -12,8 +12,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 
 use super::fingerprint::Key;
-use super::ids::Ids;
 use super::loaded_config::{Current, LoadedConfig};
+use super::open_calls::OpenCalls;
 use super::writer::Message;
 use super::{Caller, Engine, Role, Router, embedded, methods, undo};
 use crate::approval::telegram::Telegram;
@@ -40,7 +40,7 @@ struct Shared {
     config: Mutex<Current>,
     reader: Reader,
     key: Key,
-    ids: Ids,
+    open_calls: OpenCalls,
     writer: mpsc::Sender<Message>,
     runtime: Handle,
     inspections: Semaphore,
@@ -69,7 +69,7 @@ impl DaemonHandle {
             config: Mutex::new(config),
             reader,
             key: Key::load(home).map_err(|cause| home.unwritable(cause))?,
-            ids: Ids::new()?,
+            open_calls: OpenCalls::default(),
             writer,
             runtime: Handle::current(),
             inspections: Semaphore::new(INSPECTIONS_MAX),
@@ -107,8 +107,8 @@ impl DaemonHandle {
         &self.0.key
     }
 
-    pub(super) fn new_id(&self) -> uuid::Uuid {
-        self.0.ids.next()
+    pub(super) fn open_calls(&self) -> &OpenCalls {
+        &self.0.open_calls
     }
 
     pub(super) fn runtime(&self) -> &Handle {

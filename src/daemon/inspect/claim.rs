@@ -1,41 +1,109 @@
-//! Holds a request's classes against its targets and its command.
+//! Holds a requester's own account against its targets and its command. Python, `myclaw request`
+//! and guests give one.
 
 use std::path::Path;
 
-use super::Inspection;
-use crate::approval::{Change, Class, EffectClass, NoBatch, Risk, TargetPath};
-use crate::policy::Verdict;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Inspection, unknown_folder};
+use crate::approval::{
+    Change, Class, Confinement, EffectClass, NoBatch, Reversibility, Risk, TargetPath,
+};
+use crate::policy::{Assessment, Context, Dialect, Policy, Verdict};
+use crate::protocol::{ApprovalRequest, RpcError};
+
+/// The judgement of the command in `args`, if they hold one.
+pub fn judge_command(
+    policy: &Policy,
+    args: &Map<String, Value>,
+    context: &Context,
+) -> Option<Assessment> {
+    if let Some(Value::String(command)) = args.get("command") {
+        return Some(policy.assess_command(command, context));
+    }
+    Some(policy.assess_argv(&Vec::deserialize(args.get("argv")?).ok()?, context))
+}
+
+/// For other classes, an argument called `command` is not known to be a shell's.
+fn has_command(claim: &ApprovalRequest) -> bool {
+    let may_run = |class: &EffectClass| {
+        class.is_fs() || ["shell_run", "web_fetch", "web_send"].contains(&class.verb())
+    };
+    claim.classes().any(may_run)
+        && ["command", "argv"].iter().any(|key| claim.args.contains_key(*key))
+}
 
 impl Inspection<'_> {
-    pub(super) fn check_claim(&mut self) {
-        let listed = self
-            .details
-            .on_never_list(&self.request, |classes, targets| self.policy.never(classes, targets));
-        let is_refused =
-            self.command.as_ref().is_some_and(|command| command.verdict == Verdict::Never);
-        self.request.found.never = listed.is_some() || is_refused;
-        self.details.never = listed;
-
+    pub(super) fn check_claim(&mut self, claim: &ApprovalRequest) -> Result<(), RpcError> {
+        let cwd = self.details.cwd.clone().unwrap_or_else(unknown_folder);
+        let context =
+            (has_command(claim) || claim.cwd.is_some()).then(|| self.context(claim, &cwd));
+        self.details.project = context.as_ref().map(|context| context.project.clone());
+        let command = (context.as_ref().filter(|_| has_command(claim)))
+            .and_then(|context| judge_command(self.policy, &claim.args, context));
+        self.find_claimed_targets(claim, command.as_ref(), &cwd)?;
+        if let Some(context) = context.filter(|context| context.confinement == Confinement::Kernel)
+        {
+            self.find_batch_classes(command.as_ref(), &context);
+        }
         if let Some(why) = self.details.targets.iter().find_map(|target| self.forbidden(target)) {
             self.request.risk = Risk::High;
             self.bar(NoBatch::Forbidden, why);
         }
-        let too_wide = self
-            .request
-            .batch_classes()
-            .find(|class| self.policy.is_too_wide(class))
-            .map(|class| class.name.to_string());
-        if let Some(class) = too_wide {
-            self.bar(NoBatch::TooWide, class);
+        if self.request.found.opens_batch.is_none() {
+            self.check_scopes();
+            if let Some(why) = self.not_borne_out(claim, command.as_ref()) {
+                self.bar(NoBatch::NotBorneOut, why);
+            }
         }
-        if self.request.found.opens_batch.is_some() {
-            return;
+        if let Some(command) = command {
+            self.raise_claim(&command);
+            self.adopt_command(command);
         }
-        self.check_scopes();
-        if let Some(why) = self.not_borne_out() {
-            self.bar(NoBatch::NotBorneOut, why);
+        Ok(())
+    }
+
+    fn context(&self, claim: &ApprovalRequest, cwd: &Path) -> Context {
+        let given = self.details.project.as_ref().map(|project| Context::new(cwd, project));
+        let confinement = self.details.confinement.filter(|_| !claim.unconfined);
+        (given.unwrap_or_else(|| self.policy.context(cwd.to_owned())))
+            .confined_by(confinement.unwrap_or(Confinement::Off))
+            .read_by(claim.shell.unwrap_or(Dialect::Bash))
+    }
+
+    /// A requester's own policy may know a program that ours does not, but cannot make light of
+    /// what ours finds in those that it knows.
+    fn raise_claim(&mut self, command: &Assessment) {
+        self.request.found.never = command.verdict == Verdict::Never;
+        self.request.risk = self.request.risk.max(command.risk);
+        let is_irreversible = command.reversibility == Reversibility::Irreversible;
+        if is_irreversible && (command.risk == Risk::High || !command.unknown_programs_only) {
+            self.request.reversibility = Reversibility::Irreversible;
         }
-        if let Some(why) = self.command.as_ref().and_then(|command| command.no_batch.clone()) {
+    }
+
+    /// The requester says only what will hold its commands. The rest is the policy's finding.
+    fn find_batch_classes(&mut self, command: Option<&Assessment>, context: &Context) {
+        let changes = self.details.targets.iter().map(|target| (&*target.location, target.change));
+        let of_files;
+        let found = match command {
+            _ if self.request.found.held_by.is_some() => return,
+            Some(command) => command,
+            None if self.is_about_files() => {
+                of_files = self.policy.assess_changes(changes, context);
+                &of_files
+            }
+            None => return,
+        };
+        let is_found = |class: &&Class| {
+            class.name.is_fs()
+                || found.classes.iter().chain(&found.programs).any(|own| *own == class.name)
+        };
+        let unfound = self.request.classes().filter(|class| !is_found(class)).cloned().collect();
+        self.adopt_batch_classes(found, unfound);
+        let is_covered = !self.request.found.batch_classes.is_empty();
+        if let Some(why) = found.no_batch.clone().filter(|_| is_covered) {
             self.bar(NoBatch::AlwaysAsk, why);
         }
     }
@@ -78,12 +146,16 @@ impl Inspection<'_> {
     }
 
     /// How the classes that are claimed differ from those that the command has, if they do.
-    fn not_borne_out(&self) -> Option<String> {
+    fn not_borne_out(
+        &self,
+        claim: &ApprovalRequest,
+        command: Option<&Assessment>,
+    ) -> Option<String> {
         let claimed = || self.request.classes().map(|class| &class.name);
         let mut shell_classes = claimed().filter(|class| class.verb() == "shell_run");
-        let args = &self.details.args;
-        let Some(command) = &self.command else {
-            return (self.has_command || shell_classes.next().is_some())
+        let args = &claim.args;
+        let Some(command) = command else {
+            return (has_command(claim) || shell_classes.next().is_some())
                 .then(|| "its arguments hold no `command` text or `argv` list".to_owned());
         };
         if args.contains_key("command") && args.contains_key("argv") {

@@ -8,12 +8,12 @@ use serde_json::{Map, Value};
 use super::Inspection;
 use super::secrets::hide;
 use super::targets::path_argument;
-use crate::approval::Change;
+use crate::approval::{Change, FILE_TEXT_KEYS};
 use crate::text::MASK;
 
-/// What a tool of unknown kind is taken to write, beside a path.
-const CONTENT_KEYS: &str = "content contents text data value body lines edits diff patch file_text \
-                            old_string new_string old_str new_str oldText newText new_source";
+/// What a tool of unknown kind is taken to write, beside a path and the keys of file tools.
+const CONTENT_KEYS: [&str; 9] =
+    ["contents", "text", "data", "value", "body", "lines", "file_text", "old_str", "new_str"];
 
 /// Shorter text would be found all over a summary by chance, and is no secret.
 const SOUGHT_BYTES_MIN: usize = 6;
@@ -37,7 +37,8 @@ impl Withholding<'_> {
         };
         let is_secret = inherited || paths.any(names_credential);
         for (name, value) in fields {
-            let is_content = self.is_about_files || CONTENT_KEYS.split(' ').any(|key| key == name);
+            let is_content = self.is_about_files
+                || FILE_TEXT_KEYS.iter().chain(&CONTENT_KEYS).any(|key| key == name);
             match value {
                 _ if name == "command" || name == "argv" => {}
                 Value::String(text)

@@ -1,5 +1,9 @@
-//! Checks a requester's claims against the world, and turns its request into what is recorded.
+//! Turns a call or a claim into what is recorded.
+//!
+//! A raw call is judged here, once ([`call`]). A requester's own account is held against the world
+//! ([`claim`]). What the card, the grant and undo need of either goes into the details.
 
+mod call;
 mod claim;
 mod credentials;
 mod edit;
@@ -12,20 +16,25 @@ use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
+use uuid::Uuid;
 
+pub use claim::judge_command;
 pub use secrets::masked_path;
 pub use targets::locate;
 
 use super::{Caller, DaemonHandle, LoadedConfig, guard, undo};
 use crate::approval::{
-    Change, Class, Confinement, CopyPlan, EffectClass, Findings, Millis, NoBatch, Request,
-    RequestDetails, Reversibility, Risk, Script, TargetPath, TraceId,
+    Change, Confinement, CopyPlan, Findings, Fingerprint, Millis, NoBatch, Request, RequestDetails,
+    Script, TargetPath, TraceId,
 };
-use crate::policy::{Assessment, Context, Dialect, Policy};
-use crate::protocol::{ApprovalRequest, ErrorKind, RpcError};
+use crate::policy::{Assessment, Policy};
+use crate::protocol::{ApprovalRequest, Asked, ErrorKind, RpcError};
 
 const LABEL_CHARS_MAX: usize = 120;
+/// How many programs of a command, and how many words of each, are kept for its card.
+const INVOCATIONS_MAX: usize = 100;
+const WORDS_MAX: usize = 200;
 
 /// Where relative paths are taken to start when the request gives no `cwd`. Nothing in it can be
 /// checked or saved.
@@ -33,24 +42,14 @@ pub fn unknown_folder() -> PathBuf {
     PathBuf::from("/(unknown folder)")
 }
 
-/// The policy's account of the command in `args`, if they hold one.
-pub fn assess(policy: &Policy, args: &Map<String, Value>, context: &Context) -> Option<Assessment> {
-    if let Some(Value::String(command)) = args.get("command") {
-        return Some(policy.assess_command(command, context));
-    }
-    let argv: Vec<String> = serde::Deserialize::deserialize(args.get("argv")?).ok()?;
-    Some(policy.assess_argv(&argv, context))
-}
-
 /// A request on its way to being recorded.
 struct Inspection<'a> {
+    daemon: &'a DaemonHandle,
     policy: &'a Policy,
     request: Request,
     details: RequestDetails,
-    /// The policy's account of its command, if it has one.
+    /// The judgement of its command, if it has one.
     command: Option<Assessment>,
-    /// Whether its arguments are meant to hold a command, readable or not.
-    has_command: bool,
     /// Why its targets cannot be saved, if that is known without trying.
     no_copy: Option<String>,
 }
@@ -69,23 +68,41 @@ impl Inspection<'_> {
         self.request.classes().all(|class| class.name.is_fs())
     }
 
-    /// Takes over what the policy found in the command. A requester's own policy may know a
-    /// program that ours does not, but cannot make light of what ours finds in those that it knows.
-    fn adopt_command(&mut self, daemon: &DaemonHandle) {
-        let Some(command) = &self.command else { return };
-        self.request.risk = self.request.risk.max(command.risk);
-        let is_irreversible = command.reversibility == Reversibility::Irreversible;
-        if is_irreversible && (command.risk == Risk::High || !command.unknown_programs_only) {
-            self.request.reversibility = Reversibility::Irreversible;
+    /// Keeps what later steps need of a command's judgement.
+    fn adopt_command(&mut self, command: Assessment) {
+        let Self { request, details, .. } = self;
+        // Of a requester's own executor nothing is known.
+        request.found.reach = command.reach.filter(|_| details.confinement.is_some());
+        details.notes.extend(command.notes.iter().cloned());
+        details.found_classes = command.classes.iter().chain(&command.programs).cloned().collect();
+        details.is_named_by_classes = command.is_named_by_classes;
+        if !request.found.guest {
+            let key = self.daemon.key();
+            let script = |path: &PathBuf| Script { path: path.clone(), digest: key.of_file(path) };
+            details.scripts = command.scripts.iter().map(script).collect();
+            details.globbed = command.globbed;
+            details.changes_unnamed = command.changes_unnamed;
+            let count = command.invocations.iter().rposition(|program| program.destroys);
+            let count = count.map_or(0, |last| INVOCATIONS_MAX.min(last + 1));
+            details.invocations = command.invocations[..count].to_vec();
+            for program in &mut details.invocations {
+                if program.words.len() > WORDS_MAX {
+                    program.words.splice(WORDS_MAX.., [None]);
+                }
+            }
         }
-        self.details.notes.extend(command.notes.iter().cloned());
-        self.details.found_classes =
-            command.classes.iter().chain(&command.programs).cloned().collect();
-        if !self.request.found.guest {
-            let script =
-                |path: &PathBuf| Script { path: path.clone(), digest: daemon.key().of_file(path) };
-            self.details.scripts = command.scripts.iter().map(script).collect();
-            self.details.globbed = command.globbed;
+        self.command = Some(command);
+    }
+
+    /// Applies what holds whoever has judged it: the never list, and the width of a batch.
+    fn check_limits(&mut self) {
+        let Self { policy, request, details, .. } = self;
+        details.never =
+            details.on_never_list(request, |classes, paths| policy.never(classes, paths));
+        request.found.never |= details.never.is_some();
+        let too_wide = request.batch_classes().find(|class| policy.is_too_wide(class));
+        if let Some(class) = too_wide.map(|class| class.name.to_string()) {
+            self.bar(NoBatch::TooWide, class);
         }
     }
 
@@ -121,8 +138,8 @@ impl Inspection<'_> {
     }
 
     /// Finds out whether the targets can be saved. A change to files is reversible only if so.
-    fn plan_copy(&mut self, daemon: &DaemonHandle, config: &LoadedConfig) {
-        let Self { request, details, .. } = self;
+    fn plan_copy(&mut self, config: &LoadedConfig) {
+        let Self { daemon, request, details, .. } = self;
         let has_targets = !details.targets.is_empty() || !details.protect.is_empty();
         // The journal of its command saves what a held effect changes.
         if request.found.guest || request.found.never || request.found.held_by.is_some() {
@@ -138,123 +155,139 @@ impl Inspection<'_> {
     }
 }
 
-/// Whether inspecting `asked` is sure not to wait for the disk: it names no path and no command.
-pub fn is_diskless(asked: &ApprovalRequest) -> bool {
-    let paths = [&asked.targets, &asked.deletes, &asked.protect];
-    let names_no_place = asked.cwd.is_none() && asked.changes.is_empty() && asked.held_by.is_none();
-    names_no_place
-        && paths.iter().all(|paths| paths.is_empty())
-        && !asked.classes().any(may_run_commands)
+/// A request as it is to be recorded, and as it was stated.
+pub struct Inspected {
+    pub request: Request,
+    pub details: RequestDetails,
+    /// It no longer has its arguments and summary.
+    pub stated: ApprovalRequest,
+    /// What goes with a grant, if the requester wants that.
+    pub token: Option<String>,
 }
 
-/// For other classes, an argument called `command` is not known to be a shell's.
-fn may_run_commands(class: &EffectClass) -> bool {
-    class.is_fs() || ["shell_run", "web_fetch", "web_send"].contains(&class.verb())
-}
-
-/// What is recorded of `asked`, which has its id. This reads the disk, unless the caller is a guest.
+/// What is recorded of `asked`. This reads the disk, unless the caller is a guest.
 pub fn inspect(
     daemon: &DaemonHandle,
     config: &LoadedConfig,
     caller: &Caller,
-    asked: ApprovalRequest,
-) -> Result<(Request, RequestDetails), RpcError> {
-    let policy = if caller.is_guest() { config.guest_policy() } else { Some(&config.policy) };
-    let policy = policy.ok_or_else(|| {
-        RpcError::new(ErrorKind::Config, "the daemon's policy has a fault: tell its owner")
-    })?;
-    let place = |dir: &PathBuf| crate::policy::expand_home(dir, policy.home());
-    let cwd = asked.cwd.as_ref().map_or_else(unknown_folder, place);
-
-    let may_run = asked.classes().any(may_run_commands);
-    let has_command =
-        may_run && ["command", "argv"].iter().any(|key| asked.args.contains_key(*key));
-    let confinement =
-        if caller.is_guest() { Some(Confinement::HostSandbox) } else { asked.confinement };
-    let judged_as = confinement.filter(|_| !asked.unconfined).unwrap_or(Confinement::Off);
-    let context = (has_command || asked.cwd.is_some()).then(|| {
-        let given = asked.project.as_ref().map(|project| Context::new(cwd.clone(), place(project)));
-        let context = given.unwrap_or_else(|| policy.context(cwd.clone()));
-        context.confined_by(judged_as).read_by(asked.shell.unwrap_or(Dialect::Bash))
-    });
-    let mut inspection = Inspection {
-        policy,
-        request: claimed(daemon, caller, &asked, |class| policy.resolve_class(class, &cwd))?,
-        details: RequestDetails {
-            cwd: asked.cwd.as_ref().map(place),
-            confinement,
-            turn_label: label(&asked.turn_label),
-            session: label(&asked.session),
-            subagent: label(&asked.subagent),
-            host_asks_too: asked.host_asks_too,
-            ..RequestDetails::default()
-        },
-        command: context
-            .as_ref()
-            .filter(|_| has_command)
-            .and_then(|context| assess(policy, &asked.args, context)),
-        has_command,
-        no_copy: None,
+    mut asked: Asked,
+) -> Result<Inspected, RpcError> {
+    let request_id = asked.ensure_id();
+    let agents_policy;
+    let (mut inspection, mut stated) = match asked {
+        Asked::Call(_) if caller.is_guest() => {
+            let message = "the daemon cannot see a guest's files to judge a call: send `request`";
+            return Err(RpcError::new(ErrorKind::NoMethod, message));
+        }
+        Asked::Call(call) => {
+            agents_policy = config.policy.with_path(&call.path_dirs);
+            let fingerprint = daemon.key().of_call(&call).map_err(RpcError::invalid)?;
+            let (judgement, context) = (call.judge(&agents_policy), call.context.clone());
+            let stated = call.into_request(&judgement);
+            stated.validate()?;
+            let mut inspection =
+                Inspection::new(daemon, &agents_policy, caller, &stated, fingerprint)?;
+            inspection.take_judgement(judgement, &stated, &context)?;
+            (inspection, stated)
+        }
+        Asked::Claim(mut stated) => {
+            stated.validate()?;
+            stated.sender = caller.scoped(stated.sender);
+            let policy =
+                if caller.is_guest() { config.guest_policy() } else { Some(&config.policy) };
+            let policy = policy.ok_or_else(|| {
+                RpcError::new(ErrorKind::Config, "the daemon's policy has a fault: tell its owner")
+            })?;
+            let fingerprint = daemon.key().of_request(&stated).map_err(RpcError::invalid)?;
+            let mut inspection = Inspection::new(daemon, policy, caller, &stated, fingerprint)?;
+            inspection.check_claim(&stated)?;
+            (inspection, stated)
+        }
     };
-    inspection.details.project = context.as_ref().map(|context| context.project.clone());
-    inspection.find_targets(&asked, &cwd)?;
-    inspection.adopt_command(daemon);
-    if let Some(why) = asked.no_batch {
-        inspection.bar(NoBatch::AlwaysAsk, why);
+    let command = stated.command().filter(|_| stated.wants_token);
+    let token = command.map(|command| daemon.key().token(request_id, &command));
+    inspection.complete(config, &mut stated);
+    Ok(Inspected { request: inspection.request, details: inspection.details, stated, token })
+}
+
+impl<'a> Inspection<'a> {
+    /// The request as its requester states it.
+    fn new(
+        daemon: &'a DaemonHandle,
+        policy: &'a Policy,
+        caller: &Caller,
+        stated: &ApprovalRequest,
+        fingerprint: Fingerprint,
+    ) -> Result<Self, RpcError> {
+        let place = |folder: &PathBuf| crate::policy::expand_home(folder, policy.home());
+        let cwd = stated.cwd.as_ref().map(place);
+        let real_cwd = cwd.as_ref().and_then(|cwd| Some(policy.resolve(cwd, cwd).ok()?.real));
+        let details = RequestDetails {
+            real_cwd: real_cwd.filter(|real| Some(real) != cwd.as_ref() && !caller.is_guest()),
+            cwd,
+            project: stated.project.as_ref().map(place),
+            confinement: caller
+                .is_guest()
+                .then_some(Confinement::HostSandbox)
+                .or(stated.confinement),
+            turn_label: label(&stated.turn_label),
+            session: label(&stated.session),
+            subagent: label(&stated.subagent),
+            host_asks_too: stated.host_asks_too,
+            ..RequestDetails::default()
+        };
+        let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
+        let resolve = |class| policy.resolve_class(class, &cwd);
+        let host = caller.process.as_ref().zip(stated.host.as_ref());
+        let request = Request {
+            request_id: stated.request_id.ok_or_else(|| RpcError::internal("it has no id"))?,
+            trace_id: stated.trace_id.unwrap_or_else(|| TraceId(Uuid::new_v4())),
+            sender: stated.sender.clone(),
+            channel: stated.channel,
+            tool_name: stated.tool_name.as_str().into(),
+            effect_class: resolve(&stated.effect_class),
+            extra_classes: stated.extra_classes.iter().map(resolve).collect(),
+            reversibility: stated.reversibility,
+            risk: stated.risk,
+            timeout: Millis(0),
+            fingerprint,
+            found: Findings {
+                executor_reverses: stated.executor_reverses,
+                guest: caller.is_guest(),
+                held_by: stated.held_by,
+                leaves_confinement: stated.unconfined,
+                opens_batch: stated.opens_batch_ms,
+                host: host.and_then(|(hook, name)| guard::host_of(hook, name)),
+                ..Findings::default()
+            },
+        };
+        Ok(Self { daemon, policy, request, details, command: None, no_copy: None })
     }
-    (inspection.details.summary, inspection.details.args) = (asked.summary, asked.args);
-    inspection.request.found.files_only = inspection
-        .command
-        .as_ref()
-        .map_or_else(|| inspection.is_about_files(), |command| command.files_only);
-    context.iter().for_each(|context| inspection.find_reach(context));
-    inspection.check_claim();
-    inspection.find_what_undo_misses(asked.host.is_some());
-    let touches_credential = inspection.withhold_credentials(&cwd);
-    inspection.find_diff(touches_credential);
-    inspection.mask_paths();
-    inspection.plan_copy(daemon, config);
-    inspection.mask_text();
-    Ok((inspection.request, inspection.details))
+
+    /// The steps that are the same for a call and a claim. They take `stated`'s text.
+    fn complete(&mut self, config: &LoadedConfig, stated: &mut ApprovalRequest) {
+        self.details.summary = std::mem::take(&mut stated.summary);
+        self.details.args = std::mem::take(&mut stated.args);
+        let of_command = self.command.as_ref().and_then(|command| command.no_batch.clone());
+        if let Some(why) = stated.no_batch.take().or(of_command) {
+            self.bar(NoBatch::AlwaysAsk, why);
+        }
+        self.request.found.files_only =
+            self.command.as_ref().map_or(self.is_about_files(), |command| command.files_only);
+        self.widen_reach();
+        self.check_limits();
+        self.find_what_undo_misses(stated.host.is_some());
+        let cwd = self.details.cwd.clone().unwrap_or_else(unknown_folder);
+        let touches_credential = self.withhold_credentials(&cwd);
+        self.find_diff(touches_credential);
+        self.mask_paths();
+        self.plan_copy(config);
+        self.mask_text();
+    }
 }
 
 /// The first line of a name that the requester gives, masked and cut to fit a list.
 fn label(text: &Option<String>) -> Option<String> {
     let masked = crate::text::mask(text.as_deref()?.trim());
     Some(masked.lines().next()?.chars().take(LABEL_CHARS_MAX).collect())
-}
-
-/// The request as its requester states it.
-fn claimed(
-    daemon: &DaemonHandle,
-    caller: &Caller,
-    asked: &ApprovalRequest,
-    resolve: impl Fn(&EffectClass) -> Class,
-) -> Result<Request, RpcError> {
-    Ok(Request {
-        request_id: asked.request_id.ok_or_else(|| RpcError::internal("the request has no id"))?,
-        trace_id: asked.trace_id.unwrap_or_else(|| TraceId(daemon.new_id())),
-        sender: asked.sender.clone(),
-        channel: asked.channel,
-        tool_name: asked.tool_name.as_str().into(),
-        effect_class: resolve(&asked.effect_class),
-        extra_classes: asked.extra_classes.iter().map(resolve).collect(),
-        reversibility: asked.reversibility,
-        risk: asked.risk,
-        timeout: Millis(0),
-        fingerprint: daemon.key().of_request(asked).map_err(RpcError::invalid)?,
-        found: Findings {
-            executor_reverses: asked.executor_reverses,
-            guest: caller.is_guest(),
-            held_by: asked.held_by,
-            leaves_confinement: asked.unconfined,
-            opens_batch: asked.opens_batch_ms,
-            host: caller
-                .process
-                .as_ref()
-                .zip(asked.host.as_ref())
-                .and_then(|(hook, name)| guard::host_of(hook, name)),
-            ..Findings::default()
-        },
-    })
 }

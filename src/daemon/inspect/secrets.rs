@@ -20,7 +20,7 @@ impl Inspection<'_> {
         let paths = (targets
             .flat_map(|target| [&mut target.given, &mut target.location, &mut target.real]))
         .chain(details.scripts.iter_mut().map(|script| &mut script.path))
-        .chain(details.cwd.iter_mut().chain(&mut details.project));
+        .chain(details.cwd.iter_mut().chain(&mut details.real_cwd).chain(&mut details.project));
         let mut is_changed = false;
         for path in paths {
             let masked = masked_path(path);
@@ -47,13 +47,20 @@ impl Inspection<'_> {
 
     /// Masks the arguments, and all text that may quote them.
     pub(super) fn mask_text(&mut self) {
-        let Self { request, details, .. } = self;
+        let Self { request, details, command, .. } = self;
         request.tool_name = mask(&request.tool_name).as_ref().into();
         let secrets = mask_arguments(&mut details.args, &Policy::mask_command);
         // A note or a summary can quote a secret without the name that gave it away.
         let without_secrets = |text: &str| hide(text, secrets.iter().map(String::as_str));
         for class in &mut details.found_classes {
             *class = masked_class(&EffectClass::new(without_secrets(class.as_str())));
+        }
+        let withheld = command.iter().flat_map(|command| &command.withheld).map(String::as_str);
+        for program in &mut details.invocations {
+            for word in program.words.iter_mut().flatten() {
+                *word = mask(&hide(&without_secrets(word), withheld.clone())).into_owned();
+            }
+            program.cwd = program.cwd.as_deref().map(masked_path);
         }
         let texts = details.notes.iter_mut().chain(&mut details.no_batch).chain(&mut details.copy);
         for text in texts.chain([&mut details.summary]) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Inspection, unknown_folder};
 use crate::approval::{Change, NoBatch, TargetPath};
-use crate::policy::{Policy, Resolved, patch};
+use crate::policy::{Assessment, Policy, Resolved, patch};
 use crate::protocol::{ApprovalRequest, ErrorKind, PathChange, RpcError};
 
 const TARGETS_MAX: usize = 20_000;
@@ -104,27 +104,50 @@ fn paths_in<'a>(name: &str, value: &'a Value, found: &mut Vec<(&'a Path, bool)>)
     }
 }
 
+/// A path that a request names, not yet resolved.
+pub(super) struct NamedPath {
+    path: PathBuf,
+    change: Change,
+    /// The verb of the class that has to reach it, where that is known.
+    verb: Option<&'static str>,
+    /// Whether this says what the path is named for, so that a vaguer mention adds nothing.
+    is_decisive: bool,
+}
+
+impl NamedPath {
+    /// A path whose change is known.
+    pub(super) fn found(path: PathBuf, change: Change) -> Self {
+        Self { path, change, verb: Some(change.verb()), is_decisive: change != Change::Read }
+    }
+
+    /// A path whose change follows only from the request's class.
+    fn mentioned(path: PathBuf, change: Change) -> Self {
+        Self { verb: None, ..Self::found(path, change) }
+    }
+}
+
 impl Inspection<'_> {
     /// Takes the targets from the command or patch, from `deletes`, `changes` and `targets`, and
     /// for a request about files from its arguments. No claim makes light of what those show.
-    pub(super) fn find_targets(
+    pub(super) fn find_claimed_targets(
         &mut self,
         asked: &ApprovalRequest,
+        command: Option<&Assessment>,
         cwd: &Path,
     ) -> Result<(), RpcError> {
-        let found = self.command.iter().flat_map(|command| &command.targets);
+        let found = command.iter().flat_map(|command| &command.targets);
         let found = found.map(|target| (target.path.clone(), target.change));
         let patch = asked.args.get("patch").and_then(Value::as_str).map(patch::changes);
         let patched = patch.into_iter().flatten().flatten();
         let stated = found
             .chain(patched.map(|file| (cwd.join(file.path), file.change)))
             .chain(asked.deletes.iter().map(|path| (path.clone(), Change::Remove)));
-        let mut named: Vec<(PathBuf, Change, Option<&str>)> =
-            stated.map(|(path, change)| (path, change, Some(change.verb()))).collect();
-        let certain = named.len();
-        // A class about writing covers a read of its folder too.
-        named.extend(asked.changes.iter().map(|PathChange { path, change }| {
-            (path.clone(), *change, (*change != Change::Read).then(|| change.verb()))
+        let mut named: Vec<_> =
+            stated.map(|(path, change)| NamedPath::found(path, change)).collect();
+        named.extend(asked.changes.iter().map(|PathChange { path, change }| match change {
+            // A class about writing covers a read of its folder too.
+            Change::Read => NamedPath::mentioned(path.clone(), *change),
+            _ => NamedPath { is_decisive: false, ..NamedPath::found(path.clone(), *change) },
         }));
 
         let file_class = asked
@@ -142,34 +165,45 @@ impl Inspection<'_> {
         }
         let is_copy = words(&asked.tool_name).iter().any(|word| word == "copy" || word == "cp");
         named.extend(in_args.into_iter().map(|(path, is_source)| {
-            match (is_source && change == Change::Write, is_copy) {
-                (true, true) => (path.to_owned(), Change::Read, None),
-                (true, false) => (path.to_owned(), Change::Move, None),
-                (false, _) => (path.to_owned(), change, None),
-            }
+            let change = match (is_source && change == Change::Write, is_copy) {
+                (true, true) => Change::Read,
+                (true, false) => Change::Move,
+                (false, _) => change,
+            };
+            NamedPath::mentioned(path.to_owned(), change)
         }));
-        named.extend(asked.targets.iter().map(|path| (path.clone(), change, None)));
-        if named.len() + asked.protect.len() > TARGETS_MAX {
+        named.extend(asked.targets.iter().map(|path| NamedPath::mentioned(path.clone(), change)));
+        self.add_targets(named, &asked.protect, cwd)
+    }
+
+    /// Resolves the targets and the protected folders, and keeps each once.
+    pub(super) fn add_targets(
+        &mut self,
+        named: Vec<NamedPath>,
+        protect: &[PathBuf],
+        cwd: &Path,
+    ) -> Result<(), RpcError> {
+        if named.len() + protect.len() > TARGETS_MAX {
             return Err(RpcError::new(
                 ErrorKind::Limit,
                 format!("a request can name {TARGETS_MAX} paths: name their folder"),
             ));
         }
 
-        // For each path, the changes so far, and whether each settles what the path is named for.
+        // For each path, the changes so far, and whether each is decisive.
         let mut seen: HashMap<PathBuf, Vec<(Change, bool)>> = HashMap::new();
-        for (index, (path, change, verb)) in named.into_iter().enumerate() {
+        for NamedPath { path, change, verb, is_decisive } in named {
             let target = self.resolved(path, cwd, change, verb);
             let known = seen.entry(target.location.clone()).or_default();
             let says_as_much = |(known, settles): &(Change, bool)| {
                 *known == change || verb.is_none() && (*settles || *known > change)
             };
             if !known.iter().any(says_as_much) {
-                known.push((change, change != Change::Read && (index < certain || verb.is_none())));
+                known.push((change, is_decisive));
                 self.details.targets.push(target);
             }
         }
-        for path in &asked.protect {
+        for path in protect {
             let target = self.resolved(path.clone(), cwd, Change::Write, None);
             self.details.protect.push(target);
         }

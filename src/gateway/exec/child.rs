@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
 use rustix::process::{Pid, WaitOptions, wait, waitpid};
@@ -87,12 +87,14 @@ impl Child {
     }
 }
 
-fn spawn(Executable { program, argv }: &Executable) -> io::Result<u32> {
-    let (name, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let child = match Command::new(program).arg0(name).args(arguments).spawn() {
+fn spawn(executable: &Executable) -> io::Result<u32> {
+    let child = match executable.command().spawn() {
         // To a shell, a file with no `#!` line is a script of its own.
         Err(cause) if cause.raw_os_error() == Some(rustix::io::Errno::NOEXEC.raw_os_error()) => {
-            Command::new("/bin/sh").arg(program).args(arguments).spawn()
+            Command::new("/bin/sh")
+                .arg(&executable.program)
+                .args(executable.argv.iter().skip(1))
+                .spawn()
         }
         spawned => spawned,
     };

@@ -5,26 +5,24 @@ mod authority;
 mod child;
 mod running;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 pub use authority::held_request;
 pub use running::{Event, Running};
 
-use super::call::from_now;
 use super::desktop;
-use crate::approval::{Change, Millis, Outcome, Reach};
-use crate::client::{Client, Side, Start};
+use crate::approval::{Change, Outcome, Reach};
+use crate::client::{Client, Side, Start, is_guest};
 use crate::config::Config;
 use crate::confine::{self, Bounds, Circle, Executable, Plan};
 use crate::home::Home;
 use crate::policy::{Allowance, Policy};
-use crate::protocol::{FinishParams, Grant, RedeemParams, Waiting};
-use crate::text::escape;
+use crate::protocol::{FinishParams, Grant, RedeemParams};
 use crate::text::output::complain;
+use crate::text::{escape, mask};
 use authority::{Daemon, Nobody};
 
 /// A command as an agent host's shell runs it. It inherits the folder, the standard streams and
@@ -32,7 +30,7 @@ use authority::{Daemon, Nobody};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Job {
     /// The shell and its arguments.
-    pub argv: Vec<OsString>,
+    pub shell: Executable,
     /// The text that was granted.
     pub command: String,
     /// Files that the host's frame around the command writes.
@@ -42,11 +40,7 @@ pub struct Job {
 }
 
 impl Job {
-    fn into_command(
-        self,
-        allowance: &mut Allowance,
-        policy: &Policy,
-    ) -> anyhow::Result<Executable> {
+    fn into_command(self, allowance: &mut Allowance, policy: &Policy) -> Executable {
         let real = |path: &PathBuf| Some(policy.resolve(path, Path::new("/")).ok()?.real);
         // The frame's files lie where commands can write, so a link there must lead nowhere else.
         let is_link = |path: &&PathBuf| path.is_symlink();
@@ -54,8 +48,7 @@ impl Job {
             .writes
             .extend(self.writable.iter().filter(|path| !is_link(path)).filter_map(real));
         allowance.reads.extend(self.readable.iter().filter(|path| !is_link(path)).filter_map(real));
-        let program = self.argv.first().context("there is no shell to run")?.clone();
-        Ok(Executable { program, argv: self.argv })
+        self.shell
     }
 }
 
@@ -68,8 +61,9 @@ pub fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCod
     let policy = Config::load(home).and_then(|config| config.policy(home));
     let mut grant = client.answer::<RedeemParams>(sent)?;
     let prepare = || {
+        check_folder(&grant.cwd)?;
         let policy = policy?;
-        let command = job.into_command(&mut grant.allowance, &policy)?;
+        let command = job.into_command(&mut grant.allowance, &policy);
         anyhow::Ok((command, plan(home, &grant, policy)?))
     };
     let (command, plan) = prepare().inspect_err(|_| {
@@ -77,13 +71,7 @@ pub fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCod
     })?;
     let mut running = Running::start(command, plan, Some((grant.request_id, client)))?;
     while let Event::Held { held, is_attended } = running.wait() {
-        let waiting = Waiting {
-            request_id: held.request_id,
-            trace_id: grant.trace_id,
-            timeout_at: from_now(Millis(0)),
-            attended: is_attended,
-        };
-        desktop::announce(&held_request(&grant, &held), &waiting);
+        desktop::announce(&grant.sender, &held.effect.class(), is_attended);
         let how = if is_attended { "" } else { ": run `myclaw watch` in a terminal to answer" };
         complain(format_args!("waiting for approval to {}{how}", escape(&held.effect.to_string())));
     }
@@ -91,10 +79,25 @@ pub fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCod
     Ok(running.conclude().into())
 }
 
+/// Refuses to run a command anywhere but in the folder that its card showed.
+fn check_folder(shown: &Path) -> anyhow::Result<()> {
+    let here = std::env::current_dir().context("cannot tell which folder the command is in")?;
+    // The daemon has masked the name, and resolved it unless it is a guest's.
+    let is_shown = shown == Path::new(&*mask(&here.to_string_lossy()))
+        || is_guest() && shown.canonicalize().is_ok_and(|real| real == here);
+    ensure!(
+        is_shown,
+        "this token was issued for the command in {}, and it is in {}: have it asked for again",
+        shown.display(),
+        here.display()
+    );
+    Ok(())
+}
+
 /// Runs a command that passes. It needs no daemon, and what would be held is refused.
 pub fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result<ExitCode> {
     let mut allowance = Allowance::default();
-    let command = job.into_command(&mut allowance, &policy)?;
+    let command = job.into_command(&mut allowance, &policy);
     let plan = Plan {
         support: confine::probe()?,
         bounds: Bounds::new(policy, Reach::ReadOnly, project, Vec::new(), allowance),

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::approval::RequestId;
-use crate::protocol::ApprovalRequest;
+use crate::protocol::Call;
 
 const EVENT_BYTES_MAX: u64 = 256 << 20;
 
@@ -66,10 +66,10 @@ pub(super) struct McpContext {
 }
 
 /// A UUID that is the same whenever `parts` are.
-pub(super) fn derived_id(parts: impl Serialize) -> serde_json::Result<Uuid> {
-    let hash = blake3::hash(&serde_json::to_vec(&parts)?);
+pub(super) fn derived_id(parts: impl Serialize) -> Uuid {
+    let hash = blake3::hash(&serde_json::to_vec(&parts).expect("the parts are text and JSON"));
     let bytes = std::array::from_fn(|index| hash.as_bytes()[index]);
-    Ok(uuid::Builder::from_custom_bytes(bytes).into_uuid())
+    uuid::Builder::from_custom_bytes(bytes).into_uuid()
 }
 
 impl HookEvent {
@@ -105,15 +105,16 @@ impl HookEvent {
 
     /// An id under which an event that comes twice gets one card. The content is part of it,
     /// because some models give every call the same id.
-    pub(super) fn request_id(
-        &self,
-        request: &ApprovalRequest,
-    ) -> serde_json::Result<Option<RequestId>> {
-        if self.call_id().is_none() && self.timestamp.is_none() {
-            return Ok(None);
-        }
-        let call = (&self.session_id, &self.turn_id, self.call_id(), &self.timestamp);
-        let content = (&request.sender, &request.tool_name, &request.args, &request.cwd);
-        derived_id((call, content)).map(|id| Some(RequestId(id)))
+    pub(super) fn request_id(&self, call: &Call) -> Option<RequestId> {
+        let name = (&self.session_id, &self.turn_id, self.call_id(), &self.timestamp);
+        let cwd = call.context.cwd.to_string_lossy();
+        let content = (&call.sender, &call.tool_name, &call.args, cwd);
+        let is_named = self.call_id().is_some() || self.timestamp.is_some();
+        is_named.then(|| RequestId(derived_id((name, content))))
+    }
+
+    /// Stands for the host's name for the turn.
+    pub(super) fn turn(&self) -> Uuid {
+        derived_id(&self.turn_id)
     }
 }

@@ -2,16 +2,16 @@
 //!
 //! The hosts run a call whose hook fails, so every failure here has to end as a block. The
 //! process is started for every call, so it uses no runtime and no thread, and a call that passes
-//! never reaches the daemon.
+//! needs no daemon.
 
 mod ask;
-mod displaced;
 mod event;
 mod gate;
 mod hosts;
 pub mod install;
-mod judge;
 mod notes;
+mod overridden;
+mod session;
 mod tool_call;
 mod turn;
 mod wrapper;
@@ -21,8 +21,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, bail};
 
-pub use displaced::Displaced;
-pub use judge::sender;
+pub use overridden::Overridden;
+pub use session::sender;
 pub use wrapper::{ShellArguments, run_shell};
 
 use crate::approval::{Host, Millis};

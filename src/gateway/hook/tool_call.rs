@@ -3,13 +3,17 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::ensure;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::event::{HookEvent, derived_id};
 use super::hosts::Adapter;
-use crate::approval::Reversibility;
-use crate::policy::{Assessment, Context, Policy};
+use crate::approval::Sender;
+use crate::gateway::call::first_line;
+use crate::policy::{Context, JudgedAs, Tool};
+use crate::protocol::Call;
+
+const SUMMARY_CHARS_MAX: usize = 300;
 
 /// The tool that stands in for those that change nothing outside their host.
 pub(super) const BOOKKEEPING: &str = "TodoWrite";
@@ -67,53 +71,34 @@ impl ToolCall {
     }
 
     /// Stands for the call's content, and is the same in each event about it.
-    pub(super) fn content_id(&self) -> serde_json::Result<Uuid> {
+    pub(super) fn content(&self) -> Uuid {
         match self.command() {
             Some(command) => derived_id(command.trim()),
             None => derived_id((&self.tool, &self.input)),
         }
     }
 
-    pub(super) fn assess(&self, policy: &Policy, context: &Context) -> Assessment {
-        let assess = |input: &Value| policy.assess_call(&self.judged_as, input, context);
-        match &self.equivalent {
-            // The paths would be looked up, and saved, on the wrong machine.
-            _ if self.is_remote => {
-                let remote =
-                    policy.assess_call(&format!("remote_{}", self.tool), &json!({}), context);
-                Assessment {
-                    targets: Vec::new(),
-                    reversibility: Reversibility::Irreversible,
-                    ..remote.merge(assess(&self.input))
-                }
-            }
-            Some(Value::Array(parts)) => {
-                let whole = parts.iter().map(assess).reduce(Assessment::merge);
-                whole.unwrap_or_else(|| assess(&Value::Null))
-            }
-            equivalent => assess(equivalent.as_ref().unwrap_or(&self.input)),
-        }
-    }
-
-    /// The arguments of its request.
-    pub(super) fn arguments(&self) -> Map<String, Value> {
-        let mut arguments = match self.input.clone() {
-            Value::Object(fields) => fields,
-            Value::Null => Map::new(),
-            other => Map::from_iter([("input".to_owned(), other)]),
-        };
-        // Under `command`, the daemon would read it as shell text.
-        if self.judged_as == "apply_patch"
-            && let Some(patch) = arguments.shift_remove("command")
+    /// The call as the daemon is sent it.
+    pub(super) fn to_call(&self, sender: Sender, context: Context) -> Call {
+        let mut args = self.input.clone();
+        // Under `command`, a card would show it as shell text.
+        if let Some(fields) = args.as_object_mut().filter(|_| self.judged_as == "apply_patch")
+            && let Some(patch) = fields.shift_remove("command")
         {
-            arguments.insert("patch".to_owned(), patch);
+            fields.insert("patch".to_owned(), patch);
         }
-        arguments
+        let inputs = self.equivalent.clone().map(|equivalent| match equivalent {
+            Value::Array(several) => several,
+            one => vec![one],
+        });
+        let (name, is_remote) = (self.judged_as.clone(), self.is_remote);
+        let tool = Tool { name, inputs, is_remote, annotation: None };
+        Call::new(sender, &self.tool, args, self.summary(), JudgedAs::Tool(tool), context)
     }
 
-    /// The summary of its request.
-    pub(super) fn summary(&self) -> String {
-        let described = self.description.clone().filter(|text| !text.trim().is_empty());
+    fn summary(&self) -> String {
+        let described = self.description.as_ref();
+        let described = described.and_then(|text| first_line(text, SUMMARY_CHARS_MAX));
         described.unwrap_or_else(|| match self.judged_as.as_str() {
             _ if self.command().is_some() => "run a command".to_owned(),
             "Write" => "write a file".to_owned(),

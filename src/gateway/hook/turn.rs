@@ -2,8 +2,8 @@
 
 use super::event::HookEvent;
 use super::hosts::adapter;
-use super::judge::{sender, trace_id};
-use super::notes::{OpenCall, SessionNotes, Stage};
+use super::notes::SessionNotes;
+use super::session::{sender, session_key, trace_id};
 use super::tool_call::ToolCall;
 use crate::approval::{Host, Outcome, RequestId};
 use crate::client::{Client, ClientError, Side, Start};
@@ -11,7 +11,7 @@ use crate::gateway::call::first_line;
 use crate::gateway::handover;
 use crate::home::{Home, user_home};
 use crate::policy::Context;
-use crate::protocol::{EndTurn, FinishParams};
+use crate::protocol::{CloseCalls, EndTurn, FinishParams, Method, OpenCall, SessionEvent, Stage};
 
 const LABEL_CHARS_MAX: usize = 200;
 
@@ -19,10 +19,25 @@ fn notes_of(home: &Home, host: Host, event: &HookEvent) -> SessionNotes {
     SessionNotes::of(home, host, event.session_id.as_deref())
 }
 
+/// Calls the daemon, if one runs. Where none does, no call is open.
+pub(super) fn tell_daemon<M: Method>(home: &Home, params: &M) -> Result<M::Output, ClientError> {
+    Client::connect(home, Side::Agent, Start::Never)?.call(params)
+}
+
+fn close_calls(
+    home: &Home,
+    host: Host,
+    hook_event: &HookEvent,
+    event: SessionEvent,
+) -> Result<Vec<OpenCall>, ClientError> {
+    let session = session_key(host, hook_event.session_id.as_deref());
+    tell_daemon(home, &CloseCalls { session, event })
+}
+
 /// Notes where the agent starts.
 pub(super) fn start_session(home: &Home, host: Host, event: &HookEvent) -> anyhow::Result<()> {
     let folder = event.folder()?.to_owned();
-    Ok(notes_of(home, host, event).change_or_create(|notes| notes.folder = Some(folder))?)
+    Ok(notes_of(home, host, event).change(|notes| notes.folder = Some(folder))?)
 }
 
 /// Notes the turn and its label.
@@ -32,41 +47,30 @@ pub(super) fn start_turn(home: &Home, host: Host, event: &HookEvent) -> anyhow::
     let label = event.prompt.as_deref().map(|prompt| adapter.turn_label(prompt));
     let label = label.and_then(|label| first_line(label, LABEL_CHARS_MAX));
     let turn_id = event.turn_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-    Ok(notes_of(home, host, event).change_or_create(|notes| {
+    notes_of(home, host, event).change(|notes| {
         notes.folder.get_or_insert(folder);
-        notes.take(|open| open.stage == Stage::Racing && !open.is_subagents);
         // What the person adds while the agent works belongs to the same turn.
         if notes.turn_id.as_ref() != Some(&turn_id) {
             (notes.turn_id, notes.turn_label) = (Some(turn_id), label);
         }
-    })?)
+    })?;
+    close_calls(home, host, event, SessionEvent::Prompt)?;
+    Ok(())
 }
 
 /// Reports the end of the event's call.
 pub(super) fn end_call(home: &Home, host: Host, event: &HookEvent) -> anyhow::Result<()> {
     let adapter = adapter(host);
     let call = ToolCall::of(adapter, event).ok();
-    let content_id = call.as_ref().and_then(|call| call.content_id().ok());
-    let has_id = |open: &OpenCall| open.call_id.as_deref() == event.call_id();
-    let has_content = |open: &OpenCall| Some(open.content_id) == content_id;
-    let ended = notes_of(home, host, event).change(|notes| {
-        notes.take(|open| open.stage == Stage::Racing && has_content(open));
-        // The command around a patch gets no event of its own.
-        if event.parent_tool_use_id.is_some() {
-            return notes.take(has_id);
-        }
-        let open = &notes.open;
-        let index = (open.iter().rposition(|open| has_id(open) && has_content(open)))
-            // Another hook may have rewritten the input.
-            .or_else(|| event.call_id().and(open.iter().rposition(has_id)))
-            // A host's question names no call.
-            .or_else(|| open.iter().rposition(|open| open.call_id.is_none() && has_content(open)));
-        Vec::from_iter(index.map(|index| notes.open.remove(index)))
-    })?;
-    if let Some(call) = call.filter(|call| call.judged_as.starts_with("mcp__")) {
+    if let Some(call) = call.as_ref().filter(|call| call.judged_as.starts_with("mcp__")) {
         handover::retract(home, &call.input);
     }
-    for open in ended {
+    let ended = SessionEvent::CallEnded {
+        call_id: event.call_id().map(str::to_owned),
+        content: call.map(|call| call.content()),
+        is_nested: event.parent_tool_use_id.is_some(),
+    };
+    for open in close_calls(home, host, event, ended)? {
         let outcome = adapter.outcome(event);
         if open.stage == Stage::Granted || outcome == Outcome::NotRun {
             finish(home, open.request_id, outcome)?;
@@ -78,25 +82,21 @@ pub(super) fn end_call(home: &Home, host: Host, event: &HookEvent) -> anyhow::Re
 /// Reports the grants that the host never ran, and that the turn is over.
 pub(super) fn end_turn(home: &Home, host: Host, event: &HookEvent) -> anyhow::Result<()> {
     let adapter = adapter(host);
-    // A subagent can work on after its parent's turn.
-    let is_over = |open: &OpenCall| {
-        open.turn_id == event.turn_id
-            && !open.is_subagents
-            && (open.stage != Stage::Granted || adapter.never_ran(open, event))
-    };
-    let (over, folder, turn_id) = notes_of(home, host, event).change(|notes| {
+    let notes = notes_of(home, host, event).change(|notes| {
         notes.turn_label = None;
-        (notes.take(is_over), notes.folder.clone(), notes.turn_id.clone())
+        notes.clone()
     })?;
-    // The daemon ignores this for a token that was used.
-    for open in over.iter().filter(|open| open.stage != Stage::Racing) {
-        let _ = finish(home, open.request_id, Outcome::NotRun);
+    for open in close_calls(home, host, event, SessionEvent::TurnEnded { turn: event.turn() })? {
+        // The daemon ignores this for a token that was used.
+        if open.stage == Stage::Wrapped || adapter.never_ran(&open, event) {
+            let _ = finish(home, open.request_id, Outcome::NotRun);
+        }
     }
-    let started_in = adapter.start_folder().or(folder).unwrap_or(event.folder()?.to_owned());
+    let started_in = adapter.start_folder().or(notes.folder).unwrap_or(event.folder()?.to_owned());
     let sender = sender(host, &Context::at(started_in).project, &user_home()?);
-    let turn_id = event.turn_id.as_deref().or(turn_id.as_deref());
+    let turn_id = event.turn_id.as_deref().or(notes.turn_id.as_deref());
     if let Some(trace_id) = trace_id(&sender, event.session_id.as_deref(), turn_id) {
-        Client::connect(home, Side::Agent, Start::Never)?.call(&EndTurn { sender, trace_id })?;
+        tell_daemon(home, &EndTurn { sender, trace_id })?;
     }
     Ok(())
 }

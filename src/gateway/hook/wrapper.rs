@@ -4,23 +4,23 @@
 //! gated like the rest.
 
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 
 use super::event::HookEvent;
 use super::hosts::{Answer, Route, Runner, adapter};
-use super::judge::Judge;
-use super::notes::Stage;
+use super::session::Session;
 use super::tool_call::ToolCall;
 use super::{Waits, ask};
 use crate::approval::{Host, Reach};
-use crate::client::myclaw_program;
+use crate::client::{Client, Side, Start, myclaw_program};
+use crate::confine::Executable;
 use crate::gateway::call::refusal;
 use crate::gateway::exec::{self, Job};
 use crate::home::Home;
 use crate::policy::{Dialect, Verdict};
-use crate::protocol::ApprovalRequest;
+use crate::protocol::{CloseCalls, SessionEvent};
 
 /// The status with which a shell says that a command could not be run.
 const NOT_RUN: u8 = 126;
@@ -48,10 +48,15 @@ pub(super) struct Wrapped {
 
 impl Wrapped {
     pub(super) fn in_bash(ShellArguments { text, token, session_id }: ShellArguments) -> Self {
-        let argv = ["bash", "-c", &text].map(Into::into).into();
-        let job = Job { argv, command: text, writable: Vec::new(), readable: Vec::new() };
+        let shell = shell_running("bash", &text);
+        let job = Job { shell, command: text, writable: Vec::new(), readable: Vec::new() };
         Self { job, token, session_id, shell: Dialect::Bash, stands_back: false }
     }
+}
+
+/// The shell `program`, with `script` to run.
+pub(super) fn shell_running(program: &str, script: &str) -> Executable {
+    Executable { program: program.into(), argv: [program, "-c", script].map(Into::into).into() }
 }
 
 /// Runs a host's command within its reach, and gives its exit status.
@@ -71,29 +76,26 @@ fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
         return run_plainly(&job);
     }
     let cwd = std::env::current_dir().context("cannot tell which folder the command is in")?;
-    let judge = Judge::new(host, session_id.as_deref(), &cwd, waits)?;
+    let session = Session::new(host, session_id.as_deref(), &cwd, waits)?;
     let call = ToolCall::shell(&job.command, cwd);
-    let judgement = judge.judge(
-        &call,
-        Runner { route: Route::Wrapper, shell, leaves_sandbox: false, asks_too: false },
-    );
-    if judgement.assessment.verdict == Verdict::Pass {
-        // If the host asked about it, it has its answer.
-        let content_id = call.content_id()?;
-        let _ = judge.notes.change(|notes| {
-            notes.take(|open| open.stage == Stage::Racing && open.content_id == content_id)
-        });
-        return match judgement.assessment.reach {
+    let runner = Runner { route: Route::Wrapper, shell, leaves_sandbox: false, asks_too: false };
+    let mut screened = session.screen(&call, runner, None);
+    if screened.passes() {
+        // If the host asked about it, it has its answer. A pass does not wait for the daemon.
+        let event = SessionEvent::PassStarted { content: call.content() };
+        let _ = Client::connect(&session.home, Side::Agent, Start::Never)
+            .and_then(|mut client| client.send(&CloseCalls { session: session.key, event }));
+        return match screened.judgement.reach {
             Some(Reach::ReadOnly) => {
-                exec::run_read_only(judge.policy, &judgement.context.project, job)
+                exec::run_read_only(session.policy, &screened.call.context.project, job)
             }
             _ => run_plainly(&job),
         };
     }
-    let request = ApprovalRequest { wants_token: true, ..judge.request(&call, &judgement, None)? };
-    let approval = ask::wait(&judge.home, &request)?;
-    match approval.token.as_deref().filter(|_| judgement.assessment.verdict != Verdict::Never) {
-        Some(token) if approval.granted => exec::run_granted(&judge.home, token, job),
+    screened.call.wants_token = true;
+    let approval = ask::wait(&session.home, &screened)?;
+    match approval.token.as_deref().filter(|_| screened.judgement.verdict != Verdict::Never) {
+        Some(token) if approval.granted => exec::run_granted(&session.home, token, job),
         _ => {
             eprintln!("{}", crate::text::escape(&crate::text::mask(&refusal(&approval))));
             Ok(ExitCode::from(NOT_RUN))
@@ -102,8 +104,7 @@ fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
 }
 
 fn run_plainly(job: &Job) -> anyhow::Result<ExitCode> {
-    let [program, arguments @ ..] = &job.argv[..] else { bail!("there is no shell to run it") };
-    Err(Command::new(program).args(arguments).exec()).context("cannot start the shell")
+    Err(job.shell.command().exec()).context("cannot start the shell")
 }
 
 /// The event's command, changed to run through the wrapper, if `answer` needs that.

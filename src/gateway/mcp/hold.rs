@@ -12,7 +12,7 @@ use crate::client::{Asking, Client, ClientError, Progress, Side, Start};
 use crate::gateway::call::{failure, refusal};
 use crate::gateway::desktop;
 use crate::home::Home;
-use crate::protocol::{ApprovalRequest, AttachParams, FinishParams, Standing, Stop};
+use crate::protocol::{Asked, AttachParams, FinishParams, Standing, Stop};
 
 /// Short enough for a client that gives up after five seconds without progress.
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
@@ -54,15 +54,16 @@ impl Hold {
         let _ = crate::platform::readable(files, Some(REPORT_INTERVAL));
     }
 
-    fn ask(&self, request: &ApprovalRequest) -> Result<(Approval, Client), ClientError> {
-        let mut asking = Asking::send(&self.home, request.clone())?;
+    fn ask(&self, asked: &Asked) -> Result<(Approval, Client), ClientError> {
+        let mut asking = Asking::send(&self.home, asked.clone())?;
         let (mut next_report, mut is_withdrawn) = (None, false);
         loop {
             match asking.poll(Some(Duration::ZERO))? {
                 Some(Progress::Ended(approval)) => return Ok((approval, asking.into_client())),
                 Some(Progress::Waiting(waiting)) if next_report.is_none() => {
                     next_report = Some(Instant::now());
-                    desktop::announce(request, &waiting);
+                    let (sender, class) = &self.requests.title;
+                    desktop::announce(sender, class, waiting.attended);
                 }
                 Some(Progress::Waiting(_)) => {}
                 None if self.ticket.ending.get().is_some() && !is_withdrawn => {

@@ -4,19 +4,18 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::Context as _;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::Options;
 use super::message::McpCall;
-use crate::approval::{Millis, Reversibility, Risk, Sender};
+use crate::approval::{EffectClass, Millis, Sender};
 use crate::config::Config;
-use crate::gateway::call::{from_now, request};
+use crate::gateway::call::{asked, from_now, shrink_edit};
 use crate::gateway::handover;
 use crate::home::Home;
 use crate::platform::lock;
-use crate::policy::{Assessment, Context, Verdict};
-use crate::protocol::ApprovalRequest;
+use crate::policy::{Annotation, Context, JudgedAs, Tool, Verdict};
+use crate::protocol::{Asked, Call};
 
 /// Many clients give a call up after a minute, and need not say so. A grant after that would run
 /// what nobody waits for. One that asks for progress is kept waiting by it, or cancels.
@@ -31,9 +30,11 @@ pub(super) struct Judge {
 
 /// What there is to ask about a call.
 pub(super) struct Requests {
-    pub own: ApprovalRequest,
+    /// Who asks for what, for a notification.
+    pub title: (Sender, EffectClass),
+    pub own: Asked,
     /// What the host's hook has asked about the same call.
-    pub hooks: Option<ApprovalRequest>,
+    pub hooks: Option<Asked>,
 }
 
 /// What a trusted server says about its tools.
@@ -81,47 +82,51 @@ impl Judge {
         // A proxy runs for days, and has to follow the configuration as the daemon does.
         let policy = Config::load(&self.home)?.policy(&self.home)?;
         let (server, tool) = (&self.options.name, &call.tool);
-        let name = format!("mcp__{server}__{tool}");
-        let arguments = Value::Object(std::mem::take(&mut call.arguments));
-        let mut assessment = policy.assess_call(&name, &arguments, &self.context);
-        self.heed_annotations(tool, &mut assessment);
-        if assessment.verdict == Verdict::Pass {
+        let judged_as = JudgedAs::Tool(Tool {
+            name: format!("mcp__{server}__{tool}"),
+            annotation: self.annotation(tool),
+            ..Tool::default()
+        });
+        let mut own = Call::new(
+            Sender::new(format!("mcp:{server}")),
+            tool,
+            Value::Object(std::mem::take(&mut call.arguments)),
+            format!("call {tool} on the MCP server {server}"),
+            judged_as,
+            self.context.clone(),
+        );
+        let judgement = own.judge(&policy);
+        if judgement.verdict == Verdict::Pass {
             return Ok(None);
         }
-        let is_plain = assessment.verdict != Verdict::Never && call.responses.is_none();
-        let hooks = handover::take(&self.home, tool, &arguments).filter(|_| is_plain);
-        let mut args = if let Value::Object(args) = arguments { args } else { Map::new() };
+        let is_plain = judgement.verdict != Verdict::Never && call.responses.is_none();
+        let hooks = handover::take(&self.home, tool, &own.args).filter(|_| is_plain);
         if let Some(responses) = call.responses.take() {
-            let key = "inputResponses".to_owned();
             // No argument of the same name may be hidden by these.
-            let both = args.remove(&key).map(|argument| Value::from([argument, responses.clone()]));
-            args.insert(key, both.unwrap_or(responses));
+            own.args["inputResponses"] = match own.args.get("inputResponses") {
+                Some(argument) => Value::from([argument.clone(), responses]),
+                None => responses,
+            };
         }
-        let sender = Sender::new(format!("mcp:{server}"));
-        let summary = format!("call {tool} on the MCP server {server}");
-        let mut request = request(sender, tool, args, &summary, &assessment, &self.context)
-            .context("the policy gave the call no class")?;
         let wait =
             self.options.timeout.or(call.progress_token.is_none().then_some(UNREPORTED_WAIT));
-        request.timeout_at = wait.map(from_now);
-        request.unattended_ms = Some(self.options.patience);
-        let hooks = hooks.map(|hooks| ApprovalRequest { args: request.args.clone(), ..hooks });
-        Ok(Some(Requests { own: request, hooks }))
+        own.timeout_at = wait.map(from_now);
+        own.unattended_ms = Some(self.options.patience);
+        let ready = |mut call: Call| {
+            shrink_edit(&mut call, &judgement);
+            asked(call, |call| call.judge(&policy))
+        };
+        let title = (own.sender.clone(), own.class(&judgement));
+        Ok(Some(Requests { title, own: ready(own), hooks: hooks.map(ready) }))
     }
 
-    /// Lowers the gate only for a call about which the policy found nothing at all.
-    fn heed_annotations(&self, tool: &str, assessment: &mut Assessment) {
-        let is_unknown = assessment.verdict == Verdict::Ask
-            && (assessment.reversibility, assessment.risk)
-                == (Reversibility::Irreversible, Risk::Medium)
-            && assessment.classes.len() == 1
-            && assessment.no_batch.is_none();
-        match lock(&self.hints).annotations.get(tool).filter(|_| is_unknown) {
-            Some(hints) if hints["readOnlyHint"] == true => assessment.verdict = Verdict::Pass,
-            Some(hints) if hints["destructiveHint"] == false && hints["openWorldHint"] == false => {
-                assessment.reversibility = Reversibility::ReversibleWithCost;
-            }
-            _ => {}
+    fn annotation(&self, tool: &str) -> Option<Annotation> {
+        let known = lock(&self.hints);
+        let hints = known.annotations.get(tool)?;
+        if hints["readOnlyHint"] == true {
+            return Some(Annotation::ReadOnly);
         }
+        let is_contained = hints["destructiveHint"] == false && hints["openWorldHint"] == false;
+        is_contained.then_some(Annotation::Contained)
     }
 }

@@ -9,7 +9,7 @@ use crate::support::{Sandbox, assert_contains, own_sender, request, with};
 fn a_batch_is_opened_ahead_of_time_through_a_card_and_by_default_on_confined_work() {
     let mut live = Live::new();
     let mut terminal = live.sandbox.pty(&["approvals", "open", "--for", "45m"]);
-    if myclaw::confine::probe().is_err() {
+    if !crate::support::can_confine() {
         assert_contains(terminal.wait_for("cannot be confined"), "myclaw doctor");
         return assert_eq!(terminal.wait(), 1);
     }

@@ -15,14 +15,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::edit::{COMPARED_BYTES_MAX, edited_file};
-use super::{assess, may_run_commands, unknown_folder};
+use super::unknown_folder;
 use crate::approval::{
-    Change, Confinement, Edit, Fact, Facts, Folders, Request, RequestDetails, Seq, operands,
+    Change, Edit, Fact, Facts, Folders, Invocation, Request, RequestDetails, Seq, operands,
 };
 use crate::daemon::DaemonHandle;
 use crate::git::{Git, Repository};
 use crate::platform::files::present_text;
-use crate::policy::{Context, Invocation, Policy};
+use crate::policy::Policy;
 use crate::text::{diff, mask};
 use git_call::GitCall;
 
@@ -48,21 +48,15 @@ pub fn find(daemon: &DaemonHandle, seq: Seq, request: &Request, details: &Reques
         return Facts::default();
     }
     let policy = &daemon.config().policy;
-    let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
-    let mut context = policy.context(cwd);
-    if let Some(project) = &details.project {
-        context.project.clone_from(project);
-    }
     let home = policy.home().canonicalize().unwrap_or_else(|_| policy.home().to_owned());
-    let project = context.project.canonicalize().ok().filter(|project| !home.starts_with(project));
+    let project = details.project.as_ref().and_then(|project| project.canonicalize().ok());
+    let project = project.filter(|project| !home.starts_with(project));
     let git = Git::new(daemon.home().state_dir(), SEARCH_TIME_MAX);
     let facts = Facts { folders: Folders { home: Some(home), project }, ..Facts::default() };
     let mut finder =
         Finder { daemon, policy, seq, details, git: &git, facts, earlier_git: Vec::new() };
     finder.edit();
-    if request.classes().any(|class| may_run_commands(&class.name)) {
-        finder.command(&context.confined_by(details.confinement.unwrap_or(Confinement::Off)));
-    }
+    finder.command();
     finder.deleted_targets();
     finder.facts
 }
@@ -118,10 +112,9 @@ impl Finder<'_> {
         }
     }
 
-    fn command(&mut self, context: &Context) {
-        let Some(assessment) = assess(self.policy, &self.details.args, context) else { return };
+    fn command(&mut self) {
         let mut is_stale = false;
-        for invocation in &assessment.invocations {
+        for invocation in &self.details.invocations {
             let words: Vec<_> = invocation.words.iter().flatten().map(String::as_str).collect();
             if invocation.destroys {
                 let found = self.facts.effects.len();

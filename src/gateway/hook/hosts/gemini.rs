@@ -12,11 +12,11 @@ use crate::gateway::hook::install::{
     Advice, FileChange, Installed, Installer, JsonHooks, Scope, files_for, folder_variable,
     settings_in,
 };
-use crate::gateway::hook::notes::OpenCall;
 use crate::gateway::hook::tool_call::{BOOKKEEPING, ToolCall, join_as_text};
 use crate::gateway::hook::wrapper::rewrite;
 use crate::home::user_home;
 use crate::policy::Dialect;
+use crate::protocol::OpenCall;
 
 const HOOKS: JsonHooks = JsonHooks {
     host: Host::Gemini,
@@ -113,7 +113,9 @@ impl Installer for Gemini {
     fn settings_file(&self, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
         let folder = match scope {
             Scope::Project(project) => project.to_owned(),
-            Scope::User => folder_variable("GEMINI_CLI_HOME").map_or_else(user_home, Ok)?,
+            Scope::User => {
+                folder_variable(Host::Gemini.facts().folder_variable).map_or_else(user_home, Ok)?
+            }
         };
         Ok(folder.join(".gemini/settings.json"))
     }

@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use super::event::{HookEvent, Moment};
 use super::install::Installer;
-use super::notes::OpenCall;
 use super::tool_call::ToolCall;
 use super::wrapper::{ShellArguments, Wrapped, before_rewrite};
 use crate::approval::{Host, Millis, Outcome};
 use crate::policy::Dialect;
+use crate::protocol::OpenCall;
 
 /// The module of `host`.
 pub(super) fn adapter(host: Host) -> &'static dyn Adapter {

@@ -12,7 +12,7 @@ use super::settings::HostSettings;
 use crate::approval::Host;
 use crate::gateway::exec::Job;
 use crate::gateway::hook::notes::SessionNotes;
-use crate::gateway::hook::wrapper::Wrapped;
+use crate::gateway::hook::wrapper::{Wrapped, shell_running};
 use crate::home::Home;
 use crate::policy::Dialect;
 
@@ -77,7 +77,7 @@ pub(super) fn read(script: String) -> anyhow::Result<Wrapped> {
         shell: Dialect::of_program(&shell),
         token: token.map(str::to_owned),
         job: Job {
-            argv: vec![shell.into(), "-c".into(), script.into()],
+            shell: shell_running(&shell, &script),
             command: command.to_owned(),
             writable: vec![cwd_file],
             readable: Vec::from_iter(snapshot),

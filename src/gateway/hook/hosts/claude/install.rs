@@ -108,7 +108,7 @@ fn set_prefix(document: &mut Document, prefix: &str) -> Option<()> {
 
 impl Installer for Claude {
     fn settings_file(&self, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
-        let folder = match (scope, folder_variable("CLAUDE_CONFIG_DIR")) {
+        let folder = match (scope, folder_variable(Host::Claude.facts().folder_variable)) {
             (Scope::Project(project), _) => project.join(".claude"),
             (Scope::User, Some(folder)) => folder,
             (Scope::User, None) => user_home()?.join(".claude"),

@@ -12,10 +12,10 @@ use super::{Adapter, Answer, Prompting, Route, Runner};
 use crate::approval::Outcome;
 use crate::gateway::hook::event::{HookEvent, Moment};
 use crate::gateway::hook::install::folder_variable;
-use crate::gateway::hook::notes::OpenCall;
 use crate::gateway::hook::tool_call::ToolCall;
 use crate::gateway::hook::wrapper::{ShellArguments, Wrapped};
 use crate::policy::Dialect;
+use crate::protocol::OpenCall;
 use settings::HostSettings;
 
 pub(super) struct Claude;

@@ -49,7 +49,7 @@ fn untrusted(file: &Path) -> Option<String> {
 
 impl Installer for Codex {
     fn settings_file(&self, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
-        let folder = match (scope, folder_variable("CODEX_HOME")) {
+        let folder = match (scope, folder_variable(Host::Codex.facts().folder_variable)) {
             (Scope::Project(project), _) => project.join(".codex"),
             (Scope::User, Some(folder)) => folder,
             (Scope::User, None) => user_home()?.join(".codex"),

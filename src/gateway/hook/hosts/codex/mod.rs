@@ -11,10 +11,10 @@ use super::claude::{gate_reply, question_reply};
 use super::{Adapter, Answer, Prompting, Route, Runner};
 use crate::approval::{Host, Outcome};
 use crate::gateway::hook::event::{HookEvent, Moment};
-use crate::gateway::hook::notes::OpenCall;
 use crate::gateway::hook::tool_call::{BOOKKEEPING, ToolCall};
 use crate::gateway::hook::wrapper::rewrite;
 use crate::policy::Dialect;
+use crate::protocol::OpenCall;
 use transcript::Transcript;
 
 /// Tools that change nothing outside the host, by namespace. A subagent's calls reach the hook one

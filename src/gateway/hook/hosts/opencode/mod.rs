@@ -13,11 +13,11 @@ use crate::gateway::hook::install::{
     Advice, FileChange, Installed, Installer, Scope, files_for, folder_variable, read_text,
     reinstall, settings_in,
 };
-use crate::gateway::hook::notes::OpenCall;
 use crate::gateway::hook::tool_call::{BOOKKEEPING, ToolCall, join_as_text};
 use crate::gateway::hook::wrapper::quote;
 use crate::home::user_home;
 use crate::policy::Dialect;
+use crate::protocol::OpenCall;
 
 const PLUGIN: &str = include_str!("plugin.js");
 
@@ -178,7 +178,7 @@ fn asks(rules: &Value) -> bool {
 
 impl Installer for Opencode {
     fn settings_file(&self, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
-        let folder = match (scope, folder_variable("XDG_CONFIG_HOME")) {
+        let folder = match (scope, folder_variable(Host::Opencode.facts().folder_variable)) {
             (Scope::Project(project), _) => project.join(".opencode"),
             (Scope::User, Some(config)) => config.join("opencode"),
             (Scope::User, None) => user_home()?.join(".config/opencode"),

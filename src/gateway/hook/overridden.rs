@@ -1,4 +1,4 @@
-//! The memory that another hook's rewrite of a command has taken the place of myclaw's.
+//! Records that another hook overrode ours, so a command ran unconfined.
 //!
 //! A host runs only one rewrite, and says which only after the command. From then on its commands
 //! count as unconfined, until its hooks are installed again.
@@ -11,12 +11,12 @@ use crate::approval::Host;
 use crate::home::Home;
 
 /// The mark of one host.
-pub struct Displaced {
+pub struct Overridden {
     host: Host,
     path: PathBuf,
 }
 
-impl Displaced {
+impl Overridden {
     /// Where the mark of `host` is, if it has one.
     pub fn of(home: &Home, host: Host) -> Self {
         Self { host, path: home.state_dir().join(format!("displaced-{host}")) }

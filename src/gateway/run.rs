@@ -1,15 +1,15 @@
-//! Finding a command's program, and asking for the command.
+//! `myclaw run`: finding the program of a command that a person typed, and the call for it.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::approval::{Confinement, EffectClass};
+use crate::approval::Confinement;
 use crate::confine::Executable;
 use crate::home::own_sender;
-use crate::policy::{Context, Policy};
-use crate::protocol::ApprovalRequest;
+use crate::policy::{Context, JudgedAs};
+use crate::protocol::Call;
 
 /// Where programs are looked for without a `PATH`.
 const DEFAULT_PATH: &str = "/usr/bin:/bin";
@@ -71,39 +71,20 @@ impl Program {
         &self.argv[0]
     }
 
-    /// The request for this command, as the policy judges it.
-    pub fn request(&self, policy: &Policy, confinement: Confinement) -> ApprovalRequest {
-        let context = Context::at(&self.cwd).confined_by(confinement);
-        let assessment = policy.assess_argv(&self.argv, &context);
-        let mut classes = assessment.classes.into_iter();
-        let class = (classes.next().or_else(|| assessment.programs.into_iter().next()))
-            .unwrap_or_else(|| {
-                EffectClass::new(format!(
-                    "shell_run:{}",
-                    self.name().rsplit('/').next().unwrap_or_default()
-                ))
-            });
-        let summary = format!("run {}", self.name());
-        let mut request = ApprovalRequest::new(
-            own_sender(),
-            "shell",
-            class,
-            summary,
-            assessment.reversibility,
-            assessment.risk,
-        );
-        request.args.insert("argv".to_owned(), json!(self.argv));
+    /// The call for this command.
+    pub fn call(&self, confinement: Confinement) -> Call {
+        let mut args = json!({ "argv": self.argv });
         if !self.name().contains('/')
             && !SYSTEM_FOLDERS.iter().any(|folder| self.path.starts_with(folder))
         {
-            request.args.insert("program".to_owned(), json!(self.path.to_string_lossy()));
+            args["program"] = json!(self.path.to_string_lossy());
         }
-        request.extra_classes = classes.collect();
-        request.confinement = Some(confinement);
-        request.wants_token = confinement == Confinement::Kernel;
-        request.no_batch = assessment.no_batch;
-        request.cwd = Some(self.cwd.clone());
-        request
+        let summary = format!("run {}", self.name());
+        let context = Context::at(&self.cwd).confined_by(confinement);
+        Call {
+            wants_token: confinement == Confinement::Kernel,
+            ..Call::new(own_sender(), "shell", args, summary, JudgedAs::Program, context)
+        }
     }
 
     /// What runs it.

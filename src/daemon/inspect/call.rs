@@ -1,0 +1,34 @@
+//! Turns the judgement of a raw call into what is recorded. There is no claim to check.
+
+use super::Inspection;
+use super::targets::NamedPath;
+use crate::approval::{Change, NoBatch};
+use crate::policy::{Assessment, Context, Verdict};
+use crate::protocol::{ApprovalRequest, RpcError};
+
+impl Inspection<'_> {
+    /// `stated` is the request that `judgement` of the call comes to.
+    pub(super) fn take_judgement(
+        &mut self,
+        judgement: Assessment,
+        stated: &ApprovalRequest,
+        context: &Context,
+    ) -> Result<(), RpcError> {
+        let changed = judgement.targets.iter().map(|target| (&target.path, target.change));
+        let read = judgement.credentials_read.iter().map(|path| (path, Change::Read));
+        let named =
+            changed.chain(read).map(|(path, change)| NamedPath::found(path.clone(), change));
+        self.add_targets(named.collect(), &stated.protect, &context.cwd)?;
+        self.request.found.never = judgement.verdict == Verdict::Never;
+        if let Some(why) = &judgement.forbidden {
+            self.bar(NoBatch::Forbidden, why.clone());
+        }
+        self.adopt_batch_classes(&judgement, Vec::new());
+        // The host runs a command that passes by itself, also if its question gets a card.
+        let is_hosts_question = judgement.verdict == Verdict::Pass && stated.no_batch.is_some();
+        if judgement.is_command && !is_hosts_question {
+            self.adopt_command(judgement);
+        }
+        Ok(())
+    }
+}
