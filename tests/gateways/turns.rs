@@ -51,6 +51,33 @@ fn a_host_that_names_no_turns_gets_a_trace_for_each() {
 }
 
 #[test]
+fn the_agent_is_told_once_what_was_undone_at_its_next_prompt_or_call() {
+    let host = Host::new("claude");
+    let undo_turn = |id: &str| {
+        let event = with(write(&host, id), json!({ "prompt_id": id }));
+        let mut asked = host.ask(&event);
+        asked.choose("approve");
+        host.sandbox.write(id, "x");
+        host.end(&event);
+        assert_eq!(host.undo(&asked.request), "undone");
+        event
+    };
+    let prompt = json!({ "hook_event_name": "UserPromptSubmit", "prompt": "go on" });
+    let after = json!({ "hook_event_name": "PostToolUse", "tool_response": {} });
+    for (file, event) in [("first.txt", prompt), ("second.txt", after)] {
+        undo_turn(file);
+        let event = with(host.command("1", "ls"), event);
+        assert_eq!(host.send(&with(event.clone(), json!({ "agent_id": "a" }))), Value::Null);
+        let told = host.send(&event)["hookSpecificOutput"].take();
+        assert_eq!(told["hookEventName"], event["hook_event_name"]);
+        assert_contains(told["additionalContext"].as_str().unwrap(), file);
+        assert_eq!(host.send(&event), Value::Null);
+    }
+    let retry = with(undo_turn("third.txt"), json!({ "tool_use_id": "again" }));
+    crate::host::assert_denied(&host.send(&retry), "third.txt");
+}
+
+#[test]
 fn a_grant_that_the_host_blocks_is_recorded_as_never_run() {
     let host = Host::new("claude");
     host.ask(&write(&host, "ran")).choose("approve");

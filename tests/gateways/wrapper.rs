@@ -34,7 +34,10 @@ fn prefix(host: &Host, command: &str) -> Command {
 
 pub fn new_command(answer: &Value) -> &str {
     let output = &answer["hookSpecificOutput"];
-    output["updatedInput"]["command"].as_str().or(output["tool_input"]["command"].as_str()).unwrap()
+    output["updatedInput"]["command"]
+        .as_str()
+        .or(output["tool_input"]["command"].as_str())
+        .unwrap_or_else(|| panic!("no command in {answer}"))
 }
 
 #[track_caller]

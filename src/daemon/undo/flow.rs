@@ -70,7 +70,6 @@ pub async fn undo(
         Ok(())
     };
     daemon.call(write).await?;
-    crate::platform::release_memory();
     Ok(result)
 }
 

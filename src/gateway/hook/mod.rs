@@ -20,6 +20,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, bail};
+use serde_json::json;
 
 pub use overridden::Overridden;
 pub use session::sender;
@@ -105,7 +106,15 @@ fn answer_event(host: Host, waits: Waits) -> anyhow::Result<()> {
     };
     watchdog::reset(REPORT_DEADLINE);
     // Nothing is left to block, and undo asks first about an action whose end it missed.
-    let _ = Home::from_env().map(|home| report(&home, host, &event));
+    let Ok(home) = Home::from_env() else { return Ok(()) };
+    let _ = report(&home, host, &event);
+    if matches!(moment, Moment::TurnStart | Moment::After)
+        && let Some(news) = turn::undo_news(&home, host, &event)
+    {
+        // Every host gives this to the model.
+        let output = json!({ "hookEventName": event.hook_event_name, "additionalContext": news });
+        let _ = writeln!(io::stdout(), "{}", json!({ "hookSpecificOutput": output }));
+    }
     Ok(())
 }
 
@@ -119,7 +128,13 @@ fn decide(host: Host, moment: Moment, event: &HookEvent, waits: Waits) -> Answer
     };
     match answer {
         Answer::Deny { reason, ends_turn } => {
-            Answer::Deny { reason: mask(&reason).into(), ends_turn }
+            let mut reason = mask(&reason).into_owned();
+            // A denied call gets no later event, and an undo may be why it is denied.
+            let home = Home::from_env().ok().filter(|_| !ends_turn);
+            if let Some(news) = home.and_then(|home| turn::undo_news(&home, host, event)) {
+                reason = format!("{reason}\n{news}");
+            }
+            Answer::Deny { reason, ends_turn }
         }
         answer => answer,
     }

@@ -1,17 +1,21 @@
 //! The events that only report: a session or a turn begins, a call or a turn ends.
 
+use std::path::PathBuf;
+
 use super::event::HookEvent;
 use super::hosts::adapter;
 use super::notes::SessionNotes;
 use super::session::{sender, session_key, trace_id};
 use super::tool_call::ToolCall;
-use crate::approval::{Host, Outcome, RequestId};
+use crate::approval::{Host, Outcome, RequestId, Sender};
 use crate::client::{Client, ClientError, Side, Start};
 use crate::gateway::call::first_line;
 use crate::gateway::handover;
 use crate::home::{Home, user_home};
 use crate::policy::Context;
-use crate::protocol::{CloseCalls, EndTurn, FinishParams, Method, OpenCall, SessionEvent, Stage};
+use crate::protocol::{
+    CloseCalls, EndTurn, FinishParams, Method, OpenCall, SessionEvent, Stage, UndoNewsParams,
+};
 
 const LABEL_CHARS_MAX: usize = 200;
 
@@ -92,13 +96,24 @@ pub(super) fn end_turn(home: &Home, host: Host, event: &HookEvent) -> anyhow::Re
             let _ = finish(home, open.request_id, Outcome::NotRun);
         }
     }
-    let started_in = adapter.start_folder().or(notes.folder).unwrap_or(event.folder()?.to_owned());
-    let sender = sender(host, &Context::at(started_in).project, &user_home()?);
+    let sender = sender_of(host, event, notes.folder)?;
     let turn_id = event.turn_id.as_deref().or(notes.turn_id.as_deref());
     if let Some(trace_id) = trace_id(&sender, event.session_id.as_deref(), turn_id) {
         tell_daemon(home, &EndTurn { sender, trace_id })?;
     }
     Ok(())
+}
+
+/// What was undone of the agent's work since it was last told. A subagent leaves that to its parent.
+pub(super) fn undo_news(home: &Home, host: Host, event: &HookEvent) -> Option<String> {
+    let mut client = Client::connect(home, Side::Agent, Start::Never).ok()?;
+    let sender = sender_of(host, event, notes_of(home, host, event).read().folder).ok()?;
+    event.agent_id.is_none().then(|| client.call(&UndoNewsParams { sender }).ok()?.text)?
+}
+
+fn sender_of(host: Host, event: &HookEvent, noted: Option<PathBuf>) -> anyhow::Result<Sender> {
+    let started_in = adapter(host).start_folder().or(noted).unwrap_or(event.folder()?.to_owned());
+    Ok(sender(host, &Context::at(started_in).project, &user_home()?))
 }
 
 pub(super) fn finish(

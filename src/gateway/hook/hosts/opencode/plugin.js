@@ -13,6 +13,7 @@ export const Myclaw = async ({ client, directory }) => {
   const parents = new Map(); // of subagents' sessions
   const agents = new Map();
   const calls = new Map(); // those that have not ended
+  const untold = new Map(); // what was undone, until there is a way to tell the session's model
   const waiting = new Map(); // hook processes that wait for a person, each with the ids it waits under
 
   const rootOf = (session) => (parents.has(session) ? rootOf(parents.get(session)) : session);
@@ -40,7 +41,17 @@ export const Myclaw = async ({ client, directory }) => {
       .finally(() => waiting.delete(hook));
   }
 
-  const report = (name, session, fields) => send(name, session, fields).catch(() => ({}));
+  async function report(name, session, fields) {
+    const answer = await send(name, session, fields).catch(() => ({}));
+    const news = answer.hookSpecificOutput?.additionalContext;
+    if (news) untold.set(session, [...(untold.get(session) ?? []), news]);
+  }
+
+  function takeNews(session) {
+    const news = untold.get(session)?.join("\n");
+    untold.delete(session);
+    return news;
+  }
 
   function mcpContext(tool) {
     const prefixOf = (server) => `${server.replace(/[^\w-]/g, "_")}_`;
@@ -84,8 +95,10 @@ export const Myclaw = async ({ client, directory }) => {
 
     async "chat.message"({ sessionID }, { message, parts }) {
       agents.set(sessionID, message.agent);
-      const prompt = parts.find((part) => part.type === "text" && !part.synthetic)?.text;
-      if (!parents.has(sessionID)) await report("chat.message", sessionID, { prompt });
+      const typed = parts.find((part) => part.type === "text" && !part.synthetic);
+      if (!parents.has(sessionID)) await report("chat.message", sessionID, { prompt: typed?.text });
+      const text = typed && takeNews(sessionID);
+      if (text) parts.push({ ...typed, id: `${typed.id}m`, text, synthetic: true });
     },
 
     async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
@@ -106,8 +119,11 @@ export const Myclaw = async ({ client, directory }) => {
       env.MYCLAW_OWN_SHELL = ownShell ?? "";
     },
 
-    "tool.execute.after": ({ sessionID, callID }, result) =>
-      end(sessionID, callID, { exit: result?.metadata?.exit }),
+    async "tool.execute.after"({ sessionID, callID }, result) {
+      await end(sessionID, callID, { exit: result?.metadata?.exit });
+      const news = typeof result?.output === "string" && takeNews(sessionID);
+      if (news) result.output += `\n\n${news}`;
+    },
 
     async event({ event: { type, properties } }) {
       const { info, part, sessionID } = properties ?? {};
