@@ -190,6 +190,8 @@ impl Analysis<'_> {
         }
         let (disk, is_unknown) = (self.disk(), self.is_opaque || self.is_irreversible());
         let may_run = |path: &&PathBuf| match path.extension() {
+            // The kernel's files are no scripts, and read differently each time.
+            _ if path.starts_with("/proc") || path.starts_with("/sys") => false,
             Some(extension) => is_listed(&extension.to_string_lossy(), SCRIPT_EXTENSIONS),
             None => is_unknown || path.ends_with("Makefile"),
         };

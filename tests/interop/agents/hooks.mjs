@@ -38,6 +38,21 @@ for (const [name, host] of Object.entries(hosts)) {
     assert.deepEqual([sandbox.read("new"), sandbox.read("old")], [null, "kept"]);
   });
 
+  test(`${name}: the model is told what was undone, after its next call and with a prompt`, async (t) => {
+    const sandbox = await gated(t, name);
+    const undoThen = (call) => async () => {
+      assert.ifError((await sandbox.run("myclaw", ["undo", "--step", "--yes"])).error);
+      return call;
+    };
+    const calls = [host.write("first", "x\n"), host.write("second", "x\n"), undoThen(host.shell("ls"))];
+    const { result } = await sandbox.answering("approve", converse(host, sandbox, calls));
+    assertTold(result, "undid one action");
+    assert.deepEqual([sandbox.read("first"), sandbox.read("second")], ["x\n", null]);
+
+    assert.ifError((await sandbox.run("myclaw", ["undo", "--yes"])).error);
+    assertTold(await converse(host, sandbox, []), "undid your turn");
+  });
+
   test(`${name}: a denial blocks, and its reason reaches the model`, async (t) => {
     const sandbox = await gated(t, name);
     const { result } = await sandbox.answering("deny", converse(host, sandbox, touch));
