@@ -287,13 +287,14 @@ fn routine_commands_need_no_card_of_their_own() {
             "git branch --remote",
             "git symbolic-ref HEAD",
             "git config get user.email",
+            "git log --oneline $(git describe --tags --abbrev=0)..HEAD",
             "tar tvzf old.tar.gz",
             "npm config get registry",
             "cargo version",
             "less README.md",
         ],
     );
-    // A tag may be named like an option.
+    world.write(".git/refs/tags/--output=a", "");
     world.expect_all("unknown", &["git log $(git describe --tags)..HEAD"]);
 }
 

@@ -172,7 +172,7 @@ impl<'a> Shell<'_, 'a> {
             self.analysis.reads.extend(files);
         }
         match run.effect {
-            Effect::None if self.prefix.is_empty() => output::output_of(&run),
+            Effect::None if self.prefix.is_empty() => output::output_of(self.analysis.policy, &run),
             _ => Stream::Unknown,
         }
     }

@@ -26,6 +26,8 @@ impl Field {
             None => self.characters.extend(text.chars().map(|c| (c, is_active))),
             Some(_) if text.is_empty() => {}
             Some(_) if is_active && text.contains(['*', '?', '[']) => self.blur(Known::Nothing),
+            // As in `$(git describe)..HEAD`.
+            Some(Known::Word) if !text.contains(['/', ':']) => {}
             Some(_) => self.blur(Known::Start),
         }
     }
@@ -197,7 +199,7 @@ impl Shell<'_, '_> {
                     }
                 }
             }
-            Known::Number => fields[last].blur(value.known),
+            Known::Number | Known::Word => fields[last].blur(value.known),
             Known::Start if quoted => {
                 fields[last].push(&value.text, false);
                 fields[last].blur(Known::Start);
@@ -297,6 +299,7 @@ fn value_printed(output: Stream) -> Arg {
     match output {
         Stream::Text(text) => Arg::exact(text.trim_end_matches('\n')),
         Stream::Number => Arg::unknown(Known::Number),
+        Stream::Word => Arg::unknown(Known::Word),
         Stream::Unknown | Stream::Piped => Arg::unknown(Known::Start),
     }
 }

@@ -249,7 +249,8 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Records that the file that an argument names is read.
     pub(super) fn read(&mut self, arg: &Arg, cwd: Option<&Path>) {
         let is_stream = |text: &str| matches!(text, "-" | "/dev/stdin" | PIPE);
-        if arg.known == Known::Number || arg.as_text().is_some_and(is_stream) {
+        if matches!(arg.known, Known::Number | Known::Word) || arg.as_text().is_some_and(is_stream)
+        {
             return;
         }
         if let Some(path) = self.path(arg, cwd) {

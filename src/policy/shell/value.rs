@@ -13,6 +13,8 @@ pub(in crate::policy) enum Known {
     Listed,
     /// That it is a number.
     Number,
+    /// That it is one word, and neither an option nor a path of note, such as a tag's name.
+    Word,
     /// That it is one word, and how it starts.
     Start,
     /// Nothing: it may be any number of words.
@@ -54,7 +56,7 @@ impl Arg {
     /// Whether the unknown part could make it an option.
     pub fn may_hide_option(&self) -> bool {
         match self.known {
-            Known::Exact | Known::Number => false,
+            Known::Exact | Known::Number | Known::Word => false,
             Known::Listed => self.text.starts_with('-'),
             Known::Start if self.text.starts_with("--") => !self.text.contains('='),
             Known::Start => self.text.is_empty() || self.text.starts_with('-'),
@@ -72,6 +74,7 @@ pub(in crate::policy) enum Stream {
     Piped,
     Text(Rc<str>),
     Number,
+    Word,
 }
 
 /// The shell's own state at one point of a script.

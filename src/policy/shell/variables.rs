@@ -113,7 +113,7 @@ impl Shell<'_, '_> {
         }
         value.known = match value.known {
             Known::Listed => Known::Exact,
-            Known::Number if !value.text.is_empty() => Known::Start,
+            Known::Number | Known::Word if !value.text.is_empty() => Known::Start,
             Known::Nothing => return drop(state.variables.remove(name)),
             known => known,
         };
