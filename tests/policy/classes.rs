@@ -278,6 +278,7 @@ fn routine_commands_need_no_card_of_their_own() {
             "find . -name '*.pyc' -delete",
         ],
     );
+    world.write(".git/refs/tags/v1", "");
     world.expect_all(
         "pass",
         &[

@@ -210,6 +210,7 @@ fn a_command_says_whether_it_may_change_more_than_its_targets() {
 fn a_worktree_is_part_of_the_project_only_if_it_points_back() {
     let world = world(Kernel);
     let text = |path: &str| format!("{}\n", world.path(path).display());
+    world.write(".git/worktrees/fix/HEAD", "ref: refs/heads/fix\n");
     world.write(".git/worktrees/fix/gitdir", &text("~/fix/.git"));
     world.write("~/fix/.git", &format!("gitdir: {}", text(".git/worktrees/fix")));
     world.write(".git/worktrees/forged/gitdir", &text("~/other/.git"));
