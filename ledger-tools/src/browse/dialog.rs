@@ -22,7 +22,7 @@ pub enum Dialog {
     Notice(Pane),
     /// The report of verification, which changes when a run ends.
     Verification(Pane),
-    /// What `y` would do, and the order that does it.
+    /// What `y` would do, and the call that does it.
     Confirm(Pane, DaemonCall),
     /// The daemon has not answered yet.
     Calling {

@@ -51,6 +51,8 @@ pub enum Action {
     TravelTo,
     Revoke,
     Undo,
+    /// Take back one action, and leave the rest of its turn.
+    UndoStep,
     Verify,
     Help,
     Quit,
@@ -106,6 +108,7 @@ pub fn action(key: &KeyEvent) -> Option<Action> {
         (_, Some(']')) => Action::TravelBy(1),
         (_, Some('x')) => Action::Revoke,
         (_, Some('u')) => Action::Undo,
+        (_, Some('s')) => Action::UndoStep,
         (_, Some('v')) => Action::Verify,
         (_, Some('q')) => Action::Quit,
         (_, Some(other)) => Action::Link(other),

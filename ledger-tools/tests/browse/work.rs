@@ -116,6 +116,21 @@ fn a_file_and_then_its_turn_are_undone_only_after_a_yes() {
 }
 
 #[test]
+fn one_action_is_taken_back_and_the_rest_of_its_turn_stays() {
+    let night = Night::new();
+    let (cart, mut viewer) = (|| night.sandbox.read("cart.py").unwrap(), night.viewer());
+    viewer.keys("6jj\rjjj").selects("write tax.py").shows("s undo action");
+    viewer.keys("s").shows("Undo action ").keys("n");
+    assert!(night.sandbox.read("tax.py").is_some());
+    viewer.keys("sy").shows(": undone").keys(ESC);
+    assert_eq!(night.sandbox.read("tax.py"), None);
+    assert_eq!(cart(), "total = price + tax\nreturn total\n");
+
+    viewer.keys(ESC).selects("Add tax").keys("sy").keys(ESC).hides("↶ undone");
+    assert_eq!(cart(), "total = draft\nreturn total\n");
+}
+
+#[test]
 fn an_unseen_write_has_its_diff_from_the_store_for_as_long_as_that_keeps_it() {
     let night = Night::new();
     let mut viewer = night.viewer();

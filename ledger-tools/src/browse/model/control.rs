@@ -1,44 +1,28 @@
 //! The two things that the browser can change, both through the daemon.
 
-use std::path::PathBuf;
-
-use myclaw::approval::{BatchGrant, BatchId, Sender, TraceId};
+use myclaw::approval::{BatchGrant, BatchId};
 use myclaw::client::{Client, ClientError, Side, Start};
 use myclaw::home::Home;
-use myclaw::protocol::RevokeParams;
-use myclaw::protocol::{UndoParams, UndoResult};
+use myclaw::protocol::{RevokeParams, UndoParams, UndoResult};
 
 /// A call to the daemon.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum DaemonCall {
     Revoke(BatchId),
-    Undo(UndoParams),
+    Undo(Box<UndoParams>),
 }
 
-/// What came of an [`DaemonCall`].
+/// What came of a [`DaemonCall`].
 #[derive(Debug)]
 pub enum Reply {
     Revoked(BatchGrant),
-    /// The undo waits for a yes, which this order gives.
+    /// The undo waits for a yes, which this call gives.
     Question(UndoResult, DaemonCall),
     Undo(UndoResult),
     Failed(String),
 }
 
 impl DaemonCall {
-    /// The order that changes nothing, and asks what undoing a trace, or `only` some of its
-    /// files, would do.
-    pub fn plan_undo(trace_id: TraceId, sender: &Sender, only: Vec<PathBuf>) -> Self {
-        Self::Undo(UndoParams {
-            sender: Some(sender.clone()),
-            trace_id: Some(trace_id.to_string()),
-            dry_run: true,
-            ask: true,
-            only,
-            ..UndoParams::default()
-        })
-    }
-
     /// Whether it only asks.
     pub fn is_dry_run(&self) -> bool {
         matches!(self, Self::Undo(params) if params.dry_run)
@@ -57,11 +41,12 @@ impl DaemonCall {
                 client.call(&params).map(Reply::Revoked)
             }
             Self::Undo(params) => {
-                let result: UndoResult = client.call(&params)?;
+                let result: UndoResult = client.call(&*params)?;
                 Ok(match params.confirming(&result) {
-                    Some(yes) => {
-                        Reply::Question(result, Self::Undo(UndoParams { dry_run: false, ..yes }))
-                    }
+                    Some(yes) => Reply::Question(
+                        result,
+                        Self::Undo(UndoParams { dry_run: false, ..yes }.into()),
+                    ),
                     None => Reply::Undo(result),
                 })
             }

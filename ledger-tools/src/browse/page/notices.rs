@@ -37,7 +37,7 @@ const KEYS: [(&str, &[(&str, &str)]); 4] = [
     (
         "Act",
         &[
-            ("x  u", "revoke a batch; undo a turn or a file. Both ask first"),
+            ("x  u  s", "revoke a batch; undo a turn or file; one action. All ask"),
             ("v", "verify again, and show the report"),
             ("q", "quit"),
         ],
@@ -90,12 +90,15 @@ pub fn revocation(batch: &ActiveBatch, now: Moment) -> Page {
 
 /// The daemon's account of an undo, or of what one would do.
 pub fn undo(result: &UndoResult) -> Page {
-    let trace = result.trace_id.map(|id| id.short()).unwrap_or_default();
+    let what = match result.request_id {
+        Some(request_id) => format!("action {}", request_id.short()),
+        None => format!("trace {}", result.trace_id.map(|id| id.short()).unwrap_or_default()),
+    };
     let mut page = match (&result.question, result.status) {
-        (Some(_), _) => Page::new(&format!("Undo trace {trace}?"), Ink::Warning),
+        (Some(_), _) => Page::new(&format!("Undo {what}?"), Ink::Warning),
         (None, status) => {
             let ink = if status == UndoStatus::Undone { Ink::Good } else { Ink::Warning };
-            Page::new(&format!("Undo of trace {trace}: {status}"), ink)
+            Page::new(&format!("Undo of {what}: {status}"), ink)
         }
     };
     page.message("", &result.message);

@@ -158,6 +158,11 @@ impl Browser {
             _ => Some(("u", "undo")),
         };
         let undo = undo.filter(|_| can_act && has_rows);
+        let undo_step = match self.selected().filter(|_| can_act) {
+            Some(Item::Step(..)) => Some(("s", "undo action")),
+            Some(Item::Turn(_)) => Some(("s", "undo last action")),
+            _ => None,
+        };
         let open = has_rows.then_some(("Enter", "open"));
         let step = self.stop.map(|_| ("[ ]", "step"));
         let travel = has_rows.then_some(("t", "time travel"));
@@ -165,11 +170,11 @@ impl Browser {
         let (search, filter, views) =
             (Some(("/", "search")), Some(("f", "filter")), Some(("← →", "views")));
         let own = match self.view {
-            _ if self.is_zoomed => vec![Some(("↑ ↓", "scroll")), travel, revoke, undo],
+            _ if self.is_zoomed => vec![Some(("↑ ↓", "scroll")), travel, revoke, undo, undo_step],
             View::Timeline => vec![open, search, filter, events, travel, undo, revoke, views],
             View::Batches => vec![open, revoke, travel, views],
             View::Tutor => vec![open, views],
-            View::Undo | View::Work => vec![open, undo, travel, views],
+            View::Undo | View::Work => vec![open, undo, undo_step, travel, views],
             View::Oversight => {
                 vec![Some(("↑ ↓", "class")), Some(("Enter", "requests")), filter, views]
             }

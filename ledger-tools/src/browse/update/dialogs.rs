@@ -43,8 +43,8 @@ impl Browser {
                 }
             }
             (Dialog::Filter(form), _) => form.press(key),
-            (Dialog::Confirm(_, order), _) if matches!(typed(key), Some('y' | 'Y')) => {
-                return self.send(order.clone());
+            (Dialog::Confirm(_, call), _) if matches!(typed(key), Some('y' | 'Y')) => {
+                return self.send(call.clone());
             }
             (Dialog::Notice(pane) | Dialog::Verification(pane) | Dialog::Confirm(pane, _), _) => {
                 match motion(key) {

@@ -1,7 +1,7 @@
 //! What the browser does about a key or the mouse.
 
+mod calls;
 mod dialogs;
-mod orders;
 mod travel;
 
 use ratatui::crossterm::event::{
@@ -123,7 +123,8 @@ impl Browser {
             Action::TravelBy(steps) => self.travel_by(steps),
             Action::TravelTo => self.dialog = Some(Dialog::TravelTo(String::new(), None)),
             Action::Revoke => self.ask_to_revoke(),
-            Action::Undo => self.ask_to_undo(),
+            Action::Undo => self.ask_to_undo(false),
+            Action::UndoStep => self.ask_to_undo(true),
             Action::Verify => {
                 if self.index().mirror.is_some() {
                     self.check.start(&self.feed.index, &self.room);

@@ -1,6 +1,7 @@
-//! Revoking a batch and undoing a trace: the question, the call, and its answer.
+//! Revoking a batch and undoing: the question, the call, and its answer.
 
-use myclaw::approval::{BatchId, Sender, TraceId};
+use myclaw::approval::BatchId;
+use myclaw::protocol::UndoParams;
 
 use crate::browse::Browser;
 use crate::browse::dialog::Dialog;
@@ -45,32 +46,43 @@ impl Browser {
         }
     }
 
-    fn selected_trace(&self) -> Option<(TraceId, Sender)> {
-        let row =
-            self.selected_row().filter(|_| !matches!(self.selected(), Some(Item::Batch(_))))?;
-        let request = self.index().request_of(row)?;
-        Some((request.trace_id, self.index().subject(request.asked).sender.clone()?))
-    }
-
-    pub(super) fn ask_to_undo(&mut self) {
-        match (self.obstacle(), self.selected_trace()) {
-            (Some(obstacle), _) => self.say(obstacle),
-            (None, None) => self.say("Select a request, a turn or a file to undo it"),
-            (None, Some((trace_id, sender))) => {
-                let only = match self.selected() {
-                    Some(Item::File(_, file)) => vec![file.path.clone()],
-                    _ => Vec::new(),
-                };
-                self.send(DaemonCall::plan_undo(trace_id, &sender, only));
+    /// Asks the daemon what it would do to undo the selected turn or file. With `is_step`, that is
+    /// for the selected request alone, or for the turn's latest one that changed a file.
+    pub(super) fn ask_to_undo(&mut self, is_step: bool) {
+        let (index, selected) = (self.index(), self.selected());
+        let row = self.selected_row().filter(|_| !matches!(selected, Some(Item::Batch(_))));
+        let request = row.and_then(|row| index.request_of(row));
+        let request = match (self.obstacle(), request) {
+            (Some(obstacle), _) => return self.say(obstacle),
+            (None, None) => return self.say("Select a request, a turn or a file to undo it"),
+            (None, Some(request)) => request,
+        };
+        let mut params = UndoParams {
+            sender: index.subject(request.asked).sender.clone(),
+            trace_id: Some(request.trace_id.to_string()),
+            dry_run: true,
+            ask: true,
+            step: is_step,
+            ..UndoParams::default()
+        };
+        match (selected, is_step) {
+            (Some(Item::File(_, file)), false) => params.only.push(file.path.clone()),
+            (Some(Item::File(..)), true) => {
+                return self.say("Select a request or a turn, then press s");
             }
+            (Some(Item::Step(..) | Item::Record(_)), true) => {
+                (params.trace_id, params.request_id) = (None, Some(request.request_id.to_string()));
+            }
+            _ => {}
         }
+        self.send(DaemonCall::Undo(params.into()));
     }
 
     /// The file is compared with the home's again, since it may have changed during the question.
-    pub(super) fn send(&mut self, order: DaemonCall) {
+    pub(super) fn send(&mut self, call: DaemonCall) {
         let Some(home) = self.own_home().cloned() else { return self.say(NOT_OWN) };
-        self.dialog = Some(Dialog::Calling { is_dry_run: order.is_dry_run() });
-        self.call = Some(Job::spawn(move |_| order.send(&home)));
+        self.dialog = Some(Dialog::Calling { is_dry_run: call.is_dry_run() });
+        self.call = Some(Job::spawn(move |_| call.send(&home)));
     }
 
     pub(in crate::browse) fn receive(&mut self, reply: Reply) {
@@ -83,9 +95,9 @@ impl Browser {
             }
             // A question that came unawaited could take a `y` that was typed for something else.
             Reply::Question(..) if !was_awaited => {
-                return self.say("The files have changed, so nothing was reversed: press u again");
+                return self.say("The files have changed, so nothing was reversed: ask again");
             }
-            Reply::Question(result, order) => Dialog::Confirm(page::undo(&result).into(), order),
+            Reply::Question(result, call) => Dialog::Confirm(page::undo(&result).into(), call),
             Reply::Undo(result) => Dialog::Notice(page::undo(&result).into()),
             Reply::Failed(why) => Dialog::Notice(page::failure(&why).into()),
         });
