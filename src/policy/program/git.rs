@@ -1,6 +1,4 @@
-//! What a table cannot say about git, and the programs that apply patches.
-
-use std::collections::BTreeSet;
+//! What a table cannot say about git, and about Codex's `apply_patch`.
 
 use super::Run;
 use crate::approval::{Change, Confinement};
@@ -120,91 +118,4 @@ impl Shell<'_, '_> {
             None => run.raise(Effect::Unknown, "a patch that is only known once it runs"),
         }
     }
-
-    /// `git apply` and `patch -p1`, on a plain unified diff.
-    pub(super) fn apply_diff(&mut self, run: &mut Run<'_>) {
-        let text = match (run.parsed.operands.as_slice(), run.input) {
-            ([], Stream::Text(text)) => Some(text.to_string()),
-            // What the text has done so far may have changed the file.
-            ([file], _) if self.analysis.files_only && self.analysis.targets.is_empty() => {
-                let path = self.path(file, run.cwd()).filter(|_| file.as_exact().is_some());
-                self.analysis.scripts.extend(path.clone());
-                path.and_then(|path| {
-                    String::from_utf8(self.analysis.disk().small_file(&path)?).ok()
-                })
-            }
-            _ => None,
-        };
-        let levels: Vec<_> = run.parsed.values("-p --strip").map(Arg::as_exact).collect();
-        let is_git = run.words.starts_with("git");
-        // Git takes some paths from the top of the repository, and others from where it runs.
-        let is_placed = !is_git
-            || run
-                .cwd()
-                .and_then(|cwd| self.analysis.resolve(cwd).ok())
-                .is_some_and(|cwd| cwd.real == self.analysis.project);
-        let strips_one = levels == [Some("1")] || is_git && levels.is_empty();
-        match text.as_deref().and_then(changed_files).filter(|_| strips_one && is_placed) {
-            Some(files) => {
-                for (file, touch) in files {
-                    self.touch(&Arg::exact(file), run.cwd(), touch);
-                }
-                // `patch` may leave backups and rejects beside them.
-                self.analysis.files_only &= is_git;
-            }
-            None => run.raise(Effect::Unknown, "a diff whose files cannot be told beforehand"),
-        }
-    }
-}
-
-/// The files of a diff that has nothing in it but hunks and `a/` and `b/` headers.
-fn changed_files(diff: &str) -> Option<BTreeSet<(&str, Change)>> {
-    let (mut files, mut old) = (BTreeSet::new(), None);
-    let (mut lines, mut named) = (diff.lines(), None);
-    while let Some(line) = lines.next() {
-        let (marker, rest) = line.split_once(' ').unwrap_or((line, ""));
-        let path = rest.split('\t').next().unwrap_or(rest);
-        let is_plain = !path.contains([' ', '"', '\\']) && !path.contains("//");
-        match marker {
-            "diff" => named.replace(rest.strip_prefix("--git a/")?).is_none().then_some(())?,
-            "---" if is_plain => old = Some(path),
-            "+++" if is_plain => {
-                let file = match (old.take()?, path) {
-                    ("/dev/null", new) => (new.strip_prefix("b/")?, Change::Write),
-                    (old, "/dev/null") => (old.strip_prefix("a/")?, Change::Remove),
-                    (old, new) => (
-                        old.strip_prefix("a/")
-                            .filter(|old| Some(*old) == new.strip_prefix("b/"))?,
-                        Change::Write,
-                    ),
-                };
-                named
-                    .take()
-                    .is_none_or(|header| header == format!("{0} b/{0}", file.0))
-                    .then_some(())?;
-                files.insert(file);
-            }
-            "@@" => skip_hunk(rest, &mut lines)?,
-            "index" | "new" | "deleted" if !rest.contains("120000") => {}
-            "" if rest.is_empty() => {}
-            "\\" => {}
-            _ => return None,
-        }
-    }
-    Some(files).filter(|files| !files.is_empty() && named.is_none())
-}
-
-fn skip_hunk<'d>(header: &str, lines: &mut impl Iterator<Item = &'d str>) -> Option<()> {
-    let count = |range: &str| {
-        range.split_once(',').map_or(Some(1), |(_, count)| count.parse::<usize>().ok())
-    };
-    let mut ranges = header.split(' ');
-    let (mut old, mut new) = (count(ranges.next()?)?, count(ranges.next()?)?);
-    while old > 0 || new > 0 {
-        let first = lines.next()?.chars().next().unwrap_or(' ');
-        " +-\\".contains(first).then_some(())?;
-        old = old.checked_sub(usize::from(matches!(first, ' ' | '-')))?;
-        new = new.checked_sub(usize::from(matches!(first, ' ' | '+')))?;
-    }
-    Some(())
 }
