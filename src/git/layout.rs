@@ -35,21 +35,41 @@ pub fn pointed_to(entry: &Path) -> Option<PathBuf> {
     if entry.is_dir() { entry.canonicalize().ok() } else { path_in(entry, "gitdir: ") }
 }
 
+/// The git folder that the pointer file `entry` would lead to if it had this text. Neither need exist.
+pub fn pointer_target(entry: &Path, text: &[u8]) -> Option<PathBuf> {
+    let mut target = PathBuf::new();
+    for name in &written_path(entry, text, "gitdir: ")? {
+        if name == ".." {
+            target.pop();
+        } else {
+            target.push(name);
+        }
+    }
+    Some(target)
+}
+
 /// Where the path in one of git's pointer files leads.
 fn path_in(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let text = read_small(file)?;
+    written_path(file, &read_small(file)?, prefix)?.canonicalize().ok()
+}
+
+fn written_path(file: &Path, text: &[u8], prefix: &str) -> Option<PathBuf> {
     let mut path = text.strip_prefix(prefix.as_bytes())?;
     while let [rest @ .., b'\r' | b'\n'] = path {
         path = rest;
     }
-    file.parent()?.join(OsStr::from_bytes(path)).canonicalize().ok()
+    Some(file.parent()?.join(OsStr::from_bytes(path)))
 }
 
 impl Layout {
     /// The layout of the work tree whose resolved top is `tree`.
     pub fn of(tree: &Path) -> Option<Self> {
         let entry = tree.join(".git");
-        let own = pointed_to(&entry).filter(|own| entry.is_dir() || own.join("HEAD").is_file())?;
+        let own = pointed_to(&entry).filter(|own| {
+            entry.is_dir()
+                || own.join("HEAD").is_file()
+                || linked_tree(own).is_some_and(|it| it == tree)
+        })?;
         let common = path_in(&own.join("commondir"), "").unwrap_or_else(|| own.clone());
         Some(Self { tree: tree.to_owned(), own, common })
     }

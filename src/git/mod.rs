@@ -1,12 +1,13 @@
 //! The one reader of git's repositories: their layout, settings, index and refs.
 //!
-//! All but [`Git`] and [`Repository`] work in this process, so a hook can afford them. Those two
-//! start git itself, with a deadline, and let the repository run nothing. An agent may have written
+//! All but [`Repository`] and [`Preview`] work in this process, so a hook can afford them. Those
+//! two start git itself, with a deadline, and let the repository run nothing. An agent may have written
 //! any file here, so only regular files of bounded size are ever read.
 
 pub mod index;
 mod layout;
 mod part;
+mod preview;
 pub mod refs;
 mod repository;
 mod runner;
@@ -19,8 +20,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 pub use index::Tracked;
-pub use layout::{Layout, is_work_tree, pointed_to, work_tree_of};
+pub use layout::{Layout, is_work_tree, pointed_to, pointer_target, work_tree_of};
 pub use part::{Locator, Part, Place};
+pub use preview::{LogEntry, Preview};
 pub use repository::Repository;
 pub use runner::{Failure, Git};
 pub use settings::{Setting, Settings};

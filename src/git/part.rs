@@ -134,6 +134,7 @@ impl<'a> Part<'a> {
             _ if inner.ends_with(b".lock") => Self::Lock,
             b"shallow" | b"objects/info/alternates" => Self::Boundary,
             b"info/refs" => Self::Cache,
+            _ if starts(&["objects/"]) && inner.ends_with(b".bitmap") => Self::Cache,
             _ if starts(&["objects/info/", "objects/pack/multi-pack-index"]) => Self::Cache,
             _ if starts(&["objects/", "lfs/objects/", "annex/objects/", "sharedindex."]) => {
                 Self::Object

@@ -1,4 +1,4 @@
-//! Refs that are kept as text. Those in a reftable take a [`Repository`](super::Repository).
+//! Refs that are kept as text. Those in a reftable take a [`Preview`](super::Preview).
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
@@ -17,8 +17,8 @@ pub(super) fn branch(folder: &Path) -> Option<String> {
     Some(head.strip_prefix("ref: refs/heads/")?.trim_end().to_owned())
 }
 
-/// Reads lines that each have an object's id and a ref's name.
-pub(super) fn parse(listing: &[u8]) -> Refs {
+/// Reads lines that each have an object's id and a ref's name, as those of `packed-refs` do.
+pub fn parse(listing: &[u8]) -> Refs {
     let entry = |line: &[u8]| {
         let (id, name) = line.split_at(memchr::memchr(b' ', line)?);
         Some((name[1..].to_vec(), object_id(id)?.to_owned()))

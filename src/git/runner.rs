@@ -54,7 +54,6 @@ impl From<io::Error> for Failure {
 /// What git printed.
 pub(super) struct Output {
     pub answer: Vec<u8>,
-    #[expect(dead_code)]
     pub warnings: String,
 }
 

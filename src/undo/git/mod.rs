@@ -1,136 +1,206 @@
-//! What undo has to know about a git folder, whose files are otherwise restored like any others.
+//! What undo has to know about git folders, whose files are otherwise restored like any others.
+//!
+//! Objects are only ever added. Everything else that makes up a repository's state goes back as a
+//! whole or not at all, and only after git has found no fault in a preview of the result.
 
+mod check;
 pub(super) mod index;
+mod packed;
 mod pushed;
 mod rules;
+mod trial;
 
-pub(super) use rules::{apply_rules, is_ignored};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
 
+use super::change::Change;
+use super::node::{Digest, Node, alike};
 use super::path::RawPath;
+use super::store::{Lookup, Store};
+pub(super) use crate::git::Part;
+use crate::git::refs::Refs;
+use crate::git::{Failure, Git, Locator, Place};
+use crate::platform::files::open_regular;
 
-/// What a path in a git folder is for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Part<'a> {
-    /// Named by its content, so it never changes, and any later commit may come to need it.
-    Object,
-    Index,
-    Head,
-    /// A branch, with its name.
-    Branch(&'a [u8]),
-    /// A branch of another repository as it was last seen, with its name.
-    Remote(&'a [u8]),
-    Tag(&'a [u8]),
-    /// The newest stash, or the list of them all.
-    Stash,
-    PackedRefs,
-    /// Refs in git's binary format.
-    Reftable,
-    Lock,
-    /// A log or a note that almost every git command rewrites.
-    Bookkeeping,
-    Other,
+/// How long git may take over one plan, and again over its check.
+const GIT_TIME_MAX: Duration = Duration::from_secs(10);
+
+/// Why a part of a repository is not as it was.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error("its commits were pushed")]
+    Pushed,
+    #[error("what it named before has since been pruned from the repository")]
+    Pruned,
+    #[error("git has packed it since, so undo cannot move it{}", hint(.was.as_deref()))]
+    Packed { was: Option<String> },
+    #[error("its branch was checked out afterwards, and would be gone")]
+    CheckedOut,
+    #[error("going back only in part would damage the repository")]
+    Torn,
+    #[error("it may be all that is left of a repository that could not be put back")]
+    OnlyCopy,
+    #[error("the repository could not be checked: {0}")]
+    Unchecked(#[from] Failure),
+    #[error("it names something that is not in the repository: run git fsck")]
+    Dangling,
 }
 
-/// A path in a git folder.
-#[derive(Debug, Clone)]
-pub(super) struct GitPath<'a> {
-    /// The `.git` that holds it.
-    pub top: RawPath,
-    /// The folder that it belongs to: `top`, or that of a submodule or a worktree.
-    pub folder: RawPath,
-    pub part: Part<'a>,
+fn hint(was: Option<&str>) -> String {
+    was.map(|commit| format!(" (it was at {commit})")).unwrap_or_default()
 }
 
-impl<'a> GitPath<'a> {
-    pub fn of(path: &'a RawPath) -> Option<Self> {
-        let bytes = path.as_bytes();
-        let top_end = memchr::memmem::rfind(bytes, b"/.git/")? + "/.git".len();
-        let mut folder_end = top_end;
-        for name in bytes[top_end + 1..bytes.len() - path.name().len()].split(|byte| *byte == b'/')
-        {
-            if matches!(name, b"" | b"objects" | b"refs" | b"logs" | b"reftable" | b"lfs") {
-                break;
-            }
-            folder_end += 1 + name.len();
-        }
-        let inner = &bytes[folder_end + 1..];
-        let is_below = |folder: &str| inner.starts_with(folder.as_bytes());
-        let name = |folder: &str| inner.strip_prefix(folder.as_bytes());
-        let part = match inner {
-            _ if inner.ends_with(b".lock") => Part::Lock,
-            _ if is_below("objects/") || is_below("lfs/objects/") => Part::Object,
-            b"index" => Part::Index,
-            b"HEAD" => Part::Head,
-            b"packed-refs" => Part::PackedRefs,
-            b"refs/stash" | b"logs/refs/stash" => Part::Stash,
-            b"ORIG_HEAD" | b"FETCH_HEAD" | b"COMMIT_EDITMSG" | b"AUTO_MERGE" => Part::Bookkeeping,
-            _ if is_below("logs/") => Part::Bookkeeping,
-            _ if is_below("reftable/") => Part::Reftable,
-            _ => (name("refs/heads/").map(Part::Branch))
-                .or(name("refs/remotes/").map(Part::Remote))
-                .or(name("refs/tags/").map(Part::Tag))
-                .unwrap_or(Part::Other),
+/// The repositories that some changes reach into. One of these serves one plan.
+#[derive(Debug, Default)]
+pub(in crate::undo) struct Repositories {
+    locator: Locator,
+    /// Where git's temporary files go.
+    private: PathBuf,
+    notes: Mutex<Notes>,
+}
+
+/// What planning has found out so far. Repositories go by their git folders.
+#[derive(Debug, Default)]
+struct Notes {
+    /// It is started when it is first needed, and its deadline runs from then.
+    git: Option<Git>,
+    /// The repositories whose state stays as it is.
+    held: BTreeSet<RawPath>,
+    /// The repositories whose steps git has found no fault with.
+    approved: BTreeMap<RawPath, trial::Approval>,
+    /// What each repository's `packed-refs` has now.
+    packed: HashMap<RawPath, Refs>,
+}
+
+/// Tells the states of one path apart by what they mean to git.
+#[derive(Debug, Default)]
+pub(in crate::undo) struct Meanings {
+    /// What each version of an index stages, by the digest of its bytes.
+    staged: HashMap<Digest, Digest>,
+    /// For a ref with no file of its own, the digest that such a file would have.
+    packed: Option<Digest>,
+}
+
+impl Meanings {
+    /// Whether two states are alike, or differ only in what git rewrites by itself.
+    pub fn same(&self, one: Option<&Node>, other: Option<&Node>) -> bool {
+        let meaning = |node: Option<&Node>| match node {
+            Some(node) if self.packed.is_some() => node.file()?.digest,
+            Some(node) => self.staged.get(&node.file()?.digest?).copied(),
+            None => self.packed,
         };
-        let start = |end: usize| RawPath::from_bytes(&bytes[..end]);
-        Some(Self { top: start(top_end), folder: start(folder_end), part })
+        alike(one, other) || meaning(one).is_some_and(|one| Some(one) == meaning(other))
     }
 }
 
-/// What `path` is for, if it lies in a git folder.
-pub(super) fn part(path: &RawPath) -> Option<Part<'_>> {
-    GitPath::of(path).map(|found| found.part)
-}
+impl Repositories {
+    /// Finds git folders on the disk, and those that `changes` have removed.
+    pub fn find(store: &Store, changes: &[Change]) -> Self {
+        let paths = changes.iter().flat_map(|change| {
+            change.known.keys().chain(change.unknown.iter().flat_map(|before| before.tree.keys()))
+        });
+        let locator = Locator::knowing(paths.map(RawPath::as_path));
+        Self { locator, private: store.own_path.clone(), notes: Mutex::default() }
+    }
 
-impl Part<'_> {
-    /// Its name for a person, unless it is something that only git looks at.
-    pub fn name(self) -> Option<String> {
-        let text = String::from_utf8_lossy;
-        Some(match self {
-            Self::Index => "the index".to_owned(),
-            Self::Head => "HEAD".to_owned(),
-            Self::Branch(name) => format!("branch {}", text(name)),
-            Self::Remote(name) => format!("remote branch {}", text(name)),
-            Self::Tag(name) => format!("tag {}", text(name)),
-            Self::Stash => "the stash".to_owned(),
-            Self::PackedRefs | Self::Reftable => "refs".to_owned(),
-            Self::Object | Self::Lock | Self::Bookkeeping | Self::Other => return None,
+    /// Where `path` lies in the git folder above it, if there is one.
+    pub fn place<'a>(&self, path: &'a RawPath) -> Option<Place<'a>> {
+        self.locator.place(path.as_path())
+    }
+
+    pub fn part<'a>(&self, path: &'a RawPath) -> Option<Part<'a>> {
+        self.locator.part(path.as_path())
+    }
+
+    /// Whether `path` is a git folder, or a `.git` that points to one.
+    pub fn is_git_folder(&self, path: &RawPath) -> bool {
+        self.locator.is_git_folder(path.as_path())
+    }
+
+    /// Whether undo has no business with a path that `changes` found to be `before`: an old lock,
+    /// or a new object in a repository that stays.
+    pub fn is_ignored(&self, path: &RawPath, before: Option<&Node>, changes: &[Change]) -> bool {
+        self.place(path).is_some_and(|place| match place.part {
+            Part::Object | Part::Cache => {
+                before.is_none() && !is_made(&raw(place.repository), changes)
+            }
+            Part::Lock => before.is_some(),
+            _ => false,
         })
     }
-}
 
-/// Whether a path in a git folder is one that a person edits, and wants to see by its name.
-pub(super) fn is_setting(path: &RawPath) -> bool {
-    let folder = path.parent();
-    part(path) == Some(Part::Other)
-        && (path.name() == b"config"
-            || folder.is_some_and(|folder| matches!(folder.name(), b"hooks" | b"info")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_path_of_a_git_folder_has_its_part() {
-        for (inner, folder, expected) in [
-            ("index", "", Part::Index),
-            ("index.lock", "", Part::Lock),
-            ("objects/ab/cdef", "", Part::Object),
-            ("objects", "", Part::Other),
-            ("refs/heads/fix/objects/index", "", Part::Branch(b"fix/objects/index")),
-            ("logs/refs/heads/main", "", Part::Bookkeeping),
-            ("logs/HEAD", "", Part::Bookkeeping),
-            ("logs/refs/stash", "", Part::Stash),
-            ("worktrees/other/HEAD", "/worktrees/other", Part::Head),
-            ("modules/lib/x/refs/tags/v1", "/modules/lib/x", Part::Tag(b"v1")),
-        ] {
-            let path = RawPath::from_bytes(format!("/p/.git/{inner}").as_bytes());
-            let found = GitPath::of(&path).unwrap();
-            assert_eq!(
-                (found.folder.to_string(), found.part),
-                (format!("/p/.git{folder}"), expected)
-            );
+    /// What is needed to compare the state that `path` has `now` with its saved `states`.
+    pub fn meanings<'a>(
+        &self,
+        path: &RawPath,
+        now: Option<&Node>,
+        states: impl Iterator<Item = &'a Node>,
+        lookup: &Lookup,
+        changes: &[Change],
+    ) -> Meanings {
+        let mut meanings = Meanings::default();
+        match self.place(path) {
+            Some(Place { part: Part::Index, folder, .. }) => {
+                let is_small = |node: &Node| {
+                    node.file().is_some_and(|file| file.size <= crate::git::index::BYTES_MAX)
+                };
+                let saved = states.filter(|node| is_small(node));
+                let saved = saved.filter_map(|node| content(node, lookup));
+                let present = now.filter(|node| is_small(node)).and_then(|_| read(path));
+                let staged = |bytes: Vec<u8>| {
+                    Some((blake3::hash(&bytes).into(), crate::git::index::staged(&bytes, folder)?))
+                };
+                meanings.staged = saved.chain(present).filter_map(staged).collect();
+            }
+            Some(Place { part: Part::Ref(name), repository, .. }) if now.is_none() => {
+                meanings.packed = self.packed_by_others(&raw(repository), name, changes);
+            }
+            _ => {}
         }
-        assert_eq!(part(&RawPath::from_bytes(b"/p/.github/index")), None);
+        meanings
     }
+}
+
+/// Whether `changes` made the repository, which had no objects before.
+fn is_made(repository: &RawPath, changes: &[Change]) -> bool {
+    origin(&repository.join(b"objects"), changes) == Some(None)
+}
+
+/// What was at `path` before the first of `changes` that touched it.
+fn origin<'a>(path: &RawPath, changes: &'a [Change]) -> Option<Option<&'a Node>> {
+    changes.iter().rev().find_map(|change| change.before(path))
+}
+
+/// A folder above a [`RawPath`], or a resolved path.
+fn raw(path: &Path) -> RawPath {
+    RawPath::from_bytes(path.as_os_str().as_bytes())
+}
+
+/// The saved bytes of a file.
+fn content(node: &Node, lookup: &Lookup) -> Option<Vec<u8>> {
+    lookup.bytes(&node.file()?.digest?).ok()
+}
+
+/// The present bytes of a regular file, as many as an index may have.
+fn read(path: &RawPath) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(path.as_path())
+        .ok()?
+        .take(crate::git::index::BYTES_MAX)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(bytes)
+}
+
+/// What `path` is for, if it lies in a git folder. For many paths, keep one `Locator`.
+pub(super) fn part(path: &RawPath) -> Option<Part<'_>> {
+    Locator::default().part(path.as_path())
+}
+
+pub(super) fn is_setting(path: &RawPath) -> bool {
+    part(path) == Some(Part::Setting)
 }

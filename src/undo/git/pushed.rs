@@ -1,111 +1,71 @@
-//! Whether moving a branch back would take it off commits that were pushed.
+//! Whether moving a ref back would take it off commits that were pushed.
 
-use std::fs;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use crate::git::refs::Refs;
+use crate::git::{Failure, Preview};
+use crate::undo::path::RawPath;
 
 /// How git's log of a remote branch marks a push.
 const PUSH: &str = "update by push";
+const REMOTES: &str = "refs/remotes/";
 
-/// What this repository's logs say was pushed from it.
-pub(super) struct Pushes {
-    folder: PathBuf,
-    /// The remote branch, such as `origin/main`, and the commit that it was set to.
-    tips: Vec<(String, String)>,
+/// What a repository's logs say was pushed from it.
+pub(super) struct Pushes<'a> {
+    now: &'a Preview<'a>,
+    pushes: Vec<Push>,
 }
 
-impl Pushes {
-    pub fn read(folder: &Path) -> Self {
-        let (logs, refs) = (folder.join("logs/refs/remotes"), folder.join("refs/remotes"));
-        let mut tips = Vec::new();
-        for (name, log) in files(&logs) {
-            let pushes = entries(&log).filter(|(_, message)| *message == PUSH);
-            tips.extend(pushes.map(|(commit, _)| (name.clone(), commit.to_owned())));
-        }
-        // With no log to tell a fetch from a push, it counts as a push.
-        let unlogged = files(&refs).filter(|(name, _)| !logs.join(name).exists());
-        tips.extend(unlogged.map(|(name, commit)| (name, commit.trim().to_owned())));
-        tips.retain(|(_, commit)| is_commit_id(commit));
-        Self { folder: folder.to_owned(), tips }
-    }
+struct Push {
+    /// The remote branch's full name.
+    name: String,
+    commit: String,
+    /// Whether the remote branch is still where this put it.
+    is_latest: bool,
+}
 
-    /// Whether a remote branch is where a push put it.
-    pub fn set(&self, remote_branch: &str) -> bool {
-        let log = self.log(&format!("remotes/{remote_branch}"));
-        entries(&log).last().is_some_and(|(_, message)| message == PUSH)
-    }
-
-    /// Whether `branch`, in going from `now` back to `then`, would lose a commit that was pushed
-    /// under its name, or its newest commit where that was pushed under any. If git cannot tell,
-    /// it would.
-    pub fn would_lose(&self, branch: &str, now: &str, then: Option<&str>) -> bool {
-        if self.tips.is_empty() {
-            return false;
-        }
-        let log = self.log(&format!("heads/{branch}"));
-        let start = entries(&log).next().filter(|(_, message)| message.starts_with("branch: "));
-        let kept = then.or(start.map(|(commit, _)| commit));
-        let leaving = |pushed_as: &dyn Fn(&str) -> bool| {
-            let tips = self.tips.iter().filter(|(name, _)| pushed_as(name));
-            self.count(now, kept.into_iter().chain(tips.map(|(_, commit)| commit.as_str())))
+impl<'a> Pushes<'a> {
+    pub fn read(now: &'a Preview<'a>, repository: &RawPath, refs: &Refs) -> Result<Self, Failure> {
+        let remotes = || refs.iter().filter(|(name, _)| name.starts_with(REMOTES.as_bytes()));
+        let logs = now.logs(remotes().map(|(name, _)| &name[..]))?.into_iter();
+        let logged = logs.filter(|entry| entry.message == PUSH).map(|entry| Push {
+            name: entry.name,
+            commit: entry.commit,
+            is_latest: entry.is_latest,
+        });
+        // With no log to tell a fetch from a push, one that has moved since the clone counts.
+        let is_unlogged = |name: &[u8]| {
+            repository.join(name).as_path().exists()
+                && !repository.join(b"logs").join(name).as_path().exists()
         };
-        let is_namesake = |name: &str| name.split_once('/').is_some_and(|(_, rest)| rest == branch);
-        match leaving(&|_| false) {
-            Some(0) => false,
-            Some(all) => {
-                leaving(&is_namesake) != Some(all)
-                    || leaving(&|_| true).is_none_or(|left| left == 0)
-            }
-            None => true,
-        }
+        let unlogged = remotes().filter(|(name, _)| is_unlogged(name)).map(|(name, commit)| Push {
+            name: String::from_utf8_lossy(name).into_owned(),
+            commit: commit.clone(),
+            is_latest: false,
+        });
+        Ok(Self { now, pushes: logged.chain(unlogged).collect() })
     }
 
-    fn log(&self, name: &str) -> String {
-        text(&self.folder.join("logs/refs").join(name)).unwrap_or_default()
+    /// Whether a ref has to stay at `tip`, and cannot go back to `then`. A remote branch does if a
+    /// push put it there. A branch does if it would lose a commit that was pushed under its name,
+    /// or its newest commit where that was pushed under any.
+    pub fn hold(&self, name: &[u8], tip: &str, then: Option<&str>) -> Result<bool, Failure> {
+        let full_name = String::from_utf8_lossy(name);
+        let Some(branch) =
+            full_name.strip_prefix("refs/heads/").filter(|_| !self.pushes.is_empty())
+        else {
+            return Ok(self.pushes.iter().any(|push| push.is_latest && push.name == full_name));
+        };
+        let first = if then.is_none() { self.now.logs([name].into_iter())?.pop() } else { None };
+        let start = first.filter(|entry| entry.message.starts_with("branch: "));
+        let kept = then.or(start.as_ref().map(|entry| entry.commit.as_str()));
+        let leaving = |counts: &dyn Fn(&Push) -> bool| {
+            let pushed = self.pushes.iter().filter(|push| counts(push));
+            self.now.count(tip, kept.into_iter().chain(pushed.map(|push| push.commit.as_str())))
+        };
+        let is_namesake = |push: &Push| {
+            let short = push.name.strip_prefix(REMOTES).and_then(|name| name.split_once('/'));
+            short.is_some_and(|(_, rest)| rest == branch)
+        };
+        let all = leaving(&|_| false)?;
+        Ok(all > 0 && (leaving(&is_namesake)? != all || leaving(&|_| true)? == 0))
     }
-
-    /// The number of commits that lead to `tip` and to none of `others`.
-    fn count<'a>(&self, tip: &str, others: impl Iterator<Item = &'a str>) -> Option<u64> {
-        let list = tempfile::tempfile().ok()?;
-        let others = others.filter(|commit| is_commit_id(commit));
-        let lines: String = others.map(|commit| format!("^{commit}\n")).collect();
-        list.write_all_at(lines.as_bytes(), 0).ok()?;
-        // The repository's settings are the agent's to write, so git gets no way to run anything.
-        let output = Command::new("git")
-            .env_clear()
-            .envs([("PATH", "/usr/local/bin:/usr/bin:/bin"), ("GIT_ALLOW_PROTOCOL", "none")])
-            .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_NO_REPLACE_OBJECTS", "1")])
-            .env("GIT_DIR", &self.folder)
-            .args(["-c", "core.fsmonitor=false", "rev-list", "--count", "--ignore-missing"])
-            .args([is_commit_id(tip).then_some(tip)?, "--stdin"])
-            .stdin(list)
-            .stderr(Stdio::null())
-            .output()
-            .ok()?;
-        str::from_utf8(&output.stdout).ok().filter(|_| output.status.success())?.trim().parse().ok()
-    }
-}
-
-/// The text of a plain file. Anything else, such as a pipe, is never opened.
-pub(super) fn text(path: &Path) -> Option<String> {
-    path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
-}
-
-/// The files below `folder`, by their names from there, with their text.
-fn files(folder: &Path) -> impl Iterator<Item = (String, String)> {
-    walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(move |entry| {
-        let name = entry.path().strip_prefix(folder).ok()?.to_string_lossy().into_owned();
-        Some((name, text(entry.path())?))
-    })
-}
-
-/// The new value and the message of each line of a ref's log.
-fn entries(log: &str) -> impl Iterator<Item = (&str, &str)> {
-    log.lines().filter_map(|line| Some((line.split(' ').nth(1)?, line.split_once('\t')?.1)))
-}
-
-fn is_commit_id(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -1,134 +1,266 @@
 //! Which steps in a git folder are safe. A repository's state goes back as a whole, or not at all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
-use super::pushed::{Pushes, text};
-use super::{GitPath, Part};
+use super::{GIT_TIME_MAX, Notes, Reason, Repositories, content, is_made, raw, read};
+use crate::git::{self, Git, Part, Place, Setting};
+use crate::platform::lock;
 use crate::undo::change::Change;
-use crate::undo::node::Node;
+use crate::undo::node::{Kind, Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
-use crate::undo::rollback::step::Why;
+use crate::undo::rollback::step::{Step, Why};
 use crate::undo::store::Lookup;
 
-/// Whether undo has no business with a path that `changes` found to be `before`: a lock, or a new
-/// object in a repository that stays.
-pub(in crate::undo) fn is_ignored(
-    path: &RawPath,
-    before: Option<&Node>,
-    changes: &[Change],
-) -> bool {
-    let Some(found) = GitPath::of(path) else { return false };
-    let is_made = |change: &Change| change.before(&found.top) == Some(None);
-    match found.part {
-        Part::Object => before.is_none() && !changes.iter().any(is_made),
-        Part::Lock => before.is_some(),
-        _ => false,
-    }
-}
+/// The settings that say how the other files of a git folder are to be read.
+const FORMAT_SETTINGS: [&str; 4] =
+    ["core.repositoryformatversion", "core.bare", "core.worktree", "extensions."];
 
-/// Gives up the steps that would lose commits or leave a repository torn. Says if there were any.
-pub(in crate::undo) fn apply_rules(plan: &mut Plan, lookup: &Lookup, changes: &[Change]) -> bool {
-    let count_before = plan.steps.len();
-    leave_packed_since(plan, changes);
-    let folders: BTreeSet<_> =
-        plan.steps.keys().filter_map(|path| Some(GitPath::of(path)?.folder)).collect();
-    for folder in folders.iter().filter(|folder| folder.join(b"refs").as_path().is_dir()) {
-        leave_pushed(plan, lookup, folder);
-    }
-    let mut held = BTreeSet::new();
-    let mut held_stashes = BTreeSet::new();
-    for path in plan.left.keys() {
-        match GitPath::of(path) {
-            Some(GitPath { top, part: Part::Stash, .. }) => held_stashes.insert(top),
-            Some(GitPath {
-                top,
-                part: Part::Head | Part::Branch(_) | Part::PackedRefs | Part::Reftable,
-                ..
-            }) if !path.as_path().is_dir() => held.insert(top),
-            None if path.name() == b".git" => held.insert(path.clone()),
-            _ => false,
-        };
-    }
-    plan.steps.retain(|path, step| {
-        let Some(found) = GitPath::of(path) else { return !held.contains(path) };
-        match found.part {
-            Part::Object if step.from.is_none() => true,
-            Part::Stash if held_stashes.contains(&found.top) => false,
-            _ => !held.contains(&found.top) || super::is_setting(path) && step.to.is_some(),
-        }
-    });
-    plan.steps.len() < count_before
-}
-
-/// A branch whose file is gone may only have been packed since, and so be far from where it was.
-fn leave_packed_since(plan: &mut Plan, changes: &[Change]) {
-    for (path, shift) in changes.iter().flat_map(|change| &change.known) {
-        let Some(GitPath { folder, part: Part::Branch(name), .. }) = GitPath::of(path) else {
-            continue;
-        };
-        let packed = folder.join(b"packed-refs");
-        let (Some(written), Ok(now)) =
-            (shift.after.as_ref().and_then(Node::file), packed.as_path().metadata())
-        else {
-            continue;
-        };
-        if (now.mtime(), now.mtime_nsec()) >= written.modified
-            && !path.as_path().exists()
-            && !changes.iter().any(|change| change.known.contains_key(&packed))
-            && branches(text(packed.as_path())).contains_key(&*String::from_utf8_lossy(name))
-        {
-            plan.leave(path, Why::ChangedLater);
-        }
-    }
-}
-
-fn leave_pushed(plan: &mut Plan, lookup: &Lookup, folder: &RawPath) {
-    let pushes = Pushes::read(folder.as_path());
-    let packed = folder.join(b"packed-refs");
-    let now = |path: &RawPath| text(path.as_path());
-    let then = |path: &RawPath| match plan.steps.get(path) {
-        Some(step) => {
-            let digest = step.to.as_ref()?.file()?.digest?;
-            Some(String::from_utf8_lossy(&lookup.bytes(&digest).ok()?).into_owned())
-        }
-        None => now(path),
-    };
-    let (packed_now, packed_then) = (branches(now(&packed)), branches(then(&packed)));
-    let repacked =
-        packed_now.iter().filter(|(name, commit)| packed_then.get(*name) != Some(commit));
-    let mut moved: BTreeSet<_> = repacked.map(|(name, _)| name.clone()).collect();
-    let mut left = Vec::new();
-    for (path, _) in folder.below(&plan.steps) {
-        let Some(found) = GitPath::of(path).filter(|found| found.folder == *folder) else {
-            continue;
-        };
-        match found.part {
-            Part::Branch(name) => drop(moved.insert(String::from_utf8_lossy(name).into_owned())),
-            Part::Remote(name) if pushes.set(&String::from_utf8_lossy(name)) => {
-                left.push((path.clone(), Why::Pushed));
-                left.push((folder.join(b"logs/refs/remotes").join(name), Why::Pushed));
+impl Repositories {
+    /// Gives up the steps that would lose commits or leave a repository damaged, and says whether
+    /// it changed anything. It has to be called again after any other change to the plan.
+    pub fn apply_rules(&self, plan: &mut Plan, lookup: &Lookup, changes: &[Change]) -> bool {
+        let mut notes = lock(&self.notes);
+        let Notes { git, held, approved, .. } = &mut *notes;
+        let state_before = (plan.steps.len(), plan.left.len(), held.len());
+        self.leave_packed(plan, lookup, changes);
+        held.extend(self.must_stay(plan));
+        let paths = plan.steps.keys().filter_map(|path| self.place(path));
+        let repositories: BTreeSet<_> = paths.map(|place| raw(place.repository)).collect();
+        for repository in &repositories {
+            self.leave_caches(plan, repository);
+            // One that is gone has nothing to lose, so as much of it comes back as can.
+            if !is_present(repository) {
+                held.remove(repository);
+                continue;
             }
-            Part::Reftable => left.push((path.clone(), Why::Reftable)),
-            _ => {}
+            keep_stash_whole(plan, repository);
+            // The commits of a repository that stays may name those of its submodules.
+            if repository.ancestors().any(|outer| held.contains(&outer)) {
+                held.insert(repository.clone());
+            }
+            if !held.contains(repository) {
+                let git = git.get_or_insert_with(|| Git::new(&self.private, GIT_TIME_MAX));
+                if !self.try_out(git, plan, lookup, repository, approved) {
+                    held.insert(repository.clone());
+                }
+            }
+        }
+        held.retain(is_present);
+        for repository in held.iter() {
+            approved.remove(repository);
+            self.hold(plan, lookup, repository, changes);
+        }
+        self.make_missing_folders(plan);
+        // What git keeps for itself is not worth a person's attention.
+        plan.left.retain(|path, why| match self.part(path) {
+            Some(Part::Bookkeeping | Part::Lock | Part::Cache) => false,
+            Some(Part::Object) if *why == Why::ChangedLater => false,
+            Some(Part::Other) if *why == Why::HoldsOthers => self.whole_of(path).is_some(),
+            Some(_) => *why != Why::HoldsOthers,
+            None => true,
+        });
+        state_before != (plan.steps.len(), plan.left.len(), held.len())
+    }
+
+    /// Gives up the steps that must not stand without those that have failed since the plan was
+    /// made. Says whether there were any.
+    pub fn keep_whole(&self, plan: &mut Plan) -> bool {
+        let count_before = plan.steps.len();
+        lock(&self.notes).approved.retain(|repository, approval| {
+            let has_failed = |path: &RawPath| {
+                let is_needed = !matches!(self.part(path), Some(Part::Index | Part::Bookkeeping));
+                is_needed && !plan.steps.contains_key(path) && !path.as_path().is_dir()
+            };
+            let is_torn = approval.then.is_some() && approval.steps.iter().any(has_failed);
+            if is_torn {
+                self.drop_steps(plan, repository, |place, step| {
+                    place.part != Part::Object && !is_folder(step.to.as_ref())
+                });
+            }
+            !is_torn
+        });
+        plan.steps.len() < count_before
+    }
+
+    /// The repositories that cannot go back as a whole, by what the plan has already left.
+    fn must_stay(&self, plan: &mut Plan) -> BTreeSet<RawPath> {
+        let (mut held, mut is_one_lost) = (BTreeSet::new(), false);
+        for (path, why) in &plan.left {
+            held.extend(self.whole_of(path));
+            // A `.git` that stays has to lead somewhere.
+            let target =
+                (path.name() == b".git").then(|| git::pointed_to(path.as_path())).flatten();
+            let removed =
+                target.map(|target| raw(&target)).filter(|target| is_removed(plan, target));
+            held.extend(removed.and_then(|target| self.whole_of(&target)));
+            let Some(Place { repository, part, .. }) = self.place(path) else { continue };
+            let is_state = match part {
+                Part::Head | Part::PackedRefs | Part::Reftable => true,
+                Part::Ref(name) => name.starts_with(b"refs/heads/"),
+                _ => false,
+            };
+            // The parts of a repository are saved one by one, but a yes is for all of them.
+            let awaits_yes = why.awaits_yes() && !matches!(part, Part::Setting | Part::Index);
+            if is_state && !path.as_path().is_dir() || awaits_yes {
+                held.insert(raw(repository));
+            }
+            is_one_lost |= !is_present(&raw(repository));
+        }
+        if is_one_lost {
+            // It may have been moved to where a repository is about to be removed.
+            let heads = plan.steps.values().filter(|step| step.to.is_none());
+            let heads = heads.filter_map(|step| self.place(&step.path));
+            let whole =
+                heads.filter(|place| place.part == Part::Head && place.folder == place.repository);
+            for repository in Vec::from_iter(whole.map(|place| raw(place.repository))) {
+                plan.leave(&repository, Why::Git(Reason::OnlyCopy));
+                held.insert(repository);
+            }
+        }
+        held
+    }
+
+    /// The repository that cannot do without `path`, if that is its git folder, a linked
+    /// worktree's, or one of the folders by which git tells those.
+    fn whole_of(&self, path: &RawPath) -> Option<RawPath> {
+        let head = match path.name() {
+            b"objects" | b"refs" => path.parent()?.join(b"HEAD"),
+            _ => path.join(b"HEAD"),
+        };
+        let place = self.place(&head).filter(|place| place.part == Part::Head)?;
+        Some(raw(place.repository))
+    }
+
+    /// An old cache may name objects that are gone, and the present one suits the objects, since
+    /// none is removed. So caches go back only with all the objects, or with overwritten ones.
+    fn leave_caches(&self, plan: &mut Plan, repository: &RawPath) {
+        let objects = repository.join(b"objects");
+        let is_overwritten = |(path, step): (&RawPath, &Step)| {
+            step.displaced().is_some() && self.part(path) == Some(Part::Object)
+        };
+        let is_whole = plan.steps.get(&objects).is_some_and(|step| !step.is_superficial());
+        if !is_whole && !objects.below(&plan.steps).any(is_overwritten) {
+            self.drop_steps(plan, repository, |place, step| {
+                place.part == Part::Cache && !is_folder(step.to.as_ref())
+            });
         }
     }
-    for name in moved {
-        let loose = folder.join(b"refs/heads").join(name.as_bytes());
-        let commit_now = now(&loose).or_else(|| packed_now.get(&name).cloned());
-        let commit_then = then(&loose).or_else(|| packed_then.get(&name).cloned());
-        let commit_then = commit_then.as_deref().map(str::trim);
-        if commit_now.is_some_and(|commit| pushes.would_lose(&name, commit.trim(), commit_then)) {
-            left.push((loose, Why::Pushed));
+
+    /// Keeps a repository's state as it is. Objects and harmless settings still come back.
+    fn hold(&self, plan: &mut Plan, lookup: &Lookup, repository: &RawPath, changes: &[Change]) {
+        let keeps_settings =
+            is_made(repository, changes) || changes_format(plan, lookup, repository);
+        let folders = ["objects", "hooks", "info"].map(|name| repository.join(name.as_bytes()));
+        self.drop_steps(plan, repository, |place, step| match place.part {
+            Part::Object => step.to.is_none(),
+            Part::Setting => keeps_settings || place.folder != place.repository,
+            _ => !folders.contains(&step.path) || step.to.is_none(),
+        });
+        plan.steps.remove(repository);
+        // A `.git` must neither stop leading to it, nor lead to a worktree's folder that stays gone.
+        plan.steps.retain(|path, step| {
+            if path.name() != b".git" {
+                return true;
+            }
+            let is_inside = |target: &Path| target.starts_with(repository.as_path());
+            let text = step.to.as_ref().and_then(|node| content(node, lookup));
+            let then = text.and_then(|text| git::pointer_target(path.as_path(), &text));
+            let is_missing = |target: &Path| {
+                !target.exists() && !self.is_git_folder(&raw(target)) && is_inside(target)
+            };
+            !git::pointed_to(path.as_path()).is_some_and(|now| is_inside(&now))
+                && !then.is_some_and(|then| is_missing(&then))
+        });
+    }
+
+    /// Drops some of the steps in a repository, but none in its submodules.
+    pub(super) fn drop_steps(
+        &self,
+        plan: &mut Plan,
+        repository: &RawPath,
+        is_dropped: impl Fn(Place<'_>, &Step) -> bool,
+    ) {
+        let dropped =
+            self.steps_in(plan, repository).filter(|(place, step)| is_dropped(*place, step));
+        for path in Vec::from_iter(dropped.map(|(_, step)| step.path.clone())) {
+            plan.steps.remove(&path);
         }
     }
-    left.into_iter().for_each(|(path, why)| plan.leave(&path, why));
+
+    /// The steps in a repository, without those in its submodules.
+    pub(super) fn steps_in<'p>(
+        &'p self,
+        plan: &'p Plan,
+        repository: &'p RawPath,
+    ) -> impl Iterator<Item = (Place<'p>, &'p Step)> {
+        let steps = repository.below(&plan.steps);
+        let steps = steps.filter_map(|(path, step)| Some((self.place(path)?, step)));
+        steps.filter(|(place, _)| place.repository == repository.as_path())
+    }
+
+    /// Git removes the folders of refs and objects when they are empty, and makes them as needed.
+    fn make_missing_folders(&self, plan: &mut Plan) {
+        let is_due = |step: &&Step| {
+            step.from.is_none()
+                && step.to.is_some()
+                && matches!(self.part(&step.path), Some(Part::Ref(_) | Part::Object))
+        };
+        let mut made = Vec::new();
+        for step in plan.steps.values().filter(is_due) {
+            let mut missing = Vec::new();
+            for folder in step.path.ancestors() {
+                if plan.steps.contains_key(&folder) || plan.left.contains_key(&folder) {
+                    break;
+                }
+                match folder.as_path().symlink_metadata() {
+                    Ok(found) if found.is_dir() => {
+                        let (mode, owner) = (found.mode() & 0o7777, (found.uid(), found.gid()));
+                        let to = Node { kind: Kind::Folder, mode, owner, attributes: Vec::new() };
+                        made.extend(missing.into_iter().map(|path| (path, to.clone())));
+                        break;
+                    }
+                    Err(_) if matches!(self.part(&folder), Some(Part::Ref(_) | Part::Object)) => {
+                        missing.push(folder);
+                    }
+                    _ => break,
+                }
+            }
+        }
+        for (path, to) in made {
+            plan.steps.insert(path.clone(), Step { path, from: None, to: Some(to) });
+        }
+    }
 }
 
-/// The branches in the text of `packed-refs`, with their commits.
-fn branches(packed: Option<String>) -> BTreeMap<String, String> {
-    let lines = packed.iter().flat_map(|text| text.lines());
-    let pairs = lines.filter_map(|line| line.split_once(" refs/heads/"));
-    pairs.map(|(commit, name)| (name.to_owned(), commit.to_owned())).collect()
+/// Whether there is a repository at this git folder now, be it a damaged one.
+pub(super) fn is_present(repository: &RawPath) -> bool {
+    let is_folder = repository.as_path().symlink_metadata().is_ok_and(|found| found.is_dir());
+    is_folder && repository.join(b"objects").as_path().exists()
+}
+
+pub(super) fn is_removed(plan: &Plan, path: &RawPath) -> bool {
+    plan.steps.get(path).is_some_and(|step| step.to.is_none() || step.removes_folder())
+}
+
+/// The newest stash is a ref, and the others are its log.
+fn keep_stash_whole(plan: &mut Plan, repository: &RawPath) {
+    let halves = [&b"refs/stash"[..], b"logs/refs/stash"].map(|inner| repository.join(inner));
+    if let Some(why) = halves.iter().find_map(|half| plan.left.get(half)).cloned() {
+        halves.iter().for_each(|half| plan.leave(half, why.clone()));
+    }
+}
+
+/// Whether the plan changes the settings that say how a repository is to be read.
+pub(super) fn changes_format(plan: &Plan, lookup: &Lookup, repository: &RawPath) -> bool {
+    let format = |text: Option<Vec<u8>>| {
+        let mut settings = Setting::parse(&text?)?;
+        settings.retain(|setting| FORMAT_SETTINGS.iter().any(|key| setting.key.starts_with(key)));
+        Some(settings)
+    };
+    plan.steps.get(&repository.join(b"config")).is_some_and(|step| {
+        format(read(&step.path)) != format(step.to.as_ref().and_then(|node| content(node, lookup)))
+    })
 }

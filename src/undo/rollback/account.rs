@@ -9,10 +9,10 @@ use super::route::Doubt;
 use super::step::{Step, Why};
 use super::{Holder, Rollback};
 use crate::approval::RequestId;
+use crate::git::{Locator, Part, Place};
 use crate::text::count;
 use crate::undo::change::Change;
 use crate::undo::disk::Parents;
-use crate::undo::git::{self, GitPath};
 use crate::undo::node::{Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::reader::line_counts;
@@ -134,12 +134,13 @@ impl Rollback {
         };
         // A repository's state goes back as a whole.
         let paths = own.iter().flat_map(|change| change.known.keys());
+        let git = &self.plan.repositories;
         let repositories: HashSet<_> =
-            paths.filter_map(|path| Some(GitPath::of(path)?.top)).collect();
+            paths.filter_map(|path| Some(git.place(path)?.repository)).collect();
         let all = Vec::from_iter(&self.basis.changes);
         let concerns = |path: &RawPath| {
             touch(&own, path)
-                || GitPath::of(path).is_some_and(|found| repositories.contains(&found.top))
+                || git.place(path).is_some_and(|found| repositories.contains(found.repository))
                 || !own.is_empty() && !touch(&all, path)
         };
         self.tell(actions, &concerns, self.row())
@@ -199,11 +200,12 @@ impl Rollback {
         account.remains.extend(gaps.map(|gap| Remainder::Unseen(gap.to_string())));
         let mut told = HashSet::new();
         for (path, why) in self.plan.left.iter().filter(|(path, _)| concerns(path)) {
-            let remainder = Remainder::Left(subject(path, why, &dependencies), why.clone());
+            let place = self.plan.repositories.place(path);
+            let remainder = Remainder::Left(subject(path, place, why, &dependencies), why.clone());
             if told.insert(remainder.to_string()) {
                 account.remains.push(remainder);
                 account.unconfirmed += usize::from(why.awaits_yes());
-                account.can_force |= why.yields_to_force() && git::part(path).is_none();
+                account.can_force |= why.yields_to_force() && place.is_none();
             }
         }
         let generated = own().flat_map(|at| &self.basis.changes[at].notes.generated);
@@ -214,14 +216,19 @@ impl Rollback {
 }
 
 /// What a person calls a path that stays.
-fn subject(path: &RawPath, why: &Why, dependencies: &BTreeSet<RawPath>) -> String {
+fn subject(
+    path: &RawPath,
+    place: Option<Place<'_>>,
+    why: &Why,
+    dependencies: &BTreeSet<RawPath>,
+) -> String {
     if let Some(folder) = dependencies.iter().find(|folder| path.is_within(folder)) {
         return format!("a file in {folder}/");
     }
-    match GitPath::of(path).filter(|_| !git::is_setting(path)) {
-        Some(GitPath { top, part, .. }) => {
+    match place.filter(|place| place.part != Part::Setting) {
+        Some(Place { repository, part, .. }) => {
             let name = part.name().filter(|_| !why.awaits_yes());
-            format!("{} in {top}", name.as_deref().unwrap_or("git's own files"))
+            format!("{} in {}", name.as_deref().unwrap_or("git's own files"), repository.display())
         }
         None => path.to_string(),
     }
@@ -241,23 +248,25 @@ pub(super) fn rows<'a>(
     let mut installed = BTreeMap::<_, (usize, bool)>::new();
     let (mut rows, mut repositories) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
     // A git folder that comes or goes as a whole has a row of its own.
-    let mut whole = BTreeSet::new();
-    for step in steps.filter(|step| !step.is_passage()) {
+    let mut whole = Vec::new();
+    let steps: Vec<_> = steps.filter(|step| !step.is_passage()).collect();
+    let locator = Locator::knowing(steps.iter().map(|step| step.path.as_path()));
+    for step in steps {
         if let Some(folder) = dependencies.iter().find(|folder| step.path.is_within(folder)) {
             let (files, is_removal) = installed.entry(folder).or_default();
             *files += usize::from(is_about_a_file(step));
             *is_removal |= step.path == *folder && step.to.is_none();
             continue;
         }
-        match GitPath::of(&step.path) {
-            Some(found) if whole.contains(&found.top) => {}
-            Some(found) if !git::is_setting(&step.path) => {
+        match locator.place(step.path.as_path()) {
+            Some(found) if whole.iter().any(|folder| found.repository.starts_with(folder)) => {}
+            Some(found) if found.part != Part::Setting => {
                 let name = found.part.name().filter(|_| is_about_a_file(step));
-                repositories.entry(found.top).or_default().extend(name);
+                repositories.entry(found.repository).or_default().extend(name);
             }
             _ => {
-                if step.path.name() == b".git" && !step.is_superficial() {
-                    whole.insert(step.path.clone());
+                if !step.is_superficial() && locator.is_git_folder(step.path.as_path()) {
+                    whole.push(step.path.as_path());
                 }
                 rows.push(row(step));
             }
@@ -267,7 +276,8 @@ pub(super) fn rows<'a>(
         let subject = format!("the dependencies in {folder}/ ({})", count(files, "file"));
         FileRow { is_removal, subject, doubt: None, lines: None }
     }));
-    rows.extend(repositories.into_iter().map(|(top, parts)| {
+    rows.extend(repositories.into_iter().map(|(repository, parts)| {
+        let top = repository.display();
         let subject = match Vec::from_iter(parts).join(", ") {
             names if names.is_empty() => format!("git's own files in {top}"),
             names => format!("{names} in {top}"),

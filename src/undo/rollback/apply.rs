@@ -97,7 +97,7 @@ impl Rollback {
     /// Gives up the steps that failed, and reverses those that must not stand without them.
     fn leave_failed(&mut self, name: Name, steps: &[Step], failed: BTreeMap<RawPath, Why>) {
         failed.iter().for_each(|(path, why)| self.plan.leave(path, why.clone()));
-        if !self.plan.keep_databases_whole() {
+        if !self.plan.keep_whole() {
             return;
         }
         let torn = steps.iter().filter(|step| {
@@ -112,7 +112,7 @@ impl Rollback {
         // Their snapshot has the content that they replaced. Without it, each one fails and is told.
         let _ = self.lookup.read::<Vec<Step>>(name);
         for (path, why) in restore::take(&self.lookup, &back, false) {
-            let why = format!("it went back without the rest of its database, and stays so: {why}");
+            let why = format!("it went back without what belongs with it, and stays so: {why}");
             self.plan.left.insert(path, Why::Failed(why));
         }
     }
@@ -139,7 +139,7 @@ impl Rollback {
                 Err(error) => return Err(error),
             }
         }
-        self.plan.keep_databases_whole();
+        self.plan.keep_whole();
         steps.retain(|step| self.plan.steps.contains_key(&step.path));
         let earlier = store.owned_by(self.owner)?.into_iter().filter(|name| name.role.is_steps());
         let number = earlier.map(|name| name.number).max().unwrap_or(0) + 1;
@@ -151,6 +151,11 @@ impl Rollback {
 }
 
 impl Plan {
+    /// Gives up what cannot stand without the steps that failed, and says whether there was any.
+    fn keep_whole(&mut self) -> bool {
+        self.repositories.clone().keep_whole(self) | self.keep_databases_whole()
+    }
+
     /// Whether a step changes a path that could not be read, or a folder above one.
     fn opens_unreadable(&self) -> bool {
         let is_changed = |path| self.steps.get(&path).is_some_and(|step| !step.is_passage());

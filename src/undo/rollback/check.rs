@@ -6,26 +6,31 @@ use std::io::ErrorKind;
 
 use super::plan::Plan;
 use super::step::Why;
+use crate::git::Part;
 use crate::undo::disk::{self, Blocked, Parents};
-use crate::undo::git::{self, Part};
 use crate::undo::node::{Node, alike};
 use crate::undo::path::RawPath;
 
 /// The paths that are not as they were, besides those that the plan knows to have left.
 pub(super) fn differences(plan: &Plan) -> Vec<(RawPath, Why)> {
     let mut parents = Parents::default();
-    let is_compared = |path: &RawPath| match git::part(path) {
+    let is_compared = |path: &RawPath| match plan.repositories.part(path) {
         // Git rewrites these by itself, with no change to what they mean.
-        Some(Part::Index | Part::Object | Part::Lock | Part::Bookkeeping) => false,
+        Some(Part::Index | Part::Lock | Part::Bookkeeping) => false,
         // A repository that stays as it is has one row for all of it.
         Some(_) => plan.steps.contains_key(path),
-        None => path.name() != b".git" || plan.steps.contains_key(path) || plan.left.is_empty(),
+        None => {
+            !plan.repositories.is_git_folder(path)
+                || plan.steps.contains_key(path)
+                || plan.left.is_empty()
+        }
     };
     let due = plan.origins.iter().filter(|(path, _)| !plan.left.contains_key(*path));
     let compare = |(path, origin): (&RawPath, &Option<Node>)| {
         Some((path.clone(), difference(&mut parents, path, origin.as_ref())?))
     };
-    due.filter(|(path, _)| is_compared(path)).filter_map(compare).collect()
+    let files = due.filter(|(path, _)| is_compared(path)).filter_map(compare);
+    files.chain(plan.repositories.check(plan)).collect()
 }
 
 fn difference(parents: &mut Parents, path: &RawPath, origin: Option<&Node>) -> Option<Why> {

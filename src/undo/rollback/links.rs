@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::plan::{Basis, Plan};
 use super::step::Why;
 use crate::undo::change::{After, Change};
+use crate::undo::disk;
+use crate::undo::git::Repositories;
 use crate::undo::node::{Inode, Node, alike};
 use crate::undo::path::RawPath;
 use crate::undo::store::Store;
-use crate::undo::{disk, git};
 
 /// What one change did to one path.
 #[derive(Debug, Clone, Copy, Default)]
@@ -32,7 +33,11 @@ pub(super) struct Link<'a> {
 pub(super) type Links<'a> = BTreeMap<RawPath, Vec<Link<'a>>>;
 
 /// The changes to every path that was touched or may have been, and the places that cannot be seen.
-pub(super) fn gather<'a>(store: &Store, basis: &'a Basis) -> (Links<'a>, BTreeMap<RawPath, Why>) {
+pub(super) fn gather<'a>(
+    store: &Store,
+    basis: &'a Basis,
+    repositories: &Repositories,
+) -> (Links<'a>, BTreeMap<RawPath, Why>) {
     let changes = &basis.changes[..];
     let (paths, unseen) = touched(store, changes);
     let mut links = Links::new();
@@ -60,7 +65,7 @@ pub(super) fn gather<'a>(store: &Store, basis: &'a Basis) -> (Links<'a>, BTreeMa
     let is_concurrent = |link: &Link<'_>| basis.concurrent.contains(&link.change);
     links.values_mut().filter(|own| own.iter().any(is_concurrent)).for_each(put_in_order);
     links.retain(|path, links| {
-        !git::is_ignored(path, links.last().and_then(|oldest| oldest.before), changes)
+        !repositories.is_ignored(path, links.last().and_then(|oldest| oldest.before), changes)
     });
     (links, unseen)
 }

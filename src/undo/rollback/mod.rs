@@ -37,7 +37,6 @@ pub use step::Why;
 
 use super::change::{Change, End, Shift};
 use super::gap::Gap;
-use super::git::{self, Part};
 use super::node::{Node, alike};
 use super::path::RawPath;
 use super::settle::TurnEnd;
@@ -45,6 +44,7 @@ use super::store::{Lookup, Name, Role, Store};
 use super::walk::Roots;
 use super::{Error, Result};
 use crate::approval::RequestId;
+use crate::git::{Locator, Part};
 use plan::{Basis, Plan};
 use step::Step;
 
@@ -217,8 +217,11 @@ impl Rollback {
     /// Adds to `hasher` all that a person agrees to by saying yes to its account.
     pub fn identify(&self, hasher: &mut blake3::Hasher) {
         // Any `git status` rewrites the index, and changes nothing that a person agreed to.
-        for step in
-            self.plan.steps.values().filter(|step| git::part(&step.path) != Some(Part::Index))
+        for step in self
+            .plan
+            .steps
+            .values()
+            .filter(|step| self.plan.repositories.part(&step.path) != Some(Part::Index))
         {
             let content = |node: &Node| node.file().map(|file| file.digest);
             let states = [&step.from, &step.to]
@@ -235,6 +238,7 @@ impl Rollback {
 /// The paths of `change` that one of the `overlapping` actions is known or likely to have changed,
 /// where the state before `change` does not have that.
 fn contested(store: &Store, change: &Change, overlapping: &[Copied]) -> BTreeSet<RawPath> {
+    let locator = Locator::default();
     let mut paths = BTreeSet::new();
     for (request_id, files) in overlapping {
         let Ok(other) = Change::read(&mut Lookup::new(store), *request_id, files) else { continue };
@@ -244,7 +248,9 @@ fn contested(store: &Store, change: &Change, overlapping: &[Copied]) -> BTreeSet
             other.before(path).is_some()
                 && !other.is_unattributed(path)
                 && !other.known.get(*path).is_some_and(is_included)
-                && git::part(path).is_none_or(|part| part.name().is_some() && part != Part::Index)
+                && locator
+                    .part(path.as_path())
+                    .is_none_or(|part| part.name().is_some() && part != Part::Index)
         };
         let own =
             change.known.keys().chain(change.unknown.iter().flat_map(|before| before.tree.keys()));

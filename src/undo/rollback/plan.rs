@@ -1,16 +1,18 @@
 //! From a trace's changes and the disk as it is now, to the steps that are safe to take.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::links::{self, Link, Links};
 use super::route::{Doubt, MayOverwrite, route_back};
 use super::step::{Step, Why};
 use super::{Holder, OpenFiles, Terms, only};
+use crate::git::Part;
 use crate::undo::change::Change;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
-use crate::undo::git::{self, Part};
-use crate::undo::node::{Digest, FileState, Inode, Node, alike, is_folder};
+use crate::undo::git::Repositories;
+use crate::undo::node::{Digest, Inode, Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::settle::TurnEnd;
 use crate::undo::store::{Lookup, Store};
@@ -67,6 +69,8 @@ pub(in crate::undo) struct Plan {
     pub(super) origins: BTreeMap<RawPath, Option<Node>>,
     /// The main files of the databases that it concerns.
     pub(super) databases: BTreeSet<RawPath>,
+    /// The git repositories that it concerns.
+    pub(super) repositories: Arc<Repositories>,
     /// The sender's processes that have a path open.
     pub(super) to_stop: BTreeMap<RawPath, Vec<Holder>>,
 }
@@ -87,8 +91,10 @@ struct Planner<'a> {
 impl Plan {
     pub(super) fn new(store: &Store, lookup: &Lookup, basis: &Basis) -> Self {
         let (mut planner, changes) = (Planner::default(), &basis.changes[..]);
+        let repositories = Arc::new(Repositories::find(store, changes));
+        planner.plan.repositories = repositories.clone();
         planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
-        (planner.links, planner.plan.left) = links::gather(store, basis);
+        (planner.links, planner.plan.left) = links::gather(store, basis, &repositories);
         planner.follow(store, lookup, basis);
         let split = links::with_other_names(&planner.links, &planner.plan, &planner.in_place);
         only::restrict(&mut planner.plan, &planner.links, &basis.only);
@@ -97,18 +103,12 @@ impl Plan {
         planner.keep_moved_in(basis);
         planner.plan.find_databases(&planner.links, basis);
         planner.plan.mind_open_files(basis);
-        while git::apply_rules(&mut planner.plan, lookup, changes)
+        while repositories.apply_rules(&mut planner.plan, lookup, changes)
             | planner.plan.keep_databases_whole()
             | planner.require_folders()
             | planner.keep_only_copies(basis.may_overwrite.force)
         {}
         let mut plan = planner.plan;
-        // What git keeps for itself is not worth a person's attention.
-        plan.left.retain(|path, why| match git::part(path) {
-            Some(Part::Bookkeeping | Part::Lock) => false,
-            Some(_) => *why != Why::HoldsOthers,
-            None => true,
-        });
         plan.doubts.retain(|path, _| plan.steps.contains_key(path));
         plan.to_stop.retain(|path, _| plan.steps.contains_key(path));
         for path in split.into_iter().filter(|path| plan.origins.contains_key(path)) {
@@ -157,6 +157,7 @@ impl Planner<'_> {
     /// Finds each path's route back from what is there now.
     fn follow(&mut self, store: &Store, lookup: &Lookup, basis: &Basis) {
         let (mut parents, size_max) = (Parents::default(), store.config().max_total);
+        let repositories = self.plan.repositories.clone();
         for (path, links) in &self.links {
             let origin = links.last().and_then(|oldest| oldest.before);
             self.plan.origins.insert(path.clone(), origin.cloned());
@@ -181,21 +182,16 @@ impl Planner<'_> {
                     continue;
                 }
             };
-            let part = git::part(path);
-            let staged = match part {
-                Some(Part::Index) => staged_by_digest(path, now.as_ref(), links, lookup),
-                // An object that is there is the right one.
-                Some(Part::Object) if now.is_some() && origin.is_some() => continue,
-                _ => HashMap::new(),
-            };
-            let same = |one: Option<&Node>, other: Option<&Node>| {
-                let staged = |node: Option<&Node>| staged.get(&node?.file()?.digest?);
-                alike(one, other) || staged(one).is_some_and(|one| Some(one) == staged(other))
-            };
+            let part = repositories.part(path);
+            let states =
+                links.iter().flat_map(|link| link.before.into_iter().chain(link.after.flatten()));
+            let meanings =
+                repositories.meanings(path, now.as_ref(), states, lookup, &basis.changes);
+            let same = |one: Option<&Node>, other: Option<&Node>| meanings.same(one, other);
             let turn_end =
                 basis.turn_end.as_ref().map(|end| end.get(path).and_then(Option::as_ref));
             // Not even by force does a branch go back over later commits.
-            let may_force = part.is_none_or(|part| part == Part::Index) || git::is_setting(path);
+            let may_force = matches!(part, None | Some(Part::Index | Part::Setting));
             let is_forced = basis.may_overwrite.force || basis.forced.contains(path);
             let is_scratch = super::databases::is_shared_memory(path);
             let may = match is_forced || is_scratch {
@@ -303,14 +299,14 @@ impl Planner<'_> {
         let Some(began) = basis.began.filter(|_| !basis.may_overwrite.force) else { return };
         let saved = self.links.values().flatten().filter_map(|link| link.before?.file());
         let saved: HashSet<_> = saved.map(|file| file.inode).collect();
-        let installed = basis.dependencies();
+        let (installed, repositories) = (basis.dependencies(), self.plan.repositories.clone());
         self.leave_where(|_, step| {
             if installed.iter().any(|folder| step.path.is_within(folder)) {
                 return None;
             }
             step.displaced().filter(|file| file.links == 1 && !saved.contains(&file.inode))?;
             let made = step.path.as_path().symlink_metadata().ok()?.created().ok()?;
-            (made + FILE_TIME_LAG < began && git::part(&step.path).is_none())
+            (made + FILE_TIME_LAG < began && repositories.part(&step.path).is_none())
                 .then_some(Why::MovedIn)
         });
     }
@@ -325,8 +321,9 @@ impl Planner<'_> {
         // Of a file with no copy, only the size is known.
         let sizes: HashSet<_> =
             removed.filter(|file| file.digest.is_none()).map(|file| file.size).collect();
+        let repositories = self.plan.repositories.clone();
         self.leave_where(|links, step| {
-            let displaced = step.displaced().filter(|_| git::part(&step.path).is_none())?;
+            let displaced = step.displaced().filter(|_| repositories.part(&step.path).is_none())?;
             let held = links.iter().filter_map(|link| link.after).chain([step.from.as_ref()]);
             let mut lost = held
                 .filter_map(content)
@@ -342,27 +339,10 @@ impl Planner<'_> {
     fn leave_where(&mut self, mut why: impl FnMut(&[Link<'_>], &Step) -> Option<Why>) -> bool {
         let steps = self.plan.steps.iter();
         let found: Vec<_> = steps
-            .filter_map(|(path, step)| Some((path.clone(), why(&self.links[path], step)?)))
+            .filter_map(|(path, step)| Some((path.clone(), why(self.links.get(path)?, step)?)))
             .collect();
         let any = !found.is_empty();
         found.into_iter().for_each(|(path, why)| self.plan.leave(&path, why));
         any
     }
-}
-
-/// What each version of a git index stages, by the digest of its bytes.
-fn staged_by_digest(
-    path: &RawPath,
-    now: Option<&Node>,
-    links: &[Link<'_>],
-    lookup: &Lookup,
-) -> HashMap<Digest, Digest> {
-    let files = links.iter().flat_map(|link| link.before.into_iter().chain(link.after.flatten()));
-    let is_small = |file: &&FileState| file.size <= git::index::BYTES_MAX;
-    let saved = files.filter_map(Node::file).filter(is_small);
-    let saved = saved.filter_map(|file| lookup.bytes(&file.digest?).ok());
-    let present =
-        now.and_then(Node::file).filter(is_small).and_then(|_| std::fs::read(path.as_path()).ok());
-    let staged = |bytes: Vec<u8>| Some((blake3::hash(&bytes).into(), git::index::staged(&bytes)?));
-    saved.chain(present).filter_map(staged).collect()
 }

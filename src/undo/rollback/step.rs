@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Holder;
 use crate::undo::Error;
 use crate::undo::disk::{self, Blocked};
+use crate::undo::git::Reason;
 use crate::undo::node::{Digest, FileState, Node, alike, is_folder};
 use crate::undo::path::RawPath;
 
@@ -37,10 +38,8 @@ pub enum Why {
     NeverSaved,
     #[error("it is back, but another name of the file still has what the action wrote")]
     OtherName,
-    #[error("its commits were pushed")]
-    Pushed,
-    #[error("undo does not move refs that are kept in a reftable")]
-    Reftable,
+    #[error(transparent)]
+    Git(Reason),
     #[error("it may be all that is left of a file that a later action removed with no copy")]
     MaybeOnlyCopy,
     #[error("the saved copy is missing or damaged")]
@@ -79,7 +78,10 @@ impl Why {
 
     /// Whether no later undo can bring it back.
     pub fn is_for_good(&self) -> bool {
-        matches!(self, Self::NeverSaved | Self::Missing | Self::Pushed)
+        matches!(
+            self,
+            Self::NeverSaved | Self::Missing | Self::Git(Reason::Pushed | Reason::Pruned)
+        )
     }
 
     /// Whether `--force` would restore it all the same.
