@@ -68,11 +68,11 @@ impl Act<'_> {
     }
 }
 
-/// What becomes of an act. A reason ends a sentence that starts with "it is".
+/// What becomes of an act. The reason for a hold or a refusal continues the words "it is".
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub(super) enum Ruling {
-    /// It goes ahead, with nothing to save.
+    /// It goes ahead. If it is a change, it is in scratch space.
     Free,
     /// It goes ahead once undo has a copy.
     Save,
@@ -80,14 +80,20 @@ pub(super) enum Ruling {
     Hold(&'static str),
     /// It fails, and the model is told.
     Refuse(&'static str),
+    /// It fails, and the model is told that the command cannot change or reach anything.
+    RefuseAsReadOnly,
     /// It fails with no word, since the program does without it.
-    Ignore,
+    RefuseSilently,
     /// The same, as if there were no such file.
     Hide,
 }
 
 /// Why an effect on the never list is held: the daemon denies it, and so it is on record.
 const NEVER: &str = "on the never list";
+
+/// Why a command that passed with no card is refused something.
+pub(super) const READ_ONLY: &str =
+    "this command runs read-only, because it looked as if it changed nothing";
 
 /// How far one command can go.
 #[derive(Debug)]
@@ -102,6 +108,7 @@ pub struct Bounds {
     made: Vec<PathBuf>,
     /// Finding them takes longer than many a command, so that waits for the first change.
     caches: OnceCell<Vec<PathBuf>>,
+    registries: OnceCell<Vec<String>>,
 }
 
 impl Bounds {
@@ -114,8 +121,9 @@ impl Bounds {
         mut allowance: Allowance,
     ) -> Self {
         allowance.hosts = allowance.all_hosts(|name| std::env::var(name).ok());
-        let (project, caches) = (policy.project(root), OnceCell::new());
-        Self { policy, reach, project, allowance, targets, made: Vec::new(), caches }
+        let (project, caches, registries) =
+            (policy.project(root), OnceCell::new(), OnceCell::new());
+        Self { policy, reach, project, allowance, targets, made: Vec::new(), caches, registries }
     }
 
     /// Lets the command go on with what it was allowed to make: a folder, or a file to rename.
@@ -132,14 +140,17 @@ impl Bounds {
             Act::Connect(host, port) => self.connect(host, port),
             Act::Socket(path) if self.is_own(path) => Ruling::Refuse("one of myclaw's own sockets"),
             Act::Socket(path) if NAME_AND_LOG_SERVICES.iter().any(|at| path.starts_with(at)) => {
-                Ruling::Ignore
+                Ruling::RefuseSilently
             }
             Act::Socket(_) => Ruling::Hold("not served by a confined command"),
         };
         match ruling {
-            Ruling::Refuse(_) | Ruling::Ignore | Ruling::Hide => ruling,
+            Ruling::Refuse(_)
+            | Ruling::RefuseAsReadOnly
+            | Ruling::RefuseSilently
+            | Ruling::Hide => ruling,
             Ruling::Save | Ruling::Hold(_) if self.reach == Reach::ReadOnly => {
-                Ruling::Refuse("beyond a command that runs with no card")
+                Ruling::RefuseAsReadOnly
             }
             _ if !self.is_never(act) => ruling,
             _ if self.reach == Reach::ReadOnly => Ruling::Refuse(NEVER),
@@ -185,15 +196,19 @@ impl Bounds {
         {
             return Ruling::Free;
         }
-        // pnpm tries with such a name whether it can link to its store, and then in each folder
-        // above the project.
-        if is_pnpm_probe(path) && !self.is_within_reach(path) {
-            let is_beside =
-                |cache: &PathBuf| cache.ends_with("pnpm/store") && cache.parent() == path.parent();
-            return if self.caches().iter().any(is_beside) { Ruling::Free } else { Ruling::Ignore };
-        }
         if self.was_shown(path, edit, guard) {
             return Ruling::Save;
+        }
+        // pnpm tries with such a name whether it can link to its store, and then in each folder
+        // above the project.
+        if is_pnpm_probe(path) && !self.is_within_reach(path) && !self.leads_to_target(path, edit) {
+            let is_beside =
+                |cache: &PathBuf| cache.ends_with("pnpm/store") && cache.parent() == path.parent();
+            return if self.caches().iter().any(is_beside) {
+                Ruling::Free
+            } else {
+                Ruling::RefuseSilently
+            };
         }
         let is_within_reach = self.is_within_reach(path);
         match (guard, git::locate(path, &self.project)) {
@@ -203,7 +218,7 @@ impl Bounds {
             (None, Some(_)) => Ruling::Hold(Guard::Git.phrase()),
             // Python compiles what it imports, wherever that lies.
             _ if !is_within_reach && path.iter().any(|part| part == "__pycache__") => {
-                Ruling::Ignore
+                Ruling::RefuseSilently
             }
             (Some(guard), _) => Ruling::Hold(guard.phrase()),
             _ if edit == Edit::Symlink && policy::leads_to_guarded(path) => {
@@ -221,11 +236,35 @@ impl Bounds {
     }
 
     fn is_within_reach(&self, path: &Path) -> bool {
-        self.project.contains(path)
-            || holds(&self.made, path)
-            || self.targets.iter().any(|(target, change)| {
-                !matches!(change, Change::Read | Change::Create) && path.starts_with(target)
-            })
+        self.project.contains(path) || holds(&self.made, path) || self.is_in_a_target(path)
+    }
+
+    fn is_in_a_target(&self, path: &Path) -> bool {
+        self.targets.iter().any(|(target, change)| {
+            !matches!(change, Change::Read | Change::Create) && path.starts_with(target)
+        })
+    }
+
+    /// Whether the command's card covers this change, and so has promised to undo it.
+    pub(super) fn is_on_card(&self, path: &Path, edit: Edit) -> bool {
+        self.is_in_a_target(path)
+            || self.was_shown(path, edit, None)
+            || self.leads_to_target(path, edit)
+    }
+
+    /// Whether `path` is the host's to write, lies in a cache other than the `shared` folders, or
+    /// is a folder on the way to any cache.
+    pub(super) fn is_in_a_tools_store(&self, path: &Path, shared: &[PathBuf]) -> bool {
+        let mut stores = self.caches().iter().chain(&self.allowance.writes);
+        stores.any(|store| match shared.contains(store) {
+            true => store.starts_with(path),
+            false => path.starts_with(store) || store.starts_with(path),
+        })
+    }
+
+    /// Whether a server only hands out packages, so that a connection to it changes nothing.
+    pub(super) fn is_registry(&self, host: &str, port: u16) -> bool {
+        is_among(self.registries.get_or_init(|| self.policy.registry_hosts()), host, port)
     }
 
     /// Whether a card told of this change, whatever guards the path.
@@ -257,13 +296,7 @@ impl Bounds {
     }
 
     fn connect(&self, host: &str, port: u16) -> Ruling {
-        let is_loopback = |host: &str| LOOPBACK.contains(&host);
-        let is_allowed = self.allowance.hosts.iter().any(|server| {
-            server.rsplit_once(':').is_some_and(|(name, number)| {
-                number.parse() == Ok(port)
-                    && (name.eq_ignore_ascii_case(host) || is_loopback(name) && is_loopback(host))
-            })
-        });
+        let is_allowed = is_among(&self.allowance.hosts, host, port);
         let is_never = |name| self.is_never(Act::Connect(name, port));
         match is_allowed {
             // The daemon would not know this host by its other name.
@@ -271,7 +304,7 @@ impl Bounds {
                 Ruling::Refuse(NEVER)
             }
             true => Ruling::Free,
-            false if policy::is_telemetry(host) => Ruling::Ignore,
+            false if policy::is_telemetry(host) => Ruling::RefuseSilently,
             false => Ruling::Hold("a server that the card did not name"),
         }
     }
@@ -303,12 +336,26 @@ impl Bounds {
     }
 }
 
+fn is_loopback(host: &str) -> bool {
+    LOOPBACK.contains(&host)
+}
+
+/// Whether one of `servers`, each written `HOST:PORT`, is this one.
+fn is_among(servers: &[String], host: &str, port: u16) -> bool {
+    servers.iter().filter_map(|server| server.rsplit_once(':')).any(|(name, number)| {
+        number.parse() == Ok(port)
+            && (name.eq_ignore_ascii_case(host) || is_loopback(name) && is_loopback(host))
+    })
+}
+
 fn holds(folders: &[PathBuf], path: &Path) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 
+/// pnpm's name is `_tmp_`, its pid, `_` and random hex digits.
 fn is_pnpm_probe(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_tmp_"))
+    let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix("_tmp_"));
+    name.and_then(|rest| rest.split_once('_')).is_some_and(|(pid, _)| pid.parse::<u32>().is_ok())
 }
 
 /// Whether `path` is named as programs name the file that they write and then rename to `target`.

@@ -59,14 +59,11 @@ impl Effect {
         }
     }
 
-    /// Its class. That of a change covers the folder, as a file tool's does.
-    pub fn class(&self) -> EffectClass {
+    /// The class of just this effect.
+    pub(super) fn class(&self) -> EffectClass {
         let verb = self.verb();
         match self {
-            Self::Write(path) | Self::Delete(path) => {
-                EffectClass::below(verb, path.parent().unwrap_or(path))
-            }
-            Self::Read(path) | Self::Socket(path) => {
+            Self::Read(path) | Self::Write(path) | Self::Delete(path) | Self::Socket(path) => {
                 EffectClass::new(format!("{verb}:{}", path.display()))
             }
             Self::Connect(server) => EffectClass::new(format!("{verb}:{server}")),
@@ -98,6 +95,22 @@ pub struct Held {
     pub why: String,
     /// Whether undo could take it back.
     pub can_be_undone: bool,
+    /// Whether it concerns a guarded file.
+    pub is_guarded: bool,
+}
+
+impl Held {
+    /// Its class. A change covers its folder, as a file tool's does, unless the file is guarded:
+    /// an answer about one such file says nothing of those beside it.
+    pub fn class(&self) -> EffectClass {
+        let verb = self.effect.verb();
+        match &self.effect {
+            Effect::Write(path) | Effect::Delete(path) if !self.is_guarded => {
+                EffectClass::below(verb, path.parent().unwrap_or(path))
+            }
+            effect => effect.class(),
+        }
+    }
 }
 
 /// What becomes of a held effect.
@@ -116,8 +129,8 @@ pub trait Authority: Send + Sync + 'static {
     /// Waits for the answer on an effect. If that takes a person, it first calls `waiting` with
     /// whether one is watching.
     fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> HeldVerdict;
-    /// Whether the grant still stands. It is asked before each change and each connection.
-    fn stands(&self) -> bool;
+    /// Whether the daemon that could undo the command is there. It is asked before each change and each connection.
+    fn daemon_is_running(&self) -> bool;
     /// Nobody waits for this answer any more.
     fn withdraw(&self, request_id: RequestId);
     /// The last process has ended, and the one that started the command is not there to say so.

@@ -21,7 +21,7 @@ use super::caller::Listener;
 use super::effect::Authority;
 use super::filter::{self, Landlocked};
 use super::news::{News, Receiver, Reporter};
-use super::peers::{Circle, Peers};
+use super::peers::{Peers, SenderGroup};
 use super::placement::Placement;
 use super::probe::Support;
 use super::restrict;
@@ -40,7 +40,7 @@ pub struct Plan {
     /// Where its changes are saved. Without one, each change is held.
     pub journal: Option<JournalPlan>,
     /// Whom it shares servers and processes with.
-    pub circle: Option<Circle>,
+    pub group: Option<SenderGroup>,
     /// Who is asked about what is held.
     pub authority: Box<dyn Authority>,
 }
@@ -116,7 +116,7 @@ fn launch(
     caller: &UnixStream,
     mask: SigSet,
 ) -> io::Result<(Arc<Shared>, Listener, u32)> {
-    let Plan { support, bounds, journal, circle, authority } = plan;
+    let Plan { support, bounds, journal, group, authority } = plan;
     let inherited = restrict::withhold_descriptors()?;
     platform::adopt_orphans()?;
     restrict::supervisor()?;
@@ -131,10 +131,11 @@ fn launch(
     let reporter = Reporter(Mutex::new(caller.try_clone()?));
     let parts = Parts { bounds, journal, scopes_signals, syscalls, authority, reporter };
     let shared = Shared::new(parts)?;
+    shared.lock().save_standard_streams()?;
     let (pid, listener) = spawn(command, restraints)?;
     shared.reporter.send(&News::Started(pid));
     // Without the file, the sender's other commands cannot reach this one, which is safe.
-    shared.lock().peers = circle.and_then(|circle| Peers::join(circle).ok()).unwrap_or_default();
+    shared.lock().peers = group.and_then(|group| Peers::join(group).ok()).unwrap_or_default();
 
     // From here on it keeps no terminal, pipe or job waiting.
     let _ = rustix::process::setsid();

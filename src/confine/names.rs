@@ -34,7 +34,14 @@ impl Supervisor {
             Node::Special(_) => Edit::NewFile,
         };
         let Entry { folder, name, path, .. } = self.vacancy(caller, name, edit)?;
-        self.prepare(&path, edit)?;
+        match node {
+            Node::Special(mode)
+                if matches!(mode & libc::S_IFMT, libc::S_IFIFO | libc::S_IFSOCK) =>
+            {
+                self.prepare_special(&path)?
+            }
+            _ => self.prepare(&path, edit)?,
+        }
         match node {
             Node::Folder(mode) => caller.with_umask(|| mkdirat(folder, name, *mode))?,
             Node::Symlink(target) => symlinkat(target, folder, name)?,
@@ -77,7 +84,11 @@ impl Supervisor {
                 }
                 return Err(errno.into());
             }
-            Ruling::Hold(_) | Ruling::Refuse(_) if is_folder && is_full() => Err(Errno::NOTEMPTY)?,
+            Ruling::Hold(_) | Ruling::Refuse(_) | Ruling::RefuseAsReadOnly
+                if is_folder && is_full() =>
+            {
+                Err(Errno::NOTEMPTY)?
+            }
             ruling => self.prepare_as(ruling, &entry.path, Edit::Delete)?,
         }
         let flags = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
@@ -111,22 +122,40 @@ impl Supervisor {
             _ if flags.is_empty() && self.replace_settings(&from, &to)? => return Ok(Reply::Done),
             _ => {}
         }
-        let copies = self.permit_move(&from.path, &moved, &to.path, to.stat.is_some())?;
-        let back = to.stat.filter(|_| exchanges);
-        if let Some(back) = &back {
+        let mut copies = self.permit_move(&from.path, &moved, &to.path, to.stat.is_some())?;
+        if let Some(back) = to.stat.as_ref().filter(|_| exchanges) {
             self.permit_move(&to.path, back, &from.path, true)?;
         }
-        let intent = Intent::Rename { from: &from.path, to: &to.path, exchange: exchanges };
-        match copies {
-            (Copy::Needless, Copy::Needless) => {}
-            (Copy::Wanted, Copy::Wanted) => self.save(intent, Effect::Write(to.path.clone()))?,
-            // Programs then copy it, file by file.
-            _ if is_a_folder(&moved) || back.is_some() => Err(Errno::XDEV)?,
-            (Copy::Wanted, _) => self.save_write(&from.path)?,
-            (_, Copy::Wanted) => self.save_write(&to.path)?,
+        // A move with one end saved is saved at both, even if the program goes on to copy and remove.
+        if copies == (Copy::Wanted, Copy::Needless) {
+            self.scratch.follow(&to.path);
+        } else if copies == (Copy::Needless, Copy::Wanted)
+            && self.scratch.is_from_before(&from.path)
+        {
+            self.scratch.follow(&from.path);
+            copies.0 = Copy::Wanted;
         }
+        if (is_a_folder(&moved) || exchanges)
+            && self.crosses_into_or_out_of_scratch(&from.path, &to.path)
+        {
+            // Programs then copy it, and each file is checked by itself.
+            return Err(Errno::XDEV.into());
+        }
+        let intent = match copies {
+            (Copy::Needless, Copy::Needless) => None,
+            (Copy::Needless, _) if !exchanges => {
+                Some(Intent::Arrive { from: &from.path, to: &to.path })
+            }
+            _ => Some(Intent::Rename { from: &from.path, to: &to.path, exchange: exchanges }),
+        };
+        intent.map_or(Ok(()), |intent| self.save(intent, Effect::Write(to.path.clone())))?;
         renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags)?;
         Ok(Reply::Done)
+    }
+
+    fn crosses_into_or_out_of_scratch(&self, from: &Path, to: &Path) -> bool {
+        let is_free = |path, edit| self.bounds.judge(Act::Change(path, edit)) == Ruling::Free;
+        is_free(from, Edit::Delete) != is_free(to, Edit::NewFolder)
     }
 
     /// Checks both ends of a move, and of all that a folder takes along.
@@ -151,7 +180,7 @@ impl Supervisor {
         let acts = [Act::Change(from, Edit::Delete), Act::Change(to, edit)];
         let rulings = acts.map(|act| self.bounds.judge(act));
         let copies = (self.obey(rulings[0], acts[0])?, self.obey(rulings[1], acts[1])?);
-        if kind != FileType::Directory || copies.0 != copies.1 {
+        if kind != FileType::Directory || self.crosses_into_or_out_of_scratch(from, to) {
             return Ok(copies);
         }
         for inner in walkdir::WalkDir::new(from).min_depth(1) {
@@ -212,7 +241,7 @@ impl Supervisor {
             FileType::Directory => Ruling::Free,
             _ if !found.is_named && found.stat.st_nlink == 0 => Ruling::Free,
             _ if !found.is_named || self.bounds.judge(Act::Read(&found.path)) != Ruling::Free => {
-                Ruling::Ignore
+                Ruling::RefuseSilently
             }
             _ => self.bounds.judge(Act::Change(&found.path, Edit::Content)),
         };
@@ -220,7 +249,8 @@ impl Supervisor {
         if !matches!(source, Ruling::Free | Ruling::Save) {
             return Err(Errno::XDEV.into());
         }
-        match (source, self.permit(Act::Change(&to.path, edit))?) {
+        let copy = self.permit(Act::Change(&to.path, edit))?;
+        match (source, copy) {
             (Ruling::Save, Copy::Wanted) => {
                 let intent = Intent::Link { from: &found.path, to: &to.path };
                 self.save(intent, Effect::Write(to.path.clone()))?;
@@ -231,7 +261,10 @@ impl Supervisor {
         }
         linkat(CWD, found.by_handle(), &to.folder, &to.name, AtFlags::SYMLINK_FOLLOW)?;
         if found.stat.st_nlink <= 1 {
-            self.linked.insert(identity(&found.stat));
+            let is_unsaved = source == Ruling::Free
+                && copy == Copy::Wanted
+                && self.scratch.is_from_before(&found.path);
+            self.linked.insert(identity(&found.stat), is_unsaved.then(|| found.path.clone()));
         }
         Ok(Reply::Done)
     }

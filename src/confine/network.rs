@@ -11,14 +11,15 @@ use rustix::io::{Errno, Result};
 use rustix::net::sockopt::{socket_cookie, socket_domain};
 use rustix::net::{AddressFamily, getsockname};
 
-use super::bounds::{Act, Edit};
+use super::bounds::{Act, Edit, READ_ONLY, Ruling};
 use super::call::Name;
 use super::caller::{Caller, Reply, checked, errno_of};
-use super::peers::{Server, listeners};
+use super::peers::{Server, Starter, listeners};
 use super::resolve::identity;
 use super::supervisor::{Handled, Stop, Supervisor, spawn};
 use super::{proxy, restrict};
 use crate::approval::Reach;
+use crate::undo::Helper;
 
 /// The loopback interface has this index in every network namespace.
 const LOOPBACK_INDEX: libc::c_int = 1;
@@ -81,7 +82,7 @@ impl Supervisor {
             Stop::Failed(Errno::EXIST) => Errno::ADDRINUSE.into(),
             stop => stop,
         })?;
-        self.prepare(&entry.path, Edit::NewFile)?;
+        self.prepare_special(&entry.path)?;
         // The socket keeps the path as it was given, so the kernel has to resolve that once more.
         // A thread does it from the caller's folder, and can make a socket nowhere else.
         let cwd = caller.handle(libc::AT_FDCWD)?;
@@ -105,7 +106,7 @@ impl Supervisor {
         let socket = caller.borrow(socket)?;
         let own = getsockname(&socket)?;
         if self.bounds.reach == Reach::ReadOnly {
-            return Err(self.refuse(&"start a server", "the command runs with no card"));
+            return Err(self.refuse(&"start a server", READ_ONLY));
         }
         let Ok(address) = SocketAddr::try_from(own.clone()) else {
             rustix::net::listen(&socket, backlog)?;
@@ -135,11 +136,9 @@ impl Supervisor {
                 (address, None)
             }
             Address::Abstract(name) => {
-                if !self.peers.serves(&Server::Abstract(name)) {
-                    self.permit_further(Act::Socket(Path::new(OsStr::from_bytes(
-                        &[b"@", name].concat(),
-                    ))))?;
-                }
+                let shown = [b"@", name].concat();
+                let act = Act::Socket(Path::new(OsStr::from_bytes(&shown)));
+                self.permit_servers(&[Server::Abstract(name)], act)?;
                 (address, None)
             }
             Address::Named(path) => {
@@ -148,9 +147,10 @@ impl Supervisor {
                 if found.kind() != FileType::Socket || !found.is_named {
                     return Err(Errno::CONNREFUSED.into());
                 }
-                if !self.peers.serves(&Server::Named(identity(&found.stat))) {
-                    self.permit_further(Act::Socket(&found.path))?;
-                }
+                self.permit_servers(
+                    &[Server::Named(identity(&found.stat))],
+                    Act::Socket(&found.path),
+                )?;
                 ([&address[..2], found.by_handle().as_bytes()].concat(), Some(found))
             }
         };
@@ -176,20 +176,36 @@ impl Supervisor {
         match to.ip().is_loopback().then(|| listeners(to)) {
             // A command that waits for its server to come up gets no card for that.
             Some(Ok(servers)) if servers.is_empty() => Err(Errno::CONNREFUSED.into()),
-            Some(Ok(servers))
-                if servers.iter().all(|server| self.peers.serves(server))
-                    && !self.bounds.is_never(act) =>
-            {
-                Ok(())
-            }
+            Some(Ok(servers)) if !self.bounds.is_never(act) => self.permit_servers(&servers, act),
             _ => self.permit_further(act),
         }
     }
 
+    /// Lets a connection to one of `servers` go ahead, or stops it.
+    fn permit_servers(&mut self, servers: &[Server], act: Act) -> Handled<()> {
+        let starters: Option<Vec<_>> =
+            servers.iter().map(|server| self.peers.starter_of(server)).collect();
+        let Some(starters) = starters else { return self.permit_further(act) };
+        starters.into_iter().try_for_each(|starter| match starter {
+            Starter::This => Ok(()),
+            Starter::Other(command) => self.note_helper(Helper::Server(command), act.effect()),
+        })
+    }
+
     /// Lets a connection go ahead that leaves the sender's commands, or stops it.
     pub(super) fn permit_further(&mut self, act: Act) -> Handled<()> {
-        self.permit(act)?;
-        self.require_grant(&act.effect())
+        let ruling = self.bounds.judge(act);
+        self.obey(ruling, act)?;
+        self.require_grant(&act.effect())?;
+        match act {
+            // One that was held is in the ledger, as an action of its own.
+            Act::Connect(host, port)
+                if ruling == Ruling::Free && !self.bounds.is_registry(host, port) =>
+            {
+                self.note_helper(Helper::Outsider(format!("{host}:{port}")), act.effect())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Nothing listens at the proxy's address. The socket is joined to a port that opens for it

@@ -15,6 +15,7 @@ use super::git;
 use super::resolve::{Destination, Entry, Found, entry_in, identity, is_fixed};
 use super::supervisor::{Handled, Stop, Supervisor};
 use crate::approval::Reach;
+use crate::undo::Helper;
 
 /// Devices that hold nothing of anybody's.
 pub(super) const PLAIN_DEVICES: [&str; 5] =
@@ -148,7 +149,16 @@ impl Supervisor {
         }
         if found.kind() == FileType::Fifo {
             let act = Act::Change(&found.path, Edit::Content);
-            return if found.is_named { self.permit(act).map(drop) } else { Ok(()) };
+            if !found.is_named {
+                return Ok(());
+            }
+            self.permit(act)?;
+            // Whoever reads a pipe that was there before may act on what it is told.
+            return match self.scratch.is_from_before(&found.path) {
+                true => self
+                    .note_helper(Helper::Outsider(found.path.display().to_string()), act.effect()),
+                false => Ok(()),
+            };
         }
         // The command's own entries, such as its name. Landlock keeps it from those of others.
         let process = found.path.strip_prefix("/proc").ok().and_then(|below| below.iter().next());
@@ -160,10 +170,13 @@ impl Supervisor {
 
     /// Checks and saves a change to what a file holds.
     pub(super) fn prepare_content(&mut self, found: &Found) -> Handled<()> {
-        let has_other_names = found.stat.st_nlink > found.is_named.into()
-            && !self.linked.contains(&identity(&found.stat));
+        let file = identity(&found.stat);
+        let names_known = u8::from(found.is_named) + u8::from(self.journal_has_link_to(file));
+        let has_other_names =
+            found.stat.st_nlink > names_known.into() && !self.linked.contains_key(&file);
         if !found.is_named {
-            return if has_other_names { Err(Errno::ACCESS.into()) } else { Ok(()) };
+            let is_shared = has_other_names || self.journal_has_link_to(file);
+            return if is_shared { Err(Errno::ACCESS.into()) } else { Ok(()) };
         }
         rustix::fs::access(found.by_handle(), Access::WRITE_OK)?;
         let act = Act::Change(&found.path, Edit::Content);
@@ -173,7 +186,11 @@ impl Supervisor {
             let is_asked = self.bounds.reach != Reach::ReadOnly;
             self.obey(if is_asked { Ruling::Hold(why) } else { Ruling::Refuse(why) }, act)?;
         }
-        self.prepare_as(ruling, &found.path, Edit::Content)
+        self.prepare_as(ruling, &found.path, Edit::Content)?;
+        match self.linked.get(&file).cloned().flatten() {
+            Some(first_name) => self.save_write(&first_name),
+            None => Ok(()),
+        }
     }
 
     /// Gives the device to open, which for `/dev/tty` is the caller's terminal.

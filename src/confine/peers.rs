@@ -1,8 +1,8 @@
 //! What one sender's confined commands share: their processes and their servers.
 //!
 //! Each supervisor keeps a file among myclaw's own, where no command can write. Its name is the
-//! supervisor's pid, its first line says when that started and for whom, and each other line names
-//! a socket that the command listens on.
+//! supervisor's pid, its first line says when that started and for whom, its second gives the
+//! command's request, and each other line names a socket that the command listens on.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 
-use crate::approval::Sender;
+use crate::approval::{RequestId, Sender};
 use crate::platform::Process;
 
 /// A socket that a confined command listens on.
@@ -28,71 +28,79 @@ pub(super) enum Server<'a> {
 
 /// Where a command's supervisor meets those of the same sender.
 #[derive(Debug, Clone)]
-pub struct Circle {
+pub struct SenderGroup {
     /// A folder among myclaw's own files.
     pub folder: PathBuf,
     /// Whose command it is.
     pub sender: Sender,
+    /// The command's request.
+    pub command: RequestId,
+}
+
+/// Which of the sender's commands has started a server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Starter {
+    This,
+    Other(RequestId),
 }
 
 #[derive(Default)]
 pub(super) struct Peers {
-    circle: Option<(Circle, File)>,
+    group: Option<(SenderGroup, File)>,
     own: HashSet<String>,
     /// While the file of a socket is held, no other file gets its inode.
     pub pinned: Vec<OwnedFd>,
 }
 
 impl Peers {
-    pub(super) fn join(circle: Circle) -> io::Result<Self> {
+    pub(super) fn join(group: SenderGroup) -> io::Result<Self> {
         let own = Process::of(std::process::id())?;
-        let path = circle.folder.join(own.pid.to_string());
+        let path = group.folder.join(own.pid.to_string());
         let mut file = File::create(&path)
-            .or_else(|_| fs::create_dir_all(&circle.folder).and_then(|()| File::create(&path)))?;
-        file.write_all(heading(&own, &circle.sender).as_bytes())?;
-        Ok(Self { circle: Some((circle, file)), ..Self::default() })
+            .or_else(|_| fs::create_dir_all(&group.folder).and_then(|()| File::create(&path)))?;
+        file.write_all(format!("{}{}\n", heading(&own, &group.sender), group.command).as_bytes())?;
+        Ok(Self { group: Some((group, file)), ..Self::default() })
     }
 
     pub(super) fn leave(&mut self) {
-        if let Some((circle, _)) = self.circle.take() {
-            let _ = fs::remove_file(circle.folder.join(std::process::id().to_string()));
+        if let Some((group, _)) = self.group.take() {
+            let _ = fs::remove_file(group.folder.join(std::process::id().to_string()));
         }
     }
 
     pub(super) fn add(&mut self, server: &Server) {
         let line = format!("{server:?}");
-        if let Some((_, file)) = &mut self.circle {
+        if let Some((_, file)) = &mut self.group {
             // Without the line, another command's call to this server is held.
             let _ = file.write_all(format!("{line}\n").as_bytes());
         }
         self.own.insert(line);
     }
 
-    pub(super) fn serves(&self, server: &Server) -> bool {
+    /// It is `None` unless one of the sender's commands listens on `server`.
+    pub(super) fn starter_of(&self, server: &Server) -> Option<Starter> {
         let wanted = format!("{server:?}");
         if self.own.contains(&wanted) {
-            return true;
+            return Some(Starter::This);
         }
-        let Some((circle, _)) = &self.circle else { return false };
-        fs::read_dir(&circle.folder).into_iter().flatten().flatten().any(|file| {
-            let pid = file.file_name().to_str().and_then(|name| name.parse().ok());
-            match pid.map(Process::of) {
-                Some(Ok(supervisor)) => record(&circle.folder, &supervisor, &circle.sender)
-                    .is_some_and(|servers| servers.lines().any(|line| line == wanted)),
-                Some(Err(cause)) if cause.kind() == io::ErrorKind::NotFound => {
-                    let _ = fs::remove_file(file.path());
-                    false
-                }
-                _ => false,
+        let (group, _) = self.group.as_ref()?;
+        fs::read_dir(&group.folder).into_iter().flatten().flatten().find_map(|file| {
+            let supervisor = Process::of(file.file_name().to_str()?.parse().ok()?);
+            if supervisor.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
+                let _ = fs::remove_file(file.path());
             }
+            let text = record(&group.folder, &supervisor.ok()?, &group.sender)?;
+            let mut lines = text.lines();
+            let command = lines.next()?.parse().ok()?;
+            lines.any(|line| line == wanted).then_some(Starter::Other(command))
         })
     }
 
     /// Whether `process` is part of one of the sender's commands.
     pub(super) fn started(&self, process: &Process) -> bool {
-        let Some((circle, _)) = &self.circle else { return false };
+        let Some((group, _)) = &self.group else { return false };
         let mut ancestors = process.clone().lineage().skip(1);
-        ancestors.any(|ancestor| record(&circle.folder, &ancestor, &circle.sender).is_some())
+        ancestors.any(|ancestor| record(&group.folder, &ancestor, &group.sender).is_some())
     }
 }
 
@@ -100,7 +108,7 @@ fn heading(supervisor: &Process, sender: &Sender) -> String {
     format!("{} {:?}\n", supervisor.started, sender.as_str())
 }
 
-/// The servers of `supervisor`, if it is one, and works for `sender`.
+/// The request and the servers of `supervisor`, if it is one, and works for `sender`.
 fn record(folder: &Path, supervisor: &Process, sender: &Sender) -> Option<String> {
     let text = fs::read_to_string(folder.join(supervisor.pid.to_string())).ok()?;
     text.strip_prefix(&heading(supervisor, sender)).map(str::to_owned)

@@ -5,12 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::Errno;
 
-use super::bounds::{Act, Bounds, Edit, Ruling};
+use super::bounds::{Act, Bounds, Edit, READ_ONLY, Ruling};
 use super::call::Call;
 use super::caller::{Caller, Reply};
 use super::effect::{Authority, Effect, Held, HeldVerdict};
@@ -19,10 +21,11 @@ use super::news::{News, Reporter};
 use super::peers::Peers;
 use super::proxy::Upstream;
 use super::resolve::{Found, Resolver};
+use super::scratch::Scratch;
 use super::waiting;
 use crate::approval::RequestId;
 use crate::platform::lock;
-use crate::undo::{Intent, Journal, JournalPlan};
+use crate::undo::{Helper, Intent, Journal, JournalPlan};
 
 /// The model is told of no more refusals than this.
 const REFUSALS_TOLD_MAX: usize = 20;
@@ -71,8 +74,10 @@ pub(super) struct Supervisor {
     pub peers: Peers,
     /// Whether Landlock keeps the command's signals inside it.
     pub scopes_signals: bool,
-    /// The files whose every name the command has made or had saved.
-    pub linked: HashSet<(u64, u64)>,
+    pub scratch: Scratch,
+    /// The files that had one name until the command gave them another. With each is that first
+    /// name, if it has yet to be saved before a write.
+    pub linked: HashMap<(u64, u64), Option<PathBuf>>,
     /// The terminals that the command has made, by number.
     pub terminals: HashMap<u32, Found>,
     /// The record of the worktree that git is adding.
@@ -108,12 +113,13 @@ impl Shared {
                 resolver,
                 peers: Peers::default(),
                 scopes_signals,
-                linked: HashSet::new(),
+                scratch: Scratch::new(),
+                linked: HashMap::new(),
                 terminals: HashMap::new(),
                 new_worktree: None,
-                plan: journal,
+                goes_without_copies: journal.as_ref().is_some_and(|plan| plan.is_waived),
+                plan: journal.filter(|plan| !plan.is_waived),
                 journal: None,
-                goes_without_copies: false,
                 waiting: HashMap::new(),
                 granted: HashSet::new(),
                 denied: HashSet::new(),
@@ -222,9 +228,10 @@ impl Supervisor {
 
     pub(super) fn obey(&mut self, ruling: Ruling, act: Act) -> Handled<Copy> {
         match ruling {
-            Ruling::Free => return Ok(Copy::Needless),
+            Ruling::Free => return Ok(self.copy_in_scratch(act)),
             Ruling::Save => {}
-            Ruling::Ignore => return Err(Errno::ACCESS.into()),
+            Ruling::RefuseAsReadOnly => return Err(self.refuse(&act.effect(), READ_ONLY)),
+            Ruling::RefuseSilently => return Err(Errno::ACCESS.into()),
             Ruling::Hide => return Err(Errno::NOENT.into()),
             Ruling::Refuse(why) => return Err(self.refuse(&act.effect(), &format!("it is {why}"))),
             Ruling::Hold(why) => {
@@ -236,6 +243,17 @@ impl Supervisor {
             self.bounds.note_made(path);
         }
         Ok(Copy::Wanted)
+    }
+
+    fn copy_in_scratch(&self, act: Act) -> Copy {
+        match act {
+            Act::Change(path, edit)
+                if self.plan.is_some() && self.scratch.is_saved(&self.bounds, path, edit) =>
+            {
+                Copy::Wanted
+            }
+            _ => Copy::Needless,
+        }
     }
 
     /// Stops the call until `effect` has been granted for this reason.
@@ -254,7 +272,11 @@ impl Supervisor {
         self.require_grant(&effect)?;
         let held = Held {
             request_id: RequestId(uuid::Uuid::new_v4()),
-            can_be_undone: matches!(effect, Effect::Write(_) | Effect::Delete(_)) && why != NO_COPY,
+            can_be_undone: matches!(effect, Effect::Write(_) | Effect::Delete(_))
+                && why != NO_COPY
+                && !self.goes_without_copies,
+            is_guarded: (effect.file())
+                .is_some_and(|path| self.bounds.policy.guard(path, &self.bounds.project).is_some()),
             effect: effect.clone(),
             why: format!("it is {why}"),
         };
@@ -279,9 +301,9 @@ impl Supervisor {
         Err(Stop::Held(effect))
     }
 
-    /// Refuses `effect` unless the command's own grant still stands.
+    /// Refuses `effect` unless the daemon is there, and so could undo it.
     pub(super) fn require_grant(&mut self, effect: &Effect) -> Handled<()> {
-        match self.shared().authority.stands() {
+        match self.shared().authority.daemon_is_running() {
             true => Ok(()),
             false => Err(self.refuse(effect, "myclaw's daemon has stopped")),
         }
@@ -290,18 +312,59 @@ impl Supervisor {
     /// Has undo save what `intent` is about to change. `effect` is what a card would name.
     pub(super) fn save(&mut self, intent: Intent, effect: Effect) -> Handled<()> {
         self.require_grant(&effect)?;
+        if self.open_journal().is_some_and(|journal| journal.save(intent).is_ok()) {
+            return Ok(());
+        }
+        self.go_without_copies(effect)?;
+        // The request that was granted is on record as not reversible, even if this fails.
+        let _ = self.journal.as_ref().map(|journal| journal.give_up(intent));
+        Ok(())
+    }
+
+    /// Has undo record that `helper` may change files for the command, once it does `effect`.
+    pub(super) fn note_helper(&mut self, helper: Helper, effect: Effect) -> Handled<()> {
+        let is_noted =
+            self.open_journal().is_some_and(|journal| journal.note_helper(helper).is_ok());
+        if is_noted || self.plan.is_none() { Ok(()) } else { self.go_without_copies(effect) }
+    }
+
+    /// Saves the files that the command finds open for writing when it starts, as its output.
+    pub(super) fn save_standard_streams(&mut self) -> io::Result<()> {
+        for stream in [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()] {
+            let is_written =
+                fcntl_getfl(stream).is_ok_and(|flags| flags.intersects(OFlags::RWMODE));
+            let path = std::fs::read_link(format!("/proc/self/fd/{}", stream.as_raw_fd()));
+            let Some(path) = path.ok().filter(|path| is_written && path.is_file()) else {
+                continue;
+            };
+            if self.plan.is_some() && self.bounds.project.contains(&path) {
+                let journal = self.open_journal();
+                let journal =
+                    journal.ok_or_else(|| io::Error::other("undo cannot start its journal"))?;
+                journal.give_up(Intent::Write(&path))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether one of the names of the file with this identity is the journal's own.
+    pub(super) fn journal_has_link_to(&self, file: (u64, u64)) -> bool {
+        self.journal.as_ref().is_some_and(|journal| journal.has_link_to(file))
+    }
+
+    fn open_journal(&mut self) -> Option<&Journal> {
         if self.journal.is_none() {
             self.journal = self.plan.as_ref().and_then(|plan| Journal::open(plan).ok());
         }
-        if self.journal.as_ref().is_some_and(|journal| journal.save(intent).is_ok()) {
-            return Ok(());
-        }
+        self.journal.as_ref()
+    }
+
+    /// Stops the call until a person has agreed, once, that undo cannot save everything.
+    fn go_without_copies(&mut self, effect: Effect) -> Handled<()> {
         if !self.goes_without_copies {
             self.hold(effect, NO_COPY)?;
             self.goes_without_copies = true;
         }
-        // The request that was granted is on record as not reversible, even if this fails.
-        let _ = self.journal.as_ref().map(|journal| journal.give_up(intent));
         Ok(())
     }
 
@@ -310,7 +373,15 @@ impl Supervisor {
         self.prepare_as(self.bounds.judge(Act::Change(path, edit)), path, edit)
     }
 
-    /// The same for a change that has been judged.
+    /// The same for making a socket or a pipe, which is not saved in scratch space.
+    pub(super) fn prepare_special(&mut self, path: &Path) -> Handled<()> {
+        match self.bounds.judge(Act::Change(path, Edit::NewFile)) {
+            Ruling::Free => Ok(()),
+            ruling => self.prepare_as(ruling, path, Edit::NewFile),
+        }
+    }
+
+    /// Checks and saves a change that has been judged.
     pub(super) fn prepare_as(&mut self, ruling: Ruling, path: &Path, edit: Edit) -> Handled<()> {
         let act = Act::Change(path, edit);
         let intent = if edit == Edit::Delete { Intent::Remove(path) } else { Intent::Write(path) };

@@ -70,7 +70,7 @@ async fn redeem(
             project: details.project.clone().unwrap_or_else(|| cwd.clone()),
             cwd,
             journal: (reach == Reach::Project)
-                .then(|| undo::journal_plan(daemon, request_id, &details))
+                .then(|| undo::journal_plan(daemon, &request, &details))
                 .transpose()?,
             allowance: details.allowance.clone(),
             reach,

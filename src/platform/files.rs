@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 /// What tells that a file has changed, without reading it.
 pub type Stamp = (u64, u64, i64, i64);
@@ -12,6 +13,17 @@ pub type Stamp = (u64, u64, i64, i64);
 /// The stamp of a file as it is now.
 pub fn stamp(file: &Metadata) -> Stamp {
     (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+}
+
+/// When the file, folder or link at `path` was made, if its file system keeps that.
+pub fn birth(path: &Path) -> Option<SystemTime> {
+    path.symlink_metadata().ok()?.created().ok()
+}
+
+/// The time by the clock that stamps files, which lags the precise one by up to a tick.
+pub fn file_clock() -> SystemTime {
+    let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_REALTIME_COARSE);
+    SystemTime::UNIX_EPOCH + Duration::from(now.expect("Linux has had this clock since 2.6.32"))
 }
 
 /// Opens a file that a requester named. A pipe or a device could block, or act on being opened.

@@ -166,6 +166,15 @@ impl Policy {
             .collect()
     }
 
+    /// The package registries that installers use here, each as `HOST:PORT`.
+    pub fn registry_hosts(&self) -> Vec<String> {
+        let hosts = |registry: &Registry| {
+            let allow = Allow { registry: Some(*registry), ..Allow::default() };
+            self.allowance(&allow).all_hosts(|name| std::env::var(name).ok())
+        };
+        Registry::ALL.iter().flat_map(hosts).collect()
+    }
+
     fn paths_in(&self, list: &str) -> Vec<PathBuf> {
         list.split_whitespace().map(|path| expand_home(Path::new(path), &self.home)).collect()
     }

@@ -1,10 +1,13 @@
-//! The one list of folders that tools fill: build output, and installed dependencies.
+//! The one list of folders that tools fill: build output, installed dependencies, and caches.
 //!
 //! A name or a marker only says what a folder looks like. Whoever would leave its files without a
 //! copy has to check more, as `undo` does.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use super::Policy;
+use super::pattern::is_listed;
 
 /// What a tool keeps in a folder of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +47,43 @@ impl Generated {
     pub fn outermost_above(path: &Path) -> Option<(&Path, Self)> {
         let folders = path.ancestors().skip(1);
         folders.filter_map(|folder| Some((folder, Self::by_name(folder.file_name()?)?))).last()
+    }
+}
+
+/// What a tool keeps for itself at the top of one of [`Policy::shared_scratch_folders`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ToolCache {
+    /// What it makes or fetches again whenever that is missing.
+    Disposable,
+    /// Browsers and models, which are too large to fetch twice.
+    Downloads,
+}
+
+const DISPOSABLE: &str = "\
+    claude claude-* tmux-* pytest-of-* jest jest_* node node-compile-cache v8-compile-cache* tsx-* \
+    node-gyp typescript yarn pnpm deno pip pip-* uv uv-*.lock pypoetry black matplotlib go-build* \
+    gopls golangci-lint staticcheck hsperfdata_* coursier bazel ccache sccache zig composer \
+    fontconfig mesa_shader_cache*";
+const DOWNLOADS: &str = "ms-playwright Cypress puppeteer selenium prisma huggingface torch";
+
+impl ToolCache {
+    /// What an entry of this name is, if it is a tool's.
+    pub fn by_name(name: &OsStr) -> Option<Self> {
+        let lists = [(DISPOSABLE, Self::Disposable), (DOWNLOADS, Self::Downloads)];
+        let name = name.to_string_lossy();
+        lists.into_iter().find(|(names, _)| is_listed(&name, names)).map(|(_, kind)| kind)
+    }
+}
+
+impl Policy {
+    /// The scratch folders that people keep things in too, resolved: the temporary ones, and the
+    /// user's cache folder.
+    pub fn shared_scratch_folders(&self) -> Vec<PathBuf> {
+        let moved = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+        let caches = moved.into_iter().chain([self.home.join(".cache")]);
+        let caches =
+            caches.filter_map(|folder| Some(self.resolve(&folder, Path::new("")).ok()?.real));
+        self.scratch_folders().iter().cloned().chain(caches).collect()
     }
 }
 

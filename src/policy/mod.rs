@@ -37,7 +37,7 @@ pub use assessment::{Assessment, Target, Verdict};
 pub use call::{Annotation, JudgedAs, Tool};
 pub use config::{PolicyConfig, PolicyError};
 pub use context::{Context, Dialect};
-pub use generated::Generated;
+pub use generated::{Generated, ToolCache};
 pub use guarded::{Guard, is_env_file, leads_to_guarded};
 pub use project::Project;
 pub use resolve::{Resolved, expand_home, resolve};

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::disk::{Blocked, Parents, is_gone};
 use super::node::{Kind, Node, Tree, alike};
 use super::path::RawPath;
 use super::save::read_before;
+use super::scan::Scan;
 use super::store::{Lookup, Name, Notes, Store};
-use super::walk::{Extent, LISTING_BYTES_MAX, Roots, Walk};
+use super::walk::{Extent, LISTING_BYTES_MAX, Roots};
 use super::{Error, Result};
 use crate::approval::RequestId;
 
@@ -37,42 +39,76 @@ pub(super) struct After {
     pub blind: Roots,
 }
 
+impl Before {
+    /// The state of `path`, if it is covered.
+    pub fn covered(&self, path: &RawPath) -> Option<Option<&Node>> {
+        self.roots.covers(path).then(|| self.tree.get(path))
+    }
+}
+
 impl After {
     /// Compares the disk with `before`.
     pub fn observe(store: &Store, before: &Before) -> Result<Self> {
+        let scan = Scan::of_roots(&before.roots, store.own, 2 * LISTING_BYTES_MAX)?;
         let mut after = Self::default();
+        scan.blind.into_iter().for_each(|(path, _)| after.blind.add(path, Extent::Below));
         let mut unseen: BTreeSet<_> = before.tree.keys().collect();
-        // More than the store could ever keep is not worth reading.
-        let mut budget = store.config().max_total;
-        let mut walk = Walk::new(store.own, 2 * LISTING_BYTES_MAX);
-        walk.run(&before.roots, &mut |path, entry, mut node| {
-            let was = before.tree.get(path);
-            if let Kind::File(file) = &mut node.kind {
-                let old = was.and_then(Node::file).filter(|old| old.size == file.size);
-                let untouched = old.filter(|old| {
-                    old.settled.is_some() && (old.inode, old.settled) == (file.inode, file.settled)
-                });
-                if let Some(old) = untouched {
-                    file.digest = old.digest;
-                } else if old.is_some() || file.size <= budget {
-                    budget = budget.saturating_sub(file.size);
-                    entry.hash(file).map_err(|cause| Error::unreadable(path, &cause))?;
+        let mut comparer = Comparer::new(store);
+        for (path, node) in scan.found {
+            unseen.remove(&path);
+            match comparer.difference(&path, before.tree.get(&path), node) {
+                Ok(Some(node)) => drop(after.changed.insert(path, Some(node))),
+                Ok(None) => {}
+                Err(_) if is_gone(&path) => {
+                    unseen.extend(before.tree.get_key_value(&path).map(|(path, _)| path))
                 }
+                Err(_) => after.blind.add(path, Extent::Below),
             }
-            unseen.remove(path);
-            if !alike(was, Some(&node)) {
-                after.changed.insert(path.clone(), Some(node));
-            }
-            Ok(())
-        })?;
-        for (path, _) in walk.blind {
-            after.blind.add(path, Extent::Below);
         }
         for path in after.blind.select(&before.tree) {
             unseen.remove(path);
         }
         after.changed.extend(unseen.into_iter().map(|path| (path.clone(), None)));
         Ok(after)
+    }
+}
+
+/// Compares what a scan found with a copy, and reads only the files that may differ.
+pub(super) struct Comparer {
+    parents: Parents,
+    /// More than the store could ever keep is not worth reading.
+    budget: u64,
+}
+
+impl Comparer {
+    pub fn new(store: &Store) -> Self {
+        Self { parents: Parents::default(), budget: store.config().max_total }
+    }
+
+    /// `now` with its digest, unless it is as it `was`.
+    pub fn difference(
+        &mut self,
+        path: &RawPath,
+        was: Option<&Node>,
+        mut now: Node,
+    ) -> std::result::Result<Option<Node>, Blocked> {
+        if let Kind::File(file) = &mut now.kind {
+            let old = was.and_then(Node::file).filter(|old| old.size == file.size);
+            let untouched = old.filter(|old| {
+                old.settled.is_some() && (old.inode, old.settled) == (file.inode, file.settled)
+            });
+            if let Some(old) = untouched {
+                file.digest = old.digest;
+            } else if old.is_some_and(|old| old.digest.is_some()) || file.size <= self.budget {
+                self.budget = self.budget.saturating_sub(file.size);
+                self.parents.entry(path)?.hash(file)?;
+            }
+        }
+        // A later action may write to it under its new name, and undo then has to know this one.
+        let files = was.and_then(Node::file).zip(now.file());
+        let has_new_name =
+            files.is_some_and(|(was, now)| was.inode == now.inode && was.links < now.links);
+        Ok((has_new_name || !alike(was, Some(&now))).then_some(now))
     }
 }
 
@@ -141,8 +177,7 @@ impl Change {
     /// What was at `path` before, if the change is known to have touched it or may have.
     pub fn before(&self, path: &RawPath) -> Option<Option<&Node>> {
         let known = self.known.get(path).map(|shift| shift.before.as_ref());
-        let unknown = self.unknown.as_ref().filter(|before| before.roots.covers(path));
-        known.or(unknown.map(|before| before.tree.get(path)))
+        known.or_else(|| self.unknown.as_ref()?.covered(path))
     }
 
     /// Whether it is only known that `path` changed while the action ran, and not who changed it.

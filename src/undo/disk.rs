@@ -12,6 +12,8 @@ use super::node::{Digest, FileState, Inode, Kind, Node};
 use super::path::RawPath;
 use crate::platform::SEARCH_ONLY;
 
+/// In nanoseconds.
+pub(super) const SECOND: i64 = 1_000_000_000;
 /// Longer than a tick of any file system's clock.
 const SETTLING_TIME: Duration = Duration::from_secs(3);
 /// With this, an open neither follows a link, nor waits on a pipe, nor takes a terminal.
@@ -141,6 +143,11 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// Whether a path that was listed has gone away since.
+pub(super) fn is_gone(path: &RawPath) -> bool {
+    matches!(Entry::at(path).glance(), Ok(None))
+}
+
 /// The error for a file that is written to or replaced while it is read.
 pub(super) fn changing() -> io::Error {
     io::Error::new(io::ErrorKind::ResourceBusy, "it changed while it was being read")
@@ -202,6 +209,25 @@ pub(super) fn next_data(file: &File, from: u64, size: u64) -> (u64, u64) {
     };
     let end = fs::seek(file, SeekFrom::Hole(start)).ok().filter(|end| *end > start);
     (start, end.map_or(size, |end| end.min(size)))
+}
+
+/// The time, in nanoseconds since 1970.
+pub(super) fn now() -> i64 {
+    nanoseconds(SystemTime::now())
+}
+
+/// The same by the coarser clock that stamps files: no later change gets an earlier stamp.
+pub(super) fn file_clock() -> i64 {
+    nanoseconds(crate::platform::files::file_clock())
+}
+
+pub(super) fn nanoseconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as i64
+}
+
+/// A file's time, given in seconds and nanoseconds, in nanoseconds.
+pub(super) fn joined((seconds, nanoseconds): (i64, i64)) -> i64 {
+    seconds.saturating_mul(SECOND).saturating_add(nanoseconds)
 }
 
 /// What the system said, without its number.

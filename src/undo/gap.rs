@@ -1,12 +1,16 @@
 //! What an action may have changed with no copy.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 
 use super::change::Change;
+use super::disk;
 use super::path::RawPath;
-use super::store::Store;
+use super::save::Saved;
+use super::store::{Lookup, Store};
 use crate::approval::RequestId;
 
 /// A reason why restoring an action's copy may not bring everything back. The order of variants
@@ -44,10 +48,37 @@ impl Store {
     /// The gaps of `change`, for an undo that takes back the actions `undone`.
     pub(super) fn gaps(&self, change: &Change, undone: &[RequestId]) -> Vec<Gap> {
         let remains = |gap: &&Gap| match gap {
-            Gap::Server { command, .. } => !undone.contains(command),
+            Gap::Server { command, since } => {
+                !undone.contains(command) && self.may_have_changed_since(*command, *since)
+            }
             _ => true,
         };
         change.notes.gaps.iter().filter(remains).cloned().collect()
+    }
+
+    /// Whether a confined command may have changed a file at `since` or later. It looks at the
+    /// files themselves, since a write through a descriptor or a mapping adds no record.
+    fn may_have_changed_since(&self, command: RequestId, since: i64) -> bool {
+        let _alone = self.settling(command);
+        let paths = match self.has_journal(command) {
+            true => self.journalled_paths(command),
+            false => self.changed_paths(command),
+        };
+        let is_changed =
+            |(path, last_named): (RawPath, i64)| match path.as_path().symlink_metadata() {
+                Ok(now) if !now.is_dir() => disk::joined((now.ctime(), now.ctime_nsec())) >= since,
+                // Only its record can tell when a folder was made, or when a name went.
+                _ => last_named >= since,
+            };
+        paths.is_none_or(|paths| paths.into_iter().any(is_changed))
+    }
+
+    /// The same as [`Self::journalled_paths`], for a journal that has been taken in.
+    fn changed_paths(&self, command: RequestId) -> Option<HashMap<RawPath, i64>> {
+        let files = serde_json::json!(Saved::Journal);
+        let change = Change::read(&mut Lookup::new(self), command, &files).ok()?;
+        let ended = change.notes.observed_at.filter(|_| change.notes.gaps.is_empty())?;
+        Some(change.known.into_keys().map(|path| (path, ended)).collect())
     }
 }
 

@@ -1,70 +1,164 @@
-//! Folders that a tool fills and can fill again, which no copy of a project covers.
+//! Telling build output, which needs no copy, and installed dependencies from a person's files.
 
-use std::sync::OnceLock;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
 
-use super::git;
+use super::gap::Gap;
+use super::node::Digest;
 use super::path::RawPath;
+use crate::git::{self, Locator, Tracked};
+use crate::platform::files::birth;
+use crate::policy::Generated;
 
-/// A folder with one of these names is generated.
-const NAMES: [&[u8]; 3] = [b"node_modules", b".venv", b"__pycache__"];
-/// A folder that holds one of these is generated.
-pub(super) const MARKERS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
-/// `target` is a common name for source too, so below the top it takes one of these beside it.
-const BUILD_FILES: [&[u8]; 3] = [b"Cargo.toml", b"pom.xml", b"build.sbt"];
+/// These names are common for other things too, so they count only beside a file of their tool.
+const BUILD_FILES: [(&str, &[&str]); 2] = [
+    ("target", &["Cargo.toml", "pom.xml", "build.sbt", "project.clj"]),
+    (".next", &["package.json"]),
+];
+/// What builds and runs write among installed packages.
+const CACHES_AMONG_DEPENDENCIES: [&[u8]; 4] = [b"__pycache__", b".cache", b".vite", b".vite-temp"];
 
-/// Tells the generated folders of one project.
+/// The files that tell which installer a project uses, and its command. The first match counts.
+const NODE_INSTALLERS: [(&str, &str); 5] = [
+    ("pnpm-lock.yaml", "pnpm install"),
+    ("yarn.lock", "yarn install"),
+    ("bun.lock", "bun install"),
+    ("bun.lockb", "bun install"),
+    ("package-lock.json", "npm ci"),
+];
+const PYTHON_INSTALLERS: [(&str, &str); 4] = [
+    ("uv.lock", "uv sync"),
+    ("poetry.lock", "poetry install"),
+    ("Pipfile.lock", "pipenv sync"),
+    ("requirements.txt", "pip install -r requirements.txt"),
+];
+
+/// A folder that a tool fills.
+#[derive(Debug, Clone)]
+pub(super) struct ToolFolder {
+    pub path: RawPath,
+    pub kind: Generated,
+    /// When its marker was made, or the folder itself if it has none.
+    marked_at: Option<SystemTime>,
+}
+
+impl ToolFolder {
+    /// Whether something below this folder of output is not the tool's, as it was there first.
+    pub fn is_older(&self, path: &RawPath) -> bool {
+        born(path).zip(self.marked_at).is_some_and(|(born, marked_at)| born < marked_at)
+    }
+
+    /// The same for what may be a folder, which can also be a repository of its own.
+    pub fn is_foreign(&self, path: &RawPath) -> bool {
+        self.is_older(path) || git::is_work_tree(path.as_path())
+    }
+}
+
+/// Finds the folders that tools fill, around one project.
 #[derive(Debug)]
-pub(super) struct Generated {
+pub(super) struct ToolFolders {
     project: RawPath,
-    /// The folders that hold files that git tracks, in order, each with its last slash.
-    tracked: OnceLock<Vec<Vec<u8>>>,
+    tracked: Tracked,
+    git_folders: Locator,
 }
 
-impl Generated {
-    pub fn in_project(project: RawPath) -> Self {
-        Self { project, tracked: OnceLock::new() }
+impl ToolFolders {
+    pub fn around(project: RawPath) -> Self {
+        Self { project, tracked: Tracked::default(), git_folders: Locator::default() }
     }
 
-    /// Whether `folder` is generated, by its name or by what `is_marked` finds in it. One that
-    /// holds a file that git tracks never is.
-    pub fn includes(&self, folder: &RawPath, is_marked: impl FnOnce() -> bool) -> bool {
-        !self.project.is_within(folder)
-            && git::part(folder).is_none()
-            && folder.name() != b".git"
-            && (self.has_name(folder) || is_marked())
-            && !self.is_tracked(folder)
+    /// `folder`, if a tool fills it. `find_marker` gives the path of a marker that it holds.
+    pub fn recognise(
+        &self,
+        folder: &RawPath,
+        find_marker: impl Fn(&str) -> Option<RawPath>,
+    ) -> Option<ToolFolder> {
+        let mut markers = Generated::MARKERS.iter();
+        let (kind, marker) =
+            match markers.find_map(|(name, kind)| Some((*kind, find_marker(name)?))) {
+                // An environment can share its folder with a person's files, so only the
+                // `site-packages` in it counts.
+                Some((Generated::Dependencies, _)) => return None,
+                // Outside a project the marker is on caches that no build fills again.
+                Some((kind, marker)) if self.is_in_a_project(folder) => (kind, marker),
+                _ => (kind_by_name(folder)?, folder.clone()),
+            };
+        let is_persons = self.project.is_within(folder)
+            || folder.name() == b".git"
+            || self.git_folders.place(folder.as_path()).is_some()
+            || git::is_work_tree(folder.as_path())
+            || self.tracked.includes(folder.as_path());
+        (!is_persons).then(|| ToolFolder { path: folder.clone(), kind, marked_at: born(&marker) })
     }
 
-    fn has_name(&self, folder: &RawPath) -> bool {
-        let is_built = |above: RawPath| above == self.project || holds_any(&above, &BUILD_FILES);
-        NAMES.contains(&folder.name())
-            || folder.name() == b"target" && folder.parent().is_some_and(is_built)
+    /// The same for a folder with the markers that `holder` has on the disk.
+    pub fn recognise_as(&self, folder: &RawPath, holder: &RawPath) -> Option<ToolFolder> {
+        let marker = |name: &str| holder.join(name.as_bytes());
+        self.recognise(folder, |name| Some(marker(name)).filter(|path| path.as_path().is_file()))
     }
 
-    fn is_tracked(&self, folder: &RawPath) -> bool {
-        let Some(inner) = folder.relative_to(&self.project) else { return false };
-        let tracked = self.tracked.get_or_init(|| {
-            let index = self.project.join(b".git/index");
-            let is_plain =
-                |found: std::fs::Metadata| found.is_file() && found.len() <= git::index::BYTES_MAX;
-            let bytes = index
-                .as_path()
-                .metadata()
-                .is_ok_and(is_plain)
-                .then(|| std::fs::read(index.as_path()));
-            git::index::folders(&bytes.and_then(Result::ok).unwrap_or_default())
-        });
-        let start = [inner, b"/"].concat();
-        let next = tracked.get(tracked.partition_point(|other| *other < start));
-        next.is_some_and(|other| other.starts_with(&start))
+    /// Whether `path` is a folder that is not a tool's and lies in none.
+    pub fn is_ordinary_folder(&self, path: &RawPath) -> bool {
+        let mut folders = path.ancestors().chain([path.clone()]);
+        path.as_path().is_dir() && folders.all(|above| self.recognise_as(&above, &above).is_none())
+    }
+
+    fn is_in_a_project(&self, folder: &RawPath) -> bool {
+        folder.is_within(&self.project) || git::work_tree_of(folder.as_path()).is_some()
     }
 }
 
-/// Whether `folder` holds a file that marks it as generated.
-pub(super) fn is_marked(folder: &RawPath) -> bool {
-    holds_any(folder, &MARKERS)
+fn kind_by_name(folder: &RawPath) -> Option<Generated> {
+    let name = OsStr::from_bytes(folder.name());
+    let kind = Generated::by_name(name).filter(|_| !folder.name().ends_with(b"venv"))?;
+    let is_beside = |file: &&str| folder.as_path().with_file_name(file).is_file();
+    let needed = BUILD_FILES.iter().find(|(common, _)| name == *common);
+    needed.is_none_or(|(_, files)| files.iter().any(is_beside)).then_some(kind)
 }
 
-fn holds_any(folder: &RawPath, names: &[&[u8]]) -> bool {
-    names.iter().any(|name| folder.join(name).as_path().is_file())
+/// When something was made, or last written where the file system does not say.
+fn born(path: &RawPath) -> Option<SystemTime> {
+    birth(path.as_path()).or_else(|| path.as_path().symlink_metadata().ok()?.modified().ok())
+}
+
+/// `folder` as output, if it is a cache that lies among installed packages.
+pub(super) fn cache_among_dependencies(folder: &RawPath) -> Option<ToolFolder> {
+    let cache = || ToolFolder { path: folder.clone(), kind: Generated::Output, marked_at: None };
+    CACHES_AMONG_DEPENDENCIES.contains(&folder.name()).then(cache)
+}
+
+/// A digest that changes whenever the dependencies in `folder` do. No file is read.
+pub(super) fn fingerprint(folder: &RawPath) -> Digest {
+    let entries = walkdir::WalkDir::new(folder.as_path()).sort_by_file_name().into_iter();
+    let entries = entries
+        .filter_entry(|entry| !CACHES_AMONG_DEPENDENCIES.contains(&entry.file_name().as_bytes()));
+    let mut hasher = blake3::Hasher::new();
+    for entry in entries.flatten() {
+        hasher.update(entry.path().as_os_str().as_bytes()).update(b"\0");
+        if let Some(file) =
+            (!entry.file_type().is_dir()).then(|| entry.path().symlink_metadata().ok()).flatten()
+        {
+            let (seconds, nanoseconds) = (file.mtime() as u64, file.mtime_nsec() as u64);
+            for number in [file.ino(), file.len(), file.mode().into(), seconds, nanoseconds] {
+                hasher.update(&number.to_le_bytes());
+            }
+        }
+    }
+    hasher.finalize().into()
+}
+
+/// The gap for dependencies in `folder` that changed with no copy.
+pub(super) fn lost_dependencies(folder: &RawPath) -> Gap {
+    let (installers, fallback): (&[_], _) = match folder.name() {
+        b".tox" => (&[], "tox --recreate --notest"),
+        b"site-packages" => (&PYTHON_INSTALLERS, "pip install -e ."),
+        _ => (&NODE_INSTALLERS, "npm install"),
+    };
+    let found = folder
+        .ancestors()
+        .find_map(|above| installers.iter().find(|(file, _)| above.as_path().join(file).is_file()));
+    let reinstall = found.map_or(fallback, |(_, command)| command).to_owned();
+    Gap::Dependencies { folder: folder.clone(), reinstall }
 }

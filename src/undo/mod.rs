@@ -8,6 +8,7 @@
 
 mod change;
 mod config;
+mod database;
 mod disk;
 mod error;
 mod gap;
@@ -16,10 +17,10 @@ mod git;
 mod journal;
 mod node;
 mod path;
-mod project;
 mod reader;
 mod rollback;
 mod save;
+mod scan;
 mod settle;
 mod store;
 mod walk;
@@ -27,7 +28,7 @@ mod walk;
 pub use config::UndoConfig;
 pub use error::Error;
 use error::Result;
-pub use journal::{Intent, Journal, JournalPlan, Unsaved};
+pub use journal::{Helper, Intent, Journal, JournalPlan, Unsaved};
 pub use reader::*;
 pub use rollback::*;
 pub use store::{Store, erase, erase_before};

@@ -42,11 +42,6 @@ impl RawPath {
         Self(bytes.to_vec())
     }
 
-    /// What follows `folder` and its slash, if this path lies below it.
-    pub fn relative_to(&self, folder: &Self) -> Option<&[u8]> {
-        self.0.strip_prefix(&folder.0[..])?.strip_prefix(b"/")
-    }
-
     /// This path as if `folder` were `/`.
     pub fn under(&self, folder: &Self) -> Self {
         Self([&folder.0[..], &self.0].concat())

@@ -1,4 +1,4 @@
-//! Bringing every kind of copy into one form: the paths that an action changed, before and after.
+//! Bringing both kinds of copy into one form: the paths that an action changed, before and after.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use super::change::{After, Before, End};
 use super::disk::Parents;
-use super::git::{self, Part};
 use super::node::{Digest, Node, alike};
 use super::path::RawPath;
-use super::save::{Saved, before, read_before};
+use super::save::{Saved, before, project, read_before};
 use super::store::{Limit, Lookup, Name, Notes, Role, Store, Writer};
 use super::walk::{Extent, Roots};
 use super::{Error, Result};
 use crate::approval::RequestId;
+use crate::git::{self, Locator, Part};
 
 /// What an action wrote is kept for its diff, up to this much of one file and of all.
 pub(super) const SHOWN_BYTES_MAX: u64 = 1 << 20;
@@ -30,7 +30,10 @@ impl Store {
             return Ok(());
         }
         let (before, _) = read_before(&mut Lookup::new(self), request_id, files)?;
-        self.write_after(request_id, &After::observe(self, &before)?, Notes::default())
+        let mut after = After::observe(self, &before)?;
+        after.complete_databases(|path| before.covered(path));
+        let notes = Notes { observed_at: Some(self.note_look()), ..Notes::default() };
+        self.write_after(request_id, &after, notes)
     }
 
     /// Takes in an action's journal or the copy of its project, if it has one, and says so. With
@@ -50,12 +53,8 @@ impl Store {
             Ok(Saved::Journal) if self.has_journal(request_id) => {
                 self.take_in_journal(request_id, end)?;
             }
-            Ok(Saved::Project(number)) => {
-                let name = Name { owner: request_id, number: number.into(), role: Role::Project };
-                if !self.has(name)? {
-                    return Ok(false);
-                }
-                self.take_in_project(name, end, also)?;
+            Ok(Saved::Scan(number)) if self.has(project(request_id, number))? => {
+                self.take_in_project(project(request_id, number), end, also)?;
             }
             _ => return Ok(false),
         }
@@ -69,7 +68,7 @@ impl Store {
         request_id: RequestId,
         mut state: Before,
         after: Option<After>,
-        notes: Notes,
+        mut notes: Notes,
         mut keep: impl FnMut(&mut Writer<'_>, &RawPath, &Digest) -> Result<()>,
     ) -> Result<()> {
         if let Some(after) = &after {
@@ -79,6 +78,9 @@ impl Store {
             });
             state.roots = Roots::each(after.changed.keys().cloned());
             after.blind.iter().for_each(|(path, _)| state.roots.add(path.clone(), Extent::Below));
+            notes.journalled_at.retain(|path, _| state.roots.covers(path));
+            notes.dependencies.retain(|folder| folder.below(&after.changed).next().is_some());
+            notes.observed_at = Some(self.note_look());
         }
         // A command that changed nothing costs no sync.
         if after.is_none() || !state.roots.is_empty() || self.has(before(request_id, 0))? {
@@ -94,13 +96,15 @@ impl Store {
         after.map_or(Ok(()), |after| self.write_after(request_id, &after, notes))
     }
 
-    fn write_after(&self, request_id: RequestId, after: &After, notes: Notes) -> Result<()> {
+    fn write_after(&self, request_id: RequestId, after: &After, mut notes: Notes) -> Result<()> {
+        // These describe the state before, and are stored with that.
+        (notes.named, notes.journalled_at, notes.fingerprints) = Default::default();
         let write = |limit, is_shown: bool| {
             let mut writer = Writer::new(self, limit);
             if is_shown {
-                keep_shown(&mut writer, &after.changed)?;
+                keep_shown(&mut writer, &after.changed, &notes)?;
             }
-            writer.notes.generated.clone_from(&notes.generated);
+            writer.notes = notes.clone();
             writer.commit(Name::after(request_id), vec![request_id], after).map(drop)
         };
         write(Limit::Copy, true).or_else(|_| write(Limit::Promised, false))
@@ -111,8 +115,10 @@ impl Store {
     pub fn note_turn_end(&self, owner: RequestId, actions: &[RequestId]) -> Result<()> {
         let mut state = TurnEnd::new();
         for request_id in actions {
-            match Lookup::new(self).read::<After>(Name::after(*request_id)) {
-                Ok(after) => state.extend(after.changed),
+            match Lookup::new(self).read_with_notes::<After>(Name::after(*request_id)) {
+                Ok((after, notes)) => state.extend(
+                    after.changed.into_iter().filter(|(path, _)| !notes.is_dependency(path)),
+                ),
                 Err(Error::Missing) => {}
                 Err(error) => return Err(error),
             }
@@ -120,9 +126,9 @@ impl Store {
         if state.is_empty() {
             return Ok(());
         }
-        let mut parents = Parents::default();
+        let (mut parents, git) = (Parents::default(), Locator::default());
         state.retain(|path, node| {
-            if node.as_ref().and_then(Node::file).is_none() || git::part(path).is_some() {
+            if node.as_ref().and_then(Node::file).is_none() || git.part(path.as_path()).is_some() {
                 return false;
             }
             let now =
@@ -138,13 +144,18 @@ impl Store {
 
 /// Keeps the new content of the files that a diff could show, and of git's index, which undo
 /// compares by what it stages.
-fn keep_shown(writer: &mut Writer<'_>, changed: &BTreeMap<RawPath, Option<Node>>) -> Result<()> {
+fn keep_shown(
+    writer: &mut Writer<'_>,
+    changed: &BTreeMap<RawPath, Option<Node>>,
+    notes: &Notes,
+) -> Result<()> {
+    let git = Locator::default();
     let (mut parents, mut room) = (Parents::default(), SHOWN_TOTAL_BYTES_MAX);
-    for (path, node) in changed {
+    for (path, node) in changed.iter().filter(|(path, _)| !notes.is_dependency(path)) {
         let Some(state) = node.as_ref().and_then(Node::file) else { continue };
-        let is_wanted = match git::part(path) {
+        let is_wanted = match git.part(path.as_path()) {
             Some(Part::Index) => state.size <= git::index::BYTES_MAX,
-            Some(_) if !git::is_setting(path) => false,
+            Some(part) if part != Part::Setting => false,
             _ => state.size <= SHOWN_BYTES_MAX.min(room),
         };
         if is_wanted

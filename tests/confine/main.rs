@@ -10,4 +10,6 @@ mod held;
 mod network;
 mod processes;
 mod random;
+mod room;
+mod saving;
 mod scene;

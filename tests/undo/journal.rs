@@ -160,47 +160,89 @@ fn with_no_room_the_change_waits_and_undo_later_says_what_had_no_copy() {
 }
 
 #[test]
-fn generated_folders_are_left_out_and_told_unless_the_command_names_them() {
+fn build_output_is_left_out_and_told_unless_the_command_names_it() {
     let mut rig = Rig::new();
-    rig.write("node_modules/left-pad/index.js", noise(1, LARGE));
+    rig.write("Cargo.toml", "");
+    rig.write("target/debug/app", noise(1, LARGE));
     rig.write("src/target/mod.rs", "source");
     let command = Command::start(&mut rig, &[]);
-    command.write("node_modules/left-pad/index.js", "rebuilt");
+    command.write("target/debug/app", "rebuilt");
     command.write("src/target/mod.rs", "edited");
-    command.mkdir("env");
-    command.write("env/pyvenv.cfg", "");
-    command.write("env/python", "");
+    command.mkdir("cache");
+    command.write("cache/CACHEDIR.TAG", "");
+    command.write("cache/entry", "");
     command.mkdir("package");
     command.mkdir("package/__pycache__");
     command.write("package/__pycache__/a.pyc", "");
     assert!(disk_use(&rig.home.undo()) < 50_000);
     command.end(&rig);
     let account = rig.undo();
-    let generated = ["env", "node_modules", "package/__pycache__"];
+    let generated = ["cache", "package/__pycache__", "target"];
     assert_eq!(account.generated, generated.map(|name| rig.path(name).display().to_string()));
     assert_eq!((account.remains, account.changes.len()), (vec![], 1));
     assert_eq!(rig.read("src/target/mod.rs").unwrap(), "source");
 
     rig.actions.clear();
-    let command = Command::start(&mut rig, &["node_modules"]);
-    command.remove("node_modules/left-pad/index.js");
+    let command = Command::start(&mut rig, &["target"]);
+    command.remove("target/debug/app");
     command.end(&rig);
     rig.undo();
-    assert_eq!(rig.read("node_modules/left-pad/index.js").unwrap(), "rebuilt");
+    assert_eq!(rig.read("target/debug/app").unwrap(), "rebuilt");
+}
+
+#[test]
+fn a_dependency_that_goes_costs_a_link_and_no_later_write_of_the_command_reaches_that() {
+    let mut rig = Rig::new();
+    for name in ["removed", "replaced", "retired/a", "retired/b"] {
+        rig.write(format!("node_modules/{name}"), noise(1, LARGE));
+    }
+    rig.sh("find node_modules -type f -exec touch -d yesterday {} +");
+    let before = picture(&rig.work);
+    let command = Command::start(&mut rig, &[]);
+    command.remove("node_modules/removed");
+    command.write("node_modules/new", "new");
+    command.rename("node_modules/new", "node_modules/replaced");
+    command.rename("node_modules/retired", "node_modules/.retired");
+    assert_eq!(
+        rig.sh(
+            "cd ../state/undo/journals/*; ls links | wc -l; find . -size +9k ! -path './links/*'"
+        ),
+        "4\n"
+    );
+    command.write("node_modules/.retired/a", "written in place");
+    command.end(&rig);
+    assert_eq!(rig.undo().remains, [""; 0]);
+    assert!(picture(&rig.work) == before);
+}
+
+#[test]
+fn a_removed_file_that_is_still_written_to_is_never_restored_with_those_writes() {
+    use std::os::unix::fs::FileExt;
+    for (offset, comes_back) in [(LARGE as u64, true), (0, false)] {
+        let mut rig = Rig::new();
+        rig.write("log", noise(1, LARGE));
+        let open = fs::File::options().write(true).open(rig.path("log")).unwrap();
+        let command = Command::start(&mut rig, &[]);
+        command.remove("log");
+        open.write_all_at(b"later", offset).unwrap();
+        command.end(&rig);
+        assert_eq!(rig.undo().remains.is_empty(), comes_back);
+        assert!(fs::read(rig.path("log")).ok() == comes_back.then(|| noise(1, LARGE)));
+    }
 }
 
 #[test]
 fn a_command_cannot_put_work_out_of_reach_by_way_of_a_generated_folder() {
     let mut rig = Rig::new();
-    rig.sh("mkdir docs src notes node_modules; echo work | tee docs/a src/a notes/a a");
+    rig.sh("mkdir docs src notes __pycache__; echo work | tee docs/a src/a notes/a a");
     rig.sh("git init -q; git add src; touch src/CACHEDIR.TAG");
     let command = Command::start(&mut rig, &[]);
     command.write("docs/CACHEDIR.TAG", "");
     command.remove("docs/a");
     command.remove("src/a");
-    command.rename("notes", "node_modules/notes");
-    command.link("a", "node_modules/a");
-    command.write("node_modules/a", "lost?");
+    command.rename("notes", "__pycache__/notes");
+    command.link("a", "__pycache__/a");
+    command.write("__pycache__/a", "lost?");
     command.end(&rig);
     rig.undo();
     assert_eq!(rig.sh("cat docs/a src/a notes/a a"), "work\n".repeat(4));

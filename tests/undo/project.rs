@@ -49,26 +49,26 @@ fn the_card_names_what_is_too_large_and_undo_tells_when_that_changed() {
     let mut rig = Rig::with(UndoConfig { max_action: 1 << 20, ..UndoConfig::default() });
     rig.write("data.csv", noise(1, 2 << 20));
     rig.write("small", "old");
-    rig.write("node_modules/a", noise(2, 2 << 20));
+    rig.write("__pycache__/a.pyc", noise(2, 2 << 20));
     assert_eq!(survey(&rig), "restore the project (2 files, 3 B), but not data.csv (too large)");
     rig.act_in_project("echo new > small");
     assert_eq!(rig.undo().remains, [""; 0]);
-    rig.act_in_project("rm -r small data.csv node_modules");
+    rig.act_in_project("rm -r small data.csv __pycache__");
     let account = rig.undo();
     assert_eq!(
         rig.remains(&account),
         ["data.csv: it had no copy: it was too large, or could not be read"]
     );
-    assert_eq!(account.generated, [rig.path("node_modules").display().to_string()]);
+    assert_eq!(account.generated, [rig.path("__pycache__").display().to_string()]);
     assert_eq!(rig.read("small").unwrap(), "old");
 }
 
 #[test]
 fn a_generated_folder_that_the_command_names_is_saved_with_the_project() {
     let mut rig = Rig::new();
-    rig.sh("mkdir -p .venv/bin src; echo tool > .venv/bin/tool; echo code > src/a");
+    rig.sh("mkdir -p node_modules/bin src; echo tool > node_modules/bin/tool; echo code > src/a");
     let before = picture(&rig.work);
-    let targets = [".venv", "src"].map(|path| rig.target(path, Change::Remove)).to_vec();
+    let targets = ["node_modules", "src"].map(|path| rig.target(path, Change::Remove)).to_vec();
     let (request_id, details) = (
         myclaw::approval::RequestId(uuid::Uuid::new_v4()),
         RequestDetails { targets, ..Default::default() },
@@ -77,7 +77,7 @@ fn a_generated_folder_that_the_command_names_is_saved_with_the_project() {
         request_id,
         rig.store.save_project(request_id, std::slice::from_ref(&rig.work), &details).unwrap(),
     ));
-    rig.sh("rm -r .venv src");
+    rig.sh("rm -r node_modules src");
     rig.finish();
     let account = rig.undo();
     assert_eq!((account.remains, account.generated, picture(&rig.work)), (vec![], vec![], before));

@@ -45,8 +45,7 @@ fn the_store_stays_within_its_cap_and_the_oldest_copies_go_first() {
     }
     let older: Vec<_> = rig.actions[..17].iter().map(|(request_id, _)| *request_id).collect();
     assert_eq!(evicted, older);
-    // The first copy is only an absence, and needs no file.
-    assert_eq!(rig.plan(false).missing.len(), 16);
+    assert_eq!(rig.plan(false).missing.len(), 17);
     rig.undo();
     assert!(fs::read(rig.path("big")).unwrap() == noise(16, MIB + 1));
     assert!(disk_use(&rig.home.undo()) <= 4 << 20);
@@ -212,15 +211,12 @@ fn a_tree_of_small_files_that_is_saved_again_shares_most_of_its_room() {
 }
 
 #[test]
-fn a_grant_record_holds_no_content_and_an_absence_takes_no_file() {
+fn a_grant_record_holds_no_content_and_an_unused_copy_is_let_go() {
     let mut rig = Rig::new();
     rig.save(&[("new", Change::Write)]);
-    assert!(stored(&rig, "snapshots").is_empty());
     rig.write(".env", "PIN=1234");
     rig.save(&[(".env", Change::Write)]);
-    assert!(
-        rig.actions[1].1["snapshot"].is_u64() && rig.actions[1].1.as_object().unwrap().len() == 1
-    );
+    assert!(rig.actions[1].1["scan"].is_u64() && rig.actions[1].1.as_object().unwrap().len() == 1);
     rig.store.let_go(rig.actions[1].0, &rig.actions[1].1).unwrap();
     assert!(!holds(&rig, "PIN"));
 }

@@ -31,8 +31,8 @@ fn word(ruling: Ruling) -> &'static str {
         Ruling::Free => "free",
         Ruling::Save => "save",
         Ruling::Hold(_) => "hold",
-        Ruling::Refuse(_) => "refuse",
-        Ruling::Ignore => "ignore",
+        Ruling::Refuse(_) | Ruling::RefuseAsReadOnly => "refuse",
+        Ruling::RefuseSilently => "ignore",
         Ruling::Hide => "hide",
     }
 }

@@ -13,12 +13,10 @@ use crate::policy::Policy;
 use crate::protocol::RpcError;
 use crate::undo::{Error, JournalPlan};
 
-/// What is saved for a request.
+/// The kind of copy that a request gets.
 enum Coverage {
-    /// Its targets and protected folders.
-    Targets,
-    /// Those, and the project in these folders.
-    Project(Vec<PathBuf>),
+    /// A scan of its targets, its protected folders and, if there are any, its project's folders.
+    Scan { project: Vec<PathBuf> },
     /// Whatever its command comes to change, by its executor.
     Journal,
 }
@@ -35,9 +33,11 @@ impl Coverage {
                 && !policy.scratch_folders().contains(root)
                 && !details.protect.iter().any(|folder| root.starts_with(&folder.real))
         };
-        let Some(root) = project.trees.first().filter(is_project) else { return Self::Targets };
+        let Some(root) = project.trees.first().filter(is_project) else {
+            return Self::Scan { project: Vec::new() };
+        };
         let elsewhere = project.git_folders.iter().filter(|folder| !folder.starts_with(root));
-        Self::Project([root].into_iter().chain(elsewhere).cloned().collect())
+        Self::Scan { project: [root].into_iter().chain(elsewhere).cloned().collect() }
     }
 }
 
@@ -65,19 +65,19 @@ pub fn plan_copy(
     };
     (request.found.copy, details.copy) =
         match (Coverage::of(&config.policy, request, details), no_copy) {
-            (Coverage::Journal, _) => match store.journal_budget() {
-                Ok(_) => {
-                    // Where the targets are all that it changes, the card can name them.
-                    let named = request.found.files_only.then(|| of_targets(details));
-                    let named = named.filter(|(plan, _)| *plan == CopyPlan::Planned);
-                    let phrase = named.and_then(|(_, phrase)| phrase);
-                    (CopyPlan::Planned, phrase)
+            (Coverage::Journal, _) => {
+                // Where the targets are all that it changes, the card can name them.
+                let named = (request.found.files_only)
+                    .then(|| store.describe(&details.targets, &details.protect));
+                match (named, store.journal_budget()) {
+                    (Some(Ok(Some(phrase))), _) => (CopyPlan::Planned, Some(phrase)),
+                    (Some(Err(error @ Error::NoRoom)), _) | (_, Err(error)) => refuse(error),
+                    (_, Ok(_)) => (CopyPlan::Planned, None),
                 }
-                Err(error) => refuse(error),
-            },
+            }
             (_, Some(why)) => (CopyPlan::Impossible, Some(why)),
-            (Coverage::Targets, None) => of_targets(details),
-            (Coverage::Project(folders), None) => match store.survey_project(&folders, details) {
+            (Coverage::Scan { project }, None) if project.is_empty() => of_targets(details),
+            (Coverage::Scan { project }, None) => match store.survey_project(&project, details) {
                 Ok(phrase) => {
                     request.found.files_only |= stays_in_project && !details.outlives;
                     (CopyPlan::Planned, Some(phrase))
@@ -112,8 +112,7 @@ pub fn save(
     let (store, request_id) = (daemon.undo().store(config), request.request_id);
     let saved = match Coverage::of(&config.policy, request, details) {
         Coverage::Journal => store.begin_journal(request_id),
-        Coverage::Targets => store.save(request_id, details),
-        Coverage::Project(folders) => store.save_project(request_id, &folders, details),
+        Coverage::Scan { project } => store.save_project(request_id, &project, details),
     };
     expiry::record_evictions(daemon);
     match saved {
@@ -140,8 +139,9 @@ pub fn abandon(daemon: &DaemonHandle, request_id: RequestId, files: Value) {
 /// pool.
 pub fn journal_plan(
     daemon: &DaemonHandle,
-    request_id: RequestId,
+    request: &Request,
     details: &RequestDetails,
 ) -> Result<JournalPlan, RpcError> {
-    Ok(daemon.undo().store(&daemon.config()).journal_plan(request_id, details))
+    let plan = daemon.undo().store(&daemon.config()).journal_plan(request.request_id, details);
+    Ok(JournalPlan { is_waived: request.found.copy == CopyPlan::Impossible, ..plan })
 }

@@ -29,7 +29,7 @@ pub fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
     let mut request = ApprovalRequest::new(
         grant.sender.clone(),
         "held_effect",
-        held.effect.class(),
+        held.class(),
         held.effect.to_string(),
         reversibility,
         Risk::Medium,
@@ -79,7 +79,7 @@ impl Authority for Daemon {
         }
     }
 
-    fn stands(&self) -> bool {
+    fn daemon_is_running(&self) -> bool {
         let mut connection = lock(&self.connection);
         if connection.as_ref().is_none_or(has_hung_up) {
             *connection = self.connect();
@@ -110,7 +110,7 @@ impl Authority for Nobody {
         HeldVerdict::Denied("the command runs with no card".to_owned())
     }
 
-    fn stands(&self) -> bool {
+    fn daemon_is_running(&self) -> bool {
         false
     }
 

@@ -17,7 +17,7 @@ use super::desktop;
 use crate::approval::{Change, Outcome, Reach};
 use crate::client::{Client, Side, Start, is_guest};
 use crate::config::Config;
-use crate::confine::{self, Bounds, Circle, Executable, Plan};
+use crate::confine::{self, Bounds, Executable, Plan, SenderGroup};
 use crate::home::Home;
 use crate::policy::{Allowance, Policy};
 use crate::protocol::{FinishParams, Grant, RedeemParams};
@@ -102,7 +102,7 @@ pub fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result
         support: confine::probe()?,
         bounds: Bounds::new(policy, Reach::ReadOnly, project, Vec::new(), allowance),
         journal: None,
-        circle: None,
+        group: None,
         authority: Box::new(Nobody),
     };
     let mut running = Running::start(command, Some(plan), None)?;
@@ -119,12 +119,16 @@ pub fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result<Option
         .map_err(|cause| anyhow::anyhow!("cannot confine the command: {cause}; {}", cause.fix()))?;
     let protected = grant.protect.iter().map(|folder| (folder.clone(), Change::Write));
     let targets = grant.targets.iter().cloned().chain(protected).collect();
-    let circle = Circle { folder: home.state_dir().join("confined"), sender: grant.sender.clone() };
+    let group = SenderGroup {
+        folder: home.state_dir().join("confined"),
+        sender: grant.sender.clone(),
+        command: grant.request_id,
+    };
     Ok(Some(Plan {
         support,
         bounds: Bounds::new(policy, grant.reach, &grant.project, targets, grant.allowance.clone()),
         journal: grant.journal.clone(),
-        circle: (grant.reach == Reach::Project).then_some(circle),
+        group: (grant.reach == Reach::Project).then_some(group),
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),
     }))
 }

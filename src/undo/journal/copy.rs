@@ -6,9 +6,12 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::log::{AGAIN_SECONDS, Content, Log, Record, content_path, create_private};
+use super::log::{
+    AGAIN_SECONDS, Content, LINKS, Log, Record, content_path, create_private, link_path,
+};
 use super::{Hasher, Unsaved};
-use crate::undo::disk::{self, Entry};
+use crate::undo::disk::{self, Entry, SECOND};
+use crate::undo::gap::Gap;
 use crate::undo::node::{FileState, Inode, Kind, Node};
 use crate::undo::path::RawPath;
 use crate::undo::walk::{ENTRY_BYTES, LISTING_BYTES_MAX};
@@ -19,53 +22,87 @@ const INLINE_BYTES_MAX: u64 = 64 << 10;
 /// What is about to become of a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fate {
-    /// It lives on, under some name, and can be written to.
-    Stays,
-    /// It loses its name, so it can be kept by giving it another.
-    Goes,
+    /// Its content or its mode changes.
+    Written,
+    /// It lives on as it is, under this name or another.
+    Renamed,
+    /// It loses its name.
+    Removed,
+}
+
+/// What a path has to get.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    /// A record, and content that nothing can change any more.
+    Copy,
+    /// A record, even if its content cannot be kept.
+    Record,
+    /// A record and, as it is an installed dependency, a hard link if that will do.
+    Link,
+}
+
+/// What a journal may still take.
+#[derive(Debug)]
+struct Room {
+    content_bytes: u64,
+    listing_bytes: u64,
+}
+
+/// A file with several names that has been saved under one of them.
+#[derive(Debug)]
+struct Shared {
+    before: Node,
+    names_saved: u64,
+    /// The name under which the command writes to it.
+    written_as: Option<RawPath>,
 }
 
 #[derive(Debug)]
 pub(super) struct Copies {
     folder: PathBuf,
     log: Log,
-    /// The bytes of content that there is still room for.
-    room: u64,
-    listing_bytes: u64,
-    /// The paths that have a record, whether they existed, and the time of their last record.
+    room: Room,
+    /// Dependencies have room of their own, so that they never take that of a person's files.
+    dependencies_room: Room,
+    /// The paths that have a record, whether they existed, and the second of their last record.
     noted: HashMap<RawPath, (bool, i64), Hasher>,
-    /// The files with several names that have been saved under one of them.
-    shared: HashMap<Inode, Node, Hasher>,
+    shared: HashMap<Inode, Shared, Hasher>,
     files: u64,
-    /// The last file that was kept by a link, until it is known to have lost its own name.
-    linked: Option<(RawPath, u64)>,
+    /// The files that are kept by a hard link.
+    linked: HashMap<Inode, Content, Hasher>,
+    /// The last of those that is not a dependency, until it is known to have lost its own name.
+    last_removed: Option<(RawPath, Inode)>,
     is_closed: bool,
 }
 
 impl Copies {
     pub fn create(folder: &Path, budget: u64) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let room = || Room { content_bytes: budget, listing_bytes: LISTING_BYTES_MAX };
         Ok(Self {
             folder: folder.to_owned(),
             log: Log::create(folder)?,
-            room: budget,
-            listing_bytes: 0,
+            room: room(),
+            dependencies_room: room(),
             noted: HashMap::default(),
             shared: HashMap::default(),
             files: 0,
-            linked: None,
+            linked: HashMap::default(),
+            last_removed: None,
             is_closed: false,
         })
     }
 
     /// Whether `path` has been saved. If so, this notes now and then that it is still being changed.
-    pub fn renew(&mut self, path: &RawPath) -> bool {
+    pub fn renew(&mut self, path: &RawPath, fate: Fate) -> bool {
         let Some((_, noted_at)) = self.noted.get_mut(path).filter(|_| !self.is_closed) else {
             return false;
         };
-        let at_seconds = now_seconds();
+        // A write leaves its time on the file, but only a record can tell when a name went.
+        let interval = if fate == Fate::Written { AGAIN_SECONDS } else { 1 };
+        let at_seconds = disk::now() / SECOND;
         // Without this record, undo merely asks.
-        if at_seconds - *noted_at >= AGAIN_SECONDS
+        if at_seconds - *noted_at >= interval
             && self.log.append(&Record::Again { path: path.clone(), at_seconds }, &[]).is_ok()
         {
             *noted_at = at_seconds;
@@ -77,48 +114,75 @@ impl Copies {
         self.noted.get(path).is_some_and(|(existed, _)| !existed)
     }
 
+    pub fn has_link_to(&self, file: Inode) -> bool {
+        self.linked.contains_key(&file)
+    }
+
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
         self.log.append(record, &[])
     }
 
     pub fn close(&mut self) -> io::Result<()> {
-        let separated = self.separate_linked().map_err(io::Error::other);
+        let ended = self.check_last_removal().map_err(io::Error::other).and_then(|()| self.end());
         self.is_closed = true;
-        self.log.close().and(separated)
+        self.log.close().and(ended)
     }
 
-    /// Writes the record of `path`. With `may_lose`, one whose content cannot be kept gets a
-    /// record all the same.
-    pub fn keep(&mut self, path: &RawPath, fate: Fate, may_lose: bool) -> Result<(), Unsaved> {
+    fn end(&mut self) -> io::Result<()> {
+        // Undo reaches a file's other names only by writing into it under the name that was saved.
+        let out_of_reach = |(inode, shared): (Inode, Shared)| {
+            let has_unsaved_names = shared.names_saved < shared.before.file()?.links;
+            shared.written_as.filter(|path| has_unsaved_names && inode_at(path) != Some(inode))
+        };
+        for path in std::mem::take(&mut self.shared).into_iter().filter_map(out_of_reach) {
+            self.append(&Record::Gap(Gap::OtherNames(path)))?;
+        }
+        self.append(&Record::Closed)
+    }
+
+    /// Writes the record of `path`.
+    pub fn keep(&mut self, path: &RawPath, fate: Fate, need: Need) -> Result<(), Unsaved> {
         let failed = |cause| Unsaved::new(path.as_path(), cause);
         if self.is_closed {
             return Err(failed(io::Error::other("the journal is closed")));
         }
-        if self.listing_bytes > LISTING_BYTES_MAX && !may_lose {
+        let (listed, room) = (ENTRY_BYTES + path.as_bytes().len() as u64, self.room(need));
+        if room.listing_bytes < listed && need != Need::Record {
             return Err(failed(io::ErrorKind::StorageFull.into()));
         }
+        room.listing_bytes = room.listing_bytes.saturating_sub(listed);
         let mut before = match Entry::at(path).glance() {
             Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => None,
             found => found.map_err(failed)?,
         };
         let mut bytes = Vec::new();
-        let content = match before.as_mut().map(|node| self.content(path, node, fate, &mut bytes)) {
+        let kept = before.as_mut().map(|node| self.content(path, node, fate, need, &mut bytes));
+        let content = match kept {
             Some(Ok(content)) => content,
-            Some(Err(cause)) if !may_lose => return Err(failed(cause)),
+            Some(Err(cause)) if need != Need::Record => return Err(failed(cause)),
             _ => {
                 bytes.clear();
                 Content::None
             }
         };
         let shared = before.clone().filter(|node| node.file().is_some_and(|file| file.links > 1));
-        let existed = before.is_some();
-        let at_seconds = now_seconds();
-        let record = Record::Path { path: path.clone(), before, content, at_seconds };
+        let (existed, at_nanoseconds) = (before.is_some(), disk::now());
+        let record = Record::Saved { path: path.clone(), before, content, at_nanoseconds };
         self.log.append(&record, &bytes).map_err(failed)?;
-        self.listing_bytes += ENTRY_BYTES + path.as_bytes().len() as u64;
-        self.noted.insert(path.clone(), (existed, at_seconds));
-        self.shared.extend(shared.and_then(|node| Some((node.file()?.inode, node))));
+        self.noted.insert(path.clone(), (existed, at_nanoseconds / SECOND));
+        if let Some((inode, before)) = shared.and_then(|node| Some((node.file()?.inode, node))) {
+            let first = Shared { before, names_saved: 0, written_as: None };
+            let shared = self.shared.entry(inode).or_insert(first);
+            shared.names_saved += 1;
+            if fate == Fate::Written {
+                shared.written_as = Some(path.clone());
+            }
+        }
         Ok(())
+    }
+
+    fn room(&mut self, need: Need) -> &mut Room {
+        if need == Need::Link { &mut self.dependencies_room } else { &mut self.room }
     }
 
     /// Keeps what `node` holds, in `bytes` if that is little, and completes the node.
@@ -127,6 +191,7 @@ impl Copies {
         path: &RawPath,
         node: &mut Node,
         fate: Fate,
+        need: Need,
         bytes: &mut Vec<u8>,
     ) -> io::Result<Content> {
         let entry = Entry::at(path);
@@ -136,10 +201,14 @@ impl Copies {
         let Kind::File(state) = &mut node.kind else { return Ok(Content::None) };
         // It may have been written to under the other name since.
         if let Some(earlier) = self.shared.get(&state.inode) {
-            node.clone_from(earlier);
+            node.clone_from(&earlier.before);
             return Ok(Content::Earlier);
         }
-        let room = self.room.checked_sub(state.size).ok_or(io::ErrorKind::StorageFull)?;
+        if need == Need::Link && fate != Fate::Written && self.link_dependency(path, state) {
+            return Ok(Content::Link(self.files));
+        }
+        let rest = self.room(need).content_bytes.checked_sub(state.size);
+        let rest = rest.ok_or(io::ErrorKind::StorageFull)?;
         let file = entry.open_file(state)?;
         node.attributes = disk::attributes(&file);
         let content = if state.size <= INLINE_BYTES_MAX {
@@ -147,52 +216,98 @@ impl Copies {
             state.size = file.take(state.size).read_to_end(bytes)? as u64;
             Content::Follows
         } else {
-            self.files += 1;
-            self.keep_large(path, &file, state, fate)?;
-            Content::File(self.files)
+            self.keep_large(path, &file, state, fate)?
         };
-        self.room = room;
+        self.room(need).content_bytes = rest;
         Ok(content)
+    }
+
+    /// Keeps a file by a hard link, with no reading, and says whether it could. The file may have
+    /// other names, as in pnpm's store, so a write through one of them has to show in its mtime.
+    fn link_dependency(&mut self, path: &RawPath, state: &FileState) -> bool {
+        if disk::joined(state.modified) >= disk::file_clock() {
+            return false;
+        }
+        self.files += 1;
+        let link = || fs::hard_link(path.as_path(), link_path(&self.folder, self.files));
+        let linked = link().or_else(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => {
+                DirBuilder::new().mode(0o700).create(self.folder.join(LINKS)).and_then(|()| link())
+            }
+            _ => Err(cause),
+        });
+        if linked.is_ok() {
+            self.linked.insert(state.inode, Content::Link(self.files));
+        }
+        linked.is_ok()
     }
 
     fn keep_large(
         &mut self,
         path: &RawPath,
         file: &File,
-        state: &FileState,
+        state: &mut FileState,
         fate: Fate,
-    ) -> io::Result<()> {
-        let kept = content_path(&self.folder, self.files);
-        if fate == Fate::Goes && state.links == 1 && fs::hard_link(path.as_path(), &kept).is_ok() {
-            self.linked = Some((path.clone(), self.files));
-            return Ok(());
+    ) -> io::Result<Content> {
+        self.files += 1;
+        let (kept, content) = (content_path(&self.folder, self.files), Content::File(self.files));
+        if fate == Fate::Removed && state.links == 1 && fs::hard_link(path.as_path(), &kept).is_ok()
+        {
+            self.linked.insert(state.inode, content);
+            self.last_removed = Some((path.clone(), state.inode));
+            // A process that has the file open can still write to it, and this tells if one did.
+            state.digest = Some(disk::digest(file.take(state.size))?);
+        } else {
+            copy_to(file, state.size, &kept)?;
         }
-        copy_to(file, state.size, &kept)
+        Ok(content)
     }
 
     /// If the last removal failed, the journal's link and the project's file are still one, and a
-    /// write would reach both. This gives the journal a file of its own.
-    pub fn separate_linked(&mut self) -> Result<(), Unsaved> {
-        let Some((path, number)) = self.linked.clone() else { return Ok(()) };
-        let kept = content_path(&self.folder, number);
-        let mut separate = || {
-            let found = kept.metadata()?;
-            if found.nlink() > 1 {
-                let own = kept.with_extension("new");
-                copy_to(&File::open(&kept)?, found.len(), &own)?;
-                fs::rename(own, &kept)?;
-                self.log.sync_soon(Some(number))?;
-            }
-            Ok(())
+    /// write by anybody would reach both.
+    pub fn check_last_removal(&mut self) -> Result<(), Unsaved> {
+        let Some((path, inode)) = self.last_removed.clone() else { return Ok(()) };
+        self.unlink(inode).map_err(|cause| Unsaved::new(path.as_path(), cause))?;
+        self.last_removed = None;
+        Ok(())
+    }
+
+    /// Keeps a write to the file at `path` from reaching the journal's link to it.
+    pub fn unlink_before_write(&mut self, path: &RawPath) -> Result<(), Unsaved> {
+        let inode = (!self.linked.is_empty()).then(|| inode_at(path)).flatten();
+        let unlinked = inode.map_or(Ok(()), |inode| self.unlink(inode));
+        unlinked.map_err(|cause| Unsaved::new(path.as_path(), cause))
+    }
+
+    /// If the journal has a link to a file with another name, puts a copy in its place.
+    fn unlink(&mut self, inode: Inode) -> io::Result<()> {
+        let (kept, number) = match self.linked.get(&inode) {
+            Some(&Content::File(number)) => (content_path(&self.folder, number), Some(number)),
+            Some(&Content::Link(number)) => (link_path(&self.folder, number), None),
+            _ => return Ok(()),
         };
-        separate().map_err(|cause| Unsaved::new(path.as_path(), cause))?;
-        self.linked = None;
+        let found = kept.metadata()?;
+        if found.nlink() > 1 {
+            let own = kept.with_extension("new");
+            let copy = copy_to(&File::open(&kept)?, found.len(), &own)?;
+            copy.set_modified(found.modified()?)?;
+            if number.is_none() {
+                copy.sync_all()?;
+            }
+            fs::rename(own, &kept)?;
+            self.log.sync_soon(number)?;
+        }
+        self.linked.remove(&inode);
         Ok(())
     }
 }
 
+fn inode_at(path: &RawPath) -> Option<Inode> {
+    path.as_path().symlink_metadata().ok().map(|found| (found.dev(), found.ino()))
+}
+
 /// Makes `to`, as a reflink where the file system has them, and otherwise with the same holes.
-fn copy_to(mut from: &File, size: u64, to: &Path) -> io::Result<()> {
+fn copy_to(mut from: &File, size: u64, to: &Path) -> io::Result<File> {
     let mut copy = create_private(to)?;
     let mut fill = || {
         let mut position = if rustix::fs::ioctl_ficlone(&copy, from).is_ok() { size } else { 0 };
@@ -207,9 +322,6 @@ fn copy_to(mut from: &File, size: u64, to: &Path) -> io::Result<()> {
         }
         copy.set_len(size)
     };
-    fill().inspect_err(|_| drop(fs::remove_file(to)))
-}
-
-fn now_seconds() -> i64 {
-    chrono::Utc::now().timestamp()
+    fill().inspect_err(|_| drop(fs::remove_file(to)))?;
+    Ok(copy)
 }

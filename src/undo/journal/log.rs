@@ -1,4 +1,5 @@
-//! The files of a journal: a log of records, and beside it a numbered file for each large content.
+//! The files of a journal: a log of records, a numbered file for each large content, and a folder
+//! of hard links to installed dependencies.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufReader, Read, Seek, Write};
@@ -12,10 +13,12 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::undo::gap::Gap;
 use crate::undo::node::Node;
 use crate::undo::path::RawPath;
 
 pub(super) const LOG: &str = "log";
+pub(super) const LINKS: &str = "links";
 const SYNC_INTERVAL: Duration = Duration::from_millis(500);
 /// A path that is changed again gets another record after this long.
 pub(super) const AGAIN_SECONDS: i64 = 30;
@@ -27,12 +30,36 @@ const SINGLE_SYNCS_MAX: usize = 32;
 /// The order of variants and fields is a stored format.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Record {
-    /// A path as it was when the command first came to change it.
-    Path { path: RawPath, before: Option<Node>, content: Content, at_seconds: i64 },
+    /// Store 2's form of [`Self::Saved`].
+    SavedToTheSecond {
+        path: RawPath,
+        before: Option<Node>,
+        content: Content,
+        at_seconds: i64,
+    },
     /// The command changes a path again, a good while after the last record of it.
-    Again { path: RawPath, at_seconds: i64 },
-    /// A generated folder that the command changed.
+    Again {
+        path: RawPath,
+        at_seconds: i64,
+    },
+    /// A folder of build output that the command changed.
     Generated(RawPath),
+    /// A path as it was when the command first came to change it, and when that had been read.
+    Saved {
+        path: RawPath,
+        before: Option<Node>,
+        content: Content,
+        at_nanoseconds: i64,
+    },
+    /// A folder of installed dependencies that the command changed, and whether its card promised
+    /// to restore them.
+    Dependencies {
+        folder: RawPath,
+        is_promised: bool,
+    },
+    Gap(Gap),
+    /// No process of the command is left, and no record is missing.
+    Closed,
 }
 
 /// Where a file's content is. The order of variants is a stored format.
@@ -46,10 +73,16 @@ pub(super) enum Content {
     File(u64),
     /// Where an earlier record has it, for another name of the same file.
     Earlier,
+    /// Behind the hard link with this number, for as long as that has the record's size and mtime.
+    Link(u64),
 }
 
 pub(super) fn content_path(folder: &Path, number: u64) -> PathBuf {
     folder.join(number.to_string())
+}
+
+pub(super) fn link_path(folder: &Path, number: u64) -> PathBuf {
+    folder.join(LINKS).join(number.to_string())
 }
 
 pub(super) fn create_private(path: &Path) -> io::Result<File> {
@@ -94,7 +127,7 @@ impl Log {
         self.shared.file.write_all_at(&frame, self.length)?;
         self.length += frame.len() as u64;
         self.sync_soon(match record {
-            Record::Path { content: Content::File(number), .. } => Some(*number),
+            Record::Saved { content: Content::File(number), .. } => Some(*number),
             _ => None,
         })
     }
@@ -152,8 +185,10 @@ impl Shared {
         let contents = files.iter().map(|number| content_path(&self.folder, *number));
         let folder = (is_new || !files.is_empty()).then(|| self.folder.clone());
         let above = self.folder.parent().filter(|_| is_new).map(Path::to_owned);
-        self.file.sync_data()?;
-        contents.chain(folder).chain(above).try_for_each(|path| File::open(path)?.sync_all())
+        let links = Some(self.folder.join(LINKS)).filter(|links| links.exists());
+        let mut others = contents.chain(links).chain(folder).chain(above);
+        others.try_for_each(|path| File::open(path)?.sync_all())?;
+        self.file.sync_data()
     }
 }
 
@@ -165,7 +200,7 @@ pub(super) struct Records {
 }
 
 impl Records {
-    /// It is `None` if nothing has been written to the journal in `folder`.
+    /// It is `None` if the journal in `folder` has no log.
     pub fn open(folder: &Path) -> io::Result<Option<Self>> {
         let file = match File::open(folder.join(LOG)) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -176,7 +211,7 @@ impl Records {
             Err(fs::TryLockError::WouldBlock) => true,
             Err(fs::TryLockError::Error(cause)) => return Err(cause),
         };
-        Ok((is_live || file.metadata()?.len() > 0).then_some(Self { file, is_live }))
+        Ok(Some(Self { file, is_live }))
     }
 
     /// Gives `visit` each whole record, with the bytes that follow it and where those start.

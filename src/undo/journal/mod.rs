@@ -5,38 +5,32 @@
 
 mod copy;
 mod log;
+mod places;
+mod plan;
 mod take_in;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use serde::{Deserialize, Serialize};
-
 use super::disk::{self, Entry};
-use super::generated::{self, Generated, MARKERS};
+use super::gap::Gap;
 use super::node::is_folder;
 use super::path::RawPath;
 use super::walk::DEPTH_MAX;
+use super::{database, generated};
+use crate::approval::RequestId;
 use crate::platform;
-use copy::{Copies, Fate};
+use crate::policy::Generated;
+use copy::{Copies, Fate, Need};
 use log::Record;
+use places::Places;
+pub use plan::JournalPlan;
 
 type Hasher = foldhash::fast::RandomState;
-
-/// Where a command's journal goes, and what it may hold.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct JournalPlan {
-    /// The journal's own folder, in the undo store.
-    pub folder: PathBuf,
-    /// The most bytes that it may take.
-    pub budget: u64,
-    /// The project, whose generated folders are left out.
-    pub project: PathBuf,
-    /// The paths that the command names, which are saved even in a generated folder.
-    pub named: Vec<PathBuf>,
-}
 
 /// A change that is about to be made. Each path is absolute, and no folder on the way is a link.
 #[derive(Debug, Clone, Copy)]
@@ -54,6 +48,14 @@ pub enum Intent<'a> {
         /// Whether the two swap places.
         exchange: bool,
     },
+    /// The same for something that the command has made where nothing is saved, so that only its
+    /// new name matters.
+    Arrive {
+        /// Its old name.
+        from: &'a Path,
+        /// Its new name.
+        to: &'a Path,
+    },
     /// Giving a file another name.
     Link {
         /// A name that it has.
@@ -61,6 +63,15 @@ pub enum Intent<'a> {
         /// The new name.
         to: &'a Path,
     },
+}
+
+/// Something that can change files for a command, out of its journal's sight.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Helper {
+    /// A server that the confined command of this request started.
+    Server(RequestId),
+    /// Whatever is behind this address or pipe.
+    Outsider(String),
 }
 
 /// Why a change could not be undone if it were made now.
@@ -83,12 +94,6 @@ pub enum Unsaved {
 }
 
 impl Unsaved {
-    /// What would be lost.
-    pub fn path(&self) -> &Path {
-        let (Self::NoRoom { path } | Self::Failed { path, .. }) = self;
-        path
-    }
-
     fn new(path: &Path, cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
@@ -106,45 +111,60 @@ pub struct Journal(Mutex<Open>);
 #[derive(Debug)]
 struct Open {
     copies: Copies,
-    generated: Generated,
+    places: Places,
     named: Vec<RawPath>,
-    /// For each folder that has been looked at, the generated folder that it is or lies in.
-    folders: HashMap<RawPath, Option<RawPath>, Hasher>,
-    /// The generated folders that have a record.
-    left_out: HashSet<RawPath, Hasher>,
-    /// Whether a person has agreed to the present change with no copy.
-    is_agreed: bool,
+    is_named_on_card: bool,
+    /// The tools' folders that have a record, and whether that says that a card promised them.
+    announced: HashSet<(RawPath, bool), Hasher>,
+    /// The folders of dependencies that have had a change with no copy.
+    lost: HashSet<RawPath, Hasher>,
+    helpers: HashSet<Helper, Hasher>,
+    /// What the present change needs of a person's files.
+    need: Need,
 }
 
 impl Journal {
     /// Starts the journal. It has no thread until its first record.
     pub fn open(plan: &JournalPlan) -> io::Result<Self> {
-        // A project that is `/` has no generated folder at its top.
-        let project = RawPath::new(&plan.project).unwrap_or_else(|| RawPath::from_bytes(b""));
         Ok(Self(Mutex::new(Open {
             copies: Copies::create(&plan.folder, plan.budget)?,
-            generated: Generated::in_project(project),
+            places: Places::around(plan::project_root(&plan.project)),
             named: plan.named.iter().filter_map(|path| RawPath::new(path)).collect(),
-            folders: HashMap::default(),
-            left_out: HashSet::default(),
-            is_agreed: false,
+            is_named_on_card: plan.is_named_on_card,
+            announced: HashSet::default(),
+            lost: HashSet::default(),
+            helpers: HashSet::default(),
+            need: Need::Copy,
         })))
     }
 
     /// Saves what `intent` would change, unless that was saved before. Call it just before the
     /// change. It does no harm if the change then fails.
     pub fn save(&self, intent: Intent<'_>) -> Result<(), Unsaved> {
-        self.lock().save(intent, false)
+        self.lock().save(intent, Need::Copy)
     }
 
     /// Saves what it can for a change that a person has agreed to with no copy, and notes the rest.
     pub fn give_up(&self, intent: Intent<'_>) -> io::Result<()> {
-        self.lock().save(intent, true).map_err(io::Error::other)
+        self.lock().save(intent, Need::Record).map_err(io::Error::other)
     }
 
-    /// Whether `path` lies in a generated folder.
-    pub fn is_generated(&self, path: &Path) -> bool {
-        RawPath::new(path).is_some_and(|path| self.lock().generated_above(&path).is_some())
+    /// Records that the command is about to use `helper`.
+    pub fn note_helper(&self, helper: Helper) -> io::Result<()> {
+        let mut open = self.lock();
+        if !open.helpers.contains(&helper) {
+            open.copies.append(&Record::Gap(match helper.clone() {
+                Helper::Server(command) => Gap::Server { command, since: disk::file_clock() },
+                Helper::Outsider(address) => Gap::Connection(address),
+            }))?;
+            open.helpers.insert(helper);
+        }
+        Ok(())
+    }
+
+    /// Whether one of the names of the file with this device and inode is the journal's own.
+    pub fn has_link_to(&self, file: (u64, u64)) -> bool {
+        self.lock().copies.has_link_to(file)
     }
 
     /// Syncs the journal and leaves it to the daemon. Nothing can be saved after this.
@@ -158,121 +178,138 @@ impl Journal {
 }
 
 impl Open {
-    fn save(&mut self, intent: Intent<'_>, is_agreed: bool) -> Result<(), Unsaved> {
+    fn save(&mut self, intent: Intent<'_>, need: Need) -> Result<(), Unsaved> {
         let raw = |path: &Path| {
             RawPath::new(path).ok_or_else(|| Unsaved::new(path, io::ErrorKind::InvalidInput.into()))
         };
-        self.is_agreed = is_agreed;
-        self.copies.separate_linked()?;
+        self.need = need;
+        self.copies.check_last_removal()?;
         match intent {
-            Intent::Write(path) => self.note(&raw(path)?, Fate::Stays),
-            Intent::Remove(path) => self.note(&raw(path)?, Fate::Goes),
+            Intent::Write(path) => {
+                let path = raw(path)?;
+                self.copies.unlink_before_write(&path)?;
+                self.note(&path, Fate::Written)
+            }
+            Intent::Remove(path) => self.note(&raw(path)?, Fate::Removed),
             // A write under the new name, which may be one that is never saved, reaches the old.
             Intent::Link { from, to } => {
-                self.note(&raw(from)?, Fate::Stays)?;
-                self.note(&raw(to)?, Fate::Stays)
+                self.note(&raw(from)?, Fate::Renamed)?;
+                self.note(&raw(to)?, Fate::Removed)
             }
-            Intent::Rename { from, to, exchange } => {
-                let (from, to) = (raw(from)?, raw(to)?);
-                self.moving(&from, &to, 0)?;
-                if exchange { self.moving(&to, &from, 0) } else { Ok(()) }
+            Intent::Arrive { from, to } => {
+                self.moving(&raw(from)?, &raw(to)?, (None, Fate::Removed), 0)
+            }
+            Intent::Rename { from, to, exchange: false } => {
+                self.moving(&raw(from)?, &raw(to)?, (Some(Fate::Renamed), Fate::Removed), 0)
+            }
+            Intent::Rename { from, to, exchange: true } => {
+                let (from, to, fates) =
+                    (raw(from)?, raw(to)?, (Some(Fate::Renamed), Fate::Renamed));
+                self.moving(&from, &to, fates, 0)?;
+                self.moving(&to, &from, fates, 0)
             }
         }
     }
 
-    /// Saves `from` with all that it holds, and each place that something of it will take.
-    fn moving(&mut self, from: &RawPath, to: &RawPath, depth: usize) -> Result<(), Unsaved> {
+    /// Saves `from` with all that it holds, and each place that something of it will take. The
+    /// `fates` are those of what moves, if that is to be saved, and of what is in its way.
+    fn moving(
+        &mut self,
+        from: &RawPath,
+        to: &RawPath,
+        fates: (Option<Fate>, Fate),
+        depth: usize,
+    ) -> Result<(), Unsaved> {
         let failed = |cause| Unsaved::new(from.as_path(), cause);
-        let is_left_out = |open: &mut Self| {
-            let both =
-                [from, to].map(|path| open.generated_above(path).filter(|_| !open.is_named(path)));
-            both.iter().all(Option::is_some)
-        };
-        if is_left_out(self) || !is_folder(Entry::at(from).glance().map_err(failed)?.as_ref()) {
-            self.note(from, Fate::Stays)?;
-            return self.note(to, Fate::Stays);
+        fates.0.map_or(Ok(()), |fate| self.note(from, fate))?;
+        self.note(to, fates.1)?;
+        if !is_folder(Entry::at(from).glance().map_err(failed)?.as_ref()) {
+            return Ok(());
         }
-        // A marker goes along with its folder.
-        let arrives_generated = self.generated.includes(to, || generated::is_marked(from));
-        if arrives_generated && self.generated_at(from).is_some() && !self.is_named(from) {
-            self.folders.insert(to.clone(), Some(to.clone()));
-            return [from, to].into_iter().try_for_each(|folder| self.leave_out(folder));
-        }
-        self.note(from, Fate::Stays)?;
-        self.note(to, Fate::Stays)?;
+        self.places.note_move(from, to);
         let names = match Entry::at(from)
             .open_folder()
             .and_then(|folder| disk::names(&folder)?.collect())
         {
             Ok(names) if depth < DEPTH_MAX => names,
-            _ if self.is_agreed => Vec::new(),
+            _ if self.need == Need::Record => Vec::new(),
             Ok(_) => return Err(failed(io::Error::other("its folders are nested too deeply"))),
             Err(cause) => return Err(failed(cause)),
         };
-        names
-            .iter()
-            .try_for_each(|name: &Vec<u8>| self.moving(&from.join(name), &to.join(name), depth + 1))
+        names.iter().try_for_each(|name: &Vec<u8>| {
+            self.moving(&from.join(name), &to.join(name), fates, depth + 1)
+        })
     }
 
     fn note(&mut self, path: &RawPath, fate: Fate) -> Result<(), Unsaved> {
-        if self.copies.renew(path) {
+        if self.copies.renew(path, fate) {
             return Ok(());
         }
-        let generated = self.generated_above(path).or_else(|| self.marked_by(path));
-        match generated {
-            Some(folder) if !self.is_named(path) => self.leave_out(&folder),
+        let is_new = |folder: &RawPath| self.copies.was_absent(folder);
+        let name = OsStr::from_bytes(path.name());
+        if let Some(folder) = path.parent().filter(is_new)
+            && Generated::MARKERS.iter().any(|(marker, _)| name == *marker)
+        {
+            self.places.note_marker(&folder, path);
+        }
+        let Some(folder) = self.places.holder(path, &is_new) else {
+            return self.keep_ordinary(path, fate);
+        };
+        let is_named = self.named.iter().any(|named| path.is_within(named));
+        let is_promised = is_named && self.is_named_on_card;
+        match folder.kind {
+            Generated::Output if is_promised => self.keep_ordinary(path, fate),
             // What a tool can make again is not worth a question.
-            Some(folder) => {
-                self.copies.keep(path, fate, false).or_else(|_| self.leave_out(&folder))
+            Generated::Output if is_named && self.copies.keep(path, fate, Need::Copy).is_ok() => {
+                Ok(())
             }
-            None => self.copies.keep(path, fate, self.is_agreed),
+            Generated::Output => self.announce(&folder.path, false, Record::Generated),
+            Generated::Dependencies => self.keep_dependency(&folder.path, is_promised, path, fate),
         }
     }
 
-    /// The folder that `path` marks as generated. Only one that the command made itself counts,
-    /// or it could put any folder out of undo's reach.
-    fn marked_by(&mut self, path: &RawPath) -> Option<RawPath> {
-        let folder = MARKERS.contains(&path.name()).then(|| path.parent())??;
-        if !self.copies.was_absent(&folder) || !self.generated.includes(&folder, || true) {
-            return None;
-        }
-        self.folders.retain(|other, _| !other.is_within(&folder));
-        self.folders.insert(folder.clone(), Some(folder.clone()));
-        Some(folder)
-    }
-
-    fn leave_out(&mut self, folder: &RawPath) -> Result<(), Unsaved> {
-        if !self.left_out.contains(folder) {
-            let noted = self.copies.append(&Record::Generated(folder.clone()));
-            noted.map_err(|cause| Unsaved::new(folder.as_path(), cause))?;
-            self.left_out.insert(folder.clone());
+    fn keep_ordinary(&mut self, path: &RawPath, fate: Fate) -> Result<(), Unsaved> {
+        let others = database::files(path);
+        self.copies.keep(path, fate, self.need)?;
+        for other in &others {
+            // One that has no room is reported by undo if it changes.
+            if !self.copies.renew(other, Fate::Renamed) {
+                self.copies.keep(other, Fate::Renamed, Need::Record)?;
+            }
         }
         Ok(())
     }
 
-    /// Whether the command names `path`, or a folder above it that is itself generated.
-    fn is_named(&mut self, path: &RawPath) -> bool {
-        let above: Vec<_> =
-            self.named.iter().filter(|named| path.is_within(named)).cloned().collect();
-        above.iter().any(|named| self.generated_at(named).is_some())
+    /// Dependencies can be installed again, so a copy that fails is recorded and not asked about.
+    fn keep_dependency(
+        &mut self,
+        folder: &RawPath,
+        is_promised: bool,
+        path: &RawPath,
+        fate: Fate,
+    ) -> Result<(), Unsaved> {
+        self.announce(folder, is_promised, |folder| Record::Dependencies { folder, is_promised })?;
+        if !self.lost.contains(folder) && self.copies.keep(path, fate, Need::Link).is_err() {
+            let gap = Record::Gap(generated::lost_dependencies(folder));
+            self.copies.append(&gap).map_err(|cause| Unsaved::new(path.as_path(), cause))?;
+            self.lost.insert(folder.clone());
+        }
+        Ok(())
     }
 
-    fn generated_above(&mut self, path: &RawPath) -> Option<RawPath> {
-        let folder = &path.as_bytes()[..path.as_bytes().len() - path.name().len() - 1];
-        match self.folders.get(folder) {
-            Some(known) => known.clone(),
-            None => self.generated_at(&path.parent()?),
+    /// Writes the record of a tool's folder, once.
+    fn announce(
+        &mut self,
+        folder: &RawPath,
+        is_promised: bool,
+        record: impl FnOnce(RawPath) -> Record,
+    ) -> Result<(), Unsaved> {
+        let key = (folder.clone(), is_promised);
+        if !self.announced.contains(&key) {
+            let noted = self.copies.append(&record(folder.clone()));
+            noted.map_err(|cause| Unsaved::new(folder.as_path(), cause))?;
+            self.announced.insert(key);
         }
-    }
-
-    fn generated_at(&mut self, folder: &RawPath) -> Option<RawPath> {
-        if let Some(known) = self.folders.get(folder) {
-            return known.clone();
-        }
-        let found = self.generated_above(folder).or_else(|| {
-            self.generated.includes(folder, || generated::is_marked(folder)).then(|| folder.clone())
-        });
-        self.folders.insert(folder.clone(), found.clone());
-        found
+        Ok(())
     }
 }

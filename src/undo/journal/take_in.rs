@@ -1,27 +1,25 @@
-//! The daemon's side of a journal: making room for it, and taking it into the store.
+//! The daemon's side of a journal after its command: taking it into the store.
 
-use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File};
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use serde_json::Value;
-
-use super::JournalPlan;
-use super::log::{AGAIN_SECONDS, Content, LOG, Record, Records, content_path};
-use crate::approval::{Change, RequestDetails, RequestId};
+use super::log::{AGAIN_SECONDS, Content, Record, Records, content_path, link_path};
+use super::plan::{is_of_this_boot, remove_unused};
+use crate::approval::RequestId;
 use crate::undo::change::{After, Before, End};
-use crate::undo::node::{Digest, Kind, Node, Tree};
+use crate::undo::disk::{self, SECOND};
+use crate::undo::gap::Gap;
+use crate::undo::generated::lost_dependencies;
+use crate::undo::node::{Digest, FileState, Inode, Kind, Node};
 use crate::undo::path::RawPath;
-use crate::undo::save::Saved;
 use crate::undo::store::{Notes, Store, Writer};
 use crate::undo::walk::Roots;
-use crate::undo::{Error, Result, disk};
+use crate::undo::{Error, Result};
 
-/// With less room than this, a command is not promised undo.
-const BUDGET_MIN: u64 = 64 << 10;
 /// A journal whose executor has gone is left this long for a report of its end.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 /// An empty folder is left this long for its executor to start.
@@ -30,101 +28,172 @@ const UNUSED_AFTER: Duration = Duration::from_secs(2 * 3600);
 /// Where in a journal some content is.
 enum Place {
     Log { start: u64, size: usize },
-    File { number: u64, size: u64 },
+    File { path: PathBuf, size: u64 },
 }
 
-impl Store {
-    /// The most that a journal that starts now may hold.
-    pub fn journal_budget(&self) -> Result<u64> {
-        let wanted = self.config().max_action.min(self.capacity());
-        let budget = self.available(wanted)?.min(wanted);
-        if budget < BUDGET_MIN.min(wanted) { Err(Error::NoRoom) } else { Ok(budget) }
-    }
+/// What a journal says.
+#[derive(Default)]
+struct Contents {
+    before: BTreeMap<RawPath, Option<Node>>,
+    notes: Notes,
+    /// The second of each path's last record.
+    changed_at: HashMap<RawPath, i64>,
+    /// The folders of dependencies that a card promised to restore.
+    promised: Vec<RawPath>,
+    places: HashMap<Digest, Place>,
+    /// The content of the files that have several names.
+    by_inode: HashMap<Inode, Option<Digest>>,
+    is_closed: bool,
+}
 
-    /// Makes the folder for a request's journal, and gives the description that goes into its
-    /// grant's record.
-    pub fn begin_journal(&self, request_id: RequestId) -> Result<Value> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.journal_folder(request_id))?;
-        Ok(serde_json::json!(Saved::Journal))
-    }
-
-    /// What the executor of a granted request needs in order to write its journal.
-    pub fn journal_plan(&self, request_id: RequestId, details: &RequestDetails) -> JournalPlan {
-        let changed = details.targets.iter().filter(|target| target.change > Change::Create);
-        JournalPlan {
-            folder: self.journal_folder(request_id),
-            budget: self.journal_budget().unwrap_or(0),
-            project: details.project.clone().or_else(|| details.cwd.clone()).unwrap_or_default(),
-            named: changed.chain(&details.protect).map(|target| target.location.clone()).collect(),
+impl Contents {
+    fn take(&mut self, folder: &Path, record: Record, bytes: &[u8], start: u64) {
+        match record {
+            Record::SavedToTheSecond { path, before, content, at_seconds } => {
+                let at_nanoseconds = at_seconds.saturating_mul(SECOND);
+                let record = Record::Saved { path, before, content, at_nanoseconds };
+                self.take(folder, record, bytes, start);
+            }
+            Record::Saved { path, mut before, content, at_nanoseconds } => {
+                if let Some(node) = &mut before {
+                    self.locate(folder, node, content, bytes, start);
+                }
+                self.changed_at.insert(path.clone(), at_nanoseconds / SECOND);
+                self.notes.journalled_at.insert(path.clone(), at_nanoseconds);
+                self.before.insert(path, before);
+            }
+            Record::Again { path, at_seconds } => drop(self.changed_at.insert(path, at_seconds)),
+            Record::Generated(output) => {
+                // What was noted of a new folder before it turned out to be output is no part of it.
+                if self.before.get(&output) == Some(&None) {
+                    self.forget(&output);
+                }
+                self.notes.generated.push(output);
+            }
+            Record::Dependencies { folder, is_promised } => {
+                self.promised.extend(is_promised.then(|| folder.clone()));
+                if !self.notes.dependencies.contains(&folder) {
+                    self.notes.dependencies.push(folder);
+                }
+            }
+            Record::Gap(gap) => self.notes.gaps.push(gap),
+            Record::Closed => self.is_closed = true,
         }
     }
 
-    /// Whether a request has a journal that has not been taken in for good.
-    pub fn has_journal(&self, request_id: RequestId) -> bool {
-        self.journal_folder(request_id).is_dir()
+    /// Gives a file the digest of its record's content, if all of that is there as it was saved.
+    fn locate(
+        &mut self,
+        folder: &Path,
+        node: &mut Node,
+        content: Content,
+        bytes: &[u8],
+        start: u64,
+    ) {
+        let Kind::File(state) = &mut node.kind else { return };
+        let in_file = |path: PathBuf, file: &File, state: &FileState| {
+            file.metadata().ok().filter(|found| found.len() >= state.size)?;
+            let digest = disk::digest(file.take(state.size)).ok()?;
+            let is_as_saved = state.digest.is_none_or(|saved| saved == digest);
+            is_as_saved.then_some((digest, Place::File { path, size: state.size }))
+        };
+        let found = match content {
+            Content::Follows => {
+                Some((blake3::hash(bytes).into(), Place::Log { start, size: bytes.len() }))
+            }
+            Content::File(number) => {
+                let path = content_path(folder, number);
+                File::open(&path).ok().and_then(|file| in_file(path, &file, state))
+            }
+            Content::Link(number) => {
+                let path = link_path(folder, number);
+                File::open(&path).ok().and_then(|file| {
+                    node.attributes = disk::attributes(&file);
+                    let found = in_file(path, &file, state);
+                    found.filter(|_| file.metadata().is_ok_and(|now| is_unwritten(&now, state)))
+                })
+            }
+            Content::None => None,
+            Content::Earlier => {
+                state.digest = self.by_inode.get(&state.inode).copied().flatten();
+                return;
+            }
+        };
+        state.digest = found.as_ref().map(|(digest, _)| *digest);
+        self.places.extend(found);
+        if state.links > 1 {
+            self.by_inode.insert(state.inode, state.digest);
+        }
     }
 
-    /// Whether a request's journal has anything in it.
-    pub fn has_journal_records(&self, request_id: RequestId) -> bool {
-        self.journal_folder(request_id).join(LOG).exists()
+    fn forget(&mut self, folder: &RawPath) {
+        let below: Vec<_> = folder.below(&self.before).map(|(path, _)| path.clone()).collect();
+        below.iter().chain([folder]).for_each(|path| drop(self.before.remove(path)));
     }
 
+    fn state_before(&mut self) -> Before {
+        let roots = Roots::each(self.before.keys().cloned());
+        let paths = std::mem::take(&mut self.before).into_iter();
+        Before { roots, tree: paths.filter_map(|(path, node)| Some((path, node?))).collect() }
+    }
+
+    /// Adds the paths that the command changed and then put back. An action that ran at the same
+    /// time may have saved such a path as it was in between.
+    fn add_passing_changes(&self, before: &Before, after: &mut After) {
+        let is_dependency = |path: &RawPath| self.notes.is_dependency(path);
+        for (path, _) in before.roots.iter().filter(|(path, _)| !is_dependency(path)) {
+            let was = before.tree.get(path);
+            let is_untouched = was.and_then(Node::file).is_some_and(|saved| {
+                path.as_path().symlink_metadata().is_ok_and(|now| is_unwritten(&now, saved))
+            });
+            if !is_untouched && !after.blind.covers(path) {
+                after.changed.entry(path.clone()).or_insert_with(|| was.cloned());
+            }
+        }
+    }
+
+    /// A file that was written long after the command last opened it may be a person's work.
+    fn attribute(&mut self, after: &After) {
+        let is_commands = |(path, node): &(&RawPath, &Option<Node>)| {
+            let written = node.as_ref().and_then(Node::file).map(|file| file.modified.0);
+            let times = written.zip(self.changed_at.get(*path));
+            times.is_none_or(|(written, at)| written <= at + 2 * AGAIN_SECONDS)
+        };
+        if !after.changed.iter().all(|change| is_commands(&change)) {
+            let own = after.changed.iter().filter(is_commands).map(|(path, _)| path.clone());
+            self.notes.named = Some(Roots::each(own));
+        }
+    }
+}
+
+impl Store {
     /// Stores what a journal says as the action's change. The journal goes once nothing more can
     /// be written to it.
     pub(in crate::undo) fn take_in_journal(&self, request_id: RequestId, end: End) -> Result<()> {
         let folder = self.journal_folder(request_id);
-        let records = Records::open(&folder)?;
-        let (mut tree, mut paths, mut notes) = (Tree::new(), Vec::new(), Notes::default());
-        let (mut places, mut by_inode) = (HashMap::new(), HashMap::new());
-        let mut changed_at = HashMap::new();
-        let take = |record, bytes: &[u8], start| match record {
-            Record::Generated(folder) => notes.generated.push(folder),
-            Record::Again { path, at_seconds } => drop(changed_at.insert(path, at_seconds)),
-            Record::Path { path, before: None, at_seconds, .. } => {
-                changed_at.insert(path.clone(), at_seconds);
-                paths.push(path);
-            }
-            Record::Path { path, before: Some(mut node), content, at_seconds } => {
-                changed_at.insert(path.clone(), at_seconds);
-                if let Kind::File(file) = &mut node.kind {
-                    let found = locate(&folder, content, file.size, bytes, start);
-                    file.digest = found.as_ref().map(|(digest, _)| *digest);
-                    places.extend(found);
-                    match content {
-                        Content::Earlier => {
-                            file.digest = by_inode.get(&file.inode).copied().flatten()
-                        }
-                        _ if file.links > 1 => drop(by_inode.insert(file.inode, file.digest)),
-                        _ => {}
-                    }
-                }
-                tree.insert(path, node);
-            }
-        };
-        records.as_ref().map_or(Ok(()), |records| records.each(take))?;
-        // What was noted of a new folder before it turned out to be generated is no part of it.
-        paths.retain(|path| !notes.generated.iter().any(|folder| path.is_within(folder)));
-        let before =
-            Before { roots: Roots::each(paths.into_iter().chain(tree.keys().cloned())), tree };
+        let (records, mut contents) = (Records::open(&folder)?, Contents::default());
+        if let Some(records) = &records {
+            records.each(|record, bytes, start| contents.take(&folder, record, bytes, start))?;
+        }
         let is_live = records.as_ref().is_some_and(|records| records.is_live);
+        // The log is made at the first change, so only a power failure can hide that there was one.
+        let is_whole = contents.is_closed || records.is_none() && is_of_this_boot(&folder);
+        if !is_whole && !is_live {
+            contents.notes.gaps.push(Gap::Unclosed);
+        }
         let is_known = end == End::Now && !is_live;
-        let after = is_known.then(|| After::observe(self, &before)).transpose()?;
-        // A file that was written long after the command last opened it may be a person's work.
-        let is_commands = |(path, node): &(&RawPath, &Option<Node>)| {
-            let written = node.as_ref().and_then(Node::file).map(|file| file.modified.0);
-            written
-                .zip(changed_at.get(*path))
-                .is_none_or(|(written, at)| written <= at + 2 * AGAIN_SECONDS)
-        };
-        if let Some(after) =
-            after.as_ref().filter(|after| !after.changed.iter().all(|change| is_commands(&change)))
-        {
-            notes.named = Some(Roots::each(
-                after.changed.iter().filter(is_commands).map(|(path, _)| path.clone()),
-            ));
+        let mut before = contents.state_before();
+        let mut after = is_known.then(|| After::observe(self, &before)).transpose()?;
+        self.fit_dependencies(&mut contents, &mut before, after.as_mut())?;
+        if let Some(after) = &mut after {
+            contents.attribute(after);
+            after.complete_databases(|path| before.covered(path));
+            if contents.notes.journalled_at.values().min().is_some_and(|at| self.had_company(*at)) {
+                contents.add_passing_changes(&before, after);
+            }
         }
         let keep = |writer: &mut Writer<'_>, path: &RawPath, digest: &Digest| match (
-            places.get(digest),
+            contents.places.get(digest),
             &records,
         ) {
             (Some(&Place::Log { start, size }), Some(records)) => {
@@ -132,16 +201,82 @@ impl Store {
                 records.file.read_exact_at(&mut bytes, start)?;
                 writer.add_bytes(&bytes).map(drop)
             }
-            (Some(&Place::File { number, size }), _) => {
-                writer.add_file(path, &File::open(content_path(&folder, number))?, size).map(drop)
+            (Some(Place::File { path: kept, size }), _) => {
+                writer.add_file(path, &File::open(kept)?, *size).map(drop)
             }
             _ => Err(Error::Missing),
         };
-        self.write_change(request_id, before, after, notes, keep)?;
+        self.write_change(request_id, before, after, contents.notes, keep)?;
         if is_known || records.is_some() && !is_live {
             fs::remove_dir_all(&folder)?;
         }
         Ok(())
+    }
+
+    /// Takes out of a change each folder of dependencies that cannot come back whole, and records
+    /// that. Unless a card promised them, they may take half of the room that is left.
+    fn fit_dependencies(
+        &self,
+        contents: &mut Contents,
+        before: &mut Before,
+        mut after: Option<&mut After>,
+    ) -> Result<()> {
+        let (mut needed, mut kept) = (0, Vec::new());
+        for folder in std::mem::take(&mut contents.notes.dependencies) {
+            let changed = folder.below(&before.tree).filter(|(path, _)| {
+                after.as_ref().is_none_or(|after| after.changed.contains_key(*path))
+            });
+            let files: Vec<_> = changed.filter_map(|(_, node)| node.file()).collect();
+            let bytes: u64 = files.iter().map(|file| file.size).sum();
+            let wanted = (needed + bytes).saturating_mul(2);
+            let has_room = contents.promised.contains(&folder) || self.available(wanted)? >= wanted;
+            let is_lost = contents.notes.gaps.iter().any(
+                |gap| matches!(gap, Gap::Dependencies { folder: lost, .. } if *lost == folder),
+            );
+            if !is_lost && (!has_room || files.iter().any(|file| file.digest.is_none())) {
+                contents.notes.gaps.push(lost_dependencies(&folder));
+            }
+            if has_room && !is_lost {
+                needed += bytes;
+                kept.push(folder);
+                continue;
+            }
+            before.roots.remove_within(&folder);
+            before.tree.retain(|path, _| !path.is_within(&folder));
+            if let Some(after) = &mut after {
+                after.changed.retain(|path, _| !path.is_within(&folder));
+                after.blind.remove_within(&folder);
+            }
+        }
+        contents.notes.dependencies = kept;
+        Ok(())
+    }
+
+    /// Each path in a journal that has not been taken in, with the last moment at which it can have
+    /// lost its name. It is `None` if there is no such journal, or if the journal may lack a path.
+    pub(in crate::undo) fn journalled_paths(
+        &self,
+        request_id: RequestId,
+    ) -> Option<HashMap<RawPath, i64>> {
+        let folder = self.journal_folder(request_id);
+        let Some(records) = Records::open(&folder).ok()? else {
+            return is_of_this_boot(&folder).then(HashMap::new);
+        };
+        let (mut paths, mut is_whole, mut has_gap) = (HashMap::new(), records.is_live, false);
+        let take = |record, _: &[u8], _| match record {
+            Record::Saved { path, at_nanoseconds, .. } => {
+                paths.insert(path, (at_nanoseconds / SECOND + 1) * SECOND);
+            }
+            Record::SavedToTheSecond { path, at_seconds, .. }
+            | Record::Again { path, at_seconds } => {
+                paths.insert(path, (at_seconds + 1) * SECOND);
+            }
+            Record::Gap(_) => has_gap = true,
+            Record::Closed => is_whole = true,
+            Record::Generated(_) | Record::Dependencies { .. } => {}
+        };
+        records.each(take).ok()?;
+        (is_whole && !has_gap).then_some(paths)
     }
 
     /// Takes in the journals of executors that were killed, and of those that never wrote one.
@@ -157,10 +292,12 @@ impl Store {
                 {
                     self.take_in_journal(request_id, End::Unknown)?;
                 }
-                // An executor that comes to need the folder after all makes it again.
-                None if is_before(now - UNUSED_AFTER, folder.metadata()) => {
+                // A command can run for days before its first change, and the power can fail then.
+                None if is_before(now - UNUSED_AFTER, folder.metadata())
+                    && !self.is_running(request_id)? =>
+                {
                     self.take_in_journal(request_id, End::Unknown)?;
-                    let _ = fs::remove_dir(&folder);
+                    remove_unused(&folder);
                 }
                 _ => {}
             }
@@ -169,23 +306,7 @@ impl Store {
     }
 }
 
-/// The digest and the place of a record's content, if all of it is there.
-fn locate(
-    folder: &Path,
-    content: Content,
-    size: u64,
-    bytes: &[u8],
-    start: u64,
-) -> Option<(Digest, Place)> {
-    match content {
-        Content::Follows => {
-            Some((blake3::hash(bytes).into(), Place::Log { start, size: bytes.len() }))
-        }
-        Content::File(number) => {
-            let file = File::open(content_path(folder, number)).ok()?;
-            file.metadata().ok().filter(|found| found.len() >= size)?;
-            Some((disk::digest(file.take(size)).ok()?, Place::File { number, size }))
-        }
-        Content::None | Content::Earlier => None,
-    }
+/// Whether a file has had no write since it was saved.
+fn is_unwritten(now: &fs::Metadata, saved: &FileState) -> bool {
+    (now.len(), (now.mtime(), now.mtime_nsec())) == (saved.size, saved.modified)
 }

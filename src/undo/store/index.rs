@@ -21,14 +21,17 @@ const PROMISE: Duration = Duration::from_secs(3600);
 /// For this long, an action that has not reported its end is taken to be running.
 const PROMISE_UNFINISHED: Duration = Duration::from_secs(24 * 3600);
 
+/// A copy of at most this size is small, such as that of a source file before an edit.
+const SMALL_BYTES_MAX: u64 = 64 << 10;
+
 /// How much of the cap a writer may fill.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::undo) enum Limit {
-    /// All but a part that is left for undo itself.
+    /// All but a sixteenth, which is left for small copies and for undo itself.
     Copy,
-    /// All of it.
+    /// More than all if need be, as what undo replaces is on the disk already.
     Undo,
-    /// More if need be: these bytes are on the disk already, and their action has run.
+    /// The same, to keep the promise of a card.
     Promised,
 }
 
@@ -152,9 +155,11 @@ impl Index {
             self.shrink_to(usable - room, SystemTime::now())?;
         }
         match limit {
-            Limit::Promised => {}
+            Limit::Undo | Limit::Promised => {}
             _ if !can_fit => return Err(Error::TooLarge { limit: cap, key: "max_total" }),
-            _ if self.used + room > usable => return Err(Error::NoRoom),
+            _ if self.used + room > usable && self.used - self.held_by_undos() + room > usable => {
+                return Err(Error::NoRoom);
+            }
             _ => {}
         }
         self.used += room;
@@ -169,12 +174,41 @@ impl Index {
             return free;
         }
         let (now, mut objects, mut promised) = (SystemTime::now(), HashSet::new(), EMPTY_BYTES);
-        for (_, held) in self.snapshots.iter().filter(|(name, _)| self.is_promised(**name, now)) {
+        let is_counted = |name: &Name| self.is_promised(*name, now) && !name.role.is_steps();
+        for (_, held) in self.snapshots.iter().filter(|(name, _)| is_counted(name)) {
             promised += held.room;
             objects.extend(&held.header.objects);
         }
         let objects = objects.into_iter().filter_map(|digest: &Digest| self.objects.get(digest));
         usable.saturating_sub(promised + objects.map(|object| object.room).sum::<u64>())
+    }
+
+    /// Whether `bytes` are few, and the part of `cap` for small copies has room for them. Large
+    /// copies count as small ones here, so that none of them can use that part up.
+    pub fn has_room_for_small(&self, bytes: u64, cap: u64) -> bool {
+        let (now, part) = (SystemTime::now(), cap - Limit::Copy.of(cap));
+        let promised = self.snapshots.iter().filter(|(name, _)| self.is_promised(**name, now));
+        let share = |(_, held): (_, &Held)| match held.header.objects.is_empty() {
+            true => held.room.min(SMALL_BYTES_MAX),
+            false => SMALL_BYTES_MAX,
+        };
+        bytes <= SMALL_BYTES_MAX
+            && (self.used + room(bytes) <= cap - part
+                || promised.map(share).sum::<u64>() + room(bytes) <= part)
+    }
+
+    /// The room that only the steps of undos take. One large undo must not leave the next hour's
+    /// actions without copies, so this does not count against them.
+    fn held_by_undos(&self) -> u64 {
+        let (mut room, mut users) = (0, HashMap::<_, usize>::new());
+        for (_, held) in self.snapshots.iter().filter(|(name, _)| name.role.is_steps()) {
+            room += held.room;
+            held.header.objects.iter().for_each(|object| *users.entry(object).or_default() += 1);
+        }
+        let only_theirs = users.into_iter().filter_map(|(digest, users)| {
+            self.objects.get(digest).filter(|object| object.users == users)
+        });
+        room + only_theirs.map(|object| object.room).sum::<u64>()
     }
 
     fn is_promised(&self, name: Name, now: SystemTime) -> bool {

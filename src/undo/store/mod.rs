@@ -11,6 +11,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -23,7 +24,7 @@ pub(super) use writer::Writer;
 
 use super::change::{After, Before};
 use super::node::Inode;
-use super::project::Projects;
+use super::scan::Projects;
 use super::settle::TurnEnd;
 use super::{Error, Result, UndoConfig, disk};
 use crate::approval::RequestId;
@@ -50,6 +51,8 @@ pub struct Store {
     journals_counted: Mutex<Option<(Instant, u64)>>,
     /// Keeps two threads from taking in one action's copy. Ids share these by their first byte.
     settling: [Mutex<()>; 16],
+    /// When the state before or after an action was last read.
+    last_look: AtomicI64,
     pub(super) projects: Projects,
 }
 
@@ -75,6 +78,7 @@ impl Store {
             loading: Mutex::new(()),
             journals_counted: Mutex::default(),
             settling: Default::default(),
+            last_look: disk::now().into(),
             projects: Projects::default(),
         }
     }
@@ -156,7 +160,7 @@ impl Store {
         Ok(content_bytes(self.index()?.available(usable, with_slack)))
     }
 
-    /// What the open journals hold. Many of them are added up only once a second, so that commands
+    /// What the open journals hold, less their links to dependencies. Many of them are added up only once a second, so that commands
     /// which never report their end do not slow every request.
     fn journal_bytes(&self) -> u64 {
         const FEW: usize = 8;
@@ -174,6 +178,27 @@ impl Store {
     /// Fails unless there is room for a new copy of this size.
     pub(super) fn require_room(&self, bytes: u64) -> Result<()> {
         if self.available(bytes)? >= bytes { Ok(()) } else { Err(Error::NoRoom) }
+    }
+
+    /// Whether a copy of this size is so small that it can be made however full the store is.
+    pub(super) fn has_room_for_small(&self, bytes: u64) -> Result<bool> {
+        Ok(self.index()?.has_room_for_small(bytes, self.config().max_total))
+    }
+
+    pub(super) fn is_running(&self, request_id: RequestId) -> Result<bool> {
+        Ok(self.index()?.running.contains(&request_id))
+    }
+
+    /// Notes that the state before or after an action has just been read, and gives the time.
+    pub(super) fn note_look(&self) -> i64 {
+        let now = disk::now();
+        self.last_look.fetch_max(now, Ordering::Relaxed);
+        now
+    }
+
+    /// Whether another action may have run beside a journal whose first record is from `since`.
+    pub(super) fn had_company(&self, since: i64) -> bool {
+        self.last_look.load(Ordering::Relaxed) >= since || self.journals().nth(1).is_some()
     }
 
     pub(super) fn has(&self, name: Name) -> Result<bool> {

@@ -111,7 +111,7 @@ pub(super) struct Header {
 /// What a snapshot says beside its body. Its field order is a stored format.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::undo) struct Notes {
-    /// The generated folders that were left out.
+    /// The build output that was left out.
     pub generated: Vec<RawPath>,
     /// For a copy that covers more than its action names, what the action does name. A change
     /// anywhere else may be a person's.
@@ -127,6 +127,12 @@ pub(in crate::undo) struct Notes {
     pub observed_at: Option<i64>,
     /// For each folder of dependencies that a scan left out, a digest of how its entries looked.
     pub fingerprints: BTreeMap<RawPath, Digest>,
+}
+
+impl Notes {
+    pub fn is_dependency(&self, path: &RawPath) -> bool {
+        self.dependencies.iter().any(|folder| path.is_within(folder))
+    }
 }
 
 /// Where the bytes of one file are. Those in a row with one digest are the pieces of one file.

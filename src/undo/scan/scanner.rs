@@ -1,16 +1,21 @@
-//! Finding what differs between a project and its last copy, by one look at each entry.
+//! One look at each entry under some roots. It follows no link, and stays out of myclaw's folder.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::version::Version;
+use crate::git::{Locator, Part};
+use crate::policy::Generated;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
-use crate::undo::generated::{Generated, MARKERS};
+use crate::undo::generated::{ToolFolder, ToolFolders};
 use crate::undo::node::{Inode, Kind, Node};
 use crate::undo::path::RawPath;
-use crate::undo::walk::{DEPTH_MAX, ENTRY_BYTES, LISTING_BYTES_MAX};
+use crate::undo::walk::{DEPTH_MAX, ENTRY_BYTES, Extent, LISTING_BYTES_MAX, Roots};
 use crate::undo::{Error, Result};
 
 /// The folders this far down are shared out among threads.
@@ -19,16 +24,20 @@ const SHARED_DEPTH: usize = 2;
 const ENTRIES_PER_THREAD: usize = 2000;
 const THREADS_MAX: usize = 8;
 
-/// What a look at a project found. No file has been read.
+/// What a look at some roots found. No file has been read.
 #[derive(Debug, Default)]
-pub(super) struct Scan {
+pub(in crate::undo) struct Scan {
     /// The entries that may differ from the copy, or whose content it lacks.
     pub found: Vec<(RawPath, Node)>,
     /// The entries of the copy that are no longer there.
     pub gone: Vec<RawPath>,
-    pub generated: Vec<RawPath>,
-    /// The entries that cannot be looked into.
-    pub blind: Vec<RawPath>,
+    /// A project's build output and its installed dependencies, which were left out.
+    pub output: Vec<RawPath>,
+    pub dependencies: Vec<RawPath>,
+    /// The entries that cannot be looked into, and why.
+    pub blind: Vec<(RawPath, String)>,
+    /// Where myclaw's own folder was met.
+    pub own_folder: Option<RawPath>,
     /// How many files and links there are, those of git aside.
     pub files: u64,
     /// The size of the files that the copy has as they are.
@@ -37,10 +46,17 @@ pub(super) struct Scan {
     pub listing_bytes: u64,
 }
 
+/// What a scan of a project knows beforehand.
+struct Project<'a> {
+    last: &'a Version,
+    tools: ToolFolders,
+    git: Locator,
+}
+
 struct Scanner<'a> {
-    version: &'a Version,
-    generated: &'a Generated,
+    project: Option<&'a Project<'a>>,
     own: Inode,
+    listing_bytes_max: u64,
     /// The path that is being looked at.
     path: Vec<u8>,
     /// Which entries of the version's listing have been met, and which of its changes.
@@ -58,32 +74,28 @@ enum Area {
     Git,
     /// Among git's objects, which never change.
     Objects,
+    /// It is a root that does not cover what it holds.
+    Alone,
 }
 
 impl Scan {
-    /// Looks at `folders`, the project first, and stays out of the folder with the inode `own`.
-    pub fn new(folders: &[RawPath], version: &Version, own: Inode) -> Result<Self> {
-        let Some(project) = folders.first() else { return Ok(Self::default()) };
-        let generated = Generated::in_project(project.clone());
-        let new_scanner = || Scanner {
-            version,
-            generated: &generated,
-            own,
-            path: Vec::new(),
-            met: vec![false; version.listing.tree.len()],
-            met_changed: HashSet::default(),
-            deferred: None,
-            scan: Self::default(),
-        };
+    /// Finds all that is under `roots`. `own` is the inode of myclaw's folder.
+    pub fn of_roots(roots: &Roots, own: Inode, listing_bytes_max: u64) -> Result<Self> {
+        let mut scanner = Scanner { listing_bytes_max, ..Scanner::new(None, own) };
+        scanner.visit_roots(roots)?;
+        Ok(scanner.scan)
+    }
+
+    /// Finds how `folders`, the project first, differ from their last `version`.
+    pub(super) fn of_project(folders: &[RawPath], version: &Version, own: Inode) -> Result<Self> {
+        let Some(top) = folders.first() else { return Ok(Self::default()) };
+        let tools = ToolFolders::around(top.clone());
+        let project = Project { last: version, tools, git: Locator::default() };
+        let new_scanner = || Scanner::new(Some(&project), own);
         let mut scanner = Scanner { deferred: Some(Vec::new()), ..new_scanner() };
-        for folder in folders {
-            scanner.path = folder.as_bytes().to_vec();
-            match disk::open_parent(folder) {
-                Ok(above) => scanner.visit(Entry::new(&above, folder), Area::Work, 0)?,
-                Err(Blocked::Missing(_) | Blocked::NoFolder(_)) => {}
-                Err(_) => scanner.scan.blind.push(folder.clone()),
-            }
-        }
+        let mut roots = Roots::default();
+        folders.iter().for_each(|folder| roots.add(folder.clone(), Extent::Below));
+        scanner.visit_roots(&roots)?;
         let (deferred, next) = (scanner.deferred.take().unwrap_or_default(), AtomicUsize::new(0));
         let threads = match (version.listing.tree.len() / ENTRIES_PER_THREAD).min(THREADS_MAX) {
             0 | 1 => 1,
@@ -108,20 +120,57 @@ impl Scan {
         let changed = (version.changed.iter())
             .filter(|(path, node)| node.is_some() && !met_changed.contains(path))
             .map(|(path, _)| path);
-        let is_hidden = |path: &RawPath| scan.blind.iter().any(|blind| path.is_within(blind));
+        let is_hidden = |path: &RawPath| scan.blind.iter().any(|(blind, _)| path.is_within(blind));
         scan.gone.extend(listed.chain(changed).filter(|path| !is_hidden(path)).cloned());
         Ok(scan)
     }
 }
 
 impl<'a> Scanner<'a> {
+    fn new(project: Option<&'a Project<'a>>, own: Inode) -> Self {
+        Self {
+            project,
+            own,
+            listing_bytes_max: LISTING_BYTES_MAX,
+            path: Vec::new(),
+            met: vec![false; project.map_or(0, |project| project.last.listing.tree.len())],
+            met_changed: HashSet::default(),
+            deferred: None,
+            scan: Scan::default(),
+        }
+    }
+
+    fn visit_roots(&mut self, roots: &Roots) -> Result<()> {
+        let mut parents = Parents::default();
+        for (root, extent) in roots.iter() {
+            self.path = root.as_bytes().to_vec();
+            match parents.entry(root) {
+                Ok(entry) if extent == Extent::Itself => self.visit(entry, Area::Alone, 0)?,
+                Ok(entry) => self.visit(entry, Area::Work, 0)?,
+                Err(Blocked::Missing(_) | Blocked::NoFolder(_)) => {}
+                // A folder that was to be made on the way is a link now, so this is absent.
+                Err(Blocked::Link(above)) if roots.covers(&above) => {}
+                Err(blocked) => self.note_blocked(blocked),
+            }
+        }
+        Ok(())
+    }
+
+    fn note_blocked(&mut self, blocked: Blocked) {
+        let cause = match blocked {
+            Blocked::Io(cause) => disk::cause(&cause),
+            blocked => blocked.to_string(),
+        };
+        self.scan.blind.push((self.here(), cause));
+    }
+
     fn visit_deferred(&mut self, deferred: &[(RawPath, Area)], next: &AtomicUsize) -> Result<()> {
         let mut parents = Parents::default();
         while let Some((folder, area)) = deferred.get(next.fetch_add(1, Ordering::Relaxed)) {
             self.path = folder.as_bytes().to_vec();
             match parents.entry(folder) {
                 Ok(entry) => self.visit(entry, *area, SHARED_DEPTH)?,
-                Err(_) => self.scan.blind.push(folder.clone()),
+                Err(blocked) => self.note_blocked(blocked),
             }
         }
         Ok(())
@@ -130,10 +179,21 @@ impl<'a> Scanner<'a> {
     fn merge(&mut self, other: Self) -> Result<()> {
         self.met.iter_mut().zip(other.met).for_each(|(own, is_met)| *own |= is_met);
         self.met_changed.extend(other.met_changed);
-        let Scan { found, gone, generated, blind, files, saved_bytes, listing_bytes } = other.scan;
+        let Scan {
+            found,
+            gone,
+            output,
+            dependencies,
+            blind,
+            files,
+            saved_bytes,
+            listing_bytes,
+            ..
+        } = other.scan;
         self.scan.found.extend(found);
         self.scan.gone.extend(gone);
-        self.scan.generated.extend(generated);
+        self.scan.output.extend(output);
+        self.scan.dependencies.extend(dependencies);
         self.scan.blind.extend(blind);
         self.scan.files += files;
         self.scan.saved_bytes += saved_bytes;
@@ -142,12 +202,12 @@ impl<'a> Scanner<'a> {
 
     fn count(&mut self, listing_bytes: u64) -> Result<()> {
         self.scan.listing_bytes += listing_bytes;
-        if self.scan.listing_bytes > LISTING_BYTES_MAX { Err(Error::TooMany) } else { Ok(()) }
+        if self.scan.listing_bytes > self.listing_bytes_max { Err(Error::TooMany) } else { Ok(()) }
     }
 
     /// What the copy has at the present path.
     fn meet(&mut self) -> Option<&'a Node> {
-        let version = self.version;
+        let version = self.project?.last;
         if let Some((path, node)) = version.changed.get_key_value(&self.path[..]) {
             self.met_changed.insert(path);
             return node.as_ref();
@@ -176,12 +236,12 @@ impl<'a> Scanner<'a> {
                 self.scan.gone.extend(saved.map(|_| RawPath::from_bytes(&self.path)));
                 return Ok(());
             }
-            Err(_) => {
-                self.scan.blind.push(self.here());
+            Err(cause) => {
+                self.note_blocked(cause.into());
                 return Ok(());
             }
         };
-        if node.is_folder() {
+        if node.is_folder() && area != Area::Alone {
             if let Some(deferred) = self.deferred.as_mut().filter(|_| depth == SHARED_DEPTH) {
                 deferred.push((RawPath::from_bytes(&self.path), area));
                 return Ok(());
@@ -205,45 +265,97 @@ impl<'a> Scanner<'a> {
         area: Area,
         depth: usize,
     ) -> Result<()> {
-        // A folder that has a copy keeps it, or a marker could put any folder out of undo's reach.
-        let may_be_generated = area == Area::Work && saved.is_none();
-        if may_be_generated && self.generated.includes(&self.here(), || false) {
-            self.scan.generated.push(self.here());
-            return Ok(());
-        }
         let opened = entry.open_folder().and_then(|folder| {
             let names: Vec<_> = disk::names(&folder)?.collect::<io::Result<_>>()?;
             Ok((disk::inode(&rustix::fs::fstat(&folder)?), folder, names))
         });
-        if let Ok((inode, _, names)) = &opened {
-            let is_marked = || names.iter().any(|name| MARKERS.contains(&&name[..]));
-            if *inode == self.own {
+        if opened.as_ref().is_ok_and(|(inode, ..)| *inode == self.own) {
+            self.scan.own_folder = Some(self.here());
+            return Ok(());
+        }
+        let names = opened.as_ref().map_or(&[][..], |(_, _, names)| names);
+        let has = |wanted: &str| names.iter().any(|name| name == wanted.as_bytes());
+        let tool = self.tool_folder(area, entry.name, &has);
+        if let Some(tool) = tool.as_ref().filter(|_| saved.is_none()) {
+            if tool.kind == Generated::Dependencies {
+                self.scan.dependencies.push(self.here());
                 return Ok(());
-            } else if may_be_generated && self.generated.includes(&self.here(), is_marked) {
-                self.scan.generated.push(self.here());
+            } else if !names.iter().any(|name| tool.is_foreign(&tool.path.join(name))) {
+                self.scan.output.push(self.here());
                 return Ok(());
             }
         }
+        let area = self.area_inside(area, entry.name, &has);
+        let opened = match opened {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                self.scan.gone.extend(saved.map(|_| RawPath::from_bytes(&self.path)));
+                return Ok(());
+            }
+            Ok(_) if depth == DEPTH_MAX => {
+                Err(io::Error::other("its folders are nested too deeply"))
+            }
+            opened => opened,
+        };
         if !saved.is_some_and(|saved| is_untouched(saved, &node)) {
             self.scan.found.push((self.here(), node));
         }
-        let Some((_, folder, names)) = opened.ok().filter(|_| depth < DEPTH_MAX) else {
-            self.scan.blind.push(self.here());
+        let Ok((_, folder, names)) = opened.map_err(|cause| self.note_blocked(cause.into())) else {
             return Ok(());
         };
-        let area = match (area, entry.name) {
-            (Area::Work, b".git") => Area::Git,
-            (Area::Git, b"objects") if self.path.ends_with(b"/.git/objects") => Area::Objects,
-            _ => area,
-        };
+        let output = tool.filter(|tool| tool.kind == Generated::Output);
         let length = self.path.len();
         for name in &names {
             self.path.push(b'/');
             self.path.extend(name);
-            self.visit(Entry { folder: folder.as_fd(), name }, area, depth + 1)?;
+            match output.as_ref().is_some_and(|output| self.is_part_of(output)) {
+                true => self.scan.output.push(self.here()),
+                false => self.visit(Entry { folder: folder.as_fd(), name }, area, depth + 1)?,
+            }
             self.path.truncate(length);
         }
         Ok(())
+    }
+
+    /// The present folder, if a tool fills it. `has` tells the names in it.
+    fn tool_folder(
+        &self,
+        area: Area,
+        name: &[u8],
+        has: &dyn Fn(&str) -> bool,
+    ) -> Option<ToolFolder> {
+        let project = self.project.filter(|_| area == Area::Work)?;
+        let is_candidate = Generated::by_name(OsStr::from_bytes(name)).is_some()
+            || Generated::MARKERS.iter().any(|(marker, _)| has(marker));
+        let folder = is_candidate.then(|| self.here())?;
+        project
+            .tools
+            .recognise(&folder, |marker| has(marker).then(|| folder.join(marker.as_bytes())))
+    }
+
+    /// Whether the present entry is the tool's, in a folder that holds a person's files too. What
+    /// has a copy keeps it, or a marker could put anything out of undo's reach.
+    fn is_part_of(&self, output: &ToolFolder) -> bool {
+        let path = self.here();
+        let is_marker =
+            Generated::MARKERS.iter().any(|(marker, _)| path.name() == marker.as_bytes());
+        !is_marker
+            && self.project.is_some_and(|project| project.last.get(&path).is_none())
+            && !output.is_foreign(&path)
+    }
+
+    /// The area of what the present folder holds.
+    fn area_inside(&self, area: Area, name: &[u8], has: &dyn Fn(&str) -> bool) -> Area {
+        let Some(Project { git, .. }) = self.project else { return area };
+        let path = Path::new(OsStr::from_bytes(&self.path));
+        match area {
+            Area::Work if has("HEAD") && git.is_git_folder(path) => Area::Git,
+            Area::Git
+                if name == b"objects" && git.part(&path.join("pack")) == Some(Part::Object) =>
+            {
+                Area::Objects
+            }
+            _ => area,
+        }
     }
 }
 

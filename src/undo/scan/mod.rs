@@ -1,6 +1,11 @@
-//! Protecting a whole project around a command, at the cost of what changed since the last time.
+//! The copy that is made before a grant: one scan of the action's roots.
+//!
+//! The roots are its targets, its protected folders and, if it may change more than it names, its
+//! project. Of a project, only what changed since its last scan is read and stored again.
 
-mod scan;
+mod scanner;
+mod take_in;
+mod targets;
 mod version;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,20 +16,18 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use serde_json::Value;
 
-use super::change::{After, Before, End};
-use super::disk::Parents;
-use super::generated::{self, Generated};
-use super::git::{self, Part};
-use super::node::{Kind, alike};
+use super::change::Before;
+use super::generated::{ToolFolders, fingerprint};
 use super::path::RawPath;
-use super::save::{Saved, names};
-use super::store::{Limit, Name, Role, Store, Writer};
-use super::walk::Extent;
+use super::save::{Saved, before, project};
+use super::store::{Limit, Name, Notes, Role, Store, Writer};
 use super::{Error, Result};
-use crate::approval::{RequestDetails, RequestId, TargetPath};
+use crate::approval::{CopyPlan, RequestDetails, RequestId, TargetPath};
+use crate::git::{Locator, Part};
 use crate::platform;
 use crate::text::count;
-use scan::Scan;
+pub(super) use scanner::Scan;
+use targets::{names, with_side_files};
 use version::{Stored, Version};
 
 /// How many projects are kept in memory, and for how long after their last use.
@@ -67,18 +70,46 @@ struct Selection {
 }
 
 impl Store {
-    /// Whether the project in `folders` and a request's targets can be saved, with a phrase for its
-    /// card. No file is read.
+    /// Whether a request's targets and protected folders can be saved, with a phrase for its card:
+    /// what undo would restore, or why it cannot. No file is read.
+    pub fn survey(
+        &self,
+        targets: &[TargetPath],
+        protect: &[TargetPath],
+    ) -> (CopyPlan, Option<String>) {
+        match self.describe(targets, protect) {
+            Ok(None) => (CopyPlan::Nothing, None),
+            Ok(phrase) => (CopyPlan::Planned, phrase),
+            Err(error) => (CopyPlan::Impossible, Some(error.to_string())),
+        }
+    }
+
+    /// What undo would do for these targets and protected folders, if they can be saved now.
+    pub fn describe(
+        &self,
+        targets: &[TargetPath],
+        protect: &[TargetPath],
+    ) -> Result<Option<String>> {
+        let targets = self.targets(targets, protect)?;
+        let phrase = targets.phrase()?;
+        if phrase.is_some() && !self.has_room_for_small(targets.bytes())? {
+            self.require_room(targets.bytes())?;
+        }
+        Ok(phrase)
+    }
+
+    /// The same with the project in `folders`.
     pub fn survey_project(&self, folders: &[PathBuf], details: &RequestDetails) -> Result<String> {
         let folders = resolved(folders)?;
         let targets = beyond(&folders, &details.targets);
         let phrase = self.describe(&targets, &details.protect)?;
         let latest = self.projects.latest(baseline(&folders));
         let version = self.recall(&mut platform::lock(&latest), &folders).clone();
-        let scan = Scan::new(&folders, &version, self.own)?;
+        let scan = Scan::of_project(&folders, &version, self.own)?;
         let selection = self.select(&scan)?;
         let size = ByteSize(scan.saved_bytes + selection.new_bytes);
-        let is_history = |path: &&RawPath| git::part(path) == Some(Part::Object);
+        let git = Locator::default();
+        let is_history = |path: &&RawPath| git.part(path.as_path()) == Some(Part::Object);
         let parts = [
             names(selection.left_out.iter().filter(|path| !is_history(path)))
                 .map(|names| format!("{names} (too large)")),
@@ -87,7 +118,8 @@ impl Store {
                 .iter()
                 .find(is_history)
                 .map(|_| "git's packs (too large)".to_owned()),
-            names(scan.blind.iter()).map(|names| format!("{names} (unreadable)")),
+            names(scan.blind.iter().map(|(path, _)| path))
+                .map(|names| format!("{names} (unreadable)")),
         ];
         let but: Vec<_> = parts.into_iter().flatten().collect();
         let but =
@@ -99,8 +131,13 @@ impl Store {
         Ok(format!("restore the project ({}, {size}){but}{also}", count(scan.files, "file")))
     }
 
-    /// Saves the project in `folders` and a request's targets durably, and gives the description
-    /// that goes into its grant's record.
+    /// Saves the targets and protected folders of a request that can change nothing else.
+    pub fn save(&self, request_id: RequestId, details: &RequestDetails) -> Result<Value> {
+        self.save_project(request_id, &[], details)
+    }
+
+    /// Saves a request's roots durably, with the project in `folders` if there are any. It gives the
+    /// description that goes into the grant's record.
     pub fn save_project(
         &self,
         request_id: RequestId,
@@ -108,21 +145,38 @@ impl Store {
         details: &RequestDetails,
     ) -> Result<Value> {
         let folders = resolved(folders)?;
-        let latest = self.projects.latest(baseline(&folders));
-        let mut latest = platform::lock(&latest);
         // Two answers can race to save one request, and the loser's copy is then let go.
         let number = fastrand::u32(1..);
-        let name = Name { owner: request_id, number: number.into(), role: Role::Project };
-        let version =
-            match self.save_from(self.recall(&mut latest, &folders), name, &folders, details) {
-                // What the last copy rested on has been evicted or damaged.
-                Err(Error::Missing) => {
-                    self.save_from(&Version::empty(self), name, &folders, details)
-                }
-                saved => saved,
-            };
-        *latest = Some(version?);
-        Ok(serde_json::json!(Saved::Project(number)))
+        if folders.is_empty() {
+            self.save_targets(before(request_id, number), details)?;
+        } else {
+            let (latest, name) =
+                (self.projects.latest(baseline(&folders)), project(request_id, number));
+            let mut latest = platform::lock(&latest);
+            let version =
+                match self.save_from(self.recall(&mut latest, &folders), name, &folders, details) {
+                    // What the last copy rested on has been evicted or damaged.
+                    Err(Error::Missing) => {
+                        self.save_from(&Version::empty(self), name, &folders, details)
+                    }
+                    saved => saved,
+                };
+            *latest = Some(version?);
+        }
+        Ok(serde_json::json!(Saved::Scan(number)))
+    }
+
+    /// Saves a scan that has no project, and so shares no listing with others.
+    fn save_targets(&self, name: Name, details: &RequestDetails) -> Result<()> {
+        let targets = self.targets(&details.targets, &details.protect)?;
+        let is_small = self.has_room_for_small(targets.bytes())?;
+        let mut writer = Writer::new(self, if is_small { Limit::Promised } else { Limit::Copy });
+        let before = targets.keep(&mut writer)?;
+        if !details.protect.is_empty() {
+            writer.notes.named = Some(with_side_files(self.roots(&details.targets, &[])?));
+        }
+        writer.notes.scanned_at = Some(self.note_look());
+        writer.commit(name, vec![name.owner], &before).map(drop)
     }
 
     fn save_from(
@@ -132,22 +186,29 @@ impl Store {
         folders: &[RawPath],
         details: &RequestDetails,
     ) -> Result<Version> {
-        let mut scan = Scan::new(folders, last, self.own)?;
+        let mut scan = Scan::of_project(folders, last, self.own)?;
         let selection = self.select(&scan)?;
-        let (generated, blind) =
-            (std::mem::take(&mut scan.generated), std::mem::take(&mut scan.blind));
+        let (output, dependencies) =
+            (std::mem::take(&mut scan.output), std::mem::take(&mut scan.dependencies));
+        let blind = scan.blind.drain(..).map(|(path, _)| path).collect();
         let mut writer = Writer::new(self, Limit::Copy);
         let mut next = last.next(&mut writer, scan, |path| !selection.left_out.contains(path))?;
-        let targets = beyond(folders, &details.targets);
+        let named = beyond(folders, &details.targets);
         let mut stored = Stored {
             folders: folders.to_vec(),
             listing: next.listing_object()?,
             changed: next.changed.clone(),
             blind,
-            targets: self.keep_targets(&mut writer, &targets, &details.protect)?,
+            targets: self.targets(&named, &details.protect)?.keep(&mut writer)?,
         };
-        (writer.notes.generated, writer.notes.named) =
-            (generated, Some(self.roots(&targets, &[])?));
+        let fingerprinted = |folder: RawPath| (folder.clone(), fingerprint(&folder));
+        writer.notes = Notes {
+            generated: output,
+            fingerprints: dependencies.into_iter().map(fingerprinted).collect(),
+            named: Some(with_side_files(self.roots(&named, &[])?)),
+            scanned_at: Some(self.note_look()),
+            ..Notes::default()
+        };
         next.lookup = writer.commit(name, vec![name.owner], &stored)?;
 
         let is_new = !Arc::ptr_eq(&next.listing, &last.listing) || next.changed != last.changed;
@@ -188,8 +249,11 @@ impl Store {
         };
         let sizes = scan.found.iter().filter_map(|(path, node)| Some((node.file()?.size, path)));
         let mut new_bytes = sizes.clone().map(|(size, _)| size).fold(0, u64::saturating_add);
+        let git = Locator::default();
         let mut large: Vec<_> = (sizes.filter(|(size, _)| *size > ALWAYS_SAVED_BYTES))
-            .map(|(size, path)| (size > limit, git::part(path) == Some(Part::Object), size, path))
+            .map(|(size, path)| {
+                (size > limit, git.part(path.as_path()) == Some(Part::Object), size, path)
+            })
             .collect();
         large.sort_unstable();
         let mut left_out = BTreeSet::new();
@@ -204,83 +268,6 @@ impl Store {
         }
         self.require_room(scan.saved_bytes + new_bytes + scan.listing_bytes)?;
         Ok(Selection { left_out, new_bytes })
-    }
-
-    /// Stores what differs from the copy `name` as the action's change. The copy goes once the
-    /// action's end is known.
-    pub(super) fn take_in_project(
-        &self,
-        name: Name,
-        end: End,
-        also: &BTreeSet<RawPath>,
-    ) -> Result<()> {
-        let at_hand = |folders: &[RawPath]| {
-            let latest = self.projects.latest(baseline(folders));
-            latest.try_lock().ok().and_then(|latest| latest.clone())
-        };
-        let (version, stored, mut notes) = Version::read(self, name, at_hand)?;
-        let scan = Scan::new(&stored.folders, &version, self.own)?;
-        let mut before = stored.targets;
-        let mut after = After::observe(self, &before)?;
-        let targets = before.roots.clone();
-        let is_covered = |path: &RawPath| {
-            let mut unseen = stored.blind.iter().chain(&notes.generated);
-            !targets.covers(path) && !unseen.any(|above| path.is_within(above))
-        };
-        let (mut parents, mut budget) = (Parents::default(), self.config().max_total);
-        for (path, mut node) in scan.found.into_iter().filter(|(path, _)| is_covered(path)) {
-            let was = version.get(&path);
-            let is_unsaved =
-                was.and_then(|was| was.file()).is_some_and(|file| file.digest.is_none());
-            if is_unsaved && alike(was, Some(&node)) {
-                continue;
-            }
-            if let (Kind::File(file), Ok(entry)) = (&mut node.kind, parents.entry(&path))
-                && let Some(rest) = budget.checked_sub(file.size)
-            {
-                budget = rest;
-                // Without a digest, only this very file counts as the action's result.
-                let _ = entry.hash(file);
-            }
-            if !alike(was, Some(&node)) {
-                after.changed.insert(path, Some(node));
-            }
-        }
-        after.changed.extend(scan.gone.into_iter().filter(is_covered).map(|path| (path, None)));
-        for blind in scan.blind.into_iter().filter(is_covered) {
-            let hidden = version.entries().filter(|(path, _)| path.is_within(&blind));
-            before.tree.extend(hidden.map(|(path, node)| (path.clone(), node.clone())));
-            before.roots.add(blind.clone(), Extent::Below);
-            after.blind.add(blind, Extent::Below);
-        }
-        let is_inside = |path: &&RawPath| stored.folders.iter().any(|top| path.is_within(top));
-        for path in after
-            .changed
-            .keys()
-            .chain(also.iter().filter(is_inside))
-            .filter(|path| is_covered(path))
-        {
-            before.roots.add(path.clone(), Extent::Itself);
-            // Read-only folders on the way have to be opened for a restore.
-            let is_closed =
-                |above: &RawPath| version.get(above).is_some_and(|node| !node.is_open_to_owner());
-            for place in path.ancestors().filter(is_closed).chain([path.clone()]) {
-                before.tree.extend(version.get(&place).cloned().map(|node| (place, node)));
-            }
-        }
-        notes.generated.extend(scan.generated);
-        notes.generated.sort_unstable();
-        notes.generated.dedup();
-        notes.generated.retain(|folder| !targets.covers(folder));
-        let after = (end == End::Now).then_some(after);
-        self.write_change(name.owner, before, after, notes, |writer, _, digest| {
-            // What cannot be read is told when it is needed, and costs no other file its copy.
-            match writer.copy_from(version.lookup(digest), digest) {
-                Err(Error::Missing) => Ok(()),
-                copied => copied,
-            }
-        })?;
-        if end == End::Now { self.remove(name) } else { Ok(()) }
     }
 }
 
@@ -304,17 +291,13 @@ fn baseline(folders: &[RawPath]) -> Name {
 
 /// The targets that the project's copy does not stand in for: all but its ordinary folders.
 fn beyond(folders: &[RawPath], targets: &[TargetPath]) -> Vec<TargetPath> {
+    let tools = folders.first().cloned().map(ToolFolders::around);
     let is_ordinary_folder = |target: &TargetPath| {
-        let (Some(path), Some(project)) = (RawPath::new(&target.real), folders.first()) else {
-            return false;
-        };
-        let generated = Generated::in_project(project.clone());
-        let is_generated =
-            |folder: RawPath| generated.includes(&folder, || generated::is_marked(&folder));
-        target.real == target.location
-            && target.real.is_dir()
-            && folders.iter().any(|top| path.is_within(top))
-            && !path.ancestors().chain([path.clone()]).any(is_generated)
+        RawPath::new(&target.real).zip(tools.as_ref()).is_some_and(|(path, tools)| {
+            target.real == target.location
+                && folders.iter().any(|top| path.is_within(top))
+                && tools.is_ordinary_folder(&path)
+        })
     };
     targets.iter().filter(|target| !is_ordinary_folder(target)).cloned().collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::scan::Scan;
+use super::Scan;
 use crate::undo::change::Before;
 use crate::undo::disk::Parents;
 use crate::undo::node::{Digest, Kind, Node};

@@ -1,0 +1,355 @@
+//! What is saved for undo wherever it lies, what is left out, and what is recorded as unseen.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::PathBuf;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use crate::scene::{Scene, picture};
+use crate::support::{Running, assert_contains, eventually, is_alive};
+
+const GIT: &str = "export GIT_AUTHOR_NAME=a GIT_AUTHOR_EMAIL=a@example.com \
+    GIT_COMMITTER_NAME=a GIT_COMMITTER_EMAIL=a@example.com;";
+
+impl Scene {
+    /// The temporary folder of its commands.
+    pub fn tmp(&self) -> PathBuf {
+        self.sandbox.root.join("tmp")
+    }
+
+    /// Runs `myclaw run` with these words, approves it, denies all that is held, and gives its card.
+    pub fn carry_out(&mut self, words: &[&str], script: &str) -> String {
+        let words = [&["myclaw", "run"], words].concat();
+        let running = Running::spawn(&mut self.command(&words, script));
+        let request_id = self.approver.next_pending();
+        let shown = self.approver.call("show", serde_json::json!({ "request_id": request_id }));
+        self.approver.approve(&request_id);
+        let ran = self.attend(running, "deny");
+        assert!(ran.code == 0 && ran.held.is_empty(), "{words:?} {script}: {ran:#?}");
+        shown.unwrap()["card"].to_string()
+    }
+
+    /// Runs a script that the policy cannot read, confined or not.
+    fn script(&mut self, is_confined: bool, script: &str) {
+        let words = ["--unconfined", "--", "attempt", "script"];
+        self.carry_out(&words[usize::from(is_confined)..], script);
+    }
+
+    /// Undoes a trace, by default the latest, with a yes. It gives the status and the message.
+    pub fn undo_with_yes(&self, trace: &[&str]) -> (String, String) {
+        let said = self.sandbox.run(&[&["undo", "--yes", "--json"], trace].concat());
+        let result: Value = serde_json::from_str(&said.stdout).expect(&said.stderr);
+        ["status", "message"].map(|key| result[key].as_str().unwrap().to_owned()).into()
+    }
+
+    /// Checks that `act` changes the home or the temporary folder, and that undo brings both back.
+    #[track_caller]
+    fn assert_comes_back(&mut self, act: impl FnOnce(&mut Self)) {
+        let both = |scene: &Self| [picture(&scene.sandbox.home), picture(&scene.tmp())];
+        let before = both(self);
+        act(self);
+        assert!(both(self) != before, "nothing changed");
+        let (status, message) = self.undo_with_yes(&[]);
+        assert_eq!((status.as_str(), both(self)), ("undone", before), "{message}");
+    }
+
+    #[track_caller]
+    fn assert_partial(&self, trace: &[&str], cause: &str) {
+        let (status, message) = self.undo_with_yes(trace);
+        assert_eq!(status, "partial", "{message}");
+        assert_contains(message.lines().next().unwrap(), cause);
+    }
+
+    /// Waits until new files get a later time than all that exist.
+    fn let_the_clock_tick(&self) {
+        let stamp = || {
+            let path = self.sandbox.root.join("tick");
+            fs::write(&path, "x").and_then(|()| path.metadata()?.modified()).unwrap()
+        };
+        let first = stamp();
+        eventually("the clock to tick", || (stamp() > first).then_some(()));
+    }
+}
+
+#[test]
+fn a_target_in_scratch_space_comes_back_as_its_card_said() {
+    let mut scene = Scene::new();
+    scene.plain(
+        "mkdir -p ~/.cache/models ~/.cache/pip/wheels $TMPDIR/d; touch ~/.cache/models/CACHEDIR.TAG
+         echo old | tee ~/.cache/models/weights ~/.cache/pip/wheels/a $TMPDIR/d/x",
+    );
+    let (folder, home) = (scene.tmp().join("d"), scene.sandbox.home.clone());
+    for (line, promise) in [
+        (format!("rm -r {}/.cache/models", home.display()), "undo would restore models"),
+        (format!("rm -r {}/.cache/pip/wheels", home.display()), "undo would restore wheels"),
+        (format!("echo new > {}/x", folder.display()), "undo would restore x"),
+    ] {
+        scene.assert_comes_back(|scene| {
+            assert_contains(scene.carry_out(&["--", "sh", "-c", &line], ""), promise);
+        });
+    }
+    let protected = ["--protect", folder.to_str().unwrap(), "--", "attempt", "script"];
+    scene.assert_comes_back(|scene| {
+        drop(scene.carry_out(&protected, "cd $TMPDIR/d; rm x; mkdir y"))
+    });
+}
+
+#[test]
+fn a_move_into_or_out_of_scratch_space_goes_back() {
+    let mut scene = Scene::new();
+    scene.plain(
+        "mkdir -p $TMPDIR/d/e ~/.cache/pip/d src
+         echo only | tee $TMPDIR/report.pdf $TMPDIR/d/e/f ~/.cache/pip/a ~/.cache/pip/d/b src/c",
+    );
+    scene.let_the_clock_tick();
+    let report = scene.tmp().join("report.pdf");
+    scene.assert_comes_back(|scene| {
+        drop(scene.carry_out(&["--", "mv", report.to_str().unwrap(), "."], ""))
+    });
+    for script in [
+        "mv $TMPDIR/report.pdf $TMPDIR/d .; echo more >> report.pdf",
+        "cp $TMPDIR/report.pdf . && rm $TMPDIR/report.pdf",
+        "mv ~/.cache/pip/a ~/.cache/pip/d .",
+        "mv src ~/.cache/pip/",
+        "mv src/c $TMPDIR/report.pdf",
+        "echo new > ~/.cache/pip/draft; mv ~/.cache/pip/draft src/c",
+        "ln ~/.cache/pip/a linked; echo more >> linked",
+    ] {
+        scene.let_the_clock_tick();
+        scene.assert_comes_back(|scene| scene.script(true, script));
+    }
+}
+
+#[test]
+fn what_a_script_does_in_scratch_space_comes_back_but_for_the_caches_of_tools() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir -p ~/.cache/torch; echo old | tee $TMPDIR/notes ~/.cache/torch/model");
+    scene.let_the_clock_tick();
+    let script = "echo new | tee $TMPDIR/notes $TMPDIR/export.csv; rm ~/.cache/torch/model";
+    scene.assert_comes_back(|scene| scene.script(true, script));
+    scene
+        .script(true, "mkdir ~/.cache/go-build; touch ~/.cache/go-build/a ~/.cache/torch/new made");
+    assert_eq!(scene.undo_with_yes(&[]).0, "undone");
+    assert_eq!(scene.plain("ls; ls ~/.cache/go-build; ls ~/.cache/torch"), "a\nmodel\nnew\n");
+}
+
+#[test]
+fn a_tracked_target_folder_comes_back_in_every_layout() {
+    let commit = "mkdir target; echo kept | tee Cargo.toml target/a; git add .; git commit -qm a";
+    let layouts = [
+        ("", "git init -q; COMMIT; git update-index --split-index".to_owned()),
+        ("nested/", "git init -q; git init -q nested; cd nested; COMMIT".to_owned()),
+        ("", "git init -q ../main; cd ../main; COMMIT; git worktree add -q ../project".to_owned()),
+        (
+            "lib/",
+            "(git init -q ../lib; cd ../lib; COMMIT); git init -q
+             git -c protocol.file.allow=always submodule -q add ../lib lib"
+                .to_owned(),
+        ),
+    ];
+    for (folder, layout) in layouts {
+        let mut scene = Scene::new();
+        scene.plain(&format!("{GIT}{}", layout.replace("COMMIT", commit)));
+        for is_confined in [true, false] {
+            scene.script(is_confined, &format!("rm -r {folder}target"));
+            scene.undo_with_yes(&[]);
+            let found = scene.sandbox.read(format!("{folder}target/a"));
+            assert_eq!(found.as_deref(), Some("kept\n"), "{layout}, confined: {is_confined}");
+        }
+    }
+}
+
+#[test]
+fn files_that_are_older_than_their_folders_marker_come_back() {
+    for marking in ["python3 -m venv --without-pip backend", "touch backend/CACHEDIR.TAG"] {
+        for is_confined in [true, false] {
+            let mut scene = Scene::new();
+            scene.plain("mkdir -p backend/lib; echo mine | tee backend/app.py backend/lib/util.py");
+            scene.let_the_clock_tick();
+            scene.plain(marking);
+            scene.script(is_confined, "rm -r backend");
+            scene.undo_with_yes(&[]);
+            assert_eq!(scene.plain("cat backend/app.py backend/lib/util.py"), "mine\nmine\n");
+        }
+    }
+}
+
+/// Makes a package in `node_modules` whose file is a hard link into a store, and one in a
+/// virtual environment.
+const INSTALL: &str = "site=.venv/lib/python3/site-packages
+    mkdir -p node_modules/pad ~/.pnpm-store $site/redis/__pycache__; touch .venv/pyvenv.cfg
+    echo one | tee ~/.pnpm-store/pad $site/redis/client.py package-lock.json requirements.txt
+    ln ~/.pnpm-store/pad node_modules/pad/index.js; head -c 3000000 /dev/urandom > node_modules/pad/big
+    find node_modules .venv -type f -exec touch -d yesterday {} +";
+
+#[test]
+fn installed_dependencies_come_back() {
+    let mut scene = Scene::new();
+    scene.plain(INSTALL);
+    for script in [
+        "rm -r node_modules",
+        "cd node_modules; mv pad .pad-old; mkdir pad new; echo two > pad/index.js; rm -r .pad-old",
+        "cd node_modules/pad; mv big moved; echo patched >> moved",
+        "cd .venv/lib/*/site-packages; rm redis/client.py; mkdir -p new/__pycache__; touch new/__pycache__/a.pyc",
+    ] {
+        scene.assert_comes_back(|scene| scene.script(true, script));
+    }
+}
+
+#[test]
+fn a_granted_write_into_a_stores_file_is_taken_back_under_both_names() {
+    let mut scene = Scene::new();
+    scene.plain(INSTALL);
+    scene.assert_comes_back(|scene| {
+        let ran = scene.granting("echo patched >> node_modules/pad/index.js");
+        ran.assert("", &["write ~/project/node_modules/pad/index.js"]);
+    });
+}
+
+#[test]
+fn a_dependency_that_is_written_through_its_store_meanwhile_is_not_called_restored() {
+    let mut scene = Scene::new();
+    scene.plain(INSTALL);
+    let script = "rm node_modules/pad/index.js; echo > removed; read go || true";
+    let mut running = scene.start(&mut scene.confined(script));
+    scene.line("removed");
+    scene.plain("echo two > ~/.pnpm-store/pad");
+    running.finish();
+    scene.assert_partial(&[], "`npm ci`");
+    assert_eq!(scene.sandbox.read("node_modules/pad/index.js"), None);
+}
+
+#[test]
+fn dependencies_with_no_copy_make_undo_partial_and_it_names_their_installer() {
+    let mut scene = Scene::with("[undo]\nmax_total = \"4 MiB\"");
+    scene.plain(INSTALL);
+    scene.script(true, "rm -r node_modules package-lock.json; touch pnpm-lock.yaml");
+    scene.assert_partial(&[], "`pnpm install`");
+    assert_eq!(scene.plain("ls"), "package-lock.json\nrequirements.txt\n");
+    scene.script(false, "echo two > .venv/lib/python3/site-packages/redis/client.py");
+    let (status, message) = scene.undo_with_yes(&[]);
+    assert_eq!(status, "partial");
+    assert_contains(message, "`pip install -r requirements.txt`");
+}
+
+#[test]
+fn a_journal_that_was_cut_off_never_means_that_nothing_changed() {
+    let other_boot = "ln -sfn 00000000-0000-4000-8000-000000000000 boot";
+    for loss in [":".to_owned(), format!(": > log; {other_boot}"), format!("rm log; {other_boot}")]
+    {
+        let mut scene = Scene::new();
+        let mut running =
+            scene.start(&mut scene.confined("echo $PPID $$ > pids; exec attempt pause"));
+        let pids: Vec<u32> =
+            scene.line("pids").split(' ').map(|pid| pid.parse().unwrap()).collect();
+        scene.daemon.take().unwrap().kill();
+        for pid in [running.pid()].into_iter().chain(pids.clone()) {
+            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGSTOP);
+        }
+        for pid in [running.pid()].into_iter().chain(pids.clone()) {
+            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
+        }
+        eventually("the end", || {
+            (!running.is_running() && !pids.iter().any(|pid| is_alive(*pid))).then_some(())
+        });
+        scene.plain(&format!("cd $MYCLAW_HOME/undo/journals/*; {loss}"));
+        scene.daemon = Some(scene.sandbox.daemon());
+        scene.assert_partial(&[], "cut off");
+    }
+}
+
+#[test]
+fn a_change_by_an_earlier_commands_server_makes_undo_partial_and_a_mere_answer_does_not() {
+    let mut scene = Scene::new();
+    // It keeps its file open, so its journal gets no record of the write.
+    scene.sandbox.write(
+        "server.py",
+        "import socket\n\
+         data = open('data', 'ab', 0)\n\
+         server = socket.create_server(('127.0.0.1', 0))\n\
+         open('port', 'w').write(f'{server.getsockname()[1]}\\n')\n\
+         for text in (b'', b'row'):\n    \
+             client = server.accept()[0]; data.write(text); client.sendall(b'served'); client.close()\n\
+         input()",
+    );
+    let mut server = scene.start(&mut scene.confined("python3 server.py || true"));
+    let call = format!("attempt connect {} , read", scene.line("port"));
+    scene.let_the_clock_tick();
+    scene.script(true, &format!("{call}; touch mine"));
+    assert_eq!(scene.undo_with_yes(&[]).0, "undone");
+    scene.script(true, &call);
+    scene.assert_partial(&[], "that server changed files");
+    server.finish();
+}
+
+#[test]
+fn a_connection_that_a_rule_allows_and_a_write_to_an_outsiders_pipe_make_undo_partial() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let rule = format!(
+        "[[policy.program]]\nmatch = [\"attempt\"]\neffect = \"change\"\nallow = {{ hosts = \"{address}\" }}"
+    );
+    let mut scene = Scene::with(&rule);
+    scene.script(true, &format!("attempt connect {}", address.port()));
+    scene.assert_partial(&[], &format!("connected to {address}"));
+    scene.plain("mkfifo $TMPDIR/orders");
+    scene.let_the_clock_tick();
+    scene.script(true, "echo work 1<> $TMPDIR/orders");
+    scene.assert_partial(&[], "orders");
+}
+
+#[test]
+fn a_file_that_the_command_finds_open_as_its_output_comes_back() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("log", "earlier\n");
+    scene.assert_comes_back(|scene| {
+        let line = ["sh", "-c", "myclaw run -- attempt script >> log"];
+        let running = scene.start(&mut scene.command(&line, "echo later"));
+        scene.attend(running, "deny").assert("", &[]);
+    });
+}
+
+#[test]
+fn a_write_that_stays_under_another_name_of_a_removed_file_makes_undo_partial() {
+    let mut scene = Scene::new();
+    scene.plain("echo old > a; ln a ~/elsewhere");
+    scene.granting("echo new >> a; rm a").assert("", &["write ~/project/a"]);
+    scene.assert_partial(&[], "another name");
+}
+
+#[test]
+fn names_that_are_not_utf_8_come_back() {
+    let mut scene = Scene::new();
+    let name = "$(printf 'caf\\351')";
+    scene.plain(&format!(
+        "mkdir {name} $TMPDIR/{name}; echo old | tee {name}/{name} $TMPDIR/{name}/a"
+    ));
+    let script = format!("echo new > {name}/{name}; mv {name} {name}2; mv $TMPDIR/{name} .");
+    scene.assert_comes_back(|scene| scene.script(true, &script));
+    let before = picture(&scene.sandbox.project);
+    scene.script(false, &format!("rm -r {name}"));
+    scene.undo_with_yes(&[]);
+    assert_eq!(picture(&scene.sandbox.project), before);
+}
+
+#[test]
+fn an_approved_folder_with_a_name_like_pnpms_probe_is_made() {
+    let mut scene = Scene::new();
+    for name in ["~/_tmp_out", "~/_tmp_1_a"] {
+        let path = scene.sandbox.path(name);
+        scene.carry_out(&["--", "mkdir", path.to_str().unwrap()], "");
+        assert!(path.is_dir());
+    }
+    scene.granting("mkdir ~/_tmp_other").assert("", &["write ~/_tmp_other"]);
+    scene.denying("attempt open ~/_tmp_41_0badc0de wc").assert("EACCES", &[]);
+}
+
+#[test]
+fn a_denied_guarded_file_does_not_deny_the_one_beside_it() {
+    let ran = Scene::new().denying("attempt open .env wc , open Dockerfile wc , open .env wc");
+    ran.assert("EACCES EACCES EACCES", &["write ~/project/.env", "write ~/project/Dockerfile"]);
+    assert!(!ran.stderr.contains("earlier"), "{}", ran.stderr);
+}
