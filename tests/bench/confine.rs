@@ -40,6 +40,7 @@ pub fn run(report: &mut Report) {
     bench.make_cargo_project();
     for (what, command, before, bound) in [
         ("npm ci of 2,100 files", "npm ci --offline --silent", "rm -rf node_modules", 1.4),
+        ("npm ci over those files, which are saved", "npm ci --offline --silent", "true", 1.4),
         ("a cargo build of 4 crates", "cargo build -q --offline", "rm -rf target", 1.15),
         ("a pytest run of 200 tests", "pytest -q tests", "true", 1.15),
     ] {

@@ -103,6 +103,14 @@ WORK = {
     ),
 }
 
+# After a piece of work, each of these commands is run confined and then undone.
+UNDONE = {
+    "npm": ["npm uninstall --silent part-0", "npm install --silent part-7@2", "npm ci --silent"],
+    "pnpm": ["pnpm remove --silent part-0", "pnpm add --silent part-7@2"],
+    "pip": [".venv/bin/pip uninstall -qy greet"],
+    "uv": ["uv remove -q greet"],
+}
+
 # These hold times or inode numbers, so only their names and modes are compared.
 VOLATILE = [
     ".git/index",
@@ -219,6 +227,17 @@ class Installation:
         assert is_confined or all(code == 0 for code, _ in outputs.values()), outputs
         return outputs | picture(self.root / "home/project")
 
+    def undo_faults(self, name):
+        """What undo fails to bring back, after a piece of work has installed its dependencies."""
+        for command in UNDONE.get(name, []):
+            before = picture(self.root / "home/project")
+            code, output = self.run(command, is_confined=True)
+            _, report = self.run("myclaw undo --yes --json", is_confined=False)
+            after = picture(self.root / "home/project")
+            differing = [path for path in before | after if before.get(path) != after.get(path)]
+            if code != 0 or differing or json.loads(report)["status"] == "partial":
+                yield f"{name}: `{command}` is not undone: {output}{report}{differing[:5]}"
+
 
 def main():
     runs, failed = int(os.environ.get("RUNS", "20")), False
@@ -240,6 +259,9 @@ def main():
                         break
                 else:
                     print(f"{name}: the same in {runs} runs", flush=True)
+                for fault in installation.undo_faults(name):
+                    failed = True
+                    print(fault)
         finally:
             installation.daemon.terminate()
             installation.daemon.wait()

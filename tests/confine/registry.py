@@ -23,26 +23,34 @@ def tarball(folder, files):
 def npm_pages(url):
     pages = {}
     for index in range(8):
-        name, below = f"part-{index}", f"part-{index + 1}"
-        needs = {below: "1.0.0"} if index < 7 else {}
-        manifest = {"name": name, "version": "1.0.0", "dependencies": needs}
-        manifest["bin"] = {name: "bin.js"}
-        files = {f"lib/{one % 3}/{one}.js": f"exports.n = {one};\n" for one in range(20)}
-        files |= {
-            "package.json": json.dumps(manifest),
-            "index.js": f"module.exports = 1 + {f'require({below!r})' if needs else 0};\n",
-            "bin.js": "#!/usr/bin/env node\nconsole.log(require('./index.js'));\n",
-            # Packages ship files whose names are guarded in a project.
-            ".github/workflows/ci.yml": "on: push\n",
-            ".env": "A=1\n",
-        }
-        packed, path = tarball("package", files), f"/npm/{name}/-/{name}-1.0.0.tgz"
-        digest = base64.b64encode(hashlib.sha512(packed).digest()).decode()
-        version = manifest | {"dist": {"tarball": url + path, "integrity": f"sha512-{digest}"}}
-        listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-        pages[path] = ("application/octet-stream", packed)
+        name = f"part-{index}"
+        needs = {f"part-{index + 1}": "1.0.0"} if index < 7 else {}
+        versions = {}
+        for number in ["1.0.0", "2.0.0"]:
+            manifest = {"name": name, "version": number, "dependencies": needs}
+            manifest["bin"] = {name: "bin.js"}
+            packed, path = npm_package(manifest), f"/npm/{name}/-/{name}-{number}.tgz"
+            digest = base64.b64encode(hashlib.sha512(packed).digest()).decode()
+            dist = {"tarball": url + path, "integrity": f"sha512-{digest}"}
+            versions[number] = manifest | {"dist": dist}
+            pages[path] = ("application/octet-stream", packed)
+        listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": versions}
         pages[f"/npm/{name}"] = ("application/json", json.dumps(listing).encode())
     return pages
+
+
+def npm_package(manifest):
+    below = next((f"require({name!r})" for name in manifest["dependencies"]), 0)
+    files = {f"lib/{one % 3}/{one}.js": f"exports.n = {one};\n" for one in range(20)}
+    files |= {
+        "package.json": json.dumps(manifest),
+        "index.js": f"module.exports = {manifest['version'][0]} + {below};\n",
+        "bin.js": "#!/usr/bin/env node\nconsole.log(require('./index.js'));\n",
+        # Packages ship files whose names are guarded in a project.
+        ".github/workflows/ci.yml": "on: push\n",
+        ".env": "A=1\n",
+    }
+    return tarball("package", files)
 
 
 def python_pages():
