@@ -71,7 +71,7 @@ pub fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCod
     })?;
     let mut running = Running::start(command, plan, Some((grant.request_id, client)))?;
     while let Event::Held { held, is_attended } = running.wait() {
-        desktop::announce(&grant.sender, &held.effect.class(), is_attended);
+        desktop::announce(&grant.sender, &held.class(), is_attended);
         let how = if is_attended { "" } else { ": run `myclaw watch` in a terminal to answer" };
         complain(format_args!("waiting for approval to {}{how}", escape(&held.effect.to_string())));
     }
