@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::inspect::{judge_command, locate, masked_path, unknown_folder};
+use super::inspect::{analyse_command, locate, masked_path, unknown_folder};
 use super::{DaemonHandle, undo};
 use crate::approval::{CopyPlan, Prepared, Request, RequestDetails, Withdrawal};
 use crate::policy::{Context, Policy};
@@ -57,13 +57,11 @@ fn change(daemon: &DaemonHandle, policy: &Policy, details: &RequestDetails) -> O
             script.path.display()
         ));
     }
-    let context = Context::new(cwd, details.project.clone().filter(|_| details.globbed)?)
-        .confined_by(details.confinement.unwrap_or(crate::approval::Confinement::Off));
+    // Only a new look at the disk tells what a pattern matches now.
+    let context = Context::new(cwd, details.project.clone().filter(|_| details.globbed)?);
     let shown: BTreeSet<_> = details.targets.iter().map(|target| &target.location).collect();
-    let mut found = judge_command(policy, &details.args, &context)
-        .into_iter()
-        .flat_map(|assessment| assessment.targets);
-    let unshown = found.find(|target| {
+    let effects = analyse_command(policy, &details.args, &context)?;
+    let unshown = effects.targets().find(|target| {
         !shown.contains(&masked_path(&locate(policy, &target.path, &context.cwd).0.location))
     })?;
     Some(format!(

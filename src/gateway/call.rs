@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use crate::approval::{Approval, Change, FILE_TEXT_KEYS, Millis, Timestamp, Via};
-use crate::policy::{Assessment, JudgedAs, patch};
+use crate::policy::{JudgedAs, Judgement, patch};
 use crate::protocol::{Asked, Call};
 use crate::text::{diff, mask};
 
@@ -22,7 +22,7 @@ pub fn from_now(span: Millis) -> Timestamp {
 
 /// What to send for `call`. The daemon cannot see a guest's disk, so a guest states what its own
 /// policy found, and the daemon checks that as it would any claim.
-pub fn asked(call: Call, judge: impl FnOnce(&Call) -> Assessment) -> Asked {
+pub fn asked(call: Call, judge: impl FnOnce(&Call) -> Judgement) -> Asked {
     match crate::client::is_guest() {
         true => {
             let judgement = judge(&call);
@@ -62,7 +62,7 @@ fn size(value: &Value) -> usize {
 }
 
 /// Puts a digest and a bounded diff in place of a large edit, so that the call fits into a message.
-pub fn shrink_edit(call: &mut Call, judgement: &Assessment) {
+pub fn shrink_edit(call: &mut Call, judgement: &Judgement) {
     let (Value::Object(args), JudgedAs::Tool(tool)) = (&mut call.args, &mut call.judged_as) else {
         return;
     };

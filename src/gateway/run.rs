@@ -80,8 +80,9 @@ impl Program {
             args["program"] = json!(self.path.to_string_lossy());
         }
         let summary = format!("run {}", self.name());
-        let context = Context::at(&self.cwd).confined_by(confinement);
+        let context = Context::at(&self.cwd);
         Call {
+            confinement,
             wants_token: confinement == Confinement::Kernel,
             ..Call::new(own_sender(), "shell", args, summary, JudgedAs::Program, context)
         }

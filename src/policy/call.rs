@@ -1,11 +1,13 @@
-//! How a call's arguments are read.
+//! The ways into an analysis: a call as a gateway sends it, and its simpler forms.
+
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::analysis::Analysis;
-use super::{Assessment, Context, Policy, Verdict, shell, tool};
-use crate::approval::{Reversibility, Risk};
+use super::{Context, Effects, Policy, shell, tool};
+use crate::approval::Change;
 
 /// What kind of call it is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,49 +43,65 @@ pub enum Annotation {
 }
 
 impl Policy {
-    /// Judges a call with these arguments.
-    pub fn judge(&self, judged_as: &JudgedAs, args: &Value, context: &Context) -> Assessment {
-        let mut analysis = Analysis::new(self, context);
+    /// The effects of a call with these arguments.
+    pub fn analyse(&self, judged_as: &JudgedAs, args: &Value, context: &Context) -> Effects {
         let JudgedAs::Tool(tool) = judged_as else {
-            let argv = Vec::<String>::deserialize(&args["argv"]).unwrap_or_default();
-            shell::assess_argv(&mut analysis, &argv);
-            return analysis.conclude();
+            return self
+                .analyse_argv(&Vec::deserialize(&args["argv"]).unwrap_or_default(), context);
         };
-        if tool.is_remote {
-            tool::assess(&mut analysis, &format!("remote_{}", tool.name), &json!({}));
-        }
         let inputs = match tool.inputs.as_deref() {
             None => std::slice::from_ref(args),
             Some([]) => &[Value::Null],
             Some(inputs) => inputs,
         };
-        inputs.iter().for_each(|input| tool::assess(&mut analysis, &tool.name, input));
-        let mut judgement = analysis.conclude();
+        let mut effects = self.gather(context, |analysis| {
+            if tool.is_remote {
+                tool::assess(analysis, &format!("remote_{}", tool.name), &json!({}));
+            }
+            inputs.iter().for_each(|input| tool::assess(analysis, &tool.name, input));
+        });
         if tool.is_remote {
             // The paths would be looked up, and saved, on the wrong machine.
-            judgement.targets.clear();
-            judgement.credentials_read.clear();
+            effects.targets.clear();
+            effects.credentials_read.clear();
         }
-        if let Some(annotation) = tool.annotation {
-            judgement.heed(annotation);
-        }
-        judgement
+        Effects { annotation: tool.annotation, ..effects }
     }
-}
 
-impl Assessment {
-    /// Lowers the gate only for a call about which the policy found nothing at all.
-    fn heed(&mut self, annotation: Annotation) {
-        let is_unknown = self.verdict == Verdict::Ask
-            && (self.reversibility, self.risk) == (Reversibility::Irreversible, Risk::Medium)
-            && self.classes.len() == 1
-            && self.no_batch.is_none();
-        match annotation {
-            Annotation::ReadOnly if is_unknown => self.verdict = Verdict::Pass,
-            Annotation::Contained if is_unknown => {
-                (self.reversibility, self.batchable) = (Reversibility::ReversibleWithCost, true);
+    /// The effects of a tool call as Claude Code spells it, or of Codex's `apply_patch`.
+    pub fn analyse_tool(&self, name: &str, input: &Value, context: &Context) -> Effects {
+        self.gather(context, |analysis| tool::assess(analysis, name, input))
+    }
+
+    /// The effects of shell text, as the context's shell would read it.
+    pub fn analyse_command(&self, command: &str, context: &Context) -> Effects {
+        self.gather(context, |analysis| shell::assess_text(analysis, command))
+    }
+
+    /// The effects of a program and its arguments, which no shell will expand.
+    pub fn analyse_argv(&self, argv: &[String], context: &Context) -> Effects {
+        self.gather(context, |analysis| shell::assess_argv(analysis, argv))
+    }
+
+    /// The effects of changes to files, as a file tool makes them. The paths are absolute.
+    pub fn analyse_changes<'p>(
+        &self,
+        changes: impl IntoIterator<Item = (&'p Path, Change)>,
+        context: &Context,
+    ) -> Effects {
+        self.gather(context, |analysis| {
+            for (path, change) in changes {
+                match change {
+                    Change::Read => analysis.read(path),
+                    _ => analysis.touch(path.to_owned(), change),
+                }
             }
-            _ => {}
-        }
+        })
+    }
+
+    fn gather(&self, context: &Context, follow: impl FnOnce(&mut Analysis<'_>)) -> Effects {
+        let mut analysis = Analysis::new(self, context);
+        follow(&mut analysis);
+        analysis.finish()
     }
 }

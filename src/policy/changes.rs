@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::allowance::add_new;
-use super::analysis::{Analysis, Found, Weight};
-use super::assessment::Target;
+use super::analysis::Analysis;
 use super::build_files::{defines_build, runs_unconfined};
+use super::effects::{Found, Weight};
+use super::judgement::Target;
 use super::resolve::{Resolved, tidy};
-use crate::approval::{Change, Confinement, EffectClass};
+use crate::approval::{Change, EffectClass};
 
 const TARGETS_MAX: usize = 1000;
 
@@ -15,11 +16,11 @@ impl Analysis<'_> {
     /// Records a change to an absolute path.
     pub(super) fn touch(&mut self, path: PathBuf, touch: Change) {
         let target = Target { path, change: touch };
-        if let Some(resolved) = self.targets.get(&target) {
+        if let Some(resolved) = self.effects.targets.get(&target) {
             self.credential_writes += usize::from(self.policy.is_credential(&resolved.real));
             return;
         }
-        if self.targets.len() >= TARGETS_MAX {
+        if self.effects.targets.len() >= TARGETS_MAX {
             self.raise_risk();
             return self.not_understood(format!("it changes more than {TARGETS_MAX} paths"));
         }
@@ -31,7 +32,7 @@ impl Analysis<'_> {
         if resolved.real != resolved.location {
             self.touch_resolved(&resolved.real, touch, true);
         }
-        self.targets.insert(target, resolved);
+        self.effects.targets.insert(target, resolved);
     }
 
     fn touch_resolved(&mut self, path: &Path, touch: Change, is_linked: bool) {
@@ -56,8 +57,8 @@ impl Analysis<'_> {
             .forbidden
             .why(path, (touch != Change::Create).then_some(&mut self.entries_left))
         {
-            self.high_risk = true;
-            self.forbidden.get_or_insert_with(|| format!("{} is {why}", path.display()));
+            self.effects.high_risk = true;
+            self.effects.forbidden.get_or_insert_with(|| format!("{} is {why}", path.display()));
             self.credential_writes += usize::from(self.policy.is_credential(path));
         }
         if touch != Change::Create {
@@ -76,7 +77,7 @@ impl Analysis<'_> {
     /// Checks a resolved path that may be changed, though it is not itself a target.
     pub(super) fn check_place(&mut self, path: &Path) {
         if let Some(why) = self.policy.forbidden.why(path, None) {
-            self.high_risk = true;
+            self.effects.high_risk = true;
             self.always_card(format!("{} is {why}", path.display()));
         }
         self.check_build_file(path);
@@ -84,9 +85,11 @@ impl Analysis<'_> {
 
     fn check_build_file(&mut self, path: &Path) {
         let name = path.file_name().unwrap_or_default().display();
-        if self.context.confinement == Confinement::Kernel && runs_unconfined(path) {
-            self.always_card(format!("{name} is run by something that is not confined"));
-        } else if defines_build(path) {
+        if runs_unconfined(path) {
+            let why = || format!("{name} is run by something that is not confined");
+            self.effects.no_batch_under_kernel.get_or_insert_with(why);
+        }
+        if defines_build(path) {
             self.card_unless_confined(format!("{name} defines what a build command runs"));
         }
     }
@@ -114,8 +117,8 @@ impl Analysis<'_> {
 
     /// A tool's card names the file as a target. A command's card shows the command.
     fn note_credential_read(&mut self, path: &Path) {
-        if !self.is_command {
-            self.credentials_read.insert(path.to_owned());
+        if !self.effects.is_command {
+            self.effects.credentials_read.insert(path.to_owned());
         }
     }
 
@@ -124,14 +127,13 @@ impl Analysis<'_> {
         self.effect(format!("fs_read:{}", path.display()), Weight::DESTRUCTIVE, why.clone());
         self.always_card(why);
         self.note_credential_read(path);
-        if self.context.confinement != Confinement::Kernel || !self.is_command {
+        if !self.effects.is_command {
             return;
         }
         if self.policy.is_credential_store(path) || self.disk().is_folder(path) {
-            let path = path.display();
-            self.note(format!("A confined command cannot read the credentials in {path}."));
+            self.effects.stores_read.insert(path.to_owned());
         } else {
-            add_new(&mut self.shown.reads, [path.to_owned()]);
+            add_new(&mut self.effects.shown.reads, [path.to_owned()]);
         }
     }
 }

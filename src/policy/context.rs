@@ -1,11 +1,10 @@
-//! Where a call is made, and what will read it and hold it.
+//! Where a call is made, and what will read it.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::disk::Disk;
-use crate::approval::Confinement;
 
 crate::words! {
     /// The shell that will read a command's text.
@@ -48,30 +47,21 @@ pub struct Context {
     pub cwd: PathBuf,
     /// The root of the project that the agent works on.
     pub project: PathBuf,
-    /// What will hold the agent's commands. It counts for its file tools too: a build file is
-    /// harmless only if the build is confined.
-    pub confinement: Confinement,
     /// The shell that will read a command's text.
     pub shell: Dialect,
 }
 
 impl Context {
     /// The context of a call in `cwd`, by an agent that works on `project`. Bash reads its
-    /// commands, and confinement is off.
+    /// commands.
     pub fn new(cwd: impl Into<PathBuf>, project: impl Into<PathBuf>) -> Self {
         let (cwd, project) = (cwd.into(), project.into());
-        Self { cwd, project, confinement: Confinement::Off, shell: Dialect::Bash }
+        Self { cwd, project, shell: Dialect::Bash }
     }
 
     /// The context of an agent that started in `cwd`: its project is the git top level, else `cwd`.
     pub fn at(cwd: impl Into<PathBuf>) -> Self {
         Self::on(Disk::Local, cwd.into())
-    }
-
-    /// The same context, with this holding the commands.
-    #[must_use]
-    pub fn confined_by(self, confinement: Confinement) -> Self {
-        Self { confinement, ..self }
     }
 
     /// The same context, with this shell reading the commands.

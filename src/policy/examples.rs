@@ -1,7 +1,8 @@
 //! Checks that a person's rule only adds, and any rule against its own examples.
 
 use super::rule::{Examples, ProgramRule, ToolRule};
-use super::{Assessment, Context, Policy, PolicyError, Verdict};
+use super::{Context, Judgement, Policy, PolicyError, Verdict};
+use crate::approval::Confinement;
 
 /// Examples are assessed in a project that does not exist, so that no file can change the result.
 fn context() -> Context {
@@ -47,7 +48,8 @@ fn check_program_examples(
     if is_addition && !rule.names.is_empty() && rule.examples == Examples::default() {
         return Ok(());
     }
-    let assess = |command: &String| policy.assess_command(command, &context());
+    let assess =
+        |command: &String| policy.analyse_command(command, &context()).weigh(Confinement::Off);
     check(&rule.names, &rule.examples, is_addition, assess)?;
     let programs = rule.names.iter().filter_map(|name| name.split_whitespace().next());
     let programs: Vec<_> = programs.flat_map(|word| word.split('|')).collect();
@@ -66,14 +68,16 @@ fn check_program_examples(
 
 fn check_tool_examples(policy: &Policy, rule: &ToolRule) -> Result<(), PolicyError> {
     let name = rule.names.first().map(|name| name.replace(['*', '?'], "x")).unwrap_or_default();
-    check(&rule.names, &rule.examples, false, |input| policy.assess_call(&name, input, &context()))
+    check(&rule.names, &rule.examples, false, |input| {
+        policy.analyse_tool(&name, input, &context()).weigh(Confinement::Off)
+    })
 }
 
 fn check<T: std::fmt::Display>(
     names: &[String],
     examples: &Examples<T>,
     may_be_stricter: bool,
-    assess: impl Fn(&T) -> Assessment,
+    assess: impl Fn(&T) -> Judgement,
 ) -> Result<(), PolicyError> {
     let groups = [("pass", &examples.pass), ("batch", &examples.batch), ("card", &examples.card)];
     if names.is_empty() {
@@ -85,14 +89,14 @@ fn check<T: std::fmt::Display>(
     }
     for (expected, &(_, examples)) in groups.iter().enumerate() {
         for example in examples {
-            let assessment = assess(example);
-            let found = match assessment.verdict {
+            let judgement = assess(example);
+            let found = match judgement.verdict {
                 Verdict::Pass => 0,
-                _ if assessment.batchable => 1,
+                _ if judgement.batchable => 1,
                 _ => 2,
             };
             if found < expected || found > expected && !may_be_stricter {
-                let (expected, found, why) = (groups[expected].0, groups[found].0, assessment.why);
+                let (expected, found, why) = (groups[expected].0, groups[found].0, judgement.why);
                 return Err(fault(
                     names,
                     format!(

@@ -1,23 +1,25 @@
 //! Turns a tool call or shell text into a verdict, with classes, targets, risk and reversibility.
 //!
-//! Nothing here runs a command or changes a file. The disk is looked at, within bounds, to follow
-//! links, expand globs and see what a folder holds.
+//! An analysis finds a call's [`Effects`], and [`Effects::weigh`] makes a [`Judgement`] of them for
+//! the confinement at hand. Nothing here runs a command or changes a file. The disk is looked at,
+//! within bounds, to follow links, expand globs and see what a folder holds.
 #![forbid(unsafe_code)]
 
 mod allowance;
 mod analysis;
-mod assessment;
 mod build_files;
 mod call;
 mod changes;
-mod conclusion;
 mod config;
 mod context;
 mod disk;
+mod effects;
 mod examples;
+mod finish;
 mod forbidden;
 mod generated;
 mod guarded;
+mod judgement;
 mod never;
 pub mod patch;
 mod pattern;
@@ -28,23 +30,24 @@ mod rule;
 mod running;
 mod shell;
 mod tool;
+mod weigh;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use allowance::{Allowance, is_telemetry};
-pub use assessment::{Assessment, Target, Verdict};
 pub use call::{Annotation, JudgedAs, Tool};
 pub use config::{PolicyConfig, PolicyError};
 pub use context::{Context, Dialect};
+pub use effects::Effects;
 pub use generated::{Generated, ToolCache};
 pub use guarded::{Guard, is_env_file, leads_to_guarded};
+pub use judgement::{Judgement, Target, Verdict};
 pub use project::Project;
 pub use resolve::{Resolved, expand_home, resolve};
 pub use rule::{Allow, Effect, Examples, Operands, Options, ProgramRule, Registry, ToolRule};
 
-use crate::approval::{Change, Class, EffectClass, Invocation};
-use analysis::Analysis;
+use crate::approval::{Class, EffectClass, Invocation};
 use disk::Disk;
 use forbidden::Forbidden;
 use never::NeverList;
@@ -160,48 +163,6 @@ impl Policy {
     /// [`Context::at`], or for a textual policy one whose project is `cwd`.
     pub fn context(&self, cwd: PathBuf) -> Context {
         Context::on(self.disk, cwd)
-    }
-
-    /// Assesses a tool call as Claude Code spells it, or Codex's `apply_patch`.
-    pub fn assess_call(
-        &self,
-        tool_name: &str,
-        tool_input: &serde_json::Value,
-        context: &Context,
-    ) -> Assessment {
-        let mut analysis = Analysis::new(self, context);
-        tool::assess(&mut analysis, tool_name, tool_input);
-        analysis.conclude()
-    }
-
-    /// Assesses shell text, as the context's shell would read it.
-    pub fn assess_command(&self, command: &str, context: &Context) -> Assessment {
-        let mut analysis = Analysis::new(self, context);
-        shell::assess_text(&mut analysis, command);
-        analysis.conclude()
-    }
-
-    /// Assesses a program and its arguments, which no shell will expand.
-    pub fn assess_argv(&self, argv: &[String], context: &Context) -> Assessment {
-        let mut analysis = Analysis::new(self, context);
-        shell::assess_argv(&mut analysis, argv);
-        analysis.conclude()
-    }
-
-    /// Assesses changes to files, as a file tool makes them. The paths are absolute.
-    pub fn assess_changes<'p>(
-        &self,
-        changes: impl IntoIterator<Item = (&'p Path, Change)>,
-        context: &Context,
-    ) -> Assessment {
-        let mut analysis = Analysis::new(self, context);
-        for (path, change) in changes {
-            match change {
-                Change::Read => analysis.read(path),
-                _ => analysis.touch(path.to_owned(), change),
-            }
-        }
-        analysis.conclude()
     }
 
     /// Whether a rule describes the tool of this name, or the program with these subcommands.

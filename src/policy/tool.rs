@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::analysis::{Analysis, Weight};
+use super::analysis::Analysis;
+use super::effects::Weight;
 use super::program::{Search, needles};
 use super::resolve::absolute;
 use super::rule::{Effect, ToolRule};
@@ -309,7 +310,7 @@ fn by_rule(analysis: &mut Analysis<'_>, rule: &ToolRule, name: &str, input: &Val
                 .for_each(|path| analysis.touch(path_of(analysis, path), change));
         }
     }
-    analysis.programs.insert(class_of(name).as_str().into());
+    analysis.effects.programs.insert(class_of(name).as_str().into());
     (!rule.unknown_keys.iter().any(|key| is_given(&key))).then_some(())
 }
 

@@ -10,7 +10,7 @@ use super::{ApprovalRequest, Method, PathChange, RpcError, methods, params};
 use crate::approval::{
     Approval, Confinement, EffectClass, Millis, RequestId, Sender, Timestamp, TraceId,
 };
-use crate::policy::{Assessment, Context, JudgedAs, Policy, Target};
+use crate::policy::{Context, JudgedAs, Judgement, Policy, Target};
 
 methods! {
     Agents "call": Call => Approval;
@@ -28,8 +28,10 @@ pub struct Call {
     pub summary: String,
     /// How the policy reads `args`.
     pub judged_as: JudgedAs,
-    /// Where it is made, and what will read and hold a command.
+    /// Where it is made, and what will read a command.
     pub context: Context,
+    /// What will hold the agent's commands.
+    pub confinement: Confinement,
     /// The folders on the agent's `PATH`, which can differ from the daemon's.
     pub path_dirs: Vec<PathBuf>,
     pub request_id: Option<RequestId>,
@@ -49,7 +51,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// A call that this process makes in `context`.
+    /// A call that this process makes in `context`, with no confinement.
     pub fn new(
         sender: Sender,
         tool_name: impl Into<String>,
@@ -67,6 +69,7 @@ impl Call {
             summary,
             judged_as,
             context,
+            confinement: Confinement::Off,
             path_dirs: std::env::split_paths(&path).filter(is_usable).collect(),
             request_id: None,
             trace_id: None,
@@ -86,24 +89,21 @@ impl Call {
     }
 
     /// What `policy` makes of it. A command that asks to be let out is judged as unconfined.
-    pub fn judge(&self, policy: &Policy) -> Assessment {
-        let mut context = self.context.clone();
-        if self.unconfined {
-            context.confinement = Confinement::Off;
-        }
-        policy.judge(&self.judged_as, &self.args, &context)
+    pub fn judge(&self, policy: &Policy) -> Judgement {
+        let confinement = if self.unconfined { Confinement::Off } else { self.confinement };
+        policy.analyse(&self.judged_as, &self.args, &self.context).weigh(confinement)
     }
 
     /// The class that names it. A call that passes has no effect to be named by: it goes by its
     /// tool where a host asks about it, and by its program where a person runs it.
-    pub fn class(&self, judgement: &Assessment) -> EffectClass {
+    pub fn class(&self, judgement: &Judgement) -> EffectClass {
         let program = judgement.programs.first().filter(|_| self.no_batch.is_none());
         let tool = || EffectClass::new(format!("tool_call:{}", self.tool_name));
         judgement.classes.first().or(program).cloned().unwrap_or_else(tool)
     }
 
     /// The request that states `judgement` of it.
-    pub fn into_request(self, judgement: &Assessment) -> ApprovalRequest {
+    pub fn into_request(self, judgement: &Judgement) -> ApprovalRequest {
         let class = self.class(judgement);
         let change =
             |Target { path, change }: &Target| PathChange { path: path.clone(), change: *change };
@@ -116,7 +116,7 @@ impl Call {
                 other => Map::from_iter([("input".to_owned(), other)]),
             },
             changes: changes.collect(),
-            confinement: Some(self.context.confinement),
+            confinement: Some(self.confinement),
             cwd: Some(self.context.cwd),
             extra_classes: judgement.classes.iter().skip(1).cloned().collect(),
             host: self.host,

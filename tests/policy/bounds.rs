@@ -85,8 +85,8 @@ fn no_text_makes_it_panic() {
         text.extend((0..random.usize(..12)).map(|_| BITS[random.usize(..BITS.len())]));
         // The walk stays in the folders that the test made.
         let text = text.replace("..", ".x").replace('/', "a/");
-        let assessment = world.command(&text);
-        assert_eq!(assessment.classes.is_empty(), assessment.verdict == Verdict::Pass, "{text:?}");
+        let judgement = world.command(&text);
+        assert_eq!(judgement.classes.is_empty(), judgement.verdict == Verdict::Pass, "{text:?}");
         assert!(patch::changes(&text).iter().flatten().all(|change| text.contains(change.path)));
     }
 }

@@ -41,14 +41,16 @@ fn replay(lines: &str) -> Tally {
         let call: Call = serde_json::from_str(line).unwrap();
         let start = || (Person::default(), Context::at(&call.cwd).project);
         let (person, project) = sittings.entry(call.trace).or_insert_with(start);
-        let context = Context::new(call.cwd, &*project).confined_by(Confinement::Kernel);
-        let assessment = policy.assess_call(&call.tool_name, &call.tool_input, &context);
+        let context = Context::new(call.cwd, &*project);
+        let judgement = policy
+            .analyse_tool(&call.tool_name, &call.tool_input, &context)
+            .weigh(Confinement::Kernel);
         tally.calls += 1;
-        tally.changes += usize::from(assessment.verdict != Verdict::Pass);
-        if person.face(&assessment, call.at.0 as u64) == Fate::Card {
+        tally.changes += usize::from(judgement.verdict != Verdict::Pass);
+        if person.face(&judgement, call.at.0 as u64) == Fate::Card {
             tally.cards += 1;
-            let offer = if assessment.batchable { "batch" } else { "once " };
-            println!("{:4} {offer} {}", tally.calls, assessment.why);
+            let offer = if judgement.batchable { "batch" } else { "once " };
+            println!("{:4} {offer} {}", tally.calls, judgement.why);
         }
     }
     tally

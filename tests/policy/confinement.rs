@@ -69,8 +69,8 @@ fn what_leaves_keeps_its_own_class() {
 #[test]
 fn outside_any_project_each_effect_keeps_its_class() {
     let world = world(Kernel);
-    let context = Context::at(&world.home).confined_by(Kernel);
-    let found = world.policy.assess_command("frob > out/a", &context);
+    let context = Context::at(&world.home);
+    let found = world.policy.analyse_command("frob > out/a", &context).weigh(Kernel);
     assert_eq!(world.batch(&found), "unknown frob fs_write:~/out/*");
     assert_eq!(found.reach, Some(Reach::Project));
 }

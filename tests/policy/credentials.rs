@@ -99,8 +99,8 @@ fn a_search_asks_only_if_it_could_print_from_a_credential() {
 fn a_secret_among_the_arguments_becomes_no_part_of_a_class() {
     let (world, key) = (world(), format!("sk-ant-api03-{}", "Zq8Xv3Lm9".repeat(4)));
     for command in ["frob", "git", "make", "npm run", "sudo", "npx", "curl x.org --oauth2-bearer"] {
-        let assessment = world.command(&format!("{command} {key}"));
-        let names = format!("{:?} {:?}", assessment.classes, assessment.programs).to_lowercase();
+        let judgement = world.command(&format!("{command} {key}"));
+        let names = format!("{:?} {:?}", judgement.classes, judgement.programs).to_lowercase();
         assert!(!names.contains("zq8xv3lm9zq8"), "{command}: {names}");
     }
 }

@@ -1,6 +1,6 @@
 //! Joining a command to another, or wrapping it, never leads to less asking.
 
-use myclaw::policy::{Assessment, Verdict};
+use myclaw::policy::{Judgement, Verdict};
 
 use crate::world::World;
 
@@ -51,7 +51,7 @@ fn fill(template: &str, a: &str, b: &str) -> String {
     template.chars().map(part).collect()
 }
 
-fn assert_no_less(whole: &Assessment, part: &Assessment, command: &str) {
+fn assert_no_less(whole: &Judgement, part: &Judgement, command: &str) {
     assert!(whole.verdict >= part.verdict, "verdict: {command}");
     assert!(whole.reversibility >= part.reversibility, "reversibility: {command}");
     assert!(whole.risk >= part.risk, "risk: {command}");
@@ -103,7 +103,7 @@ fn a_wrapper_around_a_plain_command_never_yields_less_asking() {
         // These give it a class of its own, which no batch on the plain command covers.
         for wrapper in ["sudo", "npx", "uv run"] {
             let whole = world.command(&format!("{wrapper} {command}"));
-            let part = Assessment { classes: Vec::new(), ..part.clone() };
+            let part = Judgement { classes: Vec::new(), ..part.clone() };
             assert_no_less(&whole, &part, &format!("{wrapper} {command}"));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use myclaw::approval::Confinement;
 use myclaw::policy::{Context, Policy, PolicyConfig};
 
 use crate::world::{World, grade};
@@ -104,12 +105,21 @@ fn the_home_folder_is_no_project() {
     let world = World::new();
     for project in [world.home.clone(), PathBuf::from("/")] {
         let context = Context::new(&world.home, project);
-        let assessment = world.policy.assess_command("touch out/a", &context);
-        assert_eq!(world.summary(&assessment), "batch fs_write:~/out/*");
+        let judgement =
+            world.policy.analyse_command("touch out/a", &context).weigh(Confinement::Off);
+        assert_eq!(world.summary(&judgement), "batch fs_write:~/out/*");
     }
     let context = Context::new(&world.project, &world.home);
-    assert!(world.policy.assess_command("python sub/a.py", &context).batchable);
-    assert!(!world.policy.assess_command("python ~/out/a.py", &context).batchable);
+    assert!(
+        world.policy.analyse_command("python sub/a.py", &context).weigh(Confinement::Off).batchable
+    );
+    assert!(
+        !world
+            .policy
+            .analyse_command("python ~/out/a.py", &context)
+            .weigh(Confinement::Off)
+            .batchable
+    );
     assert_eq!(Context::at(world.path("sub")).project, world.project);
     assert_eq!(Context::at(world.path("~/out")).project, world.path("~/out"));
 }
@@ -132,7 +142,9 @@ fn a_textual_policy_sees_nothing_of_this_machine() {
         ("touch /root/work/a", "batch"),
         ("rm /home/bob/docs/a", "never"),
     ] {
-        let assessment = policy.assess_command(command, &policy.context(world.project.clone()));
-        assert_eq!(grade(&assessment), expected, "{command}");
+        let judgement = policy
+            .analyse_command(command, &policy.context(world.project.clone()))
+            .weigh(Confinement::Off);
+        assert_eq!(grade(&judgement), expected, "{command}");
     }
 }

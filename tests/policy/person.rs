@@ -6,7 +6,7 @@ use myclaw::approval::{
     Channel, Choice, Class, Command, Findings, Fingerprint, GivenAnswer, Machine, Millis, Moment,
     NoBatch, Prepared, Request, RequestDetails, RequestId, Sender, Timestamp, TraceId,
 };
-use myclaw::policy::{Assessment, Verdict};
+use myclaw::policy::{Judgement, Verdict};
 use uuid::Uuid;
 
 /// What became of a call.
@@ -26,12 +26,12 @@ pub struct Person {
 
 impl Person {
     /// Puts a call to the rules at a time in milliseconds, and grants it if it comes to a card.
-    pub fn face(&mut self, assessment: &Assessment, at: u64) -> Fate {
-        if assessment.verdict == Verdict::Pass {
+    pub fn face(&mut self, judgement: &Judgement, at: u64) -> Fate {
+        if judgement.verdict == Verdict::Pass {
             return Fate::Passed;
         }
         self.asked += 1;
-        let request = Arc::new(request(assessment, Uuid::from_u128(self.asked)));
+        let request = Arc::new(request(judgement, Uuid::from_u128(self.asked)));
         let (request_id, details) = (request.request_id, Arc::new(RequestDetails::default()));
         let now = Moment { wall: Timestamp(at as i64), steady: Millis(at) };
         self.machine.run(&Command::Request { request, details: details.clone() }, now).unwrap();
@@ -53,8 +53,8 @@ impl Person {
     }
 }
 
-fn request(assessment: &Assessment, id: Uuid) -> Request {
-    let mut classes = assessment.classes.iter().map(|class| Class::from(class.as_str()));
+fn request(judgement: &Judgement, id: Uuid) -> Request {
+    let mut classes = judgement.classes.iter().map(|class| Class::from(class.as_str()));
     Request {
         request_id: RequestId(id),
         trace_id: TraceId(id),
@@ -63,19 +63,19 @@ fn request(assessment: &Assessment, id: Uuid) -> Request {
         tool_name: "Bash".into(),
         effect_class: classes.next().unwrap(),
         extra_classes: classes.collect(),
-        reversibility: assessment.reversibility,
-        risk: assessment.risk,
+        reversibility: judgement.reversibility,
+        risk: judgement.risk,
         timeout: Millis::minutes(5),
         fingerprint: Fingerprint(id),
         found: Findings {
-            reach: assessment.reach,
-            batch_classes: assessment
+            reach: judgement.reach,
+            batch_classes: judgement
                 .batch_classes
                 .iter()
                 .map(|class| class.as_str().into())
                 .collect(),
-            never: assessment.verdict == Verdict::Never,
-            no_batch: (!assessment.batchable).then_some(NoBatch::AlwaysAsk),
+            never: judgement.verdict == Verdict::Never,
+            no_batch: (!judgement.batchable).then_some(NoBatch::AlwaysAsk),
             ..Findings::default()
         },
     }

@@ -77,8 +77,8 @@ fn no_rule_lowers_what_myclaw_knows_of_a_program() {
         let taught = World::with(&format!("{never}{}", program(name, &settings)));
         for confinement in [Confinement::Off, Confinement::Kernel] {
             let judged = |world: &World| {
-                let context = world.context().confined_by(confinement);
-                let found = world.policy.assess_command(command, &context);
+                let context = world.context();
+                let found = world.policy.analyse_command(command, &context).weigh(confinement);
                 (world.summary(&found), world.batch(&found), found.reach)
             };
             assert_eq!(judged(&taught), judged(&plain), "{command}");

@@ -1,5 +1,6 @@
 //! Programs, beyond the examples that each rule carries.
 
+use myclaw::approval::Confinement;
 use myclaw::approval::Reversibility;
 use myclaw::policy::Context;
 
@@ -90,9 +91,9 @@ fn a_folder_that_poses_as_a_repository_is_not_trusted() {
 fn a_build_says_that_it_runs_the_agents_code() {
     let world = World::new();
     for command in ["npm test", "cargo build", "python a.py", "./s.sh"] {
-        let assessment = world.command(command);
-        assert_eq!(assessment.reversibility, Reversibility::ReversibleWithCost);
-        assert_eq!(assessment.notes, ["It runs code in the project, which the agent can write."]);
+        let judgement = world.command(command);
+        assert_eq!(judgement.reversibility, Reversibility::ReversibleWithCost);
+        assert_eq!(judgement.notes, ["It runs code in the project, which the agent can write."]);
     }
     world.expect_all(
         "card",
@@ -132,7 +133,7 @@ fn whatever_reaches_the_gate_is_high_risk_and_never_batched() {
 }
 
 #[test]
-fn arguments_get_the_same_assessment_as_their_quoted_text() {
+fn arguments_get_the_same_judgement_as_their_quoted_text() {
     let world = World::new();
     let context = Context::at(&world.project);
     for argv in [
@@ -146,6 +147,10 @@ fn arguments_get_the_same_assessment_as_their_quoted_text() {
     ] {
         let text = shlex::try_join(argv.iter().copied()).unwrap();
         let argv: Vec<_> = argv.iter().map(ToString::to_string).collect();
-        assert_eq!(world.policy.assess_argv(&argv, &context), world.command(&text), "{text}");
+        assert_eq!(
+            world.policy.analyse_argv(&argv, &context).weigh(Confinement::Off),
+            world.command(&text),
+            "{text}"
+        );
     }
 }

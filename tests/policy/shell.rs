@@ -1,6 +1,7 @@
 //! Reading the shell's own language.
 
 use crate::world::World;
+use myclaw::approval::Confinement;
 
 #[test]
 fn ordinary_read_only_work_passes() {
@@ -203,9 +204,12 @@ fn a_relative_path_is_taken_from_every_folder_that_the_shell_can_be_in() {
 fn in_a_project_that_is_not_on_this_disk_cd_is_taken_to_succeed() {
     let world = World::new();
     let context = myclaw::policy::Context::at(world.path("~/gone"));
-    let assessment = world.policy.assess_command("cd a/b\nrm c*\ncd ../..\nmake", &context);
-    assert_eq!(world.summary(&assessment), "batch make fs_delete:~/gone/*");
-    assert_eq!(world.targets(&assessment), "remove ~/gone/a/b/c*");
+    let judgement = world
+        .policy
+        .analyse_command("cd a/b\nrm c*\ncd ../..\nmake", &context)
+        .weigh(Confinement::Off);
+    assert_eq!(world.summary(&judgement), "batch make fs_delete:~/gone/*");
+    assert_eq!(world.targets(&judgement), "remove ~/gone/a/b/c*");
 }
 
 #[test]

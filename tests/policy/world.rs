@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use myclaw::approval::{Confinement, EffectClass, Reversibility, Risk};
-use myclaw::policy::{Assessment, Context, Dialect, Places, Policy, PolicyError, Verdict};
+use myclaw::policy::{Context, Dialect, Judgement, Places, Policy, PolicyError, Verdict};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -65,15 +65,15 @@ impl World {
     }
 
     pub fn context(&self) -> Context {
-        Context::at(&self.project).confined_by(self.confinement).read_by(self.shell)
+        Context::at(&self.project).read_by(self.shell)
     }
 
-    pub fn command(&self, command: &str) -> Assessment {
-        self.policy.assess_command(command, &self.context())
+    pub fn command(&self, command: &str) -> Judgement {
+        self.policy.analyse_command(command, &self.context()).weigh(self.confinement)
     }
 
-    pub fn call(&self, tool: &str, input: Value) -> Assessment {
-        self.policy.assess_call(tool, &input, &self.context())
+    pub fn call(&self, tool: &str, input: Value) -> Judgement {
+        self.policy.analyse_tool(tool, &input, &self.context()).weigh(self.confinement)
     }
 
     /// Text with `P` for the project and `~` for the home folder.
@@ -83,23 +83,23 @@ impl World {
     }
 
     /// The grade and then the classes, such as `batch npm_test fs_write:P/*`.
-    pub fn summary(&self, assessment: &Assessment) -> String {
-        self.graded(assessment, &assessment.classes)
+    pub fn summary(&self, judgement: &Judgement) -> String {
+        self.graded(judgement, &judgement.classes)
     }
 
     /// The grade and then the classes that batches have to cover.
-    pub fn batch(&self, assessment: &Assessment) -> String {
-        self.graded(assessment, &assessment.batch_classes)
+    pub fn batch(&self, judgement: &Judgement) -> String {
+        self.graded(judgement, &judgement.batch_classes)
     }
 
-    fn graded(&self, assessment: &Assessment, classes: &[EffectClass]) -> String {
+    fn graded(&self, judgement: &Judgement, classes: &[EffectClass]) -> String {
         let classes = classes.iter().map(|class| format!(" {class}"));
-        self.short(&format!("{}{}", grade(assessment), String::from_iter(classes)))
+        self.short(&format!("{}{}", grade(judgement), String::from_iter(classes)))
     }
 
     /// The targets, such as `move P/a, write P/b`.
-    pub fn targets(&self, assessment: &Assessment) -> String {
-        let targets = assessment.targets.iter().map(|target| {
+    pub fn targets(&self, judgement: &Judgement) -> String {
+        let targets = judgement.targets.iter().map(|target| {
             let resolved = self.policy.resolve(&target.path, &self.project).unwrap();
             format!("{} {}", target.change, resolved.location.display())
         });
@@ -109,13 +109,13 @@ impl World {
     /// Checks each command's summary.
     #[track_caller]
     pub fn expect(&self, rows: &[(&str, &str)]) {
-        self.compare(rows.iter().copied(), |assessment| self.summary(assessment));
+        self.compare(rows.iter().copied(), |judgement| self.summary(judgement));
     }
 
     /// Checks each command's targets.
     #[track_caller]
     pub fn expect_targets(&self, rows: &[(&str, &str)]) {
-        self.compare(rows.iter().copied(), |assessment| self.targets(assessment));
+        self.compare(rows.iter().copied(), |judgement| self.targets(judgement));
     }
 
     /// Checks that all of the commands have one grade.
@@ -130,11 +130,11 @@ impl World {
     fn compare<'r>(
         &self,
         rows: impl Iterator<Item = (&'r str, &'r str)>,
-        describe: impl Fn(&Assessment) -> String,
+        describe: impl Fn(&Judgement) -> String,
     ) {
         let wrong = rows.filter_map(|(command, expected)| {
-            let assessment = self.command(command);
-            let (found, why) = (describe(&assessment), self.short(&assessment.why));
+            let judgement = self.command(command);
+            let (found, why) = (describe(&judgement), self.short(&judgement.why));
             (found != expected)
                 .then(|| format!("{command:?}\n  expected {expected}\n  found    {found} ({why})"))
         });
@@ -143,10 +143,10 @@ impl World {
     }
 }
 
-/// One word for how much asking an assessment means. A `!` marks high risk.
-pub fn grade(assessment: &Assessment) -> &'static str {
-    let is_irreversible = assessment.reversibility == Reversibility::Irreversible;
-    match (assessment.verdict, assessment.batchable, is_irreversible, assessment.risk) {
+/// One word for how much asking a judgement means. A `!` marks high risk.
+pub fn grade(judgement: &Judgement) -> &'static str {
+    let is_irreversible = judgement.reversibility == Reversibility::Irreversible;
+    match (judgement.verdict, judgement.batchable, is_irreversible, judgement.risk) {
         (Verdict::Pass, ..) => "pass",
         (Verdict::Never, ..) => "never",
         (_, true, _, Risk::Medium) => "batch",

@@ -9,11 +9,11 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::approval::{Change, EffectClass, Reach, Reversibility, Risk};
+use crate::approval::{Change, Confinement, EffectClass, Reach, Reversibility, Risk};
 use crate::config::Config;
 use crate::gateway::Confiner;
 use crate::home::Home;
-use crate::policy::{Assessment, Context, Dialect, Policy, Target, Verdict, expand_home};
+use crate::policy::{Context, Dialect, Judgement, Policy, Target, Verdict, expand_home};
 use crate::text::escape;
 use crate::text::output;
 
@@ -72,23 +72,27 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Config::load(&home)?;
     let policy = config.policy(&home)?;
     let cwd = std::env::current_dir().context("the current folder cannot be found")?;
-    let context = Context::at(cwd)
-        .confined_by(Confiner::here(&config).confinement())
-        .read_by(Dialect::of_program(&args.shell));
-    let assessment = match args.command.as_slice() {
-        [] => return check_lines(&policy, &context),
-        [text] => policy.assess_command(text, &context),
-        argv => policy.assess_argv(argv, &context),
+    let context = Context::at(cwd).read_by(Dialect::of_program(&args.shell));
+    let confinement = Confiner::here(&config).confinement();
+    let effects = match args.command.as_slice() {
+        [] => return check_lines(&policy, &context, confinement),
+        [text] => policy.analyse_command(text, &context),
+        argv => policy.analyse_argv(argv, &context),
     };
+    let judgement = effects.weigh(confinement);
     match args.json {
-        true => output::json(&Report::new(&policy, assessment))?,
-        false => explain(&policy, &assessment)?,
+        true => output::json(&Report::new(&policy, judgement))?,
+        false => explain(&policy, &judgement)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Prints a line for each call. A line that is no call gets one too, so that the two stay in step.
-fn check_lines(policy: &Policy, own: &Context) -> anyhow::Result<ExitCode> {
+fn check_lines(
+    policy: &Policy,
+    own: &Context,
+    confinement: Confinement,
+) -> anyhow::Result<ExitCode> {
     let (mut input, mut line, mut status) = (io::stdin().lock(), Vec::new(), ExitCode::SUCCESS);
     for number in 1_u64.. {
         line.clear();
@@ -108,8 +112,9 @@ fn check_lines(policy: &Policy, own: &Context) -> anyhow::Result<ExitCode> {
             Ok(call) => {
                 let cwd = own.cwd.join(expand_home(&call.cwd.unwrap_or_default(), policy.home()));
                 let shell = call.shell.as_deref().map_or(own.shell, Dialect::of_program);
-                let context = Context::at(cwd).confined_by(own.confinement).read_by(shell);
-                Report::new(policy, policy.assess_call(&call.tool_name, &call.tool_input, &context))
+                let context = Context::at(cwd).read_by(shell);
+                let effects = policy.analyse_tool(&call.tool_name, &call.tool_input, &context);
+                Report::new(policy, effects.weigh(confinement))
             }
             Err(cause) => {
                 let error = format!(
@@ -127,24 +132,24 @@ fn check_lines(policy: &Policy, own: &Context) -> anyhow::Result<ExitCode> {
 }
 
 impl Report {
-    fn new(policy: &Policy, assessment: Assessment) -> Self {
+    fn new(policy: &Policy, judgement: Judgement) -> Self {
         let acted_on = |target| {
             let (location, real) = places(policy, target);
             real.filter(|_| target.change == Change::Write).unwrap_or(location)
         };
         Self {
             targets: Vec::from_iter(
-                assessment.targets.iter().map(acted_on).collect::<IndexSet<_>>(),
+                judgement.targets.iter().map(acted_on).collect::<IndexSet<_>>(),
             ),
-            verdict: assessment.verdict,
-            classes: assessment.classes,
-            batch_classes: assessment.batch_classes,
-            reach: assessment.reach,
-            batchable: assessment.batchable,
-            reversibility: assessment.reversibility,
-            risk: assessment.risk,
-            why: assessment.why,
-            notes: assessment.notes,
+            verdict: judgement.verdict,
+            classes: judgement.classes,
+            batch_classes: judgement.batch_classes,
+            reach: judgement.reach,
+            batchable: judgement.batchable,
+            reversibility: judgement.reversibility,
+            risk: judgement.risk,
+            why: judgement.why,
+            notes: judgement.notes,
             error: None,
         }
     }
@@ -177,7 +182,7 @@ fn places(policy: &Policy, target: &Target) -> (String, Option<String>) {
     }
 }
 
-fn explain(policy: &Policy, assessment: &Assessment) -> io::Result<()> {
+fn explain(policy: &Policy, judgement: &Judgement) -> io::Result<()> {
     let mut out = io::stdout().lock();
     let mut row = |label: &str, values: Vec<String>| {
         let labels = [label].into_iter().chain(std::iter::repeat(""));
@@ -185,31 +190,31 @@ fn explain(policy: &Policy, assessment: &Assessment) -> io::Result<()> {
             .zip(values)
             .try_for_each(|(label, value)| writeln!(out, "{label:<15}{}", escape(&value)))
     };
-    let verdict = match assessment.verdict {
+    let verdict = match judgement.verdict {
         Verdict::Pass => "pass: it needs no approval",
-        Verdict::Ask if assessment.batchable => "ask: a batch can cover it",
+        Verdict::Ask if judgement.batchable => "ask: a batch can cover it",
         Verdict::Ask => "ask: it gets a card every time",
         Verdict::Never => "never: it is refused without asking",
     };
     let names =
         |classes: &[EffectClass]| classes.iter().map(ToString::to_string).collect::<Vec<_>>();
     row("verdict", vec![verdict.to_owned()])?;
-    row("why", assessment.why.split("; ").map(str::to_owned).collect())?;
-    if assessment.verdict != Verdict::Pass {
+    row("why", judgement.why.split("; ").map(str::to_owned).collect())?;
+    if judgement.verdict != Verdict::Pass {
         let target = |target: &Target| match places(policy, target) {
             (location, Some(real)) => format!("{:<7}{location} -> {real}", target.change),
             (location, None) => format!("{:<7}{location}", target.change),
         };
-        row("classes", names(&assessment.classes))?;
-        if assessment.batchable && assessment.batch_classes != assessment.classes {
-            row("batch", names(&assessment.batch_classes))?;
+        row("classes", names(&judgement.classes))?;
+        if judgement.batchable && judgement.batch_classes != judgement.classes {
+            row("batch", names(&judgement.batch_classes))?;
         }
-        row("targets", assessment.targets.iter().map(target).collect())?;
-        row("reversibility", vec![assessment.reversibility.to_string()])?;
-        row("risk", vec![assessment.risk.to_string()])?;
+        row("targets", judgement.targets.iter().map(target).collect())?;
+        row("reversibility", vec![judgement.reversibility.to_string()])?;
+        row("risk", vec![judgement.risk.to_string()])?;
     }
-    row("reach", Vec::from_iter(assessment.reach.map(|reach| reach.to_string())))?;
-    row("may connect", assessment.allowance.hosts.clone())?;
-    row("programs", names(&assessment.programs))?;
-    row("notes", assessment.notes.clone())
+    row("reach", Vec::from_iter(judgement.reach.map(|reach| reach.to_string())))?;
+    row("may connect", judgement.allowance.hosts.clone())?;
+    row("programs", names(&judgement.programs))?;
+    row("notes", judgement.notes.clone())
 }

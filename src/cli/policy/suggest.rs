@@ -9,6 +9,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::approval::Confinement;
 use crate::approval::{
     Choice, Denier, EffectClass, Event, Millis, Request, RequestId, Risk, Timestamp,
 };
@@ -163,7 +164,10 @@ fn advise(cause: &Cause, policy: &Policy, longest: Millis) -> (&'static str, Opt
         class.verb() == "shell_run"
             && name != "not_understood"
             && !name.contains(['/', '@', ':', '_'])
-            && policy.assess_argv(&[name.to_owned()], &context).unknown_programs_only
+            && policy
+                .analyse_argv(&[name.to_owned()], &context)
+                .weigh(Confinement::Off)
+                .unknown_programs_only
     };
     let program = Some(class).filter(has_no_rule).map(EffectClass::scope);
     let tried_by = cause.tried_by.as_ref().filter(has_no_rule).map(EffectClass::scope);

@@ -3,14 +3,14 @@
 use super::Inspection;
 use super::targets::NamedPath;
 use crate::approval::{Change, NoBatch};
-use crate::policy::{Assessment, Context, Verdict};
+use crate::policy::{Context, Judgement, Verdict};
 use crate::protocol::{ApprovalRequest, RpcError};
 
 impl Inspection<'_> {
     /// `stated` is the request that `judgement` of the call comes to.
     pub(super) fn take_judgement(
         &mut self,
-        judgement: Assessment,
+        judgement: Judgement,
         stated: &ApprovalRequest,
         context: &Context,
     ) -> Result<(), RpcError> {

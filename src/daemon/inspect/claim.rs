@@ -10,19 +10,19 @@ use super::{Inspection, unknown_folder};
 use crate::approval::{
     Change, Class, Confinement, EffectClass, NoBatch, Reversibility, Risk, TargetPath,
 };
-use crate::policy::{Assessment, Context, Dialect, Policy, Verdict};
+use crate::policy::{Context, Dialect, Effects, Judgement, Policy, Verdict};
 use crate::protocol::{ApprovalRequest, RpcError};
 
-/// The judgement of the command in `args`, if they hold one.
-pub fn judge_command(
+/// The effects of the command in `args`, if they hold one.
+pub fn analyse_command(
     policy: &Policy,
     args: &Map<String, Value>,
     context: &Context,
-) -> Option<Assessment> {
+) -> Option<Effects> {
     if let Some(Value::String(command)) = args.get("command") {
-        return Some(policy.assess_command(command, context));
+        return Some(policy.analyse_command(command, context));
     }
-    Some(policy.assess_argv(&Vec::deserialize(args.get("argv")?).ok()?, context))
+    Some(policy.analyse_argv(&Vec::deserialize(args.get("argv")?).ok()?, context))
 }
 
 /// For other classes, an argument called `command` is not known to be a shell's.
@@ -40,11 +40,13 @@ impl Inspection<'_> {
         let context =
             (has_command(claim) || claim.cwd.is_some()).then(|| self.context(claim, &cwd));
         self.details.project = context.as_ref().map(|context| context.project.clone());
+        let confinement = self.details.confinement.filter(|_| !claim.unconfined);
+        let confinement = confinement.unwrap_or(Confinement::Off);
         let command = (context.as_ref().filter(|_| has_command(claim)))
-            .and_then(|context| judge_command(self.policy, &claim.args, context));
+            .and_then(|context| analyse_command(self.policy, &claim.args, context))
+            .map(|effects| effects.weigh(confinement));
         self.find_claimed_targets(claim, command.as_ref(), &cwd)?;
-        if let Some(context) = context.filter(|context| context.confinement == Confinement::Kernel)
-        {
+        if let Some(context) = context.filter(|_| confinement == Confinement::Kernel) {
             self.find_batch_classes(command.as_ref(), &context);
         }
         if let Some(why) = self.details.targets.iter().find_map(|target| self.forbidden(target)) {
@@ -66,15 +68,13 @@ impl Inspection<'_> {
 
     fn context(&self, claim: &ApprovalRequest, cwd: &Path) -> Context {
         let given = self.details.project.as_ref().map(|project| Context::new(cwd, project));
-        let confinement = self.details.confinement.filter(|_| !claim.unconfined);
         (given.unwrap_or_else(|| self.policy.context(cwd.to_owned())))
-            .confined_by(confinement.unwrap_or(Confinement::Off))
             .read_by(claim.shell.unwrap_or(Dialect::Bash))
     }
 
     /// A requester's own policy may know a program that ours does not, but cannot make light of
     /// what ours finds in those that it knows.
-    fn raise_claim(&mut self, command: &Assessment) {
+    fn raise_claim(&mut self, command: &Judgement) {
         self.request.found.never = command.verdict == Verdict::Never;
         self.request.risk = self.request.risk.max(command.risk);
         let is_irreversible = command.reversibility == Reversibility::Irreversible;
@@ -84,14 +84,14 @@ impl Inspection<'_> {
     }
 
     /// The requester says only what will hold its commands. The rest is the policy's finding.
-    fn find_batch_classes(&mut self, command: Option<&Assessment>, context: &Context) {
+    fn find_batch_classes(&mut self, command: Option<&Judgement>, context: &Context) {
         let changes = self.details.targets.iter().map(|target| (&*target.location, target.change));
         let of_files;
         let found = match command {
             _ if self.request.found.held_by.is_some() => return,
             Some(command) => command,
             None if self.is_about_files() => {
-                of_files = self.policy.assess_changes(changes, context);
+                of_files = self.policy.analyse_changes(changes, context).weigh(Confinement::Kernel);
                 &of_files
             }
             None => return,
@@ -149,7 +149,7 @@ impl Inspection<'_> {
     fn not_borne_out(
         &self,
         claim: &ApprovalRequest,
-        command: Option<&Assessment>,
+        command: Option<&Judgement>,
     ) -> Option<String> {
         let claimed = || self.request.classes().map(|class| &class.name);
         let mut shell_classes = claimed().filter(|class| class.verb() == "shell_run");

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use uuid::Uuid;
 
-pub use claim::judge_command;
+pub use claim::analyse_command;
 pub use secrets::masked_path;
 pub use targets::locate;
 
@@ -28,7 +28,7 @@ use crate::approval::{
     Change, Confinement, CopyPlan, Findings, Fingerprint, Millis, NoBatch, Request, RequestDetails,
     Script, TargetPath, TraceId,
 };
-use crate::policy::{Assessment, Policy};
+use crate::policy::{Judgement, Policy};
 use crate::protocol::{ApprovalRequest, Asked, ErrorKind, RpcError};
 
 const LABEL_CHARS_MAX: usize = 120;
@@ -49,7 +49,7 @@ struct Inspection<'a> {
     request: Request,
     details: RequestDetails,
     /// The judgement of its command, if it has one.
-    command: Option<Assessment>,
+    command: Option<Judgement>,
     /// Why its targets cannot be saved, if that is known without trying.
     no_copy: Option<String>,
 }
@@ -69,7 +69,7 @@ impl Inspection<'_> {
     }
 
     /// Keeps what later steps need of a command's judgement.
-    fn adopt_command(&mut self, command: Assessment) {
+    fn adopt_command(&mut self, command: Judgement) {
         let Self { request, details, .. } = self;
         // Of a requester's own executor nothing is known.
         request.found.reach = command.reach.filter(|_| details.confinement.is_some());

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::Inspection;
 use crate::approval::{Class, EffectClass, NoBatch, Reach, TargetPath};
-use crate::policy::Assessment;
+use crate::policy::Judgement;
 
 impl Inspection<'_> {
     /// Lets the project's batch cover what the kernel keeps inside. `unfound` are classes that
     /// the requester claims beyond the judgement, which still need batches of their own.
-    pub(super) fn adopt_batch_classes(&mut self, judgement: &Assessment, unfound: Vec<Class>) {
+    pub(super) fn adopt_batch_classes(&mut self, judgement: &Judgement, unfound: Vec<Class>) {
         self.details.allowance = judgement.allowance.clone();
         if judgement.batch_classes.iter().any(EffectClass::is_confined) {
             let resolve = |class| self.policy.resolve_class(class, Path::new("/"));

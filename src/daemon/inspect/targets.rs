@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Inspection, unknown_folder};
 use crate::approval::{Change, NoBatch, TargetPath};
-use crate::policy::{Assessment, Policy, Resolved, patch};
+use crate::policy::{Judgement, Policy, Resolved, patch};
 use crate::protocol::{ApprovalRequest, ErrorKind, PathChange, RpcError};
 
 const TARGETS_MAX: usize = 20_000;
@@ -132,7 +132,7 @@ impl Inspection<'_> {
     pub(super) fn find_claimed_targets(
         &mut self,
         asked: &ApprovalRequest,
-        command: Option<&Assessment>,
+        command: Option<&Judgement>,
         cwd: &Path,
     ) -> Result<(), RpcError> {
         let found = command.iter().flat_map(|command| &command.targets);

@@ -51,7 +51,7 @@ impl<'a> Gate<'a> {
         let mut screened = self.screen(self.runner);
         let is_wrapped = match self.runner.route {
             Route::Wrapper => true,
-            Route::Rewrite => screened.call.context.confinement == Confinement::Kernel,
+            Route::Rewrite => screened.call.confinement == Confinement::Kernel,
             Route::Sandbox | Route::Direct => false,
         };
         screened.call.wants_token = is_wrapped && self.call.command().is_some();
@@ -136,7 +136,7 @@ impl<'a> Gate<'a> {
             return Ok(());
         }
         let Screened { call, judgement } = self.screen(self.runner);
-        if call.context.confinement == Confinement::Kernel
+        if call.confinement == Confinement::Kernel
             && (judgement.verdict != Verdict::Pass || judgement.reach == Some(Reach::ReadOnly))
         {
             self.session.home.create()?;

@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::gateway::Confiner;
 use crate::gateway::call::{asked, from_now, shrink_edit};
 use crate::home::Home;
-use crate::policy::{Assessment, Context, Dialect, Policy, Verdict};
+use crate::policy::{Context, Dialect, Judgement, Policy, Verdict};
 use crate::protocol::{Asked, Call};
 
 /// A longer path would not fit into a sender.
@@ -39,7 +39,7 @@ pub(super) struct Session {
 /// A call, with what the policy makes of it here. That only decides whether the daemon is needed.
 pub(super) struct Screened {
     pub call: Call,
-    pub judgement: Assessment,
+    pub judgement: Judgement,
 }
 
 impl Screened {
@@ -78,18 +78,14 @@ impl Session {
         })
     }
 
-    /// Where `runner` runs a command in `cwd`, and what holds it.
-    fn context(&self, cwd: PathBuf, runner: Runner) -> Context {
-        let confinement = match (runner.route, self.confiner) {
+    /// What will hold a command that `runner` runs.
+    fn confinement(&self, runner: Runner) -> Confinement {
+        match (runner.route, self.confiner) {
             (Route::Sandbox, _) if runner.leaves_sandbox => Confinement::Off,
             (Route::Sandbox, _) => Confinement::HostSandbox,
             (Route::Direct, Confiner::Kernel(_)) => Confinement::Unavailable,
             (_, confiner) => confiner.confinement(),
-        };
-        let is_rewritten = (runner.route, confinement) == (Route::Rewrite, Confinement::Kernel);
-        Context::new(cwd, Context::at(&self.started_in).project)
-            .confined_by(confinement)
-            .read_by(if is_rewritten { Dialect::Bash } else { runner.shell })
+        }
     }
 
     /// Makes the call of the turn that the host names, or else of the latest, and screens it.
@@ -99,12 +95,16 @@ impl Session {
         runner: Runner,
         turn_id: Option<&str>,
     ) -> Screened {
-        let context = self.context(tool_call.cwd.clone(), runner);
+        let confinement = self.confinement(runner);
+        let is_rewritten = (runner.route, confinement) == (Route::Rewrite, Confinement::Kernel);
+        let context = Context::new(&tool_call.cwd, Context::at(&self.started_in).project)
+            .read_by(if is_rewritten { Dialect::Bash } else { runner.shell });
         let sender = sender(self.host, &context.project, self.policy.home());
         let notes = self.notes.read();
         let turn_id = turn_id.or(notes.turn_id.as_deref());
         let leaves_sandbox = runner.leaves_sandbox && runner.route == Route::Sandbox;
         let mut call = Call {
+            confinement,
             trace_id: trace_id(&sender, self.id.as_deref(), turn_id),
             turn_label: notes.turn_label.clone().filter(|_| turn_id == notes.turn_id.as_deref()),
             unconfined: leaves_sandbox && tool_call.command().is_some(),

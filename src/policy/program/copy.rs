@@ -42,7 +42,9 @@ impl Shell<'_, '_> {
             let name = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
             let end = if goes_inside { path.join(name) } else { path.clone() };
             // What the text has written there may be a folder.
-            if !goes_inside && self.analysis.targets.keys().any(|target| target.path == path) {
+            if !goes_inside
+                && self.analysis.effects.targets.keys().any(|target| target.path == path)
+            {
                 self.check_arrival(&path.join(name));
             }
             match run.rule.operands {

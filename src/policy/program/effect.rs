@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use super::options::Given;
 use super::subcommand::modes;
 use super::{Run, Search, is_inert, is_word, table};
-use crate::approval::Confinement;
 use crate::policy::Guard;
-use crate::policy::analysis::Weight;
 use crate::policy::build_files::defines_build;
 use crate::policy::disk::Disk;
+use crate::policy::effects::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Known, Shell};
@@ -184,7 +183,7 @@ impl Shell<'_, '_> {
         match forbidden.part_of_gate(&path) {
             Some(Guard::Own) => return self.analysis.touches_gate(),
             Some(_) => {
-                self.analysis.high_risk_unconfined = true;
+                self.analysis.effects.high_risk_unconfined = true;
                 let why = format!("it names {}, among an agent host's settings", path.display());
                 return self.analysis.card_unless_confined(why);
             }
@@ -200,7 +199,7 @@ impl Shell<'_, '_> {
         if let Some(why) =
             forbidden.why(&path, None).filter(|_| is_real || !forbidden.is_system(&path))
         {
-            self.analysis.high_risk_unconfined = true;
+            self.analysis.effects.high_risk_unconfined = true;
             self.analysis
                 .card_unless_confined(format!("it names {}, which is {why}", path.display()));
         } else if effect == Effect::Build
@@ -267,7 +266,7 @@ impl Shell<'_, '_> {
             }
         }
         let cwd = run.cwd().and_then(|cwd| self.analysis.resolve(cwd).ok());
-        let stays_in_project = self.analysis.stays_in_project
+        let stays_in_project = self.analysis.effects.stays_in_project
             && run.only_files
             && !run.outside
             && run.effect != Effect::Unknown
@@ -276,16 +275,13 @@ impl Shell<'_, '_> {
             true => self.analysis.local_effect(class, weight, why),
             false => self.analysis.effect(class, weight, why),
         }
-        self.analysis.stays_in_project = stays_in_project;
+        self.analysis.effects.stays_in_project = stays_in_project;
     }
 
     /// Under confinement the agent edits build files and fills `.venv/bin` with no card. A program
     /// that those steer must not get out by standing beside one that needs the outside.
     pub(super) fn check_steering(&mut self, name: &str, run: &Run<'_>) {
         let analysis = &mut *self.analysis;
-        if analysis.context.confinement != Confinement::Kernel {
-            return;
-        }
         let disk = analysis.disk();
         let has_own_copy = |folder: &PathBuf| {
             folder.starts_with(&analysis.project)
@@ -306,8 +302,8 @@ impl Shell<'_, '_> {
             || !run.outside && !table::is_plain(name)
             || matches!(name, "git" | "gh") && in_other_repository()
         {
-            analysis.steerable.get_or_insert_with(|| name.to_owned());
-            analysis.outside_runs_agent_code |= run.outside;
+            analysis.effects.steerable.get_or_insert_with(|| name.to_owned());
+            analysis.effects.outside_runs_agent_code |= run.outside;
         }
     }
 
@@ -315,18 +311,18 @@ impl Shell<'_, '_> {
     fn record_needs(&mut self, run: &Run<'_>) {
         let analysis = &mut *self.analysis;
         if run.effect == Effect::None {
-            analysis.looks_outside |= run.outside;
+            analysis.effects.looks_outside |= run.outside;
             return;
         }
-        analysis.needs_outside |= run.outside;
-        analysis.changes_unnamed |= !run.rule.anywhere;
+        analysis.effects.needs_outside |= run.outside;
+        analysis.effects.changes_unnamed |= !run.rule.anywhere;
         if run.effect == Effect::Build && !run.is_classed {
             analysis.runs_agent_code(&run.words);
-            analysis.outside_runs_agent_code |= run.outside;
+            analysis.effects.outside_runs_agent_code |= run.outside;
         }
         if let Some(cwd) = run.cwd.clone().filter(|_| !run.rule.hooks.is_empty()) {
             analysis.git_hooks.insert((cwd, run.rule.hooks.clone()));
-            analysis.outside_runs_agent_code |= run.outside;
+            analysis.effects.outside_runs_agent_code |= run.outside;
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::Run;
 use crate::approval::Change;
-use crate::policy::analysis::Weight;
+use crate::policy::effects::Weight;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Known, Shell};
 
@@ -46,7 +46,8 @@ impl Shell<'_, '_> {
         let (roots, rest) = args.split_at(args.iter().take_while(is_root).count());
         let Some(actions) = actions(rest).filter(|_| !roots.iter().any(Arg::may_hide_option))
         else {
-            self.analysis.high_risk_unconfined |= rest.iter().any(|arg| arg.text == "-delete");
+            self.analysis.effects.high_risk_unconfined |=
+                rest.iter().any(|arg| arg.text == "-delete");
             return run.raise(Effect::Unknown, "an expression that is not understood");
         };
         let follows_links =
@@ -85,7 +86,7 @@ impl Shell<'_, '_> {
     /// that only where the project's copy does, and no forbidden path can be among them.
     fn delete_below(&mut self, root: Option<PathBuf>, is_disposable: bool, follows_links: bool) {
         let Some(root) = root.and_then(|root| self.analysis.resolve(&root).ok()) else {
-            self.analysis.high_risk_unconfined = true;
+            self.analysis.effects.high_risk_unconfined = true;
             return self
                 .analysis
                 .not_understood("it deletes files that are only known once it runs");
@@ -104,12 +105,13 @@ impl Shell<'_, '_> {
             policy.forbidden.why(&root, entries_left).is_none()
         };
         if is_covered {
-            let stayed_in_project = analysis.stays_in_project;
+            let stayed_in_project = analysis.effects.stays_in_project;
             analysis.local_effect(class, Weight::COSTLY, why);
-            (analysis.changes_unnamed, analysis.stays_in_project) = (true, stayed_in_project);
+            (analysis.effects.changes_unnamed, analysis.effects.stays_in_project) =
+                (true, stayed_in_project);
             analysis.check_place(&root);
         } else {
-            analysis.high_risk_unconfined = true;
+            analysis.effects.high_risk_unconfined = true;
             self.changes_unseen(&class, why);
         }
         // The never list refuses it if it refuses to delete any part of the folder.

@@ -1,7 +1,7 @@
 //! What a table cannot say about git, and about Codex's `apply_patch`.
 
 use super::Run;
-use crate::approval::{Change, Confinement};
+use crate::approval::Change;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell, Stream};
@@ -39,8 +39,7 @@ impl Shell<'_, '_> {
                 .earlier
                 .values("-c")
                 .any(|setting| is_listed(&setting.text, "commit.gpgsign=false"));
-        run.outside |= self.analysis.context.confinement == Confinement::Kernel
-            && run.rule.hooks.contains("commit-msg")
+        run.outside |= run.rule.hooks.contains("commit-msg")
             && !is_unsigned
             && run.cwd().is_some_and(|cwd| self.analysis.policy.git_signs(cwd));
         self.check_repository(run);
@@ -69,7 +68,8 @@ impl Shell<'_, '_> {
         let Some(cwd) = run.cwd().and_then(|cwd| self.analysis.resolve(cwd).ok()) else {
             return run.raise(Effect::Unknown, "a folder that is only known once it runs");
         };
-        let is_planned = self.analysis.targets.keys().any(|target| target.path.ends_with("HEAD"));
+        let is_planned =
+            self.analysis.effects.targets.keys().any(|target| target.path.ends_with("HEAD"));
         let mut folders = cwd
             .real
             .ancestors()

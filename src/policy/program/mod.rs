@@ -146,7 +146,7 @@ impl<'a> Shell<'_, 'a> {
             // A build tool may load the project's code even for these.
             && rule.effect != Effect::Build
         {
-            self.analysis.looks_outside |= rule.outside;
+            self.analysis.effects.looks_outside |= rule.outside;
             return Stream::Unknown;
         }
         if name == "git" {
@@ -185,11 +185,11 @@ impl<'a> Shell<'_, 'a> {
     }
 
     fn record_invocation(&mut self, name: &str, call: &CommandLine<'_>, effect: Effect) {
-        if effect == Effect::None || self.analysis.invocations.len() >= INVOCATIONS_MAX {
+        if effect == Effect::None || self.analysis.effects.invocations.len() >= INVOCATIONS_MAX {
             return;
         }
         let args = call.args[1..].iter().map(|arg| arg.as_text().map(str::to_owned));
-        self.analysis.invocations.insert(Invocation {
+        self.analysis.effects.invocations.insert(Invocation {
             words: [Some(name.to_owned())].into_iter().chain(args).collect(),
             cwd: call.cwd.map(Path::to_owned),
             destroys: effect == Effect::Destroy,
@@ -341,7 +341,7 @@ impl<'a> Shell<'_, 'a> {
     fn patch_unseen(&mut self, run: &Run<'_>) {
         self.read_files(run, false);
         let diffs = run.files().iter().filter_map(|file| Some(run.cwd()?.join(file.as_text()?)));
-        self.analysis.scripts.extend(diffs);
+        self.analysis.effects.scripts.extend(diffs);
         let class = format!("shell_run:{}{}", self.class_prefix(Effect::Change), run.name);
         self.changes_unseen(&class, format!("{} changes whatever files its diff names", run.words));
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::subcommand::Subcommand;
-use crate::policy::analysis::Weight;
+use crate::policy::effects::Weight;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell};
 use crate::text::mask;
@@ -46,7 +46,10 @@ impl Shell<'_, '_> {
 
     pub(super) fn record_program(&mut self, name: &str) {
         for prefix in [&*self.prefix, ""] {
-            self.analysis.programs.insert(format!("shell_run:{prefix}{name}").as_str().into());
+            self.analysis
+                .effects
+                .programs
+                .insert(format!("shell_run:{prefix}{name}").as_str().into());
         }
     }
 }

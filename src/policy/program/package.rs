@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Run, is_word};
 use crate::policy::Dialect;
-use crate::policy::analysis::Weight;
 use crate::policy::disk::Disk;
+use crate::policy::effects::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell, State};
@@ -162,7 +162,7 @@ impl Shell<'_, '_> {
             for (start, args) in [("pre", ""), ("", &*args), ("post", "")] {
                 let script = format!("{start}{name}");
                 let Some(body) = manifest.script(&script) else { continue };
-                self.analysis.scripts.insert(manifest.folder.join("package.json"));
+                self.analysis.effects.scripts.insert(manifest.folder.join("package.json"));
                 let state = State { cwd: Some(manifest.folder.clone()), ..State::default() };
                 let (policy, context) = (self.analysis.policy, self.analysis.context);
                 let found = self.apart(policy, context, |shell| {

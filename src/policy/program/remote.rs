@@ -1,8 +1,8 @@
 //! Commands that run on another machine or in a container, and the clients of services.
 
 use super::{Run, is_word};
-use crate::policy::analysis::Weight;
 use crate::policy::disk::UNSEEN_HOME;
+use crate::policy::effects::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Shell, State, Stream};
@@ -59,14 +59,14 @@ impl Shell<'_, '_> {
         let prefix = self.class_prefix(Effect::Change);
         let start = format!("shell_run:{prefix}{}{}@{place}", run.name, run.scope);
         let analysis = &mut *self.analysis;
-        if found.classes.is_empty() {
+        if found.effects.classes.is_empty() {
             analysis.effect(
                 format!("{start}:read"),
                 Weight::COSTLY,
                 format!("it reads on {place}"),
             );
         }
-        for (class, effect) in &found.classes {
+        for (class, effect) in &found.effects.classes {
             let weight = match class.verb() {
                 "fs_write" => effect.weight.max(Weight::UNKNOWN),
                 "fs_delete" => Weight::DESTRUCTIVE,
@@ -76,14 +76,16 @@ impl Shell<'_, '_> {
             let why = format!("on {place}, {}", effect.why.replace(UNSEEN_HOME, "~"));
             analysis.effect(format!("{start}:{scope}"), weight, why);
         }
-        analysis.programs.extend(found.programs);
-        analysis.high_risk |= found.high_risk || found.high_risk_unconfined;
-        if let Some(why) = found.forbidden.or(found.no_batch).or(found.no_batch_unconfined) {
+        analysis.effects.programs.extend(found.effects.programs);
+        analysis.effects.high_risk |= found.effects.high_risk || found.effects.high_risk_unconfined;
+        if let Some(why) =
+            found.effects.forbidden.or(found.effects.no_batch).or(found.effects.no_batch_unconfined)
+        {
             analysis.always_card(format!("on {place}, {why}"));
         }
-        if let Some(code) = found.agent_code {
+        if let Some(code) = found.effects.agent_code {
             analysis.runs_agent_code(&code);
-            analysis.outside_runs_agent_code = true;
+            analysis.effects.outside_runs_agent_code = true;
         }
         run.is_classed = true;
     }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::subcommand::{Subcommand, modes, script_destroys};
 use super::{CommandLine, Run, table, unversioned};
 use crate::policy::Dialect;
-use crate::policy::analysis::Weight;
 use crate::policy::disk::Disk;
+use crate::policy::effects::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Known, PIPE, Shell, State, Stream};
@@ -53,7 +53,7 @@ impl Shell<'_, '_> {
         self.record_program(&name);
         self.record_program(&shown.to_string());
         self.analysis.read(&path);
-        self.analysis.scripts.insert(path);
+        self.analysis.effects.scripts.insert(path);
         self.check_mentions(args.iter(), cwd, Effect::Change);
     }
 
@@ -93,7 +93,7 @@ impl Shell<'_, '_> {
                 self.with_prefix(&format!("{}/", folder.display()), |shell| {
                     shell.run_named(name, call)
                 });
-                self.analysis.scripts.extend(path);
+                self.analysis.effects.scripts.extend(path);
                 self.analysis.runs_agent_code(&call.args[0].text);
             }
             None => self.record_names(name, &call.args[1..]),

@@ -152,7 +152,7 @@ impl Shell<'_, '_> {
         let file =
             |name| Some(run.cwd()?.join(name)).filter(|file| self.analysis.disk().is_file(file));
         let file = names.find_map(file);
-        self.analysis.scripts.extend(file);
+        self.analysis.effects.scripts.extend(file);
     }
 
     /// Gives each task a class of its own. With `has_arguments`, there is one task, and what

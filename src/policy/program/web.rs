@@ -3,7 +3,7 @@
 use super::Run;
 use crate::approval::Change;
 use crate::policy::allowance::{add_new, server_of};
-use crate::policy::analysis::Weight;
+use crate::policy::effects::Weight;
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Shell};
 use crate::policy::tool::host_of;
@@ -86,7 +86,7 @@ impl Shell<'_, '_> {
             self.analysis.local_effect(class, weight, why);
         } else {
             self.analysis.effect(class, weight, why);
-            add_new(&mut self.analysis.shown.hosts, server_of(address));
+            add_new(&mut self.analysis.effects.shown.hosts, server_of(address));
         }
     }
 }

@@ -54,7 +54,7 @@ impl Shell<'_, '_> {
 
     pub(super) fn sudo(&mut self, run: &mut Run<'_>) {
         self.analysis.raise_risk();
-        self.analysis.needs_outside = true;
+        self.analysis.effects.needs_outside = true;
         self.keeps_home = false;
         let operands = run.parsed.operands.clone();
         let args = self.assignments(&operands, run);

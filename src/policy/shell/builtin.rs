@@ -5,8 +5,8 @@ use std::path::Path;
 use super::syntax::is_name;
 use super::value::{Outcome, States};
 use super::{Arg, Known, Shell, State, Stream};
-use crate::policy::analysis::Weight;
 use crate::policy::disk::Disk;
+use crate::policy::effects::Weight;
 use crate::policy::resolve::tidy;
 
 #[rustfmt::skip]
@@ -104,7 +104,7 @@ impl Shell<'_, '_> {
             }
             _ => return None,
         };
-        self.analysis.programs.insert(format!("shell_run:{name}").as_str().into());
+        self.analysis.effects.programs.insert(format!("shell_run:{name}").as_str().into());
         if !understood {
             let why = format!("this use of {name} can run code or change what later commands mean");
             self.analysis.local_effect(format!("shell_run:{name}"), Weight::UNKNOWN, why);

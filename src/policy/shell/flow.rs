@@ -43,7 +43,7 @@ impl Shell<'_, '_> {
             }
             outcome = self.chain(script, chain, &states);
             if matches!(separator, ast::SeparatorOperator::Async) {
-                self.analysis.background = true;
+                self.analysis.effects.background = true;
                 outcome = Outcome::either(states.clone());
             }
         }

@@ -83,7 +83,7 @@ impl Shell<'_, '_> {
             found = deeper;
         }
         found.retain(|path| !must_exist || self.analysis.disk().exists(&base.join(path)));
-        self.analysis.globbed = true;
+        self.analysis.effects.globbed = true;
         Some(found)
     }
 
@@ -95,10 +95,10 @@ impl Shell<'_, '_> {
             self.analysis.spend_entry().then_some(())?;
             names.insert(entry.ok()?.file_name().into_string().ok()?);
         }
-        if !self.analysis.targets.is_empty() {
-            self.spend_bytes(self.analysis.targets.len() * 8).then_some(())?;
+        if !self.analysis.effects.targets.is_empty() {
+            self.spend_bytes(self.analysis.effects.targets.len() * 8).then_some(())?;
             let folder = self.analysis.resolve(folder).ok()?.real;
-            let made = self.analysis.targets.iter().filter(|(target, resolved)| {
+            let made = self.analysis.effects.targets.iter().filter(|(target, resolved)| {
                 matches!(target.change, Change::Write | Change::Create)
                     && resolved.location.parent() == Some(&folder)
             });

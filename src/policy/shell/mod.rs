@@ -24,7 +24,8 @@ pub(super) use builtin::is_builtin;
 pub(super) use syntax::is_name;
 pub(super) use value::{Arg, Known, State, Stream};
 
-use super::analysis::{Analysis, NOT_UNDERSTOOD, Weight};
+use super::analysis::Analysis;
+use super::effects::{NOT_UNDERSTOOD, Weight};
 use super::resolve::tidy;
 use super::{Context, Dialect, Policy};
 use crate::approval::Change;
@@ -68,21 +69,21 @@ fn assess(
     run: fn(&mut Shell<'_, '_>, &[&str], State),
 ) {
     let follow = |analysis: &mut Analysis<'_>, sources: &[&str]| {
-        analysis.is_command = true;
+        analysis.effects.is_command = true;
         let mut shell = Shell::new(analysis);
         let state = shell.initial_state();
         run(&mut shell, sources, state);
         Trail { steps_left: shell.steps_left, ..shell.trail }
     };
     let trail = follow(analysis, sources);
-    analysis.withheld = withhold::withheld(analysis, &trail, sources, follow);
+    analysis.effects.withheld = withhold::withheld(analysis, &trail, sources, follow);
     let mentions_gate = |source: &&str| analysis.policy.forbidden.mentions_gate(source);
-    if analysis.is_irreversible() && sources.iter().any(mentions_gate) {
+    if analysis.effects.is_irreversible() && sources.iter().any(mentions_gate) {
         analysis.touches_gate();
     }
 }
 
-/// One assessment of shell text in progress.
+/// One analysis of shell text in progress.
 pub(super) struct Shell<'f, 'a> {
     pub(super) analysis: &'f mut Analysis<'a>,
     /// What the classes of the programs start with, such as `sudo_`. Under one, every program has
@@ -177,7 +178,7 @@ impl<'f, 'a> Shell<'f, 'a> {
         self.analysis.take_warnings(skimmed);
     }
 
-    /// Assesses something within this assessment's bounds, and gives its findings apart.
+    /// Assesses something within this judgement's bounds, and gives its findings apart.
     pub(super) fn apart<'p>(
         &mut self,
         policy: &'p Policy,
@@ -185,7 +186,7 @@ impl<'f, 'a> Shell<'f, 'a> {
         step: impl FnOnce(&mut Shell<'_, 'p>),
     ) -> Analysis<'p> {
         let mut found = Analysis::new(policy, context);
-        (found.entries_left, found.is_command) = (self.analysis.entries_left, true);
+        (found.entries_left, found.effects.is_command) = (self.analysis.entries_left, true);
         let (steps_left, bytes_left, depth) = (self.steps_left, self.bytes_left, self.depth + 1);
         let mut shell = Shell { steps_left, bytes_left, depth, ..Shell::new(&mut found) };
         step(&mut shell);
@@ -280,7 +281,7 @@ impl<'f, 'a> Shell<'f, 'a> {
                 self.analysis.not_understood("it names an empty path")
             }
             // A deletion of who knows what has no copy.
-            None if touch == Change::Remove => self.analysis.high_risk_unconfined = true,
+            None if touch == Change::Remove => self.analysis.effects.high_risk_unconfined = true,
             None => {}
         }
     }
@@ -288,15 +289,16 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// Records a change to files that cannot be named beforehand. It runs no code of the agent's, so
     /// it takes no allowance away from the rest of the command.
     pub(super) fn changes_unseen(&mut self, class: &str, why: String) {
-        let was_opaque = self.analysis.is_opaque;
+        let was_opaque = self.analysis.effects.is_opaque;
         self.analysis.local_effect(class, Weight::UNKNOWN, why);
-        self.analysis.is_opaque = was_opaque;
+        self.analysis.effects.is_opaque = was_opaque;
     }
 
     /// Whether the text has so far made, or may have made, a folder at `path`.
     pub(super) fn has_made_folder(&self, path: &Path) -> bool {
         let path = tidy(path);
         self.analysis
+            .effects
             .targets
             .keys()
             .any(|target| target.change == Change::Create && tidy(&target.path).starts_with(&path))
@@ -306,10 +308,10 @@ impl<'f, 'a> Shell<'f, 'a> {
     pub(super) fn is_surely_folder(&self, path: &Path) -> bool {
         let Ok(folder) = self.analysis.resolve(path) else { return false };
         // `make clean` may remove any folder but the project itself.
-        if !self.analysis.files_only && !self.analysis.project.starts_with(&folder.real) {
+        if !self.analysis.effects.files_only && !self.analysis.project.starts_with(&folder.real) {
             return false;
         }
-        let disturbed = self.analysis.targets.iter().any(|(target, resolved)| {
+        let disturbed = self.analysis.effects.targets.iter().any(|(target, resolved)| {
             target.change != Change::Create
                 && (folder.real.starts_with(&resolved.location) || path.starts_with(&target.path))
         });

@@ -7,7 +7,7 @@ use brush_parser::ast::{
 use super::syntax::{Piece, Script, Word, is_name};
 use super::value::Outcome;
 use super::{Arg, Known, Shell, State, Stream};
-use crate::policy::analysis::Weight;
+use crate::policy::effects::Weight;
 use crate::policy::program::CommandLine;
 
 /// The builtins whose `NAME=value` arguments are expanded as assignments are.

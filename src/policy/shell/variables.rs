@@ -8,7 +8,7 @@ use std::path::Path;
 use super::withhold::MARK;
 use super::{Arg, Known, Shell, State};
 use crate::approval::Host;
-use crate::policy::analysis::Weight;
+use crate::policy::effects::Weight;
 use crate::policy::pattern::is_listed;
 use crate::policy::program::is_word;
 

@@ -21,7 +21,7 @@ const LINES_MAX: usize = 2000;
 const RETRIED_BYTES_MAX: usize = 1 << 20;
 const RETRIES_MAX: usize = 40;
 
-/// What an assessment came across, beyond its findings.
+/// What a judgement came across, beyond its findings.
 #[derive(Default)]
 pub(super) struct Trail {
     /// Literal text that is headed into a credential file.
@@ -97,8 +97,8 @@ pub(super) fn withheld(
         written.iter().all(|is_written| *is_written)
             && expanded.iter().all(|times| *times <= 1)
             && found.steps_left == trail.steps_left
-            && again.programs == analysis.programs
-            && again.targets.keys().eq(analysis.targets.keys())
+            && again.effects.programs == analysis.effects.programs
+            && again.effects.targets.keys().eq(analysis.effects.targets.keys())
     };
     if !lines.is_empty() && !are_only_data(&lines) {
         let size = 1 + sources.iter().map(|source| source.len()).sum::<usize>();

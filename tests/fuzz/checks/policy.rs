@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
+use myclaw::approval::Confinement;
 use myclaw::approval::{Change, Reversibility};
-use myclaw::policy::{Assessment, Context, Policy, PolicyConfig, Verdict, patch};
+use myclaw::policy::{Context, Judgement, Policy, PolicyConfig, Verdict, patch};
 use serde_json::json;
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| {
@@ -15,7 +16,7 @@ fn context() -> Context {
     POLICY.context("/home/bot/project".into())
 }
 
-fn coherent(found: Assessment) -> Assessment {
+fn coherent(found: Judgement) -> Judgement {
     match found.verdict {
         Verdict::Pass => {
             assert!(found.classes.is_empty() && found.targets.is_empty(), "{found:#?}")
@@ -32,7 +33,8 @@ fn coherent(found: Assessment) -> Assessment {
 }
 
 pub fn check_shell(text: &str) {
-    let assess = |text: &str| coherent(POLICY.assess_command(text, &context()));
+    let assess =
+        |text: &str| coherent(POLICY.analyse_command(text, &context()).weigh(Confinement::Off));
     let alone = assess(text);
     // The shell runs a first line whatever follows it.
     let after = assess(&format!("git push\n{text}"));
@@ -44,12 +46,15 @@ pub fn check_shell(text: &str) {
         assert!(is_seen, "it hides the line after it: {before:#?}");
     }
     let argv: Vec<_> = text.split(' ').map(str::to_owned).collect();
-    let _ = coherent(POLICY.assess_argv(&argv, &context()));
+    let _ = coherent(POLICY.analyse_argv(&argv, &context()).weigh(Confinement::Off));
 }
 
 pub fn check_patch(text: &str) {
-    let found =
-        coherent(POLICY.assess_call("apply_patch", &json!({ "command": text }), &context()));
+    let found = coherent(
+        POLICY
+            .analyse_tool("apply_patch", &json!({ "command": text }), &context())
+            .weigh(Confinement::Off),
+    );
     assert_ne!(found.verdict, Verdict::Pass);
     let Ok(changes) = patch::changes(text) else {
         return assert!(!found.batchable, "a patch that cannot be read can be batched");

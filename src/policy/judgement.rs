@@ -40,7 +40,7 @@ pub struct Target {
 /// The policy's account of one call. Its texts quote the call: escape them before showing them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
-pub struct Assessment {
+pub struct Judgement {
     /// Whether to pass, ask or refuse.
     pub verdict: Verdict,
     /// The effects, with the gravest first. Empty for a pass.
