@@ -61,7 +61,7 @@ impl RuleChange<'_> {
             no_batch: Some("a change to your rules lasts until you change them again".to_owned()),
             ..ApprovalRequest::new(
                 own_sender(),
-                &format!("policy {command}"),
+                format!("policy {command}"),
                 format!("policy_{command}:{}", name.replace(' ', "_")).as_str().into(),
                 summary.clone(),
                 Reversibility::Irreversible,
