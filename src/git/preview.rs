@@ -14,22 +14,16 @@ use super::{Failure, Git, Setting, layout, read_small};
 
 /// The folder in the stand-in for the objects that the repository does not have.
 const MORE_OBJECTS: &str = "more-objects";
-/// Walks all that some tips lead to. A partial clone may lack what its remote has promised.
-const WALK: [&str; 7] = [
-    "-c",
-    "remote.any.promisor=true",
-    "rev-list",
-    "--objects",
-    "--quiet",
-    "--missing=allow-promisor",
-    "--single-worktree",
-];
+/// Walks all that some tips lead to, and fails at the first object that is missing.
+const WALK: [&str; 4] = ["rev-list", "--objects", "--quiet", "--single-worktree"];
 
 /// A repository with its linked worktrees, whose files can be exchanged without touching it.
 /// Paths are given from its git folder down.
 pub struct Preview<'a> {
     git: &'a Git,
     stand_in: StandIn,
+    /// Whether it is a partial clone, which may lack what its remote has promised.
+    is_partial: bool,
 }
 
 /// A line in the log of a ref.
@@ -55,7 +49,10 @@ impl Git {
         for record in layout::records(repository) {
             stand_in.add_worktree(&record)?;
         }
-        Ok(Preview { git: self, stand_in })
+        let is_partial = settings.iter().any(|setting| {
+            matches!(setting.parts(), ("remote", _, "promisor") | ("extensions", _, "partialclone"))
+        });
+        Ok(Preview { git: self, stand_in, is_partial })
     }
 }
 
@@ -120,6 +117,18 @@ impl Preview<'_> {
         Ok(command)
     }
 
+    fn walk(&self, folder: &Path) -> Result<Command, Failure> {
+        let mut command = self.command(folder)?;
+        match self.is_partial {
+            true => command
+                .args(["-c", "remote.any.promisor=true"])
+                .args(WALK)
+                .arg("--missing=allow-promisor"),
+            false => command.args(WALK),
+        };
+        Ok(command)
+    }
+
     fn run(&self, args: &[&str], input: &[u8]) -> Result<Output, Failure> {
         self.git.run(self.command(Path::new(""))?.args(args), input, 0)
     }
@@ -143,31 +152,35 @@ impl Preview<'_> {
         Ok(found)
     }
 
-    /// Those of the objects `ids` that are not there.
+    /// Those of the objects `ids` that are not there, or are tags of something that is not.
     pub fn missing<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<String>, Failure> {
-        let answer = self.run(&["cat-file", "--batch-check=x"], &lines("", ids))?.answer;
-        let answer = String::from_utf8_lossy(&answer);
-        Ok(answer.lines().filter_map(|line| Some(line.strip_suffix(" missing")?.into())).collect())
+        let list: String = ids.map(|id| format!("{id}^{{}}\n")).collect();
+        let answer = self.run(&["cat-file", "--batch-check=found"], list.as_bytes())?.answer;
+        let id = |line: &str| Some(line.strip_suffix("^{} missing")?.to_owned());
+        Ok(String::from_utf8_lossy(&answer).lines().filter_map(id).collect())
     }
 
     /// Whether all is there that `tips` lead to. What `whole` lead to is taken to be.
     pub fn has_history(&self, tips: &[&str], whole: &[&str]) -> Result<bool, Failure> {
+        // In a partial clone, the walk passes over a tip that is missing.
+        if !self.missing(tips.iter().copied())?.is_empty() {
+            return Ok(false);
+        }
         let list = [lines("", tips.iter().copied()), lines("^", whole.iter().copied())].concat();
-        Ok(succeeded(self.run(&[&WALK[..], &["--stdin"]].concat(), &list))?.is_some())
+        Ok(succeeded(self.git.run(self.walk(Path::new(""))?.arg("--stdin"), &list, 0))?.is_some())
     }
 
     /// Like [`has_history`](Self::has_history), for the commits in the logs of the worktree whose
     /// git folder is `folder`. Git may pass over the logs that were not exchanged.
     pub fn has_logged_history(&self, folder: &Path, whole: &[&str]) -> Result<bool, Failure> {
-        let mut command = self.command(folder)?;
         // Git prunes nothing that a commit needs while it keeps the commit. So the long walk is
         // needed only where objects were added.
-        let list = if self.stand_in.path().join(MORE_OBJECTS).exists() {
-            command.args(WALK);
-            lines("^", whole.iter().copied())
+        let (mut command, list) = if self.stand_in.path().join(MORE_OBJECTS).exists() {
+            (self.walk(folder)?, lines("^", whole.iter().copied()))
         } else {
+            let mut command = self.command(folder)?;
             command.args(["rev-list", "--quiet", "--single-worktree", "--no-walk=unsorted"]);
-            Vec::new()
+            (command, Vec::new())
         };
         let walk = succeeded(self.git.run(command.args(["--reflog", "--stdin"]), &list, 0))?;
         // Of a logged commit that is gone, git only warns.
@@ -176,8 +189,7 @@ impl Preview<'_> {
 
     /// Whether git can read the index in the git folder `folder`, and has all that it stages.
     pub fn has_staged(&self, folder: &Path) -> Result<bool, Failure> {
-        let mut command = self.command(folder)?;
-        Ok(succeeded(self.git.run(command.args(WALK).arg("--indexed-objects"), &[], 0))?.is_some())
+        Ok(succeeded(self.git.run(self.walk(folder)?.arg("--indexed-objects"), &[], 0))?.is_some())
     }
 
     /// The number of commits that lead to `tip` and to none of `others`.

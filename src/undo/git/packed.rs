@@ -3,6 +3,9 @@
 //! A ref with no file of its own is wherever `packed-refs` says. So a file that is gone need not be
 //! a change, and taking a file away need not undo one.
 
+use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
+
 use super::{Reason, Repositories, content, origin, raw, read};
 use crate::git::refs::{self, Refs};
 use crate::git::{Part, Place};
@@ -13,9 +16,6 @@ use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
 use crate::undo::rollback::step::Why;
 use crate::undo::store::Lookup;
-
-use std::collections::{BTreeMap, HashMap};
-use std::os::unix::fs::MetadataExt;
 
 /// `packed-refs` as a plan leaves it.
 struct Packed {
@@ -45,7 +45,7 @@ impl Repositories {
         // The files that each ref has been, oldest first, and whether the last of them was removed.
         let mut histories = BTreeMap::<_, (Vec<&FileState>, bool)>::new();
         for (path, shift) in changes.iter().rev().flat_map(|change| &change.known) {
-            if matches!(self.part(path), Some(Part::Ref(_))) && !plan.left.contains_key(path) {
+            if matches!(self.part(path), Some(Part::Ref(_))) && plan.is_due(path) {
                 let (files, is_removed) = histories.entry(path).or_default();
                 files.extend(shift.before.iter().chain(&shift.after).filter_map(Node::file));
                 *is_removed = shift.after.is_none();
@@ -83,7 +83,9 @@ impl Repositories {
                     Some(was) => was.as_ref() != found,
                     None => found.is_some_and(|id| step.is_none() || is_own(id)),
                 };
-                if is_astray {
+                if is_astray && !found.is_some_and(is_own) {
+                    plan.leave(path, Why::ChangedLater);
+                } else if is_astray {
                     plan.leave(path, Why::Git(Reason::Packed { was: was.flatten() }));
                 }
             }

@@ -130,6 +130,11 @@ impl Plan {
         self.origins.remove(path);
     }
 
+    /// Whether a path is among those to go back, and nothing stands in its way so far.
+    pub fn is_due(&self, path: &RawPath) -> bool {
+        self.origins.contains_key(path) && !self.left.contains_key(path)
+    }
+
     /// Gives up a path's step. A reason that was found earlier stands.
     pub fn leave(&mut self, path: &RawPath, why: Why) {
         self.steps.remove(path);
