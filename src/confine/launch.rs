@@ -18,6 +18,7 @@ use rustix::process::{WaitOptions, wait};
 
 use super::bounds::Bounds;
 use super::caller::Listener;
+use super::diff::DiffServer;
 use super::effect::Authority;
 use super::filter::{self, Landlocked};
 use super::news::{News, Receiver, Reporter};
@@ -43,6 +44,8 @@ pub struct Plan {
     pub group: Option<SenderGroup>,
     /// Who is asked about what is held.
     pub authority: Box<dyn Authority>,
+    /// What answers `myclaw diff` for the command.
+    pub diff_server: DiffServer,
 }
 
 /// A confined command, as the process that started it sees it. If this is dropped while the command
@@ -116,7 +119,7 @@ fn launch(
     caller: &UnixStream,
     mask: SigSet,
 ) -> io::Result<(Arc<Shared>, Listener, u32)> {
-    let Plan { support, bounds, journal, group, authority } = plan;
+    let Plan { support, bounds, journal, group, authority, diff_server } = plan;
     let inherited = restrict::withhold_descriptors()?;
     platform::adopt_orphans()?;
     restrict::supervisor()?;
@@ -129,7 +132,8 @@ fn launch(
         mask,
     };
     let reporter = Reporter(Mutex::new(caller.try_clone()?));
-    let parts = Parts { bounds, journal, scopes_signals, syscalls, authority, reporter };
+    let parts =
+        Parts { bounds, journal, scopes_signals, syscalls, authority, diff_server, reporter };
     let shared = Shared::new(parts)?;
     shared.lock().save_standard_streams()?;
     let (pid, listener) = spawn(command, restraints)?;

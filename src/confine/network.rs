@@ -1,7 +1,7 @@
 //! Binding, listening and connecting for the command, on its own socket.
 
 use std::ffi::OsStr;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -14,9 +14,10 @@ use rustix::net::{AddressFamily, getsockname};
 use super::bounds::{Act, Edit, READ_ONLY, Ruling};
 use super::call::Name;
 use super::caller::{Caller, Reply, checked, errno_of};
+use super::diff::{self, Visible};
 use super::peers::{Server, Starter, listeners};
 use super::resolve::identity;
-use super::supervisor::{Handled, Stop, Supervisor, spawn};
+use super::supervisor::{Handled, Shared, Stop, Supervisor, spawn};
 use super::{proxy, restrict};
 use crate::approval::Reach;
 use crate::undo::Helper;
@@ -130,7 +131,14 @@ impl Supervisor {
         let socket = caller.borrow(socket)?;
         let (address, file) = match Address::read(&socket, &address)? {
             Address::Nobody => (address, None),
-            Address::Internet(proxy::ADDRESS) => return self.connect_to_proxy(&socket),
+            Address::Internet(proxy::ADDRESS) => {
+                return self.connect_to_self(&socket, proxy::serve);
+            }
+            Address::Internet(diff::ADDRESS) => {
+                let serve =
+                    |shared: &Shared, client| (shared.diff_server)(client, &Visible(shared));
+                return self.connect_to_self(&socket, serve);
+            }
             Address::Internet(to) => {
                 self.permit_address(to)?;
                 (address, None)
@@ -208,9 +216,9 @@ impl Supervisor {
         }
     }
 
-    /// Nothing listens at the proxy's address. The socket is joined to a port that opens for it
-    /// alone, so that no other process can use the command's grants.
-    fn connect_to_proxy(&mut self, socket: &OwnedFd) -> Handled {
+    /// Has the supervisor `serve` a connection. The socket is joined to a port that opens for it
+    /// alone, so that no other process can use the command's rights.
+    fn connect_to_self(&mut self, socket: &OwnedFd, serve: fn(&Shared, TcpStream)) -> Handled {
         let door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(errno_of)?;
         let mut to = door.local_addr().map_err(errno_of)?;
         if socket_domain(socket)? == AddressFamily::INET6 {
@@ -220,10 +228,19 @@ impl Supervisor {
         if matches!(connected, Ok(()) | Err(Errno::INPROGRESS)) {
             let from = SocketAddr::try_from(getsockname(socket)?)?;
             let shared = self.shared();
-            spawn(move || proxy::serve(&shared, door, from)).map_err(errno_of)?;
+            spawn(move || accept_from(door, from).map_or((), |client| serve(&shared, client)))
+                .map_err(errno_of)?;
         }
         Ok(connected.map(|()| Reply::Done)?)
     }
+}
+
+/// The one connection that comes to `door` from `from`.
+fn accept_from(door: TcpListener, from: SocketAddr) -> Option<TcpStream> {
+    let is_expected =
+        |peer: &SocketAddr| peer.port() == from.port() && peer.ip() == from.ip().to_canonical();
+    let mut callers = std::iter::from_fn(|| door.accept().ok());
+    callers.find(|(_, peer)| is_expected(peer)).map(|(client, _)| client)
 }
 
 /// Once set, this takes a capability to change.

@@ -2,7 +2,7 @@
 //! how the supervisor learns the name to check.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use base64::Engine;
@@ -54,13 +54,7 @@ impl Upstream {
     }
 }
 
-/// Serves the one connection that comes to `door` from `from`.
-pub(super) fn serve(shared: &Shared, door: TcpListener, from: SocketAddr) {
-    let is_expected =
-        |peer: &SocketAddr| peer.port() == from.port() && peer.ip() == from.ip().to_canonical();
-    let mut callers = std::iter::from_fn(|| door.accept().ok());
-    let Some((client, _)) = callers.find(|(_, peer)| is_expected(peer)) else { return };
-    drop(door);
+pub(super) fn serve(shared: &Shared, client: TcpStream) {
     let mut from_client = BufReader::new(&client);
     match open(shared, &mut from_client) {
         Ok(server) => relay(from_client, &server),

@@ -15,6 +15,7 @@ use rustix::io::Errno;
 use super::bounds::{Act, Bounds, Edit, READ_ONLY, Ruling};
 use super::call::Call;
 use super::caller::{Caller, Reply};
+use super::diff::DiffServer;
 use super::effect::{Authority, Effect, Held, HeldVerdict};
 use super::filter::Syscall;
 use super::news::{News, Reporter};
@@ -63,6 +64,7 @@ pub(super) struct Shared {
     answered: Condvar,
     syscalls: Vec<Syscall>,
     pub authority: Box<dyn Authority>,
+    pub diff_server: DiffServer,
     pub reporter: Reporter,
     pub upstream: Upstream,
 }
@@ -99,12 +101,14 @@ pub(super) struct Parts {
     pub scopes_signals: bool,
     pub syscalls: Vec<Syscall>,
     pub authority: Box<dyn Authority>,
+    pub diff_server: DiffServer,
     pub reporter: Reporter,
 }
 
 impl Shared {
     pub(super) fn new(parts: Parts) -> io::Result<Arc<Self>> {
-        let Parts { bounds, journal, scopes_signals, syscalls, authority, reporter } = parts;
+        let Parts { bounds, journal, scopes_signals, syscalls, authority, diff_server, reporter } =
+            parts;
         let resolver = Resolver::new()?;
         Ok(Arc::new_cyclic(|shared| Self {
             supervisor: Mutex::new(Supervisor {
@@ -128,6 +132,7 @@ impl Shared {
             answered: Condvar::new(),
             syscalls,
             authority,
+            diff_server,
             reporter,
             upstream: Upstream::from_env(),
         }))

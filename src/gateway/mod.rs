@@ -3,6 +3,7 @@
 pub mod call;
 mod confinement;
 mod desktop;
+pub mod diff;
 pub mod exec;
 mod handover;
 pub mod hook;

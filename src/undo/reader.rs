@@ -1,25 +1,22 @@
 //! What granted actions changed, read from the store with no daemon and no lock.
 
+mod hunks;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use similar::{ChangeTag, TextDiff};
+use serde::{Deserialize, Serialize};
 
+pub(super) use self::hunks::line_counts;
+use super::Result;
 use super::change::{After, Before, Shift};
-use super::git::{self, Part};
 use super::node::{Kind, Node, alike};
 use super::path::RawPath;
 use super::settle::SHOWN_BYTES_MAX;
 use super::store::{Lookup, Name, Role, read_only};
-use super::{Error, Result};
 use crate::approval::RequestId;
-use crate::policy::Policy;
-use crate::text::mask;
+use crate::git::{self, Locator, Part, Place};
 use crate::words;
-
-/// After this long a diff is still right, but no longer the shortest.
-const SEARCH_TIME_MAX: Duration = Duration::from_millis(200);
 
 /// The store as it was when this was opened.
 #[derive(Debug)]
@@ -65,8 +62,20 @@ words! {
     }
 }
 
-/// How one file's content differs.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+words! {
+    /// Why a file's lines are not shown, although its content differs.
+    Hidden {
+        Credential = "a credential file",
+        OnlySecret = "only a masked secret changes",
+        Special = "a device, a pipe or a socket",
+        TooLarge = "too large to compare",
+        NotKept = "its content was not kept",
+        Binary = "binary",
+    }
+}
+
+/// How one file's content differs. A link's content is what it points to.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileDiff {
     /// The hunks of a unified diff. Secrets are masked, and nothing is escaped.
     pub lines: Vec<String>,
@@ -74,13 +83,21 @@ pub struct FileDiff {
     pub added: usize,
     /// How many it loses.
     pub removed: usize,
-    /// Why no lines are shown, if the content differs all the same.
-    pub hidden: Option<&'static str>,
+    /// Why there are no lines.
+    pub hidden: Option<Hidden>,
+    /// Because of masks, the lines would not turn the old file into the new.
+    pub is_masked: bool,
+    /// The file is not UTF-8, so each character up to U+00FF stands for that byte.
+    pub is_bytewise: bool,
 }
 
-/// Tells the files whose content is never shown.
-pub fn is_credential(policy: &Policy) -> impl Fn(&Path) -> bool + '_ {
-    |path| policy.is_credential(path)
+/// What kind of thing a path was, and its permission bits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileMode {
+    /// Anything but a symbolic link.
+    File(u32),
+    /// A symbolic link.
+    Link,
 }
 
 impl Reader {
@@ -92,7 +109,8 @@ impl Reader {
     }
 
     /// The net effect of these granted requests, which are given oldest first.
-    pub fn changes(&self, requests: &[RequestId]) -> NetChanges {
+    /// It tells only of the paths that `is_wanted` takes.
+    pub fn changes(&self, requests: &[RequestId], is_wanted: impl Fn(&Path) -> bool) -> NetChanges {
         let mut lookup = self.empty.clone();
         let (mut shifts, mut not_kept, mut generated) =
             (BTreeMap::new(), Vec::new(), BTreeSet::new());
@@ -107,18 +125,24 @@ impl Reader {
                 shifts.entry(path).or_insert(first).after = after;
             }
         }
+        shifts.retain(|path, _| is_wanted(path.as_path()));
+        generated.retain(|folder| is_wanted(folder));
+        let locator = Locator::knowing(shifts.keys().map(RawPath::as_path));
         let (mut files, mut parts) = (Vec::new(), BTreeSet::new());
         for (path, Shift { before, after }) in shifts {
             let [before, after] = [before, after].map(|node| node.filter(|node| !node.is_folder()));
-            let staged = |node: &Option<Node>| {
-                git::index::staged(&lookup.bytes(&node.as_ref()?.file()?.digest?).ok()?)
+            let staged = |node: &Option<Node>, folder| {
+                git::index::staged(&lookup.bytes(&node.as_ref()?.file()?.digest?).ok()?, folder)
             };
-            match git::part(&path).filter(|_| !git::is_setting(&path)) {
+            match locator.place(path.as_path()) {
                 _ if alike(before.as_ref(), after.as_ref()) => {}
-                Some(Part::Index)
-                    if staged(&before).is_some_and(|was| Some(was) == staged(&after)) => {}
-                Some(part) => parts.extend(part.name()),
-                None => files.push(FileChange::new(&path, Shift { before, after })),
+                Some(Place { part: Part::Index, folder, .. })
+                    if staged(&before, folder)
+                        .is_some_and(|was| Some(was) == staged(&after, folder)) => {}
+                None | Some(Place { part: Part::Setting, .. }) => {
+                    files.push(FileChange::new(&path, Shift { before, after }));
+                }
+                Some(place) => parts.extend(place.part.name()),
             }
         }
         let (git, generated) = (parts.into_iter().collect(), generated.into_iter().collect());
@@ -154,70 +178,42 @@ impl FileChange {
         Self { path: path.as_path().to_owned(), kind, shift }
     }
 
-    /// Its mode before and after, if it had one on both sides and they differ.
-    pub fn modes(&self) -> Option<(u32, u32)> {
-        let modes = (self.shift.before.as_ref()?.mode, self.shift.after.as_ref()?.mode);
-        (modes.0 != modes.1).then_some(modes)
+    /// Its mode before and after, where it existed.
+    pub fn modes(&self) -> [Option<FileMode>; 2] {
+        let mode = |node: &Node| match node.kind {
+            Kind::Link(_) => FileMode::Link,
+            _ => FileMode::File(node.mode),
+        };
+        [&self.shift.before, &self.shift.after].map(|node| node.as_ref().map(mode))
     }
 }
 
 impl NetChanges {
-    /// How one of its files differs.
-    pub fn diff(&self, file: &FileChange, is_credential: &dyn Fn(&Path) -> bool) -> FileDiff {
+    /// How one of its files differs. The content of a credential file is never read.
+    pub fn diff(&self, file: &FileChange, is_credential: bool) -> FileDiff {
         let hidden = |why| FileDiff { hidden: Some(why), ..FileDiff::default() };
         if file.kind == ChangeKind::Mode {
             return FileDiff::default();
-        } else if is_credential(&file.path) {
-            return hidden("a credential file");
+        } else if is_credential {
+            return hidden(Hidden::Credential);
         }
-        let (old, new) = match (self.text(&file.shift.before), self.text(&file.shift.after)) {
-            (Ok(old), Ok(new)) => (old, new),
-            (Err(why), _) | (_, Err(why)) => return hidden(why),
-        };
-        // A hunk can begin in the middle of a secret, so the masks come first.
-        let (shown_old, shown_new) = (mask(&old), mask(&new));
-        let diff =
-            TextDiff::configure().timeout(SEARCH_TIME_MAX).diff_lines(&*shown_old, &*shown_new);
-        let lines: Vec<_> =
-            diff.unified_diff().to_string().split_terminator('\n').map(str::to_owned).collect();
-        let (added, removed) = line_counts(old.as_bytes(), new.as_bytes()).unwrap_or_default();
-        let hidden = (lines.is_empty() && old != new).then_some("only a masked secret changes");
-        FileDiff { lines, added, removed, hidden }
+        match (self.text(&file.shift.before), self.text(&file.shift.after)) {
+            (Ok(old), Ok(new)) => hunks::masked_diff(&old, &new),
+            (Err(why), _) | (_, Err(why)) => hidden(why),
+        }
     }
 
-    fn text(&self, node: &Option<Node>) -> std::result::Result<String, &'static str> {
+    fn text(&self, node: &Option<Node>) -> std::result::Result<Vec<u8>, Hidden> {
         let bytes = match node.as_ref().map(|node| &node.kind) {
             None | Some(Kind::Folder) => Vec::new(),
-            Some(Kind::Special(_)) => return Err("a device, a pipe or a socket"),
-            Some(Kind::Link(target)) => [b"link to ", &target[..], b"\n"].concat(),
-            Some(Kind::File(file)) if file.size > SHOWN_BYTES_MAX => {
-                return Err("too large to compare");
-            }
+            Some(Kind::Special(_)) => return Err(Hidden::Special),
+            Some(Kind::Link(target)) => target.clone(),
+            Some(Kind::File(file)) if file.size > SHOWN_BYTES_MAX => return Err(Hidden::TooLarge),
             Some(Kind::File(file)) => {
-                let bytes =
-                    file.digest.ok_or(Error::Missing).and_then(|digest| self.lookup.bytes(&digest));
-                bytes.map_err(|_| "its content was not kept")?
+                let bytes = file.digest.and_then(|digest| self.lookup.bytes(&digest).ok());
+                bytes.ok_or(Hidden::NotKept)?
             }
         };
-        if bytes.contains(&0) {
-            Err("binary")
-        } else {
-            Ok(String::from_utf8_lossy(&bytes).into_owned())
-        }
+        if bytes.contains(&0) { Err(Hidden::Binary) } else { Ok(bytes) }
     }
-}
-
-/// How many lines `new` has that `old` has not, and the reverse. It is `None` unless both are text.
-pub(super) fn line_counts(old: &[u8], new: &[u8]) -> Option<(usize, usize)> {
-    if old.contains(&0) || new.contains(&0) {
-        return None;
-    }
-    let lines = |bytes: &[u8]| bytes.split_inclusive(|byte| *byte == b'\n').count();
-    if old.is_empty() || new.is_empty() {
-        return Some((lines(new), lines(old)));
-    }
-    let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
-    let diff = TextDiff::configure().timeout(SEARCH_TIME_MAX).diff_lines(&*old, &*new);
-    let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
-    Some((count(ChangeTag::Insert), count(ChangeTag::Delete)))
 }

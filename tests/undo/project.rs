@@ -150,11 +150,16 @@ fn the_net_diff_is_read_with_no_daemon_and_shows_no_credential_or_secret() {
     );
     rig.save_project();
     let requests: Vec<_> = rig.actions.iter().map(|(request_id, _)| *request_id).collect();
-    let net = Reader::open(&rig.home.undo()).changes(&requests);
+    let net = Reader::open(&rig.home.undo()).changes(&requests, |_| true);
     let describe = |file: &myclaw::undo::FileChange| {
-        let diff = net.diff(file, &|path| path.ends_with(".env"));
+        let diff = net.diff(file, file.path.ends_with(".env"));
         let name = file.path.file_name().unwrap().to_str().unwrap().to_owned();
-        (name, file.kind, diff.hidden.map_or(diff.lines.join("|"), str::to_owned), diff.added)
+        (
+            name,
+            file.kind,
+            diff.hidden.map_or(diff.lines.join("|"), |why| why.to_string()),
+            diff.added,
+        )
     };
     let found: Vec<_> = net.files.iter().map(describe).collect();
     let expected = [

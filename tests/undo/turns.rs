@@ -20,37 +20,8 @@ fn three_turns() -> Scene {
 }
 
 #[test]
-fn diff_shows_what_turns_changed_net() {
-    let scene = three_turns();
-    assert_eq!(
-        scene.sandbox.run(&["diff"]).success(),
-        "Turn 3ace0000: add line 3\n\n\
-         --- a/a\n+++ b/a\n@@ -1,3 +1,4 @@\n 0\n 1\n 2\n+3\n\n\
-         --- /dev/null\n+++ b/new/3\n@@ -0,0 +1 @@\n+text\n\n\
-         2 files changed, +2 -0\n"
-    );
-    assert_eq!(
-        scene.sandbox.run(&["diff", "--stat", "--last", "2"]).success(),
-        "Turn 3ace0000: add line 3\nTurn 2ace0000: add line 2\n\n \
-         a     | 2 ++\n new/2 | 1 +\n new/3 | 1 +\n3 files changed, +4 -0\n"
-    );
-    assert_contains(scene.sandbox.run(&["diff", "1ace"]).success(), " 0\n+1\n");
-    assert_contains(scene.sandbox.run(&["undo", "--list"]).success(), "add line 2\n");
-}
-
-#[test]
-fn diff_is_coloured_and_paged_on_a_terminal_and_shows_no_credential_or_control_character() {
-    let mut scene = Scene::new();
-    scene.sandbox.write(".env", "PIN=1234\n");
-    scene.edit(".env", "PIN=5678\n", json!({ "trace_id": TRACE }));
-    scene.edit("a", "\x1b[2Jcleared\n", json!({ "trace_id": TRACE }));
-    let mut command = scene.sandbox.myclaw(&["diff"]);
-    command.env("PAGER", "tee paged").env_remove("NO_COLOR");
-    assert_eq!(crate::support::Pty::spawn(command, 80, 24).wait(), 0);
-    let paged = scene.sandbox.read("paged").unwrap();
-    assert_contains(&paged, "(modified: a credential file)");
-    assert_contains(&paged, "\x1b[32m+");
-    assert!(!["1234", "5678", "\x1b[2J"].iter().any(|text| paged.contains(text)), "{paged}");
+fn the_list_names_each_turn_by_its_prompt() {
+    assert_contains(three_turns().sandbox.run(&["undo", "--list"]).success(), "add line 2\n");
 }
 
 #[test]

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use myclaw::approval::{Folders, RequestId};
 use myclaw::config::Config;
 use myclaw::home::Home;
+use myclaw::policy::Generated;
 use myclaw::text::{count, diff};
-use myclaw::undo::{self, ChangeKind, FileDiff, Reader};
+use myclaw::undo::{ChangeKind, FileDiff, Reader};
 
 use super::{Ink, Page};
 
@@ -56,9 +57,12 @@ impl Changes {
     ) -> Result<Self, String> {
         let policy = Config::load(home).and_then(|config| config.policy(home));
         let policy = policy.map_err(|error| error.to_string())?;
-        let net = Reader::open(&home.undo()).changes(requests);
-        let files = net.files.iter().take(limits.files).take_while(|_| is_wanted()).map(|file| {
-            let mut diff = net.diff(file, &undo::is_credential(&policy));
+        let net = Reader::open(&home.undo()).changes(requests, |_| true);
+        // Installed dependencies come last, so that thousands of them crowd nothing out.
+        let mut files: Vec<_> = net.files.iter().collect();
+        files.sort_by_cached_key(|file| Generated::outermost_above(&file.path).is_some());
+        let files = files.into_iter().take(limits.files).take_while(|_| is_wanted()).map(|file| {
+            let mut diff = net.diff(file, policy.is_credential(&file.path));
             if diff.lines.len() > limits.lines_of_file {
                 let more = count(diff.lines.split_off(limits.lines_of_file).len(), "more line");
                 diff.lines.push(format!("… {more}: `myclaw diff` shows them all"));
@@ -96,7 +100,7 @@ impl ChangedFile {
     /// The lines that it gained and lost, or why they cannot be counted.
     pub fn stat(&self) -> String {
         let FileDiff { added, removed, hidden, .. } = &self.diff;
-        hidden.map_or_else(|| format!("+{added} -{removed}"), str::to_owned)
+        hidden.map_or_else(|| format!("+{added} -{removed}"), |why| why.to_string())
     }
 
     pub fn add_diff(&self, page: &mut Page) {

@@ -104,6 +104,7 @@ pub fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result
         journal: None,
         group: None,
         authority: Box::new(Nobody),
+        diff_server: super::diff::serve,
     };
     let mut running = Running::start(command, Some(plan), None)?;
     while running.wait() != Event::Ended {}
@@ -130,5 +131,6 @@ pub fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result<Option
         journal: grant.journal.clone(),
         group: (grant.reach == Reach::Project).then_some(group),
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),
+        diff_server: super::diff::serve,
     }))
 }

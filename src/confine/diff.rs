@@ -1,0 +1,42 @@
+//! How `myclaw diff` works inside a confined command, which can reach neither the daemon nor undo's
+//! copies: it asks its supervisor, which shows only what the command's project holds.
+
+use std::net::{SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+
+use super::bounds::{Act, Ruling};
+use super::proxy;
+use super::supervisor::Shared;
+
+/// Nothing listens here. The supervisor takes over a connection to it, as it does the proxy's.
+pub(super) const ADDRESS: SocketAddr = SocketAddr::new(proxy::ADDRESS.ip(), 3129);
+
+/// Answers `myclaw diff` on a connection. It runs in a thread of the supervisor.
+pub type DiffServer = fn(TcpStream, &Visible<'_>);
+
+/// What a confined command may be shown of undo's copies.
+pub struct Visible<'a>(pub(super) &'a Shared);
+
+impl Visible<'_> {
+    /// The root of the command's project. The home folder and `/` are no project.
+    pub fn project(&self) -> Option<PathBuf> {
+        self.0.lock().bounds.project.trees.first().cloned()
+    }
+
+    /// Whether it may learn that a resolved path changed.
+    pub fn name(&self, path: &Path) -> bool {
+        self.0.lock().bounds.project.contains(path)
+    }
+
+    /// Whether it may see a file's earlier content, as it could read the present one.
+    pub fn content(&self, path: &Path) -> bool {
+        self.name(path) && self.0.lock().bounds.judge(Act::Read(path)) == Ruling::Free
+    }
+}
+
+/// A connection to the supervisor's [`DiffServer`], if this process is confined.
+pub fn connect_to_diff_server() -> Option<TcpStream> {
+    let is_set = |(name, value): (&str, String)| std::env::var(name).is_ok_and(|own| own == value);
+    let mut proxies = proxy::variables().filter(|(name, _)| *name == "http_proxy");
+    proxies.any(is_set).then(|| TcpStream::connect(ADDRESS).ok())?
+}
