@@ -47,8 +47,7 @@ pub(super) struct Restraints {
     pub mask: SigSet,
 }
 
-/// Starts `executable`, and gives its pid and the descriptor where its trapped calls arrive. This
-/// process must have no other thread.
+/// Starts `executable`, and gives its pid and the descriptor where its trapped calls arrive.
 pub(super) fn spawn(executable: Executable, restraints: Restraints) -> io::Result<(u32, OwnedFd)> {
     let Restraints { rules, filter, environment, mask } = restraints;
     let (ours, theirs) = UnixStream::pair()?;
@@ -60,7 +59,8 @@ pub(super) fn spawn(executable: Executable, restraints: Restraints) -> io::Resul
     };
     let mut command = executable.command();
     command.env_clear().envs(environment);
-    // SAFETY: with no other thread, the child is a whole copy, and can do all that this can.
+    // SAFETY: the child only makes system calls, and allocates, which the C library keeps safe
+    // across a fork.
     let pid = unsafe { command.pre_exec(restrain) }.spawn()?.id();
     drop(command);
     Ok((pid, receive_descriptor(&ours)?))
