@@ -108,11 +108,9 @@ impl Card {
         if let Some(reach) = &self.reach {
             lines.say(Part::Reach, reach.level == Some(Reach::Unconfined), &reach.text);
         }
-        let CardReversibility { level, undo } = &self.reversibility;
+        let CardReversibility { level, undo, saves_changes } = &self.reversibility;
         let is_alert = *level == Reversibility::Irreversible;
-        let is_confined =
-            self.reach.as_ref().is_some_and(|reach| reach.level == Some(Reach::Project));
-        let way_back = match is_alert && is_confined && undo.starts_with("undo would") {
+        let way_back = match is_alert && *saves_changes {
             true => format!("counts as irreversible, though {undo}"),
             false => format!("{}: {undo}", level.as_str().replace('_', " ")),
         };

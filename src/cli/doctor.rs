@@ -249,6 +249,7 @@ impl Report {
             );
         }
         for mut hook in all {
+            hook.problems.extend(hook.step_missing.take());
             hook.problems.extend(Overridden::of(home, hook.host).problem());
             let title = hook.host.facts().title;
             let place = format!("{title}, in {}", hook.file.display());

@@ -178,8 +178,6 @@ fn add(settings: &Settings) -> anyhow::Result<ExitCode> {
 pub(super) fn steps(host: Host, file: &Path) -> anyhow::Result<Vec<String>> {
     let installed = install::installed(&std::env::current_dir()?).into_iter();
     let problems = installed.filter(|found| found.file == file).flat_map(|found| found.problems);
-    // Trusting the hooks is among the steps already.
-    let problems = problems.filter(|problem| !problem.contains("trust it"));
     let steps = install::advice(host).steps.iter().map(|step| (*step).to_owned());
     Ok(steps.chain(problems.map(|problem| problem + ".")).collect())
 }

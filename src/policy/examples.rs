@@ -96,7 +96,7 @@ fn check<T: std::fmt::Display>(
                 _ => 2,
             };
             if found < expected || found > expected && !may_be_stricter {
-                let (expected, found, why) = (groups[expected].0, groups[found].0, judgement.why);
+                let (expected, found, why) = (groups[expected].0, groups[found].0, judgement.why());
                 return Err(fault(
                     names,
                     format!(

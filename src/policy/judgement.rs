@@ -93,8 +93,15 @@ pub struct Judgement {
     pub withheld: Vec<String>,
     /// Short sentences for the card.
     pub notes: Vec<String>,
-    /// The reason for the verdict, in a line.
-    pub why: String,
+    /// The reasons for the verdict.
+    pub reasons: Vec<String>,
     /// Whether a batch may cover it.
     pub batchable: bool,
+}
+
+impl Judgement {
+    /// The reasons for the verdict, in a line.
+    pub fn why(&self) -> String {
+        self.reasons.join("; ")
+    }
 }

@@ -37,7 +37,7 @@ impl Effects {
         let too_wide = batch_classes.iter().find(|class| self.too_wide.contains(*class));
         let too_wide = too_wide.map(|class| format!("{class} is too wide for a batch"));
         let obstacle = self.forbidden.clone().or(self.no_batch.clone()).or(too_wide);
-        let (verdict, why) = self.verdict(obstacle.as_ref());
+        let (verdict, reasons) = self.verdict(obstacle.as_ref());
         let reach = match verdict {
             _ if !self.is_command || confinement == Confinement::HostSandbox => None,
             _ if !is_confined => Some(Reach::Unconfined),
@@ -47,7 +47,7 @@ impl Effects {
         let is_irreversible = worst.0 == Reversibility::Irreversible;
         Judgement {
             verdict,
-            why,
+            reasons,
             reach,
             batch_classes,
             batchable: verdict == Verdict::Ask && !is_irreversible && obstacle.is_none(),
@@ -185,14 +185,16 @@ impl Effects {
         classes.into_iter().take(CLASSES_MAX).collect()
     }
 
-    /// The verdict and its reason. `obstacle` is why no batch may cover it.
-    fn verdict(&self, obstacle: Option<&String>) -> (Verdict, String) {
+    /// The verdict and its reasons. `obstacle` is why no batch may cover it.
+    fn verdict(&self, obstacle: Option<&String>) -> (Verdict, Vec<String>) {
         let reasons = self.classes.values().map(|found| &found.why).take(REASONS_SHOWN);
-        let reasons: IndexSet<&str> = reasons.chain(obstacle).map(String::as_str).collect();
+        let reasons: IndexSet<_> = reasons.chain(obstacle).cloned().collect();
         match &self.refused_by {
-            Some(pattern) => (Verdict::Never, format!("the never list has {pattern}")),
-            None if self.classes.is_empty() => (Verdict::Pass, "it changes nothing".to_owned()),
-            None => (Verdict::Ask, Vec::from_iter(reasons).join("; ")),
+            Some(pattern) => (Verdict::Never, vec![format!("the never list has {pattern}")]),
+            None if self.classes.is_empty() => {
+                (Verdict::Pass, vec!["it changes nothing".to_owned()])
+            }
+            None => (Verdict::Ask, Vec::from_iter(reasons)),
         }
     }
 }

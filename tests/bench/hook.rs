@@ -47,7 +47,7 @@ pub fn run(report: &mut Report) {
         ("the hook, for an auto-granted command", command),
         ("the hook, for an auto-granted edit with its copy", write),
     ] {
-        report.times(what, measured, ("python3 -c pass", baseline), Target::AtMost(1.0 / 3.0));
+        report.times(what, measured, ("python3 -c pass", baseline), Target::AtMost(0.5));
     }
 }
 

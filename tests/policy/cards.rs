@@ -50,7 +50,7 @@ fn replay(lines: &str) -> Tally {
         if person.face(&judgement, call.at.0 as u64) == Fate::Card {
             tally.cards += 1;
             let offer = if judgement.batchable { "batch" } else { "once " };
-            println!("{:4} {offer} {}", tally.calls, judgement.why);
+            println!("{:4} {offer} {}", tally.calls, judgement.why());
         }
     }
     tally

@@ -33,7 +33,7 @@ fn world(confinement: Confinement) -> World {
 fn expect_after(world: &World, expected: Fate, pairs: &[(&str, &str)]) {
     for (first, then) in pairs {
         let (mut person, batched) = (Person::default(), world.command(first));
-        assert!(batched.batchable, "{first}: {}", batched.why);
+        assert!(batched.batchable, "{first}: {}", batched.why());
         person.face(&batched, 60_000);
         assert_eq!(person.face(&world.command(then), 120_000), expected, "{then} after {first}");
     }
@@ -190,7 +190,11 @@ fn a_new_dependency_gets_a_card_that_names_it() {
             [("npm ci", "npm install"), ("pip install -r a.txt", "pip install -e '.[dev]'")];
         expect_after(&world, Fate::AutoGranted, &pairs);
         let found = world.command("pip install 'flask[async]>=3' black");
-        assert!(found.why.contains("it adds black, flask as a new dependency"), "{}", found.why);
+        assert!(
+            found.why().contains("it adds black, flask as a new dependency"),
+            "{}",
+            found.why()
+        );
     }
 }
 

@@ -24,7 +24,7 @@ fn the_never_list_matches_classes_and_programs() {
         ],
     );
     world.expect(&[("rm a", "never rm fs_delete:P/*"), ("rmdir a", "batch fs_delete:P/*")]);
-    assert_eq!(world.command("rm a").why, "the never list has shell_run:rm");
+    assert_eq!(world.command("rm a").why(), "the never list has shell_run:rm");
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl World {
     ) {
         let wrong = rows.filter_map(|(command, expected)| {
             let judgement = self.command(command);
-            let (found, why) = (describe(&judgement), self.short(&judgement.why));
+            let (found, why) = (describe(&judgement), self.short(&judgement.why()));
             (found != expected)
                 .then(|| format!("{command:?}\n  expected {expected}\n  found    {found} ({why})"))
         });

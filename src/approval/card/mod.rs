@@ -128,6 +128,9 @@ pub struct CardReversibility {
     pub level: Reversibility,
     /// What undo could restore.
     pub undo: String,
+    /// Whether it runs confined, with each change to a file saved first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub saves_changes: bool,
 }
 
 /// What choosing a batch would do.
@@ -204,6 +207,8 @@ impl Card {
             reversibility: CardReversibility {
                 level: request.reversibility,
                 undo: wording::undo(request, details),
+                saves_changes: request.found.reach == Some(super::Reach::Project)
+                    && request.found.copy != super::CopyPlan::Impossible,
             },
             batch: no_batch.is_none().then(|| BatchOffer {
                 classes: request.batch_classes().map(|class| shown(class.key().as_str())).collect(),

@@ -142,13 +142,13 @@ impl Report {
                 judgement.targets.iter().map(acted_on).collect::<IndexSet<_>>(),
             ),
             verdict: judgement.verdict,
+            why: judgement.why(),
             classes: judgement.classes,
             batch_classes: judgement.batch_classes,
             reach: judgement.reach,
             batchable: judgement.batchable,
             reversibility: judgement.reversibility,
             risk: judgement.risk,
-            why: judgement.why,
             notes: judgement.notes,
             error: None,
         }
@@ -199,7 +199,7 @@ fn explain(policy: &Policy, judgement: &Judgement) -> io::Result<()> {
     let names =
         |classes: &[EffectClass]| classes.iter().map(ToString::to_string).collect::<Vec<_>>();
     row("verdict", vec![verdict.to_owned()])?;
-    row("why", judgement.why.split("; ").map(str::to_owned).collect())?;
+    row("why", judgement.reasons.clone())?;
     if judgement.verdict != Verdict::Pass {
         let target = |target: &Target| match places(policy, target) {
             (location, Some(real)) => format!("{:<7}{location} -> {real}", target.change),

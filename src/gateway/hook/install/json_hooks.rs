@@ -192,7 +192,13 @@ impl JsonHooks {
                     vec![format!("{error:#}, so no hook in it runs: correct the file")]
                 }
             };
-            Some(Installed { host: self.host, file: file.clone(), problems, notes: Vec::new() })
+            Some(Installed {
+                host: self.host,
+                file: file.clone(),
+                problems,
+                step_missing: None,
+                notes: Vec::new(),
+            })
         };
         files.iter().filter_map(check).collect()
     }

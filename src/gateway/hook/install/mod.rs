@@ -35,6 +35,8 @@ pub struct Installed {
     pub file: PathBuf,
     /// What lets calls past the hook, each with its next step. They are not escaped.
     pub problems: Vec<String>,
+    /// The same for a step of every new installation that the person has yet to take.
+    pub step_missing: Option<String>,
     /// What makes the host ask a second time, or changes what confines it.
     pub notes: Vec<String>,
 }

@@ -68,9 +68,9 @@ impl Installer for Codex {
     fn check(&self, folder: &Path) -> Vec<Installed> {
         let files = files_for(self, folder);
         let mut all = HOOKS.check(&files);
-        for Installed { file, problems, notes, .. } in &mut all {
+        for Installed { file, problems, step_missing, notes, .. } in &mut all {
             problems.extend(files.iter().filter_map(|file| switched_off(file)));
-            problems.extend(untrusted(file));
+            *step_missing = untrusted(file);
             notes.push(
                 "its own sandbox holds commands; myclaw confines them only where that is off"
                     .to_owned(),

@@ -229,6 +229,7 @@ impl Installer for Opencode {
             Some(Installed {
                 host: Host::Opencode,
                 problems: Vec::from_iter(fault.map(|fault| format!("{fault}: {mend}"))),
+                step_missing: None,
                 notes: notes.collect(),
                 file,
             })
