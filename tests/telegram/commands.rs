@@ -70,6 +70,17 @@ fn undo_of_several_turns_names_each_by_its_prompt_and_counts_the_lines() {
 }
 
 #[test]
+fn undo_step_takes_back_the_latest_action_of_a_turn() {
+    let mut world = World::quick("");
+    let trace = json!({ "trace_id": uuid::Uuid::new_v4() });
+    for name in ["a", "b"] {
+        write(&mut world, ADA, name, trace.clone());
+    }
+    world.fake.command(ADA, "/undo step", "the rest of its turn stays");
+    assert_eq!(files(&world, ["a", "b"]), ["new", "old"]);
+}
+
+#[test]
 fn a_question_lists_more_files_than_the_daemons_message_has_room_for() {
     let mut world = World::quick("");
     let paths: Vec<_> = (10..40).map(|number| format!("~/out/file{number}")).collect();

@@ -1,13 +1,9 @@
 //! Actions whose end is not known, or whose effects reach past their copies, are never `undone` early.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::scene::{Scene, assert_result};
 use crate::support::{eventually, run};
-
-fn undo_with_yes(scene: &mut Scene) -> Value {
-    scene.approver.call("undo", json!({ "confirm": "yes" })).unwrap()
-}
 
 #[test]
 fn what_a_command_does_in_the_background_after_its_end_is_restored() {
@@ -18,7 +14,7 @@ fn what_a_command_does_in_the_background_after_its_end_is_restored() {
     scene.sandbox.write("go", "");
     eventually("the delete", || (!file.exists()).then_some(()));
     assert_result(&scene.undo(json!({})), "partial", "asks");
-    undo_with_yes(&mut scene);
+    scene.undo_with_yes(json!({}));
     assert_eq!(scene.sandbox.read("a").unwrap(), "precious");
 }
 
@@ -34,7 +30,7 @@ fn a_hosts_background_command_keeps_its_copy_open() {
         let request_id = scene.grant_to_hook(request);
         scene.finish(&request_id);
         std::fs::remove_file(file).unwrap();
-        assert_result(&undo_with_yes(&mut scene), "partial", "restored");
+        assert_result(&scene.undo_with_yes(json!({})), "partial", "restored");
         assert_eq!(scene.sandbox.read("a").unwrap(), "precious");
     }
 }
@@ -46,7 +42,7 @@ fn an_action_that_runs_only_after_an_undo_can_still_be_undone() {
     scene.grant_to_hook(scene.writing("a", json!({})));
     assert_result(&scene.undo(json!({})), "partial", "may still be running");
     scene.sandbox.write("a", "late");
-    assert_result(&undo_with_yes(&mut scene), "undone", "restored");
+    assert_result(&scene.undo_with_yes(json!({})), "undone", "restored");
     assert_eq!(scene.sandbox.read("a").unwrap(), "precious");
 }
 

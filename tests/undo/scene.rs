@@ -113,6 +113,22 @@ impl Scene {
         self.sandbox.agent().call("undo", with(json!({ "sender": own_sender() }), changes)).unwrap()
     }
 
+    /// An `undo` by the person, who agrees to whatever there is to do.
+    pub fn undo_with_yes(&mut self, changes: Value) -> Value {
+        self.approver.call("undo", with(json!({ "confirm": "yes" }), changes)).unwrap()
+    }
+
+    /// A whole action that runs `script` confined. Every card that it brings is approved.
+    #[track_caller]
+    pub fn confined(&mut self, trace: &str, script: &str) {
+        let mut command = self.sandbox.spawn(&["run", "--trace", trace, "--", "sh", "-c", script]);
+        eventually("the command's end", || {
+            self.approver.pending_ids().iter().for_each(|id| drop(self.approver.approve(id)));
+            (!command.is_running()).then_some(())
+        });
+        command.finish().success();
+    }
+
     /// Starts `myclaw run` with these arguments, and approves it.
     pub fn start(&mut self, arguments: &[&str]) -> Running {
         let running = self.sandbox.spawn(&[&["run"], arguments].concat());
@@ -141,6 +157,16 @@ impl Scene {
             self.targets().iter().any(|target| target["running"] == 1).then_some(())
         });
     }
+}
+
+/// Checks a result's status, and that the first line of its message has `words`.
+#[track_caller]
+pub fn assert_first_line(result: &Value, status: &str, words: &str) {
+    let first = result["message"].as_str().unwrap().lines().next().unwrap();
+    assert!(
+        result["status"] == status && first.contains(words),
+        "not {status} with {words:?} in the first line: {result:#}"
+    );
 }
 
 /// Checks a result's status, and that its message has `words`.

@@ -1,9 +1,12 @@
 //! `myclaw diff`, and `myclaw undo` with `--last`, `--only` and `--force`.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use serde_json::json;
 
 use crate::scene::{Scene, TRACE};
-use crate::support::{assert_contains, own_sender};
+use crate::support::{assert_contains, own_sender, run};
 
 /// Three turns, which each add a line to `a` and make a file of their own.
 fn three_turns() -> Scene {
@@ -26,7 +29,7 @@ fn the_list_names_each_turn_by_its_prompt() {
 
 #[test]
 fn the_last_turns_are_undone_with_one_question_that_shows_the_diffstat() {
-    let scene = three_turns();
+    let mut scene = three_turns();
     let mut terminal = scene.sandbox.pty(&["undo", "--last", "2"]);
     let screen = terminal.wait_for("Undo 2 turns? [y/N]");
     assert_contains(&screen, "In all: 3 files, +0 -4");
@@ -37,10 +40,64 @@ fn the_last_turns_are_undone_with_one_question_that_shows_the_diffstat() {
     assert_contains(terminal.transcript(), "Undone: nothing of the last 2 turns remains.");
     assert_eq!(terminal.transcript().matches("restored a").count(), 1);
     assert_eq!(scene.sh("cat a; ls new"), "0\n1\n1\n");
-    for _ in 0..2 {
-        scene.sandbox.run(&["undo", "--redo"]).success();
-    }
+    assert_contains(scene.sandbox.run(&["undo", "--redo"]).success(), "the undo of 2 turns");
+    assert_eq!(scene.targets().len(), 3);
     assert_eq!(scene.sh("cat a; ls new"), "0\n1\n2\n3\n1\n2\n3\n");
+}
+
+#[test]
+fn a_yes_to_the_last_turns_stops_no_turn_that_began_after_the_question() {
+    let mut scene = three_turns();
+    let asked = scene.approver.call("undo", json!({ "last": 2, "ask": true })).unwrap();
+    let waiting = scene.agent.ask(scene.writing("b", json!({})));
+    let yes = json!({ "last": 2, "ask": true, "confirm": asked["question"]["token"] });
+    assert!(scene.approver.call("undo", yes).unwrap()["question"].is_object());
+    assert_eq!(scene.approver.approve(&waiting.id)["granted"], true);
+}
+
+#[test]
+fn the_record_of_each_of_several_undone_turns_holds_no_text_of_the_others() {
+    let scene = three_turns();
+    scene.sandbox.run(&["undo", "--last", "2", "--yes"]).success();
+    let log = scene.sandbox.run_ledger(&["log", "--kind", "undo", "--trace", "2ace"]).success();
+    assert!(log.contains("new/2") && !log.contains("new/3") && !log.contains("line 3"), "{log}");
+}
+
+#[test]
+fn a_projects_turn_is_found_behind_a_thousand_traces_of_another_project() {
+    let mut scene = Scene::new();
+    scene.sh("git init -q; git init -q ~/other");
+    scene.edit("a", "new", json!({ "trace_id": TRACE }));
+    let fields = json!({ "cwd": scene.sandbox.path("~/other"), "reversibility": "reversible" });
+    let elsewhere = scene.request("deploy:staging", fields);
+    let first = scene.agent.ask(elsewhere.clone());
+    scene.approver.batch(&first.id);
+    for _ in 0..20 {
+        let calls = [(); 50].map(|()| scene.agent.send("request", elsewhere.clone()));
+        calls
+            .into_iter()
+            .for_each(|call| assert_eq!(scene.agent.reply(call).unwrap()["granted"], true));
+    }
+    assert_contains(scene.sandbox.run(&["diff"]).success(), "+new");
+    assert_contains(scene.sandbox.run(&["undo"]).success(), "nothing of trace 7ace0000 remains");
+    assert_contains(scene.sandbox.run(&["undo", "--redo"]).success(), "Redone");
+}
+
+#[test]
+fn undo_and_diff_work_from_a_folder_whose_name_is_not_utf_8() {
+    let mut scene = Scene::new();
+    let folder = scene.sandbox.path(OsStr::from_bytes(b"caf\xe9"));
+    scene.sh("git init -q");
+    ["a", "b"].iter().for_each(|name| drop(scene.sandbox.write(folder.join(name), "old\n")));
+    scene.sandbox.write("edit.sh", "echo new | tee caf*/a caf*/b");
+    scene.confined(TRACE, "sh edit.sh");
+    let there = |arguments: &[&str]| run(scene.sandbox.myclaw(arguments).current_dir(&folder));
+    assert_contains(there(&["diff"]).success(), "+new");
+    there(&["undo", "--export", "../saved"]).success();
+    assert_contains(there(&["undo", "--only", "a"]).success(), "caf\\xe9/a");
+    assert_eq!(scene.sh("cat caf*/a caf*/b"), "old\nnew\n");
+    assert_contains(there(&["undo"]).success(), "Undone");
+    assert_eq!(scene.sh("cat caf*/a caf*/b"), "old\nold\n");
 }
 
 #[test]

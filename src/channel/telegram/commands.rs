@@ -21,7 +21,7 @@ const REVOKE_BUTTONS_MAX: usize = 50;
 const HELP: &str = "\
 /pending lists the requests that wait.
 /approvals lists the active batches, and revokes them.
-/undo takes back your latest work. Add “last 3” for three turns. Add an id, or send it as a reply to a card, to name other work.
+/undo takes back your latest work. Add “last 3” for three turns, or “step” for the latest action alone. Add an id, or send it as a reply to a card, to name other work.
 /readonly refuses every request until you lift that in a terminal.
 /checkpoint puts the ledger's signed checkpoint in this chat.
 /help shows this.

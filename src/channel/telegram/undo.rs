@@ -8,11 +8,10 @@ use super::html::{Style, Text};
 use crate::approval::UndoStatus;
 use crate::approval::telegram::{MessageId, Person};
 use crate::platform::lock;
-use crate::protocol::{ErrorKind, ReportLine, RpcError, UndoParams};
+use crate::protocol::{ErrorKind, Report, ReportLine, RpcError, UndoParams};
 
-/// How many rows of each list are in a question, and in any other account.
+/// How many rows of each list are in a question.
 const ASKED_ROWS_MAX: usize = 220;
-const TOLD_ROWS_MAX: usize = 20;
 
 /// Undoes the trace that `argument` names, or with `last 3` several, or with `step` one action, or
 /// else the person's latest trace. Gives the account of it.
@@ -67,7 +66,8 @@ async fn attempt(
     let repeats_title = report.verdict.as_deref() == Some(title);
     let first_line = if repeats_title { report.headline.clone() } else { report.first_line() };
     text.line().prose(Style::Plain, &first_line);
-    let rows_max = if result.question.is_some() { ASKED_ROWS_MAX } else { TOLD_ROWS_MAX };
+    let rows_max =
+        if result.question.is_some() { ASKED_ROWS_MAX } else { Report::MESSAGE_ROWS_MAX };
     for line in report.lines(rows_max) {
         match line {
             ReportLine::Row(row) => text.whole_line(Style::Pre, &row),

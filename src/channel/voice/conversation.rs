@@ -14,7 +14,7 @@ use crate::client::{ClientError, Start};
 use crate::config::VoiceConfig;
 use crate::home::Home;
 use crate::platform::signals::{Signal, Signals, undergo};
-use crate::protocol::{DecideParams, ShowParams, Shown, UndoParams, UndoResult};
+use crate::protocol::{DecideParams, Report, ShowParams, Shown, UndoParams, UndoResult};
 use crate::text::escape;
 
 /// How often a command is asked whether it has ended.
@@ -202,14 +202,14 @@ impl Conversation<'_> {
                 Err(ClientError::Rpc(error)) => return self.say(&script::prose(&error.message)),
                 result => result?,
             };
-            let headline = script::prose(result.message.lines().next().unwrap_or_default());
+            let headline = script::prose(&result.report.first_line());
             let whole = script::message(&result.message);
             let (Some(question), Some(confirming)) = (&result.question, params.confirming(&result))
             else {
                 return self.say(&whole.unwrap_or(headline));
             };
             // The account cuts a long list short, and nobody can agree to what they did not hear.
-            let is_listed = result.changes.iter().all(|change| result.message.contains(change));
+            let is_listed = !result.report.is_cut_at(Report::MESSAGE_ROWS_MAX);
             let Some(whole) = whole.filter(|_| is_listed) else {
                 let next = "The list is too long to read aloud, so run myclaw undo in a terminal.";
                 return self.say(&format!("{headline} {next}"));

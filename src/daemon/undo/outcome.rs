@@ -7,7 +7,7 @@ use super::view::{Item, View};
 use crate::approval::undo::{ActionOutcome, Evidence, FilesOutcome, Halted, UndoVerdict};
 use crate::approval::{RequestId, Seq, UndoStatus};
 use crate::daemon::DaemonHandle;
-use crate::protocol::RpcError;
+use crate::protocol::{RpcError, UndoParams};
 use crate::undo::{Account, Doubt, FileRow, Remainder, Rollback};
 
 /// How far an undo goes.
@@ -189,11 +189,13 @@ impl UndoOutcome {
             actions.clear();
         }
         let is_whole = matches!(self.selection.extent, Extent::Turns) && !self.is_about_files();
+        let params = &self.call.params;
+        let is_answer = params.confirm.as_ref().is_some_and(|token| token != UndoParams::YES);
         Evidence {
             actions,
             has_withdrawn: !trace.withdrawn.is_empty(),
             files: FilesOutcome {
-                has_changes: !files.changes.is_empty(),
+                has_changes: !files.changes.is_empty() || !files.stopped.is_empty(),
                 has_resumed: !self.resumed.is_empty(),
                 has_unconfirmed: files.unconfirmed > 0,
                 has_left: files.has_left(),
@@ -204,7 +206,10 @@ impl UndoOutcome {
             is_dry: matches!(self.stage, Stage::DryRun | Stage::Proposed),
             has_question: self.consent.is_some(),
             earlier: view.status.filter(|_| is_whole),
-            is_named: self.call.params.trace_id.is_some() || self.call.params.last.is_some(),
+            is_named: params.trace_id.is_some()
+                || params.last.is_some()
+                || params.force
+                || is_answer,
         }
     }
 }

@@ -38,7 +38,9 @@ pub async fn plan(
         let processes = families.into_iter().flat_map(|mut family| family.living_among(&all));
         Ok(OpenFiles::scan(&processes.collect()))
     };
-    let open_files = daemon.blocking(scan).await?;
+    let mut items = selection.traces.iter().flat_map(|view| &view.items);
+    let has_files = items.any(|item| item.action.copy != CopyState::Unsaved);
+    let open_files = if has_files { daemon.blocking(scan).await? } else { OpenFiles::default() };
     let terms = Terms { may_overwrite, only: params.only.clone(), open_files };
     let Extent::Redo(undo) = selection.extent.clone() else {
         return of_actions(daemon, selection.traces.clone(), terms).await;
@@ -84,6 +86,7 @@ async fn of_actions(
                     granted_at: Some(item.granted_at.to_datetime().into()),
                     overlapping: others.into_iter().map(copied).collect::<Result<_, RpcError>>()?,
                     precedes_loss,
+                    reaches_further: !action.is_covered,
                     left_processes: action.left_processes,
                     ended_before_next: !action.left_processes
                         && action.finished_seq.is_some_and(is_before_next),

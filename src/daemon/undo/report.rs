@@ -11,8 +11,6 @@ use crate::protocol::{Question, Report, ReportRow, ReportSection, UndoResult};
 use crate::text::{escape, mask};
 use crate::undo::{FileRow, Remainder};
 
-/// How many rows of each list are in a message.
-const MESSAGE_ROWS_MAX: usize = 20;
 /// How many bytes a list of changes takes in a result, which has each list twice.
 const CHANGES_BYTES_MAX: usize = 300 << 10;
 /// The same for each of the other lists.
@@ -210,7 +208,7 @@ impl Draft {
         UndoResult {
             trace_id: view.map(|view| view.trace_id),
             status,
-            message: report.text(MESSAGE_ROWS_MAX),
+            message: report.text(Report::MESSAGE_ROWS_MAX),
             sender: view.map(|view| view.sender.clone()),
             request_id: None,
             report,

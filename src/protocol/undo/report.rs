@@ -48,6 +48,9 @@ pub enum ReportLine {
 }
 
 impl Report {
+    /// How many rows of each list are in a result's `message`.
+    pub const MESSAGE_ROWS_MAX: usize = 20;
+
     /// The verdict and the headline.
     pub fn first_line(&self) -> String {
         match &self.verdict {

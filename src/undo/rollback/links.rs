@@ -7,7 +7,7 @@ use super::step::Why;
 use crate::undo::change::{After, Change};
 use crate::undo::disk;
 use crate::undo::git::Repositories;
-use crate::undo::node::{Inode, Node, alike};
+use crate::undo::node::{FileState, Inode, Node, alike};
 use crate::undo::path::RawPath;
 use crate::undo::store::Store;
 
@@ -29,15 +29,34 @@ pub(super) struct Link<'a> {
     pub precedes_loss: bool,
 }
 
+impl<'a> Link<'a> {
+    /// The file with several names that it wrote into, as that was before.
+    fn shared_file(&self) -> Option<&'a FileState> {
+        let (file, after) = (self.before?.file()?, self.after.flatten());
+        let is_written = inode(after) == Some(file.inode) && !alike(self.before, after);
+        (file.links > 1 && is_written).then_some(file)
+    }
+}
+
 /// Each path's changes, newest first.
 pub(super) type Links<'a> = BTreeMap<RawPath, Vec<Link<'a>>>;
 
-/// The changes to every path that was touched or may have been, and the places that cannot be seen.
+/// What the changes did, path by path.
+pub(super) struct Gathered<'a> {
+    pub links: Links<'a>,
+    /// The places that cannot be looked into.
+    pub unseen: BTreeMap<RawPath, Why>,
+    /// The files that were written into while they had a name that no change lists, each with a
+    /// name that one does.
+    pub with_unlisted_names: Vec<(Inode, RawPath)>,
+}
+
+/// The changes to every path that was touched, or may have been.
 pub(super) fn gather<'a>(
     store: &Store,
     basis: &'a Basis,
     repositories: &Repositories,
-) -> (Links<'a>, BTreeMap<RawPath, Why>) {
+) -> Gathered<'a> {
     let changes = &basis.changes[..];
     let (paths, unseen) = touched(store, changes);
     let mut links = Links::new();
@@ -61,13 +80,14 @@ pub(super) fn gather<'a>(
         }
     }
     share_among_names(&mut links);
+    let with_unlisted_names = with_unlisted_names(&links);
     // The clock can be set back, so it decides only where the order of the grants cannot.
     let is_concurrent = |link: &Link<'_>| basis.concurrent.contains(&link.change);
     links.values_mut().filter(|own| own.iter().any(is_concurrent)).for_each(put_in_order);
     links.retain(|path, links| {
         !repositories.is_ignored(path, links.last().and_then(|oldest| oldest.before), changes)
     });
-    (links, unseen)
+    Gathered { links, unseen, with_unlisted_names }
 }
 
 /// The paths that the changes list and, where a change's result is unknown, those that differ now.
@@ -108,8 +128,7 @@ fn inode(node: Option<&Node>) -> Option<Inode> {
 fn share_among_names(links: &mut Links<'_>) {
     let mut writes: HashMap<Inode, BTreeMap<usize, Link<'_>>> = HashMap::new();
     for link in links.values().flatten() {
-        let file = link.before.and_then(Node::file).filter(|file| file.links > 1);
-        if let Some(file) = file.filter(|file| Some(file.inode) == inode(link.after.flatten())) {
+        if let Some(file) = link.shared_file() {
             writes.entry(file.inode).or_default().insert(link.change, *link);
         }
     }
@@ -127,6 +146,25 @@ fn share_among_names(links: &mut Links<'_>) {
         own.extend(shared);
         own.sort_by_key(|link| link.change);
     }
+}
+
+fn with_unlisted_names(links: &Links<'_>) -> Vec<(Inode, RawPath)> {
+    let mut writes = HashMap::new();
+    for (path, link) in links.iter().flat_map(|(path, own)| own.iter().map(move |it| (path, it))) {
+        if let Some(file) = link.shared_file() {
+            writes.entry((file.inode, link.change)).or_insert((file.links, path));
+        }
+    }
+    // A name that the same change removed is listed too.
+    for link in links.values().flatten() {
+        if let Some((names, _)) =
+            inode(link.before).and_then(|it| writes.get_mut(&(it, link.change)))
+        {
+            *names = names.saturating_sub(1);
+        }
+    }
+    let unlisted = writes.into_iter().filter(|(_, (names, _))| *names > 0);
+    unlisted.map(|((inode, _), (_, path))| (inode, path.clone())).collect()
 }
 
 /// Sorts a path's changes by their times, if all are known. Those that overlap become one, since
@@ -188,6 +226,8 @@ pub(super) fn with_other_names(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::undo::disk;
+    use crate::undo::git::Repositories;
     use crate::undo::node::Kind;
 
     #[test]

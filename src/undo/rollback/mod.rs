@@ -12,6 +12,7 @@ mod export;
 mod former_names;
 mod links;
 mod only;
+mod only_copies;
 mod open_files;
 mod past;
 pub(super) mod plan;
@@ -62,6 +63,8 @@ pub struct Reversible {
     pub overlapping: Vec<Copied>,
     /// Whether a later action of its trace is known to have no copy.
     pub precedes_loss: bool,
+    /// Whether it may have changed files that its copy does not cover.
+    pub reaches_further: bool,
     /// Whether processes of it ran on after its end, while a person may have gone back to work.
     pub left_processes: bool,
     /// Whether all of it had ended when the next action was granted.
@@ -75,6 +78,7 @@ impl From<Copied> for Reversible {
             granted_at: None,
             overlapping: Vec::new(),
             precedes_loss: false,
+            reaches_further: false,
             left_processes: false,
             ended_before_next: false,
         }
@@ -153,6 +157,9 @@ impl Rollback {
             }
             if !action.ended_before_next {
                 basis.concurrent.insert(basis.changes.len());
+            }
+            if action.reaches_further {
+                basis.reaching_further.insert(basis.changes.len());
             }
             gaps.push(store.gaps(&change, &requests));
             basis.changes.push(change);

@@ -2,25 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use super::links::{self, Link, Links};
+use super::links::{self, Links};
 use super::route::{Doubt, MayOverwrite, route_back};
 use super::step::{Step, Why};
-use super::{Holder, OpenFiles, Terms, only};
+use super::{Holder, OpenFiles, Terms, only, only_copies};
 use crate::git::Part;
 use crate::undo::change::Change;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::git::Repositories;
-use crate::undo::node::{Digest, Inode, Node, is_folder};
+use crate::undo::node::{Inode, Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::settle::TurnEnd;
 use crate::undo::store::{Lookup, Store};
 
 /// About what a step takes in a snapshot, besides its path.
 const STEP_BYTES: u64 = 400;
-/// The times of files lag behind the clock by up to a tick of the kernel.
-const FILE_TIME_LAG: Duration = Duration::from_millis(20);
 
 /// What a plan is made from.
 #[derive(Debug, Default)]
@@ -29,6 +27,8 @@ pub(super) struct Basis {
     pub changes: Vec<Change>,
     /// The positions of the changes that may have gone on while a later one was made.
     pub concurrent: HashSet<usize>,
+    /// The positions of the changes whose actions may have changed more than was saved.
+    pub reaching_further: HashSet<usize>,
     /// Whether the changes are those of an undo.
     pub is_redo: bool,
     /// When the first of the actions was granted.
@@ -94,19 +94,24 @@ impl Plan {
         let repositories = Arc::new(Repositories::find(store, changes));
         planner.plan.repositories = repositories.clone();
         planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
-        (planner.links, planner.plan.left) = links::gather(store, basis, &repositories);
+        let gathered = links::gather(store, basis, &repositories);
+        (planner.links, planner.plan.left) = (gathered.links, gathered.unseen);
         planner.follow(store, lookup, basis);
-        let split = links::with_other_names(&planner.links, &planner.plan, &planner.in_place);
+        let mut split = links::with_other_names(&planner.links, &planner.plan, &planner.in_place);
+        let unlisted = gathered.with_unlisted_names.into_iter();
+        split.extend(
+            unlisted.filter(|(it, _)| !planner.in_place.contains(it)).map(|(_, path)| path),
+        );
         only::restrict(&mut planner.plan, &planner.links, &basis.only);
         basis.too_large.iter().for_each(|path| planner.plan.leave(path, Why::TooLarge));
         planner.require_content(store, lookup);
-        planner.keep_moved_in(basis);
+        only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
         planner.plan.find_databases(&planner.links, basis);
         planner.plan.mind_open_files(basis);
         while repositories.apply_rules(&mut planner.plan, lookup, changes)
             | planner.plan.keep_databases_whole()
             | planner.require_folders()
-            | planner.keep_only_copies(basis.may_overwrite.force)
+            | only_copies::leave_stranded(&mut planner.plan, &planner.links, basis)
         {}
         let mut plan = planner.plan;
         plan.doubts.retain(|path, _| plan.steps.contains_key(path));
@@ -140,6 +145,15 @@ impl Plan {
         self.steps.remove(path);
         self.doubts.remove(path);
         self.left.entry(path.clone()).or_insert(why);
+    }
+
+    /// Gives up each step for which `why` has a reason. Says if there was one.
+    pub(super) fn leave_where(&mut self, mut why: impl FnMut(&Step) -> Option<Why>) -> bool {
+        let found = self.steps.values().filter_map(|step| Some((step.path.clone(), why(step)?)));
+        let found: Vec<_> = found.collect();
+        let any = !found.is_empty();
+        found.into_iter().for_each(|(path, why)| self.leave(&path, why));
+        any
     }
 
     /// Adds a step for each folder that was read-only all along and has steps inside.
@@ -228,7 +242,7 @@ impl Planner<'_> {
     /// Leaves what cannot be written, and what cannot be kept.
     fn require_content(&mut self, store: &Store, lookup: &Lookup) {
         let mut objects = HashMap::new();
-        self.leave_where(|_, step| {
+        self.plan.leave_where(|step| {
             let is_unsaved =
                 step.to.as_ref().and_then(Node::file).is_some_and(|to| to.digest.is_none());
             if step.from.iter().chain(&step.to).any(Node::is_special) {
@@ -297,57 +311,5 @@ impl Planner<'_> {
             }
         }
         self.plan.steps.len() < paths.len()
-    }
-
-    /// Leaves the files that are older than the actions, and came from a place with no copy.
-    fn keep_moved_in(&mut self, basis: &Basis) {
-        let Some(began) = basis.began.filter(|_| !basis.may_overwrite.force) else { return };
-        let saved = self.links.values().flatten().filter_map(|link| link.before?.file());
-        let saved: HashSet<_> = saved.map(|file| file.inode).collect();
-        let (installed, repositories) = (basis.dependencies(), self.plan.repositories.clone());
-        self.leave_where(|_, step| {
-            if installed.iter().any(|folder| step.path.is_within(folder)) {
-                return None;
-            }
-            step.displaced().filter(|file| file.links == 1 && !saved.contains(&file.inode))?;
-            let made = step.path.as_path().symlink_metadata().ok()?.created().ok()?;
-            (made + FILE_TIME_LAG < began && repositories.part(&step.path).is_none())
-                .then_some(Why::MovedIn)
-        });
-    }
-
-    /// Where a file was moved and cannot go back, leaves it where it is. Says if there was one.
-    fn keep_only_copies(&mut self, force: bool) -> bool {
-        let content = |node: Option<&Node>| node?.file().filter(|file| file.size > 0)?.digest;
-        let left = self.plan.left.keys().filter_map(|path| self.links.get(path)).flatten();
-        let removed = left.filter(|link| link.after.flatten().is_none());
-        let removed = removed.filter_map(|link| link.before?.file()).filter(|file| file.size > 0);
-        let stranded: HashSet<Digest> = removed.clone().filter_map(|file| file.digest).collect();
-        // Of a file with no copy, only the size is known.
-        let sizes: HashSet<_> =
-            removed.filter(|file| file.digest.is_none()).map(|file| file.size).collect();
-        let repositories = self.plan.repositories.clone();
-        self.leave_where(|links, step| {
-            let displaced = step.displaced().filter(|_| repositories.part(&step.path).is_none())?;
-            let held = links.iter().filter_map(|link| link.after).chain([step.from.as_ref()]);
-            let mut lost = held
-                .filter_map(content)
-                .filter(|digest| Some(*digest) != content(step.to.as_ref()));
-            if lost.any(|digest| stranded.contains(&digest)) || sizes.contains(&displaced.size) {
-                return Some(Why::OnlyCopy);
-            }
-            let is_risked = step.to.is_none() && displaced.size > 0 && !force;
-            (is_risked && links.iter().any(|link| link.precedes_loss)).then_some(Why::MaybeOnlyCopy)
-        })
-    }
-
-    fn leave_where(&mut self, mut why: impl FnMut(&[Link<'_>], &Step) -> Option<Why>) -> bool {
-        let steps = self.plan.steps.iter();
-        let found: Vec<_> = steps
-            .filter_map(|(path, step)| Some((path.clone(), why(self.links.get(path)?, step)?)))
-            .collect();
-        let any = !found.is_empty();
-        found.into_iter().for_each(|(path, why)| self.plan.leave(&path, why));
-        any
     }
 }

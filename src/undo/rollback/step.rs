@@ -62,7 +62,7 @@ pub enum Why {
     DatabaseOpen(Holder),
     #[error("it stays with the rest of its database, which cannot all go back")]
     WithDatabase,
-    #[error("it was there before, in another place, and this may be its only copy")]
+    #[error("it is older than the action, so it may have been moved here, and be the only copy")]
     MovedIn,
     #[error("it differs from its saved state after the undo")]
     Differs,

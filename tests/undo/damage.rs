@@ -1,0 +1,175 @@
+//! Undo does no damage of its own: databases, open files, only copies, and the person's work.
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::scene::{Scene, TRACE, assert_first_line, assert_result};
+use crate::support::{Running, assert_contains, is_alive, send_signal};
+
+const EARLIER: &str = "ea411e40-0000-4000-8000-000000000000";
+/// Keeps 100 of 101 rows in the log of a database that it has open, and closes it on TERM.
+const SERVER: &str = "import os, signal, sqlite3, sys
+db = sqlite3.connect('app.db', isolation_level=None)
+db.executemany('insert into t values (?)', [(n,) for n in range(100)])
+signal.signal(signal.SIGTERM, lambda *_: (db.close(), sys.exit()))
+print(os.getpid(), file=open('pid', 'w'), flush=True)
+signal.pause()";
+
+fn sql(statement: &str) -> String {
+    format!(
+        "python3 -c \"import sqlite3; db = sqlite3.connect('app.db', isolation_level=None); \
+         print(*db.execute('{statement}').fetchone() or '')\""
+    )
+}
+
+fn with_database(mode: &str) -> Scene {
+    let scene = Scene::new();
+    let mode = format!("pragma journal_mode = {mode}");
+    for statement in [&mode, "create table t (n)", "insert into t values (0)"] {
+        scene.sh(&sql(statement));
+    }
+    scene.sandbox.write("server.py", SERVER);
+    scene.sandbox.write("empty.sh", sql("delete from t"));
+    scene
+}
+
+fn rows(scene: &Scene) -> String {
+    assert_eq!(scene.sh(&sql("pragma integrity_check")), "ok\n");
+    scene.sh(&sql("select count(*) from t"))
+}
+
+#[test]
+fn the_senders_server_is_stopped_before_its_database_goes_back_with_all_rows() {
+    let mut scene = with_database("wal");
+    scene.confined(EARLIER, "python3 server.py >/dev/null 2>&1 &");
+    let server = scene.pids("pid")[0];
+    scene.confined(TRACE, "sh empty.sh");
+    let asked = scene.approver.call("undo", json!({ "ask": true })).unwrap();
+    assert_result(&asked, "partial", &format!("stop process {server} (python3)"));
+    assert!(is_alive(server));
+    let result = scene.approver.call("undo", json!({ "confirm": asked["question"]["token"] }));
+    let lives = is_alive(server);
+    lives.then(|| send_signal(server, Signal::SIGKILL));
+    assert_result(&result.unwrap(), "undone", &format!("stopped process {server} (python3)"));
+    assert_eq!((lives, rows(&scene)), (false, "101\n".to_owned()));
+}
+
+#[test]
+fn a_database_that_the_persons_server_has_open_stays_whole_until_that_is_stopped() {
+    let mut scene = with_database("wal");
+    let mut server = Running::spawn(scene.sandbox.program("python3").arg("server.py"));
+    scene.pids("pid");
+    scene.confined(TRACE, "sh empty.sh");
+    let result = scene.undo_with_yes(json!({ "force": true }));
+    assert_result(&result, "partial", &format!("process {} (python3) has this", server.pid()));
+    assert_eq!((&result["changes"], server.is_running()), (&json!([]), true));
+    // As it closes the database, it moves the log into the main file.
+    server.signal(Signal::SIGTERM);
+    server.finish().success();
+    let result = scene.undo_with_yes(json!({ "trace_id": TRACE }));
+    assert_result(&result, "partial", "--force");
+    assert_eq!((&result["changes"], rows(&scene)), (&json!([]), "0\n".to_owned()));
+    assert_result(&scene.undo_with_yes(json!({ "force": true })), "undone", "app.db-wal");
+    assert_eq!(rows(&scene), "101\n");
+}
+
+#[test]
+fn rows_that_the_person_adds_while_a_script_reads_stay_unless_they_say_yes() {
+    for mode in ["delete", "wal"] {
+        let mut scene = with_database(mode);
+        scene.sandbox.write("read.sh", format!("{}; read end", sql("select count(*) from t")));
+        let mut script = scene.start(&["--trace", TRACE, "--", "sh", "read.sh"]);
+        script.wait_for_stdout("1");
+        scene.sh(&sql("insert into t values (1)"));
+        script.write("\n");
+        script.finish().success();
+        assert_first_line(&scene.undo(json!({})), "partial", "may be yours");
+        let asked = scene.sandbox.run(&["undo"]).stdout;
+        assert_contains(asked, "app.db (a database, which others may have written to)");
+        assert_eq!(rows(&scene), "2\n", "{mode}");
+    }
+}
+
+#[test]
+fn an_edit_that_the_person_makes_while_a_command_has_left_sleep_behind_takes_a_yes() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old\n");
+    scene.confined(TRACE, "echo new > a; sleep 600 >/dev/null 2>&1 &");
+    scene.sandbox.write("a", "by hand\n");
+    assert_result(&scene.undo(json!({})), "partial", "stopped");
+    assert_contains(scene.sandbox.run(&["undo"]).stdout, "that you changed while it ran?");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "by hand\n");
+}
+
+#[test]
+fn somebody_elses_process_that_has_a_file_open_is_named_and_asked_about() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old");
+    scene.edit("a", "new", json!({}));
+    let mut pager =
+        Running::spawn(scene.sandbox.program("sh").args(["-c", "exec 3<a; echo open; read end"]));
+    pager.wait_for_stdout("open");
+    let name = format!("process {} (sh)", pager.pid());
+    assert_result(&scene.undo(json!({})), "partial", &format!("{name} has it open"));
+    assert_contains(scene.sandbox.run(&["undo"]).stdout, &format!("a file that {name} has open?"));
+    assert_eq!(scene.sandbox.read("a").unwrap(), "new");
+    assert_result(&scene.undo_with_yes(json!({})), "undone", "restored");
+    assert_eq!((scene.sandbox.read("a").unwrap(), pager.is_running()), ("old".to_owned(), true));
+}
+
+#[test]
+fn a_file_that_was_moved_in_from_the_temporary_folder_goes_back_there() {
+    let (mut scene, folder) = (Scene::new(), tempfile::tempdir().unwrap());
+    let report = folder.path().join("report.pdf");
+    std::fs::write(&report, "the only copy").unwrap();
+    scene.confined(TRACE, &format!("mv {} .", report.display()));
+    assert_result(&scene.undo_with_yes(json!({})), "undone", "restored");
+    assert_eq!(std::fs::read_to_string(report).unwrap(), "the only copy");
+    assert_eq!(scene.sandbox.read("report.pdf"), None);
+}
+
+#[test]
+fn a_file_that_an_unconfined_script_moved_in_from_a_place_with_no_copy_stays() {
+    // The second is what `mv` does between two file systems.
+    for (moving, then) in [
+        ("mv ~/report .", "true"),
+        ("cp -p ~/report .; rm ~/report", "true"),
+        ("mv ~/report .", "echo more >> report"),
+        ("mv ~/report .", "sed -i s/only/one/ report"),
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("echo the only copy > ~/report; touch -d yesterday ~/report");
+        scene.sandbox.write("fetch.sh", format!("{moving}; echo new > made"));
+        scene.command("sh fetch.sh", json!({ "trace_id": TRACE }));
+        scene.command(then, json!({ "trace_id": TRACE }));
+        assert_result(&scene.undo_with_yes(json!({})), "partial", "and be the only copy");
+        assert_eq!(scene.sh("ls"), "fetch.sh\nreport\n", "{moving}; {then}");
+    }
+}
+
+#[test]
+fn a_repository_that_an_unconfined_script_moved_in_keeps_its_commits() {
+    let mut scene = Scene::new();
+    scene.sh("git init -q ~/library; cd ~/library; echo 1 > a; git add a; git commit -qm one
+              find . -type f -exec touch -d yesterday {} +");
+    scene.sandbox.write("fetch.sh", "mv ~/library .");
+    scene.command("sh fetch.sh", json!({}));
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "and be the only copy");
+    assert_eq!(scene.sh("cd library; git fsck; git log --format=%s; cat a"), "one\n1\n");
+}
+
+#[test]
+fn only_the_new_name_of_a_move_brings_the_old_name_back_and_nothing_else() {
+    for (script, new) in [
+        ("mv old new", "new"),
+        ("mv old new; echo more >> new", "new"),
+        ("mv old between; mv between new", "new"),
+        ("mv d e", "e"),
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("echo text > old; mkdir d; echo inner > d/f; touch d/empty; echo 1 > other");
+        scene.confined(TRACE, &format!("{script}; rm other"));
+        assert_contains(scene.sandbox.run(&["undo", "--yes", "--only", new]).success(), "Restored");
+        assert_eq!(scene.sh("ls . d; cat old"), ".:\nd\nold\n\nd:\nempty\nf\ntext\n", "{script}");
+    }
+}

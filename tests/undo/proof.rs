@@ -1,0 +1,191 @@
+//! `undone` is what a comparison found, and whatever myclaw could not see makes it `partial`.
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::rig::Rig;
+use crate::scene::{Scene, TRACE, assert_first_line, assert_result};
+use crate::support::{assert_contains, eventually, is_alive, send_signal};
+
+const EARLIER: &str = "ea411e40-0000-4000-8000-000000000000";
+
+#[test]
+fn a_path_that_needed_no_step_is_compared_all_the_same() {
+    let mut rig = Rig::new();
+    rig.sh("echo old | tee a b");
+    rig.act("echo new | tee a b");
+    rig.sh("echo old > a");
+    let plan = rig.plan(false);
+    rig.sh("echo late > a");
+    let why = "a: it differs from its saved state after the undo";
+    assert_eq!(rig.remains(&rig.apply(plan)), [why]);
+    assert_eq!(rig.sh("cat a b"), "late\nold\n");
+}
+
+#[test]
+fn three_commands_that_append_to_one_file_at_once_are_undone_in_every_order() {
+    let mut scene = Scene::new();
+    // A capital letter appends, and its small letter ends the command. The grants are A, B, C.
+    for order in ["ABCabc", "CBAcba", "BACbca", "CABacb", "BAbCac", "CcBAba"] {
+        let trace = uuid::Uuid::new_v4().to_string();
+        scene.sandbox.write("log", "before\n");
+        let mut commands = ["A", "B", "C"].map(|name| {
+            let script = format!("echo ready; read go; echo {name} >> log; echo written; read end");
+            let command = scene.start(&["--trace", &trace, "--", "sh", "-c", &script]);
+            command.wait_for_stdout("ready");
+            command
+        });
+        for step in order.bytes() {
+            let command = &mut commands[usize::from(step.to_ascii_uppercase() - b'A')];
+            command.write("\n");
+            match step.is_ascii_uppercase() {
+                true => command.wait_for_stdout("written"),
+                false => drop(command.finish().success()),
+            }
+        }
+        assert_result(&scene.undo(json!({ "trace_id": trace })), "undone", "restored");
+        assert_eq!(scene.sandbox.read("log").unwrap(), "before\n", "{order}");
+    }
+}
+
+#[test]
+fn a_file_is_as_before_by_each_of_its_names() {
+    for (second, after) in [("echo 2 >> b", "old\nold\n"), ("rm b", "old\nold\n")] {
+        let mut scene = Scene::new();
+        scene.sh("echo old > a; ln a b");
+        scene.confined(TRACE, "echo 1 >> a");
+        scene.confined(TRACE, second);
+        assert_result(&scene.undo(json!({})), "undone", "restored");
+        assert_eq!(scene.sh("cat a b"), after, "{second}");
+    }
+}
+
+#[test]
+fn a_write_through_a_name_that_the_turn_made_is_taken_back_under_the_old_name() {
+    let mut scene = Scene::new();
+    scene.sh("echo old > a");
+    scene.confined(TRACE, "ln a b");
+    scene.confined(TRACE, "echo 1 >> b");
+    assert_result(&scene.undo(json!({})), "undone", "restored");
+    assert_eq!(scene.sh("ls; cat a"), "a\nold\n");
+}
+
+#[test]
+fn a_write_that_stays_under_a_name_that_the_turn_never_used_is_partial() {
+    let mut scene = Scene::new();
+    scene.sh("echo old > a; ln a b");
+    scene.confined(TRACE, "echo 1 >> a");
+    scene.confined(TRACE, "rm a");
+    assert_first_line(&scene.undo(json!({})), "partial", "another name");
+    assert_eq!(scene.sh("cat a b"), "old\nold\n1\n");
+}
+
+#[test]
+fn a_change_through_an_earlier_commands_server_is_partial_unless_that_turn_is_undone_too() {
+    const SERVER: &str = "import socket
+server = socket.socket(socket.AF_UNIX); server.bind('socket'); server.listen()
+while True:
+    client, _ = server.accept(); open('a', 'w').write('new'); client.close()";
+    const CLIENT: &str =
+        "import socket; s = socket.socket(socket.AF_UNIX); s.connect('socket'); s.recv(1)";
+    for is_undone_too in [false, true] {
+        let mut scene = Scene::new();
+        for (path, text) in [("server.py", SERVER), ("client.py", CLIENT), ("a", "old")] {
+            scene.sandbox.write(path, text);
+        }
+        scene.confined(EARLIER, "python3 server.py >/dev/null 2>&1 & echo $! > pid");
+        eventually("the server", || scene.sandbox.path("socket").exists().then_some(()));
+        scene.confined(TRACE, "until python3 client.py; do sleep 0.1; done");
+        assert_eq!(scene.sandbox.read("a").unwrap(), "new");
+        if is_undone_too {
+            let result = scene.undo_with_yes(json!({ "last": 2 }));
+            assert!(!result["message"].as_str().unwrap().contains("server that"), "{result:#}");
+            assert_eq!(scene.sandbox.read("a").unwrap(), "old");
+        } else {
+            let result = scene.undo_with_yes(json!({}));
+            send_signal(scene.pids("pid")[0], Signal::SIGKILL);
+            assert_first_line(&result, "partial", "server");
+        }
+    }
+}
+
+/// Starts a command that changes `a` and leaves an orphan with no environment, and then kills its
+/// wrapper and its supervisor. Gives the processes that live on.
+fn orphaned_command(scene: &mut Scene) -> Vec<u32> {
+    scene.sandbox.write("a", "old\n");
+    let script = "echo new > a; (env -i setsid sleep 600 & echo $! > orphan)
+                  echo $PPID $$ > pids; exec sleep 600";
+    let wrapper = scene.start(&["--trace", TRACE, "--", "sh", "-c", script]);
+    let (pids, orphan) = (scene.pids("pids"), scene.pids("orphan")[0]);
+    scene.wait_until_running();
+    // Neither gets the time to notice the other's end.
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        [wrapper.pid(), pids[0]].into_iter().for_each(|pid| send_signal(pid, signal));
+    }
+    eventually("their end", || (!is_alive(wrapper.pid()) && !is_alive(pids[0])).then_some(()));
+    assert!(is_alive(pids[1]) && is_alive(orphan));
+    vec![pids[1], orphan]
+}
+
+#[test]
+fn a_command_whose_wrapper_and_supervisor_were_both_killed_is_stopped() {
+    let mut scene = Scene::new();
+    let survivors = orphaned_command(&mut scene);
+    let result = scene.undo_with_yes(json!({}));
+    let living: Vec<_> = survivors.into_iter().filter(|pid| is_alive(*pid)).collect();
+    living.iter().for_each(|pid| send_signal(*pid, Signal::SIGKILL));
+    assert_eq!(living, [0; 0]);
+    assert_contains(result["message"].as_str().unwrap(), "stopped `");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "old\n");
+}
+
+#[test]
+fn a_journal_that_a_power_failure_left_empty_is_partial() {
+    let mut scene = Scene::new();
+    orphaned_command(&mut scene).into_iter().for_each(|pid| send_signal(pid, Signal::SIGKILL));
+    scene.sh("truncate -s 0 $MYCLAW_HOME/undo/journals/*/log");
+    scene.restart();
+    assert_first_line(&scene.undo_with_yes(json!({})), "partial", "power failure");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "new\n");
+}
+
+#[test]
+fn dependencies_that_cannot_come_back_are_partial_and_name_the_command_that_installs_them() {
+    let mut scene = Scene::with("[undo]\nmax_action = \"64 KiB\"");
+    scene.sh("echo {} | tee package.json package-lock.json; mkdir -p node_modules/left-pad
+              head -c 200000 /dev/urandom > node_modules/left-pad/index.js");
+    scene.sandbox.write("upgrade.sh", "echo newer > node_modules/left-pad/index.js");
+    scene.confined(TRACE, "sh upgrade.sh");
+    assert_first_line(&scene.undo_with_yes(json!({})), "partial", "`npm ci`");
+}
+
+#[test]
+fn the_report_starts_with_what_cannot_be_taken_back_and_leaves_out_reads() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/notes", "text");
+    scene.edit("a", "new", json!({ "trace_id": TRACE }));
+    let read = json!({ "trace_id": TRACE, "summary": "a look", "args": { "path": "~/notes" } });
+    for (class, level) in
+        [("fs_read:~/notes", "irreversible"), ("web_fetch:example.com", "reversible_with_cost")]
+    {
+        let mut request = scene.request(class, read.clone());
+        request["reversibility"] = json!(level);
+        if class.starts_with("web") {
+            request["args"] = json!({ "url": "https://example.com/" });
+        }
+        let request_id = scene.grant(request);
+        scene.finish(&request_id);
+    }
+    assert_result(&scene.undo(json!({ "dry_run": true })), "undone", "would end as undone.");
+    let fields = json!({ "trace_id": TRACE, "summary": "mail", "reversibility": "irreversible" });
+    let sent = scene.grant(scene.request("email_send:ada", fields));
+    scene.finish(&sent);
+    let result = scene.undo(json!({}));
+    assert_first_line(&result, "partial", "mail` has effects that cannot be taken back");
+    let lines: Vec<_> = result["message"].as_str().unwrap().lines().collect();
+    assert_eq!(
+        (lines[1], lines[3], lines.len()),
+        ("Cannot be taken back:", "Done:", 6),
+        "{lines:#?}"
+    );
+}
