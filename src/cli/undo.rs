@@ -96,8 +96,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Where a path is, with every link on the way to it resolved. It need not exist.
 fn located(path: &Path) -> anyhow::Result<PathBuf> {
     let (cwd, home) = (std::env::current_dir()?, std::env::home_dir().unwrap_or_default());
-    let found = crate::policy::resolve(path, &cwd, &home);
-    let found = found.with_context(|| format!("cannot resolve {}", path.display()))?.location;
+    // The last name is not followed: it may be a link that leads nowhere, or to itself.
+    let (above, name) = match path.parent().zip(path.file_name()) {
+        Some((above, name)) => (Path::new(".").join(above), Some(name)),
+        None => (path.to_owned(), None),
+    };
+    let above = crate::policy::resolve(&above, &cwd, &home);
+    let mut found = above.with_context(|| format!("cannot resolve {}", path.display()))?.real;
+    found.extend(name);
     anyhow::ensure!(found.parent().is_some(), "--only takes files or folders below /");
     Ok(found)
 }

@@ -98,7 +98,7 @@ fn a_small_copy_stays_too_if_the_promised_copy_of_its_original_is_gone_and_undo_
     scene.sandbox.write("draft", "the only text");
     scene.command("cp draft final", in_turn());
     scene.command("rm draft", in_turn());
-    scene.sh("rm $MYCLAW_HOME/undo/snapshots/*.before");
+    scene.sh("rm $(grep -l 'the only text' $MYCLAW_HOME/undo/snapshots/*.before)");
     let said = scene.sandbox.run(&["undo", "--yes"]);
     assert_contains(&said.stdout, "the saved copy is missing");
     assert_contains(&said.stdout, "final: it may be all that is left of a file");

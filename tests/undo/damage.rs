@@ -165,6 +165,7 @@ fn only_the_new_name_of_a_move_brings_the_old_name_back_and_nothing_else() {
         ("mv old new; echo more >> new", "new"),
         ("mv old between; mv between new", "new"),
         ("mv d e", "e"),
+        ("ln -s loop loop", "loop"),
     ] {
         let mut scene = Scene::new();
         scene.sh("echo text > old; mkdir d; echo inner > d/f; touch d/empty; echo 1 > other");

@@ -260,7 +260,6 @@ impl Rig {
         self.apply(self.plan(false))
     }
 
-    #[allow(dead_code)]
     pub fn undo_by_force(&self) -> Account {
         self.apply(self.plan_with(MayOverwrite { force: true, ..MayOverwrite::default() }))
     }

@@ -133,7 +133,7 @@ impl Search {
                     |candidate: &&Candidate| is_in(daemon, candidate.asked_seq, project);
                 let traces: Vec<_> = found.iter().filter(is_inside).take(count).cloned().collect();
                 // A folder with no repository is a project only if something was done in it.
-                if !traces.is_empty() || project.join(".git").exists() {
+                if !traces.is_empty() || crate::git::is_work_tree(project) {
                     return Ok(Found {
                         traces,
                         project: Some(project.clone()),
@@ -171,7 +171,7 @@ fn root(daemon: &DaemonHandle, folder: &Path) -> Option<PathBuf> {
 fn is_in(daemon: &DaemonHandle, seq: Seq, project: &Path) -> bool {
     let Ok(details) = daemon.details(seq) else { return false };
     let is_near = |own: PathBuf| {
-        own.starts_with(project) || project.starts_with(own) && !project.join(".git").exists()
+        own.starts_with(project) || project.starts_with(own) && !crate::git::is_work_tree(project)
     };
     details.project.as_deref().and_then(|folder| root(daemon, folder)).is_some_and(is_near)
         || details

@@ -16,8 +16,6 @@ use crate::undo::{Error, Result};
 
 /// Each round can open one more level of closed folders.
 const ROUNDS_MAX: usize = 32;
-/// With no room to keep a larger file, undo leaves that file and goes on.
-const LARGE_BYTES: u64 = 256 << 10;
 
 impl Rollback {
     /// Restores the files, and compares them with their saved state. On an error no file has been
@@ -62,7 +60,7 @@ impl Rollback {
         holders
     }
 
-    /// Plans again, with no step that the present plan does not have.
+    /// Plans again, with no new step but for the paths that are forced.
     fn replan(&mut self, store: &Store) {
         let agreed = std::mem::replace(&mut self.plan, Plan::new(store, &self.lookup, &self.basis));
         let is_agreed = |step: &&Step| {
@@ -80,13 +78,7 @@ impl Rollback {
         if self.plan.steps.is_empty() {
             return Ok(Vec::new());
         }
-        let (name, mut steps) = loop {
-            match self.write_down(store)? {
-                Some(written) => break written,
-                // What rested on the step that had no room has to stay too.
-                None => self.replan(store),
-            }
-        };
+        let (name, mut steps) = self.write_down(store)?;
         let failed = restore::take(&self.lookup, &steps, false);
         self.leave_failed(name, &steps, failed);
         recast(store, name, ended(name.role).unwrap_or(name.role));
@@ -118,25 +110,17 @@ impl Rollback {
     }
 
     /// Stores the steps durably, with the content that they need and the content that they replace.
-    /// It is `None` if one more file has turned out to be too large.
-    fn write_down(&mut self, store: &Store) -> Result<Option<(Name, Vec<Step>)>> {
-        let mut writer = Writer::new(store, Limit::Undo);
+    fn write_down(&mut self, store: &Store) -> Result<(Name, Vec<Step>)> {
+        let mut writer = Writer::new(store, Limit::Promised);
         // This comes first, so that making room for the rest cannot evict it.
         for digest in self.plan.steps.values().filter_map(Step::needed) {
             writer.share_from(&self.lookup, digest)?;
         }
         let (mut steps, mut parents) = (Vec::new(), Parents::default());
         for mut step in self.plan.steps.values().cloned().collect::<Vec<_>>() {
-            match keep_displaced(&mut writer, &mut parents, &mut step) {
-                Ok(Ok(())) => steps.push(step),
-                Ok(Err(why)) => self.plan.leave(&step.path, why),
-                Err(Error::NoRoom)
-                    if step.displaced().is_some_and(|file| file.size > LARGE_BYTES) =>
-                {
-                    self.basis.too_large.push(step.path);
-                    return Ok(None);
-                }
-                Err(error) => return Err(error),
+            match keep_displaced(&mut writer, &mut parents, &mut step)? {
+                Ok(()) => steps.push(step),
+                Err(why) => self.plan.leave(&step.path, why),
             }
         }
         self.plan.keep_whole();
@@ -146,7 +130,7 @@ impl Rollback {
         let role = if self.taken_back.is_some() { Role::Redoing } else { Role::Undoing };
         let name = Name { owner: self.owner, number, role };
         writer.commit(name, self.requests.clone(), &steps)?;
-        Ok(Some((name, steps)))
+        Ok((name, steps))
     }
 }
 

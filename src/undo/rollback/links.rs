@@ -226,8 +226,6 @@ pub(super) fn with_other_names(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::undo::disk;
-    use crate::undo::git::Repositories;
     use crate::undo::node::Kind;
 
     #[test]

@@ -17,9 +17,6 @@ use crate::undo::path::RawPath;
 use crate::undo::settle::TurnEnd;
 use crate::undo::store::{Lookup, Store};
 
-/// About what a step takes in a snapshot, besides its path.
-const STEP_BYTES: u64 = 400;
-
 /// What a plan is made from.
 #[derive(Debug, Default)]
 pub(super) struct Basis {
@@ -40,8 +37,6 @@ pub(super) struct Basis {
     pub only: Vec<RawPath>,
     pub open_files: OpenFiles,
     pub turn_end: Option<TurnEnd>,
-    /// The files that the store has turned out to have no room for.
-    pub too_large: Vec<RawPath>,
 }
 
 impl Basis {
@@ -96,15 +91,14 @@ impl Plan {
         planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
         let gathered = links::gather(store, basis, &repositories);
         (planner.links, planner.plan.left) = (gathered.links, gathered.unseen);
-        planner.follow(store, lookup, basis);
+        planner.follow(lookup, basis);
         let mut split = links::with_other_names(&planner.links, &planner.plan, &planner.in_place);
         let unlisted = gathered.with_unlisted_names.into_iter();
         split.extend(
             unlisted.filter(|(it, _)| !planner.in_place.contains(it)).map(|(_, path)| path),
         );
         only::restrict(&mut planner.plan, &planner.links, &basis.only);
-        basis.too_large.iter().for_each(|path| planner.plan.leave(path, Why::TooLarge));
-        planner.require_content(store, lookup);
+        planner.require_content(lookup);
         only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
         planner.plan.find_databases(&planner.links, basis);
         planner.plan.mind_open_files(basis);
@@ -174,15 +168,15 @@ impl Plan {
 
 impl Planner<'_> {
     /// Finds each path's route back from what is there now.
-    fn follow(&mut self, store: &Store, lookup: &Lookup, basis: &Basis) {
-        let (mut parents, size_max) = (Parents::default(), store.config().max_total);
+    fn follow(&mut self, lookup: &Lookup, basis: &Basis) {
+        let mut parents = Parents::default();
         let repositories = self.plan.repositories.clone();
         for (path, links) in &self.links {
             let origin = links.last().and_then(|oldest| oldest.before);
             self.plan.origins.insert(path.clone(), origin.cloned());
             let now = match parents.entry(path) {
                 Ok(entry) => {
-                    entry.look(size_max).map_err(|cause| Why::Unreadable(disk::cause(&cause)))
+                    entry.look(u64::MAX).map_err(|cause| Why::Unreadable(disk::cause(&cause)))
                 }
                 // Behind a link that is not the trace's own doing, the effect may well remain.
                 Err(Blocked::Link(above)) if !self.is_traces_own(&above) => {
@@ -240,7 +234,7 @@ impl Planner<'_> {
     }
 
     /// Leaves what cannot be written, and what cannot be kept.
-    fn require_content(&mut self, store: &Store, lookup: &Lookup) {
+    fn require_content(&mut self, lookup: &Lookup) {
         let mut objects = HashMap::new();
         self.plan.leave_where(|step| {
             let is_unsaved =
@@ -251,32 +245,11 @@ impl Planner<'_> {
             if is_unsaved && !step.is_superficial() {
                 return Some(Why::NeverSaved);
             }
-            if let Some(file) = step.displaced().filter(|file| file.digest.is_none()) {
-                let denied = Why::Unreadable("permission denied".to_owned());
-                return Some(if file.size > store.config().max_total {
-                    Why::TooLarge
-                } else {
-                    denied
-                });
+            if step.displaced().is_some_and(|file| file.digest.is_none()) {
+                return Some(Why::Unreadable("permission denied".to_owned()));
             }
             lookup.check_among(step.needed()?, &mut objects).err().map(Why::from)
         });
-        let steps = self.plan.steps.values();
-        let listing: u64 =
-            steps.clone().map(|step| STEP_BYTES + step.path.as_bytes().len() as u64).sum();
-        let needed = lookup.room_for(steps.clone().filter_map(Step::needed));
-        let mut room = store.undo_capacity().saturating_sub(listing + needed);
-        // Getting a file back matters more than getting rid of one, and many more than few.
-        let mut displacing: Vec<_> = steps
-            .filter_map(|step| Some((step.to.is_none(), step.displaced()?.size, step.path.clone())))
-            .collect();
-        displacing.sort_unstable();
-        for (_, size, path) in displacing {
-            match room.checked_sub(size) {
-                Some(rest) => room = rest,
-                None => self.plan.leave(&path, Why::TooLarge),
-            }
-        }
     }
 
     /// Leaves what has no folder to go in, and folders that will not be empty. Says if there were any.

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::staging;
 use super::step::{Step, Why};
 use crate::undo::disk::{self, Entry};
-use crate::undo::node::{Digest, Inode, Kind, Node, alike, is_folder};
+use crate::undo::node::{Digest, FileState, Inode, Kind, Node, alike, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::store::Lookup;
 
@@ -41,6 +41,10 @@ pub(in crate::undo) fn take(
         failed: BTreeMap::new(),
         linked: HashMap::new(),
         written: HashMap::new(),
+        rewritten: (steps.iter().filter(|step| step.is_same_file()))
+            .filter_map(|step| step.to.as_ref()?.file())
+            .map(|file| (file.inode, file))
+            .collect(),
     };
     if is_resumed {
         steps.iter().for_each(|step| staging::clear(&step.path));
@@ -96,6 +100,8 @@ struct Work<'a> {
     linked: HashMap<(Inode, Option<Digest>), RawPath>,
     /// The files that wait under their temporary names, complete and durable.
     written: HashMap<RawPath, Inode>,
+    /// What each file that a step may write into comes to hold, under all of its names.
+    rewritten: HashMap<Inode, &'a FileState>,
 }
 
 impl Work<'_> {
@@ -130,16 +136,23 @@ impl Work<'_> {
 
     fn find(&self, step: &Step, entry: Entry<'_>) -> Result<Found, Why> {
         let (from, to) = (step.from.as_ref(), step.to.as_ref());
-        let files = from.into_iter().chain(to).filter_map(Node::file);
+        let linked = from.and_then(Node::file).filter(|file| file.links > 1);
+        let rewritten = linked.and_then(|file| self.rewritten.get(&file.inode).copied());
+        let files = from.into_iter().chain(to).filter_map(Node::file).chain(rewritten);
         let now = entry.look(
             files.filter(|file| file.digest.is_some()).map(|file| file.size).max().unwrap_or(0),
         )?;
+        let is_same_as = |(now, wanted): (&FileState, &FileState)| {
+            now.inode == wanted.inode && now.has_content_of(wanted)
+        };
         let is_halfway = |now: Option<&Node>| match now {
             None => step.changes_kind(),
             Some(now) if now.is_folder() => match from.filter(|from| from.is_folder()) {
                 Some(from) => now.mode == from.mode | OPEN,
                 None => is_folder(to) && now.mode & 0o777 == OPEN,
             },
+            // The step of another name has written into it.
+            Some(now) if now.file().zip(rewritten).is_some_and(is_same_as) => true,
             // Another name of it has had its mode back.
             Some(now) if to.is_none() => {
                 let files = now.file().zip(from.and_then(Node::file));

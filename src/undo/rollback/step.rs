@@ -48,8 +48,6 @@ pub enum Why {
     Special,
     #[error("it holds files that stay")]
     HoldsOthers,
-    #[error("it is too large to keep in the undo store, and undo keeps all that it replaces")]
-    TooLarge,
     #[error("it holds the content of a file that could not be put back")]
     OnlyCopy,
     #[error("it cannot be read: {0}")]
@@ -119,7 +117,6 @@ impl From<Error> for Why {
     fn from(error: Error) -> Self {
         match error {
             Error::Missing => Self::Missing,
-            Error::NoRoom | Error::TooLarge { .. } => Self::TooLarge,
             Error::Unreadable { cause, .. } => Self::Unreadable(cause),
             Error::Store(error) => error.into(),
             error => Self::Failed(error.to_string()),
