@@ -13,6 +13,7 @@ use crate::git::{Locator, Part, Place};
 use crate::text::count;
 use crate::undo::change::Change;
 use crate::undo::disk::Parents;
+use crate::undo::gap::Gap;
 use crate::undo::node::{Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::reader::line_counts;
@@ -197,6 +198,11 @@ impl Rollback {
         };
         let gaps: BTreeSet<_> = own().flat_map(|at| &self.gaps[at]).collect();
         let gaps = gaps.into_iter().filter(|gap| gap.path().is_none_or(is_asked_for));
+        let is_told = |gap: &&Gap| match gap {
+            Gap::OtherNames(path) => self.plan.left.get(path) == Some(&Why::OtherName),
+            _ => false,
+        };
+        let gaps = gaps.filter(|gap| !is_told(gap));
         account.remains.extend(gaps.map(|gap| Remainder::Unseen(gap.to_string())));
         let mut told = HashSet::new();
         for (path, why) in self.plan.left.iter().filter(|(path, _)| concerns(path)) {

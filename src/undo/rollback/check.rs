@@ -25,7 +25,7 @@ pub(super) fn differences(plan: &Plan) -> Vec<(RawPath, Why)> {
                 || plan.left.is_empty()
         }
     };
-    let due = plan.origins.iter().filter(|(path, _)| !plan.left.contains_key(*path));
+    let due = plan.origins.iter().filter(|(path, _)| plan.is_due(path));
     let compare = |(path, origin): (&RawPath, &Option<Node>)| {
         Some((path.clone(), difference(&mut parents, path, origin.as_ref())?))
     };
