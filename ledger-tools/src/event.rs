@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// The batches that an event names.
-pub fn batch_ids(event: &Event) -> &[BatchId] {
+pub(crate) fn batch_ids(event: &Event) -> &[BatchId] {
     match event {
         Event::BatchAutoGranted { batch_ids, .. } => batch_ids,
         Event::BatchOpened(batch) => std::slice::from_ref(&batch.batch_id),
@@ -22,12 +22,12 @@ pub fn batch_ids(event: &Event) -> &[BatchId] {
 }
 
 /// Who undoes which trace, if the event is about an undo or a redo.
-pub fn undo_attempt(event: &Event) -> Option<&Attempt> {
+pub(crate) fn undo_attempt(event: &Event) -> Option<&Attempt> {
     if let Event::Action(action) = event { action.attempt() } else { None }
 }
 
 /// The fields of a record's details, as a JSON object.
-pub fn detail_fields(details: &Details) -> Value {
+pub(crate) fn detail_fields(details: &Details) -> Value {
     untagged(to_value(details))
 }
 
@@ -44,14 +44,14 @@ fn untagged(value: Value) -> Value {
 }
 
 /// An event's own fields, as a JSON object.
-pub fn fields(event: &Event) -> Value {
+pub(crate) fn fields(event: &Event) -> Value {
     let content = untagged(to_value(event));
     let is_nested = matches!(event, Event::Upkeep(_) | Event::Action(_) | Event::Telegram(_));
     if is_nested { untagged(content) } else { content }
 }
 
 /// What happened, beyond the event's kind and subject, on one line. It is not escaped.
-pub fn describe(entry: &Entry) -> String {
+pub(crate) fn describe(entry: &Entry) -> String {
     let words = match (&entry.event, entry.details.as_ref().and_then(Details::request)) {
         (Event::Pending(request), Some(details)) => {
             let paths = details.targets.iter().map(|target| target.real.to_string_lossy());
@@ -77,7 +77,7 @@ fn answered(answer: &Answer) -> String {
 }
 
 /// Like [`describe`], from the chain alone.
-pub fn describe_event(event: &Event) -> String {
+pub(crate) fn describe_event(event: &Event) -> String {
     let reason = |verdict: Verdict| verdict.reason().unwrap_or_default().to_owned();
     let by = |by: &Option<Sender>| by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
     match event {

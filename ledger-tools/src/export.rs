@@ -12,7 +12,7 @@ use myclaw::text::{count, escape};
 use crate::source::{Source, SourceArgs, Unsound, read_all};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The file to write
     #[arg(value_name = "FILE")]
     to: PathBuf,
@@ -26,7 +26,7 @@ pub struct Args {
     source: SourceArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let source = args.source.source()?;
     let text = source.checkpoint()?;
     let checkpoint = text.map(|text| Checkpoint::parse(&text));

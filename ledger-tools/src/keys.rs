@@ -11,7 +11,7 @@ use myclaw::text::escape;
 
 use crate::source::{SourceArgs, Unsound, read_all};
 
-pub fn checkpoint(args: SourceArgs) -> anyhow::Result<ExitCode> {
+pub(crate) fn checkpoint(args: SourceArgs) -> anyhow::Result<ExitCode> {
     let source = args.source()?;
     // The checkpoint is worth having even from a ledger whose mirror is lost.
     if let Err(Ok(error)) = source.open().map_err(anyhow::Error::downcast::<LedgerError>) {
@@ -29,7 +29,7 @@ pub fn checkpoint(args: SourceArgs) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn key(args: SourceArgs) -> anyhow::Result<ExitCode> {
+pub(crate) fn key(args: SourceArgs) -> anyhow::Result<ExitCode> {
     let mut key = None;
     read_all(&args.source()?.open()?, "Reading", |_, event| {
         if let Event::Upkeep(event) = &event

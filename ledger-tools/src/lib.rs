@@ -4,6 +4,8 @@
 //! Those that read go to the mirror, so they need no daemon and change nothing. This library
 //! serves the `myclaw-ledger` program, whose command line is the stable interface.
 
+#![warn(unreachable_pub)]
+
 mod browse;
 mod event;
 mod export;

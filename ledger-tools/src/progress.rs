@@ -9,7 +9,7 @@ const PATIENCE: Duration = Duration::from_millis(300);
 const STEP_BYTES: u64 = 1 << 20;
 
 /// The bar. It is wiped when it is dropped.
-pub struct Progress {
+pub(crate) struct Progress {
     bar: ProgressBar,
     /// When to show it, until it is shown.
     shows_at: Option<Instant>,
@@ -18,7 +18,7 @@ pub struct Progress {
 
 impl Progress {
     /// A bar for a pass over `size` bytes.
-    pub fn new(task: &'static str, size: u64) -> Self {
+    pub(crate) fn new(task: &'static str, size: u64) -> Self {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%")
             .expect("the template is well formed");
         let bar = ProgressBar::with_draw_target(Some(size), ProgressDrawTarget::hidden());
@@ -27,14 +27,14 @@ impl Progress {
     }
 
     /// A spinner for work whose length is not known.
-    pub fn spinner(task: &'static str) -> ProgressBar {
+    pub(crate) fn spinner(task: &'static str) -> ProgressBar {
         let bar = ProgressBar::new_spinner().with_message(task);
         bar.enable_steady_tick(PATIENCE);
         bar.with_finish(ProgressFinish::AndClear)
     }
 
     /// The pass has come to `offset`. This is cheap enough to call for every record.
-    pub fn reach(&mut self, offset: u64) {
+    pub(crate) fn reach(&mut self, offset: u64) {
         if offset < self.next_offset {
             return;
         }

@@ -14,7 +14,7 @@ use crate::source::{Source, SourceArgs, Unsound};
 use crate::story::{Changes, Fit, Limits, StoreAnswer, Story};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The id of a request or a trace, or the start of one
     id: String,
     #[command(flatten)]
@@ -24,7 +24,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let source = args.source.source()?;
     let index = Index::of_sound(source.open()?)?;
     let (named, requests) = index.find(&args.id)?;

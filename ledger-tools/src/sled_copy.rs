@@ -10,7 +10,7 @@ use myclaw::ledger::{Context, LedgerError, Store, files};
 
 /// Opens a copy of the home's sled folder, made under `scratch`. The copy has no name by the time
 /// this returns, so nothing of it is left however the process ends.
-pub fn open(home: &Home, scratch: &Path) -> Result<Store, LedgerError> {
+pub(crate) fn open(home: &Home, scratch: &Path) -> Result<Store, LedgerError> {
     let folder = home.ledger();
     if !folder.join("db").try_exists().cannot("open", &folder)? {
         return Err(LedgerError::Damaged(format!("{} is missing or empty", folder.display())));
@@ -30,7 +30,7 @@ pub fn open(home: &Home, scratch: &Path) -> Result<Store, LedgerError> {
 }
 
 /// How the name of a folder with such a copy begins.
-pub const SCRATCH_PREFIX: &str = "myclaw-sled-copy.";
+pub(crate) const SCRATCH_PREFIX: &str = "myclaw-sled-copy.";
 
 fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
@@ -45,7 +45,7 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Something that changes whenever the daemon commits.
-pub fn version(home: &Home) -> [Option<(u64, SystemTime)>; 2] {
+pub(crate) fn version(home: &Home) -> [Option<(u64, SystemTime)>; 2] {
     [home.ledger().join("db"), home.mirror()].map(|path| {
         let file = path.metadata().ok()?;
         Some((file.len(), file.modified().ok()?))
@@ -53,7 +53,7 @@ pub fn version(home: &Home) -> [Option<(u64, SystemTime)>; 2] {
 }
 
 /// The cause of damage, or the error if it is of another kind.
-pub fn damage(error: LedgerError) -> Result<String, LedgerError> {
+pub(crate) fn damage(error: LedgerError) -> Result<String, LedgerError> {
     match error {
         LedgerError::Damaged(why) => Ok(why),
         other => Err(other),

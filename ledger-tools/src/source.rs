@@ -12,7 +12,7 @@ use crate::progress::Progress;
 
 /// The `--file` option.
 #[derive(Debug, Clone, Default, clap::Args)]
-pub struct SourceArgs {
+pub(crate) struct SourceArgs {
     /// Read this export or copied mirror instead of your own ledger
     #[arg(long, short, value_name = "FILE")]
     pub file: Option<PathBuf>,
@@ -20,7 +20,7 @@ pub struct SourceArgs {
 
 impl SourceArgs {
     /// The ledger that they name.
-    pub fn source(&self) -> anyhow::Result<Source> {
+    pub(crate) fn source(&self) -> anyhow::Result<Source> {
         Ok(match &self.file {
             Some(path) => Source::File(path.clone()),
             None => Source::Home(Home::from_env()?),
@@ -40,7 +40,7 @@ pub enum Source {
 /// The error that makes the program exit with 1: the ledger is there, and is not as it was written.
 #[derive(Debug, thiserror::Error)]
 #[error("the ledger is unsound: {0}. `myclaw-ledger verify` says more")]
-pub struct Unsound(pub String);
+pub(crate) struct Unsound(pub String);
 
 impl From<Damage> for Unsound {
     fn from(damage: Damage) -> Self {
@@ -49,7 +49,7 @@ impl From<Damage> for Unsound {
 }
 
 /// Whether there is any sign that `home` ever had a ledger.
-pub fn has_ledger(home: &Home) -> bool {
+pub(crate) fn has_ledger(home: &Home) -> bool {
     let [checkpoint, signed] = Signer::checkpoint_paths(home);
     [home.mirror(), home.ledger(), checkpoint, signed, Signer::key_path(home)]
         .iter()
@@ -57,7 +57,7 @@ pub fn has_ledger(home: &Home) -> bool {
 }
 
 /// Fails unless `home` ever had a ledger.
-pub fn require_ledger(home: &Home) -> anyhow::Result<()> {
+pub(crate) fn require_ledger(home: &Home) -> anyhow::Result<()> {
     ensure!(
         has_ledger(home),
         "there is no ledger in {} yet: the first request makes one. For another, set MYCLAW_HOME \
@@ -69,7 +69,7 @@ pub fn require_ledger(home: &Home) -> anyhow::Result<()> {
 
 impl Source {
     /// Opens its mirror. One whose header is damaged opens too, if it has records.
-    pub fn open(&self) -> anyhow::Result<Mirror> {
+    pub(crate) fn open(&self) -> anyhow::Result<Mirror> {
         match self {
             Self::Home(home) => {
                 require_ledger(home)?;
@@ -96,7 +96,7 @@ impl Source {
 
     /// The text of the checkpoint that goes with it: the home's, the one inside an export, or the
     /// one beside a `ledger.mirror`. Read it before the records, which then always reach it.
-    pub fn checkpoint(&self) -> anyhow::Result<Option<String>> {
+    pub(crate) fn checkpoint(&self) -> anyhow::Result<Option<String>> {
         let path = match self {
             Self::Home(home) => home.checkpoint(),
             Self::File(path) => {
@@ -114,7 +114,7 @@ impl Source {
 
 /// Hands `each` every record of `mirror` with its event, until it returns `Break`, and shows
 /// progress. Damage is an [`Unsound`] error, but a commit that is not all there yet is not.
-pub fn read_all(
+pub(crate) fn read_all(
     mirror: &Mirror,
     task: &'static str,
     mut each: impl FnMut(&Record<'_>, Event) -> anyhow::Result<ControlFlow<()>>,

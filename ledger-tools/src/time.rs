@@ -7,13 +7,13 @@ const FORMS: &str = "write 2027-01-31, \"2027-01-31 09:30\", 2027-01-31T09:30:00
                      yesterday, or how long ago, such as 2h or 7d";
 
 /// The instant that `text` names. A day stands for its start. Without a zone it is local time.
-pub fn parse(text: &str) -> Result<Timestamp, String> {
+pub(crate) fn parse(text: &str) -> Result<Timestamp, String> {
     parse_at(text, Local::now(), false)
 }
 
 /// One end of a span of time.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Bound {
+pub(crate) struct Bound {
     pub at: Timestamp,
     /// As it was typed.
     pub text: String,
@@ -21,30 +21,30 @@ pub struct Bound {
 
 impl Bound {
     /// A day stands for its start.
-    pub fn start(text: &str) -> Result<Self, String> {
+    pub(crate) fn start(text: &str) -> Result<Self, String> {
         Ok(Self { at: parse(text)?, text: text.to_owned() })
     }
 
     /// A day stands for its last moment.
-    pub fn end(text: &str) -> Result<Self, String> {
+    pub(crate) fn end(text: &str) -> Result<Self, String> {
         Ok(Self { at: parse_at(text, Local::now(), true)?, text: text.to_owned() })
     }
 }
 
 /// `at` in this machine's time zone. A forged record can hold any number, so it is kept to the
 /// years 1970 to 9999.
-pub fn on_local_clock(at: Timestamp) -> DateTime<Local> {
+pub(crate) fn on_local_clock(at: Timestamp) -> DateTime<Local> {
     const LATEST_MS: i64 = 253_402_300_799_999;
     Timestamp(at.0.clamp(0, LATEST_MS)).to_datetime().with_timezone(&Local)
 }
 
 /// `at` in local time, to the second.
-pub fn local(at: Timestamp) -> impl std::fmt::Display {
+pub(crate) fn local(at: Timestamp) -> impl std::fmt::Display {
     on_local_clock(at).format("%Y-%m-%d %H:%M:%S")
 }
 
 /// A time that is running out, as a clock shows it.
-pub fn countdown(left: Millis) -> String {
+pub(crate) fn countdown(left: Millis) -> String {
     match left.0.div_ceil(1000) {
         seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
         seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),

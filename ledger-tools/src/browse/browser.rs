@@ -13,7 +13,7 @@ use super::page::{Pane, Summaries};
 use super::work::Work;
 use crate::index::{Filter, Index, Row};
 use crate::source::Source;
-use crate::stats::{Question, Report};
+use crate::stats::{Report, ReportQuery};
 
 const TOAST_TIME: Millis = Millis::seconds(6);
 
@@ -48,7 +48,7 @@ pub struct Browser {
     pub(super) source: Source,
     pub(super) feed: Feed,
     pub(super) check: Check,
-    pub(super) room: SpareState,
+    pub(super) spare_state: SpareState,
     /// It uses no colours.
     pub is_plain: bool,
     /// The user's own home, whether or not its ledger is the one that is open.
@@ -63,11 +63,11 @@ pub struct Browser {
     /// The lines of the view, unless it is the timeline.
     pub(super) items: Vec<Item>,
     pub(super) cursors: [Cursor; View::ALL.len()],
-    pub(super) stop: Option<PastPoint>,
+    pub(super) past: Option<PastPoint>,
     pub(super) trail: Vec<Bookmark>,
     projection: Derived<Point, Result<Projection, String>>,
-    overview: Derived<Question, Report>,
-    close_up: Derived<Question, Report>,
+    overview: Derived<ReportQuery, Report>,
+    class_report: Derived<ReportQuery, Report>,
     pub(super) work: Work,
 
     /// The detail pane, with what it is about.
@@ -97,7 +97,7 @@ impl Browser {
             check: Check::new(source.clone()),
             source,
             feed: Feed::open(path)?,
-            room: SpareState::default(),
+            spare_state: SpareState::default(),
             is_plain: false,
             home,
             is_live: false,
@@ -107,11 +107,11 @@ impl Browser {
             listing: Listing::default(),
             items: Vec::new(),
             cursors: Default::default(),
-            stop: None,
+            past: None,
             trail: Vec::new(),
             projection: Derived::default(),
             overview: Derived::default(),
-            close_up: Derived::default(),
+            class_report: Derived::default(),
             work: Work::default(),
             detail: None,
             is_zoomed: false,
@@ -137,11 +137,11 @@ impl Browser {
         has_changed |= self.check.poll()
             | self.projection.poll()
             | self.overview.poll()
-            | self.close_up.poll()
+            | self.class_report.poll()
             | self.work.poll()
             | self.listing.poll(&self.feed.index);
-        if self.check.is_due(&self.feed.index, self.stop.is_some()) {
-            self.check.start(&self.feed.index, &self.room);
+        if self.check.is_due(&self.feed.index, self.past.is_some()) {
+            self.check.start(&self.feed.index, &self.spare_state);
         }
         if let Some(reply) = Job::finish(&mut self.call) {
             self.receive(reply);
@@ -168,7 +168,7 @@ impl Browser {
             self.check.percent(),
             self.projection.percent(),
             self.overview.percent(),
-            self.close_up.percent(),
+            self.class_report.percent(),
             self.listing.percent(self.index()),
         ];
         self.feed.is_behind()
@@ -178,7 +178,7 @@ impl Browser {
     }
 
     /// Whether the view has nothing to show until some work is done.
-    pub fn is_waiting(&self) -> bool {
+    pub(crate) fn is_waiting(&self) -> bool {
         match self.view {
             View::Timeline => self.len() == 0 && self.listing.percent(self.index()).is_some(),
             View::Batches => false,
@@ -204,9 +204,9 @@ impl Browser {
                         "Another file took the ledger's place, as after a repair or redaction",
                     );
                 }
-                (self.cursors, self.stop, self.is_zoomed) = Default::default();
-                (self.projection, self.overview, self.close_up) = Default::default();
-                (self.summaries, self.room, self.detail) = Default::default();
+                (self.cursors, self.past, self.is_zoomed) = Default::default();
+                (self.projection, self.overview, self.class_report) = Default::default();
+                (self.summaries, self.spare_state, self.detail) = Default::default();
                 self.check = Check::new(self.source.clone());
                 self.is_live = self.own_home().is_some();
             }
@@ -228,30 +228,30 @@ impl Browser {
                 self.projection.want(point, move |_, _| Ok(Projection::of(&index.state, now)));
             }
             (View::Tutor | View::Undo, point @ Point::Past(row)) => {
-                let (room, offset) = (self.room.clone(), index.offset(row));
+                let (spare, offset) = (self.spare_state.clone(), index.offset(row));
                 let Some(mirror) = index.mirror.clone() else { return };
                 self.projection.want(point, move |_, progress| {
-                    room.travel(&mirror, offset, progress).map_err(|error| error.to_string())
+                    spare.travel(&mirror, offset, progress).map_err(|error| error.to_string())
                 });
             }
             (View::Oversight, _) => {
-                let (all, one) = (self.question(None), self.question(self.selected_class()));
+                let (all, one) = (self.query(None), self.query(self.selected_class()));
                 if one.class.is_some() {
                     let index = index.clone();
-                    self.close_up.want(one, move |question, _| question.answer(&index));
+                    self.class_report.want(one, move |query, _| query.answer(&index));
                 }
-                self.overview.want(all, move |question, _| question.answer(&index));
+                self.overview.want(all, move |query, _| query.answer(&index));
             }
         }
     }
 
     fn point(&self) -> Point {
-        self.stop.map_or(Point::Now(self.index().len()), |stop| Point::Past(stop.row))
+        self.past.map_or(Point::Now(self.index().len()), |past| Point::Past(past.row))
     }
 
-    fn question(&self, class: Option<EffectClass>) -> Question {
+    fn query(&self, class: Option<EffectClass>) -> ReportQuery {
         let selection = self.listing.filter.selection.clone();
-        Question { selection, class, last: self.last_row(), grain: None }
+        ReportQuery { selection, class, last: self.last_row(), grain: None }
     }
 
     /// The projection for the point that is shown. For now, one that is a moment old will do.
@@ -268,12 +268,12 @@ impl Browser {
 
     fn answer<'a>(
         &self,
-        derived: &'a Derived<Question, Report>,
+        derived: &'a Derived<ReportQuery, Report>,
         class: Option<EffectClass>,
     ) -> Option<&'a Report> {
-        let ((known, report), wanted) = (derived.known()?, self.question(class));
-        let last = if self.stop.is_some() { wanted.last } else { known.last };
-        (*known == Question { last, ..wanted }).then_some(report)
+        let ((known, report), wanted) = (derived.known()?, self.query(class));
+        let last = if self.past.is_some() { wanted.last } else { known.last };
+        (*known == ReportQuery { last, ..wanted }).then_some(report)
     }
 
     /// The figures of all classes.
@@ -285,7 +285,7 @@ impl Browser {
     pub(super) fn charted(&self) -> Option<&Report> {
         match self.selected_class() {
             None => self.overview(),
-            class => self.answer(&self.close_up, class),
+            class => self.answer(&self.class_report, class),
         }
     }
 
@@ -366,7 +366,7 @@ impl Browser {
 
     /// The last record that the views of state know of.
     pub(super) fn last_row(&self) -> Row {
-        self.stop.map_or(self.index().last(), |stop| stop.row)
+        self.past.map_or(self.index().last(), |past| past.row)
     }
 
     /// The time at the ledger's end: the clock's for a live one, and a copy's last record's.
@@ -382,7 +382,7 @@ impl Browser {
 
     /// The time that the views of state show.
     pub(super) fn now(&self) -> Moment {
-        self.stop.map_or_else(|| self.present(), |stop| stop.at)
+        self.past.map_or_else(|| self.present(), |past| past.at)
     }
 
     /// The home whose daemon writes the open file, if that is the user's own.

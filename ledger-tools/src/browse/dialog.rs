@@ -12,7 +12,7 @@ use crate::time::Bound;
 /// More than any search, name or time needs. A paste can be of any length.
 const INPUT_CHARS_MAX: usize = 500;
 
-pub enum Dialog {
+pub(crate) enum Dialog {
     /// The search is typed into the filter itself. This is what it was before.
     Search(String),
     /// A record number or a time to travel to, and what is wrong with it.
@@ -31,7 +31,7 @@ pub enum Dialog {
 }
 
 /// Edits a line of text by a key, and says whether the key was one for that.
-pub fn edit(line: &mut String, key: &KeyEvent) -> bool {
+pub(crate) fn edit(line: &mut String, key: &KeyEvent) -> bool {
     let kept = match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
         (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
             line.grapheme_indices(true).next_back().map_or(0, |(start, _)| start)
@@ -45,14 +45,14 @@ pub fn edit(line: &mut String, key: &KeyEvent) -> bool {
 }
 
 /// Adds typed or pasted text to a line.
-pub fn insert(line: &mut String, text: &str) {
+pub(crate) fn insert(line: &mut String, text: &str) {
     let room = INPUT_CHARS_MAX.saturating_sub(line.chars().count());
     line.extend(text.chars().take(room).map(|c| if c.is_control() { ' ' } else { c }));
 }
 
 /// A field of the filter form.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Field {
+pub(crate) enum Field {
     Sender,
     Class,
     Outcome,
@@ -61,13 +61,14 @@ pub enum Field {
 }
 
 impl Field {
-    pub const ALL: [Self; 5] = [Self::Sender, Self::Class, Self::Outcome, Self::Since, Self::Until];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Sender, Self::Class, Self::Outcome, Self::Since, Self::Until];
 
-    pub fn label(self) -> &'static str {
+    pub(crate) fn label(self) -> &'static str {
         ["Sender", "Class", "Outcome", "Since", "Until"][self as usize]
     }
 
-    pub fn advice(self) -> &'static str {
+    pub(crate) fn advice(self) -> &'static str {
         match self {
             Self::Sender => "A sender, or its start: cli:ada, telegram, cli:a*",
             Self::Class => "A class, or its start: fs_write, fs_write:~/notes",
@@ -79,7 +80,7 @@ impl Field {
 
 /// The filter, while it is being filled in.
 #[derive(Debug, Clone)]
-pub struct Form {
+pub(crate) struct Form {
     pub field: Field,
     /// The text of each field. That of the outcome stays empty.
     pub texts: [String; Field::ALL.len()],
@@ -91,7 +92,7 @@ pub struct Form {
 
 impl Form {
     /// The form for `filter`, which suggests this sender and class.
-    pub fn new(filter: &Filter, sender: String, class: String) -> Self {
+    pub(crate) fn new(filter: &Filter, sender: String, class: String) -> Self {
         let own = &filter.selection;
         let [since, until] = [&own.since, &own.until].map(|it| it.clone().map(|bound| bound.text));
         let texts = [own.sender.first().cloned(), own.class.first().cloned(), None, since, until];
@@ -106,12 +107,12 @@ impl Form {
     }
 
     /// The text of the field that has the cursor, unless that takes none.
-    pub fn line(&mut self) -> Option<&mut String> {
+    pub(crate) fn line(&mut self) -> Option<&mut String> {
         (self.field != Field::Outcome).then(|| &mut self.texts[self.field as usize])
     }
 
     /// Takes any key but Enter and Esc.
-    pub fn press(&mut self, key: &KeyEvent) {
+    pub(crate) fn press(&mut self, key: &KeyEvent) {
         self.error = None;
         let place = self.field as usize;
         let round = |steps: usize| Field::ALL[(place + steps) % Field::ALL.len()];
@@ -146,7 +147,7 @@ impl Form {
     }
 
     /// `filter` with the form's fields. If a time cannot be read, the form says why.
-    pub fn apply(&mut self, filter: &Filter) -> Option<Filter> {
+    pub(crate) fn apply(&mut self, filter: &Filter) -> Option<Filter> {
         let [sender, class, _, since, until] = self
             .texts
             .clone()

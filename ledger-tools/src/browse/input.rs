@@ -6,7 +6,7 @@ use super::list::View;
 
 /// A move through a list or a page.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Motion {
+pub(crate) enum Motion {
     Lines(isize),
     HalfScreens(isize),
     First,
@@ -15,7 +15,7 @@ pub enum Motion {
 
 impl Motion {
     /// Where it leads from `place`, up to `last`, on a screen of `height` lines.
-    pub fn from(self, place: usize, last: usize, height: usize) -> usize {
+    pub(crate) fn from(self, place: usize, last: usize, height: usize) -> usize {
         match self {
             Self::Lines(lines) => place.saturating_add_signed(lines),
             Self::HalfScreens(halves) => {
@@ -30,7 +30,7 @@ impl Motion {
 
 /// Something that the user asks for, by key or by mouse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Action {
+pub(crate) enum Action {
     Move(Motion),
     ScrollDetail(Motion),
     /// Put the cursor on this line of the list.
@@ -59,7 +59,7 @@ pub enum Action {
 }
 
 /// The move that a key asks for, in a list or in any pane that scrolls.
-pub fn motion(key: &KeyEvent) -> Option<Motion> {
+pub(crate) fn motion(key: &KeyEvent) -> Option<Motion> {
     Some(match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
         (KeyCode::Down, _) | (KeyCode::Char('j'), false) | (KeyCode::Char('n'), true) => {
             Motion::Lines(1)
@@ -80,13 +80,13 @@ pub fn motion(key: &KeyEvent) -> Option<Motion> {
 }
 
 /// The character that a key types, unless it is held with Ctrl or Alt.
-pub fn typed(key: &KeyEvent) -> Option<char> {
+pub(crate) fn typed(key: &KeyEvent) -> Option<char> {
     let is_chord = key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
     key.code.as_char().filter(|_| !is_chord)
 }
 
 /// What a key asks for when no dialog is open.
-pub fn action(key: &KeyEvent) -> Option<Action> {
+pub(crate) fn action(key: &KeyEvent) -> Option<Action> {
     if let Some(motion) = motion(key) {
         return Some(Action::Move(motion));
     }

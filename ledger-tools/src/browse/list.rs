@@ -11,7 +11,7 @@ use crate::story::ChangedFile;
 
 /// One of the tabs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum View {
+pub(crate) enum View {
     Timeline,
     Batches,
     Tutor,
@@ -21,22 +21,22 @@ pub enum View {
 }
 
 impl View {
-    pub const ALL: [Self; 6] =
+    pub(crate) const ALL: [Self; 6] =
         [Self::Timeline, Self::Batches, Self::Tutor, Self::Undo, Self::Oversight, Self::Work];
 
-    pub fn title(self) -> &'static str {
+    pub(crate) fn title(self) -> &'static str {
         ["Timeline", "Batches", "Tutor", "Undo", "Oversight", "Work"][self as usize]
     }
 
     /// The view this many tabs to the right, going round.
-    pub fn beside(self, steps: isize) -> Self {
+    pub(crate) fn beside(self, steps: isize) -> Self {
         Self::ALL[(self as isize + steps).rem_euclid(Self::ALL.len() as isize) as usize]
     }
 }
 
 /// A line of a list.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Item {
+pub(crate) enum Item {
     /// A row of the timeline, or an undo that is over.
     Record(Row),
     Batch(BatchId),
@@ -54,7 +54,7 @@ pub enum Item {
 
 impl Item {
     /// Whether `other` is the same thing, perhaps with other figures.
-    pub fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Counter(one), Self::Counter(other)) => {
                 (&one.sender, &one.effect_class) == (&other.sender, &other.effect_class)
@@ -73,7 +73,7 @@ impl Item {
 
 /// The place in a list that changes underfoot.
 #[derive(Debug, Clone, Default)]
-pub struct Cursor {
+pub(crate) struct Cursor {
     /// What it stays on as the list changes. With nothing, it stays on the first line.
     pub pinned: Option<Item>,
     pub place: usize,
@@ -83,7 +83,7 @@ pub struct Cursor {
 
 impl Cursor {
     /// Follows its item to another place, and keeps it where it was on the screen.
-    pub fn shift(&mut self, place: usize) {
+    pub(crate) fn shift(&mut self, place: usize) {
         if self.top > 0 {
             self.top = (self.top + place).saturating_sub(self.place);
         }
@@ -91,7 +91,7 @@ impl Cursor {
     }
 
     /// Scrolls as little as it takes to have the cursor, and a line beside it, on the screen.
-    pub fn scroll(&mut self, len: usize, height: usize) {
+    pub(crate) fn scroll(&mut self, len: usize, height: usize) {
         let margin = usize::from(height > 4);
         let lowest = (self.place + margin + 1).saturating_sub(height);
         self.top = self.top.max(lowest).min(self.place.saturating_sub(margin));

@@ -29,13 +29,13 @@ use crate::source::SourceArgs;
 /// The command's options.
 #[derive(clap::Args)]
 #[command(after_help = "Press ? inside for the keys, and q to quit.")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
 }
 
 /// Runs the command.
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut browser = Browser::open(args.source.source()?, Home::from_env().ok())?;
     ensure!(
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),

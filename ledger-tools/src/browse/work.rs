@@ -29,21 +29,21 @@ pub(super) struct Work {
 
 impl Work {
     /// Takes in finished work, and says whether there was any.
-    pub fn poll(&mut self) -> bool {
+    pub(crate) fn poll(&mut self) -> bool {
         self.sessions.poll() | self.unfolded_changes.poll() | self.page_changes.poll()
     }
 
-    pub fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         let changes = [&self.unfolded_changes, &self.page_changes].map(Derived::percent);
         self.sessions.percent().is_some() || changes.iter().any(Option::is_some)
     }
 
-    pub fn is_unfolded(&self, turn: &Turn) -> bool {
+    pub(crate) fn is_unfolded(&self, turn: &Turn) -> bool {
         self.unfolded.as_ref().is_some_and(|unfolded| unfolded.is(turn))
     }
 
     /// Lists the files and requests of `turn` under it, and those of no other.
-    pub fn unfold(&mut self, turn: Option<Arc<Turn>>) {
+    pub(crate) fn unfold(&mut self, turn: Option<Arc<Turn>>) {
         self.unfolded = turn;
         self.unfolded_changes = Derived::default();
     }
@@ -76,7 +76,7 @@ impl Browser {
     /// The sessions for the point that is shown. For now, those of a moment ago will do.
     pub(super) fn sessions(&self) -> Option<&[Arc<Session>]> {
         let (last, sessions) = self.work.sessions.known()?;
-        self.stop.is_none_or(|stop| stop.row == *last).then_some(sessions)
+        self.past.is_none_or(|past| past.row == *last).then_some(sessions)
     }
 
     /// The turn whose files and requests are on the screen.

@@ -47,7 +47,7 @@ const KINDS: &[&str] = &[
 ];
 
 /// The kind of event that `text` names.
-pub fn parse_kind(text: &str) -> Result<&'static str, UnknownWord> {
+pub(crate) fn parse_kind(text: &str) -> Result<&'static str, UnknownWord> {
     UnknownWord::find(KINDS, text).map(|index| KINDS[index])
 }
 
@@ -55,7 +55,7 @@ pub fn parse_kind(text: &str) -> Result<&'static str, UnknownWord> {
 /// and any value of each.
 #[derive(Debug, Clone, Default, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Filters")]
-pub struct Selection {
+pub(crate) struct Selection {
     /// From this time on: 2027-01-31, "2027-01-31 09:30", RFC 3339, today, or an age such as 2h
     #[arg(long, value_name = "TIME", value_parser = Bound::start)]
     pub since: Option<Bound>,
@@ -72,7 +72,7 @@ pub struct Selection {
 
 impl Selection {
     /// Fails if it ends before it begins.
-    pub fn check(&self) -> anyhow::Result<()> {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
         if let (Some(Bound { at: since, .. }), Some(Bound { at: until, .. })) =
             (&self.since, &self.until)
         {
@@ -81,13 +81,13 @@ impl Selection {
         Ok(())
     }
 
-    pub fn includes_time(&self, at: Timestamp) -> bool {
+    pub(crate) fn includes_time(&self, at: Timestamp) -> bool {
         self.since.as_ref().is_none_or(|since| at >= since.at)
             && self.until.as_ref().is_none_or(|until| at <= until.at)
     }
 
     /// Whether it takes the sender, and any one of the classes.
-    pub fn includes_subject(&self, Subject { sender, classes }: &Subject) -> bool {
+    pub(crate) fn includes_subject(&self, Subject { sender, classes }: &Subject) -> bool {
         let any = |patterns: &[String], name| patterns.iter().any(|pattern| names(pattern, name));
         (self.sender.is_empty() || sender.iter().any(|sender| any(&self.sender, sender.as_str())))
             && (self.class.is_empty() || classes.iter().any(|it| any(&self.class, it.as_str())))
@@ -107,7 +107,7 @@ fn names(pattern: &str, name: &str) -> bool {
 
 /// The requests that a link in the browser leads to.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Scope {
+pub(crate) enum Scope {
     Trace(TraceId, Sender),
     /// The approval that opened a batch, and what the batch granted.
     Batch(BatchId),
@@ -117,7 +117,7 @@ pub enum Scope {
 
 /// What a row has to meet, all of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Filter {
+pub(crate) struct Filter {
     pub selection: Selection,
     /// Any of these kinds of event.
     pub kinds: Vec<&'static str>,
@@ -133,13 +133,13 @@ pub struct Filter {
 
 impl Filter {
     /// Whether it lets everything through.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         Self { text: self.text.trim().to_owned(), ..self.clone() } == Self::default()
     }
 
     /// Tells the rows that meet it. Damage always does, since it may have held a match. Text is
     /// also looked for in an event's request and, unless `lists_events`, in a request's verdict.
-    pub fn matcher(&self, index: &Index, lists_events: bool) -> impl Fn(Row) -> bool {
+    pub(crate) fn matcher(&self, index: &Index, lists_events: bool) -> impl Fn(Row) -> bool {
         let search = Search::new(&self.text, self.is_phrase);
         let is_of_kind = |row| {
             let event = index.record(row).and_then(|record| record.event().ok());

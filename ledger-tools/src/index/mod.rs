@@ -20,15 +20,15 @@ use myclaw::approval::{
 };
 use myclaw::ledger::{Damage, Fault, LedgerError, Mirror, Position, Record};
 
-pub use self::filter::{Filter, Scope, Selection, parse_kind};
-pub use self::lookup::{Named, Stored};
-pub use self::request::{Fate, IndexedRequest, Subject};
+pub(crate) use self::filter::{Filter, Scope, Selection, parse_kind};
+pub(crate) use self::lookup::{Named, Stored};
+pub(crate) use self::request::{Fate, IndexedRequest, Subject};
 use crate::progress::Progress;
 use crate::source::Unsound;
 
 /// The place of a record, or of a stretch of damage, among those that were read. In a sound ledger
 /// that is read from its start, it is the record's `seq`.
-pub type Row = u32;
+pub(crate) type Row = u32;
 
 /// What is kept of each row.
 #[derive(Debug, Clone, Copy)]
@@ -44,7 +44,7 @@ struct Slot {
 
 /// One batch, from its opening to its end.
 #[derive(Debug, Clone)]
-pub struct BatchLife {
+pub(crate) struct BatchLife {
     /// Its `batch_opened` record.
     pub opened: Row,
     /// The record that ended it.
@@ -60,19 +60,19 @@ pub struct BatchLife {
 
 impl BatchLife {
     /// The record that ended it, if that is `last` or an earlier one.
-    pub fn ended_by(&self, last: Row) -> Option<Row> {
+    pub(crate) fn ended_by(&self, last: Row) -> Option<Row> {
         self.ended.filter(|ended| *ended <= last)
     }
 
     /// How many requests it had granted once `last` was written.
-    pub fn uses_by(&self, last: Row) -> usize {
+    pub(crate) fn uses_by(&self, last: Row) -> usize {
         self.uses.partition_point(|row| *row <= last)
     }
 }
 
 /// The whole ledger or, until the browser has read that, its tail.
 #[derive(Debug, Default)]
-pub struct Index {
+pub(crate) struct Index {
     /// The file, unless there is none yet.
     pub mirror: Option<Arc<Mirror>>,
     /// Earlier records than these exist.
@@ -104,19 +104,19 @@ pub struct Index {
 
 impl Index {
     /// An index that will take in the records from `position` on.
-    pub fn new(mirror: Arc<Mirror>, position: Position) -> Self {
+    pub(crate) fn new(mirror: Arc<Mirror>, position: Position) -> Self {
         let is_tail = position != mirror.start();
         Self { mirror: Some(mirror), is_tail, position: Some(position), ..Self::default() }
     }
 
     /// An index that will take in all of `mirror`.
-    pub fn from_start(mirror: impl Into<Arc<Mirror>>) -> Self {
+    pub(crate) fn from_start(mirror: impl Into<Arc<Mirror>>) -> Self {
         let mirror = mirror.into();
         Self::new(mirror.clone(), mirror.start())
     }
 
     /// Reads all of `mirror`. Damage is an [`Unsound`] error.
-    pub fn of_sound(mirror: Mirror) -> anyhow::Result<Self> {
+    pub(crate) fn of_sound(mirror: Mirror) -> anyhow::Result<Self> {
         let mut index = Self::from_start(mirror);
         index.extend_with_progress()?;
         match index.breaks.values().next() {
@@ -126,7 +126,7 @@ impl Index {
     }
 
     /// Takes in the rest of the file, with a progress bar on a terminal.
-    pub fn extend_with_progress(&mut self) -> Result<bool, LedgerError> {
+    pub(crate) fn extend_with_progress(&mut self) -> Result<bool, LedgerError> {
         let size = self.mirror.as_ref().map_or(Ok(0), |mirror| mirror.size())?;
         let mut progress = Progress::new("Reading", size);
         self.extend(|offset| {
@@ -136,14 +136,17 @@ impl Index {
     }
 
     /// Takes in about `bytes` more of the file, and says whether it got to the end.
-    pub fn extend_by(&mut self, bytes: u64) -> Result<bool, LedgerError> {
+    pub(crate) fn extend_by(&mut self, bytes: u64) -> Result<bool, LedgerError> {
         let mut first = None;
         self.extend(|offset| offset - *first.get_or_insert(offset) < bytes)
     }
 
     /// Takes in further records for as long as `goes_on` allows, given the offset of each. Says
     /// whether it got to the end of the file.
-    pub fn extend(&mut self, mut goes_on: impl FnMut(u64) -> bool) -> Result<bool, LedgerError> {
+    pub(crate) fn extend(
+        &mut self,
+        mut goes_on: impl FnMut(u64) -> bool,
+    ) -> Result<bool, LedgerError> {
         let Some((mirror, from)) = self.mirror.clone().zip(self.position) else { return Ok(true) };
         if std::mem::take(&mut self.ends_broken) {
             self.slots.pop();

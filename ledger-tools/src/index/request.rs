@@ -6,7 +6,7 @@ use super::Row;
 
 /// What became of a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub(crate) enum Fate {
     /// It has no verdict yet.
     Pending,
     /// A person approved.
@@ -25,7 +25,7 @@ pub enum Fate {
 
 impl Fate {
     /// Every fate, in the order in which they are offered as a filter.
-    pub const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Pending,
         Self::Granted,
         Self::Batch,
@@ -36,7 +36,7 @@ impl Fate {
     ];
 
     /// What `event` makes of its request, if it is a verdict.
-    pub fn of(event: &Event) -> Option<Self> {
+    pub(crate) fn of(event: &Event) -> Option<Self> {
         Some(match event {
             Event::Granted { .. } => Self::Granted,
             Event::BatchAutoGranted { .. } => Self::Batch,
@@ -48,7 +48,7 @@ impl Fate {
         })
     }
 
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Pending => "pending",
             Self::Granted => "granted",
@@ -63,7 +63,7 @@ impl Fate {
 
 /// Whom and which classes a record is about. Most events do not say so themselves.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Subject {
+pub(crate) struct Subject {
     pub sender: Option<Sender>,
     /// The main one comes first.
     pub classes: Vec<EffectClass>,
@@ -71,14 +71,14 @@ pub struct Subject {
 
 impl Subject {
     /// The sender's name, or nothing.
-    pub fn sender_name(&self) -> &str {
+    pub(crate) fn sender_name(&self) -> &str {
         self.sender.as_ref().map_or("", Sender::as_str)
     }
 }
 
 /// One request, from the chain alone: erasing details changes nothing here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct IndexedRequest {
+pub(crate) struct IndexedRequest {
     pub request_id: RequestId,
     pub trace_id: TraceId,
     /// Its `pending` record.
@@ -122,7 +122,7 @@ impl IndexedRequest {
     }
 
     /// Its fate as it was known once the record at `row` was written.
-    pub fn fate_at(&self, row: Row) -> Fate {
+    pub(crate) fn fate_at(&self, row: Row) -> Fate {
         if self.ended <= row { self.fate } else { Fate::Pending }
     }
 }

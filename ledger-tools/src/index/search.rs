@@ -11,16 +11,16 @@ use crate::event::{batch_ids, describe, describe_event};
 const ID_PREFIX_MIN: usize = 4;
 
 /// Terms that must all occur.
-pub struct Search(Vec<String>);
+pub(crate) struct Search(Vec<String>);
 
 impl Search {
-    pub fn new(text: &str, is_phrase: bool) -> Self {
+    pub(crate) fn new(text: &str, is_phrase: bool) -> Self {
         let terms = if is_phrase { vec![text] } else { text.split_whitespace().collect() };
         Self(terms.into_iter().map(fold_case).collect())
     }
 
     /// Whether each term is in one of `rows`. It reads no more of them than it needs.
-    pub fn finds(&self, index: &Index, mut rows: impl Iterator<Item = Row>) -> bool {
+    pub(crate) fn finds(&self, index: &Index, mut rows: impl Iterator<Item = Row>) -> bool {
         let mut missing: Vec<&String> = self.0.iter().collect();
         while !missing.is_empty() {
             let Some(row) = rows.next() else { return false };

@@ -37,7 +37,7 @@ struct JsonEvent<'a> {
 
 /// How lines are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub(crate) enum Format {
     Table,
     Json,
     Csv,
@@ -52,7 +52,7 @@ const REPORT_INDENT: &str = "        | ";
 
 impl Format {
     /// The first line, with its line end.
-    pub fn heading(self) -> String {
+    pub(crate) fn heading(self) -> String {
         match self {
             Self::Table => table_line(["SEQ", "TIME", "KIND", "ID", "SENDER", "WHAT"]),
             Self::Json | Self::Story => String::new(),
@@ -61,7 +61,7 @@ impl Format {
     }
 
     /// The text of one event, with its line end.
-    pub fn line(self, index: &Index, row: Row, stored: &Stored) -> anyhow::Result<String> {
+    pub(crate) fn line(self, index: &Index, row: Row, stored: &Stored) -> anyhow::Result<String> {
         let (entry, event, subject) = (&stored.entry, &stored.entry.event, index.subject(row));
         let (seq, kind, sender) = (entry.seq.to_string(), event.kind(), subject.sender_name());
         let class = subject.classes.first().map_or("", EffectClass::as_str);

@@ -10,7 +10,7 @@ use myclaw::ledger::{Damage, Record};
 use myclaw::text::output::complain;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-pub use self::format::Format;
+pub(crate) use self::format::Format;
 use crate::index::{Filter, Index, Row, Selection, parse_kind};
 use crate::source::{Source, SourceArgs};
 
@@ -19,7 +19,7 @@ const FOLLOW_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 const STEP_BYTES: u64 = 4 << 20;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
     /// Print one JSON object a line
@@ -47,7 +47,7 @@ pub struct Args {
     text: Option<String>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.selection.check()?;
     let filter = Filter {
         selection: args.selection,

@@ -4,9 +4,9 @@
 //! [`Ledger::open`](myclaw::ledger::Ledger::open) fill sled from it. A crash at any point leaves
 //! a ledger that opens, or one that the same command repairs.
 
-pub mod redact;
-pub mod repair;
-pub mod restore;
+pub(crate) mod redact;
+pub(crate) mod repair;
+pub(crate) mod restore;
 mod rewrite;
 mod salvage;
 mod scrub;

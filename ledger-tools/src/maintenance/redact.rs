@@ -27,7 +27,7 @@ const LIST_LEN_MAX: usize = 50_000;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Args {
+pub(crate) struct Args {
     /// The id of a request or a trace, or the start of one
     id: Option<String>,
     /// Everything from before this time: 2027-01-31, RFC 3339, or an age such as 90d
@@ -46,7 +46,7 @@ struct Selection {
 
 impl Selection {
     /// Whether the next record's details go.
-    fn takes(&mut self, record: &Record<'_>, event: &Event) -> bool {
+    fn erases(&mut self, record: &Record<'_>, event: &Event) -> bool {
         let is_old = self.before.is_some_and(|before| record.at().wall < before);
         if let Event::Pending(request) = event
             && (is_old || self.requests.contains(&request.request_id))
@@ -60,7 +60,7 @@ impl Selection {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     require_ledger(&home)?;
     let _lock = home.lock(Holder::Repair)?;
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut scrub = Scrub::new(&files::set_aside_dir(&home))?;
     let (mut runs, mut erased) = (Runs::default(), 0);
     read_all(&mirror, "Erasing", |record, event| {
-        let erase = selection.takes(record, &event) && record.details_json().is_some();
+        let erase = selection.erases(record, &event) && record.details_json().is_some();
         if erase {
             scrub.add(record);
             erased += 1;
@@ -129,7 +129,8 @@ fn erase_copies(home: &Home, selection: &Selection) -> anyhow::Result<()> {
         .with_context(|| format!("cannot erase the copies in {}", folder.display()))
 }
 
-/// Opens the ledger as a daemon would, and reads every record. sled is about to be deleted, so the mirror must lack nothing.
+/// Opens the ledger as a daemon would, and reads every record. sled is about to be deleted, so the
+/// mirror must lack nothing.
 fn make_copies_equal(home: &Home) -> anyhow::Result<()> {
     let _spinner = Progress::spinner("Checking the ledger");
     Mirror::open(&home.mirror()).map(drop).or_else(LedgerError::unless_newer)?;

@@ -18,7 +18,7 @@ use crate::source::require_ledger;
 use crate::time::local;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Say what is wrong and what would be lost, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -38,7 +38,7 @@ pub(super) struct Diagnosis {
     needs_origin: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     require_ledger(&home)?;
     let is_dry = args.dry_run && !is_locked(&home);
@@ -91,19 +91,19 @@ impl Diagnosis {
         let mut plans =
             [copies.plan(Replica::Sled, &expected)?, copies.plan(Replica::Mirror, &expected)?];
         // The checkpoints say which side of a fork is ours. Where nothing does, sled comes first.
-        let vouchers = |plan: &Plan| {
+        let checkpoints_met = |plan: &Plan| {
             expected.iter().filter(|checkpoint| plan.chain.extends(checkpoint).is_ok()).count()
         };
         plans.sort_by_key(|plan| {
             (
-                Reverse(vouchers(plan)),
+                Reverse(checkpoints_met(plan)),
                 Reverse(plan.tip.records),
                 plan.chain.unlawful_erasures().count() + plan.spoiled.len(),
             )
         });
         let [plan, other] = plans;
         let is_fork = other.tip != plan.tip && other.tip.records > 0;
-        let is_settled = vouchers(&plan) > vouchers(&other);
+        let is_settled = checkpoints_met(&plan) > checkpoints_met(&other);
 
         let (findings, damaged) = Default::default();
         let mut diagnosis = Self { copies, plan, findings, damaged, lost: 0, needs_origin: false };
@@ -150,13 +150,13 @@ impl Diagnosis {
                 self.damaged.push(path);
             }
             if !(is_foreign && is_settled) {
-                self.lost = self.lost.max(health.witnessed.saturating_sub(kept.records));
+                self.lost = self.lost.max(health.records_known.saturating_sub(kept.records));
             }
         }
         // Only a copy that ends where the history does shows that nothing came after.
         let has_clean_end =
             healths.iter().any(|health| health.tip == kept && health.fault.is_none())
-                || self.plan.stretches.len() > 1 && healths[1].witnessed == kept.records;
+                || self.plan.stretches.len() > 1 && healths[1].records_known == kept.records;
         let has_erasures = self.plan.chain.unlawful_erasures().next().is_some();
         self.needs_origin |= !has_clean_end || has_erasures || is_fork && !is_settled;
     }
@@ -169,14 +169,14 @@ impl Diagnosis {
         let key = self.plan.chain.key();
         let signer = key.map(|key| Signer::load(home, key)).transpose()?.flatten();
         let is_staged = signer.as_ref().is_some_and(Signer::is_staged);
-        let mut is_vouched_for = is_staged;
+        let mut has_checkpoint = is_staged;
         for (path, checkpoint) in checkpoints {
             let why = match checkpoint {
                 None => "is missing".to_owned(),
                 Some(None) => "is malformed".to_owned(),
                 Some(Some(checkpoint)) => match self.plan.chain.extends(&checkpoint) {
                     Ok(()) => {
-                        is_vouched_for |= key.is_some_and(|key| key.origin() == checkpoint.origin);
+                        has_checkpoint |= key.is_some_and(|key| key.origin() == checkpoint.origin);
                         continue;
                     }
                     Err(mismatch) => {
@@ -196,10 +196,10 @@ impl Diagnosis {
         if signer.is_none() {
             let path = Signer::key_path(home);
             self.findings.push(format!("{} does not hold the ledger's key", path.display()));
-        } else if !is_vouched_for && self.lost == 0 {
+        } else if !has_checkpoint && self.lost == 0 {
             self.findings.push("no checkpoint shows where the ledger ended".to_owned());
         }
-        self.needs_origin |= signer.is_none() || !is_vouched_for;
+        self.needs_origin |= signer.is_none() || !has_checkpoint;
         Ok(())
     }
 

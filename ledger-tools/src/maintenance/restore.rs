@@ -17,7 +17,7 @@ use crate::source::{Source, Unsound, has_ledger, read_all};
 use crate::time::local;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// An export, or a copy of a ledger.mirror
     file: PathBuf,
     /// Go back to the backup even if this home's own ledger has more to give
@@ -25,7 +25,7 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let source = Source::File(args.file);
     let (checkpoint, backup) = (source.checkpoint()?, source.open()?);
     let checkpoint = checkpoint.as_deref().and_then(Checkpoint::parse);

@@ -15,7 +15,7 @@ use crate::progress::Progress;
 use crate::sled_copy::SCRATCH_PREFIX;
 
 /// A new mirror that is not in place yet.
-pub struct Rewrite<'a> {
+pub(crate) struct Rewrite<'a> {
     home: &'a Home,
     path: PathBuf,
     file: BufWriter<File>,
@@ -25,13 +25,13 @@ pub struct Rewrite<'a> {
 }
 
 /// Where sled goes for the moment in which it is being deleted.
-pub fn discarded_sled(home: &Home) -> PathBuf {
+pub(crate) fn discarded_sled(home: &Home) -> PathBuf {
     home.ledger().with_added_extension("discarded")
 }
 
 impl<'a> Rewrite<'a> {
     /// Begins one, and clears away what an interrupted tool left.
-    pub fn begin(home: &'a Home) -> Result<Self, LedgerError> {
+    pub(crate) fn begin(home: &'a Home) -> Result<Self, LedgerError> {
         let folder = home.state_dir();
         for entry in fs::read_dir(folder).cannot("read", folder)? {
             let entry = entry.cannot("read", folder)?;
@@ -54,7 +54,12 @@ impl<'a> Rewrite<'a> {
     }
 
     /// Adds the next record, with its details or without.
-    pub fn push(&mut self, record: &Record<'_>, event: &Event, erase: bool) -> anyhow::Result<()> {
+    pub(crate) fn push(
+        &mut self,
+        record: &Record<'_>,
+        event: &Event,
+        erase: bool,
+    ) -> anyhow::Result<()> {
         anyhow::ensure!(Position::before(record).tip == self.tip, "its records changed meanwhile");
         self.state.apply(record.seq(), record.at(), event);
         self.tip = Position::after(record).tip;
@@ -67,7 +72,7 @@ impl<'a> Rewrite<'a> {
     }
 
     /// Adds the events that `conclude` records, as one commit, and syncs the file.
-    pub fn finish(
+    pub(crate) fn finish(
         mut self,
         conclude: impl FnOnce(&mut Machine, Moment) -> anyhow::Result<()>,
     ) -> anyhow::Result<Written<'a>> {
@@ -98,20 +103,24 @@ impl Drop for Rewrite<'_> {
 
 /// A whole new mirror that is on disk beside the old one.
 #[must_use]
-pub struct Written<'a> {
+pub(crate) struct Written<'a> {
     home: &'a Home,
     path: PathBuf,
 }
 
 impl Written<'_> {
     /// Makes it the home's mirror.
-    pub fn put_in_place(self) -> Result<(), LedgerError> {
+    pub(crate) fn put_in_place(self) -> Result<(), LedgerError> {
         files::rename(&self.path, &self.home.mirror())
     }
 
     /// Makes it the home's mirror, and moves `damaged` into a new folder, which it returns. Those
     /// files stay in place until the new mirror is, since it may have been made from them.
-    pub fn replace(self, damaged: &[PathBuf], occasion: &str) -> anyhow::Result<Option<PathBuf>> {
+    pub(crate) fn replace(
+        self,
+        damaged: &[PathBuf],
+        occasion: &str,
+    ) -> anyhow::Result<Option<PathBuf>> {
         let mirror = self.home.mirror();
         let present: Vec<_> =
             damaged.iter().filter(|path| path.symlink_metadata().is_ok()).collect();
@@ -136,7 +145,7 @@ impl Written<'_> {
 }
 
 /// Fills sled from the mirror, signs, and takes a new snapshot.
-pub fn reopen(home: &Home) -> Result<(), LedgerError> {
+pub(crate) fn reopen(home: &Home) -> Result<(), LedgerError> {
     let _spinner = Progress::spinner("Writing sled");
     Snapshot::discard(home)?;
     let Opened { ledger, state, .. } = Ledger::open(home)?;
@@ -144,12 +153,12 @@ pub fn reopen(home: &Home) -> Result<(), LedgerError> {
 }
 
 /// The key and what it signed.
-pub fn signing_files(home: &Home) -> Vec<PathBuf> {
+pub(crate) fn signing_files(home: &Home) -> Vec<PathBuf> {
     Signer::checkpoint_paths(home).into_iter().chain([Signer::key_path(home)]).collect()
 }
 
 /// Ends every batch and pending request, since what ended them may be lost, and says so.
-pub fn distrust(machine: &mut Machine, now: Moment) -> anyhow::Result<String> {
+pub(crate) fn distrust(machine: &mut Machine, now: Moment) -> anyhow::Result<String> {
     machine.run(&Command::Tick, now)?;
     let state = machine.state();
     let batches = count(state.batches.iter().len(), "batch");
@@ -162,7 +171,7 @@ pub fn distrust(machine: &mut Machine, now: Moment) -> anyhow::Result<String> {
 }
 
 /// What an owner has to know about a new origin.
-pub fn announce(signer: &Signer) -> [String; 2] {
+pub(crate) fn announce(signer: &Signer) -> [String; 2] {
     [
         "The ledger goes on under a new origin with a new signing key, so that no key signs two \
          histories. Give whoever verifies it the new key:"

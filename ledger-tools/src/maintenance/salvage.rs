@@ -16,23 +16,23 @@ use crate::progress::Progress;
 use crate::sled_copy;
 
 /// Both copies, as far as they open. Reading them changes nothing in the home.
-pub struct Copies {
+pub(crate) struct Copies {
     mirror: Result<Mirror, String>,
     sled: Result<Store, String>,
 }
 
 /// What one copy holds by itself.
-pub struct Health {
+pub(crate) struct Health {
     /// The end of its valid prefix.
     pub tip: Tip,
     /// What is wrong with it.
     pub fault: Option<String>,
     /// How many records it shows that there were, sound or not.
-    pub witnessed: u64,
+    pub records_known: u64,
 }
 
 /// A history, and where to read it.
-pub struct Plan {
+pub(crate) struct Plan {
     /// Each stretch: its copy, and its first and last position there.
     pub stretches: Vec<(Replica, Position, Tip)>,
     /// What it adds up to.
@@ -47,7 +47,7 @@ type Visit<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<Option<Damage>>;
 
 impl Copies {
     /// Opens both. sled is read from a copy, made in the first of `scratch` that takes it.
-    pub fn open(home: &Home, scratch: &[PathBuf]) -> Result<Self, LedgerError> {
+    pub(crate) fn open(home: &Home, scratch: &[PathBuf]) -> Result<Self, LedgerError> {
         let path = home.mirror();
         let mirror = match path.try_exists() {
             Ok(false) => Err(format!("{} is missing", path.display())),
@@ -68,7 +68,7 @@ impl Copies {
     }
 
     /// Reads one copy from `from` on. If sled itself fails, the second value says why.
-    pub fn read(
+    pub(crate) fn read(
         &self,
         copy: Replica,
         from: Position,
@@ -112,27 +112,31 @@ impl Copies {
         Ok(found)
     }
 
-    pub fn health(&self, copy: Replica) -> Result<Health, LedgerError> {
+    pub(crate) fn health(&self, copy: Replica) -> Result<Health, LedgerError> {
         let mirror = self.mirror.as_ref().ok().filter(|_| copy == Replica::Mirror);
         let start = mirror.map_or(Position::START, Mirror::start);
         let mut chain = Chain::default();
         let (end, failure) = self.read(copy, start, &mut |record| take(&mut chain, record))?;
         let damage = end.damage.or(chain.unlawful_erasures().next());
         let mut fault = failure.or(damage.map(|damage| damage.to_string()));
-        let mut witnessed = end.damage.map_or(end.position.tip.records, |damage| damage.seq);
+        let mut records_known = end.damage.map_or(end.position.tip.records, |damage| damage.seq);
         if let Some(mirror) = mirror {
             let last = mirror.find_before(mirror.size()?)?;
-            witnessed =
-                witnessed.max(last.map_or(0, |record| Position::after(&record).tip.records));
+            records_known =
+                records_known.max(last.map_or(0, |record| Position::after(&record).tip.records));
             if mirror.header() != Some(&Header::default()) {
                 fault.get_or_insert("its header is not that of a home's mirror".into());
             }
         }
-        Ok(Health { tip: end.position.tip, fault, witnessed })
+        Ok(Health { tip: end.position.tip, fault, records_known })
     }
 
     /// The history that begins in `first`, and changes to the other copy wherever one fails.
-    pub fn plan(&self, first: Replica, expected: &[&Checkpoint]) -> Result<Plan, LedgerError> {
+    pub(crate) fn plan(
+        &self,
+        first: Replica,
+        expected: &[&Checkpoint],
+    ) -> Result<Plan, LedgerError> {
         let chain = Chain::expecting(expected.iter().copied());
         let mut plan =
             Plan { stretches: Vec::new(), chain, tip: Tip::default(), spoiled: Vec::new() };
@@ -170,7 +174,10 @@ impl Copies {
 
     /// Whom the records from `first` on made read-only, as far as either copy can still be read.
     /// `None` stands for everybody.
-    pub fn made_read_only(&self, first: Seq) -> Result<BTreeSet<Option<Sender>>, LedgerError> {
+    pub(crate) fn made_read_only(
+        &self,
+        first: Seq,
+    ) -> Result<BTreeSet<Option<Sender>>, LedgerError> {
         let mut senders = BTreeSet::new();
         let mut note = |record: &Record<'_>| {
             if record.seq() >= first
@@ -225,7 +232,7 @@ impl Copies {
     }
 
     /// Hands `each` the records of `plan`.
-    pub fn follow(
+    pub(crate) fn follow(
         &self,
         plan: &Plan,
         mut each: impl FnMut(&Record<'_>) -> anyhow::Result<()>,

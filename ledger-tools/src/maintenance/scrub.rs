@@ -26,7 +26,7 @@ struct Piece {
 
 /// The details to look for.
 #[derive(Default)]
-pub struct Scrub {
+pub(crate) struct Scrub {
     files: Vec<PathBuf>,
     pieces: HashMap<[u8; ANCHOR_LEN], Vec<Piece>>,
     /// The digest of each piece, since one stands for all that are equal to it.
@@ -35,7 +35,7 @@ pub struct Scrub {
 
 impl Scrub {
     /// For the files below `folder`, if it exists.
-    pub fn new(folder: &Path) -> Result<Self, LedgerError> {
+    pub(crate) fn new(folder: &Path) -> Result<Self, LedgerError> {
         let mut scrub = Self::default();
         let mut folders = vec![folder.to_owned()];
         while let Some(folder) = folders.pop() {
@@ -53,12 +53,12 @@ impl Scrub {
     }
 
     /// Whether there are any such files.
-    pub fn has_files(&self) -> bool {
+    pub(crate) fn has_files(&self) -> bool {
         !self.files.is_empty()
     }
 
     /// Adds the details of a record of the mirror.
-    pub fn add(&mut self, record: &Record<'_>) {
+    pub(crate) fn add(&mut self, record: &Record<'_>) {
         let (frame, details) = (record.frame(), record.details_range());
         let mut start = details.start;
         while start < details.end && self.has_files() {
@@ -85,7 +85,7 @@ impl Scrub {
     }
 
     /// Overwrites every piece with zeros, and says how many files held any.
-    pub fn run(&self, mirror: &Mirror) -> Result<usize, LedgerError> {
+    pub(crate) fn run(&self, mirror: &Mirror) -> Result<usize, LedgerError> {
         let mut changed = 0;
         for path in &self.files {
             if is_same(path, mirror.path()) {

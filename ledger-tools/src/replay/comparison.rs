@@ -11,7 +11,7 @@ use crate::time::local;
 /// How many requests are listed as text under a heading that is not about a person's denial.
 const LISTED_MAX: usize = 10;
 
-pub const ASSUMPTIONS: [&str; 6] = [
+pub(crate) const ASSUMPTIONS: [&str; 6] = [
     "The same requests come at the same times, whatever became of earlier ones.",
     "The person gives each card the answer that they gave, at the same time. On a card in place \
      of an auto-grant they choose a batch at once. A card in place of a refusal gets no answer.",
@@ -26,7 +26,7 @@ pub const ASSUMPTIONS: [&str; 6] = [
 
 /// How often each thing happened in one history.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
-pub struct Counts {
+pub(crate) struct Counts {
     pub cards: u64,
     pub tutor_cards: u64,
     pub auto_granted: u64,
@@ -35,7 +35,7 @@ pub struct Counts {
 
 /// A request that would have ended otherwise.
 #[derive(Debug, Clone, Serialize)]
-pub struct Changed {
+pub(crate) struct Changed {
     pub request_id: RequestId,
     pub seq: Seq,
     pub at: Timestamp,
@@ -48,7 +48,7 @@ pub struct Changed {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Comparison {
+pub(crate) struct Comparison {
     /// How the settings differ from those that were recorded last.
     pub changes: Vec<String>,
     pub requests: u64,
@@ -66,7 +66,7 @@ pub struct Comparison {
 }
 
 /// The settings that a replay tries, where they differ.
-pub fn changes(old: &Settings, new: &Settings) -> Vec<String> {
+pub(crate) fn changes(old: &Settings, new: &Settings) -> Vec<String> {
     let listed = |settings: &Settings| {
         [
             ("batch.window", settings.batch_window.to_string()),

@@ -22,7 +22,7 @@ use crate::source::{SourceArgs, Unsound, read_all};
 use crate::time;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
     /// Stop at this time, or after the record with this number [default: the last record]
@@ -50,7 +50,7 @@ impl Point {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mirror = args.source.source()?.open()?;
     let mut out = BufWriter::new(io::stdout().lock());
     if let Some(path) = &args.what_if {

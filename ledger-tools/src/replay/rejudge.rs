@@ -7,7 +7,7 @@ use myclaw::approval::{Change, NoBatch, Request, RequestDetails, Risk, Settings}
 use myclaw::home::Home;
 use myclaw::policy::{Policy, PolicyConfig};
 
-pub struct Rejudge {
+pub(crate) struct Rejudge {
     new: (PolicyConfig, Policy),
     /// The recorded policy, unless its lists are the new ones.
     old: Option<Policy>,
@@ -23,25 +23,25 @@ fn policy(lists: &PolicyConfig) -> anyhow::Result<Policy> {
 }
 
 impl Rejudge {
-    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+    pub(crate) fn new(settings: &Settings) -> anyhow::Result<Self> {
         let mut rejudge = Self { new: (lists(settings), policy(&lists(settings))?), old: None };
         rejudge.recorded(&Settings::default())?;
         Ok(rejudge)
     }
 
     /// Later requests were judged by these settings.
-    pub fn recorded(&mut self, settings: &Settings) -> anyhow::Result<()> {
+    pub(crate) fn recorded(&mut self, settings: &Settings) -> anyhow::Result<()> {
         let lists = lists(settings);
         self.old = (lists != self.new.0).then(|| policy(&lists)).transpose()?;
         Ok(())
     }
 
     /// Whether any finding could change.
-    pub fn is_needed(&self) -> bool {
+    pub(crate) fn is_needed(&self) -> bool {
         self.old.is_some()
     }
 
-    pub fn apply(&self, request: &mut Request, details: &RequestDetails) {
+    pub(crate) fn apply(&self, request: &mut Request, details: &RequestDetails) {
         let (Some(old), (_, new)) = (&self.old, &self.new) else { return };
         let never = details.on_never_list(request, |classes, targets| {
             [old, new].map(|policy| policy.never(classes, targets).is_some())

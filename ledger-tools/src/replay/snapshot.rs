@@ -18,7 +18,7 @@ use crate::time::local;
 const UNDO_TARGETS_SHOWN: usize = 20;
 
 #[derive(Serialize)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     /// The last record that counts.
     seq: Seq,
     at: Timestamp,
@@ -73,7 +73,7 @@ impl Waiting {
 
 impl Snapshot {
     /// `entry_of` reads a pending request's own record.
-    pub fn new(
+    pub(crate) fn new(
         state: &State,
         seq: Seq,
         now: Moment,
@@ -91,7 +91,7 @@ impl Snapshot {
         })
     }
 
-    pub fn print(&self) -> io::Result<()> {
+    pub(crate) fn print(&self) -> io::Result<()> {
         let mut out = io::stdout();
         writeln!(out, "As of {}, after record {}.", local(self.at), self.seq)?;
         write!(out, "Autonomy: {}", self.autonomy.level)?;

@@ -19,13 +19,13 @@ use crate::source::Unsound;
 
 /// How a request was dealt with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Way {
+enum Handling {
     Card,
     AutoGranted,
     Refused,
 }
 
-impl Way {
+impl Handling {
     fn of(verdict: Verdict) -> Self {
         match verdict {
             Verdict::AutoGranted => Self::AutoGranted,
@@ -43,7 +43,7 @@ impl Way {
     }
 }
 
-pub struct WhatIf {
+pub(crate) struct WhatIf {
     settings: Settings,
     rejudge: Rejudge,
     recorded: State,
@@ -57,7 +57,7 @@ pub struct WhatIf {
 }
 
 impl WhatIf {
-    pub fn new(config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(config: &Config) -> anyhow::Result<Self> {
         let settings = config.settings();
         // Answers come at their recorded times, and each request keeps its recorded timeout.
         let tried = Settings {
@@ -89,7 +89,7 @@ impl WhatIf {
     }
 
     /// Takes in the next record.
-    pub fn take(&mut self, record: &Record<'_>, event: &Event) -> anyhow::Result<()> {
+    pub(crate) fn take(&mut self, record: &Record<'_>, event: &Event) -> anyhow::Result<()> {
         let now = record.at();
         match event.clone() {
             Event::SettingsChanged(settings) => self.rejudge.recorded(&settings)?,
@@ -179,20 +179,22 @@ impl WhatIf {
         else {
             return;
         };
-        let new = verdict(self.machine.state()).map_or(Way::Card, Way::of);
+        let new = verdict(self.machine.state()).map_or(Handling::Card, Handling::of);
         // A batch had covered it, and it ended while its files were being looked at.
         let was_covered = matches!(old, Verdict::Withdrawn(_) | Verdict::Timeout)
             && self.recorded.batches.covering(request, now).is_some();
-        let way = if was_covered { Way::AutoGranted } else { Way::of(old) };
+        let recorded = if was_covered { Handling::AutoGranted } else { Handling::of(old) };
         let comparison = &mut self.comparison;
         comparison.requests += 1;
-        way.count(&mut comparison.recorded);
+        recorded.count(&mut comparison.recorded);
         new.count(&mut comparison.what_if);
         comparison.recorded.tutor_cards +=
             u64::from(event.answer().is_some_and(|answer| answer.tutor.is_some()));
-        comparison.cards_saved += u64::from(way == Way::Card && new != Way::Card);
-        comparison.cards_added += u64::from(way != Way::Card && new == Way::Card);
-        if new != way && new == if old.is_grant() { Way::Refused } else { Way::AutoGranted } {
+        comparison.cards_saved += u64::from(recorded == Handling::Card && new != Handling::Card);
+        comparison.cards_added += u64::from(recorded != Handling::Card && new == Handling::Card);
+        if new != recorded
+            && new == if old.is_grant() { Handling::Refused } else { Handling::AutoGranted }
+        {
             self.changed.push((old, offset, record.offset()));
         }
     }
@@ -211,7 +213,7 @@ impl WhatIf {
     }
 
     /// The comparison over every request that has a recorded verdict.
-    pub fn finish(self, mirror: &Mirror) -> anyhow::Result<Comparison> {
+    pub(crate) fn finish(self, mirror: &Mirror) -> anyhow::Result<Comparison> {
         let mut comparison = self.comparison;
         comparison.changes = changes(&self.recorded.settings, &self.settings);
         let entry = |offset| anyhow::Ok(mirror.record_at(offset)??.entry().map_err(Unsound::from)?);

@@ -14,7 +14,7 @@ const EPOCH_WEEKDAY: i64 = 3;
 /// The length of the periods into which time is cut.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-pub enum Grain {
+pub(crate) enum Grain {
     Hour,
     Day,
     Week,
@@ -33,7 +33,7 @@ impl Grain {
     }
 
     /// In a word.
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Hour => "hour",
             Self::Day => "day",
@@ -54,7 +54,7 @@ impl Grain {
     }
 
     /// When the period with this number begins, on the clock that it was numbered by.
-    pub fn start(self, number: i64) -> NaiveDateTime {
+    pub(crate) fn start(self, number: i64) -> NaiveDateTime {
         let from_millis = |millis| Timestamp(millis).to_datetime().naive_utc();
         match self {
             Self::Hour => from_millis(number * HOUR_MS),
@@ -67,7 +67,7 @@ impl Grain {
     }
 
     /// The name of the period with this number. A week goes by its Monday.
-    pub fn label(self, number: i64) -> String {
+    pub(crate) fn label(self, number: i64) -> String {
         let format = match self {
             Self::Hour => "%Y-%m-%d %H:00",
             Self::Day | Self::Week => "%Y-%m-%d",

@@ -25,7 +25,7 @@ const REFLEX_QUICK_SHARE: f64 = 0.5;
 
 /// What a group of requests adds up to. A rate is `None` where there is nothing to divide by.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Figures {
+pub(crate) struct Figures {
     /// All requests.
     pub requests: u64,
     /// Those that a person approved.
@@ -76,7 +76,7 @@ pub struct Figures {
 
 /// One bar of the histogram.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Bar {
+pub(crate) struct Bar {
     /// Its range, for a person.
     #[serde(skip)]
     pub label: &'static str,
@@ -90,24 +90,24 @@ pub struct Bar {
 
 impl Bar {
     /// Whether it lies within the first second after arming.
-    pub fn is_quick(&self) -> bool {
+    pub(crate) fn is_quick(&self) -> bool {
         self.from_ms.is_some_and(|from| from < QUICK_MS)
     }
 }
 
 impl Figures {
     /// How many cards a person answered.
-    pub fn answers(&self) -> u64 {
+    pub(crate) fn answers(&self) -> u64 {
         self.granted + self.denied
     }
 
     /// The share of would-be cards that batches spared.
-    pub fn saved_share(&self) -> Option<f64> {
+    pub(crate) fn saved_share(&self) -> Option<f64> {
         ratio(self.saved_by_batches, self.saved_by_batches + self.cards)
     }
 
     /// Whether anyone is still reading, in a sentence.
-    pub fn finding(&self) -> &'static str {
+    pub(crate) fn finding(&self) -> &'static str {
         if self.reflex {
             "Approval looks like a reflex: nearly all yes, and mostly within a second."
         } else if self.answers() < REFLEX_ANSWERS_MIN {

@@ -11,16 +11,16 @@ use std::process::ExitCode;
 
 use myclaw::text::output::json_line;
 
-pub use self::calendar::Grain;
-pub use self::figures::Figures;
-pub use self::report::{Question, Report};
+pub(crate) use self::calendar::Grain;
+pub(crate) use self::figures::Figures;
+pub(crate) use self::report::{Report, ReportQuery};
 use crate::index::{Index, Row, Selection};
 use crate::source::{Source, SourceArgs, has_ledger};
 
 /// The command's options.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
     /// The length of a period over time [default: fitted to the span of the requests]
@@ -34,15 +34,15 @@ pub struct Args {
 }
 
 /// Runs the command.
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.selection.check()?;
     let index = match args.source.source()? {
         Source::Home(home) if !has_ledger(&home) => Index::default(),
         source => Index::of_sound(source.open()?)?,
     };
-    let question =
-        Question { selection: args.selection, class: None, last: Row::MAX, grain: args.by };
-    let report = question.answer(&index);
+    let query =
+        ReportQuery { selection: args.selection, class: None, last: Row::MAX, grain: args.by };
+    let report = query.answer(&index);
     let text = if args.json {
         json_line(&report)? + "\n"
     } else if index.requests.is_empty() {

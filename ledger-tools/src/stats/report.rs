@@ -17,7 +17,7 @@ const CLASSES_MAX: usize = 1000;
 
 /// What a report is to be about.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Question {
+pub(crate) struct ReportQuery {
     /// Which requests count.
     pub selection: Selection,
     /// Of those, only the ones with exactly this class.
@@ -28,9 +28,9 @@ pub struct Question {
     pub grain: Option<Grain>,
 }
 
-/// The answer to a [`Question`]. A request counts at the time at which it was asked.
+/// The answer to a [`ReportQuery`]. A request counts at the time at which it was asked.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     /// The earliest request.
     pub from: Option<Timestamp>,
     /// The latest request.
@@ -49,7 +49,7 @@ pub struct Report {
 
 /// The figures of one class.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct ClassFigures {
+pub(crate) struct ClassFigures {
     /// The class. It is not escaped.
     pub effect_class: EffectClass,
     /// Its figures.
@@ -59,7 +59,7 @@ pub struct ClassFigures {
 
 /// The figures of one period.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct PeriodFigures {
+pub(crate) struct PeriodFigures {
     /// Its name, which is its start on the reader's clock.
     pub start: String,
     /// Its number, for finding the gaps.
@@ -77,9 +77,9 @@ struct Undo<'a> {
     classes: BTreeSet<&'a EffectClass>,
 }
 
-impl Question {
+impl ReportQuery {
     /// Adds up the requests and undos that it is about.
-    pub fn answer(&self, index: &Index) -> Report {
+    pub(crate) fn answer(&self, index: &Index) -> Report {
         let named = index.requests_by(self.last).iter().filter(|request| {
             self.selection.includes_subject(index.subject(request.asked))
                 && self.class.as_ref().is_none_or(|class| class == index.main_class(request))

@@ -3,17 +3,17 @@
 use myclaw::approval::Millis;
 
 /// What stands in the place of a figure that there is nothing to base on.
-pub const NONE: &str = "-";
+pub(crate) const NONE: &str = "-";
 
 /// A count with commas, such as `12,345`.
-pub fn number(count: impl TryInto<u64>) -> String {
+pub(crate) fn number(count: impl TryInto<u64>) -> String {
     let digits = count.try_into().unwrap_or(u64::MAX).to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     groups.collect::<Vec<_>>().join(",")
 }
 
 /// A share in percent. It says 0 or 100 only where that is exact.
-pub fn percent(share: Option<f64>) -> String {
+pub(crate) fn percent(share: Option<f64>) -> String {
     match share {
         Some(share) if share > 0.0 && share < 1.0 => {
             format!("{:.0}%", (share * 100.0).clamp(1.0, 99.0))
@@ -24,12 +24,12 @@ pub fn percent(share: Option<f64>) -> String {
 }
 
 /// A rate, to one decimal.
-pub fn rate(value: Option<f64>) -> String {
+pub(crate) fn rate(value: Option<f64>) -> String {
     value.map_or_else(|| NONE.to_owned(), |value| format!("{value:.1}"))
 }
 
 /// The time from arming to an answer, in at most six columns.
-pub fn reaction(millis: Option<i32>) -> String {
+pub(crate) fn reaction(millis: Option<i32>) -> String {
     match millis {
         None => NONE.to_owned(),
         Some(..0) => "early".to_owned(),
@@ -41,7 +41,7 @@ pub fn reaction(millis: Option<i32>) -> String {
 }
 
 /// A bar that takes `share` of `width` columns. One that is not empty always shows.
-pub fn bar(share: f64, width: usize) -> String {
+pub(crate) fn bar(share: f64, width: usize) -> String {
     const ENDS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
     let eighths = (share.clamp(0.0, 1.0) * (width * 8) as f64).ceil() as usize;
     "█".repeat(eighths / 8) + ENDS[eighths % 8]

@@ -14,21 +14,21 @@ use super::{Ink, Page};
 
 /// How much is shown of some changes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Limits {
+pub(crate) struct Limits {
     files: usize,
     lines_of_file: usize,
     lines_of_page: usize,
 }
 
 impl Limits {
-    pub const SCREEN: Self = Self { files: 300, lines_of_file: 1000, lines_of_page: 2000 };
-    pub const NONE: Self =
+    pub(crate) const SCREEN: Self = Self { files: 300, lines_of_file: 1000, lines_of_page: 2000 };
+    pub(crate) const NONE: Self =
         Self { files: usize::MAX, lines_of_file: usize::MAX, lines_of_page: usize::MAX };
 }
 
 /// The net change of some requests.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Changes {
+pub(crate) struct Changes {
     pub files: Vec<Arc<ChangedFile>>,
     /// How many more files changed.
     pub more_files: usize,
@@ -40,7 +40,7 @@ pub struct Changes {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct ChangedFile {
+pub(crate) struct ChangedFile {
     pub path: PathBuf,
     pub kind: ChangeKind,
     pub diff: FileDiff,
@@ -49,7 +49,7 @@ pub struct ChangedFile {
 impl Changes {
     /// The changes of `requests`, which come oldest first, for as long as they are wanted. The
     /// user's rules say which files hold credentials, so without them nothing is read.
-    pub fn read(
+    pub(crate) fn read(
         home: &Home,
         requests: &[RequestId],
         limits: Limits,
@@ -79,7 +79,7 @@ impl Changes {
     }
 
     /// Adds each file's diff under a rule with its name.
-    pub fn add_diffs(&self, page: &mut Page, folders: &Folders) {
+    pub(crate) fn add_diffs(&self, page: &mut Page, folders: &Folders) {
         let last_line = page.lines.len().saturating_add(self.limits.lines_of_page);
         let mut left_out = self.more_files;
         for file in &self.files {
@@ -98,12 +98,12 @@ impl Changes {
 
 impl ChangedFile {
     /// The lines that it gained and lost, or why they cannot be counted.
-    pub fn stat(&self) -> String {
+    pub(crate) fn stat(&self) -> String {
         let FileDiff { added, removed, hidden, .. } = &self.diff;
         hidden.map_or_else(|| format!("+{added} -{removed}"), |why| why.to_string())
     }
 
-    pub fn add_diff(&self, page: &mut Page) {
+    pub(crate) fn add_diff(&self, page: &mut Page) {
         if let Some(why) = self.diff.hidden {
             page.add("", Ink::Faint, format!("No diff is shown: {why}."));
         }
@@ -115,7 +115,7 @@ impl ChangedFile {
 
 /// What asking the undo store gave.
 #[derive(Debug, Clone, Copy)]
-pub enum StoreAnswer<'a> {
+pub(crate) enum StoreAnswer<'a> {
     /// The ledger is a copy, so there is none to ask.
     NoStore,
     NotYet,
@@ -124,7 +124,7 @@ pub enum StoreAnswer<'a> {
 
 impl<'a> StoreAnswer<'a> {
     /// The changes. Where they are not known, this adds a line that says why.
-    pub fn or_explain(self, page: &mut Page) -> Option<&'a Changes> {
+    pub(crate) fn or_explain(self, page: &mut Page) -> Option<&'a Changes> {
         match self {
             Self::Read(Ok(changes)) => return Some(changes),
             Self::Read(Err(why)) => page.add("No diff", Ink::Bad, why),

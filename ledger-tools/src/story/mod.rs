@@ -15,12 +15,12 @@ use myclaw::approval::{
 use myclaw::ledger::{Damage, Fault, with_content};
 use myclaw::text::count;
 
-pub use self::changes::{ChangedFile, Changes, Limits, StoreAnswer};
-pub use self::page::{Fit, Ink, Link, Page, fate_mark};
+pub(crate) use self::changes::{ChangedFile, Changes, Limits, StoreAnswer};
+pub(crate) use self::page::{Fit, Ink, Link, Page, fate_mark};
 use crate::index::{Fate, Index, IndexedRequest, Stored};
 use crate::time::countdown;
 
-pub struct Story<'a> {
+pub(crate) struct Story<'a> {
     index: &'a Index,
     indexed: &'a IndexedRequest,
     pub request: Arc<Request>,
@@ -33,7 +33,7 @@ pub struct Story<'a> {
 }
 
 /// What paths are shortened by. The home folder is known only for the user's own ledger.
-pub fn folders(is_own: bool, project: Option<&Path>) -> Folders {
+pub(crate) fn folders(is_own: bool, project: Option<&Path>) -> Folders {
     let home = is_own.then(myclaw::home::user_home).and_then(Result::ok);
     let is_project = |project: &&Path| {
         project.parent().is_some() && home.as_ref().is_none_or(|home| !home.starts_with(project))
@@ -42,13 +42,13 @@ pub fn folders(is_own: bool, project: Option<&Path>) -> Folders {
 }
 
 /// Whether undo saved a copy for a request, and it may have run.
-pub fn has_changes(case: Case<'_>) -> bool {
+pub(crate) fn has_changes(case: Case<'_>) -> bool {
     case.action().copy != CopyState::Unsaved && case.action().outcome != Some(Outcome::NotRun)
 }
 
 impl<'a> Story<'a> {
     /// Reads a request's records. `is_own` says whether the ledger is the user's own.
-    pub fn read(
+    pub(crate) fn read(
         index: &'a Index,
         indexed: &'a IndexedRequest,
         is_own: bool,
@@ -69,14 +69,14 @@ impl<'a> Story<'a> {
     }
 
     /// A page with only its title.
-    pub fn page(&self) -> Page {
+    pub(crate) fn page(&self) -> Page {
         let (fate, id) = (self.indexed.fate, self.request.request_id.short());
         let (mark, ink) = fate_mark(fate);
         Page::new(&format!("{mark} {} · request {id}", fate.as_str()), ink)
     }
 
     /// Who decided, and how fast. With the time `now`, a pending request counts down.
-    pub fn add_verdict(&self, page: &mut Page, now: Option<Moment>) {
+    pub(crate) fn add_verdict(&self, page: &mut Page, now: Option<Moment>) {
         let left = now.map(|now| now.until(self.asked.entry.at + self.request.timeout));
         let is_before_break = self.index.breaks.range(self.indexed.asked..).next().is_some();
         let (ink, text) = match (&self.ended, left) {
@@ -127,7 +127,7 @@ impl<'a> Story<'a> {
         card
     }
 
-    pub fn add_card(&self, page: &mut Page) {
+    pub(crate) fn add_card(&self, page: &mut Page) {
         let (card, is_erased) = (self.card(), self.details.is_none());
         page.rule(match self.indexed.fate {
             _ if is_erased => "What is left of the card",
@@ -161,12 +161,12 @@ impl<'a> Story<'a> {
         self.index.state.history.case(self.request.request_id).filter(|case| case.is_granted())
     }
 
-    pub fn has_changes(&self) -> bool {
+    pub(crate) fn has_changes(&self) -> bool {
         self.granted_case().is_some_and(has_changes)
     }
 
     /// What it did to files, if it [has changes](Self::has_changes).
-    pub fn add_changes(&self, page: &mut Page, answer: StoreAnswer<'_>) {
+    pub(crate) fn add_changes(&self, page: &mut Page, answer: StoreAnswer<'_>) {
         page.rule("What it changed, from the undo store");
         let Some(changes) = answer.or_explain(page) else { return };
         changes.git.iter().for_each(|part| page.plain("In git", part));
@@ -182,7 +182,7 @@ impl<'a> Story<'a> {
     }
 
     /// The content that an edit was given, as far as the ledger has it.
-    pub fn add_content(&self, page: &mut Page) {
+    pub(crate) fn add_content(&self, page: &mut Page) {
         let Some(details) = &self.details else { return };
         if let Some(omitted) = &details.omitted {
             page.rule("Arguments that nobody saw");
@@ -200,7 +200,7 @@ impl<'a> Story<'a> {
     }
 
     /// What became of the action and its copy, and the ids.
-    pub fn add_aftermath(&self, page: &mut Page) {
+    pub(crate) fn add_aftermath(&self, page: &mut Page) {
         page.rule("On record");
         if let Some(action) = self.granted_case().map(Case::action) {
             let is_running = self.index.state.undo.processes(self.request.request_id).is_some();

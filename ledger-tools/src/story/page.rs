@@ -8,7 +8,7 @@ use crate::index::{Fate, Row, Scope};
 
 /// What a piece of text is, for the theme to style it by.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Ink {
+pub(crate) enum Ink {
     #[default]
     Plain,
     Strong,
@@ -23,7 +23,7 @@ pub enum Ink {
     Special,
 }
 
-pub fn fate_mark(fate: Fate) -> (char, Ink) {
+pub(crate) fn fate_mark(fate: Fate) -> (char, Ink) {
     match fate {
         Fate::Pending => ('●', Ink::Warning),
         Fate::Granted => ('✓', Ink::Good),
@@ -37,7 +37,7 @@ pub fn fate_mark(fate: Fate) -> (char, Ink) {
 
 /// Where a link leads.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Link {
+pub(crate) enum Link {
     Record(Row),
     Batch(BatchId),
     Requests(Scope),
@@ -45,7 +45,7 @@ pub enum Link {
 
 /// What becomes of a line that is too wide.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Fit {
+pub(crate) enum Fit {
     #[default]
     Wrap,
     /// Every character counts, so a space at which it is wrapped stays in sight.
@@ -58,7 +58,7 @@ pub enum Fit {
 
 /// One line, not yet wrapped.
 #[derive(Debug, Clone, Default)]
-pub struct Line {
+pub(crate) struct Line {
     pub label: String,
     pub text: String,
     pub ink: Ink,
@@ -68,7 +68,7 @@ pub struct Line {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Page {
+pub(crate) struct Page {
     pub title: String,
     pub ink: Ink,
     pub lines: Vec<Line>,
@@ -82,12 +82,12 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new(title: &str, ink: Ink) -> Self {
+    pub(crate) fn new(title: &str, ink: Ink) -> Self {
         Self { title: escape(title).into_owned(), ink, ..Self::default() }
     }
 
     /// Adds a line. A label is shown once for a run of lines that share it.
-    pub fn add(&mut self, label: &str, ink: Ink, text: impl AsRef<str>) -> &mut Line {
+    pub(crate) fn add(&mut self, label: &str, ink: Ink, text: impl AsRef<str>) -> &mut Line {
         let is_new = self.latest_label != label;
         label.clone_into(&mut self.latest_label);
         let label = if is_new { escape(label).into_owned() } else { String::new() };
@@ -96,35 +96,35 @@ impl Page {
     }
 
     /// Shows the next line's label even if it is the same as the last.
-    pub fn repeat_label(&mut self) {
+    pub(crate) fn repeat_label(&mut self) {
         self.latest_label.clear();
     }
 
-    pub fn plain(&mut self, label: &str, text: impl AsRef<str>) {
+    pub(crate) fn plain(&mut self, label: &str, text: impl AsRef<str>) {
         self.add(label, Ink::Plain, text);
     }
 
-    pub fn literal(&mut self, label: &str, text: impl AsRef<str>) {
+    pub(crate) fn literal(&mut self, label: &str, text: impl AsRef<str>) {
         self.add(label, Ink::Plain, text).fit = Fit::WrapLiterally;
     }
 
     /// Adds a message of myclaw's own that may have several lines.
-    pub fn message(&mut self, label: &str, text: &str) {
+    pub(crate) fn message(&mut self, label: &str, text: &str) {
         text.lines().for_each(|line| self.plain(label, line));
     }
 
     /// Adds a hash in two halves, since few panes are wide enough for all of it.
-    pub fn hash(&mut self, label: &str, hash: &Hash) {
+    pub(crate) fn hash(&mut self, label: &str, hash: &Hash) {
         for half in hash.chunks(hash.len() / 2) {
             self.add(label, Ink::Faint, hex::encode(half));
         }
     }
 
-    pub fn rule(&mut self, heading: &str) {
+    pub(crate) fn rule(&mut self, heading: &str) {
         self.add("", Ink::Faint, heading).fit = Fit::Rule;
     }
 
-    pub fn link(&mut self, label: &str, key: char, text: impl AsRef<str>, link: Link) {
+    pub(crate) fn link(&mut self, label: &str, key: char, text: impl AsRef<str>, link: Link) {
         let is_free = |key: &char| self.links.iter().all(|(taken, _)| *taken != Some(*key));
         let key = [key, key.to_ascii_uppercase()].into_iter().find(is_free);
         let text = format!("[{}] {}", key.unwrap_or('·'), text.as_ref());
@@ -133,7 +133,7 @@ impl Page {
     }
 
     /// Adds a line of a diff, after its number.
-    pub fn diff_line(&mut self, label: &str, number: Option<u32>, text: &str) {
+    pub(crate) fn diff_line(&mut self, label: &str, number: Option<u32>, text: &str) {
         let ink = match text.chars().next() {
             Some('+') => Ink::Good,
             Some('-') => Ink::Bad,

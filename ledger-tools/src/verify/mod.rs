@@ -18,7 +18,7 @@ use myclaw::ledger::{Chain, Checkpoint, Damage, End, Fault, Header, Mirror, Reco
 use myclaw::text::count;
 use myclaw::text::output::json_line;
 
-pub use self::report::{Check, Problem, Report};
+pub(crate) use self::report::{Check, Problem, Report};
 use crate::progress::Progress;
 use crate::source::{Source, SourceArgs, Unsound};
 
@@ -30,7 +30,7 @@ const WRITE_TIME: Duration = Duration::from_millis(50);
 /// The command's options.
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 sound, 1 unsound, 2 could not check.")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
     /// Require a signature by this key, as `myclaw-ledger key` printed it, or in this file
@@ -65,7 +65,7 @@ fn read_checkpoint(path: &Path) -> anyhow::Result<Checkpoint> {
 }
 
 /// Runs the command.
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let checkpoint = args.checkpoint.as_deref().map(read_checkpoint).transpose()?;
     let task = Task { key: args.key, checkpoint, ..Task::new(args.source.source()?) };
     let mut progress = None;

@@ -18,7 +18,7 @@ pub(super) struct Comparison {
 }
 
 impl Comparison {
-    pub fn new(source: &Source, mirror: &Mirror) -> Self {
+    pub(crate) fn new(source: &Source, mirror: &Mirror) -> Self {
         let saved = match source {
             Source::Home(home) => Snapshot::load(home, mirror),
             Source::File(_) => None,
@@ -27,7 +27,13 @@ impl Comparison {
     }
 
     /// Takes in the next record, which `chain` and `state` have just taken in.
-    pub fn take(&mut self, record: &Record<'_>, event: &Event, chain: &Chain, state: &State) {
+    pub(crate) fn take(
+        &mut self,
+        record: &Record<'_>,
+        event: &Event,
+        chain: &Chain,
+        state: &State,
+    ) {
         if self.saved.is_some() {
             self.telegram.apply(record.at(), event);
         }
@@ -38,7 +44,7 @@ impl Comparison {
         }
     }
 
-    pub fn judge(&self, source: &Source, report: &mut Report) {
+    pub(crate) fn judge(&self, source: &Source, report: &mut Report) {
         let Source::Home(home) = source else { return };
         let path = Snapshot::path(home);
         match self.outcome.map(|(records, agrees)| (count(records, "record"), agrees)) {

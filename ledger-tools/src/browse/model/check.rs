@@ -18,7 +18,7 @@ const REST_IF_UNCHANGED: (Duration, u32) = (Duration::from_secs(60), 200);
 
 /// Where verification stands.
 #[derive(Debug, Clone, Copy)]
-pub enum CheckStatus<'a> {
+pub(crate) enum CheckStatus<'a> {
     /// There is nothing to verify yet.
     Idle,
     /// The first run is this many percent done.
@@ -39,24 +39,24 @@ struct Run {
 
 /// The verification of one file.
 #[derive(Debug)]
-pub struct Check {
+pub(crate) struct Check {
     source: Source,
     job: Option<Job<Run>>,
     latest: Option<Run>,
 }
 
 impl Check {
-    pub fn new(source: Source) -> Self {
+    pub(crate) fn new(source: Source) -> Self {
         Self { source, job: None, latest: None }
     }
 
     /// Takes in a result, and says whether there was one.
-    pub fn poll(&mut self) -> bool {
+    pub(crate) fn poll(&mut self) -> bool {
         Job::finish(&mut self.job).map(|run| self.latest = Some(run)).is_some()
     }
 
     /// Whether a run should start. While `is_travelling`, only a first one does.
-    pub fn is_due(&self, index: &Index, is_travelling: bool) -> bool {
+    pub(crate) fn is_due(&self, index: &Index, is_travelling: bool) -> bool {
         let Some(run) = &self.latest else {
             return !matches!(&self.source, Source::Home(home) if !has_ledger(home));
         };
@@ -69,14 +69,14 @@ impl Check {
     }
 
     /// Starts a run, unless one is under way or the index still needs the machine.
-    pub fn start(&mut self, index: &Index, room: &SpareState) {
+    pub(crate) fn start(&mut self, index: &Index, spare: &SpareState) {
         if self.job.is_some() || index.is_tail {
             return;
         }
         let task = Task { compares_sled: false, ..Task::new(self.source.clone()) };
-        let (room, end_offset) = (room.clone(), index.end_offset());
+        let (spare, end_offset) = (spare.clone(), index.end_offset());
         self.job = Some(Job::spawn(move |progress| {
-            let mut replay = room.enter();
+            let mut replay = spare.lock();
             *replay = None;
             let began = Instant::now();
             let result = task.verify(|offset, size| match progress.report(offset, size) {
@@ -89,11 +89,11 @@ impl Check {
     }
 
     /// How far the run is, if one is under way.
-    pub fn percent(&self) -> Option<u8> {
+    pub(crate) fn percent(&self) -> Option<u8> {
         self.job.as_ref().map(Job::percent)
     }
 
-    pub fn status(&self) -> CheckStatus<'_> {
+    pub(crate) fn status(&self) -> CheckStatus<'_> {
         match self.latest.as_ref().map(|run| &run.result) {
             Some(Ok(report)) => CheckStatus::Done(report),
             Some(Err(why)) => CheckStatus::Failed(why),
@@ -102,13 +102,13 @@ impl Check {
     }
 
     /// The first thing that the latest run found wrong.
-    pub fn first_problem(&self) -> Option<&str> {
+    pub(crate) fn first_problem(&self) -> Option<&str> {
         let CheckStatus::Done(report) = self.status() else { return None };
         report.problems.first().map(|problem| problem.message.as_str())
     }
 
     /// What the latest run found wrong with one record.
-    pub fn problem(&self, seq: Seq) -> Option<&Problem> {
+    pub(crate) fn problem(&self, seq: Seq) -> Option<&Problem> {
         let CheckStatus::Done(report) = self.status() else { return None };
         report.problems.iter().find(|problem| problem.seq == Some(seq))
     }

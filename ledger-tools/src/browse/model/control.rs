@@ -7,14 +7,14 @@ use myclaw::protocol::{RevokeParams, UndoParams, UndoResult};
 
 /// A call to the daemon.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum DaemonCall {
+pub(crate) enum DaemonCall {
     Revoke(BatchId),
     Undo(Box<UndoParams>),
 }
 
 /// What came of a [`DaemonCall`].
 #[derive(Debug)]
-pub enum Reply {
+pub(crate) enum Reply {
     Revoked(BatchGrant),
     /// The undo waits for a yes, which this call gives.
     Question(UndoResult, DaemonCall),
@@ -24,12 +24,12 @@ pub enum Reply {
 
 impl DaemonCall {
     /// Whether it only asks.
-    pub fn is_dry_run(&self) -> bool {
+    pub(crate) fn is_dry_run(&self) -> bool {
         matches!(self, Self::Undo(params) if params.dry_run)
     }
 
     /// Calls the daemon of `home`, which is started if none runs: a batch outlives its daemon.
-    pub fn send(self, home: &Home) -> Reply {
+    pub(crate) fn send(self, home: &Home) -> Reply {
         self.call(home).unwrap_or_else(|error| Reply::Failed(error.to_string()))
     }
 

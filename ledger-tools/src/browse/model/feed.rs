@@ -18,7 +18,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(150);
 
 /// What became of the index.
 #[derive(Debug)]
-pub enum Change {
+pub(crate) enum Change {
     /// The rows from this one on may be new.
     Grew(Row),
     /// The index of the whole file took the place of this one of its tail.
@@ -29,7 +29,7 @@ pub enum Change {
 
 /// The ledger at one path.
 #[derive(Debug)]
-pub struct Feed {
+pub(crate) struct Feed {
     pub path: PathBuf,
     pub index: Arc<Index>,
     /// Why the file cannot be read just now.
@@ -42,7 +42,7 @@ pub struct Feed {
 
 impl Feed {
     /// Reads the file's tail, and starts on the rest. A missing file is waited for.
-    pub fn open(path: PathBuf) -> Result<Self, LedgerError> {
+    pub(crate) fn open(path: PathBuf) -> Result<Self, LedgerError> {
         let (index, looked) = (Arc::default(), Instant::now());
         let mut feed = Self { path, index, trouble: None, loading: None, size_read: None, looked };
         feed.reopen()?;
@@ -50,25 +50,25 @@ impl Feed {
     }
 
     /// How far the whole file has been read, while that is under way.
-    pub fn percent(&self) -> Option<u8> {
+    pub(crate) fn percent(&self) -> Option<u8> {
         self.loading.as_ref().map(Job::percent)
     }
 
     /// Whether there are records that it knows of and has not taken in.
-    pub fn is_behind(&self) -> bool {
+    pub(crate) fn is_behind(&self) -> bool {
         let is_unread = self.index.mirror.is_some() && self.size_read.is_none();
         (is_unread || self.index.is_tail) && self.trouble.is_none()
     }
 
     /// Whether the open file is the one at `path`, by whatever name.
-    pub fn is_at(&self, path: &Path) -> bool {
+    pub(crate) fn is_at(&self, path: &Path) -> bool {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let is_current = self.index.mirror.as_ref().is_none_or(|mirror| !mirror.is_replaced());
         is_current && identity(path).is_some_and(|file| Some(file) == identity(&self.path))
     }
 
     /// Does a bounded amount of catching up.
-    pub fn poll(&mut self) -> Option<Change> {
+    pub(crate) fn poll(&mut self) -> Option<Change> {
         if !self.is_behind() && self.looked.elapsed() < LOOK_INTERVAL {
             return None;
         }

@@ -7,33 +7,33 @@ use std::sync::mpsc::{self, Receiver};
 
 /// What a job shares with whoever started it.
 #[derive(Debug, Default)]
-pub struct JobProgress {
+pub(crate) struct JobProgress {
     is_abandoned: AtomicBool,
     percent: AtomicU8,
 }
 
 impl JobProgress {
     /// Reports how far the work is, and says whether it is still wanted.
-    pub fn report(&self, done: u64, total: u64) -> bool {
+    pub(crate) fn report(&self, done: u64, total: u64) -> bool {
         self.percent.store((done.saturating_mul(100) / total.max(1)).min(99) as u8, Relaxed);
         self.is_wanted()
     }
 
-    pub fn is_wanted(&self) -> bool {
+    pub(crate) fn is_wanted(&self) -> bool {
         !self.is_abandoned.load(Relaxed)
     }
 }
 
 /// Running work. Dropping it tells the work to stop, and does not wait.
 #[derive(Debug)]
-pub struct Job<T> {
+pub(crate) struct Job<T> {
     result: Receiver<T>,
     progress: Arc<JobProgress>,
 }
 
 impl<T: Send + 'static> Job<T> {
     /// Starts `work`. Whatever it holds is let go before its result can be taken.
-    pub fn spawn(work: impl FnOnce(&JobProgress) -> T + Send + 'static) -> Self {
+    pub(crate) fn spawn(work: impl FnOnce(&JobProgress) -> T + Send + 'static) -> Self {
         let (sender, result) = mpsc::channel();
         let progress = Arc::new(JobProgress::default());
         let shared = progress.clone();
@@ -42,14 +42,14 @@ impl<T: Send + 'static> Job<T> {
     }
 
     /// The result of the job in `slot`, which is emptied, if it has finished.
-    pub fn finish(slot: &mut Option<Self>) -> Option<T> {
+    pub(crate) fn finish(slot: &mut Option<Self>) -> Option<T> {
         let result = slot.as_ref()?.result.try_recv().ok()?;
         *slot = None;
         Some(result)
     }
 
     /// How far it is.
-    pub fn percent(&self) -> u8 {
+    pub(crate) fn percent(&self) -> u8 {
         self.progress.percent.load(Relaxed)
     }
 }
@@ -62,7 +62,7 @@ impl<T> Drop for Job<T> {
 
 /// A value that a job works out from a key, and again when the key changes.
 #[derive(Debug)]
-pub struct Derived<Key, T> {
+pub(crate) struct Derived<Key, T> {
     known: Option<(Key, T)>,
     wanted: Option<Key>,
     job: Option<Job<(Key, T)>>,
@@ -76,7 +76,11 @@ impl<Key, T> Default for Derived<Key, T> {
 
 impl<Key: Clone + PartialEq + Send + 'static, T: Send + 'static> Derived<Key, T> {
     /// Sets `work` going, in place of any earlier work, unless `key` is what was last asked for.
-    pub fn want(&mut self, key: Key, work: impl FnOnce(&Key, &JobProgress) -> T + Send + 'static) {
+    pub(crate) fn want(
+        &mut self,
+        key: Key,
+        work: impl FnOnce(&Key, &JobProgress) -> T + Send + 'static,
+    ) {
         if self.wanted.as_ref() != Some(&key) {
             self.wanted = Some(key.clone());
             self.job = Some(Job::spawn(move |progress| {
@@ -87,17 +91,17 @@ impl<Key: Clone + PartialEq + Send + 'static, T: Send + 'static> Derived<Key, T>
     }
 
     /// Takes in a result, and says whether there was one.
-    pub fn poll(&mut self) -> bool {
+    pub(crate) fn poll(&mut self) -> bool {
         Job::finish(&mut self.job).map(|known| self.known = Some(known)).is_some()
     }
 
     /// The latest value with its key, which may not be the one that is wanted now.
-    pub fn known(&self) -> Option<&(Key, T)> {
+    pub(crate) fn known(&self) -> Option<&(Key, T)> {
         self.known.as_ref()
     }
 
     /// How far the work is, if any is under way.
-    pub fn percent(&self) -> Option<u8> {
+    pub(crate) fn percent(&self) -> Option<u8> {
         self.job.as_ref().map(Job::percent)
     }
 }

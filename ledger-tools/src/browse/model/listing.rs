@@ -12,7 +12,7 @@ const LONGEST_STEP: Row = 1 << 17;
 
 /// The timeline's rows under a filter.
 #[derive(Debug, Default)]
-pub struct Listing {
+pub(crate) struct Listing {
     pub filter: Filter,
     /// Every record is listed, not one row a request.
     pub is_raw: bool,
@@ -25,13 +25,13 @@ pub struct Listing {
 
 impl Listing {
     /// A list that [`poll`](Self::poll) will fill.
-    pub fn new(index: &Index, filter: Filter, is_raw: bool) -> Self {
+    pub(crate) fn new(index: &Index, filter: Filter, is_raw: bool) -> Self {
         let unsearched = if filter.is_empty() { 0 } else { index.len() };
         Self { filter, is_raw, matches: Vec::new(), unsearched, search: None }
     }
 
     /// Takes in what the search has found, and keeps it going. Says whether it got any further.
-    pub fn poll(&mut self, index: &Arc<Index>) -> bool {
+    pub(crate) fn poll(&mut self, index: &Arc<Index>) -> bool {
         let found = Job::finish(&mut self.search);
         if let Some((start, rows)) = &found {
             self.unsearched = *start;
@@ -56,7 +56,7 @@ impl Listing {
     }
 
     /// Judges the rows from `first` on, and again the requests that they ended.
-    pub fn grow(&mut self, index: &Index, first: Row) {
+    pub(crate) fn grow(&mut self, index: &Index, first: Row) {
         if self.filter.is_empty() {
             return;
         }
@@ -81,7 +81,7 @@ impl Listing {
     }
 
     /// How far the search is, while it is under way.
-    pub fn percent(&self, index: &Index) -> Option<u8> {
+    pub(crate) fn percent(&self, index: &Index) -> Option<u8> {
         let left = u64::from(self.unsearched) * 100 / u64::from(index.len().max(1));
         (self.unsearched > 0).then(|| 100u64.saturating_sub(left).min(99) as u8)
     }
@@ -91,12 +91,12 @@ impl Listing {
         if self.is_raw { index.len() as usize } else { index.headings.len() }
     }
 
-    pub fn len(&self, index: &Index) -> usize {
+    pub(crate) fn len(&self, index: &Index) -> usize {
         if self.filter.is_empty() { self.total(index) } else { self.matches.len() }
     }
 
     /// The row at a place in the list.
-    pub fn row(&self, index: &Index, place: usize) -> Option<Row> {
+    pub(crate) fn row(&self, index: &Index, place: usize) -> Option<Row> {
         if !self.filter.is_empty() {
             return self.matches.get(place).copied();
         }
@@ -105,7 +105,7 @@ impl Listing {
     }
 
     /// The place of `row` or, if that is not listed, of the next older one.
-    pub fn place(&self, index: &Index, row: Row) -> usize {
+    pub(crate) fn place(&self, index: &Index, row: Row) -> usize {
         match (self.filter.is_empty(), self.is_raw) {
             (false, _) => self.matches.partition_point(|other| *other > row),
             (true, true) => index.last().saturating_sub(row) as usize,

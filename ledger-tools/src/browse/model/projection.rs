@@ -10,11 +10,11 @@ use myclaw::ledger::{LedgerError, Mirror, Position};
 use super::job::JobProgress;
 
 /// How many undo targets are listed.
-pub const TARGETS_MAX: usize = 1000;
+pub(crate) const TARGETS_MAX: usize = 1000;
 
 /// The part of a [`State`] that the views show.
 #[derive(Debug, Clone, Default)]
-pub struct Projection {
+pub(crate) struct Projection {
     /// The one nearest to a tutor card comes first.
     pub counters: Vec<Arc<TutorCounter>>,
     pub tutor_after: u32,
@@ -23,7 +23,7 @@ pub struct Projection {
 }
 
 impl Projection {
-    pub fn of(state: &State, now: Moment) -> Self {
+    pub(crate) fn of(state: &State, now: Moment) -> Self {
         let mut counters = state.tutor.counters(&state.settings, now);
         counters.sort_by_key(|counter| {
             (counter.muted_until.is_some(), std::cmp::Reverse(counter.count))
@@ -35,31 +35,31 @@ impl Projection {
 }
 
 /// A state, and the place in the file that it has got to.
-pub struct Replay(State, Position);
+pub(crate) struct Replay(State, Position);
 
 /// The memory for one more [`State`] beside the index's. Time travel and verification each need
 /// one, and take turns.
 #[derive(Clone, Default)]
-pub struct SpareState(Arc<Mutex<Option<Replay>>>);
+pub(crate) struct SpareState(Arc<Mutex<Option<Replay>>>);
 
 impl SpareState {
-    /// Waits for the room. What was left in it is a replay that can go on.
-    pub fn enter(&self) -> MutexGuard<'_, Option<Replay>> {
+    /// Waits until nobody else uses it. What was left in it is a replay that can go on.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Option<Replay>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The projection after the record at `offset`. Going forward takes only the records between.
-    pub fn travel(
+    pub(crate) fn travel(
         &self,
         mirror: &Mirror,
         offset: u64,
         progress: &JobProgress,
     ) -> Result<Projection, LedgerError> {
-        let mut room = self.enter();
+        let mut spare = self.lock();
         if !progress.report(0, offset) {
             return Ok(Projection::default());
         }
-        let earlier = room.take().filter(|Replay(_, position)| position.offset <= offset);
+        let earlier = spare.take().filter(|Replay(_, position)| position.offset <= offset);
         let Replay(mut state, from) = earlier.unwrap_or(Replay(State::default(), mirror.start()));
         let end = mirror.scan_past_damage(from, |found| {
             let Ok(record) = found else { return ControlFlow::Continue(()) };
@@ -72,7 +72,7 @@ impl SpareState {
             ControlFlow::Continue(())
         })?;
         let projection = Projection::of(&state, state.latest);
-        *room = Some(Replay(state, end.position));
+        *spare = Some(Replay(state, end.position));
         Ok(projection)
     }
 }

@@ -10,7 +10,7 @@ use myclaw::approval::{Case, Details, Outcome, RequestId, Sender, TraceId, UndoS
 use crate::index::{Fate, Index, IndexedRequest, Row};
 
 /// How many of the newest turns are listed.
-pub const TURNS_MAX: usize = 200;
+pub(crate) const TURNS_MAX: usize = 200;
 /// How many of a turn's newest requests are.
 const STEPS_MAX: usize = 2000;
 /// How many requests of a turn are read to learn its project, session and label.
@@ -18,13 +18,13 @@ const READ_MAX: usize = 4;
 
 /// The turns of one agent session in one project, newest first.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Session {
+pub(crate) struct Session {
     pub key: SessionKey,
     pub turns: Vec<Arc<Turn>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct SessionKey {
+pub(crate) struct SessionKey {
     pub project: Option<PathBuf>,
     pub sender: Sender,
     /// The host's own name for the session.
@@ -33,7 +33,7 @@ pub struct SessionKey {
 
 /// One trace: what an agent did for one prompt.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Turn {
+pub(crate) struct Turn {
     pub trace_id: TraceId,
     pub session: SessionKey,
     /// The first line of the person's prompt.
@@ -48,7 +48,7 @@ pub struct Turn {
 
 /// One request of a turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Step {
+pub(crate) struct Step {
     /// Its `pending` record.
     pub row: Row,
     pub request_id: RequestId,
@@ -57,7 +57,7 @@ pub struct Step {
 
 /// What came of a request, from the least to the most worth a look.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum StepResult {
+pub(crate) enum StepResult {
     Ran,
     /// It was granted, and no end was reported.
     Unreported,
@@ -74,7 +74,7 @@ pub enum StepResult {
 
 impl Step {
     /// The request of `case`, as it stood once the record at `last` was written.
-    pub fn of(index: &Index, case: Case<'_>, last: Row) -> Option<Self> {
+    pub(crate) fn of(index: &Index, case: Case<'_>, last: Row) -> Option<Self> {
         let row = index.row_of(case.asked_seq()).filter(|row| *row <= last)?;
         let result = StepResult::of(index.request_at(row)?.fate_at(last), case);
         Some(Self { row, request_id: case.request_id(), result })
@@ -97,19 +97,19 @@ impl StepResult {
     }
 
     /// Whether the request may have changed anything.
-    pub fn may_have_run(self) -> bool {
+    pub(crate) fn may_have_run(self) -> bool {
         matches!(self, Self::Ran | Self::Unreported | Self::Failed | Self::Stopped)
     }
 
     /// Whether the agent asked for something that then did not happen, or has not yet.
-    pub fn is_missed(self) -> bool {
+    pub(crate) fn is_missed(self) -> bool {
         self >= Self::Waiting
     }
 }
 
 impl Turn {
     /// Whether `other` is the same turn, perhaps at another time.
-    pub fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         (self.trace_id, &self.session.sender) == (other.trace_id, &other.session.sender)
     }
 
@@ -147,7 +147,7 @@ impl Turn {
 
 /// The newest turns up to the record at `last`. The project that was worked in last comes first,
 /// and within it the latest session.
-pub fn sessions(index: &Index, last: Row) -> Vec<Arc<Session>> {
+pub(crate) fn sessions(index: &Index, last: Row) -> Vec<Arc<Session>> {
     let mut seen = HashSet::default();
     let newest_first = index.requests_by(last).iter().rev();
     let latest_of_each = newest_first.filter(|it| seen.insert(index.trace_key(it))).take(TURNS_MAX);

@@ -44,7 +44,7 @@ const KEYS: [(&str, &[(&str, &str)]); 4] = [
     ),
 ];
 
-pub fn help() -> Page {
+pub(crate) fn help() -> Page {
     let mut page = Page::new("Keys", Ink::Accent);
     page.has_key_labels = true;
     for (heading, keys) in KEYS {
@@ -54,7 +54,7 @@ pub fn help() -> Page {
     page
 }
 
-pub fn verification(check: &Check) -> Page {
+pub(crate) fn verification(check: &Check) -> Page {
     let mut page = Page::new("Verification", Ink::Accent);
     match check.status() {
         CheckStatus::Idle => page.plain("", "There is nothing to verify yet."),
@@ -77,7 +77,7 @@ pub fn verification(check: &Check) -> Page {
     page
 }
 
-pub fn revocation(batch: &ActiveBatch, now: Moment) -> Page {
+pub(crate) fn revocation(batch: &ActiveBatch, now: Moment) -> Page {
     let terms = &batch.terms;
     let mut page = Page::new(&format!("Revoke batch {}?", terms.batch_id.short()), Ink::Warning);
     page.add("Covers", Ink::Strong, terms.effect_class.name.as_str());
@@ -89,7 +89,7 @@ pub fn revocation(batch: &ActiveBatch, now: Moment) -> Page {
 }
 
 /// The daemon's account of an undo, or of what one would do.
-pub fn undo(result: &UndoResult) -> Page {
+pub(crate) fn undo(result: &UndoResult) -> Page {
     let what = match result.request_id {
         Some(request_id) => format!("action {}", request_id.short()),
         None => format!("trace {}", result.trace_id.map(|id| id.short()).unwrap_or_default()),
@@ -109,7 +109,7 @@ pub fn undo(result: &UndoResult) -> Page {
     page
 }
 
-pub fn failure(why: &str) -> Page {
+pub(crate) fn failure(why: &str) -> Page {
     let mut page = Page::new("That did not work", Ink::Bad);
     page.message("", why);
     page

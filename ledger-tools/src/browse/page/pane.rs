@@ -14,7 +14,7 @@ const UNSCROLLED_BYTES_MAX: usize = 64 << 10;
 const LABEL_WIDTH_MAX: usize = 18;
 
 #[derive(Debug, Clone, Default)]
-pub struct Pane {
+pub(crate) struct Pane {
     pub page: Page,
     /// The first row in sight.
     pub top: usize,
@@ -35,7 +35,7 @@ impl From<Page> for Pane {
 
 impl Pane {
     /// Wraps the page to `width`, unless that is done.
-    pub fn fit(&mut self, width: usize) {
+    pub(crate) fn fit(&mut self, width: usize) {
         if self.wrapped.is_some_and(|(done, is_whole)| done == width && (is_whole || self.top == 0))
         {
             return;
@@ -62,7 +62,7 @@ impl Pane {
     }
 
     /// Moves on. Drawing brings it back to the page's end if this goes past it.
-    pub fn scroll(&mut self, motion: Motion) {
+    pub(crate) fn scroll(&mut self, motion: Motion) {
         self.top = motion.from(self.top, usize::MAX, self.height);
     }
 }

@@ -77,18 +77,18 @@ impl Browser {
         let index = self.index();
         let Some(trace) = index.state.history.trace(trace_id, sender) else { return };
         // The timeline stays whole, and the other views know nothing past the point in time.
-        let stop = self.stop.filter(|_| self.view != View::Timeline);
+        let past = self.past.filter(|_| self.view != View::Timeline);
         let cases =
-            trace.cases().filter(|case| stop.is_none_or(|stop| case.asked_seq() <= stop.seq));
+            trace.cases().filter(|case| past.is_none_or(|past| case.asked_seq() <= past.seq));
         let text = format!("{}, {}", trace_id.short(), count(cases.count(), "request"));
         page.link("Trace", 'r', text, Link::Requests(Scope::Trace(trace_id, sender.clone())));
-        let last = stop.map_or(Row::MAX, |stop| stop.row);
+        let last = past.map_or(Row::MAX, |past| past.row);
         let undos = index.undos_of((trace_id, sender.as_str()), last);
         for (row, status) in undos.filter(|(row, _)| Some(*row) != self.selected_row()).take(2) {
             let text = format!("{status}, {}", self.brief_stamp(row));
             page.link("Undo", 'z', text, Link::Record(row));
         }
-        if stop.is_none() && trace.undo().closed && trace.undo().status.is_none() {
+        if past.is_none() && trace.undo().closed && trace.undo().status.is_none() {
             page.plain("Undo", "was begun and has not ended, or was taken back by a redo");
         }
     }

@@ -14,7 +14,7 @@ const LISTED_MAX: usize = 20;
 
 /// Where a batch stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum BatchStatus {
+pub(crate) enum BatchStatus {
     /// It has this long left, which is this many thousandths of its window.
     Active(Millis, u64),
     /// Its time is up, and no record says so yet.
@@ -24,7 +24,7 @@ pub enum BatchStatus {
 }
 
 /// What the tutor does about a counter's next card.
-pub fn counter_status(counter: &TutorCounter) -> (&'static str, Ink) {
+pub(crate) fn counter_status(counter: &TutorCounter) -> (&'static str, Ink) {
     match counter {
         TutorCounter { muted_until: Some(_), .. } => ("○ muted", Ink::Faint),
         TutorCounter { due: true, .. } => ("◆ tutor next", Ink::Special),
@@ -33,7 +33,7 @@ pub fn counter_status(counter: &TutorCounter) -> (&'static str, Ink) {
 }
 
 /// What undo could do about a trace, in a few words.
-pub fn target_status(target: &UndoTarget) -> (&'static str, Ink) {
+pub(crate) fn target_status(target: &UndoTarget) -> (&'static str, Ink) {
     match target {
         UndoTarget { running: 1.., .. } => ("▶ running", Ink::Warning),
         UndoTarget { copies: 0, pending: 1.., .. } => ("● pending", Ink::Warning),

@@ -20,7 +20,7 @@ const CHARS_MAX: usize = 400;
 
 /// Escaped text for one line.
 #[derive(Debug, Clone, Default)]
-pub struct Phrase {
+pub(crate) struct Phrase {
     pub text: String,
     /// The byte at which a path begins. The end of a path matters most.
     pub path_from: Option<usize>,
@@ -36,7 +36,7 @@ impl Phrase {
         Self { path_from: Some(lead.len()), text: lead + &shorten(path) }
     }
 
-    pub fn of_class(class: &EffectClass) -> Self {
+    pub(crate) fn of_class(class: &EffectClass) -> Self {
         match class.scope().contains('/') {
             true => Self::with_path(&format!("{}:", class.verb()), class.scope()),
             false => Self::plain(class.as_str()),
@@ -46,7 +46,7 @@ impl Phrase {
 
 /// What a request that is no command does to its first target.
 #[derive(Debug)]
-pub struct FileAction {
+pub(crate) struct FileAction {
     verb: &'static str,
     path: PathBuf,
     more_targets: usize,
@@ -60,7 +60,7 @@ impl FileAction {
         Some(Self { verb, path: first.real.clone(), more_targets: rest.len() })
     }
 
-    pub fn phrase(&self, folders: &Folders) -> Phrase {
+    pub(crate) fn phrase(&self, folders: &Folders) -> Phrase {
         let more =
             if self.more_targets > 0 { format!(" +{}", self.more_targets) } else { "".into() };
         Phrase::with_path(&format!("{} ", self.verb), &(folders.short(&self.path) + &more))
@@ -69,7 +69,7 @@ impl FileAction {
 
 /// What a list shows of a record. Its texts are escaped.
 #[derive(Debug)]
-pub struct Summary {
+pub(crate) struct Summary {
     pub seq: Seq,
     pub kind: &'static str,
     pub kind_ink: Ink,
@@ -84,11 +84,11 @@ pub struct Summary {
 
 /// Summaries by their record's offset.
 #[derive(Debug, Default)]
-pub struct Summaries(RefCell<HashMap<u64, Rc<Summary>>>);
+pub(crate) struct Summaries(RefCell<HashMap<u64, Rc<Summary>>>);
 
 impl Summaries {
     /// The summary of `row`, unless it cannot be read.
-    pub fn get(&self, index: &Index, row: Row) -> Option<Rc<Summary>> {
+    pub(crate) fn get(&self, index: &Index, row: Row) -> Option<Rc<Summary>> {
         let mut kept = self.0.borrow_mut();
         let offset = (!index.breaks.contains_key(&row)).then(|| index.offset(row))?;
         if let Some(summary) = kept.get(&offset) {

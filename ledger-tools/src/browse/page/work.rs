@@ -14,7 +14,7 @@ use crate::time;
 const LISTED_MAX: usize = 50;
 
 /// A result as a mark, in words, and with its colour.
-pub fn step_status(result: StepResult) -> (char, &'static str, Ink) {
+pub(crate) fn step_status(result: StepResult) -> (char, &'static str, Ink) {
     match result {
         StepResult::Ran => ('✓', "ran", Ink::Good),
         StepResult::Unreported => ('✓', "granted", Ink::Plain),
@@ -29,14 +29,14 @@ pub fn step_status(result: StepResult) -> (char, &'static str, Ink) {
 }
 
 /// How many steps had each result, the most worth a look first.
-pub fn tally<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<(StepResult, usize)> {
+pub(crate) fn tally<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<(StepResult, usize)> {
     let mut counts = std::collections::BTreeMap::new();
     steps.for_each(|step| *counts.entry(step.result).or_insert(0) += 1);
     counts.into_iter().rev().collect()
 }
 
 /// A tally in words.
-pub fn tally_text(tally: &[(StepResult, usize)]) -> String {
+pub(crate) fn tally_text(tally: &[(StepResult, usize)]) -> String {
     let part = |(result, number): &(_, usize)| format!("{number} {}", step_status(*result).1);
     Vec::from_iter(tally.iter().map(part)).join(", ")
 }

@@ -37,8 +37,8 @@ impl Browser {
             self.targets.push((Rect { x, width: end - x, ..area }, Action::Show(view)));
             x = end;
         }
-        let (text, style) = match self.stop {
-            Some(stop) => (format!("◆ past: record {}", stop.seq), theme::PAST),
+        let (text, style) = match self.past {
+            Some(past) => (format!("◆ past: record {}", past.seq), theme::PAST),
             None if self.is_live => ("● live".to_owned(), Ink::Good.into()),
             None => {
                 let name = self.feed.path.file_name().unwrap_or_default().to_string_lossy();
@@ -52,11 +52,11 @@ impl Browser {
     /// The result of verification, and beside it a message or the figures of the moment.
     pub(super) fn draw_status(&mut self, buffer: &mut Buffer, area: Rect) {
         let room = usize::from(area.width) - 2;
-        let (aside, ink) = match (&self.toast, &self.feed.trouble, self.stop) {
+        let (aside, ink) = match (&self.toast, &self.feed.trouble, self.past) {
             (Some((message, _)), ..) => (clip(message, room), theme::bold(Ink::Warning)),
             (_, Some(trouble), _) => (clip(trouble, room), theme::bold(Ink::Bad)),
-            (_, _, Some(stop)) => {
-                (format!("as of {}", time::local(stop.at.wall)), theme::bold(Ink::Special))
+            (_, _, Some(past)) => {
+                (format!("as of {}", time::local(past.at.wall)), theme::bold(Ink::Special))
             }
             _ => (self.tally(), Ink::Faint.into()),
         };
@@ -146,9 +146,9 @@ impl Browser {
             () if self.is_zoomed || !self.trail.is_empty() => Some(("Esc", "back")),
             () if self.unfolded_turn().is_some() => Some(("Esc", "fold")),
             () if is_filtered => Some(("Esc", "clear")),
-            () => self.stop.map(|_| ("Esc", "present")),
+            () => self.past.map(|_| ("Esc", "present")),
         };
-        let can_act = self.is_live && self.stop.is_none();
+        let can_act = self.is_live && self.past.is_none();
         let has_rows = self.len() > self.idle_len();
         let revoke = (can_act && self.revocable().is_some()).then_some(("x", "revoke"));
         let undo = match self.selected() {
@@ -164,7 +164,7 @@ impl Browser {
             _ => None,
         };
         let open = has_rows.then_some(("Enter", "open"));
-        let step = self.stop.map(|_| ("[ ]", "step"));
+        let step = self.past.map(|_| ("[ ]", "step"));
         let travel = has_rows.then_some(("t", "time travel"));
         let events = Some(("e", if self.listing.is_raw { "requests" } else { "events" }));
         let (search, filter, views) =
@@ -184,7 +184,7 @@ impl Browser {
 }
 
 /// Keys with their meanings, on one line.
-pub fn hint_line(hints: &[Hint]) -> Line<'static> {
+pub(crate) fn hint_line(hints: &[Hint]) -> Line<'static> {
     let spans = hints.iter().enumerate().flat_map(|(place, (key, meaning))| {
         let gap = Span::raw(if place == 0 { "" } else { "  " });
         [gap, Span::styled(*key, theme::bold(Ink::Accent)), Span::raw(format!(" {meaning}"))]

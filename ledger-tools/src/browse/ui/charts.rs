@@ -69,7 +69,7 @@ const SERIES: [Series; 6] = [
     },
 ];
 
-pub fn histogram(buffer: &mut Buffer, area: Rect, figures: &Figures) {
+pub(crate) fn histogram(buffer: &mut Buffer, area: Rect, figures: &Figures) {
     let bars = &figures.histogram;
     let tallest = bars.iter().map(|bar| bar.answers).max().unwrap_or(0).max(1);
     let pitch = ((area.height + 1) / bars.len() as u16).max(1);
@@ -88,7 +88,7 @@ pub fn histogram(buffer: &mut Buffer, area: Rect, figures: &Figures) {
 }
 
 /// A chart for each of [`SERIES`], of as many of the latest periods as there is room for.
-pub fn over_time(buffer: &mut Buffer, area: Rect, report: &Report) {
+pub(crate) fn over_time(buffer: &mut Buffer, area: Rect, report: &Report) {
     let Some((first, last)) = report.periods.first().zip(report.periods.last()) else { return };
     let room = area.width.saturating_sub(LABEL_WIDTH + SCALE_WIDTH).max(1);
     let count = (last.number - first.number + 1).min(room.into());

@@ -129,7 +129,7 @@ fn draw_form(buffer: &mut Buffer, area: Rect, form: &Form) -> Option<Position> {
 }
 
 /// Draws as much of the end of a typed line as fits, and gives the place after it.
-pub fn draw_input(buffer: &mut Buffer, area: Rect, text: &str) -> Position {
+pub(crate) fn draw_input(buffer: &mut Buffer, area: Rect, text: &str) -> Position {
     let text = escape(text);
     let mut starts = text.char_indices().map(|(start, _)| &text[start..]);
     let end = starts.find(|end| width(end) < area.width.into()).unwrap_or_default();

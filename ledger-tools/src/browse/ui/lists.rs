@@ -70,7 +70,7 @@ fn words(view: View) -> [&'static str; 3] {
 }
 
 /// A gauge that is `part` of `whole` full, and not empty while any part is left.
-pub fn gauge(ink: Ink, part: u64, whole: u64, width: usize) -> Cell {
+pub(crate) fn gauge(ink: Ink, part: u64, whole: u64, width: usize) -> Cell {
     let full = (part.min(whole) * width as u64).div_ceil(whole.max(1)) as usize;
     Cell { aside: "·".repeat(width - full), ..Cell::new(ink, "━".repeat(full)) }
 }
@@ -81,10 +81,10 @@ impl Browser {
         let known = projection.and_then(|projection| projection.as_ref().ok());
         let [title, empty, advice] = words(self.view);
         let note = if self.items.is_empty() { String::new() } else { self.state_note(known) };
-        let border = if self.stop.is_some() { Ink::Special } else { Ink::Accent };
+        let border = if self.past.is_some() { Ink::Special } else { Ink::Accent };
         let inner = panel(buffer, area, Span::raw(title), &note, border);
         if self.index().is_tail || self.is_waiting() {
-            let text = match self.check.percent().filter(|_| self.stop.is_some()) {
+            let text = match self.check.percent().filter(|_| self.past.is_some()) {
                 Some(percent) => format!("Waiting for verification… {percent}%"),
                 None => format!("Replaying the ledger… {}%", self.waiting_percent()),
             };

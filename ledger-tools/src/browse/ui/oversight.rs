@@ -62,7 +62,7 @@ impl Browser {
             0 => "! marks a reflex".to_owned(),
             more => format!("and {} more; ! marks a reflex", number(more)),
         };
-        let border = if self.stop.is_some() { Ink::Special } else { Ink::Accent };
+        let border = if self.past.is_some() { Ink::Special } else { Ink::Accent };
         let inner = panel(buffer, list, Span::raw(self.oversight_title()), &note, border);
         self.draw_table(buffer, inner, &CLASS_COLUMNS, Self::class_line);
     }

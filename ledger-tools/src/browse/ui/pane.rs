@@ -10,10 +10,15 @@ use crate::browse::page::Pane;
 use crate::story::{Fit, Ink};
 
 /// The columns that the border and its padding take.
-pub const FRAME_WIDTH: u16 = 4;
+pub(crate) const FRAME_WIDTH: u16 = 4;
 
 /// Draws `pane`, and gives the place on the screen of each link that is in sight.
-pub fn draw(buffer: &mut Buffer, area: Rect, pane: &mut Pane, border: Ink) -> Vec<(Rect, usize)> {
+pub(crate) fn draw(
+    buffer: &mut Buffer,
+    area: Rect,
+    pane: &mut Pane,
+    border: Ink,
+) -> Vec<(Rect, usize)> {
     pane.fit(area.width.saturating_sub(FRAME_WIDTH).into());
     pane.height = area.height.saturating_sub(2).into();
     pane.top = pane.top.min(pane.rows.len().saturating_sub(pane.height));

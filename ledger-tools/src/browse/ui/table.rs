@@ -19,7 +19,7 @@ const GAP: usize = 2;
 const GUTTER: usize = 2;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Column {
+pub(crate) struct Column {
     title: &'static str,
     /// With none, it takes what the others leave.
     width: Option<usize>,
@@ -29,26 +29,26 @@ pub struct Column {
 }
 
 impl Column {
-    pub const fn left(title: &'static str, width: usize) -> Self {
+    pub(crate) const fn left(title: &'static str, width: usize) -> Self {
         Self { title, width: Some(width), is_right: false, needs: 0 }
     }
 
-    pub const fn right(title: &'static str, width: usize) -> Self {
+    pub(crate) const fn right(title: &'static str, width: usize) -> Self {
         Self { is_right: true, ..Self::left(title, width) }
     }
 
-    pub const fn rest(title: &'static str) -> Self {
+    pub(crate) const fn rest(title: &'static str) -> Self {
         Self { width: None, ..Self::left(title, 0) }
     }
 
-    pub const fn needs(self, needs: usize) -> Self {
+    pub(crate) const fn needs(self, needs: usize) -> Self {
         Self { needs, ..self }
     }
 }
 
 /// A cell. Its texts are escaped when it is drawn.
 #[derive(Debug, Clone, Default)]
-pub struct Cell {
+pub(crate) struct Cell {
     pub text: String,
     pub ink: Ink,
     pub path_from: Option<usize>,
@@ -57,19 +57,19 @@ pub struct Cell {
 }
 
 impl Cell {
-    pub fn new(ink: Ink, text: impl Into<String>) -> Self {
+    pub(crate) fn new(ink: Ink, text: impl Into<String>) -> Self {
         Self { text: text.into(), ink, ..Self::default() }
     }
 
-    pub fn plain(text: impl Into<String>) -> Self {
+    pub(crate) fn plain(text: impl Into<String>) -> Self {
         Self::new(Ink::Plain, text)
     }
 
-    pub fn phrase(ink: Ink, Phrase { text, path_from }: Phrase) -> Self {
+    pub(crate) fn phrase(ink: Ink, Phrase { text, path_from }: Phrase) -> Self {
         Self { path_from, ..Self::new(ink, text) }
     }
 
-    pub fn class(ink: Ink, class: &EffectClass) -> Self {
+    pub(crate) fn class(ink: Ink, class: &EffectClass) -> Self {
         Self::phrase(ink, Phrase::of_class(class))
     }
 
@@ -90,7 +90,7 @@ impl Cell {
 
 /// One line of a table.
 #[derive(Debug, Clone, Default)]
-pub struct TableLine {
+pub(crate) struct TableLine {
     /// One for each column, or just one that goes across them all.
     pub cells: Vec<Cell>,
     pub mark: Option<(char, Ink)>,

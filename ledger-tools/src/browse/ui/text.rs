@@ -5,7 +5,7 @@ use ratatui::buffer::CellWidth;
 use unicode_segmentation::UnicodeSegmentation;
 
 /// How many cells `text` takes. It has to be escaped.
-pub fn width(text: &str) -> usize {
+pub(crate) fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.graphemes(true).map(cells).sum() }
 }
 
@@ -24,7 +24,7 @@ fn fitting<'a>(graphemes: impl Iterator<Item = &'a str>, room: usize) -> usize {
 }
 
 /// `text`, escaped, and cut at its end if it is wider than `room`.
-pub fn clip(text: &str, room: usize) -> String {
+pub(crate) fn clip(text: &str, room: usize) -> String {
     let text = escape(text);
     match fitting(text.graphemes(true), room) == text.len() {
         true => text.into_owned(),
@@ -35,7 +35,7 @@ pub fn clip(text: &str, room: usize) -> String {
 
 /// Like [`clip`], but where a path begins at `path_from`, that loses its start and not its end.
 /// `text` has to be escaped.
-pub fn clip_path(text: &str, path_from: Option<usize>, room: usize) -> String {
+pub(crate) fn clip_path(text: &str, path_from: Option<usize>, room: usize) -> String {
     let Some((word, path)) = path_from.map(|from| text.split_at(from)) else {
         return clip(text, room);
     };

@@ -15,11 +15,11 @@ const VIOLET: Color = Color::Indexed(134);
 const WHITE: Color = Color::Indexed(231);
 
 /// The line under the cursor, and the tab that is open.
-pub const SELECTED: Style = Style::new().fg(WHITE).bg(Color::Indexed(25)).bold();
+pub(crate) const SELECTED: Style = Style::new().fg(WHITE).bg(Color::Indexed(25)).bold();
 /// The badge of a view of the past.
-pub const PAST: Style = Style::new().fg(WHITE).bg(Color::Indexed(91)).bold();
+pub(crate) const PAST: Style = Style::new().fg(WHITE).bg(Color::Indexed(91)).bold();
 /// The badge of a ledger that is unsound.
-pub const ALARM: Style = Style::new().fg(WHITE).bg(Color::Indexed(124)).bold();
+pub(crate) const ALARM: Style = Style::new().fg(WHITE).bg(Color::Indexed(124)).bold();
 
 impl From<Ink> for Style {
     fn from(ink: Ink) -> Self {
@@ -37,12 +37,12 @@ impl From<Ink> for Style {
     }
 }
 
-pub fn bold(ink: Ink) -> Style {
+pub(crate) fn bold(ink: Ink) -> Style {
     Style::from(ink).bold()
 }
 
 /// Takes the colours out of a frame. What had a background is shown in reverse.
-pub fn remove_colours(buffer: &mut Buffer) {
+pub(crate) fn remove_colours(buffer: &mut Buffer) {
     for cell in &mut buffer.content {
         cell.modifier.set(Modifier::REVERSED, cell.bg != Color::Reset);
         (cell.fg, cell.bg) = (Color::Reset, Color::Reset);

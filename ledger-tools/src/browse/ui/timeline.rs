@@ -95,10 +95,10 @@ impl Browser {
         let verdict = request.and_then(|request| self.summaries.get(index, request.ended));
         let mut records = [&summary].into_iter().chain(&verdict);
         let is_unsound = records.any(|record| self.check.problem(record.seq).is_some());
-        let is_stop = self.stop.is_some_and(|stop| self.heading_of(stop.row) == row);
+        let is_past_point = self.past.is_some_and(|past| self.heading_of(past.row) == row);
         let mark = match () {
             () if is_unsound => Some(('!', Ink::Bad)),
-            () => is_stop.then_some(('◆', Ink::Special)),
+            () => is_past_point.then_some(('◆', Ink::Special)),
         };
         TableLine { cells, mark, is_faded: row > self.last_row() }
     }
@@ -110,7 +110,9 @@ fn outcome(fate: Fate) -> Cell {
 }
 
 /// A selection's terms, for a title. They are not escaped.
-pub fn selection_terms(Selection { since, until, sender, class }: &Selection) -> Vec<String> {
+pub(crate) fn selection_terms(
+    Selection { since, until, sender, class }: &Selection,
+) -> Vec<String> {
     let since = since.iter().map(|since| format!("since {}", since.text));
     let until = until.iter().map(|until| format!("until {}", until.text));
     sender.iter().chain(class).cloned().chain(since).chain(until).collect()

@@ -21,7 +21,7 @@ impl Browser {
         let newest = if turns == TURNS_MAX { "the newest " } else { "" };
         let note =
             format!("{newest}{} in {}", count(turns, "turn"), count(sessions.len(), "session"));
-        let border = if self.stop.is_some() { Ink::Special } else { Ink::Accent };
+        let border = if self.past.is_some() { Ink::Special } else { Ink::Accent };
         let inner =
             panel(buffer, area, Span::raw("Work"), if turns > 0 { &note } else { "" }, border);
         if self.is_waiting() {

@@ -17,7 +17,7 @@ impl Browser {
     fn obstacle(&self) -> Option<&'static str> {
         if self.own_home().is_none() {
             Some(NOT_OWN)
-        } else if self.stop.is_some() {
+        } else if self.past.is_some() {
             Some("This is the past: go back to the present with Esc first")
         } else {
             self.call.as_ref().map(|_| "The daemon has not answered the last call yet")

@@ -127,7 +127,7 @@ impl Browser {
             Action::UndoStep => self.ask_to_undo(true),
             Action::Verify => {
                 if self.index().mirror.is_some() {
-                    self.check.start(&self.feed.index, &self.room);
+                    self.check.start(&self.feed.index, &self.spare_state);
                 }
                 self.dialog = Some(Dialog::Verification(page::verification(&self.check).into()));
             }
@@ -212,7 +212,7 @@ impl Browser {
         } else if is_filtered {
             self.set_listing(Filter::default(), self.listing.is_raw);
         } else {
-            self.stop_at(None);
+            self.set_past(None);
         }
     }
 
@@ -243,7 +243,7 @@ impl Browser {
             Link::Batch(batch_id) => {
                 let opened = self.index().batches.get(&batch_id).map(|life| life.opened);
                 if opened > Some(self.last_row()) {
-                    self.stop_at(None);
+                    self.set_past(None);
                     self.say("Back in the present: that batch was opened later");
                 }
                 self.show(View::Batches);

@@ -17,30 +17,30 @@ impl Browser {
         let row = row.map(|row| if is_event { row } else { self.index().outcome_row(row) });
         match row {
             _ if self.index().is_tail => self.say(STILL_READING),
-            Some(row) if self.stop.is_none_or(|stop| stop.row != row) => {
+            Some(row) if self.past.is_none_or(|past| past.row != row) => {
                 self.pin();
-                self.stop_at(Some(row));
-                if self.view == View::Timeline && self.stop.is_some() {
+                self.set_past(Some(row));
+                if self.view == View::Timeline && self.past.is_some() {
                     self.say("The other views now show this point");
                 }
             }
-            None if self.stop.is_none() => self.say("Select a row of the timeline, then press t"),
-            _ => self.stop_at(None),
+            None if self.past.is_none() => self.say("Select a row of the timeline, then press t"),
+            _ => self.set_past(None),
         }
     }
 
     /// Steps one record back or on. Past the last record lies the present.
     pub(super) fn travel_by(&mut self, steps: i32) {
         let index = self.index();
-        let from = self.stop.map_or(index.len(), |stop| stop.row);
+        let from = self.past.map_or(index.len(), |past| past.row);
         let is_sound = |row: &Row| !index.breaks.contains_key(row);
         let row = match steps {
             _ if index.is_tail => return self.say(STILL_READING),
-            ..0 => (0..from).rfind(is_sound).or(self.stop.map(|stop| stop.row)),
+            ..0 => (0..from).rfind(is_sound).or(self.past.map(|past| past.row)),
             _ => (from + 1..index.len()).find(is_sound),
         };
-        self.stop_at(row);
-        self.keep_stop_in_sight();
+        self.set_past(row);
+        self.keep_past_in_sight();
     }
 
     /// Goes to a record by its number, or to the last one up to a time.
@@ -54,13 +54,13 @@ impl Browser {
             })?,
             Err(_) => index.row_by(Bound::end(text)?.at).ok_or("the ledger begins later")?,
         };
-        self.stop_at(Some(row));
-        self.keep_stop_in_sight();
+        self.set_past(Some(row));
+        self.keep_past_in_sight();
         Ok(())
     }
 
-    fn keep_stop_in_sight(&mut self) {
-        let Some(PastPoint { row, .. }) = self.stop else { return };
+    fn keep_past_in_sight(&mut self) {
+        let Some(PastPoint { row, .. }) = self.past else { return };
         self.cursors[View::Timeline as usize].pinned = Some(Item::Record(self.heading_of(row)));
     }
 
@@ -73,14 +73,14 @@ impl Browser {
         }
     }
 
-    pub(super) fn stop_at(&mut self, row: Option<Row>) {
+    pub(super) fn set_past(&mut self, row: Option<Row>) {
         let record = row.map(|row| (row, self.index().record(row)));
         match record {
             Some((_, None)) => return self.say("That record is damaged: choose one beside it"),
             Some((row, Some(record))) => {
-                self.stop = Some(PastPoint { row, seq: record.seq(), at: record.at() })
+                self.past = Some(PastPoint { row, seq: record.seq(), at: record.at() })
             }
-            None => self.stop = None,
+            None => self.past = None,
         }
         self.detail = None;
     }
