@@ -18,18 +18,26 @@ pub enum Generated {
     Dependencies,
 }
 
-const NAMES: [(&str, Generated); 11] = [
-    ("node_modules", Generated::Dependencies),
-    (".pnpm-store", Generated::Dependencies),
-    (".venv", Generated::Dependencies),
-    ("venv", Generated::Dependencies),
-    ("site-packages", Generated::Dependencies),
-    (".tox", Generated::Dependencies),
-    ("target", Generated::Output),
-    ("__pycache__", Generated::Output),
-    (".mypy_cache", Generated::Output),
-    (".next", Generated::Output),
-    (".gradle", Generated::Output),
+/// Whose files a folder may hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holds {
+    OnlyTheTools,
+    /// The person's too: an `.env` in an environment's top folder, or one that a build copies.
+    Anyones,
+}
+
+const NAMES: [(&str, Generated, Holds); 11] = [
+    ("node_modules", Generated::Dependencies, Holds::OnlyTheTools),
+    (".pnpm-store", Generated::Dependencies, Holds::OnlyTheTools),
+    (".venv", Generated::Dependencies, Holds::Anyones),
+    ("venv", Generated::Dependencies, Holds::Anyones),
+    ("site-packages", Generated::Dependencies, Holds::OnlyTheTools),
+    (".tox", Generated::Dependencies, Holds::Anyones),
+    ("target", Generated::Output, Holds::OnlyTheTools),
+    ("__pycache__", Generated::Output, Holds::OnlyTheTools),
+    (".mypy_cache", Generated::Output, Holds::Anyones),
+    (".next", Generated::Output, Holds::Anyones),
+    (".gradle", Generated::Output, Holds::Anyones),
 ];
 
 impl Generated {
@@ -40,7 +48,17 @@ impl Generated {
 
     /// What a folder of this name usually holds.
     pub fn by_name(name: impl AsRef<OsStr>) -> Option<Self> {
-        NAMES.iter().find(|(known, _)| name.as_ref() == *known).map(|(_, kind)| *kind)
+        NAMES.iter().find(|(known, ..)| name.as_ref() == *known).map(|(_, kind, _)| *kind)
+    }
+
+    /// The outermost folder above `path` in which a guarded name means nothing.
+    pub(super) fn only_the_tools_above(path: &Path) -> Option<&Path> {
+        let is_the_tools = |folder: &&Path| {
+            NAMES
+                .iter()
+                .any(|(name, _, holds)| *holds == Holds::OnlyTheTools && folder.ends_with(name))
+        };
+        path.ancestors().skip(1).filter(is_the_tools).last()
     }
 
     /// The outermost folder above `path` that has such a name.

@@ -12,9 +12,9 @@ impl Policy {
     /// among the project's installed packages or build output means nothing.
     pub fn guard(&self, path: &Path, project: &Project) -> Option<Guard> {
         let in_tree = project.trees.iter().find_map(|tree| path.strip_prefix(tree).ok());
-        let guard = match in_tree.and_then(Generated::outermost_above) {
+        let guard = match in_tree.and_then(Generated::only_the_tools_above) {
             // What guards the folder itself, such as lying in `.git`, guards all that it holds.
-            Some((folder, _)) => {
+            Some(folder) => {
                 let depth = in_tree?.iter().count() - folder.iter().count();
                 (self.forbidden.guard_of_folder(path.ancestors().nth(depth)?))
                     .or_else(|| self.forbidden.guard(path, false))

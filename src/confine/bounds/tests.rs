@@ -44,6 +44,7 @@ fn a_change_is_judged_by_its_place_and_the_reach() {
     for (text, edit, in_project, in_read_only) in [
         ("src/a.rs", Content, "save", "refuse"),
         ("node_modules/a/.env", NewFile, "save", "refuse"),
+        ("venv/.env", NewFile, "hold", "refuse"),
         ("/tmp/a/.git/config", Content, "free", "free"),
         ("~/.cache/pip/a", Delete, "free", "free"),
         ("~/.local/share", NewFolder, "free", "free"),
