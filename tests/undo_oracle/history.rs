@@ -30,6 +30,8 @@ pub struct Action {
     pub request_id: Option<String>,
     /// The folder of `--protect`.
     pub protected: Option<PathBuf>,
+    /// For an undo, the actions that it was to take back.
+    pub took_back: Vec<ActionId>,
     /// The lines that it ran.
     pub lines: String,
     /// The number of steps before its start, its end, and the end of its turn.
@@ -77,6 +79,7 @@ impl History {
             sight,
             request_id: None,
             protected: None,
+            took_back: Vec::new(),
             lines,
             began,
             ended: None,
@@ -106,6 +109,14 @@ impl History {
         let is_in =
             |id: &ActionId| self.actions[id.0].turn.is_some_and(|turn| turns.contains(&turn));
         (0..self.actions.len()).map(ActionId).filter(is_in).collect()
+    }
+
+    /// The undos before this one that had a go at the same actions, the latest first.
+    pub fn earlier_goes(&self, undo: ActionId) -> Vec<ActionId> {
+        let own = &self.actions[undo.0].took_back;
+        let is_alike =
+            |id: &ActionId| self.actions[id.0].took_back.iter().any(|action| own.contains(action));
+        (0..undo.0).rev().map(ActionId).filter(is_alike).collect()
     }
 
     pub fn changed_by(&self, actions: &[ActionId]) -> impl Iterator<Item = &PathBuf> {

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde_json::Value;
-
 /// Counts by heading and by name.
 #[derive(Default)]
 pub struct Tally(BTreeMap<String, BTreeMap<String, usize>>);
@@ -36,14 +34,4 @@ impl fmt::Display for Tally {
         }
         Ok(())
     }
-}
-
-/// The first thing that a result says remains, less the path or command that it is about.
-pub fn cause(result: &Value) -> String {
-    let line = result["remains"][0].as_str().unwrap_or("no cause is given");
-    let reason = line.rsplit_once(": ").map_or(line, |(_, reason)| reason);
-    let is_particular =
-        |word: &str| word.contains(|letter: char| letter == '/' || letter.is_ascii_digit());
-    Vec::from_iter(reason.split(' ').map(|word| if is_particular(word) { "_" } else { word }))
-        .join(" ")
 }

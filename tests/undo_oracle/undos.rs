@@ -11,7 +11,6 @@ use crate::layout::ODD_FOLDER;
 use crate::oracle::{Checked, Judge, Undo, Violation};
 use crate::scene::Scene;
 use crate::shell::output;
-use crate::tally::cause;
 
 /// What to take back.
 #[derive(Debug, Clone)]
@@ -190,10 +189,11 @@ impl<'a, 'b> Undos<'a, 'b> {
         let action = self.scene.history.begin(None, Sight::Undo);
         self.scene.record(Some(action));
         self.scene.history.end(action);
+        self.scene.history.actions[action.0].took_back.clone_from(&actions);
 
         let status = result["status"].as_str().unwrap();
         let is_repeated = actions.iter().any(|id| self.scene.attempted.contains(id));
-        let undo = Undo {
+        let mut undo = Undo {
             claims_success: status == "undone" || status == "already_completed" && !is_repeated,
             only: if let Selection::Only(_, path) = selection { Some(path.clone()) } else { None },
             is_forced: matches!(selection, Selection::Forced(_)),
@@ -204,7 +204,21 @@ impl<'a, 'b> Undos<'a, 'b> {
         if undo.only.is_none() {
             self.scene.attempted.extend(&undo.actions);
         }
-        let judge = Judge::new(&self.scene.history, &undo, self.scene.project());
+        let (history, project) = (&self.scene.history, self.scene.project());
+        let check =
+            |undo: &Undo| Judge::new(history, undo, project).check(self.scene.stage.workshop);
+        let mut checked = check(&undo);
+        // Several goes in a row at the same actions may be redone as one.
+        if let Selection::Redo(latest) = selection {
+            for earlier in history.earlier_goes(*latest) {
+                if checked.is_err() {
+                    undo.actions.push(earlier);
+                    checked = check(&undo).or(checked);
+                }
+            }
+        }
+        checked?;
+        let judge = Judge::new(history, &undo, project);
         let tally = &mut *self.scene.stage.tally;
         tally.count("status", status);
         tally.count(status, selection.name());
@@ -212,9 +226,10 @@ impl<'a, 'b> Undos<'a, 'b> {
         if status == "partial" {
             let truth =
                 if judge.remains().is_some() { "a path differs" } else { "no path differs" };
-            tally.count("cause of partial", &format!("{} ({truth})", cause(&result)));
+            tally.count("what the oracle sees after partial", truth);
+            tally.count("first cause of partial", &first_cause(&result)?);
         }
-        judge.check(self.scene.stage.workshop)?;
+
         let has_replaced_work = judge.has_replaced_work_of_others();
         if status == "undone" && undo.only.is_none() {
             self.check_stopped(&undo.actions)?;
@@ -270,4 +285,16 @@ impl<'a, 'b> Undos<'a, 'b> {
         }
         Ok(())
     }
+}
+
+/// The first cause that a result's first line gives, less any path or id in it.
+fn first_cause(result: &Value) -> Result<String, Violation> {
+    let line = result["message"].as_str().unwrap().lines().next().unwrap();
+    let Some((_, causes)) = line.trim_end_matches('.').split_once("because ") else {
+        return Err(Violation("partial gives its cause in the first line", line.into()));
+    };
+    let is_particular =
+        |word: &str| word.contains(|letter: char| letter == '/' || letter.is_ascii_digit());
+    let words = causes.split(", and ").next().unwrap().split(' ');
+    Ok(Vec::from_iter(words.map(|word| if is_particular(word) { "_" } else { word })).join(" "))
 }
