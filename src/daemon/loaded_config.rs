@@ -42,8 +42,6 @@ impl LoadedConfig {
 /// The latest reading.
 pub(super) struct Current {
     file: ConfigFile,
-    /// How often the file has been looked at.
-    looks: u64,
     is_being_saved: bool,
     last_good: Arc<LoadedConfig>,
     error: Option<ConfigError>,
@@ -54,7 +52,6 @@ impl Current {
         let (file, config) = ConfigFile::open(home)?;
         Ok(Self {
             file,
-            looks: 0,
             is_being_saved: false,
             last_good: LoadedConfig::new(home, config)?,
             error: None,
@@ -71,15 +68,6 @@ impl Current {
         self.is_being_saved
     }
 
-    pub fn looks(&self) -> u64 {
-        self.looks
-    }
-
-    /// The rules and the file's fault, if a look after the first `looks` found no save under way.
-    pub fn seen_after(&self, looks: u64) -> Option<(Arc<LoadedConfig>, Option<ConfigError>)> {
-        (self.looks > looks && !self.is_being_saved).then(|| self.seen())
-    }
-
     /// The rules in force, and the fault in the file if it has one.
     pub fn seen(&self) -> (Arc<LoadedConfig>, Option<ConfigError>) {
         (self.last_good.clone(), self.error.clone())
@@ -88,7 +76,6 @@ impl Current {
     /// Reads the file again if it has changed, and says whether that gave new rules.
     pub fn refresh(&mut self, home: &Home) -> bool {
         let state = self.file.look();
-        self.looks += 1;
         self.is_being_saved = matches!(state, FileState::BeingSaved);
         let FileState::Changed(config) = state else { return false };
         self.remember();

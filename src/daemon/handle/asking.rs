@@ -22,12 +22,6 @@ impl DaemonHandle {
     pub(in crate::daemon) async fn settled_rules(
         &self,
     ) -> (Arc<LoadedConfig>, Option<ConfigError>) {
-        // Any look that begins from here on will do, so the calls that came together share one.
-        let looks = lock(&self.0.config).looks();
-        tokio::task::yield_now().await;
-        if let Some(found) = lock(&self.0.config).seen_after(looks) {
-            return found;
-        }
         let mut waited = Duration::ZERO;
         loop {
             let found = self.refreshed();

@@ -17,11 +17,6 @@ const REPORTED_MAX: usize = 32;
 /// A function that masks a text.
 type Masker<'m> = &'m dyn Fn(&str) -> Cow<'_, str>;
 
-/// Masks the secrets in every key and string of `value`, and in commands as [`mask_unparsed`] does.
-pub fn mask_json(value: &mut Value) {
-    Walk { mask_command: &mask_unparsed, secrets: Vec::new() }.value(value, &mask);
-}
-
 /// Masks the secrets in every key and string of a tool's arguments, and in commands with
 /// `mask_command`. Gives the first few secrets that are now nowhere in the arguments, so that other
 /// text can be cleared of them too.

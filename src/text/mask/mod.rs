@@ -21,7 +21,7 @@ mod value;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub use json::{mask_arguments, mask_json};
+pub use json::mask_arguments;
 pub use shell::{Reading, runs_text};
 
 use scan::Secret;

@@ -147,7 +147,7 @@ fn json_keys_and_options_name_their_values() {
         "seen": { MASK: 1, format!("{MASK} (1)"): 2 },
     });
     for _ in 0..2 {
-        mask_json(&mut value);
+        mask_arguments(value.as_object_mut().unwrap(), &mask_unparsed);
         assert_eq!(value, expected);
     }
 }

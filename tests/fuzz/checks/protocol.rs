@@ -5,7 +5,7 @@ use myclaw::protocol::{
     ShowParams, UnmuteParams, error_response, params,
 };
 use myclaw::protocol::{FinishParams, StartedParams, UndoParams};
-use myclaw::text::mask_json;
+use myclaw::text::{mask_arguments, mask_unparsed};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -36,7 +36,9 @@ pub fn check(line: &[u8]) {
     }
     let Ok(mut value) = serde_json::from_str(params.get()) else { return };
     let before = leaves(&value);
-    mask_json(&mut value);
+    if let Value::Object(arguments) = &mut value {
+        mask_arguments(arguments, &mask_unparsed);
+    }
     assert_eq!(leaves(&value), before, "masking hides a whole argument: {value}");
 }
 
