@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::names::{Secrecy, secrecy};
-use super::{MASK, is_listed, mask, mask_unparsed, scan, shell};
+use super::{MASK, is_listed, mask, scan, shell};
 
 /// What these keys hold is run.
 const COMMAND_KEYS: &str = "command commands cmd argv";
