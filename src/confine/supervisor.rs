@@ -244,7 +244,10 @@ impl Supervisor {
                 self.hold(act.effect(), why)?;
             }
         }
-        if let Act::Change(path, Edit::NewFile | Edit::NewFolder) = act {
+        // A folder that is moved onto another does not make that one the command's own.
+        if let Act::Change(path, Edit::NewFile | Edit::NewFolder) = act
+            && path.symlink_metadata().is_err()
+        {
             self.bounds.note_made(path);
         }
         Ok(Copy::Wanted)

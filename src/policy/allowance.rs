@@ -121,6 +121,12 @@ const MOVED_CACHES: &[(&str, &str)] = &[
 /// A line of an installer's settings that has one of these in it may name a mirror.
 const MIRROR_KEYS: &str = "*registry* *index* url* <url>* GOPROXY* *mirror* http*";
 
+/// Whether a line sets a proxy, which leads to every host. Go's `GOPROXY` is a mirror.
+fn names_proxy(line: &str) -> bool {
+    let key = line.split(['=', ':', ' ']).next().unwrap_or_default();
+    is_listed(key, "*proxy*") && key != "GOPROXY"
+}
+
 /// Hosts that tools report usage to, or ask for a newer version of themselves.
 const TELEMETRY: &str = "\
     telemetry.nextjs.org telemetry.vercel.com telemetry.nuxt.com telemetry.nuxtjs.com \
@@ -193,8 +199,9 @@ impl Policy {
         allowance.host_variables = words(needs.variables);
         for file in self.paths_in(needs.settings) {
             let Some(text) = self.disk.small_text(&file) else { continue };
-            let names_mirror =
-                |line: &&str| !line.starts_with(['#', ';']) && is_listed(line, MIRROR_KEYS);
+            let names_mirror = |line: &&str| {
+                !line.starts_with(['#', ';']) && is_listed(line, MIRROR_KEYS) && !names_proxy(line)
+            };
             let mirrors = text.lines().map(str::trim).filter(names_mirror).flat_map(servers_in);
             add_new(&mut allowance.hosts, mirrors);
             allowance.reads.extend(self.resolve(&file, &self.home).map(|file| file.real));

@@ -28,6 +28,19 @@ fn a_held_effect_is_a_request_of_the_same_trace_and_a_denial_is_not_asked_again(
 }
 
 #[test]
+fn a_move_onto_a_folder_that_is_there_brings_none_of_it_within_reach() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/code/theirs", "kept");
+    scene.sandbox.write("folder/a", "");
+    let script = "attempt rename folder ~/code , unlink ~/code/theirs";
+    let running = scene.start(&mut scene.confined(script));
+    let moving = scene.approver.next_pending();
+    scene.approver.approve(&moving);
+    assert_eq!(scene.attend(running, "deny").held.last().unwrap(), "delete ~/code/theirs");
+    assert_eq!(scene.sandbox.read("~/code/theirs").unwrap(), "kept");
+}
+
+#[test]
 fn a_batch_on_a_held_effect_covers_its_folder_for_that_program() {
     let mut scene = Scene::new();
     scene.sandbox.write("~/out/kept", "kept");

@@ -156,7 +156,7 @@ fn where_nothing_confines_the_agents_code_gets_a_card_unless_that_is_chosen() {
 #[test]
 fn an_installer_is_allowed_its_registry_and_inline_code_is_not() {
     let world = world(Kernel);
-    world.write("~/.npmrc", "registry=http://127.0.0.1:4873/\r\n# registry=https://old.example\n");
+    world.write("~/.npmrc", "registry=http://127.0.0.1:4873/\r\n# registry=https://old.example\nhttps-proxy=http://proxy.example:3128\n");
     let allowance = world.command("npm ci").allowance;
     assert_eq!(allowance.reads, [world.path("~/.npmrc")]);
     let mirror = |name: &str| (name == "npm_config_registry").then(|| "https://m.example".into());
@@ -164,7 +164,7 @@ fn an_installer_is_allowed_its_registry_and_inline_code_is_not() {
     for host in ["registry.npmjs.org:443", "127.0.0.1:4873", "m.example:443"] {
         assert!(hosts.contains(&host.to_owned()), "{host}: {hosts:?}");
     }
-    assert!(!hosts.contains(&"old.example:443".to_owned()));
+    assert!(!hosts.iter().any(|host| host.starts_with("old.") || host.starts_with("proxy.")));
     assert_eq!(world.command("npm ci; node -e 1").allowance, Allowance::default());
     assert_eq!(world.command("curl https://a.example/x").allowance.hosts, ["a.example:443"]);
 }
