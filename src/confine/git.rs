@@ -19,6 +19,9 @@ const DATA_PREFIXES: &str =
 const DATA_SUFFIXES: &str = "_HEAD _MSG _EDITMSG";
 const DATA_IN_INFO: &str = "exclude refs refs_ sparse-checkout";
 
+/// The folders in which git finds what it runs or obeys.
+const OBEYED: &str = "hooks info modules worktrees remotes branches common";
+
 /// Settings that name no program and no other settings, as `section.key` in lower case.
 const SAFE_SETTINGS: &str = "core.repositoryformatversion core.filemode core.bare core.symlinks \
     core.logallrefupdates core.ignorecase core.precomposeunicode core.autocrlf core.eol \
@@ -40,7 +43,12 @@ pub(super) struct Place<'a> {
 }
 
 pub(super) fn locate<'a>(path: &'a Path, project: &Project) -> Option<Place<'a>> {
-    let own = project.git_folders.iter().find_map(|folder| path.strip_prefix(folder).ok());
+    // People keep worktrees inside a bare repository's folder.
+    let is_in_inner_tree = |folder: &Path| {
+        project.trees.iter().any(|tree| is_beside_data(tree, folder) && path.starts_with(tree))
+    };
+    let mut folders = project.git_folders.iter().filter(|folder| !is_in_inner_tree(folder));
+    let own = folders.find_map(|folder| path.strip_prefix(folder).ok());
     let mut parts = own.unwrap_or(path).iter();
     if own.is_none() {
         parts.find(|part| *part == ".git")?;
@@ -48,6 +56,13 @@ pub(super) fn locate<'a>(path: &'a Path, project: &Project) -> Option<Place<'a>>
     let is_pointer = project.trees.first().is_some_and(|root| path.parent() == Some(root));
     let parts = parts.map(|part| part.to_str().unwrap_or_default()).collect();
     Some(Place { parts, is_projects: own.is_some() || is_pointer })
+}
+
+/// Whether a worktree lies in the git folder `folder`, where git looks for nothing. A command
+/// can register any folder as a worktree, and that must not open `hooks` to it.
+fn is_beside_data(tree: &Path, folder: &Path) -> bool {
+    let top = tree.strip_prefix(folder).ok().and_then(|inner| inner.iter().next()?.to_str());
+    top.is_some_and(|top| !is_data(&[top]) && !OBEYED.split(' ').any(|name| name == top))
 }
 
 impl Place<'_> {
@@ -144,6 +159,16 @@ fn redirects(setting: &Setting, old: &[Setting]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_worktree_inside_the_git_folder_is_no_part_of_it() {
+        let trees = ["/r.git/main", "/r.git/hooks"].map(Into::into).into();
+        let project = Project { trees, git_folders: vec!["/r.git".into()] };
+        let is_located = |path| locate(Path::new(path), &project).is_some();
+        let paths =
+            ["/r.git/main/a.rs", "/r.git/main/.git", "/r.git/config", "/r.git/hooks/update"];
+        assert_eq!(paths.map(is_located), [false, true, true, true]);
+    }
 
     #[test]
     fn settings_may_change_only_where_they_name_no_program_and_redirect_no_push() {

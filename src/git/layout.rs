@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::read_small;
+use super::{Locator, read_small};
 
 const WORKTREES_MAX: usize = 256;
 
@@ -78,7 +78,7 @@ impl Layout {
     /// come upon a git folder first.
     pub fn around(cwd: &Path) -> Option<Self> {
         let cwd = cwd.canonicalize().ok()?;
-        let is_git_folder = |folder: &Path| super::part::is_git_folder(folder, &Path::exists);
+        let is_git_folder = |folder: &Path| Locator::default().is_git_folder(folder);
         Self::of(cwd.ancestors().find(|folder| is_work_tree(folder) || is_git_folder(folder))?)
     }
 

@@ -1,7 +1,7 @@
 //! Whether a path lies in a git folder, and what it is for there.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Mutex;
@@ -54,31 +54,51 @@ pub struct Place<'a> {
 /// it serves one pass over many paths, and is then dropped.
 #[derive(Debug, Default)]
 pub struct Locator {
-    is_git_folder: Mutex<HashMap<OsString, bool>>,
+    folders: Mutex<HashMap<OsString, Folder>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Folder {
+    Git,
+    WorkTree,
+    Plain,
+}
+
+impl Folder {
+    fn of(folder: &Path, exists: &dyn Fn(&Path) -> bool) -> Self {
+        match folder {
+            _ if folder.ends_with(".git") => Self::Git,
+            _ if exists(&folder.join(".git")) => Self::WorkTree,
+            _ if SIGNS.iter().all(|sign| exists(&folder.join(sign))) => Self::Git,
+            _ => Self::Plain,
+        }
+    }
 }
 
 impl Locator {
     /// One that also finds the git folders which `paths` show to have been there, or to be due
     /// back. They are the paths that an action changed.
     pub fn knowing<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Self {
-        let is_sign = |path: &&Path| {
-            path.file_name().is_some_and(|name| SIGNS.map(OsStr::new).contains(&name))
-        };
+        let is_sign = |path: &&Path| SIGNS.iter().chain(&[".git"]).any(|sign| path.ends_with(sign));
         let signs: HashSet<_> = paths.into_iter().filter(is_sign).collect();
         let exists = |path: &Path| signs.contains(path) || path.exists();
         let folders = signs.iter().filter_map(|sign| sign.parent());
-        let known = folders.map(|folder| (folder.into(), is_git_folder(folder, &exists)));
-        Self { is_git_folder: Mutex::new(known.collect()) }
+        let known = folders.map(|folder| (folder.into(), Folder::of(folder, &exists)));
+        Self { folders: Mutex::new(known.collect()) }
     }
 
-    /// Whether a resolved path is a git folder.
-    pub fn is_git_folder(&self, folder: &Path) -> bool {
-        let mut known = lock(&self.is_git_folder);
+    fn folder(&self, folder: &Path) -> Folder {
+        let mut known = lock(&self.folders);
         known.get(folder.as_os_str()).copied().unwrap_or_else(|| {
-            let found = is_git_folder(folder, &Path::exists);
+            let found = Folder::of(folder, &Path::exists);
             known.insert(folder.into(), found);
             found
         })
+    }
+
+    /// Whether a resolved path is a git folder, or a `.git` that leads to one.
+    pub fn is_git_folder(&self, folder: &Path) -> bool {
+        self.folder(folder) == Folder::Git
     }
 
     /// Where a resolved path lies in the git folder above it, if there is one.
@@ -91,16 +111,20 @@ impl Locator {
             if matches!(top, Some(b"objects" | b"refs" | b"logs")) {
                 break;
             }
-            found = match found {
-                Some((repository, _)) if folder.parent() == Some(&repository.join("worktrees")) => {
-                    Some((repository, folder))
+            found = match (self.folder(folder), found) {
+                // People keep worktrees inside a bare repository's folder.
+                (Folder::WorkTree, _) => None,
+                (_, Some((outer, _))) if folder.parent() == Some(&outer.join("worktrees")) => {
+                    Some((outer, folder))
                 }
-                _ if self.is_git_folder(folder) => Some((folder, folder)),
-                found => found,
+                (Folder::Git, _) => Some((folder, folder)),
+                (Folder::Plain, found) => found,
             };
         }
         let (repository, folder) = found?;
-        Some(Place { repository, folder, part: Part::of(below(path, folder)) })
+        let part = Part::of(below(path, folder));
+        let is_work_tree = part == Part::Other && self.folder(path) == Folder::WorkTree;
+        (!is_work_tree).then_some(Place { repository, folder, part })
     }
 
     /// What a resolved path is for, if it lies in a git folder.
@@ -111,10 +135,6 @@ impl Locator {
 
 /// What git itself looks for to tell a git folder.
 const SIGNS: [&str; 3] = ["HEAD", "objects", "refs"];
-
-pub(super) fn is_git_folder(folder: &Path, exists: &dyn Fn(&Path) -> bool) -> bool {
-    folder.ends_with(".git") || SIGNS.iter().all(|sign| exists(&folder.join(sign)))
-}
 
 fn is_slash(byte: &u8) -> bool {
     *byte == b'/'

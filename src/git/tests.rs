@@ -183,7 +183,8 @@ fn a_split_index_stages_what_the_whole_one_does() {
 fn a_git_folder_is_told_by_what_it_holds() {
     let scene = Scene::new(
         "git init -q --bare .bare; git init -q --bare .bare/modules/lib/x; mkdir -p source/objects
-         mkdir -p .bare/refs/heads/x/refs .bare/refs/heads/x/objects; touch .bare/refs/heads/x/HEAD",
+         mkdir -p .bare/refs/heads/x/refs .bare/refs/heads/x/objects; touch .bare/refs/heads/x/HEAD
+         mkdir .bare/main; touch .bare/main/.git",
     );
     let locator = Locator::default();
     for (inner, repository, folder, part) in [
@@ -205,7 +206,9 @@ fn a_git_folder_is_told_by_what_it_holds() {
             Some(Place { repository: &repository, folder: &folder, part })
         );
     }
-    assert_eq!(locator.part(&scene.path("source/objects/a")), None);
+    for path in ["source/objects/a", ".bare/main", ".bare/main/Cargo.lock"] {
+        assert_eq!(locator.part(&scene.path(path)), None);
+    }
     let gone = ["HEAD", "objects", "refs"].map(|name| scene.path("gone").join(name));
     assert_eq!(
         Locator::knowing(gone.iter().map(PathBuf::as_path)).part(&gone[0]),

@@ -62,7 +62,7 @@ impl Disk {
 
     /// The top level of the git repository that a resolved path lies in.
     pub(super) fn repository_of(self, path: &Path) -> Option<&Path> {
-        path.ancestors().find(|folder| self.exists(&folder.join(".git")))
+        self.look(|| crate::git::work_tree_of(path))
     }
 
     /// The entries of a folder. One that cannot be listed has none.

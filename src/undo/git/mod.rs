@@ -42,7 +42,7 @@ pub enum Reason {
     CheckedOut,
     #[error("going back only in part would damage the repository")]
     Torn,
-    #[error("it may be all that is left of a repository that could not be put back")]
+    #[error("it may be all that is left of something that could not be put back")]
     OnlyCopy,
     #[error("the repository could not be checked: {0}")]
     Unchecked(#[from] Failure),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{GIT_TIME_MAX, Notes, Reason, Repositories, content, is_made, raw, read};
+use super::{GIT_TIME_MAX, Notes, Reason, Repositories, content, is_made, origin, raw, read};
 use crate::git::{self, Git, Part, Place, Setting};
 use crate::platform::lock;
 use crate::undo::change::Change;
@@ -26,7 +26,7 @@ impl Repositories {
         let Notes { git, held, approved, .. } = &mut *notes;
         let state_before = (plan.steps.len(), plan.left.len(), held.len());
         self.leave_packed(plan, lookup, changes);
-        held.extend(self.must_stay(plan));
+        held.extend(self.must_stay(plan, changes));
         let paths = plan.steps.keys().filter_map(|path| self.place(path));
         let repositories: BTreeSet<_> = paths.map(|place| raw(place.repository)).collect();
         for repository in &repositories {
@@ -53,16 +53,17 @@ impl Repositories {
             approved.remove(repository);
             self.hold(plan, lookup, repository, changes);
         }
-        self.make_missing_folders(plan);
         // What git keeps for itself is not worth a person's attention.
         plan.left.retain(|path, why| match self.part(path) {
             Some(Part::Bookkeeping | Part::Lock | Part::Cache) => false,
             Some(Part::Object) if *why == Why::ChangedLater => false,
-            Some(Part::Other) if *why == Why::HoldsOthers => self.whole_of(path).is_some(),
-            Some(_) => *why != Why::HoldsOthers,
-            None => true,
+            Some(_) if *why == Why::HoldsOthers => {
+                origin(path, changes).flatten().is_some() || self.whole_of(path).is_some()
+            }
+            _ => true,
         });
-        state_before != (plan.steps.len(), plan.left.len(), held.len())
+        let has_changed = state_before != (plan.steps.len(), plan.left.len(), held.len());
+        self.make_missing_folders(plan) || has_changed
     }
 
     /// Gives up the steps that must not stand without those that have failed since the plan was
@@ -74,10 +75,10 @@ impl Repositories {
                 let is_needed = !matches!(self.part(path), Some(Part::Index | Part::Bookkeeping));
                 is_needed && !plan.steps.contains_key(path) && !path.as_path().is_dir()
             };
-            let is_torn = approval.then.is_some() && approval.steps.iter().any(has_failed);
+            let is_torn = approval.steps.iter().any(has_failed);
             if is_torn {
                 self.drop_steps(plan, repository, |place, step| {
-                    place.part != Part::Object && !is_folder(step.to.as_ref())
+                    step.to.is_none() || place.part != Part::Object && !is_folder(step.to.as_ref())
                 });
             }
             !is_torn
@@ -86,9 +87,11 @@ impl Repositories {
     }
 
     /// The repositories that cannot go back as a whole, by what the plan has already left.
-    fn must_stay(&self, plan: &mut Plan) -> BTreeSet<RawPath> {
-        let (mut held, mut is_one_lost) = (BTreeSet::new(), false);
+    fn must_stay(&self, plan: &mut Plan, changes: &[Change]) -> BTreeSet<RawPath> {
+        let mut held = BTreeSet::new();
+        let mut is_something_lost = changes.iter().any(|change| change.precedes_loss);
         for (path, why) in &plan.left {
+            is_something_lost |= matches!(why, Why::NeverSaved | Why::Missing);
             held.extend(self.whole_of(path));
             // A `.git` that stays has to lead somewhere.
             let target =
@@ -102,15 +105,13 @@ impl Repositories {
                 Part::Ref(name) => name.starts_with(b"refs/heads/"),
                 _ => false,
             };
-            // The parts of a repository are saved one by one, but a yes is for all of them.
-            let awaits_yes = why.awaits_yes() && !matches!(part, Part::Setting | Part::Index);
-            if is_state && !path.as_path().is_dir() || awaits_yes {
+            if is_state && !path.as_path().is_dir() {
                 held.insert(raw(repository));
             }
-            is_one_lost |= !is_present(&raw(repository));
+            is_something_lost |= !is_present(&raw(repository));
         }
-        if is_one_lost {
-            // It may have been moved to where a repository is about to be removed.
+        if is_something_lost {
+            // It may have been moved or committed into a repository that is about to be removed.
             let heads = plan.steps.values().filter(|step| step.to.is_none());
             let heads = heads.filter_map(|step| self.place(&step.path));
             let whole =
@@ -168,9 +169,7 @@ impl Repositories {
             let is_inside = |target: &Path| target.starts_with(repository.as_path());
             let text = step.to.as_ref().and_then(|node| content(node, lookup));
             let then = text.and_then(|text| git::pointer_target(path.as_path(), &text));
-            let is_missing = |target: &Path| {
-                !target.exists() && !self.is_git_folder(&raw(target)) && is_inside(target)
-            };
+            let is_missing = |target: &Path| !target.exists() && is_inside(target);
             !git::pointed_to(path.as_path()).is_some_and(|now| is_inside(&now))
                 && !then.is_some_and(|then| is_missing(&then))
         });
@@ -202,7 +201,8 @@ impl Repositories {
     }
 
     /// Git removes the folders of refs and objects when they are empty, and makes them as needed.
-    fn make_missing_folders(&self, plan: &mut Plan) {
+    /// Says whether any was missing.
+    fn make_missing_folders(&self, plan: &mut Plan) -> bool {
         let is_due = |step: &&Step| {
             step.from.is_none()
                 && step.to.is_some()
@@ -229,9 +229,11 @@ impl Repositories {
                 }
             }
         }
+        let any = !made.is_empty();
         for (path, to) in made {
             plan.steps.insert(path.clone(), Step { path, from: None, to: Some(to) });
         }
+        any
     }
 }
 

@@ -141,11 +141,15 @@ impl<'a> Trial<'a> {
 
     /// Gives the refs before the steps and after them.
     fn run(&self) -> Result<(Refs, Option<Refs>), Fault> {
+        let inner = |name: &str| self.repository.join(name.as_bytes());
+        let goes = ["HEAD", "objects"].iter().all(|name| is_removed(self.plan, &inner(name)));
+        if goes && !inner("refs/remotes").as_path().exists() && !self.uses_reftable() {
+            // Nothing was pushed from it.
+            return Ok((Refs::new(), None));
+        }
         let present = self.git.preview(self.repository.as_path(), None)?;
         let now = readable(present.refs())?;
-        let goes = ["HEAD", "objects"]
-            .map(|name| is_removed(self.plan, &self.repository.join(name.as_bytes())));
-        if goes == [true; 2] {
+        if goes {
             let now = now.unwrap_or_default();
             self.mind_pushes(&present, &now, &Refs::new()).map_err(|fault| match fault {
                 Fault::Paths(paths, reason) => Fault::Whole(paths, reason),
