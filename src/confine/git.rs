@@ -45,7 +45,8 @@ pub(super) struct Place<'a> {
 pub(super) fn locate<'a>(path: &'a Path, project: &Project) -> Option<Place<'a>> {
     // People keep worktrees inside a bare repository's folder.
     let is_in_inner_tree = |folder: &Path| {
-        project.trees.iter().any(|tree| is_beside_data(tree, folder) && path.starts_with(tree))
+        let holds_path = |tree: &Path| path.parent().is_some_and(|above| above.starts_with(tree));
+        project.trees.iter().any(|tree| is_beside_data(tree, folder) && holds_path(tree))
     };
     let mut folders = project.git_folders.iter().filter(|folder| !is_in_inner_tree(folder));
     let own = folders.find_map(|folder| path.strip_prefix(folder).ok());
@@ -165,8 +166,7 @@ mod tests {
         let trees = ["/r.git/main", "/r.git/hooks"].map(Into::into).into();
         let project = Project { trees, git_folders: vec!["/r.git".into()] };
         let is_located = |path| locate(Path::new(path), &project).is_some();
-        let paths =
-            ["/r.git/main/a.rs", "/r.git/main/.git", "/r.git/config", "/r.git/hooks/update"];
+        let paths = ["/r.git/main/a.rs", "/r.git/main/.git", "/r.git/main", "/r.git/hooks/update"];
         assert_eq!(paths.map(is_located), [false, true, true, true]);
     }
 

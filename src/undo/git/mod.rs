@@ -4,7 +4,6 @@
 //! whole or not at all, and only after git has found no fault in a preview of the result.
 
 mod check;
-pub(super) mod index;
 mod packed;
 mod pushed;
 mod rules;
@@ -21,9 +20,8 @@ use super::change::Change;
 use super::node::{Digest, Node, alike};
 use super::path::RawPath;
 use super::store::{Lookup, Store};
-pub(super) use crate::git::Part;
 use crate::git::refs::Refs;
-use crate::git::{Failure, Git, Locator, Place};
+use crate::git::{Failure, Git, Locator, Part, Place, index};
 use crate::platform::files::open_regular;
 
 /// How long git may take over one plan, and again over its check.
@@ -145,14 +143,13 @@ impl Repositories {
         let mut meanings = Meanings::default();
         match self.place(path) {
             Some(Place { part: Part::Index, folder, .. }) => {
-                let is_small = |node: &Node| {
-                    node.file().is_some_and(|file| file.size <= crate::git::index::BYTES_MAX)
-                };
+                let is_small =
+                    |node: &Node| node.file().is_some_and(|file| file.size <= index::BYTES_MAX);
                 let saved = states.filter(|node| is_small(node));
                 let saved = saved.filter_map(|node| content(node, lookup));
                 let present = now.filter(|node| is_small(node)).and_then(|_| read(path));
                 let staged = |bytes: Vec<u8>| {
-                    Some((blake3::hash(&bytes).into(), crate::git::index::staged(&bytes, folder)?))
+                    Some((blake3::hash(&bytes).into(), index::staged(&bytes, folder)?))
                 };
                 meanings.staged = saved.chain(present).filter_map(staged).collect();
             }
@@ -188,19 +185,6 @@ fn content(node: &Node, lookup: &Lookup) -> Option<Vec<u8>> {
 /// The present bytes of a regular file, as many as an index may have.
 fn read(path: &RawPath) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    open_regular(path.as_path())
-        .ok()?
-        .take(crate::git::index::BYTES_MAX)
-        .read_to_end(&mut bytes)
-        .ok()?;
+    open_regular(path.as_path()).ok()?.take(index::BYTES_MAX).read_to_end(&mut bytes).ok()?;
     Some(bytes)
-}
-
-/// What `path` is for, if it lies in a git folder. For many paths, keep one `Locator`.
-pub(super) fn part(path: &RawPath) -> Option<Part<'_>> {
-    Locator::default().part(path.as_path())
-}
-
-pub(super) fn is_setting(path: &RawPath) -> bool {
-    part(path) == Some(Part::Setting)
 }
