@@ -1,9 +1,11 @@
 //! Undo in real git repositories.
 
+mod layouts;
+
 use std::path::Path;
 
 use myclaw::approval::Change;
-use myclaw::undo::{Leeway, Reversal, Reversible};
+use myclaw::undo::UndoConfig;
 
 use crate::rig::{Picture, Rig, picture};
 
@@ -29,10 +31,7 @@ fn state(rig: &Rig) -> (Picture, String) {
 }
 
 fn forced(rig: &Rig) -> Vec<String> {
-    let actions: Vec<_> = rig.actions.iter().rev().cloned().map(Reversible::from).collect();
-    let leeway = Leeway { force: true, ..Leeway::default() };
-    let plan = Reversal::plan(&rig.store, &[rig.actions[0].0], &actions, leeway, &[]).unwrap();
-    rig.remains(&plan.carry_out(&rig.store).unwrap())
+    rig.remains(&rig.undo_by_force())
 }
 
 #[test]
@@ -79,6 +78,17 @@ fn a_new_repository_goes_as_a_whole_unless_it_has_a_later_commit() {
     let before = state(&rig);
     assert_ne!(rig.undo().remains, [""; 0]);
     assert_eq!(state(&rig), before);
+}
+
+#[test]
+fn a_new_repository_stays_if_it_may_hold_the_only_copy_of_a_file() {
+    let mut rig =
+        Rig::with(UndoConfig { max_total: 4 << 20, max_action: 2 << 20, ..UndoConfig::default() });
+    rig.write("large", vec![b'x'; 8 << 20]);
+    rig.act_in_project("git init -q; git add large; git commit -qm one; rm large");
+    let remains = rig.remains(&rig.undo());
+    assert!(remains.iter().any(|row| row.starts_with(".git: it may be all that")), "{remains:?}");
+    assert_eq!(rig.sh("git cat-file -s HEAD:large").trim(), (8 << 20).to_string());
 }
 
 #[test]
