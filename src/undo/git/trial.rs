@@ -162,7 +162,9 @@ impl<'a> Trial<'a> {
         }
         let preview = self.preview()?;
         let (now, then) = match (now, preview.refs()) {
-            (now, Ok(then)) => (now.unwrap_or_default(), then),
+            (Some(now), Ok(then)) => (now, then),
+            // Whatever git can read is sounder than what it cannot. The check tells what is missing.
+            (None, Ok(then)) => return Ok((Refs::new(), Some(then))),
             (Some(_), Err(Failure::Rejected(_))) => return Err(Fault::whole(Reason::Torn)),
             // It is no repository to git, unless this git is too old for it.
             (None, Err(Failure::Rejected(_))) if !self.uses_reftable() => {

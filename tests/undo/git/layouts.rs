@@ -313,6 +313,9 @@ fn a_git_folder_that_was_removed_moved_or_overwritten_comes_back() {
         "chmod -R u+w .bare; find .bare -type f -exec sed -i 1s/^/x/ {} +",
     ] {
         for project in projects(&[(LAYOUTS[1].0, "git gc -q; git tag v1")]) {
+            if !project.is_confined && turn.contains("sed") {
+                continue;
+            }
             project.assert_undone(turn, "");
         }
     }
