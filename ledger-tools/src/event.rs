@@ -127,7 +127,7 @@ pub(crate) fn describe_event(event: &Event) -> String {
 fn action(event: &ActionEvent) -> String {
     match event {
         ActionEvent::Finished { outcome, .. } => outcome.to_string(),
-        ActionEvent::Started { processes, .. } => format!("as process {}", processes.command.pid),
+        ActionEvent::Started { processes, .. } => format!("as process {}", processes.root.pid),
         ActionEvent::Redeemed { .. } => "its executor took it over".to_owned(),
         ActionEvent::ExecutorReversed { .. } => "its executor reversed it".to_owned(),
         ActionEvent::FilesRestored { attempt, .. } => {

@@ -2,7 +2,7 @@
 //!
 //! The state before an action comes from a copy of its targets ([`Store::save`]), a copy of its
 //! project ([`Store::save_project`]) or its executor's [`Journal`]. [`Store::note_after`] turns
-//! each into the same form of change, and a [`Reversal`] follows a trace's changes back from the
+//! each into the same form of change, and a [`Rollback`] follows a trace's changes back from the
 //! disk as it is.
 #![forbid(unsafe_code)]
 

@@ -224,7 +224,7 @@ fn a_hard_linked_file_on_a_full_disk_is_old_or_new_and_a_retry_finishes() {
     rig.sh("cat /dev/zero > filler || true");
     assert_eq!(rig.remains(&rig.undo()), ["a: no space left on device"]);
     assert_eq!(rig.sh("cat a b; rm filler"), "shortshort");
-    assert_eq!(rig.undo().remains, [""; 0]);
+    assert_eq!(rig.undo().remains, []);
     assert!(fs::read(rig.path("b")).unwrap() == noise(1, 2 * MIB));
     rig.sh("cd ..; umount work");
 }

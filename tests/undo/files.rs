@@ -65,7 +65,7 @@ fn an_edit_between_the_plan_and_its_steps_stays() {
     let plan = rig.plan(false);
     rig.sh("for name in changed deleted made; do echo mine > $name; done");
     let mine = picture(&rig.work);
-    assert_eq!(plan.carry_out(&rig.store).unwrap().remains.len(), 3);
+    assert_eq!(rig.apply(plan).remains.len(), 3);
     assert_eq!(picture(&rig.work), mine);
 }
 
@@ -76,7 +76,7 @@ fn many_files_that_are_written_together_are_each_checked_and_leave_nothing_behin
     rig.act("for it in *; do echo new > $it/edited; rm $it/deleted; done");
     let plan = rig.plan(false);
     rig.sh("echo mine > 7/deleted; echo mine > 8/edited");
-    let remains = rig.remains(&plan.carry_out(&rig.store).unwrap());
+    let remains = rig.remains(&rig.apply(plan));
     assert_eq!(
         remains,
         ["7/deleted: it was changed afterwards", "8/edited: it was changed afterwards"]
@@ -141,8 +141,7 @@ fn a_symlink_swapped_in_at_any_part_of_a_path_writes_nothing_outside() {
             rig.sh(&format!("mkdir ../outside; cp -a a ../outside; rm -rf {swapped}"));
             symlink(rig.root.join("outside").join(swapped), rig.path(swapped)).unwrap();
             let (outside, inside) = (picture(&rig.root.join("outside")), picture(&rig.work));
-            let account =
-                early_plan.unwrap_or_else(|| rig.plan(true)).carry_out(&rig.store).unwrap();
+            let account = rig.apply(early_plan.unwrap_or_else(|| rig.plan(true)));
             assert_eq!(
                 (account.changes.len(), account.remains.len()),
                 (0, 1),
@@ -162,7 +161,7 @@ fn a_link_that_undo_itself_brought_back_is_not_taken_for_a_swap() {
     rig.save(&[("link/file", Change::Write)]);
     rig.write("link/file", "new");
     for _ in 0..2 {
-        assert_eq!(rig.plan(true).carry_out(&rig.store).unwrap().remains, [""; 0]);
+        assert_eq!(rig.apply(rig.plan(true)).remains, []);
         assert_eq!(picture(&rig.work), before);
     }
 }
@@ -176,7 +175,7 @@ fn a_hard_link_swapped_in_changes_nothing_outside() {
         rig.act(action);
         rig.sh("mkdir ../outside; cp -a file ../outside/file; ln -f ../outside/file file");
         let outside = picture(&rig.root.join("outside"));
-        assert_eq!(rig.undo().remains, [""; 0]);
+        assert_eq!(rig.undo().remains, []);
         assert_eq!((picture(&rig.root.join("outside")), picture(&rig.work)), (outside, before));
     }
 }
@@ -203,7 +202,7 @@ fn a_write_to_a_hard_linked_file_is_undone_under_all_its_names() {
     let mut rig = Rig::new();
     rig.sh("echo old > file; ln file other");
     rig.edit("file", "new");
-    assert_eq!(rig.undo().remains, [""; 0]);
+    assert_eq!(rig.undo().remains, []);
     assert_eq!(rig.read("other").unwrap(), "old\n");
     assert_eq!(rig.path("file").metadata().unwrap().nlink(), 2);
 }
@@ -213,7 +212,7 @@ fn deleted_hard_links_come_back_as_one_file() {
     let mut rig = Rig::new();
     rig.sh("mkdir d; echo old > d/a; ln d/a d/b");
     rig.act("rm -r d");
-    assert_eq!(rig.undo().remains, [""; 0]);
+    assert_eq!(rig.undo().remains, []);
     assert_eq!(
         rig.path("d/a").metadata().unwrap().ino(),
         rig.path("d/b").metadata().unwrap().ino()
@@ -340,7 +339,10 @@ fn myclaws_own_folder_is_neither_saved_nor_restored() {
     rig.protect("..");
     rig.sh("echo new > file; echo two >> ../state/record");
     rig.finish();
-    assert_eq!(rig.undo().changes, [format!("restored {}", rig.path("file").display())]);
+    assert_eq!(
+        Vec::from_iter(rig.undo().changes.iter().map(|row| row.text(true))),
+        [format!("restored {}", rig.path("file").display())]
+    );
     assert_eq!(rig.read("../state/record").unwrap(), "one\ntwo\n");
     for own in ["..", "../state", "../state/record"] {
         assert_eq!(

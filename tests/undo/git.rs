@@ -61,7 +61,7 @@ fn what_git_destroys_or_records_comes_back_although_git_status_ran_since() {
         let before = state(&rig);
         rig.act_in_project(script);
         rig.sh("touch -d @1000000000 .gitignore; git status || true");
-        assert_eq!(rig.undo().remains, [""; 0], "{script}");
+        assert_eq!(rig.undo().remains, [], "{script}");
         assert_eq!(state(&rig), before, "{script}");
     }
 }
@@ -71,12 +71,15 @@ fn a_new_repository_goes_as_a_whole_unless_it_has_a_later_commit() {
     let mut rig = Rig::new();
     rig.write("a", "text");
     rig.act_in_project("git init -q -b main; git add a; git commit -qm one");
-    assert_eq!(rig.undo().changes, [format!("removed {}/", rig.path(".git").display())]);
+    assert_eq!(
+        Vec::from_iter(rig.undo().changes.iter().map(|row| row.text(true))),
+        [format!("removed {}/", rig.path(".git").display())]
+    );
     assert!(!rig.path(".git").exists());
     rig.redo();
     rig.sh("git commit -qm mine --allow-empty");
     let before = state(&rig);
-    assert_ne!(rig.undo().remains, [""; 0]);
+    assert_ne!(rig.undo().remains, []);
     assert_eq!(state(&rig), before);
 }
 
@@ -209,7 +212,7 @@ fn random_turns_are_undone_in_any_valid_order_and_the_persons_edits_stay() {
             let together = turns.split_off(turns.len() - rng.usize(1..=turns.len().min(2)));
             let before = together[0].0.clone();
             rig.actions = together.into_iter().flat_map(|(_, actions)| actions).collect();
-            assert_eq!(rig.undo().remains, [""; 0], "{log}\nback to turn {}", turns.len());
+            assert_eq!(rig.undo().remains, [], "{log}\nback to turn {}", turns.len());
             assert_eq!(
                 without_person(state(&rig)),
                 without_person(before),
@@ -218,7 +221,7 @@ fn random_turns_are_undone_in_any_valid_order_and_the_persons_edits_stay() {
             );
             if let Some(actions) = independent.take_if(|_| rng.bool() || turns.is_empty()) {
                 rig.actions = actions;
-                assert_eq!(rig.undo().remains, [""; 0], "{log}");
+                assert_eq!(rig.undo().remains, [], "{log}");
             }
         }
         assert_eq!(rig.sh("ls person; cat person/notes"), "notes\n0\n0\n1\n2\n3\n", "{log}");

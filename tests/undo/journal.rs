@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use myclaw::undo::{Intent, Journal, Leeway, Reversal, UndoConfig, Unsaved};
+use myclaw::undo::{Intent, Journal, MayOverwrite, UndoConfig, Unsaved};
 
 use crate::rig::{Rig, disk_use, noise, picture};
 
@@ -134,7 +134,7 @@ fn the_journal_of_a_killed_executor_restores_after_a_yes_although_its_end_is_tor
     rig.reopen();
     rig.store.trim(SystemTime::now() + Duration::from_secs(3600)).unwrap();
     assert_eq!((journals(&rig), rig.undo().unconfirmed), (0, 2));
-    rig.plan(true).carry_out(&rig.store).unwrap();
+    rig.apply(rig.plan(true));
     assert_eq!((rig.read("a").unwrap(), rig.read("b")), ("old".to_owned(), None));
 }
 
@@ -211,7 +211,7 @@ fn a_dependency_that_goes_costs_a_link_and_no_later_write_of_the_command_reaches
     );
     command.write("node_modules/.retired/a", "written in place");
     command.end(&rig);
-    assert_eq!(rig.undo().remains, [""; 0]);
+    assert_eq!(rig.undo().remains, []);
     assert!(picture(&rig.work) == before);
 }
 
@@ -267,9 +267,7 @@ fn a_file_that_was_written_long_after_the_command_last_opened_it_takes_a_yes() {
     command.write("b", "by the server");
     rig.sh("echo by hand > b; touch -d '+5 minutes' b");
     command.end(&rig);
-    let actions = [rig.actions[0].clone().into()];
-    let plan = Reversal::plan(&rig.store, &[rig.actions[0].0], &actions, Leeway::default(), &[]);
-    assert_eq!(plan.unwrap().carry_out(&rig.store).unwrap().unconfirmed, 1);
+    assert_eq!(rig.apply(rig.plan_with(MayOverwrite::default())).unconfirmed, 1);
     assert_eq!(rig.sh("ls"), "b\n");
 }
 

@@ -28,7 +28,7 @@ fn only_what_changed_since_the_last_copy_is_stored_again_also_after_a_restart() 
     // So many changes give the project a new listing.
     rig.act_in_project("for file in [1-4]/*; do echo more >> $file; done");
     rig.act_in_project("rm -r 2 5");
-    assert_eq!(rig.undo().remains, [""; 0]);
+    assert_eq!(rig.undo().remains, []);
     assert!(picture(&rig.work) == before && rig.store.verify().is_ok());
 }
 
@@ -52,7 +52,7 @@ fn the_card_names_what_is_too_large_and_undo_tells_when_that_changed() {
     rig.write("__pycache__/a.pyc", noise(2, 2 << 20));
     assert_eq!(survey(&rig), "restore the project (2 files, 3 B), but not data.csv (too large)");
     rig.act_in_project("echo new > small");
-    assert_eq!(rig.undo().remains, [""; 0]);
+    assert_eq!(rig.undo().remains, []);
     rig.act_in_project("rm -r small data.csv __pycache__");
     let account = rig.undo();
     assert_eq!(
@@ -90,8 +90,8 @@ fn what_cannot_be_read_is_left_out_and_never_taken_for_new() {
         rig.sh("mkdir volume open; echo data | tee volume/a open/a; chmod 0 volume");
         assert_eq!(survey(&rig), "restore the project (1 file, 5 B), but not volume (unreadable)");
         rig.act_in_project("chmod 700 volume; echo new > open/a; chmod 0 open");
-        assert_eq!(rig.plan(true).carry_out(&rig.store).unwrap().changes.len(), 1);
-        rig.plan(true).carry_out(&rig.store).unwrap();
+        assert_eq!(rig.apply(rig.plan(true)).changes.len(), 1);
+        rig.apply(rig.plan(true));
         assert_eq!(rig.sh("cat volume/a open/a"), "data\ndata\n");
     });
 }
@@ -104,8 +104,8 @@ fn a_command_that_never_reports_its_end_is_undone_after_a_yes() {
     rig.save_project();
     rig.sh("echo new | tee a b c");
     rig.edit("b", "old\n");
-    assert_eq!(rig.plan(false).preview().unconfirmed, 3);
-    assert_eq!(rig.plan(true).carry_out(&rig.store).unwrap().remains, [""; 0]);
+    assert_eq!(rig.plan(false).account().unconfirmed, 3);
+    assert_eq!(rig.apply(rig.plan(true)).remains, []);
     assert_eq!(picture(&rig.work), before);
 }
 

@@ -132,14 +132,10 @@ fn random_edits_moves_and_deletes_come_back_byte_for_byte_and_mode_for_mode() {
         let before = trace(&mut rng, &mut rig, |rng| !may_guess || rng.bool());
         let after = picture(&rig.work);
         for round in 0..2 {
-            assert_eq!(
-                rig.plan(may_guess).carry_out(&rig.store).unwrap().remains,
-                [""; 0],
-                "seed {seed}"
-            );
+            assert_eq!(rig.apply(rig.plan(may_guess)).remains, [], "seed {seed}");
             assert_same(&rig, &before, format!("seed {seed}, undo {round}"));
-            assert_eq!(rig.plan(may_guess).preview(), Default::default(), "seed {seed}");
-            assert_eq!(rig.redo().remains, [""; 0], "seed {seed}");
+            assert_eq!(rig.plan(may_guess).account(), Default::default(), "seed {seed}");
+            assert_eq!(rig.redo().remains, [], "seed {seed}");
             assert_same(&rig, &after, format!("seed {seed}, redo {round}"));
         }
         rig.store.verify().unwrap();
@@ -160,7 +156,7 @@ fn random_later_changes_survive_an_undo_and_a_redo_takes_all_of_it_back() {
             }
         }
         let later = picture(&rig.work);
-        let preview = rig.plan(true).preview();
+        let preview = rig.plan(true).account();
         let account = rig.undo();
         assert_eq!(
             (preview.changes.len(), &preview.remains),
@@ -173,7 +169,7 @@ fn random_later_changes_survive_an_undo_and_a_redo_takes_all_of_it_back() {
         {
             assert_eq!(undone.get(path), Some(state), "seed {seed}: {path:?}");
         }
-        assert_eq!(rig.redo().remains, [""; 0], "seed {seed}");
+        assert_eq!(rig.redo().remains, [], "seed {seed}");
         assert_same(&rig, &later, format!("seed {seed}"));
     }
 }

@@ -130,7 +130,7 @@ fn an_append_to_a_large_file_costs_about_one_chunk_and_evicts_nothing() {
         sizes.push(disk_use(&rig.home.undo()));
     }
     assert!(sizes.windows(2).all(|pair| pair[1] - pair[0] <= (1 << 20) + 32_768), "{sizes:?}");
-    assert_eq!(rig.undo().remains, [""; 0]);
+    assert_eq!(rig.undo().remains, []);
     assert!(picture(&rig.work) == before);
 }
 
@@ -146,7 +146,7 @@ fn a_sparse_file_is_sparse_in_the_store_and_after_undo() {
         rig.save(&[("disk", Change::Write)]);
         rig.sh(change);
         rig.finish();
-        assert_eq!(rig.undo().remains, [""; 0]);
+        assert_eq!(rig.undo().remains, []);
         assert!(disk_use(&rig.home.undo()) < 1 << 20);
         assert!(rig.path("disk").metadata().unwrap().blocks() < 2048, "{script}");
         assert_eq!(rig.sh("cksum disk"), before);
@@ -236,7 +236,7 @@ fn a_missing_or_damaged_copy_is_told_and_touches_nothing() {
         }
         let (after, plan) = (picture(&rig.work), rig.plan(true));
         let is_told = plan.missing.len() == 1;
-        let account = plan.carry_out(&rig.store).unwrap();
+        let account = rig.apply(plan);
         assert!(
             is_told || rig.remains(&account)[0] == "a: the saved copy is missing or damaged",
             "{account:?}"
@@ -293,7 +293,7 @@ fn erasing_a_request_leaves_none_of_its_text_and_spares_other_copies() {
     rig.reopen();
     assert_eq!(rig.store.verify().unwrap(), 3);
     // What undo replaced of the other request can still be put back.
-    assert_eq!(rig.redo().remains, [""; 0]);
+    assert_eq!(rig.redo().remains, []);
     assert_eq!(rig.read("kept").unwrap(), "x");
     assert!(fs::read(rig.path("secret-name")).unwrap().starts_with(b"secret before"));
 }

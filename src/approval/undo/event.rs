@@ -43,15 +43,17 @@ pub struct Attempt {
     pub by: Sender,
 }
 
-/// The processes of a running command.
+/// The processes of a running command. In JSON they keep the names that the ledger's format has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Processes {
     /// The boot of the machine in which the two ids mean something.
     pub boot_id: Uuid,
-    /// The command's parent, which adopts whatever the command leaves behind.
-    pub supervisor: ProcessId,
-    /// The command's first process.
-    pub command: ProcessId,
+    /// The process that started the command, and adopts whatever that leaves behind.
+    #[serde(rename = "supervisor")]
+    pub executor: ProcessId,
+    /// The executor's child: the command's first process or, if it is confined, its supervisor.
+    #[serde(rename = "command")]
+    pub root: ProcessId,
 }
 
 impl ActionEvent {

@@ -261,7 +261,7 @@ impl Undo {
                 if self.left_behind.0 != *boot_id {
                     self.left_behind = (*boot_id, BTreeMap::new());
                 }
-                let executor = self.running.get(request_id).map(|started| started.supervisor);
+                let executor = self.running.get(request_id).map(|started| started.executor);
                 let left = LeftBehind { executor, processes: processes.clone() };
                 self.left_behind.1.insert(*request_id, left);
                 if let Some(action) = granted(history, *request_id) {

@@ -29,7 +29,7 @@ pub async fn run(daemon: DaemonHandle) {
 pub async fn expire(daemon: &DaemonHandle) -> Result<(), RpcError> {
     let started: Vec<_> = daemon.call(|engine| Ok(engine.state().undo.started().collect())).await?;
     let trim = |daemon: &DaemonHandle| {
-        let running = started.into_iter().filter(|(_, found)| processes::is_running(found.command));
+        let running = started.into_iter().filter(|(_, found)| processes::is_running(found.root));
         let running: HashSet<_> = running.map(|(request_id, _)| request_id).collect();
         let store = daemon.undo().store(&daemon.config());
         let trimmed =

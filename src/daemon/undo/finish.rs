@@ -41,10 +41,10 @@ pub async fn started(
 ) -> Result<Standing, RpcError> {
     let StartedParams { request_id, pid } = params;
     // A guest has no process here, so nothing of this machine is looked at for it.
-    let family = caller.process.as_ref().and_then(|supervisor| {
-        let command = Process::of(pid).ok().filter(|command| command.parent == supervisor.pid)?;
-        Process::of(command.parent).ok().filter(|parent| parent.id() == supervisor.id())?;
-        Some((supervisor.id(), command.id()))
+    let family = caller.process.as_ref().and_then(|executor| {
+        let root = Process::of(pid).ok().filter(|root| root.parent == executor.pid)?;
+        Process::of(root.parent).ok().filter(|parent| parent.id() == executor.id())?;
+        Some((executor.id(), root.id()))
     });
     let job = move |engine: &mut Engine| {
         let state = engine.state();
@@ -53,13 +53,13 @@ pub async fn started(
         if standing.stop || case.action().is_over() || state.undo.processes(request_id).is_some() {
             return Ok(standing);
         }
-        let ((supervisor, command), (boot, _)) = family.zip(state.boot).ok_or_else(|| {
+        let ((executor, root), (boot, _)) = family.zip(state.boot).ok_or_else(|| {
             RpcError::new(
                 ErrorKind::NotAChild,
                 "that is no child of yours that the daemon can see: stop it yourself on `stop`",
             )
         })?;
-        let processes = Processes { boot_id: boot.boot_id, supervisor, command };
+        let processes = Processes { boot_id: boot.boot_id, executor, root };
         engine.run(&Command::Undo(UndoCommand::Started { request_id, processes }))?;
         Ok(standing)
     };
@@ -96,7 +96,7 @@ pub async fn finish(
         Ok(
             match (
                 copy,
-                processes.filter(|found| !is_confined || processes::is_running(found.command)),
+                processes.filter(|found| !is_confined || processes::is_running(found.root)),
             ) {
                 (copy, None) if copy.is_none() || is_unchanged => {
                     Checked::Recorded(record(engine, own, None)?, copy)
@@ -134,9 +134,9 @@ pub async fn finish(
     Ok(standing)
 }
 
-/// What a command that has ended has left running, while its supervisor is still there to tell.
+/// What a command that has ended has left running, while its executor is still there to tell.
 fn left_behind(found: Processes) -> Option<(Uuid, Vec<ProcessId>)> {
-    let mut processes = Family::of(found.supervisor, found.command).living();
+    let mut processes = Family::of(found.executor, found.root).living();
     processes.truncate(LEFT_BEHIND_MAX);
     (!processes.is_empty()).then_some((found.boot_id, processes))
 }

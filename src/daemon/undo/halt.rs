@@ -52,7 +52,7 @@ pub fn families(state: &State, senders: &BTreeSet<Sender>) -> Vec<Family> {
     let running = running.filter(|(id, found)| found.boot_id == boot.boot_id && is_theirs(id));
     let ended = state.undo.left_behind(boot.boot_id).into_iter().flat_map(|left| left.keys());
     let ended = ended.filter(|id| is_theirs(id)).filter_map(|id| left_behind(state, *id));
-    running.map(|(_, found)| Family::of(found.supervisor, found.command)).chain(ended).collect()
+    running.map(|(_, found)| Family::of(found.executor, found.root)).chain(ended).collect()
 }
 
 /// Stops all of the traces' unfinished actions at once.
@@ -122,19 +122,19 @@ async fn kill(
     request_id: RequestId,
     found: Processes,
 ) -> Result<Halted, RpcError> {
-    let Processes { supervisor, command, .. } = found;
+    let Processes { executor, root, .. } = found;
     let stop = move |_: &DaemonHandle| {
-        let is_supervised = processes::is_running(supervisor);
-        let stopped = Family::of(supervisor, command).stop();
+        let has_executor = processes::is_running(executor);
+        let stopped = Family::of(executor, root).stop();
         // It may be suspended along with its command, and has to wake up to end.
-        processes::signal(supervisor, Signal::SIGCONT);
-        Ok((stopped, is_supervised))
+        processes::signal(executor, Signal::SIGCONT);
+        Ok((stopped, has_executor))
     };
-    let (stopped, is_supervised) = daemon.blocking(stop).await?;
+    let (stopped, has_executor) = daemon.blocking(stop).await?;
     match stopped {
         Stopped::Not(_) => {}
-        // With no supervisor to report it, the end may lie any way back.
-        Stopped::Nothing if !is_supervised => {
+        // With no executor to report it, the end may lie any way back.
+        Stopped::Nothing if !has_executor => {
             finish::conclude(daemon, request_id, Outcome::Failed, false).await?
         }
         _ => finish::conclude(daemon, request_id, Outcome::Stopped, true).await?,

@@ -8,7 +8,7 @@ writable! {
     struct Class { name: Text, resolved: Option<Text> }
     struct Track { streak: Uint, approvals: Uint, span: Uint }
     struct ProcessId { pid: Uint, started: Uint }
-    struct Processes { boot_id: Uuid, supervisor: ProcessId, command: ProcessId }
+    struct Processes { boot_id: Uuid, executor: ProcessId, root: ProcessId }
     struct Attempt { trace_id: Uuid, sender: Text, by: Text }
     struct Identity { origin: Text, key: Text }
 

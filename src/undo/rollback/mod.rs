@@ -9,7 +9,6 @@ mod apply;
 mod check;
 mod databases;
 mod export;
-mod former_names;
 mod links;
 mod only;
 mod only_copies;
@@ -30,7 +29,6 @@ use serde_json::Value;
 
 pub use account::{Account, Diffstat, FileRow, Remainder};
 pub use export::Exported;
-pub use former_names::*;
 pub use open_files::{Holder, OpenFiles};
 pub use past::PastUndo;
 pub use route::{Doubt, MayOverwrite};
