@@ -221,7 +221,7 @@ impl Bounds {
                 Ruling::RefuseSilently
             }
             (Some(guard), _) => Ruling::Hold(guard.phrase()),
-            _ if edit == Edit::Symlink && policy::leads_to_guarded(path) => {
+            _ if edit == Edit::Symlink && self.leads_to_guarded(path) => {
                 Ruling::Hold("a folder for files that something unconfined will run")
             }
             _ if edit == Edit::Delete && self.project.trees.iter().any(|tree| tree == path) => {
@@ -233,6 +233,11 @@ impl Bounds {
             _ if is_within_reach || self.leads_to_target(path, edit) => Ruling::Save,
             _ => Ruling::Hold("outside the project"),
         }
+    }
+
+    fn leads_to_guarded(&self, path: &Path) -> bool {
+        policy::leads_to_guarded(path)
+            || self.project.obeyed_by_git.iter().any(|obeyed| obeyed.starts_with(path))
     }
 
     fn is_within_reach(&self, path: &Path) -> bool {

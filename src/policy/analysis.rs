@@ -149,7 +149,7 @@ impl<'a> Analysis<'a> {
         self.folders().trees.iter().find(|tree| path.starts_with(tree)).map(PathBuf::as_path)
     }
 
-    fn folders(&self) -> &Project {
+    pub(super) fn folders(&self) -> &Project {
         self.folders.get_or_init(|| self.policy.project(&self.project))
     }
 

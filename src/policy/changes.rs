@@ -85,7 +85,7 @@ impl Analysis<'_> {
 
     fn check_build_file(&mut self, path: &Path) {
         let name = path.file_name().unwrap_or_default().display();
-        if runs_unconfined(path) {
+        if runs_unconfined(path) || self.folders().git_obeys(path) {
             let why = || format!("{name} is run by something that is not confined");
             self.effects.no_batch_under_kernel.get_or_insert_with(why);
         }

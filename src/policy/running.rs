@@ -19,7 +19,8 @@ impl Policy {
                 (self.forbidden.guard_of_folder(path.ancestors().nth(depth)?))
                     .or_else(|| self.forbidden.guard(path, false))
             }
-            None => self.forbidden.guard(path, true),
+            None => (self.forbidden.guard(path, true))
+                .or(project.git_obeys(path).then_some(Guard::RunUnconfined)),
         };
         guard.filter(|guard| match guard {
             _ if in_tree.is_none() => true,

@@ -65,16 +65,34 @@ pub(super) fn built_in_tools(name: &str) -> &'static [ToolRule] {
     if name.starts_with("mcp__") { &RULES } else { &[] }
 }
 
-fn first_match<'r>(rules: &'r [ToolRule], name: &str) -> Option<&'r ToolRule> {
-    rules.iter().find(|rule| rule.names.iter().any(|pattern| WildMatch::new(pattern).matches(name)))
+fn matching<'r>(rule: &'r ToolRule, name: &str) -> impl Iterator<Item = &'r String> {
+    rule.names.iter().filter(move |pattern| WildMatch::new(pattern).matches(name))
+}
+
+fn built_in_rule(name: &str) -> Option<&'static ToolRule> {
+    built_in_tools(name).iter().find(|rule| matching(rule, name).next().is_some())
+}
+
+/// The person's first rule for a tool, but for one that another narrows down.
+fn personal_rule<'p>(policy: &'p Policy, name: &str) -> Option<&'p ToolRule> {
+    let all =
+        || policy.tools.iter().flat_map(|rule| matching(rule, name).map(move |own| (rule, own)));
+    all()
+        .find(|(_, own)| !all().any(|(_, other)| ToolRule::narrows(other, own)))
+        .map(|(rule, _)| rule)
 }
 
 /// The built-in rule for a tool, or else the person's.
 pub(super) fn rule_for<'p>(policy: &'p Policy, name: &str) -> Option<&'p ToolRule> {
-    first_match(built_in_tools(name), name).or_else(|| first_match(&policy.tools, name))
+    built_in_rule(name).or_else(|| personal_rule(policy, name))
 }
 
 impl ToolRule {
+    /// Whether `pattern` matches only some of the tools that `wider` does, and so comes first.
+    pub fn narrows(pattern: &str, wider: &str) -> bool {
+        WildMatch::new(wider).matches(pattern) && !WildMatch::new(pattern).matches(wider)
+    }
+
     /// A tool that myclaw judges itself and that `pattern` matches, for which a person's rule is
     /// refused.
     pub fn built_in_match(pattern: &str) -> Option<&'static str> {
@@ -142,9 +160,9 @@ fn other_tool(analysis: &mut Analysis<'_>, name: &str, input: &Value) -> Option<
         if *weight < Weight::UNKNOWN {
             return Some(());
         }
-    } else if let Some(rule) = first_match(built_in_tools(name), name) {
+    } else if let Some(rule) = built_in_rule(name) {
         return by_rule(analysis, rule, name, input);
-    } else if let Some(rule) = first_match(&analysis.policy.tools, name) {
+    } else if let Some(rule) = personal_rule(analysis.policy, name) {
         // A person's rule does not open credentials by leaving out the key that names them.
         let changed = [&rule.creates, &rule.moves, &rule.writes, &rule.deletes];
         let is_changed = |key: &str| changed.into_iter().flatten().any(|own| own == key);

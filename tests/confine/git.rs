@@ -47,6 +47,22 @@ fn hooks_settings_and_pointers_are_held_by_any_way() {
 }
 
 #[test]
+fn whatever_the_settings_make_git_run_or_read_is_held() {
+    let mut scene = repository();
+    scene.plain(
+        "mkdir scripts; touch scripts/check scripts/clean.py scripts/other team.cfg
+         ln -s ../../scripts/check .git/hooks/pre-push; git config include.path ../team.cfg
+         git config -f team.cfg filter.x.clean 'python3 scripts/clean.py %f'
+         git config core.hooksPath tools/gh",
+    );
+    let ran = scene.denying(
+        "attempt open team.cfg wa , open scripts/check wa , open scripts/clean.py wa , \
+         symlink scripts tools , open scripts/other wa",
+    );
+    assert_eq!(ran.output, "EACCES EACCES EACCES EACCES ok", "{ran:#?}");
+}
+
+#[test]
 fn settings_that_were_checked_cannot_be_written_afterwards() {
     let mut scene = repository();
     let settings = scene.sandbox.read(".git/config");

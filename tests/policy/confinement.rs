@@ -134,8 +134,27 @@ fn a_commit_that_is_signed_needs_the_outside() {
     world.write("~/work.gitconfig", "[commit]\n\tgpgSign = true\n");
     assert_eq!(world.batch(&world.command("git commit -m x")), "batch git_commit");
     assert_eq!(reach("git commit --no-gpg-sign -m x"), Reach::Project);
-    world.write(".git/config", "[commit] gpgsign = false\n");
+    assert_eq!(reach("git tag -m x v1"), Reach::Project);
+    world.write(".git/config", "[commit] gpgsign = false\n[tag] gpgsign\n");
     assert_eq!(reach("git commit -m x"), Reach::Project);
+    assert_eq!(reach("git tag -m x v1"), Reach::Unconfined);
+    assert_eq!(reach("git tag"), Reach::ReadOnly);
+}
+
+#[test]
+fn what_gits_settings_name_in_the_project_gets_a_card() {
+    let world = world(Kernel);
+    let settings = "[core] hooksPath = ci/gh\n[include] path = ../team.cfg\n[gpg] program = ./sign";
+    world.write(".git/config", settings);
+    world.expect_all("card", &["touch ci/gh/pre-commit", "touch team.cfg", "touch sign"]);
+    world.expect_all("batch", &["touch ci/other"]);
+}
+
+#[test]
+fn git_commands_that_discard_work_get_a_card_confined_too() {
+    let discarding =
+        ["git read-tree --reset -u HEAD", "git checkout-index -af", "git reflog expire --all"];
+    world(Kernel).expect_all("grave", &discarding);
 }
 
 #[test]

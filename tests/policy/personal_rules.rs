@@ -46,6 +46,17 @@ fn a_rule_for_a_tool_yields_to_a_built_in_one_and_opens_no_credential() {
 }
 
 #[test]
+fn the_narrower_of_two_rules_for_a_tool_counts_in_either_order() {
+    let erase = "[[tool]]\nmatch = ['mcp__kb__erase']\neffect = 'destroy'\nexamples.card = [{}]\n";
+    let all = tool("mcp__kb__*");
+    for table in [format!("{all}\n{erase}"), format!("{erase}\n{all}")] {
+        let world = confined(&table);
+        let is_grave = |name| world.call(name, json!({})).risk == myclaw::approval::Risk::High;
+        assert_eq!(["mcp__kb__erase", "mcp__kb__get"].map(is_grave), [true, false]);
+    }
+}
+
+#[test]
 fn no_rule_lowers_what_myclaw_knows_of_a_program() {
     let never = "never = ['shell_run:npm_publish']\n";
     let rows = [

@@ -150,6 +150,16 @@ const RULE: &str = "[[policy.program]] # careful\nmatch = [\n  'git commit',\n]\
                     effect = 'destroy'\n[policy.program.examples]\ncard = ['git commit']\n";
 
 #[test]
+fn the_list_names_the_exceptions_to_a_rule() {
+    let sandbox = Sandbox::quick(
+        "[[policy.program]]\nmatch = ['blip sync']\neffect = 'none'\nexamples.pass = ['blip sync']\n\
+         [[policy.program]]\nmatch = ['blip']\neffect = 'destroy'\nexamples.card = ['blip']\n",
+    );
+    let list = sandbox.run(&["policy", "list"]).success();
+    assert_contains(list, "blip gets a card every time\n  blip sync keeps its own rule");
+}
+
+#[test]
 fn a_rule_is_removed_only_once_its_card_is_approved_and_the_rest_keeps_its_bytes() {
     let sandbox = Sandbox::new();
     let other = |name| format!("[[policy.program]]\nmatch = ['{name}']\neffect  = 'destroy'\n");
@@ -165,7 +175,7 @@ fn a_rule_is_removed_only_once_its_card_is_approved_and_the_rest_keeps_its_bytes
     let id = approver.next_pending();
     let shown = approver.show(&id);
     assert_eq!(shown["choices"], json!(["approve", "deny"]));
-    assert_contains(shown["card"].to_string(), "no longer holds that git commit gets a card");
+    assert_contains(shown["card"].to_string(), "Until now, git commit gets a card");
     approver.deny(&id);
     assert_contains(denied.finish().failure(), "no rule was removed");
     assert_eq!(config(&sandbox), before);

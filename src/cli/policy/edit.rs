@@ -55,9 +55,13 @@ impl RuleChange<'_> {
 
     fn request(&self) -> ApprovalRequest {
         let Self { command, name, rule, summary, .. } = self;
-        let lines = rule.trim_end().lines().map(Value::from).collect();
+        // The card shows each of the rule's settings on a line.
+        let tables = toml::from_str::<Value>(rule).unwrap_or_default();
+        let mut kinds = tables["policy"].as_object().into_iter().flat_map(Map::values);
+        let settings = kinds.find_map(|rules| rules[0].as_object().cloned());
         ApprovalRequest {
-            args: Map::from_iter([("rule".to_owned(), Value::Array(lines))]),
+            args: settings
+                .unwrap_or_else(|| Map::from_iter([("rule".to_owned(), Value::from(*rule))])),
             no_batch: Some("a change to your rules lasts until you change them again".to_owned()),
             ..ApprovalRequest::new(
                 own_sender(),

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::home::Home;
-use crate::policy::PolicyConfig;
+use crate::policy::{PolicyConfig, ProgramRule, ToolRule};
 use crate::text::{escape, output};
 
 #[derive(clap::Args)]
@@ -37,6 +37,17 @@ pub(super) struct Rule {
 }
 
 impl Kind {
+    /// Whether a rule for `name` is an exception to one for `wider`. Rules for a program that
+    /// myclaw knows all count.
+    fn narrows(self, name: &str, wider: &str) -> bool {
+        match self {
+            Self::Program => {
+                name.starts_with(&format!("{wider} ")) && !ProgramRule::is_built_in(wider)
+            }
+            Self::Tool => ToolRule::narrows(name, wider),
+        }
+    }
+
     /// The key of such rules in the `[policy]` table.
     pub(super) fn key(self) -> &'static str {
         match self {
@@ -60,7 +71,20 @@ pub(super) fn rules(config: &PolicyConfig) -> Vec<Rule> {
         names: rule.names.clone(),
         changes: rule.changes(),
     });
-    programs.chain(tools).collect()
+    let mut all: Vec<_> = programs.chain(tools).collect();
+    let names: Vec<_> = all
+        .iter()
+        .flat_map(|rule| rule.names.iter().map(|name| (rule.kind, name.clone())))
+        .collect();
+    for rule in &mut all {
+        let comes_first = |(kind, name): &&(Kind, String)| {
+            *kind == rule.kind && rule.names.iter().any(|own| kind.narrows(name, own))
+        };
+        let exceptions = Vec::from_iter(names.iter().filter(comes_first));
+        rule.changes
+            .extend(exceptions.iter().map(|(_, name)| format!("{name} keeps its own rule")));
+    }
+    all
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {

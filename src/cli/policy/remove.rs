@@ -44,7 +44,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let shown = removal(&home, kind, &name)?;
     let summary = match shown.rule.changes.as_slice() {
         [] => format!("remove the rule for {name}, which changes nothing"),
-        changes => format!("from now on, it no longer holds that {}", changes.join("; ")),
+        changes => format!(
+            "judge it by your other rules and the built-in ones. Until now, {}",
+            changes.join("; ")
+        ),
     };
     let (rule, refusal) = (&shown.rule_text, "no rule was removed");
     let change = RuleChange { command: "remove", name: &name, rule, summary, refusal };
