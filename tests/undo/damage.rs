@@ -3,6 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
+use crate::rig::{Rig, noise, picture};
 use crate::scene::{Scene, TRACE, assert_first_line, assert_result};
 use crate::support::{Running, assert_contains, is_alive, send_signal};
 
@@ -51,7 +52,15 @@ fn the_senders_server_is_stopped_before_its_database_goes_back_with_all_rows() {
     let lives = is_alive(server);
     lives.then(|| send_signal(server, Signal::SIGKILL));
     assert_result(&result.unwrap(), "undone", &format!("stopped process {server} (python3)"));
-    assert_eq!((lives, rows(&scene)), (false, "101\n".to_owned()));
+    assert!(!lives);
+    // Reading the database itself would move its log into the main file.
+    let copied_rows = |scene: &Scene| {
+        let count = sql("select count(*) from t");
+        scene.sh(&format!("rm -rf ~/copy; mkdir ~/copy; cp app.db* ~/copy; cd ~/copy; {count}"))
+    };
+    assert_eq!(copied_rows(&scene), "101\n");
+    scene.sandbox.run(&["undo", "--redo"]).success();
+    assert_eq!(rows(&scene), "0\n");
 }
 
 #[test]
@@ -71,6 +80,23 @@ fn a_database_that_the_persons_server_has_open_stays_whole_until_that_is_stopped
     assert_eq!((&result["changes"], rows(&scene)), (&json!([]), "0\n".to_owned()));
     assert_result(&scene.undo_with_yes(json!({ "force": true })), "undone", "app.db-wal");
     assert_eq!(rows(&scene), "101\n");
+}
+
+#[test]
+fn a_database_stays_whole_if_its_log_changes_between_the_plan_and_the_steps() {
+    let mut rig = Rig::new();
+    rig.write("app.db", noise(1, 4096));
+    rig.write("app.db-wal", "old");
+    rig.act("head -c 4096 /dev/zero >> app.db; echo new > app.db-wal");
+    let plan = rig.plan(false);
+    rig.write("app.db-wal", "late");
+    let before = picture(&rig.work);
+    let remains = [
+        "app.db: it stays with the rest of its database, which cannot all go back",
+        "app.db-wal: it was changed afterwards",
+    ];
+    assert_eq!(rig.remains(&rig.apply(plan)), remains);
+    assert_eq!(picture(&rig.work), before);
 }
 
 #[test]

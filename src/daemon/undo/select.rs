@@ -238,7 +238,7 @@ async fn step(
             // Once an earlier action has been taken back too, this one's files look changed since.
             let is_taken_back = undos.iter().any(|undo| undo.requests == [item.request_id]);
             let has_work = !account.changes.is_empty() || account.unconfirmed > 0;
-            if has_work || !account.remains.is_empty() && !is_taken_back {
+            if has_work || account.has_left() && !is_taken_back {
                 let selection = narrowed(daemon, view.clone(), item.request_id).await?;
                 return Ok(Ok(Selection { is_doubtful: found.is_doubtful, ..selection }));
             }
