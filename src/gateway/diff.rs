@@ -6,11 +6,11 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::client::{Client, Side, Start};
+use crate::client::{Client, ClientError, Side, Start};
 use crate::config::Config;
 use crate::confine::{self, Visible};
 use crate::home::Home;
@@ -83,7 +83,14 @@ fn read_store(
     let start = if visible.is_some() { Start::Never } else { Start::IfNeeded };
     let params =
         TurnsParams { trace_id: query.trace, last: query.last, project: Some(cwd.to_owned()) };
-    let turns: Vec<Turn> = Client::connect(&home, Side::Approver, start)?.call(&params)?;
+    let turns: Vec<Turn> = match Client::connect(&home, Side::Approver, start) {
+        Err(ClientError::NotRunning(_)) if visible.is_some() => {
+            bail!(
+                "myclaw's daemon is not running: try again after the next change, which starts it"
+            )
+        }
+        client => client?.call(&params)?,
+    };
     let policy = Config::load(&home)?.policy(&home)?;
     let requests: Vec<_> = turns.iter().rev().flat_map(|turn| turn.requests.clone()).collect();
     let net: NetChanges = Reader::open(&home.undo())

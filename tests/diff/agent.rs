@@ -72,3 +72,11 @@ fn in_the_home_folder_which_is_no_project_an_agent_sees_nothing() {
     assert_eq!(finished.stdout, "");
     assert_contains(finished.failure(), "this folder is no project");
 }
+
+#[test]
+fn with_no_daemon_an_agent_is_told_so_and_none_is_started() {
+    let scene = Scene::new("");
+    scene.sandbox.run(&["daemon", "stop"]).success();
+    assert_contains(as_agent(&scene, "myclaw diff").failure(), "daemon is not running");
+    assert_eq!(scene.sandbox.daemon_pid(), None);
+}
