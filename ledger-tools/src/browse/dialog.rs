@@ -6,7 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::input::typed;
 use super::model::DaemonCall;
 use super::page::Pane;
-use crate::index::{Fate, Filter, Selection};
+use crate::index::{Fate, Filter, NamePattern, Selection};
 use crate::time::Bound;
 
 /// More than any search, name or time needs. A paste can be of any length.
@@ -95,7 +95,9 @@ impl Form {
     pub(crate) fn new(filter: &Filter, sender: String, class: String) -> Self {
         let own = &filter.selection;
         let [since, until] = [&own.since, &own.until].map(|it| it.clone().map(|bound| bound.text));
-        let texts = [own.sender.first().cloned(), own.class.first().cloned(), None, since, until];
+        let names = [&own.sender, &own.class].map(|it| Some(it.first()?.text.clone()));
+        let [own_sender, own_class] = names;
+        let texts = [own_sender, own_class, None, since, until];
         let none = String::new;
         Self {
             field: Field::Sender,
@@ -160,7 +162,8 @@ impl Form {
                 (Field::Until, "that is before Since".to_owned())
             }
             (Ok(since), Ok(until)) => {
-                let (sender, class) = (Vec::from_iter(sender), Vec::from_iter(class));
+                let [sender, class] =
+                    [sender, class].map(|it| Vec::from_iter(it.map(NamePattern::from)));
                 let selection = Selection { since, until, sender, class };
                 return Some(Filter { selection, fate: self.fate, ..filter.clone() });
             }

@@ -1,6 +1,7 @@
 //! Choosing rows by time, sender, class, kind, trace, outcome and text.
 
 use myclaw::approval::{BatchId, EffectClass, Sender, Timestamp, TraceId, UnknownWord};
+use myclaw::home::user_home;
 
 use super::search::Search;
 use super::{Fate, Index, IndexedRequest, Row, Subject};
@@ -64,10 +65,10 @@ pub(crate) struct Selection {
     pub until: Option<Bound>,
     /// About this sender, such as cli:ada, or any that begins so, such as cli:
     #[arg(long)]
-    pub sender: Vec<String>,
+    pub sender: Vec<NamePattern>,
     /// About this effect class, or any that begins so, such as fs_write
     #[arg(long)]
-    pub class: Vec<String>,
+    pub class: Vec<NamePattern>,
 }
 
 impl Selection {
@@ -87,10 +88,41 @@ impl Selection {
     }
 
     /// Whether it takes the sender, and any one of the classes.
-    pub(crate) fn includes_subject(&self, Subject { sender, classes }: &Subject) -> bool {
-        let any = |patterns: &[String], name| patterns.iter().any(|pattern| names(pattern, name));
-        (self.sender.is_empty() || sender.iter().any(|sender| any(&self.sender, sender.as_str())))
-            && (self.class.is_empty() || classes.iter().any(|it| any(&self.class, it.as_str())))
+    pub(crate) fn includes_subject(&self, subject: &Subject) -> bool {
+        let is_sender = |name: &Sender| self.sender.iter().any(|it| it.matches(name.as_str()));
+        let is_class = |name: &EffectClass| self.class.iter().any(|it| it.matches(name.as_str()));
+        (self.sender.is_empty() || subject.sender.iter().any(is_sender))
+            && (self.class.is_empty() || subject.class_names().any(is_class))
+    }
+}
+
+/// A sender or a class, or the start of one. The reader's home folder in it can be `~` or spelled
+/// out, whichever the ledger has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct NamePattern {
+    /// As it was typed.
+    pub text: String,
+    other_spelling: Option<String>,
+}
+
+impl From<String> for NamePattern {
+    fn from(text: String) -> Self {
+        let respell = || {
+            let ((kind, place), home) = (text.trim().split_once(':')?, user_home().ok()?);
+            let home = home.to_str()?.trim_end_matches('/');
+            let swap = |(from, to)| {
+                let rest = place.strip_prefix::<&str>(from)?;
+                (rest.is_empty() || rest.starts_with('/')).then(|| format!("{kind}:{to}{rest}"))
+            };
+            [("~", home), (home, "~")].into_iter().find_map(swap)
+        };
+        Self { other_spelling: respell(), text }
+    }
+}
+
+impl NamePattern {
+    fn matches(&self, name: &str) -> bool {
+        [&self.text].into_iter().chain(&self.other_spelling).any(|pattern| names(pattern, name))
     }
 }
 
@@ -111,7 +143,7 @@ pub(crate) enum Scope {
     Trace(TraceId, Sender),
     /// The approval that opened a batch, and what the batch granted.
     Batch(BatchId),
-    /// Exactly one main class, from one sender or from all.
+    /// Exactly one main class or, from one sender, what the tutor counts under a class.
     Class(EffectClass, Option<Sender>),
 }
 
@@ -169,9 +201,9 @@ impl Filter {
                     || batch.uses.binary_search(&request.ended).is_ok()
                     || index.request_of(batch.opened) == Some(request)
             }),
-            Scope::Class(class, sender) => {
-                index.main_class(request) == class
-                    && (sender.is_none() || *sender == index.subject(request.asked).sender)
+            Scope::Class(class, None) => index.main_class(request) == class,
+            Scope::Class(class, Some(sender)) => {
+                index.subject(request.asked).is_about(sender, class)
             }
         };
         self.fate.is_none_or(|fate| fate == request.fate)

@@ -15,12 +15,11 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use myclaw::approval::undo::ActionEvent;
 use myclaw::approval::{
-    BatchId, Class, Event, Millis, Moment, Revocation, Sender, Seq, Settings, State, Timestamp,
-    UndoStatus,
+    BatchId, Event, Millis, Moment, Revocation, Seq, Settings, State, Timestamp, UndoStatus,
 };
 use myclaw::ledger::{Damage, Fault, LedgerError, Mirror, Position, Record};
 
-pub(crate) use self::filter::{Filter, Scope, Selection, parse_kind};
+pub(crate) use self::filter::{Filter, NamePattern, Scope, Selection, parse_kind};
 pub(crate) use self::lookup::{Named, Stored};
 pub(crate) use self::request::{Fate, IndexedRequest, Subject};
 use crate::progress::Progress;
@@ -265,18 +264,16 @@ impl Index {
 
 /// The subject that an event names itself. Any other has that of its parent.
 fn own_subject(event: &Event) -> Option<Subject> {
-    let subject = |sender: &Sender, classes: &mut dyn Iterator<Item = &Class>| Subject {
-        sender: Some(sender.clone()),
-        classes: classes.map(|class| class.name.clone()).collect(),
-    };
     Some(match event {
-        Event::Pending(request) => subject(&request.sender, &mut request.classes()),
-        Event::BatchOpened(batch) => subject(&batch.sender, &mut [&batch.effect_class].into_iter()),
-        Event::TutorUnmuted { sender, effect_class, .. } => {
-            subject(sender, &mut [effect_class].into_iter())
+        Event::Pending(request) => {
+            Subject::new(&request.sender, request.classes(), &request.found.batch_classes)
         }
-        Event::AutonomyChanged { sender, .. } => subject(sender.as_ref()?, &mut [].into_iter()),
-        Event::Action(action) => subject(&action.attempt()?.sender, &mut [].into_iter()),
+        Event::BatchOpened(batch) => Subject::new(&batch.sender, [&batch.effect_class], &[]),
+        Event::TutorUnmuted { sender, effect_class, .. } => {
+            Subject::new(sender, [effect_class], &[])
+        }
+        Event::AutonomyChanged { sender, .. } => Subject::new(sender.as_ref()?, [], &[]),
+        Event::Action(action) => Subject::new(&action.attempt()?.sender, [], &[]),
         _ => return None,
     })
 }

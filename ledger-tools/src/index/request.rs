@@ -1,6 +1,6 @@
 //! What the index keeps of each request. There is one for every request ever made, so it is small.
 
-use myclaw::approval::{Denier, EffectClass, Event, RequestId, Sender, TraceId};
+use myclaw::approval::{Class, Denier, EffectClass, Event, RequestId, Sender, TraceId};
 
 use super::Row;
 
@@ -67,9 +67,36 @@ pub(crate) struct Subject {
     pub sender: Option<Sender>,
     /// The main one comes first.
     pub classes: Vec<EffectClass>,
+    /// What else they go by: their resolved spellings, and the classes that batches have to cover.
+    pub other_names: Vec<EffectClass>,
 }
 
 impl Subject {
+    pub(super) fn new<'a>(
+        sender: &Sender,
+        classes: impl IntoIterator<Item = &'a Class>,
+        batch_classes: &'a [Class],
+    ) -> Self {
+        let classes: Vec<_> = classes.into_iter().collect();
+        let resolved = classes.iter().copied().chain(batch_classes).flat_map(|it| &it.resolved);
+        let other_names = batch_classes.iter().map(|class| &class.name).chain(resolved);
+        Self {
+            sender: Some(sender.clone()),
+            other_names: other_names.cloned().collect(),
+            classes: classes.iter().map(|class| class.name.clone()).collect(),
+        }
+    }
+
+    /// Every name of each of its classes.
+    pub(crate) fn class_names(&self) -> impl Iterator<Item = &EffectClass> {
+        self.classes.iter().chain(&self.other_names)
+    }
+
+    /// Whether it is about this sender, and about this class by any name.
+    pub(crate) fn is_about(&self, sender: &Sender, class: &EffectClass) -> bool {
+        self.sender.as_ref() == Some(sender) && self.class_names().any(|name| name == class)
+    }
+
     /// The sender's name, or nothing.
     pub(crate) fn sender_name(&self) -> &str {
         self.sender.as_ref().map_or("", Sender::as_str)

@@ -39,7 +39,7 @@ fn remove_found(missing: &mut Vec<&String>, record: &Record<'_>, subject: &Subje
         Event::Pending(request) => request.tool_name.to_string(),
         event => format!("{} {}", event.kind(), describe_event(event)),
     };
-    let classes = subject.classes.iter().map(|class| class.as_str());
+    let classes = subject.class_names().map(|class| class.as_str());
     let names: Vec<_> = [subject.sender_name(), &own].into_iter().chain(classes).collect();
     let names = fold_case(&names.join(" "));
     missing.retain(|term| !names.contains(*term) && !has_id(&entry.event, term));

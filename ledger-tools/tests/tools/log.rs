@@ -50,6 +50,40 @@ fn each_filter_chooses_its_events() {
 }
 
 #[test]
+fn a_class_or_sender_is_found_by_any_of_its_names() {
+    let (scene, ()) = Scene::scripted(|sample| {
+        sample.ask(Work::Push);
+        let (mut request, details) = sample.request(Work::Edit);
+        request.sender = "claude:~/orch".into();
+        request.effect_class = "fs_write:/home/ada/orch/src/*".into();
+        request.found.batch_classes = vec!["confined:/home/ada/orch/*".into()];
+        sample.submit((request, details));
+        // Its class is `fs_write:~/work/shop/src/*`, which was resolved on Ada's machine.
+        sample.ask(Work::Edit);
+    });
+    for (home, option, name, expected) in [
+        ("/home/ada", "--class", "fs_write:~/orch", 1),
+        ("/home/ada", "--class", "fs_write:/home/ada/orch", 1),
+        ("/home/ada", "--class", "fs_write:~", 2),
+        ("/home/ada", "--class", "fs_write:~/or", 0),
+        ("/home/ada", "--class", "confined", 1),
+        ("/home/ada", "--class", "confined:~/orch/*", 1),
+        ("/home/ada", "--sender", "claude:/home/ada/orch", 1),
+        ("/home/ada", "--sender", "claude:~/orch", 1),
+        ("/home/ad", "--sender", "claude:/home/ada/orch", 0),
+        ("/home/auditor", "--class", "fs_write:/home/ada/work", 1),
+    ] {
+        let ledger = |args: &[&str]| run(scene.myclaw_ledger(args).env("HOME", home));
+        let listed = ledger(&["log", "--json", "--kind", "pending", option, name]).success();
+        assert_eq!(listed.lines().count(), expected, "{name}");
+        assert_eq!(
+            ledger(&["stats", "--json", option, name]).json()["total"]["requests"],
+            expected
+        );
+    }
+}
+
+#[test]
 fn the_table_and_the_story_read_well() {
     let (scene, (trace, [_, unseen, push])) = Scene::scripted(story);
     let table = scene.ok(&["log"]);

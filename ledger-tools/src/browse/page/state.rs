@@ -133,8 +133,7 @@ impl Browser {
         let catches = index.catches.iter().rev().filter_map(|row| index.request_of(*row));
         let own = catches.filter(|request| {
             request.ended < self.last_row()
-                && index.subject(request.asked).sender.as_ref() == Some(sender)
-                && index.main_class(request) == effect_class
+                && index.subject(request.asked).is_about(sender, effect_class)
         });
         match own.clone().next() {
             Some(latest) => {

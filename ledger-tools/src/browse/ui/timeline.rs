@@ -115,7 +115,7 @@ pub(crate) fn selection_terms(
 ) -> Vec<String> {
     let since = since.iter().map(|since| format!("since {}", since.text));
     let until = until.iter().map(|until| format!("until {}", until.text));
-    sender.iter().chain(class).cloned().chain(since).chain(until).collect()
+    sender.iter().chain(class).map(|name| name.text.clone()).chain(since).chain(until).collect()
 }
 
 fn filter_terms(filter: &Filter) -> Vec<String> {
