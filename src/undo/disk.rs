@@ -33,38 +33,53 @@ pub(super) enum Blocked {
     Io(#[from] io::Error),
 }
 
+const SEARCHING: OFlags =
+    SEARCH_ONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
 /// Opens the folder that holds `path`, one part at a time.
 pub(super) fn open_parent(path: &RawPath) -> Result<OwnedFd, Blocked> {
-    let flags = SEARCH_ONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let root = fs::open("/", flags, Mode::empty()).map_err(io::Error::from)?;
-    path.ancestors().rev().try_fold(root, |above, folder| {
-        match fs::openat(&above, folder.name(), flags, Mode::empty()) {
-            Ok(handle) => Ok(handle),
-            Err(Errno::NOENT) => Err(Blocked::Missing(folder)),
-            Err(Errno::NOTDIR | Errno::LOOP) => {
-                Err(match Entry::new(&above, &folder).glance()?.map(|node| node.kind) {
-                    Some(Kind::Link(_)) => Blocked::Link(folder),
-                    _ => Blocked::NoFolder(folder),
-                })
-            }
-            Err(cause) => Err(Blocked::Io(cause.into())),
-        }
-    })
+    path.ancestors().rev().try_fold(open_root()?, |above, folder| open_inner(&above, &folder))
 }
 
-/// Opens the folders that hold many paths, which are mostly in the same folder as the one before.
+fn open_root() -> io::Result<OwnedFd> {
+    Ok(fs::open("/", SEARCHING, Mode::empty())?)
+}
+
+fn open_inner(above: &OwnedFd, folder: &RawPath) -> Result<OwnedFd, Blocked> {
+    match fs::openat(above, folder.name(), SEARCHING, Mode::empty()) {
+        Ok(handle) => Ok(handle),
+        Err(Errno::NOENT) => Err(Blocked::Missing(folder.clone())),
+        Err(Errno::NOTDIR | Errno::LOOP) => {
+            Err(match Entry::new(above, folder).glance()?.map(|node| node.kind) {
+                Some(Kind::Link(_)) => Blocked::Link(folder.clone()),
+                _ => Blocked::NoFolder(folder.clone()),
+            })
+        }
+        Err(cause) => Err(Blocked::Io(cause.into())),
+    }
+}
+
+/// Opens the folders that hold many paths, which mostly lie near the one before. It keeps the
+/// folders above the last path open, from `/` down.
 #[derive(Default)]
-pub(super) struct Parents(Option<(Vec<u8>, OwnedFd)>);
+pub(super) struct Parents(Vec<(RawPath, OwnedFd)>);
 
 impl Parents {
     /// The last part of `path`, in the folder that holds it.
     pub fn entry<'a>(&'a mut self, path: &'a RawPath) -> Result<Entry<'a>, Blocked> {
-        let above = &path.as_bytes()[..path.as_bytes().len() - path.name().len()];
-        let open = match self.0.take().filter(|(known, _)| known == above) {
-            Some(open) => open,
-            None => (above.to_vec(), open_parent(path)?),
-        };
-        Ok(Entry::new(&self.0.insert(open).1, path))
+        let is_above = |folder: &RawPath| path.is_within(folder) && path != folder;
+        while self.0.pop_if(|(folder, _)| !is_above(folder)).is_some() {}
+        if self.0.is_empty() {
+            self.0.push((RawPath::from_bytes(b""), open_root()?));
+        }
+        let nearest = self.0[self.0.len() - 1].0.as_bytes().len();
+        let closed: Vec<_> =
+            path.ancestors().take_while(|folder| folder.as_bytes().len() > nearest).collect();
+        for folder in closed.into_iter().rev() {
+            let handle = open_inner(&self.0[self.0.len() - 1].1, &folder)?;
+            self.0.push((folder, handle));
+        }
+        Ok(Entry::new(&self.0[self.0.len() - 1].1, path))
     }
 }
 

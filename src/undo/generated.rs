@@ -17,8 +17,8 @@ const BUILD_FILES: [(&str, &[&str]); 2] = [
     ("target", &["Cargo.toml", "pom.xml", "build.sbt", "project.clj"]),
     (".next", &["package.json"]),
 ];
-/// What builds and runs write among installed packages.
-const CACHES_AMONG_DEPENDENCIES: [&[u8]; 4] = [b"__pycache__", b".cache", b".vite", b".vite-temp"];
+/// What builds write into `node_modules`.
+const BUILD_CACHES: [&[u8]; 3] = [b".cache", b".vite", b".vite-temp"];
 
 /// The files that tell which installer a project uses, and its command. The first match counts.
 const NODE_INSTALLERS: [(&str, &str); 5] = [
@@ -123,17 +123,21 @@ fn born(path: &RawPath) -> Option<SystemTime> {
     birth(path.as_path()).or_else(|| path.as_path().symlink_metadata().ok()?.modified().ok())
 }
 
-/// `folder` as output, if it is a cache that lies among installed packages.
-pub(super) fn cache_among_dependencies(folder: &RawPath) -> Option<ToolFolder> {
+/// `folder` as output, if it is a build's cache at the top of these `dependencies`.
+pub(super) fn build_cache(dependencies: &RawPath, folder: &RawPath) -> Option<ToolFolder> {
     let cache = || ToolFolder { path: folder.clone(), kind: Generated::Output, marked_at: None };
-    CACHES_AMONG_DEPENDENCIES.contains(&folder.name()).then(cache)
+    (BUILD_CACHES.contains(&folder.name()) && folder.parent().as_ref() == Some(dependencies))
+        .then(cache)
 }
 
 /// A digest that changes whenever the dependencies in `folder` do. No file is read.
 pub(super) fn fingerprint(folder: &RawPath) -> Digest {
     let entries = walkdir::WalkDir::new(folder.as_path()).sort_by_file_name().into_iter();
-    let entries = entries
-        .filter_entry(|entry| !CACHES_AMONG_DEPENDENCIES.contains(&entry.file_name().as_bytes()));
+    // Merely to import a module can compile it.
+    let entries = entries.filter_entry(|entry| {
+        let name = entry.file_name().as_bytes();
+        name != b"__pycache__" && !(entry.depth() == 1 && BUILD_CACHES.contains(&name))
+    });
     let mut hasher = blake3::Hasher::new();
     for entry in entries.flatten() {
         hasher.update(entry.path().as_os_str().as_bytes()).update(b"\0");

@@ -235,7 +235,9 @@ class Installation:
             _, report = self.run("myclaw undo --yes --json", is_confined=False)
             after = picture(self.root / "home/project")
             differing = [path for path in before | after if before.get(path) != after.get(path)]
-            if code != 0 or differing or json.loads(report)["status"] == "partial":
+            # To install the very same files again leaves nothing to undo.
+            is_back = json.loads(report)["status"] in ["undone", "already_completed"]
+            if code != 0 or differing or not is_back:
                 yield f"{name}: `{command}` is not undone: {output}{report}{differing[:5]}"
 
 

@@ -124,6 +124,15 @@ fn a_move_into_or_out_of_scratch_space_goes_back() {
 }
 
 #[test]
+fn a_move_into_build_output_goes_back() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir -p build src/deep; touch build/CACHEDIR.TAG; echo mine | tee a src/deep/b");
+    for script in ["mv a build/", "mv src build/", "ln a build/a"] {
+        scene.assert_comes_back(|scene| scene.script(true, script));
+    }
+}
+
+#[test]
 fn what_a_script_does_in_scratch_space_comes_back_but_for_the_caches_of_tools() {
     let mut scene = Scene::new();
     scene.plain("mkdir -p ~/.cache/torch; echo old | tee $TMPDIR/notes ~/.cache/torch/model");
@@ -193,7 +202,7 @@ fn installed_dependencies_come_back() {
         "rm -r node_modules",
         "cd node_modules; mv pad .pad-old; mkdir pad new; echo two > pad/index.js; rm -r .pad-old",
         "cd node_modules/pad; mv big moved; echo patched >> moved",
-        "cd .venv/lib/*/site-packages; rm redis/client.py; mkdir -p new/__pycache__; touch new/__pycache__/a.pyc",
+        "cd .venv/lib/*/site-packages; rm -r redis; mkdir -p new/__pycache__; touch new/__pycache__/a.pyc",
     ] {
         scene.assert_comes_back(|scene| scene.script(true, script));
     }
@@ -290,7 +299,7 @@ fn a_connection_that_a_rule_allows_and_a_write_to_an_outsiders_pipe_make_undo_pa
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = server.local_addr().unwrap();
     let rule = format!(
-        "[[policy.program]]\nmatch = [\"attempt\"]\neffect = \"change\"\nallow = {{ hosts = \"{address}\" }}"
+        "[[policy.program]]\nmatch = [\"attempt\"]\neffect = \"change\"\nallow = {{ hosts = \"{address}\" }}\nexamples.batch = [\"attempt script\"]"
     );
     let mut scene = Scene::with(&rule);
     scene.script(true, &format!("attempt connect {}", address.port()));

@@ -216,6 +216,24 @@ fn a_dependency_that_goes_costs_a_link_and_no_later_write_of_the_command_reaches
 }
 
 #[test]
+fn what_one_command_puts_back_is_not_restored_as_another_saw_it_meanwhile() {
+    let mut rig = Rig::new();
+    rig.write("a", "old");
+    let before = picture(&rig.work);
+    let first = Command::start(&mut rig, &[]);
+    first.rename("a", "aside");
+    first.write("a", "for a while");
+    let second = Command::start(&mut rig, &[]);
+    second.remove("a");
+    second.end(&rig);
+    first.rename("aside", "a");
+    first.journal.close().unwrap();
+    rig.store.note_after(rig.actions[0].0, &rig.actions[0].1).unwrap();
+    rig.undo();
+    assert_eq!(picture(&rig.work), before);
+}
+
+#[test]
 fn a_removed_file_that_is_still_written_to_is_never_restored_with_those_writes() {
     use std::os::unix::fs::FileExt;
     for (offset, comes_back) in [(LARGE as u64, true), (0, false)] {

@@ -51,6 +51,8 @@ fn the_card_names_what_is_too_large_and_undo_tells_when_that_changed() {
     rig.write("small", "old");
     rig.write("__pycache__/a.pyc", noise(2, 2 << 20));
     assert_eq!(survey(&rig), "restore the project (2 files, 3 B), but not data.csv (too large)");
+    rig.write("node_modules/a", "");
+    assert!(survey(&rig).ends_with("(too large) or node_modules (installed dependencies)"));
     rig.act_in_project("echo new > small");
     assert_eq!(rig.undo().remains, []);
     rig.act_in_project("rm -r small data.csv __pycache__");

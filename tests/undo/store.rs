@@ -168,17 +168,10 @@ fn an_action_past_its_limit_is_told_beforehand_or_fails_and_leaves_nothing() {
 }
 
 #[test]
-fn what_is_too_large_to_keep_is_not_replaced() {
+fn what_undo_replaces_is_kept_even_past_the_cap() {
     let mut rig = capped(2, 1);
     rig.sh("echo old > small; echo old > grown");
-    rig.act("echo new > small; head -c 3000000 /dev/zero > grown");
-    let why =
-        "grown: it is too large to keep in the undo store, and undo keeps all that it replaces";
-    assert_eq!(rig.remains(&rig.undo()), [why]);
-    assert_eq!(
-        (rig.read("small").unwrap(), rig.path("grown").metadata().unwrap().len()),
-        ("old\n".into(), 3_000_000)
-    );
+    rig.round_trip("echo new > small; head -c 3000000 /dev/urandom > grown");
 }
 
 #[test]
@@ -323,4 +316,26 @@ fn store_1_opens_whole_and_takes_new_copies() {
     rig.write("a", "old");
     rig.round_trip("echo new > a");
     assert_eq!(rig.sh("cat ../state/undo/format"), "myclaw undo store 3\n");
+}
+
+#[test]
+fn store_2_opens_whole_and_its_open_journal_is_taken_in() {
+    let mut rig = Rig::new();
+    let frozen = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-2/home/undo");
+    rig.sh(&format!("rm -r ../state/undo; cp -r '{frozen}' ../state; chmod -R u+w ../state"));
+    rig.reopen();
+    assert_eq!(rig.store.verify().unwrap(), 14);
+    rig.store.trim(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+    assert_eq!((rig.store.verify().unwrap(), stored(&rig, "journals")), (15, vec![]));
+    for (request_id, files) in [
+        ("2b79b06f-e7ef-46b7-b29b-76d461e36d4f", serde_json::json!({ "snapshot": 561_630_748 })),
+        ("8efc7602-7d41-41ed-820b-9e0dd05feca3", serde_json::json!({ "project": 1 })),
+        ("75ef0c28-0478-4745-9015-8cd3d720ac3a", serde_json::json!("journal")),
+    ] {
+        let (out, request_id) = (rig.root.join(request_id), RequestId(request_id.parse().unwrap()));
+        rig.store.export(request_id, &[(request_id, files)], &out).unwrap();
+        assert!(picture(&out).values().any(|(_, content)| !content.is_empty()), "{request_id}");
+    }
+    rig.write("a", "old");
+    rig.round_trip("echo new > a");
 }

@@ -25,7 +25,7 @@ pub(super) enum Fate {
     /// Its content or its mode changes.
     Written,
     /// It lives on as it is, under this name or another.
-    Renamed,
+    Survives,
     /// It loses its name.
     Removed,
 }
@@ -110,8 +110,9 @@ impl Copies {
         true
     }
 
-    pub fn was_absent(&self, path: &RawPath) -> bool {
-        self.noted.get(path).is_some_and(|(existed, _)| !existed)
+    /// Whether `path` was there before the command, if it has been saved.
+    pub fn existed(&self, path: &RawPath) -> Option<bool> {
+        self.noted.get(path).map(|(existed, _)| *existed)
     }
 
     pub fn has_link_to(&self, file: Inode) -> bool {

@@ -14,14 +14,15 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::database;
 use super::disk::{self, Entry};
 use super::gap::Gap;
+use super::generated::{self, ToolFolder};
 use super::node::is_folder;
 use super::path::RawPath;
 use super::walk::DEPTH_MAX;
-use super::{database, generated};
 use crate::approval::RequestId;
 use crate::platform;
 use crate::policy::Generated;
@@ -193,18 +194,19 @@ impl Open {
             Intent::Remove(path) => self.note(&raw(path)?, Fate::Removed),
             // A write under the new name, which may be one that is never saved, reaches the old.
             Intent::Link { from, to } => {
-                self.note(&raw(from)?, Fate::Renamed)?;
-                self.note(&raw(to)?, Fate::Removed)
+                let from = raw(from)?;
+                self.note(&from, Fate::Survives)?;
+                self.note_arrival(&from, &raw(to)?, Fate::Removed)
             }
             Intent::Arrive { from, to } => {
                 self.moving(&raw(from)?, &raw(to)?, (None, Fate::Removed), 0)
             }
             Intent::Rename { from, to, exchange: false } => {
-                self.moving(&raw(from)?, &raw(to)?, (Some(Fate::Renamed), Fate::Removed), 0)
+                self.moving(&raw(from)?, &raw(to)?, (Some(Fate::Survives), Fate::Removed), 0)
             }
             Intent::Rename { from, to, exchange: true } => {
                 let (from, to, fates) =
-                    (raw(from)?, raw(to)?, (Some(Fate::Renamed), Fate::Renamed));
+                    (raw(from)?, raw(to)?, (Some(Fate::Survives), Fate::Survives));
                 self.moving(&from, &to, fates, 0)?;
                 self.moving(&to, &from, fates, 0)
             }
@@ -222,7 +224,7 @@ impl Open {
     ) -> Result<(), Unsaved> {
         let failed = |cause| Unsaved::new(from.as_path(), cause);
         fates.0.map_or(Ok(()), |fate| self.note(from, fate))?;
-        self.note(to, fates.1)?;
+        self.note_arrival(from, to, fates.1)?;
         if !is_folder(Entry::at(from).glance().map_err(failed)?.as_ref()) {
             return Ok(());
         }
@@ -241,18 +243,31 @@ impl Open {
         })
     }
 
+    /// Saves the place that `from` is about to take. What was there before the command and has a
+    /// copy is followed even into build output, so that undo takes it out again.
+    fn note_arrival(&mut self, from: &RawPath, to: &RawPath, fate: Fate) -> Result<(), Unsaved> {
+        let is_output = |folder: Arc<ToolFolder>| folder.kind == Generated::Output;
+        if self.copies.existed(from) == Some(true) && self.places.holder(to).is_some_and(is_output)
+        {
+            return if self.copies.renew(to, fate) { Ok(()) } else { self.keep_ordinary(to, fate) };
+        }
+        self.note(to, fate)
+    }
+
     fn note(&mut self, path: &RawPath, fate: Fate) -> Result<(), Unsaved> {
         if self.copies.renew(path, fate) {
             return Ok(());
         }
-        let is_new = |folder: &RawPath| self.copies.was_absent(folder);
         let name = OsStr::from_bytes(path.name());
-        if let Some(folder) = path.parent().filter(is_new)
-            && Generated::MARKERS.iter().any(|(marker, _)| name == *marker)
+        // Only in a folder that the command made does a new marker count, or it could put any
+        // folder out of undo's reach.
+        if Generated::MARKERS.iter().any(|(marker, _)| name == *marker)
+            && let Some(folder) =
+                path.parent().filter(|folder| self.copies.existed(folder) == Some(false))
         {
             self.places.note_marker(&folder, path);
         }
-        let Some(folder) = self.places.holder(path, &is_new) else {
+        let Some(folder) = self.places.holder(path) else {
             return self.keep_ordinary(path, fate);
         };
         let is_named = self.named.iter().any(|named| path.is_within(named));
@@ -269,15 +284,12 @@ impl Open {
     }
 
     fn keep_ordinary(&mut self, path: &RawPath, fate: Fate) -> Result<(), Unsaved> {
-        let others = database::files(path);
-        self.copies.keep(path, fate, self.need)?;
-        for other in &others {
-            // One that has no room is reported by undo if it changes.
-            if !self.copies.renew(other, Fate::Renamed) {
-                self.copies.keep(other, Fate::Renamed, Need::Record)?;
+        for other in database::files(path).iter().filter(|other| *other != path) {
+            if !self.copies.renew(other, Fate::Survives) {
+                self.copies.keep(other, Fate::Survives, self.need)?;
             }
         }
-        Ok(())
+        self.copies.keep(path, fate, self.need)
     }
 
     /// Dependencies can be installed again, so a copy that fails is recorded and not asked about.

@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use super::Hasher;
 use crate::policy::Generated;
-use crate::undo::generated::{ToolFolder, ToolFolders, cache_among_dependencies};
+use crate::undo::generated::{ToolFolder, ToolFolders, build_cache};
 use crate::undo::path::RawPath;
 
 type Holder = Option<Arc<ToolFolder>>;
-/// Tells whether the command has made a folder.
-type IsNew<'a> = &'a dyn Fn(&RawPath) -> bool;
 
 #[derive(Debug)]
 pub(super) struct Places {
@@ -27,8 +25,8 @@ impl Places {
     }
 
     /// The tool's folder that `path` is part of.
-    pub fn holder(&mut self, path: &RawPath, is_new: IsNew<'_>) -> Holder {
-        let holder = self.at(&path.parent()?, is_new)?;
+    pub fn holder(&mut self, path: &RawPath) -> Holder {
+        let holder = self.at(&path.parent()?)?;
         (holder.kind == Generated::Dependencies || !holder.is_older(path)).then_some(holder)
     }
 
@@ -56,17 +54,14 @@ impl Places {
         folder.parent().and_then(|above| self.folders.get(&above)).is_some_and(Option::is_some)
     }
 
-    fn at(&mut self, folder: &RawPath, is_new: IsNew<'_>) -> Holder {
+    fn at(&mut self, folder: &RawPath) -> Holder {
         if let Some(known) = self.folders.get(folder) {
             return known.clone();
         }
-        let parent = folder.parent();
         let source = self.moved.take_if(|(to, _)| to == folder).map(|(_, from)| from);
-        let found = match parent.as_ref().and_then(|parent| self.at(parent, is_new)) {
-            // A package that undo is to remove has to take its caches along.
+        let found = match folder.parent().and_then(|parent| self.at(&parent)) {
             Some(above) if above.kind == Generated::Dependencies => {
-                let cache = cache_among_dependencies(folder).filter(|_| !parent.iter().any(is_new));
-                Some(cache.map_or(above, Arc::new))
+                Some(build_cache(&above.path, folder).map_or(above, Arc::new))
             }
             Some(above) if !above.is_foreign(folder) => Some(above),
             _ => self.tools.recognise_as(folder, source.as_ref().unwrap_or(folder)).map(Arc::new),

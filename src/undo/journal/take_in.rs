@@ -144,7 +144,8 @@ impl Contents {
         for (path, _) in before.roots.iter().filter(|(path, _)| !is_dependency(path)) {
             let was = before.tree.get(path);
             let is_untouched = was.and_then(Node::file).is_some_and(|saved| {
-                path.as_path().symlink_metadata().is_ok_and(|now| is_unwritten(&now, saved))
+                let now = path.as_path().symlink_metadata();
+                now.is_ok_and(|now| saved.settled == Some((now.ctime(), now.ctime_nsec())))
             });
             if !is_untouched && !after.blind.covers(path) {
                 after.changed.entry(path.clone()).or_insert_with(|| was.cloned());

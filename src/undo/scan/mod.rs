@@ -22,10 +22,11 @@ use super::path::RawPath;
 use super::save::{Saved, before, project};
 use super::store::{Limit, Name, Notes, Role, Store, Writer};
 use super::{Error, Result};
-use crate::approval::{CopyPlan, RequestDetails, RequestId, TargetPath};
+use crate::approval::{Change, CopyPlan, RequestDetails, RequestId, TargetPath};
 use crate::git::{Locator, Part};
 use crate::platform;
 use crate::text::count;
+use scanner::Purpose;
 pub(super) use scanner::Scan;
 use targets::{names, with_side_files};
 use version::{Stored, Version};
@@ -105,10 +106,17 @@ impl Store {
         let phrase = self.describe(&targets, &details.protect)?;
         let latest = self.projects.latest(baseline(&folders));
         let version = self.recall(&mut platform::lock(&latest), &folders).clone();
-        let scan = Scan::of_project(&folders, &version, self.own)?;
+        let scan = Scan::of_project(&folders, &version, self.own, Purpose::Save)?;
         let selection = self.select(&scan)?;
         let size = ByteSize(scan.saved_bytes + selection.new_bytes);
         let git = Locator::default();
+        let is_named = |folder: &RawPath| {
+            targets
+                .iter()
+                .filter(|target| target.change > Change::Create)
+                .chain(&details.protect)
+                .any(|target| folder.as_path().starts_with(&target.real))
+        };
         let is_history = |path: &&RawPath| git.part(path.as_path()) == Some(Part::Object);
         let parts = [
             names(selection.left_out.iter().filter(|path| !is_history(path)))
@@ -120,6 +128,8 @@ impl Store {
                 .map(|_| "git's packs (too large)".to_owned()),
             names(scan.blind.iter().map(|(path, _)| path))
                 .map(|names| format!("{names} (unreadable)")),
+            names(scan.dependencies.iter().filter(|folder| !is_named(folder)))
+                .map(|names| format!("{names} (installed dependencies)")),
         ];
         let but: Vec<_> = parts.into_iter().flatten().collect();
         let but =
@@ -186,7 +196,7 @@ impl Store {
         folders: &[RawPath],
         details: &RequestDetails,
     ) -> Result<Version> {
-        let mut scan = Scan::of_project(folders, last, self.own)?;
+        let mut scan = Scan::of_project(folders, last, self.own, Purpose::Save)?;
         let selection = self.select(&scan)?;
         let (output, dependencies) =
             (std::mem::take(&mut scan.output), std::mem::take(&mut scan.dependencies));

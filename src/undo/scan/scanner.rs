@@ -46,9 +46,19 @@ pub(in crate::undo) struct Scan {
     pub listing_bytes: u64,
 }
 
+/// Why a project is scanned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// To complete its copy.
+    Save,
+    /// To find all that differs from its copy.
+    Compare,
+}
+
 /// What a scan of a project knows beforehand.
 struct Project<'a> {
     last: &'a Version,
+    purpose: Purpose,
     tools: ToolFolders,
     git: Locator,
 }
@@ -72,7 +82,7 @@ struct Scanner<'a> {
 enum Area {
     Work,
     Git,
-    /// Among git's objects, which never change.
+    /// Among git's objects.
     Objects,
     /// It is a root that does not cover what it holds.
     Alone,
@@ -87,10 +97,15 @@ impl Scan {
     }
 
     /// Finds how `folders`, the project first, differ from their last `version`.
-    pub(super) fn of_project(folders: &[RawPath], version: &Version, own: Inode) -> Result<Self> {
+    pub(super) fn of_project(
+        folders: &[RawPath],
+        version: &Version,
+        own: Inode,
+        purpose: Purpose,
+    ) -> Result<Self> {
         let Some(top) = folders.first() else { return Ok(Self::default()) };
         let tools = ToolFolders::around(top.clone());
-        let project = Project { last: version, tools, git: Locator::default() };
+        let project = Project { last: version, purpose, tools, git: Locator::default() };
         let new_scanner = || Scanner::new(Some(&project), own);
         let mut scanner = Scanner { deferred: Some(Vec::new()), ..new_scanner() };
         let mut roots = Roots::default();
@@ -225,8 +240,13 @@ impl<'a> Scanner<'a> {
         self.count(ENTRY_BYTES + self.path.len() as u64)?;
         let saved = self.meet();
         let saved_file = saved.and_then(Node::file).filter(|file| file.digest.is_some());
-        // Only an object has a name this long. The lists and caches beside them do change.
-        if let Some(file) = saved_file.filter(|_| area == Area::Objects && entry.name.len() >= 38) {
+        // A loose object is named by its content, so the copy that there is of it is the right one.
+        // Only a look for damage has to see it again.
+        let is_loose_object =
+            area == Area::Objects && entry.name.len() >= 38 && !entry.name.contains(&b'.');
+        let is_skipped =
+            is_loose_object && self.project.is_some_and(|project| project.purpose == Purpose::Save);
+        if let Some(file) = saved_file.filter(|file| is_skipped && file.settled.is_some()) {
             self.scan.saved_bytes += file.size;
             return Ok(());
         }

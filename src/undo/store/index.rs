@@ -29,9 +29,8 @@ const SMALL_BYTES_MAX: u64 = 64 << 10;
 pub(in crate::undo) enum Limit {
     /// All but a sixteenth, which is left for small copies and for undo itself.
     Copy,
-    /// More than all if need be, as what undo replaces is on the disk already.
-    Undo,
-    /// The same, to keep the promise of a card.
+    /// More than all if need be, to keep the promise of a card: for a small copy, for what a
+    /// journal has saved, and for what undo replaces.
     Promised,
 }
 
@@ -155,7 +154,7 @@ impl Index {
             self.shrink_to(usable - room, SystemTime::now())?;
         }
         match limit {
-            Limit::Undo | Limit::Promised => {}
+            Limit::Promised => {}
             _ if !can_fit => return Err(Error::TooLarge { limit: cap, key: "max_total" }),
             _ if self.used + room > usable && self.used - self.held_by_undos() + room > usable => {
                 return Err(Error::NoRoom);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::Store;
-use super::index::{Folder, room};
+use super::index::Folder;
 use super::snapshot::{Content, HOLE, Name, Notes, Snapshot};
 use crate::undo::node::Digest;
 use crate::undo::{Error, Result, disk};
@@ -181,23 +181,6 @@ impl Lookup {
 
     pub(super) fn check_all(&self) -> Result<()> {
         self.contents.keys().try_for_each(|digest| self.check(digest))
-    }
-
-    /// The room that it takes to keep these contents.
-    pub fn room_for<'a>(&self, digests: impl Iterator<Item = &'a Digest>) -> u64 {
-        let mut rooms = HashMap::new();
-        for (digest, pieces) in digests.filter_map(|digest| self.contents.get_key_value(digest)) {
-            for piece in pieces.iter() {
-                match &piece.source {
-                    Source::Hole => {}
-                    Source::Tail(_) => drop(rooms.insert(digest, piece.size)),
-                    Source::Object(object) => drop(rooms.entry(object).or_insert_with(|| {
-                        self.folder.object(object).metadata().map_or(0, |found| room(found.len()))
-                    })),
-                }
-            }
-        }
-        rooms.values().sum()
     }
 }
 

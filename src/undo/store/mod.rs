@@ -93,13 +93,6 @@ impl Store {
         platform::lock(&self.config).clone_from(config);
     }
 
-    /// The first request of each trace with an undo that a redo could take back, the latest first.
-    pub fn undone(&self) -> Result<Vec<RequestId>> {
-        let index = self.index()?;
-        let undos = index.names().filter(|name| matches!(name.role, Role::Undone | Role::Undoing));
-        Ok(undos.rev().map(|name| name.owner).collect())
-    }
-
     /// Evicts what has grown too old at `now`, and what a lowered cap has no room for.
     pub fn trim(&self, now: SystemTime) -> Result<()> {
         let oldest = now.checked_sub(Duration::from(self.config().keep));
@@ -146,11 +139,6 @@ impl Store {
     /// The most that one copy can come to, with nothing else in the store.
     pub(super) fn capacity(&self) -> u64 {
         content_bytes(Limit::Copy.of(self.config().max_total).saturating_sub(index::EMPTY_BYTES))
-    }
-
-    /// The most that the steps of an undo can come to, with nothing else in the store.
-    pub(super) fn undo_capacity(&self) -> u64 {
-        content_bytes(self.config().max_total.saturating_sub(index::EMPTY_BYTES))
     }
 
     /// The most that a new copy can come to now, or at least `wanted` if there is that much room.
