@@ -141,14 +141,15 @@ impl Supervisor {
             // Programs then copy it, and each file is checked by itself.
             return Err(Errno::XDEV.into());
         }
-        let intent = match copies {
-            (Copy::Needless, Copy::Needless) => None,
-            (Copy::Needless, _) if !exchanges => {
-                Some(Intent::Arrive { from: &from.path, to: &to.path })
+        let intent = Intent::Rename { from: &from.path, to: &to.path, exchange: exchanges };
+        match copies {
+            (Copy::Needless, Copy::Needless) => {}
+            // The command made it where nothing is saved, so it has no place to go back to.
+            (Copy::Needless, _) if !is_a_folder(&moved) && !exchanges => {
+                self.save_write(&to.path)?
             }
-            _ => Some(Intent::Rename { from: &from.path, to: &to.path, exchange: exchanges }),
-        };
-        intent.map_or(Ok(()), |intent| self.save(intent, Effect::Write(to.path.clone())))?;
+            _ => self.save(intent, Effect::Write(to.path.clone()))?,
+        }
         renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags)?;
         Ok(Reply::Done)
     }

@@ -28,7 +28,7 @@ mod walk;
 pub use config::UndoConfig;
 pub use error::Error;
 use error::Result;
-pub use journal::{Helper, Intent, Journal, JournalPlan, Unsaved};
+pub use journal::{Helper, Intent, Journal, JournalPlan};
 pub use reader::*;
 pub use rollback::*;
 pub use store::{Store, erase, erase_before};

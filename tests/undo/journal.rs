@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use myclaw::undo::{Intent, Journal, MayOverwrite, UndoConfig, Unsaved};
+use myclaw::undo::{Intent, Journal, MayOverwrite, UndoConfig};
 
 use crate::rig::{Rig, disk_use, noise, picture};
 
@@ -146,7 +146,7 @@ fn with_no_room_the_change_waits_and_undo_later_says_what_had_no_copy() {
     command.write("final", noise(1, 2 << 20));
     let draft = rig.path("draft");
     let refused = command.journal.save(Intent::Remove(&draft)).unwrap_err();
-    assert!(matches!(&refused, Unsaved::NoRoom { path } if *path == draft));
+    assert_eq!(refused.kind(), std::io::ErrorKind::StorageFull);
     command.journal.give_up(Intent::Remove(&draft)).unwrap();
     command.remove("draft");
     command.end(&rig);

@@ -6,10 +6,10 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use super::Hasher;
 use super::log::{
     AGAIN_SECONDS, Content, LINKS, Log, Record, content_path, create_private, link_path,
 };
-use super::{Hasher, Unsaved};
 use crate::undo::disk::{self, Entry, SECOND};
 use crate::undo::gap::Gap;
 use crate::undo::node::{FileState, Inode, Kind, Node};
@@ -71,7 +71,7 @@ pub(super) struct Copies {
     /// The files that are kept by a hard link.
     linked: HashMap<Inode, Content, Hasher>,
     /// The last of those that is not a dependency, until it is known to have lost its own name.
-    last_removed: Option<(RawPath, Inode)>,
+    last_removed: Option<Inode>,
     is_closed: bool,
 }
 
@@ -124,7 +124,7 @@ impl Copies {
     }
 
     pub fn close(&mut self) -> io::Result<()> {
-        let ended = self.check_last_removal().map_err(io::Error::other).and_then(|()| self.end());
+        let ended = self.check_last_removal().and_then(|()| self.end());
         self.is_closed = true;
         self.log.close().and(ended)
     }
@@ -142,25 +142,24 @@ impl Copies {
     }
 
     /// Writes the record of `path`.
-    pub fn keep(&mut self, path: &RawPath, fate: Fate, need: Need) -> Result<(), Unsaved> {
-        let failed = |cause| Unsaved::new(path.as_path(), cause);
+    pub fn keep(&mut self, path: &RawPath, fate: Fate, need: Need) -> io::Result<()> {
         if self.is_closed {
-            return Err(failed(io::Error::other("the journal is closed")));
+            return Err(io::Error::other("the journal is closed"));
         }
         let (listed, room) = (ENTRY_BYTES + path.as_bytes().len() as u64, self.room(need));
         if room.listing_bytes < listed && need != Need::Record {
-            return Err(failed(io::ErrorKind::StorageFull.into()));
+            return Err(io::ErrorKind::StorageFull.into());
         }
         room.listing_bytes = room.listing_bytes.saturating_sub(listed);
         let mut before = match Entry::at(path).glance() {
             Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => None,
-            found => found.map_err(failed)?,
+            found => found?,
         };
         let mut bytes = Vec::new();
         let kept = before.as_mut().map(|node| self.content(path, node, fate, need, &mut bytes));
         let content = match kept {
             Some(Ok(content)) => content,
-            Some(Err(cause)) if need != Need::Record => return Err(failed(cause)),
+            Some(Err(cause)) if need != Need::Record => return Err(cause),
             _ => {
                 bytes.clear();
                 Content::None
@@ -169,7 +168,7 @@ impl Copies {
         let shared = before.clone().filter(|node| node.file().is_some_and(|file| file.links > 1));
         let (existed, at_nanoseconds) = (before.is_some(), disk::now());
         let record = Record::Saved { path: path.clone(), before, content, at_nanoseconds };
-        self.log.append(&record, &bytes).map_err(failed)?;
+        self.log.append(&record, &bytes)?;
         self.noted.insert(path.clone(), (existed, at_nanoseconds / SECOND));
         if let Some((inode, before)) = shared.and_then(|node| Some((node.file()?.inode, node))) {
             let first = Shared { before, names_saved: 0, written_as: None };
@@ -255,7 +254,7 @@ impl Copies {
         if fate == Fate::Removed && state.links == 1 && fs::hard_link(path.as_path(), &kept).is_ok()
         {
             self.linked.insert(state.inode, content);
-            self.last_removed = Some((path.clone(), state.inode));
+            self.last_removed = Some(state.inode);
             // A process that has the file open can still write to it, and this tells if one did.
             state.digest = Some(disk::digest(file.take(state.size))?);
         } else {
@@ -266,22 +265,20 @@ impl Copies {
 
     /// If the last removal failed, the journal's link and the project's file are still one, and a
     /// write by anybody would reach both.
-    pub fn check_last_removal(&mut self) -> Result<(), Unsaved> {
-        let Some((path, inode)) = self.last_removed.clone() else { return Ok(()) };
-        self.unlink(inode).map_err(|cause| Unsaved::new(path.as_path(), cause))?;
+    pub fn check_last_removal(&mut self) -> io::Result<()> {
+        self.last_removed.map_or(Ok(()), |inode| self.separate(inode))?;
         self.last_removed = None;
         Ok(())
     }
 
     /// Keeps a write to the file at `path` from reaching the journal's link to it.
-    pub fn unlink_before_write(&mut self, path: &RawPath) -> Result<(), Unsaved> {
+    pub fn separate_before_write(&mut self, path: &RawPath) -> io::Result<()> {
         let inode = (!self.linked.is_empty()).then(|| inode_at(path)).flatten();
-        let unlinked = inode.map_or(Ok(()), |inode| self.unlink(inode));
-        unlinked.map_err(|cause| Unsaved::new(path.as_path(), cause))
+        inode.map_or(Ok(()), |inode| self.separate(inode))
     }
 
     /// If the journal has a link to a file with another name, puts a copy in its place.
-    fn unlink(&mut self, inode: Inode) -> io::Result<()> {
+    fn separate(&mut self, inode: Inode) -> io::Result<()> {
         let (kept, number) = match self.linked.get(&inode) {
             Some(&Content::File(number)) => (content_path(&self.folder, number), Some(number)),
             Some(&Content::Link(number)) => (link_path(&self.folder, number), None),

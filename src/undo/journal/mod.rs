@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::database;
@@ -49,14 +49,6 @@ pub enum Intent<'a> {
         /// Whether the two swap places.
         exchange: bool,
     },
-    /// The same for something that the command has made where nothing is saved, so that only its
-    /// new name matters.
-    Arrive {
-        /// Its old name.
-        from: &'a Path,
-        /// Its new name.
-        to: &'a Path,
-    },
     /// Giving a file another name.
     Link {
         /// A name that it has.
@@ -73,36 +65,6 @@ pub enum Helper {
     Server(RequestId),
     /// Whatever is behind this address or pipe.
     Outsider(String),
-}
-
-/// Why a change could not be undone if it were made now.
-#[derive(Debug, thiserror::Error)]
-pub enum Unsaved {
-    /// The journal's budget is used up, or the disk is full.
-    #[error("undo has no room for a copy of {}", path.display())]
-    NoRoom {
-        /// What would be lost.
-        path: PathBuf,
-    },
-    /// The path cannot be read, or the journal cannot be written.
-    #[error("undo cannot make a copy of {}: {}", path.display(), disk::cause(cause))]
-    Failed {
-        /// What would be lost.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
-}
-
-impl Unsaved {
-    fn new(path: &Path, cause: io::Error) -> Self {
-        match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                Self::NoRoom { path: path.to_owned() }
-            }
-            _ => Self::Failed { path: path.to_owned(), cause },
-        }
-    }
 }
 
 /// The state of every path that one command has changed, as it was before.
@@ -140,14 +102,14 @@ impl Journal {
     }
 
     /// Saves what `intent` would change, unless that was saved before. Call it just before the
-    /// change. It does no harm if the change then fails.
-    pub fn save(&self, intent: Intent<'_>) -> Result<(), Unsaved> {
+    /// change. It does no harm if the change then fails. With no room, the error is `StorageFull`.
+    pub fn save(&self, intent: Intent<'_>) -> io::Result<()> {
         self.lock().save(intent, Need::Copy)
     }
 
     /// Saves what it can for a change that a person has agreed to with no copy, and notes the rest.
     pub fn give_up(&self, intent: Intent<'_>) -> io::Result<()> {
-        self.lock().save(intent, Need::Record).map_err(io::Error::other)
+        self.lock().save(intent, Need::Record)
     }
 
     /// Records that the command is about to use `helper`.
@@ -179,16 +141,14 @@ impl Journal {
 }
 
 impl Open {
-    fn save(&mut self, intent: Intent<'_>, need: Need) -> Result<(), Unsaved> {
-        let raw = |path: &Path| {
-            RawPath::new(path).ok_or_else(|| Unsaved::new(path, io::ErrorKind::InvalidInput.into()))
-        };
+    fn save(&mut self, intent: Intent<'_>, need: Need) -> io::Result<()> {
+        let raw = |path| RawPath::new(path).ok_or(io::ErrorKind::InvalidInput);
         self.need = need;
         self.copies.check_last_removal()?;
         match intent {
             Intent::Write(path) => {
                 let path = raw(path)?;
-                self.copies.unlink_before_write(&path)?;
+                self.copies.separate_before_write(&path)?;
                 self.note(&path, Fate::Written)
             }
             Intent::Remove(path) => self.note(&raw(path)?, Fate::Removed),
@@ -198,34 +158,27 @@ impl Open {
                 self.note(&from, Fate::Survives)?;
                 self.note_arrival(&from, &raw(to)?, Fate::Removed)
             }
-            Intent::Arrive { from, to } => {
-                self.moving(&raw(from)?, &raw(to)?, (None, Fate::Removed), 0)
-            }
-            Intent::Rename { from, to, exchange: false } => {
-                self.moving(&raw(from)?, &raw(to)?, (Some(Fate::Survives), Fate::Removed), 0)
-            }
-            Intent::Rename { from, to, exchange: true } => {
-                let (from, to, fates) =
-                    (raw(from)?, raw(to)?, (Some(Fate::Survives), Fate::Survives));
-                self.moving(&from, &to, fates, 0)?;
-                self.moving(&to, &from, fates, 0)
+            Intent::Rename { from, to, exchange } => {
+                let (from, to) = (raw(from)?, raw(to)?);
+                let displaced = if exchange { Fate::Survives } else { Fate::Removed };
+                self.moving(&from, &to, displaced, 0)?;
+                if exchange { self.moving(&to, &from, displaced, 0) } else { Ok(()) }
             }
         }
     }
 
-    /// Saves `from` with all that it holds, and each place that something of it will take. The
-    /// `fates` are those of what moves, if that is to be saved, and of what is in its way.
+    /// Saves `from` with all that it holds, and each place that something of it will take.
+    /// `displaced` is the fate of what is in such a place now.
     fn moving(
         &mut self,
         from: &RawPath,
         to: &RawPath,
-        fates: (Option<Fate>, Fate),
+        displaced: Fate,
         depth: usize,
-    ) -> Result<(), Unsaved> {
-        let failed = |cause| Unsaved::new(from.as_path(), cause);
-        fates.0.map_or(Ok(()), |fate| self.note(from, fate))?;
-        self.note_arrival(from, to, fates.1)?;
-        if !is_folder(Entry::at(from).glance().map_err(failed)?.as_ref()) {
+    ) -> io::Result<()> {
+        self.note(from, Fate::Survives)?;
+        self.note_arrival(from, to, displaced)?;
+        if !is_folder(Entry::at(from).glance()?.as_ref()) {
             return Ok(());
         }
         self.places.note_move(from, to);
@@ -235,17 +188,17 @@ impl Open {
         {
             Ok(names) if depth < DEPTH_MAX => names,
             _ if self.need == Need::Record => Vec::new(),
-            Ok(_) => return Err(failed(io::Error::other("its folders are nested too deeply"))),
-            Err(cause) => return Err(failed(cause)),
+            Ok(_) => return Err(io::Error::other("its folders are nested too deeply")),
+            Err(cause) => return Err(cause),
         };
         names.iter().try_for_each(|name: &Vec<u8>| {
-            self.moving(&from.join(name), &to.join(name), fates, depth + 1)
+            self.moving(&from.join(name), &to.join(name), displaced, depth + 1)
         })
     }
 
     /// Saves the place that `from` is about to take. What was there before the command and has a
     /// copy is followed even into build output, so that undo takes it out again.
-    fn note_arrival(&mut self, from: &RawPath, to: &RawPath, fate: Fate) -> Result<(), Unsaved> {
+    fn note_arrival(&mut self, from: &RawPath, to: &RawPath, fate: Fate) -> io::Result<()> {
         let is_output = |folder: Arc<ToolFolder>| folder.kind == Generated::Output;
         if self.copies.existed(from) == Some(true) && self.places.holder(to).is_some_and(is_output)
         {
@@ -254,7 +207,7 @@ impl Open {
         self.note(to, fate)
     }
 
-    fn note(&mut self, path: &RawPath, fate: Fate) -> Result<(), Unsaved> {
+    fn note(&mut self, path: &RawPath, fate: Fate) -> io::Result<()> {
         if self.copies.renew(path, fate) {
             return Ok(());
         }
@@ -283,7 +236,7 @@ impl Open {
         }
     }
 
-    fn keep_ordinary(&mut self, path: &RawPath, fate: Fate) -> Result<(), Unsaved> {
+    fn keep_ordinary(&mut self, path: &RawPath, fate: Fate) -> io::Result<()> {
         for other in database::files(path).iter().filter(|other| *other != path) {
             if !self.copies.renew(other, Fate::Survives) {
                 self.copies.keep(other, Fate::Survives, self.need)?;
@@ -299,11 +252,10 @@ impl Open {
         is_promised: bool,
         path: &RawPath,
         fate: Fate,
-    ) -> Result<(), Unsaved> {
+    ) -> io::Result<()> {
         self.announce(folder, is_promised, |folder| Record::Dependencies { folder, is_promised })?;
         if !self.lost.contains(folder) && self.copies.keep(path, fate, Need::Link).is_err() {
-            let gap = Record::Gap(generated::lost_dependencies(folder));
-            self.copies.append(&gap).map_err(|cause| Unsaved::new(path.as_path(), cause))?;
+            self.copies.append(&Record::Gap(generated::lost_dependencies(folder)))?;
             self.lost.insert(folder.clone());
         }
         Ok(())
@@ -315,11 +267,10 @@ impl Open {
         folder: &RawPath,
         is_promised: bool,
         record: impl FnOnce(RawPath) -> Record,
-    ) -> Result<(), Unsaved> {
+    ) -> io::Result<()> {
         let key = (folder.clone(), is_promised);
         if !self.announced.contains(&key) {
-            let noted = self.copies.append(&record(folder.clone()));
-            noted.map_err(|cause| Unsaved::new(folder.as_path(), cause))?;
+            self.copies.append(&record(folder.clone()))?;
             self.announced.insert(key);
         }
         Ok(())
