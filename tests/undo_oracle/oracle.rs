@@ -146,8 +146,8 @@ impl<'a> Judge<'a> {
                 // These are compared by their meaning: even `git status` writes a new index.
                 "index" | "reftable" => true,
                 name if name.starts_with("sharedindex.") => true,
-                // New objects may stay. `git fsck` shows whether one is missing.
-                "objects" if self.before(path).is_none() => true,
+                // New objects may stay, and the lists that gc makes of them and of the refs.
+                "objects" | "info" if self.before(path).is_none() => true,
                 // Once another has packed a repository, only its meaning can come back.
                 "objects" | "refs" | "packed-refs" | "logs" | "info" => {
                     self.was_packed_by_others(folder)

@@ -3,7 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
 
 use crate::history::{ActionId, Sight};
@@ -287,14 +289,13 @@ impl<'a, 'b> Undos<'a, 'b> {
     }
 }
 
-/// The first cause that a result's first line gives, less any path or id in it.
+/// The first cause that a result's first line gives, less any command, path or id in it.
 fn first_cause(result: &Value) -> Result<String, Violation> {
+    static PARTICULARS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"`.*`|\S*[/0-9]\S*").unwrap());
     let line = result["message"].as_str().unwrap().lines().next().unwrap();
     let Some((_, causes)) = line.trim_end_matches('.').split_once("because ") else {
         return Err(Violation("partial gives its cause in the first line", line.into()));
     };
-    let is_particular =
-        |word: &str| word.contains(|letter: char| letter == '/' || letter.is_ascii_digit());
-    let words = causes.split(", and ").next().unwrap().split(' ');
-    Ok(Vec::from_iter(words.map(|word| if is_particular(word) { "_" } else { word })).join(" "))
+    Ok(PARTICULARS.replace_all(causes.split(", and ").next().unwrap(), "_").into_owned())
 }
