@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::history::{Action, ActionId, History, Sight, Step};
 use crate::picture::{Node, Picture};
+use crate::shell::quote;
 use crate::workshop::Workshop;
 use crate::{database, git};
 
@@ -89,10 +90,6 @@ impl<'a> Judge<'a> {
         self.replaced_work_of_others().next().is_some()
     }
 
-    fn actions(&self) -> impl Iterator<Item = (ActionId, &'a Action)> {
-        self.undo.actions.iter().map(|id| (*id, &self.history.actions[id.0]))
-    }
-
     fn own_changes(&self, path: &Path) -> impl DoubleEndedIterator<Item = (usize, &'a Step)> {
         self.own.iter().copied().filter(move |(_, step)| step.changes(path))
     }
@@ -159,19 +156,18 @@ impl<'a> Judge<'a> {
                 _ => false,
             };
         }
-        let Ok(inner) = path.strip_prefix(self.project) else { return false };
-        if inner.starts_with(database::FOLDER) {
+        if self.is_in_database(path) {
             // SQLite rebuilds the first from the log. A server changes the others as it closes them.
-            return inner.ends_with("app.db-shm")
-                || self.undo.is_database_shared && !inner.ends_with(database::ROWS);
+            return path.ends_with("app.db-shm")
+                || self.undo.is_database_shared && !path.ends_with(database::ROWS);
         }
-        self.is_build_output(path, inner)
+        self.is_build_output(path)
     }
 
     /// What was in a generated folder, and what a build puts there. Not what was moved into one.
-    fn is_build_output(&self, path: &Path, inner: &Path) -> bool {
-        let is_generated =
-            inner.starts_with("build") || inner.iter().any(|name| name == "__pycache__");
+    fn is_build_output(&self, path: &Path) -> bool {
+        let is_generated = path.starts_with(self.project.join("build"))
+            || path.iter().any(|name| name == "__pycache__");
         let is_built = ["__pycache__", "b.pyc", "app.o"].iter().any(|name| path.ends_with(name));
         let only_holds_output = || {
             self.before(path).is_none()
@@ -247,27 +243,44 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    /// Whether another's change may go: myclaw could not tell whose it was, and it asked.
-    fn may_take_back(&self, number: usize, path: &Path) -> bool {
-        let is_database = path.starts_with(self.project.join(database::FOLDER));
-        let is_ref = path.iter().any(|name| name == "(refs)");
-        let is_in_doubt = self.actions().any(|(id, action)| {
-            let changes = || self.own_changes(path).filter(|(_, step)| step.action == Some(id));
-            if action.was_running_at(number) {
-                let name = crate::shell::quote(path.strip_prefix(self.project).unwrap_or(path));
-                return action.sight == Sight::Unconfined
-                    || changes().next().is_some()
-                    || action.lines.contains(if is_database { "app.db" } else { &name });
-            }
-            // A formatter may rewrite a file between an action and the end of its turn.
-            let is_in_turn =
-                action.turn.is_some() && action.turn_ended.is_none_or(|end| number < end);
-            is_in_turn && !is_ref && changes().any(|(own, _)| own < number)
-        });
+    /// Whether myclaw cannot tell from an action's own work that another changed `path` in a step.
+    fn is_in_doubt(&self, id: ActionId, number: usize, path: &Path) -> bool {
+        let action = &self.history.actions[id.0];
+        let file = if path.ends_with("(index)") { &path.with_file_name("index") } else { path };
+        let is_its_change = |step: &Step| {
+            let is_its = |by: ActionId| {
+                by == id || self.history.actions[by.0].sight == Sight::Delegating(id)
+            };
+            step.action.is_some_and(is_its) && (step.changes(path) || step.changes(file))
+        };
+        let is_named = match self.is_in_database(path) {
+            true => action.lines.contains("app.db"),
+            false => action.lines.contains(&quote(path.strip_prefix(self.project).unwrap_or(path))),
+        };
+        if action.was_running_at(number) {
+            return action.sight == Sight::Unconfined
+                || is_named
+                || self.history.steps.iter().any(is_its_change);
+        }
+        // A formatter may rewrite a file between an action and the end of its turn.
+        action.turn.is_some()
+            && action.began < number
+            && action.turn_ended.is_none_or(|end| number < end)
+            && self.in_git_folder(path).is_none()
+            && (is_named || self.history.steps[..number].iter().any(is_its_change))
+    }
 
+    fn is_in_database(&self, path: &Path) -> bool {
+        path.starts_with(self.project.join(database::FOLDER))
+    }
+
+    /// Whether another's change may go: it was in doubt or forced, and the person was asked.
+    fn may_take_back(&self, number: usize, path: &Path) -> bool {
+        let is_in_doubt = self.undo.actions.iter().any(|id| self.is_in_doubt(*id, number, path));
+        let is_ref = path.iter().any(|name| name == "(refs)");
         let is_forced = self.undo.is_forced && !is_ref && self.own_changes(path).next().is_some();
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        let is_listed_by_name = !is_database
+        let is_listed_by_name = !self.is_in_database(path)
             && self.in_git_folder(path).is_none()
             && name.chars().all(|letter| letter.is_ascii_graphic());
         let was_asked = (self.undo.question.as_ref())
@@ -282,8 +295,7 @@ impl<'a> Judge<'a> {
     }
 
     fn holds_content(&self, path: &Path) -> bool {
-        let is_database_file = path.starts_with(self.project.join(database::FOLDER))
-            && !path.ends_with(database::ROWS);
+        let is_database_file = self.is_in_database(path) && !path.ends_with(database::ROWS);
         self.in_git_folder(path).is_none() && !is_database_file
     }
 

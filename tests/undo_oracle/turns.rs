@@ -156,6 +156,7 @@ fn run_to_end(
     line: &str,
 ) {
     let action = begin(scene, sight, reach, line);
+    scene.history.actions[action.0].lines += line;
     let printed = agent.command(line, reach).map(|(command, call)| {
         let printed = output(command, "");
         agent.end_call(call);
