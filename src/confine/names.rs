@@ -135,20 +135,21 @@ impl Supervisor {
             self.scratch.follow(&from.path);
             copies.0 = Copy::Wanted;
         }
-        if (is_a_folder(&moved) || exchanges)
-            && self.crosses_into_or_out_of_scratch(&from.path, &to.path)
-        {
-            // Programs then copy it, and each file is checked by itself.
-            return Err(Errno::XDEV.into());
-        }
+        let must_be_copied = (is_a_folder(&moved) || exchanges)
+            && self.crosses_into_or_out_of_scratch(&from.path, &to.path);
         let intent = Intent::Rename { from: &from.path, to: &to.path, exchange: exchanges };
         match copies {
             (Copy::Needless, Copy::Needless) => {}
+            (Copy::Needless, _) if must_be_copied => {}
             // The command made it where nothing is saved, so it has no place to go back to.
             (Copy::Needless, _) if !is_a_folder(&moved) && !exchanges => {
                 self.save_write(&to.path)?
             }
             _ => self.save(intent, Effect::Write(to.path.clone()))?,
+        }
+        if must_be_copied {
+            // Programs then copy it, and each file is checked by itself.
+            return Err(Errno::XDEV.into());
         }
         renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags)?;
         Ok(Reply::Done)

@@ -117,7 +117,7 @@ fn append(report: &mut Report) {
 /// A git repository, and a daemon whose batch grants a command that may change anything in it.
 struct Project {
     agent: Connection,
-    daemon: Daemon,
+    _daemon: Daemon,
     sandbox: Sandbox,
 }
 
@@ -134,7 +134,7 @@ impl Project {
         support::run(sandbox.program("sh").args(["-ec", setup])).success();
         // Neither git nor myclaw trusts the times of a file that was written a moment ago.
         std::thread::sleep(Duration::from_secs(4));
-        let mut project = Self { daemon: sandbox.daemon(), agent: sandbox.agent(), sandbox };
+        let mut project = Self { _daemon: sandbox.daemon(), agent: sandbox.agent(), sandbox };
         let asked = project.agent.ask(project.request());
         project.sandbox.approver().batch(&asked.id);
         project.agent.verdict(&asked);

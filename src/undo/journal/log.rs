@@ -60,6 +60,11 @@ pub(super) enum Record {
     Gap(Gap),
     /// No process of the command is left, and no record is missing.
     Closed,
+    /// The command renames something that was there before it.
+    Moved {
+        from: RawPath,
+        to: RawPath,
+    },
 }
 
 /// Where a file's content is. The order of variants is a stored format.

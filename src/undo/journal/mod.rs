@@ -81,6 +81,8 @@ struct Open {
     announced: HashSet<(RawPath, bool), Hasher>,
     /// The folders of dependencies that have had a change with no copy.
     lost: HashSet<RawPath, Hasher>,
+    /// The new names in the moves that have a record.
+    moved_to: HashSet<RawPath, Hasher>,
     helpers: HashSet<Helper, Hasher>,
     /// What the present change needs of a person's files.
     need: Need,
@@ -96,6 +98,7 @@ impl Journal {
             is_named_on_card: plan.is_named_on_card,
             announced: HashSet::default(),
             lost: HashSet::default(),
+            moved_to: HashSet::default(),
             helpers: HashSet::default(),
             need: Need::Copy,
         })))
@@ -161,10 +164,21 @@ impl Open {
             Intent::Rename { from, to, exchange } => {
                 let (from, to) = (raw(from)?, raw(to)?);
                 let displaced = if exchange { Fate::Survives } else { Fate::Removed };
-                self.moving(&from, &to, displaced, 0)?;
-                if exchange { self.moving(&to, &from, displaced, 0) } else { Ok(()) }
+                self.rename(&from, &to, displaced)?;
+                if exchange { self.rename(&to, &from, displaced) } else { Ok(()) }
             }
         }
+    }
+
+    fn rename(&mut self, from: &RawPath, to: &RawPath, displaced: Fate) -> io::Result<()> {
+        self.moving(from, to, displaced, 0)?;
+        let is_from_before = self.copies.existed(from) == Some(true)
+            || from.ancestors().chain([from.clone()]).any(|path| self.moved_to.contains(&path));
+        if is_from_before && self.places.holder(from).is_none() {
+            self.copies.append(&Record::Moved { from: from.clone(), to: to.clone() })?;
+            self.moved_to.insert(to.clone());
+        }
+        Ok(())
     }
 
     /// Saves `from` with all that it holds, and each place that something of it will take.

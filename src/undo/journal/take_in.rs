@@ -78,6 +78,7 @@ impl Contents {
             }
             Record::Gap(gap) => self.notes.gaps.push(gap),
             Record::Closed => self.is_closed = true,
+            Record::Moved { from, to } => self.notes.moves.push((from, to)),
         }
     }
 
@@ -274,7 +275,7 @@ impl Store {
             }
             Record::Gap(_) => has_gap = true,
             Record::Closed => is_whole = true,
-            Record::Generated(_) | Record::Dependencies { .. } => {}
+            Record::Generated(_) | Record::Dependencies { .. } | Record::Moved { .. } => {}
         };
         records.each(take).ok()?;
         (is_whole && !has_gap).then_some(paths)

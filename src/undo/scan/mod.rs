@@ -26,7 +26,6 @@ use crate::approval::{Change, CopyPlan, RequestDetails, RequestId, TargetPath};
 use crate::git::{Locator, Part};
 use crate::platform;
 use crate::text::count;
-use scanner::Purpose;
 pub(super) use scanner::Scan;
 use targets::{names, with_side_files};
 use version::{Stored, Version};
@@ -106,7 +105,7 @@ impl Store {
         let phrase = self.describe(&targets, &details.protect)?;
         let latest = self.projects.latest(baseline(&folders));
         let version = self.recall(&mut platform::lock(&latest), &folders).clone();
-        let scan = Scan::of_project(&folders, &version, self.own, Purpose::Save)?;
+        let scan = Scan::of_project(&folders, &version, self.own)?;
         let selection = self.select(&scan)?;
         let size = ByteSize(scan.saved_bytes + selection.new_bytes);
         let git = Locator::default();
@@ -196,7 +195,7 @@ impl Store {
         folders: &[RawPath],
         details: &RequestDetails,
     ) -> Result<Version> {
-        let mut scan = Scan::of_project(folders, last, self.own, Purpose::Save)?;
+        let mut scan = Scan::of_project(folders, last, self.own)?;
         let selection = self.select(&scan)?;
         let (output, dependencies) =
             (std::mem::take(&mut scan.output), std::mem::take(&mut scan.dependencies));

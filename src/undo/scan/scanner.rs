@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::version::Version;
-use crate::git::{Locator, Part};
+use crate::git::Locator;
 use crate::policy::Generated;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::generated::{ToolFolder, ToolFolders};
@@ -46,19 +46,9 @@ pub(in crate::undo) struct Scan {
     pub listing_bytes: u64,
 }
 
-/// Why a project is scanned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    /// To complete its copy.
-    Save,
-    /// To find all that differs from its copy.
-    Compare,
-}
-
 /// What a scan of a project knows beforehand.
 struct Project<'a> {
     last: &'a Version,
-    purpose: Purpose,
     tools: ToolFolders,
     git: Locator,
 }
@@ -82,8 +72,6 @@ struct Scanner<'a> {
 enum Area {
     Work,
     Git,
-    /// Among git's objects.
-    Objects,
     /// It is a root that does not cover what it holds.
     Alone,
 }
@@ -97,15 +85,10 @@ impl Scan {
     }
 
     /// Finds how `folders`, the project first, differ from their last `version`.
-    pub(super) fn of_project(
-        folders: &[RawPath],
-        version: &Version,
-        own: Inode,
-        purpose: Purpose,
-    ) -> Result<Self> {
+    pub(super) fn of_project(folders: &[RawPath], version: &Version, own: Inode) -> Result<Self> {
         let Some(top) = folders.first() else { return Ok(Self::default()) };
         let tools = ToolFolders::around(top.clone());
-        let project = Project { last: version, purpose, tools, git: Locator::default() };
+        let project = Project { last: version, tools, git: Locator::default() };
         let new_scanner = || Scanner::new(Some(&project), own);
         let mut scanner = Scanner { deferred: Some(Vec::new()), ..new_scanner() };
         let mut roots = Roots::default();
@@ -239,17 +222,6 @@ impl<'a> Scanner<'a> {
     fn visit(&mut self, entry: Entry<'_>, area: Area, depth: usize) -> Result<()> {
         self.count(ENTRY_BYTES + self.path.len() as u64)?;
         let saved = self.meet();
-        let saved_file = saved.and_then(Node::file).filter(|file| file.digest.is_some());
-        // A loose object is named by its content, so the copy that there is of it is the right one.
-        // Only a look for damage has to see it again.
-        let is_loose_object =
-            area == Area::Objects && entry.name.len() >= 38 && !entry.name.contains(&b'.');
-        let is_skipped =
-            is_loose_object && self.project.is_some_and(|project| project.purpose == Purpose::Save);
-        if let Some(file) = saved_file.filter(|file| is_skipped && file.settled.is_some()) {
-            self.scan.saved_bytes += file.size;
-            return Ok(());
-        }
         let node = match entry.glance() {
             Ok(Some(node)) => node,
             Ok(None) => {
@@ -270,7 +242,7 @@ impl<'a> Scanner<'a> {
         }
         self.scan.files += u64::from(area == Area::Work && !node.is_special());
         if saved.is_some_and(|saved| is_untouched(saved, &node)) {
-            self.scan.saved_bytes += saved_file.map_or(0, |file| file.size);
+            self.scan.saved_bytes += saved.and_then(Node::file).map_or(0, |file| file.size);
         } else {
             self.scan.found.push((self.here(), node));
         }
@@ -305,7 +277,7 @@ impl<'a> Scanner<'a> {
                 return Ok(());
             }
         }
-        let area = self.area_inside(area, entry.name, &has);
+        let area = if has("HEAD") && self.is_git_folder() { Area::Git } else { area };
         let opened = match opened {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 self.scan.gone.extend(saved.map(|_| RawPath::from_bytes(&self.path)));
@@ -363,19 +335,10 @@ impl<'a> Scanner<'a> {
             && !output.is_foreign(&path)
     }
 
-    /// The area of what the present folder holds.
-    fn area_inside(&self, area: Area, name: &[u8], has: &dyn Fn(&str) -> bool) -> Area {
-        let Some(Project { git, .. }) = self.project else { return area };
+    /// Whether the present folder is one of git's, in a project.
+    fn is_git_folder(&self) -> bool {
         let path = Path::new(OsStr::from_bytes(&self.path));
-        match area {
-            Area::Work if has("HEAD") && git.is_git_folder(path) => Area::Git,
-            Area::Git
-                if name == b"objects" && git.part(&path.join("pack")) == Some(Part::Object) =>
-            {
-                Area::Objects
-            }
-            _ => area,
-        }
+        self.project.is_some_and(|project| project.git.is_git_folder(path))
     }
 }
 

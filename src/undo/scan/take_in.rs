@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::version::Version;
-use super::{Purpose, Scan, baseline};
+use super::{Scan, baseline};
 use crate::undo::change::{After, Comparer, End};
 use crate::undo::gap::Gap;
 use crate::undo::generated::{fingerprint, lost_dependencies};
@@ -27,7 +27,7 @@ impl Store {
             latest.try_lock().ok().and_then(|latest| latest.clone())
         };
         let (version, stored, mut notes) = Version::read(self, name, at_hand)?;
-        let scan = Scan::of_project(&stored.folders, &version, self.own, Purpose::Compare)?;
+        let scan = Scan::of_project(&stored.folders, &version, self.own)?;
         let mut before = stored.targets;
         let mut after = After::observe(self, &before)?;
         after.complete_databases(|path| before.covered(path));

@@ -127,6 +127,9 @@ pub(in crate::undo) struct Notes {
     pub observed_at: Option<i64>,
     /// For each folder of dependencies that a scan left out, a digest of how its entries looked.
     pub fingerprints: BTreeMap<RawPath, Digest>,
+    /// The old and the new name in each rename of something from before the command, in order. A
+    /// rename that failed is listed too, since the program may then have copied and removed.
+    pub moves: Vec<(RawPath, RawPath)>,
 }
 
 impl Notes {
