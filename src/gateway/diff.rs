@@ -93,7 +93,10 @@ fn read_store(
     };
     let policy = Config::load(&home)?.policy(&home)?;
     let requests: Vec<_> = turns.iter().rev().flat_map(|turn| turn.requests.clone()).collect();
-    let net: NetChanges = Reader::open(&home.undo())
+    // A turn that was undone as a whole shows what it did, under a title that says so.
+    let is_undone = turns.iter().all(|turn| turn.is_undone);
+    let open = if is_undone { Reader::open } else { Reader::net_of_undos };
+    let net: NetChanges = open(&home.undo())
         .changes(&requests, |path| visible.is_none_or(|visible| visible.name(path)));
 
     let list = |file: &FileChange| ListedFile {

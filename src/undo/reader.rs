@@ -12,8 +12,9 @@ use super::Result;
 use super::change::{After, Before, Shift};
 use super::node::{Kind, Node, alike};
 use super::path::RawPath;
+use super::rollback::step::Step;
 use super::settle::SHOWN_BYTES_MAX;
-use super::store::{Lookup, Name, Role, read_only};
+use super::store::{Lookup, Name, Role, concerned_requests, read_only};
 use crate::approval::RequestId;
 use crate::git::{self, Locator, Part, Place};
 use crate::words;
@@ -24,6 +25,8 @@ pub struct Reader {
     empty: Lookup,
     /// The snapshot of each request's state before.
     copies: HashMap<RequestId, Name>,
+    /// The undos that count, oldest first, each with the requests that it reversed.
+    undos: Vec<(Name, Vec<RequestId>)>,
 }
 
 /// What some actions changed, taken together.
@@ -105,7 +108,16 @@ impl Reader {
     pub fn open(folder: &Path) -> Self {
         let (names, empty) = read_only(folder);
         let copies = names.into_iter().filter(|name| name.role == Role::Before);
-        Self { empty, copies: copies.map(|name| (name.owner, name)).collect() }
+        Self { empty, copies: copies.map(|name| (name.owner, name)).collect(), undos: Vec::new() }
+    }
+
+    /// The same, but what an undo has taken back since counts as never changed.
+    pub fn net_of_undos(folder: &Path) -> Self {
+        let mut names = read_only(folder).0;
+        names.retain(|name| name.role == Role::Undone);
+        names.sort_by_key(|name| name.number);
+        let undo = |name| Some((name, concerned_requests(folder, name).ok()?));
+        Self { undos: names.into_iter().filter_map(undo).collect(), ..Self::open(folder) }
     }
 
     /// The net effect of these granted requests, which are given oldest first.
@@ -114,6 +126,7 @@ impl Reader {
         let mut lookup = self.empty.clone();
         let (mut shifts, mut not_kept, mut generated) =
             (BTreeMap::new(), Vec::new(), BTreeSet::new());
+        let mut last_authors = HashMap::new();
         for request_id in requests {
             let Ok((mut before, after, left_out)) = self.read(&mut lookup, *request_id) else {
                 not_kept.push(*request_id);
@@ -122,7 +135,21 @@ impl Reader {
             generated.extend(left_out.iter().map(|folder| folder.as_path().to_owned()));
             for (path, after) in after.changed {
                 let first = Shift { before: before.tree.remove(&path), after: None };
+                last_authors.insert(path.clone(), *request_id);
                 shifts.entry(path).or_insert(first).after = after;
+            }
+        }
+        for (undo, reversed) in &self.undos {
+            let is_concerned = reversed.iter().any(|request_id| requests.contains(request_id));
+            let steps = is_concerned.then(|| lookup.read::<Vec<Step>>(*undo).ok()).flatten();
+            for Step { path, from, to, .. } in steps.into_iter().flatten() {
+                let Some(shift) = shifts.get_mut(&path) else { continue };
+                // An action after the undo may have made the same change again.
+                let is_latest = last_authors.get(&path).is_none_or(|last| reversed.contains(last));
+                if is_latest && alike(shift.after.as_ref(), from.as_ref()) {
+                    last_authors.remove(&path);
+                    shift.after = to;
+                }
             }
         }
         shifts.retain(|path, _| is_wanted(path.as_path()));

@@ -148,3 +148,19 @@ fn it_works_in_and_on_a_folder_whose_name_is_not_utf8() {
     assert_contains(scene.sh(&format!("cd {FOLDER}; myclaw diff --stat -- .")), expected);
     assert_applies(&scene);
 }
+
+#[test]
+fn what_was_taken_back_is_no_longer_listed_until_it_is_done_again() {
+    let scene = Scene::new("echo one > a; echo one > b");
+    let listed = || ["a |", "b |"].map(|row| scene.diff(&["--stat"]).contains(row));
+    scene.turn_of(1, "echo two >> a");
+    scene.turn_of(1, "echo two >> b");
+    scene.sandbox.run(&["undo", "--step", "--yes"]);
+    assert_eq!(listed(), [true, false]);
+    scene.turn_of(1, "echo two >> b");
+    assert_eq!(listed(), [true, true]);
+    scene.sandbox.run(&["undo", "--only", "a", "--yes"]);
+    assert_eq!(listed(), [false, true]);
+    scene.sandbox.run(&["undo", "--redo", "--yes"]);
+    assert_eq!(listed(), [true, true]);
+}

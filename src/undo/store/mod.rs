@@ -273,6 +273,12 @@ pub(super) fn read_only(folder: &Path) -> (Vec<Name>, Lookup) {
     (names.collect(), Lookup::in_folder(&folder))
 }
 
+/// The requests that a snapshot in the store at `folder` concerns, read with no lock.
+pub(super) fn concerned_requests(folder: &Path, name: Name) -> io::Result<Vec<RequestId>> {
+    let file = File::open(Folder(folder.to_owned()).snapshot(name))?;
+    Ok(snapshot::Header::read(io::BufReader::new(file))?.requests)
+}
+
 /// Whether there is a store with the present format's marker. One of an unknown format is an error.
 fn has_format(folder: &Folder) -> Result<bool> {
     match fs::read(folder.0.join("format")) {
