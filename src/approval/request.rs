@@ -259,6 +259,9 @@ pub struct RequestDetails {
     /// Whether the command may change more in its project than its targets.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub changes_unnamed: bool,
+    /// The project's other worktrees in which it may do so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_trees: Vec<PathBuf>,
     /// What was to hold the command, if the requester said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confinement: Option<super::Confinement>,

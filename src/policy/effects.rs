@@ -53,6 +53,7 @@ pub struct Effects {
     pub(super) files_only: bool,
     pub(super) changes_unnamed: bool,
     pub(super) stays_in_project: bool,
+    pub(super) other_trees: IndexSet<PathBuf>,
     pub(super) forbidden: Option<String>,
     pub(super) no_batch: Option<String>,
     /// Why no batch covers it, unless the kernel holds it to its project.

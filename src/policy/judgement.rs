@@ -85,6 +85,8 @@ pub struct Judgement {
     pub changes_unnamed: bool,
     /// Whether every effect is known to be a change to the targets, or to the project's files.
     pub stays_in_project: bool,
+    /// The project's other worktrees in which it may change files.
+    pub other_trees: Vec<PathBuf>,
     /// Whether the targets came from looking at the disk, and so can differ later.
     pub globbed: bool,
     /// Whether the command starts something with `&`, which can outlive it.

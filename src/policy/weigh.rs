@@ -70,6 +70,7 @@ impl Effects {
             invocations: self.invocations.into_iter().collect(),
             targets: self.targets.into_keys().collect(),
             credentials_read: self.credentials_read.into_iter().collect(),
+            other_trees: self.other_trees.into_iter().collect(),
             scripts: self.scripts.into_iter().collect(),
             notes: self.notes.into_iter().collect(),
             forbidden: self.forbidden,

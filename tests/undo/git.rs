@@ -1,6 +1,7 @@
 //! Undo in real git repositories.
 
 mod layouts;
+mod worktrees;
 
 use std::path::Path;
 

@@ -82,6 +82,7 @@ impl Inspection<'_> {
             details.scripts = command.scripts.iter().map(script).collect();
             details.globbed = command.globbed;
             details.changes_unnamed = command.changes_unnamed;
+            details.other_trees.clone_from(&command.other_trees);
             let count = command.invocations.iter().rposition(|program| program.destroys);
             let count = count.map_or(0, |last| INVOCATIONS_MAX.min(last + 1));
             details.invocations = command.invocations[..count].to_vec();

@@ -20,6 +20,7 @@ impl Inspection<'_> {
         let paths = (targets
             .flat_map(|target| [&mut target.given, &mut target.location, &mut target.real]))
         .chain(details.scripts.iter_mut().map(|script| &mut script.path))
+        .chain(&mut details.other_trees)
         .chain(details.cwd.iter_mut().chain(&mut details.real_cwd).chain(&mut details.project));
         let mut is_changed = false;
         for path in paths {

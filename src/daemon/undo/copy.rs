@@ -36,7 +36,15 @@ impl Coverage {
         let Some(root) = project.trees.first().filter(is_project) else {
             return Self::Scan { project: Vec::new() };
         };
-        let elsewhere = project.git_folders.iter().filter(|folder| !folder.starts_with(root));
+        let others = project.trees.iter().filter(|tree| details.other_trees.contains(tree));
+        let is_elsewhere = |folder: &&PathBuf| {
+            !folder.starts_with(root)
+                && !details
+                    .other_trees
+                    .iter()
+                    .any(|tree| folder.starts_with(tree) && *folder != tree)
+        };
+        let elsewhere = others.chain(&project.git_folders).filter(is_elsewhere);
         Self::Scan { project: [root].into_iter().chain(elsewhere).cloned().collect() }
     }
 }

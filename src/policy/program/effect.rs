@@ -15,6 +15,9 @@ use crate::policy::shell::{Arg, Known, Shell};
 
 const INLINE_CODE: &[&str] = &["-c", "-e", "-E", "-p", "--eval", "--print"];
 
+/// How many of a program's arguments are looked up, to see whether they name other folders.
+const NAMED_PLACES_MAX: usize = 200;
+
 impl Shell<'_, '_> {
     pub(super) fn has_pass_option(&self, run: &Run<'_>) -> bool {
         run.parsed.all_listed()
@@ -265,17 +268,36 @@ impl Shell<'_, '_> {
                     .not_understood("it works in a folder that is only known once it runs"),
             }
         }
-        let cwd = run.cwd().and_then(|cwd| self.analysis.resolve(cwd).ok());
+        let is_saved = run.only_files && self.note_other_trees(run);
         let stays_in_project = self.analysis.effects.stays_in_project
-            && run.only_files
             && !run.outside
             && run.effect != Effect::Unknown
-            && cwd.is_some_and(|cwd| self.analysis.is_in_project(&cwd.real));
+            && is_saved;
         match stays_inside {
             true => self.analysis.local_effect(class, weight, why),
             false => self.analysis.effect(class, weight, why),
         }
         self.analysis.effects.stays_in_project = stays_in_project;
+    }
+
+    /// Notes the project's other worktrees that a run works in or names, so that they are saved
+    /// too. Says whether every place that it names is then saved.
+    fn note_other_trees(&mut self, run: &Run<'_>) -> bool {
+        let Some(cwd) = run.cwd() else { return false };
+        let options = run.earlier.values("--git-dir --work-tree");
+        let words = run.args.iter().chain(options).filter(|arg| !arg.text.contains(' '));
+        let named = words.map(|arg| cwd.join(arg.text.rsplit('=').next().unwrap_or_default()));
+        // Git also finds a worktree by the end of its path.
+        let mut is_saved = !run.words.starts_with("git worktree");
+        for place in named.take(NAMED_PLACES_MAX).chain([cwd.to_owned()]) {
+            let real = self.analysis.resolve(&place).map(|place| place.real).unwrap_or_default();
+            match self.analysis.tree_of(&real).map(Path::to_owned) {
+                Some(tree) if tree == self.analysis.project => {}
+                Some(tree) => drop(self.analysis.effects.other_trees.insert(tree)),
+                None => is_saved = false,
+            }
+        }
+        is_saved && run.args.len() <= NAMED_PLACES_MAX
     }
 
     /// Under confinement the agent edits build files and fills `.venv/bin` with no card. A program

@@ -108,7 +108,7 @@ impl Shell<'_, '_> {
             let stayed_in_project = analysis.effects.stays_in_project;
             analysis.local_effect(class, Weight::COSTLY, why);
             (analysis.effects.changes_unnamed, analysis.effects.stays_in_project) =
-                (true, stayed_in_project);
+                (true, stayed_in_project && root.starts_with(&analysis.project));
             analysis.check_place(&root);
         } else {
             analysis.effects.high_risk_unconfined = true;
