@@ -76,7 +76,7 @@ impl Layout {
 
     /// The layout of the work tree that git would use in `cwd`. There is none where git would
     /// come upon a git folder first.
-    pub fn around(cwd: &Path) -> Option<Self> {
+    pub(super) fn around(cwd: &Path) -> Option<Self> {
         let cwd = cwd.canonicalize().ok()?;
         let is_git_folder = |folder: &Path| Locator::default().is_git_folder(folder);
         Self::of(cwd.ancestors().find(|folder| is_work_tree(folder) || is_git_folder(folder))?)

@@ -249,3 +249,50 @@ fn a_repository_can_neither_run_anything_nor_keep_git_waiting() {
     let git = Git::new(&scene.home, Duration::from_millis(300));
     assert_eq!(git.open(&scene.path("p"), &scene.home).unwrap().commits(&["HEAD"]), None);
 }
+
+#[test]
+fn a_preview_shows_other_files_and_leaves_the_repository_as_it_is() {
+    let scene = Scene::new(
+        "git init -q -b main p; cd p; echo a > a; git add a; git commit -qm one
+         git commit -qm two --allow-empty; git worktree add -q --detach ../w HEAD~",
+    );
+    let ids = scene.sh("git -C p rev-parse HEAD HEAD~");
+    let ([two, one], gone) = (ids.lines().collect::<Vec<_>>().try_into().unwrap(), "1".repeat(40));
+    let refs = |main: &str| {
+        let all = [("HEAD", main), ("refs/heads/main", main), ("worktrees/w/HEAD", one)];
+        Ok(all.map(|(name, id)| (name.into(), id.to_owned())).into())
+    };
+    let top = Path::new("");
+    for git in scene.gits(PATIENCE) {
+        let preview = git.preview(&scene.path("p/.git"), None).unwrap();
+        let put = |inner, text: &str| {
+            std::io::Write::write_all(
+                &mut preview.create(Path::new(inner)).unwrap(),
+                text.as_bytes(),
+            )
+            .unwrap();
+        };
+        assert_eq!(preview.refs(), refs(two));
+        let log = preview.logs([&b"refs/heads/main"[..]].into_iter()).unwrap();
+        let log = log.iter().map(|entry| (&*entry.name, &*entry.commit, entry.is_latest));
+        assert_eq!(
+            Vec::from_iter(log),
+            [("refs/heads/main", two, true), ("refs/heads/main", one, false)]
+        );
+        assert_eq!(preview.has_history(&[two], &[one]), Ok(true));
+        assert_eq!(preview.has_history(&[&gone], &[one]), Ok(false));
+        assert_eq!(
+            (preview.has_staged(top), preview.has_logged_history(top, &[])),
+            (Ok(true), Ok(true))
+        );
+        put("refs/heads/main", one);
+        put("logs/HEAD", &format!("{gone} {one} A <a> 1 +0000\tcommit\n"));
+        put("index", "damaged");
+        assert_eq!(preview.refs(), refs(one));
+        assert_eq!(
+            (preview.has_staged(top), preview.has_logged_history(top, &[])),
+            (Ok(false), Ok(false))
+        );
+    }
+    assert_eq!(scene.sh("cd p; git fsck; git rev-parse HEAD HEAD~"), ids);
+}

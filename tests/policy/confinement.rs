@@ -139,6 +139,21 @@ fn a_commit_that_is_signed_needs_the_outside() {
     assert_eq!(reach("git commit -m x"), Reach::Project);
     assert_eq!(reach("git tag -m x v1"), Reach::Unconfined);
     assert_eq!(reach("git tag"), Reach::ReadOnly);
+    for (settings, command, expected) in [
+        ("[commit] gpgsign = false\n", "git commit -m x", Reach::Project),
+        (
+            "[commit]\ngpgsign = true\n[tag]\ngpgsign = false\n",
+            "git commit -m x",
+            Reach::Unconfined,
+        ),
+        ("[commit]\ngpgsign = false\n[tag]\ngpgsign = true\n", "git commit -m x", Reach::Project),
+        ("[commit]\ngpgsign = false\ngpgsign\n", "git commit -m x", Reach::Unconfined),
+        ("[commit]\ngpgsign =\n", "git commit -m x", Reach::Project),
+        ("", "git -c tag.gpgsign=false commit -m x", Reach::Unconfined),
+    ] {
+        world.write(".git/config", settings);
+        assert_eq!(reach(command), expected, "{settings}{command}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod layouts;
 mod worktrees;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use myclaw::approval::Change;
@@ -226,5 +227,80 @@ fn random_turns_are_undone_in_any_valid_order_and_the_persons_edits_stay() {
             }
         }
         assert_eq!(rig.sh("ls person; cat person/notes"), "notes\n0\n0\n1\n2\n3\n", "{log}");
+    }
+}
+
+/// One thing that an agent or a person might do to a repository's refs and objects.
+fn random_housekeeping(rng: &mut fastrand::Rng) -> String {
+    let (text, branch) = (rng.u32(..), ["one", "fix/two"][rng.usize(..2)]);
+    let commands = [
+        format!("echo {text} >> b; git commit -qam {text}"),
+        format!("echo {text} >> b; git commit -q --amend -am {text}"),
+        format!("echo {text} >> b; git add b"),
+        format!("echo {text} >> b; git stash -q"),
+        format!("git checkout -q {branch} || git checkout -qb {branch}"),
+        format!("git branch -f {branch} HEAD~"),
+        format!("git branch -qD {branch}"),
+        format!("git tag -fam {text} v1"),
+        format!("git worktree add -q w {branch} || git worktree remove -f w"),
+        format!("git -C w commit -qm {text} --allow-empty"),
+    ];
+    let fixed = [
+        "git reset -q --hard HEAD~",
+        "git checkout -q --detach",
+        "git stash drop -q",
+        "git pack-refs --all",
+        "git repack -qad",
+        "git gc -q --prune=now",
+        "git prune",
+        "git reflog expire --expire=now --all; git prune",
+    ];
+    let mut all = commands.iter().map(String::as_str).chain(fixed);
+    format!("({}) || true", all.nth(rng.usize(..commands.len() + fixed.len())).unwrap())
+}
+
+#[test]
+fn whatever_both_sides_do_the_repository_stays_sound_and_no_ref_is_wrongly_said_to_be_back() {
+    let seeds = std::env::var("SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let (mut rng, mut rig) = (fastrand::Rng::with_seed(seed), repository());
+        let newest = |script: &str| format!("PATH=/usr/local/bin:$PATH; {script}");
+        let mut script =
+            |count| Vec::from_iter((0..count).map(|_| random_housekeeping(&mut rng))).join("\n");
+        let form =
+            ["git refs migrate --ref-format=reftable", "git config core.splitIndex true", ":"];
+        let setup = format!(
+            "echo w >> .git/info/exclude; {} || true\n{}",
+            form[seed as usize % 3],
+            script(3)
+        );
+        let (turn, later) = (script(3), script(seed % 4));
+        let log = format!("seed {seed}\n{setup}\nturn:\n{turn}\nlater:\n{later}");
+        let refs = |rig: &Rig| {
+            let list = rig.sh(&newest("git for-each-ref --format='%(refname) %(objectname)'"));
+            let pairs = list.lines().filter_map(|line| line.split_once(' '));
+            BTreeMap::from_iter(pairs.map(|(name, id)| (name.to_owned(), id.to_owned())))
+        };
+        let is_sound =
+            |rig: &Rig| rig.sh(&newest("git fsck >/dev/null 2>&1 || echo no")).is_empty();
+        rig.sh(&newest(&setup));
+        let before = refs(&rig);
+        rig.act_in_project(&newest(&turn));
+        let after = refs(&rig);
+        rig.sh(&newest(&later));
+        let (found, was_sound) = (refs(&rig), is_sound(&rig));
+        let remains = rig.remains(&rig.undo());
+        assert!(is_sound(&rig) || !was_sound, "{log}\n{remains:?}");
+        assert!(remains.is_empty() || !later.is_empty(), "{log}\n{remains:?}");
+        let now = refs(&rig);
+        for name in [&before, &after, &found, &now].into_iter().flat_map(BTreeMap::keys) {
+            let [before, after, found, now] =
+                [&before, &after, &found, &now].map(|refs| refs.get(name));
+            let is_right = match found == after {
+                true => now == before || now == found && !remains.is_empty(),
+                false => now == found,
+            };
+            assert!(is_right, "{name}: {before:?} {after:?} {found:?} {now:?}\n{log}\n{remains:?}");
+        }
     }
 }

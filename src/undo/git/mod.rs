@@ -124,7 +124,10 @@ impl Repositories {
     pub fn is_ignored(&self, path: &RawPath, before: Option<&Node>, changes: &[Change]) -> bool {
         self.place(path).is_some_and(|place| match place.part {
             Part::Object | Part::Cache => {
-                before.is_none() && !is_made(&raw(place.repository), changes)
+                // The shared half of a split index goes with its worktree.
+                let is_in_new_worktree = place.folder != place.repository
+                    && origin(&raw(place.folder), changes) == Some(None);
+                before.is_none() && !is_made(&raw(place.repository), changes) && !is_in_new_worktree
             }
             Part::Lock => before.is_some(),
             _ => false,

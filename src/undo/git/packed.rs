@@ -76,7 +76,10 @@ impl Repositories {
                 if is_removed && is_made_anew && step.is_some() {
                     plan.leave(path, Why::ChangedLater);
                 }
-            } else if is_packed_after(files.first()) && (step.is_some() || found.is_some()) {
+            } else if is_packed_after(files.first())
+                && (step.is_some() || found.is_some())
+                && !is_saved_first(&repository.join(b"packed-refs"), path, changes)
+            {
                 let log = repository.join(b"logs").join(name);
                 let was = logged_value(&log, lookup, changes);
                 let is_astray = match &was {
@@ -104,6 +107,12 @@ impl Packed {
         let node = step.to.as_ref()?;
         Some(Self { refs: refs::parse(&content(node, lookup)?), modified: node.file()?.modified })
     }
+}
+
+/// Whether `changes` have `packed` as it was no later than when they first changed `path`.
+fn is_saved_first(packed: &RawPath, path: &RawPath, changes: &[Change]) -> bool {
+    let first = |path| changes.iter().rposition(|change| change.before(path).is_some());
+    first(packed) >= first(path)
 }
 
 fn file_digest(id: &str) -> Digest {

@@ -157,7 +157,9 @@ impl<'a> Trial<'a> {
             })?;
             return Ok((now, None));
         }
-        if self.shown().any(|(place, step)| place.part == Part::Object && step.to.is_none()) {
+        let is_own =
+            |place: &Place<'_>| place.part == Part::Object && place.folder == place.repository;
+        if self.shown().any(|(place, step)| is_own(place) && step.to.is_none()) {
             return Err(Fault::whole(Reason::Torn));
         }
         let preview = self.preview()?;

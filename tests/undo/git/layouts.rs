@@ -196,6 +196,18 @@ fn the_agents_housekeeping_is_undone_with_what_it_pruned() {
 }
 
 #[test]
+fn the_agents_packing_can_be_redone() {
+    for turn in ["git pack-refs --all", &format!("git tag v1; {COMMIT}; git gc -q; {COMMIT}")] {
+        let mut project = Project::new((PLAIN.0, "git branch other; git tag v0"), true).unwrap();
+        project.turn(turn);
+        let after = project.state();
+        assert_result(&project.undo(), "undone", "");
+        assert_result(&project.scene.undo_with_yes(json!({ "redo": true })), "undone", "");
+        assert_eq!(project.state(), after);
+    }
+}
+
+#[test]
 fn a_branch_goes_back_after_the_persons_housekeeping() {
     for (setup, turn, later) in [
         ("", COMMIT, "git gc -q"),
@@ -313,9 +325,6 @@ fn a_git_folder_that_was_removed_moved_or_overwritten_comes_back() {
         "chmod -R u+w .bare; find .bare -type f -exec sed -i 1s/^/x/ {} +",
     ] {
         for project in projects(&[(LAYOUTS[1].0, "git gc -q; git tag v1")]) {
-            if !project.is_confined && turn.contains("sed") {
-                continue;
-            }
             project.assert_undone(turn, "");
         }
     }
