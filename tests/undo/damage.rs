@@ -185,6 +185,18 @@ fn a_repository_that_an_unconfined_script_moved_in_keeps_its_commits() {
 }
 
 #[test]
+fn only_the_new_name_brings_back_a_file_that_a_running_command_had_changed_before_the_move() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("d/f", "old\n");
+    let script = "echo new >> d/f; echo written; read end";
+    let running = scene.start(&["--trace", TRACE, "--", "sh", "-c", script]);
+    running.wait_for_stdout("written");
+    scene.confined(TRACE, "mv d e");
+    scene.sandbox.run(&["undo", "--yes", "--only", "e/f"]).success();
+    assert_eq!(scene.sandbox.read("d/f").unwrap(), "old\n");
+}
+
+#[test]
 fn only_the_new_name_of_a_move_brings_the_old_name_back_and_nothing_else() {
     for (script, new) in [
         ("mv old new", "new"),

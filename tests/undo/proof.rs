@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::rig::Rig;
 use crate::scene::{Scene, TRACE, assert_first_line, assert_result};
-use crate::support::{assert_contains, eventually, is_alive, send_signal};
+use crate::support::{Running, assert_contains, eventually, is_alive, send_signal};
 
 const EARLIER: &str = "ea411e40-0000-4000-8000-000000000000";
 
@@ -46,6 +46,30 @@ fn three_commands_that_append_to_one_file_at_once_are_undone_in_every_order() {
         assert_result(&scene.undo(json!({ "trace_id": trace })), "undone", "restored");
         assert_eq!(scene.sandbox.read("log").unwrap(), "before\n", "{order}");
     }
+}
+
+#[test]
+fn only_goes_back_to_before_the_first_write_while_a_command_that_was_granted_earlier_runs() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old\n");
+    let script = "echo ready; read go; echo late > a; echo written; read end";
+    let mut running = scene.start(&["--trace", TRACE, "--", "sh", "-c", script]);
+    running.wait_for_stdout("ready");
+    scene.confined(TRACE, "echo early > a");
+    running.write("\n");
+    running.wait_for_stdout("written");
+    scene.sandbox.run(&["undo", "--yes", "--only", "a"]).success();
+    assert_eq!(scene.sandbox.read("a").unwrap(), "old\n");
+}
+
+#[test]
+fn only_is_partial_where_an_action_may_have_changed_the_file_unseen() {
+    let mut scene = Scene::new();
+    let fields = json!({ "summary": "a call", "reversibility": "irreversible" });
+    let called = scene.grant(scene.request("socket_connect:/run/editor", fields));
+    scene.finish(&called);
+    let only = json!({ "only": [scene.sandbox.path("a")] });
+    assert_first_line(&scene.undo_with_yes(only), "partial", "a call` has effects");
 }
 
 #[test]
@@ -110,11 +134,13 @@ while True:
 }
 
 /// Starts a command that changes `a` and leaves an orphan with no environment, and then kills its
-/// wrapper and its supervisor. Gives the processes that live on.
-fn orphaned_command(scene: &mut Scene) -> Vec<u32> {
+/// wrapper and its supervisor. Gives the processes that live on, and what holds their input open.
+fn orphaned_command(scene: &mut Scene) -> (Vec<u32>, Running) {
     scene.sandbox.write("a", "old\n");
-    let script = "echo new > a; (env -i setsid sleep 600 & echo $! > orphan)
-                  echo $PPID $$ > pids; exec sleep 600";
+    // With no supervisor they can start no program, so they only wait for input.
+    let script = "echo new > a; exec 3<&0
+                  (env -i setsid sh -c 'echo $$ > orphan; read end' <&3 &)
+                  echo $PPID $$ > pids; read end";
     let wrapper = scene.start(&["--trace", TRACE, "--", "sh", "-c", script]);
     let (pids, orphan) = (scene.pids("pids"), scene.pids("orphan")[0]);
     scene.wait_until_running();
@@ -124,13 +150,13 @@ fn orphaned_command(scene: &mut Scene) -> Vec<u32> {
     }
     eventually("their end", || (!is_alive(wrapper.pid()) && !is_alive(pids[0])).then_some(()));
     assert!(is_alive(pids[1]) && is_alive(orphan));
-    vec![pids[1], orphan]
+    (vec![pids[1], orphan], wrapper)
 }
 
 #[test]
 fn a_command_whose_wrapper_and_supervisor_were_both_killed_is_stopped() {
     let mut scene = Scene::new();
-    let survivors = orphaned_command(&mut scene);
+    let (survivors, _input) = orphaned_command(&mut scene);
     let result = scene.undo_with_yes(json!({}));
     let living: Vec<_> = survivors.into_iter().filter(|pid| is_alive(*pid)).collect();
     living.iter().for_each(|pid| send_signal(*pid, Signal::SIGKILL));
@@ -142,7 +168,7 @@ fn a_command_whose_wrapper_and_supervisor_were_both_killed_is_stopped() {
 #[test]
 fn a_journal_that_a_power_failure_left_empty_is_partial() {
     let mut scene = Scene::new();
-    orphaned_command(&mut scene).into_iter().for_each(|pid| send_signal(pid, Signal::SIGKILL));
+    orphaned_command(&mut scene).0.into_iter().for_each(|pid| send_signal(pid, Signal::SIGKILL));
     scene.sh("truncate -s 0 $MYCLAW_HOME/undo/journals/*/log");
     scene.restart();
     assert_first_line(&scene.undo_with_yes(json!({})), "partial", "power failure");

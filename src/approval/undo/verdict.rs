@@ -168,9 +168,7 @@ impl Evidence {
             ..Tally::default()
         };
         for (request_id, outcome) in &self.actions {
-            let is_told = |remark: &Remark| {
-                !self.is_about_files || matches!(remark, Remark::CopyMissing | Remark::CopyExpired)
-            };
+            let is_told = |remark: &Remark| !self.is_about_files || remark.is_for_good();
             for remark in self.remarks(outcome).into_iter().filter(is_told) {
                 self.count(&mut tally, &outcome.action, &remark);
                 remarks.push((*request_id, remark));
@@ -251,6 +249,8 @@ impl Evidence {
             Remark::CopyMissing | Remark::NotReversed(_) | Remark::NoReply | Remark::Waits => {
                 tally.left = true
             }
+            // It may have changed the very files, unseen.
+            Remark::Lasting { .. } if self.is_about_files => tally.left = true,
             Remark::CopyExpired => tally.expired = true,
             Remark::Lasting { .. } | Remark::ExecutorGone => tally.lasting = true,
         }

@@ -99,7 +99,7 @@ fn restored(status: UndoStatus, what: &str, because: &str) -> Headline {
         UndoStatus::AlreadyCompleted => {
             ("Nothing to restore", format!("{what} has no copy of those paths{because}."))
         }
-        _ => ("Partial", format!("not all of those files are as before {what}{because}.")),
+        _ => ("Partial", format!("those files may not all be as before {what}{because}.")),
     };
     (Some(verdict), sentence)
 }

@@ -13,7 +13,6 @@ use crate::git::{Locator, Part, Place};
 use crate::text::count;
 use crate::undo::change::Change;
 use crate::undo::disk::Parents;
-use crate::undo::gap::Gap;
 use crate::undo::node::{Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::reader::line_counts;
@@ -119,17 +118,19 @@ impl FileRow {
 impl Rollback {
     /// What it would do or, once it has been applied, what it did and what the check found.
     pub fn account(&self) -> Account {
-        self.tell(&self.authors, &|_| true, self.row())
+        self.tell(&self.requests, &|_| true, self.row())
     }
 
     /// The part of the [`account`](Self::account) that concerns these actions.
     pub fn account_of(&self, actions: &[RequestId]) -> Account {
-        if self.basis.is_redo {
+        if self.basis.is_redo() {
             return self.account();
         }
-        let all = self.basis.changes.iter().zip(&self.authors);
-        let own: Vec<_> =
-            all.filter(|(_, author)| actions.contains(author)).map(|(change, _)| change).collect();
+        let all = self.basis.changes.iter().zip(&self.basis.actions);
+        let own: Vec<_> = all
+            .filter(|(_, action)| actions.contains(&action.copy.0))
+            .map(|(change, _)| change)
+            .collect();
         let touch = |changes: &[&Change], path: &RawPath| {
             changes.iter().any(|change| change.before(path).is_some())
         };
@@ -163,7 +164,7 @@ impl Rollback {
             });
             FileRow { lines, ..row(step) }
         };
-        let account = self.tell(&self.authors, &|_| true, measured);
+        let account = self.tell(&self.requests, &|_| true, measured);
         Account { stat: (stat.files > 0).then_some(stat), ..account }
     }
 
@@ -191,18 +192,14 @@ impl Rollback {
             ),
             ..Account::default()
         };
-        let own = || (0..self.authors.len()).filter(|at| actions.contains(&self.authors[*at]));
+        let own =
+            || (0..self.gaps.len()).filter(|at| actions.contains(&self.basis.actions[*at].copy.0));
         let only = &self.basis.only;
         let is_asked_for = |path: &RawPath| {
             only.is_empty() || only.iter().any(|top| path.is_within(top) || top.is_within(path))
         };
         let gaps: BTreeSet<_> = own().flat_map(|at| &self.gaps[at]).collect();
         let gaps = gaps.into_iter().filter(|gap| gap.path().is_none_or(is_asked_for));
-        let is_told = |gap: &&Gap| match gap {
-            Gap::OtherNames(path) => self.plan.left.get(path) == Some(&Why::OtherName),
-            _ => false,
-        };
-        let gaps = gaps.filter(|gap| !is_told(gap));
         account.remains.extend(gaps.map(|gap| Remainder::Unseen(gap.to_string())));
         let mut told = HashSet::new();
         for (path, why) in self.plan.left.iter().filter(|(path, _)| concerns(path)) {

@@ -79,7 +79,7 @@ impl Plan {
             // Opening a database to read it looks like opening it to write, so the changes that
             // were found may all be another program's.
             let is_new = self.origins.get(&database) == Some(&None);
-            if basis.is_redo || is_new || basis.may_overwrite.force {
+            if basis.is_redo() || is_new || basis.may_overwrite.force {
                 continue;
             }
             for path in files(&database) {

@@ -1,8 +1,9 @@
 //! Each path's changes, by any of its names, and in the order in which they really happened.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::plan::{Basis, Plan};
+use super::plan::Basis;
 use super::step::Why;
 use crate::undo::change::{After, Change};
 use crate::undo::disk;
@@ -21,6 +22,10 @@ pub(super) struct Link<'a> {
     pub after: Option<Option<&'a Node>>,
     /// When the two states were seen, in nanoseconds, if that is known.
     pub span: Option<(i64, i64)>,
+    /// Its action may have gone on while a later one ran.
+    pub is_concurrent: bool,
+    /// Its action may have changed more than was saved.
+    pub reaches_further: bool,
     /// It changed while the action ran, which need not be the action's doing.
     pub is_unattributed: bool,
     /// An action that is not being undone changed it at the same time.
@@ -41,28 +46,21 @@ impl<'a> Link<'a> {
 /// Each path's changes, newest first.
 pub(super) type Links<'a> = BTreeMap<RawPath, Vec<Link<'a>>>;
 
-/// What the changes did, path by path.
-pub(super) struct Gathered<'a> {
-    pub links: Links<'a>,
-    /// The places that cannot be looked into.
-    pub unseen: BTreeMap<RawPath, Why>,
-    /// The files that were written into while they had a name that no change lists, each with a
-    /// name that one does.
-    pub with_unlisted_names: Vec<(Inode, RawPath)>,
-}
-
-/// The changes to every path that was touched, or may have been.
+/// The changes to every path that was touched or may have been, and the places that cannot be seen.
 pub(super) fn gather<'a>(
     store: &Store,
     basis: &'a Basis,
     repositories: &Repositories,
-) -> Gathered<'a> {
+) -> (Links<'a>, BTreeMap<RawPath, Why>) {
     let changes = &basis.changes[..];
     let (paths, unseen) = touched(store, changes);
     let mut links = Links::new();
     for (position, change) in changes.iter().enumerate() {
+        let action = basis.actions.get(position);
         let link = |path: &RawPath| Link {
             change: position,
+            is_concurrent: action.is_some_and(|action| !action.ended_before_next),
+            reaches_further: action.is_some_and(|action| action.reaches_further),
             is_unattributed: change.is_unattributed(path),
             is_contested: change.contested.contains(path),
             precedes_loss: change.precedes_loss,
@@ -76,18 +74,19 @@ pub(super) fn gather<'a>(
         let Some(state) = &change.unknown else { continue };
         for path in state.roots.select(&paths).filter(|path| !change.known.contains_key(*path)) {
             let before = state.tree.get(path);
-            links.entry(path.clone()).or_default().push(Link { before, ..link(path) });
+            // A command that is still running may write to a path of its journal at any time.
+            let span = change.notes.journalled_at.get(path).map(|began| (*began, i64::MAX));
+            links.entry(path.clone()).or_default().push(Link { before, span, ..link(path) });
         }
     }
     share_among_names(&mut links);
-    let with_unlisted_names = with_unlisted_names(&links);
-    // The clock can be set back, so it decides only where the order of the grants cannot.
-    let is_concurrent = |link: &Link<'_>| basis.concurrent.contains(&link.change);
-    links.values_mut().filter(|own| own.iter().any(is_concurrent)).for_each(put_in_order);
+    for own in links.values_mut().filter(|own| goes_by_the_clock(own)) {
+        own.sort_by_key(|link| Reverse(link.span.map(|(began, _)| began)));
+    }
     links.retain(|path, links| {
         !repositories.is_ignored(path, links.last().and_then(|oldest| oldest.before), changes)
     });
-    Gathered { links, unseen, with_unlisted_names }
+    (links, unseen)
 }
 
 /// The paths that the changes list and, where a change's result is unknown, those that differ now.
@@ -148,7 +147,9 @@ fn share_among_names(links: &mut Links<'_>) {
     }
 }
 
-fn with_unlisted_names(links: &Links<'_>) -> Vec<(Inode, RawPath)> {
+/// The files that were written into while they had a name that no change lists, each with a name
+/// that one does.
+pub(super) fn with_unlisted_names(links: &Links<'_>) -> Vec<(Inode, RawPath)> {
     let mut writes = HashMap::new();
     for (path, link) in links.iter().flat_map(|(path, own)| own.iter().map(move |it| (path, it))) {
         if let Some(file) = link.shared_file() {
@@ -167,14 +168,19 @@ fn with_unlisted_names(links: &Links<'_>) -> Vec<(Inode, RawPath)> {
     unlisted.map(|((inode, _), (_, path))| (inode, path.clone())).collect()
 }
 
-/// Sorts a path's changes by their times, if all are known. Those that overlap become one, since
-/// each of them saw the others' work half done.
-fn put_in_order(links: &mut Vec<Link<'_>>) {
-    if links.len() < 2 || links.iter().any(|link| link.span.is_none()) {
-        return;
+/// Whether a path's changes are ordered by their times. The clock can be set back, so it decides
+/// only where the order of the grants cannot.
+fn goes_by_the_clock(links: &[Link<'_>]) -> bool {
+    links.iter().any(|link| link.is_concurrent) && links.iter().all(|link| link.span.is_some())
+}
+
+/// A path's changes, with those that overlap made one: each saw the others' work half done.
+pub(super) fn merged<'a>(links: &[Link<'a>]) -> Vec<Link<'a>> {
+    let mut links = links.to_vec();
+    if !goes_by_the_clock(&links) {
+        return links;
     }
     links.reverse();
-    links.sort_by_key(|link| link.span.map(|(began, _)| began));
     links.dedup_by(|later, earlier| {
         let spans = earlier.span.zip(later.span);
         let Some(((began, ended), (_, later_ended))) = spans.filter(|(one, next)| next.0 < one.1)
@@ -186,41 +192,10 @@ fn put_in_order(links: &mut Vec<Link<'_>>) {
         }
         earlier.is_unattributed |= later.is_unattributed;
         earlier.is_contested |= later.is_contested;
-        earlier.precedes_loss |= later.precedes_loss;
         true
     });
     links.reverse();
-}
-
-/// The paths of files that were written into and have a name that the plan does not put right.
-/// `in_place` are the files that undo itself writes into.
-pub(super) fn with_other_names(
-    links: &Links<'_>,
-    plan: &Plan,
-    in_place: &HashSet<Inode>,
-) -> Vec<RawPath> {
-    let origins = || plan.origins.iter().filter_map(|(path, node)| Some((path, node.as_ref()?)));
-    let mut names: HashMap<Inode, Vec<(&RawPath, &Node)>> = HashMap::new();
-    let linked = origins().filter_map(|(_, node)| node.file()).filter(|file| file.links > 1);
-    names.extend(linked.map(|file| (file.inode, Vec::new())));
-    for (path, node) in origins() {
-        if let Some(known) = inode(Some(node)).and_then(|inode| names.get_mut(&inode)) {
-            known.push((path, node));
-        }
-    }
-    let saved = links.values().flatten().flat_map(|link| [link.before, link.after.flatten()]);
-    let states = saved.chain(plan.steps.values().map(|step| step.from.as_ref()));
-    let written: HashSet<_> = (states.filter_map(|state| Some((inode(state)?, state))))
-        .filter(|(inode, state)| names.get(inode).is_some_and(|all| !alike(Some(all[0].1), *state)))
-        .map(|(inode, _)| inode)
-        .collect();
-    names.retain(|inode, all| {
-        let count = all.iter().filter_map(|(_, node)| node.file()).map(|file| file.links).max();
-        let reaches_all = in_place.contains(inode) || count <= Some(all.len() as u64);
-        let agree = all.iter().all(|(_, node)| alike(Some(node), Some(all[0].1)));
-        written.contains(inode) && !(reaches_all && agree)
-    });
-    names.into_values().flatten().map(|(path, _)| path.clone()).collect()
+    links
 }
 
 #[cfg(test)]
@@ -229,20 +204,18 @@ mod tests {
     use crate::undo::node::Kind;
 
     #[test]
-    fn changes_are_sorted_by_their_times_and_those_that_overlap_become_one() {
+    fn changes_that_overlap_become_one() {
         let state = |mode| Node { kind: Kind::Folder, mode, owner: (0, 0), attributes: Vec::new() };
         let states: Vec<_> = (0..6).map(state).collect();
         let link = |(before, after, span): (usize, usize, _)| Link {
             before: Some(&states[before]),
             after: Some(Some(&states[after])),
             span: Some(span),
+            is_concurrent: true,
             ..Link::default()
         };
-        // In the order of their grants, the latest first.
-        let mut links = Vec::from(
-            [(0, 2, (10, 40)), (4, 5, (70, 80)), (2, 3, (35, 50)), (1, 4, (20, 60))].map(link),
-        );
-        put_in_order(&mut links);
+        let links = [(4, 5, (70, 80)), (2, 3, (35, 50)), (1, 4, (20, 60)), (0, 2, (10, 40))];
+        let links = merged(&links.map(link));
         let modes =
             |link: &Link<'_>| (link.before.unwrap().mode, link.after.flatten().unwrap().mode);
         assert_eq!(Vec::from_iter(links.iter().map(modes)), [(4, 5), (0, 4)]);

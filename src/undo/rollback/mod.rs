@@ -104,9 +104,7 @@ pub struct Rollback {
     taken_back: Option<Vec<Name>>,
     lookup: Lookup,
     basis: Basis,
-    /// The action of each of the basis's changes. A redo has none.
-    authors: Vec<RequestId>,
-    /// What each of those actions may have changed with no copy.
+    /// What each of the basis's actions may have changed with no copy.
     gaps: Vec<Vec<Gap>>,
     plan: Plan,
     /// What was done, once it has been applied.
@@ -130,9 +128,8 @@ impl Rollback {
         terms: Terms,
     ) -> Result<Self> {
         let (mut lookup, mut basis) = (Lookup::new(store), Basis::on(terms));
-        let (mut authors, mut missing, mut changed_later) = (vec![], vec![], BTreeSet::new());
+        let (mut missing, mut gaps, mut changed_later) = (Vec::new(), Vec::new(), BTreeSet::new());
         let requests: Vec<_> = actions.iter().map(|action| action.copy.0).collect();
-        let mut gaps = Vec::new();
         for action in actions {
             let (request_id, files) = &action.copy;
             let settled = store.settle(*request_id, files, End::Unknown, &changed_later);
@@ -153,17 +150,10 @@ impl Rollback {
             if actions.len() > 1 {
                 changed_later.extend(change.known.keys().cloned());
             }
-            if !action.ended_before_next {
-                basis.concurrent.insert(basis.changes.len());
-            }
-            if action.reaches_further {
-                basis.reaching_further.insert(basis.changes.len());
-            }
             gaps.push(store.gaps(&change, &requests));
             basis.changes.push(change);
-            authors.push(*request_id);
+            basis.actions.push(action.clone());
         }
-        basis.began = actions.iter().filter_map(|action| action.granted_at).min();
         for owner in owners.iter().rev() {
             let name = Name { owner: *owner, number: 0, role: Role::TurnEnd };
             if let Ok(end) = lookup.read::<TurnEnd>(name) {
@@ -177,7 +167,6 @@ impl Rollback {
             plan: Plan::new(store, &lookup, &basis),
             lookup,
             basis,
-            authors,
             gaps,
             applied: None,
             missing,
@@ -189,7 +178,7 @@ impl Rollback {
         let (mut lookup, names) = (Lookup::new(store), undo.snapshots(store)?);
         let changes = names.iter().rev().map(|name| lookup.read(*name).map(as_change));
         let changes = changes.collect::<Result<_>>()?;
-        let basis = Basis { changes, is_redo: true, ..Basis::on(terms) };
+        let basis = Basis { changes, ..Basis::on(terms) };
         Ok(Self {
             owner: undo.owner,
             requests: undo.requests.clone(),
@@ -197,7 +186,6 @@ impl Rollback {
             plan: Plan::new(store, &lookup, &basis),
             lookup,
             basis,
-            authors: Vec::new(),
             gaps: Vec::new(),
             applied: None,
             missing: Vec::new(),

@@ -13,7 +13,8 @@ const FILE_TIME_LAG: Duration = Duration::from_millis(20);
 
 /// Leaves the files that are older than the actions, and came from a place with no copy.
 pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
-    let Some(began) = basis.began.filter(|_| !basis.may_overwrite.force) else { return };
+    let began = basis.actions.iter().filter_map(|action| action.granted_at).min();
+    let Some(began) = began.filter(|_| !basis.may_overwrite.force) else { return };
     let is_older = |time: SystemTime| time + FILE_TIME_LAG < began;
     let saved = links.values().filter_map(|own| own.last()?.before?.file());
     let inodes: HashSet<_> = saved.clone().map(|file| file.inode).collect();
@@ -22,7 +23,7 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
     let has_arrived = |link: &Link<'_>, now: &FileState| {
         let file = link.after.map_or(Some(now), |after| after?.file());
         let file = file.filter(|file| file.links == 1 && file.size > 0);
-        basis.reaching_further.contains(&link.change)
+        link.reaches_further
             && file.is_some_and(|file| {
                 is_older(modified(file)) && file.digest.is_none_or(|it| !contents.contains(&it))
             })

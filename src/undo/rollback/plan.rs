@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::links::{self, Links};
 use super::route::{Doubt, MayOverwrite, route_back};
 use super::step::{Step, Why};
-use super::{Holder, OpenFiles, Terms, only, only_copies};
+use super::{Holder, OpenFiles, Reversible, Terms, only, only_copies};
 use crate::git::Part;
 use crate::undo::change::Change;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
@@ -22,14 +21,8 @@ use crate::undo::store::{Lookup, Store};
 pub(super) struct Basis {
     /// Newest first.
     pub changes: Vec<Change>,
-    /// The positions of the changes that may have gone on while a later one was made.
-    pub concurrent: HashSet<usize>,
-    /// The positions of the changes whose actions may have changed more than was saved.
-    pub reaching_further: HashSet<usize>,
-    /// Whether the changes are those of an undo.
-    pub is_redo: bool,
-    /// When the first of the actions was granted.
-    pub began: Option<SystemTime>,
+    /// The action of each change. The changes of a redo are undos, and have none.
+    pub actions: Vec<Reversible>,
     pub may_overwrite: MayOverwrite,
     /// The paths that go back over any later change.
     pub forced: BTreeSet<RawPath>,
@@ -44,6 +37,10 @@ impl Basis {
     pub fn on(Terms { may_overwrite, only, open_files }: Terms) -> Self {
         let only = only.iter().filter_map(|path| RawPath::new(path)).collect();
         Self { may_overwrite, only, open_files, ..Self::default() }
+    }
+
+    pub fn is_redo(&self) -> bool {
+        self.actions.len() < self.changes.len()
     }
 
     /// The folders of installed dependencies that the changes reach into.
@@ -89,14 +86,8 @@ impl Plan {
         let repositories = Arc::new(Repositories::find(store, changes));
         planner.plan.repositories = repositories.clone();
         planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
-        let gathered = links::gather(store, basis, &repositories);
-        (planner.links, planner.plan.left) = (gathered.links, gathered.unseen);
+        (planner.links, planner.plan.left) = links::gather(store, basis, &repositories);
         planner.follow(lookup, basis);
-        let mut split = links::with_other_names(&planner.links, &planner.plan, &planner.in_place);
-        let unlisted = gathered.with_unlisted_names.into_iter();
-        split.extend(
-            unlisted.filter(|(it, _)| !planner.in_place.contains(it)).map(|(_, path)| path),
-        );
         only::restrict(&mut planner.plan, &planner.links, &basis.only);
         planner.require_content(lookup);
         only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
@@ -110,8 +101,11 @@ impl Plan {
         let mut plan = planner.plan;
         plan.doubts.retain(|path, _| plan.steps.contains_key(path));
         plan.to_stop.retain(|path, _| plan.steps.contains_key(path));
-        for path in split.into_iter().filter(|path| plan.origins.contains_key(path)) {
-            plan.left.entry(path).or_insert(Why::OtherName);
+        // Undo reaches a name that it does not know only by writing into the file itself.
+        for (inode, path) in links::with_unlisted_names(&planner.links) {
+            if !planner.in_place.contains(&inode) && plan.is_due(&path) {
+                plan.left.insert(path, Why::OtherName);
+            }
         }
         plan.open_passages(changes);
         plan
@@ -212,7 +206,7 @@ impl Planner<'_> {
                 false => basis.may_overwrite,
             };
             let turn_end = turn_end.filter(|_| part.is_none());
-            let route = route_back(now.as_ref(), links, may, turn_end, &same);
+            let route = route_back(now.as_ref(), links::merged(links), may, turn_end, &same);
             self.plan.left.extend(route.stop.map(|why| (path.clone(), why)));
             let files = now.as_ref().and_then(Node::file).zip(origin.and_then(Node::file));
             // One that has gained a name is replaced, and not written into.

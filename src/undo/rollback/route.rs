@@ -48,17 +48,17 @@ pub(super) struct Route<'a> {
 /// state at that time, where that was not the last action's result.
 pub(super) fn route_back<'a>(
     now: Option<&'a Node>,
-    links: &[Link<'a>],
+    mut rest: Vec<Link<'a>>,
     may: MayOverwrite,
     turn_end: Option<Option<&Node>>,
     same: &dyn Fn(Option<&Node>, Option<&Node>) -> bool,
 ) -> Route<'a> {
     let mut route = Route { to: now, stop: None, doubt: None };
-    let mut rest = links.to_vec();
+    let count = rest.len();
     while let Some(newest) = rest.first() {
         let leads_here = |link: &Link<'_>| link.after.is_some_and(|after| same(route.to, after));
         let is_in_turn =
-            turn_end.is_some_and(|end| rest.len() < links.len() || end.is_some() && same(now, end));
+            turn_end.is_some_and(|end| rest.len() < count || end.is_some() && same(now, end));
         let (position, doubt) = if leads_here(newest) {
             (0, None)
         } else if let Some(at) = rest.iter().rposition(|link| same(route.to, link.before)) {
@@ -125,7 +125,7 @@ mod tests {
             })
             .collect();
         let may = MayOverwrite { guessed: may_guess, ..MayOverwrite::default() };
-        let route = route_back(nodes.get(&now), &links, may, None, &alike);
+        let route = route_back(nodes.get(&now), links, may, None, &alike);
         (
             nodes.iter().find(|(_, node)| Some(*node) == route.to).map_or('-', |(c, _)| *c),
             route.stop,
