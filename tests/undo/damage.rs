@@ -168,9 +168,34 @@ fn a_file_that_an_unconfined_script_moved_in_from_a_place_with_no_copy_stays() {
         scene.sandbox.write("fetch.sh", format!("{moving}; echo new > made"));
         scene.command("sh fetch.sh", json!({ "trace_id": TRACE }));
         scene.command(then, json!({ "trace_id": TRACE }));
-        assert_result(&scene.undo_with_yes(json!({})), "partial", "and be the only copy");
+        let forced = scene.undo_with_yes(json!({ "force": true }));
+        assert_result(&forced, "partial", "and be the only copy");
         assert_eq!(scene.sh("ls"), "fetch.sh\nreport\n", "{moving}; {then}");
     }
+}
+
+#[test]
+fn a_moved_file_stays_while_its_old_name_holds_the_persons_work() {
+    for script in ["mv a a.bak; echo new > a", "mv a a.bak; sed -i s/$/er/ a.bak"] {
+        let mut scene = Scene::new();
+        scene.sandbox.write("a", "old\n");
+        scene.confined(TRACE, script);
+        scene.sandbox.write("a", "by hand\n");
+        assert_result(&scene.undo_with_yes(json!({})), "partial", "a.bak: it holds the content");
+        assert_contains(scene.sh("cat a a.bak"), "by hand\nold");
+    }
+}
+
+#[test]
+fn a_path_that_a_turn_left_as_it_found_it_is_not_brought_back() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old");
+    for text in ["new", "old"] {
+        scene.edit("a", text, json!({ "trace_id": TRACE }));
+    }
+    scene.sh("rm a");
+    assert_result(&scene.undo_with_yes(json!({ "force": true })), "undone", "");
+    assert_eq!(scene.sandbox.read("a"), None);
 }
 
 #[test]
@@ -202,7 +227,9 @@ fn only_the_new_name_of_a_move_brings_the_old_name_back_and_nothing_else() {
         ("mv old new", "new"),
         ("mv old new; echo more >> new", "new"),
         ("mv old between; mv between new", "new"),
+        ("mv old new; sed -i s/text/other/ new", "new"),
         ("mv d e", "e"),
+        ("mv d e; sed -i s/inner/other/ e/f", "e"),
         ("ln -s loop loop", "loop"),
     ] {
         let mut scene = Scene::new();

@@ -57,6 +57,12 @@ pub(super) fn family(path: &RawPath) -> Vec<RawPath> {
     main_file(path).map_or_else(|| vec![path.clone()], |main| files(&main))
 }
 
+/// Whether `links` has another file that, by its name, is of one database with `path`.
+pub(super) fn has_company(path: &RawPath, links: &Links<'_>) -> bool {
+    let main = without_suffix(path).unwrap_or_else(|| path.clone());
+    files(&main).iter().any(|other| other != path && links.contains_key(other))
+}
+
 /// Whether `path` holds nothing of its database's content.
 pub(super) fn is_shared_memory(path: &RawPath) -> bool {
     path.name().ends_with(SHARED_MEMORY.as_bytes()) && main_file(path).is_some()
@@ -69,8 +75,7 @@ impl Plan {
             let main = without_suffix(path).unwrap_or_else(|| path.clone());
             let was = self.origins.get(&main).and_then(Option::as_ref).is_some_and(has_whole_pages);
             let is = main != *path || step.from.as_ref().is_some_and(has_whole_pages);
-            let has_side_file = || files(&main)[1..].iter().any(|side| links.contains_key(side));
-            if is && main_file(path).is_some() || was && has_side_file() {
+            if is && main_file(path).is_some() || was && has_company(&main, links) {
                 self.databases.insert(main);
             }
         }

@@ -198,6 +198,18 @@ pub(super) fn merged<'a>(links: &[Link<'a>]) -> Vec<Link<'a>> {
     links
 }
 
+/// Whether a path's changes, with nothing else between them, left it as they found it.
+pub(super) fn cancel_out(links: &[Link<'_>]) -> bool {
+    let next = links.iter().cycle().skip(links.len().saturating_sub(1));
+    links.iter().zip(next).all(|(link, next)| link.after.is_some_and(|it| alike(it, next.before)))
+}
+
+/// What `path` is called after `from` has been renamed to `to`, if that concerns it.
+pub(super) fn renamed(path: &RawPath, from: &RawPath, to: &RawPath) -> Option<RawPath> {
+    let rest = path.as_bytes().strip_prefix(from.as_bytes()).filter(|_| path.is_within(from))?;
+    Some(RawPath::from_bytes(&[to.as_bytes(), rest].concat()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

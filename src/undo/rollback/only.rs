@@ -3,20 +3,27 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::databases;
-use super::links::Links;
-use super::plan::Plan;
+use super::links::{Links, renamed};
+use super::plan::{Basis, Plan};
 use super::step::Step;
 use crate::undo::node::{FileState, Node, is_folder};
 use crate::undo::path::RawPath;
 
-/// Drops all of `plan` but what concerns `only`, if that has any paths.
-pub(super) fn restrict(plan: &mut Plan, links: &Links<'_>, only: &[RawPath]) {
+/// Drops all of `plan` but what concerns the basis's `only`, if that has any paths.
+pub(super) fn restrict(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
+    let only = &basis.only;
     if only.is_empty() {
         return;
     }
     let mut wanted: BTreeSet<_> = only.iter().cloned().collect();
     wanted
         .extend(only.iter().filter_map(databases::main_file).flat_map(|db| databases::files(&db)));
+    // Undoing only a file's arrival would leave it under neither name.
+    for (from, to) in basis.moves().rev() {
+        let inside: Vec<_> = wanted.iter().filter_map(|path| renamed(path, to, from)).collect();
+        wanted.extend(inside.iter().map(|source| with_folder(plan, source)));
+        wanted.extend(is_among(to, &wanted).then(|| with_folder(plan, from)));
+    }
     while let sources @ [_, ..] = &sources(plan, links, &wanted)[..] {
         wanted.extend(sources.iter().cloned());
     }
@@ -35,8 +42,7 @@ fn makes_folder(step: &Step) -> bool {
     is_folder(step.to.as_ref()) && !is_folder(step.from.as_ref())
 }
 
-/// The places that files of `wanted` were moved from. Undoing only the arrival would leave such a
-/// file under neither name. A folder that went as a whole is given as a whole.
+/// The places that files of `wanted` came from, going by their content, where no rename says so.
 fn sources(plan: &Plan, links: &Links<'_>, wanted: &BTreeSet<RawPath>) -> Vec<RawPath> {
     let (inside, outside): (Vec<_>, Vec<_>) =
         links.iter().partition(|(path, _)| is_among(path, wanted));
@@ -60,10 +66,11 @@ fn sources(plan: &Plan, links: &Links<'_>, wanted: &BTreeSet<RawPath>) -> Vec<Ra
             link.before.and_then(Node::file).is_some_and(|file| has_arrived(link.change, file))
         })
     });
-    let with_folder = |path: &RawPath| {
-        let gone =
-            path.ancestors().take_while(|above| plan.steps.get(above).is_some_and(makes_folder));
-        gone.last().unwrap_or_else(|| path.clone())
-    };
-    moved.map(|(path, _)| with_folder(path)).collect()
+    moved.map(|(path, _)| with_folder(plan, path)).collect()
+}
+
+/// `path` or, if a folder above it went as a whole, that folder.
+fn with_folder(plan: &Plan, path: &RawPath) -> RawPath {
+    let gone = path.ancestors().take_while(|above| plan.steps.get(above).is_some_and(makes_folder));
+    gone.last().unwrap_or_else(|| path.clone())
 }

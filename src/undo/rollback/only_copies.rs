@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use super::links::{Link, Links};
+use super::links::{Link, Links, renamed};
 use super::plan::{Basis, Plan};
 use super::step::Why;
 use crate::undo::node::{Digest, FileState, Node};
@@ -13,8 +13,7 @@ const FILE_TIME_LAG: Duration = Duration::from_millis(20);
 
 /// Leaves the files that are older than the actions, and came from a place with no copy.
 pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
-    let began = basis.actions.iter().filter_map(|action| action.granted_at).min();
-    let Some(began) = began.filter(|_| !basis.may_overwrite.force) else { return };
+    let Some(began) = basis.actions.iter().filter_map(|it| it.granted_at).min() else { return };
     let is_older = |time: SystemTime| time + FILE_TIME_LAG < began;
     let saved = links.values().filter_map(|own| own.last()?.before?.file());
     let inodes: HashSet<_> = saved.clone().map(|file| file.inode).collect();
@@ -51,12 +50,20 @@ fn modified(FileState { modified: (seconds, nanoseconds), .. }: &FileState) -> S
 /// Where a file was moved and cannot go back, leaves it where it is. Says if there was one.
 pub(super) fn leave_stranded(plan: &mut Plan, links: &Links<'_>, basis: &Basis) -> bool {
     let content = |node: Option<&Node>| node?.file().filter(|file| file.size > 0)?.digest;
+    let (mut stranded, mut moved_to) = (HashSet::<Digest>::new(), HashSet::new());
+    for (path, own) in plan.left.keys().filter_map(|path| links.get_key_value(path)) {
+        let replaced =
+            own.iter().filter(|link| content(link.before) != content(link.after.flatten()));
+        stranded.extend(replaced.filter_map(|link| content(link.before)));
+        let mut name = path.clone();
+        for (from, to) in basis.moves().filter(|_| content(own[own.len() - 1].before).is_some()) {
+            name = renamed(&name, from, to).unwrap_or(name);
+        }
+        moved_to.extend((name != *path).then_some(name));
+    }
     let left = plan.left.keys().filter_map(|path| links.get(path)).flatten();
     let removed = left.filter(|link| link.after.flatten().is_none());
     let removed = removed.filter_map(|link| link.before?.file()).filter(|file| file.size > 0);
-    let stranded: HashSet<Digest> = removed.clone().filter_map(|file| file.digest).collect();
-    // It may have been written into after the move.
-    let inodes: HashSet<_> = removed.clone().map(|file| file.inode).collect();
     // Of a file with no copy, only the size is known.
     let sizes: HashSet<_> =
         removed.filter(|file| file.digest.is_none()).map(|file| file.size).collect();
@@ -69,7 +76,7 @@ pub(super) fn leave_stranded(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
             held.filter_map(content).filter(|digest| Some(*digest) != content(step.to.as_ref()));
         if lost.any(|digest| stranded.contains(&digest))
             || sizes.contains(&displaced.size)
-            || inodes.contains(&displaced.inode) && !step.is_same_file()
+            || moved_to.contains(&step.path)
         {
             return Some(Why::OnlyCopy);
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::links::{self, Links};
 use super::route::{Doubt, MayOverwrite, route_back};
 use super::step::{Step, Why};
-use super::{Holder, OpenFiles, Reversible, Terms, only, only_copies};
+use super::{Holder, OpenFiles, Reversible, Terms, databases, only, only_copies};
 use crate::git::Part;
 use crate::undo::change::Change;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
@@ -41,6 +41,11 @@ impl Basis {
 
     pub fn is_redo(&self) -> bool {
         self.actions.len() < self.changes.len()
+    }
+
+    /// The old and the new name in each rename that a journal saw, oldest first.
+    pub fn moves(&self) -> impl DoubleEndedIterator<Item = &(RawPath, RawPath)> {
+        self.changes.iter().rev().flat_map(|change| &change.notes.moves)
     }
 
     /// The folders of installed dependencies that the changes reach into.
@@ -88,7 +93,7 @@ impl Plan {
         planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
         (planner.links, planner.plan.left) = links::gather(store, basis, &repositories);
         planner.follow(lookup, basis);
-        only::restrict(&mut planner.plan, &planner.links, &basis.only);
+        only::restrict(&mut planner.plan, &planner.links, basis);
         planner.require_content(lookup);
         only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
         planner.plan.find_databases(&planner.links, basis);
@@ -200,13 +205,22 @@ impl Planner<'_> {
             // Not even by force does a branch go back over later commits.
             let may_force = matches!(part, None | Some(Part::Index | Part::Setting));
             let is_forced = basis.may_overwrite.force || basis.forced.contains(path);
-            let is_scratch = super::databases::is_shared_memory(path);
+            let is_scratch = databases::is_shared_memory(path);
             let may = match is_forced || is_scratch {
                 true => MayOverwrite { guessed: true, unattributed: true, force: may_force },
                 false => basis.may_overwrite,
             };
             let turn_end = turn_end.filter(|_| part.is_none());
-            let route = route_back(now.as_ref(), links::merged(links), may, turn_end, &same);
+            let merged = links::merged(links);
+            // A database's unchanged files are listed because they have to go back with the others.
+            if links::cancel_out(&merged)
+                && part.is_none()
+                && !databases::has_company(path, &self.links)
+            {
+                self.plan.disregard(path);
+                continue;
+            }
+            let route = route_back(now.as_ref(), merged, may, turn_end, &same);
             self.plan.left.extend(route.stop.map(|why| (path.clone(), why)));
             let files = now.as_ref().and_then(Node::file).zip(origin.and_then(Node::file));
             // One that has gained a name is replaced, and not written into.

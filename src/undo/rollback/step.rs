@@ -84,7 +84,7 @@ impl Why {
 
     /// Whether `--force` would restore it all the same.
     pub(super) fn yields_to_force(&self) -> bool {
-        matches!(self, Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy | Self::MovedIn)
+        matches!(self, Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy)
     }
 }
 
