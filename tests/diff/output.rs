@@ -164,3 +164,11 @@ fn what_was_taken_back_is_no_longer_listed_until_it_is_done_again() {
     scene.sandbox.run(&["undo", "--redo", "--yes"]);
     assert_eq!(listed(), [true, true]);
 }
+
+#[test]
+fn a_path_can_have_wildcards() {
+    let scene = Scene::new("mkdir src");
+    scene.turn_of(1, "echo a > src/a.js; echo b > src/b.css");
+    let stat = scene.diff(&["--stat", "--", "*.js"]);
+    assert!(stat.contains("a.js") && !stat.contains("b.css"), "{stat}");
+}

@@ -3,6 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use wildmatch::WildMatch;
+
 use crate::gateway::diff::Overview;
 use crate::git::{Git, Tracked};
 use crate::policy::Generated;
@@ -30,7 +32,13 @@ impl Chosen {
     pub fn of(overview: &Overview, given: &[PathBuf], cwd: &Path, folds_nothing: bool) -> Self {
         let given: Vec<_> = given.iter().map(|path| resolve(&cwd.join(path))).collect();
         let path_at = |place: usize| Path::new(&overview.files[place].path);
-        let is_given = |place: &usize| given.iter().any(|it| path_at(*place).starts_with(it));
+        // As for git, a wildcard matches across folders.
+        let is_in = |place: usize, given: &Path| {
+            path_at(place).starts_with(given)
+                || WildMatch::new(&given.to_string_lossy())
+                    .matches(&path_at(place).to_string_lossy())
+        };
+        let is_given = |place: &usize| given.iter().any(|it| is_in(*place, it));
         let places = (0..overview.files.len()).filter(|place| given.is_empty() || is_given(place));
         let places: Vec<_> = places.collect();
         if folds_nothing {
@@ -38,12 +46,12 @@ impl Chosen {
         }
         let files: Vec<_> = places.iter().copied().zip(folds(overview, &places)).collect();
         let is_all_folded = |given: &&PathBuf| {
-            files.iter().all(|(place, fold)| fold.is_some() || !path_at(*place).starts_with(given))
+            files.iter().all(|(place, fold)| fold.is_some() || !is_in(*place, given))
         };
         let unfolded: Vec<_> = given.iter().filter(is_all_folded).collect();
         let mut chosen = Self::default();
         for &(place, fold) in &files {
-            match fold.filter(|_| !unfolded.iter().any(|it| path_at(place).starts_with(it))) {
+            match fold.filter(|_| !unfolded.iter().any(|it| is_in(place, it))) {
                 None => chosen.shown.push(place),
                 Some(Folded::Ignored) => chosen.ignored += 1,
                 Some(Folded::Dependency) => chosen.dependencies += 1,
