@@ -11,7 +11,7 @@ use crate::platform::{self, Process, own_uid};
 use crate::words;
 
 /// The kernel's limit on the path of a socket.
-pub const SOCKET_PATH_BYTES_MAX: usize = 107;
+pub(crate) const SOCKET_PATH_BYTES_MAX: usize = 107;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -73,7 +73,7 @@ pub struct Lock {
 
 impl Lock {
     /// Whether it still keeps others out, which it does not once its file is deleted or moved.
-    pub fn is_held(&self) -> bool {
+    pub(crate) fn is_held(&self) -> bool {
         let identity = |file: io::Result<fs::Metadata>| file.map(|file| (file.dev(), file.ino()));
         match (identity(self.path.metadata()), identity(self.file.metadata())) {
             (Ok(named), Ok(held)) => named == held,
@@ -97,7 +97,7 @@ pub struct LockNote {
 
 impl LockNote {
     /// Whether it is that of a daemon of an earlier release than this program.
-    pub fn is_older_daemon(&self) -> bool {
+    pub(crate) fn is_older_daemon(&self) -> bool {
         let numbers = |version: &str| -> Vec<u64> {
             version.split(['.', '-', '+']).map_while(|number| number.parse().ok()).collect()
         };
@@ -131,7 +131,7 @@ pub fn short_paths(text: String) -> String {
 }
 
 /// The sender that stands for a local user: `cli:` and their name, or their number if they have none.
-pub fn local_sender(uid: u32) -> Sender {
+pub(crate) fn local_sender(uid: u32) -> Sender {
     Sender::new(format!("cli:{}", platform::user_name(uid).unwrap_or_else(|| uid.to_string())))
 }
 
@@ -192,7 +192,7 @@ impl Home {
     }
 
     /// The folder of the configuration.
-    pub fn config_dir(&self) -> &Path {
+    pub(crate) fn config_dir(&self) -> &Path {
         &self.config_dir
     }
 
@@ -202,7 +202,7 @@ impl Home {
     }
 
     /// The digest of the configuration file as it was last read.
-    pub fn config_digest(&self) -> PathBuf {
+    pub(crate) fn config_digest(&self) -> PathBuf {
         self.state_dir.join("config.digest")
     }
 
@@ -306,7 +306,7 @@ impl Home {
     }
 
     /// Who took the lock last. It may have ended since.
-    pub fn lock_note(&self) -> Option<LockNote> {
+    pub(crate) fn lock_note(&self) -> Option<LockNote> {
         let text = fs::read_to_string(self.lock_file()).ok()?;
         let mut words = text.split_whitespace();
         let (holder, pid) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
@@ -314,14 +314,14 @@ impl Home {
     }
 
     /// The daemon that holds the lock now, whether or not it listens.
-    pub fn running_daemon(&self) -> Option<LockNote> {
+    pub(crate) fn running_daemon(&self) -> Option<LockNote> {
         let attempt = File::open(self.lock_file()).ok()?.try_lock_shared();
         let note = matches!(attempt, Err(TryLockError::WouldBlock)).then(|| self.lock_note())?;
         note.filter(|note| note.holder == Holder::Daemon)
     }
 
     /// The error for a write into this home that failed.
-    pub fn unwritable(&self, cause: io::Error) -> HomeError {
+    pub(crate) fn unwritable(&self, cause: io::Error) -> HomeError {
         HomeError::Unwritable { path: self.state_dir.clone(), cause }
     }
 }

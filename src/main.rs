@@ -1,5 +1,5 @@
 //! The `myclaw` command.
 
 fn main() -> std::process::ExitCode {
-    myclaw::cli::main()
+    myclaw::main()
 }

@@ -145,7 +145,7 @@ impl Batches {
     }
 
     /// The sender's other batches that were in use, which renew together with a lapsed one.
-    pub fn renewed_with<'a>(&'a self, request: &'a Request, now: Moment) -> Vec<&'a Batch> {
+    pub(crate) fn renewed_with<'a>(&'a self, request: &'a Request, now: Moment) -> Vec<&'a Batch> {
         if self.lapsed(request, now).is_none() {
             return Vec::new();
         }

@@ -38,7 +38,7 @@ impl EffectClass {
     }
 
     /// Whether the scope is a place in the file system.
-    pub fn is_fs(&self) -> bool {
+    pub(crate) fn is_fs(&self) -> bool {
         self.verb().starts_with("fs_")
     }
 

@@ -10,14 +10,14 @@ use super::{
 };
 
 /// How many requests one sender can have waiting.
-pub const PENDING_PER_SENDER_MAX: usize = 100;
+pub(crate) const PENDING_PER_SENDER_MAX: usize = 100;
 const PENDING_PER_GUEST_MAX: usize = 200;
 /// The other half stays for the owner's agents.
 const PENDING_FOR_GUESTS_MAX: usize = PENDING_MAX / 2;
 /// How many requests can be waiting in all.
-pub const PENDING_MAX: usize = 1000;
+pub(crate) const PENDING_MAX: usize = 1000;
 /// How long a grant is handed out again to a client that missed it.
-pub const REGRANT_WINDOW: Millis = Millis::seconds(60);
+pub(crate) const REGRANT_WINDOW: Millis = Millis::seconds(60);
 
 /// How long a token works. It has to outlast an agent host's own prompt.
 const REDEEM_WINDOW: Millis = Millis::minutes(60);
@@ -219,7 +219,7 @@ fn check_purpose(state: &State, request: &Request) -> Result<(), Refusal> {
 }
 
 /// Whether `request` can join those that are `pending`.
-pub fn check_room<'a>(
+pub(crate) fn check_room<'a>(
     pending: impl Iterator<Item = &'a Pending> + Clone,
     request: &Request,
 ) -> Result<(), Refusal> {

@@ -34,7 +34,7 @@ fn key(request: &Request) -> (TraceId, Sender, EffectClass) {
 impl Request {
     /// The classes that name this command's programs. A batch on one of its held effects holds
     /// only together with batches on these.
-    pub fn program_classes(&self) -> Vec<Class> {
+    pub(crate) fn program_classes(&self) -> Vec<Class> {
         let is_program = |class: &&Class| class.name.verb() == "shell_run";
         let has_programs = self.classes().any(|class| is_program(&class));
         self.classes().filter(|class| !has_programs || is_program(class)).cloned().collect()

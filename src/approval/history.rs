@@ -108,7 +108,7 @@ impl History {
     }
 
     /// The requests whose copies are held, oldest first. It reads no page before the first of them.
-    pub fn cases_with_copies(&self) -> impl DoubleEndedIterator<Item = Case<'_>> {
+    pub(crate) fn cases_with_copies(&self) -> impl DoubleEndedIterator<Item = Case<'_>> {
         let cases = (self.first_held..self.rows.len()).map(|index| Case { history: self, index });
         cases.filter(|case| case.action().copy == CopyState::Held)
     }
@@ -125,7 +125,7 @@ impl History {
     }
 
     /// The id of each of its pages.
-    pub fn page_ids(&self) -> impl Iterator<Item = PageId> {
+    pub(crate) fn page_ids(&self) -> impl Iterator<Item = PageId> {
         let tables = (0..).zip(self.tables());
         tables.flat_map(|(id, table)| (0..table.page_count()).map(move |index| (id, index)))
     }
@@ -136,7 +136,7 @@ impl History {
     }
 
     /// Gives a history that was just deserialised its pages.
-    pub fn attach(&mut self, archive: Arc<dyn Archive>) {
+    pub(crate) fn attach(&mut self, archive: Arc<dyn Archive>) {
         let Self { rows, row_of, traces, trace_of, .. } = self;
         let tables: [&mut dyn Table; _] =
             [&mut rows.pages, &mut row_of.pages, &mut traces.pages, &mut trace_of.pages];
@@ -211,7 +211,11 @@ impl History {
     }
 
     /// Where a trace stands with undo, to change it.
-    pub fn trace_undo_mut(&mut self, trace_id: TraceId, sender: &Sender) -> Option<&mut TraceUndo> {
+    pub(crate) fn trace_undo_mut(
+        &mut self,
+        trace_id: TraceId,
+        sender: &Sender,
+    ) -> Option<&mut TraceUndo> {
         let index = self.trace(trace_id, sender)?.index;
         Some(&mut self.traces.get_mut(index).undo)
     }

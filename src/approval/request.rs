@@ -144,13 +144,13 @@ impl Request {
     }
 
     /// The class that the tutor counts it under: the first that a batch would be opened on.
-    pub fn tutor_class(&self) -> &Class {
+    pub(crate) fn tutor_class(&self) -> &Class {
         self.found.batch_classes.first().unwrap_or(&self.effect_class)
     }
 
     /// The request as `choice` grants it. Once it is let out, no journal records its changes, so
     /// its files are saved beforehand.
-    pub fn granted_by(self: &Arc<Self>, choice: Choice) -> Arc<Self> {
+    pub(crate) fn granted_by(self: &Arc<Self>, choice: Choice) -> Arc<Self> {
         let mut granted = self.clone();
         if choice == Choice::Unconfined {
             let found = &mut Arc::make_mut(&mut granted).found;

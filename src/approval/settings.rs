@@ -60,12 +60,12 @@ impl Settings {
     }
 
     /// The reading pause of a card.
-    pub fn pause_for(&self, tutor: bool) -> Millis {
+    pub(crate) fn pause_for(&self, tutor: bool) -> Millis {
         if tutor { self.tutor_pause } else { self.pause }
     }
 
     /// Whether these settings forbid or refuse something that `earlier` did not.
-    pub fn is_stricter_than(&self, earlier: &Self) -> bool {
+    pub(crate) fn is_stricter_than(&self, earlier: &Self) -> bool {
         self.never.iter().any(|pattern| !earlier.never.contains(pattern))
             || self.forbidden_paths.iter().any(|path| !earlier.forbidden_paths.contains(path))
     }

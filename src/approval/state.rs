@@ -170,7 +170,7 @@ impl State {
     }
 
     /// The rule that refuses `request` without asking anybody, if one does.
-    pub fn refusing_rule(&self, request: &Request) -> Option<DenialRule> {
+    pub(crate) fn refusing_rule(&self, request: &Request) -> Option<DenialRule> {
         if request.found.never {
             Some(DenialRule::NeverList)
         } else if self.autonomy.of(&request.sender) == Level::ReadOnly {
@@ -202,14 +202,14 @@ impl State {
 pub(super) mod as_list {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    pub fn serialize<S: Serializer>(
+    pub(crate) fn serialize<S: Serializer>(
         items: impl IntoIterator<Item: Serialize>,
         to: S,
     ) -> Result<S::Ok, S::Error> {
         to.collect_seq(items)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>, Items>(from: D) -> Result<Items, D::Error>
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>, Items>(from: D) -> Result<Items, D::Error>
     where
         Items: IntoIterator<Item: Deserialize<'de>> + FromIterator<Items::Item>,
     {

@@ -96,7 +96,7 @@ impl Person {
     }
 
     /// Whether they may see and answer what `sender` asks.
-    pub fn answers_for(&self, sender: &Sender) -> bool {
+    pub(crate) fn answers_for(&self, sender: &Sender) -> bool {
         self.owner || self.is(sender)
     }
 }
@@ -177,7 +177,7 @@ impl Telegram {
     }
 
     /// Whether this message is the latest command that was taken from its chat, or came before it.
-    pub fn has_taken(
+    pub(crate) fn has_taken(
         &self,
         user_id: UserId,
         bot_id: UserId,
@@ -189,12 +189,12 @@ impl Telegram {
     }
 
     /// What the next daily checkpoint has to cover, if anything.
-    pub fn uncovered(&self) -> Option<Uncovered> {
+    pub(crate) fn uncovered(&self) -> Option<Uncovered> {
         self.uncovered
     }
 
     /// When the latest daily checkpoint was sent.
-    pub fn checkpoint_sent_at(&self) -> Option<Timestamp> {
+    pub(crate) fn checkpoint_sent_at(&self) -> Option<Timestamp> {
         self.checkpoint_sent_at
     }
 

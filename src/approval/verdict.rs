@@ -101,7 +101,7 @@ pub struct Approval {
 
 impl Approval {
     /// Whether it was withdrawn because no approver was reachable.
-    pub fn is_unattended(&self) -> bool {
+    pub(crate) fn is_unattended(&self) -> bool {
         self.withdrawal == Some(Withdrawal::Unattended)
     }
 

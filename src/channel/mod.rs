@@ -1,5 +1,5 @@
 //! The ways in which a card reaches a person.
 
-pub mod telegram;
-pub mod terminal;
-pub mod voice;
+pub(crate) mod telegram;
+pub(crate) mod terminal;
+pub(crate) mod voice;

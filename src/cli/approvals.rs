@@ -13,7 +13,7 @@ use crate::text::output;
 use crate::text::{count, escape};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
     /// Whose batches
@@ -37,7 +37,7 @@ enum Command {
     },
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let mut client = Client::connect(&home, Side::Approver, Start::IfNeeded)?;
     let sender = args.sender.map(Sender::new);

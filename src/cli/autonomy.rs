@@ -12,7 +12,7 @@ use crate::text::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Setting a level ends the batches that it concerns.")]
-pub struct Args {
+pub(super) struct Args {
     /// supervised (requests are put to you) or read-only (they are refused); none shows the levels
     level: Option<Level>,
     /// Only this sender, such as cli:ada
@@ -23,7 +23,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut client = Client::connect(&Home::from_env()?, Side::Approver, Start::IfNeeded)?;
     let params = AutonomyParams { level: args.level, sender: args.sender.map(Sender::new) };
     let autonomy: Autonomy = client.call(&params)?;

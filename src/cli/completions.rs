@@ -10,13 +10,13 @@ use clap_complete::Shell;
 #[command(
     after_help = "For bash:  myclaw completions bash > ~/.local/share/bash-completion/completions/myclaw"
 )]
-pub struct Args {
+pub(super) struct Args {
     /// The shell to complete for
     #[arg(ignore_case = true)]
     shell: Shell,
 }
 
 /// Runs the command.
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     crate::text::manual::print_completions(args.shell, super::Cli::command())
 }

@@ -20,7 +20,7 @@ const STOP_CHECK: Duration = Duration::from_millis(5);
 #[command(
     after_help = "Other commands start the daemon when they need it. MYCLAW_LOG=debug logs every event."
 )]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     action: Option<Action>,
     /// Log to the home, and say on standard output how the start went. Clients use this.
@@ -38,7 +38,7 @@ enum Action {
     Unit,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     match args.action {
         Some(Action::Stop) => stop(&home)?,

@@ -26,7 +26,7 @@ const FREE_BYTES_MIN: u64 = 512 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "It changes nothing. The exit status is 1 if anything is broken.")]
-pub struct Args {
+pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -53,7 +53,7 @@ struct Check {
 #[derive(Default)]
 struct Report(Vec<Check>);
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let mut report = Report::default();
     let config = report.config(&home);

@@ -19,7 +19,7 @@ use crate::text::{escape, output};
 const WIDTH: usize = 80;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     command: Command,
 }
@@ -121,7 +121,7 @@ impl FromArgMatches for Answer {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.command {
         Command::Install(settings) => add(&settings),
         Command::Uninstall(settings) => remove(&settings),

@@ -8,12 +8,12 @@ use clap::CommandFactory;
 /// The command's arguments.
 #[derive(clap::Args)]
 #[command(after_help = "For example:  myclaw man ~/.local/share/man/man1")]
-pub struct Args {
+pub(super) struct Args {
     /// The folder to write them into. It is made if need be
     folder: PathBuf,
 }
 
 /// Runs the command.
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     crate::text::manual::write_pages(&args.folder, super::Cli::command())
 }

@@ -13,7 +13,7 @@ use crate::gateway::mcp::{self, Options, check_name, server_name};
 #[command(
     after_help = "In your MCP client's settings, put `myclaw mcp --` before the server's command."
 )]
-pub struct Args {
+pub(super) struct Args {
     /// The server's name in senders, classes and policy rules [default: from its command]
     #[arg(long, value_parser = check_name)]
     name: Option<String>,
@@ -32,7 +32,7 @@ pub struct Args {
     command: Vec<String>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (program, arguments) = args.command.split_first().context("give the server's command")?;
     let options = Options {
         name: args.name.unwrap_or_else(|| server_name(&args.command)),

@@ -32,7 +32,7 @@ use crate::text::output;
 #[command(
     after_help = "Try it:  myclaw run -- touch hello.txt\nThe record is read with myclaw-ledger."
 )]
-pub struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
 }

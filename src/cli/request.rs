@@ -26,7 +26,7 @@ The exit status is 0 if it is granted, 77 if it is denied, and 75 if nobody answ
 
 Example:
   myclaw request --tool-name deploy --effect-class deploy:staging --summary 'Ship build 42'")]
-pub struct Args {
+pub(super) struct Args {
     #[command(flatten)]
     flags: Option<Flags>,
 }
@@ -78,7 +78,7 @@ struct Flags {
     trace_id: Option<TraceId>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut request = args.flags.map_or_else(from_input, from_flags)?;
     request.cwd = request.cwd.or_else(|| std::env::current_dir().ok());
     request.validate()?;

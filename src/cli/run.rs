@@ -30,7 +30,7 @@ const UNASKED_UNDO_MAX: Duration = Duration::from_secs(60);
     after_help = "Exits with the command's status, 77 if it is denied, and 75 if nobody answers.\n\
                         Ctrl-C twice within 3 s stops the command and undoes it."
 )]
-pub struct Args {
+pub(super) struct Args {
     /// Save this folder first, so that undo covers whatever the command does in it
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     protect: Vec<PathBuf>,
@@ -48,7 +48,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let cwd = std::env::current_dir()
         .context("cannot tell the current folder: `cd` into one that exists")?;

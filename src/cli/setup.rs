@@ -13,7 +13,7 @@ use crate::home::Home;
 use crate::text::{count, diff, escape};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// Install the hooks without asking
     #[arg(long)]
     yes: bool,
@@ -26,7 +26,7 @@ struct Plan {
     changes: Vec<FileChange>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Config::load(&Home::from_env()?)?;
     let mut out = io::stdout();
     let hosts: Vec<_> =

@@ -23,7 +23,7 @@ const NOT_RUNNING: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(after_help = "It starts no daemon. The exit status is 3 if none runs.")]
-pub struct Args {
+pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -82,7 +82,7 @@ impl Sizes {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let connected = Client::connect(&home, Side::Approver, Start::Never);
     let status = match connected.and_then(|mut client| client.call(&StatusParams {})) {

@@ -19,7 +19,7 @@ use crate::text::{escape, output};
 const LINE_BYTES_MAX: usize = 1024;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
     /// Print JSON
@@ -54,7 +54,7 @@ struct Pair {
 }
 
 /// Wires the channel to a daemon that is starting.
-pub fn start(daemon: Embedding) {
+pub(super) fn start(daemon: Embedding) {
     let pairing = telegram::start(
         daemon.home().clone(),
         daemon.approver(Channel::Telegram),
@@ -64,7 +64,7 @@ pub fn start(daemon: Embedding) {
     daemon.serve_pairing(pairing);
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut client = Client::connect(&Home::from_env()?, Side::Approver, Start::IfNeeded)?;
     match args.command.unwrap_or(Command::List) {
         Command::Pair(pair) => {

@@ -13,7 +13,7 @@ use crate::text::count;
 use crate::text::output;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
     /// Only this sender, such as cli:ada
@@ -35,7 +35,7 @@ enum Command {
     },
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut client = Client::connect(&Home::from_env()?, Side::Approver, Start::IfNeeded)?;
     let sender = args.sender.map(Sender::new);
     match args.command.unwrap_or(Command::List) {

@@ -25,7 +25,7 @@ const TURN_COLUMNS_MIN: usize = 12;
 #[command(
     after_help = "Exits with 0 for undone and already_completed, and with 1 for partial and irreversible."
 )]
-pub struct Args {
+pub(super) struct Args {
     /// The start of a trace's id, or of a request's [default: your latest trace, inside a project that project's]
     trace: Option<String>,
     /// List the traces that have something to undo, newest first
@@ -60,7 +60,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     if args.list {
         return list(&home, args.json).map(|()| ExitCode::SUCCESS);
@@ -116,13 +116,13 @@ pub(super) struct Undoer {
 }
 
 impl Undoer {
-    pub fn connect(home: &Home) -> anyhow::Result<Self> {
+    pub(super) fn connect(home: &Home) -> anyhow::Result<Self> {
         let is_agent = crate::client::named_socket().is_some();
         let side = if is_agent { Side::Agent } else { Side::Approver };
         Ok(Self { client: Client::connect(home, side, Start::IfNeeded)?, is_agent })
     }
 
-    pub fn call(&mut self, params: &UndoParams) -> anyhow::Result<UndoResult> {
+    pub(super) fn call(&mut self, params: &UndoParams) -> anyhow::Result<UndoResult> {
         let params = match self.is_agent {
             true => UndoParams {
                 sender: Some(own_sender()),
@@ -141,7 +141,7 @@ impl Undoer {
     }
 
     /// Prints `result`, puts its question on the terminal if it `may_ask`, and gives the last result.
-    pub fn settle(
+    pub(super) fn settle(
         &mut self,
         params: &UndoParams,
         mut result: UndoResult,

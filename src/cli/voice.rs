@@ -17,7 +17,7 @@ Let the card finish, leave a moment of silence, and say:
 
 It needs `sudo apt install espeak-ng sox python3-venv`, and `myclaw voice setup` once.
 The words and the three commands are set under [voice] in config.toml.")]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -28,7 +28,7 @@ enum Action {
     Setup,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let config = Config::load(&home)?.voice;
     let Some(Action::Setup) = args.action else {

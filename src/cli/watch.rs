@@ -15,8 +15,8 @@ Answers end with Enter:
   r       on a tutor card: approve, and call the class routine
   u       on the card of a confined command: approve, and run it unconfined
   v       read the card again, a page at a time")]
-pub struct Args {}
+pub(super) struct Args {}
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(_args: Args) -> anyhow::Result<ExitCode> {
     Ok(exit_code(watch(&Home::from_env()?)?).into())
 }

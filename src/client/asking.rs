@@ -125,7 +125,7 @@ impl Asking {
     }
 
     /// The connection that got the verdict. It is the one that is told to `stop`.
-    pub fn into_client(self) -> Client {
+    pub(crate) fn into_client(self) -> Client {
         self.client
     }
 
@@ -146,7 +146,7 @@ impl Client {
     }
 
     /// Connects again after the daemon went away. It starts one only if nobody else soon does.
-    pub fn reconnect(home: &Home, side: Side) -> Result<Self, ClientError> {
+    pub(crate) fn reconnect(home: &Home, side: Side) -> Result<Self, ClientError> {
         let lost = Instant::now();
         loop {
             std::thread::sleep(RETRY_INTERVAL);

@@ -41,7 +41,7 @@ pub fn span<'de, D: Deserializer<'de>>(from: D) -> Result<Millis, D::Error> {
 }
 
 /// Parses a length of time such as `3s` or `1h 30m`, in any letter case.
-pub fn parse_span(text: &str) -> Result<Millis, String> {
+pub(crate) fn parse_span(text: &str) -> Result<Millis, String> {
     match humantime::parse_duration(&text.trim().to_lowercase()).map(Millis::from) {
         Ok(span) if span > SPAN_MAX => Err(format!("{text:?} is more than ten years")),
         Ok(span) => Ok(span),

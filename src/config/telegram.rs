@@ -51,7 +51,7 @@ fn api_url<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
 
 impl TelegramConfig {
     /// Reads a proxy's address. As for curl, one with no scheme is an HTTP proxy's.
-    pub fn parse_proxy(text: &str) -> Result<Url, &'static str> {
+    pub(crate) fn parse_proxy(text: &str) -> Result<Url, &'static str> {
         let scheme = if text.contains("://") { "" } else { "http://" };
         let is_proxy = |url: &Url| {
             matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") && url.has_host()

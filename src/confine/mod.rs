@@ -30,7 +30,7 @@ mod supervisor;
 mod waiting;
 
 pub use bounds::Bounds;
-pub use diff::{DiffServer, Visible, connect_to_diff_server};
+pub use diff::{Visible, connect_to_diff_server};
 pub use effect::{Authority, Effect, Held, HeldVerdict};
 pub use launch::{Confined, Plan, kill_descendants};
 pub use news::News;

@@ -11,7 +11,7 @@ use crate::protocol::{ErrorKind, Notification, RpcError, notification};
 
 /// Which socket a connection came to.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Role {
+pub(super) enum Role {
     /// `agent.sock`.
     Agent,
     /// The socket of the guest with this name.
@@ -21,7 +21,7 @@ pub enum Role {
 }
 
 /// One connection's peer.
-pub struct Caller {
+pub(super) struct Caller {
     /// Which socket it came to.
     pub role: Role,
     /// Its user.
@@ -60,7 +60,7 @@ impl Caller {
     }
 
     /// The person that the peer's credentials stand for, or that its channel named.
-    pub fn person(&self) -> Sender {
+    pub(super) fn person(&self) -> Sender {
         match &self.embedded {
             Some((person, _)) => person.clone(),
             None => crate::home::local_sender(self.uid),
@@ -68,12 +68,12 @@ impl Caller {
     }
 
     /// Whether it came through a guest's socket.
-    pub fn is_guest(&self) -> bool {
+    pub(super) fn is_guest(&self) -> bool {
         matches!(self.role, Role::Guest(_))
     }
 
     /// A sender that it names, as the ledger knows that sender: a guest's get its name in front.
-    pub fn scoped(&self, sender: Sender) -> Sender {
+    pub(super) fn scoped(&self, sender: Sender) -> Sender {
         match &self.role {
             Role::Guest(name) if !self.may_see(&sender) => Sender::new(format!("{name}:{sender}")),
             _ => sender,
@@ -81,7 +81,7 @@ impl Caller {
     }
 
     /// Whether it may know of this sender's requests. A guest may know only of its own.
-    pub fn may_see(&self, sender: &Sender) -> bool {
+    pub(super) fn may_see(&self, sender: &Sender) -> bool {
         match &self.role {
             Role::Guest(name) => {
                 sender.as_str().split_once(':').is_some_and(|(prefix, _)| prefix == &**name)
@@ -91,7 +91,7 @@ impl Caller {
     }
 
     /// Refuses a process that an agent host started, or one of which that cannot be told.
-    pub fn check_not_an_agent(&self, state: &State) -> Result<(), RpcError> {
+    pub(super) fn check_not_an_agent(&self, state: &State) -> Result<(), RpcError> {
         let is_unknown =
             self.embedded.is_none() && self.lineage.is_empty() && !state.hosts.is_empty();
         if self.role != Role::Approver
@@ -106,17 +106,17 @@ impl Caller {
     }
 
     /// Sends a notification without waiting. Says whether it went: the peer may be gone, or not reading.
-    pub fn notify(&self, params: &impl Notification) -> bool {
+    pub(super) fn notify(&self, params: &impl Notification) -> bool {
         self.outbox.try_send(notification(params)).is_ok()
     }
 
     /// Whether the connection has ended.
-    pub fn is_gone(&self) -> bool {
+    pub(super) fn is_gone(&self) -> bool {
         self.outbox.is_closed()
     }
 
     /// Waits for the connection to end.
-    pub async fn gone(&self) {
+    pub(super) async fn gone(&self) {
         self.outbox.closed().await;
     }
 }

@@ -12,7 +12,7 @@ use crate::approval::{Approval, Millis};
 use crate::protocol::{RpcError, Waiting, notification, response};
 
 /// It is answered exactly once: dropping it says that the daemon is stopping.
-pub struct Client {
+pub(super) struct Client {
     pub caller: Arc<Caller>,
     /// The id of its call, until that is answered.
     pub call: Option<Value>,
@@ -29,14 +29,14 @@ pub struct Client {
 
 impl Client {
     /// Tells it that its request waits for a person.
-    pub fn announce(&self, waiting: &Waiting) {
+    pub(super) fn announce(&self, waiting: &Waiting) {
         if self.notify {
             self.send(notification(waiting), None);
         }
     }
 
     /// Tells it what came of its request.
-    pub fn answer(&mut self, mut result: Result<Approval, RpcError>) {
+    pub(super) fn answer(&mut self, mut result: Result<Approval, RpcError>) {
         if let Ok(approval @ Approval { granted: true, .. }) = &mut result {
             approval.token = self.token.take();
         }

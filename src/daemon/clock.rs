@@ -7,7 +7,7 @@ use crate::{home, platform};
 
 /// Reads the wall clock, and a steady clock that goes on from the ledger's last record.
 #[derive(Debug, Clone, Copy)]
-pub struct Clock {
+pub(super) struct Clock {
     /// The machine's boot, with its uptime when the daemon started.
     pub boot: Boot,
     /// When the daemon started.
@@ -15,12 +15,12 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn resume(state: &State) -> io::Result<Self> {
+    pub(super) fn resume(state: &State) -> io::Result<Self> {
         let boot = home::boot()?;
         Ok(Self { boot, started: state.resume(chrono::Utc::now().into(), boot) })
     }
 
-    pub fn now(&self) -> Moment {
+    pub(super) fn now(&self) -> Moment {
         let running = Millis(Millis::from(platform::uptime()).0.saturating_sub(self.boot.uptime.0));
         Moment { wall: chrono::Utc::now().into(), steady: (self.started + running).steady }
     }

@@ -35,13 +35,13 @@ const WAITS_MAX: usize = 1 << 24;
 const HALF_CLOSED_PROBE: Duration = Duration::from_millis(500);
 
 /// The memory that one side's connections share for incoming messages.
-pub struct Intake {
+pub(super) struct Intake {
     large_lines: Semaphore,
     in_hand: Arc<Semaphore>,
 }
 
 impl Intake {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             large_lines: Semaphore::new(LARGE_LINES_MAX),
             in_hand: Arc::new(Semaphore::new(IN_HAND_BYTES_MAX)),
@@ -49,7 +49,7 @@ impl Intake {
     }
 }
 
-pub async fn serve(
+pub(super) async fn serve(
     stream: UnixStream,
     role: Role,
     peer: UCred,

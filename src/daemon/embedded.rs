@@ -25,7 +25,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(telegram: Telegram, config: &Config) -> Self {
+    pub(super) fn new(telegram: Telegram, config: &Config) -> Self {
         Self {
             telegram: watch::Sender::new(telegram),
             telegram_config: watch::Sender::new(config.telegram.clone()),
@@ -34,7 +34,7 @@ impl Shared {
     }
 
     /// Takes in a commit, before anybody is told of it.
-    pub fn apply(&self, entries: &[Entry]) {
+    pub(super) fn apply(&self, entries: &[Entry]) {
         self.telegram.send_if_modified(|telegram| {
             entries.iter().for_each(|entry| telegram.apply(entry.at, &entry.event));
             entries.iter().any(|entry| {
@@ -44,7 +44,7 @@ impl Shared {
         });
     }
 
-    pub fn configure(&self, config: &Config) {
+    pub(super) fn configure(&self, config: &Config) {
         self.telegram_config.send_replace(config.telegram.clone());
     }
 }

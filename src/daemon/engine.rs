@@ -23,7 +23,7 @@ const AUTO_PREPARATIONS_MAX: usize = 8;
 pub(super) type Job = Box<dyn FnOnce(&mut Engine) + Send>;
 
 /// The daemon's state. Only the writer thread has it; others reach it through [`DaemonHandle::call`].
-pub struct Engine {
+pub(super) struct Engine {
     daemon: DaemonHandle,
     machine: Machine,
     now: Moment,
@@ -55,32 +55,32 @@ impl Engine {
     }
 
     /// The state, with whatever was due by [`now`](Self::now) ended.
-    pub fn state(&self) -> &State {
+    pub(super) fn state(&self) -> &State {
         self.machine.state()
     }
 
     /// The time of the current job.
-    pub fn now(&self) -> Moment {
+    pub(super) fn now(&self) -> Moment {
         self.now
     }
 
     /// Carries out a command of the rules.
-    pub fn run(&mut self, command: &Command) -> Result<(), Refusal> {
+    pub(super) fn run(&mut self, command: &Command) -> Result<(), Refusal> {
         self.machine.run(command, self.now)
     }
 
     /// Records a fact. All that one job records is stored in one commit.
-    pub fn record(&mut self, draft: impl Into<Draft>) {
+    pub(super) fn record(&mut self, draft: impl Into<Draft>) {
         self.machine.record(draft, self.now);
     }
 
     /// The entry at `seq`, committed or not. Off this thread, [`DaemonHandle::entry`] holds nobody up.
-    pub fn entry(&self, seq: Seq) -> Result<Entry, RpcError> {
+    pub(super) fn entry(&self, seq: Seq) -> Result<Entry, RpcError> {
         self.uncommitted(seq).cloned().map_or_else(|| self.daemon.entry(seq), Ok)
     }
 
     /// The verdict of a request that has ended.
-    pub fn approval(&self, request_id: RequestId) -> Result<Approval, RpcError> {
+    pub(super) fn approval(&self, request_id: RequestId) -> Result<Approval, RpcError> {
         let unknown = || RpcError::from(Refusal::Unknown(request_id));
         let case = self.state().history.case(request_id).ok_or_else(unknown)?;
         let entry = self.entry(case.ending().ok_or_else(unknown)?.seq)?;
@@ -88,7 +88,7 @@ impl Engine {
     }
 
     /// The requests that need a person, oldest first: those that no batch is about to grant.
-    pub fn cards(&self) -> impl Iterator<Item = &Pending> + Clone {
+    pub(super) fn cards(&self) -> impl Iterator<Item = &Pending> + Clone {
         let state = self.state();
         state
             .pending
@@ -97,12 +97,12 @@ impl Engine {
     }
 
     /// Everybody who has been shown a pending request's card since the daemon started.
-    pub fn viewers(&self, request_id: RequestId) -> impl Iterator<Item = &Sender> {
+    pub(super) fn viewers(&self, request_id: RequestId) -> impl Iterator<Item = &Sender> {
         self.waiters.viewers(request_id)
     }
 
     /// Runs `reply` once all that has been recorded so far is on disk, and never if that fails.
-    pub fn after_commit(&mut self, reply: impl FnOnce() + Send + 'static) {
+    pub(super) fn after_commit(&mut self, reply: impl FnOnce() + Send + 'static) {
         self.replies.push(Box::new(reply));
     }
 

@@ -12,7 +12,7 @@ use crate::approval::{
 use crate::protocol::{AttachParams, ErrorKind, Grant, RedeemParams, RpcError, Standing};
 
 /// Adds the methods of executors.
-pub fn add_methods(router: &mut Router) {
+pub(super) fn add_methods(router: &mut Router) {
     router.add(redeem).add(attach);
 }
 
@@ -100,14 +100,14 @@ async fn attach(
 }
 
 /// The running command behind a held effect.
-pub struct HeldCommand {
+pub(super) struct HeldCommand {
     request: Arc<Request>,
     details: Arc<RequestDetails>,
 }
 
 impl HeldCommand {
     /// Looks up the granted command with this id.
-    pub async fn find(
+    pub(super) async fn find(
         daemon: &DaemonHandle,
         caller: &Arc<Caller>,
         request_id: RequestId,
@@ -123,7 +123,7 @@ impl HeldCommand {
     }
 
     /// Ties an effect's request to this command, so that a batch has to cover both.
-    pub fn tie(&self, effect: &mut Request, details: &mut RequestDetails) {
+    pub(super) fn tie(&self, effect: &mut Request, details: &mut RequestDetails) {
         let own = effect.classes().cloned();
         effect.found.batch_classes = own.chain(self.request.program_classes()).collect();
         details.held_command = self.details.command();

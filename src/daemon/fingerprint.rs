@@ -18,11 +18,11 @@ use crate::protocol::{ApprovalRequest, Call};
 /// the kernel's time of its last change stand for the rest of it.
 const HASHED_BYTES_MAX: u64 = 16 << 20;
 
-pub struct Key([u8; 32]);
+pub(super) struct Key([u8; 32]);
 
 impl Key {
     /// The home's key, made if there is none. Losing it only turns retries into errors.
-    pub fn load(home: &Home) -> io::Result<Self> {
+    pub(super) fn load(home: &Home) -> io::Result<Self> {
         let path = home.keys().join("fingerprint");
         if let Some(bytes) = fs::read(&path).ok().and_then(|bytes| bytes.try_into().ok()) {
             return Ok(Self(bytes));
@@ -37,7 +37,7 @@ impl Key {
     }
 
     /// What `request` asks for, apart from when and how its client waits.
-    pub fn of_request(&self, request: &ApprovalRequest) -> serde_json::Result<Fingerprint> {
+    pub(super) fn of_request(&self, request: &ApprovalRequest) -> serde_json::Result<Fingerprint> {
         let mut content = ApprovalRequest {
             notify: false,
             requested_at: None,
@@ -53,7 +53,7 @@ impl Key {
     }
 
     /// The same for a raw call. Its judgement is no part of it, since the disk can change.
-    pub fn of_call(&self, call: &Call) -> serde_json::Result<Fingerprint> {
+    pub(super) fn of_call(&self, call: &Call) -> serde_json::Result<Fingerprint> {
         let mut content = Call {
             notify: false,
             subagent: None,
@@ -72,14 +72,14 @@ impl Key {
 
     /// The token that lets an executor run `command` under this request. Nothing has to be kept
     /// for it, so it outlives a restart.
-    pub fn token(&self, request_id: RequestId, command: &str) -> String {
+    pub(super) fn token(&self, request_id: RequestId, command: &str) -> String {
         let mut hasher = blake3::Hasher::new_keyed(&blake3::derive_key("myclaw token", &self.0));
         let seal = finish(hasher.update(request_id.0.as_bytes()).update(command.as_bytes()));
         format!("{}{}", request_id.0.simple(), seal.0.simple())
     }
 
     /// The request that `token` was issued for, if that was for `command`.
-    pub fn redeem(&self, token: &str, command: &str) -> Option<RequestId> {
+    pub(super) fn redeem(&self, token: &str, command: &str) -> Option<RequestId> {
         let request_id = token.get(..32)?.parse().ok()?;
         // Comparing digests takes the same time however much of a guess is right.
         let issued = blake3::hash(self.token(request_id, command).as_bytes());
@@ -87,7 +87,7 @@ impl Key {
     }
 
     /// The content of the file at `path`, or `None` if no file is there that can be read.
-    pub fn of_file(&self, path: &Path) -> Option<Fingerprint> {
+    pub(super) fn of_file(&self, path: &Path) -> Option<Fingerprint> {
         let file = open_regular(path).ok()?;
         let found = file.metadata().ok()?;
         let mut hasher = blake3::Hasher::new_keyed(&self.0);

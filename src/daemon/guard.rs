@@ -11,7 +11,7 @@ const SHELLS: [&str; 9] = ["sh", "bash", "dash", "zsh", "fish", "ksh", "ash", "b
 const INTERPRETERS: [&str; 4] = ["node", "bun", "deno", "python"];
 
 /// The nearest ancestor of `hook` that is not a shell, if it is the host called `name`.
-pub fn host_of(hook: &Process, name: &str) -> Option<ProcessId> {
+pub(super) fn host_of(hook: &Process, name: &str) -> Option<ProcessId> {
     let ancestor =
         hook.clone().lineage().skip(1).find(|process| !SHELLS.contains(&process.name.as_str()))?;
     is_host(name, &ancestor.name, &ancestor.arguments().unwrap_or_default())

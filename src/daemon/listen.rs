@@ -27,7 +27,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 const GUEST_CONNECTIONS_MAX: usize = 256;
 
 /// The bound sockets. Dropping this removes their files.
-pub struct Sockets(Vec<Socket>);
+pub(super) struct Sockets(Vec<Socket>);
 
 struct Socket {
     path: PathBuf,
@@ -48,7 +48,7 @@ struct Allowance {
 
 impl Sockets {
     /// Binds every socket. The caller holds the home's lock.
-    pub fn bind(home: &Home, guests: &[Guest]) -> anyhow::Result<Self> {
+    pub(super) fn bind(home: &Home, guests: &[Guest]) -> anyhow::Result<Self> {
         let mut sockets = Vec::new();
         for Guest { name, socket } in guests {
             let path = crate::policy::expand_home(socket, &user_home()?);
@@ -65,22 +65,22 @@ impl Sockets {
     }
 
     /// Starts to serve connections on all of them.
-    pub fn accept(&mut self, daemon: &DaemonHandle) -> std::io::Result<()> {
+    pub(super) fn accept(&mut self, daemon: &DaemonHandle) -> std::io::Result<()> {
         self.0.iter_mut().try_for_each(|socket| socket.accept(daemon.clone()))
     }
 
     /// The folders that they are in.
-    pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
+    pub(super) fn folders(&self) -> impl Iterator<Item = PathBuf> {
         self.0.iter().filter_map(|socket| socket.path.parent().map(Path::to_owned))
     }
 
     /// Whether each still has its file.
-    pub fn are_in_place(&self) -> bool {
+    pub(super) fn are_in_place(&self) -> bool {
         self.0.iter().all(Socket::is_in_place)
     }
 
     /// Binds those again whose files have gone. One that fails does not keep the others from it.
-    pub fn replace_missing(&mut self) -> anyhow::Result<()> {
+    pub(super) fn replace_missing(&mut self) -> anyhow::Result<()> {
         let missing = self.0.iter_mut().filter(|socket| !socket.is_in_place());
         missing.map(Socket::replace).fold(Ok(()), Result::and)
     }

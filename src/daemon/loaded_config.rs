@@ -11,7 +11,7 @@ type LazyPolicy =
     LazyLock<Result<Policy, PolicyError>, Box<dyn FnOnce() -> Result<Policy, PolicyError> + Send>>;
 
 /// One reading of the configuration, with what is built from it.
-pub struct LoadedConfig {
+pub(super) struct LoadedConfig {
     /// The file.
     pub file: Config,
     /// Its part that decides verdicts.
@@ -48,7 +48,7 @@ pub(super) struct Current {
 }
 
 impl Current {
-    pub fn load(home: &Home) -> Result<Self, ConfigError> {
+    pub(super) fn load(home: &Home) -> Result<Self, ConfigError> {
         let (file, config) = ConfigFile::open(home)?;
         Ok(Self {
             file,
@@ -59,22 +59,22 @@ impl Current {
     }
 
     /// Leaves word of this reading for the hooks.
-    pub fn remember(&mut self) {
+    pub(super) fn remember(&mut self) {
         self.file.remember();
     }
 
     /// Whether the latest look at the file may have fallen into the middle of a save.
-    pub fn is_being_saved(&self) -> bool {
+    pub(super) fn is_being_saved(&self) -> bool {
         self.is_being_saved
     }
 
     /// The rules in force, and the fault in the file if it has one.
-    pub fn seen(&self) -> (Arc<LoadedConfig>, Option<ConfigError>) {
+    pub(super) fn seen(&self) -> (Arc<LoadedConfig>, Option<ConfigError>) {
         (self.last_good.clone(), self.error.clone())
     }
 
     /// Reads the file again if it has changed, and says whether that gave new rules.
-    pub fn refresh(&mut self, home: &Home) -> bool {
+    pub(super) fn refresh(&mut self, home: &Home) -> bool {
         let state = self.file.look();
         self.is_being_saved = matches!(state, FileState::BeingSaved);
         let FileState::Changed(config) = state else { return false };
@@ -91,7 +91,7 @@ impl Current {
         self.error.is_none()
     }
 
-    pub fn last_good(&self) -> &Arc<LoadedConfig> {
+    pub(super) fn last_good(&self) -> &Arc<LoadedConfig> {
         &self.last_good
     }
 }

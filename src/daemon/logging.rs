@@ -15,7 +15,7 @@ const LOG_BYTES_MAX: u64 = 4 << 20;
 
 /// Where the log goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Log {
+pub(crate) enum Log {
     /// To the standard error that the daemon was given.
     Stderr,
     /// To `daemon.log` in the home, which takes the place of standard error.
@@ -23,7 +23,7 @@ pub enum Log {
 }
 
 /// Starts the log at the level that `MYCLAW_LOG` names, else `info`.
-pub fn start_logging(home: &Home, log: Log) -> anyhow::Result<()> {
+pub(crate) fn start_logging(home: &Home, log: Log) -> anyhow::Result<()> {
     if log == Log::File {
         home.create()?;
         redirect(home).map_err(|cause| home.unwritable(cause))?;

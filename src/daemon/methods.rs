@@ -16,7 +16,7 @@ use crate::protocol::{
 };
 
 /// Every method of the daemon.
-pub fn router() -> Router {
+pub(super) fn router() -> Router {
     let mut router = Router::default();
     router.add(withdraw).add(decide).add(watch).add(autonomy).add(revoke_batch);
     router.add(tutor_list).add(tutor_unmute);

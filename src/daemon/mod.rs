@@ -35,11 +35,11 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit, umask};
 use tokio::signal::unix::{SignalKind, signal};
 
 use caller::{Caller, Role};
-pub use embedded::Embedding;
+pub(crate) use embedded::Embedding;
 use engine::Engine;
 use handle::DaemonHandle;
 use loaded_config::LoadedConfig;
-pub use logging::{Log, start_logging};
+pub(crate) use logging::{Log, start_logging};
 use router::Router;
 
 use crate::home::{Holder, Home, Lock};

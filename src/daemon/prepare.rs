@@ -9,7 +9,11 @@ use crate::policy::{Context, Policy};
 use crate::text::mask;
 
 /// Runs on the pool.
-pub fn prepare(daemon: &DaemonHandle, request: &Request, details: &RequestDetails) -> Prepared {
+pub(super) fn prepare(
+    daemon: &DaemonHandle,
+    request: &Request,
+    details: &RequestDetails,
+) -> Prepared {
     let config = daemon.config();
     let unchanged = || match change(daemon, &config.policy, details) {
         Some(reason) => Err(Prepared::Failed(Withdrawal::Changed, mask(&reason).into_owned())),

@@ -15,11 +15,11 @@ type Handler = Box<dyn Fn(DaemonHandle, Arc<Caller>, &RawValue) -> Answering + S
 
 /// Every method of the daemon.
 #[derive(Default)]
-pub struct Router(HashMap<&'static str, (Audience, Handler)>);
+pub(super) struct Router(HashMap<&'static str, (Audience, Handler)>);
 
 impl Router {
     /// Has `handler` answer the method whose parameters it takes.
-    pub fn add<M: Method, F>(
+    pub(super) fn add<M: Method, F>(
         &mut self,
         handler: impl Fn(DaemonHandle, Arc<Caller>, M) -> F + Send + Sync + 'static,
     ) -> &mut Self
@@ -36,7 +36,7 @@ impl Router {
     }
 
     /// Carries out a call, if `caller`'s socket has the method.
-    pub async fn call(
+    pub(super) async fn call(
         &self,
         daemon: &DaemonHandle,
         caller: &Arc<Caller>,

@@ -28,17 +28,17 @@ struct Slot {
 }
 
 #[derive(Default)]
-pub struct Waiters(HashMap<RequestId, Slot>);
+pub(super) struct Waiters(HashMap<RequestId, Slot>);
 
 /// The request that a ticket is for. A ticket names it so that a late answer can be told what
 /// became of it, even after a restart.
-pub fn ticket_request(ticket: &str) -> Option<RequestId> {
+pub(super) fn ticket_request(ticket: &str) -> Option<RequestId> {
     ticket.split_once('.')?.0.parse().ok()
 }
 
 impl Waiters {
     /// Makes a place for a pending request, if it has none.
-    pub fn open(&mut self, request_id: RequestId, now: Moment) {
+    pub(super) fn open(&mut self, request_id: RequestId, now: Moment) {
         self.0.entry(request_id).or_insert_with(|| Slot {
             clients: Vec::new(),
             client_seen: now,
@@ -49,7 +49,7 @@ impl Waiters {
     }
 
     /// Adds a client to a request that has a place, or gives the client back if there are too many.
-    pub fn join(&mut self, request_id: RequestId, client: Client) -> Option<Client> {
+    pub(super) fn join(&mut self, request_id: RequestId, client: Client) -> Option<Client> {
         let Some(slot) = self.0.get_mut(&request_id) else { return Some(client) };
         slot.clients.retain(|(client, _)| !client.caller.is_gone());
         if slot.clients.len() >= CLIENTS_MAX {
@@ -60,7 +60,7 @@ impl Waiters {
     }
 
     /// Tells the clients that do not know yet. Says whether approvers have yet to be told.
-    pub fn announce(&mut self, waiting: &Waiting) -> bool {
+    pub(super) fn announce(&mut self, waiting: &Waiting) -> bool {
         let Some(slot) = self.0.get_mut(&waiting.request_id) else { return false };
         for (client, is_told) in &mut slot.clients {
             if !std::mem::replace(is_told, true) {
@@ -71,25 +71,25 @@ impl Waiters {
     }
 
     /// Takes back the announcement to approvers. Says whether there had been one.
-    pub fn retract(&mut self, request_id: RequestId) -> bool {
+    pub(super) fn retract(&mut self, request_id: RequestId) -> bool {
         self.0.get_mut(&request_id).is_some_and(|slot| std::mem::take(&mut slot.is_announced))
     }
 
     /// Forgets a request that has ended, and gives the clients that wait for its verdict.
-    pub fn settle(&mut self, request_id: RequestId) -> impl Iterator<Item = Client> + use<> {
+    pub(super) fn settle(&mut self, request_id: RequestId) -> impl Iterator<Item = Client> + use<> {
         let clients = self.0.remove(&request_id).into_iter().flat_map(|slot| slot.clients);
         clients.map(|(client, _)| client)
     }
 
     /// Tells every client that no verdict will come.
-    pub fn fail(&mut self, error: &RpcError) {
+    pub(super) fn fail(&mut self, error: &RpcError) {
         for (mut client, _) in self.0.drain().flat_map(|(_, slot)| slot.clients) {
             client.answer(Err(error.clone()));
         }
     }
 
     /// Keeps a showing, and gives the ticket for it.
-    pub fn issue(&mut self, showing: Showing) -> String {
+    pub(super) fn issue(&mut self, showing: Showing) -> String {
         let ticket = format!("{}.{}", showing.request_id.0.simple(), Uuid::new_v4().simple());
         if let Some(slot) = self.0.get_mut(&showing.request_id) {
             slot.attended = showing.at;
@@ -102,7 +102,7 @@ impl Waiters {
     }
 
     /// The showing behind a ticket, if it was issued to `approver`.
-    pub fn redeem(&self, ticket: &str, approver: &Sender) -> Option<&Showing> {
+    pub(super) fn redeem(&self, ticket: &str, approver: &Sender) -> Option<&Showing> {
         let mut tickets = self.0.get(&ticket_request(ticket)?)?.tickets.iter();
         tickets
             .find(|(issued, showing)| issued == ticket && showing.approver == *approver)
@@ -110,7 +110,7 @@ impl Waiters {
     }
 
     /// Everybody who has been shown a request's card.
-    pub fn viewers(&self, request_id: RequestId) -> impl Iterator<Item = &Sender> {
+    pub(super) fn viewers(&self, request_id: RequestId) -> impl Iterator<Item = &Sender> {
         self.0
             .get(&request_id)
             .into_iter()
@@ -119,13 +119,13 @@ impl Waiters {
     }
 
     /// Notes that an approver is in reach of every request.
-    pub fn attend(&mut self, now: Moment) {
+    pub(super) fn attend(&mut self, now: Moment) {
         self.0.values_mut().for_each(|slot| slot.attended = now);
     }
 
     /// The requests that have gone too long with no client or no approver. This has to be called
     /// often while any is pending, since it is also how a client is seen to be still there.
-    pub fn abandoned(&mut self, now: Moment) -> Vec<(RequestId, Withdrawal)> {
+    pub(super) fn abandoned(&mut self, now: Moment) -> Vec<(RequestId, Withdrawal)> {
         let abandoned = self.0.iter_mut().filter_map(|(request_id, slot)| {
             if !slot.clients.is_empty() {
                 slot.client_seen = now;

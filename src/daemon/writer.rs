@@ -22,12 +22,12 @@ const GROUP_MAX: usize = 256;
 /// the wall clock being set, and a client's leaving wakes nobody. An idle daemon does not wake.
 const PENDING_CHECK: Duration = Duration::from_millis(250);
 
-pub enum Message {
+pub(super) enum Message {
     Job(Job),
     Stop,
 }
 
-pub struct Writer {
+pub(super) struct Writer {
     daemon: DaemonHandle,
     engine: Engine,
     eraser: Eraser,
@@ -40,7 +40,7 @@ pub struct Writer {
 
 impl Writer {
     /// Records the start of this daemon, and gives the handle that the writer will serve.
-    pub fn start(
+    pub(super) fn start(
         home: &Home,
         config: Current,
         opened: Opened,
@@ -82,7 +82,7 @@ impl Writer {
     }
 
     /// Starts the thread. The receiver gets its result, or an error if it panics.
-    pub fn spawn(mut self) -> std::io::Result<oneshot::Receiver<Result<(), LedgerError>>> {
+    pub(super) fn spawn(mut self) -> std::io::Result<oneshot::Receiver<Result<(), LedgerError>>> {
         let (done, result) = oneshot::channel();
         let thread = std::thread::Builder::new().name("writer".to_owned());
         thread.stack_size(super::STACK_BYTES).spawn(move || {

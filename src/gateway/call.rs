@@ -9,20 +9,20 @@ use crate::protocol::{Asked, Call};
 use crate::text::{diff, mask};
 
 /// How long a call waits while no approver is reachable, unless it is told otherwise.
-pub const PATIENCE: &str = "20s";
+pub(crate) const PATIENCE: &str = "20s";
 
 /// Larger edits go as a digest and a diff. Even text of which every byte needs an escape then fits
 /// into one message.
 const EDIT_BYTES_MAX: usize = 128 << 10;
 
 /// The time `span` from now.
-pub fn from_now(span: Millis) -> Timestamp {
+pub(crate) fn from_now(span: Millis) -> Timestamp {
     Timestamp::from(chrono::Utc::now()) + span
 }
 
 /// What to send for `call`. The daemon cannot see a guest's disk, so a guest states what its own
 /// policy found, and the daemon checks that as it would any claim.
-pub fn asked(call: Call, judge: impl FnOnce(&Call) -> Judgement) -> Asked {
+pub(crate) fn asked(call: Call, judge: impl FnOnce(&Call) -> Judgement) -> Asked {
     match crate::client::is_guest() {
         true => {
             let judgement = judge(&call);
@@ -33,13 +33,13 @@ pub fn asked(call: Call, judge: impl FnOnce(&Call) -> Judgement) -> Asked {
 }
 
 /// The start of the first line of `text` that is not blank, masked.
-pub fn first_line(text: &str, chars_max: usize) -> Option<String> {
+pub(crate) fn first_line(text: &str, chars_max: usize) -> Option<String> {
     // The mask comes first, because the start of a secret may not be known for one.
     Some(mask(text.trim()).lines().next()?.chars().take(chars_max).collect())
 }
 
 /// What a model is told about a call that did not run.
-pub fn refusal(approval: &Approval) -> String {
+pub(crate) fn refusal(approval: &Approval) -> String {
     let advice = match approval.via {
         // The person's own words say what to do next.
         Via::Explicit if approval.reason.is_some() => "",
@@ -50,7 +50,7 @@ pub fn refusal(approval: &Approval) -> String {
 }
 
 /// What a model is told when there was no asking.
-pub fn failure(error: &anyhow::Error) -> String {
+pub(crate) fn failure(error: &anyhow::Error) -> String {
     format!("Not run. myclaw could not ask: {error:#}. Tell the user.")
 }
 
@@ -62,7 +62,7 @@ fn size(value: &Value) -> usize {
 }
 
 /// Puts a digest and a bounded diff in place of a large edit, so that the call fits into a message.
-pub fn shrink_edit(call: &mut Call, judgement: &Judgement) {
+pub(crate) fn shrink_edit(call: &mut Call, judgement: &Judgement) {
     let (Value::Object(args), JudgedAs::Tool(tool)) = (&mut call.args, &mut call.judged_as) else {
         return;
     };

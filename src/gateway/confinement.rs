@@ -6,7 +6,7 @@ use crate::confine::{self, Support, Unsupported};
 
 /// What holds a command that myclaw runs here.
 #[derive(Debug, Clone, Copy)]
-pub enum Confiner {
+pub(crate) enum Confiner {
     /// The kernel.
     Kernel(Support),
     /// The boundary around this guest.
@@ -19,7 +19,7 @@ pub enum Confiner {
 
 impl Confiner {
     /// Finds out.
-    pub fn here(config: &Config) -> Self {
+    pub(crate) fn here(config: &Config) -> Self {
         if crate::client::is_guest() {
             Self::Guest
         } else if !config.confine.enabled {
@@ -30,7 +30,7 @@ impl Confiner {
     }
 
     /// The same, in the words of the policy and the ledger.
-    pub fn confinement(self) -> Confinement {
+    pub(crate) fn confinement(self) -> Confinement {
         match self {
             Self::Kernel(_) => Confinement::Kernel,
             Self::Guest => Confinement::HostSandbox,

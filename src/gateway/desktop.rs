@@ -16,7 +16,7 @@ const DESKTOP_VARIABLES: [&str; 3] = ["DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSIO
 const PANE_START: Duration = Duration::from_secs(10);
 
 /// Opens a pane if nobody is watching, and raises a notification.
-pub fn announce(sender: &Sender, class: &EffectClass, is_attended: bool) {
+pub(super) fn announce(sender: &Sender, class: &EffectClass, is_attended: bool) {
     let is_attended = is_attended || is_set("TMUX") && open_pane().is_some();
     notify(sender, class, is_attended);
 }

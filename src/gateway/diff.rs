@@ -22,7 +22,7 @@ const QUESTION_BYTES_MAX: u64 = 4096;
 
 /// Which turns are meant. With neither field, the latest.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Query {
+pub(crate) struct Query {
     /// The start of a trace's id, or of a request's.
     pub trace: Option<String>,
     /// How many of the latest.
@@ -31,7 +31,7 @@ pub struct Query {
 
 /// All about the changes but their lines. Paths are absolute, and no text is escaped.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Overview {
+pub(crate) struct Overview {
     /// Each turn's title and whether it was undone, the latest first.
     pub turns: Vec<(String, bool)>,
     /// The root of the caller's project.
@@ -48,7 +48,7 @@ pub struct Overview {
 
 /// A file that differs.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct ListedFile {
+pub(crate) struct ListedFile {
     /// Where it is.
     pub path: OsString,
     /// How it differs.
@@ -60,10 +60,10 @@ pub struct ListedFile {
 }
 
 /// Gives the diff of the file at some place in [`Overview::files`].
-pub type Diffs = Box<dyn FnMut(usize) -> anyhow::Result<FileDiff>>;
+pub(crate) type Diffs = Box<dyn FnMut(usize) -> anyhow::Result<FileDiff>>;
 
 /// Compares the files of the turns that `query` means in the folder `cwd`.
-pub fn compare(query: Query, cwd: &Path) -> anyhow::Result<(Overview, Diffs)> {
+pub(crate) fn compare(query: Query, cwd: &Path) -> anyhow::Result<(Overview, Diffs)> {
     let Some(stream) = confine::connect_to_diff_server() else {
         return read_store(query, cwd, None);
     };
@@ -128,7 +128,7 @@ fn read_store(
 }
 
 /// The supervisor's side: a [`Query`], and then any number of places in the list of files.
-pub fn serve(stream: TcpStream, visible: &Visible<'_>) {
+pub(crate) fn serve(stream: TcpStream, visible: &Visible<'_>) {
     // An error here means that the command has gone, or is not `myclaw diff`.
     let _ = answer_all(&mut BufReader::new(stream), visible);
 }

@@ -1,13 +1,13 @@
 //! The ways in which an agent's action reaches the daemon.
 
-pub mod call;
+pub(crate) mod call;
 mod confinement;
 mod desktop;
-pub mod diff;
-pub mod exec;
+pub(crate) mod diff;
+pub(crate) mod exec;
 mod handover;
-pub mod hook;
-pub mod mcp;
-pub mod run;
+pub(crate) mod hook;
+pub(crate) mod mcp;
+pub(crate) mod run;
 
-pub use confinement::Confiner;
+pub(crate) use confinement::Confiner;

@@ -18,7 +18,7 @@ const SYSTEM_FOLDERS: [&str; 3] = ["/usr", "/bin", "/sbin"];
 
 /// Why a command is not put to anybody.
 #[derive(Debug, thiserror::Error)]
-pub enum Unrunnable {
+pub(crate) enum Unrunnable {
     /// There is no such program.
     #[error("{0}: command not found. For shell syntax, use: myclaw run -- sh -c '...'")]
     NotFound(String),
@@ -34,7 +34,7 @@ pub enum Unrunnable {
 
 impl Unrunnable {
     /// The status that a shell gives for this.
-    pub fn exit_code(&self) -> u8 {
+    pub(crate) fn exit_code(&self) -> u8 {
         match self {
             Self::NotFound(_) => 127,
             Self::NotExecutable(_) | Self::NotText(_) => 126,
@@ -44,7 +44,7 @@ impl Unrunnable {
 
 /// A command whose program has been found. That very file is what runs.
 #[derive(Debug)]
-pub struct Program {
+pub(crate) struct Program {
     path: PathBuf,
     argv: Vec<String>,
     cwd: PathBuf,
@@ -52,7 +52,7 @@ pub struct Program {
 
 impl Program {
     /// Looks for the first of `words` as a shell in `cwd` would.
-    pub fn find(words: Vec<OsString>, cwd: PathBuf) -> Result<Self, Unrunnable> {
+    pub(crate) fn find(words: Vec<OsString>, cwd: PathBuf) -> Result<Self, Unrunnable> {
         let argv: Result<Vec<_>, _> = words.into_iter().map(OsString::into_string).collect();
         let argv = argv.map_err(Unrunnable::NotText)?;
         let name = argv.first().cloned().unwrap_or_default();
@@ -67,12 +67,12 @@ impl Program {
     }
 
     /// The program's name, as it was given.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.argv[0]
     }
 
     /// The call for this command.
-    pub fn call(&self, confinement: Confinement) -> Call {
+    pub(crate) fn call(&self, confinement: Confinement) -> Call {
         let mut args = json!({ "argv": self.argv });
         if !self.name().contains('/')
             && !SYSTEM_FOLDERS.iter().any(|folder| self.path.starts_with(folder))
@@ -89,7 +89,7 @@ impl Program {
     }
 
     /// What runs it.
-    pub fn command(&self) -> Executable {
+    pub(crate) fn command(&self) -> Executable {
         let argv = self.argv.iter().map(Into::into).collect();
         Executable { program: self.path.clone().into(), argv }
     }

@@ -13,12 +13,12 @@ use super::{Context, LedgerError};
 pub(super) struct Cancel(Arc<AtomicBool>);
 
 impl Cancel {
-    pub fn is_set(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
 
     /// Waits for `time`, or until it is set.
-    pub fn sleep(&self, time: Duration) {
+    pub(super) fn sleep(&self, time: Duration) {
         let end = Instant::now() + time;
         while !self.is_set() && Instant::now() < end {
             thread::park_timeout(end.saturating_duration_since(Instant::now()));
@@ -47,7 +47,7 @@ impl<T> Default for Background<T> {
 
 impl<T: Send + 'static> Background<T> {
     /// Starts `work`, which is to be looked at every `interval`. Nothing else may be running.
-    pub fn start(
+    pub(super) fn start(
         &mut self,
         name: &'static str,
         interval: Duration,
@@ -65,21 +65,21 @@ impl<T: Send + 'static> Background<T> {
 }
 
 impl<T> Background<T> {
-    pub fn is_running(&self) -> bool {
+    pub(super) fn is_running(&self) -> bool {
         self.running.is_some()
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(super) fn has_failed(&self) -> bool {
         self.has_failed
     }
 
     /// When to [`poll`](Self::poll), while work is running.
-    pub fn next_look(&self) -> Option<Instant> {
+    pub(crate) fn next_look(&self) -> Option<Instant> {
         self.running.as_ref().map(|running| running.next_look)
     }
 
     /// The result, if the work has ended.
-    pub fn poll(&mut self) -> Result<Option<T>, LedgerError> {
+    pub(super) fn poll(&mut self) -> Result<Option<T>, LedgerError> {
         match &mut self.running {
             Some(running) if !running.thread.is_finished() => {
                 running.next_look = Instant::now() + running.interval;
@@ -90,7 +90,7 @@ impl<T> Background<T> {
     }
 
     /// The result, if any work was running.
-    pub fn wait(&mut self) -> Result<Option<T>, LedgerError> {
+    pub(super) fn wait(&mut self) -> Result<Option<T>, LedgerError> {
         let Some(running) = self.running.take() else { return Ok(None) };
         let result = running.thread.join().unwrap_or(Err(LedgerError::Failed));
         self.has_failed |= result.is_err();

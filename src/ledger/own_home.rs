@@ -22,13 +22,13 @@ fn identity(file: &Metadata) -> (u64, u64) {
 }
 
 impl OwnHome {
-    pub fn new(home: &Home, mirror: &File) -> Result<Self, LedgerError> {
+    pub(super) fn new(home: &Home, mirror: &File) -> Result<Self, LedgerError> {
         let mirror = identity(&mirror.metadata().cannot("read", &home.mirror())?);
         Ok(Self { home: home.clone(), mirror: Arc::new(mirror.into()) })
     }
 
     /// Fails unless the home at its path is still this one.
-    pub fn check(&self) -> Result<(), LedgerError> {
+    pub(super) fn check(&self) -> Result<(), LedgerError> {
         let path = self.home.mirror();
         let own = platform::lock(&self.mirror);
         let found = files::optional(path.metadata()).cannot("read", &path)?;
@@ -40,21 +40,21 @@ impl OwnHome {
     }
 
     /// Puts the file `mirror`, which is at `from`, in the place of the home's mirror.
-    pub fn replace_mirror(&self, from: &Path, mirror: &File) -> Result<(), LedgerError> {
+    pub(crate) fn replace_mirror(&self, from: &Path, mirror: &File) -> Result<(), LedgerError> {
         let mut own = platform::lock(&self.mirror);
         *own = identity(&mirror.metadata().cannot("read", from)?);
         files::rename(from, &self.home.mirror())
     }
 
     /// Like [`files::replace`].
-    pub fn replace(&self, path: &Path, content: &[u8]) -> Result<(), LedgerError> {
+    pub(super) fn replace(&self, path: &Path, content: &[u8]) -> Result<(), LedgerError> {
         self.check()?;
         let staged = files::stage(path, content)?;
         self.rename(&staged, path)
     }
 
     /// Like [`files::rename`].
-    pub fn rename(&self, from: &Path, to: &Path) -> Result<(), LedgerError> {
+    pub(super) fn rename(&self, from: &Path, to: &Path) -> Result<(), LedgerError> {
         self.check()?;
         files::rename(from, to)
     }

@@ -135,7 +135,7 @@ pub(super) struct Filler<'a> {
 }
 
 impl Filler<'_> {
-    pub fn add(&mut self, frames: &[u8], ends_commit: bool) -> Result<(), LedgerError> {
+    pub(super) fn add(&mut self, frames: &[u8], ends_commit: bool) -> Result<(), LedgerError> {
         self.batch.extend_from_slice(frames);
         if ends_commit && self.batch.len() >= BATCH_LEN {
             self.store.write(&self.batch)?;
@@ -145,7 +145,7 @@ impl Filler<'_> {
     }
 
     /// Puts all that was added on the disk.
-    pub fn finish(self) -> Result<(), LedgerError> {
+    pub(super) fn finish(self) -> Result<(), LedgerError> {
         self.store.write(&self.batch)?;
         self.store.sync()
     }

@@ -27,7 +27,7 @@ pub(super) struct Survey {
 
 impl Survey {
     /// Replays sled from where `sum` stands, and then whatever the mirror has beyond it.
-    pub fn read(
+    pub(super) fn read(
         mut sum: Snapshot,
         store: &Store,
         mirror: Option<&Mirror>,

@@ -69,12 +69,12 @@ impl Cursor {
     /// About how much one call of [`read`](Self::read) gives.
     const READ_LEN: usize = 128 << 10;
 
-    pub fn new(wanted: Range<Seq>) -> Self {
+    pub(super) fn new(wanted: Range<Seq>) -> Self {
         Self { next: wanted.start, wanted, last: None }
     }
 
     /// Appends the next bytes to `out`, or none at the end.
-    pub fn read(&mut self, db: &sled::Db, out: &mut Vec<u8>) -> sled::Result<()> {
+    pub(super) fn read(&mut self, db: &sled::Db, out: &mut Vec<u8>) -> sled::Result<()> {
         use std::ops::Bound::{Excluded, Included};
         let start = match self.last {
             Some((seq, part)) => Excluded(key(seq, part)),

@@ -87,7 +87,7 @@ pub(super) struct Waiting {
 
 impl Waiting {
     /// Takes up the files of the requests that wait in `state`, and removes the others.
-    pub fn open(own: &OwnHome, state: &State) -> Result<Self, LedgerError> {
+    pub(super) fn open(own: &OwnHome, state: &State) -> Result<Self, LedgerError> {
         let folder = own.home.state_dir().join("waiting");
         let mut found = HashMap::new();
         let entries = files::optional(fs::read_dir(&folder)).cannot("read", &folder)?;
@@ -116,7 +116,10 @@ impl Waiting {
     }
 
     /// Marks the files whose cards have been shown, so that a restart does not forget it.
-    pub fn note_shown(&self, was_shown: impl Fn(RequestId) -> bool) -> Result<(), LedgerError> {
+    pub(crate) fn note_shown(
+        &self,
+        was_shown: impl Fn(RequestId) -> bool,
+    ) -> Result<(), LedgerError> {
         for (&request_id, stage) in self.files().iter_mut() {
             if !stage.is_shown && was_shown(request_id) {
                 let from = self.path(request_id, *stage);
@@ -131,7 +134,10 @@ impl Waiting {
 
     /// `entries` as they are to be recorded. The content of a request that they leave waiting is
     /// put in its file.
-    pub fn take_content<'a>(&self, entries: &'a [Entry]) -> Result<Cow<'a, [Entry]>, LedgerError> {
+    pub(crate) fn take_content<'a>(
+        &self,
+        entries: &'a [Entry],
+    ) -> Result<Cow<'a, [Entry]>, LedgerError> {
         let mut recorded = Cow::Borrowed(entries);
         for (index, entry) in entries.iter().enumerate() {
             if let (Event::Pending(request), Some(Details::Request(details))) =
@@ -172,7 +178,7 @@ impl Waiting {
     }
 
     /// Removes the files of the requests that the committed `entries` have ended.
-    pub fn release(&self, entries: &[Entry]) -> Result<(), LedgerError> {
+    pub(super) fn release(&self, entries: &[Entry]) -> Result<(), LedgerError> {
         let mut files = self.files();
         for request_id in entries.iter().filter_map(|entry| entry.event.settles()) {
             if let Some(stage) = files.remove(&request_id) {
@@ -184,7 +190,7 @@ impl Waiting {
     }
 
     /// Puts the files on the disk, so that the cards outlast a power cut.
-    pub fn sync(&self) -> Result<(), LedgerError> {
+    pub(super) fn sync(&self) -> Result<(), LedgerError> {
         let mut due = Vec::new();
         for (&request_id, stage) in self.files().iter_mut() {
             if !std::mem::replace(&mut stage.is_synced, true) {
@@ -204,7 +210,7 @@ impl Waiting {
     }
 
     /// `entry` with the content that its record omits, if it is a request that waits.
-    pub fn complete(&self, mut entry: Entry) -> Result<Entry, LedgerError> {
+    pub(super) fn complete(&self, mut entry: Entry) -> Result<Entry, LedgerError> {
         if let (Event::Pending(request), Some(Details::Request(details))) =
             (&entry.event, &mut entry.details)
             && let files = self.files()

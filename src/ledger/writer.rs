@@ -135,7 +135,7 @@ impl Ledger {
     }
 
     /// Takes a snapshot of `state` if one is due. It is saved with the next checkpoint.
-    pub fn offer_state(&mut self, state: &State) {
+    pub(crate) fn offer_state(&mut self, state: &State) {
         let Chores { snapshot_taken, checkpoint_due, .. } = self.chores;
         if snapshot_taken.is_none_or(|taken| taken.elapsed() >= SNAPSHOT_INTERVAL)
             && checkpoint_due.is_some_and(|due| due <= Instant::now())

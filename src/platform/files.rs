@@ -16,18 +16,18 @@ pub fn stamp(file: &Metadata) -> Stamp {
 }
 
 /// When the file, folder or link at `path` was made, if its file system keeps that.
-pub fn birth(path: &Path) -> Option<SystemTime> {
+pub(crate) fn birth(path: &Path) -> Option<SystemTime> {
     path.symlink_metadata().ok()?.created().ok()
 }
 
 /// The time by the clock that stamps files, which lags the precise one by up to a tick.
-pub fn file_clock() -> SystemTime {
+pub(crate) fn file_clock() -> SystemTime {
     let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_REALTIME_COARSE);
     SystemTime::UNIX_EPOCH + Duration::from(now.expect("Linux has had this clock since 2.6.32"))
 }
 
 /// Opens a file that a requester named. A pipe or a device could block, or act on being opened.
-pub fn open_regular(path: &Path) -> io::Result<File> {
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
     let irregular = || io::Error::other("not a regular file");
     if !path.metadata()?.is_file() {
         return Err(irregular());
@@ -38,7 +38,7 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 /// The text that an edit would replace, which is empty if there is no such file yet.
-pub fn present_text(path: &Path, bytes_max: u64) -> io::Result<String> {
+pub(crate) fn present_text(path: &Path, bytes_max: u64) -> io::Result<String> {
     match open_regular(path) {
         Ok(file) if file.metadata()?.len() > bytes_max => Err(io::ErrorKind::FileTooLarge.into()),
         Ok(file) => io::read_to_string(file.take(bytes_max)),
@@ -71,14 +71,14 @@ pub fn watch_folder(folder: &std::path::Path) -> io::Result<std::fs::File> {
 }
 
 /// Sets the mode of the entry `name` in `folder`. It fails on a symlink, and never follows one.
-pub fn set_mode_at(folder: impl AsFd, name: &[u8], mode: u32) -> io::Result<()> {
+pub(crate) fn set_mode_at(folder: impl AsFd, name: &[u8], mode: u32) -> io::Result<()> {
     use nix::sys::stat::{FchmodatFlags, Mode, fchmodat};
     Ok(fchmodat(folder, name, Mode::from_bits_truncate(mode), FchmodatFlags::NoFollowSymlink)?)
 }
 
 /// Takes or gives up a lock on one byte of `file`, the one whose position is this process's session.
 /// It is `false` if another process has that lock.
-pub fn lock_for_session(file: impl AsFd, is_wanted: bool) -> bool {
+pub(crate) fn lock_for_session(file: impl AsFd, is_wanted: bool) -> bool {
     use nix::errno::Errno;
     // SAFETY: the structure holds only integers.
     let mut range: libc::flock = unsafe { std::mem::zeroed() };

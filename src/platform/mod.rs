@@ -36,12 +36,12 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// The user that this process acts as.
-pub fn own_uid() -> u32 {
+pub(crate) fn own_uid() -> u32 {
     Uid::effective().as_raw()
 }
 
 /// A user's login name, if they have one.
-pub fn user_name(uid: u32) -> Option<String> {
+pub(crate) fn user_name(uid: u32) -> Option<String> {
     Some(User::from_uid(Uid::from_raw(uid)).ok()??.name)
 }
 
@@ -65,6 +65,6 @@ pub fn readable<'a>(
 }
 
 /// Whether the other end of a pipe, socket or terminal has gone.
-pub fn has_hung_up(file: impl AsFd) -> bool {
+pub(crate) fn has_hung_up(file: impl AsFd) -> bool {
     poll(&mut [PollFd::new(file.as_fd(), PollFlags::empty())], PollTimeout::ZERO) == Ok(1)
 }

@@ -61,7 +61,7 @@ impl Process {
     }
 
     /// This process, then its parent, and so on for as far as they can be seen.
-    pub fn lineage(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn lineage(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |child| Self::of(child.parent).ok()).take(ANCESTORS_MAX)
     }
 
@@ -76,7 +76,7 @@ impl Process {
     }
 
     /// The device and inode of each file that it has open, as far as that can be seen.
-    pub fn open_files(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
+    pub(crate) fn open_files(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
         let entries = std::fs::read_dir(format!("/proc/{}/fd", self.pid)).into_iter().flatten();
         entries.filter_map(|entry| {
             // With this flag, a network file system that hangs is not asked.

@@ -58,12 +58,12 @@ pub fn send(pid: u32, signal: Signal) {
 }
 
 /// Sends a signal to the process group that `leader` leads.
-pub fn send_to_group(leader: u32, signal: Signal) {
+pub(crate) fn send_to_group(leader: u32, signal: Signal) {
     let _ = nix::sys::signal::killpg(Pid::from_raw(leader.cast_signed()), signal);
 }
 
 /// Has `signal` do to this process what it does by default. After a stop, this returns.
-pub fn undergo(signal: Signal) {
+pub(crate) fn undergo(signal: Signal) {
     let earlier = set(signal, SigHandler::SigDfl);
     let _ = raise(signal);
     if let Ok(earlier) = earlier {
@@ -158,7 +158,7 @@ impl Signals {
 
     /// Catches what concerns a prompt. If the prompt is still there a few seconds after a signal
     /// asked for the end, `before_exit` runs and the process exits.
-    pub fn catch_for_prompt(before_exit: fn()) -> io::Result<Self> {
+    pub(crate) fn catch_for_prompt(before_exit: fn()) -> io::Result<Self> {
         let watchdog = start_watchdog(before_exit)?;
         let mut signals = Self::catch(ENDING.into_iter().chain([SIGTSTP, SIGCONT, SIGWINCH]))?;
         ALARM.store(signals.watchdog.insert(watchdog).0.as_raw_fd(), SeqCst);
@@ -181,7 +181,7 @@ impl Signals {
     }
 
     /// All that have come and were not taken, oldest first.
-    pub fn take_all(&self) -> Vec<Caught> {
+    pub(crate) fn take_all(&self) -> Vec<Caught> {
         self.read_queue();
         self.caught.take()
     }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 /// The exit status that blocks a call on every host, together with a message.
-pub const BLOCK: u8 = 2;
+pub(crate) const BLOCK: u8 = 2;
 
 /// How long after a deadline the daemon's own verdict can still come.
 const GRACE_SECONDS: u64 = 10;
 
 /// What the model is told when the host interrupts the hook.
-pub const INTERRUPTED: &str = "Not run. myclaw was interrupted while it asked.\n";
+pub(crate) const INTERRUPTED: &str = "Not run. myclaw was interrupted while it asked.\n";
 const LATE: &str = "Not run. myclaw got no verdict in time. The user should run `myclaw doctor`.\n";
 const CRASHED: &str = "Not run. myclaw failed while it checked this call. Tell the user.\n";
 
@@ -21,7 +21,7 @@ static DEFERS_INTERRUPTS: AtomicBool = AtomicBool::new(false);
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// From now on, the process cannot end by a fault without blocking, nor outlast `deadline` by much.
-pub fn arm(deadline: impl Into<Duration>) {
+pub(crate) fn arm(deadline: impl Into<Duration>) {
     use Signal::*;
     std::panic::set_hook(Box::new(|_| block(CRASHED)));
     // The handler runs on the spare stack, since the fault may be that the usual one is full.
@@ -46,12 +46,12 @@ pub fn reset(deadline: impl Into<Duration>) {
 }
 
 /// Leaves the next interrupt to [`is_given_up`], so that a card can be withdrawn first.
-pub fn defer_interrupts() {
+pub(crate) fn defer_interrupts() {
     DEFERS_INTERRUPTS.store(true, Ordering::Relaxed);
 }
 
 /// Whether the host has interrupted the hook, or no longer reads its answer.
-pub fn is_given_up() -> bool {
+pub(crate) fn is_given_up() -> bool {
     IS_INTERRUPTED.load(Ordering::Relaxed) || super::has_hung_up(io::stdout())
 }
 

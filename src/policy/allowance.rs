@@ -155,7 +155,7 @@ fn servers_in(text: &str) -> Vec<String> {
 
 impl Policy {
     /// The caches that any confined command may write, resolved. They need not exist.
-    pub fn cache_folders(&self) -> Vec<PathBuf> {
+    pub(crate) fn cache_folders(&self) -> Vec<PathBuf> {
         let lists = Registry::ALL.iter().map(|registry| needs(*registry).caches);
         let folders = ["~/.cache"].into_iter().chain(lists).flat_map(|list| self.paths_in(list));
         let moved = |folder: &Path| {
@@ -173,7 +173,7 @@ impl Policy {
     }
 
     /// The package registries that installers use here, each as `HOST:PORT`.
-    pub fn registry_hosts(&self) -> Vec<String> {
+    pub(crate) fn registry_hosts(&self) -> Vec<String> {
         let hosts = |registry: &Registry| {
             let allow = Allow { registry: Some(*registry), ..Allow::default() };
             self.allowance(&allow).all_hosts(|name| std::env::var(name).ok())

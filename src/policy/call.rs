@@ -44,7 +44,7 @@ pub enum Annotation {
 
 impl Policy {
     /// The effects of a call with these arguments.
-    pub fn analyse(&self, judged_as: &JudgedAs, args: &Value, context: &Context) -> Effects {
+    pub(crate) fn analyse(&self, judged_as: &JudgedAs, args: &Value, context: &Context) -> Effects {
         let JudgedAs::Tool(tool) = judged_as else {
             return self
                 .analyse_argv(&Vec::deserialize(&args["argv"]).unwrap_or_default(), context);
@@ -84,7 +84,7 @@ impl Policy {
     }
 
     /// The effects of changes to files, as a file tool makes them. The paths are absolute.
-    pub fn analyse_changes<'p>(
+    pub(crate) fn analyse_changes<'p>(
         &self,
         changes: impl IntoIterator<Item = (&'p Path, Change)>,
         context: &Context,

@@ -22,7 +22,7 @@ crate::words! {
 
 impl Dialect {
     /// The dialect of the shell with this name or path.
-    pub fn of_program(program: &str) -> Self {
+    pub(crate) fn of_program(program: &str) -> Self {
         match program.rsplit('/').next() {
             Some("bash") => Self::Bash,
             Some("zsh") => Self::Zsh,

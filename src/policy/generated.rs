@@ -43,11 +43,11 @@ const NAMES: [(&str, Generated, Holds); 11] = [
 impl Generated {
     /// The files by which a tool marks a folder as its own. The first that is there decides: uv
     /// puts both into a virtual environment.
-    pub const MARKERS: [(&str, Self); 2] =
+    pub(crate) const MARKERS: [(&str, Self); 2] =
         [("pyvenv.cfg", Self::Dependencies), ("CACHEDIR.TAG", Self::Output)];
 
     /// What a folder of this name usually holds.
-    pub fn by_name(name: impl AsRef<OsStr>) -> Option<Self> {
+    pub(crate) fn by_name(name: impl AsRef<OsStr>) -> Option<Self> {
         NAMES.iter().find(|(known, ..)| name.as_ref() == *known).map(|(_, kind, _)| *kind)
     }
 
@@ -86,7 +86,7 @@ const DOWNLOADS: &str = "ms-playwright Cypress puppeteer selenium prisma hugging
 
 impl ToolCache {
     /// What an entry of this name is, if it is a tool's.
-    pub fn by_name(name: &OsStr) -> Option<Self> {
+    pub(crate) fn by_name(name: &OsStr) -> Option<Self> {
         let lists = [(DISPOSABLE, Self::Disposable), (DOWNLOADS, Self::Downloads)];
         let name = name.to_string_lossy();
         lists.into_iter().find(|(names, _)| is_listed(&name, names)).map(|(_, kind)| kind)
@@ -96,7 +96,7 @@ impl ToolCache {
 impl Policy {
     /// The scratch folders that people keep things in too, resolved: the temporary ones, and the
     /// user's cache folder.
-    pub fn shared_scratch_folders(&self) -> Vec<PathBuf> {
+    pub(crate) fn shared_scratch_folders(&self) -> Vec<PathBuf> {
         let moved = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
         let caches = moved.into_iter().chain([self.home.join(".cache")]);
         let caches =

@@ -166,7 +166,7 @@ impl Policy {
     }
 
     /// Whether a rule describes the tool of this name, or the program with these subcommands.
-    pub fn has_rule(&self, name: &str) -> bool {
+    pub(crate) fn has_rule(&self, name: &str) -> bool {
         tool::rule_for(self, name).is_some()
             || program::rule_of(self, &Vec::from_iter(name.split_whitespace())).is_some()
     }

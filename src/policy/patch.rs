@@ -26,7 +26,7 @@ pub enum PatchError {
 }
 
 /// The patch without its content. It names the same files, and is unreadable if the patch is.
-pub fn outline(patch: &str) -> String {
+pub(crate) fn outline(patch: &str) -> String {
     Vec::from_iter(patch.lines().filter(|line| line.trim().starts_with("*** "))).join("\n")
 }
 

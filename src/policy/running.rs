@@ -49,7 +49,7 @@ impl Policy {
     }
 
     /// Whether the never list has any entry.
-    pub fn has_never_list(&self) -> bool {
+    pub(crate) fn has_never_list(&self) -> bool {
         !self.never.is_empty()
     }
 
@@ -65,7 +65,7 @@ impl Policy {
     }
 
     /// The temporary folders, resolved.
-    pub fn scratch_folders(&self) -> &[PathBuf] {
+    pub(crate) fn scratch_folders(&self) -> &[PathBuf] {
         self.scratch.get_or_init(|| {
             let folders =
                 [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];

@@ -89,13 +89,13 @@ pub(super) fn rule_for<'p>(policy: &'p Policy, name: &str) -> Option<&'p ToolRul
 
 impl ToolRule {
     /// Whether `pattern` matches only some of the tools that `wider` does, and so comes first.
-    pub fn narrows(pattern: &str, wider: &str) -> bool {
+    pub(crate) fn narrows(pattern: &str, wider: &str) -> bool {
         WildMatch::new(wider).matches(pattern) && !WildMatch::new(pattern).matches(wider)
     }
 
     /// A tool that myclaw judges itself and that `pattern` matches, for which a person's rule is
     /// refused.
-    pub fn built_in_match(pattern: &str) -> Option<&'static str> {
+    pub(crate) fn built_in_match(pattern: &str) -> Option<&'static str> {
         let matcher = WildMatch::new_case_insensitive(pattern);
         let hosts = JUDGED.iter().chain(BOOKKEEPING).chain(ACTING.iter().map(|(name, ..)| name));
         let mut servers = built_in_tools("mcp__").iter().flat_map(|rule| &rule.names);

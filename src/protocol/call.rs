@@ -103,7 +103,7 @@ impl Call {
     }
 
     /// The request that states `judgement` of it.
-    pub fn into_request(self, judgement: &Judgement) -> ApprovalRequest {
+    pub(crate) fn into_request(self, judgement: &Judgement) -> ApprovalRequest {
         let class = self.class(judgement);
         let change =
             |Target { path, change }: &Target| PathChange { path: path.clone(), change: *change };
@@ -173,7 +173,7 @@ impl Asked {
     }
 
     /// Its id, which is made up now if it has none.
-    pub fn ensure_id(&mut self) -> RequestId {
+    pub(crate) fn ensure_id(&mut self) -> RequestId {
         let (Self::Call(Call { request_id, .. }) | Self::Claim(ApprovalRequest { request_id, .. })) =
             self;
         *request_id.get_or_insert_with(|| RequestId(uuid::Uuid::new_v4()))

@@ -86,7 +86,7 @@ impl RpcError {
     }
 
     /// Parameters that are missing, of the wrong type, or out of range.
-    pub fn invalid(message: impl std::fmt::Display) -> Self {
+    pub(crate) fn invalid(message: impl std::fmt::Display) -> Self {
         Self::new(ErrorKind::InvalidParams, message)
     }
 

@@ -28,9 +28,9 @@ pub use telegram::*;
 pub use undo::*;
 
 /// The longest message that the daemon takes, without its newline.
-pub const MESSAGE_BYTES_MAX: usize = 1 << 20;
+pub(crate) const MESSAGE_BYTES_MAX: usize = 1 << 20;
 /// How many commas and opening brackets a message can have outside its strings, which is about how
 /// many values. Parsed, each takes up to 400 bytes.
-pub const MESSAGE_VALUES_MAX: usize = 50_000;
+pub(crate) const MESSAGE_VALUES_MAX: usize = 50_000;
 /// How many connections agents can have open, on all their sockets together.
-pub const CONNECTIONS_MAX: usize = 1024;
+pub(crate) const CONNECTIONS_MAX: usize = 1024;

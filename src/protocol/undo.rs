@@ -79,13 +79,13 @@ impl UndoParams {
     pub const NOT_YET: &str = "not_yet";
 
     /// Whether it would overwrite what a person may have done, or bring back what one took back.
-    pub fn takes_a_person(&self) -> bool {
+    pub(crate) fn takes_a_person(&self) -> bool {
         let is_narrowed = self.last.is_some() || !self.only.is_empty() || self.step;
         self.confirm.is_some() || self.redo || self.export.is_some() || self.force || is_narrowed
     }
 
     /// Whether the changes that `token` stands for have yet to be put to the person.
-    pub fn is_question_due(&self, token: &str, is_doubtful: bool) -> bool {
+    pub(crate) fn is_question_due(&self, token: &str, is_doubtful: bool) -> bool {
         match self.confirm.as_deref() {
             Some(given) => given != token && given != Self::YES,
             None => self.ask && is_doubtful,

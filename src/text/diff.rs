@@ -9,20 +9,20 @@ use similar::TextDiff;
 use super::{MASK, count, mask};
 
 /// How many lines of a diff are kept.
-pub const LINES_MAX: usize = 200;
+pub(crate) const LINES_MAX: usize = 200;
 const LINE_CHARS_MAX: usize = 500;
 
 /// After this long the diff is still right, but no longer the shortest.
 const SEARCH_TIME_MAX: Duration = Duration::from_millis(200);
 
 /// The lines of a unified diff from `old` to `new`, [`bounded`].
-pub fn unified(old: &str, new: &str) -> Vec<String> {
+pub(crate) fn unified(old: &str, new: &str) -> Vec<String> {
     let diff = TextDiff::configure().timeout(SEARCH_TIME_MAX).diff_lines(old, new);
     bounded(&diff.unified_diff().context_radius(3).missing_newline_hint(false).to_string())
 }
 
 /// What a diff says where [`masks_hide_change`].
-pub const HIDDEN_CHANGE: &str = "… a line that holds a masked secret changes";
+pub(crate) const HIDDEN_CHANGE: &str = "… a line that holds a masked secret changes";
 
 /// Like [`unified`], with secrets masked first, since a hunk can begin in the middle of one. It
 /// says so if the masks hide a change.
@@ -35,7 +35,7 @@ pub fn masked(old: &str, new: &str) -> Vec<String> {
 }
 
 /// Whether a secret changes from `old` to `new`, which a diff of the masked texts would not show.
-pub fn masks_hide_change(old: &str, new: &str) -> bool {
+pub(crate) fn masks_hide_change(old: &str, new: &str) -> bool {
     let before = secret_lines(old);
     !before.is_empty() && before != secret_lines(new)
 }
@@ -95,7 +95,7 @@ pub fn bounded(diff: &str) -> Vec<String> {
 }
 
 /// One line, cut to what a person would read.
-pub fn bounded_line(line: &str) -> String {
+pub(crate) fn bounded_line(line: &str) -> String {
     // The slack keeps the closing words of a line that was bounded before.
     if line.chars().nth(LINE_CHARS_MAX + 50).is_none() {
         return line.to_owned();

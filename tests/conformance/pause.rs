@@ -1,8 +1,8 @@
 //! The reading pause, in the rules and at a terminal's prompt, on virtual time.
 
 use myclaw::approval::*;
-use myclaw::channel::terminal::{Key, Prompt, Step};
 use myclaw::protocol::{DecideParams, Shown};
+use myclaw::testing::{Key, Prompt, Step};
 
 use crate::rules::{CLASS, Rules};
 

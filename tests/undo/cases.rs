@@ -197,8 +197,8 @@ fn inside_a_project_undo_takes_that_projects_trace_and_the_other_agent_goes_on()
 
 #[test]
 fn a_confined_command_is_undone_exactly_and_with_no_question() {
-    if let Err(why) = myclaw::confine::probe() {
-        return eprintln!("skipped: {why}");
+    if !crate::support::can_confine() {
+        return;
     }
     let mut scene = Scene::new();
     scene.sh("rm -rf .git; git init -q -b main; echo 1 > a; git add a; git commit -qm one; echo 2 >> a; echo new > b");

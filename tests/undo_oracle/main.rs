@@ -65,9 +65,8 @@ fn number(variable: &str) -> Option<u64> {
 
 #[test]
 fn undone_is_true_and_undo_does_no_damage() {
-    if let Err(cause) = myclaw::confine::probe() {
-        assert!(std::env::var_os("CI").is_none(), "this kernel cannot confine: {cause}");
-        return eprintln!("skipped: {cause}");
+    if !crate::support::can_confine() {
+        return;
     }
     let only = number("MYCLAW_SEED");
     let first = only.or(number("MYCLAW_FIRST_SEED")).unwrap_or(0);

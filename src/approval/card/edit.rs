@@ -117,7 +117,7 @@ impl<'a> Edit<'a> {
     }
 
     /// The diff with line numbers and context, if the edit can be placed in the file's `old` text.
-    pub fn diff_against(&self, old: &str) -> Option<Vec<String>> {
+    pub(crate) fn diff_against(&self, old: &str) -> Option<Vec<String>> {
         match self {
             Self::Replace(replacements) => {
                 let mut bytes_left = SEARCHED_BYTES_MAX;

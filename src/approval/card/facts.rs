@@ -40,7 +40,7 @@ pub struct Fact {
 
 impl Fact {
     /// How many samples a fact lists.
-    pub const SAMPLES_MAX: usize = 6;
+    pub(crate) const SAMPLES_MAX: usize = 6;
 
     /// An ordinary fact.
     pub fn plain(text: impl Into<String>) -> Self {
@@ -48,7 +48,7 @@ impl Fact {
     }
 
     /// A fact that a reader must not miss.
-    pub fn alert(text: impl Into<String>) -> Self {
+    pub(crate) fn alert(text: impl Into<String>) -> Self {
         Self { is_alert: true, ..Self::plain(text) }
     }
 

@@ -247,7 +247,7 @@ impl Card {
 
     /// For a channel that must carry no text of a file, whoever gave it. A note says so.
     #[must_use]
-    pub fn without_file_text(mut self) -> Self {
+    pub(crate) fn without_file_text(mut self) -> Self {
         let diff = std::mem::take(&mut self.effect.diff);
         let arguments = &mut self.target.arguments;
         let before = arguments.len();
@@ -272,7 +272,7 @@ impl Card {
 
     /// For a channel with little room: each fact keeps its sentence, and no script is quoted.
     #[must_use]
-    pub fn without_samples(mut self) -> Self {
+    pub(crate) fn without_samples(mut self) -> Self {
         self.effect.facts.iter_mut().for_each(|fact| fact.samples.clear());
         self.effect.scripts.clear();
         self

@@ -99,19 +99,19 @@ impl<Row> Default for List<Row> {
 }
 
 impl<Row: Clone + DeserializeOwned> List<Row> {
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.len
     }
 
-    pub fn get(&self, index: usize) -> &Row {
+    pub(super) fn get(&self, index: usize) -> &Row {
         &self.pages.get(index / ROWS_PER_PAGE)[index % ROWS_PER_PAGE]
     }
 
-    pub fn get_mut(&mut self, index: usize) -> &mut Row {
+    pub(super) fn get_mut(&mut self, index: usize) -> &mut Row {
         &mut self.pages.get_mut(index / ROWS_PER_PAGE)[index % ROWS_PER_PAGE]
     }
 
-    pub fn push(&mut self, row: Row) {
+    pub(super) fn push(&mut self, row: Row) {
         if self.len.is_multiple_of(ROWS_PER_PAGE) {
             self.pages.slots.push(Arc::new(Vec::new()).into());
         }
@@ -119,7 +119,7 @@ impl<Row: Clone + DeserializeOwned> List<Row> {
         self.len += 1;
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Row> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Row> {
         (0..self.len).map(|index| self.get(index))
     }
 }
@@ -142,12 +142,12 @@ fn page_of(id: Uuid) -> usize {
 }
 
 impl<Extra: Copy + Eq + Hash + DeserializeOwned> Index<Extra> {
-    pub fn get(&self, id: Uuid, extra: Extra) -> Option<usize> {
+    pub(super) fn get(&self, id: Uuid, extra: Extra) -> Option<usize> {
         self.pages.get(page_of(id)).get(&(id, extra)).map(|index| *index as usize)
     }
 
     /// The position that the id has, which is `next` if it had none.
-    pub fn get_or_insert(&mut self, id: Uuid, extra: Extra, next: usize) -> usize {
+    pub(super) fn get_or_insert(&mut self, id: Uuid, extra: Extra, next: usize) -> usize {
         *self.pages.get_mut(page_of(id)).entry((id, extra)).or_insert(next as u32) as usize
     }
 }

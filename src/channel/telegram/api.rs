@@ -18,7 +18,7 @@ const DESCRIPTION_CHARS_MAX: usize = 200;
 
 /// Why a call failed. No text in it holds the token.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
+pub(super) enum Failure {
     #[error("cannot reach the Bot API: {0}")]
     Unreachable(String),
     #[error("Telegram asks for a wait of {} s", .0.as_secs())]
@@ -39,7 +39,7 @@ pub enum Failure {
 
 /// The bot that a token stands for.
 #[derive(Debug, Clone, Deserialize)]
-pub struct Identity {
+pub(super) struct Identity {
     pub id: UserId,
     pub username: String,
 }
@@ -55,7 +55,7 @@ struct ApiResponse {
 }
 
 /// A client for one bot.
-pub struct Api {
+pub(super) struct Api {
     http: reqwest::Client,
     token: Token,
     network: Network,
@@ -63,7 +63,10 @@ pub struct Api {
 
 impl Api {
     /// A client, once Telegram has said which bot the token stands for.
-    pub async fn connect(token: Token, network: Network) -> Result<(Self, Identity), Failure> {
+    pub(super) async fn connect(
+        token: Token,
+        network: Network,
+    ) -> Result<(Self, Identity), Failure> {
         let own = network.clone();
         let http = tokio::task::spawn_blocking(move || own.client()).await;
         let http = (http.unwrap_or_else(|cause| Err(cause.into())))
@@ -74,7 +77,7 @@ impl Api {
     }
 
     /// The updates from `offset` on, waiting up to `wait` for one. Earlier ones are acknowledged.
-    pub async fn updates(
+    pub(super) async fn updates(
         &self,
         offset: Option<i64>,
         wait: Duration,
@@ -90,7 +93,7 @@ impl Api {
         }
     }
 
-    pub async fn call(&self, method: &str, body: &Value) -> Result<Value, Failure> {
+    pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, Failure> {
         self.call_within(method, body, CALL_TIME_MAX).await
     }
 
@@ -151,7 +154,7 @@ impl Api {
 }
 
 /// How long to wait before the next try, after `count` earlier failures in a row.
-pub fn backoff(failure: &Failure, count: u32) -> Duration {
+pub(super) fn backoff(failure: &Failure, count: u32) -> Duration {
     let doubling = |first_ms: u64, longest_ms: u64| {
         Duration::from_millis((first_ms << count.min(10)).min(longest_ms))
     };

@@ -24,7 +24,7 @@ use crate::protocol::{Method, RpcError, UndoParams};
 const TOASTS_MAX: usize = 64;
 const STRANGER_TOASTS_MAX: usize = 8;
 
-pub struct Bot {
+pub(super) struct Bot {
     pub service: Arc<Service>,
     pub api: Arc<Api>,
     pub id: UserId,
@@ -45,7 +45,7 @@ pub struct Bot {
 }
 
 /// Serves until this is dropped, or says why it cannot.
-pub async fn serve(service: &Arc<Service>, token: Token, network: Network) -> Link {
+pub(super) async fn serve(service: &Arc<Service>, token: Token, network: Network) -> Link {
     let health = Arc::new(Health::new(service.approver.clone()));
     let (_alive, alive) = watch::channel(());
     let serving = async {
@@ -92,31 +92,35 @@ async fn connect(token: &Token, network: &Network, health: &Health) -> (Api, Ide
 
 impl Bot {
     /// Calls one of the daemon's methods for `person`.
-    pub async fn call<M: Method>(&self, person: &Person, params: M) -> Result<M::Output, RpcError> {
+    pub(super) async fn call<M: Method>(
+        &self,
+        person: &Person,
+        params: M,
+    ) -> Result<M::Output, RpcError> {
         self.service.approver.call(&person.sender, params).await
     }
 
     /// The paired person with this number.
-    pub fn person(&self, user_id: UserId) -> Option<Person> {
+    pub(super) fn person(&self, user_id: UserId) -> Option<Person> {
         self.service.projection.borrow().person(user_id).cloned()
     }
 
-    pub fn chat(&self, user_id: UserId) -> Arc<Chat> {
+    pub(super) fn chat(&self, user_id: UserId) -> Arc<Chat> {
         let new = || Arc::new(Chat::new(user_id, self.api.clone(), self.health.clone()));
         lock(&self.chats).entry(user_id).or_insert_with(new).clone()
     }
 
     /// Tries again now in every chat that an outage holds up.
-    pub fn revive_chats(&self) {
+    pub(super) fn revive_chats(&self) {
         lock(&self.chats).values().for_each(|chat| chat.revive());
     }
 
-    pub fn card(&self, user_id: UserId, request_id: RequestId) -> Option<Arc<OpenCard>> {
+    pub(super) fn card(&self, user_id: UserId, request_id: RequestId) -> Option<Arc<OpenCard>> {
         lock(&self.cards).get(&(user_id, request_id)).cloned()
     }
 
     /// Runs `work` beside the rest, for no longer than the bot.
-    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+    pub(super) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let mut alive = self.alive.clone();
         tokio::spawn(async move {
             tokio::select! {
@@ -128,7 +132,7 @@ impl Bot {
     }
 
     /// Records an event, without waiting for the commit.
-    pub fn record(&self, event: TelegramEvent) {
+    pub(super) fn record(&self, event: TelegramEvent) {
         drop(self.service.records.record(vec![event]));
     }
 }

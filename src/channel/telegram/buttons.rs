@@ -12,7 +12,7 @@ const NAME_CHARS_MAX: usize = 16;
 
 /// What a button sends back, in at most 64 bytes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Action {
+pub(super) enum Action {
     Wait(RequestId),
     Deny(RequestId),
     /// The handle is in no keyboard before the pause is over, so a press that was made early and
@@ -32,10 +32,10 @@ pub enum Action {
 
 /// Names one keyboard, and cannot be guessed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Handle(String);
+pub(super) struct Handle(String);
 
 impl Handle {
-    pub fn random() -> Self {
+    pub(super) fn random() -> Self {
         Self(super::secret()[..20].to_owned())
     }
 }
@@ -57,7 +57,7 @@ impl fmt::Display for Action {
 }
 
 impl Action {
-    pub fn parse(data: &str) -> Option<Self> {
+    pub(super) fn parse(data: &str) -> Option<Self> {
         let handle = |text: &str| Handle(text.to_owned());
         Some(match data.split(':').collect::<Vec<_>>()[..] {
             ["wait", id] => Self::Wait(id.parse().ok()?),
@@ -76,22 +76,22 @@ impl Action {
     }
 }
 
-pub type Button = (String, Action);
+pub(super) type Button = (String, Action);
 
 /// Rows of buttons, from the top.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Keyboard(pub Vec<Vec<Button>>);
+pub(super) struct Keyboard(pub Vec<Vec<Button>>);
 
 /// Where the approving button of a card that takes a word goes. Neither is where habit expects it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub(super) enum Place {
     Below,
     Right,
 }
 
 impl Keyboard {
     /// As `reply_markup`. An empty one removes a message's buttons.
-    pub fn markup(&self) -> Value {
+    pub(super) fn markup(&self) -> Value {
         let button =
             |(text, action): &Button| json!({ "text": text, "callback_data": action.to_string() });
         let rows: Vec<Vec<_>> = self.0.iter().map(|row| row.iter().map(button).collect()).collect();
@@ -99,13 +99,13 @@ impl Keyboard {
     }
 
     /// For a card that cannot be approved here.
-    pub fn deny_only(shown: &Shown) -> Self {
+    pub(super) fn deny_only(shown: &Shown) -> Self {
         Self(vec![vec![deny(shown)]])
     }
 
     /// For the pause. A chat keeps its bottom edge still, and Deny is as far from that edge as it
     /// will be afterwards, so no approving button arrives under a finger that was going to deny.
-    pub fn waiting(shown: &Shown, place: Place) -> Self {
+    pub(super) fn waiting(shown: &Shown, place: Place) -> Self {
         let wait = (format!("Wait {}", shown.pause_ms), Action::Wait(shown.card.request_id));
         let has_more = approving(shown).len() > 1;
         Self(match (&shown.confirm_word, place) {
@@ -116,7 +116,7 @@ impl Keyboard {
     }
 
     /// For after the pause. Where the card takes a word, every approving button has it.
-    pub fn armed(shown: &Shown, place: Place, handle: &Handle) -> Self {
+    pub(super) fn armed(shown: &Shown, place: Place, handle: &Handle) -> Self {
         let button = |(choice, text)| {
             let (request_id, handle) = (shown.card.request_id, handle.clone());
             (text, Action::Grant { request_id, choice, handle })

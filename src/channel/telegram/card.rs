@@ -11,7 +11,7 @@ const PAGES_MAX: usize = 10;
 const OUTCOME_UNITS_MAX: usize = 500;
 
 /// A card, laid out.
-pub struct Pages {
+pub(super) struct Pages {
     request_id: RequestId,
     bodies: Vec<String>,
     title: (&'static str, &'static str),
@@ -21,7 +21,7 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn new(card: &Card, send_diffs: bool) -> Self {
+    pub(super) fn new(card: &Card, send_diffs: bool) -> Self {
         // What myclaw read from a file never leaves, and what the requester gave only if allowed.
         let fitting = |card: &Card| Some(body(card)).filter(|pages| pages.len() <= PAGES_MAX);
         let with_diff = send_diffs.then(|| fitting(&card.clone().without_local_text())).flatten();
@@ -39,12 +39,12 @@ impl Pages {
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.bodies.len()
     }
 
     /// One message of the card while it waits.
-    pub fn waiting(&self, index: usize, deadline: Timestamp, now: Timestamp) -> String {
+    pub(super) fn waiting(&self, index: usize, deadline: Timestamp, now: Timestamp) -> String {
         // Only the last message is edited at the end, so the others must stay true.
         let (emoji, title) =
             if index + 1 < self.len() { ("📄", "Long request") } else { self.title };
@@ -76,13 +76,13 @@ impl Pages {
     }
 
     /// The body of the message that has the buttons.
-    pub fn last_body(&self) -> &str {
+    pub(super) fn last_body(&self) -> &str {
         self.bodies.last().map_or("", String::as_str)
     }
 }
 
 /// A time of day on this machine, whose zone need not be the reader's.
-pub fn clock(time: Timestamp) -> String {
+pub(super) fn clock(time: Timestamp) -> String {
     time.to_datetime()
         .with_timezone(&Local)
         .format("%H:%M UTC%:z")
@@ -97,13 +97,13 @@ fn heading(emoji: &str, title: &str, request_id: RequestId) -> Text {
 }
 
 /// The start of the request's id, from the text of any message of its card.
-pub fn id_in(message: &str) -> Option<&str> {
+pub(super) fn id_in(message: &str) -> Option<&str> {
     let (_, id) = message.lines().next()?.rsplit_once(" · ")?;
     (id.len() == 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(id)
 }
 
 /// The last message of a card whose request has its verdict.
-pub fn ended(approval: &Approval, body: &str) -> String {
+pub(super) fn ended(approval: &Approval, body: &str) -> String {
     let (emoji, title) = match (approval.via, approval.granted) {
         (Via::Explicit, true) if approval.reach == Some(Reach::Unconfined) => {
             ("✅", "Approved, unconfined")
@@ -125,7 +125,7 @@ pub fn ended(approval: &Approval, body: &str) -> String {
 }
 
 /// What is left of a card that can no longer be answered in this message, although it still waits.
-pub fn retired(request_id: RequestId, why: &str) -> String {
+pub(super) fn retired(request_id: RequestId, why: &str) -> String {
     heading("⚪", "Closed", request_id).line().push(Style::Italic, why).html()
 }
 

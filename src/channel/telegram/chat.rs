@@ -23,7 +23,7 @@ const REPLY_TIME_MAX: Duration = Duration::from_secs(300);
 
 /// Why a message was not written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Unsent {
+pub(super) enum Unsent {
     /// It is no longer wanted, or trying again would not help.
     Dropped,
     /// The message to edit is not there.
@@ -31,7 +31,7 @@ pub enum Unsent {
 }
 
 /// One change to a chat.
-pub enum Write {
+pub(super) enum Write {
     Send { html: String, keyboard: Keyboard, is_silent: bool },
     Edit { message_id: MessageId, html: String, keyboard: Keyboard },
     Buttons { message_id: MessageId, keyboard: Keyboard },
@@ -67,7 +67,7 @@ impl Write {
     }
 }
 
-pub struct Chat {
+pub(super) struct Chat {
     user_id: UserId,
     api: Arc<Api>,
     health: Arc<Health>,
@@ -80,7 +80,7 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub fn new(user_id: UserId, api: Arc<Api>, health: Arc<Health>) -> Self {
+    pub(super) fn new(user_id: UserId, api: Arc<Api>, health: Arc<Health>) -> Self {
         Self {
             user_id,
             api,
@@ -94,13 +94,13 @@ impl Chat {
     }
 
     /// Where the next card that takes a word has its approving button: not where the last had it.
-    pub fn next_place(&self) -> Place {
+    pub(super) fn next_place(&self) -> Place {
         if self.was_below.fetch_not(Ordering::Relaxed) { Place::Right } else { Place::Below }
     }
 
     /// Makes a change, trying until it is made or `cancelled` ends, and gives the message's id. The change
     /// is composed when its turn comes. A call that has begun is never abandoned: it could land later.
-    pub async fn write(
+    pub(super) async fn write(
         &self,
         priority: Priority,
         cancelled: impl Future<Output = ()>,
@@ -127,7 +127,7 @@ impl Chat {
 
     /// Gives a message its last text and no buttons, however long an outage lasts. A chat that is
     /// blocked may stay so for good, and a message that is gone or refused needs nothing more.
-    pub async fn conclude(&self, priority: Priority, message_id: MessageId, html: &str) {
+    pub(super) async fn conclude(&self, priority: Priority, message_id: MessageId, html: &str) {
         let edit = || Write::Edit { message_id, html: html.into(), keyboard: Keyboard::default() };
         let _ = self.write(priority, self.found_blocked.notified(), edit).await;
     }
@@ -146,7 +146,7 @@ impl Chat {
     }
 
     /// Takes a sign of life as a reason to try again now, unless Telegram itself asked for the wait.
-    pub fn revive(&self) {
+    pub(super) fn revive(&self) {
         if lock(&self.failing)
             .take_if(|(failure, _)| !matches!(failure, Failure::Flood(_)))
             .is_some()
@@ -157,12 +157,12 @@ impl Chat {
     }
 
     /// Answers a command.
-    pub async fn reply(&self, text: &Text) {
+    pub(super) async fn reply(&self, text: &Text) {
         self.reply_with(text, Keyboard::default()).await;
     }
 
     /// Answers a command, with buttons that come only if all of the text has.
-    pub async fn reply_with(&self, text: &Text, keyboard: Keyboard) {
+    pub(super) async fn reply_with(&self, text: &Text, keyboard: Keyboard) {
         let pages = text.pages();
         for (index, html) in pages.iter().enumerate() {
             let keyboard = if index + 1 == pages.len() { &keyboard } else { &Keyboard::default() };
@@ -178,12 +178,12 @@ impl Chat {
     }
 
     /// Changes the buttons under a reply.
-    pub async fn set_buttons(&self, message_id: MessageId, keyboard: Keyboard) {
+    pub(super) async fn set_buttons(&self, message_id: MessageId, keyboard: Keyboard) {
         self.write_soon(|| Write::Buttons { message_id, keyboard: keyboard.clone() }).await;
     }
 
     /// Puts `text` in the place of a reply. If it takes several messages, only the buttons change.
-    pub async fn revise(&self, message_id: MessageId, text: &Text, keyboard: Keyboard) {
+    pub(super) async fn revise(&self, message_id: MessageId, text: &Text, keyboard: Keyboard) {
         let [html] = &text.pages()[..] else { return self.set_buttons(message_id, keyboard).await };
         let edit = || Write::Edit { message_id, html: html.clone(), keyboard: keyboard.clone() };
         self.write_soon(edit).await;

@@ -24,7 +24,7 @@ const DEFERRAL_MAX: Millis = Millis::minutes(60);
 /// A message that could not be sent for this long is drawn up again, for whoever is the owner then.
 const SEND_TIME_MAX: Duration = Duration::from_secs(60);
 
-pub async fn latest(home: &Home) -> Result<Checkpoint, RpcError> {
+pub(super) async fn latest(home: &Home) -> Result<Checkpoint, RpcError> {
     let home = home.clone();
     let read = tokio::task::spawn_blocking(move || latest_checkpoint(&home)).await;
     let text = read.map_err(RpcError::internal)?.map_err(RpcError::internal)?;
@@ -33,7 +33,7 @@ pub async fn latest(home: &Home) -> Result<Checkpoint, RpcError> {
     })
 }
 
-pub fn message(checkpoint: &Checkpoint) -> Text {
+pub(super) fn message(checkpoint: &Checkpoint) -> Text {
     let mut text = Text::of(Style::Bold, "Ledger checkpoint");
     text.push(Style::Plain, &format!(" over {}", count(checkpoint.size, "record")));
     text.whole_line(Style::Pre, checkpoint.to_string().trim_end()).line();
@@ -43,7 +43,7 @@ pub fn message(checkpoint: &Checkpoint) -> Text {
 }
 
 /// Sends the owner one silent message a day, if there is activity that none has covered.
-pub async fn run(bot: &Bot) -> Result<Infallible, RpcError> {
+pub(super) async fn run(bot: &Bot) -> Result<Infallible, RpcError> {
     loop {
         let queue = bot.service.approver.queue().await?;
         let owed =

@@ -37,7 +37,7 @@ fn parse<'a>(text: &'a str, bot: &str) -> Option<(BotCommand, &'a str)> {
 }
 
 /// Acts on a message from `person`, or from a stranger, who can only redeem a link.
-pub async fn take(
+pub(super) async fn take(
     bot: &Arc<Bot>,
     person: Option<Person>,
     message: Message,
@@ -96,7 +96,7 @@ pub async fn take(
 }
 
 /// The event after which `message` is never acted on again.
-pub fn taking(bot: &Bot, message: &Message, command: BotCommand) -> TelegramEvent {
+pub(super) fn taking(bot: &Bot, message: &Message, command: BotCommand) -> TelegramEvent {
     TelegramEvent::CommandTaken {
         user_id: message.from.id,
         bot_id: bot.id,
@@ -137,7 +137,7 @@ async fn carry_out(
     Ok(())
 }
 
-pub fn help(person: &Person) -> Text {
+pub(super) fn help(person: &Person) -> Text {
     let reach = match person.owner {
         true => {
             ". As the owner, you also get other senders' requests when no terminal answers them."
@@ -200,7 +200,7 @@ fn approvals(batches: &[BatchGrant]) -> (Text, Keyboard) {
 }
 
 /// Ends a batch, and brings the list that its button was under up to date.
-pub async fn revoke(
+pub(super) async fn revoke(
     bot: &Arc<Bot>,
     person: Person,
     message_id: MessageId,

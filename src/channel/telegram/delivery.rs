@@ -21,7 +21,7 @@ use crate::protocol::{ErrorKind, RequestOutcome, ShowParams, Shown};
 const PAUSE_MARGIN: Duration = Duration::from_millis(5);
 
 /// What a card's task shares with those that handle presses and replies.
-pub struct OpenCard {
+pub(super) struct OpenCard {
     /// Who has the card, unless they were unpaired before the bot was started.
     pub person: Option<Person>,
     sender: Sender,
@@ -33,7 +33,7 @@ pub struct OpenCard {
 
 /// The terms on which a card can be answered now.
 #[derive(Clone)]
-pub struct Offer {
+pub(super) struct Offer {
     pub ticket: String,
     pub confirm_word: Option<String>,
     pub unconfined_word: Option<String>,
@@ -45,12 +45,12 @@ pub struct Offer {
 
 impl OpenCard {
     /// Has the card closed.
-    pub fn end(&self) {
+    pub(super) fn end(&self) {
         self.is_over.send_replace(true);
     }
 
     /// Voids the card's approving buttons, and has it shown afresh, with a new pause.
-    pub fn show_again(&self) {
+    pub(super) fn show_again(&self) {
         *lock(&self.offer) = None;
         self.again.notify_one();
     }
@@ -69,19 +69,19 @@ impl OpenCard {
 }
 
 /// The sender of each card in a chat.
-pub fn senders_in(bot: &Bot, user_id: UserId) -> Vec<Sender> {
+pub(super) fn senders_in(bot: &Bot, user_id: UserId) -> Vec<Sender> {
     let cards = lock(&bot.cards);
     let own = cards.iter().filter(|((user, _), _)| *user == user_id);
     own.map(|(_, card)| card.sender.clone()).collect()
 }
 
 /// Sends a request's card to a person who has none of it.
-pub fn begin(bot: &Arc<Bot>, person: &Person, request_id: RequestId, sender: &Sender) {
+pub(super) fn begin(bot: &Arc<Bot>, person: &Person, request_id: RequestId, sender: &Sender) {
     start(bot, (person.user_id, request_id), Some(person), sender.clone(), Vec::new());
 }
 
 /// Takes up a card that the ledger says is in a chat.
-pub fn resume(
+pub(super) fn resume(
     bot: &Arc<Bot>,
     (user_id, request_id): (UserId, RequestId),
     sender: Sender,

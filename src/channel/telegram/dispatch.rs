@@ -19,7 +19,7 @@ const PENDING_CHECK: Duration = Duration::from_millis(250);
 /// However many requests arrive, the writer is asked no more often than this.
 const ROUND_INTERVAL: Duration = Duration::from_millis(20);
 
-pub struct Dispatcher {
+pub(super) struct Dispatcher {
     bot: Arc<Bot>,
     notices: broadcast::Receiver<Notice>,
     projection: watch::Receiver<Telegram>,
@@ -31,7 +31,7 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     /// Takes up the cards that are still in the chats, and sends those that are due.
-    pub async fn start(bot: &Arc<Bot>) -> Result<Self, RpcError> {
+    pub(super) async fn start(bot: &Arc<Bot>) -> Result<Self, RpcError> {
         let (approver, projection) = (&bot.service.approver, bot.service.projection.clone());
         let notices = approver.notices();
         // This waits for what an earlier bot recorded last.
@@ -48,7 +48,7 @@ impl Dispatcher {
         Ok(dispatcher)
     }
 
-    pub async fn run(mut self) -> Result<Infallible, RpcError> {
+    pub(super) async fn run(mut self) -> Result<Infallible, RpcError> {
         loop {
             tokio::time::sleep(ROUND_INTERVAL).await;
             let is_idle = self.is_idle;

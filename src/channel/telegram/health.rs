@@ -10,7 +10,7 @@ use crate::protocol::{Approver, ChannelStatus};
 
 /// The state of the connection to Telegram.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Link {
+pub(super) enum Link {
     /// There is no token.
     Off,
     /// The channel cannot start, for this reason.
@@ -31,31 +31,31 @@ struct Facts {
 }
 
 /// Keeps the daemon's status of the channel up to date.
-pub struct Health {
+pub(super) struct Health {
     approver: Arc<dyn Approver>,
     facts: Mutex<Facts>,
 }
 
 /// Sets the status while there is no bot.
-pub fn publish_alone(approver: &dyn Approver, link: Link) {
+pub(super) fn publish_alone(approver: &dyn Approver, link: Link) {
     approver.set_status(Facts { link, ..Facts::default() }.status());
 }
 
 impl Health {
-    pub fn new(approver: Arc<dyn Approver>) -> Self {
+    pub(super) fn new(approver: Arc<dyn Approver>) -> Self {
         publish_alone(&*approver, Link::Connecting);
         Self { approver, facts: Mutex::default() }
     }
 
-    pub fn set_link(&self, link: Link) {
+    pub(super) fn set_link(&self, link: Link) {
         self.change(|facts| facts.link = link);
     }
 
-    pub fn set_people(&self, people: &[Person]) {
+    pub(super) fn set_people(&self, people: &[Person]) {
         self.change(|facts| people.clone_into(&mut facts.people));
     }
 
-    pub fn set_chat(&self, user_id: UserId, failure: Option<Failure>) {
+    pub(super) fn set_chat(&self, user_id: UserId, failure: Option<Failure>) {
         self.change(|facts| match failure {
             Some(failure) => drop(facts.chats.insert(user_id, failure)),
             None => drop(facts.chats.remove(&user_id)),

@@ -11,7 +11,7 @@ const PAGE_UNITS_MAX: usize = 3200;
 const PAGE_ENTITIES_MAX: usize = 80;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub(super) enum Style {
     Plain,
     Bold,
     Italic,
@@ -21,17 +21,17 @@ pub enum Style {
 
 /// Styled text that is not HTML yet. Hidden characters in it must already be visible escapes.
 #[derive(Debug, Clone, Default)]
-pub struct Text(Vec<(Style, String)>);
+pub(super) struct Text(Vec<(Style, String)>);
 
 impl Text {
-    pub fn of(style: Style, text: &str) -> Self {
+    pub(super) fn of(style: Style, text: &str) -> Self {
         let mut new = Self::default();
         new.push(style, text);
         new
     }
 
     /// Lines of [`prose`](Self::prose).
-    pub fn paragraph(text: &str) -> Self {
+    pub(super) fn paragraph(text: &str) -> Self {
         let mut new = Self::default();
         for line in text.lines() {
             new.line().prose(Style::Plain, line);
@@ -39,7 +39,7 @@ impl Text {
         new
     }
 
-    pub fn push(&mut self, style: Style, text: &str) -> &mut Self {
+    pub(super) fn push(&mut self, style: Style, text: &str) -> &mut Self {
         match self.0.last_mut() {
             _ if text.is_empty() => {}
             Some((last, run)) if *last == style => run.push_str(text),
@@ -49,12 +49,12 @@ impl Text {
     }
 
     /// Starts a new line, unless this is the first.
-    pub fn line(&mut self) -> &mut Self {
+    pub(super) fn line(&mut self) -> &mut Self {
         if self.0.is_empty() { self } else { self.push(Style::Plain, "\n") }
     }
 
     /// A whole line in one style. A run of such lines is one entity.
-    pub fn whole_line(&mut self, style: Style, text: &str) -> &mut Self {
+    pub(super) fn whole_line(&mut self, style: Style, text: &str) -> &mut Self {
         match self.0.last() {
             Some((last, _)) if *last == style => self.push(style, "\n"),
             _ => self.line(),
@@ -64,7 +64,7 @@ impl Text {
 
     /// A sentence of myclaw's that may hold somebody else's text. Whatever in it is more than
     /// words, such as a path, goes into `code`.
-    pub fn prose(&mut self, style: Style, text: &str) -> &mut Self {
+    pub(super) fn prose(&mut self, style: Style, text: &str) -> &mut Self {
         let words: Vec<_> = text.split_inclusive(' ').collect();
         let odd = || words.iter().enumerate().filter(|(_, word)| !is_inert(word));
         let (Some((first, _)), Some((last, _))) = (odd().next(), odd().next_back()) else {
@@ -77,12 +77,12 @@ impl Text {
     }
 
     /// All of it as one piece, for a text that is known to be short.
-    pub fn html(&self) -> String {
+    pub(super) fn html(&self) -> String {
         self.pages().concat()
     }
 
     /// The pieces that each fit a message. Nothing is left out, and every tag is closed in each.
-    pub fn pages(&self) -> Vec<String> {
+    pub(super) fn pages(&self) -> Vec<String> {
         let (mut pages, mut page) = (Vec::new(), String::new());
         let (mut room, mut entities) = (PAGE_UNITS_MAX, 0);
         for (style, text) in &self.0 {
@@ -126,7 +126,7 @@ fn head_within(text: &str, room: usize) -> (&str, usize) {
 }
 
 /// `text`, cut with a mark if it takes more than `room` units.
-pub fn brief(text: &str, room: usize) -> String {
+pub(super) fn brief(text: &str, room: usize) -> String {
     match head_within(text, room) {
         (head, _) if head.len() == text.len() => text.to_owned(),
         _ => format!("{}…", head_within(text, room - 1).0),

@@ -53,7 +53,7 @@ struct Service {
 }
 
 /// Runs the channel for as long as the daemon does, and gives what answers `telegram_pair`.
-pub fn start(
+pub(crate) fn start(
     home: Home,
     approver: Arc<dyn Approver>,
     records: Arc<dyn TelegramRecords>,

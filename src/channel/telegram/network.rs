@@ -13,14 +13,14 @@ const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "
 
 /// It has no `Debug`, since a proxy's address can hold a password.
 #[derive(Clone, PartialEq)]
-pub struct Network {
+pub(super) struct Network {
     pub api_url: String,
     proxy: Option<Url>,
     ca_file: Option<PathBuf>,
 }
 
 impl Network {
-    pub fn of(config: &TelegramConfig) -> Self {
+    pub(super) fn of(config: &TelegramConfig) -> Self {
         let TelegramConfig { api_url, proxy, ca_file, .. } = config.clone();
         Self { api_url, proxy, ca_file }
     }
@@ -51,7 +51,7 @@ impl Network {
     }
 
     /// A client that trusts the system's roots, and `ca_file` besides. This reads the disk.
-    pub fn client(&self) -> anyhow::Result<Client> {
+    pub(super) fn client(&self) -> anyhow::Result<Client> {
         // The token is in the path, and a redirect could carry it to another host.
         let mut builder = Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
         if let Some((url, variable)) = self.proxy()? {
@@ -67,7 +67,7 @@ impl Network {
     }
 
     /// Why a connection failed, with the proxy or certificate that it depended on.
-    pub fn explain(&self, cause: &str) -> String {
+    pub(super) fn explain(&self, cause: &str) -> String {
         match self.proxy().ok().flatten() {
             _ if cause.contains("UnknownIssuer") => "its certificate is from an issuer that this \
                  machine does not trust. If that is your company's, add it to the system's roots or \

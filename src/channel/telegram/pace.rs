@@ -15,7 +15,7 @@ const BURST: u32 = 15;
 
 /// What a call is for. The earlier goes first, so that a flood delays only itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
+pub(super) enum Priority {
     /// The answer to a command.
     Reply,
     /// One of the first few cards of the person's own sender.
@@ -38,13 +38,13 @@ struct Queue {
 }
 
 /// Lets one call through at a time.
-pub struct Pace {
+pub(super) struct Pace {
     queue: Mutex<Queue>,
     changed: Notify,
 }
 
 /// A place in the queue and then the right to make one call, until it is dropped.
-pub struct Turn<'a> {
+pub(super) struct Turn<'a> {
     pace: &'a Pace,
     place: (Priority, u64),
 }
@@ -60,7 +60,7 @@ impl Default for Pace {
 }
 
 impl Pace {
-    pub async fn turn(&self, priority: Priority) -> Turn<'_> {
+    pub(super) async fn turn(&self, priority: Priority) -> Turn<'_> {
         let turn = {
             let mut queue = lock(&self.queue);
             queue.arrivals += 1;
@@ -99,13 +99,13 @@ impl Pace {
     }
 
     /// Lets nothing through for `time` from now, in place of any earlier hold.
-    pub fn hold(&self, time: Duration) {
+    pub(super) fn hold(&self, time: Duration) {
         lock(&self.queue).held_until = Instant::now() + time;
         self.changed.notify_waiters();
     }
 
     /// Waits for the end of the call that is under way, if one is.
-    pub async fn call_ended(&self) {
+    pub(super) async fn call_ended(&self) {
         let paid_until = lock(&self.queue).paid_until;
         let is_same_call = |queue: &Queue| queue.is_taken && queue.paid_until == paid_until;
         loop {

@@ -31,7 +31,7 @@ struct Open {
 
 /// The links that nobody has used. They are secrets, so they are not recorded, and end with the daemon.
 #[derive(Default)]
-pub struct Invitations(VecDeque<Open>);
+pub(super) struct Invitations(VecDeque<Open>);
 
 impl Pairing for Service {
     fn invite(self: Arc<Self>, by: Sender, params: PairParams) -> Later<Invitation> {
@@ -101,7 +101,11 @@ async fn check_token(service: &Service, given: Option<String>) -> Result<String,
 }
 
 /// Pairs whoever sent `message`, if `code` is that of an open link. Says whether it was.
-pub async fn redeem(bot: &Arc<Bot>, message: &Message, code: &str) -> Result<bool, RpcError> {
+pub(super) async fn redeem(
+    bot: &Arc<Bot>,
+    message: &Message,
+    code: &str,
+) -> Result<bool, RpcError> {
     let code = blake3::hash(code.as_bytes());
     let found = {
         let open = &mut lock(&bot.service.invitations).0;

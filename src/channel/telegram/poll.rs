@@ -43,7 +43,7 @@ impl Offset {
     }
 }
 
-pub async fn run(bot: &Arc<Bot>) -> Result<Infallible, RpcError> {
+pub(super) async fn run(bot: &Arc<Bot>) -> Result<Infallible, RpcError> {
     let (mut offset, mut failures, mut wait) = (Offset::default(), 0_u32, Duration::ZERO);
     loop {
         let started = Instant::now();

@@ -23,7 +23,7 @@ const VOID: &str =
     "Not yet: this button is out of date. Read the card again, and wait for a new one.";
 
 /// An approving button that was pressed.
-pub struct Grant {
+pub(super) struct Grant {
     pub request_id: RequestId,
     message_id: MessageId,
     choice: Choice,
@@ -31,7 +31,7 @@ pub struct Grant {
 }
 
 /// Acts on a press. `origin` is the paired person who made it and the message that it was on.
-pub fn take(bot: &Arc<Bot>, origin: Option<(Person, MessageId)>, press: Press) {
+pub(super) fn take(bot: &Arc<Bot>, origin: Option<(Person, MessageId)>, press: Press) {
     let own = bot.clone();
     let Some(((person, message_id), action)) =
         origin.zip(press.data.as_deref().and_then(Action::parse))
@@ -140,7 +140,11 @@ async fn offer(
 }
 
 /// Approves. The card's word was on the button or, for `unconfined`, has been typed.
-pub async fn grant(bot: &Bot, person: &Person, pressed: &Grant) -> Result<Approval, RpcError> {
+pub(super) async fn grant(
+    bot: &Bot,
+    person: &Person,
+    pressed: &Grant,
+) -> Result<Approval, RpcError> {
     let (card, offer) = offer(bot, person, pressed).await?;
     let Grant { choice, handle, .. } = pressed;
     let confirm =
@@ -181,7 +185,7 @@ async fn deny(
 }
 
 /// Denies the request whose card has the message `quoted`. The card's last edit confirms it.
-pub async fn reply(bot: &Bot, person: &Person, quoted: MessageId, reason: String) {
+pub(super) async fn reply(bot: &Bot, person: &Person, quoted: MessageId, reason: String) {
     let chat = bot.chat(person.user_id);
     let find = || {
         let cards = lock(&bot.cards);

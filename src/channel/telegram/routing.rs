@@ -20,7 +20,12 @@ const PROMPT_GRACE: Millis = Millis(750);
 
 /// Whether `person` is to get a request's card now. `has_terminal`: a terminal watches for the
 /// request, or has it on its prompt.
-pub fn is_due(request: &Queued, person: &Person, has_terminal: bool, owner_after: Millis) -> bool {
+pub(super) fn is_due(
+    request: &Queued,
+    person: &Person,
+    has_terminal: bool,
+    owner_after: Millis,
+) -> bool {
     let is_unattended =
         !has_terminal && (request.channel == Channel::Telegram || request.age >= PROMPT_GRACE);
     person.is(&request.sender) || person.owner && (is_unattended || request.age >= owner_after)
@@ -32,7 +37,7 @@ fn origin(sender: &Sender) -> &str {
 
 /// Which of `due`, oldest first, go to a chat that holds cards of the senders in `open`. Those who
 /// have the fewest there go first, so that nobody's flood keeps another's card out.
-pub fn admit<'a>(
+pub(super) fn admit<'a>(
     person: &Person,
     mut open: Vec<Sender>,
     mut due: Vec<&'a Queued>,
@@ -65,7 +70,7 @@ pub fn admit<'a>(
 }
 
 /// How soon a card of `sender` is written to a chat that holds cards of the senders in `open`.
-pub fn priority(person: &Person, open: &[Sender], sender: &Sender) -> Priority {
+pub(super) fn priority(person: &Person, open: &[Sender], sender: &Sender) -> Priority {
     let is_kin = |other: &&Sender| match person.is(sender) {
         true => person.is(other),
         false => !person.is(other) && origin(other) == origin(sender),

@@ -12,11 +12,11 @@ const TOKEN_BYTES_MAX: u64 = 256;
 
 /// A bot's token. It has neither `Debug` nor `Display`, so that it cannot be logged.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Token(String);
+pub(super) struct Token(String);
 
 impl Token {
     /// Reads a token as a person pastes or saves it. It goes into a URL, so it is one plain word.
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let word = text.trim_start_matches('\u{feff}').trim();
         let is_plain =
             word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":_-".contains(&byte));
@@ -24,18 +24,18 @@ impl Token {
     }
 
     /// The part of a URL's path that names the bot.
-    pub fn path(&self) -> String {
+    pub(super) fn path(&self) -> String {
         format!("bot{}", self.0)
     }
 
     /// `text` without the token's secret half, for what a server or a proxy echoes.
-    pub fn hide_in(&self, text: &str) -> String {
+    pub(super) fn hide_in(&self, text: &str) -> String {
         let secret = self.0.split_once(':').map(|(_, secret)| secret);
         text.replace(secret.filter(|secret| !secret.is_empty()).unwrap_or(&self.0), "[token]")
     }
 
     /// Makes this the token of `home`. This writes to the disk.
-    pub fn store(&self, home: &Home) -> Result<(), LedgerError> {
+    pub(super) fn store(&self, home: &Home) -> Result<(), LedgerError> {
         files::replace(&TokenFile::of(home).path, format!("{}\n", self.0).as_bytes())
     }
 }
@@ -44,19 +44,19 @@ impl Token {
 type Reading = Result<Option<Token>, String>;
 
 /// `keys/telegram-token`, which is read again only when it has changed.
-pub struct TokenFile {
+pub(super) struct TokenFile {
     path: PathBuf,
     stamp: Option<Stamp>,
     reading: Reading,
 }
 
 impl TokenFile {
-    pub fn of(home: &Home) -> Self {
+    pub(super) fn of(home: &Home) -> Self {
         Self { path: home.keys().join("telegram-token"), stamp: None, reading: Ok(None) }
     }
 
     /// The token, if there is one.
-    pub async fn current(&mut self) -> Reading {
+    pub(super) async fn current(&mut self) -> Reading {
         let found = self.path.metadata().ok();
         let stamp = found.as_ref().map(stamp);
         if stamp != self.stamp {

@@ -9,7 +9,7 @@ use crate::approval::telegram::Person;
 use crate::platform::lock;
 
 /// Asks `person` for the word, in place of any that they were asked for before.
-pub fn ask(bot: &Arc<Bot>, person: &Person, grant: Grant, word: String) {
+pub(super) fn ask(bot: &Arc<Bot>, person: &Person, grant: Grant, word: String) {
     let mut text = Text::of(Style::Bold, "Run it unconfined?");
     text.line().push(Style::Plain, "The command of ").push(Style::Code, &grant.request_id.short());
     let risk = " could then do all that you can, and undo could restore only the project. Type ";
@@ -22,7 +22,12 @@ pub fn ask(bot: &Arc<Bot>, person: &Person, grant: Grant, word: String) {
 
 /// Takes a message as the word, if one is awaited, and says whether that was all there is to do
 /// with it. There is one try, so that nothing which is typed later for another reason can approve.
-pub fn take_word(bot: &Arc<Bot>, person: &Person, typed: &str, is_reply_to_card: bool) -> bool {
+pub(super) fn take_word(
+    bot: &Arc<Bot>,
+    person: &Person,
+    typed: &str,
+    is_reply_to_card: bool,
+) -> bool {
     let Some((word, grant)) = lock(&bot.awaited_words).remove(&person.user_id) else {
         return false;
     };

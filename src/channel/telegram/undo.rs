@@ -15,7 +15,7 @@ const ASKED_ROWS_MAX: usize = 220;
 
 /// Undoes the trace that `argument` names, or with `last 3` several, or with `step` one action, or
 /// else the person's latest trace. Gives the account of it.
-pub async fn begin(
+pub(super) async fn begin(
     bot: &Bot,
     person: &Person,
     argument: Option<String>,
@@ -94,7 +94,7 @@ async fn attempt(
 }
 
 /// Takes the answer to a question, once, and gives what to tell the person at once.
-pub fn answer(
+pub(super) fn answer(
     bot: &Arc<Bot>,
     person: Person,
     message_id: MessageId,

@@ -7,24 +7,24 @@ use crate::approval::Timestamp;
 use crate::approval::telegram::{MessageId, UserId};
 
 #[derive(Debug, Deserialize)]
-pub struct Update {
+pub(super) struct Update {
     pub message: Option<Message>,
     pub callback_query: Option<Press>,
 }
 
 #[derive(Debug, Deserialize)]
-pub struct User {
+pub(super) struct User {
     pub id: UserId,
     pub username: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
-pub struct ChatId {
+pub(super) struct ChatId {
     pub id: i64,
 }
 
 #[derive(Debug, Deserialize)]
-pub struct Message {
+pub(super) struct Message {
     pub message_id: MessageId,
     pub from: User,
     pub chat: ChatId,
@@ -38,7 +38,7 @@ pub struct Message {
 
 /// A message that is replied to, or whose button is pressed.
 #[derive(Debug, Deserialize)]
-pub struct Quoted {
+pub(super) struct Quoted {
     pub message_id: MessageId,
     pub chat: Option<ChatId>,
     pub text: Option<String>,
@@ -46,7 +46,7 @@ pub struct Quoted {
 
 /// A press on a button. A modified client can send any `data`.
 #[derive(Debug, Deserialize)]
-pub struct Press {
+pub(super) struct Press {
     pub id: String,
     pub from: Option<User>,
     pub message: Option<Quoted>,
@@ -55,22 +55,22 @@ pub struct Press {
 
 impl Message {
     /// Whether its sender wrote it, in their own chat with the bot.
-    pub fn is_first_hand(&self) -> bool {
+    pub(super) fn is_first_hand(&self) -> bool {
         self.chat.id == self.from.id && self.forward_origin.is_none() && self.via_bot.is_none()
     }
 
-    pub fn sent_at(&self) -> Timestamp {
+    pub(super) fn sent_at(&self) -> Timestamp {
         Timestamp(self.date.saturating_mul(1000))
     }
 
-    pub fn words(&self) -> &str {
+    pub(super) fn words(&self) -> &str {
         self.text.as_ref().or(self.caption.as_ref()).map_or("", |text| text.trim())
     }
 }
 
 impl Press {
     /// Who pressed and on which message, if that was in their own chat with the bot.
-    pub fn origin(&self) -> Option<(UserId, MessageId)> {
+    pub(super) fn origin(&self) -> Option<(UserId, MessageId)> {
         let (user, message) = (self.from.as_ref()?, self.message.as_ref()?);
         (message.chat.as_ref()?.id == user.id).then_some((user.id, message.message_id))
     }

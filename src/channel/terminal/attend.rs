@@ -17,7 +17,7 @@ use crate::text::output::complain;
 /// How a wait ended.
 #[must_use]
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Attended {
+pub(crate) enum Attended {
     /// With the request's verdict.
     Verdict(Approval),
     /// With a signal, and the request was withdrawn. The action must not run.
@@ -34,7 +34,7 @@ pub enum Attended {
 ///
 /// The terminal and the handling of signals are as they were when it returns. It prints a verdict
 /// only where a grant ends a card.
-pub fn attend(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
+pub(crate) fn attend(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
     let console = Console::open().ok().filter(|_| !is_elsewhere(home));
     let prompt = console.map(|console| LocalPrompt {
         home: home.clone(),
@@ -48,7 +48,7 @@ pub fn attend(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
 }
 
 /// Like [`attend`], for a caller whose terminal is not the place to answer.
-pub fn attend_elsewhere(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
+pub(crate) fn attend_elsewhere(home: &Home, asking: &mut Asking) -> anyhow::Result<Attended> {
     wait(home, asking, None)
 }
 

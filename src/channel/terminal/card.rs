@@ -21,21 +21,21 @@ const WIDTH_MIN: usize = 16;
 
 /// The size of a screen, in characters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Size {
+pub(super) struct Size {
     pub columns: usize,
     pub rows: usize,
 }
 
 impl Size {
     /// How long a row can be. Terminals differ in what they do after the last column.
-    pub fn width(self) -> usize {
+    pub(super) fn width(self) -> usize {
         self.columns.saturating_sub(1).max(WIDTH_MIN)
     }
 }
 
 /// A card, laid out for one screen.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Layout {
+pub(super) struct Layout {
     /// All of it.
     pub whole: Vec<String>,
     /// What follows a card that is taller than the screen, so that each part of it is in sight at
@@ -66,7 +66,7 @@ struct Frame {
 }
 
 impl Layout {
-    pub fn new(shown: &Shown, theme: Theme, size: Size) -> Self {
+    pub(super) fn new(shown: &Shown, theme: Theme, size: Size) -> Self {
         let frame = Frame { theme, width: size.width().min(WIDTH_MAX), is_tutor: shown.tutor };
         let blocks = frame.blocks(shown);
         let title = match (shown.tutor, &shown.card.action.held) {

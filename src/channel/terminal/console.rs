@@ -39,7 +39,7 @@ struct OpenCard {
 
 /// What came of an answer.
 #[must_use]
-pub enum Submitted {
+pub(super) enum Submitted {
     /// The request has this verdict, and its card is gone.
     Decided(Approval),
     /// The request was over already, as this message says, and its card is gone.
@@ -48,7 +48,7 @@ pub enum Submitted {
     Waiting,
 }
 
-pub struct Console {
+pub(super) struct Console {
     tty: Tty,
     decoder: Decoder,
     epoch: Instant,
@@ -59,7 +59,7 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn open() -> io::Result<Self> {
+    pub(super) fn open() -> io::Result<Self> {
         Ok(Self {
             tty: Tty::open()?,
             decoder: Decoder::default(),
@@ -75,7 +75,7 @@ impl Console {
     }
 
     /// Takes the terminal if it can be had, and says whether it could. Without it there is no card.
-    pub fn take(&mut self) -> io::Result<bool> {
+    pub(super) fn take(&mut self) -> io::Result<bool> {
         let is_taken = self.tty.take()?;
         if !is_taken {
             self.card = None;
@@ -85,23 +85,23 @@ impl Console {
     }
 
     /// How long a row can be.
-    pub fn width(&self) -> usize {
+    pub(super) fn width(&self) -> usize {
         self.tty.size().width()
     }
 
-    pub fn is_foreground(&self) -> bool {
+    pub(super) fn is_foreground(&self) -> bool {
         self.tty.is_foreground().unwrap_or(false)
     }
 
     /// Gives the terminal back. A card that is shown after this gets a new pause.
-    pub fn release(&mut self) {
+    pub(super) fn release(&mut self) {
         self.dismiss();
         self.tty.release();
         self.decoder = Decoder::default();
     }
 
     /// Starts afresh after the process was stopped, and follows a change of size.
-    pub fn follow(&mut self, signals: &Signals) {
+    pub(super) fn follow(&mut self, signals: &Signals) {
         use crate::platform::signals::Signal::{SIGCONT, SIGWINCH};
         if signals.take(SIGCONT) {
             self.release();
@@ -113,17 +113,17 @@ impl Console {
     }
 
     /// What to poll for keys.
-    pub fn input(&self) -> Option<BorrowedFd<'_>> {
+    pub(super) fn input(&self) -> Option<BorrowedFd<'_>> {
         self.tty.is_taken().then(|| self.tty.as_fd())
     }
 
     /// The request whose card is up.
-    pub fn showing(&self) -> Option<RequestId> {
+    pub(super) fn showing(&self) -> Option<RequestId> {
         self.card.as_ref().map(|card| card.shown.card.request_id)
     }
 
     /// Puts a card up. Its pause starts once all of it has been written.
-    pub fn present(&mut self, shown: Shown) -> io::Result<()> {
+    pub(super) fn present(&mut self, shown: Shown) -> io::Result<()> {
         self.dismiss();
         let expires_at = Millis(self.now().0 + shown.card.time_left_ms.0);
         let layout = Layout::new(&shown, self.tty.theme, self.tty.size());
@@ -136,14 +136,14 @@ impl Console {
     }
 
     /// Takes the card's prompt away, with whatever was typed at it.
-    pub fn dismiss(&mut self) {
+    pub(super) fn dismiss(&mut self) {
         self.card = None;
         let _ = self.draw(String::new(), 0);
     }
 
     /// Swallows the rest of a line that was being typed when its card went away, which would
     /// otherwise go to the shell or to the command.
-    pub fn linger(&mut self, signals: &Signals) -> io::Result<()> {
+    pub(super) fn linger(&mut self, signals: &Signals) -> io::Result<()> {
         let start = Instant::now();
         while let Some(key_at) = self.last_key.filter(|_| self.tty.is_taken()) {
             let left = (key_at.0 + QUIET.0).saturating_sub(self.now().0);
@@ -167,7 +167,7 @@ impl Console {
     }
 
     /// Takes the keys that have come, and gives the answer if they finish one.
-    pub fn read(&mut self) -> io::Result<Option<DecideParams>> {
+    pub(super) fn read(&mut self) -> io::Result<Option<DecideParams>> {
         // The time is taken first: no key that came before it can then be left unread.
         let before = self.now();
         let keys = self.keys()?;
@@ -211,7 +211,7 @@ impl Console {
     }
 
     /// Sends an answer, and does what the daemon's reply calls for.
-    pub fn submit(
+    pub(super) fn submit(
         &mut self,
         client: &mut Client,
         answer: &DecideParams,
@@ -241,7 +241,7 @@ impl Console {
 
     /// Draws the last row: the card's prompt with `aside` before it, or else `aside` alone. Gives
     /// the time until it next changes by itself.
-    pub fn refresh(&mut self, aside: &[String]) -> io::Result<Option<Duration>> {
+    pub(super) fn refresh(&mut self, aside: &[String]) -> io::Result<Option<Duration>> {
         let (now, width) = (self.now(), self.tty.size().width());
         let Some(card) = &self.card else {
             self.draw_parts(&[(DIM, wrap(&aside.join(", "), width)[0])])?;
@@ -277,7 +277,7 @@ impl Console {
     }
 
     /// Prints a message above the last row, escaped and wrapped.
-    pub fn say(&mut self, style: Style, message: &str) -> io::Result<()> {
+    pub(super) fn say(&mut self, style: Style, message: &str) -> io::Result<()> {
         let (theme, message) = (self.tty.theme, escape(message));
         let rows = wrap(&message, self.tty.size().width() - 3).into_iter().enumerate();
         let rows = rows.map(|(index, row)| match index {
@@ -288,7 +288,7 @@ impl Console {
     }
 
     /// Prints a verdict, with the time and a mark that says whether it is a grant.
-    pub fn say_verdict(&mut self, approval: &Approval, text: &str) -> io::Result<()> {
+    pub(super) fn say_verdict(&mut self, approval: &Approval, text: &str) -> io::Result<()> {
         let time = approval.granted_at.to_datetime().with_timezone(&chrono::Local).format("%T");
         let (style, mark) = match approval.granted {
             true => (GOOD, self.tty.theme.either("✓", "+")),
@@ -297,7 +297,7 @@ impl Console {
         self.say(style, &format!("{mark} {time} {text}"))
     }
 
-    pub fn ring(&self) -> io::Result<()> {
+    pub(super) fn ring(&self) -> io::Result<()> {
         self.tty.write("\x07")
     }
 

@@ -12,7 +12,7 @@ use crate::protocol::{ErrorKind, Notice, PendingParams, RpcError, Settled, Watch
 
 /// A change to the queue.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum News {
+pub(crate) enum News {
     /// A request has joined it.
     Arrived,
     /// A request has its verdict, whether or not it was ever in the queue.
@@ -23,7 +23,7 @@ pub enum News {
 
 /// What an approver has to do about an error from `show` or `decide`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Refused {
+pub(crate) enum Refused {
     /// Nothing: the request is over.
     Over,
     /// Show the card again.
@@ -54,7 +54,7 @@ impl From<&RpcError> for Refused {
 
 /// A connection that counts as a watcher, and the requests that wait for a person.
 #[derive(Debug)]
-pub struct Feed {
+pub(crate) struct Feed {
     /// For calls. Notices that come meanwhile are kept for [`news`](Self::news).
     pub client: Client,
     /// Oldest first.
@@ -69,10 +69,10 @@ impl AsFd for Feed {
 
 impl Feed {
     /// How often to look whether a daemon that went away is back.
-    pub const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+    pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
     /// Connects and subscribes.
-    pub fn open(home: &Home, start: Start) -> Result<Self, ClientError> {
+    pub(crate) fn open(home: &Home, start: Start) -> Result<Self, ClientError> {
         let mut client = Client::connect(home, Side::Approver, start)?;
         client.call(&WatchParams {})?;
         let mut feed = Self { client, queue: IndexSet::new() };
@@ -82,7 +82,7 @@ impl Feed {
 
     /// Like [`open`](Self::open), for a daemon that may not be back yet. It starts none, so that
     /// one that was stopped stays stopped.
-    pub fn reopen(home: &Home) -> Result<Option<Self>, ClientError> {
+    pub(crate) fn reopen(home: &Home) -> Result<Option<Self>, ClientError> {
         match Self::open(home, Start::Never) {
             Err(ClientError::NotRunning(_) | ClientError::Lost) => Ok(None),
             result => result.map(Some),
@@ -90,7 +90,7 @@ impl Feed {
     }
 
     /// The next news that has already come.
-    pub fn news(&mut self) -> Result<Option<News>, ClientError> {
+    pub(crate) fn news(&mut self) -> Result<Option<News>, ClientError> {
         while let Some(message) = self.client.receive(Some(Duration::ZERO))? {
             let Some(notice) = message.read() else { continue };
             match notice? {

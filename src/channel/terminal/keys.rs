@@ -27,7 +27,7 @@ pub enum Key {
 
 /// Decodes input that can be cut anywhere between two reads.
 #[derive(Debug, Default)]
-pub struct Decoder {
+pub(super) struct Decoder {
     /// The start of a character or of an escape sequence.
     partial: Vec<u8>,
     is_pasting: bool,
@@ -35,7 +35,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn decode(&mut self, bytes: &[u8]) -> Vec<Key> {
+    pub(super) fn decode(&mut self, bytes: &[u8]) -> Vec<Key> {
         let mut keys: Vec<_> = bytes.iter().filter_map(|byte| self.byte(*byte)).collect();
         // With nothing after it, it was the Escape key, and must not swallow the next one.
         if self.partial == [ESCAPE] && !self.is_pasting {

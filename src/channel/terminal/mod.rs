@@ -14,8 +14,8 @@ mod theme;
 mod tty;
 mod watch;
 
-pub use attend::{Attended, attend, attend_elsewhere};
-pub use feed::{Feed, News, Refused};
+pub(crate) use attend::{Attended, attend, attend_elsewhere};
+pub(crate) use feed::{Feed, News, Refused};
 pub use keys::Key;
-pub use prompt::{Prompt, Step, View};
-pub use watch::watch;
+pub use prompt::{Prompt, Step};
+pub(crate) use watch::watch;

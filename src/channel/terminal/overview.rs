@@ -41,17 +41,21 @@ pub(super) fn tell_missed(client: &mut Client, console: &mut Console) -> anyhow:
 
 impl Overview {
     /// The time until the daemon is next to be asked.
-    pub fn next_look(&self) -> Duration {
+    pub(super) fn next_look(&self) -> Duration {
         self.looked.map_or(Duration::ZERO, |at| LOOK_INTERVAL.saturating_sub(at.elapsed()))
     }
 
     /// Has the next [`update`](Self::update) ask, however soon that is.
-    pub fn expire(&mut self) {
+    pub(super) fn expire(&mut self) {
         self.looked = None;
     }
 
     /// Asks the daemon if that is due, and prints what has changed. Says whether it asked.
-    pub fn update(&mut self, client: &mut Client, console: &mut Console) -> anyhow::Result<bool> {
+    pub(super) fn update(
+        &mut self,
+        client: &mut Client,
+        console: &mut Console,
+    ) -> anyhow::Result<bool> {
         if !self.next_look().is_zero() {
             return Ok(false);
         }
@@ -98,7 +102,7 @@ impl Overview {
     }
 
     /// The last row while no card is up, within `width` columns where that can be done.
-    pub fn row(&self, width: usize) -> String {
+    pub(super) fn row(&self, width: usize) -> String {
         const WATCHING: &str = "Watching for requests.";
         if self.config_error.is_some() {
             return format!("{WATCHING} All are refused: the config has a fault.");

@@ -2,19 +2,19 @@
 
 use anstyle::{AnsiColor, Style};
 
-pub const PLAIN: Style = Style::new();
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const CLAIM: Style = Style::new().italic();
-pub const ALERT: Style = AnsiColor::Red.on_default().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
-pub const CALM: Style = AnsiColor::Cyan.on_default();
-pub const TUTOR: Style = AnsiColor::Magenta.on_default();
+pub(super) const PLAIN: Style = Style::new();
+pub(super) const BOLD: Style = Style::new().bold();
+pub(super) const DIM: Style = Style::new().dimmed();
+pub(super) const CLAIM: Style = Style::new().italic();
+pub(super) const ALERT: Style = AnsiColor::Red.on_default().bold();
+pub(super) const GOOD: Style = AnsiColor::Green.on_default();
+pub(super) const BAD: Style = AnsiColor::Red.on_default();
+pub(super) const CALM: Style = AnsiColor::Cyan.on_default();
+pub(super) const TUTOR: Style = AnsiColor::Magenta.on_default();
 
 /// What a terminal can be sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Theme {
+pub(super) enum Theme {
     Colour,
     /// Cursor movement, and no styles.
     Monochrome,
@@ -23,7 +23,7 @@ pub enum Theme {
 }
 
 impl Theme {
-    pub fn from_env() -> Self {
+    pub(super) fn from_env() -> Self {
         let set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         match (set("TERM"), set("NO_COLOR")) {
             (None, _) => Self::Dumb,
@@ -33,7 +33,7 @@ impl Theme {
         }
     }
 
-    pub fn paint(self, style: Style, text: &str) -> String {
+    pub(super) fn paint(self, style: Style, text: &str) -> String {
         match self {
             Self::Colour if !text.is_empty() => format!("{style}{text}{style:#}"),
             _ => text.to_owned(),
@@ -41,12 +41,12 @@ impl Theme {
     }
 
     /// `fancy`, or `ascii` on a dumb terminal.
-    pub fn either<T>(self, fancy: T, ascii: T) -> T {
+    pub(super) fn either<T>(self, fancy: T, ascii: T) -> T {
         if self == Self::Dumb { ascii } else { fancy }
     }
 
     /// What begins a row that goes on from the one above.
-    pub fn continuation(self) -> &'static str {
+    pub(super) fn continuation(self) -> &'static str {
         self.either("↳", "\\")
     }
 }

@@ -22,7 +22,7 @@ const PLAIN_PASTES: &str = "\x1b[?2004l";
 static TAKEN: Mutex<Option<(Arc<File>, Termios, Termios)>> = Mutex::new(None);
 
 /// Puts the terminal's modes back, and drops what was typed and not read.
-pub fn restore_modes() {
+pub(super) fn restore_modes() {
     let taken = platform::lock(&TAKEN).take();
     let Some((file, earlier, ours)) = taken else { return };
     // A shell that has taken the terminal back has set modes of its own.
@@ -35,7 +35,7 @@ pub fn restore_modes() {
 }
 
 /// The controlling terminal. It is released when this is dropped.
-pub struct Tty {
+pub(super) struct Tty {
     file: Arc<File>,
     pub theme: Theme,
     is_taken: bool,
@@ -48,31 +48,31 @@ impl AsFd for Tty {
 }
 
 impl Tty {
-    pub fn open() -> io::Result<Self> {
+    pub(super) fn open() -> io::Result<Self> {
         let file = File::options().read(true).write(true).open("/dev/tty")?;
         Ok(Self { file: Arc::new(file), theme: Theme::from_env(), is_taken: false })
     }
 
     /// Its size, or the classic one if it does not know.
-    pub fn size(&self) -> Size {
+    pub(super) fn size(&self) -> Size {
         let window = tcgetwinsize(self).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
         let (columns, rows) = window.map_or((80, 24), |size| (size.ws_col, size.ws_row));
         Size { columns: columns.into(), rows: rows.into() }
     }
 
-    pub fn is_taken(&self) -> bool {
+    pub(super) fn is_taken(&self) -> bool {
         self.is_taken
     }
 
     /// Whether this process's job is in the foreground. It fails once the terminal is gone.
-    pub fn is_foreground(&self) -> io::Result<bool> {
+    pub(super) fn is_foreground(&self) -> io::Result<bool> {
         Ok(tcgetpgrp(self)? == rustix::process::getpgrp())
     }
 
     /// Takes it for keys to come one by one and unechoed, unless this job is in the background or
     /// another prompt has it, as under `make -j`, where a `y` for one card could be read by the
     /// other. Says whether it is now taken.
-    pub fn take(&mut self) -> io::Result<bool> {
+    pub(super) fn take(&mut self) -> io::Result<bool> {
         if !self.is_foreground()? {
             self.release();
         } else if !self.is_taken && lock_for_session(&*self, true) {
@@ -92,7 +92,7 @@ impl Tty {
         Ok(self.is_taken)
     }
 
-    pub fn release(&mut self) {
+    pub(super) fn release(&mut self) {
         if std::mem::take(&mut self.is_taken) {
             let _ = self.write(self.theme.either(PLAIN_PASTES, ""));
             restore_modes();
@@ -100,12 +100,12 @@ impl Tty {
         }
     }
 
-    pub fn write(&self, text: &str) -> io::Result<()> {
+    pub(super) fn write(&self, text: &str) -> io::Result<()> {
         (&*self.file).write_all(text.as_bytes())
     }
 
     /// What has been typed, without waiting for more.
-    pub fn read(&self) -> io::Result<Vec<u8>> {
+    pub(super) fn read(&self) -> io::Result<Vec<u8>> {
         if !platform::readable([self.as_fd()], Some(std::time::Duration::ZERO))?[0] {
             return Ok(Vec::new());
         }

@@ -27,7 +27,7 @@ const NEWS_PER_TURN: usize = 256;
 const BATCH_SETTLES: Duration = Duration::from_millis(300);
 
 /// Shows cards and takes answers until a signal ends it, and gives that signal.
-pub fn watch(home: &Home) -> anyhow::Result<Signal> {
+pub(crate) fn watch(home: &Home) -> anyhow::Result<Signal> {
     let console = Console::open().context(
         "`myclaw watch` needs a terminal, and this process has none: run it in one (`ssh -t`, `docker exec -it`)",
     )?;

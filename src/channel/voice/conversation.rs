@@ -38,7 +38,7 @@ enum Interruption {
 }
 
 /// Reads cards aloud and takes answers until a signal ends it, and gives that signal.
-pub fn converse(home: &Home, config: &VoiceConfig) -> anyhow::Result<Signal> {
+pub(crate) fn converse(home: &Home, config: &VoiceConfig) -> anyhow::Result<Signal> {
     let devices = Devices::find(config)?;
     let mut feed = Some(Feed::open(home, Start::IfNeeded)?);
     let signals = Signals::catch_for_prompt(|| {})?;

@@ -17,7 +17,7 @@ use crate::home::Home;
 use crate::platform::signals::{self, Signal};
 
 /// Stands for the utterance's WAV file among the recogniser's arguments.
-pub const FILE: &str = "{file}";
+pub(super) const FILE: &str = "{file}";
 /// How much of a command's output is looked at.
 const OUTPUT_BYTES_MAX: u64 = 64 << 10;
 
@@ -33,7 +33,7 @@ struct Tool {
 }
 
 /// The commands, all known to be there.
-pub struct Devices {
+pub(crate) struct Devices {
     speak: Tool,
     record: Tool,
     recognise: Tool,
@@ -41,7 +41,7 @@ pub struct Devices {
 
 impl Devices {
     /// Finds the commands, or names every one that is missing.
-    pub fn find(config: &VoiceConfig) -> anyhow::Result<Self> {
+    pub(crate) fn find(config: &VoiceConfig) -> anyhow::Result<Self> {
         let whisper = Whisper::of(&Home::from_env()?);
         let is_missing = |program: &&str| which::which(program).is_err();
         let lacks = |programs: &[&str]| {
@@ -80,28 +80,28 @@ impl Devices {
     }
 
     /// Starts saying `text`.
-    pub fn speak(&self, text: &str) -> anyhow::Result<Job> {
+    pub(crate) fn speak(&self, text: &str) -> anyhow::Result<Job> {
         let mut input = tempfile::tempfile()?;
         writeln!(input, "{text}").and_then(|()| input.rewind())?;
         Job::start(&self.speak, input, None)
     }
 
     /// Starts recognising an utterance, which is the command's standard input too.
-    pub fn recognise(&self, utterance: &Utterance) -> anyhow::Result<Job> {
+    pub(crate) fn recognise(&self, utterance: &Utterance) -> anyhow::Result<Job> {
         let mut file = tempfile::Builder::new().prefix("myclaw").suffix(".wav").tempfile()?;
         file.write_all(&utterance.wav)?;
         Job::start(&self.recognise, file.reopen()?, Some(file))
     }
 
     /// Opens the microphone.
-    pub fn record(&self) -> anyhow::Result<Microphone> {
+    pub(crate) fn record(&self) -> anyhow::Result<Microphone> {
         let job = Job::start(&self.record, File::open("/dev/null")?, None)?;
         Ok(Microphone { job, splitter: Splitter::default() })
     }
 }
 
 /// A running command. Dropping it ends the command and all that it started.
-pub struct Job {
+pub(crate) struct Job {
     name: String,
     child: Child,
     is_reaped: bool,
@@ -146,7 +146,7 @@ impl Job {
     }
 
     /// All its output, once it has ended well. It does not wait.
-    pub fn result(&mut self) -> anyhow::Result<Option<String>> {
+    pub(crate) fn result(&mut self) -> anyhow::Result<Option<String>> {
         let status = self.child.try_wait()?;
         self.is_reaped = status.is_some();
         let mut kept = std::mem::take(&mut self.kept);
@@ -188,14 +188,14 @@ impl Drop for Job {
 }
 
 /// An open microphone.
-pub struct Microphone {
+pub(crate) struct Microphone {
     pub job: Job,
     splitter: Splitter,
 }
 
 impl Microphone {
     /// The utterances that have ended since this was last called. It does not wait.
-    pub fn hear(&mut self) -> anyhow::Result<Vec<Utterance>> {
+    pub(crate) fn hear(&mut self) -> anyhow::Result<Vec<Utterance>> {
         let mut sound = Vec::new();
         if self.job.drain(&mut sound)? && sound.is_empty() {
             return Err(self.job.failure("ended, and has to record until it is stopped"));

@@ -11,6 +11,6 @@ mod script;
 mod utterances;
 mod whisper;
 
-pub use conversation::converse;
-pub use devices::Devices;
-pub use whisper::Whisper;
+pub(crate) use conversation::converse;
+pub(crate) use devices::Devices;
+pub(crate) use whisper::Whisper;

@@ -11,25 +11,25 @@ const STOPS: [&str; 6] = ["stop", "stop it", "stop that", "stop them", "stop now
 /// A recogniser can hardly tell "proceed" from "precede". The second word is what keeps a rhyme, talk in
 /// the room and an answer to an earlier card from approving.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Passphrase(String);
+pub(super) struct Passphrase(String);
 
 impl Passphrase {
     /// One at random that is not `last`, unless there is no other.
-    pub fn draw(config: &VoiceConfig, last: Option<&Self>) -> Self {
+    pub(super) fn draw(config: &VoiceConfig, last: Option<&Self>) -> Self {
         let with = |word| Self(format!("{} {word}", config.keyword.as_str()));
         let words = config.words.as_slice();
         let others: Vec<_> = words.iter().map(with).filter(|other| Some(other) != last).collect();
         fastrand::choice(others).unwrap_or_else(|| with(&words[0]))
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(super) fn as_str(&self) -> &str {
         &self.0
     }
 }
 
 /// What somebody said.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Phrase {
+pub(super) enum Phrase {
     Approve,
     No,
     Stop,
@@ -37,7 +37,7 @@ pub enum Phrase {
 }
 
 impl Phrase {
-    pub fn of(transcript: &str, passphrase: Option<&Passphrase>) -> Self {
+    pub(super) fn of(transcript: &str, passphrase: Option<&Passphrase>) -> Self {
         // Capitals, pauses and the spaces within a word are the recogniser's whim. A question mark
         // stays, since a question is not an order.
         let plain = transcript.to_lowercase().replace([',', '.', '!', '-'], " ");

@@ -13,7 +13,7 @@ const CHARS_MAX: usize = 8 * WORDS_MAX;
 
 /// What to say for a card.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Script {
+pub(super) struct Script {
     /// The card.
     pub card: String,
     /// What the person can say to it.
@@ -23,7 +23,7 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(shown: &Shown, passphrase: &str) -> Self {
+    pub(super) fn new(shown: &Shown, passphrase: &str) -> Self {
         let card = &shown.card;
         let mut lines = card.clone().without_samples().lines();
         // A batch cannot be opened by voice, so the offer is left out.
@@ -100,7 +100,7 @@ fn literal(text: &str) -> String {
 }
 
 /// myclaw's own words, with paths and classes among them. Punctuation after a word is a pause.
-pub fn prose(text: &str) -> String {
+pub(super) fn prose(text: &str) -> String {
     let words = text.split_whitespace().map(|word| {
         let bare = word.strip_suffix([',', '.', ':', ';', '?']);
         let bare = bare.filter(|bare| !bare.is_empty() && !bare.ends_with(['.', '/']));
@@ -173,7 +173,7 @@ fn duration(span: Millis) -> String {
 }
 
 /// A message of myclaw's, if it is short enough to be read aloud whole.
-pub fn message(text: &str) -> Option<String> {
+pub(super) fn message(text: &str) -> Option<String> {
     let lines = text.lines().map(prose).filter(|line| !line.is_empty());
     let lines = lines.map(|line| if line.ends_with(['.', ':', '?']) { line } else { line + "." });
     fit(lines.collect::<Vec<_>>().join(" "), &mut { WORDS_MAX }).ok()

@@ -24,7 +24,7 @@ const LEVEL_MIN: f64 = 100.0;
 
 /// A stretch of sound.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Utterance {
+pub(crate) struct Utterance {
     /// As a WAV file.
     pub wav: Vec<u8>,
     /// Whether its start was heard.
@@ -38,14 +38,14 @@ struct Frame {
 
 /// The last few seconds since the microphone opened.
 #[derive(Default)]
-pub struct Splitter {
+pub(super) struct Splitter {
     partial: Vec<u8>,
     frames: VecDeque<Frame>,
 }
 
 impl Splitter {
     /// Takes in more sound, and gives the utterances that it completes.
-    pub fn hear(&mut self, bytes: &[u8]) -> Vec<Utterance> {
+    pub(super) fn hear(&mut self, bytes: &[u8]) -> Vec<Utterance> {
         let mut sound = std::mem::take(&mut self.partial);
         sound.extend_from_slice(bytes);
         let frames = sound.chunks_exact(FRAME_BYTES);

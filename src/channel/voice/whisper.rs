@@ -19,11 +19,11 @@ const RECOGNISE: &str = include_str!("whisper/recognise.py");
 const ISOLATED: &str = "-I";
 
 /// Where the recogniser is, or would be, installed.
-pub struct Whisper(PathBuf);
+pub(crate) struct Whisper(PathBuf);
 
 impl Whisper {
     /// That of one home.
-    pub fn of(home: &Home) -> Self {
+    pub(crate) fn of(home: &Home) -> Self {
         Self(home.state_dir().join("voice"))
     }
 
@@ -37,13 +37,13 @@ impl Whisper {
     }
 
     /// Whether a set-up has been completed, and its Python is still there.
-    pub fn is_installed(&self) -> bool {
+    pub(crate) fn is_installed(&self) -> bool {
         self.python().exists()
             && fs::read_to_string(self.receipt()).is_ok_and(|text| text == REQUIREMENTS)
     }
 
     /// Downloads and installs it, in place of whatever an earlier try left. `announce` gets each step.
-    pub fn install(&self, announce: impl Fn(&str)) -> anyhow::Result<()> {
+    pub(crate) fn install(&self, announce: impl Fn(&str)) -> anyhow::Result<()> {
         if self.0.exists() {
             fs::remove_dir_all(&self.0)?;
         }

@@ -23,7 +23,7 @@ use crate::text::{escape, output};
 const RECENT_TRACES_MAX: usize = 200;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// What it covers, such as `shell_run:npm_test` [default: all confined work in this project]
     class: Option<String>,
     /// How long it lasts, such as `45m`, up to `batch.longest` [default: `batch.window`]
@@ -34,7 +34,7 @@ pub struct Args {
     host: Option<Host>,
 }
 
-pub fn run(
+pub(super) fn run(
     args: Args,
     sender: Option<Sender>,
     is_json: bool,

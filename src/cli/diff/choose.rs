@@ -19,7 +19,7 @@ enum Folded {
 }
 
 #[derive(Debug, Default)]
-pub struct Chosen {
+pub(super) struct Chosen {
     /// The files to show, by their places in [`Overview::files`].
     pub shown: Vec<usize>,
     pub ignored: usize,
@@ -29,7 +29,12 @@ pub struct Chosen {
 impl Chosen {
     /// The files in `given`, or all if that is empty. A given path whose changes would all be
     /// folded is shown whole: it names an ignored file, or a folder of them.
-    pub fn of(overview: &Overview, given: &[PathBuf], cwd: &Path, folds_nothing: bool) -> Self {
+    pub(super) fn of(
+        overview: &Overview,
+        given: &[PathBuf],
+        cwd: &Path,
+        folds_nothing: bool,
+    ) -> Self {
         let given: Vec<_> = given.iter().map(|path| resolve(&cwd.join(path))).collect();
         let path_at = |place: usize| Path::new(&overview.files[place].path);
         // As for git, a wildcard matches across folders.

@@ -16,7 +16,7 @@ use crate::gateway::diff::{self, Query};
 use crate::text::output::complain;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(super) struct Args {
     /// The start of a trace's id, or of a request's [default: your latest turn in this project]
     trace: Option<String>,
     /// Show only these files and folders, even ignored ones
@@ -36,7 +36,7 @@ pub struct Args {
     no_pager: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(trace) = &args.trace {
         let is_id = trace.trim().chars().all(|c| c.is_ascii_hexdigit() || "-{}".contains(c));
         ensure!(is_id, "{trace:?} is not the start of an id: for a file, put `--` before it");

@@ -9,7 +9,7 @@ use crate::undo::{ChangeKind, FileDiff, FileMode};
 
 /// `prefix` and `path` as git spells a name: in quotes, with octal escapes, if it has anything
 /// but plain text. The result is safe on a terminal.
-pub fn quote(prefix: &str, path: &Path) -> String {
+pub(super) fn quote(prefix: &str, path: &Path) -> String {
     let mut name = String::new();
     let octal = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("\\{byte:03o}")));
     for chunk in path.as_os_str().as_bytes().utf8_chunks() {
@@ -36,7 +36,7 @@ fn git_mode(mode: FileMode) -> &'static str {
 }
 
 /// The change of a file's mode or owner in words, if it had one.
-pub fn mode_change(file: &ListedFile) -> Option<String> {
+pub(super) fn mode_change(file: &ListedFile) -> Option<String> {
     Some(match file.modes {
         [Some(FileMode::File(old)), Some(FileMode::File(new))] if old != new => {
             format!("mode {old:o} to {new:o}")
@@ -50,7 +50,11 @@ pub fn mode_change(file: &ListedFile) -> Option<String> {
 
 /// The lines before a file's hunks, or why applying them would not give the file as it became.
 /// `name` is relative if the file lies in the project.
-pub fn heading(name: &Path, file: &ListedFile, diff: &FileDiff) -> Result<Vec<String>, String> {
+pub(super) fn heading(
+    name: &Path,
+    file: &ListedFile,
+    diff: &FileDiff,
+) -> Result<Vec<String>, String> {
     let [old_mode, new_mode] = file.modes.map(|mode| mode.map(git_mode));
     let is_link = |mode: Option<FileMode>| mode == Some(FileMode::Link);
     let changes_kind = is_link(file.modes[0]) != is_link(file.modes[1]);

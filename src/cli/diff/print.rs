@@ -15,7 +15,7 @@ use crate::undo::FileDiff;
 /// The most signs in the bar of one file of `--stat`.
 const BAR_MAX: usize = 40;
 
-pub struct Printer<'a> {
+pub(super) struct Printer<'a> {
     out: BufWriter<Box<dyn Write>>,
     is_terminal: bool,
     is_coloured: bool,
@@ -23,7 +23,7 @@ pub struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(out: Box<dyn Write>, is_terminal: bool, overview: &'a Overview) -> Self {
+    pub(super) fn new(out: Box<dyn Write>, is_terminal: bool, overview: &'a Overview) -> Self {
         let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Self {
             out: BufWriter::new(out),
@@ -34,7 +34,7 @@ impl<'a> Printer<'a> {
     }
 
     /// Prints everything, and says how many files it showed that are no patch.
-    pub fn print(
+    pub(super) fn print(
         mut self,
         chosen: &Chosen,
         diffs: &mut Diffs,

@@ -26,7 +26,7 @@ const MISSED_LISTED_MAX: usize = 10;
 
 impl DaemonHandle {
     /// The requests that need a person, oldest first. With `brief`, their details are left out.
-    pub async fn pending(&self, brief: bool) -> Result<Vec<PendingRequest>, RpcError> {
+    pub(crate) async fn pending(&self, brief: bool) -> Result<Vec<PendingRequest>, RpcError> {
         let job = |engine: &mut Engine| {
             engine.waiters.attend(engine.now());
             Ok(engine.cards().cloned().collect::<Vec<_>>())
@@ -50,7 +50,11 @@ impl DaemonHandle {
     }
 
     /// A request's card for `approver`, whose reading pause starts now.
-    pub async fn show(&self, approver: Sender, request_id: RequestId) -> Result<Shown, RpcError> {
+    pub(crate) async fn show(
+        &self,
+        approver: Sender,
+        request_id: RequestId,
+    ) -> Result<Shown, RpcError> {
         self.config();
         let job = move |engine: &mut Engine| {
             Ok(engine.state().waiting(request_id, engine.now())?.clone())
@@ -95,7 +99,7 @@ impl DaemonHandle {
     }
 
     /// Takes the answer that `caller` gives on `channel`.
-    pub async fn decide(
+    pub(crate) async fn decide(
         &self,
         caller: Arc<Caller>,
         channel: Channel,
@@ -120,7 +124,7 @@ impl DaemonHandle {
     }
 
     /// The requests that ended for want of an answer while the person was away.
-    pub async fn missed(&self) -> Result<Missed, RpcError> {
+    pub(crate) async fn missed(&self) -> Result<Missed, RpcError> {
         let job = |engine: &mut Engine| {
             let cases = engine.state().history.cases().rev().take(MISSED_SEARCH_MAX);
             let is_since_answer = |case: &Case| {
@@ -150,7 +154,7 @@ impl DaemonHandle {
     }
 
     /// The active batches of one sender, or of all, oldest first.
-    pub async fn active_batches(
+    pub(crate) async fn active_batches(
         &self,
         sender: Option<Sender>,
     ) -> Result<Vec<BatchGrant>, RpcError> {
@@ -164,7 +168,7 @@ impl DaemonHandle {
     }
 
     /// Ends the batch whose id begins with `prefix`, among those of `sender` if one is given.
-    pub async fn revoke_batch(
+    pub(crate) async fn revoke_batch(
         &self,
         prefix: String,
         sender: Option<Sender>,

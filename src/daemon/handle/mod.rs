@@ -31,7 +31,7 @@ const INSPECTIONS_MAX: usize = 8;
 
 /// A handle on the running daemon. It is cheap to clone.
 #[derive(Clone)]
-pub struct DaemonHandle(Arc<Shared>);
+pub(super) struct DaemonHandle(Arc<Shared>);
 
 struct Shared {
     home: Home,
@@ -80,12 +80,12 @@ impl DaemonHandle {
     }
 
     /// The home that is served.
-    pub fn home(&self) -> &Home {
+    pub(super) fn home(&self) -> &Home {
         &self.0.home
     }
 
     /// Carries out a call of `caller`.
-    pub async fn dispatch(
+    pub(super) async fn dispatch(
         &self,
         caller: &Arc<Caller>,
         method: &str,
@@ -95,7 +95,7 @@ impl DaemonHandle {
     }
 
     /// The undo store, and the executors of running actions.
-    pub fn undo(&self) -> &undo::Service {
+    pub(super) fn undo(&self) -> &undo::Service {
         &self.0.undo
     }
 
@@ -117,7 +117,7 @@ impl DaemonHandle {
 
     /// Runs `job` on the writer thread, and gives its result once all that it recorded or saw is
     /// on disk. It must be quick: everybody waits while it runs.
-    pub async fn call<T: Send + 'static>(
+    pub(super) async fn call<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Engine) -> Result<T, RpcError> + Send + 'static,
     ) -> Result<T, RpcError> {
@@ -130,12 +130,12 @@ impl DaemonHandle {
     }
 
     /// Queues `job` for the writer thread. It is dropped if the daemon is stopping.
-    pub fn submit(&self, job: impl FnOnce(&mut Engine) + Send + 'static) {
+    pub(super) fn submit(&self, job: impl FnOnce(&mut Engine) + Send + 'static) {
         let _ = self.0.writer.send(Message::Job(Box::new(job)));
     }
 
     /// Runs `work` on the pool, where it may wait for the disk.
-    pub async fn blocking<T: Send + 'static>(
+    pub(super) async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T, RpcError> + Send + 'static,
     ) -> Result<T, RpcError> {
@@ -145,17 +145,17 @@ impl DaemonHandle {
     }
 
     /// Commits what is under way, and ends the daemon.
-    pub fn stop(&self) {
+    pub(super) fn stop(&self) {
         let _ = self.0.writer.send(Message::Stop);
     }
 
     /// A committed entry. This reads the disk.
-    pub fn entry(&self, seq: Seq) -> Result<Entry, RpcError> {
+    pub(super) fn entry(&self, seq: Seq) -> Result<Entry, RpcError> {
         self.0.reader.entry(seq).map_err(RpcError::internal)
     }
 
     /// The details of the request recorded at `seq`. This reads the disk.
-    pub fn details(&self, seq: Seq) -> Result<Arc<RequestDetails>, RpcError> {
+    pub(super) fn details(&self, seq: Seq) -> Result<Arc<RequestDetails>, RpcError> {
         match self.entry(seq)?.details {
             Some(Details::Request(details)) => Ok(details),
             _ => Err(RpcError::new(ErrorKind::Erased, "the details of this request were erased")),
@@ -163,7 +163,7 @@ impl DaemonHandle {
     }
 
     /// The rules in force: those of the file as it is now or, if it has a fault, as it last was.
-    pub fn config(&self) -> Arc<LoadedConfig> {
+    pub(super) fn config(&self) -> Arc<LoadedConfig> {
         self.refreshed().0
     }
 
@@ -199,7 +199,7 @@ impl DaemonHandle {
     }
 
     /// The notices from here on. Each is sent after its commit.
-    pub fn notices(&self) -> broadcast::Receiver<Notice> {
+    pub(super) fn notices(&self) -> broadcast::Receiver<Notice> {
         self.0.notices.subscribe()
     }
 
@@ -211,7 +211,7 @@ impl DaemonHandle {
     }
 
     /// How many local approvers are watching, and news of each change.
-    pub fn watchers(&self) -> watch::Receiver<usize> {
+    pub(super) fn watchers(&self) -> watch::Receiver<usize> {
         self.0.watchers.subscribe()
     }
 
@@ -225,7 +225,7 @@ impl DaemonHandle {
     }
 
     /// Says how a channel inside the daemon is doing.
-    pub fn set_channel_status(&self, name: &str, status: ChannelStatus) {
+    pub(super) fn set_channel_status(&self, name: &str, status: ChannelStatus) {
         lock(&self.0.channels).insert(name.to_owned(), status);
     }
 
@@ -249,11 +249,11 @@ pub(super) struct Watcher {
 
 impl Watcher {
     /// Says whether this is the connection's first call for notices.
-    pub fn subscribe(&self) -> bool {
+    pub(super) fn subscribe(&self) -> bool {
         !self.is_subscribed.swap(true, Ordering::Relaxed)
     }
 
-    pub fn leave(&self) {
+    pub(super) fn leave(&self) {
         if !self.has_left.swap(true, Ordering::Relaxed) {
             self.count.send_modify(|count| *count -= 1);
         }

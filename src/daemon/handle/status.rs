@@ -6,7 +6,7 @@ use crate::protocol::{RpcError, Status};
 
 impl DaemonHandle {
     /// What the daemon is doing.
-    pub async fn status(&self) -> Result<Status, RpcError> {
+    pub(crate) async fn status(&self) -> Result<Status, RpcError> {
         let (config, config_error) = self.refreshed();
         let daemon = self.clone();
         let job = move |engine: &mut Engine| {

@@ -14,7 +14,7 @@ use crate::policy::{Context, Dialect, Effects, Judgement, Policy, Verdict};
 use crate::protocol::{ApprovalRequest, RpcError};
 
 /// The effects of the command in `args`, if they hold one.
-pub fn analyse_command(
+pub(crate) fn analyse_command(
     policy: &Policy,
     args: &Map<String, Value>,
     context: &Context,

@@ -7,7 +7,7 @@ mod call;
 mod claim;
 mod credentials;
 mod edit;
-pub mod facts;
+pub(super) mod facts;
 mod reach;
 mod secrets;
 mod targets;
@@ -19,9 +19,9 @@ use std::path::PathBuf;
 use serde_json::Value;
 use uuid::Uuid;
 
-pub use claim::analyse_command;
-pub use secrets::masked_path;
-pub use targets::locate;
+pub(super) use claim::analyse_command;
+pub(super) use secrets::masked_path;
+pub(super) use targets::locate;
 
 use super::{Caller, DaemonHandle, LoadedConfig, guard, undo};
 use crate::approval::{
@@ -38,7 +38,7 @@ const WORDS_MAX: usize = 200;
 
 /// Where relative paths are taken to start when the request gives no `cwd`. Nothing in it can be
 /// checked or saved.
-pub fn unknown_folder() -> PathBuf {
+pub(super) fn unknown_folder() -> PathBuf {
     PathBuf::from("/(unknown folder)")
 }
 
@@ -157,7 +157,7 @@ impl Inspection<'_> {
 }
 
 /// A request as it is to be recorded, and as it was stated.
-pub struct Inspected {
+pub(super) struct Inspected {
     pub request: Request,
     pub details: RequestDetails,
     /// It no longer has its arguments and summary.
@@ -167,7 +167,7 @@ pub struct Inspected {
 }
 
 /// What is recorded of `asked`. This reads the disk, unless the caller is a guest.
-pub fn inspect(
+pub(super) fn inspect(
     daemon: &DaemonHandle,
     config: &LoadedConfig,
     caller: &Caller,

@@ -8,7 +8,7 @@ use crate::policy::Policy;
 use crate::text::{MASK, mask, mask_arguments};
 
 /// `path` as it is recorded: with no secret, and as text.
-pub fn masked_path(path: &Path) -> PathBuf {
+pub(crate) fn masked_path(path: &Path) -> PathBuf {
     mask(&path.to_string_lossy()).into_owned().into()
 }
 

@@ -45,7 +45,7 @@ const PATH_WORDS: [&str; 26] = [
 const SOURCE_WORDS: [&str; 5] = ["source", "sources", "src", "from", "old"];
 
 /// Where `path` leads. If that cannot be told, the path as it stands, and why.
-pub fn locate(policy: &Policy, path: &Path, cwd: &Path) -> (Resolved, Option<String>) {
+pub(crate) fn locate(policy: &Policy, path: &Path, cwd: &Path) -> (Resolved, Option<String>) {
     let as_it_stands =
         |why: String| (Resolved { location: cwd.join(path), real: cwd.join(path) }, Some(why));
     if cwd.join(path).starts_with(unknown_folder()) && !path.starts_with("~") {

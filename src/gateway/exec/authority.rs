@@ -18,7 +18,7 @@ use crate::protocol::{ApprovalRequest, FinishParams, Grant, WithdrawParams};
 const LAST_WORD_WAIT: Duration = Duration::from_millis(500);
 
 /// The request for a held effect of a granted command.
-pub fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
+pub(crate) fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
     let reversibility = match held.effect {
         _ if held.can_be_undone => Reversibility::Reversible,
         Effect::Write(_) | Effect::Delete(_) => Reversibility::Irreversible,

@@ -10,8 +10,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 
-pub use authority::held_request;
-pub use running::{Event, Running};
+pub(crate) use authority::held_request;
+pub(crate) use running::{Event, Running};
 
 use super::desktop;
 use crate::approval::{Change, Outcome, Reach};
@@ -28,7 +28,7 @@ use authority::{Daemon, Nobody};
 /// A command as an agent host's shell runs it. It inherits the folder, the standard streams and
 /// the environment.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Job {
+pub(crate) struct Job {
     /// The shell and its arguments.
     pub shell: Executable,
     /// The text that was granted.
@@ -53,7 +53,7 @@ impl Job {
 }
 
 /// Redeems `token` for the job's command, and runs that within the reach that was granted.
-pub fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCode> {
+pub(crate) fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<ExitCode> {
     let mut client = Client::connect(home, Side::Agent, Start::Never)?;
     let redeem = RedeemParams { token: token.to_owned(), command: job.command.clone() };
     let sent = client.send(&redeem)?;
@@ -95,7 +95,7 @@ fn check_folder(shown: &Path) -> anyhow::Result<()> {
 }
 
 /// Runs a command that passes. It needs no daemon, and what would be held is refused.
-pub fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result<ExitCode> {
+pub(crate) fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result<ExitCode> {
     let mut allowance = Allowance::default();
     let command = job.into_command(&mut allowance, &policy);
     let plan = Plan {
@@ -112,7 +112,7 @@ pub fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result
 }
 
 /// How a granted command is confined, unless it may run unconfined.
-pub fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result<Option<Plan>> {
+pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result<Option<Plan>> {
     if grant.reach == Reach::Unconfined {
         return Ok(None);
     }

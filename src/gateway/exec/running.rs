@@ -39,7 +39,7 @@ const ECHO_WINDOW: Duration = Duration::from_millis(100);
 /// Why the wait for a command is over.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
-pub enum Event {
+pub(crate) enum Event {
     /// It has ended, or has been stopped for an undo from elsewhere.
     Ended,
     /// Ctrl-C came twice, so it is to be undone. It may still be running.
@@ -54,7 +54,7 @@ pub enum Event {
 }
 
 /// A command that has been started.
-pub struct Running {
+pub(crate) struct Running {
     /// A command that passes has none.
     request_id: Option<RequestId>,
     client: Option<Client>,
@@ -79,7 +79,7 @@ pub struct Running {
 impl Running {
     /// Starts `command`, confined if there is a `plan`. The daemon is told through the connection
     /// that got the grant.
-    pub fn start(
+    pub(crate) fn start(
         command: Executable,
         plan: Option<Plan>,
         mut granted: Option<(RequestId, Client)>,
@@ -122,12 +122,12 @@ impl Running {
     }
 
     /// Lets a second Ctrl-C ask for an undo.
-    pub fn offering_undo(self) -> Self {
+    pub(crate) fn offering_undo(self) -> Self {
         Self { offers_undo: true, ..self }
     }
 
     /// Waits for the command to end, and after a Ctrl-C for as long as a second one counts.
-    pub fn wait(&mut self) -> Event {
+    pub(crate) fn wait(&mut self) -> Event {
         loop {
             if let Some(held) = self.follow() {
                 return held;
@@ -166,7 +166,7 @@ impl Running {
 
     /// Lends the terminal to `show`. The command is suspended meanwhile, so that it can neither
     /// take the keys nor write over a card.
-    pub fn lend_terminal<T>(&mut self, show: impl FnOnce() -> T) -> T {
+    pub(crate) fn lend_terminal<T>(&mut self, show: impl FnOnce() -> T) -> T {
         let mut paused = Vec::new();
         let mut family = Family::of(self.own, self.child.root);
         while self.is_in_front() {
@@ -185,14 +185,14 @@ impl Running {
     }
 
     /// Passes on a signal that ended a prompt.
-    pub fn pass_on(&mut self, signal: Signal) {
+    pub(crate) fn pass_on(&mut self, signal: Signal) {
         let is_from_key = matches!(signal, Signal::SIGINT | Signal::SIGQUIT) && self.is_in_front();
         let _ = self.relay(Caught { signal, is_from_key });
     }
 
     /// Makes sure that an undo which the daemon is about to be asked for finds the command stopped,
     /// or can stop it.
-    pub fn prepare_for_undo(&mut self, home: &Home) {
+    pub(crate) fn prepare_for_undo(&mut self, home: &Home) {
         if !self.is_tracked {
             self.stop();
             // If this fails, so does the undo, which says why.
@@ -202,12 +202,12 @@ impl Running {
     }
 
     /// Lets signals act on this process again as they did before its command started.
-    pub fn release_signals(&mut self) {
+    pub(crate) fn release_signals(&mut self) {
         self.signals.release();
     }
 
     /// Ends whatever is left of the command, without the daemon.
-    pub fn stop(&mut self) {
+    pub(crate) fn stop(&mut self) {
         self.is_undone = true;
         // What cannot be ended is for the undo to report.
         let _ = Family::of(self.own, self.child.root).stop();
@@ -215,7 +215,7 @@ impl Running {
     }
 
     /// Reports the end, and says so if an undo from elsewhere is what brought that about.
-    pub fn report_end(&mut self, home: &Home, trace_id: TraceId) {
+    pub(crate) fn report_end(&mut self, home: &Home, trace_id: TraceId) {
         self.release_signals();
         match self.report(home) {
             Ok(true) => complain(format_args!("stopped by an undo of trace {}", trace_id.short())),
@@ -245,7 +245,7 @@ impl Running {
     }
 
     /// The status to exit with: the command's, and never 0 for one that was undone.
-    pub fn conclude(mut self) -> u8 {
+    pub(crate) fn conclude(mut self) -> u8 {
         while self.follow().is_some() {}
         let (exited, killed) = self.status.map(|status| (status.code(), status.signal())).unzip();
         if self.is_undone || killed.flatten().is_some() {

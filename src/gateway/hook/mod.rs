@@ -8,7 +8,7 @@ mod ask;
 mod event;
 mod gate;
 mod hosts;
-pub mod install;
+pub(crate) mod install;
 mod notes;
 mod overridden;
 mod session;
@@ -22,9 +22,9 @@ use std::process::ExitCode;
 use anyhow::{Context as _, bail};
 use serde_json::json;
 
-pub use overridden::Overridden;
-pub use session::sender;
-pub use wrapper::{ShellArguments, run_shell};
+pub(crate) use overridden::Overridden;
+pub(crate) use session::sender;
+pub(crate) use wrapper::{ShellArguments, run_shell};
 
 use crate::approval::{Host, Millis};
 use crate::gateway::call::failure;
@@ -40,7 +40,7 @@ const REPORT_DEADLINE: Millis = Millis::seconds(20);
 
 /// How long a hook waits.
 #[derive(Debug, Clone, Copy)]
-pub struct Waits {
+pub(crate) struct Waits {
     /// For a verdict. It has to end before the host's own timeout does.
     pub deadline: Millis,
     /// For an approver to be reachable.
@@ -48,12 +48,12 @@ pub struct Waits {
 }
 
 /// A deadline that ends before the timeout of a hook of `host` whose settings give none.
-pub fn default_deadline(host: Host) -> Millis {
+pub(crate) fn default_deadline(host: Host) -> Millis {
     adapter(host).default_deadline()
 }
 
 /// Answers the event on standard input.
-pub fn run(host: Host, waits: Waits) -> ExitCode {
+pub(crate) fn run(host: Host, waits: Waits) -> ExitCode {
     watchdog::arm(waits.deadline);
     // This is the one way to block a call that every host takes, whatever the event.
     answer_event(host, waits).map_or_else(

@@ -11,14 +11,14 @@ use crate::approval::Host;
 use crate::home::Home;
 
 /// The mark of one host.
-pub struct Overridden {
+pub(crate) struct Overridden {
     host: Host,
     path: PathBuf,
 }
 
 impl Overridden {
     /// Where the mark of `host` is, if it has one.
-    pub fn of(home: &Home, host: Host) -> Self {
+    pub(crate) fn of(home: &Home, host: Host) -> Self {
         Self { host, path: home.state_dir().join(format!("displaced-{host}")) }
     }
 
@@ -32,7 +32,7 @@ impl Overridden {
     }
 
     /// What has happened and how to mend it, if it has.
-    pub fn problem(&self) -> Option<String> {
+    pub(crate) fn problem(&self) -> Option<String> {
         let folder = fs::read(&self.path).ok()?;
         Some(format!(
             "another hook rewrote a command in {}, which then ran unconfined, so no command counts \
@@ -43,7 +43,7 @@ impl Overridden {
     }
 
     /// Trusts the rewrite again.
-    pub fn clear(&self) -> io::Result<()> {
+    pub(crate) fn clear(&self) -> io::Result<()> {
         if self.is_set() { fs::remove_file(&self.path) } else { Ok(()) }
     }
 }

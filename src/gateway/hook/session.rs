@@ -138,7 +138,7 @@ pub(super) fn trace_id(
 }
 
 /// Who asks for `host` in `project`, such as `claude:~/code/shop`.
-pub fn sender(host: Host, project: &Path, home: &Path) -> Sender {
+pub(crate) fn sender(host: Host, project: &Path, home: &Path) -> Sender {
     let short = project.strip_prefix(home).map(|rest| Path::new("~").join(rest));
     let name = short.as_deref().unwrap_or(project).to_string_lossy();
     let name = name.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(&name);

@@ -27,7 +27,7 @@ const NOT_RUN: u8 = 126;
 
 /// What `myclaw hook shell` is given.
 #[derive(Debug, Clone)]
-pub struct ShellArguments {
+pub(crate) struct ShellArguments {
     /// The command, or the host's script around it.
     pub text: String,
     /// The token of its grant.
@@ -60,7 +60,7 @@ pub(super) fn shell_running(program: &str, script: &str) -> Executable {
 }
 
 /// Runs a host's command within its reach, and gives its exit status.
-pub fn run_shell(host: Host, arguments: ShellArguments, waits: Waits) -> ExitCode {
+pub(crate) fn run_shell(host: Host, arguments: ShellArguments, waits: Waits) -> ExitCode {
     let result = adapter(host).wrapped(arguments).and_then(|wrapped| run(host, wrapped, waits));
     result.unwrap_or_else(|error| {
         super::say_not_run(&error);

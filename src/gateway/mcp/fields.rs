@@ -4,7 +4,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// The keys and values of the object in `json`.
-pub fn fields(json: &str) -> serde_json::Result<Vec<(&RawValue, &RawValue)>> {
+pub(super) fn fields(json: &str) -> serde_json::Result<Vec<(&RawValue, &RawValue)>> {
     let mut reader = serde_json::Deserializer::from_str(json);
     let fields = reader.deserialize_map(Fields)?;
     reader.end().map(|()| fields)

@@ -22,7 +22,7 @@ use anyhow::Context;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-pub use name::{check_name, server_name};
+pub(crate) use name::{check_name, server_name};
 
 use crate::approval::Millis;
 use crate::gateway::call::failure;
@@ -37,7 +37,7 @@ const PARTING_MAX: Duration = Duration::from_secs(3);
 
 /// How a server is gated.
 #[derive(Debug, Clone)]
-pub struct Options {
+pub(crate) struct Options {
     /// What the server is called in senders, classes and policy rules.
     pub name: String,
     /// Whether to believe what the server says about its own tools.
@@ -49,7 +49,11 @@ pub struct Options {
 }
 
 /// Runs `program` behind the proxy, and gives its exit status.
-pub fn run(program: &str, arguments: &[String], options: Options) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(
+    program: &str,
+    arguments: &[String],
+    options: Options,
+) -> anyhow::Result<ExitCode> {
     environment::restore()?;
     let judge = Arc::new(Judge::new(Home::from_env()?, std::env::current_dir()?, options));
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;

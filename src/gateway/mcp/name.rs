@@ -22,7 +22,7 @@ fn is_allowed(c: char) -> bool {
 }
 
 /// `name`, if it can stand in a class and between the underscores of `mcp__NAME__TOOL`.
-pub fn check_name(name: &str) -> Result<String, String> {
+pub(crate) fn check_name(name: &str) -> Result<String, String> {
     let fits = (1..=NAME_BYTES_MAX).contains(&name.len()) && name.chars().all(is_allowed);
     match fits && !name.contains("__") && !name.ends_with('_') {
         true => Ok(name.to_owned()),
@@ -31,7 +31,7 @@ pub fn check_name(name: &str) -> Result<String, String> {
 }
 
 /// A name for the server that `command` starts, such as `server-filesystem`.
-pub fn server_name(command: &[String]) -> String {
+pub(crate) fn server_name(command: &[String]) -> String {
     let is_launcher = |word: &str| {
         let name = word.rsplit('/').next().unwrap_or(word);
         LAUNCHERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))

@@ -17,16 +17,16 @@ pub(super) struct Given<'r> {
 
 impl Given<'_> {
     /// Whether its rule lists it in the given field.
-    pub fn is_in(&self, field: impl Fn(&Options) -> &String) -> bool {
+    pub(super) fn is_in(&self, field: impl Fn(&Options) -> &String) -> bool {
         self.table.is_some_and(|table| lists(field(table), &self.name))
     }
 
     /// Whether it makes this very rule read-only. That is not inherited: `pip install -V` installs.
-    pub fn is_passing_for(&self, rule: &ProgramRule) -> bool {
+    pub(crate) fn is_passing_for(&self, rule: &ProgramRule) -> bool {
         lists(&rule.options.pass, &self.name)
     }
 
-    pub fn is_listed(&self) -> bool {
+    pub(super) fn is_listed(&self) -> bool {
         self.table.is_some()
     }
 
@@ -61,19 +61,19 @@ pub(super) struct Parsed<'r> {
 
 impl Parsed<'_> {
     /// Whether any of the options in a list parted by spaces was given.
-    pub fn has(&self, names: &str) -> bool {
+    pub(super) fn has(&self, names: &str) -> bool {
         self.options.iter().any(|option| lists(names, &option.name))
     }
 
     /// The values given to the options in a list parted by spaces.
-    pub fn values<'s>(&'s self, names: &'s str) -> impl Iterator<Item = &'s Arg> {
+    pub(super) fn values<'s>(&'s self, names: &'s str) -> impl Iterator<Item = &'s Arg> {
         self.options
             .iter()
             .filter(|option| lists(names, &option.name))
             .filter_map(|option| option.value.as_ref())
     }
 
-    pub fn all_listed(&self) -> bool {
+    pub(crate) fn all_listed(&self) -> bool {
         self.options.iter().all(Given::is_listed)
     }
 

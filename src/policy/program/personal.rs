@@ -96,7 +96,7 @@ impl Options {
 impl ProgramRule {
     /// Whether the built-in rules judge the program with these subcommands, so that a person's
     /// rule for it can only add to them.
-    pub fn is_built_in(name: &str) -> bool {
+    pub(crate) fn is_built_in(name: &str) -> bool {
         table::spellings(name).iter().any(|words| table::is_built_in(words))
     }
 

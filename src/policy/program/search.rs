@@ -33,7 +33,7 @@ pub(in crate::policy) struct Search {
 
 impl Search {
     /// Records a credential file below `root` from which the search could print a line.
-    pub fn check(&self, analysis: &mut Analysis<'_>, root: &Path) {
+    pub(crate) fn check(&self, analysis: &mut Analysis<'_>, root: &Path) {
         let Some(root) = analysis
             .resolve(root)
             .ok()

@@ -30,31 +30,31 @@ pub(in crate::policy) struct Arg {
 }
 
 impl Arg {
-    pub fn exact(text: impl Into<String>) -> Self {
+    pub(crate) fn exact(text: impl Into<String>) -> Self {
         Self { text: text.into(), known: Known::Exact }
     }
 
-    pub fn unknown(known: Known) -> Self {
+    pub(crate) fn unknown(known: Known) -> Self {
         Self { text: String::new(), known }
     }
 
-    pub fn is_number(&self) -> bool {
+    pub(crate) fn is_number(&self) -> bool {
         self.known == Known::Number && self.text.is_empty()
             || self.as_exact().is_some_and(|text| text.trim().parse::<i64>().is_ok())
     }
 
     /// The text, where both it and its position are certain.
-    pub fn as_exact(&self) -> Option<&str> {
+    pub(crate) fn as_exact(&self) -> Option<&str> {
         (self.known == Known::Exact).then_some(&self.text)
     }
 
     /// The text, where all of it is known.
-    pub fn as_text(&self) -> Option<&str> {
+    pub(crate) fn as_text(&self) -> Option<&str> {
         (self.known <= Known::Listed).then_some(&self.text)
     }
 
     /// Whether the unknown part could make it an option.
-    pub fn may_hide_option(&self) -> bool {
+    pub(crate) fn may_hide_option(&self) -> bool {
         match self.known {
             Known::Exact | Known::Number | Known::Word => false,
             Known::Listed => self.text.starts_with('-'),
@@ -91,7 +91,7 @@ pub(in crate::policy) struct State {
 
 impl State {
     /// Forgets whatever differs from `other`.
-    pub fn widen(&mut self, other: &Self) {
+    pub(crate) fn widen(&mut self, other: &Self) {
         self.cwd.take_if(|cwd| other.cwd.as_ref() != Some(cwd));
         self.previous_cwd.take_if(|cwd| other.previous_cwd.as_ref() != Some(cwd));
         if self.pushed != other.pushed {

@@ -49,10 +49,10 @@ pub enum ReportLine {
 
 impl Report {
     /// How many rows of each list are in a result's `message`.
-    pub const MESSAGE_ROWS_MAX: usize = 20;
+    pub(crate) const MESSAGE_ROWS_MAX: usize = 20;
 
     /// The verdict and the headline.
-    pub fn first_line(&self) -> String {
+    pub(crate) fn first_line(&self) -> String {
         match &self.verdict {
             Some(verdict) => format!("{verdict}: {}", self.headline),
             None => self.headline.clone(),
@@ -82,7 +82,7 @@ impl Report {
     }
 
     /// Whether [`lines`](Self::lines) leaves out any row.
-    pub fn is_cut_at(&self, rows_max: usize) -> bool {
+    pub(crate) fn is_cut_at(&self, rows_max: usize) -> bool {
         self.sections.iter().any(|section| section.omitted > 0 || section.rows.len() > rows_max)
     }
 

@@ -17,7 +17,7 @@ static SESSION: LazyLock<Mutex<checks::Session>> = LazyLock::new(|| {
     let home = Home::at(folder);
     checks::Session::configure(&home);
     let (served, (ready, is_ready)) = (home.clone(), mpsc::channel());
-    std::thread::spawn(move || myclaw::daemon::run(&served, drop, drop, || ready.send(()).unwrap()).unwrap());
+    std::thread::spawn(move || myclaw::testing::run_daemon(&served, drop, || ready.send(()).unwrap()).unwrap());
     is_ready.recv().unwrap();
     Mutex::new(checks::Session::open(&home))
 });

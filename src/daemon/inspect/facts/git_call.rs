@@ -26,7 +26,7 @@ fn is_among(name: &str, names: &str) -> bool {
 }
 
 impl<'a> GitCall<'a> {
-    pub fn of(words: &'a [&'a str], cwd: &Path) -> Option<Self> {
+    pub(super) fn of(words: &'a [&'a str], cwd: &Path) -> Option<Self> {
         let (mut cwd, mut is_redirected) = (cwd.to_owned(), false);
         let mut rest = words.strip_prefix(&["git"])?;
         loop {
@@ -53,7 +53,7 @@ impl<'a> GitCall<'a> {
     }
 
     /// The arguments, if every option is one of `flags` or of `valued`, which take a value.
-    pub fn arguments(&self, flags: &str, valued: &str) -> Option<Arguments<'a>> {
+    pub(super) fn arguments(&self, flags: &str, valued: &str) -> Option<Arguments<'a>> {
         let mut found = Arguments::default();
         let mut args = self.args.iter().copied();
         while let Some(arg) = args.next() {
@@ -86,15 +86,15 @@ impl<'a> GitCall<'a> {
 
 impl<'a> Arguments<'a> {
     /// How many times one of these options is given.
-    pub fn count(&self, names: &str) -> usize {
+    pub(super) fn count(&self, names: &str) -> usize {
         self.options.iter().filter(|(name, _)| is_among(name, names)).count()
     }
 
-    pub fn has(&self, names: &str) -> bool {
+    pub(super) fn has(&self, names: &str) -> bool {
         self.count(names) > 0
     }
 
-    pub fn values(&self, names: &str) -> impl Iterator<Item = &'a str> {
+    pub(super) fn values(&self, names: &str) -> impl Iterator<Item = &'a str> {
         self.options
             .iter()
             .filter(|(name, _)| is_among(name, names))
@@ -102,7 +102,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The operands on both sides of `--`.
-    pub fn all_operands(&self) -> Vec<&'a str> {
+    pub(super) fn all_operands(&self) -> Vec<&'a str> {
         self.operands.iter().chain(self.paths.iter().flatten()).copied().collect()
     }
 }

@@ -43,7 +43,12 @@ struct Finder<'a> {
 
 /// The facts for the card of the request recorded at `seq`. This reads the disk, unless the
 /// request is a guest's.
-pub fn find(daemon: &DaemonHandle, seq: Seq, request: &Request, details: &RequestDetails) -> Facts {
+pub(crate) fn find(
+    daemon: &DaemonHandle,
+    seq: Seq,
+    request: &Request,
+    details: &RequestDetails,
+) -> Facts {
     if request.found.guest {
         return Facts::default();
     }

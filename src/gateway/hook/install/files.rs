@@ -13,7 +13,7 @@ const FILE_BYTES_MAX: u64 = 8 << 20;
 
 /// One file before and after a change. `None` is no file.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct FileChange {
+pub(crate) struct FileChange {
     /// The file.
     pub path: PathBuf,
     /// What it holds now.
@@ -45,7 +45,7 @@ impl FileChange {
     }
 
     /// Makes the change, unless the file has changed in the meantime.
-    pub fn apply(&self) -> anyhow::Result<()> {
+    pub(crate) fn apply(&self) -> anyhow::Result<()> {
         let shown = self.path.display();
         ensure!(read_text(&self.path)? == self.before, "{shown} has just changed: try again");
         match &self.after {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 pub(super) use document::Document;
-pub use files::FileChange;
+pub(crate) use files::FileChange;
 pub(super) use files::{folder_variable, read_text};
 pub(super) use json_hooks::{JsonHooks, settings_in};
 
@@ -19,7 +19,7 @@ use crate::client::myclaw_program;
 
 /// Whose settings are meant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scope<'a> {
+pub(crate) enum Scope<'a> {
     /// The user's, which hold in every project.
     User,
     /// Those of the project in this folder.
@@ -28,7 +28,7 @@ pub enum Scope<'a> {
 
 /// A file that puts a host behind myclaw.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Installed {
+pub(crate) struct Installed {
     /// Whose it is.
     pub host: Host,
     /// The file.
@@ -43,7 +43,7 @@ pub struct Installed {
 
 /// What to tell the person who has installed a host's hooks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Advice {
+pub(crate) struct Advice {
     /// What remains to do.
     pub steps: &'static [&'static str],
     /// What the host lets past hooks.
@@ -68,19 +68,19 @@ pub(super) trait Installer {
 }
 
 /// The file from which `host` reads its hooks.
-pub fn settings_file(host: Host, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
+pub(crate) fn settings_file(host: Host, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
     adapter(host).settings_file(scope)
 }
 
 /// The changes that make `file` run this program's hooks, in the order in which to make them.
-pub fn install(host: Host, file: &Path) -> anyhow::Result<Vec<FileChange>> {
+pub(crate) fn install(host: Host, file: &Path) -> anyhow::Result<Vec<FileChange>> {
     let program = myclaw_program()?;
     let program = program.to_str().context("the path of myclaw is not UTF-8: move it")?;
     needed(file, adapter(host).install(file, program))
 }
 
 /// The changes that take myclaw's hooks out of `file`.
-pub fn uninstall(host: Host, file: &Path) -> anyhow::Result<Vec<FileChange>> {
+pub(crate) fn uninstall(host: Host, file: &Path) -> anyhow::Result<Vec<FileChange>> {
     needed(file, adapter(host).uninstall(file))
 }
 
@@ -96,17 +96,17 @@ fn needed(
 }
 
 /// The hooks that hold for the user, and for an agent that starts in `folder`.
-pub fn installed(folder: &Path) -> Vec<Installed> {
+pub(crate) fn installed(folder: &Path) -> Vec<Installed> {
     Host::ALL.iter().flat_map(|host| adapter(*host).check(folder)).collect()
 }
 
 /// What to tell the person who has installed the hooks of `host`.
-pub fn advice(host: Host) -> Advice {
+pub(crate) fn advice(host: Host) -> Advice {
     adapter(host).advice()
 }
 
 /// Whether `host` is on `PATH`, or has left settings.
-pub fn is_present(host: Host) -> bool {
+pub(crate) fn is_present(host: Host) -> bool {
     let has_folder = |file: PathBuf| file.parent().is_some_and(Path::is_dir);
     which::which(host.as_str()).is_ok() || settings_file(host, Scope::User).is_ok_and(has_folder)
 }
