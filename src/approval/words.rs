@@ -16,10 +16,12 @@ macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[allow(unreachable_pub, reason = "some of these are a private module's")]
         pub enum $name {
             $($(#[$variant_doc])* #[doc = concat!("\n\nSpelled `", $word, "`.")] $variant,)+
         }
 
+        #[allow(unreachable_pub, reason = "as above")]
         impl $name {
             /// Every value, in order.
             pub const ALL: &'static [Self] = &[$(Self::$variant),+];
