@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use crate::picture::Picture;
+use crate::picture::{Node, Picture};
 
 /// An action of an agent, or an undo, by its place in [`History::actions`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Action {
     pub protected: Option<PathBuf>,
     /// For an undo, the actions that it was to take back.
     pub took_back: Vec<ActionId>,
-    /// The lines that it ran.
+    /// The lines that it ran, each with a space after it.
     pub lines: String,
     /// The number of steps before its start, its end, and the end of its turn.
     pub began: usize,
@@ -58,6 +58,13 @@ pub struct Step {
 impl Step {
     pub fn changes(&self, path: &Path) -> bool {
         self.before.get(path) != self.after.get(path)
+    }
+
+    /// Whether it wrote into the file at `path`, and so changed another name of that file too.
+    pub fn changes_hard_link(&self, path: &Path) -> bool {
+        let states = |path: &Path| (self.before.get(path), self.after.get(path));
+        matches!(states(path), (Some(Node::File { .. }), Some(Node::File { .. })))
+            && self.changed.iter().any(|other| other != path && states(other) == states(path))
     }
 }
 
@@ -86,6 +93,10 @@ impl History {
             turn_ended: None,
         });
         ActionId(self.actions.len() - 1)
+    }
+
+    pub fn note_line(&mut self, action: ActionId, line: &str) {
+        self.actions[action.0].lines += &format!("{line} ");
     }
 
     pub fn end(&mut self, action: ActionId) {

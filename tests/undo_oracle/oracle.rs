@@ -116,7 +116,7 @@ impl<'a> Judge<'a> {
             || self.is_exempt(path)
             // The actions put it back themselves, and what is there now came later.
             || left == before && is_unchanged
-            || self.is_rewrite_between_actions(path)
+            || self.is_rewrite_between_actions(path) || self.is_replaced_hard_link(path)
             || before.is_none() && self.holds_work_of_others(path)
     }
 
@@ -127,6 +127,31 @@ impl<'a> Judge<'a> {
         let wrote_it = |step: &Step| step.changes(path) && step.after.get(path) == now;
         self.others.iter().any(|(number, step)| *number < last && wrote_it(step))
             && !now.into_iter().flat_map(marks).any(|mark| self.is_own_mark(mark))
+    }
+
+    /// Whether the actions reached a path only as another name of a file, and another has since
+    /// replaced it with something that owes nothing to them.
+    fn is_replaced_hard_link(&self, path: &Path) -> bool {
+        let now = self.result.after.get(path);
+        let is_by_other_name = |(_, step): (usize, &Step)| {
+            step.changes_hard_link(path)
+                && step.after.get(path) != now
+                && !self.names(step.action.unwrap(), path)
+        };
+        self.own_changes(path).all(is_by_other_name)
+            && self.others.iter().any(|(_, step)| step.changes(path) && step.after.get(path) == now)
+            && !now.into_iter().flat_map(marks).any(|mark| self.is_own_mark(mark))
+    }
+
+    /// Whether an action's lines have it open or replace a path, which need not change its bytes.
+    fn names(&self, id: ActionId, path: &Path) -> bool {
+        let lines = &self.history.actions[id.0].lines;
+        let is_reflog =
+            self.in_git_folder(path).is_some_and(|(_, inner)| inner.starts_with("logs"));
+        let name = quote(path.strip_prefix(self.project).unwrap_or(path));
+        lines.contains(&format!(" {name} "))
+            || self.is_in_database(path) && lines.contains("app.db")
+            || is_reflog && (lines.contains(" gc ") || lines.contains(" reflog "))
     }
 
     /// Whether this is a folder that has to stay for the sake of what another put into it.
@@ -208,7 +233,7 @@ impl<'a> Judge<'a> {
         };
         let is_seen = |step: &Step| {
             let action = &self.history.actions[step.action.unwrap().0];
-            step.changed.iter().all(|path| is_saved(action, path))
+            step.changed.iter().all(|path| is_saved(action, path) && !step.changes_hard_link(path))
         };
         self.undo.only.is_none()
             && !self.undo.is_database_shared
@@ -253,10 +278,7 @@ impl<'a> Judge<'a> {
             };
             step.action.is_some_and(is_its) && (step.changes(path) || step.changes(file))
         };
-        let is_named = match self.is_in_database(path) {
-            true => action.lines.contains("app.db"),
-            false => action.lines.contains(&quote(path.strip_prefix(self.project).unwrap_or(path))),
-        };
+        let is_named = self.names(id, path);
         if action.was_running_at(number) {
             return action.sight == Sight::Unconfined
                 || is_named

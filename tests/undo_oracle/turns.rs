@@ -156,7 +156,7 @@ fn run_to_end(
     line: &str,
 ) {
     let action = begin(scene, sight, reach, line);
-    scene.history.actions[action.0].lines += line;
+    scene.history.note_line(action, line);
     let printed = agent.command(line, reach).map(|(command, call)| {
         let printed = output(command, "");
         agent.end_call(call);
@@ -184,6 +184,7 @@ fn start_server(scene: &mut Scene, agent: &Agent) {
 /// The changes are the caller's, although an earlier command's process makes them.
 fn call_server(scene: &mut Scene, agent: &Agent, server: ActionId, port: u16) {
     let (_, line) = scene.draw().work(work::AGENT);
+    scene.history.note_line(server, &line);
     let line = format!("work call {port} '{}'", line.replace('\'', r"'\''"));
     run_to_end(
         scene,
@@ -214,7 +215,7 @@ fn run_line(scene: &mut Scene, script: &mut Script) {
     scene.say(format_args!("  {:?} runs: {line}", script.action));
     let printed = script.process.send(&line).expect("a command ended by itself");
     scene.say(format_args!("    {printed}"));
-    scene.history.actions[script.action.0].lines += &line;
+    scene.history.note_line(script.action, &line);
     if scene.record(Some(script.action)) {
         scene.count(kind);
     }
