@@ -103,6 +103,11 @@ impl<'a> Judge<'a> {
         self.own.iter().chain(self.others.iter().filter(is_served)).map(|(_, step)| *step)
     }
 
+    /// How everything was before the first of the actions.
+    fn start(&self) -> &'a Picture {
+        &self.own.first().map_or(self.result, |(_, step)| step).before
+    }
+
     /// What was at a path before the actions first changed it.
     fn before(&self, path: &Path) -> Option<&'a Node> {
         self.own_changes(path).next().map_or(self.result, |(_, step)| step).before.get(path)
@@ -112,8 +117,7 @@ impl<'a> Judge<'a> {
         let (before, now) = (self.before(path), self.result.after.get(path));
         let left = self.own_changes(path).next_back().and_then(|(_, step)| step.after.get(path));
         let is_unchanged = now == self.result.before.get(path);
-        now == before
-            || self.is_exempt(path)
+        now == before || now == self.start().get(path) || self.is_exempt(path)
             // The actions put it back themselves, and what is there now came later.
             || left == before && is_unchanged
             || self.is_rewrite_between_actions(path) || self.is_replaced_hard_link(path)
@@ -151,6 +155,7 @@ impl<'a> Judge<'a> {
         let name = quote(path.strip_prefix(self.project).unwrap_or(path));
         lines.contains(&format!(" {name} "))
             || self.is_in_database(path) && lines.contains("app.db")
+            || path.ends_with("(index)") && lines.contains("git ")
             || is_reflog && (lines.contains(" gc ") || lines.contains(" reflog "))
     }
 
@@ -168,16 +173,21 @@ impl<'a> Judge<'a> {
                 // These are compared by their meaning: even `git status` writes a new index.
                 "index" | "reftable" => true,
                 name if name.starts_with("sharedindex.") => true,
-                // New objects may stay, and the lists that gc makes of them and of the refs.
+                // New objects may stay, and so may the lists that gc makes of objects and refs.
                 "objects" | "info" if self.before(path).is_none() => true,
+                _ if inner.starts_with("objects/info") || inner.starts_with("info/refs") => true,
+                // Git's notes of its last commands, once a later command has written them too.
+                "COMMIT_EDITMSG" | "ORIG_HEAD" | "logs"
+                    if !inner.ends_with("stash")
+                        && self.others.iter().any(|(_, step)| step.changes(path)) =>
+                {
+                    true
+                }
                 // Once another has packed a repository, only its meaning can come back.
                 "objects" | "refs" | "packed-refs" | "logs" | "info" => {
                     self.was_packed_by_others(folder)
                 }
-                // Git's notes of its last command, once a later command has replaced them.
-                "COMMIT_EDITMSG" | "ORIG_HEAD" => {
-                    self.others.iter().any(|(_, step)| step.changes(path))
-                }
+
                 _ => false,
             };
         }
@@ -375,8 +385,7 @@ impl<'a> Judge<'a> {
             |folder: &&PathBuf| self.result.after.get(&folder.join("objects")).is_some();
         for folder in self.git_folders.iter().filter(is_changed).filter(is_repository) {
             let mut faults = git::faults(workshop, folder);
-            let start = self.own.first().map_or(self.result, |(_, step)| step);
-            for picture in [&self.result.before, &start.before] {
+            for picture in [&self.result.before, self.start()] {
                 if !faults.is_empty() {
                     faults = &faults - &git::faults_in(workshop, picture, folder);
                 }
