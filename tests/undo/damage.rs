@@ -75,7 +75,7 @@ fn a_database_that_the_persons_server_has_open_stays_whole_until_that_is_stopped
     // As it closes the database, it moves the log into the main file.
     server.signal(Signal::SIGTERM);
     server.finish().success();
-    let result = scene.undo_with_yes(json!({ "trace_id": TRACE }));
+    let result = scene.undo_with_yes(json!({}));
     assert_result(&result, "partial", "--force");
     assert_eq!((&result["changes"], rows(&scene)), (&json!([]), "0\n".to_owned()));
     assert_result(&scene.undo_with_yes(json!({ "force": true })), "undone", "app.db-wal");
@@ -183,6 +183,43 @@ fn a_moved_file_stays_while_its_old_name_holds_the_persons_work() {
         scene.sandbox.write("a", "by hand\n");
         assert_result(&scene.undo_with_yes(json!({})), "partial", "a.bak: it holds the content");
         assert_contains(scene.sh("cat a a.bak"), "by hand\nold");
+    }
+}
+
+#[test]
+fn an_archive_stays_if_its_original_is_gone_with_no_copy() {
+    let archive = "tar cf a.tar f";
+    for (earlier, turn, undo) in [
+        ("true", &["gzip f; mv f.gz a.tar"][..], json!({})),
+        ("true", &["tar cf a.tar f && rm f"], json!({})),
+        ("true", &["gzip f", "mv f.gz a.tar"], json!({})),
+        ("true", &[archive, "sh remove.sh"], json!({})),
+        (archive, &["rm f"], json!({ "last": 2 })),
+        (archive, &["rm f"], json!({ "trace_id": EARLIER })),
+        (archive, &["sh remove.sh"], json!({ "trace_id": EARLIER })),
+    ] {
+        let mut scene = Scene::with("[undo]\nmax_action = \"256 KiB\"");
+        scene.sandbox.write("f", noise(0, 300_000));
+        scene.sandbox.write("remove.sh", "rm f");
+        scene.confined(EARLIER, earlier);
+        turn.iter().for_each(|script| scene.confined(TRACE, script));
+        let result = scene.undo_with_yes(undo.clone());
+        assert!(scene.sandbox.path("a.tar").exists(), "{earlier} {turn:?}: {result:#}");
+        assert_result(&result, "partial", "a.tar: it may be all that is left");
+        if undo["trace_id"] == EARLIER {
+            assert_result(&result, "partial", "which came later and has no copy");
+        }
+    }
+}
+
+#[test]
+fn harmless_moves_are_undone_with_the_files_other_names() {
+    for script in ["mv f f.bak && cp f.bak f && echo x >> f.bak", "mv g h"] {
+        let mut scene = Scene::new();
+        scene.sh("echo a | tee f g; ln g other; sleep 0.05");
+        scene.confined(TRACE, script);
+        assert_result(&scene.undo_with_yes(json!({})), "undone", "removed");
+        assert_eq!(scene.sh("ls; cat f; test g -ef other"), "f\ng\nother\na\n", "{script}");
     }
 }
 

@@ -133,6 +133,19 @@ while True:
     }
 }
 
+#[test]
+fn a_fetch_from_the_turns_own_server_leaves_nothing() {
+    let mut scene = Scene::new();
+    let server = "import http.server as h
+server = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)
+print(server.server_port, file=open('port', 'w'), flush=True); server.serve_forever()";
+    scene.sandbox.write("server.py", server);
+    scene.confined(TRACE, "python3 server.py >/dev/null 2>&1 &");
+    let port = scene.pids("port")[0];
+    scene.confined(TRACE, &format!("curl -sS localhost:{port}/port > fetched"));
+    assert_result(&scene.undo_with_yes(json!({})), "undone", "fetched");
+}
+
 /// Starts a command that changes `a` and leaves an orphan with no environment, and then kills its
 /// wrapper and its supervisor. Gives the processes that live on, and what holds their input open.
 fn orphaned_command(scene: &mut Scene) -> (Vec<u32>, Running) {

@@ -242,7 +242,7 @@ impl Rig {
 
     /// Plans the undo of all actions. With `guessed`, also of those whose result is unknown.
     pub fn plan(&self, guessed: bool) -> Rollback {
-        self.plan_with(MayOverwrite { guessed, unattributed: true, force: false })
+        self.plan_with(MayOverwrite { guessed, unattributed: true, ..MayOverwrite::default() })
     }
 
     pub fn plan_with(&self, may_overwrite: MayOverwrite) -> Rollback {

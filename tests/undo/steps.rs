@@ -115,6 +115,11 @@ fn the_agent_is_told_once_what_came_back_also_across_a_restart() {
     scene.sandbox.run(&["undo", "--redo"]).success();
     assert_contains(news(&mut scene, &sender).unwrap(), "so your changes are back");
     scene.edit("d", "new", json!({}));
+    for option in ["--yes", "--redo"] {
+        scene.sandbox.run(&["undo", option]).success();
+    }
+    assert_eq!(news(&mut scene, &sender), None);
+    scene.edit("e", "new", json!({}));
     scene.restart();
     assert_eq!(news(&mut scene, &sender), None);
 }

@@ -15,8 +15,8 @@ pub use decide::{Finish, UndoCommand, UndoRecord, decide};
 pub use event::{ActionEvent, Attempt, Processes};
 pub use tally::Tally;
 pub use targets::{
-    Candidate, NoTrace, Scope, UndoTarget, candidates, find, find_action, latest, overlapping,
-    targets,
+    Candidate, NoTrace, Scope, UndoTarget, candidates, find, find_action, latest, losses_after,
+    overlapping, targets,
 };
 pub use verdict::{
     ActionOutcome, Evidence, ExecutorReply, FilesOutcome, Halted, Remark, UndoVerdict,
@@ -98,7 +98,7 @@ impl Action {
         let found = &request.found;
         let is_irreversible = request.reversibility == Reversibility::Irreversible;
         let names = || request.classes().map(|class| &class.name);
-        let is_local = names().all(|class| class.is_fs() || class.verb() == "shell_run");
+        let is_local = |class: &EffectClass| class.is_fs() || class.verb() == "shell_run";
         // A request about files that names none has effects of which nothing is known.
         let is_known = found.recheck || !names().any(|class| class.is_fs());
         let changes_nothing =
@@ -120,9 +120,10 @@ impl Action {
             is_covered: is_held_file
                 || only_reads
                 || found.opens_batch.is_some()
-                || is_local
-                    && (is_journalled || found.files_only && (copy_saved || changes_nothing)),
-            lacks_copy: found.copy == CopyPlan::Impossible && !copy_saved,
+                || is_journalled && names().all(|class| is_local(class) || is_read(class))
+                || names().all(is_local) && found.files_only && (copy_saved || changes_nothing),
+            lacks_copy: found.copy == CopyPlan::Impossible && !copy_saved
+                || is_held_file && is_irreversible && !only_reads,
             // A held call is over once it has been let through.
             outcome: found.held_by.map(|_| Outcome::Ok),
             is_irreversible,

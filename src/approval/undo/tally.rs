@@ -34,7 +34,7 @@ impl Tally {
         if self.progressed {
             return if self.remains() { UndoStatus::Partial } else { UndoStatus::Undone };
         }
-        let tells_again = is_named && (self.left || earlier == Some(UndoStatus::Irreversible));
+        let tells_again = self.left || is_named && earlier == Some(UndoStatus::Irreversible);
         if earlier.is_some() && !is_live && !tells_again {
             UndoStatus::AlreadyCompleted
         } else if self.is_open || self.left {
@@ -97,7 +97,7 @@ mod tests {
             ("lasting", Some(Irreversible), false, AlreadyCompleted),
             ("lasting", Some(Irreversible), true, Irreversible),
             ("lasting", Some(Partial), true, AlreadyCompleted),
-            ("left", Some(Partial), false, AlreadyCompleted),
+            ("left", Some(Partial), false, Partial),
             ("left", Some(Partial), true, Partial),
             ("progressed", Some(Partial), false, Undone),
         ] {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::approval::{
-    Case, Millis, RequestId, Sender, Seq, State, Timestamp, Trace, TraceId, UndoStatus, Verdict,
-    Withdrawal,
+    Case, Millis, Outcome, RequestId, Sender, Seq, State, Timestamp, Trace, TraceId, UndoStatus,
+    Verdict, Withdrawal,
 };
 
 /// An action that was granted this long before another is no longer taken to overlap with it.
@@ -205,6 +205,19 @@ pub fn overlapping(
         ))
     };
     own.into_iter().filter_map(beside).collect()
+}
+
+/// The actions granted after `seq` that changed files with no copy, each with the positions of its
+/// request and its grant.
+pub fn losses_after(state: &State, seq: Seq) -> Vec<(Seq, Seq)> {
+    let later = state
+        .history
+        .cases()
+        .rev()
+        .take_while(|case| case.ending().is_none_or(|ending| ending.seq > seq));
+    let lossy = later
+        .filter(|case| case.action().lacks_copy && case.action().outcome != Some(Outcome::NotRun));
+    lossy.filter_map(|case| Some((case.asked_seq(), case.ending()?.seq))).collect()
 }
 
 /// Why an id names no one trace or request.

@@ -150,7 +150,8 @@ async fn plan_files(daemon: &DaemonHandle, outcome: &mut UndoOutcome) {
         if outcome.stage == Stage::Applied {
             outcome.resumed = plan::resume(daemon, &outcome.selection.traces).await?;
         }
-        plan::plan(daemon, &outcome.selection, &outcome.call.params).await
+        outcome.losses = outcome.selection.later_losses(daemon).await?;
+        plan::plan(daemon, &outcome.selection, &outcome.call.params, &outcome.losses).await
     };
     outcome.files = Files::of(planning.await);
 }

@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::outcome::{Findings, UndoOutcome};
 use super::report::{Draft, shown};
 use super::select::Extent;
-use crate::approval::{Details, Sender, Seq, State};
+use crate::approval::undo::ActionEvent;
+use crate::approval::{Details, Event, Sender, Seq, State, UndoStatus};
 use crate::daemon::{DaemonHandle, Engine};
 use crate::platform;
 use crate::protocol::RpcError;
@@ -90,11 +91,26 @@ pub async fn news(daemon: &DaemonHandle, sender: Sender) -> Result<Option<String
         return Ok(None);
     }
     let write = move |daemon: &DaemonHandle| {
-        let mut lines = Vec::new();
+        let (mut notices, mut lines) = (Vec::new(), Vec::new());
         for seq in untold {
-            let Some(Details::Note(note)) = daemon.entry(seq)?.details else { continue };
-            let notice = note.files.and_then(|files| serde_json::from_value(files).ok());
-            let Some(Notice { what, changes, remains }) = notice else { continue };
+            let entry = daemon.entry(seq)?;
+            let (Event::Action(event), Some(Details::Note(note))) = (entry.event, entry.details)
+            else {
+                continue;
+            };
+            let notice = note.files.and_then(|files| serde_json::from_value::<Notice>(files).ok());
+            let Some((notice, attempt)) = notice.zip(event.attempt()) else { continue };
+            let undone = (!matches!(event, ActionEvent::Redo { .. })).then_some(attempt.trace_id);
+            let last = notices.iter().rposition(|(undone, _)| *undone == Some(attempt.trace_id));
+            match (last, &event) {
+                // An undo that has been taken back before the agent heard of it is no news.
+                (Some(at), ActionEvent::Redo { status: UndoStatus::Undone, .. }) => {
+                    drop(notices.remove(at))
+                }
+                _ => notices.push((undone, notice)),
+            }
+        }
+        for (_, Notice { what, changes, remains }) in notices {
             lines.push(format!("myclaw: {what}"));
             lines.extend(changes.iter().map(|row| format!("  {row}")));
             lines.extend((!remains.is_empty()).then(|| "Not taken back:".to_owned()));

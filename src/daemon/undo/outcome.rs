@@ -7,7 +7,7 @@ use super::view::{Item, View};
 use crate::approval::undo::{ActionOutcome, Evidence, FilesOutcome, Halted, UndoVerdict};
 use crate::approval::{RequestId, Seq, UndoStatus};
 use crate::daemon::DaemonHandle;
-use crate::protocol::{RpcError, UndoParams};
+use crate::protocol::RpcError;
 use crate::undo::{Account, Doubt, FileRow, Remainder, Rollback};
 
 /// How far an undo goes.
@@ -93,6 +93,8 @@ pub struct UndoOutcome {
     pub traces: Vec<TraceOutcome>,
     /// What was changed in finishing an undo that a crash had broken off.
     pub resumed: Vec<FileRow>,
+    /// The later actions that changed files with no copy, and are not being undone.
+    pub losses: Vec<(Seq, Seq)>,
     pub files: Files,
     pub consent: Option<Consent>,
 }
@@ -116,7 +118,16 @@ pub struct TraceFindings {
 impl UndoOutcome {
     pub fn new(call: Call, selection: Selection, stage: Stage, traces: Vec<TraceOutcome>) -> Self {
         let files = Files::Failed("they were not planned".to_owned());
-        Self { call, selection, stage, traces, resumed: Vec::new(), files, consent: None }
+        Self {
+            call,
+            selection,
+            stage,
+            traces,
+            resumed: Vec::new(),
+            losses: Vec::new(),
+            files,
+            consent: None,
+        }
     }
 
     pub fn is_about_files(&self) -> bool {
@@ -189,8 +200,6 @@ impl UndoOutcome {
             actions.clear();
         }
         let is_whole = matches!(self.selection.extent, Extent::Turns) && !self.is_about_files();
-        let params = &self.call.params;
-        let is_answer = params.confirm.as_ref().is_some_and(|token| token != UndoParams::YES);
         Evidence {
             actions,
             has_withdrawn: !trace.withdrawn.is_empty(),
@@ -206,10 +215,7 @@ impl UndoOutcome {
             is_dry: matches!(self.stage, Stage::DryRun | Stage::Proposed),
             has_question: self.consent.is_some(),
             earlier: view.status.filter(|_| is_whole),
-            is_named: params.trace_id.is_some()
-                || params.last.is_some()
-                || params.force
-                || is_answer,
+            is_named: self.call.params.trace_id.is_some() || self.call.params.last.is_some(),
         }
     }
 }

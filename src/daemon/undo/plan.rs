@@ -7,7 +7,7 @@ use super::select::{Extent, Selection};
 use super::view::{self, Item, View};
 use super::{halt, store_error};
 use crate::approval::undo::{self, CopyState};
-use crate::approval::{Outcome, RequestId};
+use crate::approval::{Outcome, RequestId, Seq};
 use crate::daemon::{DaemonHandle, Engine};
 use crate::platform::Process;
 use crate::protocol::{RpcError, UndoParams};
@@ -21,16 +21,21 @@ pub async fn resume(daemon: &DaemonHandle, traces: &[View]) -> Result<Vec<FileRo
     daemon.blocking(move |daemon| daemon.undo().store.resume(&requests).map_err(store_error)).await
 }
 
-/// Plans all of `selection` as one rollback.
+/// Plans all of `selection` as one rollback. `losses` are its later losses.
 pub async fn plan(
     daemon: &DaemonHandle,
     selection: &Selection,
     params: &UndoParams,
+    losses: &[(Seq, Seq)],
 ) -> Result<Rollback, RpcError> {
     // Whoever asks or has been asked sees the list before anything is replaced.
     let is_listed = params.dry_run || params.ask || params.confirm.is_some();
-    let may_overwrite =
-        MayOverwrite { guessed: is_listed, unattributed: is_listed, force: params.force };
+    let may_overwrite = MayOverwrite {
+        guessed: is_listed,
+        unattributed: is_listed,
+        unlisted: params.confirm.as_deref() == Some(UndoParams::YES),
+        force: params.force,
+    };
     let senders: BTreeSet<_> = selection.traces.iter().map(|view| view.sender.clone()).collect();
     let families = daemon.call(move |engine| Ok(halt::families(engine.state(), &senders))).await?;
     let scan = move |_: &DaemonHandle| {
@@ -43,7 +48,8 @@ pub async fn plan(
     let open_files = if has_files { daemon.blocking(scan).await? } else { OpenFiles::default() };
     let terms = Terms { may_overwrite, only: params.only.clone(), open_files };
     let Extent::Redo(undo) = selection.extent.clone() else {
-        return of_actions(daemon, selection.traces.clone(), terms).await;
+        let latest_loss = losses.iter().map(|(_, granted_seq)| *granted_seq).max();
+        return of_actions(daemon, selection.traces.clone(), terms, latest_loss).await;
     };
     let _files = daemon.undo().locks.lock(Subject::Files).await;
     let work = move |daemon: &DaemonHandle| {
@@ -55,13 +61,14 @@ pub async fn plan(
 
 /// What an undo of the actions in `view` would do to files.
 pub async fn trial(daemon: &DaemonHandle, view: View) -> Result<Account, RpcError> {
-    Ok(of_actions(daemon, vec![view], Terms::default()).await?.account())
+    Ok(of_actions(daemon, vec![view], Terms::default(), None).await?.account())
 }
 
 async fn of_actions(
     daemon: &DaemonHandle,
     traces: Vec<View>,
     terms: Terms,
+    latest_loss: Option<Seq>,
 ) -> Result<Rollback, RpcError> {
     let owners: Vec<_> = traces.iter().map(|view| view.owner).collect();
     let mut items: Vec<_> = traces.into_iter().flat_map(|view| view.items).collect();
@@ -85,7 +92,7 @@ async fn of_actions(
                     copy: copied((item.request_id, item.granted_seq))?,
                     granted_at: Some(item.granted_at.to_datetime().into()),
                     overlapping: others.into_iter().map(copied).collect::<Result<_, RpcError>>()?,
-                    precedes_loss,
+                    precedes_loss: precedes_loss || latest_loss > Some(item.granted_seq),
                     reaches_further: !action.is_covered,
                     left_processes: action.left_processes,
                     ended_before_next: !action.left_processes

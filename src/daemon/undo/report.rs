@@ -48,6 +48,10 @@ pub fn result(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings)
             format!("  {}", headline(daemon, next.asked_seq)),
         ]);
     }
+    for (asked_seq, _) in outcome.losses.iter().take(NAMED_MAX) {
+        let name = headline(daemon, *asked_seq);
+        draft.titles.push(format!("Not taken back: `{name}`, which came later and has no copy."));
+    }
     let question = outcome.consent.as_ref().map(|consent| Question {
         text: shown(&wording::question(outcome, consent)),
         token: consent.token.clone(),

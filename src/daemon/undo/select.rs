@@ -6,7 +6,7 @@ use super::search::{Found, Search};
 use super::view::View;
 use super::{expiry, plan, store_error};
 use crate::approval::undo::{self, Candidate};
-use crate::approval::{Event, RequestId, Sender};
+use crate::approval::{Event, RequestId, Sender, Seq};
 use crate::daemon::{Caller, DaemonHandle, Engine, Role};
 use crate::protocol::{ErrorKind, RpcError, UndoParams};
 use crate::undo::PastUndo;
@@ -119,6 +119,27 @@ impl Selection {
             hasher.update(request_id.0.as_bytes());
         }
         hasher.finalize().to_hex()[..16].to_owned()
+    }
+
+    /// The later actions in its projects that changed files with no copy, and are no part of it:
+    /// the positions of their requests and of their grants.
+    pub async fn later_losses(&self, daemon: &DaemonHandle) -> Result<Vec<(Seq, Seq)>, RpcError> {
+        let items = || self.traces.iter().flat_map(|view| &view.items);
+        let first =
+            items().filter(|item| item.action.has_copy()).map(|item| item.granted_seq).min();
+        let Some(first) = first else { return Ok(Vec::new()) };
+        let mut losses =
+            daemon.call(move |engine| Ok(undo::losses_after(engine.state(), first))).await?;
+        losses.retain(|(asked_seq, _)| items().all(|item| item.asked_seq != *asked_seq));
+        let own: Vec<_> = self.traces.iter().filter_map(View::latest_seq).collect();
+        let nearby = move |daemon: &DaemonHandle| {
+            let project = |seq: Seq| daemon.details(seq).ok()?.project.clone();
+            losses.retain(|(asked_seq, _)| {
+                own.iter().any(|seq| project(*seq) == project(*asked_seq))
+            });
+            Ok(losses)
+        };
+        daemon.blocking(nearby).await
     }
 
     /// Reads its traces again. A step keeps to its own requests.

@@ -6,7 +6,7 @@ use crate::approval::undo::Remark;
 use crate::approval::{Sender, UndoStatus};
 use crate::daemon::DaemonHandle;
 use crate::text::count;
-use crate::undo::{Diffstat, Doubt, Why};
+use crate::undo::{Diffstat, Doubt, Remainder, Why};
 
 /// So many causes are in the first line.
 const CAUSES_MAX: usize = 2;
@@ -124,6 +124,10 @@ fn undone(outcome: &UndoOutcome, findings: &Findings, what: &str, because: &str)
         UndoStatus::Partial => {
             ("Partial", format!("nothing of {what} was reversed this time{because}."))
         }
+        UndoStatus::Irreversible if any(|trace| trace.verdict.tally.compared) => (
+            "Irreversible",
+            format!("{what} changed no saved file, and whatever else it did stays."),
+        ),
         UndoStatus::Irreversible => ("Irreversible", format!("there is no way back from {what}.")),
         UndoStatus::AlreadyCompleted => {
             let TraceFindings { view, verdict, .. } = &findings.traces[0];
@@ -142,9 +146,9 @@ fn undone(outcome: &UndoOutcome, findings: &Findings, what: &str, because: &str)
 
 pub fn nothing(sender: &Sender, nothing: &Nothing) -> (&'static str, String) {
     let (lack, found) = match nothing {
-        Nothing::NoTrace(found) => ("has no granted or pending request", found),
-        Nothing::NoTurn(found) => ("has no turn with anything left to undo", found),
-        Nothing::NoStep(found) => ("has no action left that changed a file", found),
+        Nothing::NoTrace(found) => ("no granted or pending request", found),
+        Nothing::NoTurn(found) => ("no turn with anything left to undo", found),
+        Nothing::NoStep(found) => ("no action left that changed a file", found),
         Nothing::NoUndo => {
             return (
                 "Nothing to redo",
@@ -155,7 +159,10 @@ pub fn nothing(sender: &Sender, nothing: &Nothing) -> (&'static str, String) {
     let place = found.project.as_ref().map(|project| {
         format!(" in {}. `myclaw undo --list` shows the traces of all projects", project.display())
     });
-    ("Nothing to undo", format!("{sender} {lack}{}.", place.unwrap_or_default()))
+    (
+        "Nothing to undo",
+        format!("of what {sender} sent or granted, there is {lack}{}.", place.unwrap_or_default()),
+    )
 }
 
 pub fn question(outcome: &UndoOutcome, consent: &Consent) -> String {
@@ -256,6 +263,7 @@ pub fn advice(outcome: &UndoOutcome, findings: &Findings) -> Vec<String> {
         ));
     }
     if outcome.stage != Stage::Applied {
+        lines.extend(files.changes.is_empty().then(|| "No file would change.".to_owned()));
         return lines;
     }
     let is_redo = matches!(outcome.selection.extent, Extent::Redo(_));
@@ -273,6 +281,11 @@ pub fn advice(outcome: &UndoOutcome, findings: &Findings) -> Vec<String> {
         if files.can_force && !is_redo {
             lines.push(format!(
                 "`{again} --force{only}` restores those files all the same, and keeps what it replaces."
+            ));
+        }
+        if files.remains.iter().any(|it| matches!(it, Remainder::Left(_, Why::Unreadable(_)))) {
+            lines.push(format!(
+                "Undo keeps what it replaces, so make those files readable, and run `{again} --force`."
             ));
         }
         if files.has_left() {

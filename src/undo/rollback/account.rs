@@ -169,7 +169,14 @@ impl Rollback {
     }
 
     fn row(&self) -> impl Fn(&Step) -> FileRow {
-        |step| FileRow { doubt: self.plan.doubts.get(&step.path).cloned(), ..FileRow::of(step) }
+        |step| {
+            let mut row =
+                FileRow { doubt: self.plan.doubts.get(&step.path).cloned(), ..FileRow::of(step) };
+            if self.plan.left.get(&step.path).is_some_and(|why| *why != Why::OtherName) {
+                row.subject += ", in part";
+            }
+            row
+        }
     }
 
     fn tell(
@@ -204,7 +211,7 @@ impl Rollback {
         let mut told = HashSet::new();
         for (path, why) in self.plan.left.iter().filter(|(path, _)| concerns(path)) {
             let place = self.plan.repositories.place(path);
-            let remainder = Remainder::Left(subject(path, place, why, &dependencies), why.clone());
+            let remainder = Remainder::Left(subject(path, place, why), why.clone());
             if told.insert(remainder.to_string()) {
                 account.remains.push(remainder);
                 account.unconfirmed += usize::from(why.awaits_yes());
@@ -219,15 +226,7 @@ impl Rollback {
 }
 
 /// What a person calls a path that stays.
-fn subject(
-    path: &RawPath,
-    place: Option<Place<'_>>,
-    why: &Why,
-    dependencies: &BTreeSet<RawPath>,
-) -> String {
-    if let Some(folder) = dependencies.iter().find(|folder| path.is_within(folder)) {
-        return format!("a file in {folder}/");
-    }
+fn subject(path: &RawPath, place: Option<Place<'_>>, why: &Why) -> String {
     match place.filter(|place| place.part != Part::Setting) {
         Some(Place { repository, part, .. }) => {
             let name = part.name().filter(|_| !why.awaits_yes());

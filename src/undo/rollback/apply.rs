@@ -28,7 +28,7 @@ impl Rollback {
             if !self.plan.opens_unreadable() {
                 break;
             }
-            self.basis.may_overwrite.guessed = false;
+            self.basis.may_overwrite.guessed &= self.basis.may_overwrite.unlisted;
             self.plan = Plan::new(store, &self.lookup, &self.basis);
             let Ok(further) = self.round(store) else { break };
             steps.extend(further);

@@ -1,7 +1,7 @@
 //! Each path's changes, by any of its names, and in the order in which they really happened.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::plan::Basis;
 use super::step::Why;
@@ -30,7 +30,7 @@ pub(super) struct Link<'a> {
     pub is_unattributed: bool,
     /// An action that is not being undone changed it at the same time.
     pub is_contested: bool,
-    /// A later action of the trace has no copy.
+    /// A later action changed files with no copy.
     pub precedes_loss: bool,
 }
 
@@ -202,6 +202,11 @@ pub(super) fn merged<'a>(links: &[Link<'a>]) -> Vec<Link<'a>> {
 pub(super) fn cancel_out(links: &[Link<'_>]) -> bool {
     let next = links.iter().cycle().skip(links.len().saturating_sub(1));
     links.iter().zip(next).all(|(link, next)| link.after.is_some_and(|it| alike(it, next.before)))
+}
+
+/// Whether `path` is one of `tops`, or lies below one.
+pub(super) fn is_among(path: &RawPath, tops: &BTreeSet<RawPath>) -> bool {
+    !tops.is_empty() && (tops.contains(path) || path.ancestors().any(|above| tops.contains(&above)))
 }
 
 /// What `path` is called after `from` has been renamed to `to`, if that concerns it.

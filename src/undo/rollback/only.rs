@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::databases;
-use super::links::{Links, renamed};
+use super::links::{Links, is_among, renamed};
 use super::plan::{Basis, Plan};
 use super::step::Step;
 use crate::undo::node::{FileState, Node, is_folder};
@@ -32,10 +32,6 @@ pub(super) fn restrict(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
         .retain(|path, step| is_among(path, &wanted) || makes_folder(step) && above.contains(path));
     plan.left.retain(|path, _| is_among(path, &wanted));
     plan.origins.retain(|path, _| is_among(path, &wanted));
-}
-
-fn is_among(path: &RawPath, tops: &BTreeSet<RawPath>) -> bool {
-    tops.contains(path) || path.ancestors().any(|above| tops.contains(&above))
 }
 
 fn makes_folder(step: &Step) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use super::links::{Link, Links, renamed};
+use super::links::{Link, Links, is_among, renamed};
 use super::plan::{Basis, Plan};
 use super::step::Why;
-use crate::undo::node::{Digest, FileState, Node};
+use crate::undo::node::{Digest, FileState, Inode, Node};
+use crate::undo::path::RawPath;
 
 /// The times of files lag behind the clock by up to a tick of the kernel.
 const FILE_TIME_LAG: Duration = Duration::from_millis(20);
@@ -27,12 +28,15 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
                 is_older(modified(file)) && file.digest.is_none_or(|it| !contents.contains(&it))
             })
     };
-    let (installed, repositories) = (basis.dependencies(), plan.repositories.clone());
+    // A journal saves both ends of a move, and tools move their downloads among dependencies.
+    let mut explained = basis.dependencies();
+    explained.extend(basis.moves().map(|(_, to)| to.clone()));
+    let repositories = plan.repositories.clone();
     plan.leave_where(|step| {
         // A whole repository can be moved in. Within one that stays, git's own rules decide.
         let is_git_state = step.to.is_some() && repositories.part(&step.path).is_some();
         let now = step.displaced().filter(|_| !is_git_state)?;
-        if installed.iter().any(|folder| step.path.is_within(folder)) {
+        if is_among(&step.path, &explained) {
             return None;
         }
         let made = || step.path.as_path().symlink_metadata().ok()?.created().ok();
@@ -45,6 +49,39 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
 fn modified(FileState { modified: (seconds, nanoseconds), .. }: &FileState) -> SystemTime {
     let time = chrono::DateTime::from_timestamp(*seconds, *nanoseconds as u32);
     time.map_or(SystemTime::UNIX_EPOCH, SystemTime::from)
+}
+
+/// Where something is gone with no copy, leaves whatever may have been made from it, such as an
+/// archive: all that was written up to then, and the files that are new since.
+pub(super) fn leave_derived(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
+    let (installed, repositories) = (basis.dependencies(), plan.repositories.clone());
+    let is_work = |path: &RawPath| repositories.part(path).is_none() && !is_among(path, &installed);
+    let all = || links.iter().filter(|(path, _)| is_work(path)).flat_map(|(_, own)| own);
+    let written =
+        |link: &Link<'_>| link.after.is_none_or(|after| after.and_then(Node::file).is_some());
+    let arrived: HashSet<_> =
+        all().filter_map(|link| link.after.flatten()?.file()).map(identity).collect();
+    let is_lost = |link: &&Link<'_>| {
+        let unsaved =
+            link.before.and_then(Node::file).filter(|it| it.digest.is_none() && it.size > 0);
+        link.precedes_loss || unsaved.is_some_and(|file| !arrived.contains(&identity(file)))
+    };
+    let latest_loss = all().filter(is_lost).map(|link| link.change).min();
+    let Some(loss) = latest_loss.filter(|_| !basis.may_overwrite.force) else { return };
+    let is_exposed = |link: &Link<'_>| link.change >= loss && written(link);
+    if !all().any(is_exposed) {
+        return;
+    }
+    plan.leave_where(|step| {
+        step.displaced().filter(|file| file.size > 0 && is_work(&step.path))?;
+        (step.to.is_none() || links.get(&step.path)?.iter().any(is_exposed))
+            .then_some(Why::MaybeOnlyCopy)
+    });
+}
+
+/// What tells a file that was only moved, where its content was not read.
+fn identity(file: &FileState) -> (Inode, u64, (i64, i64)) {
+    (file.inode, file.size, file.modified)
 }
 
 /// Where a file was moved and cannot go back, leaves it where it is. Says if there was one.
@@ -74,13 +111,9 @@ pub(super) fn leave_stranded(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
         let held = own.iter().filter_map(|link| link.after).chain([step.from.as_ref()]);
         let mut lost =
             held.filter_map(content).filter(|digest| Some(*digest) != content(step.to.as_ref()));
-        if lost.any(|digest| stranded.contains(&digest))
+        let is_stranded = lost.any(|digest| stranded.contains(&digest))
             || sizes.contains(&displaced.size)
-            || moved_to.contains(&step.path)
-        {
-            return Some(Why::OnlyCopy);
-        }
-        let is_risked = step.to.is_none() && displaced.size > 0 && !basis.may_overwrite.force;
-        (is_risked && own.iter().any(|link| link.precedes_loss)).then_some(Why::MaybeOnlyCopy)
+            || moved_to.contains(&step.path);
+        is_stranded.then_some(Why::OnlyCopy)
     })
 }

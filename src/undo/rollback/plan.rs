@@ -96,6 +96,7 @@ impl Plan {
         only::restrict(&mut planner.plan, &planner.links, basis);
         planner.require_content(lookup);
         only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
+        only_copies::leave_derived(&mut planner.plan, &planner.links, basis);
         planner.plan.find_databases(&planner.links, basis);
         planner.plan.mind_open_files(basis);
         while repositories.apply_rules(&mut planner.plan, lookup, changes)
@@ -207,7 +208,12 @@ impl Planner<'_> {
             let is_forced = basis.may_overwrite.force || basis.forced.contains(path);
             let is_scratch = databases::is_shared_memory(path);
             let may = match is_forced || is_scratch {
-                true => MayOverwrite { guessed: true, unattributed: true, force: may_force },
+                true => MayOverwrite {
+                    guessed: true,
+                    unattributed: true,
+                    force: may_force,
+                    unlisted: true,
+                },
                 false => basis.may_overwrite,
             };
             let turn_end = turn_end.filter(|_| part.is_none());

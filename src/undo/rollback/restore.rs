@@ -39,7 +39,10 @@ pub(in crate::undo) fn take(
         lookup,
         is_resumed,
         failed: BTreeMap::new(),
-        linked: HashMap::new(),
+        linked: (steps.iter().filter(|step| step.to.is_none()))
+            .filter_map(|step| Some((step.displaced().filter(|file| file.links > 1)?, &step.path)))
+            .map(|(file, path)| ((file.inode, file.digest), path.clone()))
+            .collect(),
         written: HashMap::new(),
         rewritten: (steps.iter().filter(|step| step.is_same_file()))
             .filter_map(|step| step.to.as_ref()?.file())
@@ -96,7 +99,7 @@ struct Work<'a> {
     lookup: &'a Lookup,
     is_resumed: bool,
     failed: BTreeMap<RawPath, Why>,
-    /// Where each file that had several names was first put back.
+    /// Where each file that has several names was moved to, or else was first put back.
     linked: HashMap<(Inode, Option<Digest>), RawPath>,
     /// The files that wait under their temporary names, complete and durable.
     written: HashMap<RawPath, Inode>,
@@ -288,7 +291,7 @@ impl Work<'_> {
         owned.map_err(Replacing::Failed)
     }
 
-    /// Gives another name to a file that was put back before, if `to` was one with it.
+    /// Gives another name to a file that is on the disk, if `to` was one with it.
     fn link(&self, staged: Entry<'_>, to: &Node) -> Option<()> {
         let file = to.file()?;
         let first = self.linked.get(&(file.inode, file.digest))?;

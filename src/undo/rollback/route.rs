@@ -15,6 +15,8 @@ pub struct MayOverwrite {
     pub guessed: bool,
     /// What somebody else may have changed while the action ran, or has open now.
     pub unattributed: bool,
+    /// The same in a folder that undo has to open first, whose files no list could show.
+    pub unlisted: bool,
     /// Any later change.
     pub force: bool,
 }

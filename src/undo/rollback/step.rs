@@ -40,7 +40,7 @@ pub enum Why {
     OtherName,
     #[error(transparent)]
     Git(Reason),
-    #[error("it may be all that is left of a file that a later action removed with no copy")]
+    #[error("it may be all that is left of a file that is gone with no copy")]
     MaybeOnlyCopy,
     #[error("the saved copy is missing or damaged")]
     Missing,
