@@ -128,6 +128,17 @@ fn an_edit_that_the_person_makes_while_a_command_has_left_sleep_behind_takes_a_y
 }
 
 #[test]
+fn a_commit_whose_git_lingers_takes_no_yes_and_its_new_tag_is_told_as_removed() {
+    let mut scene = Scene::new();
+    scene.sh("git init -q; git config user.name a; git config user.email a@example.com
+              echo 1 > f; git add f; git commit -qm one");
+    let script =
+        "echo 2 >> f; sleep 0.05; git commit -qam two; git tag v; sleep 600 >/dev/null 2>&1 &";
+    scene.confined(TRACE, script);
+    assert_result(&scene.undo(json!({})), "undone", "removed tag v in");
+}
+
+#[test]
 fn somebody_elses_process_that_has_a_file_open_is_named_and_asked_about() {
     let mut scene = Scene::new();
     scene.sandbox.write("a", "old");

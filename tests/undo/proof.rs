@@ -85,6 +85,15 @@ fn a_file_is_as_before_by_each_of_its_names() {
 }
 
 #[test]
+fn only_finds_a_write_that_was_made_under_another_name() {
+    let mut scene = Scene::new();
+    scene.sh("echo old > a; ln a twin");
+    scene.confined(TRACE, "echo 1 >> a");
+    assert_contains(scene.sandbox.run(&["undo", "--only", "twin"]).success(), "Restored");
+    assert_eq!(scene.sh("cat twin"), "old\n");
+}
+
+#[test]
 fn a_write_through_a_name_that_the_turn_made_is_taken_back_under_the_old_name() {
     let mut scene = Scene::new();
     scene.sh("echo old > a");

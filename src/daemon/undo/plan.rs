@@ -87,6 +87,8 @@ async fn of_actions(
             let action = &item.action;
             if action.has_copy() {
                 let others = overlapping.remove(&item.request_id).unwrap_or_default();
+                let ended = action.finished_seq.filter(|_| action.left_processes);
+                let ended = ended.map(|seq| daemon.entry(seq)).transpose()?;
                 let is_before_next = |end| next.is_none_or(|next| end < next.granted_seq);
                 actions.push(Reversible {
                     copy: copied((item.request_id, item.granted_seq))?,
@@ -94,7 +96,7 @@ async fn of_actions(
                     overlapping: others.into_iter().map(copied).collect::<Result<_, RpcError>>()?,
                     precedes_loss: precedes_loss || latest_loss > Some(item.granted_seq),
                     reaches_further: !action.is_covered,
-                    left_processes: action.left_processes,
+                    left_processes_at: ended.map(|entry| entry.at.wall.to_datetime().into()),
                     ended_before_next: !action.left_processes
                         && action.finished_seq.is_some_and(is_before_next),
                 });

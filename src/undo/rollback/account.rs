@@ -253,6 +253,8 @@ pub(super) fn rows<'a>(
     let mut whole = Vec::new();
     let steps: Vec<_> = steps.filter(|step| !step.is_passage()).collect();
     let locator = Locator::knowing(steps.iter().map(|step| step.path.as_path()));
+    let repacks =
+        steps.iter().any(|step| locator.part(step.path.as_path()) == Some(Part::PackedRefs));
     for step in steps {
         if let Some(folder) = dependencies.iter().find(|folder| step.path.is_within(folder)) {
             let (files, is_removal) = installed.entry(folder).or_default();
@@ -260,31 +262,34 @@ pub(super) fn rows<'a>(
             *is_removal |= step.path == *folder && step.to.is_none();
             continue;
         }
-        match locator.place(step.path.as_path()) {
-            Some(found) if whole.iter().any(|folder| found.repository.starts_with(folder)) => {}
-            Some(found) if found.part != Part::Setting => {
-                let name = found.part.name().filter(|_| is_about_a_file(step));
-                repositories.entry(found.repository).or_default().extend(name);
-            }
-            _ => {
-                if !step.is_superficial() && locator.is_git_folder(step.path.as_path()) {
-                    whole.push(step.path.as_path());
-                }
+        let path = step.path.as_path();
+        match locator.place(path) {
+            _ if whole.iter().any(|folder| path.starts_with(folder)) => {}
+            _ if !step.is_superficial() && locator.is_git_folder(path) => {
+                whole.push(path);
                 rows.push(row(step));
             }
+            Some(Place { repository, part, .. }) if part != Part::Setting => {
+                // A ref that loses its file may live on among the packed ones.
+                let is_removal = matches!(part, Part::Ref(_)) && step.to.is_none() && !repacks;
+                let name = part.name().filter(|_| is_about_a_file(step));
+                let key = (repository, is_removal && name.is_some());
+                repositories.entry(key).or_default().extend(name);
+            }
+            _ => rows.push(row(step)),
         }
     }
     rows.extend(installed.into_iter().map(|(folder, (files, is_removal))| {
         let subject = format!("the dependencies in {folder}/ ({})", count(files, "file"));
         FileRow { is_removal, subject, doubt: None, lines: None }
     }));
-    rows.extend(repositories.into_iter().map(|(repository, parts)| {
+    rows.extend(repositories.into_iter().map(|((repository, is_removal), parts)| {
         let top = repository.display();
         let subject = match Vec::from_iter(parts).join(", ") {
             names if names.is_empty() => format!("git's own files in {top}"),
             names => format!("{names} in {top}"),
         };
-        FileRow { is_removal: false, subject, doubt: None, lines: None }
+        FileRow { is_removal, subject, doubt: None, lines: None }
     }));
     rows
 }

@@ -23,7 +23,7 @@ pub(super) mod step;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
@@ -36,7 +36,7 @@ pub use step::Why;
 
 use super::change::{Change, End, Shift};
 use super::gap::Gap;
-use super::node::{Node, alike};
+use super::node::{Kind, Node, alike, is_folder};
 use super::path::RawPath;
 use super::settle::TurnEnd;
 use super::store::{Lookup, Name, Role, Store};
@@ -44,8 +44,12 @@ use super::walk::Roots;
 use super::{Error, Result};
 use crate::approval::RequestId;
 use crate::git::{Locator, Part};
+use only_copies::{FILE_TIME_LAG, modified};
 use plan::{Basis, Plan};
 use step::Step;
+
+/// Processes that outlive their command by less than this leave a person no time to do anything.
+const BRIEF_TIME: Duration = Duration::from_secs(2);
 
 /// An action that has a copy, and how its grant's record describes that.
 pub type Copied = (RequestId, Value);
@@ -63,8 +67,8 @@ pub struct Reversible {
     pub precedes_loss: bool,
     /// Whether it may have changed files that its copy does not cover.
     pub reaches_further: bool,
-    /// Whether processes of it ran on after its end, while a person may have gone back to work.
-    pub left_processes: bool,
+    /// When it ended, if processes of it ran on while a person may have gone back to work.
+    pub left_processes_at: Option<SystemTime>,
     /// Whether all of it had ended when the next action was granted.
     pub ended_before_next: bool,
 }
@@ -77,7 +81,7 @@ impl From<Copied> for Reversible {
             overlapping: Vec::new(),
             precedes_loss: false,
             reaches_further: false,
-            left_processes: false,
+            left_processes_at: None,
             ended_before_next: false,
         }
     }
@@ -144,8 +148,8 @@ impl Rollback {
                 };
             change.precedes_loss = action.precedes_loss || !missing.is_empty();
             change.contested = contested(store, &change, &action.overlapping);
-            if action.left_processes {
-                change.notes.named = Some(Roots::default());
+            if let Some(ended) = action.left_processes_at {
+                change.notes.named = Some(changed_before(&change, ended));
             }
             if actions.len() > 1 {
                 changed_later.extend(change.known.keys().cloned());
@@ -226,6 +230,23 @@ impl Rollback {
             hasher.update(format!("{:?}{states:?}{holder:?}", step.path).as_bytes());
         }
     }
+}
+
+/// The paths of `change` that show no sign of having been changed after its command `ended`.
+fn changed_before(change: &Change, ended: SystemTime) -> Roots {
+    let locator = Locator::default();
+    let observed = change.notes.observed_at.map(chrono::DateTime::from_timestamp_nanos);
+    let is_brief = observed.is_some_and(|at| SystemTime::from(at) < ended + BRIEF_TIME);
+    let is_early = |(path, shift): &(&RawPath, &Shift)| match &shift.after {
+        _ if change.is_unattributed(path) => false,
+        Some(Node { kind: Kind::File(file), .. }) => {
+            // Git is what lingers most often, and nobody commits within a tick of the clock.
+            let is_gits = locator.part(path.as_path()).is_some();
+            modified(file) + if is_gits { Duration::ZERO } else { FILE_TIME_LAG } <= ended
+        }
+        after => is_brief || is_folder(after.as_ref()),
+    };
+    Roots::each(change.known.iter().filter(is_early).map(|(path, _)| path.clone()))
 }
 
 /// The paths of `change` that one of the `overlapping` actions is known or likely to have changed,

@@ -6,6 +6,7 @@ use super::databases;
 use super::links::{Links, is_among, renamed};
 use super::plan::{Basis, Plan};
 use super::step::Step;
+use crate::undo::disk::Entry;
 use crate::undo::node::{FileState, Node, is_folder};
 use crate::undo::path::RawPath;
 
@@ -18,6 +19,12 @@ pub(super) fn restrict(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
     let mut wanted: BTreeSet<_> = only.iter().cloned().collect();
     wanted
         .extend(only.iter().filter_map(databases::main_file).flat_map(|db| databases::files(&db)));
+    let files =
+        only.iter().filter_map(|path| Some(Entry::at(path).glance().ok()??.file()?.clone()));
+    let linked: HashSet<_> = files.filter(|file| file.links > 1).map(|file| file.inode).collect();
+    let is_other_name =
+        |step: &&Step| step.displaced().is_some_and(|it| linked.contains(&it.inode));
+    wanted.extend(plan.steps.values().filter(is_other_name).map(|step| step.path.clone()));
     // Undoing only a file's arrival would leave it under neither name.
     for (from, to) in basis.moves().rev() {
         let inside: Vec<_> = wanted.iter().filter_map(|path| renamed(path, to, from)).collect();

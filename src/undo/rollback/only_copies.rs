@@ -10,7 +10,7 @@ use crate::undo::node::{Digest, FileState, Inode, Node};
 use crate::undo::path::RawPath;
 
 /// The times of files lag behind the clock by up to a tick of the kernel.
-const FILE_TIME_LAG: Duration = Duration::from_millis(20);
+pub(super) const FILE_TIME_LAG: Duration = Duration::from_millis(20);
 
 /// Leaves the files that are older than the actions, and came from a place with no copy.
 pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
@@ -46,14 +46,17 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
     });
 }
 
-fn modified(FileState { modified: (seconds, nanoseconds), .. }: &FileState) -> SystemTime {
+pub(super) fn modified(
+    FileState { modified: (seconds, nanoseconds), .. }: &FileState,
+) -> SystemTime {
     let time = chrono::DateTime::from_timestamp(*seconds, *nanoseconds as u32);
     time.map_or(SystemTime::UNIX_EPOCH, SystemTime::from)
 }
 
 /// Where something is gone with no copy, leaves whatever may have been made from it, such as an
-/// archive: all that was written up to then, and the files that are new since.
-pub(super) fn leave_derived(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
+/// archive: all that was written up to then, and the files that are new since. Says if there
+/// was any.
+pub(super) fn leave_derived(plan: &mut Plan, links: &Links<'_>, basis: &Basis) -> bool {
     let (installed, repositories) = (basis.dependencies(), plan.repositories.clone());
     let is_work = |path: &RawPath| repositories.part(path).is_none() && !is_among(path, &installed);
     let all = || links.iter().filter(|(path, _)| is_work(path)).flat_map(|(_, own)| own);
@@ -67,16 +70,16 @@ pub(super) fn leave_derived(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
         link.precedes_loss || unsaved.is_some_and(|file| !arrived.contains(&identity(file)))
     };
     let latest_loss = all().filter(is_lost).map(|link| link.change).min();
-    let Some(loss) = latest_loss.filter(|_| !basis.may_overwrite.force) else { return };
+    let Some(loss) = latest_loss.filter(|_| !basis.may_overwrite.force) else { return false };
     let is_exposed = |link: &Link<'_>| link.change >= loss && written(link);
     if !all().any(is_exposed) {
-        return;
+        return false;
     }
     plan.leave_where(|step| {
         step.displaced().filter(|file| file.size > 0 && is_work(&step.path))?;
         (step.to.is_none() || links.get(&step.path)?.iter().any(is_exposed))
             .then_some(Why::MaybeOnlyCopy)
-    });
+    })
 }
 
 /// What tells a file that was only moved, where its content was not read.

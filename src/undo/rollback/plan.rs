@@ -96,13 +96,13 @@ impl Plan {
         only::restrict(&mut planner.plan, &planner.links, basis);
         planner.require_content(lookup);
         only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
-        only_copies::leave_derived(&mut planner.plan, &planner.links, basis);
         planner.plan.find_databases(&planner.links, basis);
         planner.plan.mind_open_files(basis);
         while repositories.apply_rules(&mut planner.plan, lookup, changes)
             | planner.plan.keep_databases_whole()
             | planner.require_folders()
             | only_copies::leave_stranded(&mut planner.plan, &planner.links, basis)
+            | only_copies::leave_derived(&mut planner.plan, &planner.links, basis)
         {}
         let mut plan = planner.plan;
         plan.doubts.retain(|path, _| plan.steps.contains_key(path));
