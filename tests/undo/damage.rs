@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::rig::{Rig, noise, picture};
+use crate::rig::{Rig, noise, picture, unprivileged};
 use crate::scene::{Scene, TRACE, assert_first_line, assert_result};
 use crate::support::{Running, assert_contains, is_alive, send_signal};
 
@@ -232,6 +232,31 @@ fn harmless_moves_are_undone_with_the_files_other_names() {
         assert_result(&scene.undo_with_yes(json!({})), "undone", "removed");
         assert_eq!(scene.sh("ls; cat f; test g -ef other"), "f\ng\nother\na\n", "{script}");
     }
+}
+
+#[test]
+fn a_moved_file_stays_if_writing_it_to_its_old_place_fails() {
+    unprivileged(|| {
+        let mut rig = Rig::new();
+        rig.write("d/f", "old\n");
+        rig.act("echo more >> d/f");
+        rig.act("mkdir e; mv d/f e/g");
+        rig.sh("chmod a-w d");
+        assert_contains(rig.remains(&rig.undo()).join("\n"), "e/g: it holds the content");
+        assert_eq!(rig.read("e/g").unwrap(), "old\nmore\n");
+    });
+}
+
+#[test]
+fn an_index_that_the_turn_only_refreshed_stays_as_the_persons_commit_left_it() {
+    let mut rig = Rig::new();
+    rig.sh("git init -q; echo 1 > a; git add a; git commit -qm one");
+    rig.act("touch -d yesterday a; git status");
+    rig.sh("echo 2 >> a; git commit -qam two");
+    assert_eq!(
+        (rig.undo_by_force().remains, rig.sh("git status --short")),
+        (vec![], String::new())
+    );
 }
 
 #[test]

@@ -195,6 +195,7 @@ impl Rollback {
             changes: rows(
                 steps.into_iter().filter(|step| concerns(&step.path)),
                 &dependencies,
+                |step| self.plan.doubts.get(&step.path).cloned(),
                 row,
             ),
             ..Account::default()
@@ -245,10 +246,11 @@ fn is_about_a_file(step: &Step) -> bool {
 pub(super) fn rows<'a>(
     steps: impl Iterator<Item = &'a Step>,
     dependencies: &BTreeSet<RawPath>,
+    doubt_of: impl Fn(&Step) -> Option<Doubt>,
     mut row: impl FnMut(&Step) -> FileRow,
 ) -> Vec<FileRow> {
     let mut installed = BTreeMap::<_, (usize, bool)>::new();
-    let (mut rows, mut repositories) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    let (mut rows, mut repositories) = (Vec::new(), BTreeMap::<_, (BTreeSet<_>, _)>::new());
     // A git folder that comes or goes as a whole has a row of its own.
     let mut whole = Vec::new();
     let steps: Vec<_> = steps.filter(|step| !step.is_passage()).collect();
@@ -274,7 +276,9 @@ pub(super) fn rows<'a>(
                 let is_removal = matches!(part, Part::Ref(_)) && step.to.is_none() && !repacks;
                 let name = part.name().filter(|_| is_about_a_file(step));
                 let key = (repository, is_removal && name.is_some());
-                repositories.entry(key).or_default().extend(name);
+                let (names, doubt) = repositories.entry(key).or_default();
+                names.extend(name);
+                *doubt = doubt_of(step).max(Option::take(doubt));
             }
             _ => rows.push(row(step)),
         }
@@ -283,13 +287,13 @@ pub(super) fn rows<'a>(
         let subject = format!("the dependencies in {folder}/ ({})", count(files, "file"));
         FileRow { is_removal, subject, doubt: None, lines: None }
     }));
-    rows.extend(repositories.into_iter().map(|((repository, is_removal), parts)| {
+    rows.extend(repositories.into_iter().map(|((repository, is_removal), (parts, doubt))| {
         let top = repository.display();
         let subject = match Vec::from_iter(parts).join(", ") {
             names if names.is_empty() => format!("git's own files in {top}"),
             names => format!("{names} in {top}"),
         };
-        FileRow { is_removal, subject, doubt: None, lines: None }
+        FileRow { is_removal, subject, doubt, lines: None }
     }));
     rows
 }

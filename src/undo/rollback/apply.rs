@@ -6,7 +6,7 @@ use super::past::ended;
 use super::plan::Plan;
 use super::processes::Family;
 use super::step::{Step, Why};
-use super::{Applied, Holder, Rollback, check, databases, restore};
+use super::{Applied, Holder, Rollback, check, databases, links, only_copies, restore};
 use crate::undo::disk::Parents;
 use crate::undo::node::{Node, alike};
 use crate::undo::path::RawPath;
@@ -80,16 +80,22 @@ impl Rollback {
         }
         let (name, mut steps) = self.write_down(store)?;
         let failed = restore::take(&self.lookup, &steps, false);
-        self.leave_failed(name, &steps, failed);
+        self.leave_failed(store, name, &steps, failed);
         recast(store, name, ended(name.role).unwrap_or(name.role));
         steps.retain(|step| self.plan.steps.contains_key(&step.path));
         Ok(steps)
     }
 
     /// Gives up the steps that failed, and reverses those that must not stand without them.
-    fn leave_failed(&mut self, name: Name, steps: &[Step], failed: BTreeMap<RawPath, Why>) {
+    fn leave_failed(
+        &mut self,
+        store: &Store,
+        name: Name,
+        steps: &[Step],
+        failed: BTreeMap<RawPath, Why>,
+    ) {
         failed.iter().for_each(|(path, why)| self.plan.leave(path, why.clone()));
-        if !self.plan.keep_whole() {
+        if failed.is_empty() || !self.keep_whole(store) {
             return;
         }
         let torn = steps.iter().filter(|step| {
@@ -109,6 +115,19 @@ impl Rollback {
         }
     }
 
+    /// Gives up what cannot stand without the steps that failed, and says whether there was any.
+    fn keep_whole(&mut self, store: &Store) -> bool {
+        let (repositories, plan) = (self.plan.repositories.clone(), &mut self.plan);
+        let (links, _) = links::gather(store, &self.basis, &repositories);
+        let any = only_copies::leave_stranded(plan, &links, &self.basis)
+            | repositories.keep_whole(plan)
+            | plan.keep_databases_whole();
+        let kept = plan.left.iter().filter(|(_, why)| **why == Why::OnlyCopy);
+        let folders: BTreeSet<_> = kept.flat_map(|(path, _)| path.ancestors()).collect();
+        let holds_one = |step: &Step| step.removes_folder() && folders.contains(&step.path);
+        any | plan.leave_where(|step| holds_one(step).then_some(Why::HoldsOthers))
+    }
+
     /// Stores the steps durably, with the content that they need and the content that they replace.
     fn write_down(&mut self, store: &Store) -> Result<(Name, Vec<Step>)> {
         let mut writer = Writer::new(store, Limit::Promised);
@@ -116,14 +135,17 @@ impl Rollback {
         for digest in self.plan.steps.values().filter_map(Step::needed) {
             writer.share_from(&self.lookup, digest)?;
         }
-        let (mut steps, mut parents) = (Vec::new(), Parents::default());
+        let (mut steps, mut parents, count) =
+            (Vec::new(), Parents::default(), self.plan.steps.len());
         for mut step in self.plan.steps.values().cloned().collect::<Vec<_>>() {
             match keep_displaced(&mut writer, &mut parents, &mut step)? {
                 Ok(()) => steps.push(step),
                 Err(why) => self.plan.leave(&step.path, why),
             }
         }
-        self.plan.keep_whole();
+        if steps.len() < count {
+            self.keep_whole(store);
+        }
         steps.retain(|step| self.plan.steps.contains_key(&step.path));
         let earlier = store.owned_by(self.owner)?.into_iter().filter(|name| name.role.is_steps());
         let number = earlier.map(|name| name.number).max().unwrap_or(0) + 1;
@@ -135,11 +157,6 @@ impl Rollback {
 }
 
 impl Plan {
-    /// Gives up what cannot stand without the steps that failed, and says whether there was any.
-    fn keep_whole(&mut self) -> bool {
-        self.repositories.clone().keep_whole(self) | self.keep_databases_whole()
-    }
-
     /// Whether a step changes a path that could not be read, or a folder above one.
     fn opens_unreadable(&self) -> bool {
         let is_changed = |path| self.steps.get(&path).is_some_and(|step| !step.is_passage());

@@ -199,9 +199,12 @@ pub(super) fn merged<'a>(links: &[Link<'a>]) -> Vec<Link<'a>> {
 }
 
 /// Whether a path's changes, with nothing else between them, left it as they found it.
-pub(super) fn cancel_out(links: &[Link<'_>]) -> bool {
+pub(super) fn cancel_out(
+    links: &[Link<'_>],
+    same: impl Fn(Option<&Node>, Option<&Node>) -> bool,
+) -> bool {
     let next = links.iter().cycle().skip(links.len().saturating_sub(1));
-    links.iter().zip(next).all(|(link, next)| link.after.is_some_and(|it| alike(it, next.before)))
+    links.iter().zip(next).all(|(link, next)| link.after.is_some_and(|it| same(it, next.before)))
 }
 
 /// Whether `path` is one of `tops`, or lies below one.

@@ -60,7 +60,7 @@ impl Store {
                 Ok(steps) => {
                     let failed = restore::take(&lookup, &steps, true);
                     let taken = steps.iter().filter(|step| !failed.contains_key(&step.path));
-                    rows.extend(account::rows(taken, &Default::default(), FileRow::of));
+                    rows.extend(account::rows(taken, &Default::default(), |_| None, FileRow::of));
                     self.recast(name, ended)?;
                 }
                 // The crash came before the steps were durable, and so before any was taken.

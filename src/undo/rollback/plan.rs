@@ -219,8 +219,8 @@ impl Planner<'_> {
             let turn_end = turn_end.filter(|_| part.is_none());
             let merged = links::merged(links);
             // A database's unchanged files are listed because they have to go back with the others.
-            if links::cancel_out(&merged)
-                && part.is_none()
+            if links::cancel_out(&merged, same)
+                && matches!(part, None | Some(Part::Index))
                 && !databases::has_company(path, &self.links)
             {
                 self.plan.disregard(path);
