@@ -98,6 +98,11 @@ impl Layout {
     }
 }
 
+/// The git folders of all of a repository's worktrees, its own first.
+pub fn worktree_folders(common: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    [common.to_owned()].into_iter().chain(records(common))
+}
+
 /// The git folders of a repository's linked worktrees.
 pub(super) fn records(common: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = common.join("worktrees").read_dir().into_iter().flatten().flatten();
@@ -106,7 +111,7 @@ pub(super) fn records(common: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// The worktree of a folder in `worktrees`, if each points to the other. Otherwise a confined
 /// command could name any folder as part of the project.
-fn linked_tree(record: &Path) -> Option<PathBuf> {
+pub fn linked_tree(record: &Path) -> Option<PathBuf> {
     record.parent().filter(|above| above.ends_with("worktrees"))?;
     let entry = path_in(&record.join("gitdir"), "")?;
     let is_linked = entry.ends_with(".git") && path_in(&entry, "gitdir: ")? == record;

@@ -20,7 +20,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 pub use index::Tracked;
-pub use layout::{Layout, is_work_tree, pointed_to, pointer_target, work_tree_of};
+pub use layout::{
+    Layout, is_work_tree, linked_tree, pointed_to, pointer_target, work_tree_of, worktree_folders,
+};
 pub use part::{Locator, Part, Place};
 pub use preview::{LogEntry, Preview};
 pub use repository::Repository;

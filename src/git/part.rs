@@ -180,7 +180,7 @@ impl<'a> Part<'a> {
             Self::Index => "the index".to_owned(),
             Self::Head => "HEAD".to_owned(),
             Self::Stashes | Self::Ref(b"refs/stash") => "the stash".to_owned(),
-            Self::PackedRefs | Self::Reftable => "refs".to_owned(),
+            Self::PackedRefs | Self::Reftable => "branches and tags".to_owned(),
             Self::Ref(name) => {
                 let name = String::from_utf8_lossy(name);
                 let kinds = [("heads", "branch"), ("remotes", "remote branch"), ("tags", "tag")];

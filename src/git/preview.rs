@@ -138,7 +138,7 @@ impl Preview<'_> {
         let format = "--format=%(if)%(symref)%(then)%(else)%(objectname) %(refname)%(end)";
         let mut found = refs::parse(&self.run(&["for-each-ref", format], &[])?.answer);
         let root = self.stand_in.path();
-        for folder in layout::records(root).chain([root.to_owned()]) {
+        for folder in layout::worktree_folders(root) {
             let folder = folder.strip_prefix(root).unwrap_or(&folder);
             let mut command = self.command(folder)?;
             match self.git.run(command.args(["rev-parse", "--quiet", "--verify", "HEAD"]), &[], 0) {
@@ -158,6 +158,11 @@ impl Preview<'_> {
         let answer = self.run(&["cat-file", "--batch-check=found"], list.as_bytes())?.answer;
         let id = |line: &str| Some(line.strip_suffix("^{} missing")?.to_owned());
         Ok(String::from_utf8_lossy(&answer).lines().filter_map(id).collect())
+    }
+
+    /// Whether the repositories that it borrows objects from are there.
+    pub fn has_alternates(&self) -> Result<bool, Failure> {
+        Ok(!self.run(&["count-objects", "-v"], &[])?.warnings.contains("alternate"))
     }
 
     /// Whether all is there that `tips` lead to. What `whole` lead to is taken to be.

@@ -4,6 +4,7 @@
 //! whole or not at all, and only after git has found no fault in a preview of the result.
 
 mod check;
+mod in_use;
 mod packed;
 mod pushed;
 mod rules;
@@ -36,8 +37,16 @@ pub enum Reason {
     Pruned,
     #[error("git has packed it since, so undo cannot move it{}", hint(.was.as_deref()))]
     Packed { was: Option<String> },
-    #[error("its branch was checked out afterwards, and would be gone")]
+    #[error("its branch was checked out afterwards")]
     CheckedOut,
+    #[error("its worktree is still in use")]
+    InUse,
+    #[error("git is at work on it: when that has ended, undo again")]
+    Locked,
+    #[error("it stays whole, with its branch, because it or its repository was worked in since")]
+    TreeStays,
+    #[error("it holds work from a stash that has since been pruned")]
+    StashOnlyHere,
     #[error("going back only in part would damage the repository")]
     Torn,
     #[error("it may be all that is left of something that could not be put back")]

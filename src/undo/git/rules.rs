@@ -26,6 +26,9 @@ impl Repositories {
         let Notes { git, held, approved, .. } = &mut *notes;
         let state_before = (plan.steps.len(), plan.left.len(), held.len());
         self.leave_packed(plan, lookup, changes);
+        plan.left.retain(|path, _| {
+            self.part(path) != Some(Part::Index) || !self.is_only_refreshed(path, lookup, changes)
+        });
         held.extend(self.must_stay(plan, changes));
         let paths = plan.steps.keys().filter_map(|path| self.place(path));
         let repositories: BTreeSet<_> = paths.map(|place| raw(place.repository)).collect();
@@ -41,13 +44,21 @@ impl Repositories {
             if repository.ancestors().any(|outer| held.contains(&outer)) {
                 held.insert(repository.clone());
             }
-            if !held.contains(repository) {
+            if held.contains(repository) {
+                continue;
+            }
+            if let Some((path, reason)) = self.sign_of_use(plan, lookup, repository, changes) {
+                plan.leave(&path, Why::Git(reason));
+                held.insert(repository.clone());
+            } else {
                 let git = git.get_or_insert_with(|| Git::new(&self.private, GIT_TIME_MAX));
-                if !self.try_out(git, plan, lookup, repository, approved) {
+                if !self.try_out(git, plan, lookup, changes, repository, approved) {
                     held.insert(repository.clone());
                 }
             }
         }
+        self.keep_new_trees_whole(plan, held, changes);
+        self.keep_applied_stashes(plan, changes);
         held.retain(is_present);
         for repository in held.iter() {
             approved.remove(repository);
@@ -55,7 +66,7 @@ impl Repositories {
         }
         // What git keeps for itself is not worth a person's attention.
         plan.left.retain(|path, why| match self.part(path) {
-            Some(Part::Bookkeeping | Part::Lock | Part::Cache) => false,
+            Some(Part::Bookkeeping | Part::Lock | Part::Cache) => *why == Why::Git(Reason::Locked),
             Some(Part::Object) if *why == Why::ChangedLater => false,
             Some(_) if *why == Why::HoldsOthers => {
                 origin(path, changes).flatten().is_some() || self.whole_of(path).is_some()
@@ -101,7 +112,8 @@ impl Repositories {
             held.extend(removed.and_then(|target| self.whole_of(&target)));
             let Some(Place { repository, part, .. }) = self.place(path) else { continue };
             let is_state = match part {
-                Part::Head | Part::PackedRefs | Part::Reftable => true,
+                Part::Head | Part::Index | Part::PackedRefs | Part::Reftable => true,
+                Part::Setting => path.name() == b"config",
                 Part::Ref(name) => name.starts_with(b"refs/heads/"),
                 _ => false,
             };
@@ -126,7 +138,7 @@ impl Repositories {
 
     /// The repository that cannot do without `path`, if that is its git folder, a linked
     /// worktree's, or one of the folders by which git tells those.
-    fn whole_of(&self, path: &RawPath) -> Option<RawPath> {
+    pub(super) fn whole_of(&self, path: &RawPath) -> Option<RawPath> {
         let head = match path.name() {
             b"objects" | b"refs" => path.parent()?.join(b"HEAD"),
             _ => path.join(b"HEAD"),
@@ -150,14 +162,17 @@ impl Repositories {
         }
     }
 
-    /// Keeps a repository's state as it is. Objects and harmless settings still come back.
+    /// Keeps a repository's state as it is. Objects, hooks and `info` still go back.
     fn hold(&self, plan: &mut Plan, lookup: &Lookup, repository: &RawPath, changes: &[Change]) {
-        let keeps_settings =
-            is_made(repository, changes) || changes_format(plan, lookup, repository);
+        let is_new = is_made(repository, changes);
         let folders = ["objects", "hooks", "info"].map(|name| repository.join(name.as_bytes()));
         self.drop_steps(plan, repository, |place, step| match place.part {
             Part::Object => step.to.is_none(),
-            Part::Setting => keeps_settings || place.folder != place.repository,
+            Part::Setting => {
+                is_new
+                    || place.folder != place.repository
+                    || step.path.name().starts_with(b"config")
+            }
             _ => !folders.contains(&step.path) || step.to.is_none(),
         });
         plan.steps.remove(repository);

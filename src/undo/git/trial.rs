@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::pushed::Pushes;
 use super::rules::{changes_format, is_removed};
-use super::{Reason, Repositories, content};
-use crate::git::refs::Refs;
+use super::{Reason, Repositories, content, origin};
+use crate::git::refs::{Refs, object_id};
 use crate::git::{Failure, Git, Part, Place, Preview};
+use crate::undo::change::Change;
 use crate::undo::node::Node;
 use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
@@ -59,6 +60,7 @@ struct Trial<'a> {
     git: &'a Git,
     plan: &'a Plan,
     lookup: &'a Lookup,
+    changes: &'a [Change],
     repository: &'a RawPath,
     steps: Vec<(Place<'a>, &'a Step)>,
 }
@@ -70,11 +72,12 @@ impl Repositories {
         git: &Git,
         plan: &mut Plan,
         lookup: &Lookup,
+        changes: &[Change],
         repository: &RawPath,
         approved: &mut BTreeMap<RawPath, Approval>,
     ) -> bool {
         let steps: Vec<_> = self.steps_in(plan, repository).collect();
-        let trial = Trial { git, plan, lookup, repository, steps };
+        let trial = Trial { git, plan, lookup, changes, repository, steps };
         let shown: Vec<_> = trial.shown().map(|(_, step)| step.path.clone()).collect();
         if approved.get(repository).is_some_and(|approval| approval.steps == shown) {
             return true;
@@ -256,9 +259,15 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// No ref that the plan leaves alone may move, and no worktree may lose its branch.
+    /// No ref that the plan leaves alone may move, no two may clash, and no branch may move under
+    /// a worktree that checked it out later.
     fn mind_others(&self, now: &Refs, then: &Refs) -> Result<(), Fault> {
-        let has_branches = then.keys().any(|name| name.starts_with(b"refs/heads/"));
+        let is_below_another = |name: &Vec<u8>| {
+            memchr::memchr_iter(b'/', name).any(|slash| then.contains_key(&name[..slash]))
+        };
+        if let Some(name) = then.keys().find(|name| is_below_another(name)) {
+            return Err(Fault::Whole(vec![name.clone()], Reason::Torn));
+        }
         for (name, _) in now.iter().filter(|(name, id)| then.get(*name) != Some(id)) {
             let path = self.repository.join(name);
             if name.starts_with(b"refs/") {
@@ -267,16 +276,28 @@ impl<'a> Trial<'a> {
                 }
                 continue;
             }
-            // If its own log goes back too, the branch was checked out before it had a commit.
+            // Git logs each move of a `HEAD`, so one that the changes moved has a log to go back.
             let folder = path.parent().unwrap_or_else(|| self.repository.clone());
-            let goes_back =
-                |inner: &str| self.plan.steps.contains_key(&folder.join(inner.as_bytes()));
-            let is_own = ["HEAD", "logs/HEAD", "reftable/tables.list"].into_iter().any(goes_back);
-            if !then.contains_key(name) && has_branches && !is_own {
+            let own =
+                ["HEAD", "logs/HEAD", "reftable/tables.list"].map(|it| folder.join(it.as_bytes()));
+            let is_logged = own[1..].iter().any(|log| log.as_path().exists());
+            if is_logged && !own.iter().any(|path| origin(path, self.changes).is_some()) {
                 return Err(Fault::Whole(vec![name.clone()], Reason::CheckedOut));
             }
         }
         Ok(())
+    }
+
+    /// The files that come back and consist of an object's id, as those of a stopped rebase do.
+    fn noted_ids(&self) -> impl Iterator<Item = (Vec<u8>, String)> {
+        let notes = self.steps.iter().filter(|(place, _)| place.part == Part::Other);
+        notes.filter_map(|(_, step)| {
+            let node =
+                step.to.as_ref().filter(|node| node.file().is_some_and(|it| it.size <= 65))?;
+            let id = object_id(&content(node, self.lookup)?)?.to_owned();
+            let is_id = id.bytes().any(|digit| digit != b'0');
+            is_id.then_some((super::raw(self.inner(step.path.as_path())).as_bytes().to_vec(), id))
+        })
     }
 
     /// Refs, indexes and logs may name only what the repository has.
@@ -289,6 +310,9 @@ impl<'a> Trial<'a> {
     ) -> Result<(), Fault> {
         // With another boundary, what is whole now need not be whole then.
         let is_bounded_anew = self.has_steps(Part::Boundary);
+        if is_bounded_anew && !preview.has_alternates()? {
+            return Err(Fault::whole(Reason::Pruned));
+        }
         let gone = preview.missing(now.values().map(String::as_str))?;
         let whole = now.values().filter(|id| !is_bounded_anew && !gone.contains(id));
         let whole: Vec<_> = whole.map(String::as_str).collect();
@@ -304,10 +328,18 @@ impl<'a> Trial<'a> {
             }
             return Err(Fault::Whole(names, Reason::Pruned));
         }
+        let noted: Vec<_> = self.noted_ids().collect();
+        if !noted.is_empty() {
+            let gone = preview.missing(noted.iter().map(|(_, id)| id.as_str()))?;
+            let paths = noted.into_iter().filter(|(_, id)| gone.contains(id)).map(|(path, _)| path);
+            if !gone.is_empty() {
+                return Err(Fault::Whole(paths.collect(), Reason::Pruned));
+            }
+        }
         for folder in self.folders_with(&[Part::Index]) {
             if !preview.has_staged(&folder)? {
                 let index = super::raw(&folder.join("index")).as_bytes().to_vec();
-                return Err(Fault::Paths(vec![index], Reason::Pruned));
+                return Err(Fault::Whole(vec![index], Reason::Pruned));
             }
         }
         for folder in self.folders_with(&[Part::Bookkeeping, Part::Stashes, Part::Reftable]) {

@@ -151,7 +151,7 @@ fn nothing_goes_back_to_what_the_person_has_pruned() {
     ] {
         for project in projects(&[PLAIN, LAYOUTS[1], (REFTABLE, "")]) {
             let is_reftable = project.scene.sandbox.project.join(".git/reftable").exists();
-            let why = if is_reftable && why == "main in" { "refs in" } else { why };
+            let why = if is_reftable && why == "main in" { "branches and tags in" } else { why };
             project.assert_stays(&turn, &later, why);
         }
     }
@@ -246,6 +246,71 @@ fn a_branch_that_the_person_has_checked_out_stays() {
             project.assert_stays("git branch new", later, "checked out afterwards");
         }
     }
+}
+
+#[test]
+fn a_repository_that_the_person_has_gone_on_with_stays_whole() {
+    let (stage, mine) = ("echo mine >> b; git add b", "git commit -qm mine --allow-empty");
+    let elsewhere = format!("git switch -q o; {COMMIT}; git switch -q main");
+    let remote = "git remote add up \"$PWD\"; git update-ref refs/remotes/up/main HEAD";
+    for (turn, later, why) in [
+        (COMMIT, stage, "the index in"),
+        (COMMIT, "git switch -qc keep", "still in use"),
+        (COMMIT, "touch .git/index.lock", "git is at work"),
+        ("git switch -q o", mine, "still in use"),
+        (
+            "echo agent >> a; git add a",
+            "GIT_COMMITTER_DATE=2099-01-01T00:00 git commit -qm mine",
+            "in use",
+        ),
+        ("git switch -q o", "git worktree add -q ../w main", "checked out afterwards"),
+        (&elsewhere, "git worktree add -q ../w o", "checked out afterwards"),
+        ("git branch -qD o", "git branch o/mine; git pack-refs --all", "would damage"),
+        (remote, "git branch -q mine up/main", "config"),
+    ] {
+        let mut project = Project::new((PLAIN.0, "git branch o"), true).unwrap();
+        project.turn(turn);
+        project.scene.sh(later);
+        let before = project.repository() + &project.scene.sh("cat .git/config");
+        assert_result(&project.undo(), "partial", why);
+        assert_eq!(project.repository() + &project.scene.sh("cat .git/config"), before, "{turn}");
+    }
+}
+
+#[test]
+fn a_new_work_tree_that_the_person_has_worked_in_keeps_all_its_files() {
+    for turn in ["git worktree add -q inner", "git submodule add -q ./ inner; git commit -qm agent"]
+    {
+        for later in ["echo mine >> inner/a", "git -C inner commit -qm mine --allow-empty"] {
+            let mut project = Project::new(PLAIN, true).unwrap();
+            project.turn(turn);
+            let look = "cd inner; git rev-parse --show-toplevel HEAD; git status --porcelain=v2 -b";
+            let before = (project.scene.sh(&format!("{later}; {look}")), project.repository());
+            assert_result(&project.undo(), "partial", "stays whole");
+            assert_eq!((project.scene.sh(look), project.repository()), before, "{turn}; {later}");
+        }
+    }
+}
+
+#[test]
+fn the_files_that_a_pruned_stash_was_applied_to_stay() {
+    let stopped = "git checkout -qb side HEAD~; echo other > b; git add b; git commit -qm side
+                   echo mine >> a; git rebase --autostash main >/dev/null 2>&1 || true";
+    for (setup, turn) in
+        [("echo mine >> a; git stash -q", "git stash pop -q"), (stopped, "git rebase --abort")]
+    {
+        let mut project = Project::new((PLAIN.0, setup), true).unwrap();
+        project.turn(turn);
+        project.scene.sh("git gc -q --prune=now");
+        assert_result(&project.undo(), "partial", "work from a stash");
+        assert_eq!(project.scene.sh("cat a; git fsck --no-dangling"), "one\nmine\n");
+    }
+}
+
+#[test]
+fn alternates_that_lead_nowhere_do_not_come_back() {
+    let turn = "git repack -adq; rm .git/objects/info/alternates";
+    Project::new(LAYOUTS[11], true).unwrap().assert_stays(turn, "rm -rf ../origin", "pruned");
 }
 
 #[test]

@@ -1,0 +1,150 @@
+//! Whether somebody has gone on working with a repository, so that its state must not go back, and
+//! which files of its work trees then stay with it.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+
+use super::rules::is_removed;
+use super::{Reason, Repositories, content, origin, raw, read};
+use crate::git::{self, Part};
+use crate::undo::change::Change;
+use crate::undo::node::{FileState, Node};
+use crate::undo::path::RawPath;
+use crate::undo::rollback::plan::Plan;
+use crate::undo::rollback::step::Why;
+use crate::undo::store::Lookup;
+
+impl Repositories {
+    /// A path that shows a repository to be in use, and what it shows.
+    pub(super) fn sign_of_use(
+        &self,
+        plan: &Plan,
+        lookup: &Lookup,
+        repository: &RawPath,
+        changes: &[Change],
+    ) -> Option<(RawPath, Reason)> {
+        self.steps_in(plan, repository).find_map(|(place, step)| {
+            let folder = raw(place.folder);
+            let lock = RawPath::from_bytes(&[step.path.as_bytes(), b".lock"].concat());
+            let is_locked = || lock.as_path().exists() && !plan.steps.contains_key(&lock);
+            // A worktree whose files were never saved stays, and so needs its record.
+            let keeps_tree = || {
+                let tree = git::linked_tree(place.folder).filter(|_| step.to.is_none());
+                tree.is_some_and(|tree| !is_removed(plan, &raw(&tree).join(b".git")))
+            };
+            let is_checked_out = || {
+                let head = step.to.as_ref().and_then(|node| content(node, lookup));
+                let mut others =
+                    git::worktree_folders(place.repository).map(|it| raw(&it.join("HEAD")));
+                // In a reftable, every `HEAD` file names the branch `.invalid`.
+                head.filter(|head| head.starts_with(b"ref: ") && !head.ends_with(b".invalid\n"))
+                    .is_some_and(|head| {
+                        others.any(|other| {
+                            !plan.steps.contains_key(&other)
+                                && other.as_path().with_file_name("index").exists()
+                                && read(&other).as_ref() == Some(&head)
+                        })
+                    })
+            };
+            let reason = match place.part {
+                Part::Object | Part::Cache | Part::Lock | Part::Other => return None,
+                _ if is_locked() => Reason::Locked,
+                Part::Head | Part::Index if has_moved_since(plan, &folder, changes) => {
+                    Reason::InUse
+                }
+                Part::Head if keeps_tree() => Reason::InUse,
+                Part::Head if is_checked_out() => Reason::CheckedOut,
+                _ => return None,
+            };
+            Some((step.path.clone(), reason))
+        })
+    }
+
+    /// A work tree that `changes` made goes with its repository's state, or both stay. This adds
+    /// to `held` the repositories that stay for that.
+    pub(super) fn keep_new_trees_whole(
+        &self,
+        plan: &mut Plan,
+        held: &mut BTreeSet<RawPath>,
+        changes: &[Change],
+    ) {
+        let entries = changes.iter().flat_map(|change| change.known.keys());
+        for entry in entries.filter(|path| path.name() == b".git") {
+            let tree = entry.parent().filter(|tree| origin(tree, changes) == Some(None));
+            let folder = git::pointed_to(entry.as_path());
+            let repository = folder.and_then(|folder| self.whole_of(&raw(&folder)));
+            let Some((tree, repository)) = tree.zip(repository) else { continue };
+            if !held.contains(&repository) && !plan.left.contains_key(&tree) {
+                continue;
+            }
+            // The commits of the repository above a submodule name it.
+            held.extend(self.place(&repository).map(|outer| raw(outer.repository)));
+            held.insert(repository);
+            plan.steps.retain(|path, _| !path.is_within(&tree));
+            plan.left.retain(|path, why| !path.is_within(&tree) || *why != Why::HoldsOthers);
+            plan.left.entry(tree).or_insert(Why::Git(Reason::TreeStays));
+        }
+    }
+
+    /// Where a stash cannot come back, the files that it was applied to are all that is left of it.
+    pub(super) fn keep_applied_stashes(&self, plan: &mut Plan, changes: &[Change]) {
+        let is_lost = |(path, why): &(&RawPath, &Why)| {
+            **why == Why::Git(Reason::Pruned)
+                && path.name().to_ascii_lowercase().ends_with(b"stash")
+        };
+        let lost: Vec<_> = plan.left.iter().filter(is_lost).map(|(path, _)| path.clone()).collect();
+        let is_of_stash = |path| lost.contains(path) || self.part(path) == Some(Part::Reftable);
+        let applying =
+            changes.iter().filter(|it| !lost.is_empty() && it.known.keys().any(is_of_stash));
+        for path in applying.flat_map(|change| change.known.keys()) {
+            let is_replaced = plan.steps.get(path).is_some_and(|step| step.displaced().is_some());
+            if is_replaced && self.part(path).is_none() {
+                plan.leave(path, Why::Git(Reason::StashOnlyHere));
+            }
+        }
+    }
+
+    /// Whether `changes` only refreshed the times in an index, as `git status` does.
+    pub(super) fn is_only_refreshed(
+        &self,
+        index: &RawPath,
+        lookup: &Lookup,
+        changes: &[Change],
+    ) -> bool {
+        changes.iter().filter(|change| change.before(index).is_some()).all(|change| {
+            change.known.get(index).is_some_and(|shift| {
+                let states = shift.before.iter().chain(&shift.after);
+                let meanings = self.meanings(index, None, states, lookup, changes);
+                meanings.same(shift.before.as_ref(), shift.after.as_ref())
+            })
+        })
+    }
+}
+
+/// Whether the log of a worktree's `HEAD` has gained an entry since `changes`.
+fn has_moved_since(plan: &Plan, folder: &RawPath, changes: &[Change]) -> bool {
+    let log = folder.join(b"logs/HEAD");
+    let left_as = |path: &RawPath| -> Option<&FileState> {
+        changes
+            .iter()
+            .find_map(|change| change.known.get(path))?
+            .after
+            .as_ref()
+            .and_then(Node::file)
+    };
+    let Some(now) = log.as_path().metadata().ok().filter(|_| !plan.steps.contains_key(&log)) else {
+        return false;
+    };
+    if let Some(then) = left_as(&log) {
+        return now.len() > then.size;
+    }
+    // `git gc` rewrites a log without adding to it, so the time of its last entry counts too.
+    let last_entry_seconds = || {
+        let text = String::from_utf8_lossy(&read(&log)?).into_owned();
+        text.lines().last()?.split('\t').next()?.rsplit(' ').nth(1)?.parse::<i64>().ok()
+    };
+    let written = [&b"index"[..], b"HEAD"].map(|name| Some(left_as(&folder.join(name))?.modified));
+    written.into_iter().max().flatten().is_some_and(|then| {
+        (now.mtime(), now.mtime_nsec()) > then && last_entry_seconds() > Some(then.0)
+    })
+}
