@@ -24,7 +24,7 @@ pub use layout::{
     Layout, is_work_tree, linked_tree, pointed_to, pointer_target, work_tree_of, worktree_folders,
 };
 pub use part::{Locator, Part, Place};
-pub use preview::{LogEntry, Preview};
+pub use preview::Preview;
 pub use repository::Repository;
 pub use runner::{Failure, Git};
 pub use settings::{Setting, Settings};

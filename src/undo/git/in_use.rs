@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use super::rules::is_removed;
 use super::{Reason, Repositories, content, origin, raw, read};
 use crate::git::{self, Part};
-use crate::undo::change::Change;
+use crate::undo::change::{Change, Shift};
 use crate::undo::node::{FileState, Node};
 use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
@@ -49,6 +49,11 @@ impl Repositories {
             let reason = match place.part {
                 Part::Object | Part::Cache | Part::Lock | Part::Other => return None,
                 _ if is_locked() => Reason::Locked,
+                Part::Head | Part::Ref(_) | Part::Reftable
+                    if was_written_late(&step.path, changes) =>
+                {
+                    Reason::WrittenLate
+                }
                 Part::Head | Part::Index if has_moved_since(plan, &folder, changes) => {
                     Reason::InUse
                 }
@@ -119,6 +124,17 @@ impl Repositories {
             })
         })
     }
+}
+
+/// Whether a file was written after a command's end, while processes that it had left kept its
+/// journal open. Git itself leaves one after a commit, and the next commit may be the person's.
+fn was_written_late(path: &RawPath, changes: &[Change]) -> bool {
+    changes.iter().any(|change| {
+        let is_file = |shift: &Shift| shift.after.as_ref().and_then(Node::file).is_some();
+        !change.notes.journalled_at.is_empty()
+            && change.is_unattributed(path)
+            && change.known.get(path).is_some_and(is_file)
+    })
 }
 
 /// Whether the log of a worktree's `HEAD` has gained an entry since `changes`.

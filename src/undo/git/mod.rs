@@ -39,6 +39,8 @@ pub enum Reason {
     Packed { was: Option<String> },
     #[error("its branch was checked out afterwards")]
     CheckedOut,
+    #[error("it was changed afterwards, once the command itself had ended")]
+    WrittenLate,
     #[error("its worktree is still in use")]
     InUse,
     #[error("git is at work on it: when that has ended, undo again")]

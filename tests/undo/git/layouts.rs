@@ -141,6 +141,16 @@ fn the_persons_commit_on_top_stays_whole_in_every_layout() {
 }
 
 #[test]
+fn the_persons_commit_stays_although_a_process_of_the_turn_was_still_running() {
+    let turn = format!("{COMMIT}; mkfifo go; cat go >/dev/null 2>&1 &");
+    let later = "git commit -qm mine --allow-empty; echo > go";
+    for layout in [PLAIN, (REFTABLE, "")] {
+        let project = Project::new(layout, true);
+        project.into_iter().for_each(|it| it.assert_stays(&turn, later, "changed afterwards"));
+    }
+}
+
+#[test]
 fn nothing_goes_back_to_what_the_person_has_pruned() {
     let amend = "echo agent >> a; git commit -q --amend -am agent";
     let forget = "git reflog expire --expire=now --all";
