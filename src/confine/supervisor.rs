@@ -242,6 +242,11 @@ impl Supervisor {
             Ruling::Hold(why) => {
                 would_be_permitted(act)?;
                 self.hold(act.effect(), why)?;
+                if let Act::Change(path, _) = act
+                    && let Some(journal) = self.open_journal()
+                {
+                    journal.promise(path);
+                }
             }
         }
         // A folder that is moved onto another does not make that one the command's own.

@@ -13,7 +13,8 @@ use crate::platform::files::birth;
 use crate::policy::Generated;
 
 /// These names are common for other things too, so they count only beside a file of their tool.
-const BUILD_FILES: [(&str, &[&str]); 2] = [
+const BUILD_FILES: [(&str, &[&str]); 3] = [
+    (".gradle", &["settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts"]),
     ("target", &["Cargo.toml", "pom.xml", "build.sbt", "project.clj"]),
     (".next", &["package.json"]),
 ];

@@ -124,6 +124,16 @@ fn a_move_into_or_out_of_scratch_space_goes_back() {
 }
 
 #[test]
+fn a_held_change_comes_back_even_among_build_output() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir -p ~/other/target; echo old | tee ~/other/pom.xml ~/other/target/app.jar");
+    scene.assert_comes_back(|scene| {
+        let ran = scene.granting("echo new > ~/other/target/app.jar");
+        ran.assert("", &["write ~/other/target/app.jar"]);
+    });
+}
+
+#[test]
 fn a_move_into_build_output_goes_back() {
     let mut scene = Scene::new();
     scene.plain("mkdir -p build src/deep; touch build/CACHEDIR.TAG; echo mine | tee a src/deep/b");

@@ -22,7 +22,7 @@ use super::gap::Gap;
 use super::generated::{self, ToolFolder};
 use super::node::is_folder;
 use super::path::RawPath;
-use super::walk::DEPTH_MAX;
+use super::walk::{DEPTH_MAX, Extent, Roots};
 use crate::approval::RequestId;
 use crate::platform;
 use crate::policy::Generated;
@@ -75,8 +75,9 @@ pub struct Journal(Mutex<Open>);
 struct Open {
     copies: Copies,
     places: Places,
-    named: Vec<RawPath>,
-    is_named_on_card: bool,
+    /// What the command names, and what a card has said that undo would restore.
+    named: Roots,
+    promised: Roots,
     /// The tools' folders that have a record, and whether that says that a card promised them.
     announced: HashSet<(RawPath, bool), Hasher>,
     /// The folders of dependencies that have had a change with no copy.
@@ -91,11 +92,16 @@ struct Open {
 impl Journal {
     /// Starts the journal. It has no thread until its first record.
     pub fn open(plan: &JournalPlan) -> io::Result<Self> {
+        let mut named = Roots::default();
+        plan.named
+            .iter()
+            .filter_map(|path| RawPath::new(path))
+            .for_each(|path| named.add(path, Extent::Below));
         Ok(Self(Mutex::new(Open {
             copies: Copies::create(&plan.folder, plan.budget)?,
             places: Places::around(plan::project_root(&plan.project)),
-            named: plan.named.iter().filter_map(|path| RawPath::new(path)).collect(),
-            is_named_on_card: plan.is_named_on_card,
+            promised: if plan.is_named_on_card { named.clone() } else { Roots::default() },
+            named,
             announced: HashSet::default(),
             lost: HashSet::default(),
             moved_to: HashSet::default(),
@@ -113,6 +119,13 @@ impl Journal {
     /// Saves what it can for a change that a person has agreed to with no copy, and notes the rest.
     pub fn give_up(&self, intent: Intent<'_>) -> io::Result<()> {
         self.lock().save(intent, Need::Record)
+    }
+
+    /// A card of its own has said that undo would restore `path`, so that is saved wherever it lies.
+    pub fn promise(&self, path: &Path) {
+        RawPath::new(path)
+            .into_iter()
+            .for_each(|path| self.lock().promised.add(path, Extent::Below));
     }
 
     /// Records that the command is about to use `helper`.
@@ -237,8 +250,7 @@ impl Open {
         let Some(folder) = self.places.holder(path) else {
             return self.keep_ordinary(path, fate);
         };
-        let is_named = self.named.iter().any(|named| path.is_within(named));
-        let is_promised = is_named && self.is_named_on_card;
+        let (is_named, is_promised) = (self.named.covers(path), self.promised.covers(path));
         match folder.kind {
             Generated::Output if is_promised => self.keep_ordinary(path, fate),
             // What a tool can make again is not worth a question.
