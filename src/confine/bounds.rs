@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::effect::Effect;
 use super::git;
 use crate::approval::{Change, Class, Reach};
-use crate::policy::{self, Allowance, Guard, Policy, Project};
+use crate::policy::{self, Allowance, Guard, Policy, Project, ToolCache};
 
 /// Sockets that the C library tries by itself, and does without.
 const NAME_AND_LOG_SERVICES: [&str; 8] = [
@@ -257,13 +257,20 @@ impl Bounds {
             || self.leads_to_target(path, edit)
     }
 
-    /// Whether `path` is the host's to write, lies in a cache other than the `shared` folders, or
-    /// is a folder on the way to any cache.
-    pub(super) fn is_in_a_tools_store(&self, path: &Path, shared: &[PathBuf]) -> bool {
-        let mut stores = self.caches().iter().chain(&self.allowance.writes);
-        stores.any(|store| match shared.contains(store) {
-            true => store.starts_with(path),
-            false => path.starts_with(store) || store.starts_with(path),
+    /// What a tool keeps at `path`, which is in scratch space, unless it may be anybody's. People
+    /// too use the `shared` folders.
+    pub(super) fn tool_cache(&self, path: &Path, shared: &[PathBuf]) -> Option<ToolCache> {
+        let mut caches = self.caches().iter().chain(&self.allowance.writes);
+        if holds(&self.allowance.writes, path)
+            || caches.any(|cache| cache.starts_with(path) && !path.exists())
+        {
+            return Some(ToolCache::Disposable);
+        }
+        let mut tops = shared.iter().filter_map(|top| path.strip_prefix(top).ok()?.iter().next());
+        tops.find_map(ToolCache::by_name).or_else(|| {
+            let mut stores = self.caches().iter().filter(|cache| !shared.contains(cache));
+            let store = stores.find(|store| path.starts_with(store))?;
+            Some(ToolCache::in_store(path.strip_prefix(store.parent()?).ok()?))
         })
     }
 

@@ -33,13 +33,9 @@ impl Scratch {
             return true;
         }
         let shared = self.shared.get_or_init(|| bounds.policy.shared_scratch_folders());
-        if bounds.is_in_a_tools_store(path, shared) {
-            return false;
-        }
-        let mut tops = shared.iter().filter_map(|top| path.strip_prefix(top).ok()?.iter().next());
-        match tops.find_map(ToolCache::by_name) {
+        match bounds.tool_cache(path, shared) {
             Some(ToolCache::Disposable) => false,
-            Some(ToolCache::Downloads) => self.is_from_before(path),
+            Some(ToolCache::Downloads) => edit != Edit::Attributes && self.is_from_before(path),
             // Undo cannot put back a socket or a pipe, and one that a server left is worth nothing.
             None => !is_special(path),
         }

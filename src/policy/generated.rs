@@ -26,7 +26,7 @@ enum Holds {
     Anyones,
 }
 
-const NAMES: [(&str, Generated, Holds); 11] = [
+const NAMES: [(&str, Generated, Holds); 13] = [
     ("node_modules", Generated::Dependencies, Holds::OnlyTheTools),
     (".pnpm-store", Generated::Dependencies, Holds::OnlyTheTools),
     (".venv", Generated::Dependencies, Holds::Anyones),
@@ -35,6 +35,8 @@ const NAMES: [(&str, Generated, Holds); 11] = [
     (".tox", Generated::Dependencies, Holds::Anyones),
     ("target", Generated::Output, Holds::OnlyTheTools),
     ("__pycache__", Generated::Output, Holds::OnlyTheTools),
+    (".pytest_cache", Generated::Output, Holds::Anyones),
+    (".ruff_cache", Generated::Output, Holds::Anyones),
     (".mypy_cache", Generated::Output, Holds::Anyones),
     (".next", Generated::Output, Holds::Anyones),
     (".gradle", Generated::Output, Holds::Anyones),
@@ -68,12 +70,12 @@ impl Generated {
     }
 }
 
-/// What a tool keeps for itself at the top of one of [`Policy::shared_scratch_folders`].
+/// What a tool keeps for itself in scratch space.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ToolCache {
     /// What it makes or fetches again whenever that is missing.
     Disposable,
-    /// Browsers and models, which are too large to fetch twice.
+    /// Packages, browsers and models. New ones can stay, but an old one may be the only copy.
     Downloads,
 }
 
@@ -84,8 +86,20 @@ const DISPOSABLE: &str = "\
     fontconfig mesa_shader_cache*";
 const DOWNLOADS: &str = "ms-playwright Cypress puppeteer selenium prisma huggingface torch";
 
+/// The logs, locks and indexes that package managers rewrite in their stores as they work.
+const UPKEEP: &str = "\
+    _logs _cacache _update-notifier* .package-cache* .global-cache* .cache tmp .tmp index list \
+    *-index.json pnpm-state.json sumdb telemetry daemon native notifications maven-metadata* \
+    _remote.repositories *.lastUpdated *.properties *.lock *.lck *.bin *.db *.db-* *.ets";
+
 impl ToolCache {
-    /// What an entry of this name is, if it is a tool's.
+    /// What a path in a package manager's store is. `inner` starts with the store's own name.
+    pub(crate) fn in_store(inner: &Path) -> Self {
+        let is_upkeep = inner.iter().any(|name| is_listed(&name.to_string_lossy(), UPKEEP));
+        if is_upkeep { Self::Disposable } else { Self::Downloads }
+    }
+
+    /// What an entry at the top of one of [`Policy::shared_scratch_folders`] is, if it is a tool's.
     pub(crate) fn by_name(name: &OsStr) -> Option<Self> {
         let lists = [(DISPOSABLE, Self::Disposable), (DOWNLOADS, Self::Downloads)];
         let name = name.to_string_lossy();

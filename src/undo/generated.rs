@@ -12,11 +12,26 @@ use crate::git::{self, Locator, Tracked};
 use crate::platform::files::birth;
 use crate::policy::Generated;
 
-/// These names are common for other things too, so they count only beside a file of their tool.
-const BUILD_FILES: [(&str, &[&str]); 3] = [
-    (".gradle", &["settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts"]),
-    ("target", &["Cargo.toml", "pom.xml", "build.sbt", "project.clj"]),
-    (".next", &["package.json"]),
+/// A name that is common for other things too. It counts only beside a file of its tool, and only
+/// if the folder is empty or holds a sign of a build, which then serves as its marker.
+struct CommonName {
+    name: &'static str,
+    build_files: &'static str,
+    signs: &'static str,
+}
+
+const COMMON_NAMES: [CommonName; 3] = [
+    CommonName {
+        name: "target",
+        build_files: "Cargo.toml pom.xml build.sbt project.clj",
+        signs: ".rustc_info.json maven-status classes streams",
+    },
+    CommonName { name: ".next", build_files: "package.json", signs: "build-manifest.json trace" },
+    CommonName {
+        name: ".gradle",
+        build_files: "settings.gradle settings.gradle.kts build.gradle build.gradle.kts",
+        signs: "buildOutputCleanup vcs-1",
+    },
 ];
 /// What builds write into `node_modules`.
 const BUILD_CACHES: [&[u8]; 3] = [b".cache", b".vite", b".vite-temp"];
@@ -46,6 +61,10 @@ pub(super) struct ToolFolder {
 }
 
 impl ToolFolder {
+    pub(super) fn renamed(&self, path: &RawPath) -> Self {
+        Self { path: path.clone(), ..*self }
+    }
+
     /// Whether something below this folder of output is not the tool's, as it was there first.
     pub fn is_older(&self, path: &RawPath) -> bool {
         born(path).zip(self.marked_at).is_some_and(|(born, marked_at)| born < marked_at)
@@ -82,11 +101,12 @@ impl ToolFolders {
                 // An environment can share its folder with a person's files, so only the
                 // `site-packages` in it counts.
                 Some((Generated::Dependencies, _)) => return None,
-                // Outside a project the marker is on caches that no build fills again.
-                Some((kind, marker)) if self.is_in_a_project(folder) => (kind, marker),
-                _ => (kind_by_name(folder)?, folder.clone()),
+                Some(marked) => marked,
+                None => by_name(folder)?,
             };
-        let is_persons = self.project.is_within(folder)
+        // Outside a project, no build is known to fill the folder again.
+        let is_persons = kind == Generated::Output && !self.is_in_a_project(folder)
+            || self.project.is_within(folder)
             || folder.name() == b".git"
             || self.git_folders.place(folder.as_path()).is_some()
             || git::is_work_tree(folder.as_path())
@@ -106,21 +126,38 @@ impl ToolFolders {
         path.as_path().is_dir() && folders.all(|above| self.recognise_as(&above, &above).is_none())
     }
 
+    /// Reads the indexes of the project and of the work trees above `path`, once and for all.
+    pub(super) fn read_indexes(&self, path: &RawPath) {
+        for path in [&self.project, path] {
+            // A name that no index has makes it look at every work tree on the way up.
+            self.tracked.includes(path.join(b".git").as_path());
+        }
+    }
+
     fn is_in_a_project(&self, folder: &RawPath) -> bool {
         folder.is_within(&self.project) || git::work_tree_of(folder.as_path()).is_some()
     }
 }
 
-fn kind_by_name(folder: &RawPath) -> Option<Generated> {
+/// What `folder` is by its name, and what serves as its marker.
+fn by_name(folder: &RawPath) -> Option<(Generated, RawPath)> {
     let name = OsStr::from_bytes(folder.name());
     let kind = Generated::by_name(name).filter(|_| !folder.name().ends_with(b"venv"))?;
-    let is_beside = |file: &&str| folder.as_path().with_file_name(file).is_file();
-    let needed = BUILD_FILES.iter().find(|(common, _)| name == *common);
-    needed.is_none_or(|(_, files)| files.iter().any(is_beside)).then_some(kind)
+    let Some(common) = COMMON_NAMES.iter().find(|common| name == common.name) else {
+        return Some((kind, folder.clone()));
+    };
+    common.build_files.split(' ').find(|file| folder.as_path().with_file_name(file).is_file())?;
+    let signs = common.signs.split(' ').map(|sign| folder.join(sign.as_bytes()));
+    let first_sign = signs.filter_map(|sign| Some((born(&sign)?, sign))).min();
+    let is_empty = || match folder.as_path().read_dir() {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(cause) => cause.kind() == std::io::ErrorKind::NotFound,
+    };
+    Some((kind, first_sign.map(|(_, sign)| sign).or_else(|| is_empty().then(|| folder.clone()))?))
 }
 
 /// When something was made, or last written where the file system does not say.
-fn born(path: &RawPath) -> Option<SystemTime> {
+pub(super) fn born(path: &RawPath) -> Option<SystemTime> {
     birth(path.as_path()).or_else(|| path.as_path().symlink_metadata().ok()?.modified().ok())
 }
 

@@ -134,10 +134,101 @@ fn a_held_change_comes_back_even_among_build_output() {
 }
 
 #[test]
+fn a_folder_that_is_only_named_like_output_comes_back() {
+    let mut scene = Scene::new();
+    scene.plain(
+        "mkdir -p target .next old/.gradle; echo mine | tee target/list.csv .next/a old/.gradle/a",
+    );
+    scene.assert_comes_back(|scene| {
+        scene.script(true, "touch Cargo.toml package.json; rm -r target .next old")
+    });
+    scene.let_the_clock_tick();
+    scene.plain("touch pom.xml; mkdir target/classes");
+    scene.assert_comes_back(|scene| scene.script(true, "echo new > target/list.csv"));
+}
+
+#[test]
+fn tracked_output_comes_back_although_the_command_first_removes_the_index() {
+    let mut scene = Scene::new();
+    scene.plain("git init -q; mkdir out; touch out/CACHEDIR.TAG; echo old > out/a; git add out");
+    scene.assert_comes_back(|scene| scene.script(true, "rm .git/index; echo new > out/a"));
+}
+
+#[test]
+fn a_commit_that_a_person_makes_while_the_command_runs_stays() {
+    let mut scene = Scene::new();
+    scene.plain(&format!("{GIT} git init -q; git commit -q --allow-empty -m first"));
+    let script =
+        format!("{GIT} git commit -q --allow-empty -m agent; echo > done; read go || true");
+    let mut running = scene.start(&mut scene.confined(&script));
+    scene.line("done");
+    scene.plain(&format!("{GIT} git commit -q --allow-empty -m person"));
+    running.finish();
+    assert_eq!(scene.undo_with_yes(&[]).0, "partial");
+    assert_eq!(scene.plain("git log --format=%s"), "person\nagent\nfirst\n");
+}
+
+#[test]
+fn a_new_environment_goes_whole_although_it_was_first_marked_as_a_cache() {
+    let script = "mkdir env; cd env; touch CACHEDIR.TAG; mkdir bin; touch bin/python pyvenv.cfg";
+    Scene::new().assert_comes_back(|scene| scene.script(true, script));
+}
+
+#[test]
+fn output_moves_back_with_its_folder() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir -p app/__pycache__ app/target; cd app; touch target/CACHEDIR.TAG");
+    scene.plain("cd app; echo x | tee a.py __pycache__/a.pyc target/app");
+    scene.assert_comes_back(|scene| scene.script(true, "mv app new"));
+    scene.plain("rm -r app/target; mkdir app/target; touch app/target/CACHEDIR.TAG; truncate -s 40M app/target/large");
+    scene.script(true, "mv app new");
+    let (status, message) = scene.undo_with_yes(&[]);
+    assert_eq!(
+        (&*status, &*scene.plain("cat app/a.py; ls new")),
+        ("undone", "x\ntarget\n"),
+        "{message}"
+    );
+}
+
+#[test]
+fn what_a_package_store_had_comes_back_and_its_new_entries_and_logs_stay() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir -p ~/.m2/repository/g ~/.npm/_logs; echo old | tee ~/.m2/repository/g/a.jar ~/.npm/_logs/a");
+    scene.let_the_clock_tick();
+    scene.script(true, "rm -r ~/.m2/repository/g ~/.npm/_logs/a; touch ~/.m2/repository/new");
+    assert_eq!(scene.undo_with_yes(&[]).0, "undone");
+    assert_eq!(
+        scene.plain("cd; find .m2 .npm -type f | sort"),
+        ".m2/repository/g/a.jar\n.m2/repository/new\n"
+    );
+}
+
+#[test]
+fn a_card_tells_its_paths_apart_and_says_at_once_what_is_too_large() {
+    let mut scene = Scene::with("[undo]\nmax_action = \"1 MiB\"");
+    scene.plain(
+        "mkdir -p a b app/node_modules; touch a/i.js; truncate -s 2M dump app/node_modules/a",
+    );
+    for (line, said) in [
+        ("mv a/i.js b/i.js", "b/i.js"),
+        ("rm -f absent", "undo would restore absent if there by then"),
+        ("rm -r app", "undo may have no room for node_modules"),
+        ("rm dump", "no copy can be saved: the files come to more than 1.0 MiB"),
+    ] {
+        let card = scene.carry_out(&["--", "sh", "-c", line], "");
+        assert!(card.contains(said) && !card.contains("remove i.js"), "{card}");
+    }
+}
+
+#[test]
 fn a_move_into_build_output_goes_back() {
     let mut scene = Scene::new();
     scene.plain("mkdir -p build src/deep; touch build/CACHEDIR.TAG; echo mine | tee a src/deep/b");
-    for script in ["mv a build/", "mv src build/", "ln a build/a"] {
+    scene.plain("echo built > build/app");
+    scene.let_the_clock_tick();
+    for script in
+        ["mv a build/", "mv src build/", "ln a build/a", "mv build/app .; echo more >> app"]
+    {
         scene.assert_comes_back(|scene| scene.script(true, script));
     }
 }

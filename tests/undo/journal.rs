@@ -163,13 +163,16 @@ fn with_no_room_the_change_waits_and_undo_later_says_what_had_no_copy() {
 fn build_output_is_left_out_and_told_unless_the_command_names_it() {
     let mut rig = Rig::new();
     rig.write("Cargo.toml", "");
+    rig.write("target/CACHEDIR.TAG", "");
     rig.write("target/debug/app", noise(1, LARGE));
     rig.write("src/target/mod.rs", "source");
     let command = Command::start(&mut rig, &[]);
     command.write("target/debug/app", "rebuilt");
     command.write("src/target/mod.rs", "edited");
-    command.mkdir("cache");
-    command.write("cache/CACHEDIR.TAG", "");
+    // This is how cargo and pytest make their folders.
+    command.mkdir("draft");
+    command.write("draft/CACHEDIR.TAG", "");
+    command.rename("draft", "cache");
     command.write("cache/entry", "");
     command.mkdir("package");
     command.mkdir("package/__pycache__");
@@ -297,7 +300,7 @@ fn a_write_that_stays_under_a_name_outside_the_project_is_told() {
     command.write("a", "new");
     command.rename("a", "b");
     command.end(&rig);
-    let why = "a: it is back, but another name of the file still has what the action wrote";
+    let why = "another name of the file a still has what a command wrote";
     assert_eq!(rig.remains(&rig.undo()), [why]);
     assert_eq!(rig.sh("ls; cat a"), "a\nold\n");
 }

@@ -71,34 +71,47 @@ pub fn plan_copy(
         is_refused = true;
         (CopyPlan::Impossible, Some(error.to_string()))
     };
-    (request.found.copy, details.copy) =
-        match (Coverage::of(&config.policy, request, details), no_copy) {
-            (Coverage::Journal, _) => {
-                // Where the targets are all that it changes, the card can name them.
-                let named = (request.found.files_only)
-                    .then(|| store.describe(&details.targets, &details.protect));
-                match (named, store.journal_budget()) {
-                    (Some(Ok(Some(phrase))), _) => (CopyPlan::Planned, Some(phrase)),
-                    (Some(Err(error @ Error::NoRoom)), _) | (_, Err(error)) => refuse(error),
-                    (_, Ok(_)) => (CopyPlan::Planned, None),
+    (request.found.copy, details.copy) = match (
+        Coverage::of(&config.policy, request, details),
+        no_copy,
+    ) {
+        (Coverage::Journal, _) => {
+            // Where the targets are all that it changes, the card can name them.
+            let named = (request.found.files_only)
+                .then(|| store.describe(&details.targets, &details.protect));
+            match (named, store.journal_budget()) {
+                (Some(Ok(Some(phrase))), _) => (CopyPlan::Planned, Some(phrase)),
+                (Some(Err(error @ (Error::NoRoom | Error::TooLarge { .. }))), _) => {
+                    match store.survey_without_generated(details) {
+                        Ok(Some(names)) => {
+                            details.notes.push(format!(
+                                    "undo may have no room for {names}, which a build or an install makes again"
+                                ));
+                            (CopyPlan::Planned, None)
+                        }
+                        _ => refuse(error),
+                    }
                 }
+                (_, Err(error)) => refuse(error),
+                (_, Ok(_)) => (CopyPlan::Planned, None),
             }
-            (_, Some(why)) => (CopyPlan::Impossible, Some(why)),
-            (Coverage::Scan { project }, None) if project.is_empty() => of_targets(details),
-            (Coverage::Scan { project }, None) => match store.survey_project(&project, details) {
-                Ok(phrase) => {
-                    request.found.files_only |= stays_in_project && !details.outlives;
-                    (CopyPlan::Planned, Some(phrase))
-                }
-                // No store would ever hold this project, so asking each time would help nobody.
-                Err(error @ (Error::TooMany | Error::TooLarge { .. })) => {
-                    details.notes.push(format!("the project is not saved for undo: {error}"));
-                    details.changes_unnamed = false;
-                    of_targets(details)
-                }
-                Err(error) => refuse(error),
-            },
-        };
+        }
+        (_, Some(why)) => (CopyPlan::Impossible, Some(why)),
+        (Coverage::Scan { project }, None) if project.is_empty() => of_targets(details),
+        (Coverage::Scan { project }, None) => match store.survey_project(&project, details) {
+            Ok(phrase) => {
+                request.found.files_only |= stays_in_project && !details.outlives;
+                (CopyPlan::Planned, Some(phrase))
+            }
+            // No store would ever hold this project, so asking each time would help nobody.
+            Err(error @ (Error::TooMany | Error::TooLarge { .. })) => {
+                details.notes.push(format!("the project is not saved for undo: {error}"));
+                details.changes_unnamed = false;
+                of_targets(details)
+            }
+            Err(error) => refuse(error),
+        },
+    };
     let changes = || details.targets.iter().map(|target| target.change);
     if request.found.copy == CopyPlan::Impossible
         && (is_refused || changes().any(|change| change >= Change::Write))

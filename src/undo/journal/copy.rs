@@ -5,11 +5,13 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::Hasher;
 use super::log::{
     AGAIN_SECONDS, Content, LINKS, Log, Record, content_path, create_private, link_path,
 };
+use crate::platform::files::birth;
 use crate::undo::disk::{self, Entry, SECOND};
 use crate::undo::gap::Gap;
 use crate::undo::node::{FileState, Inode, Kind, Node};
@@ -67,6 +69,9 @@ pub(super) struct Copies {
     /// The paths that have a record, whether they existed, and the second of their last record.
     noted: HashMap<RawPath, (bool, i64), Hasher>,
     shared: HashMap<Inode, Shared, Hasher>,
+    /// The paths that the command last changed by renaming a file there, with that file and when it
+    /// was made.
+    placed: HashMap<RawPath, (Node, Option<SystemTime>), Hasher>,
     files: u64,
     /// The files that are kept by a hard link.
     linked: HashMap<Inode, Content, Hasher>,
@@ -86,6 +91,7 @@ impl Copies {
             dependencies_room: room(),
             noted: HashMap::default(),
             shared: HashMap::default(),
+            placed: HashMap::default(),
             files: 0,
             linked: HashMap::default(),
             last_removed: None,
@@ -95,6 +101,7 @@ impl Copies {
 
     /// Whether `path` has been saved. If so, this notes now and then that it is still being changed.
     pub fn renew(&mut self, path: &RawPath, fate: Fate) -> bool {
+        self.placed.remove(path);
         let Some((_, noted_at)) = self.noted.get_mut(path).filter(|_| !self.is_closed) else {
             return false;
         };
@@ -108,6 +115,15 @@ impl Copies {
             *noted_at = at_seconds;
         }
         true
+    }
+
+    /// The file `from` is about to be renamed to `to`.
+    pub(super) fn note_placing(&mut self, from: &RawPath, to: &RawPath) {
+        if let Some(node) =
+            Entry::at(from).glance().ok().flatten().filter(|node| node.file().is_some())
+        {
+            self.placed.insert(to.clone(), (node, birth(from.as_path())));
+        }
     }
 
     /// Whether `path` was there before the command, if it has been saved.
@@ -137,6 +153,14 @@ impl Copies {
         };
         for path in std::mem::take(&mut self.shared).into_iter().filter_map(out_of_reach) {
             self.append(&Record::Gap(Gap::OtherNames(path)))?;
+        }
+        for (path, (left, born)) in std::mem::take(&mut self.placed) {
+            // A file system gives the inode of a file that has gone to the next one.
+            if (inode_at(&path), birth(path.as_path()))
+                != (left.file().map(|file| file.inode), born)
+            {
+                self.append(&Record::ReplacedByAnother { path, left })?;
+            }
         }
         self.append(&Record::Closed)
     }

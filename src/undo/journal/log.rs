@@ -65,6 +65,11 @@ pub(super) enum Record {
         from: RawPath,
         to: RawPath,
     },
+    /// While the command still ran, somebody else replaced the file that it had `left` at a path.
+    ReplacedByAnother {
+        path: RawPath,
+        left: Node,
+    },
 }
 
 /// Where a file's content is. The order of variants is a stored format.

@@ -10,16 +10,15 @@ mod plan;
 mod take_in;
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
+use std::time::SystemTime;
 
 use super::database;
 use super::disk::{self, Entry};
 use super::gap::Gap;
-use super::generated::{self, ToolFolder};
+use super::generated;
 use super::node::is_folder;
 use super::path::RawPath;
 use super::walk::{DEPTH_MAX, Extent, Roots};
@@ -30,6 +29,9 @@ use copy::{Copies, Fate, Need};
 use log::Record;
 use places::Places;
 pub use plan::JournalPlan;
+
+/// Build output of up to this size moves back when the move that took it along is undone.
+const MOVED_OUTPUT_BYTES_MAX: u64 = 32 << 20;
 
 type Hasher = foldhash::fast::RandomState;
 
@@ -75,6 +77,8 @@ pub struct Journal(Mutex<Open>);
 struct Open {
     copies: Copies,
     places: Places,
+    /// The command changed nothing before this time.
+    opened_at: SystemTime,
     /// What the command names, and what a card has said that undo would restore.
     named: Roots,
     promised: Roots,
@@ -102,6 +106,7 @@ impl Journal {
             places: Places::around(plan::project_root(&plan.project)),
             promised: if plan.is_named_on_card { named.clone() } else { Roots::default() },
             named,
+            opened_at: platform::files::file_clock(),
             announced: HashSet::default(),
             lost: HashSet::default(),
             moved_to: HashSet::default(),
@@ -169,11 +174,7 @@ impl Open {
             }
             Intent::Remove(path) => self.note(&raw(path)?, Fate::Removed),
             // A write under the new name, which may be one that is never saved, reaches the old.
-            Intent::Link { from, to } => {
-                let from = raw(from)?;
-                self.note(&from, Fate::Survives)?;
-                self.note_arrival(&from, &raw(to)?, Fate::Removed)
-            }
+            Intent::Link { from, to } => self.note_both_ends(&raw(from)?, &raw(to)?, Fate::Removed),
             Intent::Rename { from, to, exchange } => {
                 let (from, to) = (raw(from)?, raw(to)?);
                 let displaced = if exchange { Fate::Survives } else { Fate::Removed };
@@ -185,6 +186,10 @@ impl Open {
 
     fn rename(&mut self, from: &RawPath, to: &RawPath, displaced: Fate) -> io::Result<()> {
         self.moving(from, to, displaced, 0)?;
+        // Any `git status` replaces the index, which undo compares by what it stages.
+        if to.name() != b"index" && self.places.holder(to).is_none() {
+            self.copies.note_placing(from, to);
+        }
         let is_from_before = self.copies.existed(from) == Some(true)
             || from.ancestors().chain([from.clone()]).any(|path| self.moved_to.contains(&path));
         if is_from_before && self.places.holder(from).is_none() {
@@ -203,12 +208,17 @@ impl Open {
         displaced: Fate,
         depth: usize,
     ) -> io::Result<()> {
-        self.note(from, Fate::Survives)?;
-        self.note_arrival(from, to, displaced)?;
+        self.note_both_ends(from, to, displaced)?;
         if !is_folder(Entry::at(from).glance()?.as_ref()) {
             return Ok(());
         }
-        self.places.note_move(from, to);
+        if !self.places.is_output(from) {
+            self.places.note_move(from, to);
+        } else if is_small(from) {
+            [from, to].into_iter().for_each(|end| self.promised.add(end.clone(), Extent::Below));
+        } else {
+            self.places.carry_output(from, to);
+        }
         let names = match Entry::at(from)
             .open_folder()
             .and_then(|folder| disk::names(&folder)?.collect())
@@ -223,30 +233,25 @@ impl Open {
         })
     }
 
-    /// Saves the place that `from` is about to take. What was there before the command and has a
-    /// copy is followed even into build output, so that undo takes it out again.
-    fn note_arrival(&mut self, from: &RawPath, to: &RawPath, fate: Fate) -> io::Result<()> {
-        let is_output = |folder: Arc<ToolFolder>| folder.kind == Generated::Output;
-        if self.copies.existed(from) == Some(true) && self.places.holder(to).is_some_and(is_output)
-        {
-            return if self.copies.renew(to, fate) { Ok(()) } else { self.keep_ordinary(to, fate) };
+    /// Saves `from` and the place that it is about to take. What was there before the command is
+    /// followed into and out of build output, so that undo can put it back.
+    fn note_both_ends(&mut self, from: &RawPath, to: &RawPath, displaced: Fate) -> io::Result<()> {
+        let leaves_output = self.places.is_in_output(from) && !self.places.is_in_output(to);
+        if leaves_output && generated::born(from).is_some_and(|born| born < self.opened_at) {
+            self.promised.add(from.clone(), Extent::Itself);
         }
-        self.note(to, fate)
+        self.note(from, Fate::Survives)?;
+        if self.copies.existed(from) == Some(true) && self.places.is_in_output(to) {
+            self.promised.add(to.clone(), Extent::Itself);
+        }
+        self.note(to, displaced)
     }
 
     fn note(&mut self, path: &RawPath, fate: Fate) -> io::Result<()> {
         if self.copies.renew(path, fate) {
             return Ok(());
         }
-        let name = OsStr::from_bytes(path.name());
-        // Only in a folder that the command made does a new marker count, or it could put any
-        // folder out of undo's reach.
-        if Generated::MARKERS.iter().any(|(marker, _)| name == *marker)
-            && let Some(folder) =
-                path.parent().filter(|folder| self.copies.existed(folder) == Some(false))
-        {
-            self.places.note_marker(&folder, path);
-        }
+        self.places.read_index_before(path);
         let Some(folder) = self.places.holder(path) else {
             return self.keep_ordinary(path, fate);
         };
@@ -301,4 +306,10 @@ impl Open {
         }
         Ok(())
     }
+}
+
+fn is_small(output: &RawPath) -> bool {
+    let entries = walkdir::WalkDir::new(output.as_path()).into_iter().flatten();
+    let mut sizes = entries.filter_map(|entry| Some(entry.path().symlink_metadata().ok()?.len()));
+    sizes.try_fold(MOVED_OUTPUT_BYTES_MAX, u64::checked_sub).is_some()
 }

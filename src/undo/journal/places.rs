@@ -30,28 +30,33 @@ impl Places {
         (holder.kind == Generated::Dependencies || !holder.is_older(path)).then_some(holder)
     }
 
-    /// The command is about to put `marker` into a folder that it has made.
-    pub fn note_marker(&mut self, folder: &RawPath, marker: &RawPath) {
-        if self.is_inside_a_tools(folder) {
-            return;
+    /// Reads what git tracks before a change to `path` can hide that.
+    pub(super) fn read_index_before(&self, path: &RawPath) {
+        if matches!(path.name(), b"index" | b".git") || path.name().starts_with(b"sharedindex.") {
+            self.tools.read_indexes(path);
         }
-        let find = |name: &str| {
-            let path = folder.join(name.as_bytes());
-            (path == *marker || path.as_path().is_file()).then_some(path)
-        };
-        let found = self.tools.recognise(folder, find).map(Arc::new);
-        self.folders.retain(|other, _| !other.is_within(folder));
-        self.folders.insert(folder.clone(), found);
     }
 
-    /// A folder is about to move, and takes its marker along.
+    /// Any other folder is about to move, and takes its marker along.
     pub fn note_move(&mut self, from: &RawPath, to: &RawPath) {
         self.folders.remove(to);
         self.moved = Some((to.clone(), from.clone()));
     }
 
-    fn is_inside_a_tools(&self, folder: &RawPath) -> bool {
-        folder.parent().and_then(|above| self.folders.get(&above)).is_some_and(Option::is_some)
+    /// Whether `folder` itself is a folder of build output.
+    pub(super) fn is_output(&mut self, folder: &RawPath) -> bool {
+        self.at(folder).is_some_and(|tool| tool.kind == Generated::Output && tool.path == *folder)
+    }
+
+    /// Whether `path` is part of some build output.
+    pub(super) fn is_in_output(&mut self, path: &RawPath) -> bool {
+        self.holder(path).is_some_and(|tool| tool.kind == Generated::Output)
+    }
+
+    /// The folder of output `from` is about to move, and stays output under its new name.
+    pub(super) fn carry_output(&mut self, from: &RawPath, to: &RawPath) {
+        let renamed = self.at(from).map(|tool| Arc::new(tool.renamed(to)));
+        self.folders.insert(to.clone(), renamed);
     }
 
     fn at(&mut self, folder: &RawPath) -> Holder {

@@ -43,6 +43,8 @@ struct Contents {
     places: HashMap<Digest, Place>,
     /// The content of the files that have several names.
     by_inode: HashMap<Inode, Option<Digest>>,
+    /// What the command left at the paths that somebody else then changed.
+    left: Vec<(RawPath, Option<Node>)>,
     is_closed: bool,
 }
 
@@ -78,6 +80,7 @@ impl Contents {
             }
             Record::Gap(gap) => self.notes.gaps.push(gap),
             Record::Closed => self.is_closed = true,
+            Record::ReplacedByAnother { path, left } => self.left.push((path, Some(left))),
             Record::Moved { from, to } => self.notes.moves.push((from, to)),
         }
     }
@@ -188,6 +191,9 @@ impl Store {
         let mut after = is_known.then(|| After::observe(self, &before)).transpose()?;
         self.fit_dependencies(&mut contents, &mut before, after.as_mut())?;
         if let Some(after) = &mut after {
+            after
+                .changed
+                .extend(contents.left.drain(..).filter(|(path, _)| before.roots.covers(path)));
             contents.attribute(after);
             after.complete_databases(|path| before.covered(path));
             if contents.notes.journalled_at.values().min().is_some_and(|at| self.had_company(*at)) {
@@ -275,7 +281,7 @@ impl Store {
             }
             Record::Gap(_) => has_gap = true,
             Record::Closed => is_whole = true,
-            Record::Generated(_) | Record::Dependencies { .. } | Record::Moved { .. } => {}
+            _ => {}
         };
         records.each(take).ok()?;
         (is_whole && !has_gap).then_some(paths)

@@ -98,7 +98,26 @@ impl Store {
         Ok(phrase)
     }
 
-    /// The same with the project in `folders`.
+    /// For targets that are too much to save whole: the names of the build output and the
+    /// dependencies among them, if a journal has room for the rest.
+    pub(crate) fn survey_without_generated(
+        &self,
+        details: &RequestDetails,
+    ) -> Result<Option<String>> {
+        let top = details
+            .project
+            .as_deref()
+            .and_then(RawPath::new)
+            .unwrap_or_else(|| RawPath::from_bytes(b""));
+        let roots = self.roots(&details.targets, &details.protect)?;
+        let roots: Vec<_> = roots.iter().map(|(root, _)| root.clone()).collect();
+        let scan = Scan::of_folders_in(&top, &roots, &Version::empty(self), self.own)?;
+        let sizes = scan.found.iter().filter_map(|(_, node)| node.file()).map(|file| file.size);
+        let fits = sizes.fold(0, u64::saturating_add) <= self.journal_budget()?;
+        Ok(names(scan.output.iter().chain(&scan.dependencies)).filter(|_| fits))
+    }
+
+    /// What undo would do for a request's targets and the project in `folders`.
     pub fn survey_project(&self, folders: &[PathBuf], details: &RequestDetails) -> Result<String> {
         let folders = resolved(folders)?;
         let targets = beyond(&folders, &details.targets);

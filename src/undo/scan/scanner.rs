@@ -87,6 +87,16 @@ impl Scan {
     /// Finds how `folders`, the project first, differ from their last `version`.
     pub(super) fn of_project(folders: &[RawPath], version: &Version, own: Inode) -> Result<Self> {
         let Some(top) = folders.first() else { return Ok(Self::default()) };
+        Self::of_folders_in(top, folders, version, own)
+    }
+
+    /// The same for any folders, in or around the project at `top`.
+    pub(super) fn of_folders_in(
+        top: &RawPath,
+        folders: &[RawPath],
+        version: &Version,
+        own: Inode,
+    ) -> Result<Self> {
         let tools = ToolFolders::around(top.clone());
         let project = Project { last: version, tools, git: Locator::default() };
         let new_scanner = || Scanner::new(Some(&project), own);

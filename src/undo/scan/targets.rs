@@ -28,6 +28,8 @@ pub(super) struct Targets {
     /// The roots, and the other files of each database among them.
     covered: Roots,
     found: Tree,
+    /// The targets that are not there, and that the action would only remove.
+    removed: Vec<RawPath>,
     own_folder: Option<RawPath>,
     file_bytes: u64,
     listing_bytes: u64,
@@ -61,9 +63,13 @@ impl Targets {
             })
             .map(|(top, _)| *top);
         let size = format!("{}, {}", count(files, "file"), ByteSize(self.file_bytes));
+        let (missing, made): (Vec<_>, Vec<_>) = absent.partition(|top| self.removed.contains(top));
+        let all: Vec<_> = tops.iter().take(NAMED_MAX * 3).map(|(top, _)| *top).collect();
         let doings = [
-            names(present).map(|names| format!("restore {names} ({size})")),
-            names(absent).map(|names| format!("remove {names}")),
+            names_among(present, &all).map(|names| format!("restore {names} ({size})")),
+            names_among(made.into_iter(), &all).map(|names| format!("remove {names}")),
+            names_among(missing.into_iter(), &all)
+                .map(|names| format!("restore {names} if there by then")),
         ];
         let parts = [
             doings.into_iter().flatten().reduce(|first, second| format!("{first} and {second}")),
@@ -121,7 +127,14 @@ impl Store {
             return Err(Error::Unsavable { path, why: "holds myclaw's own files" });
         }
         let found = found.into_iter().collect();
-        Ok(Targets { roots, covered, found, own_folder, file_bytes, listing_bytes })
+        let is_removed = |path: &&PathBuf| {
+            targets
+                .iter()
+                .all(|target| target.location != **path || target.change == Change::Remove)
+        };
+        let missing = targets.iter().map(|target| &target.location).filter(|path| !path.exists());
+        let removed = missing.filter(is_removed).filter_map(|path| RawPath::new(path)).collect();
+        Ok(Targets { roots, covered, found, removed, own_folder, file_bytes, listing_bytes })
     }
 
     /// What a copy has to cover: the targets, and each missing folder on the way to one.
@@ -194,7 +207,22 @@ pub(super) fn with_side_files(mut roots: Roots) -> Roots {
 
 /// The last parts of a few paths, or the number of many.
 pub(super) fn names<'a>(paths: impl Iterator<Item = &'a RawPath>) -> Option<String> {
-    let names: Vec<_> = paths.map(|path| String::from_utf8_lossy(path.name())).collect();
+    names_among(paths, &[])
+}
+
+/// The same, with the whole path where one of the `others` ends alike.
+fn names_among<'a>(
+    paths: impl Iterator<Item = &'a RawPath>,
+    others: &[&RawPath],
+) -> Option<String> {
+    let name = |path: &RawPath| match others
+        .iter()
+        .any(|other| *other != path && other.name() == path.name())
+    {
+        true => path.to_string(),
+        false => String::from_utf8_lossy(path.name()).into_owned(),
+    };
+    let names: Vec<_> = paths.map(name).collect();
     match &names[..] {
         [] => None,
         [only] => Some(only.to_string()),
