@@ -72,6 +72,8 @@ pub(super) struct Copies {
     /// The paths that the command last changed by renaming a file there, with that file and when it
     /// was made.
     placed: HashMap<RawPath, (Node, Option<SystemTime>), Hasher>,
+    /// The old and the new name in the last of those renames, which may yet have failed.
+    last_placed: Option<(RawPath, RawPath)>,
     files: u64,
     /// The files that are kept by a hard link.
     linked: HashMap<Inode, Content, Hasher>,
@@ -92,6 +94,7 @@ impl Copies {
             noted: HashMap::default(),
             shared: HashMap::default(),
             placed: HashMap::default(),
+            last_placed: None,
             files: 0,
             linked: HashMap::default(),
             last_removed: None,
@@ -123,6 +126,7 @@ impl Copies {
             Entry::at(from).glance().ok().flatten().filter(|node| node.file().is_some())
         {
             self.placed.insert(to.clone(), (node, birth(from.as_path())));
+            self.last_placed = Some((from.clone(), to.clone()));
         }
     }
 
@@ -140,7 +144,7 @@ impl Copies {
     }
 
     pub fn close(&mut self) -> io::Result<()> {
-        let ended = self.check_last_removal().and_then(|()| self.end());
+        let ended = self.check_last_change().and_then(|()| self.end());
         self.is_closed = true;
         self.log.close().and(ended)
     }
@@ -154,13 +158,8 @@ impl Copies {
         for path in std::mem::take(&mut self.shared).into_iter().filter_map(out_of_reach) {
             self.append(&Record::Gap(Gap::OtherNames(path)))?;
         }
-        for (path, (left, born)) in std::mem::take(&mut self.placed) {
-            // A file system gives the inode of a file that has gone to the next one.
-            if (inode_at(&path), birth(path.as_path()))
-                != (left.file().map(|file| file.inode), born)
-            {
-                self.append(&Record::ReplacedByAnother { path, left })?;
-            }
+        for (path, (file, born)) in std::mem::take(&mut self.placed) {
+            self.append(&Record::Left { path, file, born })?;
         }
         self.append(&Record::Closed)
     }
@@ -287,9 +286,16 @@ impl Copies {
         Ok(content)
     }
 
-    /// If the last removal failed, the journal's link and the project's file are still one, and a
-    /// write by anybody would reach both.
-    pub fn check_last_removal(&mut self) -> io::Result<()> {
+    /// Takes back what was assumed of the last change, if that has failed.
+    pub(super) fn check_last_change(&mut self) -> io::Result<()> {
+        if let Some((from, to)) = self.last_placed.take() {
+            let placed = self.placed.get(&to).and_then(|(node, _)| Some(node.file()?.inode));
+            if inode_at(&from) == placed {
+                self.placed.remove(&to);
+            }
+        }
+        // After a failed removal the journal's link and the project's file are still one, and a
+        // write by anybody would reach both.
         self.last_removed.map_or(Ok(()), |inode| self.separate(inode))?;
         self.last_removed = None;
         Ok(())

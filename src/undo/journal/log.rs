@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,10 +65,11 @@ pub(super) enum Record {
         from: RawPath,
         to: RawPath,
     },
-    /// While the command still ran, somebody else replaced the file that it had `left` at a path.
-    ReplacedByAnother {
+    /// The command's last change to a path was to rename this file there.
+    Left {
         path: RawPath,
-        left: Node,
+        file: Node,
+        born: Option<SystemTime>,
     },
 }
 

@@ -165,7 +165,7 @@ impl Open {
     fn save(&mut self, intent: Intent<'_>, need: Need) -> io::Result<()> {
         let raw = |path| RawPath::new(path).ok_or(io::ErrorKind::InvalidInput);
         self.need = need;
-        self.copies.check_last_removal()?;
+        self.copies.check_last_change()?;
         match intent {
             Intent::Write(path) => {
                 let path = raw(path)?;

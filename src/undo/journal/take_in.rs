@@ -43,8 +43,8 @@ struct Contents {
     places: HashMap<Digest, Place>,
     /// The content of the files that have several names.
     by_inode: HashMap<Inode, Option<Digest>>,
-    /// What the command left at the paths that somebody else then changed.
-    left: Vec<(RawPath, Option<Node>)>,
+    /// The files that the command left at a path by a rename, and when each was made.
+    left: Vec<(RawPath, Node, Option<SystemTime>)>,
     is_closed: bool,
 }
 
@@ -80,7 +80,7 @@ impl Contents {
             }
             Record::Gap(gap) => self.notes.gaps.push(gap),
             Record::Closed => self.is_closed = true,
-            Record::ReplacedByAnother { path, left } => self.left.push((path, Some(left))),
+            Record::Left { path, file, born } => self.left.push((path, file, born)),
             Record::Moved { from, to } => self.notes.moves.push((from, to)),
         }
     }
@@ -157,6 +157,19 @@ impl Contents {
         }
     }
 
+    /// Where somebody else has replaced the file that the command left, the state after is the
+    /// command's file, so that undo sees a later change.
+    fn exclude_replacements(&mut self, before: &Before, after: &mut After) {
+        for (path, file, born) in self.left.drain(..) {
+            let now = path.as_path().symlink_metadata().ok();
+            // A file system gives the inode of a file that has gone to the next one.
+            let now = now.map(|now| ((now.dev(), now.ino()), now.created().ok()));
+            if now != file.file().map(|state| (state.inode, born)) && before.roots.covers(&path) {
+                after.changed.insert(path, Some(file));
+            }
+        }
+    }
+
     /// A file that was written long after the command last opened it may be a person's work.
     fn attribute(&mut self, after: &After) {
         let is_commands = |(path, node): &(&RawPath, &Option<Node>)| {
@@ -191,9 +204,7 @@ impl Store {
         let mut after = is_known.then(|| After::observe(self, &before)).transpose()?;
         self.fit_dependencies(&mut contents, &mut before, after.as_mut())?;
         if let Some(after) = &mut after {
-            after
-                .changed
-                .extend(contents.left.drain(..).filter(|(path, _)| before.roots.covers(path)));
+            contents.exclude_replacements(&before, after);
             contents.attribute(after);
             after.complete_databases(|path| before.covered(path));
             if contents.notes.journalled_at.values().min().is_some_and(|at| self.had_company(*at)) {
