@@ -1,7 +1,7 @@
 //! The one renderer of undo: from an outcome to the lists of a report.
 
 use super::outcome::{Files, Findings, Stage, TraceFindings, UndoOutcome};
-use super::select::{Call, Extent, Nothing};
+use super::select::{Absent, Call, Extent};
 use super::view::{View, headline};
 use super::wording;
 use crate::approval::UndoStatus;
@@ -70,7 +70,7 @@ pub fn message(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings
 }
 
 /// The answer to a caller who has nothing to act on.
-pub fn nothing(call: &Call, nothing: &Nothing) -> UndoResult {
+pub fn nothing(call: &Call, nothing: &Absent) -> UndoResult {
     let (verdict, headline) = wording::nothing(&call.search.subject, nothing);
     let draft = Draft { verdict: Some(verdict), headline, ..Draft::default() };
     draft.result(None, UndoStatus::AlreadyCompleted)

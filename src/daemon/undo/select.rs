@@ -44,12 +44,12 @@ pub enum Extent {
     Redo(PastUndo),
 }
 
-/// Why there is nothing to select.
-pub enum Nothing {
-    NoTrace(Found),
-    NoTurn(Found),
-    NoStep(Found),
-    NoUndo,
+/// What was looked for, where there is nothing to select.
+pub enum Absent {
+    Trace(Found),
+    Turn(Found),
+    Step(Found),
+    Undo,
 }
 
 impl Call {
@@ -159,7 +159,7 @@ impl Selection {
 pub async fn select(
     daemon: &DaemonHandle,
     Call { params, search, .. }: &Call,
-) -> Result<Result<Selection, Nothing>, RpcError> {
+) -> Result<Result<Selection, Absent>, RpcError> {
     let named = match &params.trace_id {
         Some(prefix) => Some(search.named(daemon, prefix.clone()).await?),
         None => None,
@@ -176,9 +176,7 @@ pub async fn select(
         None => search.latest(daemon, 1, false).await?,
     };
     let Some(latest) = found.traces.first() else {
-        return Ok(Err(if params.last.is_some() { Nothing::NoTurn } else { Nothing::NoTrace }(
-            found,
-        )));
+        return Ok(Err(if params.last.is_some() { Absent::Turn } else { Absent::Trace }(found)));
     };
     let next = match latest.is_undoable {
         true => None,
@@ -203,7 +201,7 @@ async fn redo(
     daemon: &DaemonHandle,
     search: &Search,
     named: Option<View>,
-) -> Result<Result<Selection, Nothing>, RpcError> {
+) -> Result<Result<Selection, Absent>, RpcError> {
     let undos = past_undos(daemon).await?;
     let project = match named {
         Some(_) => None,
@@ -221,7 +219,7 @@ async fn redo(
             return Ok(Ok(Selection::new(traces, Extent::Redo(undo))));
         }
     }
-    Ok(Err(Nothing::NoUndo))
+    Ok(Err(Absent::Undo))
 }
 
 async fn past_undos(daemon: &DaemonHandle) -> Result<Vec<PastUndo>, RpcError> {
@@ -234,7 +232,7 @@ async fn step(
     search: &Search,
     named: Option<View>,
     prefix: Option<String>,
-) -> Result<Result<Selection, Nothing>, RpcError> {
+) -> Result<Result<Selection, Absent>, RpcError> {
     if let Some(prefix) = prefix {
         let find = move |engine: &mut Engine| {
             let case = undo::find_action(engine.state(), &prefix)?;
@@ -265,7 +263,7 @@ async fn step(
             }
         }
     }
-    Ok(Err(Nothing::NoStep(found)))
+    Ok(Err(Absent::Step(found)))
 }
 
 /// Of `view`, one action with the effects that it was held at. An effect stands for its command.

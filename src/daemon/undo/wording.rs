@@ -1,7 +1,7 @@
 //! The sentences of a report: its first line, its question, its reasons and its advice.
 
 use super::outcome::{Consent, Findings, Stage, TraceFindings, UndoOutcome};
-use super::select::{Extent, Nothing};
+use super::select::{Absent, Extent};
 use crate::approval::undo::Remark;
 use crate::approval::{Sender, UndoStatus};
 use crate::daemon::DaemonHandle;
@@ -144,12 +144,12 @@ fn undone(outcome: &UndoOutcome, findings: &Findings, what: &str, because: &str)
     (Some(verdict), sentence)
 }
 
-pub fn nothing(sender: &Sender, nothing: &Nothing) -> (&'static str, String) {
+pub fn nothing(sender: &Sender, nothing: &Absent) -> (&'static str, String) {
     let (lack, found) = match nothing {
-        Nothing::NoTrace(found) => ("no granted or pending request", found),
-        Nothing::NoTurn(found) => ("no turn with anything left to undo", found),
-        Nothing::NoStep(found) => ("no action left that changed a file", found),
-        Nothing::NoUndo => {
+        Absent::Trace(found) => ("no granted or pending request", found),
+        Absent::Turn(found) => ("no turn with anything left to undo", found),
+        Absent::Step(found) => ("no action left that changed a file", found),
+        Absent::Undo => {
             return (
                 "Nothing to redo",
                 "no undo has replaced files that are still kept.".to_owned(),
