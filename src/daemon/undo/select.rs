@@ -6,7 +6,7 @@ use super::search::{Found, Search};
 use super::view::View;
 use super::{expiry, plan, store_error};
 use crate::approval::undo::{self, Candidate};
-use crate::approval::{Event, RequestId, Sender, Seq};
+use crate::approval::{Change, Event, RequestDetails, RequestId, Sender, Seq};
 use crate::daemon::{Caller, DaemonHandle, Engine, Role};
 use crate::protocol::{ErrorKind, RpcError, UndoParams};
 use crate::undo::PastUndo;
@@ -121,7 +121,7 @@ impl Selection {
         hasher.finalize().to_hex()[..16].to_owned()
     }
 
-    /// The later actions in its projects that changed files with no copy, and are no part of it:
+    /// The later actions in its projects that removed files with no copy, and are no part of it:
     /// the positions of their requests and of their grants.
     pub async fn later_losses(&self, daemon: &DaemonHandle) -> Result<Vec<(Seq, Seq)>, RpcError> {
         let items = || self.traces.iter().flat_map(|view| &view.items);
@@ -137,6 +137,11 @@ impl Selection {
             losses.retain(|(asked_seq, _)| {
                 own.iter().any(|seq| project(*seq) == project(*asked_seq))
             });
+            // On a full store no action has a copy, and most of them lose nothing.
+            let removes = |details: Arc<RequestDetails>| {
+                details.targets.iter().any(|target| target.change == Change::Remove)
+            };
+            losses.retain(|(asked_seq, _)| daemon.details(*asked_seq).map_or(true, removes));
             Ok(losses)
         };
         daemon.blocking(nearby).await
