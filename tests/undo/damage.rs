@@ -203,7 +203,7 @@ fn an_archive_stays_if_its_original_is_gone_with_no_copy() {
     for (earlier, turn, undo) in [
         ("true", &["gzip f; mv f.gz a.tar"][..], json!({})),
         ("true", &["tar cf a.tar f && rm f"], json!({})),
-        ("true", &["gzip f", "mv f.gz a.tar"], json!({})),
+        ("true", &["gzip f", "sh rename.sh"], json!({})),
         ("true", &[archive, "sh remove.sh"], json!({})),
         (archive, &["rm f"], json!({ "last": 2 })),
         (archive, &["rm f"], json!({ "trace_id": EARLIER })),
@@ -212,6 +212,7 @@ fn an_archive_stays_if_its_original_is_gone_with_no_copy() {
         let mut scene = Scene::with("[undo]\nmax_action = \"256 KiB\"");
         scene.sandbox.write("f", noise(0, 300_000));
         scene.sandbox.write("remove.sh", "rm f");
+        scene.sandbox.write("rename.sh", "mv f.gz a.tar");
         scene.confined(EARLIER, earlier);
         turn.iter().for_each(|script| scene.confined(TRACE, script));
         let result = scene.undo_with_yes(undo.clone());
