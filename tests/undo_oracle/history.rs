@@ -60,11 +60,16 @@ impl Step {
         self.before.get(path) != self.after.get(path)
     }
 
-    /// Whether it wrote into the file at `path`, and so changed another name of that file too.
-    pub fn changes_hard_link(&self, path: &Path) -> bool {
+    /// The paths that it changed in just the way that it rewrote the file at `path`: its hard links.
+    pub fn other_names<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
         let states = |path: &Path| (self.before.get(path), self.after.get(path));
-        matches!(states(path), (Some(Node::File { .. }), Some(Node::File { .. })))
-            && self.changed.iter().any(|other| other != path && states(other) == states(path))
+        let is_file = matches!(states(path), (Some(Node::File { .. }), Some(Node::File { .. })));
+        let changed = self.changed.iter().map(PathBuf::as_path);
+        changed.filter(move |other| is_file && *other != path && states(other) == states(path))
+    }
+
+    pub fn changes_hard_link(&self, path: &Path) -> bool {
+        self.other_names(path).next().is_some()
     }
 }
 

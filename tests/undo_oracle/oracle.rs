@@ -206,7 +206,7 @@ impl<'a> Judge<'a> {
         let is_built = ["__pycache__", "b.pyc", "app.o"].iter().any(|name| path.ends_with(name));
         let only_holds_output = || {
             self.before(path).is_none()
-                && self.result.after.get(&path.join("__pycache__")).is_some()
+                && self.result.after.below(path).any(|(inner, _)| inner.ends_with("__pycache__"))
         };
         is_generated && (is_built || self.before(path).is_some()) || only_holds_output()
     }
@@ -281,12 +281,12 @@ impl<'a> Judge<'a> {
     /// Whether myclaw cannot tell from an action's own work that another changed `path` in a step.
     fn is_in_doubt(&self, id: ActionId, number: usize, path: &Path) -> bool {
         let action = &self.history.actions[id.0];
-        let file = if path.ends_with("(index)") { &path.with_file_name("index") } else { path };
+        let files = self.files_behind(path);
         let is_its_change = |step: &Step| {
             let is_its = |by: ActionId| {
                 by == id || self.history.actions[by.0].sight == Sight::Delegating(id)
             };
-            step.action.is_some_and(is_its) && (step.changes(path) || step.changes(file))
+            step.action.is_some_and(is_its) && files.iter().any(|file| step.changes(file))
         };
         let is_named = self.names(id, path);
         if action.was_running_at(number) {
@@ -302,6 +302,18 @@ impl<'a> Judge<'a> {
             && (is_named || self.history.steps[..number].iter().any(is_its_change))
     }
 
+    /// A path and, if it is a meaning in a git folder, the files that git keeps that in.
+    fn files_behind(&self, path: &Path) -> Vec<PathBuf> {
+        let mut files = vec![path.to_owned()];
+        if let Some((folder, inner)) = self.in_git_folder(path) {
+            files.extend(inner.ends_with("(index)").then(|| folder.join("index")));
+            if let Ok(name) = inner.strip_prefix("(refs)") {
+                files.extend([folder.join(name), folder.join("reftable/tables.list")]);
+            }
+        }
+        files
+    }
+
     fn is_in_database(&self, path: &Path) -> bool {
         path.starts_with(self.project.join(database::FOLDER))
     }
@@ -311,13 +323,18 @@ impl<'a> Judge<'a> {
         let is_in_doubt = self.undo.actions.iter().any(|id| self.is_in_doubt(*id, number, path));
         let is_ref = path.iter().any(|name| name == "(refs)");
         let is_forced = self.undo.is_forced && !is_ref && self.own_changes(path).next().is_some();
-        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        (is_in_doubt || is_forced)
+            && self.result.other_names(path).chain([path]).any(|name| self.was_asked_about(name))
+    }
+
+    /// A question lists git's files and a database in words of its own, and escapes odd names.
+    fn was_asked_about(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap().to_string_lossy();
         let is_listed_by_name = !self.is_in_database(path)
             && self.in_git_folder(path).is_none()
             && name.chars().all(|letter| letter.is_ascii_graphic());
-        let was_asked = (self.undo.question.as_ref())
-            .is_some_and(|shown| !is_listed_by_name || shown.contains(&format!("/{name}")));
-        (is_in_doubt || is_forced) && was_asked
+        let question = self.undo.question.as_ref();
+        question.is_some_and(|shown| !is_listed_by_name || shown.contains(&format!("/{name}")))
     }
 
     /// The files and rows in which a picture has this mark. What git has stored does not count.

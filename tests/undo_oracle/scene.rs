@@ -134,8 +134,9 @@ impl<'a> Scene<'a> {
         for card in self.stage.workshop.take_cards() {
             self.say(format_args!("    card {:.8} {}", card.request_id, card.class));
             let Some(action) = action.map(|id| &mut self.history.actions[id.0]) else { continue };
-            action.request_id.get_or_insert(card.request_id);
-            if let Some(turn) = action.turn {
+            // Later cards are for held effects, and those of a server belong to its own trace.
+            if let (None, Some(turn)) = (&action.request_id, action.turn) {
+                action.request_id = Some(card.request_id);
                 self.traces[turn] = Some(card.trace_id);
             }
         }
