@@ -120,7 +120,7 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
         CopyPlan::Nothing | CopyPlan::Planned
             if found.reach == Some(Reach::Project) && details.copy.is_none() =>
         {
-            "undo would restore the files that it changes".to_owned()
+            "undo would restore the files that it changes, but not build output".to_owned()
         }
         CopyPlan::Planned if has_verb => format!("undo would {copy}{others}"),
         CopyPlan::Planned => format!("undo would restore {copy}{others}"),

@@ -13,7 +13,7 @@ from pathlib import Path
 from ._errors import Unavailable
 from ._types import StrPath
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 RETRY_INTERVAL = 0.05
 # How long to wait for a daemon that another process is starting or stopping.
 OTHER_DAEMON_WAIT = 60.0
