@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::rig::{Rig, noise, picture, unprivileged};
 use crate::scene::{Scene, TRACE, assert_first_line, assert_result};
-use crate::support::{Running, assert_contains, is_alive, send_signal};
+use crate::support::{Running, assert_contains, is_alive, own_sender, send_signal};
 
 const EARLIER: &str = "ea411e40-0000-4000-8000-000000000000";
 /// Keeps 100 of 101 rows in the log of a database that it has open, and closes it on TERM.
@@ -261,6 +261,19 @@ fn an_index_that_the_turn_only_refreshed_stays_as_the_persons_commit_left_it() {
 }
 
 #[test]
+fn an_edit_between_two_turns_is_not_taken_for_a_formatters() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old");
+    for (trace, text, then) in [(EARLIER, "first", "by hand"), (TRACE, "second", "second")] {
+        scene.edit("a", text, json!({ "trace_id": trace }));
+        scene.agent.call("end_turn", json!({ "sender": own_sender(), "trace_id": trace })).unwrap();
+        scene.sandbox.write("a", then);
+    }
+    assert_result(&scene.undo_with_yes(json!({ "last": 2 })), "partial", "changed afterwards");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "by hand");
+}
+
+#[test]
 fn a_path_that_a_turn_left_as_it_found_it_is_not_brought_back() {
     let mut scene = Scene::new();
     scene.sandbox.write("a", "old");
@@ -302,6 +315,7 @@ fn only_the_new_name_of_a_move_brings_the_old_name_back_and_nothing_else() {
         ("mv old new; echo more >> new", "new"),
         ("mv old between; mv between new", "new"),
         ("mv old new; sed -i s/text/other/ new", "new"),
+        ("ln old new; rm old; ln -s nowhere old", "new"),
         ("mv d e", "e"),
         ("mv d e; sed -i s/inner/other/ e/f", "e"),
         ("ln -s loop loop", "loop"),

@@ -85,6 +85,15 @@ fn a_file_is_as_before_by_each_of_its_names() {
 }
 
 #[test]
+fn a_name_that_has_become_a_file_of_its_own_since_the_write_makes_it_partial() {
+    let mut scene = Scene::new();
+    scene.sh("echo old > a; ln a b; ln a c");
+    scene.confined(TRACE, "echo 1 >> a");
+    scene.sh("cp b copy; mv copy b");
+    assert_first_line(&scene.undo(json!({})), "partial", "another name");
+}
+
+#[test]
 fn only_finds_a_write_that_was_made_under_another_name() {
     let mut scene = Scene::new();
     scene.sh("echo old > a; ln a twin");

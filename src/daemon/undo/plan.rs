@@ -71,6 +71,7 @@ async fn of_actions(
     latest_loss: Option<Seq>,
 ) -> Result<Rollback, RpcError> {
     let owners: Vec<_> = traces.iter().map(|view| view.owner).collect();
+    let turns: Vec<_> = traces.iter().map(View::requests).collect();
     let mut items: Vec<_> = traces.into_iter().flat_map(|view| view.items).collect();
     items.retain(|item| item.action.outcome != Some(Outcome::NotRun));
     items.sort_unstable_by_key(|item| std::cmp::Reverse(item.granted_seq));
@@ -92,6 +93,7 @@ async fn of_actions(
                 let is_before_next = |end| next.is_none_or(|next| end < next.granted_seq);
                 actions.push(Reversible {
                     copy: copied((item.request_id, item.granted_seq))?,
+                    turn: turns.iter().position(|own| own.contains(&item.request_id)).unwrap_or(0),
                     granted_at: Some(item.granted_at.to_datetime().into()),
                     overlapping: others.into_iter().map(copied).collect::<Result<_, RpcError>>()?,
                     precedes_loss: precedes_loss || latest_loss > Some(item.granted_seq),

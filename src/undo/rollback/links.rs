@@ -17,6 +17,8 @@ use crate::undo::store::Store;
 pub(super) struct Link<'a> {
     /// The position of the change, counted from the one that was granted last.
     pub change: usize,
+    /// The position of its trace.
+    pub turn: usize,
     pub before: Option<&'a Node>,
     /// `None` if that is not known.
     pub after: Option<Option<&'a Node>>,
@@ -59,6 +61,7 @@ pub(super) fn gather<'a>(
         let action = basis.actions.get(position);
         let link = |path: &RawPath| Link {
             change: position,
+            turn: action.map_or(0, |action| action.turn),
             is_concurrent: action.is_some_and(|action| !action.ended_before_next),
             reaches_further: action.is_some_and(|action| action.reaches_further),
             is_unattributed: change.is_unattributed(path),

@@ -59,6 +59,8 @@ pub type Copied = (RequestId, Value);
 pub struct Reversible {
     /// Its request, and how its grant's record describes its copy.
     pub copy: Copied,
+    /// The position of its trace among those that are undone.
+    pub turn: usize,
     /// When it was granted.
     pub granted_at: Option<SystemTime>,
     /// The actions that ran at the same time, and are not reversed with it.
@@ -77,6 +79,7 @@ impl From<Copied> for Reversible {
     fn from(copy: Copied) -> Self {
         Self {
             copy,
+            turn: 0,
             granted_at: None,
             overlapping: Vec::new(),
             precedes_loss: false,

@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::databases;
-use super::links::{Links, is_among, renamed};
+use super::links::{Link, Links, is_among, renamed};
 use super::plan::{Basis, Plan};
 use super::step::Step;
 use crate::undo::disk::Entry;
-use crate::undo::node::{FileState, Node, is_folder};
+use crate::undo::node::{Node, is_folder};
 use crate::undo::path::RawPath;
 
 /// Drops all of `plan` but what concerns the basis's `only`, if that has any paths.
@@ -59,16 +59,16 @@ fn sources(plan: &Plan, links: &Links<'_>, wanted: &BTreeSet<RawPath>) -> Vec<Ra
             inodes.extend(link.before.is_none().then_some((link.change, file.inode)));
         }
     }
-    let has_arrived = |change, file: &FileState| {
-        file.digest.is_some_and(|digest| contents.contains(&digest))
-            || inodes.contains(&(change, file.inode))
+    let has_left = |link: &Link<'_>| {
+        let (Some(file), after) = (link.before.and_then(Node::file), link.after.flatten()) else {
+            return false;
+        };
+        let kept = after.and_then(Node::file);
+        file.digest.is_some_and(|it| {
+            contents.contains(&it) && kept.is_none_or(|now| now.digest != Some(it))
+        }) || kept.is_none() && inodes.contains(&(link.change, file.inode))
     };
-    let moved = outside.into_iter().filter(|(_, own)| {
-        let mut removals = own.iter().filter(|link| link.after.flatten().is_none());
-        removals.any(|link| {
-            link.before.and_then(Node::file).is_some_and(|file| has_arrived(link.change, file))
-        })
-    });
+    let moved = outside.into_iter().filter(|(_, own)| own.iter().any(has_left));
     moved.map(|(path, _)| with_folder(plan, path)).collect()
 }
 

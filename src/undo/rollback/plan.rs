@@ -78,7 +78,10 @@ struct Planner<'a> {
     plan: Plan,
     links: Links<'a>,
     /// The files with several names that are still at one of their old paths, and stay there.
-    in_place: HashSet<Inode>,
+    /// With each, how many names it has lost.
+    in_place: HashMap<Inode, u64>,
+    /// How many of each file's names the changes took from it.
+    names_taken: HashMap<Inode, u64>,
     /// The paths whose folder is not there now, and why.
     homeless: HashMap<RawPath, Why>,
     /// The generated folders, and those that stay only for holding one.
@@ -109,7 +112,8 @@ impl Plan {
         plan.to_stop.retain(|path, _| plan.steps.contains_key(path));
         // Undo reaches a name that it does not know only by writing into the file itself.
         for (inode, path) in links::with_unlisted_names(&planner.links) {
-            if !planner.in_place.contains(&inode) && plan.is_due(&path) {
+            let taken = planner.names_taken.get(&inode).copied().unwrap_or(0);
+            if planner.in_place.get(&inode).is_none_or(|lost| *lost > taken) && plan.is_due(&path) {
                 plan.left.insert(path, Why::OtherName);
             }
         }
@@ -231,7 +235,12 @@ impl Planner<'_> {
             let files = now.as_ref().and_then(Node::file).zip(origin.and_then(Node::file));
             // One that has gained a name is replaced, and not written into.
             let stays = files.filter(|(now, was)| now.inode == was.inode && now.links <= was.links);
-            self.in_place.extend(stays.filter(|(_, was)| was.links > 1).map(|(now, _)| now.inode));
+            if let Some(was) = origin.and_then(Node::file).filter(|was| was.links > 1) {
+                match stays {
+                    Some((now, _)) => drop(self.in_place.insert(was.inode, was.links - now.links)),
+                    None => *self.names_taken.entry(was.inode).or_default() += 1,
+                }
+            }
             if !same(now.as_ref(), route.to) {
                 let doubt = route.doubt.filter(|_| !is_scratch);
                 self.plan.doubts.extend(doubt.map(|doubt| (path.clone(), doubt)));

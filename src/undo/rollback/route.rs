@@ -56,16 +56,16 @@ pub(super) fn route_back<'a>(
     same: &dyn Fn(Option<&Node>, Option<&Node>) -> bool,
 ) -> Route<'a> {
     let mut route = Route { to: now, stop: None, doubt: None };
-    let count = rest.len();
+    let mut later_turn = None;
     while let Some(newest) = rest.first() {
         let leads_here = |link: &Link<'_>| link.after.is_some_and(|after| same(route.to, after));
-        let is_in_turn =
-            turn_end.is_some_and(|end| rest.len() < count || end.is_some() && same(now, end));
+        let is_in_turn = turn_end
+            .is_some_and(|end| later_turn == Some(newest.turn) || end.is_some() && same(now, end));
         let (position, doubt) = if leads_here(newest) {
             (0, None)
         } else if let Some(at) = rest.iter().rposition(|link| same(route.to, link.before)) {
             // An earlier undo, or a person, has already come this far.
-            rest.drain(..=at);
+            later_turn = rest.drain(..=at).next_back().map(|link| link.turn);
             continue;
         } else if let Some(at) =
             rest.iter().position(|link| link.span.is_none() && leads_here(link))
@@ -78,6 +78,7 @@ pub(super) fn route_back<'a>(
             (0, Some(Doubt::Forced))
         };
         let link = rest.remove(position);
+        later_turn = Some(link.turn);
         let doubt = doubt
             .max(link.is_contested.then_some(Doubt::Forced))
             .max(link.is_unattributed.then_some(Doubt::Unattributed));
