@@ -273,7 +273,10 @@ pub(super) fn rows<'a>(
             }
             Some(Place { repository, part, .. }) if part != Part::Setting => {
                 // A ref that loses its file may live on among the packed ones.
-                let is_removal = matches!(part, Part::Ref(_)) && step.to.is_none() && !repacks;
+                let is_removal = matches!(part, Part::Ref(_))
+                    && step.path.name() != b"stash"
+                    && step.to.is_none()
+                    && !repacks;
                 let name = part.name().filter(|_| is_about_a_file(step));
                 let key = (repository, is_removal && name.is_some());
                 let (names, doubt) = repositories.entry(key).or_default();

@@ -222,9 +222,11 @@ impl Planner<'_> {
             };
             let turn_end = turn_end.filter(|_| part.is_none());
             let merged = links::merged(links);
+            // While an action runs on, another one can be what puts its change back.
+            let is_own_doing = !links.iter().any(|link| link.is_concurrent);
             // A database's unchanged files are listed because they have to go back with the others.
             if links::cancel_out(&merged, same)
-                && matches!(part, None | Some(Part::Index))
+                && (part == Some(Part::Index) || part.is_none() && is_own_doing)
                 && !databases::has_company(path, &self.links)
             {
                 self.plan.disregard(path);
