@@ -25,6 +25,8 @@ pub struct Undo {
     /// The paths of `--only`.
     pub only: Option<PathBuf>,
     pub is_forced: bool,
+    /// Some of those actions have had an undo before.
+    pub is_repeated: bool,
     /// It said that nothing of those actions remains.
     pub claims_success: bool,
     /// All that it showed before the person said yes.
@@ -236,6 +238,8 @@ impl<'a> Judge<'a> {
                 Sight::Delegating(_) => false,
                 Sight::Named | Sight::Undo => true,
                 Sight::Confined => is_in_project,
+                // A scan cannot tell a copy with an old time from a file that was moved in.
+                Sight::Unconfined if action.lines.contains("cp -a") => false,
                 Sight::Unconfined => {
                     is_in_project && !is_dependency && !path.starts_with(self.project.join("build"))
                 }
@@ -246,6 +250,7 @@ impl<'a> Judge<'a> {
             step.changed.iter().all(|path| is_saved(action, path) && !step.changes_hard_link(path))
         };
         self.undo.only.is_none()
+            && !self.undo.is_repeated
             && !self.undo.is_database_shared
             && self.others.iter().all(|(_, step)| step.changed.is_empty())
             && self.own.iter().all(|(_, step)| is_seen(step))

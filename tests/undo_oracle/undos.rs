@@ -200,6 +200,7 @@ impl<'a, 'b> Undos<'a, 'b> {
             only: if let Selection::Only(_, path) = selection { Some(path.clone()) } else { None },
             is_forced: matches!(selection, Selection::Forced(_)),
             is_database_shared: self.scene.is_database_shared,
+            is_repeated,
             question,
             actions,
         };
