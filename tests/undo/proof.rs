@@ -94,6 +94,19 @@ fn a_name_that_has_become_a_file_of_its_own_since_the_write_makes_it_partial() {
 }
 
 #[test]
+fn a_name_that_an_earlier_granted_command_moves_after_a_write_to_another_is_partial() {
+    let mut scene = Scene::new();
+    scene.sh("echo old > a; ln a twin");
+    let mut moving =
+        scene.start(&["--trace", TRACE, "--", "sh", "-c", "echo ready; read go; mv a c"]);
+    moving.wait_for_stdout("ready");
+    scene.confined(TRACE, "echo 1 >> twin");
+    moving.write("\n");
+    moving.finish().success();
+    assert_first_line(&scene.undo_with_yes(json!({ "force": true })), "partial", "another name");
+}
+
+#[test]
 fn only_finds_a_write_that_was_made_under_another_name() {
     let mut scene = Scene::new();
     scene.sh("echo old > a; ln a twin");

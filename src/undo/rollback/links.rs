@@ -171,6 +171,20 @@ pub(super) fn with_unlisted_names(links: &Links<'_>) -> Vec<(Inode, RawPath)> {
     unlisted.map(|((inode, _), (_, path))| (inode, path.clone())).collect()
 }
 
+/// The names of a file that were first saved with a write in them which was made under another.
+pub(super) fn saved_too_late(links: &Links<'_>) -> Vec<RawPath> {
+    let origins = || links.iter().filter_map(|(path, own)| Some((path, own.last()?)));
+    let written =
+        origins().filter_map(|(_, first)| Some((first.shared_file()?.inode, first.before)));
+    let written: HashMap<_, _> = written.collect();
+    let differs = |first: &Link<'_>| {
+        inode(first.before)
+            .and_then(|it| written.get(&it))
+            .is_some_and(|was| !alike(*was, first.before))
+    };
+    origins().filter(|(_, first)| differs(first)).map(|(path, _)| path.clone()).collect()
+}
+
 /// Whether a path's changes are ordered by their times. The clock can be set back, so it decides
 /// only where the order of the grants cannot.
 fn goes_by_the_clock(links: &[Link<'_>]) -> bool {

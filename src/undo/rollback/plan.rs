@@ -117,6 +117,11 @@ impl Plan {
                 plan.left.insert(path, Why::OtherName);
             }
         }
+        for path in links::saved_too_late(&planner.links) {
+            if plan.is_due(&path) {
+                plan.left.insert(path, Why::OtherName);
+            }
+        }
         plan.open_passages(changes);
         plan
     }
