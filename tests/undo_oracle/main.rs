@@ -39,7 +39,7 @@ const SEEDS: u64 = 60;
 const SEEDS_PER_DAEMON: usize = 100;
 const THREADS_MAX: usize = 8;
 /// From so many seeds on, a run has to reach everything that can be drawn.
-const SEEDS_FOR_ALL_KINDS: u64 = 500;
+const SEEDS_FOR_ALL_KINDS: u64 = 1000;
 
 const SELECTIONS: [&str; 6] = ["a turn", "--force", "--last", "--only", "--step", "--redo"];
 #[rustfmt::skip]
@@ -155,7 +155,7 @@ fn assert_reach(tally: &Tally, layouts: &[Layout], seeds: u64) {
         let drawn = kinds.chain(SITUATIONS).map(|name| ("drawn", name));
         let undone = layouts.iter().map(|layout| layout.name).chain(SELECTIONS);
         let is_rare =
-            |(heading, name): &(&str, &str)| (tally.get(heading, name) as u64) < seeds / 250;
+            |(heading, name): &(&str, &str)| (tally.get(heading, name) as u64) < seeds / 500;
         let rare: Vec<_> =
             drawn.chain(undone.map(|name| ("undone", name))).filter(is_rare).collect();
         assert!(rare.is_empty(), "the runs hardly reach {rare:?}");

@@ -89,7 +89,7 @@ impl<'a> Judge<'a> {
 
     /// Whether undo took back something that another had done, which it may do only after asking.
     pub fn has_replaced_work_of_others(&self) -> bool {
-        self.replaced_work_of_others().next().is_some()
+        self.replaced_work_of_others().next().is_some() || self.vanished_marks().next().is_some()
     }
 
     fn own_changes(&self, path: &Path) -> impl DoubleEndedIterator<Item = (usize, &'a Step)> {
@@ -307,6 +307,10 @@ impl<'a> Judge<'a> {
             && (is_named || self.history.steps[..number].iter().any(is_its_change))
     }
 
+    fn is_in_doubt_at_all(&self, number: usize, path: &Path) -> bool {
+        self.undo.actions.iter().any(|id| self.is_in_doubt(*id, number, path))
+    }
+
     /// A path and, if it is a meaning in a git folder, the files that git keeps that in.
     fn files_behind(&self, path: &Path) -> Vec<PathBuf> {
         let mut files = vec![path.to_owned()];
@@ -325,7 +329,7 @@ impl<'a> Judge<'a> {
 
     /// Whether another's change may go: it was in doubt or forced, and the person was asked.
     fn may_take_back(&self, number: usize, path: &Path) -> bool {
-        let is_in_doubt = self.undo.actions.iter().any(|id| self.is_in_doubt(*id, number, path));
+        let is_in_doubt = self.is_in_doubt_at_all(number, path);
         let is_ref = path.iter().any(|name| name == "(refs)");
         let is_forced = self.undo.is_forced && !is_ref && self.own_changes(path).next().is_some();
         (is_in_doubt || is_forced)
@@ -364,25 +368,39 @@ impl<'a> Judge<'a> {
         step.changed.iter().any(has_it) && self.copies(&step.before, mark).is_empty()
     }
 
-    /// A mark may vanish from the disk only if it was the actions' own, if another had deleted the
-    /// original of their copy, or if it was another's change that [may go](Self::may_take_back).
+    /// The marks that undo took off the disk although they were not the actions' own.
+    fn vanished_marks(&self) -> impl Iterator<Item = (&'a Path, &'a [u8])> {
+        let paths = self.result.changed.iter().filter(|path| self.holds_content(path));
+        let all = paths.flat_map(|path| {
+            self.result
+                .before
+                .get(path)
+                .into_iter()
+                .flat_map(marks)
+                .map(|mark| (path.as_path(), mark))
+        });
+        all.filter(|(_, mark)| {
+            !self.is_own_mark(mark) && self.copies(&self.result.after, mark).is_empty()
+        })
+    }
+
+    /// Such a mark may go only if another had deleted the original of the actions' copy, or if it
+    /// [may be taken back](Self::may_take_back), wherever the actions have moved it since.
     fn check_content(&self) -> Checked {
-        for path in self.result.changed.iter().filter(|path| self.holds_content(path)) {
-            for mark in self.result.before.get(path).into_iter().flat_map(marks) {
-                let excuses = |(number, step): &(usize, &'a Step)| {
-                    let copies = self.copies(&step.after, mark);
-                    copies.len() < self.copies(&step.before, mark).len()
-                        || self.brings(step, mark)
-                            && copies.iter().any(|path| self.may_take_back(*number, path))
+        for (path, mark) in self.vanished_marks() {
+            let excuses = |(number, step): &(usize, &'a Step)| {
+                let copies = self.copies(&step.after, mark);
+                let may_go = |written: &&Path| {
+                    self.may_take_back(*number, written)
+                        || self.is_in_doubt_at_all(*number, written) && self.was_asked_about(path)
                 };
-                if !self.is_own_mark(mark)
-                    && self.copies(&self.result.after, mark).is_empty()
-                    && !self.others.iter().any(excuses)
-                {
-                    let what =
-                        format!("\"{}\" was in {path:?}, and is nowhere now", mark.escape_ascii());
-                    return Err(Violation("no content is lost", what));
-                }
+                copies.len() < self.copies(&step.before, mark).len()
+                    || self.brings(step, mark) && copies.iter().any(may_go)
+            };
+            if !self.others.iter().any(excuses) {
+                let what =
+                    format!("\"{}\" was in {path:?}, and is nowhere now", mark.escape_ascii());
+                return Err(Violation("no content is lost", what));
             }
         }
         Ok(())
