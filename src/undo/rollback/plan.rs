@@ -11,7 +11,7 @@ use crate::git::Part;
 use crate::undo::change::Change;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::git::Repositories;
-use crate::undo::node::{Inode, Node, is_folder};
+use crate::undo::node::{Digest, Inode, Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::settle::TurnEnd;
 use crate::undo::store::{Lookup, Store};
@@ -180,6 +180,7 @@ impl Planner<'_> {
     fn follow(&mut self, lookup: &Lookup, basis: &Basis) {
         let mut parents = Parents::default();
         let repositories = self.plan.repositories.clone();
+        let mut doubted = HashMap::new();
         for (path, links) in &self.links {
             let origin = links.last().and_then(|oldest| oldest.before);
             self.plan.origins.insert(path.clone(), origin.cloned());
@@ -248,11 +249,27 @@ impl Planner<'_> {
                     None => *self.names_taken.entry(was.inode).or_default() += 1,
                 }
             }
+            if let Some(doubt @ (Doubt::Guess | Doubt::Forced)) = &route.doubt {
+                let between = links.iter().rev().skip(1).filter_map(|link| content(link.before));
+                doubted.extend(between.map(|digest| (digest, doubt.clone())));
+            }
             if !same(now.as_ref(), route.to) {
                 let doubt = route.doubt.filter(|_| !is_scratch);
                 self.plan.doubts.extend(doubt.map(|doubt| (path.clone(), doubt)));
                 let to = route.to.cloned();
                 self.plan.steps.insert(path.clone(), Step { path: path.clone(), from: now, to });
+            }
+        }
+        self.doubt_moved_on(&doubted);
+    }
+
+    /// What somebody may have written between two actions stays in doubt where the second moved it.
+    fn doubt_moved_on(&mut self, doubted: &HashMap<Digest, Doubt>) {
+        for (path, links) in self.links.iter().filter(|_| !doubted.is_empty()) {
+            let Some(step) = self.plan.steps.get(path) else { continue };
+            let held = links.iter().map(|link| link.after.flatten()).chain([step.from.as_ref()]);
+            if let Some(doubt) = held.filter_map(|node| doubted.get(&content(node)?)).max() {
+                self.plan.doubt(path, doubt.clone());
             }
         }
     }
@@ -315,4 +332,9 @@ impl Planner<'_> {
         }
         self.plan.steps.len() < paths.len()
     }
+}
+
+/// The digest of a file that is not empty.
+fn content(node: Option<&Node>) -> Option<Digest> {
+    node?.file().filter(|file| file.size > 0)?.digest
 }
