@@ -230,6 +230,8 @@ impl Supervisor {
         let fresh = openat(&from.folder, &from.name, flags, Mode::empty())?;
         rustix::fs::fchmod(&fresh, Mode::from_raw_mode(lock.st_mode))?;
         File::from(fresh).write_all(new.as_bytes()).map_err(errno_of)?;
+        // The journal has to know the file that really arrives, or it takes that for another's.
+        self.save(intent, Effect::Write(to.path.clone()))?;
         renameat_with(&from.folder, &from.name, &to.folder, &to.name, RenameFlags::empty())?;
         Ok(true)
     }
