@@ -274,6 +274,27 @@ fn an_edit_between_two_turns_is_not_taken_for_a_formatters() {
 }
 
 #[test]
+fn an_edit_between_two_moves_of_a_file_is_marked_where_the_file_is_now() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old");
+    scene.confined(TRACE, "mv a b");
+    scene.sandbox.write("b", "by hand");
+    scene.confined(TRACE, "mv b c");
+    scene.agent.call("end_turn", json!({ "sender": own_sender(), "trace_id": TRACE })).unwrap();
+    let asked = scene.approver.call("undo", json!({ "trace_id": TRACE, "ask": true })).unwrap();
+    assert_result(&asked, "partial", "/c (it may have been changed since)");
+    assert_eq!(scene.sandbox.read("c").unwrap(), "by hand");
+}
+
+#[test]
+fn the_settings_that_a_confined_git_writes_are_its_own_work() {
+    let mut scene = Scene::new();
+    scene.confined(TRACE, "git init -q inner");
+    assert_result(&scene.undo_with_yes(json!({})), "undone", "");
+    assert!(!scene.sandbox.path("inner").exists());
+}
+
+#[test]
 fn a_path_that_a_turn_left_as_it_found_it_is_not_brought_back() {
     let mut scene = Scene::new();
     scene.sandbox.write("a", "old");
