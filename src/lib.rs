@@ -6,6 +6,8 @@
 //! [`main`], and `myclaw-ledger` the public modules. The stable interfaces are theirs and the
 //! socket protocol, not these items.
 
+#![warn(unreachable_pub)]
+
 pub mod approval;
 mod channel;
 mod cli;

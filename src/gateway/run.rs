@@ -21,7 +21,7 @@ const SYSTEM_FOLDERS: [&str; 3] = ["/usr", "/bin", "/sbin"];
 pub(crate) enum Unrunnable {
     /// There is no such program.
     #[error("{0}: command not found. For shell syntax, use: myclaw run -- sh -c '...'")]
-    NotFound(String),
+    Missing(String),
     /// The file is there, and cannot be run.
     #[error("{0} is not an executable file: `chmod +x` it, or name its interpreter")]
     NotExecutable(String),
@@ -62,7 +62,7 @@ impl Program {
             Err(_) if name.contains('/') && Path::new(&name).exists() => {
                 Err(Unrunnable::NotExecutable(name))
             }
-            Err(_) => Err(Unrunnable::NotFound(name)),
+            Err(_) => Err(Unrunnable::Missing(name)),
         }
     }
 
