@@ -97,7 +97,7 @@ pub(super) const READ_ONLY: &str =
 
 /// How far one command can go.
 #[derive(Debug)]
-pub struct Bounds {
+pub(crate) struct Bounds {
     pub(super) policy: Policy,
     pub(super) reach: Reach,
     pub(super) project: Project,
@@ -113,7 +113,7 @@ pub struct Bounds {
 
 impl Bounds {
     /// The bounds of a command in the project at `root`. The `targets` are resolved.
-    pub fn new(
+    pub(crate) fn new(
         policy: Policy,
         reach: Reach,
         root: &Path,

@@ -12,30 +12,30 @@ use super::supervisor::Shared;
 pub(super) const ADDRESS: SocketAddr = SocketAddr::new(proxy::ADDRESS.ip(), 3129);
 
 /// Answers `myclaw diff` on a connection. It runs in a thread of the supervisor.
-pub type DiffServer = fn(TcpStream, &Visible<'_>);
+pub(super) type DiffServer = fn(TcpStream, &Visible<'_>);
 
 /// What a confined command may be shown of undo's copies.
-pub struct Visible<'a>(pub(super) &'a Shared);
+pub(crate) struct Visible<'a>(pub(super) &'a Shared);
 
 impl Visible<'_> {
     /// The root of the command's project. The home folder and `/` are no project.
-    pub fn project(&self) -> Option<PathBuf> {
+    pub(crate) fn project(&self) -> Option<PathBuf> {
         self.0.lock().bounds.project.trees.first().cloned()
     }
 
     /// Whether it may learn that a resolved path changed.
-    pub fn name(&self, path: &Path) -> bool {
+    pub(crate) fn name(&self, path: &Path) -> bool {
         self.0.lock().bounds.project.contains(path)
     }
 
     /// Whether it may see a file's earlier content, as it could read the present one.
-    pub fn content(&self, path: &Path) -> bool {
+    pub(crate) fn content(&self, path: &Path) -> bool {
         self.name(path) && self.0.lock().bounds.judge(Act::Read(path)) == Ruling::Free
     }
 }
 
 /// A connection to the supervisor's [`DiffServer`], if this process is confined.
-pub fn connect_to_diff_server() -> Option<TcpStream> {
+pub(crate) fn connect_to_diff_server() -> Option<TcpStream> {
     let is_set = |(name, value): (&str, String)| std::env::var(name).is_ok_and(|own| own == value);
     let mut proxies = proxy::variables().filter(|(name, _)| *name == "http_proxy");
     proxies.any(is_set).then(|| TcpStream::connect(ADDRESS).ok())?

@@ -10,7 +10,7 @@ use crate::approval::{EffectClass, RequestId};
 
 /// Something that a system call would really do.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Effect {
+pub(crate) enum Effect {
     /// Reads the file at a resolved path.
     Read(#[serde(with = "any_path")] PathBuf),
     /// Makes or changes it.
@@ -41,7 +41,7 @@ mod any_path {
 
 impl Effect {
     /// The verb of its class.
-    pub fn verb(&self) -> &'static str {
+    pub(crate) fn verb(&self) -> &'static str {
         match self {
             Self::Read(_) => "fs_read",
             Self::Write(_) => "fs_write",
@@ -52,7 +52,7 @@ impl Effect {
     }
 
     /// The file that it reads or changes.
-    pub fn file(&self) -> Option<&Path> {
+    pub(crate) fn file(&self) -> Option<&Path> {
         match self {
             Self::Read(path) | Self::Write(path) | Self::Delete(path) => Some(path),
             Self::Connect(_) | Self::Socket(_) => None,
@@ -86,7 +86,7 @@ impl fmt::Display for Effect {
 
 /// An effect whose system call waits for an answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Held {
+pub(crate) struct Held {
     /// Names the request for it.
     pub request_id: RequestId,
     /// What would happen.
@@ -102,7 +102,7 @@ pub struct Held {
 impl Held {
     /// Its class. A change covers its folder, as a file tool's does, unless the file is guarded:
     /// an answer about one such file says nothing of those beside it.
-    pub fn class(&self) -> EffectClass {
+    pub(crate) fn class(&self) -> EffectClass {
         let verb = self.effect.verb();
         match &self.effect {
             Effect::Write(path) | Effect::Delete(path) if !self.is_guarded => {
@@ -116,7 +116,7 @@ impl Held {
 /// What becomes of a held effect.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
-pub enum HeldVerdict {
+pub(crate) enum HeldVerdict {
     /// The call goes on.
     Granted,
     /// The call fails, for this reason.
@@ -125,7 +125,7 @@ pub enum HeldVerdict {
 
 /// Whoever granted a command. It is used in the supervisor's process, from several threads, and
 /// must own no descriptor before that process starts.
-pub trait Authority: Send + Sync + 'static {
+pub(crate) trait Authority: Send + Sync + 'static {
     /// Waits for the answer on an effect. If that takes a person, it first calls `waiting` with
     /// whether one is watching.
     fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> HeldVerdict;

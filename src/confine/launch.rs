@@ -33,7 +33,7 @@ use crate::platform::{self, Process};
 use crate::undo::JournalPlan;
 
 /// How a command is to be confined.
-pub struct Plan {
+pub(crate) struct Plan {
     /// What the kernel offers.
     pub support: Support,
     /// How far the command can go.
@@ -51,7 +51,7 @@ pub struct Plan {
 /// A confined command, as the process that started it sees it. If this is dropped while the command
 /// runs, the supervisor kills all of it.
 #[derive(Debug)]
-pub struct Confined {
+pub(crate) struct Confined {
     /// A child of this process, and an ancestor of all the command's.
     pub supervisor: u32,
     /// The command's own process.
@@ -68,7 +68,7 @@ impl AsFd for Confined {
 
 impl Confined {
     /// Starts `command`. This process must have no other thread.
-    pub fn start(command: Executable, plan: Plan) -> io::Result<Self> {
+    pub(crate) fn start(command: Executable, plan: Plan) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         // The supervisor keeps this mask: a signal for the job is not meant for it.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -100,7 +100,7 @@ impl Confined {
     }
 
     /// The next news, if any has come. There is none after [`News::Ended`] or [`News::Lost`].
-    pub fn news(&mut self) -> Option<News> {
+    pub(crate) fn news(&mut self) -> Option<News> {
         self.news.receive()
     }
 }
@@ -213,7 +213,7 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
 
 /// Kills the descendants of this process, which adopts orphans, and whatever they start meanwhile.
 /// It spares those that started before `since`.
-pub fn kill_descendants(since: u64) {
+pub(crate) fn kill_descendants(since: u64) {
     let mut killed = std::collections::HashSet::new();
     loop {
         let is_below =

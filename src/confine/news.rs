@@ -13,7 +13,7 @@ use crate::platform::lock;
 
 /// News of a confined command.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum News {
+pub(crate) enum News {
     /// It runs, as this process.
     Started(u32),
     /// It could not be started.

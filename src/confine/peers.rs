@@ -28,7 +28,7 @@ pub(super) enum Server<'a> {
 
 /// Where a command's supervisor meets those of the same sender.
 #[derive(Debug, Clone)]
-pub struct SenderGroup {
+pub(crate) struct SenderGroup {
     /// A folder among myclaw's own files.
     pub folder: PathBuf,
     /// Whose command it is.

@@ -20,7 +20,7 @@ use super::{filter, restrict};
 
 /// A program and its arguments. It inherits the folder, the standard streams and the environment.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Executable {
+pub(crate) struct Executable {
     /// Its path, or a name to look for on `PATH`.
     pub program: OsString,
     /// Its arguments, the name that it goes by first.
@@ -29,7 +29,7 @@ pub struct Executable {
 
 impl Executable {
     /// What starts it with no restraints.
-    pub fn command(&self) -> Command {
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         if let [name, arguments @ ..] = &self.argv[..] {
             command.arg0(name).args(arguments);

@@ -36,7 +36,7 @@ impl Unrunnable {
     /// The status that a shell gives for this.
     pub(crate) fn exit_code(&self) -> u8 {
         match self {
-            Self::NotFound(_) => 127,
+            Self::Missing(_) => 127,
             Self::NotExecutable(_) | Self::NotText(_) => 126,
         }
     }

@@ -9,7 +9,7 @@ use super::{Layout, is_work_tree, read};
 use crate::platform::lock;
 
 /// A larger index is not read.
-pub const BYTES_MAX: u64 = 256 << 20;
+pub(crate) const BYTES_MAX: u64 = 256 << 20;
 /// The times, the device and the inode at the start of an entry.
 const BEFORE_MODE_BYTES: usize = 24;
 /// The owner and the size that follow the mode.
@@ -30,7 +30,7 @@ struct Entry {
 
 /// A digest of what an index stages, without the times and inodes that any `git status` may
 /// refresh. If it is split, the rest of it is read from the git folder `folder`.
-pub fn staged(bytes: &[u8], folder: &Path) -> Option<[u8; 32]> {
+pub(crate) fn staged(bytes: &[u8], folder: &Path) -> Option<[u8; 32]> {
     let mut hasher = blake3::Hasher::new();
     for Entry { path, flags, mode, id } in entries(bytes, folder)? {
         hasher.update(&flags.0.to_be_bytes()).update(&flags.1.to_be_bytes());
@@ -42,7 +42,7 @@ pub fn staged(bytes: &[u8], folder: &Path) -> Option<[u8; 32]> {
 /// Tells what git tracks, in whichever repositories lie above a path. It reads each index once,
 /// when it is first needed.
 #[derive(Debug, Default)]
-pub struct Tracked {
+pub(crate) struct Tracked {
     /// The sorted paths of each folder's index. They are `None` if it cannot be read, and empty
     /// if the folder is no work tree.
     by_folder: Mutex<HashMap<PathBuf, Option<Vec<Vec<u8>>>>>,
@@ -51,7 +51,7 @@ pub struct Tracked {
 impl Tracked {
     /// Whether git tracks a resolved path, or anything below it. Where an index cannot be read,
     /// it may. A repository that lies deeper than `path` is not searched for.
-    pub fn includes(&self, path: &Path) -> bool {
+    pub(crate) fn includes(&self, path: &Path) -> bool {
         let mut by_folder = lock(&self.by_folder);
         path.ancestors().any(|tree| {
             if !by_folder.contains_key(tree) {

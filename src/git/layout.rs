@@ -10,7 +10,7 @@ const WORKTREES_MAX: usize = 256;
 
 /// The folders of one work tree, resolved.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Layout {
+pub(crate) struct Layout {
     /// The folder that holds `.git`.
     pub tree: PathBuf,
     /// The git folder that has this work tree's `HEAD` and index.
@@ -21,22 +21,22 @@ pub struct Layout {
 }
 
 /// Whether `folder` is the top of a work tree.
-pub fn is_work_tree(folder: &Path) -> bool {
+pub(crate) fn is_work_tree(folder: &Path) -> bool {
     folder.join(".git").symlink_metadata().is_ok()
 }
 
 /// The top of the nearest work tree that a resolved path lies in.
-pub fn work_tree_of(path: &Path) -> Option<&Path> {
+pub(crate) fn work_tree_of(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| is_work_tree(folder))
 }
 
 /// The git folder that a `.git` leads to, be it the folder itself, a link or a pointer file.
-pub fn pointed_to(entry: &Path) -> Option<PathBuf> {
+pub(crate) fn pointed_to(entry: &Path) -> Option<PathBuf> {
     if entry.is_dir() { entry.canonicalize().ok() } else { path_in(entry, "gitdir: ") }
 }
 
 /// The git folder that the pointer file `entry` would lead to if it had this text. Neither need exist.
-pub fn pointer_target(entry: &Path, text: &[u8]) -> Option<PathBuf> {
+pub(crate) fn pointer_target(entry: &Path, text: &[u8]) -> Option<PathBuf> {
     let mut target = PathBuf::new();
     for name in &written_path(entry, text, "gitdir: ")? {
         if name == ".." {
@@ -63,7 +63,7 @@ fn written_path(file: &Path, text: &[u8], prefix: &str) -> Option<PathBuf> {
 
 impl Layout {
     /// The layout of the work tree whose resolved top is `tree`.
-    pub fn of(tree: &Path) -> Option<Self> {
+    pub(crate) fn of(tree: &Path) -> Option<Self> {
         let entry = tree.join(".git");
         let own = pointed_to(&entry).filter(|own| {
             entry.is_dir()
@@ -84,13 +84,13 @@ impl Layout {
 
     /// The outermost git folder that provably belongs to this work tree. A confined command can
     /// write pointer files, so a linked worktree's record has to point back to it.
-    pub fn git_folder(&self) -> &Path {
+    pub(crate) fn git_folder(&self) -> &Path {
         let is_linked = linked_tree(&self.own).is_some_and(|tree| tree == self.tree);
         self.own.ancestors().nth(2).filter(|_| is_linked).unwrap_or(&self.own)
     }
 
     /// The work trees of its repository, as far as the repository knows them.
-    pub fn worktrees(&self) -> Vec<PathBuf> {
+    pub(crate) fn worktrees(&self) -> Vec<PathBuf> {
         let folder = self.git_folder();
         let main = folder.parent().filter(|_| folder.ends_with(".git"));
         let linked = records(folder).filter_map(|record| linked_tree(&record));
@@ -99,7 +99,7 @@ impl Layout {
 }
 
 /// The git folders of all of a repository's worktrees, its own first.
-pub fn worktree_folders(common: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(crate) fn worktree_folders(common: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     [common.to_owned()].into_iter().chain(records(common))
 }
 
@@ -111,7 +111,7 @@ pub(super) fn records(common: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// The worktree of a folder in `worktrees`, if each points to the other. Otherwise a confined
 /// command could name any folder as part of the project.
-pub fn linked_tree(record: &Path) -> Option<PathBuf> {
+pub(crate) fn linked_tree(record: &Path) -> Option<PathBuf> {
     record.parent().filter(|above| above.ends_with("worktrees"))?;
     let entry = path_in(&record.join("gitdir"), "")?;
     let is_linked = entry.ends_with(".git") && path_in(&entry, "gitdir: ")? == record;

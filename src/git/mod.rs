@@ -4,11 +4,11 @@
 //! two start git itself, with a deadline, and let the repository run nothing. An agent may have written
 //! any file here, so only regular files of bounded size are ever read.
 
-pub mod index;
+pub(crate) mod index;
 mod layout;
 mod part;
 mod preview;
-pub mod refs;
+pub(crate) mod refs;
 mod repository;
 mod runner;
 mod settings;
@@ -19,15 +19,15 @@ mod tests;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub use index::Tracked;
-pub use layout::{
+pub(crate) use index::Tracked;
+pub(crate) use layout::{
     Layout, is_work_tree, linked_tree, pointed_to, pointer_target, work_tree_of, worktree_folders,
 };
-pub use part::{Locator, Part, Place};
-pub use preview::Preview;
-pub use repository::Repository;
-pub use runner::{Failure, Git};
-pub use settings::{Setting, Settings};
+pub(crate) use part::{Locator, Part, Place};
+pub(crate) use preview::Preview;
+pub(crate) use repository::Repository;
+pub(crate) use runner::{Failure, Git};
+pub(crate) use settings::{Setting, Settings};
 
 use crate::platform::files::open_regular;
 

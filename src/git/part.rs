@@ -10,7 +10,7 @@ use crate::platform::lock;
 
 /// What a path in a git folder is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Part<'a> {
+pub(crate) enum Part<'a> {
     /// Named by its content, so it never changes, and any later commit or index may need it.
     Object,
     /// Speeds up finding objects, and git works without it.
@@ -41,7 +41,7 @@ pub enum Part<'a> {
 
 /// A path in a git folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Place<'a> {
+pub(crate) struct Place<'a> {
     /// The git folder that has the repository's objects. A submodule's is its own.
     pub repository: &'a Path,
     /// The one that the path belongs to: `repository`, or that of one of its linked worktrees.
@@ -53,7 +53,7 @@ pub struct Place<'a> {
 /// Finds git folders by what they hold, whatever their names. It looks at each folder once, so
 /// it serves one pass over many paths, and is then dropped.
 #[derive(Debug, Default)]
-pub struct Locator {
+pub(crate) struct Locator {
     folders: Mutex<HashMap<OsString, Folder>>,
 }
 
@@ -78,7 +78,7 @@ impl Folder {
 impl Locator {
     /// One that also finds the git folders which `paths` show to have been there, or to be due
     /// back. They are the paths that an action changed.
-    pub fn knowing<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Self {
+    pub(crate) fn knowing<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Self {
         let is_sign = |path: &&Path| SIGNS.iter().chain(&[".git"]).any(|sign| path.ends_with(sign));
         let signs: HashSet<_> = paths.into_iter().filter(is_sign).collect();
         let exists = |path: &Path| signs.contains(path) || path.exists();
@@ -97,12 +97,12 @@ impl Locator {
     }
 
     /// Whether a resolved path is a git folder, or a `.git` that leads to one.
-    pub fn is_git_folder(&self, folder: &Path) -> bool {
+    pub(crate) fn is_git_folder(&self, folder: &Path) -> bool {
         self.folder(folder) == Folder::Git
     }
 
     /// Where a resolved path lies in the git folder above it, if there is one.
-    pub fn place<'a>(&self, path: &'a Path) -> Option<Place<'a>> {
+    pub(crate) fn place<'a>(&self, path: &'a Path) -> Option<Place<'a>> {
         // Branches can be named `x/HEAD`, `x/objects` and `x/refs`, so the search goes downwards.
         let above: Vec<_> = path.ancestors().skip(1).collect();
         let mut found: Option<(&Path, &Path)> = None;
@@ -128,7 +128,7 @@ impl Locator {
     }
 
     /// What a resolved path is for, if it lies in a git folder.
-    pub fn part<'a>(&self, path: &'a Path) -> Option<Part<'a>> {
+    pub(crate) fn part<'a>(&self, path: &'a Path) -> Option<Part<'a>> {
         self.place(path).map(|place| place.part)
     }
 }
@@ -175,7 +175,7 @@ impl<'a> Part<'a> {
     }
 
     /// Its name for a person, unless only git looks at it or it goes by its path.
-    pub fn name(self) -> Option<String> {
+    pub(crate) fn name(self) -> Option<String> {
         Some(match self {
             Self::Index => "the index".to_owned(),
             Self::Head => "HEAD".to_owned(),

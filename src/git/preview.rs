@@ -19,7 +19,7 @@ const WALK: [&str; 4] = ["rev-list", "--objects", "--quiet", "--single-worktree"
 
 /// A repository with its linked worktrees, whose files can be exchanged without touching it.
 /// Paths are given from its git folder down.
-pub struct Preview<'a> {
+pub(crate) struct Preview<'a> {
     git: &'a Git,
     stand_in: StandIn,
     /// Whether it is a partial clone, which may lack what its remote has promised.
@@ -28,7 +28,7 @@ pub struct Preview<'a> {
 
 /// A line in the log of a ref.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct LogEntry {
+pub(crate) struct LogEntry {
     /// The ref's full name.
     pub name: String,
     /// Whether it is the ref's latest.
@@ -42,7 +42,7 @@ pub struct LogEntry {
 impl Git {
     /// The repository whose git folder is `repository`, with `config` in place of its own settings
     /// if that is given.
-    pub fn preview(&self, repository: &Path, config: Option<Vec<u8>>) -> io::Result<Preview<'_>> {
+    pub(crate) fn preview(&self, repository: &Path, config: Option<Vec<u8>>) -> io::Result<Preview<'_>> {
         let config = config.or_else(|| read_small(&repository.join("config")));
         let settings = config.and_then(|text| Setting::parse(&text)).unwrap_or_default();
         let stand_in = StandIn::new(self, repository, settings.iter())?;
@@ -58,14 +58,14 @@ impl Git {
 
 impl Preview<'_> {
     /// Puts an empty file at `inner`, to be filled. It has to be data, and no setting or pointer.
-    pub fn create(&self, inner: &Path) -> io::Result<File> {
+    pub(crate) fn create(&self, inner: &Path) -> io::Result<File> {
         self.remove(inner)?;
         self.create_folder(inner.parent().unwrap_or(inner))?;
         File::create_new(self.stand_in.path().join(inner))
     }
 
     /// Like [`create`](Self::create), for a file below `objects`.
-    pub fn create_object(&self, inner: &Path) -> io::Result<File> {
+    pub(crate) fn create_object(&self, inner: &Path) -> io::Result<File> {
         let more = Path::new(MORE_OBJECTS);
         if !self.stand_in.path().join(more).exists() {
             io::Write::write_all(
@@ -78,7 +78,7 @@ impl Preview<'_> {
 
     /// Makes `inner` and the folders above it the preview's own, so that no change goes through a
     /// link. A link to a folder becomes a folder of links.
-    pub fn create_folder(&self, inner: &Path) -> io::Result<()> {
+    pub(crate) fn create_folder(&self, inner: &Path) -> io::Result<()> {
         let mut folder = self.stand_in.path().to_owned();
         let worktrees = folder.join("worktrees");
         for name in inner {
@@ -101,7 +101,7 @@ impl Preview<'_> {
     }
 
     /// Takes away whatever is at `inner`.
-    pub fn remove(&self, inner: &Path) -> io::Result<()> {
+    pub(crate) fn remove(&self, inner: &Path) -> io::Result<()> {
         let path = self.stand_in.path().join(inner);
         if path.symlink_metadata().is_ok() {
             self.create_folder(inner.parent().unwrap_or(inner))?;
@@ -134,7 +134,7 @@ impl Preview<'_> {
     }
 
     /// Every ref. Each `HEAD` that leads to a commit is among them, named by its path.
-    pub fn refs(&self) -> Result<Refs, Failure> {
+    pub(crate) fn refs(&self) -> Result<Refs, Failure> {
         let format = "--format=%(if)%(symref)%(then)%(else)%(objectname) %(refname)%(end)";
         let mut found = refs::parse(&self.run(&["for-each-ref", format], &[])?.answer);
         let root = self.stand_in.path();
@@ -153,7 +153,7 @@ impl Preview<'_> {
     }
 
     /// Those of the objects `ids` that are not there, or are tags of something that is not.
-    pub fn missing<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<String>, Failure> {
+    pub(crate) fn missing<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<String>, Failure> {
         let list: String = ids.map(|id| format!("{id}^{{}}\n")).collect();
         let answer = self.run(&["cat-file", "--batch-check=found"], list.as_bytes())?.answer;
         let id = |line: &str| Some(line.strip_suffix("^{} missing")?.to_owned());
@@ -161,12 +161,12 @@ impl Preview<'_> {
     }
 
     /// Whether the repositories that it borrows objects from are there.
-    pub fn has_alternates(&self) -> Result<bool, Failure> {
+    pub(crate) fn has_alternates(&self) -> Result<bool, Failure> {
         Ok(!self.run(&["count-objects", "-v"], &[])?.warnings.contains("alternate"))
     }
 
     /// Whether all is there that `tips` lead to. What `whole` lead to is taken to be.
-    pub fn has_history(&self, tips: &[&str], whole: &[&str]) -> Result<bool, Failure> {
+    pub(crate) fn has_history(&self, tips: &[&str], whole: &[&str]) -> Result<bool, Failure> {
         // In a partial clone, the walk passes over a tip that is missing.
         if !self.missing(tips.iter().copied())?.is_empty() {
             return Ok(false);
@@ -177,7 +177,7 @@ impl Preview<'_> {
 
     /// Like [`has_history`](Self::has_history), for the commits in the logs of the worktree whose
     /// git folder is `folder`. Git may pass over the logs that were not exchanged.
-    pub fn has_logged_history(&self, folder: &Path, whole: &[&str]) -> Result<bool, Failure> {
+    pub(crate) fn has_logged_history(&self, folder: &Path, whole: &[&str]) -> Result<bool, Failure> {
         // Git prunes nothing that a commit needs while it keeps the commit. So the long walk is
         // needed only where objects were added.
         let (mut command, list) = if self.stand_in.path().join(MORE_OBJECTS).exists() {
@@ -193,12 +193,12 @@ impl Preview<'_> {
     }
 
     /// Whether git can read the index in the git folder `folder`, and has all that it stages.
-    pub fn has_staged(&self, folder: &Path) -> Result<bool, Failure> {
+    pub(crate) fn has_staged(&self, folder: &Path) -> Result<bool, Failure> {
         Ok(succeeded(self.git.run(self.walk(folder)?.arg("--indexed-objects"), &[], 0))?.is_some())
     }
 
     /// The number of commits that lead to `tip` and to none of `others`.
-    pub fn count<'i>(
+    pub(crate) fn count<'i>(
         &self,
         tip: &str,
         others: impl Iterator<Item = &'i str>,
@@ -209,7 +209,7 @@ impl Preview<'_> {
     }
 
     /// The logs of the refs with these full names, the latest entries first.
-    pub fn logs<'n>(
+    pub(crate) fn logs<'n>(
         &self,
         names: impl Iterator<Item = &'n [u8]>,
     ) -> Result<Vec<LogEntry>, Failure> {

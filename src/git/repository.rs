@@ -9,7 +9,7 @@ use super::stand_in::StandIn;
 use super::{Git, Layout, Settings, Tracked, work_tree_of};
 
 /// A work tree that git can be asked about.
-pub struct Repository<'a> {
+pub(crate) struct Repository<'a> {
     git: &'a Git,
     home: &'a Path,
     /// Where the questions are asked.
@@ -25,7 +25,7 @@ pub struct Repository<'a> {
 
 impl Git {
     /// The repository that git would use in `cwd`, for the user whose home folder is `home`.
-    pub fn open<'a>(&'a self, cwd: &Path, home: &'a Path) -> Option<Repository<'a>> {
+    pub(crate) fn open<'a>(&'a self, cwd: &Path, home: &'a Path) -> Option<Repository<'a>> {
         let layout = Layout::around(cwd)?;
         let settings = Settings::read(&layout, home);
         let is_linked = layout.own != layout.common;
@@ -46,7 +46,7 @@ impl Git {
 
     /// Those of the resolved `paths` that git ignores, each by the rules of the nearest work tree
     /// above it. They need not exist. Where git cannot tell, none is ignored.
-    pub fn ignored<'p>(
+    pub(crate) fn ignored<'p>(
         &self,
         paths: impl IntoIterator<Item = &'p Path>,
         home: &Path,
@@ -81,25 +81,25 @@ impl Repository<'_> {
     }
 
     /// What git prints for `args`, which must only read, and must not descend into submodules.
-    pub fn ask(&self, args: &[&str]) -> Option<String> {
+    pub(crate) fn ask(&self, args: &[&str]) -> Option<String> {
         Some(String::from_utf8_lossy(&self.run(args, &[], 0)?).into_owned())
     }
 
     /// The id of the commit that `name` stands for.
-    pub fn commit(&self, name: &str) -> Option<String> {
+    pub(crate) fn commit(&self, name: &str) -> Option<String> {
         let name =
             Some(format!("{name}^{{commit}}")).filter(|name| !name.starts_with(['-', '^']))?;
         Some(self.ask(&["rev-parse", "--verify", "--quiet", &name])?.trim().to_owned())
     }
 
     /// The branch that is checked out.
-    pub fn branch(&self) -> Option<String> {
+    pub(crate) fn branch(&self) -> Option<String> {
         let name = self.ask(&["symbolic-ref", "--quiet", "HEAD"])?;
         Some(name.trim().strip_prefix("refs/heads/")?.to_owned())
     }
 
     /// How many commits `range` has, and the newest of them, each as its short id and subject.
-    pub fn commits(&self, range: &[&str]) -> Option<(usize, Vec<String>)> {
+    pub(crate) fn commits(&self, range: &[&str]) -> Option<(usize, Vec<String>)> {
         let list = |options: &[&str]| self.ask(&[&["rev-list"], options, range, &["--"]].concat());
         let total = list(&["--count"])?.trim().parse().ok()?;
         Some((total, list(&["--oneline", "--max-count=10"])?.lines().map(str::to_owned).collect()))

@@ -59,7 +59,7 @@ pub(super) struct Output {
 
 /// The terms on which git is started, for all the questions of one task.
 #[derive(Debug)]
-pub struct Git {
+pub(crate) struct Git {
     pub(super) program: Option<&'static Path>,
     pub(super) private: PathBuf,
     /// No git outlives it.
@@ -69,7 +69,7 @@ pub struct Git {
 impl Git {
     /// One that may take `time` in all, and keeps its temporary files in `private`. If myclaw runs
     /// unconfined, that has to be a folder that no agent can write.
-    pub fn new(private: &Path, time: Duration) -> Self {
+    pub(crate) fn new(private: &Path, time: Duration) -> Self {
         let program = PROGRAMS.into_iter().map(Path::new).find(|path| path.is_file());
         Self { program, private: private.to_owned(), deadline: Instant::now() + time }
     }

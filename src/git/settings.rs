@@ -15,7 +15,7 @@ const DEPTH_MAX: usize = 10;
 
 /// One assignment.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Setting {
+pub(crate) struct Setting {
     /// As `git config --list` spells it: in lower case, but for a subsection.
     pub key: String,
     /// A key that stands alone has none, and means "true".
@@ -24,7 +24,7 @@ pub struct Setting {
 
 impl Setting {
     /// The settings in the text of one file, without its includes. `None` if git would reject it.
-    pub fn parse(text: &[u8]) -> Option<Vec<Self>> {
+    pub(crate) fn parse(text: &[u8]) -> Option<Vec<Self>> {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let is_kept = |at: &usize| !text[*at..].starts_with(b"\r\n");
         let mut bytes = (0..text.len()).filter(is_kept).map(|at| text[at]).peekable();
@@ -53,18 +53,18 @@ impl Setting {
     }
 
     /// Its value, if that is text.
-    pub fn text(&self) -> Option<&str> {
+    pub(crate) fn text(&self) -> Option<&str> {
         self.value.as_deref().map_or(Some("true"), |value| str::from_utf8(value).ok())
     }
 
     /// Its value as a path from `folder`, in which `~/` stands for `home`.
-    pub fn path(&self, folder: &Path, home: &Path) -> Option<PathBuf> {
+    pub(crate) fn path(&self, folder: &Path, home: &Path) -> Option<PathBuf> {
         let path = Path::new(OsStr::from_bytes(self.value.as_deref()?));
         Some(path.strip_prefix("~").map_or_else(|_| folder.join(path), |inner| home.join(inner)))
     }
 
     /// Its section, its subsection if it has one, and its name.
-    pub fn parts(&self) -> (&str, Option<&str>, &str) {
+    pub(crate) fn parts(&self) -> (&str, Option<&str>, &str) {
         let (heading, name) = self.key.rsplit_once('.').unwrap_or(("", &self.key));
         match heading.split_once('.') {
             Some((section, subsection)) => (section, Some(subsection), name),
@@ -139,7 +139,7 @@ fn value(bytes: &mut impl Iterator<Item = u8>) -> Option<Vec<u8>> {
 
 /// All the settings of a work tree, in the order in which later ones override earlier ones.
 #[derive(Debug, Default)]
-pub struct Settings {
+pub(crate) struct Settings {
     /// Each, and whether the conditions of the includes that led to it hold.
     all: Vec<(Setting, bool)>,
     /// The files that git reads or would read, whether or not they are there.
@@ -158,7 +158,7 @@ struct Reader<'a> {
 
 impl Settings {
     /// Reads the system's, the user's, the repository's and the worktree's files, and their includes.
-    pub fn read(layout: &Layout, home: &Path) -> Self {
+    pub(crate) fn read(layout: &Layout, home: &Path) -> Self {
         let read =
             |addresses| Reader { layout, home, addresses, found: Self::default() }.read_all();
         let first = read(Vec::new());
@@ -170,27 +170,27 @@ impl Settings {
     }
 
     /// The settings that git heeds now.
-    pub fn in_force(&self) -> impl Iterator<Item = &Setting> {
+    pub(crate) fn in_force(&self) -> impl Iterator<Item = &Setting> {
         self.all.iter().filter(|(_, holds)| *holds).map(|(setting, _)| setting)
     }
 
     /// Those, and the ones that it would heed on another branch or in another folder.
-    pub fn possible(&self) -> impl Iterator<Item = &Setting> {
+    pub(crate) fn possible(&self) -> impl Iterator<Item = &Setting> {
         self.all.iter().map(|(setting, _)| setting)
     }
 
     /// The assignment of `key` that counts.
-    pub fn last(&self, key: &str) -> Option<&Setting> {
+    pub(crate) fn last(&self, key: &str) -> Option<&Setting> {
         self.in_force().filter(|setting| setting.key == key).last()
     }
 
     /// The value of `key` that counts.
-    pub fn text(&self, key: &str) -> Option<&str> {
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
         self.last(key)?.text()
     }
 
     /// Whether `key` is switched on.
-    pub fn is_true(&self, key: &str) -> bool {
+    pub(crate) fn is_true(&self, key: &str) -> bool {
         self.last(key).is_some_and(Setting::is_true)
     }
 }

@@ -31,7 +31,7 @@ pub(super) struct StandIn {
 
 impl StandIn {
     /// A stand-in for the repository in `common`, with none of its linked worktrees yet.
-    pub fn new<'a>(
+    pub(super) fn new<'a>(
         git: &Git,
         common: &Path,
         settings: impl Iterator<Item = &'a Setting>,
@@ -42,12 +42,12 @@ impl StandIn {
         Ok(Self { root })
     }
 
-    pub fn path(&self) -> &Path {
+    pub(super) fn path(&self) -> &Path {
         self.root.path()
     }
 
     /// Adds the linked worktree whose git folder is `record`, and gives its place in the stand-in.
-    pub fn add_worktree(&self, record: &Path) -> io::Result<PathBuf> {
+    pub(crate) fn add_worktree(&self, record: &Path) -> io::Result<PathBuf> {
         let own = self.path().join("worktrees").join(record.file_name().unwrap_or_default());
         fs::create_dir_all(&own)?;
         fs::write(own.join("commondir"), "../..\n")?;
@@ -56,7 +56,7 @@ impl StandIn {
     }
 
     /// Git, set to work in `folder`, which is the stand-in or one of its worktrees.
-    pub fn command(&self, git: &Git, folder: &Path) -> Result<Command, Failure> {
+    pub(super) fn command(&self, git: &Git, folder: &Path) -> Result<Command, Failure> {
         let mut command = git.command()?;
         command.env("GIT_DIR", folder).current_dir(self.path());
         Ok(command)

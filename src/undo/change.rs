@@ -41,14 +41,14 @@ pub(super) struct After {
 
 impl Before {
     /// The state of `path`, if it is covered.
-    pub fn covered(&self, path: &RawPath) -> Option<Option<&Node>> {
+    pub(super) fn covered(&self, path: &RawPath) -> Option<Option<&Node>> {
         self.roots.covers(path).then(|| self.tree.get(path))
     }
 }
 
 impl After {
     /// Compares the disk with `before`.
-    pub fn observe(store: &Store, before: &Before) -> Result<Self> {
+    pub(crate) fn observe(store: &Store, before: &Before) -> Result<Self> {
         let scan = Scan::of_roots(&before.roots, store.own, 2 * LISTING_BYTES_MAX)?;
         let mut after = Self::default();
         scan.blind.into_iter().for_each(|(path, _)| after.blind.add(path, Extent::Below));
@@ -81,12 +81,12 @@ pub(super) struct Comparer {
 }
 
 impl Comparer {
-    pub fn new(store: &Store) -> Self {
+    pub(super) fn new(store: &Store) -> Self {
         Self { parents: Parents::default(), budget: store.config().max_total }
     }
 
     /// `now` with its digest, unless it is as it `was`.
-    pub fn difference(
+    pub(crate) fn difference(
         &mut self,
         path: &RawPath,
         was: Option<&Node>,
@@ -136,7 +136,7 @@ pub(super) struct Change {
 }
 
 impl Change {
-    pub fn new(Before { roots, mut tree }: Before, after: Option<After>, notes: Notes) -> Self {
+    pub(super) fn new(Before { roots, mut tree }: Before, after: Option<After>, notes: Notes) -> Self {
         let After { changed, blind } =
             after.unwrap_or(After { changed: BTreeMap::new(), blind: roots });
         let closed = (tree.iter())
@@ -155,7 +155,7 @@ impl Change {
     }
 
     /// The change of the action whose copy `files` describes.
-    pub fn read(lookup: &mut Lookup, request_id: RequestId, files: &Value) -> Result<Self> {
+    pub(super) fn read(lookup: &mut Lookup, request_id: RequestId, files: &Value) -> Result<Self> {
         let (before, mut notes) = read_before(lookup, request_id, files)?;
         let after = match lookup.read_with_notes::<After>(Name::after(request_id)) {
             Ok((after, Notes { observed_at, .. })) => {
@@ -170,18 +170,18 @@ impl Change {
 
     /// When the state of `path` before the change had been read. Of several actions that changed a
     /// path at once, the one with the earliest such time saw none of the others' work.
-    pub fn saved_at(&self, path: &RawPath) -> Option<i64> {
+    pub(crate) fn saved_at(&self, path: &RawPath) -> Option<i64> {
         self.notes.journalled_at.get(path).copied().or(self.notes.scanned_at)
     }
 
     /// What was at `path` before, if the change is known to have touched it or may have.
-    pub fn before(&self, path: &RawPath) -> Option<Option<&Node>> {
+    pub(super) fn before(&self, path: &RawPath) -> Option<Option<&Node>> {
         let known = self.known.get(path).map(|shift| shift.before.as_ref());
         known.or_else(|| self.unknown.as_ref()?.covered(path))
     }
 
     /// Whether it is only known that `path` changed while the action ran, and not who changed it.
-    pub fn is_unattributed(&self, path: &RawPath) -> bool {
+    pub(crate) fn is_unattributed(&self, path: &RawPath) -> bool {
         self.notes.named.as_ref().is_some_and(|named| !named.covers(path))
     }
 }

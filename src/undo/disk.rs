@@ -66,7 +66,7 @@ pub(super) struct Parents(Vec<(RawPath, OwnedFd)>);
 
 impl Parents {
     /// The last part of `path`, in the folder that holds it.
-    pub fn entry<'a>(&'a mut self, path: &'a RawPath) -> Result<Entry<'a>, Blocked> {
+    pub(super) fn entry<'a>(&'a mut self, path: &'a RawPath) -> Result<Entry<'a>, Blocked> {
         let is_above = |folder: &RawPath| path.is_within(folder) && path != folder;
         while self.0.pop_if(|(folder, _)| !is_above(folder)).is_some() {}
         if self.0.is_empty() {
@@ -92,17 +92,17 @@ pub(super) struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     /// The last part of `path`, in the folder that holds it.
-    pub fn new(folder: &'a impl AsFd, path: &'a RawPath) -> Self {
+    pub(super) fn new(folder: &'a impl AsFd, path: &'a RawPath) -> Self {
         Self { folder: folder.as_fd(), name: path.name() }
     }
 
     /// A whole path, for a caller who knows that no part of the way to it is a link.
-    pub fn at(path: &'a RawPath) -> Self {
+    pub(super) fn at(path: &'a RawPath) -> Self {
         Self { folder: fs::CWD, name: path.as_bytes() }
     }
 
     /// What is there, without reading a file.
-    pub fn glance(self) -> io::Result<Option<Node>> {
+    pub(crate) fn glance(self) -> io::Result<Option<Node>> {
         let stat = match fs::statat(self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => return Ok(None),
             stat => stat?,
@@ -119,7 +119,7 @@ impl<'a> Entry<'a> {
     }
 
     /// What is there, with the digest of a file that can be read and has at most `size_max` bytes.
-    pub fn look(self, size_max: u64) -> io::Result<Option<Node>> {
+    pub(super) fn look(self, size_max: u64) -> io::Result<Option<Node>> {
         let mut found = self.glance()?;
         if let Some(Node { kind: Kind::File(state), .. }) = &mut found
             && state.size <= size_max
@@ -130,7 +130,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Fills in the digest of the file that was seen here, if it can be read.
-    pub fn hash(self, state: &mut FileState) -> io::Result<()> {
+    pub(super) fn hash(self, state: &mut FileState) -> io::Result<()> {
         match self.open_file(state) {
             Ok(file) => state.digest = Some(digest(file.take(state.size))?),
             Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {}
@@ -140,19 +140,19 @@ impl<'a> Entry<'a> {
     }
 
     /// Opens the file that was seen here, for reading.
-    pub fn open_file(self, seen: &FileState) -> io::Result<File> {
+    pub(crate) fn open_file(self, seen: &FileState) -> io::Result<File> {
         self.open_same(seen, OFlags::RDONLY)
     }
 
     /// Opens the file that was seen here, and no other that has taken its place.
-    pub fn open_same(self, seen: &FileState, access: OFlags) -> io::Result<File> {
+    pub(crate) fn open_same(self, seen: &FileState, access: OFlags) -> io::Result<File> {
         let handle = fs::openat(self.folder, self.name, access | CAREFULLY, Mode::empty())?;
         let stat = fs::fstat(&handle)?;
         let is_file = FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile;
         if is_file && inode(&stat) == seen.inode { Ok(handle.into()) } else { Err(changing()) }
     }
 
-    pub fn open_folder(self) -> io::Result<OwnedFd> {
+    pub(crate) fn open_folder(self) -> io::Result<OwnedFd> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | CAREFULLY;
         Ok(fs::openat(self.folder, self.name, flags, Mode::empty())?)
     }

@@ -36,7 +36,7 @@ pub(super) enum Gap {
 
 impl Gap {
     /// The path that it concerns, if it concerns just one.
-    pub fn path(&self) -> Option<&RawPath> {
+    pub(super) fn path(&self) -> Option<&RawPath> {
         match self {
             Self::Dependencies { folder: path, .. } | Self::OtherNames(path) => Some(path),
             Self::Unclosed | Self::Server { .. } | Self::Connection(_) => None,

@@ -66,12 +66,12 @@ impl ToolFolder {
     }
 
     /// Whether something below this folder of output is not the tool's, as it was there first.
-    pub fn is_older(&self, path: &RawPath) -> bool {
+    pub(crate) fn is_older(&self, path: &RawPath) -> bool {
         born(path).zip(self.marked_at).is_some_and(|(born, marked_at)| born < marked_at)
     }
 
     /// The same for what may be a folder, which can also be a repository of its own.
-    pub fn is_foreign(&self, path: &RawPath) -> bool {
+    pub(super) fn is_foreign(&self, path: &RawPath) -> bool {
         self.is_older(path) || git::is_work_tree(path.as_path())
     }
 }
@@ -85,12 +85,12 @@ pub(super) struct ToolFolders {
 }
 
 impl ToolFolders {
-    pub fn around(project: RawPath) -> Self {
+    pub(super) fn around(project: RawPath) -> Self {
         Self { project, tracked: Tracked::default(), git_folders: Locator::default() }
     }
 
     /// `folder`, if a tool fills it. `find_marker` gives the path of a marker that it holds.
-    pub fn recognise(
+    pub(super) fn recognise(
         &self,
         folder: &RawPath,
         find_marker: impl Fn(&str) -> Option<RawPath>,
@@ -115,13 +115,13 @@ impl ToolFolders {
     }
 
     /// The same for a folder with the markers that `holder` has on the disk.
-    pub fn recognise_as(&self, folder: &RawPath, holder: &RawPath) -> Option<ToolFolder> {
+    pub(crate) fn recognise_as(&self, folder: &RawPath, holder: &RawPath) -> Option<ToolFolder> {
         let marker = |name: &str| holder.join(name.as_bytes());
         self.recognise(folder, |name| Some(marker(name)).filter(|path| path.as_path().is_file()))
     }
 
     /// Whether `path` is a folder that is not a tool's and lies in none.
-    pub fn is_ordinary_folder(&self, path: &RawPath) -> bool {
+    pub(crate) fn is_ordinary_folder(&self, path: &RawPath) -> bool {
         let mut folders = path.ancestors().chain([path.clone()]);
         path.as_path().is_dir() && folders.all(|above| self.recognise_as(&above, &above).is_none())
     }

@@ -51,7 +51,7 @@ pub(super) struct FileState {
 
 impl FileState {
     /// Whether the two have the same bytes. Without digests, only the very same file has.
-    pub fn has_content_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_content_of(&self, other: &Self) -> bool {
         match (self.digest, other.digest) {
             (Some(own), Some(others)) => own == others,
             _ => {
@@ -62,20 +62,20 @@ impl FileState {
 }
 
 impl Node {
-    pub fn is_folder(&self) -> bool {
+    pub(super) fn is_folder(&self) -> bool {
         self.kind == Kind::Folder
     }
 
     /// Whether a folder's owner may list, enter and change it.
-    pub fn is_open_to_owner(&self) -> bool {
+    pub(crate) fn is_open_to_owner(&self) -> bool {
         self.mode & 0o700 == 0o700
     }
 
-    pub fn is_special(&self) -> bool {
+    pub(super) fn is_special(&self) -> bool {
         matches!(self.kind, Kind::Special(_))
     }
 
-    pub fn file(&self) -> Option<&FileState> {
+    pub(super) fn file(&self) -> Option<&FileState> {
         match &self.kind {
             Kind::File(file) => Some(file),
             _ => None,

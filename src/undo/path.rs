@@ -15,7 +15,7 @@ pub(super) struct RawPath(Vec<u8>);
 
 impl RawPath {
     /// `path`, if it is absolute, resolved, and not `/`.
-    pub fn new(path: &Path) -> Option<Self> {
+    pub(super) fn new(path: &Path) -> Option<Self> {
         let mut parts = path.components();
         parts.next().filter(|first| *first == Component::RootDir)?;
         let joined = parts.try_fold(Self(Vec::new()), |above, part| match part {
@@ -25,52 +25,52 @@ impl RawPath {
         joined.filter(|path| !path.0.is_empty())
     }
 
-    pub fn as_path(&self) -> &Path {
+    pub(super) fn as_path(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.0))
     }
 
-    pub fn as_bytes(&self) -> &[u8] {
+    pub(super) fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
-    pub fn join(&self, name: &[u8]) -> Self {
+    pub(super) fn join(&self, name: &[u8]) -> Self {
         Self([&self.0[..], b"/", name].concat())
     }
 
     /// A path that was put together from a resolved one and names.
-    pub fn from_bytes(bytes: &[u8]) -> Self {
+    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
         Self(bytes.to_vec())
     }
 
     /// This path as if `folder` were `/`.
-    pub fn under(&self, folder: &Self) -> Self {
+    pub(super) fn under(&self, folder: &Self) -> Self {
         Self([&folder.0[..], &self.0].concat())
     }
 
-    pub fn name(&self) -> &[u8] {
+    pub(super) fn name(&self) -> &[u8] {
         self.0.rsplit(|byte| *byte == b'/').next().unwrap_or_default()
     }
 
     /// The folders above it, nearest first, without `/`.
-    pub fn ancestors(&self) -> impl DoubleEndedIterator<Item = Self> {
+    pub(super) fn ancestors(&self) -> impl DoubleEndedIterator<Item = Self> {
         let ends = (1..self.0.len()).rev().filter(|end| self.0[*end] == b'/');
         ends.map(|end| Self(self.0[..end].to_vec()))
     }
 
     /// The folder that holds it, unless that is `/`.
-    pub fn parent(&self) -> Option<Self> {
+    pub(super) fn parent(&self) -> Option<Self> {
         self.ancestors().next()
     }
 
     /// Whether it is `folder` or lies below it.
-    pub fn is_within(&self, folder: &Self) -> bool {
+    pub(crate) fn is_within(&self, folder: &Self) -> bool {
         self.0
             .strip_prefix(&folder.0[..])
             .is_some_and(|rest| rest.first().is_none_or(|b| *b == b'/'))
     }
 
     /// The entries of `map` that lie below this path.
-    pub fn below<'a, T>(
+    pub(super) fn below<'a, T>(
         &self,
         map: &'a BTreeMap<Self, T>,
     ) -> impl Iterator<Item = (&'a Self, &'a T)> + use<'a, T> {

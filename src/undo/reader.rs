@@ -112,7 +112,7 @@ impl Reader {
     }
 
     /// The same, but what an undo has taken back since counts as never changed.
-    pub fn net_of_undos(folder: &Path) -> Self {
+    pub(crate) fn net_of_undos(folder: &Path) -> Self {
         let mut names = read_only(folder).0;
         names.retain(|name| name.role == Role::Undone);
         names.sort_by_key(|name| name.number);

@@ -112,7 +112,7 @@ impl Store {
 
     /// Notes how the files that a turn's `actions` changed are at its end, oldest action first.
     /// What a host's own hooks did to them after each action is then known to be part of the turn.
-    pub fn note_turn_end(&self, owner: RequestId, actions: &[RequestId]) -> Result<()> {
+    pub(crate) fn note_turn_end(&self, owner: RequestId, actions: &[RequestId]) -> Result<()> {
         let mut state = TurnEnd::new();
         for request_id in actions {
             match Lookup::new(self).read_with_notes::<After>(Name::after(*request_id)) {

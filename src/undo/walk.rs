@@ -27,32 +27,32 @@ pub(super) enum Extent {
 pub(super) struct Roots(BTreeMap<RawPath, Extent>);
 
 impl Roots {
-    pub fn add(&mut self, path: RawPath, extent: Extent) {
+    pub(super) fn add(&mut self, path: RawPath, extent: Extent) {
         let known = self.0.entry(path).or_insert(extent);
         *known = extent.max(*known);
     }
 
     /// Each of these paths alone.
-    pub fn each(paths: impl IntoIterator<Item = RawPath>) -> Self {
+    pub(super) fn each(paths: impl IntoIterator<Item = RawPath>) -> Self {
         Self(paths.into_iter().map(|path| (path, Extent::Itself)).collect())
     }
 
     /// Drops the roots at and below `folder`.
-    pub fn remove_within(&mut self, folder: &RawPath) {
+    pub(crate) fn remove_within(&mut self, folder: &RawPath) {
         self.0.retain(|path, _| !path.is_within(folder));
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn covers(&self, path: &RawPath) -> bool {
+    pub(super) fn covers(&self, path: &RawPath) -> bool {
         self.0.contains_key(path)
             || path.ancestors().any(|above| self.0.get(&above) == Some(&Extent::Below))
     }
 
     /// The roots that no other root covers.
-    pub fn iter(&self) -> impl Iterator<Item = (&RawPath, Extent)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&RawPath, Extent)> {
         let has_trees = self.0.values().any(|extent| *extent == Extent::Below);
         let is_covered = move |path: &RawPath| {
             has_trees && path.ancestors().any(|above| self.0.get(&above) == Some(&Extent::Below))
@@ -64,7 +64,7 @@ impl Roots {
     }
 
     /// The keys of `map` that are covered.
-    pub fn select<'a, T>(
+    pub(super) fn select<'a, T>(
         &'a self,
         map: &'a BTreeMap<RawPath, T>,
     ) -> impl Iterator<Item = &'a RawPath> {

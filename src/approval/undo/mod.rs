@@ -139,17 +139,17 @@ impl Action {
     }
 
     /// Whether it may have changed files, and their copy is there to be restored.
-    pub fn has_copy(&self) -> bool {
+    pub(crate) fn has_copy(&self) -> bool {
         self.copy == CopyState::Held && self.outcome != Some(Outcome::NotRun)
     }
 
     /// Whether it has effects that neither its saved files nor its executor have taken care of.
-    pub fn has_lasting_effects(&self) -> bool {
+    pub(crate) fn has_lasting_effects(&self) -> bool {
         !self.is_covered && !self.executor_reversed
     }
 
     /// Whether its executor has yet to do the reversal that it offered.
-    pub fn awaits_executor(&self) -> bool {
+    pub(crate) fn awaits_executor(&self) -> bool {
         self.executor_reverses && !self.executor_reversed
     }
 }
@@ -200,7 +200,7 @@ impl Undo {
     }
 
     /// The positions of the latest records of undos and redos of this sender's work, oldest first.
-    pub fn latest_records(&self, sender: &Sender) -> impl Iterator<Item = Seq> {
+    pub(crate) fn latest_records(&self, sender: &Sender) -> impl Iterator<Item = Seq> {
         self.latest.get(sender).into_iter().flatten().copied()
     }
 

@@ -51,7 +51,7 @@ impl Tally {
 
 impl UndoStatus {
     /// The status of several traces' undos together.
-    pub fn of_several(statuses: &[Self]) -> Self {
+    pub(crate) fn of_several(statuses: &[Self]) -> Self {
         let has = |status| statuses.contains(&status);
         match (has(Self::Undone), has(Self::Irreversible)) {
             _ if has(Self::Partial) => Self::Partial,

@@ -117,7 +117,7 @@ pub enum Remark {
 
 impl Remark {
     /// Whether it tells of something that no later undo can take back.
-    pub fn is_for_good(&self) -> bool {
+    pub(crate) fn is_for_good(&self) -> bool {
         matches!(self, Self::Lasting { .. } | Self::CopyMissing | Self::CopyExpired)
     }
 }
@@ -138,7 +138,7 @@ pub struct UndoVerdict {
 
 impl ActionOutcome {
     /// Whether its executor can be told to reverse it.
-    pub fn can_reverse(&self) -> bool {
+    pub(crate) fn can_reverse(&self) -> bool {
         let has_ended = self.action.is_over() || matches!(self.halted, Some(Halted::Stopped(_)));
         has_ended && self.action.awaits_executor() && self.has_executor
     }

@@ -52,7 +52,7 @@ impl Coverage {
 /// Finds out what can be saved for a request, and what its card says of that. `no_copy` is a
 /// reason that is known already why its targets cannot be. With `stays_in_project`, its command
 /// changes nothing but the project. Runs on the pool.
-pub fn plan_copy(
+pub(crate) fn plan_copy(
     daemon: &DaemonHandle,
     config: &LoadedConfig,
     request: &mut Request,
@@ -124,7 +124,7 @@ pub fn plan_copy(
 }
 
 /// Makes a request's copy durably, and describes it for its verdict's note. Runs on the pool.
-pub fn save(
+pub(crate) fn save(
     daemon: &DaemonHandle,
     config: &LoadedConfig,
     request: &Request,
@@ -147,7 +147,7 @@ pub fn save(
 }
 
 /// Lets go of a copy whose grant fell through, without waiting for the disk.
-pub fn abandon(daemon: &DaemonHandle, request_id: RequestId, files: Value) {
+pub(crate) fn abandon(daemon: &DaemonHandle, request_id: RequestId, files: Value) {
     let own = daemon.clone();
     daemon.runtime().spawn_blocking(move || {
         if let Err(error) = own.undo().store.let_go(request_id, &files) {
@@ -158,7 +158,7 @@ pub fn abandon(daemon: &DaemonHandle, request_id: RequestId, files: Value) {
 
 /// What the executor of a request that was granted the project needs for its journal. Runs on the
 /// pool.
-pub fn journal_plan(
+pub(crate) fn journal_plan(
     daemon: &DaemonHandle,
     request: &Request,
     details: &RequestDetails,

@@ -12,7 +12,7 @@ use crate::platform;
 use crate::protocol::{FinishParams, Stop};
 
 #[derive(Default)]
-pub struct Executors(Mutex<Known>);
+pub(super) struct Executors(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
@@ -23,7 +23,7 @@ struct Known {
 }
 
 /// What came of a `stop` notification.
-pub enum Reply {
+pub(super) enum Reply {
     /// The executor's connection had ended before.
     Unreachable,
     /// It said nothing in time.
@@ -36,7 +36,7 @@ impl Executors {
         platform::lock(&self.0)
     }
 
-    pub fn appoint(&self, request_id: RequestId, caller: &Arc<Caller>) {
+    pub(super) fn appoint(&self, request_id: RequestId, caller: &Arc<Caller>) {
         let mut known = self.known();
         if known.callers.len() >= known.sweep_at {
             known.callers.retain(|_, caller| caller.strong_count() > 0);
@@ -46,17 +46,17 @@ impl Executors {
     }
 
     /// Forgets the executor of an action that has nothing more to be told.
-    pub fn dismiss(&self, request_id: RequestId) {
+    pub(super) fn dismiss(&self, request_id: RequestId) {
         self.known().callers.remove(&request_id);
     }
 
     /// An action's executor, if it is still connected.
-    pub fn of(&self, request_id: RequestId) -> Option<Arc<Caller>> {
+    pub(super) fn of(&self, request_id: RequestId) -> Option<Arc<Caller>> {
         self.known().callers.get(&request_id)?.upgrade().filter(|caller| !caller.is_gone())
     }
 
     /// Passes a report to the undos that wait for it.
-    pub fn deliver(&self, report: &FinishParams) {
+    pub(super) fn deliver(&self, report: &FinishParams) {
         for (_, listener) in
             self.known().listeners.iter().filter(|(id, _)| *id == report.request_id)
         {
@@ -65,7 +65,7 @@ impl Executors {
     }
 
     /// Sends `stop`, and waits for the report that answers it.
-    pub async fn ask(&self, stop: Stop, patience: Duration) -> Reply {
+    pub(super) async fn ask(&self, stop: Stop, patience: Duration) -> Reply {
         let Some(caller) = self.of(stop.request_id) else { return Reply::Unreachable };
         let (listener, mut reports) = mpsc::channel(4);
         {

@@ -14,7 +14,7 @@ const INTERVAL: Duration = Duration::from_secs(600);
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 
 /// Expires copies for as long as the daemon runs.
-pub async fn run(daemon: DaemonHandle) {
+pub(crate) async fn run(daemon: DaemonHandle) {
     tokio::time::sleep(FIRST_DELAY).await;
     loop {
         if let Err(error) = expire(&daemon).await {
@@ -26,7 +26,7 @@ pub async fn run(daemon: DaemonHandle) {
 }
 
 /// Removes the copies that are too old, unless their commands still run, and records that.
-pub async fn expire(daemon: &DaemonHandle) -> Result<(), RpcError> {
+pub(super) async fn expire(daemon: &DaemonHandle) -> Result<(), RpcError> {
     let started: Vec<_> = daemon.call(|engine| Ok(engine.state().undo.started().collect())).await?;
     let trim = |daemon: &DaemonHandle| {
         let running = started.into_iter().filter(|(_, found)| processes::is_running(found.root));
@@ -52,7 +52,7 @@ pub async fn expire(daemon: &DaemonHandle) -> Result<(), RpcError> {
 }
 
 /// Records the copies that have had to make room for others.
-pub fn record_evictions(daemon: &DaemonHandle) {
+pub(super) fn record_evictions(daemon: &DaemonHandle) {
     let evicted = daemon.undo().store.take_evicted();
     if !evicted.is_empty() {
         daemon.submit(move |engine| drop(engine.run(&Command::Undo(UndoCommand::Expire(evicted)))));

@@ -12,7 +12,7 @@ use crate::protocol::{RpcError, UndoResult};
 use crate::undo::Exported;
 
 /// Writes a trace's saved files, and what its undos replaced, into a new folder.
-pub async fn export(
+pub(super) async fn export(
     daemon: &DaemonHandle,
     view: View,
     folder: PathBuf,

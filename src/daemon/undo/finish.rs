@@ -20,7 +20,7 @@ const MESSAGE_CHARS_MAX: usize = 500;
 const LEFT_BEHIND_MAX: usize = 128;
 
 /// The granted request that `caller` speaks of.
-pub fn granted_case<'a>(
+pub(crate) fn granted_case<'a>(
     state: &'a State,
     caller: &Caller,
     request_id: RequestId,
@@ -34,7 +34,7 @@ pub fn granted_case<'a>(
 }
 
 /// Takes note of a child of the caller, so that an undo can stop it whatever becomes of the caller.
-pub async fn started(
+pub(super) async fn started(
     daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: StartedParams,
@@ -74,7 +74,7 @@ enum Checked {
 }
 
 /// Notes the state after an action, and records its end.
-pub async fn finish(
+pub(super) async fn finish(
     daemon: DaemonHandle,
     caller: Arc<Caller>,
     mut report: FinishParams,
@@ -143,7 +143,7 @@ fn left_behind(found: Processes) -> Option<(Uuid, Vec<ProcessId>)> {
 
 /// Records the end of an action for which no executor speaks. The caller holds [`Subject::End`].
 /// The state after is noted only if the action `has_just_ended`.
-pub async fn conclude(
+pub(super) async fn conclude(
     daemon: &DaemonHandle,
     request_id: RequestId,
     outcome: Outcome,
@@ -160,7 +160,7 @@ pub async fn conclude(
 
 /// Notes the state after an action whose last process has just ended, unless that is done. The
 /// caller holds [`Subject::End`].
-pub async fn note_end(daemon: &DaemonHandle, request_id: RequestId) -> Result<(), RpcError> {
+pub(super) async fn note_end(daemon: &DaemonHandle, request_id: RequestId) -> Result<(), RpcError> {
     let has_journal = daemon.undo().store.has_journal(request_id);
     let copy = move |engine: &mut Engine| {
         Ok(engine.state().history.case(request_id).and_then(|case| unnoted_copy(case, has_journal)))

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// After restoring so many files, the daemon gives back all the memory that it can.
 const MANY_FILES: usize = 5000;
 
-pub async fn undo(
+pub(super) async fn undo(
     daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: UndoParams,

@@ -37,13 +37,13 @@ enum Remnant {
 }
 
 /// What the command of an action left running in this boot of the machine.
-pub fn left_behind(state: &State, request_id: RequestId) -> Option<Family> {
+pub(super) fn left_behind(state: &State, request_id: RequestId) -> Option<Family> {
     let left = state.undo.left_behind(state.boot?.0.boot_id)?.get(&request_id)?;
     Some(Family::below(&left.processes).started_by(left.executor))
 }
 
 /// The commands of these senders that may have processes running.
-pub fn families(state: &State, senders: &BTreeSet<Sender>) -> Vec<Family> {
+pub(super) fn families(state: &State, senders: &BTreeSet<Sender>) -> Vec<Family> {
     let Some((boot, _)) = state.boot else { return Vec::new() };
     let is_theirs = |request_id: &RequestId| {
         state.history.case(*request_id).is_some_and(|case| senders.contains(case.sender()))
@@ -56,7 +56,7 @@ pub fn families(state: &State, senders: &BTreeSet<Sender>) -> Vec<Family> {
 }
 
 /// Stops all of the traces' unfinished actions at once.
-pub async fn halt(
+pub(super) async fn halt(
     daemon: &DaemonHandle,
     traces: &[View],
 ) -> Result<HashMap<RequestId, Halted>, RpcError> {

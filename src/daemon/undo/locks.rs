@@ -8,7 +8,7 @@ use crate::approval::RequestId;
 
 /// What can be locked. Whoever holds several takes them in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Subject {
+pub(super) enum Subject {
     /// The reversal of the trace with this first request.
     Trace(RequestId),
     /// The end of an action, from stopping it until its state after is noted and recorded.
@@ -18,14 +18,14 @@ pub enum Subject {
 }
 
 #[derive(Default)]
-pub struct Locks(watch::Sender<HashSet<Subject>>);
+pub(super) struct Locks(watch::Sender<HashSet<Subject>>);
 
 /// A turn, which lasts until this is dropped.
 #[must_use]
-pub struct Lock<'a>(&'a Locks, Subject);
+pub(super) struct Lock<'a>(&'a Locks, Subject);
 
 impl Locks {
-    pub async fn lock(&self, subject: Subject) -> Lock<'_> {
+    pub(super) async fn lock(&self, subject: Subject) -> Lock<'_> {
         let mut news = self.0.subscribe();
         while !self.0.send_if_modified(|held| held.insert(subject)) {
             // The sender is in `self`, so this cannot fail.

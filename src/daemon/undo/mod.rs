@@ -36,7 +36,7 @@ use executors::Executors;
 use locks::Locks;
 
 /// The undo store, and the executors of running actions.
-pub struct Service {
+pub(super) struct Service {
     store: Store,
     executors: Executors,
     locks: Locks,

@@ -22,7 +22,7 @@ const ROW_CHARS_MAX: usize = 300;
 
 /// For each sender whose work was undone, the position in the ledger up to which it has been told.
 #[derive(Default)]
-pub struct Told(Mutex<HashMap<Sender, Seq>>);
+pub(super) struct Told(Mutex<HashMap<Sender, Seq>>);
 
 /// What the record of an undo keeps for the agent. Every text in it is masked and escaped.
 #[derive(Serialize, Deserialize)]
@@ -36,7 +36,7 @@ struct Notice {
 impl Told {
     /// How far `sender` has been told. Call it before an undo of its work is recorded. After a
     /// restart, a sender that has made a request since an undo is taken to know of it.
-    pub fn start_counting(&self, state: &State, sender: &Sender) -> Seq {
+    pub(super) fn start_counting(&self, state: &State, sender: &Sender) -> Seq {
         let oldest = state.undo.latest_records(sender).next();
         *platform::lock(&self.0).entry(sender.clone()).or_insert_with(|| {
             let since = state.history.cases().rev();
@@ -56,7 +56,7 @@ impl Told {
 }
 
 /// What to keep for the agent of an undo of the one trace in `findings`. This reads the disk.
-pub fn notice(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> Value {
+pub(super) fn notice(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> Value {
     let (view, by) = (&findings.traces[0].view, &outcome.call.by);
     let turn = view.latest_seq().and_then(|seq| super::view::label(daemon, seq));
     let turn = turn.map_or_else(
@@ -83,7 +83,7 @@ pub fn notice(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings)
 }
 
 /// What was undone or redone of `sender`'s work since it was last told, as text for the agent.
-pub async fn news(daemon: &DaemonHandle, sender: Sender) -> Result<Option<String>, RpcError> {
+pub(crate) async fn news(daemon: &DaemonHandle, sender: Sender) -> Result<Option<String>, RpcError> {
     let own = daemon.clone();
     let take = move |engine: &mut Engine| Ok(own.undo().told.take(engine.state(), &sender));
     let untold = daemon.call(take).await?;

@@ -12,7 +12,7 @@ use crate::undo::{Account, Doubt, FileRow, Remainder, Rollback};
 
 /// How far an undo goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
+pub(super) enum Stage {
     /// It only says what would be done.
     DryRun,
     /// It asks whether these are the right traces, and has stopped nothing.
@@ -24,14 +24,14 @@ pub enum Stage {
 }
 
 /// An undo's files.
-pub enum Files {
+pub(super) enum Files {
     Planned(Box<Rollback>),
     /// None was restored, for this reason.
     Failed(String),
 }
 
 impl Files {
-    pub fn of(planned: Result<Rollback, RpcError>) -> Self {
+    pub(super) fn of(planned: Result<Rollback, RpcError>) -> Self {
         planned.map_or_else(|error| Self::Failed(error.message), |it| Self::Planned(Box::new(it)))
     }
 
@@ -44,7 +44,7 @@ impl Files {
 }
 
 /// What came of one trace's requests.
-pub struct TraceOutcome {
+pub(super) struct TraceOutcome {
     /// The positions of the requests that were pending.
     withdrawn: Vec<Seq>,
     /// Its granted actions, newest first.
@@ -53,7 +53,7 @@ pub struct TraceOutcome {
 
 impl TraceOutcome {
     /// `view` is the trace after its actions were stopped, and `earlier` just before.
-    pub fn new(
+    pub(super) fn new(
         daemon: &DaemonHandle,
         view: &View,
         earlier: &View,
@@ -76,7 +76,7 @@ impl TraceOutcome {
 }
 
 /// What a person has to agree to.
-pub struct Consent {
+pub(super) struct Consent {
     /// How many actions would be reversed.
     pub actions: usize,
     /// The gravest reason why that may take back somebody else's work.
@@ -85,7 +85,7 @@ pub struct Consent {
 }
 
 /// An undo under way.
-pub struct UndoOutcome {
+pub(super) struct UndoOutcome {
     pub call: Call,
     pub selection: Selection,
     pub stage: Stage,
@@ -100,7 +100,7 @@ pub struct UndoOutcome {
 }
 
 /// What an undo comes to, for all of its traces or for one.
-pub struct Findings {
+pub(super) struct Findings {
     pub status: UndoStatus,
     pub traces: Vec<TraceFindings>,
     pub files: Account,
@@ -108,7 +108,7 @@ pub struct Findings {
 
 /// What an undo comes to for one trace.
 #[derive(Clone)]
-pub struct TraceFindings {
+pub(super) struct TraceFindings {
     pub view: View,
     pub withdrawn: Vec<Seq>,
     pub verdict: UndoVerdict,
@@ -116,7 +116,7 @@ pub struct TraceFindings {
 }
 
 impl UndoOutcome {
-    pub fn new(call: Call, selection: Selection, stage: Stage, traces: Vec<TraceOutcome>) -> Self {
+    pub(super) fn new(call: Call, selection: Selection, stage: Stage, traces: Vec<TraceOutcome>) -> Self {
         let files = Files::Failed("they were not planned".to_owned());
         Self {
             call,
@@ -130,12 +130,12 @@ impl UndoOutcome {
         }
     }
 
-    pub fn is_about_files(&self) -> bool {
+    pub(super) fn is_about_files(&self) -> bool {
         self.selection.is_about_files(&self.call.params)
     }
 
     /// Finds what a person has to agree to. If there is anything, the undo goes no further.
-    pub fn ask(&mut self) {
+    pub(super) fn ask(&mut self) {
         let (rollback, is_about_files) = (self.files.rollback(), self.is_about_files());
         let all = || self.traces.iter().flat_map(|trace| &trace.actions).map(|(_, action)| action);
         let reversing = || all().filter(|_| !is_about_files);
@@ -165,7 +165,7 @@ impl UndoOutcome {
     }
 
     /// The verdict on each trace, and on all. This reads the files of a list that is put to a person.
-    pub fn judge(&self) -> Findings {
+    pub(super) fn judge(&self) -> Findings {
         let rollback = self.files.rollback();
         let files = rollback.map_or_else(Account::default, |rollback| match self.consent {
             Some(_) => rollback.account_with_stat(),
@@ -222,7 +222,7 @@ impl UndoOutcome {
 
 impl Findings {
     /// The findings of each trace by itself.
-    pub fn each_trace(&self) -> impl Iterator<Item = Self> {
+    pub(super) fn each_trace(&self) -> impl Iterator<Item = Self> {
         self.traces.iter().map(|trace| Self {
             status: trace.verdict.status,
             files: trace.files.clone(),

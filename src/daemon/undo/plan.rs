@@ -14,7 +14,7 @@ use crate::protocol::{RpcError, UndoParams};
 use crate::undo::{Account, FileRow, MayOverwrite, OpenFiles, Reversible, Rollback, Terms};
 
 /// Finishes what a crash broke off of an earlier undo of these traces, and gives what that changed.
-pub async fn resume(daemon: &DaemonHandle, traces: &[View]) -> Result<Vec<FileRow>, RpcError> {
+pub(super) async fn resume(daemon: &DaemonHandle, traces: &[View]) -> Result<Vec<FileRow>, RpcError> {
     let requests = traces.iter().flat_map(|view| view.requests().into_iter().chain([view.owner]));
     let requests: Vec<_> = requests.collect();
     let _files = daemon.undo().locks.lock(Subject::Files).await;
@@ -22,7 +22,7 @@ pub async fn resume(daemon: &DaemonHandle, traces: &[View]) -> Result<Vec<FileRo
 }
 
 /// Plans all of `selection` as one rollback. `losses` are its later losses.
-pub async fn plan(
+pub(super) async fn plan(
     daemon: &DaemonHandle,
     selection: &Selection,
     params: &UndoParams,
@@ -60,7 +60,7 @@ pub async fn plan(
 }
 
 /// What an undo of the actions in `view` would do to files.
-pub async fn trial(daemon: &DaemonHandle, view: View) -> Result<Account, RpcError> {
+pub(super) async fn trial(daemon: &DaemonHandle, view: View) -> Result<Account, RpcError> {
     Ok(of_actions(daemon, vec![view], Terms::default(), None).await?.account())
 }
 

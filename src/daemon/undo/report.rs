@@ -22,7 +22,7 @@ const NAMED_MAX: usize = 3;
 
 /// The parts of a report. Nothing in it is masked, escaped or cut short yet.
 #[derive(Debug, Default)]
-pub struct Draft {
+pub(super) struct Draft {
     pub verdict: Option<&'static str>,
     pub headline: String,
     pub titles: Vec<String>,
@@ -39,7 +39,7 @@ pub struct Draft {
 }
 
 /// The answer to the call.
-pub fn result(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> UndoResult {
+pub(super) fn result(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> UndoResult {
     let mut draft = Draft::of(daemon, outcome, findings);
     if let (Some(next), UndoStatus::AlreadyCompleted) = (&outcome.selection.next, findings.status) {
         let id = next.trace_id.short();
@@ -65,12 +65,12 @@ pub fn result(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings)
 }
 
 /// The account that goes on record.
-pub fn message(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> String {
+pub(super) fn message(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> String {
     Draft::of(daemon, outcome, findings).result(None, findings.status).message
 }
 
 /// The answer to a caller who has nothing to act on.
-pub fn nothing(call: &Call, nothing: &Absent) -> UndoResult {
+pub(super) fn nothing(call: &Call, nothing: &Absent) -> UndoResult {
     let (verdict, headline) = wording::nothing(&call.search.subject, nothing);
     let draft = Draft { verdict: Some(verdict), headline, ..Draft::default() };
     draft.result(None, UndoStatus::AlreadyCompleted)
@@ -78,7 +78,7 @@ pub fn nothing(call: &Call, nothing: &Absent) -> UndoResult {
 
 impl Draft {
     /// This reads the disk.
-    pub fn of(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> Self {
+    pub(super) fn of(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> Self {
         let mut draft = Self::default();
         let has_stopped = matches!(outcome.stage, Stage::Asking | Stage::Applied);
         for trace in &findings.traces {
@@ -188,7 +188,7 @@ impl Draft {
     }
 
     /// Masks and escapes all of it, and cuts its lists to what a result has room for.
-    pub fn result(self, view: Option<&View>, status: UndoStatus) -> UndoResult {
+    pub(super) fn result(self, view: Option<&View>, status: UndoStatus) -> UndoResult {
         let rows = |list: Vec<String>| list.into_iter().map(plain).collect();
         let (has_lost, has_done) = (!self.lost.is_empty(), !self.done.is_empty());
         let (done_max, planned_max) = match self.planned.is_empty() {
@@ -223,7 +223,7 @@ impl Draft {
     }
 }
 
-pub fn shown(text: &str) -> String {
+pub(super) fn shown(text: &str) -> String {
     escape(&mask(text)).into_owned()
 }
 

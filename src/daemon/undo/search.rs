@@ -16,7 +16,7 @@ const RIVAL_TIME: Millis = Millis::seconds(600);
 
 /// Who asks, and from where.
 #[derive(Debug, Clone)]
-pub struct Search {
+pub(super) struct Search {
     pub subject: Sender,
     pub is_person: bool,
     /// The folder that they are in.
@@ -25,7 +25,7 @@ pub struct Search {
 
 /// The traces that a search found, the latest first.
 #[derive(Debug, Default)]
-pub struct Found {
+pub(super) struct Found {
     pub traces: Vec<Candidate>,
     /// The project that the search kept to.
     pub project: Option<PathBuf>,
@@ -35,7 +35,7 @@ pub struct Found {
 
 impl Found {
     /// The traces as they stand now.
-    pub async fn views(&self, daemon: &DaemonHandle) -> Result<Vec<View>, RpcError> {
+    pub(super) async fn views(&self, daemon: &DaemonHandle) -> Result<Vec<View>, RpcError> {
         let requests: Vec<_> = self.traces.iter().map(|trace| trace.request_id).collect();
         daemon.call(move |engine| Ok(View::all(engine.state(), &requests))).await
     }
@@ -68,7 +68,7 @@ impl Search {
     }
 
     /// The trace whose id, or that of one of whose requests, starts with `prefix`.
-    pub async fn named(&self, daemon: &DaemonHandle, prefix: String) -> Result<View, RpcError> {
+    pub(super) async fn named(&self, daemon: &DaemonHandle, prefix: String) -> Result<View, RpcError> {
         self.in_history(daemon, move |engine, scope| {
             View::of(engine.state(), undo::find(engine.state(), scope, &prefix)?)
         })
@@ -76,7 +76,7 @@ impl Search {
     }
 
     /// Whether one of `traces` was made in `project`, or changes something there.
-    pub async fn is_any_in(
+    pub(super) async fn is_any_in(
         daemon: &DaemonHandle,
         traces: &[View],
         project: &Path,
@@ -89,7 +89,7 @@ impl Search {
     }
 
     /// The `count` latest traces, or with `only_undoable` those that have something left to undo.
-    pub async fn latest(
+    pub(super) async fn latest(
         &self,
         daemon: &DaemonHandle,
         count: usize,

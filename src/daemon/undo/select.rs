@@ -15,7 +15,7 @@ use crate::undo::PastUndo;
 const TURNS_MAX: usize = 100;
 
 /// A call of `undo` that its caller may make.
-pub struct Call {
+pub(super) struct Call {
     pub params: UndoParams,
     pub by: Sender,
     pub search: Search,
@@ -23,7 +23,7 @@ pub struct Call {
 
 /// What is to be taken back.
 #[derive(Debug, Clone)]
-pub struct Selection {
+pub(super) struct Selection {
     /// The latest first. There is at least one.
     pub traces: Vec<View>,
     pub extent: Extent,
@@ -35,7 +35,7 @@ pub struct Selection {
 
 /// How much of the traces is taken back.
 #[derive(Debug, Clone)]
-pub enum Extent {
+pub(super) enum Extent {
     /// All of their actions.
     Turns,
     /// One action. The trace's view holds just that, and the effects that it was held at.
@@ -45,7 +45,7 @@ pub enum Extent {
 }
 
 /// What was looked for, where there is nothing to select.
-pub enum Absent {
+pub(super) enum Absent {
     Trace(Found),
     Turn(Found),
     Step(Found),
@@ -54,7 +54,7 @@ pub enum Absent {
 
 impl Call {
     /// Checks the parameters, and that `caller` may use them.
-    pub async fn admit(
+    pub(super) async fn admit(
         daemon: &DaemonHandle,
         caller: Arc<Caller>,
         params: UndoParams,
@@ -104,12 +104,12 @@ impl Selection {
     }
 
     /// Whether only files are restored, so that nothing is stopped and no executor is asked.
-    pub fn is_about_files(&self, params: &UndoParams) -> bool {
+    pub(super) fn is_about_files(&self, params: &UndoParams) -> bool {
         !params.only.is_empty() || matches!(self.extent, Extent::Redo(_))
     }
 
     /// The start of a question's token, which stands for just these traces or this action.
-    pub fn token(&self) -> String {
+    pub(super) fn token(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         let step = match self.extent {
             Extent::Step(request_id) => Some(request_id),
@@ -123,7 +123,7 @@ impl Selection {
 
     /// The later actions in its projects that removed files with no copy, and are no part of it:
     /// the positions of their requests and of their grants.
-    pub async fn later_losses(&self, daemon: &DaemonHandle) -> Result<Vec<(Seq, Seq)>, RpcError> {
+    pub(super) async fn later_losses(&self, daemon: &DaemonHandle) -> Result<Vec<(Seq, Seq)>, RpcError> {
         let items = || self.traces.iter().flat_map(|view| &view.items);
         let first =
             items().filter(|item| item.action.has_copy()).map(|item| item.granted_seq).min();
@@ -148,7 +148,7 @@ impl Selection {
     }
 
     /// Reads its traces again. A step keeps to its own requests.
-    pub async fn refresh(&mut self, daemon: &DaemonHandle) -> Result<(), RpcError> {
+    pub(super) async fn refresh(&mut self, daemon: &DaemonHandle) -> Result<(), RpcError> {
         for view in &mut self.traces {
             let mut now = View::holding(daemon, view.owner).await?;
             if let Extent::Step(_) = self.extent {
@@ -161,7 +161,7 @@ impl Selection {
 }
 
 /// What `call` means.
-pub async fn select(
+pub(super) async fn select(
     daemon: &DaemonHandle,
     Call { params, search, .. }: &Call,
 ) -> Result<Result<Selection, Absent>, RpcError> {
@@ -193,7 +193,7 @@ pub async fn select(
 }
 
 /// The `count` latest traces that have something to undo.
-pub async fn last(daemon: &DaemonHandle, search: &Search, count: usize) -> Result<Found, RpcError> {
+pub(super) async fn last(daemon: &DaemonHandle, search: &Search, count: usize) -> Result<Found, RpcError> {
     if !(1..=TURNS_MAX).contains(&count) {
         return Err(RpcError::invalid(format!("`last` takes a number from 1 to {TURNS_MAX}")));
     }

@@ -14,7 +14,7 @@ const LISTED_DEFAULT: usize = 100;
 const LISTED_MAX: usize = 1000;
 
 /// The turns that `myclaw diff` shows, the latest first.
-pub async fn turns(
+pub(super) async fn turns(
     daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: TurnsParams,
@@ -44,7 +44,7 @@ pub async fn turns(
     daemon.blocking(describe).await
 }
 
-pub async fn list(daemon: DaemonHandle, params: ListParams) -> Result<Vec<Listed>, RpcError> {
+pub(super) async fn list(daemon: DaemonHandle, params: ListParams) -> Result<Vec<Listed>, RpcError> {
     expiry::expire(&daemon).await?;
     let limit = params.limit.unwrap_or(LISTED_DEFAULT).min(LISTED_MAX);
     let found: Vec<_> =
@@ -62,7 +62,7 @@ pub async fn list(daemon: DaemonHandle, params: ListParams) -> Result<Vec<Listed
 }
 
 /// Notes how a turn's files are at its end.
-pub async fn end_turn(
+pub(super) async fn end_turn(
     daemon: DaemonHandle,
     caller: Arc<Caller>,
     params: EndTurn,

@@ -17,7 +17,7 @@ use crate::undo::processes::Family;
 const HEADLINE_CHARS_MAX: usize = 100;
 
 #[derive(Debug, Clone)]
-pub struct View {
+pub(super) struct View {
     pub trace_id: TraceId,
     pub sender: Sender,
     /// Its first request.
@@ -31,7 +31,7 @@ pub struct View {
 }
 
 #[derive(Debug, Clone)]
-pub struct Item {
+pub(super) struct Item {
     pub request_id: RequestId,
     pub asked_seq: Seq,
     pub granted_seq: Seq,
@@ -43,7 +43,7 @@ pub struct Item {
 }
 
 impl View {
-    pub fn of(state: &State, trace: Trace<'_>) -> Result<Self, RpcError> {
+    pub(super) fn of(state: &State, trace: Trace<'_>) -> Result<Self, RpcError> {
         let granted = trace.cases().filter_map(|case| {
             Some(Item {
                 request_id: case.request_id(),
@@ -69,17 +69,17 @@ impl View {
     }
 
     /// The trace that holds a request.
-    pub fn of_request(state: &State, request_id: RequestId) -> Result<Self, RpcError> {
+    pub(super) fn of_request(state: &State, request_id: RequestId) -> Result<Self, RpcError> {
         Self::of(state, state.history.case(request_id).ok_or_else(vanished)?.trace())
     }
 
     /// The trace that holds a request, as it stands now.
-    pub async fn holding(daemon: &DaemonHandle, request_id: RequestId) -> Result<Self, RpcError> {
+    pub(super) async fn holding(daemon: &DaemonHandle, request_id: RequestId) -> Result<Self, RpcError> {
         daemon.call(move |engine| Self::of_request(engine.state(), request_id)).await
     }
 
     /// The traces that hold these requests, each once. Those that the ledger has lost are left out.
-    pub fn all(state: &State, requests: &[RequestId]) -> Vec<Self> {
+    pub(super) fn all(state: &State, requests: &[RequestId]) -> Vec<Self> {
         let mut seen = HashSet::new();
         let traces = requests.iter().filter_map(|id| Some(state.history.case(*id)?.trace()));
         let distinct = traces.filter(|trace| seen.insert((trace.trace_id(), trace.sender())));
@@ -87,18 +87,18 @@ impl View {
     }
 
     /// The requests of its granted actions.
-    pub fn requests(&self) -> Vec<RequestId> {
+    pub(super) fn requests(&self) -> Vec<RequestId> {
         self.items.iter().map(|item| item.request_id).collect()
     }
 
     /// Leaves out all of it but these actions.
-    pub fn keep_only(&mut self, requests: &[RequestId]) {
+    pub(super) fn keep_only(&mut self, requests: &[RequestId]) {
         self.items.retain(|item| requests.contains(&item.request_id));
         self.pending.clear();
     }
 
     /// A short line about one of its actions. This reads the disk.
-    pub fn action_name(&self, daemon: &DaemonHandle, request_id: RequestId) -> String {
+    pub(super) fn action_name(&self, daemon: &DaemonHandle, request_id: RequestId) -> String {
         match self.items.iter().find(|item| item.request_id == request_id) {
             Some(item) => format!("`{}`", headline(daemon, item.asked_seq)),
             None => format!("request {}", request_id.short()),
@@ -106,30 +106,30 @@ impl View {
     }
 
     /// The position of the record of its latest request that is granted or pending.
-    pub fn latest_seq(&self) -> Option<Seq> {
+    pub(super) fn latest_seq(&self) -> Option<Seq> {
         let granted = self.items.iter().map(|item| item.asked_seq);
         granted.chain(self.pending.iter().map(|(_, seq)| *seq)).max()
     }
 
     /// A line with the prompt that began it, if that is known. This reads the disk.
-    pub fn label(&self, daemon: &DaemonHandle) -> Option<String> {
+    pub(super) fn label(&self, daemon: &DaemonHandle) -> Option<String> {
         Some(format!("Turn {}: {}", self.trace_id.short(), label(daemon, self.latest_seq()?)?))
     }
 
     /// A line by which a person recognises it. This reads the disk.
-    pub fn title(&self, daemon: &DaemonHandle) -> String {
+    pub(super) fn title(&self, daemon: &DaemonHandle) -> String {
         self.label(daemon).unwrap_or_else(|| {
             let latest = self.latest_seq().map(|seq| format!(": {}", headline(daemon, seq)));
             format!("Trace {}{}", self.trace_id.short(), latest.unwrap_or_default())
         })
     }
 
-    pub fn attempt(&self, by: &Sender) -> Attempt {
+    pub(super) fn attempt(&self, by: &Sender) -> Attempt {
         Attempt { trace_id: self.trace_id, sender: self.sender.clone(), by: by.clone() }
     }
 
     /// The actions whose copies are in one of these states, newest first. This reads the disk.
-    pub fn copies(
+    pub(super) fn copies(
         &self,
         daemon: &DaemonHandle,
         states: &[CopyState],
@@ -141,7 +141,7 @@ impl View {
 
 impl Item {
     /// Whether something of it may still run, and there is a way to stop that.
-    pub fn is_reachable(&self, daemon: &DaemonHandle) -> bool {
+    pub(super) fn is_reachable(&self, daemon: &DaemonHandle) -> bool {
         match self.action.is_over() {
             true => self.left_behind.clone().is_some_and(|mut family| !family.living().is_empty()),
             false => self.has_processes || daemon.undo().executors.of(self.request_id).is_some(),
@@ -154,7 +154,7 @@ fn vanished() -> RpcError {
 }
 
 /// How the grant at `seq` describes its copy: null if that was erased. This reads the disk.
-pub fn files(daemon: &DaemonHandle, seq: Seq) -> Result<Value, RpcError> {
+pub(super) fn files(daemon: &DaemonHandle, seq: Seq) -> Result<Value, RpcError> {
     Ok(match daemon.entry(seq)?.details {
         Some(Details::Note(note)) => note.files.unwrap_or_default(),
         _ => Value::Null,
@@ -162,12 +162,12 @@ pub fn files(daemon: &DaemonHandle, seq: Seq) -> Result<Value, RpcError> {
 }
 
 /// The label of the turn that made the request recorded at `seq`. This reads the disk.
-pub fn label(daemon: &DaemonHandle, seq: Seq) -> Option<String> {
+pub(super) fn label(daemon: &DaemonHandle, seq: Seq) -> Option<String> {
     daemon.details(seq).ok()?.turn_label.clone()
 }
 
 /// A short line about the request recorded at `seq`. This reads the disk.
-pub fn headline(daemon: &DaemonHandle, seq: Seq) -> String {
+pub(super) fn headline(daemon: &DaemonHandle, seq: Seq) -> String {
     let Ok(entry) = daemon.entry(seq) else { return format!("record {seq}") };
     let Event::Pending(request) = &entry.event else { return format!("record {seq}") };
     let details = entry.details.as_ref().and_then(Details::request).cloned().unwrap_or_default();

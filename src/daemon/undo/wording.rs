@@ -27,7 +27,7 @@ fn object(outcome: &UndoOutcome, findings: &Findings) -> String {
 }
 
 /// The first line. This reads the disk.
-pub fn headline(
+pub(super) fn headline(
     daemon: &DaemonHandle,
     outcome: &UndoOutcome,
     findings: &Findings,
@@ -144,7 +144,7 @@ fn undone(outcome: &UndoOutcome, findings: &Findings, what: &str, because: &str)
     (Some(verdict), sentence)
 }
 
-pub fn nothing(sender: &Sender, nothing: &Absent) -> (&'static str, String) {
+pub(super) fn nothing(sender: &Sender, nothing: &Absent) -> (&'static str, String) {
     let (lack, found) = match nothing {
         Absent::Trace(found) => ("no granted or pending request", found),
         Absent::Turn(found) => ("no turn with anything left to undo", found),
@@ -165,7 +165,7 @@ pub fn nothing(sender: &Sender, nothing: &Absent) -> (&'static str, String) {
     )
 }
 
-pub fn question(outcome: &UndoOutcome, consent: &Consent) -> String {
+pub(super) fn question(outcome: &UndoOutcome, consent: &Consent) -> String {
     let (traces, by) = (&outcome.selection.traces, &outcome.call.by);
     let other = traces.iter().map(|view| &view.sender).find(|sender| *sender != by);
     let whose = other.map(|sender| format!(" of {sender}")).unwrap_or_default();
@@ -190,7 +190,7 @@ pub fn question(outcome: &UndoOutcome, consent: &Consent) -> String {
 }
 
 /// Why an action is not undone: for its row, and after its name in the first line.
-pub fn shortfall(remark: &Remark) -> (String, &'static str) {
+pub(super) fn shortfall(remark: &Remark) -> (String, &'static str) {
     const UNHEARD: &str = "it never reported its end, and may still be running";
     const LASTS: &str = "has effects that cannot be taken back";
     const UNREVERSED: &str = "was not reversed by its executor";
@@ -229,7 +229,7 @@ pub fn shortfall(remark: &Remark) -> (String, &'static str) {
 }
 
 /// Why a path stays, for the first line.
-pub fn cause(why: &Why) -> &'static str {
+pub(super) fn cause(why: &Why) -> &'static str {
     match why {
         Why::ChangedLater | Why::Contested => "something else has changed a file too",
         Why::Open(_) | Why::DatabaseOpen(_) => "another process has a file open",
@@ -245,7 +245,7 @@ pub fn cause(why: &Why) -> &'static str {
 }
 
 /// The sentences for the end.
-pub fn advice(outcome: &UndoOutcome, findings: &Findings) -> Vec<String> {
+pub(super) fn advice(outcome: &UndoOutcome, findings: &Findings) -> Vec<String> {
     let (files, mut lines) = (&findings.files, Vec::new());
     lines.extend(files.stat.map(|Diffstat { files, lines }| match lines {
         Some((added, removed)) if added + removed > 0 => {

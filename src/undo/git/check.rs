@@ -15,7 +15,7 @@ use crate::undo::rollback::step::Why;
 
 impl Repositories {
     /// What is amiss in the repositories in which the steps of `plan` have been taken.
-    pub fn check(&self, plan: &Plan) -> Vec<(RawPath, Why)> {
+    pub(crate) fn check(&self, plan: &Plan) -> Vec<(RawPath, Why)> {
         // Each repository, with the git folders whose index has come back.
         let mut repositories = BTreeMap::<_, BTreeSet<_>>::new();
         for place in plan.steps.keys().filter_map(|path| self.place(path)) {

@@ -96,7 +96,7 @@ pub(in crate::undo) struct Meanings {
 
 impl Meanings {
     /// Whether two states are alike, or differ only in what git rewrites by itself.
-    pub fn same(&self, one: Option<&Node>, other: Option<&Node>) -> bool {
+    pub(super) fn same(&self, one: Option<&Node>, other: Option<&Node>) -> bool {
         let meaning = |node: Option<&Node>| match node {
             Some(node) if self.packed.is_some() => node.file()?.digest,
             Some(node) => self.staged.get(&node.file()?.digest?).copied(),
@@ -108,7 +108,7 @@ impl Meanings {
 
 impl Repositories {
     /// Finds git folders on the disk, and those that `changes` have removed.
-    pub fn find(store: &Store, changes: &[Change]) -> Self {
+    pub(super) fn find(store: &Store, changes: &[Change]) -> Self {
         let paths = changes.iter().flat_map(|change| {
             change.known.keys().chain(change.unknown.iter().flat_map(|before| before.tree.keys()))
         });
@@ -117,22 +117,22 @@ impl Repositories {
     }
 
     /// Where `path` lies in the git folder above it, if there is one.
-    pub fn place<'a>(&self, path: &'a RawPath) -> Option<Place<'a>> {
+    pub(super) fn place<'a>(&self, path: &'a RawPath) -> Option<Place<'a>> {
         self.locator.place(path.as_path())
     }
 
-    pub fn part<'a>(&self, path: &'a RawPath) -> Option<Part<'a>> {
+    pub(super) fn part<'a>(&self, path: &'a RawPath) -> Option<Part<'a>> {
         self.locator.part(path.as_path())
     }
 
     /// Whether `path` is a git folder, or a `.git` that points to one.
-    pub fn is_git_folder(&self, path: &RawPath) -> bool {
+    pub(super) fn is_git_folder(&self, path: &RawPath) -> bool {
         self.locator.is_git_folder(path.as_path())
     }
 
     /// Whether undo has no business with a path that `changes` found to be `before`: an old lock,
     /// or a new object in a repository that stays.
-    pub fn is_ignored(&self, path: &RawPath, before: Option<&Node>, changes: &[Change]) -> bool {
+    pub(crate) fn is_ignored(&self, path: &RawPath, before: Option<&Node>, changes: &[Change]) -> bool {
         self.place(path).is_some_and(|place| match place.part {
             Part::Object | Part::Cache => {
                 // The shared half of a split index goes with its worktree.
@@ -146,7 +146,7 @@ impl Repositories {
     }
 
     /// What is needed to compare the state that `path` has `now` with its saved `states`.
-    pub fn meanings<'a>(
+    pub(super) fn meanings<'a>(
         &self,
         path: &RawPath,
         now: Option<&Node>,

@@ -23,7 +23,7 @@ struct Push {
 }
 
 impl<'a> Pushes<'a> {
-    pub fn read(now: &'a Preview<'a>, repository: &RawPath, refs: &Refs) -> Result<Self, Failure> {
+    pub(super) fn read(now: &'a Preview<'a>, repository: &RawPath, refs: &Refs) -> Result<Self, Failure> {
         let remotes = || refs.iter().filter(|(name, _)| name.starts_with(REMOTES.as_bytes()));
         let logs = now.logs(remotes().map(|(name, _)| &name[..]))?.into_iter();
         let logged = logs.filter(|entry| entry.message == PUSH).map(|entry| Push {
@@ -47,7 +47,7 @@ impl<'a> Pushes<'a> {
     /// Whether a ref has to stay at `tip`, and cannot go back to `then`. A remote branch does if a
     /// push put it there. A branch does if it would lose a commit that was pushed under its name,
     /// or its newest commit where that was pushed under any.
-    pub fn hold(&self, name: &[u8], tip: &str, then: Option<&str>) -> Result<bool, Failure> {
+    pub(super) fn hold(&self, name: &[u8], tip: &str, then: Option<&str>) -> Result<bool, Failure> {
         let full_name = String::from_utf8_lossy(name);
         let Some(branch) =
             full_name.strip_prefix("refs/heads/").filter(|_| !self.pushes.is_empty())

@@ -21,7 +21,7 @@ const FORMAT_SETTINGS: [&str; 4] =
 impl Repositories {
     /// Gives up the steps that would lose commits or leave a repository damaged, and says whether
     /// it changed anything. It has to be called again after any other change to the plan.
-    pub fn apply_rules(&self, plan: &mut Plan, lookup: &Lookup, changes: &[Change]) -> bool {
+    pub(crate) fn apply_rules(&self, plan: &mut Plan, lookup: &Lookup, changes: &[Change]) -> bool {
         let mut notes = lock(&self.notes);
         let Notes { git, held, approved, .. } = &mut *notes;
         let state_before = (plan.steps.len(), plan.left.len(), held.len());
@@ -79,7 +79,7 @@ impl Repositories {
 
     /// Gives up the steps that must not stand without those that have failed since the plan was
     /// made. Says whether there were any.
-    pub fn keep_whole(&self, plan: &mut Plan) -> bool {
+    pub(crate) fn keep_whole(&self, plan: &mut Plan) -> bool {
         let count_before = plan.steps.len();
         lock(&self.notes).approved.retain(|repository, approval| {
             let has_failed = |path: &RawPath| {

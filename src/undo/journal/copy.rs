@@ -83,7 +83,7 @@ pub(super) struct Copies {
 }
 
 impl Copies {
-    pub fn create(folder: &Path, budget: u64) -> io::Result<Self> {
+    pub(super) fn create(folder: &Path, budget: u64) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let room = || Room { content_bytes: budget, listing_bytes: LISTING_BYTES_MAX };
         Ok(Self {
@@ -103,7 +103,7 @@ impl Copies {
     }
 
     /// Whether `path` has been saved. If so, this notes now and then that it is still being changed.
-    pub fn renew(&mut self, path: &RawPath, fate: Fate) -> bool {
+    pub(super) fn renew(&mut self, path: &RawPath, fate: Fate) -> bool {
         self.placed.remove(path);
         let Some((_, noted_at)) = self.noted.get_mut(path).filter(|_| !self.is_closed) else {
             return false;
@@ -131,19 +131,19 @@ impl Copies {
     }
 
     /// Whether `path` was there before the command, if it has been saved.
-    pub fn existed(&self, path: &RawPath) -> Option<bool> {
+    pub(crate) fn existed(&self, path: &RawPath) -> Option<bool> {
         self.noted.get(path).map(|(existed, _)| *existed)
     }
 
-    pub fn has_link_to(&self, file: Inode) -> bool {
+    pub(crate) fn has_link_to(&self, file: Inode) -> bool {
         self.linked.contains_key(&file)
     }
 
-    pub fn append(&mut self, record: &Record) -> io::Result<()> {
+    pub(super) fn append(&mut self, record: &Record) -> io::Result<()> {
         self.log.append(record, &[])
     }
 
-    pub fn close(&mut self) -> io::Result<()> {
+    pub(super) fn close(&mut self) -> io::Result<()> {
         let ended = self.check_last_change().and_then(|()| self.end());
         self.is_closed = true;
         self.log.close().and(ended)
@@ -165,7 +165,7 @@ impl Copies {
     }
 
     /// Writes the record of `path`.
-    pub fn keep(&mut self, path: &RawPath, fate: Fate, need: Need) -> io::Result<()> {
+    pub(super) fn keep(&mut self, path: &RawPath, fate: Fate, need: Need) -> io::Result<()> {
         if self.is_closed {
             return Err(io::Error::other("the journal is closed"));
         }
@@ -302,7 +302,7 @@ impl Copies {
     }
 
     /// Keeps a write to the file at `path` from reaching the journal's link to it.
-    pub fn separate_before_write(&mut self, path: &RawPath) -> io::Result<()> {
+    pub(crate) fn separate_before_write(&mut self, path: &RawPath) -> io::Result<()> {
         let inode = (!self.linked.is_empty()).then(|| inode_at(path)).flatten();
         inode.map_or(Ok(()), |inode| self.separate(inode))
     }

@@ -117,7 +117,7 @@ struct Shared {
 }
 
 impl Log {
-    pub fn create(folder: &Path) -> io::Result<Self> {
+    pub(super) fn create(folder: &Path) -> io::Result<Self> {
         let file = create_private(&folder.join(LOG))?;
         file.lock()?;
         let shared = Shared { folder: folder.to_owned(), file, is_dirty: AtomicBool::new(false) };
@@ -125,7 +125,7 @@ impl Log {
     }
 
     /// Writes a record and the bytes that follow it. A kill after this loses neither.
-    pub fn append(&mut self, record: &Record, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn append(&mut self, record: &Record, bytes: &[u8]) -> io::Result<()> {
         let mut frame = vec![0; FRAME_BYTES];
         bincode::serde::encode_into_std_write(record, &mut frame, bincode::config::standard())
             .map_err(io::Error::other)?;
@@ -144,7 +144,7 @@ impl Log {
     }
 
     /// Has the log, and the content file with this number, synced within a second.
-    pub fn sync_soon(&mut self, number: Option<u64>) -> io::Result<()> {
+    pub(crate) fn sync_soon(&mut self, number: Option<u64>) -> io::Result<()> {
         if self.syncer.is_none() {
             let ((sender, numbers), shared) = (mpsc::channel(), self.shared.clone());
             let thread = std::thread::Builder::new().spawn(move || shared.keep_synced(&numbers))?;
@@ -159,7 +159,7 @@ impl Log {
     }
 
     /// Syncs all that was written, and lets go of the lock.
-    pub fn close(&mut self) -> io::Result<()> {
+    pub(super) fn close(&mut self) -> io::Result<()> {
         let synced = self.syncer.take().map_or(Ok(()), |(sender, thread)| {
             drop(sender);
             thread.join().unwrap_or_else(|_| Err(io::Error::other("the sync broke off")))
@@ -212,7 +212,7 @@ pub(super) struct Records {
 
 impl Records {
     /// It is `None` if the journal in `folder` has no log.
-    pub fn open(folder: &Path) -> io::Result<Option<Self>> {
+    pub(super) fn open(folder: &Path) -> io::Result<Option<Self>> {
         let file = match File::open(folder.join(LOG)) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file?,
@@ -226,7 +226,7 @@ impl Records {
     }
 
     /// Gives `visit` each whole record, with the bytes that follow it and where those start.
-    pub fn each(&self, mut visit: impl FnMut(Record, &[u8], u64)) -> io::Result<()> {
+    pub(super) fn each(&self, mut visit: impl FnMut(Record, &[u8], u64)) -> io::Result<()> {
         let (mut reader, mut frame, mut position) = (BufReader::new(&self.file), Vec::new(), 0);
         reader.rewind()?;
         loop {

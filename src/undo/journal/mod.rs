@@ -134,7 +134,7 @@ impl Journal {
     }
 
     /// Records that the command is about to use `helper`.
-    pub fn note_helper(&self, helper: Helper) -> io::Result<()> {
+    pub(crate) fn note_helper(&self, helper: Helper) -> io::Result<()> {
         let mut open = self.lock();
         if !open.helpers.contains(&helper) {
             open.copies.append(&Record::Gap(match helper.clone() {
@@ -147,7 +147,7 @@ impl Journal {
     }
 
     /// Whether one of the names of the file with this device and inode is the journal's own.
-    pub fn has_link_to(&self, file: (u64, u64)) -> bool {
+    pub(crate) fn has_link_to(&self, file: (u64, u64)) -> bool {
         self.lock().copies.has_link_to(file)
     }
 

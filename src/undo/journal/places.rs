@@ -20,12 +20,12 @@ pub(super) struct Places {
 }
 
 impl Places {
-    pub fn around(project: RawPath) -> Self {
+    pub(super) fn around(project: RawPath) -> Self {
         Self { tools: ToolFolders::around(project), folders: HashMap::default(), moved: None }
     }
 
     /// The tool's folder that `path` is part of.
-    pub fn holder(&mut self, path: &RawPath) -> Holder {
+    pub(crate) fn holder(&mut self, path: &RawPath) -> Holder {
         let holder = self.at(&path.parent()?)?;
         (holder.kind == Generated::Dependencies || !holder.is_older(path)).then_some(holder)
     }
@@ -38,7 +38,7 @@ impl Places {
     }
 
     /// Any other folder is about to move, and takes its marker along.
-    pub fn note_move(&mut self, from: &RawPath, to: &RawPath) {
+    pub(crate) fn note_move(&mut self, from: &RawPath, to: &RawPath) {
         self.folders.remove(to);
         self.moved = Some((to.clone(), from.clone()));
     }

@@ -40,7 +40,7 @@ pub struct JournalPlan {
 
 impl Store {
     /// The most that a journal that starts now may hold.
-    pub fn journal_budget(&self) -> Result<u64> {
+    pub(crate) fn journal_budget(&self) -> Result<u64> {
         let wanted = self.config().max_action.min(self.capacity());
         let budget = self.available(wanted)?.min(wanted);
         if budget < BUDGET_MIN.min(wanted) { Err(Error::NoRoom) } else { Ok(budget) }
@@ -83,12 +83,12 @@ impl Store {
     }
 
     /// Whether a request has a journal that has not been taken in for good.
-    pub fn has_journal(&self, request_id: RequestId) -> bool {
+    pub(crate) fn has_journal(&self, request_id: RequestId) -> bool {
         self.journal_folder(request_id).is_dir()
     }
 
     /// Whether a request's journal has anything in it.
-    pub fn has_journal_records(&self, request_id: RequestId) -> bool {
+    pub(crate) fn has_journal_records(&self, request_id: RequestId) -> bool {
         self.journal_folder(request_id).join(LOG).exists()
     }
 }

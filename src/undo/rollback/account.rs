@@ -43,7 +43,7 @@ pub struct Account {
 
 impl Account {
     /// Whether a path stays as it is for another reason than a missing yes.
-    pub fn has_left(&self) -> bool {
+    pub(crate) fn has_left(&self) -> bool {
         self.remains.iter().any(|it| matches!(it, Remainder::Left(_, why) if !why.awaits_yes()))
     }
 }
@@ -122,7 +122,7 @@ impl Rollback {
     }
 
     /// The part of the [`account`](Self::account) that concerns these actions.
-    pub fn account_of(&self, actions: &[RequestId]) -> Account {
+    pub(crate) fn account_of(&self, actions: &[RequestId]) -> Account {
         if self.basis.is_redo() {
             return self.account();
         }
@@ -149,7 +149,7 @@ impl Rollback {
     }
 
     /// What it would do, with the lines that each file would gain and lose. This reads the files.
-    pub fn account_with_stat(&self) -> Account {
+    pub(crate) fn account_with_stat(&self) -> Account {
         let (mut parents, began, row) = (Parents::default(), Instant::now(), self.row());
         let mut stat = Diffstat { files: 0, lines: Some((0, 0)) };
         let measured = |step: &Step| {

@@ -200,12 +200,12 @@ impl Rollback {
     }
 
     /// Whether it would change any file.
-    pub fn has_steps(&self) -> bool {
+    pub(crate) fn has_steps(&self) -> bool {
         self.plan.steps.values().any(|step| !step.is_passage())
     }
 
     /// How many paths it has changed.
-    pub fn steps_taken(&self) -> usize {
+    pub(crate) fn steps_taken(&self) -> usize {
         self.applied.as_ref().map_or(0, |applied| applied.steps.len())
     }
 
@@ -215,7 +215,7 @@ impl Rollback {
     }
 
     /// Adds to `hasher` all that a person agrees to by saying yes to its account.
-    pub fn identify(&self, hasher: &mut blake3::Hasher) {
+    pub(crate) fn identify(&self, hasher: &mut blake3::Hasher) {
         // Any `git status` rewrites the index, and changes nothing that a person agreed to.
         for step in self
             .plan

@@ -34,22 +34,22 @@ pub(super) struct Basis {
 
 impl Basis {
     /// A basis with no changes yet.
-    pub fn on(Terms { may_overwrite, only, open_files }: Terms) -> Self {
+    pub(super) fn on(Terms { may_overwrite, only, open_files }: Terms) -> Self {
         let only = only.iter().filter_map(|path| RawPath::new(path)).collect();
         Self { may_overwrite, only, open_files, ..Self::default() }
     }
 
-    pub fn is_redo(&self) -> bool {
+    pub(crate) fn is_redo(&self) -> bool {
         self.actions.len() < self.changes.len()
     }
 
     /// The old and the new name in each rename that a journal saw, oldest first.
-    pub fn moves(&self) -> impl DoubleEndedIterator<Item = &(RawPath, RawPath)> {
+    pub(super) fn moves(&self) -> impl DoubleEndedIterator<Item = &(RawPath, RawPath)> {
         self.changes.iter().rev().flat_map(|change| &change.notes.moves)
     }
 
     /// The folders of installed dependencies that the changes reach into.
-    pub fn dependencies(&self) -> BTreeSet<RawPath> {
+    pub(super) fn dependencies(&self) -> BTreeSet<RawPath> {
         self.changes.iter().flat_map(|change| change.notes.dependencies.clone()).collect()
     }
 }
@@ -139,12 +139,12 @@ impl Plan {
     }
 
     /// Whether a path is among those to go back, and nothing stands in its way so far.
-    pub fn is_due(&self, path: &RawPath) -> bool {
+    pub(crate) fn is_due(&self, path: &RawPath) -> bool {
         self.origins.contains_key(path) && !self.left.contains_key(path)
     }
 
     /// Gives up a path's step. A reason that was found earlier stands.
-    pub fn leave(&mut self, path: &RawPath, why: Why) {
+    pub(crate) fn leave(&mut self, path: &RawPath, why: Why) {
         self.steps.remove(path);
         self.doubts.remove(path);
         self.left.entry(path.clone()).or_insert(why);

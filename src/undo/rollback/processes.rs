@@ -51,7 +51,7 @@ impl Family {
     }
 
     /// Adds the processes that `executor` has adopted or marked.
-    pub fn started_by(self, executor: Option<ProcessId>) -> Self {
+    pub(crate) fn started_by(self, executor: Option<ProcessId>) -> Self {
         Self { executor, ..self }
     }
 
@@ -92,7 +92,7 @@ impl Family {
     }
 
     /// Those of `all` that are its running processes.
-    pub fn living_among(&mut self, all: &[Process]) -> Vec<ProcessId> {
+    pub(crate) fn living_among(&mut self, all: &[Process]) -> Vec<ProcessId> {
         let adopting = self.executor.filter(|id| all.iter().any(|process| process.id() == *id));
         let others = || all.iter().filter(|process| process.pid != std::process::id());
         let mut children: HashMap<_, Vec<_>> = HashMap::new();

@@ -70,12 +70,12 @@ pub enum Why {
 
 impl Why {
     /// Whether a person's yes is all that it takes.
-    pub fn awaits_yes(&self) -> bool {
+    pub(crate) fn awaits_yes(&self) -> bool {
         matches!(self, Self::Unconfirmed | Self::Unattributed | Self::Open(_))
     }
 
     /// Whether no later undo can bring it back.
-    pub fn is_for_good(&self) -> bool {
+    pub(crate) fn is_for_good(&self) -> bool {
         matches!(
             self,
             Self::NeverSaved | Self::Missing | Self::Git(Reason::Pushed | Reason::Pruned)
@@ -130,12 +130,12 @@ impl Step {
     }
 
     /// Whether it only opens a read-only folder while the steps inside it are taken.
-    pub fn is_passage(&self) -> bool {
+    pub(crate) fn is_passage(&self) -> bool {
         alike(self.from.as_ref(), self.to.as_ref())
     }
 
     /// Whether it sets a mode or an owner, and replaces nothing.
-    pub fn is_superficial(&self) -> bool {
+    pub(crate) fn is_superficial(&self) -> bool {
         // A mode shows under every name of a file, so one that has been linked here is replaced.
         let is_own = |from: &FileState, to: &FileState| from.links == 1 || from.inode == to.inode;
         is_folder(self.from.as_ref()) && is_folder(self.to.as_ref())
@@ -143,27 +143,27 @@ impl Step {
     }
 
     /// Whether the action wrote into the very file that was saved, which has gained no name since.
-    pub fn is_same_file(&self) -> bool {
+    pub(crate) fn is_same_file(&self) -> bool {
         self.files().is_some_and(|(from, to)| from.inode == to.inode && from.links <= to.links)
     }
 
     /// Whether it turns a folder into something else, or something else into a folder.
-    pub fn changes_kind(&self) -> bool {
+    pub(crate) fn changes_kind(&self) -> bool {
         matches!((&self.from, &self.to), (Some(from), Some(to)) if from.is_folder() != to.is_folder())
     }
 
     /// Whether it takes a folder away.
-    pub fn removes_folder(&self) -> bool {
+    pub(crate) fn removes_folder(&self) -> bool {
         is_folder(self.from.as_ref()) && !is_folder(self.to.as_ref())
     }
 
     /// The file whose content it replaces or removes.
-    pub fn displaced(&self) -> Option<&FileState> {
+    pub(crate) fn displaced(&self) -> Option<&FileState> {
         self.from.as_ref()?.file().filter(|_| !self.is_superficial())
     }
 
     /// The content that it writes.
-    pub fn needed(&self) -> Option<&Digest> {
+    pub(crate) fn needed(&self) -> Option<&Digest> {
         self.to.as_ref()?.file().filter(|_| !self.is_superficial())?.digest.as_ref()
     }
 }

@@ -56,7 +56,7 @@ impl Projects {
     }
 
     /// Frees the memory of those that have not been used lately, or of all.
-    pub fn forget(&self, is_all: bool) {
+    pub(super) fn forget(&self, is_all: bool) {
         let mut all = platform::lock(&self.0);
         all.retain(|_, (_, used)| !is_all && used.elapsed() < REMEMBERED_FOR);
     }

@@ -78,7 +78,7 @@ enum Area {
 
 impl Scan {
     /// Finds all that is under `roots`. `own` is the inode of myclaw's folder.
-    pub fn of_roots(roots: &Roots, own: Inode, listing_bytes_max: u64) -> Result<Self> {
+    pub(crate) fn of_roots(roots: &Roots, own: Inode, listing_bytes_max: u64) -> Result<Self> {
         let mut scanner = Scanner { listing_bytes_max, ..Scanner::new(None, own) };
         scanner.visit_roots(roots)?;
         Ok(scanner.scan)

@@ -37,12 +37,12 @@ pub(super) struct Targets {
 
 impl Targets {
     /// About the room that their copy takes.
-    pub fn bytes(&self) -> u64 {
+    pub(super) fn bytes(&self) -> u64 {
         self.file_bytes + self.listing_bytes
     }
 
     /// What undo would do for them, unless there are none.
-    pub fn phrase(&self) -> Result<Option<String>> {
+    pub(super) fn phrase(&self) -> Result<Option<String>> {
         let (mut parents, mut files, mut specials) = (Parents::default(), 0, 0);
         for (path, node) in &self.found {
             if let Some(entry) = node.file().and_then(|_| parents.entry(path).ok()) {
@@ -80,7 +80,7 @@ impl Targets {
     }
 
     /// Gives `writer` their content, and describes them.
-    pub fn keep(self, writer: &mut Writer<'_>) -> Result<Before> {
+    pub(super) fn keep(self, writer: &mut Writer<'_>) -> Result<Before> {
         let (mut parents, mut tree) = (Parents::default(), Tree::new());
         for (path, node) in self.found {
             let entry = parents.entry(&path).map_err(|blocked| Error::Unreadable {

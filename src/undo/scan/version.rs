@@ -51,7 +51,7 @@ pub(super) struct Stored {
 }
 
 impl Version {
-    pub fn empty(store: &Store) -> Self {
+    pub(super) fn empty(store: &Store) -> Self {
         let lookup = Lookup::new(store);
         let listing = Listing {
             object: None,
@@ -63,7 +63,7 @@ impl Version {
     }
 
     /// Reads a snapshot. A listing that `at_hand` has for its folders is not read again.
-    pub fn read(
+    pub(super) fn read(
         store: &Store,
         name: Name,
         at_hand: impl FnOnce(&[RawPath]) -> Option<Self>,
@@ -85,22 +85,22 @@ impl Version {
         Ok((Self { listing, changed: std::mem::take(&mut stored.changed), lookup }, stored, notes))
     }
 
-    pub fn get(&self, path: &RawPath) -> Option<&Node> {
+    pub(super) fn get(&self, path: &RawPath) -> Option<&Node> {
         self.changed.get(path).map_or_else(|| self.listing.tree.get(path), Option::as_ref)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&RawPath, &Node)> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&RawPath, &Node)> {
         let listed = self.listing.tree.iter().filter(|(path, _)| !self.changed.contains_key(*path));
         listed.chain(self.changed.iter().filter_map(|(path, node)| Some((path, node.as_ref()?))))
     }
 
     /// Where some content of it is.
-    pub fn lookup(&self, digest: &Digest) -> &Lookup {
+    pub(super) fn lookup(&self, digest: &Digest) -> &Lookup {
         if self.lookup.has(digest) { &self.lookup } else { &self.listing.lookup }
     }
 
     /// Gives `writer` all that a snapshot of this version needs, and gives its listing's object.
-    pub fn hold(&self, writer: &mut Writer<'_>) -> Result<Digest> {
+    pub(super) fn hold(&self, writer: &mut Writer<'_>) -> Result<Digest> {
         let listing = self.listing.object.ok_or(Error::Missing)?;
         self.listing.needs.iter().chain([&listing]).try_for_each(|object| writer.hold(object))?;
         let digests = self.changed.values().filter_map(|node| node.as_ref()?.file()?.digest);
@@ -112,7 +112,7 @@ impl Version {
 
     /// The version that `scan` found, whose new content goes to `writer`. Its lookup is that of
     /// the snapshot which the caller then commits.
-    pub fn next(
+    pub(super) fn next(
         &self,
         writer: &mut Writer<'_>,
         scan: Scan,
@@ -167,12 +167,12 @@ impl Version {
         Ok(Self { listing, changed: BTreeMap::new(), lookup: self.lookup.clone() })
     }
 
-    pub fn listing_object(&self) -> Result<Digest> {
+    pub(crate) fn listing_object(&self) -> Result<Digest> {
         self.listing.object.ok_or(Error::Missing)
     }
 
     /// Whether every byte of it is in the store.
-    pub fn is_whole(&self) -> bool {
+    pub(super) fn is_whole(&self) -> bool {
         let mut objects = HashMap::new();
         let mut digests = self.entries().filter_map(|(_, node)| node.file()?.digest);
         digests.all(|digest| self.lookup(&digest).check_among(&digest, &mut objects).is_ok())

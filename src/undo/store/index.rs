@@ -50,32 +50,32 @@ pub(in crate::undo) fn room(size: u64) -> u64 {
 pub(super) struct Folder(pub PathBuf);
 
 impl Folder {
-    pub fn objects(&self) -> PathBuf {
+    pub(super) fn objects(&self) -> PathBuf {
         self.0.join("objects")
     }
 
-    pub fn snapshots(&self) -> PathBuf {
+    pub(super) fn snapshots(&self) -> PathBuf {
         self.0.join("snapshots")
     }
 
-    pub fn journals(&self) -> PathBuf {
+    pub(super) fn journals(&self) -> PathBuf {
         self.0.join("journals")
     }
 
-    pub fn journal(&self, request_id: RequestId) -> PathBuf {
+    pub(super) fn journal(&self, request_id: RequestId) -> PathBuf {
         self.journals().join(request_id.to_string())
     }
 
     /// Whether an object is there, with the bytes that its name stands for.
-    pub fn has_whole(&self, object: &Digest) -> bool {
+    pub(crate) fn has_whole(&self, object: &Digest) -> bool {
         File::open(self.object(object)).and_then(disk::digest).is_ok_and(|found| found == *object)
     }
 
-    pub fn object(&self, digest: &Digest) -> PathBuf {
+    pub(super) fn object(&self, digest: &Digest) -> PathBuf {
         self.objects().join(hex::encode(digest))
     }
 
-    pub fn snapshot(&self, name: Name) -> PathBuf {
+    pub(super) fn snapshot(&self, name: Name) -> PathBuf {
         self.snapshots().join(name.to_string())
     }
 }
@@ -113,7 +113,7 @@ pub(super) struct Index {
 
 impl Index {
     /// Lists the store, and removes what a crash left half written.
-    pub fn load(folder: &Folder) -> io::Result<Self> {
+    pub(super) fn load(folder: &Folder) -> io::Result<Self> {
         let mut index = Self {
             folder: folder.clone(),
             used: EMPTY_BYTES,
@@ -147,7 +147,7 @@ impl Index {
     }
 
     /// Sets `room` bytes aside, evicting for them the oldest snapshots that no promise covers.
-    pub fn reserve(&mut self, room: u64, cap: u64, limit: Limit) -> Result<()> {
+    pub(crate) fn reserve(&mut self, room: u64, cap: u64, limit: Limit) -> Result<()> {
         let usable = limit.of(cap);
         let can_fit = EMPTY_BYTES + room <= usable;
         if can_fit {
@@ -167,7 +167,7 @@ impl Index {
 
     /// The room under `usable` that is free or can be made free. If `wanted` bytes are free as it
     /// is, it looks no further.
-    pub fn available(&self, usable: u64, wanted: u64) -> u64 {
+    pub(crate) fn available(&self, usable: u64, wanted: u64) -> u64 {
         let free = usable.saturating_sub(self.used);
         if free >= wanted {
             return free;
@@ -184,7 +184,7 @@ impl Index {
 
     /// Whether `bytes` are few, and the part of `cap` for small copies has room for them. Large
     /// copies count as small ones here, so that none of them can use that part up.
-    pub fn has_room_for_small(&self, bytes: u64, cap: u64) -> bool {
+    pub(crate) fn has_room_for_small(&self, bytes: u64, cap: u64) -> bool {
         let (now, part) = (SystemTime::now(), cap - Limit::Copy.of(cap));
         let promised = self.snapshots.iter().filter(|(name, _)| self.is_promised(**name, now));
         let share = |(_, held): (_, &Held)| match held.header.objects.is_empty() {
@@ -236,12 +236,12 @@ impl Index {
     }
 
     /// Gives back room that was set aside.
-    pub fn unreserve(&mut self, room: u64) {
+    pub(crate) fn unreserve(&mut self, room: u64) {
         self.used -= room;
     }
 
     /// Evicts what was written before `oldest`, and what a lowered cap has no room for at `now`.
-    pub fn trim(&mut self, oldest: SystemTime, cap: u64, now: SystemTime) -> io::Result<()> {
+    pub(super) fn trim(&mut self, oldest: SystemTime, cap: u64, now: SystemTime) -> io::Result<()> {
         let old = self.by_age.iter().take_while(|(written, _)| *written < oldest);
         let old = old.map(|(_, name)| *name).filter(|name| !self.running.contains(&name.owner));
         old.collect::<Vec<_>>().into_iter().try_for_each(|name| self.evict(name))?;
@@ -260,24 +260,24 @@ impl Index {
     }
 
     /// Those of `digests` that are not known to be on the disk.
-    pub fn unsynced(&self, digests: &[Digest]) -> Vec<Digest> {
+    pub(crate) fn unsynced(&self, digests: &[Digest]) -> Vec<Digest> {
         let is_synced = |digest| self.objects.get(digest).is_some_and(|object| object.is_synced);
         digests.iter().filter(|digest| !is_synced(*digest)).copied().collect()
     }
 
-    pub fn mark_synced(&mut self, digests: &[Digest]) {
+    pub(crate) fn mark_synced(&mut self, digests: &[Digest]) {
         for digest in digests {
             self.objects.entry(*digest).and_modify(|object| object.is_synced = true);
         }
     }
 
     /// Becomes a user of an object, if the store has it.
-    pub fn share(&mut self, digest: &Digest) -> bool {
+    pub(super) fn share(&mut self, digest: &Digest) -> bool {
         self.objects.get_mut(digest).map(|object| object.users += 1).is_some()
     }
 
     /// Becomes a user of an object that was just put in place, in room that was set aside.
-    pub fn add_object(&mut self, digest: Digest, room: u64) {
+    pub(crate) fn add_object(&mut self, digest: Digest, room: u64) {
         let object = self.objects.entry(digest).or_default();
         self.used -= std::mem::replace(&mut object.room, room);
         object.users += 1;
@@ -285,7 +285,7 @@ impl Index {
     }
 
     /// Stops using some objects, and removes those that nobody else uses.
-    pub fn release(&mut self, digests: &[Digest]) -> io::Result<()> {
+    pub(super) fn release(&mut self, digests: &[Digest]) -> io::Result<()> {
         for digest in digests {
             let Some(object) = self.objects.get_mut(digest) else { continue };
             object.users -= 1;
@@ -305,7 +305,7 @@ impl Index {
     }
 
     /// Takes in a snapshot whose file may have taken the place of another.
-    pub fn replace_snapshot(
+    pub(crate) fn replace_snapshot(
         &mut self,
         name: Name,
         written: SystemTime,
@@ -319,16 +319,16 @@ impl Index {
         self.release(&replaced.header.objects)
     }
 
-    pub fn has(&self, name: Name) -> bool {
+    pub(super) fn has(&self, name: Name) -> bool {
         self.snapshots.contains_key(&name)
     }
 
     /// The requests whose files a snapshot holds.
-    pub fn requests(&self, name: Name) -> Vec<RequestId> {
+    pub(super) fn requests(&self, name: Name) -> Vec<RequestId> {
         self.snapshots.get(&name).map(|held| held.header.requests.clone()).unwrap_or_default()
     }
 
-    pub fn remove_snapshot(&mut self, name: Name) -> io::Result<()> {
+    pub(crate) fn remove_snapshot(&mut self, name: Name) -> io::Result<()> {
         if self.snapshots.contains_key(&name) {
             remove(&self.folder.snapshot(name))?;
         }
@@ -338,7 +338,7 @@ impl Index {
     }
 
     /// Gives a snapshot another role, unless it has been evicted.
-    pub fn recast(&mut self, name: Name, role: Role) -> io::Result<()> {
+    pub(crate) fn recast(&mut self, name: Name, role: Role) -> io::Result<()> {
         let renamed = Name { role, ..name };
         if self.snapshots.contains_key(&name) {
             fs::rename(self.folder.snapshot(name), self.folder.snapshot(renamed))?;
@@ -356,18 +356,18 @@ impl Index {
     }
 
     /// One owner's snapshots, by number.
-    pub fn owned_by(&self, owner: RequestId) -> Vec<Name> {
+    pub(crate) fn owned_by(&self, owner: RequestId) -> Vec<Name> {
         let names = self.snapshots.range(Name { owner, number: 0, role: Role::Before }..);
         names.map(|(name, _)| *name).take_while(|name| name.owner == owner).collect()
     }
 
     /// Every snapshot, oldest first.
-    pub fn names(&self) -> impl DoubleEndedIterator<Item = Name> {
+    pub(super) fn names(&self) -> impl DoubleEndedIterator<Item = Name> {
         self.by_age.iter().map(|(_, name)| *name)
     }
 
     /// The snapshots that may hold anything of these requests.
-    pub fn holding(&self, requests: &HashSet<RequestId>) -> Vec<Name> {
+    pub(super) fn holding(&self, requests: &HashSet<RequestId>) -> Vec<Name> {
         let holds = |name: &Name, held: &Held| {
             held.header.requests.iter().chain([&name.owner]).any(|id| requests.contains(id))
         };

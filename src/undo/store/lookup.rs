@@ -37,7 +37,7 @@ pub(in crate::undo) struct Lookup {
 }
 
 impl Lookup {
-    pub fn new(store: &Store) -> Self {
+    pub(crate) fn new(store: &Store) -> Self {
         Self::in_folder(&store.folder)
     }
 
@@ -46,18 +46,18 @@ impl Lookup {
     }
 
     /// Reads a snapshot, and takes in its content.
-    pub fn read<T: DeserializeOwned>(&mut self, name: Name) -> Result<T> {
+    pub(crate) fn read<T: DeserializeOwned>(&mut self, name: Name) -> Result<T> {
         Ok(self.read_with_notes(name)?.0)
     }
 
-    pub fn read_with_notes<T: DeserializeOwned>(&mut self, name: Name) -> Result<(T, Notes)> {
+    pub(crate) fn read_with_notes<T: DeserializeOwned>(&mut self, name: Name) -> Result<(T, Notes)> {
         let snapshot = Snapshot::decode(&read_all(&self.folder.snapshot(name))?)?;
         self.take_in(&snapshot.header.objects, &snapshot.contents, snapshot.tail)?;
         Ok((snapshot.body, snapshot.notes))
     }
 
     /// Reads a snapshot that is stored as an object. It also gives the objects that this needs.
-    pub fn read_object<T: DeserializeOwned>(
+    pub(crate) fn read_object<T: DeserializeOwned>(
         &mut self,
         object: &Digest,
     ) -> Result<(T, Vec<Digest>)> {
@@ -88,7 +88,7 @@ impl Lookup {
         Ok(())
     }
 
-    pub fn has(&self, digest: &Digest) -> bool {
+    pub(crate) fn has(&self, digest: &Digest) -> bool {
         self.contents.contains_key(digest)
     }
 
@@ -97,7 +97,7 @@ impl Lookup {
     }
 
     /// The bytes that are stored for `digest`, unchecked.
-    pub fn open(&self, digest: Digest) -> Result<impl Read + '_> {
+    pub(crate) fn open(&self, digest: Digest) -> Result<impl Read + '_> {
         Ok(Joined { lookup: self, rest: self.pieces(&digest)?, current: Box::new(io::empty()) })
     }
 
@@ -118,7 +118,7 @@ impl Lookup {
     }
 
     /// The content with this digest, checked.
-    pub fn bytes(&self, digest: &Digest) -> Result<Vec<u8>> {
+    pub(crate) fn bytes(&self, digest: &Digest) -> Result<Vec<u8>> {
         let size: u64 = self.pieces(digest)?.iter().map(|piece| piece.size).sum();
         let mut bytes = Vec::with_capacity(size.min(1 << 20) as usize + 1);
         self.open(*digest)?.read_to_end(&mut bytes).map_err(missing)?;
@@ -127,7 +127,7 @@ impl Lookup {
 
     /// Writes the content with this digest from the start of `file`, and fails if it turns out to
     /// have another. `hole` is given each stretch that is left out, by its start and size.
-    pub fn write_to(
+    pub(crate) fn write_to(
         &self,
         digest: &Digest,
         mut file: &File,
@@ -150,7 +150,7 @@ impl Lookup {
     }
 
     /// The start and the size of each stretch of the content that is no hole.
-    pub fn data_ranges(&self, digest: &Digest) -> Result<Vec<(u64, u64)>> {
+    pub(crate) fn data_ranges(&self, digest: &Digest) -> Result<Vec<(u64, u64)>> {
         let mut position = 0;
         let ranges = self.pieces(digest)?.iter().filter_map(|piece| {
             position += piece.size;
@@ -161,14 +161,14 @@ impl Lookup {
     }
 
     /// Fails unless the content is there and whole.
-    pub fn check(&self, digest: &Digest) -> Result<()> {
+    pub(crate) fn check(&self, digest: &Digest) -> Result<()> {
         let found = disk::digest(self.open(*digest)?).map_err(missing)?;
         if found == *digest { Ok(()) } else { Err(Error::Missing) }
     }
 
     /// Like [`check`](Self::check), for one of many contents. `objects` remembers which objects
     /// are whole, so that one that holds a thousand files is read once.
-    pub fn check_among(&self, digest: &Digest, objects: &mut HashMap<Digest, bool>) -> Result<()> {
+    pub(crate) fn check_among(&self, digest: &Digest, objects: &mut HashMap<Digest, bool>) -> Result<()> {
         let is_whole = |piece: &Piece| match &piece.source {
             Source::Object(object) => {
                 *objects.entry(*object).or_insert_with(|| self.folder.has_whole(object))

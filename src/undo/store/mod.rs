@@ -109,7 +109,7 @@ impl Store {
     }
 
     /// Frees the memory that makes the next copy of a project quick.
-    pub fn forget_projects(&self) {
+    pub(crate) fn forget_projects(&self) {
         self.projects.forget(true);
     }
 

@@ -77,11 +77,11 @@ pub(in crate::undo) struct Name {
 }
 
 impl Name {
-    pub fn after(owner: RequestId) -> Self {
+    pub(crate) fn after(owner: RequestId) -> Self {
         Self { owner, number: 0, role: Role::After }
     }
 
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let (owner, rest) = text.split_once('.')?;
         let (number, role) = rest.split_once('.')?;
         let name = Self {
@@ -133,7 +133,7 @@ pub(in crate::undo) struct Notes {
 }
 
 impl Notes {
-    pub fn is_dependency(&self, path: &RawPath) -> bool {
+    pub(crate) fn is_dependency(&self, path: &RawPath) -> bool {
         self.dependencies.iter().any(|folder| path.is_within(folder))
     }
 }
@@ -164,7 +164,7 @@ fn encoding() -> impl Config {
 
 impl Header {
     /// Reads the start of a snapshot file. Nothing is checked against the checksum.
-    pub fn read(mut file: impl Read) -> std::io::Result<Self> {
+    pub(super) fn read(mut file: impl Read) -> std::io::Result<Self> {
         let mut magic = Vec::new();
         file.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic)?;
         match bincode::serde::decode_from_std_read(&mut file, encoding()) {
@@ -183,7 +183,7 @@ impl Header {
 }
 
 impl<T: Serialize> Snapshot<T> {
-    pub fn encode(&self) -> Result<Vec<u8>> {
+    pub(super) fn encode(&self) -> Result<Vec<u8>> {
         let mut bytes = MAGIC.to_vec();
         let parts = (&self.header, &self.contents, &self.body, &self.notes);
         bincode::serde::encode_into_std_write(parts, &mut bytes, encoding())
@@ -195,7 +195,7 @@ impl<T: Serialize> Snapshot<T> {
 }
 
 impl<T: DeserializeOwned> Snapshot<T> {
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
         let (bytes, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>().ok_or(Error::Missing)?;
         let is_whole = blake3::hash(bytes) == *checksum;
         let (magic, mut rest) = bytes.split_first_chunk().ok_or(Error::Missing)?;

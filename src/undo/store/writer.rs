@@ -52,7 +52,7 @@ pub(in crate::undo) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(store: &'a Store, limit: Limit) -> Self {
+    pub(crate) fn new(store: &'a Store, limit: Limit) -> Self {
         Self {
             store,
             limit,
@@ -69,7 +69,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Takes in the first `size` bytes of `file`, and gives their digest and how many there were.
-    pub fn add_file(
+    pub(crate) fn add_file(
         &mut self,
         path: &RawPath,
         mut file: &File,
@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Keeps content that another snapshot has, by sharing the objects that it lies in.
-    pub fn share_from(&mut self, lookup: &Lookup, digest: &Digest) -> Result<()> {
+    pub(crate) fn share_from(&mut self, lookup: &Lookup, digest: &Digest) -> Result<()> {
         let pieces = lookup.pieces(digest)?;
         if self.known.contains(digest) {
             return Ok(());
@@ -133,7 +133,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Like [`share_from`](Self::share_from), but keeps no other file that shares an object with it.
-    pub fn copy_from(&mut self, lookup: &Lookup, digest: &Digest) -> Result<()> {
+    pub(crate) fn copy_from(&mut self, lookup: &Lookup, digest: &Digest) -> Result<()> {
         match &lookup.pieces(digest)?[..] {
             [only] if only.size <= BUNDLED_BYTES_MAX && !self.known.contains(digest) => {
                 self.add_bytes(&lookup.bytes(digest)?).map(drop)
@@ -143,13 +143,13 @@ impl<'a> Writer<'a> {
     }
 
     /// Keeps an object for as long as this snapshot lasts.
-    pub fn hold(&mut self, object: &Digest) -> Result<()> {
+    pub(crate) fn hold(&mut self, object: &Digest) -> Result<()> {
         let is_there = self.share(object)?.is_some() && self.store.folder.object(object).exists();
         if is_there { Ok(()) } else { Err(Error::Missing) }
     }
 
     /// Takes in a small file's content.
-    pub fn add_bytes(&mut self, bytes: &[u8]) -> Result<Digest> {
+    pub(crate) fn add_bytes(&mut self, bytes: &[u8]) -> Result<Digest> {
         let digest: Digest = blake3::hash(bytes).into();
         if !self.known.insert(digest) {
             return Ok(digest);
@@ -246,7 +246,7 @@ impl<'a> Writer<'a> {
 
     /// Stores `body` and the content so far as an object, which many snapshots can then share. It
     /// gives that object, those that it needs, and a way to find the content.
-    pub fn seal(&mut self, body: &impl Serialize) -> Result<(Digest, Vec<Digest>, Lookup)> {
+    pub(crate) fn seal(&mut self, body: &impl Serialize) -> Result<(Digest, Vec<Digest>, Lookup)> {
         let Encoded { bytes, header, lookup } = self.encode(Vec::new(), body)?;
         let position = self.add_object(&bytes)?;
         Ok((self.objects[position as usize], header.objects, lookup))
@@ -254,7 +254,7 @@ impl<'a> Writer<'a> {
 
     /// Puts the snapshot in place, durably if its role asks for that, and gives a way to find its
     /// content.
-    pub fn commit(
+    pub(crate) fn commit(
         mut self,
         name: Name,
         requests: Vec<RequestId>,
