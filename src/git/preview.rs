@@ -42,7 +42,11 @@ pub(crate) struct LogEntry {
 impl Git {
     /// The repository whose git folder is `repository`, with `config` in place of its own settings
     /// if that is given.
-    pub(crate) fn preview(&self, repository: &Path, config: Option<Vec<u8>>) -> io::Result<Preview<'_>> {
+    pub(crate) fn preview(
+        &self,
+        repository: &Path,
+        config: Option<Vec<u8>>,
+    ) -> io::Result<Preview<'_>> {
         let config = config.or_else(|| read_small(&repository.join("config")));
         let settings = config.and_then(|text| Setting::parse(&text)).unwrap_or_default();
         let stand_in = StandIn::new(self, repository, settings.iter())?;
@@ -153,7 +157,10 @@ impl Preview<'_> {
     }
 
     /// Those of the objects `ids` that are not there, or are tags of something that is not.
-    pub(crate) fn missing<'i>(&self, ids: impl Iterator<Item = &'i str>) -> Result<Vec<String>, Failure> {
+    pub(crate) fn missing<'i>(
+        &self,
+        ids: impl Iterator<Item = &'i str>,
+    ) -> Result<Vec<String>, Failure> {
         let list: String = ids.map(|id| format!("{id}^{{}}\n")).collect();
         let answer = self.run(&["cat-file", "--batch-check=found"], list.as_bytes())?.answer;
         let id = |line: &str| Some(line.strip_suffix("^{} missing")?.to_owned());
@@ -177,7 +184,11 @@ impl Preview<'_> {
 
     /// Like [`has_history`](Self::has_history), for the commits in the logs of the worktree whose
     /// git folder is `folder`. Git may pass over the logs that were not exchanged.
-    pub(crate) fn has_logged_history(&self, folder: &Path, whole: &[&str]) -> Result<bool, Failure> {
+    pub(crate) fn has_logged_history(
+        &self,
+        folder: &Path,
+        whole: &[&str],
+    ) -> Result<bool, Failure> {
         // Git prunes nothing that a commit needs while it keeps the commit. So the long walk is
         // needed only where objects were added.
         let (mut command, list) = if self.stand_in.path().join(MORE_OBJECTS).exists() {

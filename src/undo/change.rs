@@ -136,7 +136,11 @@ pub(super) struct Change {
 }
 
 impl Change {
-    pub(super) fn new(Before { roots, mut tree }: Before, after: Option<After>, notes: Notes) -> Self {
+    pub(super) fn new(
+        Before { roots, mut tree }: Before,
+        after: Option<After>,
+        notes: Notes,
+    ) -> Self {
         let After { changed, blind } =
             after.unwrap_or(After { changed: BTreeMap::new(), blind: roots });
         let closed = (tree.iter())

@@ -37,7 +37,10 @@ fn is_database(path: &RawPath) -> bool {
 impl After {
     /// Where a file of a database has changed, adds the others as they are. `saved` gives the
     /// state that a path had before, unless the copy does not cover it.
-    pub(crate) fn complete_databases<'a>(&mut self, saved: impl Fn(&RawPath) -> Option<Option<&'a Node>>) {
+    pub(crate) fn complete_databases<'a>(
+        &mut self,
+        saved: impl Fn(&RawPath) -> Option<Option<&'a Node>>,
+    ) {
         let others: Vec<_> = self.changed.keys().flat_map(files).collect();
         for path in others {
             if let Some(node) = saved(&path) {

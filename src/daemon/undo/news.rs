@@ -83,7 +83,10 @@ pub(super) fn notice(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Fi
 }
 
 /// What was undone or redone of `sender`'s work since it was last told, as text for the agent.
-pub(crate) async fn news(daemon: &DaemonHandle, sender: Sender) -> Result<Option<String>, RpcError> {
+pub(crate) async fn news(
+    daemon: &DaemonHandle,
+    sender: Sender,
+) -> Result<Option<String>, RpcError> {
     let own = daemon.clone();
     let take = move |engine: &mut Engine| Ok(own.undo().told.take(engine.state(), &sender));
     let untold = daemon.call(take).await?;

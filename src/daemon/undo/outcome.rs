@@ -116,7 +116,12 @@ pub(super) struct TraceFindings {
 }
 
 impl UndoOutcome {
-    pub(super) fn new(call: Call, selection: Selection, stage: Stage, traces: Vec<TraceOutcome>) -> Self {
+    pub(super) fn new(
+        call: Call,
+        selection: Selection,
+        stage: Stage,
+        traces: Vec<TraceOutcome>,
+    ) -> Self {
         let files = Files::Failed("they were not planned".to_owned());
         Self {
             call,

@@ -14,7 +14,10 @@ use crate::protocol::{RpcError, UndoParams};
 use crate::undo::{Account, FileRow, MayOverwrite, OpenFiles, Reversible, Rollback, Terms};
 
 /// Finishes what a crash broke off of an earlier undo of these traces, and gives what that changed.
-pub(super) async fn resume(daemon: &DaemonHandle, traces: &[View]) -> Result<Vec<FileRow>, RpcError> {
+pub(super) async fn resume(
+    daemon: &DaemonHandle,
+    traces: &[View],
+) -> Result<Vec<FileRow>, RpcError> {
     let requests = traces.iter().flat_map(|view| view.requests().into_iter().chain([view.owner]));
     let requests: Vec<_> = requests.collect();
     let _files = daemon.undo().locks.lock(Subject::Files).await;

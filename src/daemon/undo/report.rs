@@ -39,7 +39,11 @@ pub(super) struct Draft {
 }
 
 /// The answer to the call.
-pub(super) fn result(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Findings) -> UndoResult {
+pub(super) fn result(
+    daemon: &DaemonHandle,
+    outcome: &UndoOutcome,
+    findings: &Findings,
+) -> UndoResult {
     let mut draft = Draft::of(daemon, outcome, findings);
     if let (Some(next), UndoStatus::AlreadyCompleted) = (&outcome.selection.next, findings.status) {
         let id = next.trace_id.short();

@@ -68,7 +68,11 @@ impl Search {
     }
 
     /// The trace whose id, or that of one of whose requests, starts with `prefix`.
-    pub(super) async fn named(&self, daemon: &DaemonHandle, prefix: String) -> Result<View, RpcError> {
+    pub(super) async fn named(
+        &self,
+        daemon: &DaemonHandle,
+        prefix: String,
+    ) -> Result<View, RpcError> {
         self.in_history(daemon, move |engine, scope| {
             View::of(engine.state(), undo::find(engine.state(), scope, &prefix)?)
         })

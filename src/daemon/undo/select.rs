@@ -123,7 +123,10 @@ impl Selection {
 
     /// The later actions in its projects that removed files with no copy, and are no part of it:
     /// the positions of their requests and of their grants.
-    pub(super) async fn later_losses(&self, daemon: &DaemonHandle) -> Result<Vec<(Seq, Seq)>, RpcError> {
+    pub(super) async fn later_losses(
+        &self,
+        daemon: &DaemonHandle,
+    ) -> Result<Vec<(Seq, Seq)>, RpcError> {
         let items = || self.traces.iter().flat_map(|view| &view.items);
         let first =
             items().filter(|item| item.action.has_copy()).map(|item| item.granted_seq).min();
@@ -193,7 +196,11 @@ pub(super) async fn select(
 }
 
 /// The `count` latest traces that have something to undo.
-pub(super) async fn last(daemon: &DaemonHandle, search: &Search, count: usize) -> Result<Found, RpcError> {
+pub(super) async fn last(
+    daemon: &DaemonHandle,
+    search: &Search,
+    count: usize,
+) -> Result<Found, RpcError> {
     if !(1..=TURNS_MAX).contains(&count) {
         return Err(RpcError::invalid(format!("`last` takes a number from 1 to {TURNS_MAX}")));
     }

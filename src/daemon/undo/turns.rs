@@ -44,7 +44,10 @@ pub(super) async fn turns(
     daemon.blocking(describe).await
 }
 
-pub(super) async fn list(daemon: DaemonHandle, params: ListParams) -> Result<Vec<Listed>, RpcError> {
+pub(super) async fn list(
+    daemon: DaemonHandle,
+    params: ListParams,
+) -> Result<Vec<Listed>, RpcError> {
     expiry::expire(&daemon).await?;
     let limit = params.limit.unwrap_or(LISTED_DEFAULT).min(LISTED_MAX);
     let found: Vec<_> =

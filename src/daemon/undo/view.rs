@@ -74,7 +74,10 @@ impl View {
     }
 
     /// The trace that holds a request, as it stands now.
-    pub(super) async fn holding(daemon: &DaemonHandle, request_id: RequestId) -> Result<Self, RpcError> {
+    pub(super) async fn holding(
+        daemon: &DaemonHandle,
+        request_id: RequestId,
+    ) -> Result<Self, RpcError> {
         daemon.call(move |engine| Self::of_request(engine.state(), request_id)).await
     }
 

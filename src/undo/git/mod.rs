@@ -132,7 +132,12 @@ impl Repositories {
 
     /// Whether undo has no business with a path that `changes` found to be `before`: an old lock,
     /// or a new object in a repository that stays.
-    pub(crate) fn is_ignored(&self, path: &RawPath, before: Option<&Node>, changes: &[Change]) -> bool {
+    pub(crate) fn is_ignored(
+        &self,
+        path: &RawPath,
+        before: Option<&Node>,
+        changes: &[Change],
+    ) -> bool {
         self.place(path).is_some_and(|place| match place.part {
             Part::Object | Part::Cache => {
                 // The shared half of a split index goes with its worktree.

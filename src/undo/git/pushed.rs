@@ -23,7 +23,11 @@ struct Push {
 }
 
 impl<'a> Pushes<'a> {
-    pub(super) fn read(now: &'a Preview<'a>, repository: &RawPath, refs: &Refs) -> Result<Self, Failure> {
+    pub(super) fn read(
+        now: &'a Preview<'a>,
+        repository: &RawPath,
+        refs: &Refs,
+    ) -> Result<Self, Failure> {
         let remotes = || refs.iter().filter(|(name, _)| name.starts_with(REMOTES.as_bytes()));
         let logs = now.logs(remotes().map(|(name, _)| &name[..]))?.into_iter();
         let logged = logs.filter(|entry| entry.message == PUSH).map(|entry| Push {

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::log::{AGAIN_SECONDS, Content, Record, Records, content_path, link_path};
+use super::log::{AGAIN_SECONDS, Content, LINKS, Record, Records, content_path, link_path};
 use super::plan::{is_of_this_boot, remove_unused};
 use crate::approval::RequestId;
 use crate::undo::change::{After, Before, End};
@@ -227,9 +227,21 @@ impl Store {
         };
         self.write_change(request_id, before, after, contents.notes, keep)?;
         if is_known || records.is_some() && !is_live {
-            fs::remove_dir_all(&folder)?;
+            self.remove_journal(request_id)?;
         }
         Ok(())
+    }
+
+    /// Thousands of hard links take a while to remove, so the command does not wait for that.
+    fn remove_journal(&self, request_id: RequestId) -> io::Result<()> {
+        let folder = self.journal_folder(request_id);
+        if !folder.join(LINKS).exists() {
+            return fs::remove_dir_all(folder);
+        }
+        fs::create_dir_all(self.spent_folder())?;
+        let spent = self.spent_folder().join(request_id.to_string());
+        fs::rename(folder, &spent)?;
+        std::thread::Builder::new().spawn(|| fs::remove_dir_all(spent)).map(drop)
     }
 
     /// Takes out of a change each folder of dependencies that cannot come back whole, and records
@@ -300,6 +312,10 @@ impl Store {
 
     /// Takes in the journals of executors that were killed, and of those that never wrote one.
     pub(in crate::undo) fn sweep_journals(&self, now: SystemTime) -> Result<()> {
+        // What a crash has left there. Whatever resists is tried again at the next sweep.
+        for spent in fs::read_dir(self.spent_folder()).into_iter().flatten().flatten() {
+            let _ = fs::remove_dir_all(spent.path());
+        }
         for (request_id, folder) in self.journals() {
             let _alone = self.settling(request_id);
             let is_before = |time, found: io::Result<fs::Metadata>| {

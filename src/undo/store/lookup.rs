@@ -50,7 +50,10 @@ impl Lookup {
         Ok(self.read_with_notes(name)?.0)
     }
 
-    pub(crate) fn read_with_notes<T: DeserializeOwned>(&mut self, name: Name) -> Result<(T, Notes)> {
+    pub(crate) fn read_with_notes<T: DeserializeOwned>(
+        &mut self,
+        name: Name,
+    ) -> Result<(T, Notes)> {
         let snapshot = Snapshot::decode(&read_all(&self.folder.snapshot(name))?)?;
         self.take_in(&snapshot.header.objects, &snapshot.contents, snapshot.tail)?;
         Ok((snapshot.body, snapshot.notes))
@@ -168,7 +171,11 @@ impl Lookup {
 
     /// Like [`check`](Self::check), for one of many contents. `objects` remembers which objects
     /// are whole, so that one that holds a thousand files is read once.
-    pub(crate) fn check_among(&self, digest: &Digest, objects: &mut HashMap<Digest, bool>) -> Result<()> {
+    pub(crate) fn check_among(
+        &self,
+        digest: &Digest,
+        objects: &mut HashMap<Digest, bool>,
+    ) -> Result<()> {
         let is_whole = |piece: &Piece| match &piece.source {
             Source::Object(object) => {
                 *objects.entry(*object).or_insert_with(|| self.folder.has_whole(object))

@@ -197,6 +197,11 @@ impl Store {
         self.folder.journal(request_id)
     }
 
+    /// Where a journal lies that has been taken in, while it is being removed.
+    pub(super) fn spent_folder(&self) -> PathBuf {
+        self.folder.journals().with_file_name("spent")
+    }
+
     /// The requests that have a journal, with its folder.
     pub(super) fn journals(&self) -> impl Iterator<Item = (RequestId, PathBuf)> + use<> {
         let entries = fs::read_dir(self.folder.journals()).into_iter().flatten().flatten();
