@@ -35,5 +35,6 @@ pub(crate) use effect::{Authority, Effect, Held, HeldVerdict};
 pub(crate) use launch::{Confined, Plan, kill_descendants};
 pub(crate) use news::News;
 pub(crate) use peers::SenderGroup;
-pub(crate) use probe::{Support, Unsupported, probe};
+pub use probe::probe;
+pub(crate) use probe::{Support, Unsupported};
 pub(crate) use spawn::Executable;
