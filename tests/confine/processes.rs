@@ -93,8 +93,10 @@ fn a_process_left_behind_stays_confined_and_its_changes_are_undone() {
     let request_id = scene.approver.next_pending();
     scene.approver.deny(&request_id);
     assert_eq!(scene.line("late"), "EACCES");
-    assert_eq!(scene.undo()["status"], "undone");
+    // What changed after the command's end may be the person's, so that takes a yes.
+    assert_eq!(scene.undo()["status"], "partial");
     assert!(!is_alive(ran.output.parse().unwrap()));
+    assert_eq!(scene.undo_with_yes(&[]).0, "undone");
     assert_eq!(scene.sandbox.read("late"), None);
 }
 
@@ -111,7 +113,8 @@ fn a_first_change_after_the_commands_end_is_undone_though_nobody_reports_it() {
     let pids: Vec<u32> = ran.output.split(' ').map(|pid| pid.parse().unwrap()).collect();
     pids.iter().for_each(|pid| send_signal(*pid, Signal::SIGKILL));
     eventually("both to end", || (!pids.iter().any(|pid| is_alive(*pid))).then_some(()));
-    scene.plain("myclaw undo --yes");
+    // The kill has cut the journal off, so undo cannot know that it holds everything.
+    assert_eq!(scene.undo_with_yes(&[]).0, "partial");
     assert_eq!(scene.line("kept"), "before");
 }
 
