@@ -13,7 +13,7 @@ use crate::platform::files::birth;
 use crate::policy::Generated;
 
 /// A name that is common for other things too. It counts only beside a file of its tool, and only
-/// if the folder is empty or holds a sign of a build, which then serves as its marker.
+/// if the folder holds a sign of a build, which then serves as its marker.
 struct CommonName {
     name: &'static str,
     build_files: &'static str,
@@ -148,12 +148,8 @@ fn by_name(folder: &RawPath) -> Option<(Generated, RawPath)> {
     };
     common.build_files.split(' ').find(|file| folder.as_path().with_file_name(file).is_file())?;
     let signs = common.signs.split(' ').map(|sign| folder.join(sign.as_bytes()));
-    let first_sign = signs.filter_map(|sign| Some((born(&sign)?, sign))).min();
-    let is_empty = || match folder.as_path().read_dir() {
-        Ok(mut entries) => entries.next().is_none(),
-        Err(cause) => cause.kind() == std::io::ErrorKind::NotFound,
-    };
-    Some((kind, first_sign.map(|(_, sign)| sign).or_else(|| is_empty().then(|| folder.clone()))?))
+    let (_, first_sign) = signs.filter_map(|sign| Some((born(&sign)?, sign))).min()?;
+    Some((kind, first_sign))
 }
 
 /// When something was made, or last written where the file system does not say.

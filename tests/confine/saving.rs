@@ -169,6 +169,12 @@ fn a_commit_that_a_person_makes_while_the_command_runs_stays() {
 }
 
 #[test]
+fn a_new_folder_goes_although_it_is_named_like_output() {
+    let script = "mkdir copy; cd copy; touch Cargo.toml; mkdir target; echo x > target/list.csv";
+    Scene::new().assert_comes_back(|scene| scene.script(true, script));
+}
+
+#[test]
 fn a_new_environment_goes_whole_although_it_was_first_marked_as_a_cache() {
     let script = "mkdir env; cd env; touch CACHEDIR.TAG; mkdir bin; touch bin/python pyvenv.cfg";
     Scene::new().assert_comes_back(|scene| scene.script(true, script));
