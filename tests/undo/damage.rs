@@ -186,6 +186,17 @@ fn a_file_that_an_unconfined_script_moved_in_from_a_place_with_no_copy_stays() {
 }
 
 #[test]
+fn a_file_from_a_place_with_no_copy_stays_where_a_confined_command_moved_it_next() {
+    let mut scene = Scene::new();
+    scene.sh("echo the only copy > ~/report; touch -d yesterday ~/report");
+    scene.sandbox.write("fetch.sh", "mv ~/report .");
+    scene.command("sh fetch.sh", json!({ "trace_id": TRACE }));
+    scene.confined(TRACE, "mv report filed");
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "and be the only copy");
+    assert_eq!(scene.sandbox.read("filed").unwrap(), "the only copy\n");
+}
+
+#[test]
 fn a_moved_file_stays_while_its_old_name_holds_the_persons_work() {
     for script in ["mv a a.bak; echo new > a", "mv a a.bak; sed -i s/$/er/ a.bak"] {
         let mut scene = Scene::new();

@@ -1,6 +1,6 @@
 //! Undo never removes the only copy of something that existed before.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
 use super::links::{Link, Links, is_among, renamed};
@@ -28,6 +28,21 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
                 is_older(modified(file)) && file.digest.is_none_or(|it| !contents.contains(&it))
             })
     };
+    // What has arrived stays the only copy wherever a later command moves it.
+    let has_arrival = |own: &[Link<'_>]| {
+        // Where an action's end is unknown, the next one has seen what it left.
+        own.windows(2).any(|pair| {
+            pair[0].before.and_then(Node::file).is_some_and(|file| has_arrived(&pair[1], file))
+        })
+    };
+    let arrivals = links.iter().filter(|(_, own)| has_arrival(own));
+    let mut arrived: BTreeSet<_> = arrivals.map(|(path, _)| path.clone()).collect();
+    let mut moved_on = BTreeSet::new();
+    for (from, to) in basis.moves() {
+        let names: Vec<_> = arrived.iter().filter_map(|path| renamed(path, from, to)).collect();
+        arrived.extend(names.iter().cloned());
+        moved_on.extend(names);
+    }
     // A journal saves both ends of a move, and tools move their downloads among dependencies.
     let mut explained = basis.dependencies();
     explained.extend(basis.moves().map(|(_, to)| to.clone()));
@@ -37,7 +52,7 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
         let is_git_state = step.to.is_some() && repositories.part(&step.path).is_some();
         let now = step.displaced().filter(|_| !is_git_state)?;
         if is_among(&step.path, &explained) {
-            return None;
+            return moved_on.contains(&step.path).then_some(Why::MovedIn);
         }
         let made = || step.path.as_path().symlink_metadata().ok()?.created().ok();
         let is_old = now.links == 1 && !inodes.contains(&now.inode) && made().is_some_and(is_older);
