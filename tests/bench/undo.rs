@@ -232,6 +232,6 @@ fn large_file(report: &mut Report) {
     };
     let (small, large) = (peak(1), peak(256));
     let what = "more memory to save and restore 256 MiB than 1 MiB";
-    report.figure(what, large - small, "MB", Target::AtMost(16.0));
+    report.figure(what, large - small, "MB", Target::AtMost(4.0));
     report.note(format_args!("the daemon's peak is {large:.1} MB against {small:.1} MB"));
 }
