@@ -35,7 +35,7 @@ words! {
 /// What a confined command may reach beyond its project, scratch space and the caches.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Allowance {
+pub struct ExtraReach {
     /// Servers that it may connect to, each as `host:port`.
     pub hosts: Vec<String>,
     /// Variables of the user's own environment that may name more, such as a registry's mirror.
@@ -48,7 +48,7 @@ pub struct Allowance {
     pub reads_env_files: bool,
 }
 
-impl Allowance {
+impl ExtraReach {
     /// Whether it adds nothing.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()

@@ -266,8 +266,9 @@ pub struct RequestDetails {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confinement: Option<super::Confinement>,
     /// What a confined command may reach besides its project.
-    #[serde(skip_serializing_if = "super::Allowance::is_empty")]
-    pub allowance: super::Allowance,
+    #[serde(skip_serializing_if = "super::ExtraReach::is_empty")]
+    #[serde(rename = "allowance")]
+    pub extra_reach: super::ExtraReach,
     /// For a held effect, the command that tried it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_command: Option<String>,

@@ -128,7 +128,7 @@ fn launch(
     let restraints = Restraints {
         rules: restrict::command_rules(&bounds)?,
         filter: filter::compile(&syscalls, landlocked),
-        environment: restrict::environment(bounds.reach),
+        environment: super::environment::variables(bounds.reach),
         mask,
     };
     let reporter = Reporter(Mutex::new(caller.try_clone()?));

@@ -10,6 +10,7 @@ mod call;
 mod caller;
 mod diff;
 mod effect;
+mod environment;
 mod filter;
 mod git;
 mod launch;

@@ -1,7 +1,5 @@
-//! What a process gives up before the command runs: rights, descriptors and variables.
+//! What a process gives up before the command runs: rights and descriptors.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
@@ -16,20 +14,7 @@ use rustix::thread::{CapabilitySet, UnshareFlags};
 
 use super::bounds::{Act, Bounds, Ruling};
 use super::open::PLAIN_DEVICES;
-use super::proxy;
-use crate::approval::{Host, Reach};
-
-/// Ways to the person's terminal, to myclaw, and round the proxy.
-const DROPPED_VARIABLES: [&str; 4] = ["TMUX", "MYCLAW_SOCKET", "all_proxy", "ALL_PROXY"];
-
-/// Update checks go to a package registry, which is no telemetry host, so they are turned off here.
-const OPT_OUTS: [(&str, &str); 5] = [
-    ("npm_config_update_notifier", "false"),
-    ("NO_UPDATE_NOTIFIER", "1"),
-    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
-    ("CHECKPOINT_DISABLE", "1"),
-    ("DO_NOT_TRACK", "1"),
-];
+use crate::approval::Reach;
 
 /// What root keeps: the rights over files that unpacking an archive takes, and low ports.
 const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
@@ -102,7 +87,7 @@ pub(super) fn command_rules(bounds: &Bounds) -> io::Result<RulesetCreated> {
     allow_around(&mut rules, Path::new("/"), &hidden)?;
 
     let devices = PLAIN_DEVICES.iter().chain(&["/dev/tty", "/dev/shm"]).map(PathBuf::from);
-    let allowed = bounds.allowance.reads.iter().chain(&bounds.allowance.writes).cloned();
+    let allowed = bounds.extra_reach.reads.iter().chain(&bounds.extra_reach.writes).cloned();
     for path in devices.chain(allowed.filter(|path| bounds.judge(Act::Read(path)) == Ruling::Free))
     {
         if let Ok(handle) = openat(CWD, path, HANDLE, Mode::empty()) {
@@ -146,24 +131,6 @@ fn allow_around(rules: &mut RulesetCreated, folder: &Path, hidden: &[PathBuf]) -
         }
     }
     Ok(())
-}
-
-/// The command's variables.
-pub(super) fn environment(reach: Reach) -> BTreeMap<OsString, OsString> {
-    let is_dropped = |name: &str| {
-        let of_hosts = Host::ALL.iter().flat_map(|host| host.facts().secret_variables);
-        DROPPED_VARIABLES.iter().chain(of_hosts).any(|entry| match entry.strip_suffix('*') {
-            Some(start) => name.starts_with(start),
-            None => name == *entry,
-        })
-    };
-    let opt_outs = OPT_OUTS.into_iter().map(|(name, value)| (name.into(), value.into()));
-    let own = std::env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_dropped));
-    let proxy = proxy::variables().map(|(name, value)| (name.into(), value.into()));
-    // `git status` would try to refresh its index.
-    let git = (reach == Reach::ReadOnly).then(|| ("GIT_OPTIONAL_LOCKS".into(), "0".into()));
-    // Of two with one name, the later one counts.
-    opt_outs.chain(own).chain(proxy).chain(git).collect()
 }
 
 /// Keeps every descriptor past the standard three from the command, but for pipes, which a shell's

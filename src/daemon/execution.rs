@@ -72,7 +72,7 @@ async fn redeem(
             journal: (reach == Reach::Project)
                 .then(|| undo::journal_plan(daemon, &request, &details))
                 .transpose()?,
-            allowance: details.allowance.clone(),
+            extra_reach: details.extra_reach.clone(),
             reach,
             targets: details.targets.iter().flat_map(places).collect(),
             protect: details.protect.iter().flat_map(places).map(|(path, _)| path).collect(),

@@ -31,7 +31,7 @@ pub(super) struct Sockets(Vec<Socket>);
 
 struct Socket {
     path: PathBuf,
-    allowance: Arc<Allowance>,
+    quota: Arc<Quota>,
     listener: UnixListener,
     /// The device and inode of its file, which no other file can have while it is bound.
     file: Option<(u64, u64)>,
@@ -40,7 +40,7 @@ struct Socket {
 
 /// What the connections of one socket share. Each socket has its own, so that a guest cannot use up
 /// what the owner's agents need, nor an agent what an approver needs.
-struct Allowance {
+struct Quota {
     role: Role,
     connections: Arc<Semaphore>,
     intake: Intake,
@@ -90,14 +90,14 @@ impl Socket {
     fn bind(role: Role, path: PathBuf) -> anyhow::Result<Self> {
         let listener = bind(&path, &role)?;
         let connections = Arc::new(Semaphore::new(connections_max(&role)));
-        let allowance = Arc::new(Allowance { role, connections, intake: Intake::new() });
-        Ok(Self { file: identity(&path), path, allowance, listener, accepting: None })
+        let quota = Arc::new(Quota { role, connections, intake: Intake::new() });
+        Ok(Self { file: identity(&path), path, quota, listener, accepting: None })
     }
 
     fn accept(&mut self, daemon: DaemonHandle) -> std::io::Result<()> {
         self.listener.set_nonblocking(true)?;
         let listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
-        let task = tokio::spawn(accept(listener, self.allowance.clone(), daemon.clone()));
+        let task = tokio::spawn(accept(listener, self.quota.clone(), daemon.clone()));
         self.accepting = Some((daemon, task.abort_handle()));
         Ok(())
     }
@@ -107,7 +107,7 @@ impl Socket {
     }
 
     fn replace(&mut self) -> anyhow::Result<()> {
-        self.listener = bind(&self.path, &self.allowance.role)?;
+        self.listener = bind(&self.path, &self.quota.role)?;
         self.file = identity(&self.path);
         tracing::warn!(socket = %self.path.display(), "a socket was deleted, and is made again");
         if let Some((daemon, task)) = self.accepting.take() {
@@ -164,12 +164,8 @@ fn bind(path: &Path, role: &Role) -> anyhow::Result<UnixListener> {
     Ok(listener)
 }
 
-async fn accept(
-    listener: tokio::net::UnixListener,
-    allowance: Arc<Allowance>,
-    daemon: DaemonHandle,
-) {
-    let role = &allowance.role;
+async fn accept(listener: tokio::net::UnixListener, quota: Arc<Quota>, daemon: DaemonHandle) {
+    let role = &quota.role;
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_BACKOFF).await;
@@ -185,10 +181,10 @@ async fn accept(
                     "this socket is its owner's: ask them for a guest socket",
                 ),
             );
-        } else if let Ok(place) = allowance.connections.clone().try_acquire_owned() {
-            let (role, allowance, daemon) = (role.clone(), allowance.clone(), daemon.clone());
+        } else if let Ok(place) = quota.connections.clone().try_acquire_owned() {
+            let (role, quota, daemon) = (role.clone(), quota.clone(), daemon.clone());
             tokio::spawn(async move {
-                connection::serve(stream, role, peer, &allowance.intake, daemon).await;
+                connection::serve(stream, role, peer, &quota.intake, daemon).await;
                 drop(place);
             });
         } else {

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use super::allowance::add_new;
 use super::disk::Disk;
 use super::effects::{CLASSES_MAX, Effects, Found, NOT_UNDERSTOOD, Weight};
+use super::extra_reach::add_new;
 use super::forbidden::ENTRIES_MAX;
 use super::judgement::Target;
 use super::resolve::Resolved;
@@ -167,7 +167,7 @@ impl<'a> Analysis<'a> {
         self.policy.disk
     }
 
-    /// Takes one directory entry from the allowance, if any is left.
+    /// Takes one directory entry from what may be looked at, if any is left.
     pub(super) fn spend_entry(&mut self) -> bool {
         self.entries_left = self.entries_left.saturating_sub(1);
         self.entries_left > 0

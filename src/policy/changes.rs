@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::allowance::add_new;
 use super::analysis::Analysis;
 use super::build_files::{defines_build, runs_unconfined};
 use super::effects::{Found, Weight};
+use super::extra_reach::add_new;
 use super::judgement::Target;
 use super::resolve::{Resolved, tidy};
 use crate::approval::{Change, EffectClass};

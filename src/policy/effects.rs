@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Annotation;
 use super::judgement::Target;
 use super::resolve::Resolved;
-use crate::approval::{Allowance, EffectClass, Invocation, Reversibility, Risk};
+use crate::approval::{EffectClass, ExtraReach, Invocation, Reversibility, Risk};
 
 pub(super) const CLASSES_MAX: usize = 16;
 
@@ -82,9 +82,9 @@ pub struct Effects {
     /// The first git hook that would fire.
     pub(super) git_hook: Option<PathBuf>,
     /// The servers and credential files that the card names.
-    pub(super) shown: Allowance,
+    pub(super) shown: ExtraReach,
     /// Those, and what the rules of its programs allow.
-    pub(super) allowance: Allowance,
+    pub(super) extra_reach: ExtraReach,
     /// The project's root. The home folder and `/` are no project.
     pub(super) project: Option<PathBuf>,
     /// The classes that are too wide for a batch.

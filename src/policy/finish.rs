@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
-use super::allowance::{Allowance, add_new};
 use super::analysis::Analysis;
 use super::effects::{Effects, Weight};
+use super::extra_reach::{ExtraReach, add_new};
 use super::pattern::is_listed;
 use crate::approval::{Change, Class, EffectClass};
 
@@ -37,7 +37,7 @@ impl Analysis<'_> {
                 .cloned(),
             too_wide: too_wide.cloned().collect(),
             git_hook: self.git_hooks.iter().find_map(|(cwd, names)| policy.git_hook(cwd, names)),
-            allowance: self.allowance(),
+            extra_reach: self.extra_reach(),
             project: self.is_in_project(&self.project).then(|| self.project.clone()),
             without_kernel,
             ..self.effects
@@ -45,18 +45,18 @@ impl Analysis<'_> {
     }
 
     /// What a rule allows its program is not open to inline code or an unknown program beside it.
-    fn allowance(&self) -> Allowance {
-        let mut allowance = self.effects.shown.clone();
+    fn extra_reach(&self) -> ExtraReach {
+        let mut extra_reach = self.effects.shown.clone();
         for allow in &self.allowed {
-            let by_rule = self.policy.allowance(allow);
+            let by_rule = self.policy.extra_reach(allow);
             match self.effects.is_opaque && !allow.is_open_to_any_code {
-                true => add_new(&mut allowance.writes, by_rule.writes),
-                false => allowance.add(by_rule),
+                true => add_new(&mut extra_reach.writes, by_rule.writes),
+                false => extra_reach.add(by_rule),
             }
         }
-        Allowance {
+        ExtraReach {
             reads_env_files: self.effects.agent_code.is_some() && !self.effects.is_opaque,
-            ..allowance
+            ..extra_reach
         }
     }
 

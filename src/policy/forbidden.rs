@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Places;
-use super::allowance::add_new;
 use super::build_files::runs_unconfined;
 use super::config::PolicyError;
 use super::disk::Disk;
+use super::extra_reach::add_new;
 use super::guarded::{
     Guard, NOT_SECRET_NAMES, NOT_SYSTEM, SECRET_NAMES, SYSTEM, SYSTEM_SECRETS, hook_files,
     is_secret, is_work_folder, may_be_guarded, named,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::allowance::Allowance;
+use super::extra_reach::ExtraReach;
 use crate::approval::{Change, EffectClass, Invocation, Reach, Reversibility, Risk};
 
 crate::words! {
@@ -51,7 +51,7 @@ pub struct Judgement {
     /// How far a command can go. `None` for other tools, and inside a host's own sandbox.
     pub reach: Option<Reach>,
     /// What a confined command may reach besides.
-    pub allowance: Allowance,
+    pub extra_reach: ExtraReach,
     /// The programs that have an effect, in order.
     pub invocations: Vec<Invocation>,
     /// `shell_run:<name>` and `shell_run:<name>_<subcommand>` of every program that runs, read-only

@@ -5,7 +5,6 @@
 //! within bounds, to follow links, expand globs and see what a folder holds.
 #![forbid(unsafe_code)]
 
-mod allowance;
 mod analysis;
 mod build_files;
 mod call;
@@ -15,6 +14,7 @@ mod context;
 mod disk;
 mod effects;
 mod examples;
+mod extra_reach;
 mod finish;
 mod forbidden;
 mod generated;
@@ -35,11 +35,11 @@ mod weigh;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-pub use allowance::{Allowance, is_telemetry};
 pub use call::{Annotation, JudgedAs, Tool};
 pub use config::{PolicyConfig, PolicyError};
 pub use context::{Context, Dialect};
 pub use effects::Effects;
+pub use extra_reach::{ExtraReach, is_telemetry};
 pub use generated::{Generated, ToolCache};
 pub use guarded::{Guard, is_env_file, leads_to_guarded};
 pub use judgement::{Judgement, Target, Verdict};

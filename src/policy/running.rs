@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Generated, Guard, Policy, Project, allowance, build_files, pattern};
+use super::{Generated, Guard, Policy, Project, build_files, extra_reach, pattern};
 
 /// The system folders that people keep projects in.
 const PROJECT_PLACES: &[&str] = &["/opt", "/var/www", "/usr/src", "/usr/local/src", "/root"];
@@ -71,7 +71,7 @@ impl Policy {
                 [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
             let folders = folders.iter().filter_map(|folder| self.resolve(folder, folder).ok());
             let mut scratch = Vec::new();
-            allowance::add_new(&mut scratch, folders.map(|folder| folder.real));
+            extra_reach::add_new(&mut scratch, folders.map(|folder| folder.real));
             scratch.retain(|folder| !self.forbidden.is_system(folder));
             scratch
         })

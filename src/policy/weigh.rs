@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::Annotation;
 use super::effects::{CLASSES_MAX, Effects, Found, NOT_UNDERSTOOD, Weight};
 use super::judgement::{Judgement, Verdict};
-use crate::approval::{Allowance, Confinement, EffectClass, Reach, Reversibility, Risk};
+use crate::approval::{Confinement, EffectClass, ExtraReach, Reach, Reversibility, Risk};
 
 const REASONS_SHOWN: usize = 3;
 
@@ -62,7 +62,7 @@ impl Effects {
             stays_in_project: self.stays_in_project
                 && self.no_batch.is_none()
                 && self.git_hook.is_none(),
-            allowance: if is_confined { self.allowance } else { Allowance::default() },
+            extra_reach: if is_confined { self.extra_reach } else { ExtraReach::default() },
             no_batch: self.no_batch.filter(|_| verdict != Verdict::Pass),
             globbed: self.globbed && !self.targets.is_empty(),
             classes: self.classes.into_keys().collect(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Standing, methods};
-use crate::approval::{Allowance, Change, Channel, Reach, RequestId, Sender, TraceId};
+use crate::approval::{Change, Channel, ExtraReach, Reach, RequestId, Sender, TraceId};
 use crate::undo::JournalPlan;
 
 methods! {
@@ -45,7 +45,8 @@ pub struct Grant {
     /// The protected folders that its card showed, resolved.
     pub protect: Vec<PathBuf>,
     /// What the rules of its programs add.
-    pub allowance: Allowance,
+    #[serde(rename = "allowance")]
+    pub extra_reach: ExtraReach,
     /// Where its changes are saved, if its reach is the project.
     pub journal: Option<JournalPlan>,
 }

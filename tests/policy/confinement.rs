@@ -5,7 +5,7 @@ use std::path::Path;
 use myclaw::approval::Confinement::{self, HostSandbox, Kernel, Off, Unavailable};
 use myclaw::approval::{Reach, Reversibility};
 use myclaw::policy::{
-    Allowance, Context, Guard, Places, Policy, PolicyConfig, is_env_file, is_telemetry,
+    Context, ExtraReach, Guard, Places, Policy, PolicyConfig, is_env_file, is_telemetry,
     leads_to_guarded,
 };
 use serde_json::json;
@@ -191,16 +191,16 @@ fn where_nothing_confines_the_agents_code_gets_a_card_unless_that_is_chosen() {
 fn an_installer_is_allowed_its_registry_and_inline_code_is_not() {
     let world = world(Kernel);
     world.write("~/.npmrc", "registry=http://127.0.0.1:4873/\r\n# registry=https://old.example\nhttps-proxy=http://proxy.example:3128\n");
-    let allowance = world.command("npm ci").allowance;
-    assert_eq!(allowance.reads, [world.path("~/.npmrc")]);
+    let extra_reach = world.command("npm ci").extra_reach;
+    assert_eq!(extra_reach.reads, [world.path("~/.npmrc")]);
     let mirror = |name: &str| (name == "npm_config_registry").then(|| "https://m.example".into());
-    let hosts = allowance.all_hosts(mirror);
+    let hosts = extra_reach.all_hosts(mirror);
     for host in ["registry.npmjs.org:443", "127.0.0.1:4873", "m.example:443"] {
         assert!(hosts.contains(&host.to_owned()), "{host}: {hosts:?}");
     }
     assert!(!hosts.iter().any(|host| host.starts_with("old.") || host.starts_with("proxy.")));
-    assert_eq!(world.command("npm ci; node -e 1").allowance, Allowance::default());
-    assert_eq!(world.command("curl https://a.example/x").allowance.hosts, ["a.example:443"]);
+    assert_eq!(world.command("npm ci; node -e 1").extra_reach, ExtraReach::default());
+    assert_eq!(world.command("curl https://a.example/x").extra_reach.hosts, ["a.example:443"]);
 }
 
 #[test]
@@ -213,10 +213,10 @@ fn only_builds_tests_and_scripts_may_read_the_env_files() {
         ("make; frob", false),
         ("rm a", false),
     ] {
-        assert_eq!(world.command(command).allowance.reads_env_files, may, "{command}");
+        assert_eq!(world.command(command).extra_reach.reads_env_files, may, "{command}");
     }
-    assert_eq!(world.command("cat .env").allowance.reads, [world.path(".env")]);
-    assert!(world.command("cat ~/.ssh/id_rsa").allowance.reads.is_empty());
+    assert_eq!(world.command("cat .env").extra_reach.reads, [world.path(".env")]);
+    assert!(world.command("cat ~/.ssh/id_rsa").extra_reach.reads.is_empty());
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn a_rule_adds_its_host_to_a_known_program_and_keeps_every_guard() {
     let settings = "effect = 'change'\nallow.hosts = 'db.example:5432'";
     let psql = program("psql", &format!("{settings}\nexamples.batch = ['psql']"));
     let world = confined(&(psql + &program("make", settings)));
-    let hosts = |command| world.command(command).allowance.hosts;
+    let hosts = |command| world.command(command).extra_reach.hosts;
     assert_eq!(hosts("psql -c 'select 1'"), ["db.example:5432"]);
     assert_eq!(hosts("make test"), ["db.example:5432"]);
     assert!(hosts("make test; python -c 1").is_empty() && hosts("mysql").is_empty());
@@ -185,7 +185,7 @@ fn no_rule_opens_credentials_or_guarded_files() {
     let world =
         confined(&allowing("reads = '~/key ~/other/.env'\nallow.writes = '~/out ~/project'"));
     world.link("~/key", ".ssh/id_rsa");
-    let allowance = world.command("make").allowance;
-    assert_eq!(allowance.reads, [world.path("~/other/.env")]);
-    assert_eq!(allowance.writes, [world.path("~/out")]);
+    let extra_reach = world.command("make").extra_reach;
+    assert_eq!(extra_reach.reads, [world.path("~/other/.env")]);
+    assert_eq!(extra_reach.writes, [world.path("~/out")]);
 }

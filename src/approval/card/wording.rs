@@ -49,7 +49,7 @@ fn confined(details: &RequestDetails, facts: &Facts) -> String {
         (None, false) if details.project.is_some() && facts.folders.home.is_none() => "the project",
         (None, false) => "temporary files",
     };
-    let hosts = match details.allowance.hosts.join(", ") {
+    let hosts = match details.extra_reach.hosts.join(", ") {
         none if none.is_empty() => none,
         hosts => format!(" and {hosts}"),
     };

@@ -214,7 +214,7 @@ fn explain(policy: &Policy, judgement: &Judgement) -> io::Result<()> {
         row("risk", vec![judgement.risk.to_string()])?;
     }
     row("reach", Vec::from_iter(judgement.reach.map(|reach| reach.to_string())))?;
-    row("may connect", judgement.allowance.hosts.clone())?;
+    row("may connect", judgement.extra_reach.hosts.clone())?;
     row("programs", names(&judgement.programs))?;
     row("notes", judgement.notes.clone())
 }

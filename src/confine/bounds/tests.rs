@@ -10,13 +10,13 @@ fn bounds(reach: Reach, targets: &[(&str, Change)], never: &[&str]) -> Bounds {
     };
     let never = never.iter().map(|pattern| (*pattern).to_owned()).collect();
     let policy = Policy::new(&PolicyConfig { never, ..PolicyConfig::default() }, places).unwrap();
-    let allowance = Allowance {
+    let extra_reach = ExtraReach {
         hosts: vec!["registry.test:443".into(), "localhost:4873".into()],
         reads: vec![path("~/.npmrc"), path("/nowhere/state/keys")],
-        ..Allowance::default()
+        ..ExtraReach::default()
     };
     let targets = targets.iter().map(|(target, change)| (path(target), *change)).collect();
-    let mut bounds = Bounds::new(policy, reach, &path(""), targets, allowance);
+    let mut bounds = Bounds::new(policy, reach, &path(""), targets, extra_reach);
     bounds.project.git_folders = vec![path(".git")];
     bounds
 }
@@ -105,7 +105,7 @@ fn a_card_adds_what_it_showed_and_no_guarded_file_below_that() {
 }
 
 #[test]
-fn reads_and_connections_go_by_the_allowance_and_the_never_list() {
+fn reads_and_connections_go_by_the_extra_reach_and_the_never_list() {
     let bounds = bounds(Reach::Project, &[], &["fs_read:~/private/*", "net_connect:localhost:*"]);
     for (text, expected) in [
         ("/usr/lib/libc.so", "free"),

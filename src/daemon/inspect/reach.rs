@@ -10,7 +10,7 @@ impl Inspection<'_> {
     /// Lets the project's batch cover what the kernel keeps inside. `unfound` are classes that
     /// the requester claims beyond the judgement, which still need batches of their own.
     pub(super) fn adopt_batch_classes(&mut self, judgement: &Judgement, unfound: Vec<Class>) {
-        self.details.allowance = judgement.allowance.clone();
+        self.details.extra_reach = judgement.extra_reach.clone();
         if judgement.batch_classes.iter().any(EffectClass::is_confined) {
             let resolve = |class| self.policy.resolve_class(class, Path::new("/"));
             self.request.found.batch_classes =

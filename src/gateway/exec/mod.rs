@@ -19,7 +19,7 @@ use crate::client::{Client, Side, Start, is_guest};
 use crate::config::Config;
 use crate::confine::{self, Bounds, Executable, Plan, SenderGroup};
 use crate::home::Home;
-use crate::policy::{Allowance, Policy};
+use crate::policy::{ExtraReach, Policy};
 use crate::protocol::{FinishParams, Grant, RedeemParams};
 use crate::text::output::complain;
 use crate::text::{escape, mask};
@@ -40,14 +40,16 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    fn into_command(self, allowance: &mut Allowance, policy: &Policy) -> Executable {
+    fn into_command(self, extra_reach: &mut ExtraReach, policy: &Policy) -> Executable {
         let real = |path: &PathBuf| Some(policy.resolve(path, Path::new("/")).ok()?.real);
         // The frame's files lie where commands can write, so a link there must lead nowhere else.
         let is_link = |path: &&PathBuf| path.is_symlink();
-        allowance
+        extra_reach
             .writes
             .extend(self.writable.iter().filter(|path| !is_link(path)).filter_map(real));
-        allowance.reads.extend(self.readable.iter().filter(|path| !is_link(path)).filter_map(real));
+        extra_reach
+            .reads
+            .extend(self.readable.iter().filter(|path| !is_link(path)).filter_map(real));
         self.shell
     }
 }
@@ -63,7 +65,7 @@ pub(crate) fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<
     let prepare = || {
         check_folder(&grant.cwd)?;
         let policy = policy?;
-        let command = job.into_command(&mut grant.allowance, &policy);
+        let command = job.into_command(&mut grant.extra_reach, &policy);
         anyhow::Ok((command, plan(home, &grant, policy)?))
     };
     let (command, plan) = prepare().inspect_err(|_| {
@@ -96,11 +98,11 @@ fn check_folder(shown: &Path) -> anyhow::Result<()> {
 
 /// Runs a command that passes. It needs no daemon, and what would be held is refused.
 pub(crate) fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result<ExitCode> {
-    let mut allowance = Allowance::default();
-    let command = job.into_command(&mut allowance, &policy);
+    let mut extra_reach = ExtraReach::default();
+    let command = job.into_command(&mut extra_reach, &policy);
     let plan = Plan {
         support: confine::probe()?,
-        bounds: Bounds::new(policy, Reach::ReadOnly, project, Vec::new(), allowance),
+        bounds: Bounds::new(policy, Reach::ReadOnly, project, Vec::new(), extra_reach),
         journal: None,
         group: None,
         authority: Box::new(Nobody),
@@ -127,7 +129,13 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
     };
     Ok(Some(Plan {
         support,
-        bounds: Bounds::new(policy, grant.reach, &grant.project, targets, grant.allowance.clone()),
+        bounds: Bounds::new(
+            policy,
+            grant.reach,
+            &grant.project,
+            targets,
+            grant.extra_reach.clone(),
+        ),
         journal: grant.journal.clone(),
         group: (grant.reach == Reach::Project).then_some(group),
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),

@@ -31,7 +31,7 @@ pub(super) use table::built_in_rules;
 pub(super) use table::find as rule_of;
 
 use super::Invocation;
-use super::allowance::add_new;
+use super::extra_reach::add_new;
 use super::rule::{Allow, Effect, Operands, ProgramRule};
 use super::shell::{Arg, Known, Shell, Stream};
 use crate::approval::Change;

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::subcommand::Subcommand;
 use super::{CommandLine, Run, options, table};
 use crate::policy::Policy;
-use crate::policy::allowance::add_new;
+use crate::policy::extra_reach::add_new;
 use crate::policy::resolve::expand_home;
 use crate::policy::rule::{Allow, Effect, Options, ProgramRule};
 use crate::policy::shell::{Arg, Shell};

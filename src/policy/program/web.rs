@@ -2,8 +2,8 @@
 
 use super::Run;
 use crate::approval::Change;
-use crate::policy::allowance::{add_new, server_of};
 use crate::policy::effects::Weight;
+use crate::policy::extra_reach::{add_new, server_of};
 use crate::policy::rule::{Effect, Operands};
 use crate::policy::shell::{Arg, Shell};
 use crate::policy::tool::host_of;

@@ -287,7 +287,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     }
 
     /// Records a change to files that cannot be named beforehand. It runs no code of the agent's, so
-    /// it takes no allowance away from the rest of the command.
+    /// it takes no extra reach away from the rest of the command.
     pub(super) fn changes_unseen(&mut self, class: &str, why: String) {
         let was_opaque = self.analysis.effects.is_opaque;
         self.analysis.local_effect(class, Weight::UNKNOWN, why);

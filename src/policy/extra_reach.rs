@@ -6,9 +6,9 @@ use super::Policy;
 use super::pattern::is_listed;
 use super::resolve::expand_home;
 use super::rule::{Allow, Registry};
-pub use crate::approval::Allowance;
+pub use crate::approval::ExtraReach;
 
-impl Allowance {
+impl ExtraReach {
     /// [`Self::hosts`], and those that `variable` finds in the environment that the command starts
     /// with.
     pub fn all_hosts(&self, variable: impl Fn(&str) -> Option<String>) -> Vec<String> {
@@ -176,7 +176,7 @@ impl Policy {
     pub(crate) fn registry_hosts(&self) -> Vec<String> {
         let hosts = |registry: &Registry| {
             let allow = Allow { registry: Some(*registry), ..Allow::default() };
-            self.allowance(&allow).all_hosts(|name| std::env::var(name).ok())
+            self.extra_reach(&allow).all_hosts(|name| std::env::var(name).ok())
         };
         Registry::ALL.iter().flat_map(hosts).collect()
     }
@@ -186,26 +186,26 @@ impl Policy {
     }
 
     /// What a rule's `allow` table comes to on this machine.
-    pub(super) fn allowance(&self, allow: &Allow) -> Allowance {
+    pub(super) fn extra_reach(&self, allow: &Allow) -> ExtraReach {
         let words = |list: &str| Vec::from_iter(list.split_whitespace().map(str::to_owned));
-        let mut allowance = Allowance {
+        let mut extra_reach = ExtraReach {
             hosts: words(&allow.hosts),
             reads: self.paths_in(&allow.reads),
             writes: self.paths_in(&allow.writes),
-            ..Allowance::default()
+            ..ExtraReach::default()
         };
-        let Some(needs) = allow.registry.map(needs) else { return allowance };
-        allowance.hosts.extend(needs.hosts.split_whitespace().map(|host| format!("{host}:443")));
-        allowance.host_variables = words(needs.variables);
+        let Some(needs) = allow.registry.map(needs) else { return extra_reach };
+        extra_reach.hosts.extend(needs.hosts.split_whitespace().map(|host| format!("{host}:443")));
+        extra_reach.host_variables = words(needs.variables);
         for file in self.paths_in(needs.settings) {
             let Some(text) = self.disk.small_text(&file) else { continue };
             let names_mirror = |line: &&str| {
                 !line.starts_with(['#', ';']) && is_listed(line, MIRROR_KEYS) && !names_proxy(line)
             };
             let mirrors = text.lines().map(str::trim).filter(names_mirror).flat_map(servers_in);
-            add_new(&mut allowance.hosts, mirrors);
-            allowance.reads.extend(self.resolve(&file, &self.home).map(|file| file.real));
+            add_new(&mut extra_reach.hosts, mirrors);
+            extra_reach.reads.extend(self.resolve(&file, &self.home).map(|file| file.real));
         }
-        allowance
+        extra_reach
     }
 }

@@ -1,0 +1,191 @@
+//! The one decision of the executor: what becomes of an act of the command. It makes no change and
+//! no system call of its own; what a path means, it asks the policy.
+
+mod changes;
+mod reads;
+mod servers;
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use super::effect::Effect;
+use crate::approval::{Change, Class, Reach};
+use crate::policy::{ExtraReach, Guard, Policy, Project, ToolCache};
+
+/// How a call changes a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Edit {
+    /// Makes a file where there is nothing.
+    NewFile,
+    NewFolder,
+    /// Makes one of a git worktree's pointer files, whose text the supervisor writes.
+    Pointer,
+    /// Makes a symbolic link, or moves one here.
+    Symlink,
+    /// Writes or replaces a file.
+    Content,
+    /// Changes its mode, owner, times or extended attributes.
+    Attributes,
+    /// Removes it, or moves it away.
+    Delete,
+}
+
+/// What a command is about to do. Paths are resolved.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Act<'a> {
+    Read(&'a Path),
+    Change(&'a Path, Edit),
+    /// To a host, by name or address, that none of the sender's commands serves.
+    Connect(&'a str, u16),
+    /// To a Unix socket that none of them serves.
+    Socket(&'a Path),
+}
+
+impl Act<'_> {
+    pub(super) fn effect(self) -> Effect {
+        match self {
+            Self::Read(path) => Effect::Read(path.to_owned()),
+            Self::Change(path, Edit::Delete) => Effect::Delete(path.to_owned()),
+            Self::Change(path, _) => Effect::Write(path.to_owned()),
+            Self::Connect(host, port) => Effect::Connect(format!("{host}:{port}")),
+            Self::Socket(path) => Effect::Socket(path.to_owned()),
+        }
+    }
+}
+
+/// What becomes of an act. The reason for a hold or a refusal continues the words "it is".
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub(super) enum Ruling {
+    /// It goes ahead. If it is a change, it is in scratch space.
+    Free,
+    /// It goes ahead once undo has a copy.
+    Save,
+    /// It waits for an answer.
+    Hold(&'static str),
+    /// It fails, and the model is told.
+    Refuse(&'static str),
+    /// It fails, and the model is told that the command cannot change or reach anything.
+    RefuseAsReadOnly,
+    /// It fails with no word, since the program does without it.
+    RefuseSilently,
+    /// The same, as if there were no such file.
+    Hide,
+}
+
+/// Why an effect on the never list is held: the daemon denies it, and so it is on record.
+const NEVER: &str = "on the never list";
+
+/// Why a command that passed with no card is refused something.
+pub(super) const READ_ONLY: &str =
+    "this command runs read-only, because it looked as if it changed nothing";
+
+/// How far one command can go.
+#[derive(Debug)]
+pub(crate) struct Bounds {
+    pub(super) policy: Policy,
+    pub(super) reach: Reach,
+    pub(super) project: Project,
+    pub(super) extra_reach: ExtraReach,
+    /// What its card showed.
+    targets: Vec<(PathBuf, Change)>,
+    /// What it has made outside the project, with leave.
+    made: Vec<PathBuf>,
+    /// Finding them takes longer than many a command, so that waits for the first change.
+    caches: OnceCell<Vec<PathBuf>>,
+    registries: OnceCell<Vec<String>>,
+}
+
+impl Bounds {
+    /// The bounds of a command in the project at `root`. The `targets` are resolved.
+    pub(crate) fn new(
+        policy: Policy,
+        reach: Reach,
+        root: &Path,
+        targets: Vec<(PathBuf, Change)>,
+        mut extra_reach: ExtraReach,
+    ) -> Self {
+        extra_reach.hosts = extra_reach.all_hosts(|name| std::env::var(name).ok());
+        let (project, caches, registries) =
+            (policy.project(root), OnceCell::new(), OnceCell::new());
+        Self { policy, reach, project, extra_reach, targets, made: Vec::new(), caches, registries }
+    }
+
+    /// Lets the command go on with what it was allowed to make: a folder, or a file to rename.
+    pub(super) fn note_made(&mut self, path: &Path) {
+        if !self.is_within_reach(path) {
+            self.made.push(path.to_owned());
+        }
+    }
+
+    pub(super) fn judge(&self, act: Act) -> Ruling {
+        let ruling = match act {
+            Act::Read(path) => self.read(path),
+            Act::Change(path, edit) => self.change(path, edit),
+            Act::Connect(host, port) => self.connect(host, port),
+            Act::Socket(path) => self.socket(path),
+        };
+        match ruling {
+            Ruling::Refuse(_)
+            | Ruling::RefuseAsReadOnly
+            | Ruling::RefuseSilently
+            | Ruling::Hide => ruling,
+            Ruling::Save | Ruling::Hold(_) if self.reach == Reach::ReadOnly => {
+                Ruling::RefuseAsReadOnly
+            }
+            _ if !self.is_never(act) => ruling,
+            _ if self.reach == Reach::ReadOnly => Ruling::Refuse(NEVER),
+            _ => Ruling::Hold(NEVER),
+        }
+    }
+
+    /// What a tool keeps at `path`, which is in scratch space, unless it may be anybody's. People
+    /// too use the `shared` folders.
+    pub(super) fn tool_cache(&self, path: &Path, shared: &[PathBuf]) -> Option<ToolCache> {
+        let mut caches = self.caches().iter().chain(&self.extra_reach.writes);
+        if holds(&self.extra_reach.writes, path)
+            || caches.any(|cache| cache.starts_with(path) && !path.exists())
+        {
+            return Some(ToolCache::Disposable);
+        }
+        let mut tops = shared.iter().filter_map(|top| path.strip_prefix(top).ok()?.iter().next());
+        tops.find_map(ToolCache::by_name).or_else(|| {
+            let mut stores = self.caches().iter().filter(|cache| !shared.contains(cache));
+            let store = stores.find(|store| path.starts_with(store))?;
+            Some(ToolCache::in_store(path.strip_prefix(store.parent()?).ok()?))
+        })
+    }
+
+    fn caches(&self) -> &[PathBuf] {
+        self.caches.get_or_init(|| self.policy.cache_folders())
+    }
+
+    fn is_scratch(&self, path: &Path) -> bool {
+        holds(&self.extra_reach.writes, path)
+            || !self.project.contains(path)
+                && (holds(self.caches(), path) || self.policy.is_scratch(path, &self.project))
+    }
+
+    fn is_own(&self, path: &Path) -> bool {
+        self.policy.guard(path, &self.project) == Some(Guard::Own)
+    }
+
+    pub(super) fn is_never(&self, act: Act) -> bool {
+        if !self.policy.has_never_list() {
+            return false;
+        }
+        let effect = act.effect();
+        match effect.file() {
+            Some(path) => self.policy.never(&[], &[(effect.verb(), path)]),
+            None => self.policy.never(&[Class { name: effect.class(), resolved: None }], &[]),
+        }
+        .is_some()
+    }
+}
+
+fn holds(folders: &[PathBuf], path: &Path) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
+#[cfg(test)]
+mod tests;
