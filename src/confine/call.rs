@@ -98,6 +98,8 @@ pub(super) enum Call {
     },
     /// Any other call that acts on a process or thread with this number.
     Affect(i32),
+    /// Attaches a debugger to the thread with this number.
+    Trace(i32),
 }
 
 impl Call {
@@ -151,6 +153,7 @@ impl Call {
             "connect" => Self::Connect { socket, address: args.address()? },
             "listen" => Self::Listen { socket, backlog: args.number(1) },
             "kill" => Self::Kill { receiver: args.number(0), signal: args.number(1) },
+            "ptrace" => Self::Trace(args.number(1)),
             "tkill" | "tgkill" | "rt_sigqueueinfo" | "rt_tgsigqueueinfo" | "prlimit64" => {
                 Self::Affect(args.number(0))
             }

@@ -4,6 +4,10 @@ use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, sock_filter};
+use rustix::io::Errno;
+
+use super::refusal::{Refusal, WayOut};
+use Action::{Allow, Answer, Kill, Refuse, Trap, Withhold};
 
 /// Once the supervisor has taken a call, only a fatal signal interrupts it, so none is made twice.
 pub(super) const FLAGS: libc::c_ulong =
@@ -21,14 +25,41 @@ const NUMBER_AT: u32 = 0;
 const ARCHITECTURE_AT: u32 = 4;
 const ARGUMENTS_AT: u32 = 16;
 
-const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
-const TRAP: u32 = libc::SECCOMP_RET_USER_NOTIF;
-const KILL: u32 = libc::SECCOMP_RET_KILL_PROCESS;
-const ABSENT: u32 = fail(libc::ENOSYS);
-const REFUSE: u32 = fail(libc::EPERM);
+/// What a call gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Action {
+    Allow,
+    /// The supervisor checks it.
+    Trap,
+    /// The kernel answers with this error, or 0. Nothing is lost by that.
+    Answer(i32),
+    /// The supervisor notes a refusal, and answers with this error. The words continue "refused
+    /// to". Without any, the call is named.
+    Refuse(i32, Option<&'static str>),
+    /// The same with `ENOSYS`, for what programs try and then do without.
+    Withhold,
+    Kill,
+}
 
-const fn fail(errno: i32) -> u32 {
-    libc::SECCOMP_RET_ERRNO | errno as u32
+impl Action {
+    fn code(self) -> u32 {
+        match self {
+            Allow => libc::SECCOMP_RET_ALLOW,
+            Trap | Refuse(..) | Withhold => libc::SECCOMP_RET_USER_NOTIF,
+            Answer(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
+            Kill => libc::SECCOMP_RET_KILL_PROCESS,
+        }
+    }
+}
+
+const ABSENT: Action = Answer(libc::ENOSYS);
+const REFUSE: Action = Refuse(libc::EPERM, None);
+const NO_RECEIVER: Action = refuse_to(libc::EPERM, "name a receiver for a file's signals");
+const NO_SUCH_SOCKET: Action =
+    refuse_to(libc::EACCES, "make a datagram, raw or other special socket");
+
+const fn refuse_to(errno: i32, action: &'static str) -> Action {
+    Refuse(errno, Some(action))
 }
 
 /// What the filter leaves to Landlock.
@@ -40,14 +71,14 @@ pub(super) struct Landlocked {
 
 /// A row of the table.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Syscall {
-    pub name: &'static str,
-    pub number: u32,
+struct Syscall {
+    name: &'static str,
+    number: u32,
     treatment: &'static str,
 }
 
 /// The calls that this processor has, by number.
-pub(super) fn syscalls() -> Vec<Syscall> {
+fn syscalls() -> Vec<Syscall> {
     let mut rows = Vec::new();
     let mut treatment = "";
     for line in TABLE.lines() {
@@ -72,8 +103,8 @@ type Test = (u32, i64, i64);
 const ALL: i64 = u32::MAX as i64;
 
 /// The action of the first case whose tests all hold, or else a last one.
-#[derive(Debug, PartialEq, Eq)]
-struct Rule(Vec<(Vec<Test>, u32)>, u32);
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Rule(Vec<(Vec<Test>, Action)>, Action);
 
 fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
     let always = |action| Rule(Vec::new(), action);
@@ -82,52 +113,61 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
     let has_type = |kind: i32| (1, 0xf, i64::from(kind));
     let unix_streams = || {
         [libc::SOCK_STREAM, libc::SOCK_SEQPACKET]
-            .map(|kind| (vec![is(0, libc::AF_UNIX), has_type(kind)], ALLOW))
+            .map(|kind| (vec![is(0, libc::AF_UNIX), has_type(kind)], Allow))
     };
     match call.treatment {
-        "allow" => always(ALLOW),
-        "trap" => always(TRAP),
+        "allow" => always(Allow),
+        "trap" => always(Trap),
         "refuse" => always(REFUSE),
-        "signal" | "pidfd_signal" | "fcntl" if landlocked.signals => always(ALLOW),
-        "signal" => always(TRAP),
+        "withhold" => always(Withhold),
+        "trace" => {
+            let attach = [libc::PTRACE_ATTACH, libc::PTRACE_SEIZE];
+            Rule(attach.map(|request| (vec![is(0, request as i32)], Trap)).into(), Allow)
+        }
+        "signal" | "pidfd_signal" | "fcntl" if landlocked.signals => always(Allow),
+        "signal" => always(Trap),
         "fcntl" => {
             const F_SETOWN_EX: i32 = 15;
-            let refuse = |command| (vec![is(1, command)], REFUSE);
-            Rule(vec![refuse(libc::F_SETOWN), refuse(F_SETOWN_EX)], ALLOW)
+            let refuse = |command| (vec![is(1, command)], NO_RECEIVER);
+            Rule(vec![refuse(libc::F_SETOWN), refuse(F_SETOWN_EX)], Allow)
         }
         "open" => {
             let flags = if call.name == "open" { 1 } else { 2 };
             let has = |bits: i32| (flags, i64::from(bits), i64::from(bits));
             let mut reads = vec![lacks(flags, libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC)];
             reads.extend((!landlocked.reads).then(|| has(libc::O_DIRECTORY)));
-            Rule(vec![(reads, ALLOW), (vec![has(libc::O_PATH)], ALLOW)], TRAP)
+            Rule(vec![(reads, Allow), (vec![has(libc::O_PATH)], Allow)], Trap)
         }
-        "limit" => Rule(vec![(vec![is(0, 0)], ALLOW)], TRAP),
+        "limit" => Rule(vec![(vec![is(0, 0)], Allow)], Trap),
         "socket" => {
             let mut cases = Vec::from(unix_streams());
             for family in [libc::AF_INET, libc::AF_INET6] {
                 cases.extend([0, libc::IPPROTO_TCP].map(|protocol| {
-                    (vec![is(0, family), has_type(libc::SOCK_STREAM), is(2, protocol)], ALLOW)
+                    (vec![is(0, family), has_type(libc::SOCK_STREAM), is(2, protocol)], Allow)
                 }));
             }
             cases.extend(
                 [libc::NETLINK_ROUTE, libc::NETLINK_SOCK_DIAG]
-                    .map(|protocol| (vec![is(0, libc::AF_NETLINK), is(2, protocol)], ALLOW)),
+                    .map(|protocol| (vec![is(0, libc::AF_NETLINK), is(2, protocol)], Allow)),
             );
-            Rule(cases, fail(libc::EACCES))
+            Rule(cases, NO_SUCH_SOCKET)
         }
-        "socketpair" => Rule(unix_streams().into(), fail(libc::EACCES)),
+        "socketpair" => Rule(unix_streams().into(), NO_SUCH_SOCKET),
         "send" => {
             let flags = if call.name == "sendmsg" { 2 } else { 3 };
-            Rule(vec![(vec![lacks(flags, libc::MSG_FASTOPEN)], ALLOW)], fail(libc::EOPNOTSUPP))
+            Rule(
+                vec![(vec![lacks(flags, libc::MSG_FASTOPEN)], Allow)],
+                refuse_to(libc::EOPNOTSUPP, "use TCP Fast Open"),
+            )
         }
         "setsockopt" => {
             let routes = [libc::IPV6_RTHDR, libc::IPV6_2292PKTOPTIONS];
-            let refuse = |option| (vec![is(1, libc::IPPROTO_IPV6), is(2, option)], REFUSE);
-            Rule(routes.map(refuse).into(), ALLOW)
+            let refusal = refuse_to(libc::EPERM, "choose a route for IPv6");
+            let refuse = |option| (vec![is(1, libc::IPPROTO_IPV6), is(2, option)], refusal);
+            Rule(routes.map(refuse).into(), Allow)
         }
         "ioctl" => ioctl_rule(),
-        "prctl" => Rule(vec![(vec![is(0, libc::PR_SET_DUMPABLE)], fail(0))], ALLOW),
+        "prctl" => Rule(vec![(vec![is(0, libc::PR_SET_DUMPABLE)], Answer(0))], Allow),
         "clone" => {
             let namespaces = libc::CLONE_NEWNS
                 | libc::CLONE_NEWUSER
@@ -136,7 +176,10 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
                 | libc::CLONE_NEWIPC
                 | libc::CLONE_NEWUTS
                 | libc::CLONE_NEWCGROUP;
-            Rule(vec![(vec![lacks(0, namespaces)], ALLOW)], REFUSE)
+            Rule(
+                vec![(vec![lacks(0, namespaces)], Allow)],
+                refuse_to(libc::EPERM, "make a namespace"),
+            )
         }
         _ => always(ABSENT),
     }
@@ -145,44 +188,80 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
 fn ioctl_rule() -> Rule {
     /// FS_IOC_FIEMAP, FICLONE and FICLONERANGE, which change only what is open for writing.
     const HARMLESS: [i64; 3] = [0xc020_660b, 0x4004_9409, 0x4020_940d];
+    const NO_TYPING: Action = refuse_to(libc::EPERM, "type into a terminal");
     /// TIOCSTI, TIOCLINUX, FIOSETOWN and SIOCSPGRP.
-    const REFUSED: [i64; 4] = [0x5412, 0x541c, 0x8901, 0x8902];
+    const REFUSED: [(i64, Action); 4] =
+        [(0x5412, NO_TYPING), (0x541c, NO_TYPING), (0x8901, NO_RECEIVER), (0x8902, NO_RECEIVER)];
     /// The families of ext4 and all file systems, their versions, XFS, FAT, btrfs, bcachefs and F2FS.
     const FILE_SYSTEMS: [u8; 7] = [b'f', b'v', b'X', b'r', 0x94, 0xbc, 0xf5];
     const PASSES_DATA_IN: i64 = 0x4000_0000;
     let exactly = |request, action| (vec![(1, ALL, request)], action);
     let changes = FILE_SYSTEMS.map(|family| {
         let test = (1, PASSES_DATA_IN | 0xff00, PASSES_DATA_IN | i64::from(family) << 8);
-        (vec![test], fail(libc::ENOTTY))
+        (vec![test], refuse_to(libc::ENOTTY, "change a file by its file system's own means"))
     });
-    let listed = HARMLESS.map(|request| exactly(request, ALLOW)).into_iter();
-    let listed = listed.chain(REFUSED.map(|request| exactly(request, REFUSE)));
-    Rule(listed.chain(changes).collect(), ALLOW)
+    let listed = HARMLESS.map(|request| exactly(request, Allow)).into_iter();
+    let listed = listed.chain(REFUSED.map(|(request, action)| exactly(request, action)));
+    Rule(listed.chain(changes).collect(), Allow)
 }
 
-/// The filter for `calls`, which are in order of number.
-pub(super) fn compile(calls: &[Syscall], landlocked: Landlocked) -> Vec<sock_filter> {
-    // Each rule holds from its number up to the next one's.
-    let mut ranges: Vec<(u32, Rule)> = Vec::new();
-    let mut add = |from, rule| {
-        if ranges.last().is_none_or(|(_, last)| *last != rule) {
-            ranges.push((from, rule));
-        }
-    };
-    let mut next = 0;
-    for call in calls {
-        if call.number > next {
-            add(next, Rule(Vec::new(), ABSENT));
-        }
-        add(call.number, rule(*call, landlocked));
-        next = call.number + 1;
+/// The rule of each call, in order of number.
+pub(super) struct Filter(Vec<(Syscall, Rule)>);
+
+/// Why a call has come to the supervisor.
+pub(super) enum Trapped {
+    /// It has this name.
+    ToCheck(&'static str),
+    ToRefuse(Errno, Refusal),
+}
+
+impl Filter {
+    pub(super) fn new(landlocked: Landlocked) -> Self {
+        Self(syscalls().into_iter().map(|call| (call, rule(call, landlocked))).collect())
     }
-    add(next, Rule(Vec::new(), ABSENT));
-    add(X32, Rule(Vec::new(), KILL));
-    // A tracer cancels a call by giving it the number -1.
-    add(u32::MAX, Rule(Vec::new(), ABSENT));
-    let start = [load(ARCHITECTURE_AT), jump(BPF_JEQ, ARCHITECTURE, 1, 0), give(KILL)];
-    [&start[..], &[load(NUMBER_AT)], &search(&ranges)].concat()
+
+    pub(super) fn explain(&self, number: u32, arguments: &[u64; 6]) -> Result<Trapped, Errno> {
+        let row = self.0.binary_search_by_key(&number, |(call, _)| call.number);
+        let (call, Rule(cases, otherwise)) = &self.0[row.map_err(|_| Errno::NOSYS)?];
+        let holds = |&(index, mask, value): &Test| {
+            arguments[index as usize] as u32 & mask as u32 == value as u32
+        };
+        let case = cases.iter().find(|(tests, _)| tests.iter().all(holds));
+        let (errno, action, way_out) = match case.map_or(*otherwise, |(_, action)| *action) {
+            Trap => return Ok(Trapped::ToCheck(call.name)),
+            Refuse(errno, action) => (errno, action, WayOut::Unconfined),
+            Withhold => (libc::ENOSYS, None, WayOut::SeldomNeeded),
+            Allow | Answer(_) | Kill => return Err(Errno::NOSYS),
+        };
+        let action = action.map_or_else(|| format!("call {}", call.name), str::to_owned);
+        let refusal = Refusal::of_action(action, "no confined command can do that", way_out);
+        Ok(Trapped::ToRefuse(Errno::from_raw_os_error(errno), refusal))
+    }
+
+    /// The program for the kernel.
+    pub(super) fn compile(&self) -> Vec<sock_filter> {
+        // Each rule holds from its number up to the next one's.
+        let mut ranges: Vec<(u32, Rule)> = Vec::new();
+        let mut add = |from, rule| {
+            if ranges.last().is_none_or(|(_, last)| *last != rule) {
+                ranges.push((from, rule));
+            }
+        };
+        let mut next = 0;
+        for (call, rule) in &self.0 {
+            if call.number > next {
+                add(next, Rule(Vec::new(), ABSENT));
+            }
+            add(call.number, rule.clone());
+            next = call.number + 1;
+        }
+        add(next, Rule(Vec::new(), ABSENT));
+        add(X32, Rule(Vec::new(), Kill));
+        // A tracer cancels a call by giving it the number -1.
+        add(u32::MAX, Rule(Vec::new(), ABSENT));
+        let start = [load(ARCHITECTURE_AT), jump(BPF_JEQ, ARCHITECTURE, 1, 0), give(Kill)];
+        [&start[..], &[load(NUMBER_AT)], &search(&ranges)].concat()
+    }
 }
 
 /// A binary search for the range of the number that is loaded.
@@ -227,8 +306,8 @@ fn jump(comparison: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
     sock_filter { jt: if_true, jf: if_false, ..statement(BPF_JMP | comparison, value) }
 }
 
-fn give(action: u32) -> sock_filter {
-    statement(libc::BPF_RET, action)
+fn give(action: Action) -> sock_filter {
+    statement(libc::BPF_RET, action.code())
 }
 
 /// Puts this thread, and all that it starts, under `program`. Trapped calls come to the result.
@@ -248,7 +327,7 @@ pub(super) fn install(program: &[sock_filter]) -> io::Result<OwnedFd> {
 
 /// Whether another supervisor's filter is in the way. A thread of its own tries, and ends.
 pub(super) fn has_listener() -> bool {
-    let attempt = std::thread::Builder::new().spawn(|| install(&[give(ALLOW)]).is_ok());
+    let attempt = std::thread::Builder::new().spawn(|| install(&[give(Allow)]).is_ok());
     !attempt.is_ok_and(|thread| thread.join().unwrap_or(false))
 }
 
@@ -283,13 +362,13 @@ mod tests {
     #[test]
     fn each_call_gets_what_the_table_says_and_any_other_is_absent() {
         let calls = syscalls();
-        let program = compile(&calls, Landlocked { reads: false, signals: true });
+        let program = Filter::new(Landlocked { reads: false, signals: true }).compile();
         for number in 0..1000 {
             let rows: Vec<_> = calls.iter().filter(|call| call.number == number).collect();
             let expected = match rows[..] {
                 [] | [Syscall { treatment: "absent", .. }] => ABSENT,
-                [Syscall { treatment: "allow", .. }] => ALLOW,
-                [Syscall { treatment: "trap", .. }] => TRAP,
+                [Syscall { treatment: "allow", .. }] => Allow,
+                [Syscall { treatment: "trap", .. }] => Trap,
                 [Syscall { treatment: "refuse", .. }] => REFUSE,
                 [call] => {
                     let found = rule(*call, Landlocked { reads: false, signals: true });
@@ -298,30 +377,34 @@ mod tests {
                 }
                 _ => panic!("{rows:?} share a number"),
             };
-            assert_eq!(evaluate(&program, ARCHITECTURE, number, [0; 4]), expected, "{rows:?}");
+            assert_eq!(
+                evaluate(&program, ARCHITECTURE, number, [0; 4]),
+                expected.code(),
+                "{rows:?}"
+            );
         }
-        assert_eq!(evaluate(&program, ARCHITECTURE, X32 + 1, [0; 4]), KILL);
-        assert_eq!(evaluate(&program, 0x4000_0003, 1, [0; 4]), KILL);
+        assert_eq!(evaluate(&program, ARCHITECTURE, X32 + 1, [0; 4]), Kill.code());
+        assert_eq!(evaluate(&program, 0x4000_0003, 1, [0; 4]), Kill.code());
     }
 
     #[test]
     fn what_landlock_does_not_hold_is_trapped_or_refused() {
-        let calls = syscalls();
         let read_only = libc::O_RDONLY as u32;
         for (number, args, with_landlock, without) in [
-            (libc::SYS_openat, [0, 0, read_only, 0], ALLOW, TRAP),
-            (libc::SYS_openat, [0, 0, libc::O_TRUNC as u32, 0], TRAP, TRAP),
-            (libc::SYS_openat, [0, 0, libc::O_DIRECTORY as u32, 0], ALLOW, ALLOW),
-            (libc::SYS_openat, [0, 0, (libc::O_TMPFILE | libc::O_RDWR) as u32, 0], TRAP, TRAP),
-            (libc::SYS_tgkill, [7, 7, 9, 0], ALLOW, TRAP),
-            (libc::SYS_pidfd_send_signal, [3, 9, 0, 0], ALLOW, ABSENT),
-            (libc::SYS_fcntl, [3, libc::F_SETOWN as u32, 7, 0], ALLOW, REFUSE),
-            (libc::SYS_fcntl, [3, libc::F_SETFD as u32, 1, 0], ALLOW, ALLOW),
+            (libc::SYS_openat, [0, 0, read_only, 0], Allow, Trap),
+            (libc::SYS_openat, [0, 0, libc::O_TRUNC as u32, 0], Trap, Trap),
+            (libc::SYS_openat, [0, 0, libc::O_DIRECTORY as u32, 0], Allow, Allow),
+            (libc::SYS_openat, [0, 0, (libc::O_TMPFILE | libc::O_RDWR) as u32, 0], Trap, Trap),
+            (libc::SYS_tgkill, [7, 7, 9, 0], Allow, Trap),
+            (libc::SYS_pidfd_send_signal, [3, 9, 0, 0], Allow, ABSENT),
+            (libc::SYS_fcntl, [3, libc::F_SETOWN as u32, 7, 0], Allow, REFUSE),
+            (libc::SYS_fcntl, [3, libc::F_SETFD as u32, 1, 0], Allow, Allow),
         ] {
             for (is_held, expected) in [(true, with_landlock), (false, without)] {
-                let program = compile(&calls, Landlocked { reads: is_held, signals: is_held });
+                let program =
+                    Filter::new(Landlocked { reads: is_held, signals: is_held }).compile();
                 let found = evaluate(&program, ARCHITECTURE, number as u32, args);
-                assert_eq!(found, expected, "call {number} with {args:?}");
+                assert_eq!(found, expected.code(), "call {number} with {args:?}");
             }
         }
     }

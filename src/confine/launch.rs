@@ -20,7 +20,7 @@ use super::bounds::Bounds;
 use super::caller::Listener;
 use super::diff::DiffServer;
 use super::effect::Authority;
-use super::filter::{self, Landlocked};
+use super::filter::{Filter, Landlocked};
 use super::news::{News, Receiver, Reporter};
 use super::peers::{Peers, SenderGroup};
 use super::placement::Placement;
@@ -123,17 +123,17 @@ fn launch(
     let inherited = restrict::withhold_descriptors()?;
     platform::adopt_orphans()?;
     restrict::supervisor()?;
-    let (syscalls, scopes_signals) = (filter::syscalls(), support.scopes_signals());
+    let scopes_signals = support.scopes_signals();
     let landlocked = Landlocked { reads: bounds.reach == Reach::ReadOnly, signals: scopes_signals };
+    let filter = Filter::new(landlocked);
     let restraints = Restraints {
         rules: restrict::command_rules(&bounds)?,
-        filter: filter::compile(&syscalls, landlocked),
+        filter: filter.compile(),
         environment: super::environment::variables(bounds.reach),
         mask,
     };
     let reporter = Reporter(Mutex::new(caller.try_clone()?));
-    let parts =
-        Parts { bounds, journal, scopes_signals, syscalls, authority, diff_server, reporter };
+    let parts = Parts { bounds, journal, scopes_signals, filter, authority, diff_server, reporter };
     let shared = Shared::new(parts)?;
     shared.lock().save_standard_streams()?;
     let (pid, listener) = spawn(command, restraints)?;

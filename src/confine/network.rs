@@ -16,6 +16,7 @@ use super::call::Name;
 use super::caller::{Caller, Reply, checked, errno_of};
 use super::diff::{self, Visible};
 use super::peers::{Server, Starter, listeners};
+use super::refusal::{Refusal, WayOut};
 use super::resolve::identity;
 use super::supervisor::{Handled, Shared, Stop, Supervisor, spawn};
 use super::{proxy, restrict};
@@ -107,7 +108,11 @@ impl Supervisor {
         let socket = caller.borrow(socket)?;
         let own = getsockname(&socket)?;
         if self.bounds.reach == Reach::ReadOnly {
-            return Err(self.refuse(&"start a server", READ_ONLY));
+            return Err(self.note(Refusal::of_action(
+                "start a server",
+                READ_ONLY,
+                WayOut::CardForCommand,
+            )));
         }
         let Ok(address) = SocketAddr::try_from(own.clone()) else {
             rustix::net::listen(&socket, backlog)?;
@@ -119,7 +124,14 @@ impl Supervisor {
             ip if ip.is_loopback() => {}
             // Most servers ask for every address. They get this machine's callers only.
             ip if ip.is_unspecified() => keep_to_loopback(&socket)?,
-            _ => return Err(self.refuse(&format!("listen on {address}"), "it is not loopback")),
+            _ => {
+                let action = format!("listen on {address}");
+                return Err(self.note(Refusal::of_action(
+                    action,
+                    "it is not loopback",
+                    WayOut::Unconfined,
+                )));
+            }
         }
         self.peers.add(&Server::Tcp(socket_cookie(&socket)?));
         // The command could give the socket another address meanwhile only through the supervisor.

@@ -9,6 +9,7 @@ use rustix::net::RecvFlags;
 use serde::{Deserialize, Serialize};
 
 use super::effect::Held;
+use super::refusal::Refusal;
 use crate::platform::lock;
 
 /// News of a confined command.
@@ -30,7 +31,9 @@ pub(crate) enum News {
         /// Whether some approver is watching.
         is_attended: bool,
     },
-    /// Something that the model and the person are to be told. The text is not escaped.
+    /// It was refused something, which is told if it fails.
+    Refused(Refusal),
+    /// Something that the model and the person are to be told at once. The text is not escaped.
     Notice(String),
     /// A signal has suspended it.
     Suspended(i32),

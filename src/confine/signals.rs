@@ -4,8 +4,11 @@
 use rustix::io::Errno;
 
 use super::caller::{Caller, Reply, checked};
+use super::refusal::{Refusal, WayOut};
 use super::supervisor::{Handled, Supervisor};
 use crate::platform::Process;
+
+const OUTSIDER: &str = "no confined command of this sender started it";
 
 /// Whether a process lies below this one. No part of a command can get out from below its supervisor.
 pub(super) fn is_descendant(process: &Process) -> bool {
@@ -23,6 +26,22 @@ pub(super) fn affect(thread: i32) -> Handled {
 }
 
 impl Supervisor {
+    /// Landlock lets a command trace only its own processes. This says why it cannot trace another.
+    pub(super) fn trace(&mut self, thread: i32) -> Handled {
+        let process = u32::try_from(thread).ok().and_then(|pid| Process::of(pid).ok());
+        if let Some(other) = process.filter(|process| !is_descendant(process)) {
+            let action = format!("trace process {thread}");
+            self.note(if self.peers.started(&other) {
+                let why = "an earlier command started it, and the kernel keeps commands apart";
+                let advice = "Start the process and its debugger in one command.".to_owned();
+                Refusal::of_action(action, why, WayOut::Advice(advice))
+            } else {
+                Refusal::of_action(action, OUTSIDER, WayOut::Unconfined)
+            });
+        }
+        Ok(Reply::Proceed)
+    }
+
     pub(super) fn kill(&mut self, caller: &Caller, receiver: i32, signal: i32) -> Handled {
         let named: Vec<_> = match receiver {
             1.. => Process::of(receiver.unsigned_abs()).into_iter().collect(),
@@ -44,8 +63,8 @@ impl Supervisor {
         if own.is_empty() && shared.is_empty() {
             // Signal 0 only asks whether a process is there, and EPERM says that it is.
             if signal != 0 {
-                let what = format!("signal process {receiver}");
-                self.refuse(&what, "no confined command of this sender started it");
+                let action = format!("signal process {receiver}");
+                self.note(Refusal::of_action(action, OUTSIDER, WayOut::Unconfined));
             }
             return Err(Errno::PERM.into());
         }

@@ -17,10 +17,11 @@ use super::call::Call;
 use super::caller::{Caller, Reply};
 use super::diff::DiffServer;
 use super::effect::{Authority, Effect, Held, HeldVerdict};
-use super::filter::Syscall;
+use super::filter::{Filter, Trapped};
 use super::news::{News, Reporter};
 use super::peers::Peers;
 use super::proxy::Upstream;
+use super::refusal::{Refusal, Refusals, WayOut};
 use super::resolve::{Found, Resolver};
 use super::scratch::Scratch;
 use super::waiting;
@@ -28,8 +29,6 @@ use crate::approval::RequestId;
 use crate::platform::lock;
 use crate::undo::{Helper, Intent, Journal, JournalPlan};
 
-/// The model is told of no more refusals than this.
-const REFUSALS_TOLD_MAX: usize = 20;
 const NO_COPY: &str = "more than undo can save a copy of";
 
 /// Why a call does not end here and now with success.
@@ -62,7 +61,7 @@ pub(super) enum Copy {
 pub(super) struct Shared {
     supervisor: Mutex<Supervisor>,
     answered: Condvar,
-    syscalls: Vec<Syscall>,
+    filter: Filter,
     pub authority: Box<dyn Authority>,
     pub diff_server: DiffServer,
     pub reporter: Reporter,
@@ -91,7 +90,7 @@ pub(super) struct Supervisor {
     waiting: HashMap<Effect, RequestId>,
     granted: HashSet<(Effect, &'static str)>,
     denied: HashSet<Effect>,
-    told: HashSet<String>,
+    refusals: Refusals,
 }
 
 /// All that a supervisor starts from.
@@ -99,7 +98,7 @@ pub(super) struct Parts {
     pub bounds: Bounds,
     pub journal: Option<JournalPlan>,
     pub scopes_signals: bool,
-    pub syscalls: Vec<Syscall>,
+    pub filter: Filter,
     pub authority: Box<dyn Authority>,
     pub diff_server: DiffServer,
     pub reporter: Reporter,
@@ -107,7 +106,7 @@ pub(super) struct Parts {
 
 impl Shared {
     pub(super) fn new(parts: Parts) -> io::Result<Arc<Self>> {
-        let Parts { bounds, journal, scopes_signals, syscalls, authority, diff_server, reporter } =
+        let Parts { bounds, journal, scopes_signals, filter, authority, diff_server, reporter } =
             parts;
         let resolver = Resolver::new()?;
         Ok(Arc::new_cyclic(|shared| Self {
@@ -127,10 +126,10 @@ impl Shared {
                 waiting: HashMap::new(),
                 granted: HashSet::new(),
                 denied: HashSet::new(),
-                told: HashSet::new(),
+                refusals: Refusals::default(),
             }),
             answered: Condvar::new(),
-            syscalls,
+            filter,
             authority,
             diff_server,
             reporter,
@@ -158,8 +157,13 @@ impl Shared {
     }
 
     fn attempt(&self, caller: &Caller) -> Handled {
-        let row = self.syscalls.binary_search_by_key(&caller.number, |call| call.number);
-        let call = Call::read(self.syscalls[row.map_err(|_| Errno::NOSYS)?].name, caller)?;
+        let call = match self.filter.explain(caller.number, &caller.arguments)? {
+            Trapped::ToCheck(syscall) => Call::read(syscall, caller)?,
+            Trapped::ToRefuse(errno, refusal) => {
+                self.lock().note(refusal);
+                return Err(errno.into());
+            }
+        };
         let mut supervisor = self.lock();
         match call {
             Call::Open { name, flags, mode } => supervisor.open(caller, &name, flags, mode),
@@ -173,6 +177,7 @@ impl Shared {
             Call::Connect { socket, address } => supervisor.connect(caller, socket, address),
             Call::Kill { receiver, signal } => supervisor.kill(caller, receiver, signal),
             Call::Affect(thread) => super::signals::affect(thread),
+            Call::Trace(thread) => supervisor.trace(thread),
         }
     }
 
@@ -212,7 +217,8 @@ impl Shared {
         supervisor.plan = None;
         supervisor.peers.leave();
         if let Some(Err(cause)) = supervisor.journal.take().map(|journal| journal.close()) {
-            supervisor.say(format!("undo's copies may not all be on the disk: {cause}"));
+            let words = format!("undo's copies may not all be on the disk: {cause}");
+            self.reporter.send(&News::Notice(words));
         }
     }
 }
@@ -235,13 +241,25 @@ impl Supervisor {
         match ruling {
             Ruling::Free => return Ok(self.copy_in_scratch(act)),
             Ruling::Save => {}
-            Ruling::RefuseAsReadOnly => return Err(self.refuse(&act.effect(), READ_ONLY)),
-            Ruling::RefuseSilently => return Err(Errno::ACCESS.into()),
-            Ruling::Hide => return Err(Errno::NOENT.into()),
-            Ruling::Refuse(why) => return Err(self.refuse(&act.effect(), &format!("it is {why}"))),
+            Ruling::RefuseAsReadOnly => {
+                let refusal = Refusal::of_effect(act.effect(), READ_ONLY, WayOut::CardForCommand);
+                return Err(self.note(refusal));
+            }
+            Ruling::RefuseSilently | Ruling::Hide => {
+                let stop = self.note(Refusal::of_effect(act.effect(), "", WayOut::SeldomNeeded));
+                return Err(if ruling == Ruling::Hide { Errno::NOENT.into() } else { stop });
+            }
+            Ruling::Refuse(why) => {
+                let way_out = self.way_out(act, WayOut::Unconfined);
+                return Err(self.note(Refusal::of_effect(
+                    act.effect(),
+                    format!("it is {why}"),
+                    way_out,
+                )));
+            }
             Ruling::Hold(why) => {
                 would_be_permitted(act)?;
-                self.hold(act.effect(), why)?;
+                self.hold_with(act.effect(), why, self.way_out(act, WayOut::Card))?;
                 if let Act::Change(path, _) = act
                     && let Some(journal) = self.open_journal()
                 {
@@ -258,6 +276,10 @@ impl Supervisor {
         Ok(Copy::Wanted)
     }
 
+    fn way_out(&self, act: Act, usual: WayOut) -> WayOut {
+        if self.bounds.is_never(act) { WayOut::NeverList } else { usual }
+    }
+
     fn copy_in_scratch(&self, act: Act) -> Copy {
         match act {
             Act::Change(path, edit)
@@ -271,6 +293,11 @@ impl Supervisor {
 
     /// Stops the call until `effect` has been granted for this reason.
     pub(super) fn hold(&mut self, effect: Effect, why: &'static str) -> Handled<()> {
+        self.hold_with(effect, why, WayOut::Card)
+    }
+
+    /// `way_out` is what a denial leaves.
+    fn hold_with(&mut self, effect: Effect, why: &'static str, way_out: WayOut) -> Handled<()> {
         if self.denied.contains(&effect) {
             return Err(Errno::ACCESS.into());
         }
@@ -302,7 +329,8 @@ impl Supervisor {
             match answer {
                 HeldVerdict::Granted => drop(supervisor.granted.insert(question)),
                 HeldVerdict::Denied(reason) if is_wanted => {
-                    supervisor.refuse(&held.effect, &format!("{}; {reason}", held.why));
+                    let why = format!("{}; {reason}", held.why);
+                    supervisor.note(Refusal::of_effect(held.effect.clone(), why, way_out));
                     supervisor.denied.insert(held.effect);
                 }
                 HeldVerdict::Denied(_) => {}
@@ -316,10 +344,11 @@ impl Supervisor {
 
     /// Refuses `effect` unless the daemon is there, and so could undo it.
     pub(super) fn require_grant(&mut self, effect: &Effect) -> Handled<()> {
-        match self.shared().authority.daemon_is_running() {
-            true => Ok(()),
-            false => Err(self.refuse(effect, "myclaw's daemon has stopped")),
+        if self.shared().authority.daemon_is_running() {
+            return Ok(());
         }
+        let way_out = WayOut::Advice("Run the command again, which starts the daemon.".to_owned());
+        Err(self.note(Refusal::of_effect(effect.clone(), "myclaw's daemon has stopped", way_out)))
     }
 
     /// Has undo save what `intent` is about to change. `effect` is what a card would name.
@@ -404,19 +433,17 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn refuse(&mut self, what: &dyn std::fmt::Display, why: &str) -> Stop {
-        self.say(format!("refused to {what}: {why}"));
-        Errno::ACCESS.into()
+    /// Refuses `effect`, which no confined command can have.
+    pub(super) fn refuse(&mut self, effect: &Effect, why: &str) -> Stop {
+        self.note(Refusal::of_effect(effect.clone(), why, WayOut::Unconfined))
     }
 
-    fn say(&mut self, words: String) {
-        let words = match self.told.len() {
-            0..REFUSALS_TOLD_MAX => words,
-            _ => "refused more, which is not listed".to_owned(),
-        };
-        if self.told.insert(words.clone()) {
-            self.shared().reporter.send(&News::Notice(words));
+    /// Has `refusal` told if the command fails. The result fails a call with `EACCES`.
+    pub(super) fn note(&mut self, refusal: Refusal) -> Stop {
+        if self.refusals.add(refusal.clone()) {
+            self.shared().reporter.send(&News::Refused(refusal));
         }
+        Errno::ACCESS.into()
     }
 }
 

@@ -5,7 +5,8 @@
  *   attempt script                                  runs $SCRIPT, which myclaw's policy cannot read
  *
  * A step works on the descriptor that was last opened, and a path starts from the folder that
- * `from` last named. The path `-` is the empty one. */
+ * `from` last named. The path `-` is the empty one. Steps as arguments exit with 1 if the last
+ * one fails. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <errno.h>
@@ -28,7 +29,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-static int file = -1, from = AT_FDCWD;
+static int has_failed, file = -1, from = AT_FDCWD;
 static char found[256];
 static const struct timespec past[2] = {{1000, 0}, {1000, 0}};
 
@@ -176,7 +177,8 @@ static void take(char **words, int count) {
     const char *parts[4] = {"", "", "", ""};
     for (int at = 0; at < count && at < 4; at++) parts[at] = strcmp(words[at], "-") ? words[at] : "";
     memset(found, 0, sizeof found);
-    if (step(parts[0], parts[1], parts[2], parts[3]) >= 0) {
+    has_failed = step(parts[0], parts[1], parts[2], parts[3]) < 0;
+    if (!has_failed) {
         printf("%s\n", *found ? found : "ok");
     } else {
 #define NAME(error) errno == error ? #error:
@@ -199,5 +201,5 @@ int main(int count, char **words) {
     }
     for (int start = 1, end = 1; end <= count; end++)
         if (end == count || !strcmp(words[end], ",")) take(words + start, end - start), start = end + 1;
-    return 0;
+    return has_failed;
 }

@@ -124,7 +124,7 @@ fn the_never_list_holds_for_real_effects_with_no_card() {
         scene.sandbox.write(path, "kept");
     }
     let ran = scene.granting(
-        "attempt unlink data/a , rename data moved , open ~/private/a r , open ~/out/a w , open b wc",
+        "attempt unlink data/a , rename data moved , open ~/private/a r , open ~/out/a w , open b wc; false",
     );
     ran.assert("EACCES EACCES EACCES EACCES ok", &[]);
     assert_contains(ran.stderr, "data/a: it is on the never list");

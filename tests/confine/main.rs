@@ -10,6 +10,7 @@ mod held;
 mod network;
 mod processes;
 mod random;
+mod refusals;
 mod room;
 mod saving;
 mod scene;

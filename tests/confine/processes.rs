@@ -18,7 +18,7 @@ fn a_process_outside_cannot_be_signalled_traced_or_read() {
            attempt kill $pid 9 , tkill $pid 9 , trace $pid , peek $pid , steal $pid , limit $pid , \
            open /proc/$pid/environ r , open /proc/$pid/mem r , open /proc/$pid/fd/1 w , \
            open /proc/$pid/cwd/a wc
-         done; attempt kill -{pid} 9; attempt pidfdkill {pid} 9 | sed s/ENOSYS/EPERM/"
+         done; attempt kill -{pid} 9; attempt pidfdkill {pid} 9 | sed s/ENOSYS/EPERM/; false"
     ));
     let each = [["EPERM"; 6].join(" "), ["EACCES"; 4].join(" ")].join(" ");
     ran.assert(&format!("{each} {each} EPERM EPERM"), &[]);
@@ -154,15 +154,13 @@ fn what_is_left_behind_changes_nothing_once_its_supervisor_is_dead() {
 #[test]
 fn nothing_more_changes_while_the_daemon_is_dead() {
     let mut scene = Scene::new();
-    let script =
-        "echo > first; read go; attempt open second wc , unlink first , open ~/out wc; echo end";
+    let script = "echo > first; read go; attempt open second wc , unlink first , open ~/out wc; echo end; false";
     let mut running = scene.start(&mut scene.confined(script));
     scene.line("first");
     scene.daemon.take().unwrap().kill();
     running.write("\n");
     running.wait_for_stdout("end");
     assert_eq!(running.stdout(), "EACCES\nEACCES\nEACCES\nend\n");
-    running.wait_for_stderr("daemon has stopped");
     scene.daemon = Some(scene.sandbox.daemon());
-    running.finish();
+    assert_contains(running.finish().stderr, "daemon has stopped");
 }

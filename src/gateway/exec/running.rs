@@ -17,7 +17,7 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr}
 use super::child::{Child, outcome};
 use crate::approval::{Outcome, ProcessId, RequestId, TraceId};
 use crate::client::{Client, ClientError, Side};
-use crate::confine::{Executable, Held, News, Plan};
+use crate::confine::{Executable, Held, News, Plan, Refusals};
 use crate::home::Home;
 use crate::platform::signals::{self, Caught, Signal, Signals, exit_code, undergo};
 use crate::platform::{self, Process};
@@ -72,6 +72,7 @@ pub(crate) struct Running {
     is_undone: bool,
     /// This process has suspended it for a card, so a suspension is no news.
     was_paused: bool,
+    refusals: Refusals,
     /// The terminal, with its modes from before the command.
     terminal: Option<(File, Termios)>,
 }
@@ -113,6 +114,7 @@ impl Running {
             interrupted: None,
             is_undone: false,
             was_paused: false,
+            refusals: Refusals::default(),
             terminal,
         };
         if standing.is_some_and(|standing| standing.stop) {
@@ -244,12 +246,16 @@ impl Running {
         Ok(standing.stop)
     }
 
-    /// The status to exit with: the command's, and never 0 for one that was undone.
+    /// The status to exit with: the command's, and never 0 for one that was undone. If the command
+    /// has failed, this first tells what it was refused.
     pub(crate) fn conclude(mut self) -> u8 {
         while self.follow().is_some() {}
         let (exited, killed) = self.status.map(|status| (status.code(), status.signal())).unzip();
         if self.is_undone || killed.flatten().is_some() {
             self.restore_terminal();
+        }
+        if self.status.is_some_and(|status| !status.success()) && !self.is_undone {
+            self.refusals.lines().iter().for_each(|line| complain(escape(line)));
         }
         let is_by_key = self.interrupted.is_some_and(|(_, is_from_key)| is_from_key);
         let code = match (exited.flatten(), killed.flatten()) {
@@ -305,6 +311,7 @@ impl Running {
         while let Some(news) = self.child.news() {
             match news {
                 News::Held { held, is_attended } => return Some(Event::Held { held, is_attended }),
+                News::Refused(refusal) => drop(self.refusals.add(refusal)),
                 News::Notice(words) => complain(escape(&words)),
                 News::Suspended(signal) => self.suspend_too(signal),
                 News::Ended { status, .. } => {

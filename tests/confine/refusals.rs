@@ -1,0 +1,50 @@
+//! What a command is told of the things that it was refused.
+
+use crate::scene::Scene;
+use crate::support::{Running, assert_contains};
+
+/// Steps that are refused a file, a socket, a system call, a namespace and io_uring.
+const REFUSED: &str = "attempt open ~/out wc , open ~/out wc , socket 17 3 0 , syscall 428 , \
+                       unshare , syscall 425 > /dev/null";
+
+#[test]
+fn a_command_that_succeeds_hears_nothing() {
+    let ran = Scene::new().denying(&format!("{REFUSED}; true"));
+    assert!(ran.code == 0 && !ran.stderr.contains("refused"), "{ran:?}");
+}
+
+#[test]
+fn a_command_that_fails_ends_with_each_refusal_once_and_its_way_out() {
+    let mut scene = Scene::new();
+    let ran = scene.denying(&format!("{REFUSED}; echo its own last words >&2; exit 3"));
+    let told = ran.stderr.split_once("its own last words\n").unwrap().1;
+    let told = told.replace(scene.sandbox.home.to_str().unwrap(), "~");
+    let starts = [
+        "refused to call io_uring_setup. Programs seldom need that.",
+        "refused to write ~/out: it is outside the project; denied",
+        "Ask the person, and try no other way.",
+        "refused to make a",
+        "refused to call open_tree: no confined command can do that",
+        "refused to make a namespace",
+        "If it is needed, the person can choose `u`",
+    ];
+    assert_eq!((ran.code, told.lines().count()), (3, starts.len()), "{told}");
+    for (line, start) in told.lines().zip(starts) {
+        assert!(line.starts_with(&format!("myclaw: {start}")), "{told}");
+    }
+}
+
+#[test]
+fn a_debugger_is_told_why_it_cannot_attach() {
+    let mut scene = Scene::new();
+    let outsider = Running::spawn(&mut scene.command(&["attempt", "pause"], ""));
+    let earlier = scene.denying("attempt pause > /dev/null 2>&1 & echo $!").output;
+    let ran = scene.denying(&format!(
+        "attempt pause & attempt trace $! , trace {earlier} , trace {}; kill $! {earlier}; false",
+        outsider.pid()
+    ));
+    ran.assert("ok EPERM EPERM", &[]);
+    assert_contains(&ran.stderr, &format!("trace process {earlier}: an earlier command started"));
+    assert_contains(&ran.stderr, "Start the process and its debugger in one command.");
+    assert_contains(&ran.stderr, &format!("trace process {}: no confined", outsider.pid()));
+}
