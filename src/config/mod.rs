@@ -17,7 +17,7 @@ pub use voice::{CommandLine, Keyword, VoiceConfig};
 
 use crate::approval::{Channel, Host, Millis, Settings};
 use crate::home::{Home, HomeError, user_home};
-use crate::policy::{Places, Policy, PolicyConfig};
+use crate::policy::{AgentPlaces, Places, Policy, PolicyConfig};
 use crate::undo::UndoConfig;
 
 const SPAN_MAX: Millis = Millis::days(3650);
@@ -54,9 +54,8 @@ pub fn places(home: &Home) -> Result<Places, HomeError> {
     let mut own = vec![home.config_dir().to_owned(), home.state_dir().to_owned()];
     own.dedup();
     own.extend(std::env::current_exe());
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let path_dirs = std::env::split_paths(&path).filter(|dir| dir.is_absolute()).collect();
-    Ok(Places { home: user_home()?, own, path_dirs })
+    let (state, agent) = (home.state_dir().to_owned(), AgentPlaces::from_env());
+    Ok(Places { home: user_home()?, state, own, agent })
 }
 
 /// A length of time in the file.

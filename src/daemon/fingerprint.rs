@@ -62,6 +62,7 @@ impl Key {
             unattended_ms: None,
             ..call.clone()
         };
+        content.places.variables.clear();
         content.args.sort_all_objects();
         self.of_json(&content)
     }

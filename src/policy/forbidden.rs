@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::Places;
 use super::build_files::runs_unconfined;
 use super::config::PolicyError;
 use super::disk::Disk;
@@ -17,6 +16,7 @@ use super::guarded::{
 };
 use super::pattern::{PathPattern, is_listed, is_within, names};
 use super::resolve::tidy;
+use super::{AgentPlaces, Places};
 use crate::platform;
 
 /// How many directory entries one question may look at.
@@ -76,15 +76,19 @@ impl Forbidden {
         !self.added.is_empty()
     }
 
-    /// The same, with more folders on `PATH`.
-    pub(super) fn with_path(&self, path_dirs: &[PathBuf]) -> Self {
-        let mut places = self.places.clone();
-        add_new(&mut places.path_dirs, path_dirs.iter().cloned());
+    /// The same for an agent, whose `PATH` adds to this process's.
+    pub(super) fn for_agent(&self, agent: &AgentPlaces) -> Self {
+        let mut places = Places { agent: agent.clone(), ..self.places.clone() };
+        add_new(&mut places.agent.path_dirs, self.path_dirs().iter().cloned());
         Self { added: self.added.clone(), ..Self::new(places, &self.real_home, self.disk) }
     }
 
     pub(super) fn path_dirs(&self) -> &[PathBuf] {
-        &self.places.path_dirs
+        &self.places.agent.path_dirs
+    }
+
+    pub(super) fn places(&self) -> &Places {
+        &self.places
     }
 
     /// Why `path` is forbidden. Given a count of entries to spend, it looks inside a folder too.
@@ -311,7 +315,7 @@ impl Forbidden {
             .filter(|(_, name)| is_present(name))
             .map(|(kind, name)| (kind, home.join(name)));
         let given = (self.places.own.iter().map(|own| (Guard::Own, own)))
-            .chain(self.places.path_dirs.iter().map(|folder| (Guard::Programs, folder)))
+            .chain(self.path_dirs().iter().map(|folder| (Guard::Programs, folder)))
             .filter(|(_, place)| place.is_absolute())
             .map(|(kind, place)| (kind, tidy(place)))
             .filter(|(kind, place)| *kind == Guard::Own || !self.is_system(place));

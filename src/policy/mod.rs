@@ -23,6 +23,7 @@ mod judgement;
 mod never;
 pub mod patch;
 mod pattern;
+mod places;
 mod program;
 mod project;
 mod resolve;
@@ -43,6 +44,7 @@ pub use extra_reach::{ExtraReach, is_telemetry};
 pub use generated::{Generated, ToolCache};
 pub use guarded::{Guard, is_env_file, leads_to_guarded};
 pub use judgement::{Judgement, Target, Verdict};
+pub use places::{AgentPlaces, Places};
 pub use project::Project;
 pub use resolve::{Resolved, expand_home, resolve};
 pub use rule::{Allow, Effect, Examples, Operands, Options, ProgramRule, Registry, ToolRule};
@@ -51,17 +53,6 @@ use crate::approval::{Class, EffectClass, Invocation};
 use disk::Disk;
 use forbidden::Forbidden;
 use never::NeverList;
-
-/// The places on this machine that the policy needs to know.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Places {
-    /// The user's home folder.
-    pub home: PathBuf,
-    /// myclaw's own folders and binary.
-    pub own: Vec<PathBuf>,
-    /// The folders on `PATH`.
-    pub path_dirs: Vec<PathBuf>,
-}
 
 /// The rules in force: the built-in ones and the user's.
 #[derive(Debug)]
@@ -116,17 +107,17 @@ impl Policy {
         Ok(Self { never, ..policy })
     }
 
-    /// The same rules for an agent that also has these folders on its `PATH`.
-    pub fn with_path(&self, path_dirs: &[PathBuf]) -> Self {
+    /// The same rules for an agent with these places.
+    pub fn for_agent(&self, agent: &AgentPlaces) -> Self {
         Self {
             disk: self.disk,
             home: self.home.clone(),
             real_home: self.real_home.clone(),
-            forbidden: self.forbidden.with_path(path_dirs),
+            forbidden: self.forbidden.for_agent(agent),
             never: self.never.clone(),
             programs: self.programs.clone(),
             tools: self.tools.clone(),
-            scratch: self.scratch.clone(),
+            scratch: OnceLock::new(),
             remote: OnceLock::new(),
         }
     }

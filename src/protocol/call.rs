@@ -10,7 +10,7 @@ use super::{ApprovalRequest, Method, PathChange, RpcError, methods, params};
 use crate::approval::{
     Approval, Confinement, EffectClass, Millis, RequestId, Sender, Timestamp, TraceId,
 };
-use crate::policy::{Context, JudgedAs, Judgement, Policy, Target};
+use crate::policy::{AgentPlaces, Context, JudgedAs, Judgement, Policy, Target};
 
 methods! {
     Agents "call": Call => Approval;
@@ -32,8 +32,8 @@ pub struct Call {
     pub context: Context,
     /// What will hold the agent's commands.
     pub confinement: Confinement,
-    /// The folders on the agent's `PATH`, which can differ from the daemon's.
-    pub path_dirs: Vec<PathBuf>,
+    /// The places that its environment names.
+    pub places: AgentPlaces,
     pub request_id: Option<RequestId>,
     pub trace_id: Option<TraceId>,
     pub protect: Vec<PathBuf>,
@@ -60,8 +60,6 @@ impl Call {
         judged_as: JudgedAs,
         context: Context,
     ) -> Self {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let is_usable = |folder: &PathBuf| folder.is_absolute() && folder.to_str().is_some();
         Self {
             sender,
             tool_name: tool_name.into(),
@@ -70,7 +68,7 @@ impl Call {
             judged_as,
             context,
             confinement: Confinement::Off,
-            path_dirs: std::env::split_paths(&path).filter(is_usable).collect(),
+            places: AgentPlaces::from_env(),
             request_id: None,
             trace_id: None,
             protect: Vec::new(),

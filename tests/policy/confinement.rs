@@ -5,8 +5,8 @@ use std::path::Path;
 use myclaw::approval::Confinement::{self, HostSandbox, Kernel, Off, Unavailable};
 use myclaw::approval::{Reach, Reversibility};
 use myclaw::policy::{
-    Context, ExtraReach, Guard, Places, Policy, PolicyConfig, is_env_file, is_telemetry,
-    leads_to_guarded,
+    AgentPlaces, Context, ExtraReach, Guard, Places, Policy, PolicyConfig, is_env_file,
+    is_telemetry, leads_to_guarded,
 };
 use serde_json::json;
 
@@ -100,7 +100,8 @@ fn a_program_that_needs_the_outside_runs_unconfined_and_takes_no_other_code_alon
 fn a_program_that_the_agent_can_steer_never_gets_out_beside_another() {
     let mut world = world(Kernel);
     let path_dirs = vec![world.path(".venv/bin")];
-    let places = Places { home: world.home.clone(), own: Vec::new(), path_dirs };
+    let agent = AgentPlaces { path_dirs, ..AgentPlaces::default() };
+    let places = Places { home: world.home.clone(), agent, ..Places::default() };
     world.policy = Policy::new(&PolicyConfig::default(), places).unwrap();
     world.write(".venv/bin/tree", "");
     world.write("sub/.git/config", "");

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use myclaw::approval::{Confinement, EffectClass, Reversibility, Risk};
-use myclaw::policy::{Context, Dialect, Judgement, Places, Policy, PolicyError, Verdict};
+use myclaw::policy::{
+    AgentPlaces, Context, Dialect, Judgement, Places, Policy, PolicyError, Verdict,
+};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -38,7 +40,8 @@ impl World {
             fs::write(project.join(file), "text\n").unwrap();
         }
         let own = vec![home.join("state")];
-        let places = Places { home: home.clone(), own, path_dirs: vec![home.join("tools")] };
+        let agent = AgentPlaces { path_dirs: vec![home.join("tools")], ..AgentPlaces::default() };
+        let places = Places { home: home.clone(), state: home.join("state"), own, agent };
         let policy = Policy::new(&toml::from_str(table).unwrap(), places)?;
         Ok(Self {
             _root: root,

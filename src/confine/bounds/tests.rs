@@ -1,12 +1,16 @@
 use super::*;
-use crate::policy::{Places, PolicyConfig};
+use crate::policy::{AgentPlaces, Places, PolicyConfig};
 
 /// Bounds on a machine whose paths do not exist here, so that nothing but their text counts.
 fn bounds(reach: Reach, targets: &[(&str, Change)], never: &[&str]) -> Bounds {
     let places = Places {
         home: "/nowhere/ada".into(),
         own: vec!["/nowhere/state".into()],
-        path_dirs: vec!["/nowhere/ada/.cache/tools".into()],
+        state: "/nowhere/state".into(),
+        agent: AgentPlaces {
+            path_dirs: vec!["/nowhere/ada/.cache/tools".into()],
+            ..AgentPlaces::default()
+        },
     };
     let never = never.iter().map(|pattern| (*pattern).to_owned()).collect();
     let policy = Policy::new(&PolicyConfig { never, ..PolicyConfig::default() }, places).unwrap();

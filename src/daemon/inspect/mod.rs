@@ -181,7 +181,7 @@ pub(super) fn inspect(
             return Err(RpcError::new(ErrorKind::NoMethod, message));
         }
         Asked::Call(call) => {
-            agents_policy = config.policy.with_path(&call.path_dirs);
+            agents_policy = config.policy.for_agent(&call.places);
             let fingerprint = daemon.key().of_call(&call).map_err(RpcError::invalid)?;
             let (judgement, context) = (call.judge(&agents_policy), call.context.clone());
             let stated = call.into_request(&judgement);
