@@ -110,6 +110,8 @@ impl Action {
         // A fetch that could carry data out is irreversible, and is no mere read.
         let is_read = |class: &EffectClass| match class.verb() {
             "fs_read" | "env_read" => true,
+            // These leave nothing behind but what the journal holds.
+            "git_fetch" | "git_sign" => true,
             verb => verb == "web_fetch" && !is_irreversible,
         };
         let only_reads = names().all(is_read) && found.copy == CopyPlan::Nothing
