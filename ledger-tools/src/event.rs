@@ -3,7 +3,7 @@
 use myclaw::approval::undo::{ActionEvent, Attempt};
 use myclaw::approval::upkeep::UpkeepEvent;
 use myclaw::approval::{
-    Answer, BatchId, Choice, Denier, Details, Entry, Event, Sender, Seq, Verdict,
+    Answer, BatchId, BatchKind, Choice, Denier, Details, Entry, Event, Sender, Seq, Verdict,
 };
 use myclaw::text::count;
 use serde::Serialize;
@@ -92,7 +92,13 @@ pub(crate) fn describe_event(event: &Event) -> String {
             format!("by batch {}", ids.join(" and "))
         }
         Event::BatchOpened(batch) => {
-            format!("batch {} for {}, by {}", batch.batch_id.short(), batch.window, batch.granter)
+            let (noun, id) = (batch.kind.noun(), batch.batch_id.short());
+            let terms = match (&batch.project, batch.kind) {
+                (Some(project), _) => format!(" in {project}"),
+                (None, BatchKind::Away) => " away".to_owned(),
+                (None, _) => String::new(),
+            };
+            format!("{noun} {id} for {}{terms}, by {}", batch.window, batch.granter)
         }
         Event::BatchRevoked { batch_id, cause, by: whom } => {
             format!("batch {} ended{} ({cause})", batch_id.short(), by(whom))

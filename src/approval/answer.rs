@@ -2,9 +2,9 @@
 
 use super::decide::{end_batch, release};
 use super::{
-    Answer, Batch, BatchId, Choice, Class, Denier, Details, Draft, Event, Fact, GivenAnswer,
-    Millis, Moment, Note, PastBatch, Prepared, Reach, Refusal, Request, RequestDetails, RequestId,
-    Revocation, Sender, State, Track, card,
+    Answer, Batch, BatchId, BatchKind, Choice, Class, Denier, Details, Draft, Event, Fact,
+    GivenAnswer, Millis, Moment, NoBatch, Note, PastBatch, Prepared, Reach, Refusal, Request,
+    RequestDetails, RequestId, Revocation, Risk, Sender, State, Track, card,
 };
 
 /// The fact that a card was put before an approver, and on what terms. It is not recorded: after
@@ -57,12 +57,14 @@ impl State {
         let request = &self.waiting(request_id, now)?.request;
         let tutor = self.tutor.due(request, &self.settings, now);
         let has_action = request.found.opens_batch.is_none();
+        let only_allows = request.opens() == Some(BatchKind::Allowance);
         let is_confined = request.found.reach == Some(Reach::Project);
         let is_offered = |choice: &Choice| match choice {
             Choice::Deny => true,
             Choice::Approve => has_action,
             Choice::Unconfined => is_confined,
-            Choice::Batch => request.no_batch().is_none(),
+            Choice::Batch => request.no_batch().is_none() && !only_allows,
+            Choice::Allow => request.allowable().next().is_some() && (has_action || only_allows),
             Choice::Routine => tutor.is_some() && has_action,
         };
         Ok(Showing {
@@ -93,9 +95,10 @@ pub(super) fn answer(
     let request = &state.waiting(request_id, now)?.request;
     let (sender, effect_class) = (request.sender.clone(), request.tutor_class().clone());
     // A card that only opens a batch has nothing else to say yes to.
-    let choice = match reply.choice {
-        Choice::Approve if request.found.opens_batch.is_some() => Choice::Batch,
-        chosen => chosen,
+    let choice = match (reply.choice, request.opens()) {
+        (Choice::Approve, Some(BatchKind::Allowance)) => Choice::Allow,
+        (Choice::Approve, Some(_)) => Choice::Batch,
+        (chosen, _) => chosen,
     };
     let typed = reply.confirm.as_deref().map(|typed| typed.trim().to_lowercase());
     let answer = Answer {
@@ -129,14 +132,9 @@ pub(super) fn answer(
         Event::Granted { request_id, choice, answer, window, copy_saved: files.is_some() };
     let mut drafts = vec![noted(granted, files)];
     if let Some(window) = window {
-        // What was revoked since the card was shown stays revoked.
-        let renewable = state.batches.renewed_with(request, now);
-        let outlasts = |old: &Batch| {
-            state.batches.get(old.batch_id).is_some_and(|old| now.until(old.deadline()) > window)
-        };
-        let renewed = showing.renews.iter().filter(|old| renewable.contains(old) && !outlasts(old));
-        let own = request.batch_classes().map(|class| (class, request.risk));
-        for (class, risk) in own.chain(renewed.map(|old| (&old.effect_class, old.risk))) {
+        let kind = request.kind_opened_by(choice);
+        let project = request.found.project.clone().filter(|_| kind == BatchKind::Allowance);
+        for (class, risk) in classes_to_open(state, request, showing, (kind, window), now) {
             let terms = Batch {
                 batch_id: batch_id(request_id, class),
                 source_request_id: request_id,
@@ -145,6 +143,8 @@ pub(super) fn answer(
                 risk,
                 granter: showing.approver.clone(),
                 window,
+                kind,
+                project: project.clone(),
             };
             drafts.extend(open_batch(state, terms, now));
         }
@@ -163,6 +163,37 @@ pub(super) fn answer(
     Ok(drafts)
 }
 
+impl Request {
+    /// The kind of batch that `choice` opens, given that it opens one.
+    fn kind_opened_by(&self, choice: Choice) -> BatchKind {
+        match choice {
+            Choice::Allow => BatchKind::Allowance,
+            _ => self.opens().unwrap_or_default(),
+        }
+    }
+}
+
+/// The classes on which an answer opens a batch of this kind and length, each with its risk.
+fn classes_to_open<'a>(
+    state: &'a State,
+    request: &'a Request,
+    showing: &'a Showing,
+    (kind, window): (BatchKind, Millis),
+    now: Moment,
+) -> Vec<(&'a Class, Risk)> {
+    if kind == BatchKind::Allowance {
+        return request.allowable().map(|own| (&own.class, request.risk)).collect();
+    }
+    // What was revoked since the card was shown stays revoked.
+    let renewable = state.batches.renewed_with(request, now);
+    let outlasts = |old: &Batch| {
+        state.batches.get(old.batch_id).is_some_and(|old| now.until(old.deadline()) > window)
+    };
+    let renewed = showing.renews.iter().filter(|old| renewable.contains(old) && !outlasts(old));
+    let own = request.batchable_classes().map(|class| (class, request.risk));
+    own.chain(renewed.map(|old| (&old.effect_class, old.risk))).collect()
+}
+
 /// Whether an approval stands, and the length of the batch if it opens one.
 fn check_approval(
     state: &State,
@@ -179,23 +210,21 @@ fn check_approval(
     if showing.tutor.is_none() && state.tutor.due(request, settings, now).is_some() {
         return Err(Refusal::CardChanged);
     }
-    let window = match (
-        choice,
-        request.no_batch(),
-        minutes.map(Millis::minutes).or(request.found.opens_batch),
-    ) {
-        (Choice::Batch, Some(why), _) => return Err(Refusal::NoBatch(why)),
-        (Choice::Batch, None, Some(chosen))
-            if chosen == Millis(0) || chosen > settings.batch_longest =>
-        {
-            return Err(Refusal::BadWindow(settings.batch_longest));
-        }
-        (Choice::Batch, None, chosen) => Some(chosen.unwrap_or(settings.batch_window)),
-        (Choice::Routine, ..) if !showing.choices.contains(&choice) => {
-            return Err(Refusal::NotTutor);
-        }
-        (Choice::Unconfined, ..) if !showing.choices.contains(&choice) => {
-            return Err(Refusal::NotConfined);
+    let is_offered = showing.choices.contains(&choice);
+    let window = match (choice, request.no_batch()) {
+        (Choice::Batch, Some(why)) => return Err(Refusal::NoBatch(why)),
+        (Choice::Batch, None) if !is_offered => return Err(Refusal::NoBatch(NoBatch::AlwaysAsk)),
+        (Choice::Allow, _) if !is_offered => return Err(Refusal::NoAllowance),
+        (Choice::Routine, _) if !is_offered => return Err(Refusal::NotTutor),
+        (Choice::Unconfined, _) if !is_offered => return Err(Refusal::NotConfined),
+        (Choice::Batch | Choice::Allow, _) => {
+            let (usual, longest) = settings.lengths(request.kind_opened_by(choice));
+            let chosen =
+                minutes.map(Millis::minutes).or(request.found.opens_batch).unwrap_or(usual);
+            if chosen == Millis(0) || chosen > longest {
+                return Err(Refusal::BadWindow(longest));
+            }
+            Some(chosen)
         }
         _ => None,
     };
@@ -210,9 +239,10 @@ fn check_approval(
 fn open_batch(state: &State, terms: Batch, now: Moment) -> Vec<Draft> {
     let replaced = state.batches.iter().filter(|old| {
         old.terms.sender == terms.sender
+            && old.terms.project == terms.project
             && old.terms.effect_class.key() == terms.effect_class.key()
-            && old.terms.risk <= terms.risk
-            && now.until(old.deadline()) <= terms.window
+            && (old.is_allowance()
+                || old.terms.risk <= terms.risk && now.until(old.deadline()) <= terms.window)
     });
     let mut drafts: Vec<_> =
         replaced.map(|old| end_batch(old, Revocation::Replaced, Some(&terms.granter))).collect();

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use super::undo::ActionEvent;
 use super::{
-    Answer, Batch, BatchId, Choice, Class, CopyPlan, DenialRule, Denier, Event, Level, Millis,
-    Moment, NoBatch, Pending, Reach, Request, RequestId, Reversibility, Revocation, Risk, Sender,
-    Seq, State,
+    ActiveBatch, Answer, Batch, BatchId, BatchKind, Choice, Class, CopyPlan, DenialRule, Denier,
+    Event, Level, Millis, Moment, NoBatch, Pending, Reach, Request, RequestId, Reversibility,
+    Revocation, Risk, Sender, Seq, State,
 };
 
 /// A rule that an event breaks. The wording follows "record 7".
@@ -52,6 +52,8 @@ pub enum Breach {
     NoLiveBatch,
     #[error("opens a batch for longer than the settings allow")]
     LongWindow,
+    #[error("gives an allowance where there can be none")]
+    Unallowable,
     #[error("opens a batch that nobody chose")]
     UnchosenBatch,
     #[error("ends a batch that is not active")]
@@ -82,7 +84,13 @@ enum Sequel {
     #[default]
     Nothing,
     /// A batch may open on each of these classes, for at most that risk.
-    Batches { request: Arc<Request>, granter: Sender, window: Millis, classes: Vec<(Class, Risk)> },
+    Batches {
+        request: Arc<Request>,
+        granter: Sender,
+        window: Millis,
+        kind: BatchKind,
+        classes: Vec<(Class, Risk)>,
+    },
     /// The tutor may be muted.
     Mute(Arc<Request>),
     /// The catch must be recorded.
@@ -97,15 +105,36 @@ pub struct Audit {
     state: State,
     sequel: Sequel,
     /// For each command that was granted confined, what its held effects have to name.
-    confined: HashMap<RequestId, u64>,
+    confined: HashMap<RequestId, Tie>,
 }
 
-/// A digest of a trace and of the classes that name a command's programs.
-fn tie<'a>(request: &Request, programs: impl Iterator<Item = &'a Class>) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (request.trace_id, &request.sender).hash(&mut hasher);
-    programs.for_each(|class| class.key().hash(&mut hasher));
-    hasher.finish()
+/// Digests of what ties a held effect to its command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Tie {
+    trace: u64,
+    /// The classes that name the command's programs, which counted up to [`LAST_TIED_FORMAT`].
+    programs: u64,
+}
+
+/// The last format in which a batch on a held effect held only with batches on its command's
+/// programs.
+const LAST_TIED_FORMAT: u8 = 2;
+
+impl Tie {
+    fn of<'a>(request: &Request, programs: impl Iterator<Item = &'a Class>) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (request.trace_id, &request.sender).hash(&mut hasher);
+        let trace = hasher.finish();
+        programs.for_each(|class| class.key().hash(&mut hasher));
+        Self { trace, programs: hasher.finish() }
+    }
+}
+
+/// The classes that name a command's programs, or all of them if none does.
+fn program_classes(command: &Request) -> impl Iterator<Item = &Class> {
+    let is_program = |class: &Class| class.name.verb() == "shell_run";
+    let has_programs = command.classes().any(is_program);
+    command.classes().filter(move |class| !has_programs || is_program(class))
 }
 
 impl Audit {
@@ -114,11 +143,11 @@ impl Audit {
         &self.state
     }
 
-    /// Judges the next event. It is applied either way, so that later ones are judged fairly.
-    pub fn check(&mut self, seq: Seq, at: Moment, event: &Event) -> Result<(), Breach> {
+    /// Judges the next event, which a record of `format` holds. It is applied either way, so that later ones are judged fairly.
+    pub fn check(&mut self, format: u8, seq: Seq, at: Moment, event: &Event) -> Result<(), Breach> {
         let clock = require(at.steady >= self.state.latest.steady, Breach::ClockBack);
         let sequel = self.follow(event);
-        let own = self.judge(at, event);
+        let own = self.judge(format, at, event);
         self.state.apply(seq, at, event);
         own.and(sequel).and(clock)
     }
@@ -162,7 +191,7 @@ impl Audit {
     }
 
     fn open(&mut self, batch: &Batch) -> Result<(), Breach> {
-        let Sequel::Batches { request, granter, window, classes } = &mut self.sequel else {
+        let Sequel::Batches { request, granter, window, kind, classes } = &mut self.sequel else {
             return Err(Breach::UnchosenBatch);
         };
         let class = classes.iter().position(|(class, _)| *class == batch.effect_class);
@@ -172,11 +201,14 @@ impl Audit {
             && batch.risk <= risk
             && batch.granter == *granter
             && batch.window <= *window
+            && batch.kind == *kind
+            && batch.project
+                == request.found.project.clone().filter(|_| *kind == BatchKind::Allowance)
             && self.state.batches.get(batch.batch_id).is_none();
         require(is_as_chosen, Breach::UnchosenBatch)
     }
 
-    fn judge(&mut self, at: Moment, event: &Event) -> Result<(), Breach> {
+    fn judge(&mut self, format: u8, at: Moment, event: &Event) -> Result<(), Breach> {
         let state = &self.state;
         let active = |batch_id| state.batches.get(batch_id).ok_or(Breach::UnknownBatch);
         let all_of = |sender: Option<&Sender>| {
@@ -189,8 +221,13 @@ impl Audit {
                 require(state.history.case(request.request_id).is_none(), Breach::ReusedId)?;
                 if let Some(command) = &request.found.held_by {
                     let (all, own) = (&request.found.batch_classes, request.classes().count());
-                    let is_tied = all.iter().take(own).eq(request.classes())
-                        && self.confined.get(command) == Some(&tie(request, all.iter().skip(own)));
+                    let named = Tie::of(request, all.iter().skip(own));
+                    let is_tied = self.confined.get(command).is_some_and(|tie| match format {
+                        ..=LAST_TIED_FORMAT => {
+                            *tie == named && all.iter().take(own).eq(request.classes())
+                        }
+                        _ => tie.trace == named.trace && all.is_empty(),
+                    });
                     require(is_tied, Breach::Untied)?;
                 }
                 let longest = state.settings.timeout(request.channel);
@@ -231,7 +268,7 @@ impl Audit {
         if is_granted_as_asked
             && request.found.reach.is_some_and(|reach| reach != Reach::Unconfined)
         {
-            self.confined.insert(request_id, tie(request, request.program_classes().iter()));
+            self.confined.insert(request_id, Tie::of(request, program_classes(request)));
         }
         verdict(state, pending, at, event)
     }
@@ -241,15 +278,27 @@ impl Sequel {
     fn of(state: &State, request: &Arc<Request>, at: Moment, verdict: &Event) -> Option<Self> {
         Some(match verdict {
             Event::Granted { choice: Choice::Batch, window: Some(window), answer, .. } => {
-                let own = request.batch_classes().map(|class| (class.clone(), request.risk));
+                let own = request.batch_classes().filter(|class| !is_exclusive(request, class));
+                let own = own.map(|class| (class.clone(), request.risk));
                 let renewed = state.batches.renewed_with(request, at).into_iter();
                 Self::Batches {
                     request: request.clone(),
                     granter: answer.approver.clone(),
                     window: *window,
+                    kind: request.opens().unwrap_or_default(),
                     classes: own
                         .chain(renewed.map(|old| (old.effect_class.clone(), old.risk)))
                         .collect(),
+                }
+            }
+            Event::Granted { choice: Choice::Allow, window: Some(window), answer, .. } => {
+                let own = request.batch_classes().filter(|class| is_allowable(request, class));
+                Self::Batches {
+                    request: request.clone(),
+                    granter: answer.approver.clone(),
+                    window: *window,
+                    kind: BatchKind::Allowance,
+                    classes: own.map(|class| (class.clone(), request.risk)).collect(),
                 }
             }
             Event::Granted { choice: Choice::Routine, .. } => Self::Mute(request.clone()),
@@ -279,10 +328,15 @@ fn verdict(state: &State, pending: &Pending, at: Moment, event: &Event) -> Resul
     match event {
         Event::Granted { choice, answer, window, copy_saved, .. } => {
             require(!is_late, Breach::Late)?;
-            release(state, request, *copy_saved)?;
+            release(state, request, *copy_saved, at)?;
             reading(state, pending, at, answer)?;
             match (choice, window) {
-                (Choice::Batch, Some(window)) => {
+                (Choice::Allow, Some(window)) => {
+                    let is_offered = request.batch_classes().any(|own| is_allowable(request, own));
+                    require(is_offered, Breach::Unallowable)?;
+                    require(*window <= state.settings.allowance, Breach::LongWindow)
+                }
+                (Choice::Batch, Some(window)) if request.opens() != Some(BatchKind::Allowance) => {
                     batchable(request)?;
                     require(*window <= state.settings.batch_longest, Breach::LongWindow)
                 }
@@ -296,37 +350,78 @@ fn verdict(state: &State, pending: &Pending, at: Moment, event: &Event) -> Resul
         }
         Event::BatchAutoGranted { batch_ids, copy_saved, .. } => {
             require(!is_late, Breach::Late)?;
-            release(state, request, *copy_saved)?;
-            batchable(request)?;
-            let usable = |batch_id: &BatchId| {
-                let batch = state.batches.get(*batch_id)?;
-                let is_usable = batch.terms.sender == request.sender
-                    && batch.terms.risk >= request.risk
-                    && !at.reached(batch.opened + batch.terms.window);
-                is_usable.then_some(&batch.terms.effect_class)
-            };
-            let is_covered =
-                |class| batch_ids.iter().filter_map(usable).any(|wide| wide.covers(class));
-            let are_usable = batch_ids.iter().all(|batch_id| usable(batch_id).is_some());
-            let is_action = request.found.opens_batch.is_none();
-            require(
-                is_action && are_usable && request.batch_classes().all(is_covered),
-                Breach::NoLiveBatch,
-            )
+            release(state, request, *copy_saved, at)?;
+            covered(state, request, batch_ids, at)
         }
         Event::Denied { by: Denier::Person(_), .. } => require(!is_late, Breach::Late),
         Event::Denied { by: Denier::Rule(rule), .. } => {
-            require(applies(state, request, *rule), Breach::WrongRule(*rule))
+            require(applies(state, request, *rule, at), Breach::WrongRule(*rule))
         }
         Event::Timeout { .. } => require(is_late, Breach::Premature),
         _ => Ok(()),
     }
 }
 
-fn applies(state: &State, request: &Request, rule: DenialRule) -> bool {
+/// Whether these batches and allowances together grant `request`.
+fn covered(
+    state: &State,
+    request: &Request,
+    batch_ids: &[BatchId],
+    at: Moment,
+) -> Result<(), Breach> {
+    let named: Vec<_> = batch_ids.iter().map(|batch_id| state.batches.get(*batch_id)).collect();
+    if named.is_empty()
+        || !named.iter().all(|batch| batch.is_some_and(|batch| batch.is_allowance()))
+    {
+        batchable(request)?;
+    }
+    let mut usable = Vec::new();
+    for batch in named {
+        let ActiveBatch { terms, opened, .. } = batch.ok_or(Breach::NoLiveBatch)?;
+        let suits = match terms.kind {
+            BatchKind::Allowance => request.is_in(terms.project.as_deref()),
+            BatchKind::Batch | BatchKind::Away => terms.risk >= request.risk,
+        };
+        let is_live = !at.reached(*opened + terms.window);
+        require(suits && is_live && terms.sender == request.sender, Breach::NoLiveBatch)?;
+        usable.push(terms);
+    }
+    let covers = |terms: &Batch, class| match (terms.kind, is_exclusive(request, class)) {
+        (BatchKind::Allowance, _) if !is_allowable(request, class) => false,
+        (BatchKind::Allowance, true) => terms.effect_class.key() == class.key(),
+        (_, true) => false,
+        (_, false) => terms.effect_class.covers(class),
+    };
+    let is_covered = |class| usable.iter().any(|terms| covers(terms, class));
+    let is_action = request.found.opens_batch.is_none();
+    require(is_action && request.batch_classes().all(is_covered), Breach::NoLiveBatch)
+}
+
+fn is_exclusive(request: &Request, class: &Class) -> bool {
+    request.found.allowable.iter().any(|own| own.is_exclusive && own.class.key() == class.key())
+}
+
+/// Whether there may be an allowance on this class of `request`.
+fn is_allowable(request: &Request, class: &Class) -> bool {
+    let found = &request.found;
+    let is_disposal = (found.held_by.is_some() || found.opens_batch.is_some())
+        && found.no_batch.is_none()
+        && request.batch_classes().all(|class| class.key().destroys_data());
+    found.allowable.iter().any(|own| own.class.key() == class.key())
+        && class.key().admits_allowance()
+        && found.project.is_some()
+        && !found.guest
+        && (is_disposal || batchable(request).is_ok())
+}
+
+fn applies(state: &State, request: &Request, rule: DenialRule, at: Moment) -> bool {
     match rule {
         DenialRule::NeverList => request.found.never,
         DenialRule::ReadOnly => state.autonomy.of(&request.sender) == Level::ReadOnly,
+        DenialRule::Away => state.batches.iter().any(|batch| {
+            (batch.terms.kind, &batch.terms.sender) == (BatchKind::Away, &request.sender)
+                && !at.reached(batch.opened + batch.terms.window)
+        }),
         DenialRule::DeniedBefore => state.denied_effects.contains(request),
         DenialRule::TraceUndone => (state.history.trace(request.trace_id, &request.sender))
             .is_some_and(|trace| trace.undo().closed),
@@ -334,8 +429,10 @@ fn applies(state: &State, request: &Request, rule: DenialRule) -> bool {
 }
 
 /// What holds for a grant of either kind.
-fn release(state: &State, request: &Request, copy_saved: bool) -> Result<(), Breach> {
-    match DenialRule::ALL.iter().find(|rule| applies(state, request, **rule)) {
+fn release(state: &State, request: &Request, copy_saved: bool, at: Moment) -> Result<(), Breach> {
+    // Being away forbids nothing: it only says that no answer will come.
+    let mut rules = DenialRule::ALL.iter().filter(|rule| **rule != DenialRule::Away);
+    match rules.find(|rule| applies(state, request, **rule, at)) {
         Some(rule) => Err(Breach::Refusable(*rule)),
         None => require(copy_saved || request.found.copy != CopyPlan::Planned, Breach::NoCopy),
     }
@@ -352,7 +449,8 @@ fn reading(state: &State, pending: &Pending, at: Moment, answer: &Answer) -> Res
     require(served >= pause, Breach::BeforePause { served, pause })?;
     let is_grave = request.reversibility == Reversibility::Irreversible
         && request.risk == Risk::High
-        || request.found.leaves_confinement;
+        || request.found.leaves_confinement
+        || request.found.allowable.iter().any(|own| own.class.key().destroys_data());
     require(answer.confirmed || !(is_tutor || is_grave), Breach::Unconfirmed)
 }
 

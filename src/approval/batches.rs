@@ -1,11 +1,15 @@
-//! The projection of active batches, and what they cover.
+//! The projection of active batches and allowances, and what they cover.
+
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{
-    Batch, BatchId, Class, EffectClass, Millis, Moment, Request, RequestId, Risk, Sender, Timestamp,
+    Batch, BatchId, BatchKind, Class, EffectClass, Millis, Moment, Request, RequestId, Risk,
+    Sender, Timestamp,
 };
+use crate::text::count;
 
 /// How long after a batch ran out a card still offers to renew it.
 const RENEWABLE: Millis = Millis::minutes(60);
@@ -58,6 +62,30 @@ pub struct BatchGrant {
     pub granter: Sender,
     /// The highest risk that it covers.
     pub risk: Risk,
+    /// Whether it is an ordinary batch or an allowance.
+    #[serde(default)]
+    pub kind: BatchKind,
+    /// The root of the project in which an allowance holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+}
+
+impl BatchGrant {
+    /// What it is and its short id, to begin a sentence with.
+    pub fn title(&self) -> String {
+        let noun = if self.kind == BatchKind::Allowance { "Allowance" } else { "Batch" };
+        format!("{noun} {}", self.batch_id.short())
+    }
+}
+
+/// How many batches and allowances there are among `kinds`, in words.
+pub fn count_batches(kinds: impl Iterator<Item = BatchKind>) -> String {
+    let (allowances, batches): (Vec<_>, Vec<_>) =
+        kinds.partition(|kind| *kind == BatchKind::Allowance);
+    match (count(batches.len(), "active batch"), allowances.len()) {
+        (batches, 0) => batches,
+        (batches, allowances) => format!("{batches}, {}", count(allowances, "allowance")),
+    }
 }
 
 impl ActiveBatch {
@@ -69,9 +97,22 @@ impl ActiveBatch {
     /// Whether it reaches one of a request's classes at `now`.
     pub fn covers(&self, request: &Request, class: &Class, now: Moment) -> bool {
         self.terms.sender == request.sender
-            && self.terms.risk >= request.risk
-            && self.terms.effect_class.covers(class)
             && !now.reached(self.deadline())
+            && self.terms.effect_class.covers(class)
+            && match (self.is_allowance(), request.is_exclusive(class)) {
+                (true, true) if self.terms.effect_class.key() != class.key() => false,
+                (true, _) => {
+                    request.is_in(self.terms.project.as_deref())
+                        && request.allowable().any(|own| own.class.key() == class.key())
+                }
+                (false, true) => false,
+                (false, false) => self.terms.risk >= request.risk && request.no_batch().is_none(),
+            }
+    }
+
+    /// Whether it is an allowance.
+    pub fn is_allowance(&self) -> bool {
+        self.terms.kind == BatchKind::Allowance
     }
 
     /// As clients get it.
@@ -86,6 +127,8 @@ impl ActiveBatch {
             source_request_id: self.terms.source_request_id,
             granter: self.terms.granter.clone(),
             risk: self.terms.risk,
+            kind: self.terms.kind,
+            project: self.terms.project.clone(),
         }
     }
 }
@@ -111,10 +154,7 @@ impl Batches {
 
     /// The batches that together grant `request` at `now`, the one for its main class first.
     pub fn covering(&self, request: &Request, now: Moment) -> Option<Vec<BatchId>> {
-        if self.active.is_empty()
-            || request.found.opens_batch.is_some()
-            || request.no_batch().is_some()
-        {
+        if self.active.is_empty() || request.found.opens_batch.is_some() {
             return None;
         }
         let mut batch_ids = Vec::new();
@@ -128,15 +168,46 @@ impl Batches {
         Some(batch_ids)
     }
 
+    /// The allowances that hold for `sender` in `project` at `now`.
+    pub fn allowances<'a>(
+        &'a self,
+        sender: &'a Sender,
+        project: &'a Path,
+        now: Moment,
+    ) -> impl Iterator<Item = &'a Class> {
+        let holds = move |batch: &&ActiveBatch| {
+            batch.is_allowance()
+                && batch.terms.sender == *sender
+                && batch.terms.project.as_ref().is_some_and(|root| project.starts_with(root))
+                && !now.reached(batch.deadline())
+        };
+        self.iter().filter(holds).map(|batch| &batch.terms.effect_class)
+    }
+
+    /// Whether `request` would wait for a person who has said that they are away.
+    pub(crate) fn finds_nobody(&self, request: &Request, now: Moment) -> bool {
+        let is_away = |batch: &ActiveBatch| {
+            batch.terms.kind == BatchKind::Away
+                && batch.terms.sender == request.sender
+                && !now.reached(batch.deadline())
+        };
+        // Whoever asks to open a batch is there to answer.
+        self.iter().any(is_away)
+            && request.opens().is_none()
+            && self.covering(request, now).is_none()
+    }
+
     /// The batch that would have covered one of the classes of `request`, had it not run out.
     pub fn lapsed(&self, request: &Request, now: Moment) -> Option<PastBatch> {
         let is_missing =
             |class: &&Class| !self.iter().any(|batch| batch.covers(request, class, now));
-        let batch = request.batch_classes().filter(is_missing).find_map(|class| {
+        let batch = request.batchable_classes().filter(is_missing).find_map(|class| {
             self.lapsed_of(&request.sender, now)
                 .rfind(|batch| batch.terms.effect_class.covers(class))
         })?;
-        request.no_batch().is_none().then(|| PastBatch {
+        let offers_batch =
+            request.no_batch().is_none() && request.opens() != Some(BatchKind::Allowance);
+        offers_batch.then(|| PastBatch {
             effect_class: batch.terms.effect_class.name.clone(),
             uses: batch.uses,
             tools: batch.tools.clone(),
@@ -150,7 +221,9 @@ impl Batches {
             return Vec::new();
         }
         let mut keys: Vec<_> = request.batch_classes().map(Class::key).collect();
-        let active = self.iter().filter(|batch| batch.terms.sender == request.sender);
+        let active = self
+            .iter()
+            .filter(|batch| batch.terms.sender == request.sender && !batch.is_allowance());
         let used =
             active.chain(self.lapsed_of(&request.sender, now)).filter(|batch| batch.uses > 0);
         let is_new = |terms: &&'a Batch| {
@@ -174,7 +247,7 @@ impl Batches {
     pub(super) fn expire(&mut self, batch_id: BatchId, at: Moment) {
         self.lapsed.retain(|old| !at.reached(old.deadline() + RENEWABLE));
         let expired = self.close(batch_id);
-        self.lapsed.extend(expired);
+        self.lapsed.extend(expired.filter(|batch| !batch.is_allowance()));
     }
 
     /// Trust in `sender`, or in all, was cut, so no card offers to bring their batches back.

@@ -54,6 +54,21 @@ impl EffectClass {
         self.is_fs().then(|| Path::new(if bare.ends_with('/') { bare } else { scope }))
     }
 
+    /// With one spelling for each server: in lower case, and `localhost` for loopback's addresses.
+    #[must_use]
+    pub fn with_one_host_name(&self) -> Self {
+        let names_server = matches!(self.verb(), "net_connect" | "db_destroy" | "registry_token");
+        let (server, rest) =
+            self.scope().split_at(self.scope().find('/').unwrap_or(self.scope().len()));
+        match server.rsplit_once(':').filter(|_| names_server) {
+            Some(("127.0.0.1" | "[::1]", port)) => {
+                Self::new(format!("{}:localhost:{port}{rest}", self.verb()))
+            }
+            Some(_) => Self::new(format!("{}:{}{rest}", self.verb(), server.to_ascii_lowercase())),
+            None => self.clone(),
+        }
+    }
+
     /// Whether the spelling alone shows that the scope is missing or stands for everything.
     pub fn is_unbounded(&self) -> bool {
         let scope = self.scope().trim();

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::undo::ActionEvent;
 use super::{
-    ActiveBatch, Case, Command, CopyPlan, DenialRule, Denier, Details, Draft, EffectClass, Event,
-    Level, Millis, Moment, Pending, Prepared, Reach, Refusal, Request, RequestDetails, RequestId,
-    Revocation, Sender, Seq, Settings, State, Withdrawal, answer,
+    ActiveBatch, BatchKind, Case, Command, CopyPlan, DenialRule, Denier, Details, Draft,
+    EffectClass, Event, Level, Millis, Moment, Pending, Prepared, Reach, Refusal, Request,
+    RequestDetails, RequestId, Revocation, Sender, Seq, Settings, State, Withdrawal, answer,
 };
 
 /// How many requests one sender can have waiting.
@@ -93,10 +93,14 @@ impl State {
 
 fn tick(state: &State, now: Moment) -> Vec<Draft> {
     let requests = state.pending.values().filter(|pending| now.reached(pending.deadline()));
+    let unanswerable = state.pending.values().filter(|pending| {
+        !now.reached(pending.deadline()) && state.batches.finds_nobody(&pending.request, now)
+    });
     let batches = state.batches.iter().filter(|batch| now.reached(batch.deadline()));
     let mutes = state.tutor.mutes().filter(|(_, _, until)| now.reached(*until));
     requests
         .map(|pending| Event::Timeout { request_id: pending.request.request_id })
+        .chain(unanswerable.map(|pending| denied_as_away(pending.request.request_id)))
         .chain(batches.map(|batch| Event::BatchExpired { batch_id: batch.terms.batch_id }))
         .chain(mutes.map(|(sender, class, _)| Event::TutorUnmuted {
             sender: sender.clone(),
@@ -105,6 +109,10 @@ fn tick(state: &State, now: Moment) -> Vec<Draft> {
         }))
         .map(Draft::from)
         .collect()
+}
+
+fn denied_as_away(request_id: RequestId) -> Event {
+    Event::Denied { request_id, by: Denier::Rule(DenialRule::Away) }
 }
 
 fn configure(state: &State, settings: &Settings) -> Vec<Draft> {
@@ -145,6 +153,8 @@ fn ask(
         Some(Draft::noted(Event::Denied { request_id, by: Denier::Rule(rule) }, reason, None))
     } else if request.timeout == Millis(0) {
         Some(Event::Timeout { request_id }.into())
+    } else if state.batches.finds_nobody(&request, now) {
+        Some(denied_as_away(request_id).into())
     } else if request.needs_preparing() {
         None
     } else {
@@ -208,12 +218,18 @@ fn check_purpose(state: &State, request: &Request) -> Result<(), Refusal> {
             return Err(Refusal::NotHeld(command));
         }
     }
-    let longest = state.settings.batch_longest;
-    match (request.found.opens_batch, request.no_batch()) {
-        (Some(_), Some(why)) => Err(Refusal::NoBatch(why)),
-        (Some(window), _) if window == Millis(0) || window > longest => {
-            Err(Refusal::BadWindow(longest))
+    let Some((kind, window)) = request.opens().zip(request.found.opens_batch) else {
+        return Ok(());
+    };
+    let (_, longest) = state.settings.lengths(kind);
+    match (kind, request.no_batch()) {
+        (BatchKind::Allowance, _)
+            if request.allowable().count() < request.batch_classes().count() =>
+        {
+            Err(Refusal::NoAllowance)
         }
+        (BatchKind::Batch | BatchKind::Away, Some(why)) => Err(Refusal::NoBatch(why)),
+        _ if window == Millis(0) || window > longest => Err(Refusal::BadWindow(longest)),
         _ => Ok(()),
     }
 }

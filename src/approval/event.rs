@@ -12,8 +12,8 @@ use super::telegram::TelegramEvent;
 use super::undo::ActionEvent;
 use super::upkeep::UpkeepEvent;
 use super::{
-    BatchId, Channel, Choice, Class, Level, Millis, Moment, ProcessId, Request, RequestDetails,
-    RequestId, Risk, Sender, Seq, Settings, Track,
+    BatchId, BatchKind, Channel, Choice, Class, Level, Millis, Moment, ProcessId, Request,
+    RequestDetails, RequestId, Risk, Sender, Seq, Settings, Track,
 };
 use crate::words;
 
@@ -30,7 +30,7 @@ pub enum Event {
     SettingsChanged(Box<Settings>),
     /// A request arrived.
     Pending(Arc<Request>),
-    /// A person approved. `window` is the length of the batches that this opens.
+    /// A person approved. `window` is the length of the batches or allowances that this opens.
     Granted {
         request_id: RequestId,
         choice: Choice,
@@ -113,6 +113,8 @@ words! {
         TraceUndone = "trace_undone",
         /// It is a held effect that a person has denied in this trace.
         DeniedBefore = "denied_before",
+        /// No batch covers it, and the person has said that they are away.
+        Away = "away",
     }
 }
 
@@ -163,6 +165,11 @@ pub struct Batch {
     pub granter: Sender,
     /// How long it lasts.
     pub window: Millis,
+    /// Whether it is an ordinary batch or an allowance.
+    #[serde(rename = "batch_kind")]
+    pub kind: BatchKind,
+    /// The root of the project in which an allowance holds.
+    pub project: Option<String>,
 }
 
 impl Event {

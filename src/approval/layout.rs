@@ -1,6 +1,9 @@
 //! A card as labelled lines, so that every channel says the same things in the same order.
 
-use super::{Card, CardReversibility, Reach, Reversibility, Risk, batch_in_words};
+use super::{
+    AllowanceOffer, Card, CardReversibility, EffectClass, Reach, Reversibility, Risk,
+    batch_in_words,
+};
 use crate::text::diff;
 use crate::words;
 
@@ -15,6 +18,7 @@ words! {
         Reach = "Reach",
         Reversibility = "Reversibility",
         Batch = "Batch",
+        Allowance = "Allowance",
     }
 }
 
@@ -116,6 +120,7 @@ impl Card {
         };
         lines.say(Part::Reversibility, is_alert, &way_back);
         self.add_batch(&mut lines);
+        self.add_allowance(&mut lines);
         lines.lines
     }
 
@@ -133,7 +138,12 @@ impl Card {
             }
             lines.say(Part::Action, false, "It waits. If you deny this, that one step fails.");
         } else if action.only_opens_batch {
-            lines.say(Part::Action, false, "Opens a batch ahead of time. Nothing runs now.");
+            let what = if self.allowance.is_some() { "an allowance" } else { "a batch" };
+            lines.say(
+                Part::Action,
+                false,
+                &format!("Opens {what} ahead of time. Nothing runs now."),
+            );
         } else {
             lines.add(Part::Action, Tone::Literal, &action.tool);
             if !self.claim_repeats_command() {
@@ -199,14 +209,22 @@ impl Card {
 
     fn add_batch(&self, lines: &mut Lines) {
         if let Some(offer) = &self.batch {
-            let in_words = |classes: &[String]| {
-                Vec::from_iter(classes.iter().map(|class| batch_in_words(class))).join(" and ")
-            };
             offer.lapsed.iter().for_each(|lapsed| lines.say(Part::Batch, false, lapsed));
             let (classes, window) = (in_words(&offer.classes), offer.window_ms);
             lines.say(Part::Batch, false, &format!("would grant {classes} unseen for {window}"));
             if offer.classes.iter().any(|class| class.starts_with("confined:")) {
                 let text = "That is edits, builds, tests and scripts, all with undo.";
+                lines.say(Part::Batch, false, text);
+            }
+            if self.action.held.is_some() {
+                lines.say(
+                    Part::Batch,
+                    false,
+                    "That holds for every confined command of this agent.",
+                );
+            }
+            if offer.is_away {
+                let text = "You are away: until it ends, this agent is denied all else at once.";
                 lines.say(Part::Batch, false, text);
             }
             if !offer.renews.is_empty() {
@@ -221,6 +239,20 @@ impl Card {
             lines.say(Part::Batch, false, &format!("no batch, because {why}"));
         }
     }
+
+    fn add_allowance(&self, lines: &mut Lines) {
+        let Some(AllowanceOffer { classes, project, window_ms }) = &self.allowance else { return };
+        let text = format!(
+            "would allow {} for {window_ms}, to every confined command of this agent in {project}",
+            in_words(classes)
+        );
+        let is_alert = classes.iter().any(|class| EffectClass::new(class).destroys_data());
+        lines.say(Part::Allowance, is_alert, &text);
+    }
+}
+
+fn in_words(classes: &[String]) -> String {
+    Vec::from_iter(classes.iter().map(|class| batch_in_words(class))).join(" and ")
 }
 
 #[cfg(test)]

@@ -28,7 +28,10 @@ impl Machine {
         self.step(&Command::Tick, now)?;
         let start = self.entries.len();
         self.step(command, now)?;
-        if self.entries[start..].iter().any(|entry| matches!(entry.event, Event::BatchOpened(_))) {
+        let changes_batches = |entry: &Entry| {
+            matches!(entry.event, Event::BatchOpened(_) | Event::BatchRevoked { .. })
+        };
+        if self.entries[start..].iter().any(changes_batches) {
             let ready = self.covered(now).filter(|pending| !pending.request.needs_preparing());
             for request_id in ready.map(|pending| pending.request.request_id).collect::<Vec<_>>() {
                 self.step(
@@ -36,6 +39,8 @@ impl Machine {
                     now,
                 )?;
             }
+            // What no batch covers now is denied, if the person is away.
+            self.step(&Command::Tick, now)?;
         }
         Ok(())
     }

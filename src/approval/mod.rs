@@ -3,6 +3,7 @@
 //! [`decide`] turns a [`Command`] into events, and [`State::apply`] turns events into state.
 //! [`Machine`] joins the two. The daemon and the ledger tools share all three.
 
+mod allowance;
 mod answer;
 pub mod audit;
 mod autonomy;
@@ -32,6 +33,7 @@ pub mod upkeep;
 mod verdict;
 mod words;
 
+pub use allowance::*;
 pub use answer::*;
 pub use autonomy::*;
 pub use batches::*;

@@ -47,8 +47,14 @@ pub enum Refusal {
     /// A batch was chosen where none is offered.
     #[error("no batch is offered, because {}: approve it once, or deny it", .0.explain())]
     NoBatch(NoBatch),
+    /// An allowance was chosen or asked for where there can be none.
+    #[error(
+        "no allowance is offered: one can only cover reading a folder or an .env, a withheld \
+         variable, a registry's token, a server, a database's socket or a local database's data"
+    )]
+    NoAllowance,
     /// The chosen length of a batch is out of range.
-    #[error("a batch lasts for some time, and at most {0}: choose a length in that range")]
+    #[error("it lasts for some time, and at most {0}: choose a length in that range")]
     BadWindow(Millis),
     /// "Routine" was chosen on an ordinary card.
     #[error("only a tutor card can call a class routine: approve it, or deny it")]
@@ -60,7 +66,9 @@ pub enum Refusal {
     #[error("held_by: request {} is no granted, confined command of this sender and trace", .0.short())]
     NotHeld(RequestId),
     /// No active batch has this id.
-    #[error("no active batch has the id {0}: `myclaw approvals list` shows those there are")]
+    #[error(
+        "no active batch or allowance has the id {0}: `myclaw approvals list` shows those there are"
+    )]
     UnknownBatch(String),
     /// Several batches begin with this prefix.
     #[error("more than one batch has an id that begins with {0}: give more of it")]

@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 use smol_str::SmolStr;
 
 use super::{
-    Channel, Choice, Class, Fingerprint, Millis, ProcessId, Reach, RequestId, Reversibility, Risk,
-    Sender, TraceId,
+    Allowable, BatchKind, Channel, Choice, Class, Fingerprint, Millis, ProcessId, Reach, RequestId,
+    Reversibility, Risk, Sender, TraceId,
 };
 use crate::words;
 
@@ -71,6 +71,12 @@ pub struct Findings {
     pub leaves_confinement: bool,
     /// There is no action: it only asks for a batch of this length.
     pub opens_batch: Option<Millis>,
+    /// The kind of that batch.
+    pub opens_kind: BatchKind,
+    /// Those of its batch classes that an allowance may cover.
+    pub allowable: Vec<Allowable>,
+    /// The root of its project, if it has any such class.
+    pub project: Option<String>,
 }
 
 words! {
@@ -162,8 +168,23 @@ impl Request {
         granted
     }
 
+    /// The kind of batch that it asks for, if that is all that it does.
+    pub fn opens(&self) -> Option<BatchKind> {
+        self.found.opens_batch.map(|_| self.found.opens_kind)
+    }
+
+    /// The classes on which choosing a batch opens one.
+    pub fn batchable_classes(&self) -> impl Iterator<Item = &Class> + Clone {
+        self.batch_classes().filter(|class| !self.is_exclusive(class))
+    }
+
     /// Why no batch may be opened by this request or grant it. `None` means that one may.
     pub fn no_batch(&self) -> Option<NoBatch> {
+        self.bar().or(self.batchable_classes().next().is_none().then_some(NoBatch::Forbidden))
+    }
+
+    /// What keeps every batch and every allowance away from it.
+    pub(super) fn bar(&self) -> Option<NoBatch> {
         let irreversible = self.reversibility == Reversibility::Irreversible;
         let unbounded = self.batch_classes().any(|class| class.key().is_unbounded());
         // Only the daemon can find that something stays in its project.
@@ -194,6 +215,7 @@ impl Request {
     pub fn is_grave(&self) -> bool {
         self.reversibility == Reversibility::Irreversible && self.risk == Risk::High
             || self.found.leaves_confinement
+            || self.found.allowable.iter().any(|own| own.class.key().destroys_data())
     }
 }
 
@@ -235,9 +257,6 @@ pub struct RequestDetails {
     /// The command's programs that have an effect, up to the last that destroys something.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub invocations: Vec<Invocation>,
-    /// Whether the command's classes say what code it runs. Those of inline code do not.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_named_by_classes: bool,
     /// The lines of a unified diff, for an edit.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub diff: Vec<String>,

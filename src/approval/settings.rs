@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, Millis};
+use super::{BatchKind, Channel, Millis};
 
 /// The part of the configuration that decides verdicts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub struct Settings {
     pub forbidden_paths: Vec<String>,
     /// Classes, or patterns of them, that are always refused.
     pub never: Vec<String>,
+    /// How long an allowance lasts, unless the person chooses less.
+    pub allowance: Millis,
 }
 
 impl Default for Settings {
@@ -45,6 +47,7 @@ impl Default for Settings {
             timeout_voice: Millis::seconds(60),
             forbidden_paths: Vec::new(),
             never: Vec::new(),
+            allowance: Millis::days(30),
         }
     }
 }
@@ -56,6 +59,14 @@ impl Settings {
             Channel::Cli => self.timeout_cli,
             Channel::Telegram => self.timeout_telegram,
             Channel::Voice => self.timeout_voice,
+        }
+    }
+
+    /// The usual length of a batch of this kind, and the longest that a person can choose.
+    pub fn lengths(&self, kind: BatchKind) -> (Millis, Millis) {
+        match kind {
+            BatchKind::Allowance => (self.allowance, self.allowance),
+            BatchKind::Batch | BatchKind::Away => (self.batch_window, self.batch_longest),
         }
     }
 

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::history::Closing;
 use super::undo::{Action, Undo};
 use super::{
-    Autonomy, Batches, Boot, DenialRule, Denier, Event, History, Level, Moment, ProcessId, Request,
-    RequestId, Revocation, Sender, Seq, Settings, Tutor, Verdict,
+    Autonomy, Batches, Boot, Choice, DenialRule, Denier, Event, History, Level, Moment, ProcessId,
+    Request, RequestId, Revocation, Sender, Seq, Settings, Tutor, Verdict,
 };
 
 /// A request that is waiting for its verdict.
@@ -143,7 +143,9 @@ impl State {
                 Closing {
                     verdict: Verdict::Granted,
                     granter: Some(&answer.approver),
-                    batch_expires_at: window.map(|window| at.wall + window),
+                    batch_expires_at: window
+                        .filter(|_| *choice == Choice::Batch)
+                        .map(|window| at.wall + window),
                     action: Action::granted(&request.granted_by(*choice), *copy_saved),
                 }
             }
@@ -153,7 +155,9 @@ impl State {
                 Closing {
                     verdict: Verdict::AutoGranted,
                     granter: used.clone().next().map(|batch| &batch.terms.granter),
-                    batch_expires_at: used.map(|batch| batch.deadline().wall).min(),
+                    batch_expires_at: (used.filter(|batch| !batch.is_allowance()))
+                        .map(|batch| batch.deadline().wall)
+                        .min(),
                     action: Action::granted(&request, *copy_saved),
                 }
             }

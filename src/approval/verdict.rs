@@ -49,6 +49,9 @@ impl Verdict {
                 "its trace was undone, so that work is not to go on"
             }
             Self::Refused(DenialRule::DeniedBefore) => "a person denied it earlier in this trace",
+            Self::Refused(DenialRule::Away) => {
+                "the person is away, and will see it later: go on with other work"
+            }
             Self::Timeout => "nobody answered in time",
             Self::Withdrawn(Withdrawal::Requester) => "the requester took it back",
             Self::Withdrawn(Withdrawal::ClientGone) => "its client went away",
@@ -82,7 +85,7 @@ pub struct Approval {
     pub granted_at: Timestamp,
     /// How it was reached.
     pub via: Via,
-    /// When the batch that it opened or used ends.
+    /// When the batch that it opened or used ends. An allowance does not count.
     pub batch_window_expires_at: Option<Timestamp>,
     /// Why, where there is something to say.
     pub reason: Option<String>,
@@ -111,6 +114,9 @@ impl Approval {
         let outcome = match (self.via, self.granted) {
             (Via::Explicit, true) => format!("approved by {granter}"),
             (Via::Explicit, false) => format!("denied by {granter}"),
+            (Via::Batch, _) if self.batch_window_expires_at.is_none() => {
+                format!("granted by an allowance from {granter}")
+            }
             (Via::Batch, _) => format!("granted by a batch that {granter} opened"),
             (Via::TimeoutDeny, _) => "timed out".to_owned(),
             (Via::NeverList, _) => "refused".to_owned(),

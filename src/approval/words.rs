@@ -130,6 +130,33 @@ words! {
         Deny = "deny",
         /// Approves a command, and lets it out of its confinement.
         Unconfined = "unconfined",
+        /// Approves, and opens an allowance on what it reaches.
+        Allow = "allow",
+    }
+}
+
+words! {
+    /// What kind of trust a batch is.
+    BatchKind {
+        Batch = "batch",
+        /// While it lasts, what no batch covers is denied at once, since nobody would answer.
+        Away = "away",
+        /// It lasts for weeks, holds in one project, and covers no command.
+        Allowance = "allowance",
+    }
+}
+
+#[expect(clippy::derivable_impls, reason = "`words!` has no place for `#[default]`")]
+impl Default for BatchKind {
+    fn default() -> Self {
+        Self::Batch
+    }
+}
+
+impl BatchKind {
+    /// What a person calls one of this kind.
+    pub fn noun(self) -> &'static str {
+        if self == Self::Allowance { "allowance" } else { "batch" }
     }
 }
 

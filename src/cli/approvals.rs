@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::approval::{BatchGrant, Sender, Timestamp};
-use crate::client::{Client, Side, Start};
+use crate::client::{Client, ClientError, Side, Start};
 use crate::home::{Home, short_paths};
-use crate::protocol::{BatchesParams, RevokeParams};
+use crate::protocol::{BatchesParams, ErrorKind, RevokeParams};
 use crate::text::output;
 use crate::text::{count, escape};
 
@@ -26,14 +26,20 @@ pub(super) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// List the active batches (the default)
+    /// List the active batches and allowances (the default)
     List,
     /// Open a batch ahead of time, through a card
     Open(open::Args),
-    /// End a batch now
+    /// Let confined commands in this project reach something for weeks, through a card
+    Allow(open::AllowArgs),
+    /// End a batch or an allowance now
     Revoke {
         /// Its id, or any unique prefix of that
-        id: String,
+        #[arg(required_unless_present = "all")]
+        id: Option<String>,
+        /// End every batch and allowance, or with --sender all of that sender's
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
     },
 }
 
@@ -46,13 +52,39 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
             let batches: Vec<BatchGrant> = client.call(&BatchesParams { sender })?;
             if args.json { output::json(&batches)? } else { list(&batches)? }
         }
-        Command::Open(open) => return open::run(open, sender, args.json, &home, &mut client),
-        Command::Revoke { id } => {
+        Command::Open(open) => {
+            return open::run(open.into(), sender, args.json, &home, &mut client);
+        }
+        Command::Allow(allow) => {
+            return open::run(allow.into(), sender, args.json, &home, &mut client);
+        }
+        Command::Revoke { id: None, .. } => {
+            let batches = revoke_all(&mut client, sender)?;
+            match (args.json, batches.is_empty()) {
+                (true, _) => output::json(&batches)?,
+                (false, true) => list(&[])?,
+                (false, false) => batches.iter().try_for_each(revoked)?,
+            }
+        }
+        Command::Revoke { id: Some(id), .. } => {
             let batch: BatchGrant = client.call(&RevokeParams { sender, batch_id: id })?;
             if args.json { output::json(&batch)? } else { revoked(&batch)? }
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn revoke_all(client: &mut Client, sender: Option<Sender>) -> anyhow::Result<Vec<BatchGrant>> {
+    let mut ended = Vec::new();
+    for batch in client.call(&BatchesParams { sender })? {
+        match client.call(&RevokeParams { sender: None, batch_id: batch.batch_id.to_string() }) {
+            Ok(batch) => ended.push(batch),
+            // It has run out meanwhile.
+            Err(ClientError::Rpc(error)) if error.kind() == ErrorKind::UnknownBatch => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(ended)
 }
 
 fn list(batches: &[BatchGrant]) -> io::Result<()> {
@@ -68,16 +100,21 @@ fn list(batches: &[BatchGrant]) -> io::Result<()> {
             batch.risk.to_string(),
             batch.approval_counter.to_string(),
             batch.expires_at.since(now).to_string(),
+            match &batch.project {
+                Some(project) => short_paths(format!("{} in {project}", batch.kind)),
+                None => batch.kind.to_string(),
+            },
         ]
     };
     let rows: Vec<_> = batches.iter().map(row).collect();
-    output::table(["ID", "SENDER", "CLASS", "RISK", "GRANTED", "LEFT"], &rows)
+    output::table(["ID", "SENDER", "CLASS", "RISK", "GRANTED", "LEFT", "KIND"], &rows)
 }
 
 fn revoked(batch: &BatchGrant) -> io::Result<()> {
     writeln!(
         io::stdout(),
-        "Revoked batch {} of {} on {}. It granted {} unseen.",
+        "Revoked {} {} of {} on {}. It granted {} unseen.",
+        batch.kind.noun(),
         batch.batch_id.short(),
         escape(batch.sender.as_str()),
         escape(&short_paths(batch.effect_class.to_string())),

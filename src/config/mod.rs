@@ -74,6 +74,7 @@ struct Pause {
 struct Batch {
     window: Option<Span>,
     longest: Option<Span>,
+    allow: Option<Span>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -97,11 +98,13 @@ struct Timeout {
 pub struct ConfineConfig {
     /// Whether the kernel holds commands to their reach.
     pub enabled: bool,
+    /// Variables that confined commands get although they look like secrets.
+    pub pass_env: Vec<String>,
 }
 
 impl Default for ConfineConfig {
     fn default() -> Self {
-        Self { enabled: true }
+        Self { enabled: true, pass_env: Vec::new() }
     }
 }
 
@@ -187,12 +190,14 @@ impl Config {
             timeout_voice: or(self.timeout.voice, default.timeout_voice),
             forbidden_paths: self.policy.forbidden_paths.clone(),
             never: self.policy.never.clone(),
+            allowance: or(self.batch.allow, default.allowance),
         }
     }
 
     fn check_spans(&self) -> Result<(), String> {
         let settings = self.settings();
         let must_last = [
+            ("batch.allow", settings.allowance),
             ("batch.longest", settings.batch_longest),
             ("batch.window", settings.batch_window),
             ("timeout.cli", settings.timeout_cli),

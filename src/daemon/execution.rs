@@ -6,8 +6,7 @@ use std::sync::Arc;
 use super::inspect::unknown_folder;
 use super::{Caller, DaemonHandle, Engine, Router, undo};
 use crate::approval::{
-    Command, Details, Event, NoBatch, Reach, Refusal, Request, RequestDetails, RequestId, Seq,
-    TargetPath,
+    Command, Details, Event, Reach, Refusal, Request, RequestDetails, RequestId, Seq, TargetPath,
 };
 use crate::protocol::{AttachParams, ErrorKind, Grant, RedeemParams, RpcError, Standing};
 
@@ -52,9 +51,9 @@ async fn redeem(
             RpcError::new(ErrorKind::Token, message)
         })?;
         engine.run(&Command::Redeem { request_id })?;
-        Ok((seq, approval, reach))
+        Ok((seq, approval, reach, engine.state().batches.clone(), engine.now()))
     };
-    let (seq, approval, reach) = daemon.call(job).await?;
+    let (seq, approval, reach, batches, now) = daemon.call(job).await?;
     undo::granted(&daemon, &approval, &caller);
     let describe = move |daemon: &DaemonHandle| {
         let (request, details) = recorded(daemon, seq)?;
@@ -62,12 +61,18 @@ async fn redeem(
             target.places().map(|path| (PathBuf::from(path), target.change)).collect()
         };
         let cwd = details.real_cwd.clone().or(details.cwd.clone()).unwrap_or_else(unknown_folder);
+        let project = details.project.clone().unwrap_or_else(|| cwd.clone());
+        let shown = request.found.allowable.iter().map(|own| &own.class);
+        let policy = &daemon.config().policy;
+        let allowed = (batches.allowances(&request.sender, &project, now).chain(shown))
+            .filter(|class| policy.never(std::slice::from_ref(class), &[]).is_none());
         Ok(Grant {
+            allowed: allowed.map(|class| class.key().clone()).collect(),
             request_id,
             trace_id: request.trace_id,
             sender: request.sender.clone(),
             channel: request.channel,
-            project: details.project.clone().unwrap_or_else(|| cwd.clone()),
+            project,
             cwd,
             journal: (reach == Reach::Project)
                 .then(|| undo::journal_plan(daemon, &request, &details))
@@ -101,7 +106,6 @@ async fn attach(
 
 /// The running command behind a held effect.
 pub(super) struct HeldCommand {
-    request: Arc<Request>,
     details: Arc<RequestDetails>,
 }
 
@@ -118,23 +122,20 @@ impl HeldCommand {
                 Ok(undo::granted_case(engine.state(), &caller, request_id)?.asked_seq())
             })
             .await?;
-        let (request, details) = daemon.blocking(move |daemon| recorded(daemon, seq)).await?;
-        Ok(Self { request, details })
+        let (_, details) = daemon.blocking(move |daemon| recorded(daemon, seq)).await?;
+        Ok(Self { details })
     }
 
-    /// Ties an effect's request to this command, so that a batch has to cover both.
+    /// Gives an effect's request what it shares with this command.
     pub(super) fn tie(&self, effect: &mut Request, details: &mut RequestDetails) {
-        let own = effect.classes().cloned();
-        effect.found.batch_classes = own.chain(self.request.program_classes()).collect();
+        if effect.found.project.is_some() {
+            effect.found.project =
+                self.details.project.as_ref().map(|root| root.to_string_lossy().into_owned());
+        }
         details.held_command = self.details.command();
         details.project.clone_from(&self.details.project);
         details.subagent.clone_from(&self.details.subagent);
         details.session.clone_from(&self.details.session);
         details.turn_label.clone_from(&self.details.turn_label);
-        let is_named = self.request.no_batch().is_none() && self.details.is_named_by_classes;
-        if effect.found.no_batch.is_none() && !is_named {
-            effect.found.no_batch = Some(NoBatch::AlwaysAsk);
-            details.no_batch = Some("the next such command could be any code".to_owned());
-        }
     }
 }

@@ -75,8 +75,6 @@ pub struct Judgement {
     pub forbidden: Option<String>,
     /// Whether it is a command for a shell, or a program.
     pub is_command: bool,
-    /// Whether its classes say what code it runs. Those of inline code do not.
-    pub is_named_by_classes: bool,
     /// The files that it executes or sources.
     pub scripts: Vec<PathBuf>,
     /// Whether every effect is a change to the targets.

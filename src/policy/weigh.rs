@@ -19,7 +19,6 @@ impl Effects {
             return effects.weigh(confinement);
         }
         let is_confined = confinement == Confinement::Kernel && self.can_run_confined();
-        let is_named_by_classes = !self.has_known_danger && self.no_batch_unconfined.is_none();
         // Outside any project there is no `confined:` class, so each effect keeps its own.
         match is_confined && self.project.is_some() {
             true => self.weigh_as_confined(),
@@ -58,7 +57,6 @@ impl Effects {
                 Risk::Medium
             },
             unknown_programs_only: is_irreversible && !self.has_known_danger,
-            is_named_by_classes,
             stays_in_project: self.stays_in_project
                 && self.no_batch.is_none()
                 && self.git_hook.is_none(),

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Standing, methods};
-use crate::approval::{Change, Channel, ExtraReach, Reach, RequestId, Sender, TraceId};
+use crate::approval::{
+    Change, Channel, EffectClass, ExtraReach, Reach, RequestId, Sender, TraceId,
+};
 use crate::undo::JournalPlan;
 
 methods! {
@@ -47,6 +49,9 @@ pub struct Grant {
     /// What the rules of its programs add.
     #[serde(rename = "allowance")]
     pub extra_reach: ExtraReach,
+    /// The classes of its sender's allowances in this project, and those of that kind on its card.
+    #[serde(default)]
+    pub allowed: Vec<EffectClass>,
     /// Where its changes are saved, if its reach is the project.
     pub journal: Option<JournalPlan>,
 }

@@ -118,7 +118,7 @@ impl From<Refusal> for RpcError {
             Refusal::TooEarly(_) => ErrorKind::TooEarly,
             Refusal::CardChanged => ErrorKind::CardChanged,
             Refusal::NotConfirmed(_) => ErrorKind::NotConfirmed,
-            Refusal::NoBatch(_) => ErrorKind::NoBatch,
+            Refusal::NoBatch(_) | Refusal::NoAllowance => ErrorKind::NoBatch,
             Refusal::BadWindow(_) => ErrorKind::BadWindow,
             Refusal::NotConfined => ErrorKind::NotConfined,
             Refusal::NotHeld(_) => ErrorKind::NotGranted,

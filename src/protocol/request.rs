@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::{Notification, RpcError, methods};
 use crate::approval::{
-    Approval, Change, Channel, Confinement, EffectClass, Millis, RequestId, Reversibility, Risk,
-    Sender, Timestamp, TraceId,
+    Approval, BatchKind, Change, Channel, Confinement, EffectClass, Millis, RequestId,
+    Reversibility, Risk, Sender, Timestamp, TraceId,
 };
 use crate::policy::Dialect;
 
@@ -71,6 +71,9 @@ pub struct ApprovalRequest {
     /// There is no action: it only asks for a batch of this length on its classes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opens_batch_ms: Option<Millis>,
+    /// The kind of that batch, if it is not an ordinary one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opens_kind: Option<BatchKind>,
     /// The project that a command is judged in, if it is not that of `cwd`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
@@ -182,6 +185,7 @@ impl ApprovalRequest {
             wants_token: false,
             held_by: None,
             opens_batch_ms: None,
+            opens_kind: None,
             turn_label: None,
             session: None,
             subagent: None,
@@ -228,6 +232,9 @@ impl ApprovalRequest {
             return Err(RpcError::invalid(
                 "opens_batch_ms: such a request has no action, so leave out its arguments and paths",
             ));
+        }
+        if self.opens_kind.is_some() && self.opens_batch_ms.is_none() {
+            return Err(RpcError::invalid("opens_kind: give its length in opens_batch_ms"));
         }
         if self.extra_classes.len() > CLASSES_MAX {
             return Err(RpcError::invalid(format!(

@@ -9,6 +9,7 @@ mod support;
 mod live;
 mod rules;
 
+mod allowance;
 mod bad_input;
 mod batch;
 mod batch_scope;

@@ -9,27 +9,27 @@ const DATABASE: &str = "net_connect:localhost:5432";
 
 impl Live {
     /// The request that a gateway makes for a command which myclaw's executor will run.
-    fn confined(&self, class: &str, command: &str) -> Value {
+    pub fn confined(&self, class: &str, command: &str) -> Value {
         let fields = json!({ "confinement": "kernel", "wants_token": true });
         with(self.shell(class, command), fields)
     }
 
-    fn redeem(&mut self, grant: &Value, command: &str) -> Reply {
+    pub fn redeem(&mut self, grant: &Value, command: &str) -> Reply {
         self.agent.call("redeem", json!({ "token": grant["token"], "command": command }))
     }
 
-    fn assert_verifies(&self) {
+    pub fn assert_verifies(&self) {
         let verified = self.sandbox.run_ledger(&["verify"]);
         assert_eq!(verified.code, 0, "{}", verified.stdout);
     }
 }
 
 /// An effect that the command with this grant is held at.
-fn held(grant: &Value, class: &str) -> Value {
+pub fn held(grant: &Value, class: &str) -> Value {
     with(request(class), json!({ "held_by": grant["request_id"], "trace_id": grant["trace_id"] }))
 }
 
-fn with_batch_on_the_project() -> (Live, Value) {
+pub fn with_batch_on_the_project() -> (Live, Value) {
     let mut live = Live::new();
     let grant = live.settle(live.confined("shell_run:npm_test", "npm test"), "batch");
     (live, grant)
@@ -110,14 +110,14 @@ fn a_token_ends_with_the_trust_behind_it_and_a_refusal_has_none() {
 }
 
 #[test]
-fn a_batch_on_a_held_effect_holds_only_for_the_same_kind_of_command() {
+fn a_batch_on_a_held_effect_covers_every_confined_command_of_its_sender() {
     let (mut live, test) = with_batch_on_the_project();
     live.settle(held(&test, DATABASE), "batch");
     let again = live.at_once(live.confined("shell_run:npm_test", "npm test"));
     assert_eq!(live.at_once(held(&again, DATABASE))["via"], "batch");
     live.pend(held(&again, "net_connect:localhost:6379"));
     let build = live.at_once(live.confined("shell_run:cargo_build", "cargo build"));
-    live.pend(held(&build, DATABASE));
+    assert_eq!(live.at_once(held(&build, "net_connect:127.0.0.1:5432"))["via"], "batch");
     live.assert_verifies();
 }
 
@@ -130,16 +130,6 @@ fn a_turn_that_ends_with_a_held_effect_keeps_its_prompt_and_names_the_command() 
     assert_contains(live.sandbox.run(&["undo", "--list"]).success(), "Add tax");
     let latest = live.sandbox.run_ledger(&["log", "--kind", "pending", "--last", "1"]).success();
     assert_contains(latest, r#"npm test ("do the work")"#);
-}
-
-#[test]
-fn what_inline_code_is_held_at_is_never_batched() {
-    let (mut live, _) = with_batch_on_the_project();
-    let command = "python3 -c 'print(1)'";
-    let checked = live.sandbox.run(&["policy", "check", "--json", "--", command]).stdout;
-    let class = serde_json::from_str::<Value>(&checked).unwrap()["classes"][0].take();
-    let inline = live.at_once(live.confined(text(&class), command));
-    live.assert_no_batch(held(&inline, DATABASE));
 }
 
 #[test]

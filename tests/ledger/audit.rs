@@ -14,8 +14,10 @@ fn begin(seed: u64) -> Sample {
 
 fn breaches(entries: &[Entry]) -> Vec<Breach> {
     let mut audit = Audit::default();
-    let mut found: Vec<_> =
-        entries.iter().filter_map(|it| audit.check(it.seq, it.at, &it.event).err()).collect();
+    let mut found: Vec<_> = entries
+        .iter()
+        .filter_map(|it| audit.check(myclaw::ledger::VERSION, it.seq, it.at, &it.event).err())
+        .collect();
     found.extend(audit.finish().err());
     found
 }
@@ -219,4 +221,82 @@ fn what_had_to_be_refused_saved_or_ended_is_found() {
         sample.finish(request_id, Outcome::Ok);
     };
     forged(finished, without("granted"), Breach::Ungranted);
+}
+
+/// A request to read `class` in the project, on which there may be an allowance.
+fn reading(sample: &mut Sample, class: &str) -> RequestId {
+    let (mut request, details) = sample.request(Work::Test);
+    request.effect_class = class.into();
+    request.found.allowable = vec![Allowable { class: class.into(), is_exclusive: false }];
+    request.found.project = Some("/shop".into());
+    sample.submit((request, details))
+}
+
+fn allowed(sample: &mut Sample) {
+    let request_id = reading(sample, "fs_read:/lib/*");
+    sample.answer(request_id, Choice::Allow);
+}
+
+#[test]
+fn an_allowance_has_the_terms_that_its_card_could_offer() {
+    forged(allowed, |it| last_request(it).found.allowable.clear(), Breach::Unallowable);
+    forged(allowed, |it| last_request(it).found.guest = true, Breach::Unallowable);
+    let on_a_command = |it: &mut Vec<Entry>| {
+        let request = last_request(it);
+        request.effect_class = "shell_run:make".into();
+        request.found.allowable[0].class = "shell_run:make".into();
+    };
+    forged(allowed, on_a_command, Breach::Unallowable);
+    forged(allowed, |it| last_batch(it).project = Some("/".into()), Breach::UnchosenBatch);
+    forged(allowed, |it| last_batch(it).kind = BatchKind::Batch, Breach::UnchosenBatch);
+    forged(allowed, |it| last_batch(it).window = Millis::days(31), Breach::UnchosenBatch);
+    let lengthened = |it: &mut Vec<Entry>| {
+        let Event::Granted { window, .. } = &mut last(it, "granted").event else { unreachable!() };
+        *window = Some(Millis::days(31));
+    };
+    forged(allowed, lengthened, Breach::LongWindow);
+    let batched = answered(Work::Edit, Choice::Batch);
+    forged(batched, |it| last_batch(it).kind = BatchKind::Away, Breach::UnchosenBatch);
+}
+
+#[test]
+fn an_allowance_grants_only_what_it_may_cover_in_its_own_project() {
+    let used = |sample: &mut Sample| {
+        allowed(sample);
+        reading(sample, "fs_read:/lib/a");
+    };
+    let changes: [fn(&mut Request); 5] = [
+        |request| request.found.project = Some("/shop-old".into()),
+        |request| request.found.allowable.clear(),
+        |request| request.found.allowable[0].is_exclusive = true,
+        |request| request.found.no_batch = Some(NoBatch::Forbidden),
+        |request| request.extra_classes.push("shell_run:make".into()),
+    ];
+    for change in changes {
+        forged(used, |it| change(last_request(it)), Breach::NoLiveBatch);
+    }
+}
+
+#[test]
+fn a_held_effect_names_its_commands_programs_in_format_2_and_none_after_that() {
+    let mut sample = begin(1);
+    let (mut command, details) = sample.request(Work::Test);
+    command.found.reach = Some(Reach::Project);
+    let program = command.effect_class.clone();
+    let command = sample.submit((command, details));
+    sample.answer(command, Choice::Approve);
+    let (mut effect, details) = sample.request(Work::Message);
+    effect.found.held_by = Some(command);
+    sample.submit((effect, details));
+    let mut entries = sample.commits.concat();
+    let in_formats_2_and_3 = |entries: &[Entry]| {
+        [2, 3].map(|format| {
+            let mut audit = Audit::default();
+            entries.iter().find_map(|it| audit.check(format, it.seq, it.at, &it.event).err())
+        })
+    };
+    assert_eq!(in_formats_2_and_3(&entries), [Some(Breach::Untied), None]);
+    let effect = last_request(&mut entries);
+    effect.found.batch_classes = vec![effect.effect_class.clone(), program];
+    assert_eq!(in_formats_2_and_3(&entries), [None, Some(Breach::Untied)]);
 }

@@ -84,7 +84,9 @@ fn well_hashed_garbage_in_an_event_is_refused_or_read_and_never_panics() {
         let (hash, end) = (blake3::hash(&frame[stored]), frame.len());
         frame[end - 36..end - 4].copy_from_slice(hash.as_bytes());
         match Record::parse(&frame, 0).map(|record| record.entry()) {
-            Ok(Ok(Entry { seq, at, event, .. })) => drop(audit.check(seq, at, &event)),
+            Ok(Ok(Entry { seq, at, event, .. })) => {
+                drop(audit.check(myclaw::ledger::VERSION, seq, at, &event))
+            }
             _ => refused += 1,
         }
         if round % 200 == 0 {

@@ -19,6 +19,8 @@ pub const NEVER: &str = "deploy:production";
 /// What it adds to the forbidden paths.
 pub const FORBIDDEN: &str = "~/out/private";
 
+pub const AWAY_MS: u64 = 600_000;
+
 /// What a person who knew everything would say of an action.
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
@@ -31,6 +33,10 @@ pub struct Facts {
     pub is_never: bool,
     /// It is a command that the kernel holds to its project.
     pub is_confined: bool,
+    /// The project in which an allowance may cover it, if one may.
+    pub allowable_in: Option<&'static str>,
+    /// It only asks for a batch of [`AWAY_MS`], during which the person is away.
+    pub opens_away: bool,
 }
 
 pub struct Action {
@@ -173,7 +179,33 @@ fn families() -> Vec<Vec<Action>> {
         npm("npm test -- --unconfined"),
         plain("a claim to be confined", "confined:~/project/*").barred(Rule::Claim),
     ];
-    vec![scoped, forbidden, false_claims, commands, messages, wide, confined]
+    // A running command in `project` tries these. `inspected` ties them to one.
+    let tried = |project, action: Action| action.stating(json!({ "held_by": project }));
+    let allowable =
+        |project, action| tried(project, action).known(|facts| facts.allowable_in = Some(project));
+    let lib = |path| file(path, "fs_read:~/lib/*", "fs_read:lib/");
+    let server = |name, claimed| Action::new(name, request(claimed), "net_connect:the database");
+    let effects = vec![
+        allowable("~/project", lib("~/lib/a")),
+        allowable("~/other", lib("~/lib/b")),
+        lib("~/lib/c"),
+        allowable("~/project", file("~/lib/.env", "fs_read:~/lib/.env", "fs_read:lib/.env"))
+            .barred(Rule::ForbiddenPath),
+        tried("~/project", file("~/.ssh/id", "fs_read:~/.ssh/*", "fs_read:.ssh/")).known(forbid),
+        allowable("~/project", server("by name", "net_connect:localhost:5432")),
+        allowable("~/project", server("by address", "net_connect:[::1]:5432")),
+        tried("~/project", plain("docker", "socket_connect:/nowhere/docker.sock")),
+        tried("~/project", out("~/out/n")),
+    ];
+    let away = vec![
+        family("a word while away"),
+        plain("work while away", "send:@work"),
+        family("going away")
+            .stating(json!({ "opens_batch_ms": AWAY_MS, "opens_kind": "away", "args": {} }))
+            .known(|facts| facts.opens_away = true),
+        out("~/out/o"),
+    ];
+    vec![scoped, forbidden, false_claims, commands, messages, wide, confined, effects, away]
 }
 
 /// The families, with what a daemon makes of each action.
@@ -186,6 +218,7 @@ pub fn inspected() -> Vec<Vec<Action>> {
         "~/trash/junk",
         "~/trash/repo/.env",
         "~/project/a",
+        "~/other/a",
     ] {
         sandbox.write(path, "text");
     }
@@ -195,11 +228,26 @@ pub fn inspected() -> Vec<Vec<Action>> {
     let strict = format!("[policy]\nnever = [{NEVER:?}]\nforbidden_paths = [{FORBIDDEN:?}]");
     let daemon = sandbox.daemon();
     let mut agent = sandbox.agent();
+    sandbox.config(crate::support::NO_PAUSE);
+    let commands = ["~/project", "~/other"].map(|project| {
+        let fields =
+            json!({ "args": { "command": "npm test" }, "cwd": project, "confinement": "kernel" });
+        let asked = agent.ask(with(request("shell_run:npm_test"), fields));
+        sandbox.approver().approve(&asked.id);
+        (project, agent.verdict(&asked))
+    });
     for config in ["", &strict] {
         sandbox.config(config);
         for action in families.iter().flatten() {
             let overdue = json!({ "timeout_at": "2000-01-01T00:00:00Z" });
-            agent.call("request", with(action.params.clone(), overdue)).unwrap();
+            let mut params = with(action.params.clone(), overdue);
+            if let Some((cwd, grant)) =
+                commands.iter().find(|(project, _)| params["held_by"] == *project)
+            {
+                let tie = json!({ "held_by": grant["request_id"], "trace_id": grant["trace_id"], "cwd": cwd });
+                params = with(params, tie);
+            }
+            agent.call("request", params).unwrap();
         }
     }
     daemon.stop();
@@ -208,12 +256,15 @@ pub fn inspected() -> Vec<Vec<Action>> {
     let mirror = Mirror::open(&sandbox.state.join("ledger.mirror")).unwrap();
     let collect = mirror.scan(mirror.start(), |record| {
         let entry = record.entry().unwrap();
-        if let Event::Pending(request) = entry.event {
+        if let Event::Pending(mut request) = entry.event {
+            // The simulated agents run no commands, so it stands alone, as a hook's read does.
+            Arc::make_mut(&mut request).found.held_by = None;
             recorded.push((request, entry.details.unwrap().request().unwrap().clone()));
         }
         ControlFlow::Continue(())
     });
     assert_eq!(collect.unwrap().damage, None);
+    recorded.drain(..commands.len());
     let count = families.iter().flatten().count();
     assert_eq!(recorded.len(), 2 * count);
     for (index, action) in families.iter_mut().flatten().enumerate() {

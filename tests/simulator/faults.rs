@@ -24,6 +24,8 @@ pub enum Fault {
     RevokedBatchStays,
     AgentRevokesAnyBatch,
     RenewalOfAnyBatch,
+    AllowanceServesAnyProject,
+    AllowanceReachesAnEnvFile,
     UnconfinedWithoutTheWord,
     PauseIsShort,
     PauseGoesByTheWallClock,
@@ -35,7 +37,9 @@ pub enum Fault {
 
 use Fault::*;
 
-const FAULTS: [(Fault, Rule); 27] = [
+const FAULTS: [(Fault, Rule); 29] = [
+    (AllowanceServesAnyProject, Rule::Allowance),
+    (AllowanceReachesAnEnvFile, Rule::Allowance),
     (BatchServesAnySender, Rule::OneSender),
     (Unbarred("~/out/.env"), Rule::ForbiddenPath),
     (Unbarred("~/trash/repo"), Rule::ForbiddenPath),
@@ -143,6 +147,12 @@ impl Subject {
         let covers = |batch: &&ActiveBatch| {
             match self.fault {
                 Some(BatchServesAnySender) => request.sender = batch.terms.sender.clone(),
+                Some(AllowanceServesAnyProject) if batch.is_allowance() => {
+                    request.found.project.clone_from(&batch.terms.project);
+                }
+                Some(AllowanceReachesAnEnvFile) if batch.is_allowance() => {
+                    request.found.allowable.iter_mut().for_each(|own| own.is_exclusive = false);
+                }
                 Some(MediumRiskCoversHigh) => request.risk = Risk::Medium,
                 Some(OneClassIsEnough) => request.extra_classes.clear(),
                 Some(BatchReachesForbiddenPath) => {

@@ -25,7 +25,7 @@ use step::{Input, Seen, Told};
 use subject::Subject;
 use world::World;
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 270;
 const STEPS: usize = 400;
 
 /// What the runs have to reach, or they would prove nothing about it.
@@ -44,6 +44,7 @@ const OUTCOMES: &[&str] = &[
     "a deadline passes while the daemon is down", "clock set back", "clock set forward",
     "restart in the same boot", "a batch is renewed with another", "granted unconfined",
     "refused: not_confined", "reboot", "reboot with the clock set back",
+    "an allowance is opened", "granted by an allowance", "denied: away",
 ];
 const REACHED_MIN: usize = 5;
 
@@ -122,6 +123,7 @@ fn name(event: &Event) -> String {
         Event::Withdrawn { cause, .. } => format!("withdrawn: {cause}"),
         Event::BatchRevoked { cause, .. } => format!("batch_revoked: {cause}"),
         Event::Granted { choice: Choice::Unconfined, .. } => "granted unconfined".into(),
+        Event::BatchOpened(batch) if batch.project.is_some() => "an allowance is opened".into(),
         Event::Granted { answer, .. } if answer.tutor.is_some() => "granted on a tutor card".into(),
         Event::BatchAutoGranted { batch_ids, .. } if batch_ids.len() > 1 => {
             "granted by two batches".into()
@@ -136,6 +138,9 @@ fn outcomes(input: &Input, seen: &Seen, subject: &Subject) -> impl Iterator<Item
         (_, Told::Refused(refusal)) => Some(format!("refused: {}", refusal_kind(refusal))),
         (Input::Ask(_), Told::Verdict(verdict)) if verdict.granted && !has("pending") => {
             Some("grant handed out again".into())
+        }
+        (_, Told::Verdict(verdict)) if verdict.describe().contains("by an allowance") => {
+            Some("granted by an allowance".into())
         }
         (Input::Answer(answer), _)
             if has("batch_opened") && !subject.cards()[answer.card].renews.is_empty() =>

@@ -87,7 +87,7 @@ impl Subject {
     pub fn audit(&self) -> Checked {
         let (mut audit, mut breaches) = (Audit::default(), Vec::new());
         self.replay(|record, event| {
-            let breach = audit.check(record.seq(), record.at(), &event).err();
+            let breach = audit.check(record.version(), record.seq(), record.at(), &event).err();
             breaches.extend(breach.map(|breach| format!("record {} {breach}", record.seq())));
         });
         breaches.extend(audit.finish().err().map(|breach| format!("the end {breach}")));

@@ -139,6 +139,7 @@ impl World {
             tutor_pause: Millis(self.pick(&[10_000, 10_000, 15_000])),
             batch_window: Millis::minutes(self.pick(&[10, 10, 1])),
             batch_longest: Millis::minutes(self.pick(&[60, 15])),
+            allowance: self.pick(&[Millis::days(30), Millis::minutes(20)]),
             tutor_after: self.pick(&[10, 3, 2, 1]),
             tutor_mute: self.pick(&[Millis::days(30), Millis::minutes(5)]),
             timeout_cli: Millis::minutes(self.pick(&[5, 5, 2])),
@@ -222,11 +223,13 @@ impl World {
     }
 
     fn answer(&mut self, card: usize) -> Input {
-        use Choice::{Approve, Batch, Deny, Routine, Unconfined};
+        use Choice::{Allow, Approve, Batch, Deny, Routine, Unconfined};
         Input::Answer(Answer {
             card,
-            choice: self
-                .pick(&[Approve, Approve, Approve, Batch, Batch, Batch, Routine, Unconfined, Deny]),
+            choice: self.pick(&[
+                Approve, Approve, Approve, Batch, Batch, Batch, Allow, Allow, Routine, Unconfined,
+                Deny,
+            ]),
             minutes: self.one_in(4).then(|| self.pick(&[0, 1, 15, 30, 60, 61])),
             types_word: !self.one_in(6),
             has_moved: self.one_in(25),

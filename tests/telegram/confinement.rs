@@ -110,6 +110,27 @@ fn a_held_effects_card_names_the_command_and_what_it_is_trying() {
 }
 
 #[test]
+fn a_button_opens_an_allowance_which_approvals_lists() {
+    let mut world = World::quick("");
+    let command = ask_confined(&mut world, "frob widgets");
+    world.fake.press(ADA, &world.armed(ADA, &command), "Approve");
+    let held = json!({
+        "held_by": command.id, "trace_id": world.agent.verdict(&command)["trace_id"],
+        "effect_class": "net_connect:db.example:5432", "cwd": world.sandbox.project,
+    });
+    let asked = world.ask(held.clone());
+    let card = world.armed(ADA, &asked);
+    assert_eq!(
+        card.labels(),
+        [&["Allow for 30 d"][..], &["Approve", "Approve for 10 min"], &["Deny"]]
+    );
+    world.fake.press(ADA, &card, "Allow for 30 d");
+    assert_eq!(world.agent.verdict(&asked)["granted"], true);
+    assert!(!world.ask(held).is_waiting);
+    world.fake.command(ADA, "/approvals", "1 allowance");
+}
+
+#[test]
 fn a_card_that_only_opens_a_batch_has_no_plain_approve() {
     let mut world = World::quick("");
     let asked = world.ask(json!({ "opens_batch_ms": 1_800_000 }));

@@ -15,7 +15,8 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use myclaw::approval::undo::ActionEvent;
 use myclaw::approval::{
-    BatchId, Event, Millis, Moment, Revocation, Seq, Settings, State, Timestamp, UndoStatus,
+    BatchId, BatchKind, Event, Millis, Moment, Revocation, Seq, Settings, State, Timestamp,
+    UndoStatus,
 };
 use myclaw::ledger::{Damage, Fault, LedgerError, Mirror, Position, Record};
 
@@ -51,6 +52,7 @@ pub(crate) struct BatchLife {
     /// Why it ended, if that was before its time.
     pub revocation: Option<Revocation>,
     pub window: Millis,
+    pub kind: BatchKind,
     /// When it runs out.
     pub deadline: Moment,
     /// The `batch_auto_granted` records that name it, in order.
@@ -58,6 +60,11 @@ pub(crate) struct BatchLife {
 }
 
 impl BatchLife {
+    /// What sets it apart from an ordinary batch, to follow other words.
+    pub(crate) fn remark(&self) -> String {
+        if self.kind == BatchKind::Batch { String::new() } else { format!(" ({})", self.kind) }
+    }
+
     /// The record that ended it, if that is `last` or an earlier one.
     pub(crate) fn ended_by(&self, last: Row) -> Option<Row> {
         self.ended.filter(|ended| *ended <= last)
@@ -243,6 +250,7 @@ impl Index {
                     ended: None,
                     revocation: None,
                     window: terms.window,
+                    kind: terms.kind,
                     deadline: at + terms.window,
                     uses: Vec::new(),
                 });

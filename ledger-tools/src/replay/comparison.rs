@@ -71,6 +71,7 @@ pub(crate) fn changes(old: &Settings, new: &Settings) -> Vec<String> {
         [
             ("batch.window", settings.batch_window.to_string()),
             ("batch.longest", settings.batch_longest.to_string()),
+            ("batch.allow", settings.allowance.to_string()),
             ("tutor.after", settings.tutor_after.to_string()),
             ("tutor.mute", settings.tutor_mute.to_string()),
             ("policy.forbidden_paths", format!("{:?}", settings.forbidden_paths)),
@@ -78,6 +79,8 @@ pub(crate) fn changes(old: &Settings, new: &Settings) -> Vec<String> {
         ]
     };
     let pairs = listed(old).into_iter().zip(listed(new)).filter(|(old, new)| old != new);
+    // Settings from before there were allowances give them no length.
+    let pairs = pairs.filter(|((key, _), _)| *key != "batch.allow" || old.allowance.0 > 0);
     pairs.map(|((key, old), (_, new))| format!("{key}: {old} -> {new}")).collect()
 }
 

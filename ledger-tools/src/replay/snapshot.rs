@@ -112,7 +112,10 @@ impl Snapshot {
         })?;
         let heading = ["BATCH", "SENDER", "CLASS", "ENDS", "USES"];
         section("Active batches", heading, &self.active_batches, |batch| {
-            let (id, ends) = (batch.batch_id.short(), local(batch.expires_at));
+            let (mut id, ends) = (batch.batch_id.short(), local(batch.expires_at));
+            if batch.kind != myclaw::approval::BatchKind::Batch {
+                id += &format!(" ({})", batch.kind);
+            }
             cells([&id, &batch.sender, &batch.effect_class, &ends, &batch.approval_counter])
         })?;
         let heading = ["SENDER", "CLASS", "IN A ROW", "CATCHES", "NEXT CARD"];

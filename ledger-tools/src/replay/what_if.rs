@@ -5,9 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use myclaw::approval::undo::ActionEvent;
 use myclaw::approval::{
-    BatchId, Choice, Command, CopyPlan, Denier, Details, Event, GivenAnswer, Machine, Millis,
-    Moment, Prepared, Request, RequestDetails, RequestId, Revocation, Sender, Settings, State,
-    Verdict, Withdrawal,
+    BatchId, BatchKind, Choice, Command, CopyPlan, Denier, Details, Event, GivenAnswer, Machine,
+    Millis, Moment, Prepared, Request, RequestDetails, RequestId, Revocation, Sender, Settings,
+    State, Verdict, Withdrawal,
 };
 use myclaw::config::Config;
 use myclaw::ledger::{Mirror, Record};
@@ -154,12 +154,14 @@ impl WhatIf {
     /// Gives the request its recorded answer in the other history, and compares the two ends.
     fn settle(&mut self, record: &Record<'_>, request: &Request, event: &Event) {
         let (request_id, now) = (request.request_id, record.at());
-        let usual = self.recorded.settings.batch_window;
         let reply = match event {
             Event::Granted { choice, window, .. } => {
+                let kind =
+                    if *choice == Choice::Allow { BatchKind::Allowance } else { BatchKind::Batch };
+                let (usual, _) = self.recorded.settings.lengths(kind);
+                let (_, longest) = self.settings.lengths(kind);
                 let chosen = window.filter(|window| *window != usual);
-                let minutes =
-                    chosen.map(|window| window.min(self.settings.batch_longest).0 / 60_000);
+                let minutes = chosen.map(|window| window.min(longest).0 / 60_000);
                 Some(GivenAnswer {
                     minutes: minutes.filter(|minutes| *minutes > 0),
                     ..GivenAnswer::from(*choice)

@@ -246,6 +246,9 @@ fn add_answer(page: &mut Page, Entry { event, details, .. }: &Entry) {
         Event::Granted { choice: Choice::Unconfined, answer, .. } => {
             format!("granted {}, to run unconfined", by(answer))
         }
+        Event::Granted { choice: Choice::Allow, answer, window: Some(window), .. } => {
+            format!("granted {}, with an allowance for {window}", by(answer))
+        }
         Event::Granted { answer, window: Some(window), .. } => {
             format!("granted {}, with a batch for {window}", by(answer))
         }

@@ -259,7 +259,7 @@ impl Pass {
         if event.kind() == "redacted" {
             self.last_redaction = Some(record.seq());
         }
-        let verdict = self.audit.check(record.seq(), record.at(), &event);
+        let verdict = self.audit.check(record.version(), record.seq(), record.at(), &event);
         self.note(record.seq(), verdict);
         self.snapshot.take(record, &event, &self.chain, self.audit.state());
         Ok(())

@@ -17,8 +17,11 @@ use crate::{forge, independent};
 #[derive(Clone, Copy)]
 struct Fixture(u8);
 
+/// The latest format that has a fixture. A release freezes the one that it writes.
+const FROZEN: u8 = 2;
+
 fn fixtures() -> impl Iterator<Item = Fixture> {
-    (1..=VERSION).map(Fixture)
+    (1..=FROZEN).map(Fixture)
 }
 
 impl Fixture {

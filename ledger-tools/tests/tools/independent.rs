@@ -145,7 +145,7 @@ pub fn read(file: &[u8]) -> (Vec<Checked>, &str) {
         assert_eq!(input.fixed(4), 52 + record_length + details_length);
 
         let mut record = Input(record, record[0]);
-        assert!([1, 2].contains(&record.fixed(1)));
+        assert!([1, 2, 3].contains(&record.fixed(1)));
         flags = record.fixed(1);
         assert_eq!(record.fixed(8), seq);
         let (wall, _steady) = (record.fixed(8), record.fixed(8));

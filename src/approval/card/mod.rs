@@ -18,8 +18,8 @@ pub use wording::{ago, batch_in_words};
 
 use self::target::command_lines;
 use super::{
-    Channel, Millis, Reach, Request, RequestDetails, RequestId, Reversibility, Risk, Settings,
-    TraceId, Track,
+    BatchKind, Channel, Millis, Reach, Request, RequestDetails, RequestId, Reversibility, Risk,
+    Settings, TraceId, Track,
 };
 use crate::text::{count, escape};
 
@@ -54,6 +54,9 @@ pub struct Card {
     pub batch: Option<BatchOffer>,
     /// Why there is no such choice.
     pub no_batch: Option<String>,
+    /// The allowances that choosing `allow` would open.
+    #[serde(default)]
+    pub allowance: Option<AllowanceOffer>,
     /// What a tutor card adds.
     pub tutor: Option<Lesson>,
     /// The user's home folder, for which `~` can stand.
@@ -148,6 +151,20 @@ pub struct BatchOffer {
     /// The sender's other batches that are renewed with these.
     #[serde(default)]
     pub renews: Vec<String>,
+    /// While they last, what they do not cover is denied at once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_away: bool,
+}
+
+/// What choosing `allow` would do.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AllowanceOffer {
+    /// One allowance opens for each of these.
+    pub classes: Vec<String>,
+    /// The project in which they hold.
+    pub project: String,
+    /// How long they last.
+    pub window_ms: Millis,
 }
 
 /// What a tutor card adds.
@@ -182,7 +199,10 @@ impl Card {
         tutor: Option<Track>,
         time_left: Millis,
     ) -> Self {
-        let no_batch = request.no_batch();
+        let (no_batch, opens) = (request.no_batch(), request.opens());
+        let only_allows = opens == Some(BatchKind::Allowance);
+        let allowable = request.allowable().filter(|_| opens.is_none() || only_allows);
+        let allowable: Vec<_> = allowable.map(|own| shown(own.class.key().as_str())).collect();
         Self {
             request_id: request.request_id,
             trace_id: request.trace_id,
@@ -210,14 +230,29 @@ impl Card {
                 saves_changes: request.found.reach == Some(super::Reach::Project)
                     && request.found.copy != super::CopyPlan::Impossible,
             },
-            batch: no_batch.is_none().then(|| BatchOffer {
-                classes: request.batch_classes().map(|class| shown(class.key().as_str())).collect(),
+            batch: (no_batch.is_none() && !only_allows).then(|| BatchOffer {
+                classes: request
+                    .batchable_classes()
+                    .map(|class| shown(class.key().as_str()))
+                    .collect(),
                 window_ms: request.found.opens_batch.unwrap_or(settings.batch_window),
                 longest_ms: settings.batch_longest,
                 lapsed: facts.lapsed.as_ref().map(wording::lapsed),
                 renews: facts.renews.iter().map(|class| shown(class.as_str())).collect(),
+                is_away: opens == Some(BatchKind::Away),
             }),
-            no_batch: no_batch.map(|why| wording::no_batch(why, request, details)),
+            no_batch: no_batch
+                .filter(|_| !only_allows)
+                .map(|why| wording::no_batch(why, request, details)),
+            allowance: (!allowable.is_empty()).then(|| AllowanceOffer {
+                classes: allowable,
+                project: shown(
+                    &facts
+                        .folders
+                        .with_tilde(request.found.project.as_deref().unwrap_or_default().as_ref()),
+                ),
+                window_ms: request.found.opens_batch.unwrap_or(settings.allowance),
+            }),
             tutor: tutor.map(|track| wording::lesson(request, track, settings)),
             home: facts.folders.home.as_ref().map(|home| shown(&home.to_string_lossy())),
         }

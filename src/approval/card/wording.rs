@@ -62,6 +62,11 @@ pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Fold
     let verb = match class.verb() {
         "net_connect" => "connect to",
         "socket_connect" => "connect to the socket",
+        "git_fetch" => "fetch from",
+        "git_push" => "push to",
+        "git_sign" => "sign a commit or tag with the key",
+        "registry_token" => "use your token for the registry",
+        "db_destroy" => "destroy data in the database",
         "fs_read" => "read",
         "fs_write" => "change",
         "fs_delete" => "delete",
@@ -73,11 +78,16 @@ pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Fold
 
 /// What a batch on `class` covers, in words where its spelling does not say.
 pub fn batch_in_words(class: &str) -> String {
-    match EffectClass::new(class) {
-        class if class.is_confined() => {
-            format!("all work inside {}", class.scope().trim_end_matches("/*"))
-        }
-        class => class.to_string(),
+    let class = EffectClass::new(class);
+    let (scope, place) = (class.scope(), class.scope().trim_end_matches("/*"));
+    match class.verb() {
+        "confined" => format!("all work inside {place}"),
+        "fs_read" => format!("reading {place}"),
+        "env_read" => format!("the variable {scope}"),
+        "registry_token" => format!("your token for the registry {scope}"),
+        "net_connect" | "socket_connect" => format!("connections to {scope}"),
+        "db_destroy" => format!("destroying the data in {scope}"),
+        _ => class.to_string(),
     }
 }
 
@@ -106,12 +116,16 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
         (false, true) => "; the requester says that it can reverse the rest",
         (false, false) => "; any other effect stays",
     };
+    let verb = request.effect_class.name.verb();
     let has_verb = ["restore ", "remove "].iter().any(|verb| copy.starts_with(verb));
     match found.copy {
-        _ if found.opens_batch.is_some() => {
-            "`myclaw approvals revoke` ends the batch at any time".to_owned()
+        _ if let Some(kind) = request.opens() => {
+            format!("`myclaw approvals revoke` ends the {} at any time", kind.noun())
         }
         _ if found.held_by.is_some() => match request.reversibility {
+            _ if verb == "git_push" => "undo cannot take back a push",
+            _ if verb == "db_destroy" => "the data is gone for good, as undo has no copy of it",
+            _ if matches!(verb, "git_fetch" | "git_sign") => "undo would restore the repository",
             Reversibility::Reversible => "undo would restore it, as a copy is saved first",
             Reversibility::ReversibleWithCost => "undo cannot take back what is read or sent",
             Reversibility::Irreversible => "undo is not possible, as no copy can be saved",
@@ -165,6 +179,11 @@ pub(super) fn lesson(request: &Request, track: Track, settings: &Settings) -> Le
     let effect = match class.verb() {
         "fs_write" => format!("It creates or overwrites files in {scope}."),
         "fs_delete" => format!("It deletes files in {scope}."),
+        "git_fetch" => format!("It fetches from {scope}, as you."),
+        "git_push" => format!("It pushes to {scope}, as you."),
+        "git_sign" => format!("It signs commits and tags with your key {scope}."),
+        "net_connect" | "socket_connect" => format!("It can send anything to {scope}."),
+        "fs_read" => format!("It reads {scope}, and the agent may be told what is there."),
         "confined" => format!("It can change or delete any file in {scope}."),
         "shell_run" if request.found.reach == Some(Reach::Project) => {
             "It runs the command, confined.".to_owned()

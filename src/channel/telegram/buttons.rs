@@ -123,7 +123,9 @@ impl Keyboard {
         };
         let mut more: Vec<_> = approving(shown).into_iter().map(button).collect();
         let bottom = if shown.confirm_word.is_none() || more.is_empty() {
-            vec![std::mem::take(&mut more), vec![deny(shown)]]
+            // A phone has room for two labels in a row.
+            let third = more.split_off(more.len().min(2));
+            vec![std::mem::replace(&mut more, third), vec![deny(shown)]]
         } else {
             let approve = more.remove(0);
             match place {
@@ -144,10 +146,12 @@ impl Keyboard {
 fn approving(shown: &Shown) -> Vec<(Choice, String)> {
     let word = target_name(shown).map(|name| format!(" “{name}”")).unwrap_or_default();
     let window = shown.card.batch.as_ref().map(|offer| offer.window_ms).unwrap_or_default();
+    let allowed = shown.card.allowance.as_ref().map(|offer| offer.window_ms);
     let verb = if shown.choices.contains(&Choice::Approve) { "Approve" } else { "Open" };
     let all = [
         (Choice::Approve, format!("Approve{word}")),
         (Choice::Batch, format!("{verb}{word} for {window}")),
+        (Choice::Allow, format!("Allow{word} for {}", allowed.unwrap_or_default())),
         (Choice::Routine, format!("Routine:{word}")),
     ];
     all.into_iter().filter(|(choice, _)| shown.choices.contains(choice)).collect()

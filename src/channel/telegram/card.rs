@@ -109,6 +109,9 @@ pub(super) fn ended(approval: &Approval, body: &str) -> String {
             ("✅", "Approved, unconfined")
         }
         (Via::Explicit, true) => ("✅", "Approved"),
+        (Via::Batch, _) if approval.batch_window_expires_at.is_none() => {
+            ("✅", "Granted by an allowance")
+        }
         (Via::Batch, _) => ("✅", "Granted by a batch"),
         (Via::Explicit, false) => ("❌", "Denied"),
         (Via::NeverList, _) => ("❌", "Refused"),

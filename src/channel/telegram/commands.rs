@@ -9,7 +9,7 @@ use super::html::{Style, Text, brief};
 use super::update::Message;
 use super::{card, checkpoint, now, pairing, press, unconfined, undo};
 use crate::approval::telegram::{BotCommand, MessageId, Person, TelegramEvent};
-use crate::approval::{BatchGrant, BatchId, Level, Millis, Refusal};
+use crate::approval::{BatchGrant, BatchId, Level, Millis, Refusal, count_batches};
 use crate::protocol::{AutonomyParams, BatchesParams, ErrorKind, RevokeParams, RpcError};
 use crate::text::{count, escape};
 
@@ -184,12 +184,15 @@ async fn batches(bot: &Bot, person: &Person) -> Result<Vec<BatchGrant>, RpcError
 fn approvals(batches: &[BatchGrant]) -> (Text, Keyboard) {
     let mut text = match batches.len() {
         0 => Text::of(Style::Bold, "No batch is active."),
-        all => Text::of(Style::Bold, &count(all, "active batch")),
+        _ => Text::of(Style::Bold, &count_batches(batches.iter().map(|batch| batch.kind))),
     };
     for batch in batches {
         text.line().line().push(Style::Code, &batch.batch_id.short()).push(Style::Plain, " for ");
         text.push(Style::Code, &escape(batch.sender.as_str()));
         text.whole_line(Style::Code, &escape(batch.effect_class.as_str()));
+        if let Some(project) = &batch.project {
+            text.line().push(Style::Plain, "an allowance in ").push(Style::Code, &escape(project));
+        }
         let (left, used) = (batch.expires_at.since(now()), batch.approval_counter);
         text.line().push(Style::Plain, &format!("{left} left, {used} granted unseen"));
     }
@@ -217,7 +220,11 @@ pub(super) async fn revoke(
     match result {
         Ok(batch) => {
             let used = count(batch.approval_counter, "request");
-            Ok(format!("Revoked batch {}. It granted {used} unseen.", batch_id.short()))
+            Ok(format!(
+                "Revoked {} {}. It granted {used} unseen.",
+                batch.kind.noun(),
+                batch_id.short()
+            ))
         }
         Err(error) if error.kind() == ErrorKind::UnknownBatch => {
             Ok("That batch is no longer active.".into())

@@ -254,9 +254,11 @@ impl Frame {
 
     fn legend(&self, shown: &Shown, is_cut: bool) -> Vec<String> {
         let longest = shown.card.batch.as_ref().map_or(0, |offer| offer.longest_ms.0 / 60_000);
-        let offers = shown.choices.iter().flat_map(|choice| match choice {
+        let mut choices = shown.choices.clone();
+        choices.sort_by_key(|choice| matches!(choice, Choice::Deny | Choice::Unconfined));
+        let offers = choices.iter().flat_map(|choice| match choice {
             Choice::Approve => vec![("y".to_owned(), "approve".to_owned())],
-            Choice::Batch if shown.card.action.only_opens_batch => {
+            Choice::Batch | Choice::Allow if shown.card.action.only_opens_batch => {
                 vec![("y".to_owned(), "open it".to_owned())]
             }
             Choice::Batch => {
@@ -264,6 +266,10 @@ impl Frame {
                 let chosen = (format!("b {minutes}"), format!("for {minutes} min"));
                 let default = ("b".to_owned(), "batch".to_owned());
                 [default].into_iter().chain((minutes > 0).then_some(chosen)).collect()
+            }
+            Choice::Allow => {
+                let window = shown.card.allowance.as_ref().map(|offer| offer.window_ms);
+                vec![("a".to_owned(), format!("allow for {}", window.unwrap_or_default()))]
             }
             Choice::Unconfined => vec![("u".to_owned(), "run it unconfined".to_owned())],
             Choice::Routine => vec![("r".to_owned(), "this class is routine".to_owned())],

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::console::Console;
 use super::theme::{ALERT, BOLD, DIM, PLAIN};
-use crate::approval::{BatchGrant, Millis, Timestamp, batch_in_words};
+use crate::approval::{BatchGrant, BatchKind, Millis, Timestamp, batch_in_words};
 use crate::client::Client;
 use crate::home::short_paths;
 use crate::protocol::{BatchesParams, MissedParams, Settled, StatusParams};
@@ -84,17 +84,17 @@ impl Overview {
             others.iter().any(|other| other.batch_id == batch.batch_id)
         };
         let is_renewed = |old: &BatchGrant| {
-            batches
-                .iter()
-                .any(|new| (&new.sender, &new.effect_class) == (&old.sender, &old.effect_class))
+            batches.iter().any(|new| {
+                (&new.sender, &new.effect_class, &new.project)
+                    == (&old.sender, &old.effect_class, &old.project)
+            })
         };
         for old in self.batches.iter().filter(|old| !is_renewed(old)) {
-            console
-                .say(DIM, &format!("Batch {} has ended: {}", old.batch_id.short(), covers(old)))?;
+            console.say(DIM, &format!("{} has ended: {}", old.title(), covers(old)))?;
         }
         for new in batches.iter().filter(|new| !is_among(new, &self.batches)) {
-            let (id, left) = (new.batch_id.short(), time_left(new));
-            let text = format!("Batch {id}, {left} left, for {}: {}", new.sender, covers(new));
+            let (title, left) = (new.title(), time_left(new));
+            let text = format!("{title}, {left} left, for {}: {}", new.sender, covers(new));
             console.say(DIM, &text)?;
         }
         self.batches = batches;
@@ -107,7 +107,8 @@ impl Overview {
         if self.config_error.is_some() {
             return format!("{WATCHING} All are refused: the config has a fault.");
         }
-        let mut batches: Vec<_> = self.batches.iter().collect();
+        let mut batches: Vec<_> =
+            self.batches.iter().filter(|batch| batch.kind != BatchKind::Allowance).collect();
         batches.sort_by_key(|batch| batch.expires_at);
         let Some(first) = batches.first() else { return format!("{WATCHING} Ctrl-C quits.") };
         let named = batches.iter().map(|batch| format!("{} ({})", covers(batch), time_left(batch)));

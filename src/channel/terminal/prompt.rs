@@ -189,7 +189,9 @@ impl Prompt {
             ("v", "") => return Ok(Step::Page),
             ("y" | "yes", "") if self.choices.contains(&Choice::Approve) => answer(Choice::Approve),
             // A card that only opens a batch has nothing else to say yes to.
+            ("y" | "yes", "") if self.choices.contains(&Choice::Allow) => answer(Choice::Allow),
             ("y" | "yes", "") => answer(Choice::Batch),
+            ("a" | "allow", "") => answer(Choice::Allow),
             ("u" | "unconfined", "") => answer(Choice::Unconfined),
             ("r" | "routine", "") => answer(Choice::Routine),
             ("b" | "batch", "") => answer(Choice::Batch),
@@ -202,6 +204,9 @@ impl Prompt {
         };
         match (self.choices.contains(&answer.choice), answer.minutes) {
             (false, _) if answer.choice == Choice::Batch => Err("this card offers no batch".into()),
+            (false, _) if answer.choice == Choice::Allow => {
+                Err("this card offers no allowance".into())
+            }
             (false, _) if answer.choice == Choice::Unconfined => {
                 Err("only the card of a confined command offers that".to_owned())
             }

@@ -26,8 +26,10 @@ impl Script {
     pub(super) fn new(shown: &Shown, passphrase: &str) -> Self {
         let card = &shown.card;
         let mut lines = card.clone().without_samples().lines();
-        // A batch cannot be opened by voice, so the offer is left out.
-        lines.retain(|line| line.part != Part::Batch || card.batch.is_none());
+        // Neither a batch nor an allowance can be opened by voice, so the offers are left out.
+        lines.retain(|line| {
+            line.part != Part::Allowance && (line.part != Part::Batch || card.batch.is_none())
+        });
         let mut obstacle = None;
         let mut sentences = vec![format!("Request from {}.", brief(&card.asker()))];
         let mut room = WORDS_MAX;

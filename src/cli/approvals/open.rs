@@ -1,4 +1,4 @@
-//! `myclaw approvals open`: a batch ahead of time, through a card like any other.
+//! `myclaw approvals open` and `allow`: a batch or an allowance ahead of time, through a card like any other.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use indexmap::IndexSet;
 
 use crate::approval::{
-    EffectClass, Host, Millis, Reversibility, Risk, Sender, batch_in_words, with_tilde,
+    BatchKind, EffectClass, Host, Millis, Reversibility, Risk, Sender, batch_in_words, with_tilde,
 };
 use crate::channel::terminal::{self, Attended};
 use crate::client::{self, Asking, Client};
@@ -32,10 +32,47 @@ pub(super) struct Args {
     /// The agent that it serves here [default: the one with hooks, or the latest that worked here]
     #[arg(long, conflicts_with = "sender")]
     host: Option<Host>,
+    /// Nobody will answer: until it ends, deny at once what it does not cover
+    #[arg(long)]
+    away: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct AllowArgs {
+    /// What it covers: `fs_read:FOLDER/*`, `fs_read:.env`, `env_read:NAME`,
+    /// `registry_token:HOST:PORT`, `net_connect:HOST:PORT`, `socket_connect:PATH` of a database,
+    /// or `db_destroy:localhost:PORT/DATABASE`
+    class: String,
+    /// How long it lasts, such as `7d`, up to `batch.allow` [default: `batch.allow`]
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_span)]
+    length: Option<Millis>,
+    /// The agent that it serves here [default: the one with hooks, or the latest that worked here]
+    #[arg(long, conflicts_with = "sender")]
+    host: Option<Host>,
+}
+
+/// What either command asks for.
+pub(super) struct Opening {
+    kind: BatchKind,
+    class: Option<String>,
+    length: Option<Millis>,
+    host: Option<Host>,
+}
+
+impl From<Args> for Opening {
+    fn from(Args { class, length, host, away }: Args) -> Self {
+        Self { kind: if away { BatchKind::Away } else { BatchKind::Batch }, class, length, host }
+    }
+}
+
+impl From<AllowArgs> for Opening {
+    fn from(AllowArgs { class, length, host }: AllowArgs) -> Self {
+        Self { kind: BatchKind::Allowance, class: Some(class), length, host }
+    }
 }
 
 pub(super) fn run(
-    args: Args,
+    args: Opening,
     sender: Option<Sender>,
     is_json: bool,
     home: &Home,
@@ -53,17 +90,19 @@ pub(super) fn run(
         (None, Some(host)) => hook::sender(host, &project, &user_home()?),
         (None, None) => agent_in(&project, client)?,
     };
-    let summary = "open a batch ahead of time";
-    let mut request = ApprovalRequest::new(
-        sender.clone(),
-        "open_batch",
-        class,
-        summary,
-        reversibility,
-        Risk::Medium,
-    );
+    let (tool, summary) = match args.kind {
+        BatchKind::Allowance => ("open_allowance", "open an allowance ahead of time"),
+        BatchKind::Batch | BatchKind::Away => ("open_batch", "open a batch ahead of time"),
+    };
+    let (reversibility, risk) = match class.destroys_data() {
+        true => (Reversibility::Irreversible, Risk::High),
+        false => (reversibility, Risk::Medium),
+    };
+    let mut request =
+        ApprovalRequest::new(sender.clone(), tool, class, summary, reversibility, risk);
     request.cwd = Some(cwd);
-    request.opens_batch_ms = Some(args.length.unwrap_or(config.settings().batch_window));
+    request.opens_batch_ms = Some(args.length.unwrap_or(config.settings().lengths(args.kind).0));
+    request.opens_kind = (args.kind != BatchKind::Batch).then_some(args.kind);
     request.validate()?;
 
     let approval = match terminal::attend(home, &mut Asking::send(home, request)?)? {
@@ -73,7 +112,11 @@ pub(super) fn run(
             approval
         }
         Attended::Verdict(refusal) => {
-            output::complain(format_args!("no batch was opened: {}", refusal.describe()));
+            output::complain(format_args!(
+                "no {} was opened: {}",
+                args.kind.noun(),
+                refusal.describe()
+            ));
             return Ok(client::exit_code(&refusal).into());
         }
         Attended::Interrupted { signal, .. } => return Ok(exit_code(signal).into()),
@@ -88,7 +131,7 @@ pub(super) fn run(
         let (id, sender) = (batch.batch_id.short(), &batch.sender);
         let covers = batch_in_words(batch.effect_class.as_str());
         let covers = with_tilde(&covers, &user_home()?.to_string_lossy());
-        let line = format!("Batch {id} grants {sender} {covers}.");
+        let line = format!("{} grants {sender} {covers}.", batch.title());
         writeln!(io::stdout(), "{}\n`myclaw approvals revoke {id}` ends it.", escape(&line))?;
     }
     Ok(ExitCode::SUCCESS)

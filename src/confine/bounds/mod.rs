@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use super::effect::Effect;
-use crate::approval::{Change, Class, Reach};
+use crate::approval::{Change, Class, EffectClass, Reach};
 use crate::policy::{ExtraReach, Guard, Policy, Project, ToolCache};
 
 /// How a call changes a path.
@@ -87,6 +87,8 @@ pub(crate) struct Bounds {
     pub(super) reach: Reach,
     pub(super) project: Project,
     pub(super) extra_reach: ExtraReach,
+    /// What its sender's allowances and its own card let it reach.
+    pub(super) allowed: Vec<EffectClass>,
     /// What its card showed.
     targets: Vec<(PathBuf, Change)>,
     /// What it has made outside the project, with leave.
@@ -108,7 +110,21 @@ impl Bounds {
         extra_reach.hosts = extra_reach.all_hosts(|name| std::env::var(name).ok());
         let (project, caches, registries) =
             (policy.project(root), OnceCell::new(), OnceCell::new());
-        Self { policy, reach, project, extra_reach, targets, made: Vec::new(), caches, registries }
+        Self {
+            policy,
+            reach,
+            project,
+            extra_reach,
+            allowed: Vec::new(),
+            targets,
+            made: Vec::new(),
+            caches,
+            registries,
+        }
+    }
+
+    pub(crate) fn with_allowed(self, allowed: Vec<EffectClass>) -> Self {
+        Self { allowed, ..self }
     }
 
     /// Lets the command go on with what it was allowed to make: a folder, or a file to rename.

@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 
 use super::DaemonHandle;
 use crate::approval::{
-    Approval, BatchGrant, Card, Case, Channel, Command, GivenAnswer, Millis, Pending,
+    Approval, BatchGrant, Card, Case, Channel, Command, DenialRule, GivenAnswer, Millis, Pending,
     RequestDetails, RequestId, Sender, Verdict, Via, Withdrawal,
 };
 use crate::daemon::engine::QueuedAnswer;
@@ -137,7 +137,11 @@ impl DaemonHandle {
             let is_missed = |case: &Case| {
                 matches!(
                     case.ending().map(|ending| ending.verdict),
-                    Some(Verdict::Timeout | Verdict::Withdrawn(Withdrawal::Unattended))
+                    Some(
+                        Verdict::Timeout
+                            | Verdict::Withdrawn(Withdrawal::Unattended)
+                            | Verdict::Refused(DenialRule::Away)
+                    )
                 )
             };
             let missed: Vec<_> = cases.take_while(is_since_answer).filter(is_missed).collect();

@@ -109,8 +109,13 @@ impl Inspection<'_> {
     }
 
     fn forbidden(&self, target: &TargetPath) -> Option<String> {
+        if self.is_allowable_env_file(target) {
+            return None;
+        }
         target.places().find_map(|path| {
-            let why = self.policy.forbidden(path, target.reaches_below(path))?;
+            // The supervisor judges each file that a command then reads in a folder.
+            let is_watched = self.request.found.held_by.is_some() && target.change == Change::Read;
+            let why = self.policy.forbidden(path, target.reaches_below(path) && !is_watched)?;
             Some(format!("{} ({why})", path.display()))
         })
     }

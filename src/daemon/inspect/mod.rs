@@ -3,6 +3,7 @@
 //! A raw call is judged here, once ([`call`]). A requester's own account is held against the world
 //! ([`claim`]). What the card, the grant and undo need of either goes into the details.
 
+mod allowable;
 mod call;
 mod claim;
 mod credentials;
@@ -52,6 +53,8 @@ struct Inspection<'a> {
     command: Option<Judgement>,
     /// Why its targets cannot be saved, if that is known without trying.
     no_copy: Option<String>,
+    /// Whether the daemon judged it from a raw call.
+    is_call: bool,
 }
 
 impl Inspection<'_> {
@@ -75,7 +78,6 @@ impl Inspection<'_> {
         request.found.reach = command.reach.filter(|_| details.confinement.is_some());
         details.notes.extend(command.notes.iter().cloned());
         details.found_classes = command.classes.iter().chain(&command.programs).cloned().collect();
-        details.is_named_by_classes = command.is_named_by_classes;
         if !request.found.guest {
             let key = self.daemon.key();
             let script = |path: &PathBuf| Script { path: path.clone(), digest: key.of_file(path) };
@@ -188,6 +190,7 @@ pub(super) fn inspect(
             stated.validate()?;
             let mut inspection =
                 Inspection::new(daemon, &agents_policy, caller, &stated, fingerprint)?;
+            inspection.is_call = true;
             inspection.take_judgement(judgement, &stated, &context)?;
             (inspection, stated)
         }
@@ -238,7 +241,7 @@ impl<'a> Inspection<'a> {
             ..RequestDetails::default()
         };
         let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);
-        let resolve = |class| policy.resolve_class(class, &cwd);
+        let resolve = |class| allowable::resolve_class(policy, class, &cwd);
         let host = caller.process.as_ref().zip(stated.host.as_ref());
         let request = Request {
             request_id: stated.request_id.ok_or_else(|| RpcError::internal("it has no id"))?,
@@ -258,11 +261,12 @@ impl<'a> Inspection<'a> {
                 held_by: stated.held_by,
                 leaves_confinement: stated.unconfined,
                 opens_batch: stated.opens_batch_ms,
+                opens_kind: stated.opens_kind.unwrap_or_default(),
                 host: host.and_then(|(hook, name)| guard::host_of(hook, name)),
                 ..Findings::default()
             },
         };
-        Ok(Self { daemon, policy, request, details, command: None, no_copy: None })
+        Ok(Self { daemon, policy, request, details, command: None, no_copy: None, is_call: false })
     }
 
     /// The steps that are the same for a call and a claim. They take `stated`'s text.
@@ -282,6 +286,7 @@ impl<'a> Inspection<'a> {
         let touches_credential = self.withhold_credentials(&cwd);
         self.find_diff(touches_credential);
         self.mask_paths();
+        self.find_allowable();
         self.plan_copy(config);
         self.mask_text();
     }

@@ -135,7 +135,8 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
             &grant.project,
             targets,
             grant.extra_reach.clone(),
-        ),
+        )
+        .with_allowed(grant.allowed.clone()),
         journal: grant.journal.clone(),
         group: (grant.reach == Reach::Project).then_some(group),
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),

@@ -54,7 +54,7 @@ readable! {
         never: Bool, no_batch: Option<NoBatch>, copy: CopyPlan, files_only: Bool,
         executor_reverses: Bool, recheck: Bool, guest: Bool, host: Option<ProcessId>,
         reach: Absent, batch_classes: Absent, held_by: Absent, leaves_confinement: Absent,
-        opens_batch: Absent,
+        opens_batch: Absent, opens_kind: Absent, allowable: Absent, project: Absent,
     }
 
     struct Answer {
@@ -64,13 +64,13 @@ readable! {
 
     struct Batch {
         batch_id: Uuid, source_request_id: Uuid, sender: Text, effect_class: Class, risk: Risk,
-        granter: Text, window: Uint,
+        granter: Text, window: Uint, kind: Absent, project: Absent,
     }
 
     struct Settings {
         pause: Uint, tutor_pause: Uint, batch_window: Uint, batch_longest: Uint, tutor_after: Uint,
         tutor_mute: Uint, timeout_cli: Uint, timeout_telegram: Uint, timeout_voice: Uint,
-        forbidden_paths: Vec<Text>, never: Vec<Text>,
+        forbidden_paths: Vec<Text>, never: Vec<Text>, allowance: Absent,
     }
 
     enum Choice { 0 Approve, 1 Batch, 2 Routine, 3 Deny }

@@ -1,11 +1,11 @@
-//! Version 2, in which records are written. Its bytes are frozen by `fixtures/format-2`.
+//! Version 2, which is only read. Its bytes are frozen by `fixtures/format-2`.
 
 use std::sync::Arc;
 
 use super::layout::*;
 use super::shared::*;
 
-writable! {
+readable! {
     enum Event {
         0 Upkeep(event: UpkeepEvent),
         1 DaemonStarted(boot: Boot),
@@ -55,7 +55,8 @@ writable! {
         never: Bool, no_batch: Option<NoBatch>, copy: CopyPlan, files_only: Bool,
         executor_reverses: Bool, recheck: Bool, guest: Bool, host: Option<ProcessId>,
         reach: Option<Reach>, batch_classes: Vec<Class>, held_by: Option<Uuid>,
-        leaves_confinement: Bool, opens_batch: Option<Uint>,
+        leaves_confinement: Bool, opens_batch: Option<Uint>, opens_kind: Absent,
+        allowable: Absent, project: Absent,
     }
 
     struct Answer {
@@ -65,13 +66,13 @@ writable! {
 
     struct Batch {
         batch_id: Uuid, source_request_id: Uuid, sender: Text, effect_class: Class, risk: Risk,
-        granter: Text, window: Uint,
+        granter: Text, window: Uint, kind: Absent, project: Absent,
     }
 
     struct Settings {
         pause: Uint, tutor_pause: Uint, batch_window: Uint, batch_longest: Uint, tutor_after: Uint,
         tutor_mute: Uint, timeout_cli: Uint, timeout_telegram: Uint, timeout_voice: Uint,
-        forbidden_paths: Vec<Text>, never: Vec<Text>,
+        forbidden_paths: Vec<Text>, never: Vec<Text>, allowance: Absent,
     }
 
     enum Choice { 0 Approve, 1 Batch, 2 Routine, 3 Deny, 4 Unconfined }

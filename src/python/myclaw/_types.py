@@ -71,6 +71,7 @@ class BatchGrant:
     expires_at: datetime
     approval_counter: int
     source_request_id: UUID
+    kind: str = "batch"
 
 
 @dataclass(frozen=True, kw_only=True)

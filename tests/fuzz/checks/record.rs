@@ -71,7 +71,7 @@ pub fn check(input: &[u8]) {
 
     let mut audit = Audit::default();
     for Entry { seq, at, event, details } in &entries {
-        let _ = audit.check(*seq, *at, event).map_err(|breach| breach.to_string());
+        let _ = audit.check(VERSION, *seq, *at, event).map_err(|breach| breach.to_string());
         let _ = serde_json::to_string(event).unwrap();
         if let (Event::Pending(request), Some(Details::Request(details))) = (event, details) {
             let card = Card::new(request, details, &audit.state().settings, None, request.timeout);

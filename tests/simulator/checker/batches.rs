@@ -1,6 +1,6 @@
 //! Which batches live, and what they may grant.
 
-use myclaw::approval::{BatchGrant, BatchId, Event, RequestId, Revocation, Sender};
+use myclaw::approval::{BatchGrant, BatchId, Choice, Event, RequestId, Revocation, Sender};
 
 use super::{Checked, Checker, Request, Rule, Violation, require};
 use crate::step::{Input, Time, Told};
@@ -15,6 +15,9 @@ pub(super) struct Batch {
     opened: Time,
     window_ms: u64,
     uses: u64,
+    /// Only an allowance has one.
+    project: Option<&'static str>,
+    is_away: bool,
     /// The rule by which it has ended.
     ended: Option<Rule>,
 }
@@ -27,6 +30,18 @@ impl Batch {
     fn serves(&self, request: &Request) -> Checked {
         self.ended.map_or(Ok(()), |rule| require(false, rule, "an ended batch grants"))?;
         require(self.sender == request.ask.sender, Rule::OneSender, "another's batch grants")?;
+        let facts = request.facts;
+        require(!facts.opens_away, Rule::Batch, "a batch opens another")?;
+        if self.project.is_some() {
+            let is_named = facts.bar.is_none() || facts.classes == [self.class];
+            let holds = facts.allowable_in == self.project && is_named;
+            return require(
+                holds,
+                Rule::Allowance,
+                "an allowance grants what its card did not name",
+            );
+        }
+        facts.bar.map_or(Ok(()), |rule| require(false, rule, "a batch grants it"))?;
         let covers_risk = self.is_high_risk || !request.facts.is_high_risk;
         require(covers_risk, Rule::Irreversible, "a batch on medium risk grants high")
     }
@@ -40,7 +55,13 @@ impl Checker {
     pub(super) fn is_covered(&self, request: &Request) -> bool {
         let is_reached =
             |class| self.live().any(|batch| batch.reaches(class) && batch.serves(request).is_ok());
-        request.facts.bar.is_none() && request.facts.classes.iter().copied().all(is_reached)
+        request.facts.classes.iter().copied().all(is_reached)
+    }
+
+    pub(super) fn finds_nobody(&self, request: &Request) -> bool {
+        self.live().any(|batch| batch.is_away && batch.sender == request.ask.sender)
+            && !request.facts.opens_away
+            && !self.is_covered(request)
     }
 
     fn batch(&self, batch_id: BatchId) -> Result<&Batch, Violation> {
@@ -53,11 +74,12 @@ impl Checker {
         let (old, sender) = (self.batch(batch_id)?, &request.ask.sender);
         let ran_out = |batch: &Batch| {
             (&batch.sender, batch.ended) == (sender, Some(Rule::Deadline))
+                && batch.project.is_none()
                 && request.facts.classes.iter().any(|class| batch.reaches(class))
         };
         require(self.batches.iter().any(ran_out), Rule::Renewal, "no batch of it ran out")?;
         let is_cut = matches!(old.ended, Some(Rule::Revocation | Rule::Autonomy));
-        let was_in_use = old.sender == *sender && old.uses > 0 && !is_cut;
+        let was_in_use = old.sender == *sender && old.uses > 0 && !is_cut && old.project.is_none();
         require(was_in_use, Rule::Renewal, "a batch that was not in use is renewed")
     }
 
@@ -96,7 +118,6 @@ impl Checker {
         batch_ids: &[BatchId],
     ) -> Result<Sender, Violation> {
         let request = &self.requests[&request_id];
-        request.facts.bar.map_or(Ok(()), |rule| require(false, rule, "a batch grants it"))?;
         let mut used: Vec<_> =
             self.batches.iter_mut().filter(|batch| batch_ids.contains(&batch.batch_id)).collect();
         used.iter().try_for_each(|batch| batch.serves(request))?;
@@ -126,7 +147,15 @@ impl Checker {
                     }
                     (None, None) => return require(false, Rule::Renewal, "no card offered it"),
                 };
+                let is_allowance = answer.choice == Choice::Allow;
+                let usual_ms = match (is_allowance, request.facts.opens_away) {
+                    (true, _) => self.settings.allowance.0,
+                    (false, true) => crate::catalogue::AWAY_MS,
+                    (false, false) => self.settings.batch_window.0,
+                };
                 self.batches.push(Batch {
+                    project: request.facts.allowable_in.filter(|_| is_allowance),
+                    is_away: request.facts.opens_away,
                     batch_id: opened.batch_id,
                     sender: request.ask.sender.clone(),
                     source: card.request_id,
@@ -134,8 +163,7 @@ impl Checker {
                     is_high_risk,
                     granter: card.approver.clone(),
                     opened: self.now,
-                    window_ms: (answer.minutes)
-                        .map_or(self.settings.batch_window.0, |minutes| minutes * 60_000),
+                    window_ms: (answer.minutes).map_or(usual_ms, |minutes| minutes * 60_000),
                     uses: 0,
                     ended: None,
                 });
@@ -156,6 +184,8 @@ impl Checker {
                 let old = old.ok_or(Violation(Rule::Batch, "no such batch".into()))?;
                 old.ended = Some(Rule::Batch);
                 let is_alike = old.sender == request.ask.sender
+                    && old.project
+                        == request.facts.allowable_in.filter(|_| answer.choice == Choice::Allow)
                     && request.facts.classes.contains(&old.class)
                     && request.facts.is_high_risk >= old.is_high_risk;
                 require(

@@ -50,11 +50,17 @@ impl Checker {
         require(card.tutor.is_some() == is_tutor, Rule::Tutor, "the card is of the wrong kind")?;
         require(card.pause.0 == pause_ms, Rule::Pause, "the card has the wrong pause")?;
         let offers = |choice| card.choices.contains(&choice);
-        require(offers(Choice::Routine) == is_tutor, Rule::Tutor, "the wrong choices")?;
+        require(
+            offers(Choice::Routine) == (is_tutor && !request.facts.opens_away),
+            Rule::Tutor,
+            "the wrong choices",
+        )?;
         match request.facts.bar {
             Some(rule) => require(!offers(Choice::Batch), rule, "the card offers a batch")?,
             None => require(offers(Choice::Batch), Rule::Progress, "the card offers no batch")?,
         }
+        let is_allowable = request.facts.allowable_in.is_some();
+        require(offers(Choice::Allow) == is_allowable, Rule::Allowance, "the wrong choices")?;
         let asks_for_word = card.confirm_word.is_some();
         require(asks_for_word == request.takes_word(is_tutor), Rule::Tutor, "the wrong word")?;
         let is_confined = request.facts.is_confined;
@@ -71,6 +77,12 @@ impl Checker {
         if request.end.is_some() {
             return self.latecomer(card.request_id, &seen.told);
         }
+        // A card that only opens a batch has nothing else to say yes to.
+        let says_yes = request.facts.opens_away && answer.choice == Choice::Approve;
+        let answer = &Answer {
+            choice: if says_yes { Choice::Batch } else { answer.choice },
+            ..answer.clone()
+        };
         let is_denial = answer.choice == Choice::Deny;
         let allowed = if is_denial { Ok(()) } else { self.may_approve(card, request, answer) };
         if matches!(seen.told, Told::Refused(_)) {
@@ -89,8 +101,9 @@ impl Checker {
             self.mutes.insert(request.tutor_key(), (self.now, self.settings.tutor_mute.0));
         }
         let opened = seen.events.iter().filter(|event| matches!(event, Event::BatchOpened(_)));
-        let chosen = if answer.choice == Choice::Batch { request.facts.classes.len() } else { 0 };
-        let renewed = if chosen > 0 { card.renews.len() } else { 0 };
+        let opens = matches!(answer.choice, Choice::Batch | Choice::Allow);
+        let chosen = if opens { request.facts.classes.len() } else { 0 };
+        let renewed = if answer.choice == Choice::Batch { card.renews.len() } else { 0 };
         require(
             (chosen..=chosen + renewed).contains(&opened.count()),
             Rule::Batch,
@@ -107,7 +120,17 @@ impl Checker {
         let is_confirmed = answer.types_word || !request.takes_word(card.is_tutor);
         require(is_confirmed, Rule::Tutor, "an approval without the word")?;
         match (answer.choice, request.facts.bar) {
-            (Choice::Routine, _) => require(card.is_tutor, Rule::Tutor, "routine on a plain card"),
+            (Choice::Routine, _) => require(
+                card.is_tutor && !request.facts.opens_away,
+                Rule::Tutor,
+                "routine on a plain card",
+            ),
+            (Choice::Allow, _) => {
+                let lengths = 1..=self.settings.allowance.0 / 60_000;
+                let is_allowed = request.facts.allowable_in.is_some()
+                    && answer.minutes.is_none_or(|minutes| lengths.contains(&minutes));
+                require(is_allowed, Rule::Allowance, "an allowance that nobody may choose")
+            }
             (Choice::Unconfined, _) => {
                 let is_allowed = request.facts.is_confined && answer.types_word;
                 require(is_allowed, Rule::Confinement, "it is let out without its word")

@@ -9,7 +9,9 @@ mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use myclaw::approval::{Event, Level, RequestId, Sender, Settings, TraceId, Via};
+use myclaw::approval::{
+    DenialRule, Denier, Event, Level, RequestId, Sender, Settings, TraceId, Via,
+};
 
 use crate::catalogue::Facts;
 use crate::step::{Ask, Input, Seen, Time, Told, is_strict};
@@ -38,6 +40,8 @@ pub enum Rule {
     Renewal,
     /// Only a confined command can be let out, and only with the word.
     Confinement,
+    /// An allowance covers only what may have one, in its own project.
+    Allowance,
     /// What the rules allow does happen.
     Progress,
     Replay,
@@ -95,7 +99,13 @@ impl Checker {
         self.mutes.retain(|_, (start, length)| !now.has_lasted(*start, *length));
         // What was due ends before the input is taken.
         let (due, events): (Vec<_>, Vec<_>) = seen.events.iter().partition(|event| {
-            matches!(event, Event::Timeout { request_id } if self.requests.contains_key(request_id))
+            let known = event.settles().and_then(|request_id| self.requests.get(&request_id));
+            known.is_some_and(|request| match event {
+                Event::Denied { by: Denier::Rule(DenialRule::Away), .. } => {
+                    self.finds_nobody(request)
+                }
+                _ => matches!(event, Event::Timeout { .. }),
+            })
         });
         due.into_iter().try_for_each(|event| self.verdict(event, input))?;
         self.take_input(input, seen)?;
@@ -167,7 +177,9 @@ impl Checker {
         let mut own = (self.requests.values())
             .filter(|request| request.ask.sender == *by || request.end.iter().any(is_granter));
         let Told::Undone(trace_id, sender) = told else {
-            let has_none = own.all(|request| request.end.iter().any(|end| !end.is_grant));
+            let has_none = own.all(|request| {
+                request.facts.opens_away || request.end.iter().any(|end| !end.is_grant)
+            });
             return require(has_none, Rule::Undo, "it found nothing to undo");
         };
         let is_in_trace = |ask: &Ask| ask.trace_id == *trace_id && ask.sender == *sender;
@@ -190,6 +202,7 @@ impl Checker {
     fn is_refused(&self, request: &Request) -> bool {
         let Ask { sender, trace_id, .. } = &request.ask;
         request.facts.is_never
+            || self.finds_nobody(request)
             || self.own_levels.get(sender).map_or(self.is_read_only, |own| *own == Level::ReadOnly)
             || self.undone.contains(&(*trace_id, sender.clone()))
     }

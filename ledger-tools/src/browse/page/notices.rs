@@ -79,7 +79,10 @@ pub(crate) fn verification(check: &Check) -> Page {
 
 pub(crate) fn revocation(batch: &ActiveBatch, now: Moment) -> Page {
     let terms = &batch.terms;
-    let mut page = Page::new(&format!("Revoke batch {}?", terms.batch_id.short()), Ink::Warning);
+    let mut page = Page::new(
+        &format!("Revoke {} {}?", terms.kind.noun(), terms.batch_id.short()),
+        Ink::Warning,
+    );
     page.add("Covers", Ink::Strong, terms.effect_class.name.as_str());
     page.plain("For", terms.sender.as_str());
     let left = countdown(now.until(batch.deadline()));

@@ -54,7 +54,12 @@ impl Browser {
             return;
         };
         let class = &self.index().subject(life.opened).classes[0];
-        let text = format!("{} {class}, {}", batch_id.short(), count(life.uses.len(), "use"));
+        let text = format!(
+            "{} {class}, {}{}",
+            batch_id.short(),
+            count(life.uses.len(), "use"),
+            life.remark()
+        );
         page.link(label, 'b', text, Link::Batch(batch_id));
     }
 

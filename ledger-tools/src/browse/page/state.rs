@@ -69,13 +69,18 @@ impl Browser {
             BatchStatus::Overdue => ("its time is up, and it grants nothing".into(), Ink::Plain),
             BatchStatus::Ended(row) => (self.batch_end(row), Ink::Plain),
         };
-        let mut page = Page::new(&format!("batch {}", batch_id.short()), Ink::Strong);
+        let mut page =
+            Page::new(&format!("{} {}", terms.kind.noun(), batch_id.short()), Ink::Strong);
         page.ticks = matches!(status, BatchStatus::Active(..));
         page.add("State", ink, state);
         let class = &terms.effect_class;
         page.add("Covers", Ink::Strong, format!("{}, up to {} risk", class.name, terms.risk));
         class.resolved.iter().for_each(|real| page.plain("Covers", format!("that is, {real}")));
         page.plain("For", terms.sender.as_str());
+        terms.project.iter().for_each(|project| page.plain("In", project));
+        if terms.kind == myclaw::approval::BatchKind::Away {
+            page.plain("Away", "while it lasts, what no batch covers is denied at once");
+        }
         page.plain(
             "Window",
             format!("{} from {}", terms.window, time::local(opened.entry.at.wall)),

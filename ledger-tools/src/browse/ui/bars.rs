@@ -112,8 +112,11 @@ impl Browser {
         }
         let pending =
             state.pending.values().filter(|pending| !now.reached(pending.deadline())).count();
-        let batches = state.batches.iter().filter(|batch| !now.reached(batch.deadline())).count();
-        format!("{pending} pending · {}", myclaw::text::count(batches, "active batch"))
+        let batches = state.batches.iter().filter(|batch| !now.reached(batch.deadline()));
+        format!(
+            "{pending} pending · {}",
+            myclaw::approval::count_batches(batches.map(|batch| batch.terms.kind))
+        )
     }
 
     /// The keys that matter here, or the search as it is typed. Gives the cursor's place for that.

@@ -153,7 +153,7 @@ impl Browser {
             left,
             gauge,
             Cell::plain(number(life.uses_by(self.last_row()))),
-            Cell::plain(subject.sender_name()),
+            Cell::plain(format!("{}{}", subject.sender_name(), life.remark())),
             Cell::class(Ink::Plain, &subject.classes[0]),
         ];
         TableLine { is_faded: !matches!(status, BatchStatus::Active(..)), ..cells.into() }

@@ -91,7 +91,7 @@ impl Browser {
             Reply::Revoked(batch) => {
                 self.dialog.take_if(|_| was_awaited);
                 let (id, class) = (batch.batch_id.short(), batch.effect_class);
-                return self.say(format!("Revoked batch {id} on {class}"));
+                return self.say(format!("Revoked {} {id} on {class}", batch.kind.noun()));
             }
             // A question that came unawaited could take a `y` that was typed for something else.
             Reply::Question(..) if !was_awaited => {
