@@ -136,6 +136,7 @@ fn launch(
     let parts = Parts { bounds, journal, scopes_signals, filter, authority, diff_server, reporter };
     let shared = Shared::new(parts)?;
     shared.lock().save_standard_streams()?;
+    shared.lock().terminal.lend_standard_streams()?;
     let (pid, listener) = spawn(command, restraints)?;
     shared.reporter.send(&News::Started(pid));
     // Without the file, the sender's other commands cannot reach this one, which is safe.
@@ -172,7 +173,7 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
         let [has_child, has_call, has_left] = [0, 1, 2].map(|index| files[index].revents());
         if has_callers && has_call.contains(PollFlags::IN) {
             placement.note_call(listener);
-            listener.receive().into_iter().for_each(|caller| shared.serve(caller));
+            listener.receive().into_iter().for_each(|caller| shared.serve(caller.into()));
         }
         has_callers &= !has_call.contains(PollFlags::HUP);
         if is_awaited && !has_left.is_empty() {
@@ -197,6 +198,9 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
             }
         };
         let Some(status) = status else { continue };
+        if lingers && shared.is_reclaiming_terminal() {
+            continue;
+        }
         if !lingers {
             shared.close();
         }

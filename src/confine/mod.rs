@@ -29,6 +29,7 @@ mod scratch;
 mod signals;
 mod spawn;
 mod supervisor;
+mod terminal;
 mod waiting;
 
 pub(crate) use bounds::Bounds;

@@ -9,7 +9,7 @@ use base64::Engine;
 use url::{Host, Position, Url};
 
 use super::bounds::Act;
-use super::supervisor::{Handled, Shared, Stop, Supervisor};
+use super::supervisor::{Handled, Shared, Supervisor};
 
 /// Where the command is told that the proxy is.
 pub(super) const ADDRESS: SocketAddr =
@@ -119,14 +119,7 @@ fn connect(
             None => supervisor.permit_further(Act::Connect(&name, port)),
         }
     };
-    loop {
-        let permitted = permit(&mut shared.lock());
-        match permitted {
-            Ok(()) => break,
-            Err(Stop::Held(effect)) => while !shared.await_answer(&effect) {},
-            Err(_) => return Err(refusal("")),
-        }
-    }
+    shared.decide(permit).map_err(|_| refusal(""))?;
     if let Some(proxy) = shared.upstream.proxy_for(&name, is_tunnel)
         && !address.is_some_and(is_local)
     {

@@ -68,6 +68,9 @@ impl Supervisor {
             }
             return Err(Errno::PERM.into());
         }
+        if signal != 0 {
+            self.shared().waiters.expect_signal();
+        }
         // The kernel then names the real sender, and misses no process that is just starting.
         if shared.is_empty() && (self.scopes_signals || receiver > 0) {
             return Ok(Reply::Proceed);

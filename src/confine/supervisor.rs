@@ -24,7 +24,8 @@ use super::proxy::Upstream;
 use super::refusal::{Refusal, Refusals, WayOut};
 use super::resolve::{Found, Resolver};
 use super::scratch::Scratch;
-use super::waiting;
+use super::terminal::Terminal;
+use super::waiting::Waiters;
 use crate::approval::RequestId;
 use crate::platform::lock;
 use crate::undo::{Helper, Intent, Journal, JournalPlan};
@@ -61,6 +62,7 @@ pub(super) enum Copy {
 pub(super) struct Shared {
     supervisor: Mutex<Supervisor>,
     answered: Condvar,
+    pub waiters: Arc<Waiters>,
     filter: Filter,
     pub authority: Box<dyn Authority>,
     pub diff_server: DiffServer,
@@ -79,6 +81,8 @@ pub(super) struct Supervisor {
     /// The files that had one name until the command gave them another. With each is that first
     /// name, if it has yet to be saved before a write.
     pub linked: HashMap<(u64, u64), Option<PathBuf>>,
+    /// The person's terminal.
+    pub terminal: Terminal,
     /// The terminals that the command has made, by number.
     pub terminals: HashMap<u32, Found>,
     /// The record of the worktree that git is adding.
@@ -118,6 +122,7 @@ impl Shared {
                 scopes_signals,
                 scratch: Scratch::new(),
                 linked: HashMap::new(),
+                terminal: Terminal::default(),
                 terminals: HashMap::new(),
                 new_worktree: None,
                 goes_without_copies: journal.as_ref().is_some_and(|plan| plan.is_waived),
@@ -129,6 +134,7 @@ impl Shared {
                 refusals: Refusals::default(),
             }),
             answered: Condvar::new(),
+            waiters: Arc::default(),
             filter,
             authority,
             diff_server,
@@ -142,18 +148,29 @@ impl Shared {
     }
 
     /// Sees a call to its answer, without making this thread wait.
-    pub(super) fn serve(self: &Arc<Self>, caller: Caller) {
-        match self.attempt(&caller) {
-            Ok(reply) => caller.answer(Ok(reply)),
-            Err(Stop::Failed(errno)) => caller.answer(Err(errno)),
-            Err(stop) => {
-                let (shared, caller) = (self.clone(), Arc::new(caller));
-                let waiter = caller.clone();
-                if spawn(move || waiter.answer(shared.wait_out(&waiter, stop))).is_err() {
-                    caller.answer(Err(Errno::AGAIN));
+    pub(super) fn serve(self: &Arc<Self>, caller: Arc<Caller>) {
+        let answer = loop {
+            match self.attempt(&caller) {
+                Ok(reply) => break Ok(reply),
+                Err(Stop::Failed(errno)) => break Err(errno),
+                Err(Stop::Again) => {}
+                Err(Stop::Held(effect)) => {
+                    let supervisor = self.lock();
+                    if supervisor.waiting.contains_key(&effect) {
+                        let Err(errno) = self.waiters.keep(&caller, effect) else { return };
+                        break Err(errno);
+                    }
+                }
+                Err(Stop::Slow(call)) => {
+                    let (waiters, caller) = (self.waiters.clone(), caller.clone());
+                    match spawn(move || caller.answer(waiters.make(&caller, call))) {
+                        Ok(()) => return,
+                        Err(_) => break Err(Errno::AGAIN),
+                    }
                 }
             }
-        }
+        };
+        caller.answer(answer);
     }
 
     fn attempt(&self, caller: &Caller) -> Handled {
@@ -166,7 +183,13 @@ impl Shared {
         };
         let mut supervisor = self.lock();
         match call {
-            Call::Open { name, flags, mode } => supervisor.open(caller, &name, flags, mode),
+            Call::Open { name, flags, mode } => {
+                let reply = supervisor.open(caller, &name, flags, mode)?;
+                if let Reply::File { file, .. } = &reply {
+                    supervisor.lend_if_terminal(file)?;
+                }
+                Ok(reply)
+            }
             Call::Make { name, node } => supervisor.make(caller, &name, &node),
             Call::Remove { name, is_folder } => supervisor.remove(caller, &name, is_folder),
             Call::Rename { from, to, flags } => supervisor.rename(caller, &from, &to, flags),
@@ -181,33 +204,24 @@ impl Shared {
         }
     }
 
-    fn wait_out(&self, caller: &Caller, mut stop: Stop) -> rustix::io::Result<Reply> {
+    /// Has this thread wait until `check` is no longer held.
+    pub(super) fn decide<T>(
+        &self,
+        mut check: impl FnMut(&mut Supervisor) -> Handled<T>,
+    ) -> rustix::io::Result<T> {
+        let mut supervisor = self.lock();
         loop {
-            match stop {
-                Stop::Failed(errno) => return Err(errno),
-                Stop::Again => {}
-                Stop::Slow(call) => return waiting::make(caller, call),
-                Stop::Held(effect) => {
-                    let mut watch = waiting::Watch::on(caller);
-                    while !self.await_answer(&effect) {
-                        if watch.is_interrupted() {
-                            return Ok(Reply::Interrupted);
-                        }
-                    }
+            match check(&mut supervisor) {
+                Ok(result) => return Ok(result),
+                Err(Stop::Failed(errno)) => return Err(errno),
+                Err(Stop::Held(_)) => {
+                    supervisor =
+                        self.answered.wait(supervisor).unwrap_or_else(PoisonError::into_inner);
                 }
-            }
-            match self.attempt(caller) {
-                Ok(reply) => return Ok(reply),
-                Err(next) => stop = next,
+                Err(Stop::Again) => {}
+                Err(Stop::Slow(_)) => return Err(Errno::AGAIN),
             }
         }
-    }
-
-    /// Waits a moment for the answer on `effect`, and says whether it has come.
-    pub(super) fn await_answer(&self, effect: &Effect) -> bool {
-        let is_open = |supervisor: &mut Supervisor| supervisor.waiting.contains_key(effect);
-        let waited = self.answered.wait_timeout_while(self.lock(), waiting::TICK, is_open);
-        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
     /// Takes back the open questions, and completes the journal.
@@ -325,7 +339,8 @@ impl Supervisor {
             let news = |is_attended| News::Held { held: held.clone(), is_attended };
             let answer = shared.authority.ask(&held, &|seen| shared.reporter.send(&news(seen)));
             let mut supervisor = shared.lock();
-            let is_wanted = supervisor.waiting.remove(&held.effect).is_some();
+            let effect = held.effect.clone();
+            let is_wanted = supervisor.waiting.remove(&effect).is_some();
             match answer {
                 HeldVerdict::Granted => drop(supervisor.granted.insert(question)),
                 HeldVerdict::Denied(reason) if is_wanted => {
@@ -335,7 +350,10 @@ impl Supervisor {
                 }
                 HeldVerdict::Denied(_) => {}
             }
+            let callers = shared.waiters.take(&effect);
+            drop(supervisor);
             shared.answered.notify_all();
+            callers.into_iter().for_each(|caller| shared.serve(caller));
         };
         spawn(ask).map_err(|_| Errno::AGAIN)?;
         self.waiting.insert(effect.clone(), request_id);

@@ -100,6 +100,18 @@ static int race(const char *what, const char *one, const char *other) {
     return 0;
 }
 
+static void *wait_on(void *fifo) { return (void *)(long)open(fifo, O_WRONLY); }
+
+/* Has so many threads open a FIFO that nobody reads. */
+static int crowd(int count, const char *fifo) {
+    pthread_t thread;
+    while (count--)
+        if ((errno = pthread_create(&thread, NULL, wait_on, (void *)fifo))) return -1;
+    return 0;
+}
+
+static void nothing(int signal) { (void)signal; }
+
 static long step(const char *name, const char *a, const char *b, const char *c) {
     char link[32];
     int flags = 0, number = atoi(a);
@@ -168,6 +180,8 @@ static long step(const char *name, const char *a, const char *b, const char *c) 
     STEP("unshare") unshare(CLONE_NEWUSER);
     STEP("syscall") syscall(number, 0, 0, 0, 0, 0, 0);
     STEP("pause") pause();
+    STEP("crowd") crowd(number, b);
+    STEP("catch") sigaction(number, &(struct sigaction){.sa_handler = nothing}, NULL);
     STEP("race") race(a, b, c);
     fprintf(stderr, "attempt: no step %s\n", name);
     exit(2);
@@ -183,7 +197,8 @@ static void take(char **words, int count) {
     } else {
 #define NAME(error) errno == error ? #error:
         printf("%s\n", NAME(EACCES) NAME(EPERM) NAME(ENOENT) NAME(EXDEV) NAME(ENOSYS) NAME(EBADF)
-               NAME(ECONNREFUSED) NAME(ENOTTY) NAME(EOPNOTSUPP) NAME(EEXIST) strerror(errno));
+               NAME(ECONNREFUSED) NAME(ENOTTY) NAME(EOPNOTSUPP) NAME(EEXIST) NAME(ENXIO)
+               strerror(errno));
     }
     fflush(stdout);
 }

@@ -14,3 +14,4 @@ mod refusals;
 mod room;
 mod saving;
 mod scene;
+mod waiting;

@@ -71,6 +71,33 @@ fn it_has_its_own_terminal_types_into_none_and_opens_no_other() {
 }
 
 #[test]
+fn a_process_left_behind_cannot_read_what_is_typed_next() {
+    let mut scene = Scene::new();
+    let script = "exec 3<&0; setsid sh -c 'read key; echo $key > stolen' <&3 & echo $! > reader";
+    let shell = "myclaw run -- attempt script; read line; echo the shell got $line";
+    let terminal = Pty::spawn(scene.command(&["sh", "-c", shell], script), 100, 100);
+    let request_id = scene.approver.next_pending();
+    scene.approver.approve(&request_id);
+    terminal.wait_for(&format!("ended process {}", scene.line("reader")));
+    terminal.send("password\r");
+    terminal.wait_for("the shell got password");
+    assert_eq!(scene.sandbox.read("stolen"), None);
+}
+
+#[test]
+fn a_process_left_behind_with_no_input_runs_on_and_cannot_open_the_terminal() {
+    let mut scene = Scene::new();
+    scene.plain("mkfifo go");
+    let script = "tty=$(tty); sh -c 'read go < go; attempt use 2 , read , open /proc/self/fd/2 r , \
+                  open /dev/tty r , open $0 r | paste -s -d , > seen' $tty &";
+    let shell = "myclaw run -- attempt script; echo > go; read line";
+    let _terminal = Pty::spawn(scene.command(&["sh", "-c", shell], script), 100, 100);
+    let request_id = scene.approver.next_pending();
+    scene.approver.approve(&request_id);
+    assert_eq!(scene.line("seen"), "ok,EBADF,ENXIO,ENXIO,ENXIO");
+}
+
+#[test]
 fn the_hosts_keys_and_sockets_are_not_in_its_environment() {
     let mut scene = Scene::new();
     let mut command = scene.confined("env | grep =held.back$; echo $KEPT");
