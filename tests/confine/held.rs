@@ -41,13 +41,13 @@ fn a_move_onto_a_folder_that_is_there_brings_none_of_it_within_reach() {
 }
 
 #[test]
-fn a_batch_on_a_held_effect_covers_its_folder_for_that_program() {
+fn a_batch_on_a_held_effect_covers_its_folder_for_every_command() {
     let mut scene = Scene::new();
     scene.sandbox.write("~/out/kept", "kept");
     scene.sandbox.write("test.sh", "attempt open ~/out/a wc , open ~/out/b wc");
     let script = scene.start(&mut scene.command(&["myclaw", "run", "--", "sh", "test.sh"], ""));
     scene.attend(script, "batch").assert("ok ok", &["write ~/out/a"]);
-    scene.denying("attempt open ~/out/c wc").assert("EACCES", &["write ~/out/c"]);
+    scene.denying("attempt open ~/out/c wc , open ~/d wc").assert("ok EACCES", &["write ~/d"]);
 }
 
 #[test]
