@@ -164,8 +164,7 @@ mod tests {
     #[test]
     fn a_worktree_inside_the_git_folder_is_no_part_of_it() {
         let trees = ["/r.git/main", "/r.git/hooks"].map(Into::into).into();
-        let project =
-            Project { trees, git_folders: vec!["/r.git".into()], obeyed_by_git: Vec::new() };
+        let project = Project { trees, git_folders: vec!["/r.git".into()] };
         let is_located = |path| locate(Path::new(path), &project).is_some();
         let paths = ["/r.git/main/a.rs", "/r.git/main/.git", "/r.git/main", "/r.git/hooks/update"];
         assert_eq!(paths.map(is_located), [false, true, true, true]);

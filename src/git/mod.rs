@@ -31,6 +31,12 @@ pub(crate) use settings::{Setting, Settings};
 
 use crate::platform::files::open_regular;
 
+/// The names of the hooks that git runs.
+pub(crate) const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit \
+    pre-merge-commit prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge \
+    pre-push pre-receive update proc-receive post-receive post-update reference-transaction \
+    push-to-checkout pre-auto-gc post-rewrite sendemail-validate post-index-change";
+
 /// The most that is read of a file of settings, a pointer or a ref.
 const SMALL_FILE_BYTES_MAX: u64 = 1 << 20;
 

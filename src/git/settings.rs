@@ -1,5 +1,6 @@
 //! Git's settings, read as git reads them.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::iter::Peekable;
 use std::os::unix::ffi::OsStrExt;
@@ -151,6 +152,7 @@ pub(crate) struct Settings {
 struct Reader<'a> {
     layout: &'a Layout,
     home: &'a Path,
+    variables: &'a BTreeMap<String, PathBuf>,
     /// The addresses of the remotes, which an include can depend on.
     addresses: Vec<String>,
     found: Settings,
@@ -159,8 +161,18 @@ struct Reader<'a> {
 impl Settings {
     /// Reads the system's, the user's, the repository's and the worktree's files, and their includes.
     pub(crate) fn read(layout: &Layout, home: &Path) -> Self {
-        let read =
-            |addresses| Reader { layout, home, addresses, found: Self::default() }.read_all();
+        Self::read_from(layout, home, &BTreeMap::new())
+    }
+
+    /// The same for a git that is started with these variables.
+    pub(crate) fn read_from(
+        layout: &Layout,
+        home: &Path,
+        variables: &BTreeMap<String, PathBuf>,
+    ) -> Self {
+        let read = |addresses| {
+            Reader { layout, home, variables, addresses, found: Self::default() }.read_all()
+        };
         let first = read(Vec::new());
         if !first.possible().any(|setting| setting.key.starts_with("includeif.hasconfig:")) {
             return first;
@@ -197,10 +209,23 @@ impl Settings {
 
 impl Reader<'_> {
     fn read_all(mut self) -> Settings {
-        let users = [".config/git/config", ".gitconfig"].map(|name| self.home.join(name));
-        let own = self.layout.common.join("config");
-        for file in ["/etc/gitconfig".into()].into_iter().chain(users).chain([own]) {
-            self.read_file(file, true, 0);
+        let [system, global, folder] =
+            ["GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME"]
+                .map(|name| self.variables.get(name).cloned());
+        let usual = self.home.join(".config/git/config");
+        let moved = folder.map(|folder| folder.join("git/config")).filter(|moved| *moved != usual);
+        // The person's own git may be started without the variables, so the usual files are read too.
+        let files = [
+            (Some("/etc/gitconfig".into()), system.is_none()),
+            (system, true),
+            (Some(usual), global.is_none() && moved.is_none()),
+            (moved, global.is_none()),
+            (Some(self.home.join(".gitconfig")), global.is_none()),
+            (global, true),
+            (Some(self.layout.common.join("config")), true),
+        ];
+        for (file, holds) in files {
+            file.into_iter().for_each(|file| self.read_file(file, holds, 0));
         }
         let is_heeded = self.found.is_true("extensions.worktreeconfig");
         self.read_file(self.layout.own.join("config.worktree"), is_heeded, 0);

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use super::Guard;
 use super::pattern::{is_listed, names};
 
 const FILES: &str = "\
@@ -37,34 +38,60 @@ const NESTED: &[(&str, &str)] = &[
 
 /// Whether a change to `path` can turn a batched build command into another command.
 pub(super) fn defines_build(path: &Path) -> bool {
-    is_among(path, FILES, FOLDERS, NESTED) || path.ends_with("BUILD")
+    is_among(path, FILES, FOLDERS, NESTED) || path.ends_with("BUILD") || is_compose_file(path)
 }
 
-/// What git, CI, a container engine, an editor or the user's next shell will run.
-const RUN_UNCONFINED: &str = "\
-    Dockerfile Dockerfile.* *.dockerfile Containerfile .gitlab-ci.yml .travis.yml Jenkinsfile \
-    azure-pipelines.yml bitbucket-pipelines.yml .drone.yml .pre-commit-config.yaml lefthook.yml \
-    lefthook-local.yml .lefthook.yml .gitmodules .envrc .devcontainer.json *.code-workspace \
-    Vagrantfile .nvim.lua .exrc .dir-locals.el \
-    .tool-versions mise.toml .mise.toml mise.local.toml";
-const RUN_UNCONFINED_FOLDERS: &str = ".husky .githooks .circleci .buildkite .devcontainer";
-const RUN_UNCONFINED_NESTED: &[(&str, &str)] = &[
+/// What git, CI, a container engine or a debugger runs after a step of somebody's.
+const RUN_LATER: &str = "\
+    Dockerfile Dockerfile.* *.dockerfile Containerfile Containerfile.* docker-bake.* .gitlab-ci.yml \
+    .travis.yml Jenkinsfile azure-pipelines.yml bitbucket-pipelines.yml .drone.yml .woodpecker.yml \
+    .woodpecker.yaml .cirrus.yml appveyor.yml .appveyor.yml cloudbuild.yaml cloudbuild.yml \
+    buildspec.yml .gitpod.yml .pre-commit-config.yaml .pre-commit-config.yml prek.toml lefthook.* \
+    lefthook-local.* .lefthook.* .lefthook-local.* .overcommit.yml .gitmodules .lfsconfig \
+    .devcontainer.json Vagrantfile .gdbinit .lldbinit";
+const RUN_LATER_FOLDERS: &str =
+    ".husky .githooks .lefthook .circleci .buildkite .woodpecker .semaphore .devcontainer";
+const RUN_LATER_NESTED: &[(&str, &str)] = &[
     (".github", "workflows actions"),
     (".gitea", "workflows"),
     (".forgejo", "workflows"),
-    (".vscode", "tasks.json launch.json"),
-    (".zed", "tasks.json"),
+    (".gitlab", "ci"),
+    (".vscode", "launch.json"),
+    (".zed", "debug.json"),
     (".idea", "runConfigurations"),
 ];
 
-/// Whether something that no confinement holds will run what is at `path`.
-pub(super) fn runs_unconfined(path: &Path) -> bool {
-    is_among(path, RUN_UNCONFINED, RUN_UNCONFINED_FOLDERS, RUN_UNCONFINED_NESTED)
+/// What an editor, a shell's prompt or another version control system obeys as it finds it.
+const OBEYED: &str = "\
+    *.code-workspace .nvim.lua .nvimrc .lazy.lua .exrc .dir-locals.el .dir-locals-2.el .autoenv \
+    .autoenv.zsh .tool-versions mise.toml .mise.toml mise.local.toml .mise.local.toml";
+const OBEYED_FOLDERS: &str = ".helix .mise";
+const OBEYED_NESTED: &[(&str, &str)] = &[
+    (".zed", "tasks.json"),
+    (".idea", "workspace.xml watcherTasks.xml startup.xml tools"),
+    (".hg", "hgrc"),
+];
+
+/// Whether something that no confinement holds will run what is at `path`, going by its name.
+pub(super) fn guard_by_name(path: &Path) -> Option<Guard> {
+    match is_among(path, OBEYED, OBEYED_FOLDERS, OBEYED_NESTED) {
+        true => Some(Guard::Obeyed),
+        false => (is_compose_file(path)
+            || is_among(path, RUN_LATER, RUN_LATER_FOLDERS, RUN_LATER_NESTED))
+        .then_some(Guard::RunLater),
+    }
 }
 
 /// Whether such a file has its place below a folder of this name.
 pub(super) fn leads_to_unconfined(name: &str) -> bool {
-    RUN_UNCONFINED_NESTED.iter().any(|(parent, _)| name.eq_ignore_ascii_case(parent))
+    let mut nested = RUN_LATER_NESTED.iter().chain(OBEYED_NESTED);
+    nested.any(|(parent, _)| name.eq_ignore_ascii_case(parent))
+        || is_listed(name, RUN_LATER_FOLDERS)
+}
+
+fn is_compose_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    is_listed(&name, "compose.* compose-* docker-compose*") && is_listed(&name, "*.yml *.yaml")
 }
 
 fn is_among(path: &Path, files: &str, folders: &str, nested: &[(&str, &str)]) -> bool {
@@ -73,11 +100,7 @@ fn is_among(path: &Path, files: &str, folders: &str, nested: &[(&str, &str)]) ->
         nested.iter().any(|(parent, children)| pair[0] == *parent && is_listed(&pair[1], children))
     };
     // A name such as `Makefile.cpython-311.pyc` only starts like one.
-    let is_file = |name: &Cow<'_, str>| {
-        is_listed(name, files) && !is_listed(name, LOOK_ALIKES)
-            || is_listed(name, "compose.* compose-* docker-compose*")
-                && is_listed(name, "*.yml *.yaml")
-    };
+    let is_file = |name: &Cow<'_, str>| is_listed(name, files) && !is_listed(name, LOOK_ALIKES);
     names.last().is_some_and(is_file)
         || names.iter().any(|name| is_listed(name, folders))
         || names.windows(2).any(is_nested)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::analysis::Analysis;
-use super::build_files::{defines_build, runs_unconfined};
+use super::build_files::{defines_build, guard_by_name};
 use super::effects::{Found, Weight};
 use super::extra_reach::add_new;
 use super::judgement::Target;
@@ -85,8 +85,9 @@ impl Analysis<'_> {
 
     fn check_build_file(&mut self, path: &Path) {
         let name = path.file_name().unwrap_or_default().display();
-        if runs_unconfined(path) || self.folders().git_obeys(path) {
-            let why = || format!("{name} is run by something that is not confined");
+        let guard = self.policy.obeyed(path, self.folders()).or_else(|| guard_by_name(path));
+        if let Some(guard) = guard {
+            let why = || format!("{name} is {}", guard.phrase());
             self.effects.no_batch_under_kernel.get_or_insert_with(why);
         }
         if defines_build(path) {

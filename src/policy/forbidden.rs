@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::build_files::runs_unconfined;
+use super::build_files::guard_by_name;
 use super::config::PolicyError;
 use super::disk::Disk;
 use super::extra_reach::add_new;
 use super::guarded::{
-    Guard, NOT_SECRET_NAMES, NOT_SYSTEM, SECRET_NAMES, SYSTEM, SYSTEM_SECRETS, hook_files,
-    is_secret, is_work_folder, may_be_guarded, named,
+    Guard, NOT_SECRET_NAMES, NOT_SYSTEM, Obeyed, SECRET_NAMES, SYSTEM, SYSTEM_SECRETS, hook_files,
+    is_secret, is_undotted_settings, is_work_folder, may_be_guarded, moved, named,
 };
 use super::pattern::{PathPattern, is_listed, is_within, names};
 use super::resolve::tidy;
@@ -32,6 +32,7 @@ pub(super) struct Forbidden {
     real_home: PathBuf,
     added: Vec<(String, PathPattern)>,
     anchors: Mutex<Option<(Instant, Arc<Anchors>)>>,
+    pub(super) obeyed: Obeyed,
 }
 
 /// The guarded places that only the disk can tell: a start-up file is often a link into a
@@ -59,7 +60,8 @@ impl Anchors {
 impl Forbidden {
     pub(super) fn new(places: Places, real_home: &Path, disk: Disk) -> Self {
         let real_home = real_home.to_owned();
-        Self { disk, places, real_home, added: Vec::new(), anchors: Mutex::default() }
+        let (added, anchors, obeyed) = Default::default();
+        Self { disk, places, real_home, added, anchors, obeyed }
     }
 
     /// With the user's own `forbidden_paths`.
@@ -130,7 +132,14 @@ impl Forbidden {
         let listed = anchors.added_covering(path).map(|_| Guard::Listed);
         // The user's list comes before git's folder, in which a command may change much.
         (built_in.filter(|guard| listed.is_none() || *guard < Guard::Git).or(listed))
-            .or_else(|| (by_name && runs_unconfined(path)).then_some(Guard::RunUnconfined))
+            .or_else(|| guard_by_name(path).filter(|_| by_name))
+    }
+
+    /// Whether one of the fixed places lies below `folder`.
+    pub(super) fn has_place_below(&self, folder: &Path) -> bool {
+        let is_below =
+            |(kind, place): &(Guard, PathBuf)| kind.is_obeyed() && is_within(place, folder);
+        self.anchors().built_in.iter().any(is_below)
     }
 
     /// The same by name, for a folder that a build asks about with each file that it writes there.
@@ -268,6 +277,9 @@ impl Forbidden {
         kinds.extend(
             undotted.filter(|(_, name)| is_within(in_home, Path::new(name))).map(|(kind, _)| kind),
         );
+        if path.file_name().and_then(|name| name.to_str()).is_some_and(is_undotted_settings) {
+            kinds.push(Guard::AgentSettings);
+        }
         kinds.sort();
         kinds.into_iter()
     }
@@ -319,8 +331,18 @@ impl Forbidden {
             .filter(|(_, place)| place.is_absolute())
             .map(|(kind, place)| (kind, tidy(place)))
             .filter(|(kind, place)| *kind == Guard::Own || !self.is_system(place));
+        // A variable often names the usual place, or `/dev/null`.
+        let is_usual =
+            |place: &Path| named().any(|(_, name)| place.strip_prefix(home) == Ok(Path::new(name)));
+        let moved = moved(&self.places.agent).into_iter().map(|(kind, place)| (kind, tidy(&place)));
+        let moved = moved.filter(|(kind, place)| {
+            (is_secret(*kind) || !self.is_system(place))
+                && !place.starts_with("/dev/null")
+                && !home.starts_with(place)
+                && !is_usual(place)
+        });
         let mut built_in = Vec::new();
-        for (kind, place) in given.chain(in_home) {
+        for (kind, place) in given.chain(in_home).chain(moved) {
             let real = self.disk.resolve(&place, home, home).map(|resolved| resolved.real).ok();
             built_in.extend(real.filter(|real| *real != place).map(|real| (kind, real)));
             built_in.push((kind, place));

@@ -1,6 +1,13 @@
 //! The names and places that are guarded, and why each is.
 
+mod mentions;
+mod moved;
+mod obeyed;
+
 use std::path::Path;
+
+pub(super) use moved::moved;
+pub(super) use obeyed::Obeyed;
 
 use super::build_files::leads_to_unconfined;
 use super::pattern::{is_listed, names};
@@ -29,8 +36,11 @@ pub enum Guard {
     System,
     /// An entry of `forbidden_paths`.
     Listed,
-    /// A file that something unconfined will run, such as a CI workflow. It is not forbidden.
-    RunUnconfined,
+    /// A file that something unconfined runs or obeys with no further step, such as the script of a
+    /// host's hook.
+    Obeyed,
+    /// A file that something unconfined runs after a later step, such as a CI workflow after a push.
+    RunLater,
 }
 
 impl Guard {
@@ -47,8 +57,15 @@ impl Guard {
             Self::Programs => "a folder on PATH",
             Self::System => "a system folder",
             Self::Listed => "listed in forbidden_paths",
-            Self::RunUnconfined => "run by something that is not confined",
+            Self::Obeyed => "run or obeyed by something that is not confined",
+            Self::RunLater => "run later by something that is not confined",
         }
+    }
+
+    /// Whether it is guarded for what it makes other programs do, and not as a secret or a place.
+    pub fn is_obeyed(self) -> bool {
+        use Guard::*;
+        matches!(self, AgentSettings | StartUp | Autostart | Obeyed | RunLater)
     }
 }
 
@@ -67,10 +84,17 @@ const NAMED: &[(Guard, &[&str])] = &[
         ".config/github-copilot", ".config/containers/auth.json", ".config/google-chrome",
         ".config/chromium", ".config/BraveSoftware", ".local/share/keyrings", "Library/Keychains",
         ".bash_history", ".zsh_history", ".psql_history", ".mysql_history",
+        ".claude.json.backup", ".claude/backups", ".claude/ide", ".codex/.credentials.json",
+        ".codex/secrets", ".gemini/mcp-oauth-tokens.json", ".gemini/a2a-oauth-tokens.json",
+        ".gemini/gemini-credentials.json", ".gemini/google_accounts.json",
+        ".local/share/opencode/mcp-auth.json",
     ]),
     (Guard::AgentSettings, &[
         ".mcp.json", ".cursor/hooks.json", ".cursor/mcp.json",
         ".vscode/settings.json", ".vscode/tasks.json", ".vscode/mcp.json", ".config/opencode",
+        ".cursor/environment.json", ".cursor/cli.json", ".agents/plugins", ".github/hooks",
+        ".github/copilot", ".windsurf/hooks.json", ".roo/mcp.json", ".kiro/hooks", ".kiro/settings",
+        ".continue/mcpServers", ".clinerules/hooks", ".aider.conf.yml", ".zed/settings.json",
     ]),
     (Guard::StartUp, &[
         ".profile", ".bashrc", ".bashrc.d", ".bash_profile", ".bash_login", ".bash_logout",
@@ -78,7 +102,8 @@ const NAMED: &[(Guard, &[&str])] = &[
         ".zlogout", ".oh-my-zsh", ".kshrc", ".cshrc", ".tcshrc", ".login", ".inputrc",
         ".config/fish", ".config/zsh", ".config/nushell", ".config/direnv", ".cargo/env",
         ".pam_environment", ".config/environment.d", ".tmux.conf", ".vimrc", ".config/nvim",
-        ".curlrc", ".wgetrc", ".ripgreprc", ".gitconfig", ".config/git",
+        ".curlrc", ".wgetrc", ".ripgreprc", ".gitconfig", ".config/git", ".direnv", ".direnvrc",
+        ".local/share/direnv", ".config/mise", ".config/husky", ".huskyrc",
     ]),
     (Guard::Autostart, &[
         ".config/autostart", ".config/systemd", ".local/share/systemd", ".config/cron", ".crontab",
@@ -90,6 +115,8 @@ const NAMED: &[(Guard, &[&str])] = &[
 
 /// Folders among a host's settings where it keeps the agent's ordinary work.
 const WORK_FOLDERS: &str = "worktrees plans projects todos tmp";
+/// Folders in `.direnv` that hold installed packages, and nothing that direnv runs.
+const DIRENV_PACKAGES: &str = "python-2* python-3* ruby-2* ruby-3*";
 
 pub(super) const SYSTEM: &str = "etc usr boot bin sbin lib lib32 lib64 libx32 opt var dev proc sys run root \
                       snap nix efi System Library Applications private";
@@ -124,13 +151,19 @@ pub(super) fn hook_files() -> impl Iterator<Item = &'static str> {
 
 /// Whether a guarded file has its place below `path`, as below `.github`. A symlink or a folder
 /// that gets this name brings such a file along.
-pub fn leads_to_guarded(path: &Path) -> bool {
+fn leads_to_guarded(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_start = |guarded: &str| {
         guarded.split_once('/').is_some_and(|(start, _)| start.eq_ignore_ascii_case(&name))
     };
     name.starts_with('.')
         && (leads_to_unconfined(&name) || named().any(|(_, guarded)| is_start(guarded)))
+}
+
+/// Whether `name` is that of a host's settings which lie in a project with no dot before them.
+pub(super) fn is_undotted_settings(name: &str) -> bool {
+    let mut names = Host::ALL.iter().flat_map(|host| host.facts().settings);
+    names.any(|settings| !settings.starts_with('.') && settings.eq_ignore_ascii_case(name))
 }
 
 /// Whether `path` is named like an environment file that holds real values.
@@ -144,8 +177,12 @@ pub(super) fn is_secret(kind: Guard) -> bool {
 }
 
 pub(super) fn is_work_folder(kind: Guard, below: &Path) -> bool {
-    kind == Guard::AgentSettings
-        && names(below).next().is_some_and(|name| is_listed(&name, WORK_FOLDERS))
+    let folders = match kind {
+        Guard::AgentSettings => WORK_FOLDERS,
+        Guard::StartUp => DIRENV_PACKAGES,
+        _ => return false,
+    };
+    names(below).next().is_some_and(|name| is_listed(&name, folders))
 }
 
 /// A quick test for walks: a path with no secret name and no dotted component is guarded only by
@@ -153,5 +190,5 @@ pub(super) fn is_work_folder(kind: Guard, below: &Path) -> bool {
 pub(super) fn may_be_guarded(path: &Path, name: &str) -> bool {
     let dotted =
         |path: &Path| path.iter().rev().take(3).any(|part| part.as_encoded_bytes()[0] == b'.');
-    dotted(path) || is_listed(name, SECRET_NAMES)
+    dotted(path) || is_listed(name, SECRET_NAMES) || is_undotted_settings(name)
 }

@@ -42,7 +42,7 @@ pub use context::{Context, Dialect};
 pub use effects::Effects;
 pub use extra_reach::{ExtraReach, is_telemetry};
 pub use generated::{Generated, ToolCache};
-pub use guarded::{Guard, is_env_file, leads_to_guarded};
+pub use guarded::{Guard, is_env_file};
 pub use judgement::{Judgement, Target, Verdict};
 pub use places::{AgentPlaces, Places};
 pub use project::Project;

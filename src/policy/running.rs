@@ -19,10 +19,9 @@ impl Policy {
                 (self.forbidden.guard_of_folder(path.ancestors().nth(depth)?))
                     .or_else(|| self.forbidden.guard(path, false))
             }
-            None => (self.forbidden.guard(path, true))
-                .or(project.git_obeys(path).then_some(Guard::RunUnconfined)),
+            None => self.forbidden.guard(path, true),
         };
-        guard.filter(|guard| match guard {
+        let guard = guard.filter(|guard| match guard {
             _ if in_tree.is_none() => true,
             // Installers fill an active `.venv/bin`. That matters where it hides another program.
             Guard::Programs => self.hides_program(path, project),
@@ -35,13 +34,22 @@ impl Policy {
                 };
                 !project.trees.iter().any(is_placed)
                     || self.forbidden.path_dirs().iter().any(|folder| path.starts_with(folder))
-                    || build_files::runs_unconfined(path)
+                    || build_files::guard_by_name(path).is_some()
             }
             _ => true,
-        })
+        });
+        match guard {
+            None | Some(Guard::RunLater) => self.obeyed(path, project).or(guard),
+            guard => guard,
+        }
     }
 
-    fn hides_program(&self, path: &Path, project: &Project) -> bool {
+    /// The same for a path out in scratch space, where a name means nothing but a setting does.
+    pub(crate) fn guard_by_place(&self, path: &Path, project: &Project) -> Option<Guard> {
+        self.forbidden.guard(path, false).or_else(|| self.obeyed(path, project))
+    }
+
+    pub(super) fn hides_program(&self, path: &Path, project: &Project) -> bool {
         let name = path.file_name().unwrap_or_default();
         let mut others = self.forbidden.path_dirs().iter().filter(|dir| !project.contains(dir));
         !pattern::is_listed(&name.to_string_lossy(), "python* pip pip3*")

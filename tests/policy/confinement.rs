@@ -271,10 +271,10 @@ fn the_executor_is_told_which_paths_are_guarded() {
         (".claude/target/x", Some(Guard::AgentSettings)),
         (".git/config", Some(Guard::Git)),
         (".env.local", Some(Guard::Environment)),
-        ("sub/Dockerfile", Some(Guard::RunUnconfined)),
-        ("docker-compose.dev.yml", Some(Guard::RunUnconfined)),
+        ("sub/Dockerfile", Some(Guard::RunLater)),
+        ("docker-compose.dev.yml", Some(Guard::RunLater)),
         ("src/compose.ts", None),
-        (".husky/pre-commit", Some(Guard::RunUnconfined)),
+        (".husky/pre-commit", Some(Guard::RunLater)),
         ("~/tools/x", Some(Guard::Programs)),
     ] {
         assert_eq!(policy.guard(&world.path(path), &project), guard, "{path}");

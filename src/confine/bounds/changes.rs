@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Bounds, Edit, Ruling, holds};
 use crate::approval::Change;
 use crate::confine::git;
-use crate::policy::{self, Guard};
+use crate::policy::Guard;
 
 impl Bounds {
     pub(super) fn change(&self, path: &Path, edit: Edit) -> Ruling {
@@ -14,9 +14,12 @@ impl Bounds {
         if guard == Some(Guard::Own) {
             return Ruling::Refuse(Guard::Own.phrase());
         }
-        // Out there a name means nothing, but a place on PATH or in the user's list still does.
-        let is_fixed = matches!(guard, Some(Guard::Programs | Guard::Listed));
-        if self.is_scratch(path) && !is_fixed && !self.policy.is_credential_store(path) {
+        if guard.is_some_and(|guard| guard != Guard::Git) || path.ends_with("config") {
+            self.policy.forget_settings();
+        }
+        let is_fixed =
+            || guard.is_some() && self.policy.guard_by_place(path, &self.project).is_some();
+        if self.is_scratch(path) && !is_fixed() && !self.policy.is_credential_store(path) {
             return Ruling::Free;
         }
         let mut caches = self.caches().iter().chain(&self.extra_reach.writes);
@@ -49,7 +52,7 @@ impl Bounds {
                 Ruling::RefuseSilently
             }
             (Some(guard), _) => Ruling::Hold(guard.phrase()),
-            _ if edit == Edit::Symlink && self.leads_to_guarded(path) => {
+            _ if edit == Edit::Symlink && self.policy.leads_to_guarded(path, &self.project) => {
                 Ruling::Hold("a folder for files that something unconfined will run")
             }
             _ if edit == Edit::Delete && self.project.trees.iter().any(|tree| tree == path) => {
@@ -61,11 +64,6 @@ impl Bounds {
             _ if is_within_reach || self.leads_to_target(path, edit) => Ruling::Save,
             _ => Ruling::Hold("outside the project"),
         }
-    }
-
-    fn leads_to_guarded(&self, path: &Path) -> bool {
-        policy::leads_to_guarded(path)
-            || self.project.obeyed_by_git.iter().any(|obeyed| obeyed.starts_with(path))
     }
 
     pub(super) fn is_within_reach(&self, path: &Path) -> bool {
