@@ -6,7 +6,7 @@ use myclaw::approval::Confinement::{self, HostSandbox, Kernel, Off, Unavailable}
 use myclaw::approval::{Reach, Reversibility};
 use myclaw::policy::{
     AgentPlaces, Context, ExtraReach, Guard, Places, Policy, PolicyConfig, is_env_file,
-    is_telemetry, leads_to_guarded,
+    is_telemetry,
 };
 use serde_json::json;
 
@@ -292,6 +292,9 @@ fn the_executor_is_told_which_paths_are_guarded() {
     assert!(!policy.is_scratch(&world.path("~/out/a"), &project));
     assert!(!policy.is_scratch(world.home.parent().unwrap(), &project));
     assert!(is_env_file(Path::new("a/.env.local")) && !is_env_file(Path::new(".env.example")));
-    assert!(leads_to_guarded(Path::new("a/.github")) && !leads_to_guarded(Path::new(".cache2")));
+    assert!(
+        policy.leads_to_guarded(Path::new("a/.github"), &project)
+            && !policy.leads_to_guarded(Path::new(".cache2"), &project)
+    );
     assert!(is_telemetry("telemetry.nextjs.org") && !is_telemetry("nextjs.org"));
 }

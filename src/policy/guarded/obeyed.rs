@@ -93,7 +93,7 @@ impl Policy {
 
     /// Whether a guarded file has its place below a resolved path, so that a symlink there would
     /// bring another file in its stead.
-    pub(crate) fn leads_to_guarded(&self, path: &Path, project: &Project) -> bool {
+    pub fn leads_to_guarded(&self, path: &Path, project: &Project) -> bool {
         let mut leads = leads_to_guarded(path) || self.forbidden.has_place_below(path);
         self.with_findings(path, project, |found| {
             let mut places = found.files.keys().chain(found.folders.iter().map(|(at, _)| at));
