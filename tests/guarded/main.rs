@@ -8,3 +8,4 @@ mod support;
 mod scene;
 
 mod found;
+mod hosts;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use serde_json::{Value, json};
 
-use super::{Adapter, Answer, Route, Runner};
+use super::{Adapter, Answer, Route, Runner, rivals};
 use crate::approval::{Host, Millis, Outcome};
 use crate::gateway::hook::event::{HookEvent, Moment};
 use crate::gateway::hook::install::{
@@ -26,6 +26,8 @@ const HOOKS: JsonHooks = JsonHooks {
     status_key: "name",
     can_block_on_failure: false,
 };
+
+const MANAGED: &str = "/etc/gemini-cli/settings.json";
 
 /// Tools that change nothing outside the host. A subagent's calls reach the hook one by one.
 #[rustfmt::skip]
@@ -57,7 +59,11 @@ impl Adapter for Gemini {
     }
 
     fn runner(&self, call: &ToolCall, _event: &HookEvent, started_in: &Path) -> Runner {
-        let route = if is_sandboxed(started_in) { Route::Sandbox } else { Route::Rewrite };
+        let route = match is_sandboxed(started_in) {
+            true => Route::Sandbox,
+            false if later_hook(started_in).is_some() => Route::Direct,
+            false => Route::Rewrite,
+        };
         let leaves_sandbox = call.input["additional_permissions"].is_object();
         Runner { route, shell: Dialect::Bash, leaves_sandbox, asks_too: false }
     }
@@ -109,6 +115,23 @@ fn is_sandboxed(folder: &Path) -> bool {
     files.iter().rev().find_map(setting) == Some(true)
 }
 
+/// The file of a hook that comes after myclaw's. Of several rewrites, the host takes the last in the
+/// order of its settings, which end with the administrator's and the extensions'.
+fn later_hook(folder: &Path) -> Option<PathBuf> {
+    let mut files = files_for(&Gemini, folder);
+    let extensions = files.iter().flat_map(|file| file.with_file_name("extensions").read_dir());
+    let extensions = extensions.flatten().flatten().map(|it| it.path().join("hooks/hooks.json"));
+    let managed = folder_variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or(MANAGED.into());
+    files.extend([managed].into_iter().chain(extensions).collect::<Vec<_>>());
+    let hooks_in = |file: &PathBuf| {
+        rivals::shell_hooks(file, &settings_in(file), "BeforeTool", &["run_shell_command"])
+    };
+    let hooks: Vec<_> = files.iter().flat_map(hooks_in).collect();
+    // The host runs a hook that two files name only in its first place.
+    let first = hooks.iter().position(|hook| hook.is_ours).unwrap_or(0);
+    hooks.into_iter().skip(first).find(|hook| !hook.is_ours).map(|hook| hook.file)
+}
+
 impl Installer for Gemini {
     fn settings_file(&self, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
         let folder = match scope {
@@ -142,6 +165,9 @@ impl Installer for Gemini {
         let mut all = HOOKS.check(&files);
         for Installed { problems, notes, .. } in &mut all {
             problems.extend(files.iter().filter_map(switched_off));
+            let mend = "remove it, or move it before myclaw's in the settings";
+            let rival = later_hook(folder).filter(|_| !is_sandboxed(folder));
+            problems.extend(rival.map(|file| rivals::problem(&file, mend)));
             notes.push(
                 "you are asked twice, unless you start it with `--approval-mode yolo`".to_owned(),
             );

@@ -4,6 +4,7 @@ mod claude;
 mod codex;
 mod gemini;
 mod opencode;
+mod rivals;
 
 use std::path::{Path, PathBuf};
 

@@ -152,10 +152,25 @@ impl Installer for Claude {
     }
 
     fn check(&self, folder: &Path) -> Vec<Installed> {
-        let files = settings::files(folder);
+        let managed = settings::managed_files();
+        let files = [settings::files(folder), managed.clone()].concat();
         let in_force = HostSettings::of(folder);
         let mut all = HOOKS.check(&files);
+        let is_managed = all.iter().any(|found| managed.contains(&found.file));
+        let keeps_out = |file: &&PathBuf| {
+            // The host takes a value that it cannot read for `true`.
+            !matches!(settings_in(file)["allowManagedHooksOnly"], Value::Null | Value::Bool(false))
+        };
+        let sets_it = |file: &&PathBuf| settings_in(file).get("allowManagedHooksOnly").is_some();
+        let ban = managed.iter().rfind(sets_it).filter(keeps_out).filter(|_| !is_managed);
         for Installed { file, problems, notes, .. } in &mut all {
+            problems.extend(ban.map(|ban| {
+                format!(
+                    "`allowManagedHooksOnly` in {} turns the hook off: have your administrator \
+                     copy myclaw's `hooks` into the managed settings",
+                    ban.display()
+                )
+            }));
             let switches = files.iter().filter(|file| settings_in(file)["disableAllHooks"] == true);
             problems.extend(switches.map(|file| {
                 format!("`disableAllHooks` in {} turns the hook off: remove it", file.display())
@@ -174,7 +189,12 @@ impl Installer for Claude {
                 )),
                 None => problems.push(format!("commands are not confined: {mend}")),
             }
-            if in_force.is_sandboxed() {
+            if let Some(key) = in_force.opens_files().filter(|_| in_force.is_sandboxed()) {
+                problems.push(format!(
+                    "with `{key}` its sandbox leaves your files open, and myclaw cannot confine a \
+                     command inside it: remove that setting, or turn `sandbox.enabled` off"
+                ));
+            } else if in_force.is_sandboxed() {
                 notes.push(
                     "its own sandbox is on and holds commands, so myclaw's confinement stands back"
                         .to_owned(),

@@ -52,7 +52,12 @@ impl Adapter for Claude {
         let settings = HostSettings::of(started_in);
         let route = if settings.is_sandboxed() {
             let is_excluded = call.command().is_some_and(|command| settings.excludes(command));
-            if is_excluded { Route::Direct } else { Route::Sandbox }
+            // Inside the sandbox myclaw cannot confine, even if that leaves all files open.
+            if is_excluded || settings.opens_files().is_some() {
+                Route::Direct
+            } else {
+                Route::Sandbox
+            }
         } else if frame::started_this_hook() {
             Route::Wrapper
         } else {

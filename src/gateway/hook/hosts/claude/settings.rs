@@ -8,9 +8,11 @@ use wildmatch::WildMatch;
 use super::Claude;
 use crate::gateway::hook::install::{files_for, settings_in};
 use crate::gateway::hook::tool_call::ToolCall;
+use crate::home::user_home;
 use crate::platform::Process;
+use crate::policy::expand_home;
 
-const MANAGED: &str = "/etc/claude-code/managed-settings.json";
+const MANAGED: &str = "/etc/claude-code";
 
 /// The settings of each file, from the weakest to the strongest.
 pub(super) struct HostSettings(Vec<Value>);
@@ -22,11 +24,22 @@ pub(super) fn files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// The administrator's files, from the weakest to the strongest.
+pub(super) fn managed_files() -> Vec<PathBuf> {
+    let parts = Path::new(MANAGED).join("managed-settings.d").read_dir().into_iter().flatten();
+    let is_read = |name: &str| name.ends_with(".json") && !name.starts_with('.');
+    let parts = parts.flatten().filter(|part| is_read(&part.file_name().to_string_lossy()));
+    let mut files: Vec<_> = parts.map(|part| part.path()).collect();
+    files.sort();
+    files.insert(0, Path::new(MANAGED).join("managed-settings.json"));
+    files
+}
+
 impl HostSettings {
     pub(super) fn of(folder: &Path) -> Self {
         let mut all: Vec<_> = files(folder).iter().map(|file| settings_in(file)).collect();
         all.extend(from_command_line(folder));
-        all.push(settings_in(Path::new(MANAGED)));
+        all.extend(managed_files().iter().map(|file| settings_in(file)));
         Self(all)
     }
 
@@ -44,6 +57,22 @@ impl HostSettings {
     pub(super) fn is_sandboxed(&self) -> bool {
         self.strongest("/sandbox/enabled").is_some_and(|enabled| *enabled == true)
             && ["bwrap", "socat"].iter().all(|helper| which::which(helper).is_ok())
+    }
+
+    /// The setting that lets a sandboxed command write anywhere, if there is one. The host heeds
+    /// only some files on this, and here any counts.
+    pub(super) fn opens_files(&self) -> Option<&'static str> {
+        let is_off = |settings: &Value| settings["sandbox"]["filesystem"]["disabled"] == true;
+        let home = user_home().unwrap_or_default();
+        let holds_home = |folder: &str| {
+            let folder = folder.trim_end_matches('*');
+            !folder.is_empty() && home.starts_with(expand_home(Path::new(folder), &home))
+        };
+        if self.0.iter().any(is_off) {
+            return Some("sandbox.filesystem.disabled");
+        }
+        let is_wide = self.all("/sandbox/filesystem/allowWrite").any(holds_home);
+        is_wide.then_some("sandbox.filesystem.allowWrite")
     }
 
     /// Whether the user may have asked for `command` to run outside the sandbox.

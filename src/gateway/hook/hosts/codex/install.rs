@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Codex;
 use crate::approval::Host;
+use crate::gateway::hook::hosts::rivals;
 use crate::gateway::hook::install::{
     Advice, FileChange, Installed, Installer, JsonHooks, Scope, files_for, folder_variable,
     settings_in,
@@ -47,6 +48,23 @@ fn untrusted(file: &Path) -> Option<String> {
         .then(|| "Codex skips the hook until you trust it: type /hooks in Codex".to_owned())
 }
 
+/// The file of another hook for commands. Of several rewrites, Codex takes the one that ends last.
+pub(super) fn other_hook(folder: &Path) -> Option<PathBuf> {
+    let top = crate::git::work_tree_of(folder).unwrap_or(folder);
+    let folders = folder.ancestors().take_while(|above| above.starts_with(top));
+    let files = folders.flat_map(|folder| files_for(&Codex, folder));
+    let hooks_in = |file: PathBuf| {
+        let (beside, config) = config_beside(&file);
+        let config = serde_json::to_value(config).unwrap_or_default();
+        let both = [(settings_in(&file), file), (config, beside)].into_iter();
+        both.flat_map(|(settings, file)| {
+            rivals::shell_hooks(&file, &settings, "PreToolUse", &["Bash"])
+        })
+    };
+    let mut hooks = files.chain(["/etc/codex/hooks.json".into()]).flat_map(hooks_in);
+    hooks.find(|hook| !hook.is_ours).map(|hook| hook.file)
+}
+
 impl Installer for Codex {
     fn settings_file(&self, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
         let folder = match (scope, folder_variable(Host::Codex.facts().folder_variable)) {
@@ -75,6 +93,8 @@ impl Installer for Codex {
                 "its own sandbox holds commands; myclaw confines them only where that is off"
                     .to_owned(),
             );
+            let mend = "that matters only with the sandbox off, and removing the hook mends it";
+            notes.extend(other_hook(folder).map(|file| rivals::problem(&file, mend)));
         }
         all
     }

@@ -73,13 +73,17 @@ impl Adapter for Codex {
         Ok(())
     }
 
-    fn runner(&self, call: &ToolCall, event: &HookEvent, _started_in: &Path) -> Runner {
+    fn runner(&self, call: &ToolCall, event: &HookEvent, started_in: &Path) -> Runner {
         let transcript = Transcript::of(event);
         // The host itself takes over a command that calls `apply_patch`, and no shell has that.
         let has_patch = call.command().is_some_and(|command| command.contains("apply_patch"));
         let route = match transcript.turn()["sandbox_policy"]["type"].as_str() {
             Some("read-only" | "workspace-write") => Route::Sandbox,
-            Some("danger-full-access" | "external-sandbox") if !has_patch => Route::Rewrite,
+            Some("danger-full-access" | "external-sandbox")
+                if !has_patch && install::other_hook(started_in).is_none() =>
+            {
+                Route::Rewrite
+            }
             _ => Route::Direct,
         };
         let leaves_sandbox = route == Route::Sandbox
