@@ -7,8 +7,15 @@ use serde::{Deserialize, Serialize};
 use super::{BatchKind, Class, EffectClass, Request};
 
 /// The verbs on which there can be an allowance.
-const VERBS: [&str; 6] =
-    ["fs_read", "env_read", "registry_token", "net_connect", "socket_connect", "db_destroy"];
+const VERBS: [&str; 7] = [
+    "fs_read",
+    "env_read",
+    "registry_token",
+    "net_connect",
+    "socket_connect",
+    "db_destroy",
+    "db_unread",
+];
 
 /// A class of a request that an allowance may cover.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

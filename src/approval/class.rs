@@ -57,7 +57,8 @@ impl EffectClass {
     /// With one spelling for each server: in lower case, and `localhost` for loopback's addresses.
     #[must_use]
     pub fn with_one_host_name(&self) -> Self {
-        let names_server = matches!(self.verb(), "net_connect" | "db_destroy" | "registry_token");
+        let names_server =
+            matches!(self.verb(), "net_connect" | "db_destroy" | "db_unread" | "registry_token");
         let (server, rest) =
             self.scope().split_at(self.scope().find('/').unwrap_or(self.scope().len()));
         match server.rsplit_once(':').filter(|_| names_server) {

@@ -32,8 +32,9 @@ pub struct HostFacts {
     pub credentials: &'static [&'static str],
     /// How the names of its environment variables begin.
     pub variable_prefix: &'static str,
-    /// The variables that hold its keys and sockets. `*` stands for any ending.
-    pub secret_variables: &'static [&'static str],
+    /// The variables that lead to its own sockets and session, which no command needs. `*` stands
+    /// for any ending.
+    pub own_variables: &'static [&'static str],
     /// The variable that moves its settings.
     pub folder_variable: &'static str,
 }
@@ -53,14 +54,12 @@ impl Host {
                 ],
                 credentials: &[".claude/.credentials.json", ".claude.json"],
                 variable_prefix: "CLAUDE",
-                secret_variables: &[
+                own_variables: &[
                     "CLAUDE_CODE_MESSAGING_*",
                     "CLAUDE_CODE_OAUTH_*",
                     "CLAUDE_CODE_SSE_PORT",
                     "CLAUDE_CODE_SESSION_ACCESS_TOKEN",
                     "CLAUDE_CODE_API_KEY_*",
-                    "ANTHROPIC_API_KEY",
-                    "ANTHROPIC_AUTH_TOKEN",
                     "ANTHROPIC_CUSTOM_HEADERS",
                     "ANTHROPIC_FOUNDRY_API_KEY",
                     "AWS_BEARER_TOKEN_BEDROCK",
@@ -74,7 +73,7 @@ impl Host {
                 hook_files: &[".codex/config.toml", ".codex/hooks.json"],
                 credentials: &[".codex/auth.json"],
                 variable_prefix: "CODEX",
-                secret_variables: &["OPENAI_API_KEY", "CODEX_API_KEY"],
+                own_variables: &["CODEX_API_KEY"],
                 folder_variable: "CODEX_HOME",
             },
             Self::Gemini => HostFacts {
@@ -84,7 +83,7 @@ impl Host {
                 hook_files: &[".gemini/settings.json"],
                 credentials: &[".gemini/oauth_creds.json"],
                 variable_prefix: "GEMINI",
-                secret_variables: &["GEMINI_API_KEY", "GEMINI_CLI_IDE_*", "GOOGLE_API_KEY"],
+                own_variables: &["GEMINI_CLI_IDE_*"],
                 folder_variable: "GEMINI_CLI_HOME",
             },
             Self::Opencode => HostFacts {
@@ -98,7 +97,7 @@ impl Host {
                 ],
                 credentials: &[".local/share/opencode/auth.json"],
                 variable_prefix: "OPENCODE",
-                secret_variables: &["OPENCODE_SERVER_*"],
+                own_variables: &["OPENCODE_SERVER_*"],
                 folder_variable: "XDG_CONFIG_HOME",
             },
         }

@@ -40,6 +40,9 @@ pub struct ExtraReach {
     pub hosts: Vec<String>,
     /// Variables of the user's own environment that may name more, such as a registry's mirror.
     pub host_variables: Vec<String>,
+    /// The kinds of package registry that its installers use, such as `npm`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub registries: Vec<String>,
     /// Guarded files that it may read: its own settings, or one that the card named.
     pub reads: Vec<PathBuf>,
     /// Folders that it may change as it does a cache, with no copy saved.

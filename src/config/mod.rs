@@ -14,6 +14,7 @@ pub use file::{ConfigFile, FileState, SAVE_CHECK, SAVE_WAIT_MAX};
 pub use ledger::LedgerConfig;
 pub use telegram::TelegramConfig;
 pub use voice::{CommandLine, Keyword, VoiceConfig};
+use wildmatch::WildMatch;
 
 use crate::approval::{Channel, Host, Millis, Settings};
 use crate::home::{Home, HomeError, user_home};
@@ -98,8 +99,17 @@ struct Timeout {
 pub struct ConfineConfig {
     /// Whether the kernel holds commands to their reach.
     pub enabled: bool,
-    /// Variables that confined commands get although they look like secrets.
+    /// Variables that confined commands get although they look like secrets. `*` is a wildcard.
     pub pass_env: Vec<String>,
+}
+
+impl ConfineConfig {
+    /// `agent`, with what `pass_env` names no longer among its secrets.
+    pub(crate) fn passing(&self, mut agent: AgentPlaces) -> AgentPlaces {
+        let patterns: Vec<_> = self.pass_env.iter().map(|name| WildMatch::new(name)).collect();
+        agent.secrets.retain(|name| !patterns.iter().any(|passed| passed.matches(name)));
+        agent
+    }
 }
 
 impl Default for ConfineConfig {
@@ -169,7 +179,8 @@ impl Config {
     /// The policy that this configuration gives in `home`.
     pub fn policy(&self, home: &Home) -> Result<Policy, ConfigError> {
         let error = |cause: String| ConfigError { path: home.config(), cause };
-        let places = places(home).map_err(|cause| error(cause.to_string()))?;
+        let mut places = places(home).map_err(|cause| error(cause.to_string()))?;
+        places.agent = self.confine.passing(places.agent);
         Policy::new(&self.policy, places).map_err(|cause| error(cause.to_string()))
     }
 

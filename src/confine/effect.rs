@@ -19,6 +19,8 @@ pub(crate) enum Effect {
     Delete(#[serde(with = "any_path")] PathBuf),
     /// Connects to `HOST:PORT`.
     Connect(String),
+    /// Has the person's token sent to the registry at `HOST:PORT`.
+    Token(String),
     /// Connects to a Unix socket. An abstract one has `@` before its name.
     Socket(#[serde(with = "any_path")] PathBuf),
 }
@@ -48,6 +50,7 @@ impl Effect {
             Self::Delete(_) => "fs_delete",
             Self::Connect(_) => "net_connect",
             Self::Socket(_) => "socket_connect",
+            Self::Token(_) => "registry_token",
         }
     }
 
@@ -55,7 +58,7 @@ impl Effect {
     pub(crate) fn file(&self) -> Option<&Path> {
         match self {
             Self::Read(path) | Self::Write(path) | Self::Delete(path) => Some(path),
-            Self::Connect(_) | Self::Socket(_) => None,
+            Self::Connect(_) | Self::Socket(_) | Self::Token(_) => None,
         }
     }
 
@@ -66,7 +69,9 @@ impl Effect {
             Self::Read(path) | Self::Write(path) | Self::Delete(path) | Self::Socket(path) => {
                 EffectClass::new(format!("{verb}:{}", path.display()))
             }
-            Self::Connect(server) => EffectClass::new(format!("{verb}:{server}")),
+            Self::Connect(server) | Self::Token(server) => {
+                EffectClass::new(format!("{verb}:{server}"))
+            }
         }
     }
 }
@@ -79,6 +84,7 @@ impl fmt::Display for Effect {
             Self::Write(path) => write!(formatter, "write {}", path.display()),
             Self::Delete(path) => write!(formatter, "delete {}", path.display()),
             Self::Connect(server) => write!(formatter, "connect to {server}"),
+            Self::Token(server) => write!(formatter, "send your token to the registry {server}"),
             Self::Socket(path) => write!(formatter, "connect to the socket {}", path.display()),
         }
     }

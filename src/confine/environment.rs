@@ -1,10 +1,13 @@
-//! The variables that a command starts with.
+//! The variables that a command starts with. It gets none that looks like a secret, unless its card
+//! or an allowance names that.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use super::bounds::Bounds;
 use super::proxy;
-use crate::approval::{Host, Reach};
+use super::refusal::{Refusal, Refused, WayOut};
+use crate::approval::{EffectClass, Host, Reach};
 
 /// Ways to the person's terminal, to myclaw, and round the proxy.
 const DROPPED_VARIABLES: [&str; 4] = ["TMUX", "MYCLAW_SOCKET", "all_proxy", "ALL_PROXY"];
@@ -18,20 +21,69 @@ const OPT_OUTS: [(&str, &str); 5] = [
     ("DO_NOT_TRACK", "1"),
 ];
 
+impl Bounds {
+    /// Whether the command has to do without this variable.
+    pub(super) fn withholds(&self, name: &str) -> bool {
+        self.policy.withholds(name)
+            && !self.allowed.contains(&EffectClass::new(format!("env_read:{name}")))
+    }
+}
+
+fn is_dropped(name: &str) -> bool {
+    let of_hosts = Host::ALL.iter().flat_map(|host| host.facts().own_variables);
+    DROPPED_VARIABLES.iter().chain(of_hosts).any(|entry| match entry.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => name == *entry,
+    })
+}
+
 /// The command's variables.
-pub(super) fn variables(reach: Reach) -> BTreeMap<OsString, OsString> {
-    let is_dropped = |name: &str| {
-        let of_hosts = Host::ALL.iter().flat_map(|host| host.facts().secret_variables);
-        DROPPED_VARIABLES.iter().chain(of_hosts).any(|entry| match entry.strip_suffix('*') {
-            Some(start) => name.starts_with(start),
-            None => name == *entry,
-        })
-    };
+pub(super) fn variables_within(bounds: &Bounds) -> BTreeMap<OsString, OsString> {
     let opt_outs = OPT_OUTS.into_iter().map(|(name, value)| (name.into(), value.into()));
-    let own = std::env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_dropped));
+    let own = std::env::vars_os().filter_map(|(name, value)| match &*name.to_string_lossy() {
+        text if is_dropped(text) => None,
+        text if !bounds.withholds(text) => Some((name.clone(), value)),
+        // Git counts these, and does not start if one is missing.
+        text => text.starts_with("GIT_CONFIG_VALUE_").then(|| (name.clone(), OsString::new())),
+    });
+    let of_registries =
+        bounds.tokens.variables.iter().map(|(name, value)| (name.into(), value.into()));
     let proxy = proxy::variables().map(|(name, value)| (name.into(), value.into()));
     // `git status` would try to refresh its index.
-    let git = (reach == Reach::ReadOnly).then(|| ("GIT_OPTIONAL_LOCKS".into(), "0".into()));
+    let git = (bounds.reach == Reach::ReadOnly).then(|| ("GIT_OPTIONAL_LOCKS".into(), "0".into()));
     // Of two with one name, the later one counts.
-    opt_outs.chain(own).chain(proxy).chain(git).collect()
+    opt_outs.chain(own).chain(of_registries).chain(proxy).chain(git).collect()
+}
+
+/// The secrets that the command starts without, to be told if it fails.
+pub(super) fn withheld(bounds: &Bounds) -> Vec<Refusal> {
+    // A command that only looks fails for other reasons, as `grep` does. If it names a variable,
+    // it has had a card for that.
+    if bounds.reach == Reach::ReadOnly {
+        return Vec::new();
+    }
+    let is_replaced = |name: &str| {
+        bounds.tokens.variables.contains_key(name) || proxy::variables().any(|(own, _)| own == name)
+    };
+    let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    let names =
+        names.filter(|name| bounds.withholds(name) && !is_dropped(name) && !is_replaced(name));
+    let refusal = |name| Refusal {
+        refused: Refused::Variable(name),
+        why: "a command gets no variable that looks like a secret".to_owned(),
+        way_out: WayOut::Allowance,
+    };
+    names.map(refusal).chain(bounds.tokens.withheld.iter().cloned()).collect()
+}
+
+/// The variables of a command whose bounds are not at hand. It gets no secret.
+pub(super) fn variables(reach: Reach) -> BTreeMap<OsString, OsString> {
+    let is_kept = |(name, value): &(OsString, OsString)| {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        !is_dropped(&name) && !crate::text::is_secret_variable(&name, &value)
+    };
+    let opt_outs = OPT_OUTS.into_iter().map(|(name, value)| (name.into(), value.into()));
+    let proxy = proxy::variables().map(|(name, value)| (name.into(), value.into()));
+    let git = (reach == Reach::ReadOnly).then(|| ("GIT_OPTIONAL_LOCKS".into(), "0".into()));
+    opt_outs.chain(std::env::vars_os().filter(is_kept)).chain(proxy).chain(git).collect()
 }

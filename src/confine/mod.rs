@@ -23,6 +23,7 @@ mod placement;
 mod probe;
 mod proxy;
 mod refusal;
+mod registry;
 mod resolve;
 mod restrict;
 mod scratch;

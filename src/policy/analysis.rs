@@ -40,6 +40,10 @@ pub(super) struct Analysis<'a> {
     pub(super) git_hooks: IndexSet<(PathBuf, String)>,
     /// What the rules of its programs allow.
     pub(super) allowed: Vec<Allow>,
+    /// The variables that look like secrets, and that the shell expands.
+    pub(super) secrets_expanded: IndexSet<String>,
+    /// The withheld variables that its text looks up as code does.
+    pub(super) secrets_looked_up: IndexSet<String>,
     /// All folders of the project, once a path outside its root has come up.
     folders: OnceCell<Project>,
 }
@@ -60,6 +64,8 @@ impl<'a> Analysis<'a> {
             gave_up: false,
             git_hooks: IndexSet::new(),
             allowed: Vec::new(),
+            secrets_expanded: IndexSet::new(),
+            secrets_looked_up: IndexSet::new(),
             folders: OnceCell::new(),
         }
     }
@@ -189,10 +195,8 @@ impl<'a> Analysis<'a> {
                 self.script_targets.insert(target.clone());
             }
         }
-        let is_read =
-            |class: &EffectClass| class.verb() == "fs_read" || class.scope().starts_with("read_");
         for (class, found) in &other.effects.classes {
-            if found.weight == Weight::DESTRUCTIVE && !is_read(class) {
+            if found.weight == Weight::DESTRUCTIVE && class.verb() != "fs_read" {
                 self.effect(class.as_str(), found.weight, format!("in {script}, {}", found.why));
             }
         }

@@ -21,6 +21,7 @@ impl ExtraReach {
     pub(super) fn add(&mut self, other: Self) {
         add_new(&mut self.hosts, other.hosts);
         add_new(&mut self.host_variables, other.host_variables);
+        add_new(&mut self.registries, other.registries);
         add_new(&mut self.reads, other.reads);
         add_new(&mut self.writes, other.writes);
     }
@@ -197,6 +198,7 @@ impl Policy {
         let Some(needs) = allow.registry.map(needs) else { return extra_reach };
         extra_reach.hosts.extend(needs.hosts.split_whitespace().map(|host| format!("{host}:443")));
         extra_reach.host_variables = words(needs.variables);
+        extra_reach.registries.extend(allow.registry.map(|registry| registry.to_string()));
         for file in self.paths_in(needs.settings) {
             let Some(text) = self.disk.small_text(&file) else { continue };
             let names_mirror = |line: &&str| {

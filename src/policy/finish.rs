@@ -17,11 +17,16 @@ const SCRIPT_EXTENSIONS: &str =
 impl Analysis<'_> {
     pub(super) fn finish(mut self) -> Effects {
         let of_scripts = std::mem::take(&mut self.script_targets);
-        let without_kernel = (!of_scripts.is_empty()).then(|| {
+        let without_kernel = (!of_scripts.is_empty() || self.names_secrets()).then(|| {
             let mut wider = self.clone();
+            wider.expose_secrets();
             of_scripts.into_iter().for_each(|target| wider.touch(target.path, target.change));
             Box::new(wider.finish())
         });
+        match self.effects.can_run_confined() {
+            true => self.ask_for_secrets(),
+            false => self.expose_secrets(),
+        }
         let refused_by = self.refused_by();
         self.gather_scripts();
         let Self { policy, effects, .. } = &self;
@@ -50,7 +55,11 @@ impl Analysis<'_> {
         for allow in &self.allowed {
             let by_rule = self.policy.extra_reach(allow);
             match self.effects.is_opaque && !allow.is_open_to_any_code {
-                true => add_new(&mut extra_reach.writes, by_rule.writes),
+                true => {
+                    add_new(&mut extra_reach.writes, by_rule.writes);
+                    // This opens nothing: a registry's token takes a card of its own.
+                    add_new(&mut extra_reach.registries, by_rule.registries);
+                }
                 false => extra_reach.add(by_rule),
             }
         }

@@ -1,9 +1,11 @@
 //! The places on this machine that the policy needs to know.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use crate::text::is_secret_variable;
 
 /// Where the user, myclaw and the agent keep things.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -25,6 +27,9 @@ pub struct AgentPlaces {
     pub path_dirs: Vec<PathBuf>,
     /// Each variable whose value is an absolute path. Of a list of them, it has the first.
     pub variables: BTreeMap<String, PathBuf>,
+    /// The names of the variables that look like secrets.
+    #[serde(default)]
+    pub secrets: BTreeSet<String>,
 }
 
 impl AgentPlaces {
@@ -37,7 +42,11 @@ impl AgentPlaces {
             Some((name.into_string().ok()?, first))
         });
         let path_dirs = std::env::split_paths(&path).filter(is_usable).collect();
-        Self { path_dirs, variables: variables.collect() }
+        let secrets = std::env::vars_os().filter_map(|(name, value)| {
+            let name = name.to_string_lossy();
+            is_secret_variable(&name, &value.to_string_lossy()).then(|| name.into_owned())
+        });
+        Self { path_dirs, variables: variables.collect(), secrets: secrets.collect() }
     }
 }
 

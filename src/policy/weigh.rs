@@ -41,6 +41,9 @@ impl Effects {
             _ if !self.is_command || confinement == Confinement::HostSandbox => None,
             _ if !is_confined => Some(Reach::Unconfined),
             Verdict::Pass => Some(Reach::ReadOnly),
+            Verdict::Ask if self.classes.keys().all(|class| class.verb() == "env_read") => {
+                Some(Reach::ReadOnly)
+            }
             Verdict::Ask | Verdict::Never => Some(Reach::Project),
         };
         let is_irreversible = worst.0 == Reversibility::Irreversible;
@@ -91,7 +94,7 @@ impl Effects {
 
     /// A look at the outside, such as `docker ps`, sets no other code free. Beside such code it
     /// runs confined, and what it needs is held.
-    fn can_run_confined(&self) -> bool {
+    pub(super) fn can_run_confined(&self) -> bool {
         let runs_other_code =
             self.agent_code.is_some() || self.steerable.is_some() || self.is_opaque;
         !self.needs_outside && (runs_other_code || !self.looks_outside)

@@ -65,8 +65,9 @@ pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Fold
         "git_fetch" => "fetch from",
         "git_push" => "push to",
         "git_sign" => "sign a commit or tag with the key",
-        "registry_token" => "use your token for the registry",
+        "registry_token" => "send your token to the registry",
         "db_destroy" => "destroy data in the database",
+        "db_unread" => "use an encrypted connection, which myclaw cannot read, to the database",
         "fs_read" => "read",
         "fs_write" => "change",
         "fs_delete" => "delete",
@@ -86,6 +87,9 @@ pub fn batch_in_words(class: &str) -> String {
         "env_read" => format!("the variable {scope}"),
         "registry_token" => format!("your token for the registry {scope}"),
         "net_connect" | "socket_connect" => format!("connections to {scope}"),
+        "db_unread" => {
+            format!("connections to {scope} that myclaw cannot read, whatever they destroy")
+        }
         "db_destroy" => format!("destroying the data in {scope}"),
         _ => class.to_string(),
     }

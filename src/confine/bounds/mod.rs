@@ -7,8 +7,10 @@ mod servers;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::effect::Effect;
+use super::registry::Tokens;
 use crate::approval::{Change, Class, EffectClass, Reach};
 use crate::policy::{ExtraReach, Guard, Policy, Project, ToolCache};
 
@@ -89,6 +91,8 @@ pub(crate) struct Bounds {
     pub(super) extra_reach: ExtraReach,
     /// What its sender's allowances and its own card let it reach.
     pub(super) allowed: Vec<EffectClass>,
+    /// The logins that the supervisor may send to registries for it.
+    pub(super) tokens: Arc<Tokens>,
     /// What its card showed.
     targets: Vec<(PathBuf, Change)>,
     /// What it has made outside the project, with leave.
@@ -116,6 +120,7 @@ impl Bounds {
             project,
             extra_reach,
             allowed: Vec::new(),
+            tokens: Arc::default(),
             targets,
             made: Vec::new(),
             caches,
@@ -123,8 +128,11 @@ impl Bounds {
         }
     }
 
-    pub(crate) fn with_allowed(self, allowed: Vec<EffectClass>) -> Self {
-        Self { allowed, ..self }
+    /// The bounds of a granted command, which these classes are open to.
+    pub(crate) fn with_allowed(mut self, allowed: Vec<EffectClass>) -> Self {
+        self.allowed = allowed;
+        self.tokens = Arc::new(Tokens::find(&mut self));
+        self
     }
 
     /// Lets the command go on with what it was allowed to make: a folder, or a file to rename.

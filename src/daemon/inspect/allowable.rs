@@ -73,6 +73,10 @@ fn allowable(policy: &Policy, class: &Class) -> Option<Allowable> {
         "fs_read" => key.place().is_some_and(|place| may_be_read(policy, place, is_env_file)),
         "env_read" => !scope.contains(['=', '*', ' ']),
         "net_connect" | "registry_token" => is_server(scope),
+        "db_unread" => {
+            scope.starts_with("localhost:") && is_server(scope)
+                || is_database_socket(scope.as_ref())
+        }
         "socket_connect" => is_database_socket(scope.as_ref()),
         _ => key.destroys_data() && !scope.contains('*'),
     };

@@ -22,7 +22,7 @@ pub(crate) fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
     let reversibility = match held.effect {
         _ if held.can_be_undone => Reversibility::Reversible,
         Effect::Write(_) | Effect::Delete(_) => Reversibility::Irreversible,
-        Effect::Read(_) | Effect::Connect(_) | Effect::Socket(_) => {
+        Effect::Read(_) | Effect::Connect(_) | Effect::Socket(_) | Effect::Token(_) => {
             Reversibility::ReversibleWithCost
         }
     };

@@ -9,6 +9,7 @@ mod expand;
 mod flow;
 mod glob;
 mod lexer;
+mod secrets;
 mod simple;
 mod syntax;
 mod value;
@@ -48,6 +49,7 @@ const KEYWORDS: &[&str] = &["{", "!", "if", "then", "elif", "else", "while", "un
 pub(super) const PIPE: &str = "/dev/fd/63";
 
 pub(super) fn assess_text(analysis: &mut Analysis<'_>, text: &str) {
+    analysis.find_lookups(text);
     assess(analysis, &[text], |shell, sources, state| {
         shell.run_text(sources[0], shell.analysis.context.shell, state)
     });
@@ -57,6 +59,7 @@ pub(super) fn assess_argv(analysis: &mut Analysis<'_>, argv: &[String]) {
     if argv.is_empty() {
         analysis.not_understood("it names no program");
     }
+    argv.iter().for_each(|word| analysis.find_lookups(word));
     assess(analysis, &Vec::from_iter(argv.iter().map(String::as_str)), |shell, sources, state| {
         let args: Vec<_> = sources.iter().copied().map(Arg::exact).collect();
         shell.withholding(false, |shell| shell.run_args(&args, state, &Stream::Unknown));

@@ -52,9 +52,6 @@ const DANGEROUS: &str = "\
 /// The names in lower case that programs or zsh take notice of.
 const DANGEROUS_IN_LOWER_CASE: &str = "path cdpath fpath module_path *_proxy npm_* yarn_* pnpm_*";
 
-const SECRET: &str =
-    "*TOKEN* *SECRET* *PASSWORD* *PASSWD* *_KEY *APIKEY* *CREDENTIAL* DATABASE_URL";
-
 fn is_dangerous(name: &str) -> bool {
     match name.bytes().any(|byte| byte.is_ascii_lowercase()) {
         true => is_listed(name, DANGEROUS_IN_LOWER_CASE),
@@ -197,9 +194,8 @@ impl Shell<'_, '_> {
             "@" => Some(Arg::unknown(Known::Nothing)),
             _ => None,
         });
-        if value.is_none() && is_listed(name, SECRET) && name == name.to_ascii_uppercase() {
-            let why = format!("it reads ${name}, which looks like a credential");
-            self.analysis.effect(format!("shell_run:read_{name}"), Weight::DESTRUCTIVE, why);
+        if value.is_none() {
+            self.analysis.expands(name);
         }
         let value = value.unwrap_or(Arg::unknown(Known::Start));
         if value.text.contains(MARK) {

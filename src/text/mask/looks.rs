@@ -66,7 +66,7 @@ fn has_extension(value: &str) -> bool {
 }
 
 /// Whether `value` says where a command reads, writes or connects, whatever name it is given for.
-fn is_place(value: &str) -> bool {
+pub(super) fn is_place(value: &str) -> bool {
     let below_root = value.strip_prefix('/').and_then(|rest| rest.split_once('/'));
     let is_rooted = ["~/", "./", "../"].iter().any(|root| value.starts_with(root))
         || value.contains("/../")

@@ -11,18 +11,22 @@ mod looks;
 mod names;
 mod pairs;
 mod scan;
+mod settings;
 mod shapes;
 mod shell;
 #[cfg(test)]
 mod tests;
 mod urls;
 mod value;
+mod variables;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 pub use json::mask_arguments;
+pub use settings::{STAND_IN, settings_without_secrets, split_setting, without_logins};
 pub use shell::{Reading, runs_text};
+pub use variables::is_secret_variable;
 
 use scan::Secret;
 

@@ -1,0 +1,124 @@
+//! A tool's settings with the secrets taken out, in a form that the tool can still read.
+
+use std::borrow::Cow;
+
+use super::names::ends_with;
+use super::{MASK, mask};
+
+/// Stands for a secret where a tool refuses to start without one.
+pub const STAND_IN: &str = "withheld";
+
+/// How the keys end under which installers keep a login, however weak it looks.
+const LOGIN_ENDINGS: [&str; 5] = ["auth", "authtoken", "authident", "password", "passphrase"];
+
+/// `text` with no secret. An address loses its user and password. Any other line with a secret is
+/// left out, unless it is markup or a Java property, which get [`STAND_IN`].
+pub fn settings_without_secrets(text: &str) -> Cow<'_, str> {
+    let lines: String = text.split_inclusive('\n').map(line_without_secrets).collect();
+    // A secret can span lines, as a private key does.
+    match mask(&lines).replace(MASK, STAND_IN) {
+        kept if kept == text => Cow::Borrowed(text),
+        kept => Cow::Owned(kept),
+    }
+}
+
+fn line_without_secrets(line: &str) -> Cow<'_, str> {
+    let line = without_logins(line);
+    if let Some(markup) = markup_without_secrets(&line) {
+        return markup.into();
+    }
+    let Some((key, value)) = split_setting(&line) else { return line };
+    let is_of_bundler = key.starts_with("BUNDLE_")
+        && key.contains("__")
+        && !value.contains("://")
+        && !["BUNDLE_BUILD__", "BUNDLE_LOCAL__", "BUNDLE_GEM__"]
+            .iter()
+            .any(|other| key.starts_with(other));
+    let is_login =
+        key == "token" || is_of_bundler || LOGIN_ENDINGS.iter().any(|end| ends_with(key, end));
+    let is_literal = !value.is_empty()
+        && !value.starts_with(['$', '{', '['])
+        && !["true", "false"].contains(&value);
+    match is_login && is_literal {
+        true if key.ends_with("Password") => format!("{key}={STAND_IN}\n").into(),
+        true => "".into(),
+        false => line,
+    }
+}
+
+/// The key and the value of a line such as `key = "value"` or `key: value`.
+pub fn split_setting(line: &str) -> Option<(&str, &str)> {
+    let at = [line.find('='), line.find(": ")].into_iter().flatten().min()?;
+    let [key, value] = [&line[..at], &line[at + 1..]]
+        .map(|part| part.trim().trim_matches(['"', '\'', '\u{feff}']));
+    (!key.contains(' ')).then_some((key, value))
+}
+
+/// `line` with a stand-in for the content of Maven's `<password>`, if it has that.
+fn markup_without_secrets(line: &str) -> Option<String> {
+    let tag = ["<password>", "<passphrase>"].into_iter().find(|tag| line.contains(tag))?;
+    let mut parts = line.split(tag);
+    let mut kept = parts.next()?.to_owned();
+    for part in parts {
+        let rest = if part.starts_with("${") {
+            part.to_owned()
+        } else {
+            format!("{STAND_IN}{}", &part[part.find("</").unwrap_or(part.trim_end().len())..])
+        };
+        kept.extend([tag, &rest]);
+    }
+    Some(kept)
+}
+
+/// `text` with no user and password in its web addresses.
+pub fn without_logins(text: &str) -> Cow<'_, str> {
+    let mut kept = Cow::Borrowed(text);
+    for (at, _) in text
+        .rmatch_indices("://")
+        .filter(|(at, _)| text[..*at].ends_with("http") || text[..*at].ends_with("https"))
+    {
+        let rest = &text[at + 3..];
+        let authority = &rest
+            [..rest.find(|c: char| c.is_whitespace() || "/\"'<".contains(c)).unwrap_or(rest.len())];
+        if let Some(end) = authority.rfind('@') {
+            kept.to_mut().replace_range(at + 3..at + 4 + end, "");
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_installer_keeps_its_registry_and_loses_its_login() {
+        for (text, kept) in [
+            (
+                "registry=https://r.example/\n//r.example/:_authToken=weak\n",
+                "registry=https://r.example/\n",
+            ),
+            (
+                "_auth=dTpw\r\n//r/:_password=\"cA==\"\r\nalways-auth=true\r\n",
+                "always-auth=true\r\n",
+            ),
+            (
+                "index-url = https://ada:weak@r.example/simple\n",
+                "index-url = https://r.example/simple\n",
+            ),
+            ("a = [\"http://t@r/\", \"http://u:p@s/\"]", "a = [\"http://r/\", \"http://s/\"]"),
+            ("npmScopes:\n  a:\n    npmAuthIdent: \"u:p\"\n", "npmScopes:\n  a:\n"),
+            ("[registries.shop]\ntoken = \"weak\"\n", "[registries.shop]\n"),
+            (
+                "---\nBUNDLE_GEMS__EXAMPLE__COM: \"u:p\"\nBUNDLE_JOBS: \"4\"\n",
+                "---\nBUNDLE_JOBS: \"4\"\n",
+            ),
+            ("<id>a</id><password>x</password>\n", "<id>a</id><password>withheld</password>\n"),
+            ("shopUsername=ada\nshopPassword=weak\n", "shopUsername=ada\nshopPassword=withheld\n"),
+        ] {
+            assert_eq!(settings_without_secrets(text), kept);
+        }
+        let by_reference = "//r.example/:_authToken=${NPM_TOKEN}\n";
+        assert_eq!(settings_without_secrets(by_reference), by_reference);
+    }
+}
