@@ -129,7 +129,9 @@ pub(super) struct Change {
     /// The folders that were read-only at the time, with their modes.
     pub closed: Vec<(RawPath, u32)>,
     pub notes: Notes,
-    /// The paths that an action of another trace changed at the same time.
+    /// The paths that an action which is not being undone changed at the same time.
+    pub shared: BTreeSet<RawPath>,
+    /// Those of them whose state before lacks what that action did.
     pub contested: BTreeSet<RawPath>,
     /// Whether a later action of its trace has no copy, and may have deleted what this one copied.
     pub precedes_loss: bool,
@@ -175,7 +177,12 @@ impl Change {
     /// When the state of `path` before the change had been read. Of several actions that changed a
     /// path at once, the one with the earliest such time saw none of the others' work.
     pub(crate) fn saved_at(&self, path: &RawPath) -> Option<i64> {
-        self.notes.journalled_at.get(path).copied().or(self.notes.scanned_at)
+        self.notes.journalled_at.get(path).copied().or(self.notes.began_at)
+    }
+
+    /// When `path` was last known to be in its state after the change.
+    pub(super) fn left_at(&self, path: &RawPath) -> Option<i64> {
+        self.notes.placed_at.get(path).copied().or(self.notes.observed_at)
     }
 
     /// What was at `path` before, if the change is known to have touched it or may have.
@@ -188,4 +195,9 @@ impl Change {
     pub(crate) fn is_unattributed(&self, path: &RawPath) -> bool {
         self.notes.named.as_ref().is_some_and(|named| !named.covers(path))
     }
+}
+
+/// When the first of `changes` began, in nanoseconds. No file from before has a later time.
+pub(super) fn began_at(changes: &[Change]) -> Option<i64> {
+    changes.iter().filter_map(|change| change.notes.began_at).min()
 }

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod change;
+mod clock;
 mod config;
 mod database;
 mod disk;

@@ -79,6 +79,7 @@ impl Store {
             state.roots = Roots::each(after.changed.keys().cloned());
             after.blind.iter().for_each(|(path, _)| state.roots.add(path.clone(), Extent::Below));
             notes.journalled_at.retain(|path, _| state.roots.covers(path));
+            notes.placed_at.retain(|path, _| after.changed.contains_key(path));
             notes.dependencies.retain(|folder| folder.below(&after.changed).next().is_some());
             notes.observed_at = Some(self.note_look());
         }
@@ -98,7 +99,8 @@ impl Store {
 
     fn write_after(&self, request_id: RequestId, after: &After, mut notes: Notes) -> Result<()> {
         // These describe the state before, and are stored with that.
-        (notes.named, notes.journalled_at, notes.fingerprints) = Default::default();
+        (notes.named, notes.journalled_at, notes.fingerprints, notes.placed_at) =
+            Default::default();
         let write = |limit, is_shown: bool| {
             let mut writer = Writer::new(self, limit);
             if is_shown {

@@ -197,6 +197,46 @@ fn a_file_from_a_place_with_no_copy_stays_where_a_confined_command_moved_it_next
 }
 
 #[test]
+fn a_file_from_a_place_with_no_copy_is_followed_through_edits_and_unconfined_moves() {
+    let mut scene = Scene::new();
+    scene.sh("echo the only copy > ~/report");
+    scene.sandbox.write("fetch.sh", "mv ~/report .");
+    for command in ["sh fetch.sh", "sed -i s/only/one/ report", "mv report filed", "touch new"] {
+        scene.command(command, json!({ "trace_id": TRACE }));
+    }
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "and be the only copy");
+    assert_eq!(scene.sh("ls; cat filed"), "fetch.sh\nfiled\nthe one copy\n");
+}
+
+#[test]
+fn a_file_made_just_before_the_grant_is_old_and_one_made_just_after_it_is_new() {
+    for _ in 0..10 {
+        let mut rig = Rig::new();
+        std::fs::write(rig.root.join("report"), "the only copy").unwrap();
+        rig.save_project();
+        rig.write("made", "new");
+        std::fs::rename(rig.root.join("report"), rig.path("report")).unwrap();
+        rig.finish();
+        rig.undo();
+        assert_eq!(
+            (rig.read("report").as_deref(), rig.read("made")),
+            (Some("the only copy"), None)
+        );
+    }
+}
+
+#[test]
+fn a_new_folder_goes_although_an_import_has_compiled_its_modules_since() {
+    for (name, status, left) in [("a.pyc", "undone", ""), ("notes.txt", "partial", "package\n")] {
+        let mut scene = Scene::new();
+        scene.confined(TRACE, "mkdir -p package/inner; touch package/inner/a.py");
+        scene.sandbox.write(format!("package/inner/__pycache__/{name}"), "later");
+        assert_result(&scene.undo_with_yes(json!({})), status, "");
+        assert_eq!(scene.sh("ls"), left);
+    }
+}
+
+#[test]
 fn a_moved_file_stays_while_its_old_name_holds_the_persons_work() {
     for script in ["mv a a.bak; echo new > a", "mv a a.bak; sed -i s/$/er/ a.bak"] {
         let mut scene = Scene::new();

@@ -180,9 +180,10 @@ fn build_output_is_left_out_and_told_unless_the_command_names_it() {
     assert!(disk_use(&rig.home.undo()) < 50_000);
     command.end(&rig);
     let account = rig.undo();
-    let generated = ["cache", "package/__pycache__", "target"];
+    let generated = ["cache", "target"];
     assert_eq!(account.generated, generated.map(|name| rig.path(name).display().to_string()));
-    assert_eq!((account.remains, account.changes.len()), (vec![], 1));
+    assert_eq!((account.remains, account.changes.len()), (vec![], 4));
+    assert!(!rig.path("package").exists());
     assert_eq!(rig.read("src/target/mod.rs").unwrap(), "source");
 
     rig.actions.clear();

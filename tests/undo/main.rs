@@ -13,6 +13,7 @@ mod git;
 mod job_control;
 mod journal;
 mod open_ends;
+mod overlaps;
 mod project;
 mod proof;
 mod random;

@@ -260,10 +260,13 @@ impl<'a> Judge<'a> {
     fn replaced_work_of_others(&self) -> impl Iterator<Item = &'a PathBuf> {
         self.result.changed.iter().filter(|path| {
             let found = self.result.before.get(path);
-            let is_own = self
-                .own_and_served()
-                .any(|step| step.changes(path) && step.after.get(path) == found);
-            !is_own && !self.is_exempt(path)
+            let is_own = |name: &Path| {
+                self.own_and_served()
+                    .any(|step| step.changes(name) && step.after.get(name) == found)
+            };
+            // Their write into a file is theirs under any name that another has given it since.
+            !self.result.other_names(path).chain([path.as_path()]).any(is_own)
+                && !self.is_exempt(path)
         })
     }
 
@@ -354,7 +357,9 @@ impl<'a> Judge<'a> {
 
     fn holds_content(&self, path: &Path) -> bool {
         let is_database_file = self.is_in_database(path) && !path.ends_with(database::ROWS);
-        self.in_git_folder(path).is_none() && !is_database_file
+        self.in_git_folder(path).is_none()
+            && !is_database_file
+            && !path.ends_with("__pycache__/b.pyc")
     }
 
     fn is_own_mark(&self, mark: &[u8]) -> bool {

@@ -69,8 +69,6 @@ impl<'a> Scene<'a> {
             scene.insert_row();
         }
         scene.history = History::new(scene.picture());
-        // Undo knows a file that an unconfined command moved in by its age, to within 20 ms.
-        std::thread::sleep(std::time::Duration::from_millis(25));
         scene
     }
 

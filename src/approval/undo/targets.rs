@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::CopyState;
 use crate::approval::{
     Case, Millis, Outcome, RequestId, Sender, Seq, State, Timestamp, Trace, TraceId, UndoStatus,
     Verdict, Withdrawal,
@@ -170,11 +171,11 @@ pub fn latest<'a>(
 }
 
 /// For each of `actions`, the others with a copy that ran at the same time, with the positions of
-/// their grants.
+/// their grants and the states of their copies.
 pub fn overlapping(
     state: &State,
     actions: &[RequestId],
-) -> BTreeMap<RequestId, Vec<(RequestId, Seq)>> {
+) -> BTreeMap<RequestId, Vec<(RequestId, Seq, CopyState)>> {
     let own: Vec<_> = actions.iter().filter_map(|id| state.history.case(*id)).collect();
     let except: HashSet<_> = actions.iter().collect();
     let Some(first) = own.iter().filter_map(|case| Some(case.ending()?.at.wall)).min() else {
@@ -184,7 +185,9 @@ pub fn overlapping(
         case.ending().is_none_or(|ending| first.since(ending.at.wall) < OVERLAP_TIME)
     };
     let recent = state.history.cases().rev().take_while(is_recent);
-    let others: Vec<_> = (recent.filter(|case| case.action().has_copy()))
+    let has_files =
+        |case: &Case<'_>| case.action().has_copy() || case.action().copy == CopyState::Restored;
+    let others: Vec<_> = (recent.filter(has_files))
         .filter(|case| !except.contains(&case.request_id()))
         .filter_map(|case| Some((case, case.ending()?.seq)))
         .collect();
@@ -201,7 +204,9 @@ pub fn overlapping(
         let found = others.iter().rev().filter(overlaps).take(OVERLAPPING_MAX);
         Some((
             case.request_id(),
-            found.map(|(other, granted)| (other.request_id(), *granted)).collect(),
+            found
+                .map(|(other, granted)| (other.request_id(), *granted, other.action().copy))
+                .collect(),
         ))
     };
     own.into_iter().filter_map(beside).collect()

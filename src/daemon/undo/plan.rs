@@ -11,7 +11,9 @@ use crate::approval::{Outcome, RequestId, Seq};
 use crate::daemon::{DaemonHandle, Engine};
 use crate::platform::Process;
 use crate::protocol::{RpcError, UndoParams};
-use crate::undo::{Account, FileRow, MayOverwrite, OpenFiles, Reversible, Rollback, Terms};
+use crate::undo::{
+    Account, FileRow, MayOverwrite, OpenFiles, Overlap, Reversible, Rollback, Terms,
+};
 
 /// Finishes what a crash broke off of an earlier undo of these traces, and gives what that changed.
 pub(super) async fn resume(
@@ -86,7 +88,10 @@ async fn of_actions(
     let _files = daemon.undo().locks.lock(Subject::Files).await;
     let work = move |daemon: &DaemonHandle| {
         let (mut actions, mut precedes_loss, mut next) = (Vec::new(), false, None::<&Item>);
-        let copied = |(request_id, seq)| Ok((request_id, view::files(daemon, seq)?));
+        let copied = |request_id, seq| view::files(daemon, seq).map(|files| (request_id, files));
+        let overlap = |(request_id, seq, state)| -> Result<_, RpcError> {
+            Ok(Overlap { copy: copied(request_id, seq)?, is_undone: state == CopyState::Restored })
+        };
         for item in &items {
             let action = &item.action;
             if action.has_copy() {
@@ -95,10 +100,13 @@ async fn of_actions(
                 let ended = ended.map(|seq| daemon.entry(seq)).transpose()?;
                 let is_before_next = |end| next.is_none_or(|next| end < next.granted_seq);
                 actions.push(Reversible {
-                    copy: copied((item.request_id, item.granted_seq))?,
+                    copy: copied(item.request_id, item.granted_seq)?,
                     turn: turns.iter().position(|own| own.contains(&item.request_id)).unwrap_or(0),
                     granted_at: Some(item.granted_at.to_datetime().into()),
-                    overlapping: others.into_iter().map(copied).collect::<Result<_, RpcError>>()?,
+                    overlapping: others
+                        .into_iter()
+                        .map(overlap)
+                        .collect::<Result<_, RpcError>>()?,
                     precedes_loss: precedes_loss || latest_loss > Some(item.granted_seq),
                     reaches_further: !action.is_covered,
                     left_processes_at: ended.map(|entry| entry.at.wall.to_datetime().into()),

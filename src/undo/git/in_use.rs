@@ -8,6 +8,7 @@ use super::rules::is_removed;
 use super::{Reason, Repositories, content, origin, raw, read};
 use crate::git::{self, Part};
 use crate::undo::change::{Change, Shift};
+use crate::undo::disk::{self, SECOND};
 use crate::undo::node::{FileState, Node};
 use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
@@ -159,8 +160,14 @@ fn has_moved_since(plan: &Plan, folder: &RawPath, changes: &[Change]) -> bool {
         let text = String::from_utf8_lossy(&read(&log)?).into_owned();
         text.lines().last()?.split('\t').next()?.rsplit(' ').nth(1)?.parse::<i64>().ok()
     };
-    let written = [&b"index"[..], b"HEAD"].map(|name| Some(left_as(&folder.join(name))?.modified));
-    written.into_iter().max().flatten().is_some_and(|then| {
-        (now.mtime(), now.mtime_nsec()) > then && last_entry_seconds() > Some(then.0)
+    // What an undo wrote is on record with the time that it had when it was saved.
+    let written_at = |name: &[u8]| {
+        let path = folder.join(name);
+        let change = changes.iter().find(|change| change.known.contains_key(&path))?;
+        Some(disk::joined(left_as(&path)?.modified)).max(change.notes.began_at)
+    };
+    written_at(b"index").max(written_at(b"HEAD")).is_some_and(|then| {
+        disk::joined((now.mtime(), now.mtime_nsec())) > then
+            && last_entry_seconds() > Some(then / SECOND)
     })
 }

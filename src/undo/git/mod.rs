@@ -24,6 +24,7 @@ use super::store::{Lookup, Store};
 use crate::git::refs::Refs;
 use crate::git::{Failure, Git, Locator, Part, Place, index};
 use crate::platform::files::open_regular;
+use crate::platform::lock;
 
 /// How long git may take over one plan, and again over its check.
 const GIT_TIME_MAX: Duration = Duration::from_secs(10);
@@ -63,6 +64,15 @@ fn hint(was: Option<&str>) -> String {
     was.map(|commit| format!(" (it was at {commit})")).unwrap_or_default()
 }
 
+/// A ref that an undo moves or removes.
+#[derive(Debug)]
+pub(in crate::undo) struct MovedRef {
+    /// Its full name or, for a `HEAD`, its path in the git folder.
+    pub name: Vec<u8>,
+    pub from: String,
+    pub to: Option<String>,
+}
+
 /// The repositories that some changes reach into. One of these serves one plan.
 #[derive(Debug, Default)]
 pub(in crate::undo) struct Repositories {
@@ -70,6 +80,8 @@ pub(in crate::undo) struct Repositories {
     /// Where git's temporary files go.
     private: PathBuf,
     notes: Mutex<Notes>,
+    /// Whether each folder that was asked about is a git folder or lies in one.
+    is_within_git: Mutex<HashMap<RawPath, bool, foldhash::fast::RandomState>>,
 }
 
 /// What planning has found out so far. Repositories go by their git folders.
@@ -112,17 +124,49 @@ impl Repositories {
         let paths = changes.iter().flat_map(|change| {
             change.known.keys().chain(change.unknown.iter().flat_map(|before| before.tree.keys()))
         });
+        Self::around(store, paths)
+    }
+
+    /// Finds git folders on the disk, and those that `paths` show to have been there.
+    pub(super) fn around<'a>(store: &Store, paths: impl Iterator<Item = &'a RawPath>) -> Self {
         let locator = Locator::knowing(paths.map(RawPath::as_path));
-        Self { locator, private: store.own_path.clone(), notes: Mutex::default() }
+        Self { locator, private: store.own_path.clone(), ..Self::default() }
     }
 
     /// Where `path` lies in the git folder above it, if there is one.
     pub(super) fn place<'a>(&self, path: &'a RawPath) -> Option<Place<'a>> {
-        self.locator.place(path.as_path())
+        // Planning asks this many times of every path, and most lie beside many others.
+        let folder =
+            &path.as_bytes()[..path.as_bytes().len().saturating_sub(path.name().len() + 1)];
+        let mut known = lock(&self.is_within_git);
+        let is_within_git = known.get(folder).copied().unwrap_or_else(|| {
+            let folder = RawPath::from_bytes(folder);
+            let is_within = self.locator.place(folder.join(b"HEAD").as_path()).is_some();
+            known.insert(folder, is_within);
+            is_within
+        });
+        is_within_git.then(|| self.locator.place(path.as_path())).flatten()
     }
 
     pub(super) fn part<'a>(&self, path: &'a RawPath) -> Option<Part<'a>> {
-        self.locator.part(path.as_path())
+        self.place(path).map(|place| place.part)
+    }
+
+    /// The refs of a repository that go from one object to another or to none, as git foresaw it.
+    pub(super) fn moved_refs(&self, repository: &Path) -> Vec<MovedRef> {
+        let notes = lock(&self.notes);
+        let Some(trial::Approval { now, then: Some(then), .. }) =
+            notes.approved.get(&raw(repository))
+        else {
+            return Vec::new();
+        };
+        let moved = now.iter().filter(|(name, id)| then.get(*name) != Some(id));
+        let moved = moved.map(|(name, id)| MovedRef {
+            name: name.clone(),
+            from: id.clone(),
+            to: then.get(name).cloned(),
+        });
+        moved.collect()
     }
 
     /// Whether `path` is a git folder, or a `.git` that points to one.

@@ -8,6 +8,7 @@ use super::{GIT_TIME_MAX, Notes, Reason, Repositories, content, is_made, origin,
 use crate::git::{self, Git, Part, Place, Setting};
 use crate::platform::lock;
 use crate::undo::change::Change;
+use crate::undo::disk;
 use crate::undo::node::{Kind, Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
@@ -66,6 +67,7 @@ impl Repositories {
         }
         // What git keeps for itself is not worth a person's attention.
         plan.left.retain(|path, why| match self.part(path) {
+            Some(Part::Bookkeeping) if is_lost_log(path, changes) => true,
             Some(Part::Bookkeeping | Part::Lock | Part::Cache) => *why == Why::Git(Reason::Locked),
             Some(Part::Object) if *why == Why::ChangedLater => false,
             Some(_) if *why == Why::HoldsOthers => {
@@ -260,6 +262,16 @@ pub(super) fn is_present(repository: &RawPath) -> bool {
 
 pub(super) fn is_removed(plan: &Plan, path: &RawPath) -> bool {
     plan.steps.get(path).is_some_and(|step| step.to.is_none() || step.removes_folder())
+}
+
+/// Whether `path` is a log that was there before `changes`, which removed it, and is still gone.
+fn is_lost_log(path: &RawPath, changes: &[Change]) -> bool {
+    let is_removal =
+        |change: &Change| change.known.get(path).is_some_and(|shift| shift.after.is_none());
+    path.ancestors().any(|above| above.name() == b"logs")
+        && origin(path, changes).flatten().is_some()
+        && changes.iter().any(is_removal)
+        && disk::is_gone(path)
 }
 
 /// The newest stash is a ref, and the others are its log.

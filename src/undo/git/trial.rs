@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::pushed::Pushes;
@@ -10,7 +11,8 @@ use super::rules::{changes_format, is_removed};
 use super::{Reason, Repositories, content, origin};
 use crate::git::refs::{Refs, object_id};
 use crate::git::{Failure, Git, Part, Place, Preview};
-use crate::undo::change::Change;
+use crate::undo::change::{Change, began_at};
+use crate::undo::disk;
 use crate::undo::node::Node;
 use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
@@ -281,11 +283,21 @@ impl<'a> Trial<'a> {
             let own =
                 ["HEAD", "logs/HEAD", "reftable/tables.list"].map(|it| folder.join(it.as_bytes()));
             let is_logged = own[1..].iter().any(|log| log.as_path().exists());
-            if is_logged && !own.iter().any(|path| origin(path, self.changes).is_some()) {
+            let is_own_move = own.iter().any(|path| origin(path, self.changes).is_some());
+            if is_logged && !is_own_move && self.may_have_switched(&folder) {
                 return Err(Fault::Whole(vec![name.clone()], Reason::CheckedOut));
             }
         }
         Ok(())
+    }
+
+    /// Whether the `HEAD` in a git folder may have been pointed anew since the changes began.
+    fn may_have_switched(&self, folder: &RawPath) -> bool {
+        let written_at = |name: &str| {
+            let file = folder.as_path().join(name).symlink_metadata().ok()?;
+            Some(disk::joined((file.ctime(), file.ctime_nsec())))
+        };
+        written_at("HEAD").max(written_at("reftable/tables.list")) > began_at(self.changes)
     }
 
     /// The files that come back and consist of an object's id, as those of a stopped rebase do.

@@ -5,11 +5,10 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::Hasher;
 use super::log::{
-    AGAIN_SECONDS, Content, LINKS, Log, Record, content_path, create_private, link_path,
+    AGAIN_SECONDS, Content, LINKS, Log, Placed, Record, content_path, create_private, link_path,
 };
 use crate::platform::files::birth;
 use crate::undo::disk::{self, Entry, SECOND};
@@ -69,9 +68,8 @@ pub(super) struct Copies {
     /// The paths that have a record, whether they existed, and the second of their last record.
     noted: HashMap<RawPath, (bool, i64), Hasher>,
     shared: HashMap<Inode, Shared, Hasher>,
-    /// The paths that the command last changed by renaming a file there, with that file and when it
-    /// was made.
-    placed: HashMap<RawPath, (Node, Option<SystemTime>), Hasher>,
+    /// The paths that the command last changed by renaming a file there.
+    placed: HashMap<RawPath, Placed, Hasher>,
     /// The old and the new name in the last of those renames, which may yet have failed.
     last_placed: Option<(RawPath, RawPath)>,
     files: u64,
@@ -122,10 +120,11 @@ impl Copies {
 
     /// The file `from` is about to be renamed to `to`.
     pub(super) fn note_placing(&mut self, from: &RawPath, to: &RawPath) {
-        if let Some(node) =
+        if let Some(file) =
             Entry::at(from).glance().ok().flatten().filter(|node| node.file().is_some())
         {
-            self.placed.insert(to.clone(), (node, birth(from.as_path())));
+            let placed = Placed { file, born: birth(from.as_path()), at_nanoseconds: disk::now() };
+            self.placed.insert(to.clone(), placed);
             self.last_placed = Some((from.clone(), to.clone()));
         }
     }
@@ -158,8 +157,8 @@ impl Copies {
         for path in std::mem::take(&mut self.shared).into_iter().filter_map(out_of_reach) {
             self.append(&Record::Gap(Gap::OtherNames(path)))?;
         }
-        for (path, (file, born)) in std::mem::take(&mut self.placed) {
-            self.append(&Record::Left { path, file, born })?;
+        for (path, placed) in std::mem::take(&mut self.placed) {
+            self.append(&Record::Left { path, placed })?;
         }
         self.append(&Record::Closed)
     }
@@ -289,7 +288,7 @@ impl Copies {
     /// Takes back what was assumed of the last change, if that has failed.
     pub(super) fn check_last_change(&mut self) -> io::Result<()> {
         if let Some((from, to)) = self.last_placed.take() {
-            let placed = self.placed.get(&to).and_then(|(node, _)| Some(node.file()?.inode));
+            let placed = self.placed.get(&to).and_then(|placed| Some(placed.file.file()?.inode));
             if inode_at(&from) == placed {
                 self.placed.remove(&to);
             }

@@ -65,12 +65,24 @@ pub(super) enum Record {
         from: RawPath,
         to: RawPath,
     },
-    /// The command's last change to a path was to rename this file there.
+    /// The command's last change to a path was a rename.
     Left {
         path: RawPath,
-        file: Node,
-        born: Option<SystemTime>,
+        placed: Placed,
     },
+    /// The command comes to its first change. All that it writes gets a later time.
+    Began {
+        at_nanoseconds: i64,
+    },
+}
+
+/// A file that a command renamed to a path. Its field order is a stored format.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Placed {
+    pub file: Node,
+    /// When the file was made.
+    pub born: Option<SystemTime>,
+    pub at_nanoseconds: i64,
 }
 
 /// Where a file's content is. The order of variants is a stored format.

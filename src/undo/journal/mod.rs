@@ -13,15 +13,14 @@ use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
-use std::time::SystemTime;
 
-use super::database;
 use super::disk::{self, Entry};
 use super::gap::Gap;
 use super::generated;
 use super::node::is_folder;
 use super::path::RawPath;
 use super::walk::{DEPTH_MAX, Extent, Roots};
+use super::{clock, database};
 use crate::approval::RequestId;
 use crate::platform;
 use crate::policy::Generated;
@@ -77,8 +76,8 @@ pub struct Journal(Mutex<Open>);
 struct Open {
     copies: Copies,
     places: Places,
-    /// The command changed nothing before this time.
-    opened_at: SystemTime,
+    /// When the command came to its first change, in nanoseconds.
+    began_at: Option<i64>,
     /// What the command names, and what a card has said that undo would restore.
     named: Roots,
     promised: Roots,
@@ -106,7 +105,7 @@ impl Journal {
             places: Places::around(plan::project_root(&plan.project)),
             promised: if plan.is_named_on_card { named.clone() } else { Roots::default() },
             named,
-            opened_at: platform::files::file_clock(),
+            began_at: None,
             announced: HashSet::default(),
             lost: HashSet::default(),
             moved_to: HashSet::default(),
@@ -165,6 +164,12 @@ impl Open {
     fn save(&mut self, intent: Intent<'_>, need: Need) -> io::Result<()> {
         let raw = |path| RawPath::new(path).ok_or(io::ErrorKind::InvalidInput);
         self.need = need;
+        if self.began_at.is_none() {
+            let at_nanoseconds = disk::now();
+            self.copies.append(&Record::Began { at_nanoseconds })?;
+            clock::pass(at_nanoseconds);
+            self.began_at = Some(at_nanoseconds);
+        }
         self.copies.check_last_change()?;
         match intent {
             Intent::Write(path) => {
@@ -237,7 +242,8 @@ impl Open {
     /// followed into and out of build output, so that undo can put it back.
     fn note_both_ends(&mut self, from: &RawPath, to: &RawPath, displaced: Fate) -> io::Result<()> {
         let leaves_output = self.places.is_in_output(from) && !self.places.is_in_output(to);
-        if leaves_output && generated::born(from).is_some_and(|born| born < self.opened_at) {
+        let is_older = |born| Some(disk::nanoseconds(born)) <= self.began_at;
+        if leaves_output && generated::born(from).is_some_and(is_older) {
             self.promised.add(from.clone(), Extent::Itself);
         }
         self.note(from, Fate::Survives)?;

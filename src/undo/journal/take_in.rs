@@ -7,14 +7,15 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::log::{AGAIN_SECONDS, Content, LINKS, Record, Records, content_path, link_path};
+use super::log::{AGAIN_SECONDS, Content, LINKS, Placed, Record, Records, content_path, link_path};
 use super::plan::{is_of_this_boot, remove_unused};
 use crate::approval::RequestId;
+use crate::platform::files::birth;
 use crate::undo::change::{After, Before, End};
-use crate::undo::disk::{self, SECOND};
+use crate::undo::disk::{self, Entry, SECOND};
 use crate::undo::gap::Gap;
 use crate::undo::generated::lost_dependencies;
-use crate::undo::node::{Digest, FileState, Inode, Kind, Node};
+use crate::undo::node::{Digest, FileState, Inode, Kind, Node, alike};
 use crate::undo::path::RawPath;
 use crate::undo::store::{Notes, Store, Writer};
 use crate::undo::walk::Roots;
@@ -43,8 +44,8 @@ struct Contents {
     places: HashMap<Digest, Place>,
     /// The content of the files that have several names.
     by_inode: HashMap<Inode, Option<Digest>>,
-    /// The files that the command left at a path by a rename, and when each was made.
-    left: Vec<(RawPath, Node, Option<SystemTime>)>,
+    /// The files that the command left at a path by a rename.
+    left: Vec<(RawPath, Placed)>,
     is_closed: bool,
 }
 
@@ -80,7 +81,8 @@ impl Contents {
             }
             Record::Gap(gap) => self.notes.gaps.push(gap),
             Record::Closed => self.is_closed = true,
-            Record::Left { path, file, born } => self.left.push((path, file, born)),
+            Record::Left { path, placed } => self.left.push((path, placed)),
+            Record::Began { at_nanoseconds } => self.notes.began_at = Some(at_nanoseconds),
             Record::Moved { from, to } => self.notes.moves.push((from, to)),
         }
     }
@@ -157,16 +159,22 @@ impl Contents {
         }
     }
 
-    /// Where somebody else has replaced the file that the command left, the state after is the
-    /// command's file, so that undo sees a later change.
-    fn exclude_replacements(&mut self, before: &Before, after: &mut After) {
-        for (path, file, born) in self.left.drain(..) {
-            let now = path.as_path().symlink_metadata().ok();
+    /// Notes the paths whose state after is a file that the command renamed there. That holds too
+    /// where somebody else has replaced it since, so that undo sees a later change.
+    fn note_placed(&mut self, before: &Before, after: &mut After) {
+        let inode = |node: &Node| node.file().map(|state| state.inode);
+        for (path, Placed { file, born, at_nanoseconds }) in self.left.drain(..) {
+            let now = Entry::at(&path).glance().ok().flatten();
             // A file system gives the inode of a file that has gone to the next one.
-            let now = now.map(|now| ((now.dev(), now.ino()), now.created().ok()));
-            if now != file.file().map(|state| (state.inode, born)) && before.roots.covers(&path) {
-                after.changed.insert(path, Some(file));
+            let is_there =
+                now.as_ref().and_then(inode) == inode(&file) && birth(path.as_path()) == born;
+            if !before.roots.covers(&path) || is_there && !alike(now.as_ref(), Some(&file)) {
+                continue;
             }
+            if !is_there {
+                after.changed.insert(path.clone(), Some(file));
+            }
+            self.notes.placed_at.insert(path, at_nanoseconds);
         }
     }
 
@@ -204,7 +212,7 @@ impl Store {
         let mut after = is_known.then(|| After::observe(self, &before)).transpose()?;
         self.fit_dependencies(&mut contents, &mut before, after.as_mut())?;
         if let Some(after) = &mut after {
-            contents.exclude_replacements(&before, after);
+            contents.note_placed(&before, after);
             contents.attribute(after);
             after.complete_databases(|path| before.covered(path));
             if contents.notes.journalled_at.values().min().is_some_and(|at| self.had_company(*at)) {

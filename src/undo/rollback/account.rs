@@ -9,10 +9,11 @@ use super::route::Doubt;
 use super::step::{Step, Why};
 use super::{Holder, Rollback};
 use crate::approval::RequestId;
-use crate::git::{Locator, Part, Place};
+use crate::git::{Part, Place};
 use crate::text::count;
 use crate::undo::change::Change;
 use crate::undo::disk::Parents;
+use crate::undo::git::{MovedRef, Repositories};
 use crate::undo::node::{Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::reader::line_counts;
@@ -21,6 +22,8 @@ use crate::undo::store::Lookup;
 
 /// After this long, the remaining files are listed without their lines.
 const COUNTING_TIME_MAX: Duration = Duration::from_secs(2);
+/// A repository's row gives the commits of so many refs.
+const REFS_TOLD_MAX: usize = 3;
 
 /// What was or would be done to files. No text in it is masked or escaped.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -195,6 +198,7 @@ impl Rollback {
             changes: rows(
                 steps.into_iter().filter(|step| concerns(&step.path)),
                 &dependencies,
+                &self.plan.repositories,
                 |step| self.plan.doubts.get(&step.path).cloned(),
                 row,
             ),
@@ -220,7 +224,9 @@ impl Rollback {
             }
         }
         let generated = own().flat_map(|at| &self.basis.changes[at].notes.generated);
-        let generated: BTreeSet<_> = generated.filter(|_| only.is_empty()).collect();
+        let generated: BTreeSet<_> = generated
+            .filter(|folder| only.is_empty() && !self.plan.steps.contains_key(*folder))
+            .collect();
         account.generated = generated.into_iter().map(RawPath::to_string).collect();
         account
     }
@@ -246,6 +252,7 @@ fn is_about_a_file(step: &Step) -> bool {
 pub(super) fn rows<'a>(
     steps: impl Iterator<Item = &'a Step>,
     dependencies: &BTreeSet<RawPath>,
+    git: &Repositories,
     doubt_of: impl Fn(&Step) -> Option<Doubt>,
     mut row: impl FnMut(&Step) -> FileRow,
 ) -> Vec<FileRow> {
@@ -254,9 +261,7 @@ pub(super) fn rows<'a>(
     // A git folder that comes or goes as a whole has a row of its own.
     let mut whole = Vec::new();
     let steps: Vec<_> = steps.filter(|step| !step.is_passage()).collect();
-    let locator = Locator::knowing(steps.iter().map(|step| step.path.as_path()));
-    let repacks =
-        steps.iter().any(|step| locator.part(step.path.as_path()) == Some(Part::PackedRefs));
+    let repacks = steps.iter().any(|step| git.part(&step.path) == Some(Part::PackedRefs));
     for step in steps {
         if let Some(folder) = dependencies.iter().find(|folder| step.path.is_within(folder)) {
             let (files, is_removal) = installed.entry(folder).or_default();
@@ -265,9 +270,11 @@ pub(super) fn rows<'a>(
             continue;
         }
         let path = step.path.as_path();
-        match locator.place(path) {
+        let may_be_git_folder =
+            step.path.name() == b".git" || step.from.iter().chain(&step.to).any(Node::is_folder);
+        match git.place(&step.path) {
             _ if whole.iter().any(|folder| path.starts_with(folder)) => {}
-            _ if !step.is_superficial() && locator.is_git_folder(path) => {
+            _ if may_be_git_folder && !step.is_superficial() && git.is_git_folder(&step.path) => {
                 whole.push(path);
                 rows.push(row(step));
             }
@@ -290,8 +297,13 @@ pub(super) fn rows<'a>(
         let subject = format!("the dependencies in {folder}/ ({})", count(files, "file"));
         FileRow { is_removal, subject, doubt: None, lines: None }
     }));
+    let kinds: HashSet<_> = repositories.keys().copied().collect();
     rows.extend(repositories.into_iter().map(|((repository, is_removal), (parts, doubt))| {
-        let top = repository.display();
+        let mut moved = git.moved_refs(repository);
+        if kinds.contains(&(repository, true)) {
+            moved.retain(|moved| moved.to.is_none() == is_removal);
+        }
+        let top = format!("{}{}", repository.display(), commits(moved));
         let subject = match Vec::from_iter(parts).join(", ") {
             names if names.is_empty() => format!("git's own files in {top}"),
             names => format!("{names} in {top}"),
@@ -299,6 +311,28 @@ pub(super) fn rows<'a>(
         FileRow { is_removal, subject, doubt, lines: None }
     }));
     rows
+}
+
+/// From which commit to which the refs go, in brackets.
+fn commits(mut moved: Vec<MovedRef>) -> String {
+    // A `HEAD` mostly just follows its branch.
+    if moved.iter().any(|moved| moved.name.starts_with(b"refs/heads/")) {
+        moved.retain(|moved| moved.name.starts_with(b"refs/"));
+    }
+    let tell = |MovedRef { name, from, to }: &MovedRef| {
+        let name = String::from_utf8_lossy(name);
+        let kinds = ["refs/heads/", "refs/tags/", "refs/remotes/", "refs/"];
+        let name = kinds.iter().find_map(|kind| name.strip_prefix(kind)).unwrap_or(&name);
+        match to {
+            Some(to) => format!("{name} from {from:.7} to {to:.7}"),
+            None => format!("{name} at {from:.7}"),
+        }
+    };
+    let mut told: Vec<_> = moved.iter().take(REFS_TOLD_MAX).map(tell).collect();
+    if moved.len() > told.len() {
+        told.push(format!("and {} more", moved.len() - told.len()));
+    }
+    if told.is_empty() { String::new() } else { format!(" ({})", told.join(", ")) }
 }
 
 /// The lines that a step adds and removes, if both of its sides are text or absent.

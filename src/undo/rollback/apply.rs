@@ -7,7 +7,7 @@ use super::plan::Plan;
 use super::processes::Family;
 use super::step::{Step, Why};
 use super::{Applied, Holder, Rollback, check, databases, links, only_copies, restore};
-use crate::undo::disk::Parents;
+use crate::undo::disk::{self, Parents};
 use crate::undo::node::{Node, alike};
 use crate::undo::path::RawPath;
 use crate::undo::save::keep;
@@ -151,6 +151,7 @@ impl Rollback {
         let number = earlier.map(|name| name.number).max().unwrap_or(0) + 1;
         let role = if self.taken_back.is_some() { Role::Redoing } else { Role::Undoing };
         let name = Name { owner: self.owner, number, role };
+        writer.notes.began_at = Some(disk::now());
         writer.commit(name, self.requests.clone(), &steps)?;
         Ok((name, steps))
     }

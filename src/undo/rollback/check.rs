@@ -20,9 +20,9 @@ pub(super) fn differences(plan: &Plan) -> Vec<(RawPath, Why)> {
         // A repository that stays as it is has one row for all of it.
         Some(_) => plan.steps.contains_key(path),
         None => {
-            !plan.repositories.is_git_folder(path)
+            plan.left.is_empty()
                 || plan.steps.contains_key(path)
-                || plan.left.is_empty()
+                || !plan.repositories.is_git_folder(path)
         }
     };
     let due = plan.origins.iter().filter(|(path, _)| plan.is_due(path));

@@ -41,8 +41,8 @@ impl Store {
             }
         }
         for name in self.owned_by(owner)?.into_iter().filter(|name| name.role.is_steps()) {
-            match lookup.read(name) {
-                Ok(steps) => parts.push((format!("replaced-{}", name.number), as_change(steps))),
+            match lookup.read_with_notes(name) {
+                Ok(read) => parts.push((format!("replaced-{}", name.number), as_change(read))),
                 Err(error) => account.remains.push(format!("replaced-{}: {error}", name.number)),
             }
         }

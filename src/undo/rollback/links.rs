@@ -31,6 +31,8 @@ pub(super) struct Link<'a> {
     /// It changed while the action ran, which need not be the action's doing.
     pub is_unattributed: bool,
     /// An action that is not being undone changed it at the same time.
+    pub is_shared: bool,
+    /// Going back would take that action's work along.
     pub is_contested: bool,
     /// A later action changed files with no copy.
     pub precedes_loss: bool,
@@ -65,13 +67,14 @@ pub(super) fn gather<'a>(
             is_concurrent: action.is_some_and(|action| !action.ended_before_next),
             reaches_further: action.is_some_and(|action| action.reaches_further),
             is_unattributed: change.is_unattributed(path),
+            is_shared: change.shared.contains(path),
             is_contested: change.contested.contains(path),
             precedes_loss: change.precedes_loss,
             ..Link::default()
         };
         for (path, shift) in &change.known {
             let (before, after) = (shift.before.as_ref(), Some(shift.after.as_ref()));
-            let span = change.saved_at(path).zip(change.notes.observed_at);
+            let span = change.saved_at(path).zip(change.left_at(path));
             links.entry(path.clone()).or_default().push(Link { before, after, span, ..link(path) });
         }
         let Some(state) = &change.unknown else { continue };
@@ -208,6 +211,7 @@ pub(super) fn merged<'a>(links: &[Link<'a>]) -> Vec<Link<'a>> {
             (earlier.after, earlier.span) = (later.after, Some((began, later_ended)));
         }
         earlier.is_unattributed |= later.is_unattributed;
+        earlier.is_shared |= later.is_shared;
         earlier.is_contested |= later.is_contested;
         true
     });
@@ -222,6 +226,53 @@ pub(super) fn cancel_out(
 ) -> bool {
     let next = links.iter().cycle().skip(links.len().saturating_sub(1));
     links.iter().zip(next).all(|(link, next)| link.after.is_some_and(|it| same(it, next.before)))
+}
+
+/// A file that a change left at a path.
+pub(super) struct Outcome<'a> {
+    pub path: &'a RawPath,
+    pub link: &'a Link<'a>,
+    pub file: &'a FileState,
+}
+
+/// The paths that hold one of the files for which `is_chosen` holds, or have held one since, under
+/// any name that a later change gave it. `now` gives the file that is at a path.
+pub(super) fn holders<'a>(
+    links: &'a Links<'a>,
+    changes: &[Change],
+    now: impl Fn(&RawPath) -> Option<&'a FileState>,
+    is_chosen: impl Fn(&Outcome<'_>) -> bool,
+) -> BTreeSet<RawPath> {
+    let mut outcomes: Vec<_> = changes.iter().map(|_| Vec::new()).collect();
+    for (path, own) in links {
+        // Where an action's end is unknown, the next one has seen what it left.
+        let mut next = now(path);
+        for link in own {
+            let file = link.after.map_or(next, |after| after?.file());
+            outcomes[link.change].extend(file.map(|file| Outcome { path, link, file }));
+            next = link.before.and_then(Node::file);
+        }
+    }
+    let mut names = BTreeSet::new();
+    for (position, outcomes) in outcomes.iter().enumerate().rev() {
+        for (from, to) in &changes[position].notes.moves {
+            names.extend(Vec::from_iter(names.iter().filter_map(|name| renamed(name, from, to))));
+        }
+        // A scan sees no renames. To it, a file has moved if it left one path and came to another.
+        let own = names.iter().filter_map(|name| links.get(name)).flatten();
+        let replaced = own.filter(|link| {
+            link.change == position && inode(link.before) != inode(link.after.flatten())
+        });
+        let gone: Vec<_> = replaced.filter_map(|link| link.before?.file()).collect();
+        let inodes: HashSet<_> = gone.iter().map(|file| file.inode).collect();
+        let contents: HashSet<_> = gone.iter().filter_map(|file| file.digest).collect();
+        let has_come = |file: &FileState| {
+            inodes.contains(&file.inode) || file.digest.is_some_and(|it| contents.contains(&it))
+        };
+        let found = outcomes.iter().filter(|outcome| has_come(outcome.file) || is_chosen(outcome));
+        names.extend(found.map(|outcome| outcome.path.clone()));
+    }
+    names
 }
 
 /// Whether `path` is one of `tops`, or lies below one.

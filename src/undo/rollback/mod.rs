@@ -35,24 +35,35 @@ pub use route::{Doubt, MayOverwrite};
 pub use step::Why;
 
 use super::change::{Change, End, Shift};
+use super::disk;
 use super::gap::Gap;
 use super::node::{Kind, Node, alike, is_folder};
 use super::path::RawPath;
 use super::settle::TurnEnd;
-use super::store::{Lookup, Name, Role, Store};
+use super::store::{Lookup, Name, Notes, Role, Store};
 use super::walk::Roots;
 use super::{Error, Result};
 use crate::approval::RequestId;
 use crate::git::{Locator, Part};
-use only_copies::{FILE_TIME_LAG, modified};
 use plan::{Basis, Plan};
 use step::Step;
 
 /// Processes that outlive their command by less than this leave a person no time to do anything.
 const BRIEF_TIME: Duration = Duration::from_secs(2);
+/// The times of files lag behind the clock by up to a tick of the kernel.
+const FILE_TIME_LAG: Duration = Duration::from_millis(20);
 
 /// An action that has a copy, and how its grant's record describes that.
 pub type Copied = (RequestId, Value);
+
+/// An action that ran at the same time as one that is reversed.
+#[derive(Debug, Clone)]
+pub struct Overlap {
+    /// Its request, and how its grant's record describes its copy.
+    pub copy: Copied,
+    /// Whether its own files have been restored.
+    pub is_undone: bool,
+}
 
 /// An action to reverse.
 #[derive(Debug, Clone)]
@@ -64,7 +75,7 @@ pub struct Reversible {
     /// When it was granted.
     pub granted_at: Option<SystemTime>,
     /// The actions that ran at the same time, and are not reversed with it.
-    pub overlapping: Vec<Copied>,
+    pub overlapping: Vec<Overlap>,
     /// Whether a later action of its trace is known to have no copy.
     pub precedes_loss: bool,
     /// Whether it may have changed files that its copy does not cover.
@@ -150,7 +161,7 @@ impl Rollback {
                     Err(error) => return Err(error),
                 };
             change.precedes_loss = action.precedes_loss || !missing.is_empty();
-            change.contested = contested(store, &change, &action.overlapping);
+            (change.shared, change.contested) = shared(store, &change, &action.overlapping);
             if let Some(ended) = action.left_processes_at {
                 change.notes.named = Some(changed_before(&change, ended));
             }
@@ -183,7 +194,7 @@ impl Rollback {
     /// Plans putting back what `undo` replaced.
     pub fn taking_back(store: &Store, undo: &PastUndo, terms: Terms) -> Result<Self> {
         let (mut lookup, names) = (Lookup::new(store), undo.snapshots(store)?);
-        let changes = names.iter().rev().map(|name| lookup.read(*name).map(as_change));
+        let changes = names.iter().rev().map(|name| lookup.read_with_notes(*name).map(as_change));
         let changes = changes.collect::<Result<_>>()?;
         let basis = Basis { changes, ..Basis::on(terms) };
         Ok(Self {
@@ -241,11 +252,13 @@ fn changed_before(change: &Change, ended: SystemTime) -> Roots {
     let observed = change.notes.observed_at.map(chrono::DateTime::from_timestamp_nanos);
     let is_brief = observed.is_some_and(|at| SystemTime::from(at) < ended + BRIEF_TIME);
     let is_early = |(path, shift): &(&RawPath, &Shift)| match &shift.after {
+        _ if change.notes.placed_at.contains_key(*path) => true,
         _ if change.is_unattributed(path) => false,
         Some(Node { kind: Kind::File(file), .. }) => {
             // Git is what lingers most often, and nobody commits within a tick of the clock.
             let is_gits = locator.part(path.as_path()).is_some();
-            modified(file) + if is_gits { Duration::ZERO } else { FILE_TIME_LAG } <= ended
+            let lag = if is_gits { Duration::ZERO } else { FILE_TIME_LAG };
+            disk::joined(file.modified) <= disk::nanoseconds(ended - lag)
         }
         after => is_brief || is_folder(after.as_ref()),
     };
@@ -253,32 +266,40 @@ fn changed_before(change: &Change, ended: SystemTime) -> Roots {
 }
 
 /// The paths of `change` that one of the `overlapping` actions is known or likely to have changed,
-/// where the state before `change` does not have that.
-fn contested(store: &Store, change: &Change, overlapping: &[Copied]) -> BTreeSet<RawPath> {
+/// and those of them where the state before `change` does not have that.
+fn shared(
+    store: &Store,
+    change: &Change,
+    overlapping: &[Overlap],
+) -> (BTreeSet<RawPath>, BTreeSet<RawPath>) {
     let locator = Locator::default();
-    let mut paths = BTreeSet::new();
-    for (request_id, files) in overlapping {
+    let (mut shared, mut contested) = (BTreeSet::new(), BTreeSet::new());
+    for Overlap { copy: (request_id, files), is_undone } in overlapping {
         let Ok(other) = Change::read(&mut Lookup::new(store), *request_id, files) else { continue };
-        let is_contested = |path: &&RawPath| {
+        let is_contested = |path: &RawPath| {
             let is_included =
                 |shift: &Shift| alike(change.before(path).flatten(), shift.after.as_ref());
-            other.before(path).is_some()
+            !is_undone
                 && !other.is_unattributed(path)
-                && !other.known.get(*path).is_some_and(is_included)
+                && !other.known.get(path).is_some_and(is_included)
                 && locator
                     .part(path.as_path())
                     .is_none_or(|part| part.name().is_some() && part != Part::Index)
+                && !path.as_path().is_dir()
         };
         let own =
             change.known.keys().chain(change.unknown.iter().flat_map(|before| before.tree.keys()));
-        paths.extend(own.filter(is_contested).filter(|path| !path.as_path().is_dir()).cloned());
+        for path in own.filter(|path| other.before(path).is_some()) {
+            shared.insert(path.clone());
+            contested.extend(is_contested(path).then(|| path.clone()));
+        }
     }
-    paths
+    (shared, contested)
 }
 
 /// The change that taking `steps` made.
-fn as_change(steps: Vec<Step>) -> Change {
-    let mut change = Change::default();
+fn as_change((steps, notes): (Vec<Step>, Notes)) -> Change {
+    let mut change = Change { notes, ..Change::default() };
     for step in steps {
         match &step.from {
             Some(folder) if step.is_passage() => change.closed.push((step.path, folder.mode)),

@@ -1,71 +1,52 @@
 //! Undo never removes the only copy of something that existed before.
 
-use std::collections::{BTreeSet, HashSet};
-use std::time::{Duration, SystemTime};
+use std::collections::HashSet;
 
-use super::links::{Link, Links, is_among, renamed};
+use super::links::{Link, Links, Outcome, holders, is_among, renamed};
 use super::plan::{Basis, Plan};
 use super::step::Why;
+use crate::platform::files::birth;
+use crate::undo::disk;
 use crate::undo::node::{Digest, FileState, Inode, Node};
 use crate::undo::path::RawPath;
 
-/// The times of files lag behind the clock by up to a tick of the kernel.
-pub(super) const FILE_TIME_LAG: Duration = Duration::from_millis(20);
-
 /// Leaves the files that are older than the actions, and came from a place with no copy.
 pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
-    let Some(began) = basis.actions.iter().filter_map(|it| it.granted_at).min() else { return };
-    let is_older = |time: SystemTime| time + FILE_TIME_LAG < began;
+    let Some(began_at) = basis.began_at().filter(|_| !basis.is_redo()) else { return };
     let saved = links.values().filter_map(|own| own.last()?.before?.file());
     let inodes: HashSet<_> = saved.clone().map(|file| file.inode).collect();
     let contents: HashSet<_> = saved.filter_map(|file| file.digest).collect();
-    // A move between two file systems makes a new file, which keeps only the time of its last write.
-    let has_arrived = |link: &Link<'_>, now: &FileState| {
-        let file = link.after.map_or(Some(now), |after| after?.file());
-        let file = file.filter(|file| file.links == 1 && file.size > 0);
-        link.reaches_further
-            && file.is_some_and(|file| {
-                is_older(modified(file)) && file.digest.is_none_or(|it| !contents.contains(&it))
-            })
-    };
-    // What has arrived stays the only copy wherever a later command moves it.
-    let has_arrival = |own: &[Link<'_>]| {
-        // Where an action's end is unknown, the next one has seen what it left.
-        own.windows(2).any(|pair| {
-            pair[0].before.and_then(Node::file).is_some_and(|file| has_arrived(&pair[1], file))
-        })
-    };
-    let arrivals = links.iter().filter(|(_, own)| has_arrival(own));
-    let mut arrived: BTreeSet<_> = arrivals.map(|(path, _)| path.clone()).collect();
-    let mut moved_on = BTreeSet::new();
-    for (from, to) in basis.moves() {
-        let names: Vec<_> = arrived.iter().filter_map(|path| renamed(path, from, to)).collect();
-        arrived.extend(names.iter().cloned());
-        moved_on.extend(names);
-    }
     // A journal saves both ends of a move, and tools move their downloads among dependencies.
     let mut explained = basis.dependencies();
     explained.extend(basis.moves().map(|(_, to)| to.clone()));
+    // A move between two file systems makes a new file, which keeps only the time of its last write.
+    let has_arrived = |Outcome { path, link, file }: &Outcome<'_>| {
+        let notes = &basis.changes[link.change].notes;
+        link.reaches_further
+            && file.links == 1
+            && file.size > 0
+            && disk::joined(file.modified) <= began_at
+            && file.digest.is_none_or(|it| !contents.contains(&it))
+            && !notes.is_dependency(path)
+            && !notes.moves.iter().any(|(_, to)| path.is_within(to))
+    };
+    let now = |path: &RawPath| plan.steps.get(path)?.from.as_ref()?.file();
+    let arrived = holders(links, &basis.changes, now, has_arrived);
     let repositories = plan.repositories.clone();
     plan.leave_where(|step| {
         // A whole repository can be moved in. Within one that stays, git's own rules decide.
-        let is_git_state = step.to.is_some() && repositories.part(&step.path).is_some();
-        let now = step.displaced().filter(|_| !is_git_state)?;
-        if is_among(&step.path, &explained) {
-            return moved_on.contains(&step.path).then_some(Why::MovedIn);
+        let now = step.displaced()?;
+        if step.to.is_some() && repositories.part(&step.path).is_some() {
+            return None;
         }
-        let made = || step.path.as_path().symlink_metadata().ok()?.created().ok();
-        let is_old = now.links == 1 && !inodes.contains(&now.inode) && made().is_some_and(is_older);
-        (is_old || links.get(&step.path)?.iter().any(|link| has_arrived(link, now)))
-            .then_some(Why::MovedIn)
+        let is_old = || {
+            now.links == 1
+                && !inodes.contains(&now.inode)
+                && !is_among(&step.path, &explained)
+                && birth(step.path.as_path()).is_some_and(|it| disk::nanoseconds(it) <= began_at)
+        };
+        (arrived.contains(&step.path) || is_old()).then_some(Why::MovedIn)
     });
-}
-
-pub(super) fn modified(
-    FileState { modified: (seconds, nanoseconds), .. }: &FileState,
-) -> SystemTime {
-    let time = chrono::DateTime::from_timestamp(*seconds, *nanoseconds as u32);
-    time.map_or(SystemTime::UNIX_EPOCH, SystemTime::from)
 }
 
 /// Where something is gone with no copy, leaves whatever may have been made from it, such as an

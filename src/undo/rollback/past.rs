@@ -4,6 +4,7 @@ use super::account::{self, FileRow};
 use super::restore;
 use super::step::Step;
 use crate::approval::RequestId;
+use crate::undo::git::Repositories;
 use crate::undo::store::{Lookup, Name, Role, Store};
 use crate::undo::{Error, Result};
 
@@ -60,7 +61,15 @@ impl Store {
                 Ok(steps) => {
                     let failed = restore::take(&lookup, &steps, true);
                     let taken = steps.iter().filter(|step| !failed.contains_key(&step.path));
-                    rows.extend(account::rows(taken, &Default::default(), |_| None, FileRow::of));
+                    let git = Repositories::around(self, steps.iter().map(|step| &step.path));
+                    let no_dependencies = Default::default();
+                    rows.extend(account::rows(
+                        taken,
+                        &no_dependencies,
+                        &git,
+                        |_| None,
+                        FileRow::of,
+                    ));
                     self.recast(name, ended)?;
                 }
                 // The crash came before the steps were durable, and so before any was taken.

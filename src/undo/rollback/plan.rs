@@ -8,7 +8,7 @@ use super::route::{Doubt, MayOverwrite, route_back};
 use super::step::{Step, Why};
 use super::{Holder, OpenFiles, Reversible, Terms, databases, only, only_copies};
 use crate::git::Part;
-use crate::undo::change::Change;
+use crate::undo::change::{Change, began_at};
 use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::git::Repositories;
 use crate::undo::node::{Digest, Inode, Node, is_folder};
@@ -41,6 +41,13 @@ impl Basis {
 
     pub(crate) fn is_redo(&self) -> bool {
         self.actions.len() < self.changes.len()
+    }
+
+    /// The time up to which a file is older than all of the changes, in nanoseconds.
+    pub(super) fn began_at(&self) -> Option<i64> {
+        // Stores 1 and 2 have no such times.
+        let granted_at = || self.actions.iter().filter_map(|action| action.granted_at).min();
+        began_at(&self.changes).or_else(|| granted_at().map(disk::nanoseconds))
     }
 
     /// The old and the new name in each rename that a journal saw, oldest first.
@@ -228,11 +235,13 @@ impl Planner<'_> {
             };
             let turn_end = turn_end.filter(|_| part.is_none());
             let merged = links::merged(links);
-            // While an action runs on, another one can be what puts its change back.
-            let is_own_doing = !links.iter().any(|link| link.is_concurrent);
+            // If another action put it back, an undo of that one can have brought the change again.
+            let is_settled = part == Some(Part::Index)
+                || matches!(part, None | Some(Part::Setting))
+                    && !links.iter().any(|link| link.is_shared);
             // A database's unchanged files are listed because they have to go back with the others.
             if links::cancel_out(&merged, same)
-                && (part == Some(Part::Index) || part.is_none() && is_own_doing)
+                && is_settled
                 && !databases::has_company(path, &self.links)
             {
                 self.plan.disregard(path);
@@ -314,14 +323,17 @@ impl Planner<'_> {
             if !steps.get(path).is_some_and(Step::removes_folder) {
                 continue;
             }
-            let staying = || {
-                let folder = Entry::new(&disk::open_parent(path).ok()?, path).open_folder().ok()?;
-                let inside = disk::names(&folder).ok()?.flatten().map(|name| path.join(&name));
-                let stays = |inner: &RawPath| steps.get(inner).is_none_or(|step| step.to.is_some());
-                Some(inside.filter(stays).collect::<Vec<_>>())
-            };
-            let Some(staying) = staying().filter(|staying| !staying.is_empty()) else { continue };
-            if steps[path].to.is_none()
+            let mut staying = contents(path).unwrap_or_default();
+            staying.retain(|inner| steps.get(inner).is_none_or(|step| step.to.is_some()));
+            if staying.is_empty() {
+                continue;
+            }
+            if let [only] = &staying[..]
+                && !self.links.contains_key(only)
+                && let Some(removals) = removal_of_compiled(only)
+            {
+                self.plan.steps.extend(removals.into_iter().map(|step| (step.path.clone(), step)));
+            } else if steps[path].to.is_none()
                 && staying.iter().all(|inner| self.generated.contains(inner))
             {
                 self.plan.disregard(path);
@@ -330,8 +342,27 @@ impl Planner<'_> {
                 self.plan.leave(path, Why::HoldsOthers);
             }
         }
-        self.plan.steps.len() < paths.len()
+        paths.iter().any(|path| !self.plan.steps.contains_key(path))
     }
+}
+
+/// The steps that remove `folder`, if it holds only what Python compiles on an import. It must not
+/// keep the folder above it from going, since Python would still take that for a package.
+fn removal_of_compiled(folder: &RawPath) -> Option<Vec<Step>> {
+    let inside = contents(folder).filter(|_| folder.name() == b"__pycache__")?;
+    let mut parents = Parents::default();
+    let removal = |path: RawPath| {
+        let node = parents.entry(&path).ok()?.look(u64::MAX).ok()??;
+        let is_compiled = path.name().ends_with(b".pyc") && node.file()?.digest.is_some();
+        (is_compiled || path == *folder).then_some(Step { path, from: Some(node), to: None })
+    };
+    inside.into_iter().chain([folder.clone()]).map(removal).collect()
+}
+
+/// The paths in a folder, if it can be listed.
+fn contents(folder: &RawPath) -> Option<Vec<RawPath>> {
+    let open = Entry::new(&disk::open_parent(folder).ok()?, folder).open_folder().ok()?;
+    Some(disk::names(&open).ok()?.flatten().map(|name| folder.join(&name)).collect())
 }
 
 /// The digest of a file that is not empty.

@@ -234,7 +234,9 @@ impl Work<'_> {
             }
             _ => {
                 let replaced = self.replace(step, entry, now.as_ref(), to);
-                let _ = fs::unlinkat(entry.folder, staging::name(&step.path), AtFlags::empty());
+                if replaced.is_err() {
+                    let _ = fs::unlinkat(entry.folder, staging::name(&step.path), AtFlags::empty());
+                }
                 match (replaced, &now) {
                     // The folder is read-only, or the file is mounted here.
                     (Err(Replacing::Refused(_)), Some(now)) if step.is_same_file() => {
@@ -275,9 +277,11 @@ impl Work<'_> {
         if owned.as_ref().is_err_and(|why| *why != Why::Owner) {
             return owned.map_err(Replacing::Failed);
         }
-        // Writing took time, so this is the look that counts.
-        if let Found::Done = self.find(step, entry).map_err(Replacing::Failed)? {
-            return Ok(());
+        // Writing it just now took time, so this is the look that counts.
+        if written.is_none()
+            && let Found::Done = self.find(step, entry).map_err(Replacing::Failed)?
+        {
+            return Ok(fs::unlinkat(staged.folder, staged.name, AtFlags::empty())?);
         }
         let flags = if now.is_none() { RenameFlags::NOREPLACE } else { RenameFlags::empty() };
         match fs::renameat_with(staged.folder, staged.name, entry.folder, entry.name, flags) {
@@ -286,6 +290,8 @@ impl Work<'_> {
             renamed => renamed,
         }?;
         if let Some(file) = to.file().filter(|file| file.links > 1) {
+            // A rename onto another name of the same file leaves both names.
+            let _ = fs::unlinkat(staged.folder, staged.name, AtFlags::empty());
             self.linked.entry((file.inode, file.digest)).or_insert_with(|| step.path.clone());
         }
         owned.map_err(Replacing::Failed)

@@ -203,7 +203,7 @@ impl Store {
         if !details.protect.is_empty() {
             writer.notes.named = Some(with_side_files(self.roots(&details.targets, &[])?));
         }
-        writer.notes.scanned_at = Some(self.note_look());
+        writer.notes.began_at = Some(self.note_look());
         writer.commit(name, vec![name.owner], &before).map(drop)
     }
 
@@ -234,7 +234,7 @@ impl Store {
             generated: output,
             fingerprints: dependencies.into_iter().map(fingerprinted).collect(),
             named: Some(with_side_files(self.roots(&named, &[])?)),
-            scanned_at: Some(self.note_look()),
+            began_at: Some(self.note_look()),
             ..Notes::default()
         };
         next.lookup = writer.commit(name, vec![name.owner], &stored)?;

@@ -119,8 +119,10 @@ pub(in crate::undo) struct Notes {
     /// The folders of installed dependencies whose changes it holds.
     pub dependencies: Vec<RawPath>,
     pub gaps: Vec<Gap>,
-    /// When a scan had read the state before. Times are in nanoseconds since 1970.
-    pub scanned_at: Option<i64>,
+    /// When a scan had read the state before, or a journal came to its first change. All that the
+    /// action wrote has a later time, and no file from before has. Times are in nanoseconds since
+    /// 1970.
+    pub began_at: Option<i64>,
     /// When a journal had read each path's state before, which was before its command changed it.
     pub journalled_at: BTreeMap<RawPath, i64>,
     /// When the state after had been read.
@@ -130,6 +132,8 @@ pub(in crate::undo) struct Notes {
     /// The old and the new name in each rename of something from before the command, in order. A
     /// rename that failed is listed too, since the program may then have copied and removed.
     pub moves: Vec<(RawPath, RawPath)>,
+    /// The paths whose state after is the very file that the command renamed there, and when it did.
+    pub placed_at: BTreeMap<RawPath, i64>,
 }
 
 impl Notes {

@@ -15,6 +15,7 @@ use super::lookup::{Lookup, Source};
 use super::snapshot::{Content, HOLE, Header, Name, Notes, Snapshot};
 use super::{Store, sync_folder};
 use crate::approval::RequestId;
+use crate::undo::clock;
 use crate::undo::node::Digest;
 use crate::undo::path::RawPath;
 use crate::undo::{Error, Result, disk};
@@ -253,13 +254,14 @@ impl<'a> Writer<'a> {
     }
 
     /// Puts the snapshot in place, durably if its role asks for that, and gives a way to find its
-    /// content.
+    /// content. Whatever is written after this has a later time than the `began_at` of its notes.
     pub(crate) fn commit(
         mut self,
         name: Name,
         requests: Vec<RequestId>,
         body: &impl Serialize,
     ) -> Result<Lookup> {
+        let began_at = self.notes.began_at;
         let Encoded { bytes, header, lookup } = self.encode(requests, body)?;
         if name.role.is_synced() {
             self.sync_objects()?;
@@ -285,6 +287,8 @@ impl<'a> Writer<'a> {
             self.store.index()?.remove_snapshot(name)?;
             return Err(cause.into());
         }
+        // By now, the sync has taken up some of the wait.
+        began_at.into_iter().for_each(clock::pass);
         Ok(lookup)
     }
 

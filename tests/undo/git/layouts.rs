@@ -48,6 +48,9 @@ struct Project {
 
 impl Project {
     /// One with two commits, unless it needs a reftable and git is older than 2.45.
+    ///
+    /// Its commits start no maintenance. That can outlive a command and keep its journal open, so
+    /// that the person's next step would be in doubt in some runs and not in others.
     fn new((init, later): (&str, &str), is_confined: bool) -> Option<Self> {
         let scene = if is_confined { Scene::new() } else { Scene::unconfined() };
         if init.contains("reftable") && !scene.sh("git init -h 2>&1 || true").contains("ref-format")
@@ -57,6 +60,7 @@ impl Project {
         }
         scene.sh(&format!(
             "git config --global user.name test; git config --global user.email test@example.com
+             git config --global maintenance.auto false
              git config --global protocol.file.allow always; rm -rf .git; {init}
              printf '.bare\\nrepo.git\\n' > .gitignore; echo one > a; git add .; git commit -qm one
              echo two > b; git add b; git commit -qm two\n{later}"
@@ -147,6 +151,59 @@ fn the_persons_commit_stays_although_a_process_of_the_turn_was_still_running() {
     for layout in [PLAIN, (REFTABLE, "")] {
         let project = Project::new(layout, true);
         project.into_iter().for_each(|it| it.assert_stays(&turn, later, "changed afterwards"));
+    }
+}
+
+#[test]
+fn what_the_person_stages_while_a_process_of_the_turn_lingers_stays_unless_they_say_yes() {
+    let mut project = Project::new(PLAIN, true).unwrap();
+    project.turn(&format!("{COMMIT}; sleep 600 >/dev/null 2>&1 &"));
+    project.scene.sh("echo mine >> b; git add b");
+    let before = project.repository();
+    assert_result(&project.scene.undo(json!({})), "partial", "takes your yes");
+    assert_eq!(project.repository(), before);
+    assert_result(&project.undo(), "undone", "the index");
+    assert_eq!(project.scene.sandbox.read("b").unwrap(), "two\nmine\n");
+}
+
+#[test]
+fn what_git_does_in_the_background_of_a_command_that_has_ended_goes_back() {
+    for layout in [PLAIN, (REFTABLE, "")] {
+        let Some(mut project) = Project::new(layout, true) else { continue };
+        let before = project.state();
+        project.scene.sh("mkfifo ../go ../done");
+        project.turn(&format!(
+            "(cat ../go; {COMMIT}; git tag v1; cat ../done; sleep 600) >/dev/null 2>&1 &"
+        ));
+        project.scene.sh("sleep 0.05; echo > ../go; echo > ../done");
+        project.undo();
+        assert_eq!(project.state(), before);
+    }
+}
+
+#[test]
+fn the_report_says_from_which_commit_to_which() {
+    let mut project = Project::new(PLAIN, true).unwrap();
+    let commit = |project: &Project| project.scene.sh("git rev-parse HEAD")[..7].to_owned();
+    let old = commit(&project);
+    project.turn(&format!("{COMMIT}; git tag v1"));
+    let (new, result) = (commit(&project), project.undo());
+    assert_result(&result, "undone", &format!(".git (main from {new} to {old})"));
+    assert_result(&result, "undone", &format!(".git (v1 at {new})"));
+}
+
+#[test]
+fn an_undo_that_left_the_logs_alone_can_be_redone_unless_the_person_has_switched_branches() {
+    for (then, status) in [("", "undone"), ("git switch -qc mine; git switch -q main", "partial")] {
+        let mut project = Project::new((PLAIN.0, "touch -d yesterday .git/index"), true).unwrap();
+        project.turn(COMMIT);
+        project.scene.sh("git reflog delete HEAD@{1}; git gc -q");
+        let after = project.repository();
+        assert_result(&project.undo(), "undone", "branch main");
+        project.scene.sh(then);
+        let expected = if status == "undone" { after } else { project.repository() };
+        assert_result(&project.scene.undo_with_yes(json!({ "redo": true })), status, "");
+        assert_eq!(project.repository(), expected);
     }
 }
 
