@@ -3,35 +3,54 @@
 use std::io::Read;
 
 use super::change::After;
+use super::disk::Entry;
 use super::node::Node;
 use super::path::RawPath;
-use crate::platform::files::open_regular;
 
 const HEADER: &[u8; 16] = b"SQLite format 3\0";
-const SIDE_FILES: [&[u8]; 3] = [b"-wal", b"-shm", b"-journal"];
-/// The size of a database is a multiple of its pages', and no page is smaller.
+/// A database is made of whole pages, and none is smaller than this.
 const PAGE_BYTES_MIN: u64 = 512;
+/// The index of the log, which readers write to as well and the first to open it makes anew.
+const SHARED_MEMORY: &str = "-shm";
+const SIDE_FILES: [&str; 3] = ["-wal", "-journal", SHARED_MEMORY];
 
-/// All the files that the database of `path` can have. There are none unless `path` is a database,
-/// or is named as the side file of one.
-pub(super) fn files(path: &RawPath) -> Vec<RawPath> {
-    let bytes = path.as_bytes();
-    let main = SIDE_FILES.iter().find_map(|end| bytes.strip_suffix(*end)).unwrap_or(bytes);
-    if !is_database(&RawPath::from_bytes(main)) {
-        return Vec::new();
-    }
-    let ends = [&b""[..]].into_iter().chain(SIDE_FILES);
-    ends.map(|end| RawPath::from_bytes(&[main, end].concat())).collect()
+/// The main file of `database`, and the side files that it can have.
+pub(super) fn files(database: &RawPath) -> Vec<RawPath> {
+    let named = |end: &str| RawPath::from_bytes(&[database.as_bytes(), end.as_bytes()].concat());
+    [""].into_iter().chain(SIDE_FILES).map(named).collect()
 }
 
-fn is_database(path: &RawPath) -> bool {
-    let has_pages = |found: std::fs::Metadata| {
-        found.is_file() && found.len() > 0 && found.len().is_multiple_of(PAGE_BYTES_MIN)
-    };
-    let mut start = [0; HEADER.len()];
-    path.as_path().symlink_metadata().is_ok_and(has_pages)
-        && open_regular(path.as_path()).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == *HEADER
+/// The path that `path` would be a side file of, going by its name, or else `path` itself.
+pub(super) fn without_suffix(path: &RawPath) -> RawPath {
+    let main = SIDE_FILES.iter().find_map(|end| path.as_bytes().strip_suffix(end.as_bytes()));
+    main.filter(|main| !main.ends_with(b"/")).map_or_else(|| path.clone(), RawPath::from_bytes)
+}
+
+/// The main file of the database on the disk that `path` is part of. An encrypted one has no
+/// header, and is known by its side files.
+pub(super) fn main_file(path: &RawPath) -> Option<RawPath> {
+    let main = without_suffix(path);
+    let entry = Entry::at(&main);
+    let node = entry.glance().ok()?.filter(has_whole_pages)?;
+    let mut header = [0; HEADER.len()];
+    let read = entry.open_file(node.file()?).and_then(|mut file| file.read_exact(&mut header));
+    let has_header = read.is_ok() && header == *HEADER;
+    let exists = |side: &RawPath| side.as_path().symlink_metadata().is_ok();
+    (has_header || main != *path || files(&main)[1..].iter().any(exists)).then_some(main)
+}
+
+pub(super) fn has_whole_pages(node: &Node) -> bool {
+    node.file().is_some_and(|file| file.size % PAGE_BYTES_MIN == 0)
+}
+
+/// All the files that the database of `path` can have, or none if it is part of no database.
+pub(super) fn family(path: &RawPath) -> Vec<RawPath> {
+    main_file(path).map(|main| files(&main)).unwrap_or_default()
+}
+
+/// Whether `path` holds nothing of its database's content.
+pub(super) fn is_shared_memory(path: &RawPath) -> bool {
+    path.name().ends_with(SHARED_MEMORY.as_bytes()) && main_file(path).is_some()
 }
 
 impl After {
@@ -41,7 +60,7 @@ impl After {
         &mut self,
         saved: impl Fn(&RawPath) -> Option<Option<&'a Node>>,
     ) {
-        let others: Vec<_> = self.changed.keys().flat_map(files).collect();
+        let others: Vec<_> = self.changed.keys().flat_map(family).collect();
         for path in others {
             if let Some(node) = saved(&path) {
                 self.changed.entry(path).or_insert_with(|| node.cloned());

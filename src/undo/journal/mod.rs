@@ -274,7 +274,7 @@ impl Open {
     }
 
     fn keep_ordinary(&mut self, path: &RawPath, fate: Fate) -> io::Result<()> {
-        for other in database::files(path).iter().filter(|other| *other != path) {
+        for other in database::family(path).iter().filter(|other| *other != path) {
             if !self.copies.renew(other, Fate::Survives) {
                 self.copies.keep(other, Fate::Survives, self.need)?;
             }

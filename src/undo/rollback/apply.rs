@@ -6,7 +6,8 @@ use super::past::ended;
 use super::plan::Plan;
 use super::processes::Family;
 use super::step::{Step, Why};
-use super::{Applied, Holder, Rollback, check, databases, links, only_copies, restore};
+use super::{Applied, Holder, Rollback, check, links, only_copies, restore};
+use crate::undo::database;
 use crate::undo::disk::{self, Parents};
 use crate::undo::node::{Node, alike};
 use crate::undo::path::RawPath;
@@ -54,7 +55,8 @@ impl Rollback {
         holders.retain(|holder| !super::processes::is_running(holder.process));
         // A process writes its files out as it ends, which is no later change of a person's.
         let closed = self.plan.to_stop.keys();
-        self.basis.forced = closed.flat_map(databases::family).collect();
+        self.basis.forced =
+            closed.clone().flat_map(database::family).chain(closed.cloned()).collect();
         self.basis.open_files = super::OpenFiles::scan(&BTreeSet::new());
         self.replan(store);
         holders

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::databases;
 use super::links::{Link, Links, is_among, renamed};
 use super::plan::{Basis, Plan};
 use super::step::Step;
+use crate::undo::database;
 use crate::undo::disk::Entry;
 use crate::undo::node::{Node, is_folder};
 use crate::undo::path::RawPath;
@@ -17,8 +17,7 @@ pub(super) fn restrict(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
         return;
     }
     let mut wanted: BTreeSet<_> = only.iter().cloned().collect();
-    wanted
-        .extend(only.iter().filter_map(databases::main_file).flat_map(|db| databases::files(&db)));
+    wanted.extend(only.iter().flat_map(database::family));
     let files =
         only.iter().filter_map(|path| Some(Entry::at(path).glance().ok()??.file()?.clone()));
     let linked: HashSet<_> = files.filter(|file| file.links > 1).map(|file| file.inode).collect();

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-use super::databases;
 use super::plan::{Basis, Plan};
 use super::route::Doubt;
 use super::step::Why;
 use crate::approval::ProcessId;
 use crate::platform::Process;
+use crate::undo::database;
 use crate::undo::disk::Entry;
 use crate::undo::node::{Inode, Node};
 
@@ -56,7 +56,7 @@ impl Plan {
     pub(super) fn mind_open_files(&mut self, basis: &Basis) {
         let open = &basis.open_files;
         for database in self.databases.clone() {
-            let mut parts = databases::files(&database);
+            let mut parts = database::files(&database);
             let nodes: Vec<_> =
                 parts.iter().filter_map(|path| Entry::at(path).glance().ok()?).collect();
             let holders: Vec<_> = nodes.iter().flat_map(|node| open.holders(Some(node))).collect();
@@ -64,7 +64,7 @@ impl Plan {
             let other = holders.iter().find(|holder| !holder.is_senders);
             match (&parts[..], other) {
                 _ if holders.is_empty() => {}
-                ([only], _) if databases::is_shared_memory(only) => self.disregard(only),
+                ([only], _) if database::is_shared_memory(only) => self.disregard(only),
                 // No yes makes this safe: as it closes the database, it deletes the restored log.
                 ([first, ..], Some(other)) => {
                     self.leave(first, Why::DatabaseOpen((*other).clone()))

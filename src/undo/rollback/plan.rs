@@ -9,6 +9,7 @@ use super::step::{Step, Why};
 use super::{Holder, OpenFiles, Reversible, Terms, databases, only, only_copies};
 use crate::git::Part;
 use crate::undo::change::{Change, began_at};
+use crate::undo::database;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::git::Repositories;
 use crate::undo::node::{Digest, Inode, Node, is_folder};
@@ -223,7 +224,7 @@ impl Planner<'_> {
             // Not even by force does a branch go back over later commits.
             let may_force = matches!(part, None | Some(Part::Index | Part::Setting));
             let is_forced = basis.may_overwrite.force || basis.forced.contains(path);
-            let is_scratch = databases::is_shared_memory(path);
+            let is_scratch = database::is_shared_memory(path);
             let may = match is_forced || is_scratch {
                 true => MayOverwrite {
                     guessed: true,

@@ -200,7 +200,7 @@ impl Store {
 }
 
 pub(super) fn with_side_files(mut roots: Roots) -> Roots {
-    let side_files: Vec<_> = roots.iter().flat_map(|(root, _)| database::files(root)).collect();
+    let side_files: Vec<_> = roots.iter().flat_map(|(root, _)| database::family(root)).collect();
     side_files.into_iter().for_each(|path| roots.add(path, Extent::Itself));
     roots
 }
