@@ -83,6 +83,9 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::confine::run_as_named() {
+        return code;
+    }
     let result = match Cli::parse().command {
         Command::Setup(args) => setup::run(args),
         Command::Run(args) => run::run(args),

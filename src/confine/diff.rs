@@ -1,15 +1,11 @@
 //! How `myclaw diff` works inside a confined command, which can reach neither the daemon nor undo's
 //! copies: it asks its supervisor, which shows only what the command's project holds.
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 
 use super::bounds::{Act, Ruling};
-use super::proxy;
 use super::supervisor::Shared;
-
-/// Nothing listens here. The supervisor takes over a connection to it, as it does the proxy's.
-pub(super) const ADDRESS: SocketAddr = SocketAddr::new(proxy::ADDRESS.ip(), 3129);
 
 /// Answers `myclaw diff` on a connection. It runs in a thread of the supervisor.
 pub(super) type DiffServer = fn(TcpStream, &Visible<'_>);
@@ -32,11 +28,4 @@ impl Visible<'_> {
     pub(crate) fn content(&self, path: &Path) -> bool {
         self.name(path) && self.0.lock().bounds.judge(Act::Read(path)) == Ruling::Free
     }
-}
-
-/// A connection to the supervisor's [`DiffServer`], if this process is confined.
-pub(crate) fn connect_to_diff_server() -> Option<TcpStream> {
-    let is_set = |(name, value): (&str, String)| std::env::var(name).is_ok_and(|own| own == value);
-    let mut proxies = proxy::variables().filter(|(name, _)| *name == "http_proxy");
-    proxies.any(is_set).then(|| TcpStream::connect(ADDRESS).ok())?
 }

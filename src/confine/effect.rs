@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::{EffectClass, RequestId};
+use crate::policy::GitUse;
 
 /// Something that a system call would really do.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub(crate) enum Effect {
     Token(String),
     /// Connects to a Unix socket. An abstract one has `@` before its name.
     Socket(#[serde(with = "any_path")] PathBuf),
+    /// Has git fetch, push or sign as the person.
+    Git(GitUse),
 }
 
 /// A file's name need not be UTF-8.
@@ -51,6 +54,7 @@ impl Effect {
             Self::Connect(_) => "net_connect",
             Self::Socket(_) => "socket_connect",
             Self::Token(_) => "registry_token",
+            Self::Git(used) => used.verb(),
         }
     }
 
@@ -58,7 +62,7 @@ impl Effect {
     pub(crate) fn file(&self) -> Option<&Path> {
         match self {
             Self::Read(path) | Self::Write(path) | Self::Delete(path) => Some(path),
-            Self::Connect(_) | Self::Socket(_) | Self::Token(_) => None,
+            Self::Connect(_) | Self::Socket(_) | Self::Token(_) | Self::Git(_) => None,
         }
     }
 
@@ -72,6 +76,7 @@ impl Effect {
             Self::Connect(server) | Self::Token(server) => {
                 EffectClass::new(format!("{verb}:{server}"))
             }
+            Self::Git(used) => used.class(),
         }
     }
 }
@@ -86,6 +91,7 @@ impl fmt::Display for Effect {
             Self::Connect(server) => write!(formatter, "connect to {server}"),
             Self::Token(server) => write!(formatter, "send your token to the registry {server}"),
             Self::Socket(path) => write!(formatter, "connect to the socket {}", path.display()),
+            Self::Git(used) => used.fmt(formatter),
         }
     }
 }

@@ -18,8 +18,8 @@ use rustix::process::{WaitOptions, wait};
 
 use super::bounds::Bounds;
 use super::caller::Listener;
-use super::diff::DiffServer;
 use super::effect::Authority;
+use super::errand::Errands;
 use super::filter::{Filter, Landlocked};
 use super::news::{News, Receiver, Reporter};
 use super::peers::{Peers, SenderGroup};
@@ -44,8 +44,8 @@ pub(crate) struct Plan {
     pub group: Option<SenderGroup>,
     /// Who is asked about what is held.
     pub authority: Box<dyn Authority>,
-    /// What answers `myclaw diff` for the command.
-    pub diff_server: DiffServer,
+    /// What myclaw does for the command, outside.
+    pub errands: Errands,
 }
 
 /// A confined command, as the process that started it sees it. If this is dropped while the command
@@ -119,21 +119,23 @@ fn launch(
     caller: &UnixStream,
     mask: SigSet,
 ) -> io::Result<(Arc<Shared>, Listener, u32)> {
-    let Plan { support, bounds, journal, group, authority, diff_server } = plan;
+    let Plan { support, bounds, journal, group, authority, errands } = plan;
     let inherited = restrict::withhold_descriptors()?;
     platform::adopt_orphans()?;
     restrict::supervisor()?;
     let scopes_signals = support.scopes_signals();
     let landlocked = Landlocked { reads: bounds.reach == Reach::ReadOnly, signals: scopes_signals };
     let filter = Filter::new(landlocked);
+    let mut environment = super::environment::variables(bounds.reach);
+    environment.extend(errands.variables(&bounds));
     let restraints = Restraints {
         rules: restrict::command_rules(&bounds)?,
         filter: filter.compile(),
-        environment: super::environment::variables(bounds.reach),
+        environment,
         mask,
     };
     let reporter = Reporter(Mutex::new(caller.try_clone()?));
-    let parts = Parts { bounds, journal, scopes_signals, filter, authority, diff_server, reporter };
+    let parts = Parts { bounds, journal, scopes_signals, filter, authority, errands, reporter };
     let shared = Shared::new(parts)?;
     shared.lock().save_standard_streams()?;
     shared.lock().terminal.lend_standard_streams()?;
@@ -145,7 +147,8 @@ fn launch(
     // From here on it keeps no terminal, pipe or job waiting.
     let _ = rustix::process::setsid();
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
-    for number in (0..3).chain(inherited).filter(|number| *number != caller.as_raw_fd()) {
+    let kept = [caller.as_raw_fd(), shared.errands.descriptor()];
+    for number in (0..3).chain(inherited).filter(|number| !kept.contains(number)) {
         // SAFETY: the number stays open, so whatever owned it in the caller finds nothing amiss.
         unsafe { libc::dup2(null.as_raw_fd(), number) };
     }

@@ -11,6 +11,7 @@ mod caller;
 mod diff;
 mod effect;
 mod environment;
+mod errand;
 mod filter;
 mod git;
 mod launch;
@@ -34,8 +35,9 @@ mod terminal;
 mod waiting;
 
 pub(crate) use bounds::Bounds;
-pub(crate) use diff::{Visible, connect_to_diff_server};
+pub(crate) use diff::Visible;
 pub(crate) use effect::{Authority, Effect, Held, HeldVerdict};
+pub(crate) use errand::{Errands, Prompt, Runner, connect_to_diff_server, run_as_named};
 pub(crate) use launch::{Confined, Plan, kill_descendants};
 pub(crate) use news::News;
 pub(crate) use peers::SenderGroup;

@@ -14,7 +14,7 @@ use rustix::net::{AddressFamily, getsockname};
 use super::bounds::{Act, Edit, READ_ONLY, Ruling};
 use super::call::Name;
 use super::caller::{Caller, Reply, checked, errno_of};
-use super::diff::{self, Visible};
+use super::errand;
 use super::peers::{Server, Starter, listeners};
 use super::refusal::{Refusal, WayOut};
 use super::resolve::identity;
@@ -146,10 +146,8 @@ impl Supervisor {
             Address::Internet(proxy::ADDRESS) => {
                 return self.connect_to_self(&socket, proxy::serve);
             }
-            Address::Internet(diff::ADDRESS) => {
-                let serve =
-                    |shared: &Shared, client| (shared.diff_server)(client, &Visible(shared));
-                return self.connect_to_self(&socket, serve);
+            Address::Internet(errand::ADDRESS) => {
+                return self.connect_to_self(&socket, errand::serve);
             }
             Address::Internet(to) => {
                 self.permit_address(to)?;

@@ -15,8 +15,8 @@ use rustix::io::Errno;
 use super::bounds::{Act, Bounds, Edit, READ_ONLY, Ruling};
 use super::call::Call;
 use super::caller::{Caller, Reply};
-use super::diff::DiffServer;
 use super::effect::{Authority, Effect, Held, HeldVerdict};
+use super::errand::Errands;
 use super::filter::{Filter, Trapped};
 use super::news::{News, Reporter};
 use super::peers::Peers;
@@ -65,7 +65,7 @@ pub(super) struct Shared {
     pub waiters: Arc<Waiters>,
     filter: Filter,
     pub authority: Box<dyn Authority>,
-    pub diff_server: DiffServer,
+    pub errands: Errands,
     pub reporter: Reporter,
     pub upstream: Upstream,
 }
@@ -104,14 +104,13 @@ pub(super) struct Parts {
     pub scopes_signals: bool,
     pub filter: Filter,
     pub authority: Box<dyn Authority>,
-    pub diff_server: DiffServer,
+    pub errands: Errands,
     pub reporter: Reporter,
 }
 
 impl Shared {
     pub(super) fn new(parts: Parts) -> io::Result<Arc<Self>> {
-        let Parts { bounds, journal, scopes_signals, filter, authority, diff_server, reporter } =
-            parts;
+        let Parts { bounds, journal, scopes_signals, filter, authority, errands, reporter } = parts;
         let resolver = Resolver::new()?;
         Ok(Arc::new_cyclic(|shared| Self {
             supervisor: Mutex::new(Supervisor {
@@ -137,7 +136,7 @@ impl Shared {
             waiters: Arc::default(),
             filter,
             authority,
-            diff_server,
+            errands,
             reporter,
             upstream: Upstream::from_env(),
         }))

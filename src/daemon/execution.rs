@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::inspect::unknown_folder;
 use super::{Caller, DaemonHandle, Engine, Router, undo};
 use crate::approval::{
-    Command, Details, Event, Reach, Refusal, Request, RequestDetails, RequestId, Seq, TargetPath,
+    Class, Command, Details, Event, Reach, Refusal, Request, RequestDetails, RequestId, Seq,
+    TargetPath,
 };
 use crate::protocol::{AttachParams, ErrorKind, Grant, RedeemParams, RpcError, Standing};
 
@@ -62,7 +63,11 @@ async fn redeem(
         };
         let cwd = details.real_cwd.clone().or(details.cwd.clone()).unwrap_or_else(unknown_folder);
         let project = details.project.clone().unwrap_or_else(|| cwd.clone());
+        let is_gits = |class: &&Class| {
+            class.name.verb().starts_with("git_") && details.found_classes.contains(&class.name)
+        };
         let shown = request.found.allowable.iter().map(|own| &own.class);
+        let shown = shown.chain(request.classes().filter(is_gits));
         let policy = &daemon.config().policy;
         let allowed = (batches.allowances(&request.sender, &project, now).chain(shown))
             .filter(|class| policy.never(std::slice::from_ref(class), &[]).is_none());

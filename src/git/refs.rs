@@ -12,7 +12,7 @@ const PACKED_BYTES_MAX: u64 = 64 << 20;
 pub(crate) type Refs = BTreeMap<Vec<u8>, String>;
 
 /// The branch that the `HEAD` in a git folder names.
-pub(super) fn branch(folder: &Path) -> Option<String> {
+pub(crate) fn branch(folder: &Path) -> Option<String> {
     let head = String::from_utf8(read_small(&folder.join("HEAD"))?).ok()?;
     Some(head.strip_prefix("ref: refs/heads/")?.trim_end().to_owned())
 }

@@ -73,9 +73,13 @@ pub struct Effects {
     pub(super) needs_outside: bool,
     /// Whether a program that cannot work confined only looks.
     pub(super) looks_outside: bool,
+    /// Whether it reads a file, or may show a variable. Confinement would limit both.
+    pub(super) reads_files_or_variables: bool,
+    /// Whether it may change a file of the project.
+    pub(super) changes_project: bool,
     /// The first part that runs something which the agent can write.
     pub(super) agent_code: Option<String>,
-    /// The first program that the agent can steer once it may edit build files and install tools.
+    /// The first program that is in the project, or that the project's files may steer.
     pub(super) steerable: Option<String>,
     /// Whether one program both needs the outside and runs such code, as `docker build` does.
     pub(super) outside_runs_agent_code: bool,

@@ -23,6 +23,7 @@ impl Analysis<'_> {
             of_scripts.into_iter().for_each(|target| wider.touch(target.path, target.change));
             Box::new(wider.finish())
         });
+        self.effects.reads_files_or_variables |= !self.reads.is_empty();
         match self.effects.can_run_confined() {
             true => self.ask_for_secrets(),
             false => self.expose_secrets(),
@@ -44,6 +45,8 @@ impl Analysis<'_> {
             git_hook: self.git_hooks.iter().find_map(|(cwd, names)| policy.git_hook(cwd, names)),
             extra_reach: self.extra_reach(),
             project: self.is_in_project(&self.project).then(|| self.project.clone()),
+            changes_project: effects.changes_unnamed
+                || effects.targets.values().any(|target| self.is_in_project(&target.real)),
             without_kernel,
             ..self.effects
         }

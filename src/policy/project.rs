@@ -84,12 +84,6 @@ impl Policy {
         hook.or(settings.unreadable)
     }
 
-    /// Whether one of these settings has git sign in `cwd`, for which it needs the user's key.
-    pub(super) fn git_signs(&self, cwd: &Path, keys: &[&str]) -> bool {
-        let settings = self.layout(cwd).map(|layout| self.git_settings(&layout));
-        settings.is_some_and(|settings| keys.iter().any(|key| settings.is_true(key)))
-    }
-
     /// The layout of the work tree that `cwd` lies in, or will once it is made.
     fn layout(&self, cwd: &Path) -> Option<Layout> {
         Layout::of(self.disk.repository_of(&self.real(cwd)?)?)

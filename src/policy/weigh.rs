@@ -92,12 +92,12 @@ impl Effects {
         }
     }
 
-    /// A look at the outside, such as `docker ps`, sets no other code free. Beside such code it
-    /// runs confined, and what it needs is held.
+    /// A look at the outside, such as `docker ps`, takes nothing along but filters of its output.
+    /// Beside anything else it runs confined, and what it needs is held.
     pub(super) fn can_run_confined(&self) -> bool {
-        let runs_other_code =
-            self.agent_code.is_some() || self.steerable.is_some() || self.is_opaque;
-        !self.needs_outside && (runs_other_code || !self.looks_outside)
+        let only_looks =
+            self.classes.is_empty() && self.steerable.is_none() && !self.reads_files_or_variables;
+        !self.needs_outside && !(self.looks_outside && only_looks)
     }
 
     /// Whatever stays inside is saved as it happens, understood or not.
@@ -142,6 +142,9 @@ impl Effects {
             self.no_batch.get_or_insert_with(|| {
                 format!("the agent can change what {code} runs, and {remedy}")
             });
+        } else if confinement == Confinement::Kernel && self.changes_project {
+            self.no_batch
+                .get_or_insert_with(|| "it would change the project unconfined".to_owned());
         }
     }
 

@@ -6,6 +6,7 @@ mod support;
 
 mod files;
 mod git;
+mod git_keys;
 mod held;
 mod network;
 mod processes;

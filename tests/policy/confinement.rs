@@ -79,13 +79,11 @@ fn outside_any_project_each_effect_keeps_its_class() {
 fn a_program_that_needs_the_outside_runs_unconfined_and_takes_no_other_code_along() {
     let world = world(Kernel);
     for (command, expected) in [
-        ("git fetch && git rebase origin/main", "batch git_fetch git_rebase"),
         ("sudo apt install jq", "batch! sudo_apt_family"),
         ("docker ps", "pass"),
         ("gh --version", "pass"),
         ("npm i -g zx", "unknown npm_install npm_install_zx"),
-        ("git push", "grave git_push"),
-        ("git fetch && npm test", "card git_fetch npm_test"),
+        ("sudo apt install jq && npm test", "card! sudo_apt_family npm_test"),
         ("docker build .", "card docker_build"),
         ("sudo ./s.sh", "card! sudo_P/s.sh"),
     ] {
@@ -110,51 +108,7 @@ fn a_program_that_the_agent_can_steer_never_gets_out_beside_another() {
         assert_eq!(found.reach, Some(Reach::ReadOnly), "{steered}");
         assert!(!world.command(&format!("gh pr view; {steered}")).batchable, "{steered}");
     }
-    assert_eq!(world.command("docker ps | grep a; git status").reach, Some(Reach::Unconfined));
-    assert!(!world.command("git -C sub fetch").batchable);
-}
-
-#[test]
-fn a_git_hook_that_would_fire_unconfined_keeps_batches_away() {
-    let world = world(Kernel);
-    world.write(".git/hooks/pre-commit", "");
-    world.expect_all("batch", &["git commit -m x", "git fetch && git switch main"]);
-    world.expect_all("card", &["git fetch && git commit -m x"]);
-    world.write(".git/config", "[core]\n\thooksPath = tools/hooks\n");
-    world.write("tools/hooks/post-checkout", "");
-    world.expect_all("card", &["git fetch && git switch main"]);
-}
-
-#[test]
-fn a_commit_that_is_signed_needs_the_outside() {
-    let world = world(Kernel);
-    let reach = |command| world.command(command).reach.unwrap();
-    assert_eq!(reach("git commit -m x"), Reach::Project);
-    assert_eq!(reach("git commit -S -m x"), Reach::Unconfined);
-    world.write("~/.gitconfig", "[include]\npath = work.gitconfig\n");
-    world.write("~/work.gitconfig", "[commit]\n\tgpgSign = true\n");
-    assert_eq!(world.batch(&world.command("git commit -m x")), "batch git_commit");
-    assert_eq!(reach("git commit --no-gpg-sign -m x"), Reach::Project);
-    assert_eq!(reach("git tag -m x v1"), Reach::Project);
-    world.write(".git/config", "[commit] gpgsign = false\n[tag] gpgsign\n");
-    assert_eq!(reach("git commit -m x"), Reach::Project);
-    assert_eq!(reach("git tag -m x v1"), Reach::Unconfined);
-    assert_eq!(reach("git tag"), Reach::ReadOnly);
-    for (settings, command, expected) in [
-        ("[commit] gpgsign = false\n", "git commit -m x", Reach::Project),
-        (
-            "[commit]\ngpgsign = true\n[tag]\ngpgsign = false\n",
-            "git commit -m x",
-            Reach::Unconfined,
-        ),
-        ("[commit]\ngpgsign = false\n[tag]\ngpgsign = true\n", "git commit -m x", Reach::Project),
-        ("[commit]\ngpgsign = false\ngpgsign\n", "git commit -m x", Reach::Unconfined),
-        ("[commit]\ngpgsign =\n", "git commit -m x", Reach::Project),
-        ("", "git -c tag.gpgsign=false commit -m x", Reach::Unconfined),
-    ] {
-        world.write(".git/config", settings);
-        assert_eq!(reach(command), expected, "{settings}{command}");
-    }
+    assert!(!world.command("cd sub; gh pr list").batchable);
 }
 
 #[test]

@@ -12,6 +12,7 @@ use crate::client::{Asking, Client, Side, Start};
 use crate::confine::{Authority, Effect, Held, HeldVerdict};
 use crate::home::Home;
 use crate::platform::{has_hung_up, lock};
+use crate::policy::GitUse;
 use crate::protocol::{ApprovalRequest, FinishParams, Grant, WithdrawParams};
 
 /// An undo that stops a command waits for its supervisor, so the supervisor cannot wait for long.
@@ -19,12 +20,16 @@ const LAST_WORD_WAIT: Duration = Duration::from_millis(500);
 
 /// The request for a held effect of a granted command.
 pub(crate) fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
+    let is_push = matches!(held.effect, Effect::Git(GitUse::Push(_)));
     let reversibility = match held.effect {
         _ if held.can_be_undone => Reversibility::Reversible,
         Effect::Write(_) | Effect::Delete(_) => Reversibility::Irreversible,
-        Effect::Read(_) | Effect::Connect(_) | Effect::Socket(_) | Effect::Token(_) => {
-            Reversibility::ReversibleWithCost
-        }
+        _ if is_push => Reversibility::Irreversible,
+        Effect::Read(_)
+        | Effect::Connect(_)
+        | Effect::Socket(_)
+        | Effect::Token(_)
+        | Effect::Git(_) => Reversibility::ReversibleWithCost,
     };
     let mut request = ApprovalRequest::new(
         grant.sender.clone(),
@@ -32,7 +37,7 @@ pub(crate) fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
         held.class(),
         held.effect.to_string(),
         reversibility,
-        Risk::Medium,
+        if is_push { Risk::High } else { Risk::Medium },
     );
     request.args.insert("why".to_owned(), json!(held.why));
     request.targets.extend(held.effect.file().map(|path| path.to_string_lossy().as_ref().into()));

@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 use rustix::process::{Pid, WaitOptions, wait, waitpid};
 
 use crate::approval::{Outcome, ProcessId};
-use crate::confine::{self, Confined, Executable, News, Plan};
+use crate::confine::{self, Confined, Executable, News, Plan, Prompt, Runner};
 use crate::platform::Process;
 use crate::platform::signals::Signal;
 
@@ -28,12 +28,15 @@ pub(super) struct Child {
     pub root: ProcessId,
     /// Until the command has ended.
     confined: Option<Confined>,
+    /// What uses the person's keys for a confined command.
+    runner: Option<Runner>,
     /// The supervisor has nothing left to look after, and is about to exit.
     is_ending: bool,
 }
 
 impl Child {
-    pub(super) fn start(command: Executable, plan: Option<Plan>) -> io::Result<Self> {
+    pub(super) fn start(command: Executable, mut plan: Option<Plan>) -> io::Result<Self> {
+        let runner = plan.as_mut().and_then(|plan| plan.errands.take_runner());
         let confined = match plan {
             Some(plan) => Confined::start(command, plan)?,
             None => {
@@ -42,17 +45,23 @@ impl Child {
                     pid,
                     root: Process::of(pid)?.id(),
                     confined: None,
+                    runner,
                     is_ending: false,
                 });
             }
         };
         let root = Process::of(confined.supervisor)?.id();
-        Ok(Self { pid: confined.command, root, confined: Some(confined), is_ending: false })
+        Ok(Self { pid: confined.command, root, confined: Some(confined), runner, is_ending: false })
     }
 
     /// What has something to read when there is news that no signal tells of.
-    pub(super) fn source(&self) -> Option<BorrowedFd<'_>> {
-        self.confined.as_ref().map(AsFd::as_fd)
+    pub(super) fn source(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.confined.iter().map(AsFd::as_fd).chain(self.runner.iter().flat_map(Runner::source))
+    }
+
+    /// A program that wants the terminal, to ask for a passphrase on the command's behalf.
+    pub(super) fn prompt(&mut self) -> Option<Prompt> {
+        self.runner.as_mut()?.attend()
     }
 
     /// The next news. It collects the children that have ended.
@@ -65,7 +74,7 @@ impl Child {
             News::Lost => confine::kill_descendants(self.root.started),
             _ => return Some(news),
         }
-        self.confined = None;
+        (self.confined, self.runner) = (None, None);
         Some(news)
     }
 

@@ -17,7 +17,7 @@ use super::desktop;
 use crate::approval::{Change, Outcome, Reach};
 use crate::client::{Client, Side, Start, is_guest};
 use crate::config::Config;
-use crate::confine::{self, Bounds, Executable, Plan, SenderGroup};
+use crate::confine::{self, Bounds, Errands, Executable, Plan, SenderGroup};
 use crate::home::Home;
 use crate::policy::{ExtraReach, Policy};
 use crate::protocol::{FinishParams, Grant, RedeemParams};
@@ -106,7 +106,7 @@ pub(crate) fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow:
         journal: None,
         group: None,
         authority: Box::new(Nobody),
-        diff_server: super::diff::serve,
+        errands: Errands::new(super::diff::serve, Home::from_env()?.state_dir())?,
     };
     let mut running = Running::start(command, Some(plan), None)?;
     while running.wait() != Event::Ended {}
@@ -140,6 +140,6 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
         journal: grant.journal.clone(),
         group: (grant.reach == Reach::Project).then_some(group),
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),
-        diff_server: super::diff::serve,
+        errands: Errands::new(super::diff::serve, home.state_dir())?,
     }))
 }

@@ -308,6 +308,9 @@ impl Running {
 
     /// Takes in the command's news, up to the first call that waits for a person.
     fn follow(&mut self) -> Option<Event> {
+        if let Some(prompt) = self.child.prompt() {
+            self.lend_terminal(|| prompt.allow());
+        }
         while let Some(news) = self.child.news() {
             match news {
                 News::Held { held, is_attended } => return Some(Event::Held { held, is_attended }),

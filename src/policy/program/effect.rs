@@ -300,8 +300,8 @@ impl Shell<'_, '_> {
         is_saved && run.args.len() <= NAMED_PLACES_MAX
     }
 
-    /// Under confinement the agent edits build files and fills `.venv/bin` with no card. A program
-    /// that those steer must not get out by standing beside one that needs the outside.
+    /// Under confinement the agent changes the project with no card. So only a program that is
+    /// known to take no orders from there may run unconfined with none.
     pub(super) fn check_steering(&mut self, name: &str, run: &Run<'_>) {
         let analysis = &mut *self.analysis;
         let disk = analysis.disk();
@@ -310,7 +310,7 @@ impl Shell<'_, '_> {
                 && analysis.is_in_project(folder)
                 && disk.exists(&folder.join(name))
         };
-        // Only the settings of the project's own repository are guarded.
+        // `gh` asks git for its remotes, and only the project's own settings are guarded.
         let in_other_repository = || {
             let cwd = run.cwd().and_then(|cwd| analysis.resolve(cwd).ok());
             let tree = cwd.as_ref().and_then(|cwd| disk.repository_of(&cwd.real));
@@ -321,12 +321,15 @@ impl Shell<'_, '_> {
         if analysis.policy.forbidden.path_dirs().iter().any(has_own_copy)
             // No rule of a person's can vouch for a program that runs unconfined.
             || run.is_personal
-            || !run.outside && !table::is_plain(name)
-            || matches!(name, "git" | "gh") && in_other_repository()
+            || !table::is_plain(name)
+            || name == "gh" && in_other_repository()
         {
             analysis.effects.steerable.get_or_insert_with(|| name.to_owned());
             analysis.effects.outside_runs_agent_code |= run.outside;
         }
+        analysis.effects.reads_files_or_variables |= !run.outside
+            && (run.rule.operands == Some(Operands::Variables)
+                || run.args.iter().any(|arg| arg.as_exact().is_none()));
     }
 
     /// Records what the program needs and risks when it is confined, and when it is not.
@@ -344,7 +347,6 @@ impl Shell<'_, '_> {
         }
         if let Some(cwd) = run.cwd.clone().filter(|_| !run.rule.hooks.is_empty()) {
             analysis.git_hooks.insert((cwd, run.rule.hooks.clone()));
-            analysis.effects.outside_runs_agent_code |= run.outside;
         }
     }
 }

@@ -34,16 +34,7 @@ impl Shell<'_, '_> {
         if let Some(name) = names.find(|name| is_shared(name) && !listed(name)).map(str::to_owned) {
             run.raise(Effect::Unknown, format!("{name}, whose effect is not followed"));
         }
-        let signing: &[&str] = match &*run.words {
-            "git tag" if run.parsed.has("-a -m") => &["tag.gpgsign", "tag.forcesignannotated"],
-            _ if run.rule.hooks.contains("commit-msg") => &["commit.gpgsign"],
-            _ => &[],
-        };
-        let turns_off = |setting: &Arg| is_listed(&setting.text, &format!("{}=false", signing[0]));
-        run.outside |= !signing.is_empty()
-            && !run.args.iter().any(|arg| arg.text == "--no-gpg-sign")
-            && !run.earlier.values("-c").any(turns_off)
-            && run.cwd().is_some_and(|cwd| self.analysis.policy.git_signs(cwd, signing));
+        run.only_files &= !matches!(&*run.words, "git push" | "git send-pack");
         self.check_repository(run);
     }
 

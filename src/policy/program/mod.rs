@@ -5,6 +5,7 @@ mod copy;
 mod effect;
 mod find;
 mod git;
+mod git_keys;
 mod naming;
 mod needles;
 mod options;
@@ -162,6 +163,9 @@ impl<'a> Shell<'_, 'a> {
             self.guard_described(name, &mut run, call);
         }
         self.record_effect(&run);
+        if name == "git" {
+            self.expect_git_uses(&run);
+        }
         self.apply_additions(&mut run, &words, args);
         self.record_invocation(name, call, run.effect);
         // Where the rule does not hold, any argument may be a file that it runs, as in `sed -f`.

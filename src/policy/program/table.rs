@@ -18,14 +18,14 @@ const PLAIN_FILES: &[&str] = &[
     include_str!("../rules/files.toml"),
     include_str!("../rules/text.toml"),
     include_str!("../rules/wrappers.toml"),
-    include_str!("../rules/git.toml"),
     include_str!("../rules/system.toml"),
     include_str!("../rules/remote.toml"),
     include_str!("../rules/containers.toml"),
 ];
 
-/// The rules for toolchains. Even for `--version`, a file of the project may choose what runs.
-const TOOLCHAIN_FILES: &[&str] = &[
+/// The rules for git and toolchains. Whatever they are asked, the project's files may steer them.
+const STEERED_FILES: &[&str] = &[
+    include_str!("../rules/git.toml"),
     include_str!("../rules/javascript.toml"),
     include_str!("../rules/python.toml"),
     include_str!("../rules/build.toml"),
@@ -42,7 +42,7 @@ struct BuiltIn {
 
 static BUILT_IN: LazyLock<Vec<BuiltIn>> = LazyLock::new(|| {
     let (finder, mut rules) = (memchr::memmem::Finder::new(HEADER), Vec::new());
-    for (index, file) in PLAIN_FILES.iter().chain(TOOLCHAIN_FILES).enumerate() {
+    for (index, file) in PLAIN_FILES.iter().chain(STEERED_FILES).enumerate() {
         let starts: Vec<_> = finder.find_iter(file.as_bytes()).chain([file.len()]).collect();
         rules.extend(starts.windows(2).map(|pair| {
             let text = &file[pair[0] + HEADER.len()..pair[1]];
