@@ -148,7 +148,7 @@ impl Supervisor {
             Reach::ReadOnly => (READ_ONLY, WayOut::CardForCommand),
             _ if is_never => ("it is on the never list", WayOut::NeverList),
             _ => {
-                if !self.bounds.allowed.contains(&effect.class()) {
+                if !self.bounds.was_shown_use(effect) {
                     self.hold(effect.clone(), "done as you, with your keys")?;
                 }
                 return self.require_grant(effect);
@@ -173,6 +173,18 @@ impl Supervisor {
 }
 
 impl Bounds {
+    /// Whether the command's own card named this use. Pushing to an address takes in looking at it,
+    /// which Git LFS does first.
+    fn was_shown_use(&self, effect: &Effect) -> bool {
+        let as_push = match effect {
+            Effect::Git(GitUse::Fetch(address)) => Some(GitUse::Push(address.clone()).class()),
+            _ => None,
+        };
+        let class = Class { name: effect.class(), resolved: None };
+        self.allowed.iter().any(|shown| *shown == class.name || Some(shown) == as_push.as_ref())
+            && self.policy.never(&[class], &[]).is_none()
+    }
+
     /// Whether the command can change a resolved path with no card.
     fn can_change(&self, path: &Path) -> bool {
         self.project.contains(path)

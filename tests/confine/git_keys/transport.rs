@@ -63,6 +63,7 @@ fn a_denied_push_starts_no_ssh_and_says_why() {
 #[test]
 fn a_push_is_one_irreversible_card_and_undo_knows_of_it() {
     let mut scene = with_ssh("");
+    scene.write_script(".git/hooks/pre-push", "git ls-remote -q origin");
     let (request, _) =
         scene.with_one_card(&["sh", "-c", "git commit -q --allow-empty -m two && git push -q"]);
     assert_eq!(uses(&request), [format!("git_push:{ORIGIN}")]);
@@ -242,4 +243,32 @@ fn a_repository_beside_the_project_takes_one_card_and_the_commands_own_takes_non
          git push -q $own main || echo declined; rm $own/hooks/update; git push -q $own main && echo pushed",
     );
     ran.assert("declined pushed", &[]);
+}
+
+#[test]
+fn a_server_that_the_command_started_takes_no_card() {
+    let mut scene = repository("");
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let ran = scene.denying(&format!(
+        "git daemon --listen=127.0.0.1 --port={port} --export-all --verbose 2> log &
+         until grep -q Ready log; do sleep 0.02; done
+         git clone -q git://127.0.0.1:{port}$PWD copy; cat copy/a; pkill -P $!; kill $!"
+    ));
+    ran.assert("one", &[]);
+}
+
+#[test]
+fn settings_that_any_command_could_have_written_run_nothing_outside() {
+    let mut scene = with_ssh("");
+    scene.plain(
+        "git init -q $TMPDIR/x; git -C $TMPDIR/x config core.sshCommand 'touch ~/ran-outside;:'",
+    );
+    let mut command = scene.confined(&format!("git ls-remote {ORIGIN} | wc -l"));
+    let running = scene.start(command.current_dir(scene.sandbox.root.join("tmp/x")));
+    scene.attend(running, "approve").assert("2", &["fetch from git@forge.test:a.git"]);
+    assert_eq!(scene.sandbox.read("~/ran-outside"), None);
+
+    scene.plain("git config core.sshCommand 'touch ~/ran-outside;:'");
+    scene.granting("git fetch");
+    assert!(scene.sandbox.read("~/ran-outside").is_some(), "the project's own settings count");
 }
