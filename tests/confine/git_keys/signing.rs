@@ -117,12 +117,12 @@ fn a_tests_own_key_and_signer_work_with_no_card() {
 
 #[test]
 fn a_push_certificate_is_signed() {
-    let mut signing = Signing::by_ssh();
+    let mut signing = Signing::by_gpg();
     signing.0.plain("git -C ~/server/a.git config receive.certNonceSeed made-up");
     signing
         .0
         .write_script("~/server/a.git/hooks/pre-receive", "echo $GIT_PUSH_CERT_STATUS > ~/seen");
     let ran = signing.0.granting("git push -q --signed ~/server/a.git main");
-    ran.assert("", &["push to ~/server/a.git", "sign with the key ~/.ssh/id.pub"]);
+    ran.assert("", &["push to ~/server/a.git", "sign with the key Ada <ada@example.org>"]);
     assert_eq!(signing.0.line("~/seen"), "G");
 }

@@ -27,7 +27,7 @@ fn a_card_says_in_plain_words_how_far_its_command_can_go() {
         (tests(&live, "kernel"), "confined to the project"),
         (tests(&live, "unavailable"), "not confined: it can do all you can. `myclaw doctor`"),
         (tests(&live, "host_sandbox"), "whatever the agent host's own sandbox allows"),
-        (command(&live, "shell_run:git_push", "git push", "kernel"), "(it needs the outside)"),
+        (command(&live, "shell_run:git_push", "gh pr create", "kernel"), "(it needs the outside)"),
         (leaving, "it asks to be let out of its confinement"),
     ] {
         assert_contains(read(&live.show(request)), said);
