@@ -43,12 +43,14 @@ pub struct ExtraReach {
     /// The kinds of package registry that its installers use, such as `npm`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub registries: Vec<String>,
-    /// Guarded files that it may read: its own settings, or one that the card named.
+    /// Files and folders that it may read: those that a rule or its card names.
     pub reads: Vec<PathBuf>,
     /// Folders that it may change as it does a cache, with no copy saved.
     pub writes: Vec<PathBuf>,
-    /// Whether it is a build, a test or a script, which may read the project's `.env*`.
-    pub reads_env_files: bool,
+    /// For a search of the project: the files there that it cannot read. With these known, the
+    /// kernel alone can hold its reads, which is several times faster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search_skips: Option<Vec<PathBuf>>,
 }
 
 impl ExtraReach {

@@ -12,7 +12,7 @@ use crate::policy::GitUse;
 /// Something that a system call would really do.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Effect {
-    /// Reads the file at a resolved path.
+    /// Reads the file at a resolved path, or all that the folder there holds.
     Read(#[serde(with = "any_path")] PathBuf),
     /// Makes or changes it.
     Write(#[serde(with = "any_path")] PathBuf),
@@ -70,6 +70,7 @@ impl Effect {
     pub(super) fn class(&self) -> EffectClass {
         let verb = self.verb();
         match self {
+            Self::Read(path) if path.is_dir() => EffectClass::below(verb, path),
             Self::Read(path) | Self::Write(path) | Self::Delete(path) | Self::Socket(path) => {
                 EffectClass::new(format!("{verb}:{}", path.display()))
             }
@@ -85,6 +86,9 @@ impl Effect {
 impl fmt::Display for Effect {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Read(path) if path.is_dir() => {
+                write!(formatter, "read the files in {}", path.display())
+            }
             Self::Read(path) => write!(formatter, "read {}", path.display()),
             Self::Write(path) => write!(formatter, "write {}", path.display()),
             Self::Delete(path) => write!(formatter, "delete {}", path.display()),

@@ -13,7 +13,9 @@ use crate::approval::{EffectClass, Host, Reach};
 const DROPPED_VARIABLES: [&str; 4] = ["TMUX", "MYCLAW_SOCKET", "all_proxy", "ALL_PROXY"];
 
 /// Update checks go to a package registry, which is no telemetry host, so they are turned off here.
-const OPT_OUTS: [(&str, &str); 5] = [
+const OPT_OUTS: [(&str, &str); 6] = [
+    // Cargo would clear old entries out of the shared store.
+    ("CARGO_CACHE_AUTO_CLEAN_FREQUENCY", "never"),
     ("npm_config_update_notifier", "false"),
     ("NO_UPDATE_NOTIFIER", "1"),
     ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),

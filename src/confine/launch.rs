@@ -28,7 +28,6 @@ use super::probe::Support;
 use super::restrict;
 use super::spawn::{Executable, Restraints, spawn};
 use super::supervisor::{Parts, Shared};
-use crate::approval::Reach;
 use crate::platform::{self, Process};
 use crate::undo::JournalPlan;
 
@@ -124,10 +123,14 @@ fn launch(
     platform::adopt_orphans()?;
     restrict::supervisor()?;
     let scopes_signals = support.scopes_signals();
-    let landlocked = Landlocked { reads: bounds.reach == Reach::ReadOnly, signals: scopes_signals };
+    let landlocked = Landlocked { reads: bounds.search_skips().is_some(), signals: scopes_signals };
     let filter = Filter::new(landlocked);
+    let scratch = super::scratch::prepare(&bounds.policy, &bounds.project)?;
+    // The lock lasts as long as this process.
+    std::mem::forget(scratch.in_use);
     let mut environment = super::environment::variables(bounds.reach);
     environment.extend(errands.variables(&bounds));
+    environment.extend(scratch.variables);
     let restraints = Restraints {
         rules: restrict::command_rules(&bounds)?,
         filter: filter.compile(),

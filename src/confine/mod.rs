@@ -44,4 +44,5 @@ pub(crate) use peers::SenderGroup;
 pub use probe::probe;
 pub(crate) use probe::{Support, Unsupported};
 pub(crate) use refusal::Refusals;
+pub(crate) use scratch::claim_targets;
 pub(crate) use spawn::Executable;

@@ -6,7 +6,7 @@ use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use rustix::fs::{
     Access, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, Stat, accessat, chmod, linkat,
@@ -19,6 +19,7 @@ use super::call::{Attribute, Name, Node, Subject};
 use super::caller::{Caller, Reply, checked, errno_of};
 use super::effect::Effect;
 use super::git;
+use super::open::SETS_ID;
 use super::resolve::{Entry, entry_in, identity, is_fixed, kind_of};
 use super::supervisor::{Copy, Handled, Supervisor};
 use crate::undo::Intent;
@@ -34,6 +35,9 @@ impl Supervisor {
             Node::Special(_) => Edit::NewFile,
         };
         let Entry { folder, name, path, .. } = self.vacancy(caller, name, edit)?;
+        if let Node::Symlink(target) = node {
+            self.permit_link(&path, Path::new(target))?;
+        }
         match node {
             Node::Special(mode)
                 if matches!(mode & libc::S_IFMT, libc::S_IFIFO | libc::S_IFSOCK) =>
@@ -51,10 +55,45 @@ impl Supervisor {
                     FileType::CharacterDevice | FileType::BlockDevice => Err(Errno::PERM)?,
                     kind => kind,
                 };
-                caller.with_umask(|| mknodat(folder, name, kind, Mode::from_raw_mode(*mode), 0))?;
+                caller.with_umask(|| {
+                    mknodat(folder, name, kind, Mode::from_raw_mode(*mode) - SETS_ID, 0)
+                })?;
             }
         }
         Ok(Reply::Done)
+    }
+
+    /// A host's file tool follows links after the hook has looked, so a link at `path` may lead
+    /// only to what the agent can read.
+    fn permit_link(&mut self, path: &Path, target: &Path) -> Handled<()> {
+        let folder = path.parent().unwrap_or(path);
+        let real = self.bounds.policy.resolve(&folder.join(target), folder).map(|it| it.real);
+        // Where a name before `..` leads can be changed later.
+        let mut after_names =
+            target.components().skip_while(|it| !matches!(it, Component::Normal(_)));
+        let is_unsure = after_names.any(|it| it == Component::ParentDir);
+        let mut on_the_way =
+            target.ancestors().filter(|it| !it.ends_with("..") && it.file_name().is_some());
+        let is_fixed = |it: &Path| {
+            let place = self.bounds.policy.resolve(&folder.join(it), folder);
+            place.is_ok_and(|it| {
+                matches!(
+                    self.bounds.judge(Act::Change(&it.location, Edit::Delete)),
+                    Ruling::Hold(_)
+                )
+            })
+        };
+        if is_unsure && !on_the_way.all(is_fixed) {
+            self.hold(Effect::Write(path.to_owned()), "a link that could later lead anywhere")?;
+        }
+        // A loop of links leads nowhere.
+        let Ok(real) = real else { return Ok(()) };
+        self.obey(self.bounds.link_to(&real), Act::Read(&real)).map(drop)
+    }
+
+    /// The same for a link that gets another name.
+    fn permit_moved_link(&mut self, from: &Path, to: &Path) -> Handled<()> {
+        self.permit_link(to, &from.read_link().map_err(errno_of)?)
     }
 
     /// The place for a new name.
@@ -126,13 +165,17 @@ impl Supervisor {
         if let Some(back) = to.stat.as_ref().filter(|_| exchanges) {
             self.permit_move(&to.path, back, &from.path, true)?;
         }
+        // Scratch space is cleaned up, so undo needs a copy of its own.
+        let is_own = |path: &Path| self.bounds.policy.scratch().is_some_and(|it| it.contains(path));
+        if copies.0 == Copy::Wanted && is_own(&to.path) && !is_own(&from.path) {
+            return Err(Errno::XDEV.into());
+        }
         // A move with one end saved is saved at both, even if the program goes on to copy and remove.
         if copies == (Copy::Wanted, Copy::Needless) {
-            self.scratch.follow(&to.path);
-        } else if copies == (Copy::Needless, Copy::Wanted)
-            && self.scratch.is_from_before(&from.path)
+            self.bounds.follow(&to.path);
+        } else if copies == (Copy::Needless, Copy::Wanted) && self.bounds.is_from_before(&from.path)
         {
-            self.scratch.follow(&from.path);
+            self.bounds.follow(&from.path);
             copies.0 = Copy::Wanted;
         }
         let must_be_copied = (is_a_folder(&moved) || exchanges)
@@ -170,11 +213,12 @@ impl Supervisor {
     ) -> Handled<(Copy, Copy)> {
         let kind = kind_of(moved);
         let holds_store = |store: &std::path::PathBuf| store.starts_with(from);
-        if kind != FileType::Directory {
-            self.permit(Act::Read(from))?;
-        } else if self.bounds.policy.credential_stores().iter().any(holds_store) {
+        if kind == FileType::Directory
+            && self.bounds.policy.credential_stores().iter().any(holds_store)
+        {
             return Err(self.refuse(&Effect::Delete(from.into()), "it holds a credential store"));
         }
+        self.permit_new_name(from, kind == FileType::Symlink, to)?;
         let edit = match arrival(kind) {
             Edit::NewFile if replaces => Edit::Content,
             edit => edit,
@@ -196,6 +240,9 @@ impl Supervisor {
                 kind if kind.is_symlink() => Edit::Symlink,
                 _ => Edit::NewFile,
             };
+            if edit != Edit::NewFolder {
+                self.permit_new_name(inner.path(), edit == Edit::Symlink, &there)?;
+            }
             let inside = [Act::Change(inner.path(), Edit::Delete), Act::Change(&there, edit)];
             for (act, granted) in inside.into_iter().zip(rulings) {
                 match self.bounds.judge(act) {
@@ -205,6 +252,15 @@ impl Supervisor {
             }
         }
         Ok(copies)
+    }
+
+    /// A name that is open to reading is a way to read what had one that is not.
+    fn permit_new_name(&mut self, from: &Path, is_link: bool, to: &Path) -> Handled<()> {
+        match self.bounds.judge(Act::Read(from)) {
+            _ if is_link => self.permit_moved_link(from, to),
+            Ruling::Hold(_) if self.bounds.stays_unread(from, to) => Ok(()),
+            ruling => self.obey(ruling, Act::Read(from)).map(drop),
+        }
     }
 
     /// Git changes its settings by renaming `config.lock`. If the change is safe, this makes it,
@@ -247,11 +303,20 @@ impl Supervisor {
             _ if !found.is_named || self.bounds.judge(Act::Read(&found.path)) != Ruling::Free => {
                 Ruling::RefuseSilently
             }
+            // As it has two names then, a write to it is still held.
+            _ if self.bounds.policy.is_in_store(&found.path)
+                && self.bounds.project.contains(&to.path) =>
+            {
+                Ruling::Free
+            }
             _ => self.bounds.judge(Act::Change(&found.path, Edit::Content)),
         };
         // Programs then copy the file, which is checked like any other read.
         if !matches!(source, Ruling::Free | Ruling::Save) {
             return Err(Errno::XDEV.into());
+        }
+        if edit == Edit::Symlink {
+            self.permit_moved_link(&found.path, &to.path)?;
         }
         let copy = self.permit(Act::Change(&to.path, edit))?;
         match (source, copy) {
@@ -264,10 +329,16 @@ impl Supervisor {
             (_, Copy::Needless) => {}
         }
         linkat(CWD, found.by_handle(), &to.folder, &to.name, AtFlags::SYMLINK_FOLLOW)?;
-        if found.stat.st_nlink <= 1 {
+        let is_changeable = || {
+            matches!(
+                self.bounds.judge(Act::Change(&found.path, Edit::Content)),
+                Ruling::Free | Ruling::Save
+            )
+        };
+        if found.stat.st_nlink == 0 || found.stat.st_nlink == 1 && is_changeable() {
             let is_unsaved = source == Ruling::Free
                 && copy == Copy::Wanted
-                && self.scratch.is_from_before(&found.path);
+                && self.bounds.is_from_before(&found.path);
             self.linked.insert(identity(&found.stat), is_unsaved.then(|| found.path.clone()));
         }
         Ok(Reply::Done)
@@ -282,6 +353,13 @@ impl Supervisor {
         let found = self.resolver.subject(caller, subject)?;
         let is_terminal = || self.terminals.values().any(|own| own.path == found.path);
         match attribute {
+            Attribute::Mode(mode)
+                if mode.intersects(SETS_ID) && found.kind() == FileType::RegularFile =>
+            {
+                let why = "it would run with its owner's rights, whoever starts it";
+                self.refuse(&Effect::Write(found.path.clone()), why);
+                return Err(Errno::PERM.into());
+            }
             Attribute::Length(_) if found.kind() != FileType::RegularFile => {}
             Attribute::Length(_) => self.prepare_content(&found)?,
             _ if found.is_named && is_terminal() => {}

@@ -1,31 +1,42 @@
 //! Opening a file for the command.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rustix::fs::{Access, FileType, Mode, OFlags, fcntl_getfl, fstat, major, minor, openat};
+use rustix::fs::{
+    Access, FileType, MemfdFlags, Mode, OFlags, fcntl_getfl, fstat, major, memfd_create, minor,
+    openat,
+};
 use rustix::io::Errno;
 
 use super::bounds::{Act, Edit, Ruling};
 use super::call::{Name, Subject};
 use super::caller::{Caller, Reply, checked, errno_of};
 use super::git;
+use super::refusal::{Refusal, WayOut};
 use super::resolve::{Destination, Entry, Found, entry_in, identity, is_fixed};
 use super::supervisor::{Handled, Stop, Supervisor};
 use crate::approval::Reach;
+use crate::text::{MASK, mask};
 use crate::undo::Helper;
 
 /// Devices that hold nothing of anybody's.
 pub(super) const PLAIN_DEVICES: [&str; 5] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// Why any other is held.
+pub(super) const DEVICE: &str = "a device";
 /// Devices that only compute, by the start of their paths.
 const ACCELERATORS: [&str; 3] = ["/dev/nvidia", "/dev/dri/renderD", "/dev/kfd"];
 /// The numbers of `/dev/tty` and `/dev/ptmx`, and the first of any `/dev/pts/N`.
 const OWN_TERMINAL: (u32, u32) = (5, 0);
 const NEW_TERMINAL: (u32, u32) = (5, 2);
 const TERMINALS: u32 = 136;
+
+/// With these, a program runs as its owner or its group, whoever starts it.
+pub(super) const SETS_ID: Mode = Mode::SUID.union(Mode::SGID);
 
 /// The supervisor's copy of a descriptor is its own affair.
 const OWN_FLAGS: OFlags = OFlags::CLOEXEC.union(OFlags::NOCTTY);
@@ -51,7 +62,7 @@ impl Supervisor {
         flags: OFlags,
         mode: Mode,
     ) -> Handled {
-        let follows = !flags.contains(OFlags::NOFOLLOW);
+        let (follows, mode) = (!flags.contains(OFlags::NOFOLLOW), mode - SETS_ID);
         if flags.contains(OFlags::TMPFILE) {
             // A file with no name changes nothing until it is linked.
             let folder = self.resolver.file(caller, name, follows)?;
@@ -118,7 +129,10 @@ impl Supervisor {
                 return Err(self.refuse(&Act::Read(&found.path).effect(), "it is a whole disk"));
             }
             FileType::RegularFile | FileType::Fifo if !flags.contains(OFlags::DIRECTORY) => {
-                self.permit_file(caller, &found, flags)?;
+                if let Some(copy) = self.permit_reading(caller, &found, flags)? {
+                    return Ok(reply(copy, flags, 0));
+                }
+                self.permit_writing(caller, &found, flags)?;
             }
             // The kernel refuses the rest, or opens a folder.
             _ => {}
@@ -135,15 +149,55 @@ impl Supervisor {
         Ok(reply(file, flags, found.stat.st_mode))
     }
 
-    fn permit_file(&mut self, caller: &Caller, found: &Found, flags: OFlags) -> Handled<()> {
-        if reads(flags) && found.path.has_root() {
-            let act = Act::Read(&found.path);
-            match self.bounds.judge(act) {
-                Ruling::Free => {}
-                _ if is_standard_stream(caller, found, flags) => {}
-                ruling => drop(self.obey(ruling, act)?),
+    /// Gives what the command gets in the file's place, if it cannot have all of that.
+    fn permit_reading(
+        &mut self,
+        caller: &Caller,
+        found: &Found,
+        flags: OFlags,
+    ) -> Handled<Option<OwnedFd>> {
+        let is_in_memory =
+            !found.is_named && found.path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
+        if !reads(flags) || !found.path.has_root() || is_in_memory {
+            return Ok(None);
+        }
+        let act = Act::Read(&found.path);
+        match self.bounds.judge(act) {
+            Ruling::Free => {}
+            _ if is_standard_stream(caller, found, flags) => {}
+            Ruling::WithoutSecrets if !writes(flags) => {
+                return self.without_secrets(found).map(Some);
+            }
+            ruling => {
+                // Nobody is asked about a file that its own permissions keep closed.
+                rustix::fs::access(found.by_handle(), Access::READ_OK)?;
+                self.obey(ruling, act)?;
             }
         }
+        Ok(None)
+    }
+
+    /// A copy of a tool's settings, in which each secret is empty. A command that only looks is
+    /// shown where they were.
+    fn without_secrets(&mut self, found: &Found) -> Handled<OwnedFd> {
+        let mut bytes = Vec::new();
+        let mut file = File::from(self.resolver.reopen(found, OFlags::RDONLY | OWN_FLAGS)?);
+        file.read_to_end(&mut bytes).map_err(errno_of)?;
+        let in_place = if self.bounds.reach == Reach::ReadOnly { MASK } else { "" };
+        let text = mask(&String::from_utf8_lossy(&bytes)).replace(MASK, in_place);
+        let copy = File::from(memfd_create("settings", MemfdFlags::CLOEXEC)?);
+        copy.write_all_at(text.as_bytes(), 0).map_err(errno_of)?;
+        let action = format!("show the secrets in {}", found.path.display());
+        self.note(Refusal::of_action(
+            action,
+            "a tool gets its settings without them",
+            WayOut::Unconfined,
+        ));
+        self.served_in_part.insert(found.path.clone());
+        Ok(copy.into())
+    }
+
+    fn permit_writing(&mut self, caller: &Caller, found: &Found, flags: OFlags) -> Handled<()> {
         if !writes(flags) || is_standard_stream(caller, found, flags) {
             return Ok(());
         }
@@ -154,7 +208,7 @@ impl Supervisor {
             }
             self.permit(act)?;
             // Whoever reads a pipe that was there before may act on what it is told.
-            return match self.scratch.is_from_before(&found.path) {
+            return match self.bounds.is_from_before(&found.path) {
                 true => self
                     .note_helper(Helper::Outsider(found.path.display().to_string()), act.effect()),
                 false => Ok(()),
@@ -217,14 +271,20 @@ impl Supervisor {
             identity(&made.stat) == identity(&found.stat)
                 && fstat(&made.handle).is_ok_and(|now| now.st_nlink > 0)
         });
-        let act = Act::Read(&found.path);
+        let act = if writes(flags) {
+            Act::Change(&found.path, Edit::Content)
+        } else {
+            Act::Read(&found.path)
+        };
         let ruling = match device(&found).0 {
             _ if is_made || found.stat.st_rdev == terminal => Ruling::Free,
             TERMINALS | 4 | 5 | 7 | 13 => Ruling::Refuse("another's terminal, screen or keyboard"),
-            _ if self.bounds.reach == Reach::ReadOnly => Ruling::Refuse("a device"),
-            _ => Ruling::Hold("a device"),
+            _ if self.bounds.reach == Reach::ReadOnly => Ruling::Refuse(DEVICE),
+            _ => Ruling::Hold(DEVICE),
         };
-        self.obey(ruling, act)?;
+        if ruling != Ruling::Free {
+            self.obey(ruling, act)?;
+        }
         Ok(found)
     }
 

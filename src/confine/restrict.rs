@@ -12,9 +12,8 @@ use landlock::{
 use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, openat};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 
-use super::bounds::{Act, Bounds, Ruling};
+use super::bounds::Bounds;
 use super::open::PLAIN_DEVICES;
-use crate::approval::Reach;
 
 /// What root keeps: the rights over files that unpacking an archive takes, and low ports.
 const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
@@ -64,33 +63,26 @@ pub(super) fn keep_thread_to(cwd: &OwnedFd, folder: &OwnedFd) -> io::Result<()> 
     enforce(rules)
 }
 
-/// The command's own rules. It can change no file by itself, and signal no process outside. At
-/// `read_only` it reads by itself too, all but what is hidden here.
+/// The command's own rules. It can change no file by itself, and signal no process outside. A
+/// search reads by itself too: the project but for what it skips, and programs.
 pub(super) fn command_rules(bounds: &Bounds) -> io::Result<RulesetCreated> {
     let mut handled = AccessFs::from_write(ABI::V2);
-    handled.set(AccessFs::ReadFile, bounds.reach == Reach::ReadOnly);
+    handled.set(AccessFs::ReadFile, bounds.search_skips().is_some());
     let scoped = ruleset(handled)?.scope(Scope::Signal | Scope::AbstractUnixSocket);
     let mut rules = scoped.and_then(Ruleset::create).map_err(io::Error::other)?;
-    if bounds.reach != Reach::ReadOnly {
-        return Ok(rules);
-    }
+    let Some(skips) = bounds.search_skips() else { return Ok(rules) };
     let mut hidden = bounds.policy.credential_stores();
     hidden.retain(|store| rustix::fs::access(store, rustix::fs::Access::READ_OK).is_ok());
-    hidden.push("/dev".into());
-    let near = bounds.project.trees.iter().cloned().chain(std::env::current_dir());
-    let near = near.flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
-    hidden.extend(near.filter(|path| {
-        crate::policy::is_env_file(path)
-            && path.is_file()
-            && bounds.judge(Act::Read(path)) != Ruling::Free
-    }));
-    allow_around(&mut rules, Path::new("/"), &hidden)?;
-
-    let devices = PLAIN_DEVICES.iter().chain(&["/dev/tty", "/dev/shm"]).map(PathBuf::from);
-    let allowed = bounds.extra_reach.reads.iter().chain(&bounds.extra_reach.writes).cloned();
-    for path in devices.chain(allowed.filter(|path| bounds.judge(Act::Read(path)) == Ruling::Free))
-    {
-        if let Ok(handle) = openat(CWD, path, HANDLE, Mode::empty()) {
+    hidden.extend_from_slice(skips);
+    let project = bounds.project.trees.iter().chain(&bounds.project.git_folders);
+    let named = bounds.extra_reach.reads.iter().chain(&bounds.extra_reach.writes);
+    let own = bounds.policy.scratch().map(|scratch| &scratch.temporary);
+    let open = project.chain(named).chain(own).map(PathBuf::as_path);
+    let devices = PLAIN_DEVICES.iter().chain(&["/dev/tty"]).map(Path::new);
+    for path in open.chain(bounds.policy.program_folders()).chain(devices) {
+        if hidden.iter().any(|secret| secret.starts_with(path)) {
+            allow_around(&mut rules, path, &hidden)?;
+        } else if let Ok(handle) = openat(CWD, path, HANDLE, Mode::empty()) {
             allow(&mut rules, handle, AccessFs::ReadFile)?;
         }
     }

@@ -23,7 +23,6 @@ use super::peers::Peers;
 use super::proxy::Upstream;
 use super::refusal::{Refusal, Refusals, WayOut};
 use super::resolve::{Found, Resolver};
-use super::scratch::Scratch;
 use super::terminal::Terminal;
 use super::waiting::Waiters;
 use crate::approval::RequestId;
@@ -77,7 +76,8 @@ pub(super) struct Supervisor {
     pub peers: Peers,
     /// Whether Landlock keeps the command's signals inside it.
     pub scopes_signals: bool,
-    pub scratch: Scratch,
+    /// The settings that it has read without their secrets, and so must not write back.
+    pub served_in_part: HashSet<PathBuf>,
     /// The files that had one name until the command gave them another. With each is that first
     /// name, if it has yet to be saved before a write.
     pub linked: HashMap<(u64, u64), Option<PathBuf>>,
@@ -119,7 +119,7 @@ impl Shared {
                 resolver,
                 peers: Peers::default(),
                 scopes_signals,
-                scratch: Scratch::new(),
+                served_in_part: HashSet::new(),
                 linked: HashMap::new(),
                 terminal: Terminal::default(),
                 terminals: HashMap::new(),
@@ -181,13 +181,14 @@ impl Shared {
             }
         };
         let mut supervisor = self.lock();
-        match call {
+        let handled = match call {
             Call::Open { name, flags, mode } => {
-                let reply = supervisor.open(caller, &name, flags, mode)?;
-                if let Reply::File { file, .. } = &reply {
-                    supervisor.lend_if_terminal(file)?;
-                }
-                Ok(reply)
+                supervisor.open(caller, &name, flags, mode).and_then(|reply| {
+                    if let Reply::File { file, .. } = &reply {
+                        supervisor.lend_if_terminal(file)?;
+                    }
+                    Ok(reply)
+                })
             }
             Call::Make { name, node } => supervisor.make(caller, &name, &node),
             Call::Remove { name, is_folder } => supervisor.remove(caller, &name, is_folder),
@@ -200,7 +201,9 @@ impl Shared {
             Call::Kill { receiver, signal } => supervisor.kill(caller, receiver, signal),
             Call::Affect(thread) => super::signals::affect(thread),
             Call::Trace(thread) => supervisor.trace(thread),
-        }
+        };
+        supervisor.bounds.end_call(handled.is_ok());
+        handled
     }
 
     /// Has this thread wait until `check` is no longer held.
@@ -252,6 +255,15 @@ impl Supervisor {
 
     pub(super) fn obey(&mut self, ruling: Ruling, act: Act) -> Handled<Copy> {
         match ruling {
+            _ if let Act::Change(path, _) = act
+                && self.served_in_part.contains(path) =>
+            {
+                return Err(self.refuse(
+                    &act.effect(),
+                    "it was read without its secrets, which would be lost",
+                ));
+            }
+            Ruling::WithoutSecrets => return Err(self.refuse(&act.effect(), "it holds a secret")),
             Ruling::Free => return Ok(self.copy_in_scratch(act)),
             Ruling::Save => {}
             Ruling::RefuseAsReadOnly => {
@@ -272,7 +284,11 @@ impl Supervisor {
             }
             Ruling::Hold(why) => {
                 would_be_permitted(act)?;
-                self.hold_with(act.effect(), why, self.way_out(act, WayOut::Card))?;
+                self.hold_with(
+                    self.bounds.question(act, why),
+                    why,
+                    self.way_out(act, WayOut::Card),
+                )?;
                 if let Act::Change(path, _) = act
                     && let Some(journal) = self.open_journal()
                 {
@@ -293,15 +309,10 @@ impl Supervisor {
         if self.bounds.is_never(act) { WayOut::NeverList } else { usual }
     }
 
-    fn copy_in_scratch(&self, act: Act) -> Copy {
-        match act {
-            Act::Change(path, edit)
-                if self.plan.is_some() && self.scratch.is_saved(&self.bounds, path, edit) =>
-            {
-                Copy::Wanted
-            }
-            _ => Copy::Needless,
-        }
+    fn copy_in_scratch(&mut self, act: Act) -> Copy {
+        let is_saved =
+            matches!(act, Act::Change(path, edit) if self.bounds.note_free_change(path, edit));
+        if is_saved && self.plan.is_some() { Copy::Wanted } else { Copy::Needless }
     }
 
     /// Stops the call until `effect` has been granted for this reason.
@@ -326,6 +337,7 @@ impl Supervisor {
         let held = Held {
             request_id: RequestId(uuid::Uuid::new_v4()),
             can_be_undone: matches!(effect, Effect::Write(_) | Effect::Delete(_))
+                && why != super::open::DEVICE
                 && why != NO_COPY
                 && !self.goes_without_copies,
             is_guarded: (effect.file())
@@ -435,7 +447,7 @@ impl Supervisor {
     /// The same for making a socket or a pipe, which is not saved in scratch space.
     pub(super) fn prepare_special(&mut self, path: &Path) -> Handled<()> {
         match self.bounds.judge(Act::Change(path, Edit::NewFile)) {
-            Ruling::Free => Ok(()),
+            Ruling::Free => self.obey(Ruling::Free, Act::Change(path, Edit::NewFile)).map(drop),
             ruling => self.prepare_as(ruling, path, Edit::NewFile),
         }
     }

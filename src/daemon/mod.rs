@@ -23,6 +23,7 @@ mod open_calls;
 mod own_files;
 mod prepare;
 mod router;
+mod scratch;
 mod undo;
 mod waiters;
 mod writer;
@@ -97,6 +98,7 @@ async fn serve(
     let mut writing = writer.spawn()?;
     sockets.accept(&daemon)?;
     tokio::spawn(undo::run(daemon.clone()));
+    tokio::spawn(scratch::run(home.state_dir().to_owned()));
     start_channels(Embedding(daemon.clone()));
     ready();
     tracing::info!(home = %home.state_dir().display(), pid = std::process::id(), "serving");

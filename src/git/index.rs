@@ -39,6 +39,34 @@ pub(crate) fn staged(bytes: &[u8], folder: &Path) -> Option<[u8; 32]> {
     Some(hasher.finalize().into())
 }
 
+/// What the index has for a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Staged {
+    /// Git does not track it, or its index cannot be read.
+    Not,
+    /// The very bytes that the file has.
+    Same,
+    Otherwise,
+}
+
+/// What its repository has staged for the file at a resolved path, which holds `contents`.
+pub(crate) fn staged_as(path: &Path, contents: &[u8]) -> Staged {
+    use sha1::Digest;
+    let find = || {
+        let layout = Layout::of(super::work_tree_of(path.parent()?)?)?;
+        let inner = path.strip_prefix(&layout.tree).ok()?.as_os_str().as_bytes();
+        let bytes = read(&layout.own.join("index"), BYTES_MAX).ok()??;
+        entries(&bytes, &layout.own)?.into_iter().find(|entry| entry.path == inner)
+    };
+    let blob = [format!("blob {}\0", contents.len()).as_bytes(), contents].concat();
+    match find().map(|entry| entry.id) {
+        None => Staged::Not,
+        Some(id) if id == sha1::Sha1::digest(&blob)[..] => Staged::Same,
+        Some(id) if id == sha2::Sha256::digest(&blob)[..] => Staged::Same,
+        Some(_) => Staged::Otherwise,
+    }
+}
+
 /// Tells what git tracks, in whichever repositories lie above a path. It reads each index once,
 /// when it is first needed.
 #[derive(Debug, Default)]

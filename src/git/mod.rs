@@ -19,7 +19,7 @@ mod tests;
 use std::io::{self, Read};
 use std::path::Path;
 
-pub(crate) use index::Tracked;
+pub(crate) use index::{Staged, Tracked, staged_as};
 pub(crate) use layout::{
     Layout, is_work_tree, linked_tree, pointed_to, pointer_target, work_tree_of, worktree_folders,
 };

@@ -5,13 +5,14 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::disk::Disk;
 use super::effects::{CLASSES_MAX, Effects, Found, NOT_UNDERSTOOD, Weight};
 use super::extra_reach::add_new;
 use super::forbidden::ENTRIES_MAX;
 use super::judgement::Target;
+use super::reads::KernelRead;
 use super::resolve::Resolved;
 use super::rule::Allow;
 use super::{Context, Policy, Project};
@@ -30,6 +31,12 @@ pub(super) struct Analysis<'a> {
     pub(super) reads: IndexSet<PathBuf>,
     /// What its package scripts change beyond the project, or that is forbidden.
     pub(super) script_targets: IndexSet<Target>,
+    /// The reads that count for less where the kernel holds the agent's commands.
+    pub(super) kernel_reads: IndexMap<PathBuf, KernelRead>,
+    /// What its searches would meet that is not open, once it has one.
+    pub(super) search_skips: Option<Vec<PathBuf>>,
+    /// Whether a search may meet more than that.
+    pub(super) gave_up_search: bool,
     /// How many times a credential file was found to be written.
     pub(super) credential_writes: usize,
     /// How many irreversible effects were found, reading a credential aside.
@@ -59,6 +66,9 @@ impl<'a> Analysis<'a> {
             effects: Effects { files_only: true, stays_in_project: true, ..Effects::default() },
             reads: IndexSet::new(),
             script_targets: IndexSet::new(),
+            kernel_reads: IndexMap::new(),
+            search_skips: None,
+            gave_up_search: false,
             credential_writes: 0,
             dangers: 0,
             gave_up: false,

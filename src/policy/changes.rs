@@ -1,11 +1,10 @@
-//! What it means that a call changes or reads a path.
+//! What it means that a call changes a path.
 
 use std::path::{Path, PathBuf};
 
 use super::analysis::Analysis;
 use super::build_files::{defines_build, guard_by_name};
 use super::effects::{Found, Weight};
-use super::extra_reach::add_new;
 use super::judgement::Target;
 use super::resolve::{Resolved, tidy};
 use crate::approval::{Change, EffectClass};
@@ -94,51 +93,4 @@ impl Analysis<'_> {
             self.card_unless_confined(format!("{name} defines what a build command runs"));
         }
     }
-
-    /// Records that the contents of an absolute path are read, which matters for a credential.
-    pub(super) fn read(&mut self, path: &Path) {
-        let spelled = tidy(path);
-        let real = match self.resolve(path) {
-            Ok(resolved) => resolved.real,
-            // Text that is too long for a name is no file.
-            Err(error) if is_no_name(&error) => return,
-            Err(error) => {
-                return self
-                    .not_understood(format!("{} cannot be resolved: {error}", path.display()));
-            }
-        };
-        if self.policy.is_credential(&real) {
-            self.note_credential_read(path);
-            self.read_credential(&real);
-        } else if spelled != real && self.policy.is_credential(&spelled) {
-            self.read_credential(&spelled);
-        }
-        self.reads.insert(real);
-    }
-
-    /// A tool's card names the file as a target. A command's card shows the command.
-    fn note_credential_read(&mut self, path: &Path) {
-        if !self.effects.is_command {
-            self.effects.credentials_read.insert(path.to_owned());
-        }
-    }
-
-    pub(super) fn read_credential(&mut self, path: &Path) {
-        let why = format!("it reads {}, which holds credentials", path.display());
-        self.effect(format!("fs_read:{}", path.display()), Weight::DESTRUCTIVE, why.clone());
-        self.always_card(why);
-        self.note_credential_read(path);
-        if !self.effects.is_command {
-            return;
-        }
-        if self.policy.is_credential_store(path) || self.disk().is_folder(path) {
-            self.effects.stores_read.insert(path.to_owned());
-        } else {
-            add_new(&mut self.effects.shown.reads, [path.to_owned()]);
-        }
-    }
-}
-
-fn is_no_name(error: &std::io::Error) -> bool {
-    matches!(error.kind(), std::io::ErrorKind::InvalidFilename | std::io::ErrorKind::InvalidInput)
 }

@@ -62,6 +62,8 @@ pub struct Effects {
     pub(super) no_batch_under_kernel: Option<String>,
     /// The credential stores that it reads, which the kernel would refuse.
     pub(super) stores_read: IndexSet<PathBuf>,
+    /// Whether it reads an `.env`, which an allowance can cover, and no batch.
+    pub(super) reads_env_file: bool,
     pub(super) high_risk: bool,
     /// Whether the risk is high unless the kernel holds it to its project.
     pub(super) high_risk_unconfined: bool,
@@ -99,8 +101,8 @@ pub struct Effects {
     pub(super) refused_class: Option<EffectClass>,
     /// What a trusted server says of its tool.
     pub(super) annotation: Option<Annotation>,
-    /// The same, counting what its package scripts change beyond the project, if they do. The
-    /// kernel holds each such change as it happens, so that matters only elsewhere.
+    /// The same, counting what only matters where the kernel does not hold the call: what its
+    /// package scripts change beyond the project, and the secrets that it would be kept from.
     pub(super) without_kernel: Option<Box<Self>>,
 }
 

@@ -41,7 +41,6 @@ struct Needs {
     /// The user's own settings, which may name a mirror and hold its password.
     settings: &'static str,
     variables: &'static str,
-    caches: &'static str,
 }
 
 fn needs(registry: Registry) -> Needs {
@@ -51,8 +50,6 @@ fn needs(registry: Registry) -> Needs {
             settings: "~/.npmrc ~/.yarnrc ~/.yarnrc.yml ~/.bunfig.toml ~/.config/pnpm/rc",
             variables: "npm_config_registry NPM_CONFIG_REGISTRY YARN_REGISTRY \
                         YARN_NPM_REGISTRY_SERVER COREPACK_NPM_REGISTRY",
-            caches: "~/.npm ~/.pnpm-store ~/.local/share/pnpm/store ~/.local/state/pnpm \
-                     ~/.yarn/berry ~/.bun/install/cache",
         },
         Registry::Python => Needs {
             hosts: "pypi.org files.pythonhosted.org",
@@ -60,64 +57,41 @@ fn needs(registry: Registry) -> Needs {
                        /etc/uv/uv.toml",
             variables: "PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX_URL UV_EXTRA_INDEX_URL UV_INDEX \
                         UV_DEFAULT_INDEX",
-            caches: "",
         },
         Registry::Cargo => Needs {
             hosts: "index.crates.io static.crates.io",
             settings: "~/.cargo/config.toml ~/.cargo/config",
             variables: "",
-            caches: "~/.cargo/registry ~/.cargo/git ~/.cargo/.package-cache \
-                     ~/.cargo/.package-cache-mutate ~/.cargo/.global-cache \
-                     ~/.cargo/.global-cache-journal",
         },
         Registry::Go => Needs {
             hosts: "proxy.golang.org sum.golang.org",
             settings: "~/.config/go/env",
             variables: "GOPROXY",
-            caches: "~/go/pkg ~/.config/go/telemetry",
         },
         Registry::Maven => Needs {
             hosts: "repo.maven.apache.org repo1.maven.org plugins.gradle.org services.gradle.org \
                     plugins-artifacts.gradle.org",
             settings: "~/.m2/settings.xml",
             variables: "",
-            caches: "~/.m2/repository ~/.m2/wrapper ~/.gradle/caches ~/.gradle/wrapper \
-                     ~/.gradle/daemon ~/.gradle/native ~/.gradle/notifications ~/.gradle/.tmp",
         },
         Registry::Ruby => Needs {
             hosts: "rubygems.org index.rubygems.org",
             settings: "~/.bundle/config ~/.gemrc",
             variables: "",
-            caches: "~/.bundle/cache",
         },
         Registry::Php => Needs {
             hosts: "repo.packagist.org packagist.org",
             settings: "~/.config/composer/config.json",
             variables: "",
-            caches: "~/.composer/cache",
         },
-        Registry::Hex => Needs {
-            hosts: "repo.hex.pm builds.hex.pm",
-            settings: "",
-            variables: "HEX_MIRROR",
-            caches: "~/.hex/packages ~/.hex/cache.ets",
-        },
-        Registry::Nuget => Needs {
-            hosts: "api.nuget.org",
-            settings: "~/.nuget/NuGet/NuGet.Config",
-            variables: "",
-            caches: "~/.nuget/packages ~/.local/share/NuGet",
-        },
+        Registry::Hex => {
+            Needs { hosts: "repo.hex.pm builds.hex.pm", settings: "", variables: "HEX_MIRROR" }
+        }
+        Registry::Nuget => {
+            Needs { hosts: "api.nuget.org", settings: "~/.nuget/NuGet/NuGet.Config", variables: "" }
+        }
     }
 }
-
-/// The folders that hold caches, each with the variable that moves it.
-const MOVED_CACHES: &[(&str, &str)] = &[
-    (".cache", "XDG_CACHE_HOME"),
-    (".cargo", "CARGO_HOME"),
-    (".npm", "npm_config_cache"),
-    (".gradle", "GRADLE_USER_HOME"),
-];
 
 /// A line of an installer's settings that has one of these in it may name a mirror.
 const MIRROR_KEYS: &str = "*registry* *index* url* <url>* GOPROXY* *mirror* http*";
@@ -155,24 +129,6 @@ fn servers_in(text: &str) -> Vec<String> {
 }
 
 impl Policy {
-    /// The caches that any confined command may write, resolved. They need not exist.
-    pub(crate) fn cache_folders(&self) -> Vec<PathBuf> {
-        let lists = Registry::ALL.iter().map(|registry| needs(*registry).caches);
-        let folders = ["~/.cache"].into_iter().chain(lists).flat_map(|list| self.paths_in(list));
-        let moved = |folder: &Path| {
-            MOVED_CACHES.iter().find_map(|(usual, variable)| {
-                let below = folder.strip_prefix(self.home.join(usual)).ok()?;
-                Some(PathBuf::from(std::env::var_os(variable)?).join(below))
-            })
-        };
-        let folders = folders.flat_map(|folder| [moved(&folder), Some(folder)]).flatten();
-        let folders = folders.filter_map(|folder| self.resolve(&folder, Path::new("")).ok());
-        let folders = folders.map(|folder| folder.real);
-        folders
-            .filter(|folder| !self.holds_home(folder) && !self.forbidden.meets_own(folder))
-            .collect()
-    }
-
     /// The package registries that installers use here, each as `HOST:PORT`.
     pub(crate) fn registry_hosts(&self) -> Vec<String> {
         let hosts = |registry: &Registry| {

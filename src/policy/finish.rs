@@ -17,10 +17,13 @@ const SCRIPT_EXTENSIONS: &str =
 impl Analysis<'_> {
     pub(super) fn finish(mut self) -> Effects {
         let of_scripts = std::mem::take(&mut self.script_targets);
-        let without_kernel = (!of_scripts.is_empty() || self.names_secrets()).then(|| {
+        let reads = std::mem::take(&mut self.kernel_reads);
+        let differs = !of_scripts.is_empty() || !reads.is_empty() || self.names_secrets();
+        let without_kernel = differs.then(|| {
             let mut wider = self.clone();
             wider.expose_secrets();
             of_scripts.into_iter().for_each(|target| wider.touch(target.path, target.change));
+            reads.iter().for_each(|(path, read)| wider.settle_read(path, *read, false));
             Box::new(wider.finish())
         });
         self.effects.reads_files_or_variables |= !self.reads.is_empty();
@@ -28,6 +31,7 @@ impl Analysis<'_> {
             true => self.ask_for_secrets(),
             false => self.expose_secrets(),
         }
+        reads.iter().for_each(|(path, read)| self.settle_read(path, *read, true));
         let refused_by = self.refused_by();
         self.gather_scripts();
         let Self { policy, effects, .. } = &self;
@@ -66,10 +70,12 @@ impl Analysis<'_> {
                 false => extra_reach.add(by_rule),
             }
         }
-        ExtraReach {
-            reads_env_files: self.effects.agent_code.is_some() && !self.effects.is_opaque,
-            ..extra_reach
-        }
+        // Git reads its settings, which may have to be served without their secrets.
+        let is_git = |class: &EffectClass| class.scope().starts_with("git");
+        let stays_inside = self.reads.iter().all(|path| self.is_in_project(path));
+        let is_simple = stays_inside && !self.effects.programs.iter().any(is_git);
+        let search_skips = self.search_skips.clone().filter(|_| is_simple && !self.gave_up_search);
+        ExtraReach { search_skips, ..extra_reach }
     }
 
     /// Takes for scripts the files that a program is given and may run, as in `bash < s.sh`.

@@ -224,7 +224,17 @@ impl Forbidden {
 
     fn has_secret_name(&self, path: &Path, name: &str) -> bool {
         let listed = is_listed(name, SECRET_NAMES) || name.starts_with(".env*");
-        listed && !is_listed(name, NOT_SECRET_NAMES) && !self.disk.is_folder(path)
+        listed && !self.is_ordinary_env_file(path) && !self.disk.is_folder(path)
+    }
+
+    /// Whether a file that is named like a secret one is an example, or has the settings of the
+    /// repository's tests.
+    pub(super) fn is_ordinary_env_file(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        is_listed(&name, NOT_SECRET_NAMES)
+            || is_listed(&name, ".env.test .env.testing .env.ci")
+                && self.disk == Disk::Local
+                && crate::git::staged_as(path, &[]) != crate::git::Staged::Not
     }
 
     fn why_itself(&self, path: &Path, anchors: &Anchors) -> Option<String> {
@@ -268,7 +278,9 @@ impl Forbidden {
                 let inside = is_within(tail, Path::new(name));
                 (inside && !is_work_folder(kind, rest.as_path())).then_some(kind)
             }));
-            if is_listed(&first.as_os_str().to_string_lossy(), ".env*") {
+            if is_listed(&first.as_os_str().to_string_lossy(), ".env*")
+                && !(tail.iter().count() == 1 && self.is_ordinary_env_file(path))
+            {
                 kinds.push(Guard::Environment);
             }
         }

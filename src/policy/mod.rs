@@ -22,15 +22,19 @@ mod git_use;
 mod guarded;
 mod judgement;
 mod never;
+mod open;
 pub mod patch;
 mod pattern;
 mod places;
 mod program;
 mod project;
+mod reads;
 mod resolve;
 mod rule;
 mod running;
+mod scratch;
 mod shell;
+mod stores;
 mod tool;
 mod weigh;
 
@@ -42,14 +46,17 @@ pub use config::{PolicyConfig, PolicyError};
 pub use context::{Context, Dialect};
 pub use effects::Effects;
 pub use extra_reach::{ExtraReach, is_telemetry};
-pub use generated::{Generated, ToolCache};
+pub use generated::Generated;
 pub(crate) use git_use::{GitAddress, GitUse, Remote};
 pub use guarded::{Guard, is_env_file};
 pub use judgement::{Judgement, Target, Verdict};
+pub use open::Reading;
 pub use places::{AgentPlaces, Places};
 pub use project::Project;
 pub use resolve::{Resolved, expand_home, resolve};
 pub use rule::{Allow, Effect, Examples, Operands, Options, ProgramRule, Registry, ToolRule};
+pub(crate) use scratch::Scratch;
+pub(crate) use stores::InStore;
 
 use crate::approval::{Class, EffectClass, Invocation};
 use disk::Disk;
@@ -66,7 +73,10 @@ pub struct Policy {
     never: NeverList,
     programs: Vec<ProgramRule>,
     tools: Vec<ToolRule>,
-    scratch: OnceLock<Vec<PathBuf>>,
+    scratch: Option<Scratch>,
+    temporary_folders: OnceLock<Vec<PathBuf>>,
+    stores: OnceLock<Vec<stores::Store>>,
+    open: open::OpenPlaces,
     remote: OnceLock<Box<Policy>>,
 }
 
@@ -91,17 +101,12 @@ impl Policy {
         let real_home = disk
             .resolve(&home, Path::new("/"), &home)
             .map_or(home.clone(), |resolved| resolved.real);
-        let never = NeverList::new(&config.never, &home)?;
+        let never = NeverList::new(&config.never, &home, disk)?;
+        let forbidden = Forbidden::new(places, &real_home, disk).with(&config.forbidden_paths)?;
         let policy = Self {
-            never: NeverList::default(),
-            forbidden: Forbidden::new(places, &real_home, disk).with(&config.forbidden_paths)?,
             programs: config.program.clone(),
             tools: config.tool.clone(),
-            scratch: OnceLock::new(),
-            remote: OnceLock::new(),
-            disk,
-            home,
-            real_home,
+            ..Self::bare(disk, real_home, forbidden)
         };
         // An example shows what its rule does, which the never list would hide.
         config.program.iter().try_for_each(|rule| examples::check_program(&policy, rule))?;
@@ -109,18 +114,31 @@ impl Policy {
         Ok(Self { never, ..policy })
     }
 
+    /// With no rules of the person's, and nothing looked up yet.
+    fn bare(disk: Disk, real_home: PathBuf, forbidden: Forbidden) -> Self {
+        Self {
+            disk,
+            home: forbidden.places().home.clone(),
+            real_home,
+            forbidden,
+            never: NeverList::default(),
+            programs: Vec::new(),
+            tools: Vec::new(),
+            scratch: None,
+            temporary_folders: OnceLock::new(),
+            stores: OnceLock::new(),
+            open: open::OpenPlaces::default(),
+            remote: OnceLock::new(),
+        }
+    }
+
     /// The same rules for an agent with these places.
     pub fn for_agent(&self, agent: &AgentPlaces) -> Self {
         Self {
-            disk: self.disk,
-            home: self.home.clone(),
-            real_home: self.real_home.clone(),
-            forbidden: self.forbidden.for_agent(agent),
             never: self.never.clone(),
             programs: self.programs.clone(),
             tools: self.tools.clone(),
-            scratch: OnceLock::new(),
-            remote: OnceLock::new(),
+            ..Self::bare(self.disk, self.real_home.clone(), self.forbidden.for_agent(agent))
         }
     }
 
@@ -129,17 +147,8 @@ impl Policy {
         self.remote.get_or_init(|| {
             let (disk, home) = (Disk::Unseen, PathBuf::from(disk::UNSEEN_HOME));
             let places = Places { home: home.clone(), ..Places::default() };
-            Box::new(Self {
-                forbidden: Forbidden::new(places, &home, disk),
-                never: NeverList::default(),
-                programs: self.programs.clone(),
-                tools: Vec::new(),
-                scratch: OnceLock::new(),
-                remote: OnceLock::new(),
-                real_home: home.clone(),
-                home,
-                disk,
-            })
+            let forbidden = Forbidden::new(places, &home, disk);
+            Box::new(Self { programs: self.programs.clone(), ..Self::bare(disk, home, forbidden) })
         })
     }
 

@@ -20,15 +20,22 @@ struct Entry {
     scope: WildMatch,
     /// The scope read as a place, which is how it applies to the `fs_*` verbs.
     place: Option<PathPattern>,
+    /// If it refuses reading: the place as it is written, and as it resolved at the start.
+    unread: Vec<PathPattern>,
 }
 
 impl NeverList {
-    pub(super) fn new(patterns: &[String], home: &Path) -> Result<Self, PolicyError> {
-        patterns.iter().map(|text| Entry::new(text, home)).collect::<Result<_, _>>().map(Self)
+    pub(super) fn new(patterns: &[String], home: &Path, disk: Disk) -> Result<Self, PolicyError> {
+        patterns.iter().map(|text| Entry::new(text, home, disk)).collect::<Result<_, _>>().map(Self)
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The places that cannot be read.
+    pub(super) fn reads(&self) -> impl Iterator<Item = &PathPattern> {
+        self.0.iter().flat_map(|entry| &entry.unread)
     }
 
     /// The first pattern that refuses one of the classes or targets.
@@ -46,7 +53,7 @@ impl NeverList {
 }
 
 impl Entry {
-    fn new(written: &str, home: &Path) -> Result<Self, PolicyError> {
+    fn new(written: &str, home: &Path, disk: Disk) -> Result<Self, PolicyError> {
         let (verb, scope) = written.split_once(':').unwrap_or((written, "*"));
         let (verb, scope) = (verb.trim(), scope.trim());
         if verb.is_empty() || verb.contains([' ', '/']) {
@@ -63,9 +70,12 @@ impl Entry {
         if place.is_none() && verb.to_ascii_lowercase().starts_with("fs_") {
             return Err(PolicyError::Never(written.to_owned()));
         }
+        let verb = WildMatch::new_case_insensitive(verb);
+        let unread = place.iter().filter(|_| verb.matches("fs_read"));
         Ok(Self {
             written: written.to_owned(),
-            verb: WildMatch::new_case_insensitive(verb),
+            unread: unread.flat_map(|place| place.spellings(disk)).collect(),
+            verb,
             scope: WildMatch::new_case_insensitive(&scope),
             place,
         })

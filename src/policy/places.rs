@@ -7,6 +7,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::is_secret_variable;
 
+/// Places below the home folder, each with a variable that moves it. The first that fits counts.
+#[rustfmt::skip]
+const MOVED: &[(&str, &str)] = &[
+    (".cargo", "CARGO_HOME"), ("go/pkg/mod", "GOMODCACHE"), ("go", "GOPATH"),
+    (".gradle", "GRADLE_USER_HOME"), (".npm", "npm_config_cache"), (".npm", "NPM_CONFIG_CACHE"),
+    (".local/share/pnpm", "PNPM_HOME"), (".bun", "BUN_INSTALL"), (".pyenv", "PYENV_ROOT"),
+    (".rbenv", "RBENV_ROOT"), (".cache/huggingface", "HF_HOME"), (".cache/torch", "TORCH_HOME"),
+    (".cache/ms-playwright", "PLAYWRIGHT_BROWSERS_PATH"), (".claude", "CLAUDE_CONFIG_DIR"),
+    (".codex", "CODEX_HOME"), (".config/opencode", "OPENCODE_CONFIG_DIR"),
+    (".config/direnv", "DIRENV_CONFIG"), (".docker", "DOCKER_CONFIG"), (".config/gh", "GH_CONFIG_DIR"),
+    (".gnupg", "GNUPGHOME"), (".azure", "AZURE_CONFIG_DIR"), (".config/gcloud", "CLOUDSDK_CONFIG"),
+    (".oh-my-zsh", "ZSH"), (".cache", "XDG_CACHE_HOME"), (".config", "XDG_CONFIG_HOME"),
+    (".local/share", "XDG_DATA_HOME"), (".local/state", "XDG_STATE_HOME"),
+];
+
 /// Where the user, myclaw and the agent keep things.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Places {
@@ -48,11 +63,32 @@ impl AgentPlaces {
         });
         Self { path_dirs, variables: variables.collect(), secrets: secrets.collect() }
     }
+
+    /// Where these variables have put `inner`, which usually lies in the home folder.
+    pub(super) fn moved<'a>(&'a self, inner: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
+        MOVED.iter().filter(move |(usual, _)| inner.starts_with(usual)).filter_map(move |(usual, name)| {
+            let rest = Path::new(inner).strip_prefix(usual).ok()?;
+            Some(self.variables.get(*name)?.iter().chain(rest).collect())
+        })
+    }
 }
 
 impl super::Policy {
     /// The path in one of the agent's variables.
     pub(crate) fn variable(&self, name: &str) -> Option<&Path> {
         self.forbidden.places().agent.variables.get(name).map(PathBuf::as_path)
+    }
+
+    /// The agent's variables that hold a path.
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (&str, &Path)> {
+        let all = &self.forbidden.places().agent.variables;
+        all.iter().map(|(name, path)| (name.as_str(), path.as_path()))
+    }
+
+    /// Where the agent's programs find what is usually at a path that starts with `~/`.
+    pub(crate) fn place(&self, usual: &str) -> PathBuf {
+        let inner = usual.trim_start_matches("~/");
+        let moved = self.forbidden.places().agent.moved(inner).next();
+        moved.unwrap_or_else(|| self.home.join(inner))
     }
 }

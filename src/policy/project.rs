@@ -89,7 +89,7 @@ impl Policy {
         Layout::of(self.disk.repository_of(&self.real(cwd)?)?)
     }
 
-    fn real(&self, path: &Path) -> Option<PathBuf> {
+    pub(super) fn real(&self, path: &Path) -> Option<PathBuf> {
         Some(self.disk.resolve(path, Path::new(""), Path::new("/")).ok()?.real)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Generated, Guard, Policy, Project, build_files, extra_reach, pattern};
+use super::{Generated, Guard, Policy, Project, build_files, pattern};
 
 /// The system folders that people keep projects in.
 const PROJECT_PLACES: &[&str] = &["/opt", "/var/www", "/usr/src", "/usr/local/src", "/root"];
@@ -61,6 +61,16 @@ impl Policy {
         !self.never.is_empty()
     }
 
+    /// Whether the never list refuses reading a resolved path.
+    pub(super) fn never_reads(&self, path: &Path) -> bool {
+        self.never.reads().any(|place| place.covers(path))
+    }
+
+    /// Whether a place that the never list keeps from being read is, holds or lies in `folder`.
+    pub(super) fn never_reads_in(&self, folder: &Path) -> bool {
+        self.never.reads().any(|place| place.covers(folder) || place.lies_in(folder))
+    }
+
     /// Whether a resolved path lies in a credential store or among myclaw's files, which a
     /// confined command can never read.
     pub fn is_credential_store(&self, path: &Path) -> bool {
@@ -70,28 +80,5 @@ impl Policy {
     /// The files and folders of that kind that exist, with the places that their links lead to.
     pub fn credential_stores(&self) -> Vec<PathBuf> {
         self.forbidden.stores()
-    }
-
-    /// The temporary folders, resolved.
-    pub(crate) fn scratch_folders(&self) -> &[PathBuf] {
-        self.scratch.get_or_init(|| {
-            let folders =
-                [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
-            let folders = folders.iter().filter_map(|folder| self.resolve(folder, folder).ok());
-            let mut scratch = Vec::new();
-            extra_reach::add_new(&mut scratch, folders.map(|folder| folder.real));
-            scratch.retain(|folder| !self.forbidden.is_system(folder));
-            scratch
-        })
-    }
-
-    /// Whether a resolved path lies in scratch space. The project, the home folder and myclaw's
-    /// files never do, and nor does a folder that holds one of them.
-    pub fn is_scratch(&self, path: &Path, project: &Project) -> bool {
-        let meets = |folder: &PathBuf| path.starts_with(folder) || folder.starts_with(path);
-        self.scratch_folders().iter().any(|folder| path.starts_with(folder) && path != folder)
-            && !project.trees.iter().chain(&project.git_folders).any(meets)
-            && !meets(&self.real_home)
-            && !self.forbidden.meets_own(path)
     }
 }

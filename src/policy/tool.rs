@@ -254,17 +254,16 @@ fn grep(analysis: &mut Analysis<'_>, input: &Value) -> Option<()> {
     let text = |key: &str| input.get(key).and_then(Value::as_str);
     let root = path_of(analysis, text("path").unwrap_or("."));
     analysis.read(&root);
-    if !matches!(text("output_mode"), Some("files_with_matches" | "count")) {
-        let globs = text("glob")
-            .filter(|glob| !glob.contains([' ', '!']) && glob.contains(',') == glob.ends_with('}'));
-        let search = Search {
-            needles: text("pattern").and_then(|pattern| needles(pattern, false)),
-            includes: globs.map(str::to_owned).into_iter().collect(),
-            heeds_gitignore: text("glob").is_none() && input["no_ignore"] != true,
-            ..Search::default()
-        };
-        search.check(analysis, &root);
-    }
+    let globs = text("glob")
+        .filter(|glob| !glob.contains([' ', '!']) && glob.contains(',') == glob.ends_with('}'));
+    let search = Search {
+        needles: text("pattern").and_then(|pattern| needles(pattern, false)),
+        includes: globs.map(str::to_owned).into_iter().collect(),
+        heeds_gitignore: text("glob").is_none() && input["no_ignore"] != true,
+        prints_no_lines: matches!(text("output_mode"), Some("files_with_matches" | "count")),
+        ..Search::default()
+    };
+    search.check(analysis, &root);
     Some(())
 }
 

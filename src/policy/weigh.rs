@@ -13,12 +13,14 @@ impl Effects {
     /// What the call needs where `confinement` holds the agent's commands. That counts for file
     /// tools too: a build file is harmless only if the build is confined.
     pub fn weigh(mut self, confinement: Confinement) -> Judgement {
-        if confinement == Confinement::Kernel {
-            self.count_kernel();
-        } else if let Some(effects) = self.without_kernel {
+        let is_confined = confinement == Confinement::Kernel && self.can_run_confined();
+        if !is_confined && let Some(effects) = self.without_kernel {
             return effects.weigh(confinement);
         }
-        let is_confined = confinement == Confinement::Kernel && self.can_run_confined();
+        if confinement == Confinement::Kernel {
+            self.count_kernel();
+        }
+        let only_reads = self.classes.keys().all(|it| matches!(it.verb(), "fs_read" | "env_read"));
         // Outside any project there is no `confined:` class, so each effect keeps its own.
         match is_confined && self.project.is_some() {
             true => self.weigh_as_confined(),
@@ -40,11 +42,8 @@ impl Effects {
         let reach = match verdict {
             _ if !self.is_command || confinement == Confinement::HostSandbox => None,
             _ if !is_confined => Some(Reach::Unconfined),
-            Verdict::Pass => Some(Reach::ReadOnly),
-            Verdict::Ask if self.classes.keys().all(|class| class.verb() == "env_read") => {
-                Some(Reach::ReadOnly)
-            }
-            Verdict::Ask | Verdict::Never => Some(Reach::Project),
+            Verdict::Pass | Verdict::Ask if only_reads => Some(Reach::ReadOnly),
+            _ => Some(Reach::Project),
         };
         let is_irreversible = worst.0 == Reversibility::Irreversible;
         Judgement {
@@ -52,7 +51,10 @@ impl Effects {
             reasons,
             reach,
             batch_classes,
-            batchable: verdict == Verdict::Ask && !is_irreversible && obstacle.is_none(),
+            batchable: verdict == Verdict::Ask
+                && !is_irreversible
+                && obstacle.is_none()
+                && !self.reads_env_file,
             reversibility: worst.0,
             risk: if self.high_risk && verdict != Verdict::Pass {
                 Risk::High

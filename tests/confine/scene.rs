@@ -58,7 +58,6 @@ impl Scene {
 
     pub fn with(config: &str) -> Self {
         let sandbox = Sandbox::quick(&format!("[tutor]\nafter = 1000\n{config}"));
-        std::fs::create_dir(sandbox.root.join("tmp")).unwrap();
         let daemon = Some(sandbox.daemon());
         Self { approver: sandbox.approver(), daemon, sandbox }
     }
@@ -69,7 +68,8 @@ impl Scene {
         let path = command.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap();
         let path = format!("{}:{}", path.display(), tools().display());
         command.args(&words[1..]).env("PATH", path).env("SCRIPT", script);
-        command.env("TMPDIR", self.sandbox.root.join("tmp"));
+        // A confined command gets a `TMPDIR` of its own.
+        command.env("SHARED", self.sandbox.root.join("tmp"));
         command
     }
 

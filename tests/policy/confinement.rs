@@ -159,17 +159,8 @@ fn an_installer_is_allowed_its_registry_and_inline_code_is_not() {
 }
 
 #[test]
-fn only_builds_tests_and_scripts_may_read_the_env_files() {
+fn a_card_opens_the_env_file_that_it_names_and_no_credential_store() {
     let world = world(Kernel);
-    for (command, may) in [
-        ("npm test", true),
-        ("./s.sh", true),
-        ("node -e 1", false),
-        ("make; frob", false),
-        ("rm a", false),
-    ] {
-        assert_eq!(world.command(command).extra_reach.reads_env_files, may, "{command}");
-    }
     assert_eq!(world.command("cat .env").extra_reach.reads, [world.path(".env")]);
     assert!(world.command("cat ~/.ssh/id_rsa").extra_reach.reads.is_empty());
 }

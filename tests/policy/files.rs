@@ -45,7 +45,7 @@ fn a_computed_list_of_files_is_a_change_that_names_no_targets() {
         assert_eq!(world.batch(&found), "batch confined:P/*", "{command}");
         assert!(found.changes_unnamed && found.targets.is_empty(), "{command}");
     }
-    assert!(world.command("find . -name '*.log' -delete; npm test").extra_reach.reads_env_files);
+    assert!(world.command("find . -name '*.log' -delete; npm test").changes_unnamed);
     let destroying = ["find . -exec git push \\;", "ls | xargs -I% sh -c 'cd % && git push'"];
     for command in destroying {
         assert!(!world.command(command).batchable, "{command}");

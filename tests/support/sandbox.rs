@@ -48,6 +48,7 @@ impl Sandbox {
         let project = home.join("project");
         fs::create_dir_all(&project).unwrap();
         fs::create_dir(&state).unwrap();
+        fs::create_dir(root.join("tmp")).unwrap();
         Self { root, home, project, state, _folder: folder }
     }
 
@@ -101,6 +102,7 @@ impl Sandbox {
             .env("HOME", &self.home)
             .env("MYCLAW_HOME", &self.state)
             .env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", programs.display()))
+            .env("TMPDIR", self.root.join("tmp"))
             .env("LANG", "C.UTF-8")
             .env("TERM", "xterm-256color")
             .env("TZ", "UTC")

@@ -70,7 +70,7 @@ struct Report {
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let config = Config::load(&home)?;
-    let policy = config.policy(&home)?;
+    let policy = config.policy(&home)?.for_sender(&crate::home::own_sender());
     let cwd = std::env::current_dir().context("the current folder cannot be found")?;
     let context = Context::at(cwd).read_by(Dialect::of_program(&args.shell));
     let confinement = Confiner::here(&config).confinement();

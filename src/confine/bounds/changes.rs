@@ -10,36 +10,17 @@ use crate::policy::Guard;
 impl Bounds {
     pub(super) fn change(&self, path: &Path, edit: Edit) -> Ruling {
         let guard = self.policy.guard(path, &self.project);
-        let is_in_project = self.project.contains(path);
         if guard == Some(Guard::Own) {
             return Ruling::Refuse(Guard::Own.phrase());
         }
         if guard.is_some_and(|guard| guard != Guard::Git) || path.ends_with("config") {
             self.policy.forget_settings();
         }
-        let is_fixed =
-            || guard.is_some() && self.policy.guard_by_place(path, &self.project).is_some();
-        if self.is_scratch(path) && !is_fixed() && !self.policy.is_credential_store(path) {
-            return Ruling::Free;
-        }
-        let mut caches = self.caches().iter().chain(&self.extra_reach.writes);
-        if edit == Edit::NewFolder && caches.any(|cache| cache.starts_with(path)) && !is_in_project
-        {
-            return Ruling::Free;
+        if let Some(ruling) = self.in_scratch(path, edit, guard) {
+            return ruling;
         }
         if self.was_shown(path, edit, guard) {
             return Ruling::Save;
-        }
-        // pnpm tries with such a name whether it can link to its store, and then in each folder
-        // above the project.
-        if is_pnpm_probe(path) && !self.is_within_reach(path) && !self.leads_to_target(path, edit) {
-            let is_beside =
-                |cache: &PathBuf| cache.ends_with("pnpm/store") && cache.parent() == path.parent();
-            return if self.caches().iter().any(is_beside) {
-                Ruling::Free
-            } else {
-                Ruling::RefuseSilently
-            };
         }
         let is_within_reach = self.is_within_reach(path);
         match (guard, git::locate(path, &self.project)) {
@@ -47,10 +28,6 @@ impl Bounds {
                 Ruling::Save
             }
             (None, Some(_)) => Ruling::Hold(Guard::Git.phrase()),
-            // Python compiles what it imports, wherever that lies.
-            _ if !is_within_reach && path.iter().any(|part| part == "__pycache__") => {
-                Ruling::RefuseSilently
-            }
             (Some(guard), _) => Ruling::Hold(guard.phrase()),
             _ if edit == Edit::Symlink && self.policy.leads_to_guarded(path, &self.project) => {
                 Ruling::Hold("a folder for files that something unconfined will run")
@@ -110,12 +87,6 @@ impl Bounds {
             _ => false,
         })
     }
-}
-
-/// pnpm's name is `_tmp_`, its pid, `_` and random hex digits.
-fn is_pnpm_probe(path: &Path) -> bool {
-    let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix("_tmp_"));
-    name.and_then(|rest| rest.split_once('_')).is_some_and(|(pid, _)| pid.parse::<u32>().is_ok())
 }
 
 /// Whether `path` is named as programs name the file that they write and then rename to `target`.

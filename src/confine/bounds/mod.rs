@@ -3,6 +3,7 @@
 
 mod changes;
 mod reads;
+mod scratch;
 mod servers;
 
 use std::cell::OnceCell;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use super::effect::Effect;
 use super::registry::Tokens;
 use crate::approval::{Change, Class, EffectClass, Reach};
-use crate::policy::{ExtraReach, Guard, Policy, Project, ToolCache};
+use crate::policy::{ExtraReach, Guard, Policy, Project};
 
 /// How a call changes a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +74,8 @@ pub(super) enum Ruling {
     RefuseSilently,
     /// The same, as if there were no such file.
     Hide,
+    /// The command reads a copy of the file, with no secret in it.
+    WithoutSecrets,
 }
 
 /// Why an effect on the never list is held: the daemon denies it, and so it is on record.
@@ -97,8 +100,7 @@ pub(crate) struct Bounds {
     targets: Vec<(PathBuf, Change)>,
     /// What it has made outside the project, with leave.
     made: Vec<PathBuf>,
-    /// Finding them takes longer than many a command, so that waits for the first change.
-    caches: OnceCell<Vec<PathBuf>>,
+    scratch: scratch::Activity,
     registries: OnceCell<Vec<String>>,
 }
 
@@ -112,8 +114,8 @@ impl Bounds {
         mut extra_reach: ExtraReach,
     ) -> Self {
         extra_reach.hosts = extra_reach.all_hosts(|name| std::env::var(name).ok());
-        let (project, caches, registries) =
-            (policy.project(root), OnceCell::new(), OnceCell::new());
+        let (project, scratch, registries) =
+            (policy.project(root), scratch::Activity::new(), OnceCell::new());
         Self {
             policy,
             reach,
@@ -123,7 +125,7 @@ impl Bounds {
             tokens: Arc::default(),
             targets,
             made: Vec::new(),
-            caches,
+            scratch,
             registries,
         }
     }
@@ -142,6 +144,11 @@ impl Bounds {
         }
     }
 
+    /// The files that a search has to do without, if Landlock alone holds the command's reads.
+    pub(super) fn search_skips(&self) -> Option<&[PathBuf]> {
+        self.extra_reach.search_skips.as_deref().filter(|_| self.reach == Reach::ReadOnly)
+    }
+
     pub(super) fn judge(&self, act: Act) -> Ruling {
         let ruling = match act {
             Act::Read(path) => self.read(path),
@@ -154,40 +161,15 @@ impl Bounds {
             | Ruling::RefuseAsReadOnly
             | Ruling::RefuseSilently
             | Ruling::Hide => ruling,
-            Ruling::Save | Ruling::Hold(_) if self.reach == Reach::ReadOnly => {
+            Ruling::Save | Ruling::Hold(_)
+                if self.reach == Reach::ReadOnly && !self.is_never(act) =>
+            {
                 Ruling::RefuseAsReadOnly
             }
             _ if !self.is_never(act) => ruling,
             _ if self.reach == Reach::ReadOnly => Ruling::Refuse(NEVER),
             _ => Ruling::Hold(NEVER),
         }
-    }
-
-    /// What a tool keeps at `path`, which is in scratch space, unless it may be anybody's. People
-    /// too use the `shared` folders.
-    pub(super) fn tool_cache(&self, path: &Path, shared: &[PathBuf]) -> Option<ToolCache> {
-        let mut caches = self.caches().iter().chain(&self.extra_reach.writes);
-        if holds(&self.extra_reach.writes, path)
-            || caches.any(|cache| cache.starts_with(path) && !path.exists())
-        {
-            return Some(ToolCache::Disposable);
-        }
-        let mut tops = shared.iter().filter_map(|top| path.strip_prefix(top).ok()?.iter().next());
-        tops.find_map(ToolCache::by_name).or_else(|| {
-            let mut stores = self.caches().iter().filter(|cache| !shared.contains(cache));
-            let store = stores.find(|store| path.starts_with(store))?;
-            Some(ToolCache::in_store(path.strip_prefix(store.parent()?).ok()?))
-        })
-    }
-
-    fn caches(&self) -> &[PathBuf] {
-        self.caches.get_or_init(|| self.policy.cache_folders())
-    }
-
-    fn is_scratch(&self, path: &Path) -> bool {
-        holds(&self.extra_reach.writes, path)
-            || !self.project.contains(path)
-                && (holds(self.caches(), path) || self.policy.is_scratch(path, &self.project))
     }
 
     fn is_own(&self, path: &Path) -> bool {

@@ -1,33 +1,81 @@
 //! What becomes of reading a file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Bounds, Ruling, holds};
-use crate::policy::{self, Guard};
+use super::{Act, Bounds, Ruling, holds};
+use crate::approval::Change;
+use crate::confine::effect::Effect;
+use crate::policy::{Guard, Reading};
 
-/// Credential files that npm, pip and curl open whatever they are asked to do.
-const READ_UNASKED: [&str; 2] = [".npmrc", ".netrc"];
+const CLOSED: &str = "not open to the agent";
 
 impl Bounds {
     pub(super) fn read(&self, path: &Path) -> Ruling {
-        let is_allowed = holds(&self.extra_reach.reads, path);
-        if self.policy.is_credential_store(path) {
-            return match self.is_own(path) {
-                true => Ruling::Refuse(Guard::Own.phrase()),
-                false if is_allowed => Ruling::Free,
-                false if READ_UNASKED.iter().any(|name| path.ends_with(name)) => Ruling::Hide,
-                false => Ruling::Refuse("in a credential store"),
-            };
-        }
-        let is_in_use = || {
-            self.targets.iter().any(|(target, _)| target == path)
-                || self.extra_reach.reads_env_files && self.project.contains(path)
+        let is_named = || {
+            self.extra_reach.reads.iter().chain(&self.extra_reach.writes).any(|it| it == path)
+                || self.shown_to_read().any(|target| target == path)
         };
-        // Among installed packages, nothing guards such a file.
-        let is_guarded = || self.policy.guard(path, &self.project).is_some();
-        if is_allowed || !policy::is_env_file(path) || is_in_use() || self.is_scratch(path) {
-            return Ruling::Free;
+        // Leave for a folder is no leave for the secrets in it.
+        let is_in_named_folder = || {
+            let folders = self.extra_reach.reads.iter().chain(self.shown_to_read());
+            folders.into_iter().any(|it| path.starts_with(it)) && !self.policy.is_credential(path)
+                || holds(&self.made, path)
+                || holds(&self.extra_reach.writes, path)
+        };
+        match self.policy.reading(path, &self.project) {
+            Reading::Open => Ruling::Free,
+            Reading::CredentialStore if self.is_own(path) => Ruling::Refuse(Guard::Own.phrase()),
+            Reading::CredentialStore if holds(&self.extra_reach.reads, path) => Ruling::Free,
+            // Curl and Python's libraries open it whatever they are asked to do.
+            Reading::CredentialStore if path.ends_with(".netrc") => Ruling::Hide,
+            Reading::CredentialStore => Ruling::Refuse("in a credential store"),
+            _ if is_named() && !self.policy.is_credential_store(path) => Ruling::Free,
+            Reading::SettingsWithSecret if holds(&self.extra_reach.reads, path) => Ruling::Free,
+            Reading::SettingsWithSecret => Ruling::WithoutSecrets,
+            Reading::Environment => Ruling::Hold(Guard::Environment.phrase()),
+            Reading::Closed if is_in_named_folder() => Ruling::Free,
+            Reading::Closed if super::scratch::is_done_without(path) => Ruling::RefuseSilently,
+            Reading::Closed => Ruling::Hold(CLOSED),
         }
-        if is_guarded() { Ruling::Hold(Guard::Environment.phrase()) } else { Ruling::Free }
+    }
+
+    /// The targets of its card that it has to read in order to change them.
+    fn shown_to_read(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_read = |change: &Change| !matches!(change, Change::Create | Change::Remove);
+        self.targets.iter().filter(move |(_, change)| is_read(change)).map(|(target, _)| target)
+    }
+
+    /// What a card asks about, for an act that is held for this reason. One for reading covers a
+    /// whole folder.
+    pub(in crate::confine) fn question(&self, act: Act, why: &str) -> Effect {
+        match act {
+            Act::Read(path) if why == CLOSED => {
+                Effect::Read(self.policy.read_scope(path, &self.project).to_owned())
+            }
+            _ => act.effect(),
+        }
+    }
+
+    /// Whether the project's `.env` is still one at `to`.
+    pub(in crate::confine) fn stays_unread(&self, from: &Path, to: &Path) -> bool {
+        let is_kept = |path| self.policy.reading(path, &self.project) == Reading::Environment;
+        from.file_name() == to.file_name()
+            && is_kept(from)
+            && is_kept(to)
+            && !self.is_never(Act::Read(from))
+    }
+
+    /// What becomes of making a link that leads to a resolved path.
+    pub(in crate::confine) fn link_to(&self, path: &Path) -> Ruling {
+        match self.judge(Act::Read(path)) {
+            _ if !self.policy.leads_to_closed(path, &self.project) => Ruling::Free,
+            ruling @ (Ruling::Hold(_) | Ruling::Refuse(_) | Ruling::RefuseAsReadOnly) => ruling,
+            Ruling::Free if self.policy.reading(path, &self.project) != Reading::Open => {
+                Ruling::Free
+            }
+            _ => Ruling::Refuse(
+                "or holds a secret, which a link would open to the host's file tools",
+            ),
+        }
     }
 }

@@ -37,7 +37,7 @@ fn word(ruling: Ruling) -> &'static str {
         Ruling::Hold(_) => "hold",
         Ruling::Refuse(_) | Ruling::RefuseAsReadOnly => "refuse",
         Ruling::RefuseSilently => "ignore",
-        Ruling::Hide => "hide",
+        Ruling::Hide | Ruling::WithoutSecrets => "hide",
     }
 }
 

@@ -183,8 +183,8 @@ pub(super) fn inspect(
             return Err(RpcError::new(ErrorKind::NoMethod, message));
         }
         Asked::Call(call) => {
-            agents_policy =
-                config.policy.for_agent(&config.file.confine.passing(call.places.clone()));
+            let places = config.file.confine.passing(call.places.clone());
+            agents_policy = config.policy.for_agent(&places).for_sender(&call.sender);
             let fingerprint = daemon.key().of_call(&call).map_err(RpcError::invalid)?;
             let (judgement, context) = (call.judge(&agents_policy), call.context.clone());
             let stated = call.into_request(&judgement);

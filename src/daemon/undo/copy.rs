@@ -30,7 +30,7 @@ impl Coverage {
         let project = project.map(|root| policy.project(root)).unwrap_or_default();
         let is_project = |root: &&PathBuf| {
             root.is_dir()
-                && !policy.scratch_folders().contains(root)
+                && !policy.temporary_folders().contains(root)
                 && !details.protect.iter().any(|folder| root.starts_with(&folder.real))
         };
         let Some(root) = project.trees.first().filter(is_project) else {

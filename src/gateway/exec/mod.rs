@@ -97,8 +97,12 @@ fn check_folder(shown: &Path) -> anyhow::Result<()> {
 }
 
 /// Runs a command that passes. It needs no daemon, and what would be held is refused.
-pub(crate) fn run_read_only(policy: Policy, project: &Path, job: Job) -> anyhow::Result<ExitCode> {
-    let mut extra_reach = ExtraReach::default();
+pub(crate) fn run_read_only(
+    policy: Policy,
+    project: &Path,
+    mut extra_reach: ExtraReach,
+    job: Job,
+) -> anyhow::Result<ExitCode> {
     let command = job.into_command(&mut extra_reach, &policy);
     let plan = Plan {
         support: confine::probe()?,
@@ -130,7 +134,7 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
     Ok(Some(Plan {
         support,
         bounds: Bounds::new(
-            policy,
+            policy.for_sender(&grant.sender),
             grant.reach,
             &grant.project,
             targets,

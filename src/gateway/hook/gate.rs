@@ -8,6 +8,7 @@ use super::tool_call::ToolCall;
 use super::turn::{self, tell_daemon};
 use super::{Waits, ask};
 use crate::approval::{Approval, Confinement, Host, Millis, Outcome, Reach, RequestId, Via};
+use crate::confine::claim_targets;
 use crate::gateway::call::refusal;
 use crate::gateway::handover;
 use crate::platform::watchdog;
@@ -112,6 +113,10 @@ impl<'a> Gate<'a> {
             approval.token.is_some() == call.wants_token,
             "the daemon gave no token to run it with: `myclaw daemon stop` lets a new one start"
         );
+        if judgement.reach.is_none_or(|reach| reach == Reach::Unconfined) {
+            let targets = judgement.targets.into_iter().map(|target| target.path);
+            claim_targets(&self.session.policy, &call.context.project, targets);
+        }
         let stage = if call.wants_token { Stage::Wrapped } else { Stage::Granted };
         let was_seen = approval.via == Via::Explicit;
         let is_sandboxed = self.runner.route == Route::Sandbox && !self.runner.leaves_sandbox;

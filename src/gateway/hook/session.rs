@@ -29,6 +29,8 @@ pub(super) struct Session {
     /// How long a request waits for its verdict.
     pub deadline: Millis,
     pub policy: Policy,
+    project: PathBuf,
+    sender: Sender,
     host: Host,
     id: Option<String>,
     notes: SessionNotes,
@@ -64,12 +66,17 @@ impl Session {
         let home = Home::from_env()?;
         let config = Config::load(&home)?;
         let notes = SessionNotes::of(&home, host, id);
+        let started_in = adapter(host).start_folder().unwrap_or_else(|| notes.folder(folder));
+        let (policy, project) = (config.policy(&home)?, Context::at(&started_in).project);
+        let sender = sender(host, &project, policy.home());
         Ok(Self {
             key: session_key(host, id),
-            started_in: adapter(host).start_folder().unwrap_or_else(|| notes.folder(folder)),
+            started_in,
             deadline: waits.deadline.min(config.settings().timeout_cli),
             id: id.map(str::to_owned),
-            policy: config.policy(&home)?,
+            policy: policy.for_sender(&sender),
+            project,
+            sender,
             patience: waits.patience,
             confiner: Confiner::here(&config),
             host,
@@ -97,9 +104,12 @@ impl Session {
     ) -> Screened {
         let confinement = self.confinement(runner);
         let is_rewritten = (runner.route, confinement) == (Route::Rewrite, Confinement::Kernel);
-        let context = Context::new(&tool_call.cwd, Context::at(&self.started_in).project)
-            .read_by(if is_rewritten { Dialect::Bash } else { runner.shell });
-        let sender = sender(self.host, &context.project, self.policy.home());
+        let context = Context::new(&tool_call.cwd, &self.project).read_by(if is_rewritten {
+            Dialect::Bash
+        } else {
+            runner.shell
+        });
+        let sender = self.sender.clone();
         let notes = self.notes.read();
         let turn_id = turn_id.or(notes.turn_id.as_deref());
         let leaves_sandbox = runner.leaves_sandbox && runner.route == Route::Sandbox;

@@ -86,9 +86,12 @@ fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
         let _ = Client::connect(&session.home, Side::Agent, Start::Never)
             .and_then(|mut client| client.send(&CloseCalls { session: session.key, event }));
         return match screened.judgement.reach {
-            Some(Reach::ReadOnly) => {
-                exec::run_read_only(session.policy, &screened.call.context.project, job)
-            }
+            Some(Reach::ReadOnly) => exec::run_read_only(
+                session.policy,
+                &screened.call.context.project,
+                screened.judgement.extra_reach,
+                job,
+            ),
             _ => run_plainly(&job),
         };
     }

@@ -95,6 +95,7 @@ impl Judge {
             judged_as,
             self.context.clone(),
         );
+        let policy = policy.for_sender(&own.sender);
         let judgement = own.judge(&policy);
         if judgement.verdict == Verdict::Pass {
             return Ok(None);

@@ -1,26 +1,9 @@
 //! The guarded places that a variable has moved.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Guard, hook_files, named};
 use crate::policy::AgentPlaces;
-
-/// Each variable stands for this place in the home folder, with all that is guarded below it.
-const IN_PLACE_OF: &[(&str, &str)] = &[
-    ("XDG_CONFIG_HOME", ".config"),
-    ("XDG_DATA_HOME", ".local/share"),
-    ("CLAUDE_CONFIG_DIR", ".claude"),
-    ("CODEX_HOME", ".codex"),
-    ("OPENCODE_CONFIG_DIR", ".config/opencode"),
-    ("DIRENV_CONFIG", ".config/direnv"),
-    ("CARGO_HOME", ".cargo"),
-    ("DOCKER_CONFIG", ".docker"),
-    ("GH_CONFIG_DIR", ".config/gh"),
-    ("GNUPGHOME", ".gnupg"),
-    ("AZURE_CONFIG_DIR", ".azure"),
-    ("CLOUDSDK_CONFIG", ".config/gcloud"),
-    ("ZSH", ".oh-my-zsh"),
-];
 
 /// Each variable stands for the home folder, for the names that begin like this.
 const AS_HOME: &[(&str, &str)] =
@@ -58,12 +41,8 @@ pub(super) fn places_of<'a>(
     agent: &'a AgentPlaces,
     name: &'a str,
 ) -> impl Iterator<Item = PathBuf> + 'a {
-    let in_place = IN_PLACE_OF.iter().filter_map(move |(variable, usual)| {
-        let folder = agent.variables.get(*variable)?;
-        Some(folder.iter().chain(Path::new(name).strip_prefix(usual).ok()?).collect())
-    });
     let as_home = AS_HOME.iter().filter(move |(_, start)| name.starts_with(start));
-    in_place.chain(
+    agent.moved(name).chain(
         as_home.filter_map(move |(variable, _)| Some(agent.variables.get(*variable)?.join(name))),
     )
 }

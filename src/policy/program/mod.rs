@@ -152,6 +152,7 @@ impl<'a> Shell<'_, 'a> {
         }
         if name == "git" {
             self.check_git(&mut run);
+            run.cwd().into_iter().for_each(|repository| self.analysis.read(repository));
         }
         self.apply_options(&mut run);
         // A person's rule may also name what the built-in one takes for operands, as in `make test`.

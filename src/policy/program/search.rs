@@ -7,12 +7,13 @@ use walkdir::DirEntry;
 
 use super::Run;
 use super::needles::{holds_any, needles};
-use crate::policy::Generated;
 use crate::policy::analysis::Analysis;
 use crate::policy::disk::Disk;
-use crate::policy::guarded::may_be_guarded;
+use crate::policy::guarded::{is_env_file, may_be_guarded};
+use crate::policy::reads::KernelRead;
 use crate::policy::rule::Operands;
 use crate::policy::shell::{Arg, Shell, Stream, compile_wildcards};
+use crate::policy::{Generated, Reading};
 
 const NAMES_ONLY: &str =
     "-l --files-with-matches --files-without-match -c --count -q --quiet --files";
@@ -29,10 +30,12 @@ pub(in crate::policy) struct Search {
     pub skips_hidden: bool,
     pub heeds_gitignore: bool,
     pub follows_links: bool,
+    /// It prints names or counts, and no line of any file.
+    pub prints_no_lines: bool,
 }
 
 impl Search {
-    /// Records a credential file below `root` from which the search could print a line.
+    /// Records the files below `root` that the search could read, and that are not open.
     pub(crate) fn check(&self, analysis: &mut Analysis<'_>, root: &Path) {
         let Some(root) = analysis
             .resolve(root)
@@ -48,9 +51,20 @@ impl Search {
         let rules = String::from_utf8_lossy(&rules.unwrap_or_default()).into_owned();
         let is_ignored =
             |path: &Path| !self.follows_links && is_ignored(disk, &rules, path, &project);
+        let (policy, is_command) = (analysis.policy, analysis.effects.is_command);
+        analysis.search_skips.get_or_insert_default();
+        analysis.gave_up_search |= policy.has_never_list() || self.follows_links;
         let (mut ahead, mut seen) = (vec![root], HashSet::new());
         while let Some(root) = ahead.pop() {
-            if analysis.policy.forbidden.holds_credential_store(&root) {
+            analysis.read(&root);
+            if self.prints_no_lines && !is_command && !policy.has_never_list() {
+                return;
+            }
+            let is_in_project = analysis.is_in_project(&root);
+            // Anywhere else, an open folder can hold files that are not.
+            let looks_at_all =
+                !is_in_project && policy.reading(&root, analysis.folders()) == Reading::Open;
+            if !self.prints_no_lines && policy.forbidden.holds_credential_store(&root) {
                 return analysis.read_credential(&root);
             }
             let is_generated = |entry: &DirEntry| {
@@ -60,6 +74,7 @@ impl Search {
                 // Such a folder is vast, and no place for the user's secrets.
                 entry.depth() > 0
                     && entry.file_type().is_dir()
+                    && !policy.never_reads_in(entry.path())
                     && (name == ".git"
                         || Generated::by_name(&*name).is_some()
                         || is_named() && is_ignored(entry.path()))
@@ -70,22 +85,45 @@ impl Search {
             // What cannot be listed cannot be searched either.
             for entry in entries.flatten() {
                 if !analysis.spend_entry() {
-                    return analysis.not_understood(
-                        "it searches more files than can be checked for credentials",
-                    );
+                    analysis.gave_up_search = true;
+                    if !self.prints_no_lines || policy.has_never_list() {
+                        analysis.not_understood(
+                            "it searches more files than can be checked for credentials",
+                        );
+                    }
+                    return;
                 }
                 if entry.path_is_symlink() && self.follows_links {
                     let real = analysis.resolve(entry.path()).ok().map(|link| link.real);
                     ahead.extend(real.filter(|real| seen.insert(real.clone())));
                 }
                 let path = entry.path();
-                if entry.file_type().is_file()
-                    && may_be_guarded(path, &entry.file_name().to_string_lossy())
-                    && analysis.policy.is_credential(path)
-                    && (self.follows_links || self.reads(path) && !is_ignored(path))
-                    && self.may_match(analysis.disk(), path)
+                let may_read = || self.follows_links || self.reads(path) && !is_ignored(path);
+                if !entry.file_type().is_file() {
+                    continue;
+                } else if policy.never_reads(path) && may_read() {
+                    match is_command {
+                        true => analysis.read_by_kernel(path, KernelRead::Never),
+                        false => drop(analysis.reads.insert(path.to_owned())),
+                    }
+                } else if looks_at_all || may_be_guarded(path, &entry.file_name().to_string_lossy())
                 {
-                    return analysis.read_credential(path);
+                    let prints =
+                        || !self.prints_no_lines && may_read() && self.may_match(disk, path);
+                    let reading = policy.reading(path, analysis.folders());
+                    let is_closed = reading != Reading::Open && (is_in_project || looks_at_all);
+                    let is_secret = policy.is_credential(path)
+                        && (reading != Reading::Open || !is_env_file(path));
+                    if is_closed || is_secret {
+                        analysis.search_skips.get_or_insert_default().push(path.to_owned());
+                        match prints() {
+                            true if reading == Reading::Open => {
+                                return analysis.read_credential(path);
+                            }
+                            true => analysis.read_secret(path),
+                            false => {}
+                        }
+                    }
                 }
             }
         }
@@ -174,10 +212,10 @@ impl Shell<'_, '_> {
             !parsed.has(NAMES_ONLY) || parsed.has("--json --passthru") || !parsed.all_listed();
         let searches_folders =
             if is_ripgrep { lists_files || !filters_input } else { parsed.has(is_recursive) };
-        if !searches_folders || !prints_lines {
+        if !searches_folders || lists_files {
             return;
         }
-        let search = described(run, is_ripgrep);
+        let search = Search { prints_no_lines: !prints_lines, ..described(run, is_ripgrep) };
         let mut roots = files.to_vec();
         // After an option that is not listed, what looks like a file may be the pattern.
         if files.is_empty() || !parsed.all_listed() {
@@ -237,5 +275,6 @@ fn described(run: &Run<'_>, is_ripgrep: bool) -> Search {
         skips_hidden: !selects && !parsed.has("--hidden -. -u --unrestricted -t --type"),
         heeds_gitignore: !selects && !parsed.has("-u --unrestricted --no-ignore*"),
         follows_links,
+        prints_no_lines: false,
     }
 }

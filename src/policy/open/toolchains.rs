@@ -1,0 +1,89 @@
+//! Toolchains: what is on `PATH`, and the installation that it belongs to.
+
+use std::path::{Path, PathBuf};
+
+use crate::policy::extra_reach::add_new;
+use crate::policy::{Policy, Project};
+
+/// Where version managers keep what their programs on `PATH` only start, each with the variable
+/// that moves it.
+#[rustfmt::skip]
+const INSTALLATIONS: &[(&str, &str)] = &[
+    ("~/.rustup", "RUSTUP_HOME"), ("~/.nvm", "NVM_DIR"), ("~/.volta", "VOLTA_HOME"),
+    ("~/.local/share/fnm", "FNM_DIR"), ("~/.pyenv", "PYENV_ROOT"), ("~/.rbenv", "RBENV_ROOT"),
+    ("~/.local/share/uv/python", "UV_PYTHON_INSTALL_DIR"), ("~/.local/share/uv/tools", "UV_TOOL_DIR"),
+    ("~/.local/share/pipx/venvs", ""), ("~/.local/share/pipx/shared", ""), ("~/.local/pipx", "PIPX_HOME"),
+    ("~/.local/share/virtualenvs", "WORKON_HOME"), ("~/.virtualenvs", "VIRTUAL_ENV"),
+    ("~/.cache/pypoetry/virtualenvs", "POETRY_VIRTUALENVS_PATH"),
+    ("~/.local/share/mise", "MISE_DATA_DIR"), ("~/.asdf", "ASDF_DATA_DIR"), ("~/.sdkman", "SDKMAN_DIR"),
+    ("~/.conda/envs", "CONDA_PREFIX"), ("~/micromamba", "MAMBA_ROOT_PREFIX"), ("~/.pixi", "PIXI_HOME"),
+    ("~/sdk", "GOROOT"), ("~/.jdks", "JAVA_HOME"), ("~/Android/Sdk", "ANDROID_HOME"),
+    ("~/.gem/ruby", "GEM_HOME"), ("~/.local/share/gem/ruby", ""), ("~/.dotnet/sdk", "DOTNET_ROOT"),
+    ("~/.local/lib", ""), ("~/.local/libexec", ""), ("~/.local/include", ""),
+    ("~/.local/share/fonts", ""), ("~/.fonts", ""), ("~/.terminfo", "TERMINFO"),
+];
+
+/// The names that an installation gives to the folder of its programs.
+const PROGRAM_FOLDERS: [&str; 4] = ["bin", "sbin", "shims", "condabin"];
+
+/// No more entries of a folder on `PATH` are looked at.
+const PROGRAMS_MAX: usize = 2000;
+
+impl Policy {
+    /// The installation in which a resolved path lies.
+    pub(super) fn toolchain_of(&self, path: &Path, project: &Project) -> Option<&Path> {
+        let holds = |top: &&PathBuf| {
+            // With `~/code/bin` on `PATH`, the other projects in `~/code` are still closed.
+            path.starts_with(top) && !project.trees.iter().any(|tree| tree.starts_with(top))
+        };
+        let found = self.toolchains().iter().find(holds);
+        found.or_else(|| self.linked_toolchains().iter().find(holds)).map(PathBuf::as_path)
+    }
+
+    pub(super) fn toolchains(&self) -> &[PathBuf] {
+        self.open.toolchains.get_or_init(|| {
+            let usual = INSTALLATIONS.iter().map(|(usual, _)| self.place(usual));
+            let moved = INSTALLATIONS.iter().filter_map(|(_, name)| self.variable(name));
+            let listed = usual.chain(moved.map(Path::to_owned)).filter(|top| self.disk.exists(top));
+            let listed = listed.filter_map(|top| self.real(&top));
+            let on_path = self.forbidden.path_dirs().iter().filter_map(|folder| self.real(folder));
+            let on_path =
+                on_path.flat_map(|folder| [self.installation_around(&folder), Some(folder)]);
+            let mut tops = Vec::new();
+            add_new(&mut tops, listed.chain(on_path.flatten()).filter(|top| !self.is_general(top)));
+            tops
+        })
+    }
+
+    /// Where the links on `PATH` lead, as those of pipx and of `npm install -g` do. A link that an
+    /// agent can make with no card leads only to what is open already.
+    pub(super) fn linked_toolchains(&self) -> &[PathBuf] {
+        self.open.linked_toolchains.get_or_init(|| {
+            let folders =
+                self.forbidden.path_dirs().iter().filter(|it| !self.forbidden.is_system(it));
+            let entries = folders.filter_map(|folder| self.disk.list(folder));
+            let entries = entries.flat_map(|entries| entries.take(PROGRAMS_MAX).flatten());
+            let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink()));
+            let programs = links.filter_map(|link| self.real(&link.path()));
+            let programs = programs.filter(|program| self.disk.is_file(program));
+            let top = |program: PathBuf| {
+                program.parent().and_then(|it| self.installation_around(it)).unwrap_or(program)
+            };
+            let mut tops = Vec::new();
+            add_new(&mut tops, programs.map(top));
+            tops
+        })
+    }
+
+    /// The installation that has its programs in `folder`.
+    fn installation_around(&self, folder: &Path) -> Option<PathBuf> {
+        let top = folder.parent()?;
+        let is_hidden = top.file_name()?.as_encoded_bytes().starts_with(b".");
+        // Version managers are clones too, but so are a person's dotfiles and other projects.
+        let is_project = !is_hidden && crate::git::is_work_tree(top);
+        let is_of_programs = PROGRAM_FOLDERS.iter().any(|name| folder.ends_with(name));
+        let packages = folder.ancestors().filter(|above| above.ends_with("node_modules")).last();
+        let top = packages.or((is_of_programs && !is_project).then_some(top))?;
+        (!self.is_general(top)).then(|| top.to_owned())
+    }
+}

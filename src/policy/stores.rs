@@ -1,0 +1,171 @@
+//! The shared stores: packages, browsers and models that a project refers to by path, or that are
+//! too large to fetch twice. The person's own programs run what is in them, so a command can only
+//! add entries, and keep the locks and indexes.
+
+use std::path::{Path, PathBuf};
+
+use wildmatch::WildMatch;
+
+use super::Policy;
+
+/// A store's place, where an entry can be added, and what its tool keeps rewriting. The last two
+/// are lists of patterns, in which `**` is any folders but an unpacked package (`name@version`).
+type Row = (&'static str, &'static str, &'static str);
+
+#[rustfmt::skip]
+const STORES: &[Row] = &[
+    ("~/.cargo", "", ".package-cache .package-cache-mutate .global-cache*"),
+    ("~/.cargo/registry", "cache/*/* src/*/*", "CACHEDIR.TAG index/**"),
+    ("~/.cargo/git", "db/* checkouts/*/*", "CACHEDIR.TAG db/*/FETCH_HEAD db/*/objects/** db/*/refs/**"),
+    ("~/go/pkg/mod", "**", "cache/lock cache/download/sumdb/** cache/**/*.lock cache/**/list cache/**/*.partial"),
+    ("~/go/pkg/sumdb", "", "**"),
+    ("~/.config/go/telemetry", "", "**"),
+    ("~/.m2/repository", "**", "**/maven-metadata* **/_remote.repositories* **/*.lastUpdated* \
+                                **/resolver-status.properties* .locks/**"),
+    ("~/.m2/wrapper", "dists/*/*", ""),
+    ("~/.gradle/caches/modules-2", "files-*/**", "*.lock gc.properties metadata-*/**"),
+    ("~/.gradle/wrapper", "dists/*/*", "dists/*/*/*.lck"),
+    ("~/.gradle/jdks", "*", "*.lock"),
+    ("~/.npm/_cacache", "content-v2/**", "index-v5/** tmp/** _lastverified"),
+    ("~/.local/share/pnpm", "_tmp_*", ""),
+    ("~/.local/share/pnpm/store", "*/files/** */projects/*", "*/index/** */index.db* */tmp/** */files/*/*-index.json"),
+    ("~/.local/state/pnpm", "", "pnpm-state.json*"),
+    ("~/.yarn/berry", "cache/* index/**", "metadata/** telemetry.json cache/.gitignore"),
+    ("~/.bun/install/cache", "* @*/* */*@@@* @*/*/*@@@*", "*.npm .tmp/**"),
+    ("~/.cache/node/corepack", "*/*/*", ""),
+    ("~/.cache/node-gyp", "*", ""),
+    ("~/.cache/pypoetry/virtualenvs", "*", "envs.toml"),
+    ("~/.bundle/cache", "", "compact_index/**"),
+    ("~/.nuget/packages", "*/*", ""),
+    ("~/.hex", "packages/*/*", "cache.ets"),
+    ("~/.cache/ms-playwright", "*", ".links/* __dirlock */DEPENDENCIES_VALIDATED"),
+    ("~/.cache/Cypress", "*", "*/binary_state.json"),
+    ("~/.cache/puppeteer", "*/*", ""),
+    ("~/.cache/huggingface/hub", "*/blobs/* */snapshots/**", ".locks/** */refs/** */.no_exist/** version*"),
+    ("~/.cache/torch/hub", "checkpoints/*", ""),
+    ("~/.pyenv/shims", "", ".pyenv-shim"),
+    ("~/.rbenv/shims", "", ".rbenv-shim"),
+];
+
+/// A store on this machine.
+#[derive(Debug)]
+pub(crate) struct Store {
+    /// Its usual place, which starts with `~/`.
+    pub usual: &'static str,
+    /// Where it is, resolved. It need not exist.
+    pub folder: PathBuf,
+    entries: &'static str,
+    upkeep: &'static str,
+}
+
+/// What a path is to a store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum InStore {
+    /// A lock or an index.
+    Upkeep,
+    /// An entry, or a folder for some.
+    Entry,
+    /// The store's own folder, or one above it.
+    Above,
+}
+
+impl Store {
+    fn role(&self, path: &Path) -> Option<InStore> {
+        if self.folder.starts_with(path) {
+            return Some(InStore::Above);
+        }
+        let inner = path.strip_prefix(&self.folder).ok()?;
+        let names: Vec<_> = inner.iter().map(|name| name.to_str()).collect::<Option<_>>()?;
+        let any = |list: &str, is_prefix_enough| {
+            let patterns = list.split_whitespace().map(|it| Vec::from_iter(it.split('/')));
+            patterns.into_iter().any(|parts| matches(&parts, &names, is_prefix_enough))
+        };
+        if any(self.upkeep, false) {
+            Some(InStore::Upkeep)
+        } else {
+            any(self.entries, true).then_some(InStore::Entry)
+        }
+    }
+
+    /// Whether its tool keeps entries there, and not only a lock among other things.
+    fn is_readable(&self) -> bool {
+        !matches!(self.entries, "" | "_tmp_*")
+    }
+}
+
+fn matches(parts: &[&str], names: &[&str], is_prefix_enough: bool) -> bool {
+    match (parts, names) {
+        ([], _) => names.is_empty(),
+        (["**"], [] | [_]) => true,
+        (_, []) => is_prefix_enough,
+        (["**", rest @ ..], [name, others @ ..]) => {
+            matches(rest, names, false)
+                || name.rfind('@').is_none_or(|at| at == 0)
+                    && matches(parts, others, is_prefix_enough)
+        }
+        ([part, rest @ ..], [name, others @ ..]) => {
+            (*part == "*"
+                || part == name
+                || part.contains('*') && WildMatch::new(part).matches(name))
+                && matches(rest, others, is_prefix_enough)
+        }
+    }
+}
+
+impl Policy {
+    pub(crate) fn stores(&self) -> &[Store] {
+        self.stores.get_or_init(|| {
+            let store = |&(usual, entries, upkeep): &Row| {
+                let folder = self.real(&self.place(usual))?;
+                let is_fit = !self.holds_home(&folder) && !self.forbidden.meets_own(&folder);
+                is_fit.then_some(Store { usual, folder, entries, upkeep })
+            };
+            STORES.iter().filter_map(store).collect()
+        })
+    }
+
+    /// What a resolved path is to the stores, if a command may make it there.
+    pub(crate) fn role_in_store(&self, path: &Path) -> Option<InStore> {
+        self.stores().iter().filter_map(|store| store.role(path)).min()
+    }
+
+    /// Whether a store lies in `folder`.
+    pub(crate) fn holds_store(&self, folder: &Path) -> bool {
+        self.stores().iter().any(|store| store.folder.starts_with(folder))
+    }
+
+    /// Whether a resolved path is part of a store, and so open to reading.
+    pub(crate) fn is_in_store(&self, path: &Path) -> bool {
+        let mut stores = self.stores().iter().filter(|store| path.starts_with(&store.folder));
+        stores.any(|store| store.is_readable() || store.role(path) == Some(InStore::Upkeep))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_can_be_added_and_nothing_can_be_added_to_an_entry() {
+        use InStore::{Above, Entry, Upkeep};
+        let places = super::super::Places { home: "/nowhere/ada".into(), ..Default::default() };
+        let policy = Policy::new(&Default::default(), places).unwrap();
+        for (path, expected) in [
+            (".cargo/registry/src/index.crates.io-1/itoa-1.0.0", Some(Entry)),
+            (".cargo/registry/src/index.crates.io-1/itoa-1.0.0/build.rs", None),
+            (".cargo/registry/src/index.crates.io-1/itoa-1.0.0/Cargo.lock", None),
+            (".cargo/registry/index/index.crates.io-1/.cache/it/oa/itoa", Some(Upkeep)),
+            (".cargo/.package-cache", Some(Upkeep)),
+            (".cargo/config.toml", None),
+            ("go/pkg/mod/example.org/lib@v1.0.0", Some(Entry)),
+            ("go/pkg/mod/example.org/lib@v1.0.0/init.go", None),
+            ("go/pkg/mod/cache/download/example.org/lib/@v/v1.0.0.lock", Some(Upkeep)),
+            (".m2/repository/org/lib/1.0/lib-1.0.jar", Some(Entry)),
+            (".npm/_npx/0123", None),
+            (".local/share/pnpm/pnpm", None),
+            (".local/share", Some(Above)),
+        ] {
+            assert_eq!(policy.role_in_store(&policy.home.join(path)), expected, "{path}");
+        }
+    }
+}
