@@ -113,9 +113,29 @@ pub(crate) struct Held {
     pub can_be_undone: bool,
     /// Whether it concerns a guarded file.
     pub is_guarded: bool,
+    /// What it stands for, if no call waits and the changes are made already.
+    pub review: Option<Review>,
+}
+
+/// A command's changes to guarded files, which a denial puts back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Review {
+    /// What a grant would do.
+    pub summary: String,
+    /// The files, but for those that may hold secrets.
+    pub paths: Vec<PathBuf>,
+    /// The diff of them all.
+    pub diff: String,
 }
 
 impl Held {
+    /// What a grant would do. The text is the command's own: escape it before showing it.
+    pub(crate) fn summary(&self) -> String {
+        self.review
+            .as_ref()
+            .map_or_else(|| self.effect.to_string(), |review| review.summary.clone())
+    }
+
     /// Its class. A change covers its folder, as a file tool's does, unless the file is guarded:
     /// an answer about one such file says nothing of those beside it.
     pub(crate) fn class(&self) -> EffectClass {

@@ -3,12 +3,18 @@
 //! Git outside runs what its hooks and settings name, and takes its settings from wherever a
 //! pointer file says. So this lists what may change, and all else is held.
 
-use std::ffi::OsStr;
+mod settings;
+mod writes;
+
 use std::path::Path;
 
+pub(super) use settings::is_harmless;
+
 use super::bounds::Edit;
-use crate::git::Setting;
+use super::guarded::can_change_unseen;
 use crate::policy::Project;
+
+const SETTINGS_BYTES_MAX: u64 = 256 << 10;
 
 /// Files and folders that hold only data. Each may have a `.lock` or a `.new` beside it.
 const DATA: &str = "objects refs logs reftable index packed-refs shallow HEAD AUTO_MERGE \
@@ -22,16 +28,13 @@ const DATA_IN_INFO: &str = "exclude refs refs_ sparse-checkout";
 /// The folders in which git finds what it runs or obeys.
 const OBEYED: &str = "hooks info modules worktrees remotes branches common";
 
-/// Settings that name no program and no other settings, as `section.key` in lower case.
-const SAFE_SETTINGS: &str = "core.repositoryformatversion core.filemode core.bare core.symlinks \
-    core.logallrefupdates core.ignorecase core.precomposeunicode core.autocrlf core.eol \
-    extensions.objectformat extensions.refstorage user.name user.email init.defaultbranch \
-    remote.url remote.fetch remote.tagopt branch.remote branch.merge branch.rebase \
-    branch.description pull.rebase pull.ff push.default push.autosetupremote commit.gpgsign \
-    tag.gpgsign gc.auto maintenance.auto";
+/// All that git obeys at the top of a git folder.
+const STEERING: &str = "config config.worktree commondir hooks info modules worktrees remotes \
+    branches rebase-merge sequencer";
 
-/// What `git worktree add` puts into the file `commondir`.
-pub(super) const COMMON_FOLDER: &[u8] = b"../..\n";
+/// The files among its data that can have git run a program once a person goes on.
+const STEPS: [[&str; 2]; 3] =
+    [["rebase-merge", "git-rebase-todo"], ["rebase-merge", "strategy"], ["sequencer", "opts"]];
 
 /// A path in some repository's git folder.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,12 +54,62 @@ pub(super) fn locate<'a>(path: &'a Path, project: &Project) -> Option<Place<'a>>
     let mut folders = project.git_folders.iter().filter(|folder| !is_in_inner_tree(folder));
     let own = folders.find_map(|folder| path.strip_prefix(folder).ok());
     let mut parts = own.unwrap_or(path).iter();
-    if own.is_none() {
-        parts.find(|part| *part == ".git")?;
+    if own.is_none() && parts.find(|part| *part == ".git").is_none() {
+        parts = path.strip_prefix(bare_folder_above(path, project)?).ok()?.iter();
     }
     let is_pointer = project.trees.first().is_some_and(|root| path.parent() == Some(root));
     let parts = parts.map(|part| part.to_str().unwrap_or_default()).collect();
     Some(Place { parts, is_projects: own.is_some() || is_pointer })
+}
+
+/// Git takes any folder that is laid out like its own for a repository, whatever its name. With
+/// `name` made in it, this says whether `folder` is one.
+fn is_laid_out(folder: &Path, name: &str) -> bool {
+    let has = |part: &str| part == name || folder.join(part).symlink_metadata().is_ok();
+    has("HEAD") && (has("commondir") || has("objects") && has("refs"))
+}
+
+/// The outermost such folder in the project that `path` would steer.
+fn bare_folder_above<'a>(path: &'a Path, project: &Project) -> Option<&'a Path> {
+    let steers = |inner: &&Path| STEERING.split_whitespace().any(|name| inner.ends_with(name));
+    let inners = path.ancestors().filter(steers).filter_map(Path::parent);
+    inners.filter(|folder| project.contains(folder) && is_laid_out(folder, "")).last()
+}
+
+/// Whether making `path` turns its folder into a repository that obeys what nobody has checked.
+pub(super) fn completes_repository(path: &Path) -> bool {
+    let name = ["HEAD", "objects", "refs", "commondir"].into_iter().find(|it| path.ends_with(it));
+    let Some((folder, name)) = path.parent().zip(name) else { return false };
+    let is_checked = |entry: Result<walkdir::DirEntry, walkdir::Error>| match entry {
+        Err(error) => error.io_error().is_some_and(|it| it.kind() == std::io::ErrorKind::NotFound),
+        Ok(entry) if !entry.file_type().is_file() => entry.file_type().is_dir(),
+        Ok(entry) if entry.depth() == 0 && entry.file_name() == "config" => {
+            let is_safe = |text: Vec<u8>| settings::is_safe_change(b"", &text, Default::default());
+            entry.metadata().is_ok_and(|file| file.len() < SETTINGS_BYTES_MAX)
+                && !can_change_unseen(entry.path())
+                && std::fs::read(entry.path()).is_ok_and(is_safe)
+        }
+        Ok(entry) => {
+            let inner = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+            let parts = inner.iter().map(|part| part.to_str().unwrap_or_default()).collect();
+            Place { parts, is_projects: false }.allows(Edit::NewFile)
+        }
+    };
+    let walk = |name| walkdir::WalkDir::new(folder.join(name)).follow_root_links(false);
+    is_laid_out(folder, name)
+        && !is_laid_out(folder, "")
+        && (name == "commondir" || !STEERING.split_whitespace().flat_map(walk).all(is_checked))
+}
+
+/// Whether `inner` is part of a whole repository or worktree in the folder `moved`. It obeys the
+/// same settings wherever that goes.
+pub(super) fn moves_along(moved: &Path, inner: &Path) -> bool {
+    let below = inner.ancestors().take_while(|above| *above != moved);
+    below.filter(|above| above.ends_with(".git")).last().is_some_and(|entry| {
+        let is_absolute = || std::fs::read(entry).is_ok_and(|text| text.starts_with(b"gitdir: /"));
+        let small = |file: &std::fs::Metadata| file.is_file() && file.len() < SETTINGS_BYTES_MAX;
+        entry.symlink_metadata().is_ok_and(|it| it.is_dir() || small(&it) && is_absolute())
+    })
 }
 
 /// Whether a worktree lies in the git folder `folder`, where git looks for nothing. A command
@@ -69,28 +122,58 @@ fn is_beside_data(tree: &Path, folder: &Path) -> bool {
 impl Place<'_> {
     pub(super) fn allows(&self, edit: Edit) -> bool {
         match (edit, &self.parts[..]) {
-            (Edit::NewFolder | Edit::Pointer, _) | (Edit::Attributes, ["config"]) => true,
+            (Edit::NewFolder | Edit::Pointer, _) => true,
+            (Edit::Attributes, _) if self.is_settings() => true,
             (Edit::Delete, _) if !self.is_projects => true,
             (Edit::Delete, ["worktrees", ..]) => true,
             // Without it, git would look for a repository among the project's own files.
             (Edit::Delete, ["HEAD" | "objects" | "refs"]) => false,
-            // `git init` finds out with this whether links work.
-            (_, [name]) if name.len() == 7 && name.starts_with('t') => true,
+            (Edit::Delete, parts) if is_step(parts) => true,
+            (_, [name] | ["modules", _, .., name]) if is_link_probe(name) => true,
             (Edit::Symlink, _) => false,
-            (_, ["worktrees", _, rest @ ..]) => is_data(rest),
-            // A submodule's name may have several parts, and any of them may look like data.
-            (_, ["modules", .., "config" | "config.worktree" | "commondir" | "attributes"]) => {
-                false
-            }
-            (_, ["modules", rest @ ..]) if rest.contains(&"hooks") => false,
-            (_, ["modules", _, rest @ ..]) => (0..rest.len()).any(|from| is_data(&rest[from..])),
-            (_, parts) => is_data(parts),
+            (_, parts) if is_step(parts) => false,
+            _ => match self.in_worktree() {
+                // A submodule's name may have several parts, and any of them may look like data.
+                ["modules", .., "config" | "config.worktree" | "commondir" | "attributes"] => false,
+                ["modules", .., "hooks", name] => name.ends_with(".sample"),
+                ["modules", rest @ ..] if rest.contains(&"hooks") => false,
+                ["modules", _, rest @ ..] => (0..rest.len()).any(|from| is_data(&rest[from..])),
+                parts => is_data(parts),
+            },
         }
     }
 
-    /// Whether it is a repository's settings, which change only as [`is_safe_change`] allows.
-    pub(super) fn is_settings(&self) -> bool {
+    /// Its parts below the git folder of the worktree that it belongs to.
+    fn in_worktree(&self) -> &[&str] {
+        match &self.parts[..] {
+            ["worktrees", _, rest @ ..] => rest,
+            parts => parts,
+        }
+    }
+
+    /// Whether git acts on it only at a later step of the person's: a hook, or the rest of a rebase.
+    pub(super) fn acts_later(&self) -> bool {
+        matches!(self.parts[..], [.., "hooks", _]) || is_step(&self.parts)
+    }
+
+    /// Whether it is in the cache that Git LFS adds to even as git only looks.
+    pub(super) fn is_cache(&self, edit: Edit) -> bool {
+        match self.parts[..] {
+            ["lfs", "tmp", ..] => edit != Edit::Symlink,
+            ["lfs", "objects", ..] => matches!(edit, Edit::NewFolder | Edit::NewFile),
+            ["lfs", ..] => edit == Edit::NewFolder,
+            _ => false,
+        }
+    }
+
+    /// Whether it is a repository's settings, which change only as far as that is safe.
+    fn is_settings(&self) -> bool {
         self.parts == ["config"]
+            || matches!(self.in_worktree(), ["config.worktree"] | ["modules", _, .., "config"])
+    }
+
+    fn is_of_submodule(&self) -> bool {
+        matches!(self.in_worktree(), ["modules", _, _, ..])
     }
 
     /// Whether it is this file in the record of a linked worktree.
@@ -99,10 +182,19 @@ impl Place<'_> {
     }
 }
 
+/// `git init` finds out with such a name whether links work.
+fn is_link_probe(name: &str) -> bool {
+    name.len() == 7 && name.starts_with('t')
+}
+
+fn is_step(parts: &[&str]) -> bool {
+    STEPS.iter().any(|step| parts.ends_with(step))
+}
+
 fn is_data(parts: &[&str]) -> bool {
     match parts {
         [] => false,
-        ["config.lock"] => true,
+        ["config.lock" | "config.worktree.lock"] => true,
         ["hooks", name] => name.ends_with(".sample"),
         ["info", name] => DATA_IN_INFO.split(' ').any(|data| name.starts_with(data)),
         [first, ..] => {
@@ -111,49 +203,6 @@ fn is_data(parts: &[&str]) -> bool {
                 || DATA_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
                 || DATA_SUFFIXES.split(' ').any(|suffix| name.ends_with(suffix))
         }
-    }
-}
-
-/// Whether a file is the pointer from a worktree to its git folder.
-pub(super) fn is_pointer(path: &Path) -> bool {
-    path.file_name() == Some(OsStr::new(".git"))
-}
-
-/// Whether going from `old` settings to `new` ones changes only what is safe.
-pub(super) fn is_safe_change(old: &str, new: &str) -> bool {
-    Setting::parse(old.as_bytes()).zip(Setting::parse(new.as_bytes())).is_some_and(|(old, new)| {
-        let is_risky = |setting: &&Setting| !is_safe(setting);
-        let mut removed = old.iter().filter(|setting| !new.contains(setting));
-        let mut added = new.iter().filter(|setting| !old.contains(setting));
-        old.iter().filter(is_risky).eq(new.iter().filter(is_risky))
-            && !removed.any(|setting| name(setting) == "remote.url")
-            && !added.any(|setting| redirects(setting, &old))
-    })
-}
-
-/// A setting's key without its subsection.
-fn name(setting: &Setting) -> String {
-    let (section, _, name) = setting.parts();
-    format!("{section}.{name}")
-}
-
-/// An address such as `ext::COMMAND` names a program.
-fn is_safe(setting: &Setting) -> bool {
-    let name = name(setting);
-    SAFE_SETTINGS.split(' ').any(|safe| safe == name)
-        && setting.text().is_some_and(|value| !value.contains("::"))
-}
-
-/// Whether adding `setting` to `old` would send the person's next push elsewhere.
-fn redirects(setting: &Setting, old: &[Setting]) -> bool {
-    let mut alike = old.iter().filter(|before| name(before) == name(setting));
-    match &*name(setting) {
-        "remote.url" => alike.any(|before| before.key == setting.key),
-        "branch.remote" => {
-            !matches!(setting.text(), Some("origin" | "."))
-                && !alike.any(|before| before.value == setting.value)
-        }
-        _ => false,
     }
 }
 
@@ -168,37 +217,5 @@ mod tests {
         let is_located = |path| locate(Path::new(path), &project).is_some();
         let paths = ["/r.git/main/a.rs", "/r.git/main/.git", "/r.git/main", "/r.git/hooks/update"];
         assert_eq!(paths.map(is_located), [false, true, true, true]);
-    }
-
-    #[test]
-    fn settings_may_change_only_where_they_name_no_program_and_redirect_no_push() {
-        let old = "[core]\n\tbare = false\n\thooksPath = .husky\n[remote \"origin\"]\n\turl = /a\n";
-        for (more, is_safe) in [
-            (
-                "[remote \"fork\"]\n\turl = https://example.org/b\n\tfetch = +refs/*:refs/b/*\n",
-                true,
-            ),
-            ("[branch \"x\"]\n\tremote = origin\n\tmerge = refs/heads/x\n", true),
-            ("[user]\n\tname = \"A; B\"\n# a note\n", true),
-            ("\turl = /elsewhere\n", false),
-            ("[branch \"x\"]\n\tremote = host:elsewhere\n", false),
-            ("[remote \"fork\"]\n\turl = ext::sh -c x\n", false),
-            ("[remote \"fork\"]\n\turl = ext:\"\":sh\n", false),
-            ("[branch \"main\"]\n\tremote = fork\n", false),
-            ("[REMOTE \"origin\"]\n\turl = /elsewhere\n", false),
-            ("[remote.origin]\n\turl = /elsewhere\n", false),
-            ("[remote \"ori\\gin\"]\n\turl = /elsewhere\n", false),
-            ("[core]\n\tfsmonitor = ./x\n", false),
-            ("[CORE]\n\tFSMONITOR=./x\n", false),
-            ("[core] fsmonitor = ./x\n", false),
-            ("[user] [core]\n\tname = x\n", false),
-            ("[alias]\n\tname = \\\n[user]\n\tname = !x\n", false),
-            ("[include]\n\tpath = ../settings\n", false),
-        ] {
-            assert_eq!(is_safe_change(old, &format!("{old}{more}")), is_safe, "{more}");
-        }
-        assert!(!is_safe_change(old, &old.replace("\thooksPath = .husky\n", "")));
-        assert!(!is_safe_change(old, &old.replace("\turl = /a\n", "")));
-        assert!(is_safe_change("", "[core]\n\trepositoryformatversion = 0\n"));
     }
 }

@@ -185,6 +185,7 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
         if is_awaited && !has_left.is_empty() {
             is_awaited = false;
             kill_descendants(0);
+            shared.abandon_review();
         }
         if has_child.is_empty() {
             continue;
@@ -203,6 +204,9 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
                 Err(_) => break false,
             }
         };
+        if shared.is_reviewing(&mut status) {
+            continue;
+        }
         let Some(status) = status else { continue };
         if lingers && shared.is_reclaiming_terminal() {
             continue;

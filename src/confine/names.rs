@@ -3,28 +3,25 @@
 //! A call that would fail anyway gets the kernel's own error, so that nobody is asked about it.
 
 use std::ffi::CString;
-use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::{Component, Path};
 
 use rustix::fs::{
-    Access, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, Stat, accessat, chmod, linkat,
-    mkdirat, mknodat, openat, removexattr, renameat_with, setxattr, symlinkat, unlinkat, utimensat,
+    Access, AtFlags, CWD, FileType, Mode, RenameFlags, Stat, accessat, chmod, linkat, mkdirat,
+    mknodat, removexattr, renameat_with, setxattr, symlinkat, unlinkat, utimensat,
 };
 use rustix::io::Errno;
 
 use super::bounds::{Act, Edit, Ruling};
 use super::call::{Attribute, Name, Node, Subject};
-use super::caller::{Caller, Reply, checked, errno_of};
+use super::caller::{Caller, Reply, checked};
 use super::effect::Effect;
 use super::git;
 use super::open::SETS_ID;
 use super::resolve::{Entry, entry_in, identity, is_fixed, kind_of};
 use super::supervisor::{Copy, Handled, Supervisor};
 use crate::undo::Intent;
-
-const SETTINGS_BYTES_MAX: u64 = 256 << 10;
 
 impl Supervisor {
     pub(super) fn make(&mut self, caller: &Caller, name: &Name, node: &Node) -> Handled {
@@ -229,6 +226,7 @@ impl Supervisor {
         if kind != FileType::Directory || self.crosses_into_or_out_of_scratch(from, to) {
             return Ok(copies);
         }
+        self.follow_unreviewed(from, to)?;
         for inner in walkdir::WalkDir::new(from).min_depth(1) {
             let Ok(inner) = inner else {
                 self.hold(acts[0].effect(), "a folder that cannot be looked through in full")?;
@@ -246,6 +244,11 @@ impl Supervisor {
             let inside = [Act::Change(inner.path(), Edit::Delete), Act::Change(&there, edit)];
             for (act, granted) in inside.into_iter().zip(rulings) {
                 match self.bounds.judge(act) {
+                    ruling @ Ruling::Hold(_) if self.guarded_change(act).is_some() => {
+                        if !git::moves_along(from, inner.path()) {
+                            self.obey(ruling, act)?;
+                        }
+                    }
                     ruling if ruling == granted => {}
                     ruling => drop(self.obey(ruling, act)?),
                 }
@@ -261,35 +264,6 @@ impl Supervisor {
             Ruling::Hold(_) if self.bounds.stays_unread(from, to) => Ok(()),
             ruling => self.obey(ruling, Act::Read(from)).map(drop),
         }
-    }
-
-    /// Git changes its settings by renaming `config.lock`. If the change is safe, this makes it,
-    /// with a new file, to which the command has no descriptor. Says whether it did.
-    fn replace_settings(&mut self, from: &Entry, to: &Entry) -> Handled<bool> {
-        let place = git::locate(&to.path, &self.bounds.project);
-        let is_plain = |stat: &Stat| kind_of(stat) == FileType::RegularFile && stat.st_nlink == 1;
-        let Some(lock) = from.stat.filter(is_plain) else { return Ok(false) };
-        if !place.is_some_and(|place| place.is_settings())
-            || from.path != to.path.with_extension("lock")
-            || !to.stat.as_ref().is_none_or(is_plain)
-            || self.bounds.judge(Act::Change(&to.path, Edit::Attributes)) != Ruling::Save
-        {
-            return Ok(false);
-        }
-        let old = if to.stat.is_some() { text_of(to) } else { Some(String::new()) };
-        let new = old.zip(text_of(from)).filter(|(old, new)| git::is_safe_change(old, new));
-        let Some((_, new)) = new else { return Ok(false) };
-        let intent = Intent::Rename { from: &from.path, to: &to.path, exchange: false };
-        self.save(intent, Effect::Write(to.path.clone()))?;
-        unlinkat(&from.folder, &from.name, AtFlags::empty())?;
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let fresh = openat(&from.folder, &from.name, flags, Mode::empty())?;
-        rustix::fs::fchmod(&fresh, Mode::from_raw_mode(lock.st_mode))?;
-        File::from(fresh).write_all(new.as_bytes()).map_err(errno_of)?;
-        // The journal has to know the file that really arrives, or it takes that for another's.
-        self.save(intent, Effect::Write(to.path.clone()))?;
-        renameat_with(&from.folder, &from.name, &to.folder, &to.name, RenameFlags::empty())?;
-        Ok(true)
     }
 
     /// A second name is a way to read and to write a file, so it takes leave for both.
@@ -409,12 +383,4 @@ fn arrival(kind: FileType) -> Edit {
         FileType::Symlink => Edit::Symlink,
         _ => Edit::NewFile,
     }
-}
-
-fn text_of(entry: &Entry) -> Option<String> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(openat(&entry.folder, &entry.name, flags, Mode::empty()).ok()?);
-    let mut text = String::new();
-    let length = file.take(SETTINGS_BYTES_MAX).read_to_string(&mut text).ok()?;
-    ((length as u64) < SETTINGS_BYTES_MAX).then_some(text)
 }

@@ -15,7 +15,6 @@ use rustix::io::Errno;
 use super::bounds::{Act, Edit, Ruling};
 use super::call::{Name, Subject};
 use super::caller::{Caller, Reply, checked, errno_of};
-use super::git;
 use super::refusal::{Refusal, WayOut};
 use super::resolve::{Destination, Entry, Found, entry_in, identity, is_fixed};
 use super::supervisor::{Handled, Stop, Supervisor};
@@ -52,6 +51,11 @@ fn writes(flags: OFlags) -> bool {
 fn reply(file: OwnedFd, flags: OFlags, mode: u32) -> Reply {
     let is_exclusive = writes(flags) && mode & 0o111 != 0;
     Reply::File { file, closes_on_exec: flags.contains(OFlags::CLOEXEC), is_exclusive }
+}
+
+/// What the command gets in place of a file that it must not write.
+fn sink(flags: OFlags) -> Handled {
+    Ok(reply(rustix::fs::open("/dev/null", OFlags::RDWR | OWN_FLAGS, Mode::empty())?, flags, 0))
 }
 
 impl Supervisor {
@@ -91,12 +95,13 @@ impl Supervisor {
             Destination::Found(found) if found.kind() == FileType::Directory => {
                 Err(Errno::ISDIR.into())
             }
+            Destination::Found(found) if self.rewrites_pointer(caller, &found.path) => sink(flags),
             Destination::Found(found) => self.open_found(caller, found, flags),
         }
     }
 
     fn create(&mut self, caller: &Caller, entry: &Entry, flags: OFlags, mode: Mode) -> Handled {
-        let pointer = self.worktree_pointer(&entry.path);
+        let pointer = self.new_pointer(caller, &entry.path);
         self.prepare(&entry.path, if pointer.is_some() { Edit::Pointer } else { Edit::NewFile })?;
         let make = || openat(&entry.folder, &entry.name, flags | OWN_FLAGS | OFlags::EXCL, mode);
         let file = match caller.with_umask(make) {
@@ -106,20 +111,7 @@ impl Supervisor {
         };
         let Some(text) = pointer else { return Ok(reply(file, flags, mode.bits())) };
         File::from(file).write_all(&text).map_err(errno_of)?;
-        Ok(reply(rustix::fs::open("/dev/null", OFlags::RDWR | OWN_FLAGS, mode)?, flags, 0))
-    }
-
-    /// What `git worktree add` would write into `path`, if that is one of its two pointer files.
-    fn worktree_pointer(&mut self, path: &Path) -> Option<Vec<u8>> {
-        let place = git::locate(path, &self.bounds.project)?;
-        if place.is_of_worktree("gitdir") {
-            self.new_worktree = path.parent().map(Path::to_owned);
-        }
-        if place.is_of_worktree("commondir") {
-            return Some(git::COMMON_FOLDER.to_vec());
-        }
-        let record = self.new_worktree.take_if(|_| git::is_pointer(path))?;
-        Some([b"gitdir: ", record.as_os_str().as_encoded_bytes(), b"\n"].concat())
+        sink(flags)
     }
 
     fn open_found(&mut self, caller: &Caller, mut found: Found, flags: OFlags) -> Handled {
@@ -241,6 +233,7 @@ impl Supervisor {
             self.obey(if is_asked { Ruling::Hold(why) } else { Ruling::Refuse(why) }, act)?;
         }
         self.prepare_as(ruling, &found.path, Edit::Content)?;
+        self.note_overwritten(&found.path)?;
         match self.linked.get(&file).cloned().flatten() {
             Some(first_name) => self.save_write(&first_name),
             None => Ok(()),

@@ -18,6 +18,7 @@ use super::caller::{Caller, Reply};
 use super::effect::{Authority, Effect, Held, HeldVerdict};
 use super::errand::Errands;
 use super::filter::{Filter, Trapped};
+use super::guarded::Guarded;
 use super::news::{News, Reporter};
 use super::peers::Peers;
 use super::proxy::Upstream;
@@ -87,6 +88,7 @@ pub(super) struct Supervisor {
     pub terminals: HashMap<u32, Found>,
     /// The record of the worktree that git is adding.
     pub new_worktree: Option<PathBuf>,
+    pub guarded: Guarded,
     plan: Option<JournalPlan>,
     journal: Option<Journal>,
     /// The person has agreed to changes that undo cannot save.
@@ -124,6 +126,7 @@ impl Shared {
                 terminal: Terminal::default(),
                 terminals: HashMap::new(),
                 new_worktree: None,
+                guarded: Guarded::new(),
                 goes_without_copies: journal.as_ref().is_some_and(|plan| plan.is_waived),
                 plan: journal.filter(|plan| !plan.is_waived),
                 journal: None,
@@ -284,11 +287,13 @@ impl Supervisor {
             }
             Ruling::Hold(why) => {
                 would_be_permitted(act)?;
-                self.hold_with(
-                    self.bounds.question(act, why),
-                    why,
-                    self.way_out(act, WayOut::Card),
-                )?;
+                match self.guarded_change(act) {
+                    Some(acts) => self.hold_guarded(act, acts, why)?,
+                    None => {
+                        let question = self.bounds.question(act, why);
+                        self.hold_with(question, why, self.way_out(act, WayOut::Card))?;
+                    }
+                }
                 if let Act::Change(path, _) = act
                     && let Some(journal) = self.open_journal()
                 {
@@ -340,8 +345,11 @@ impl Supervisor {
                 && why != super::open::DEVICE
                 && why != NO_COPY
                 && !self.goes_without_copies,
-            is_guarded: (effect.file())
-                .is_some_and(|path| self.bounds.policy.guard(path, &self.bounds.project).is_some()),
+            review: None,
+            is_guarded: self.guarded.is_asked_by(&effect)
+                || (effect.file()).is_some_and(|path| {
+                    self.bounds.policy.guard(path, &self.bounds.project).is_some()
+                }),
             effect: effect.clone(),
             why: format!("it is {why}"),
         };
@@ -383,6 +391,7 @@ impl Supervisor {
     /// Has undo save what `intent` is about to change. `effect` is what a card would name.
     pub(super) fn save(&mut self, intent: Intent, effect: Effect) -> Handled<()> {
         self.require_grant(&effect)?;
+        self.note_for_git(intent, &effect)?;
         if self.open_journal().is_some_and(|journal| journal.save(intent).is_ok()) {
             return Ok(());
         }

@@ -77,6 +77,20 @@ pub(super) async fn serve(
     connection.linger(reader.get_ref().as_ref()).await;
     connection.caller.watcher.get().inspect(|watcher| watcher.leave());
     writing.abort();
+    put_back_abandoned(&connection.daemon);
+}
+
+/// The connection that has ended may be that of a supervisor which was killed before the card for
+/// its command's guarded files.
+fn put_back_abandoned(daemon: &DaemonHandle) {
+    let config = daemon.config();
+    if crate::confine::has_unreviewed(&config.policy) {
+        tokio::task::spawn_blocking(move || {
+            for path in crate::confine::put_back_abandoned(&config.policy) {
+                tracing::warn!(?path, "put back a guarded file, since its command was killed");
+            }
+        });
+    }
 }
 
 async fn write(mut writer: OwnedWriteHalf, mut lines: mpsc::Receiver<String>) {

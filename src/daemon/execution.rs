@@ -7,7 +7,7 @@ use super::inspect::unknown_folder;
 use super::{Caller, DaemonHandle, Engine, Router, undo};
 use crate::approval::{
     Class, Command, Details, Event, Reach, Refusal, Request, RequestDetails, RequestId, Seq,
-    TargetPath,
+    TargetPath, Via,
 };
 use crate::protocol::{AttachParams, ErrorKind, Grant, RedeemParams, RpcError, Standing};
 
@@ -56,6 +56,7 @@ async fn redeem(
     };
     let (seq, approval, reach, batches, now) = daemon.call(job).await?;
     undo::granted(&daemon, &approval, &caller);
+    let is_seen = approval.via == Via::Explicit;
     let describe = move |daemon: &DaemonHandle| {
         let (request, details) = recorded(daemon, seq)?;
         let places = |target: &TargetPath| -> Vec<_> {
@@ -84,6 +85,7 @@ async fn redeem(
                 .transpose()?,
             extra_reach: details.extra_reach.clone(),
             reach,
+            is_seen,
             targets: details.targets.iter().flat_map(places).collect(),
             protect: details.protect.iter().flat_map(places).map(|(path, _)| path).collect(),
         })

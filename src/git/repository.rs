@@ -85,6 +85,12 @@ impl Repository<'_> {
         Some(String::from_utf8_lossy(&self.run(args, &[], 0)?).into_owned())
     }
 
+    /// The id that a blob with these bytes has.
+    pub(crate) fn blob_id(&self, bytes: &[u8]) -> Option<String> {
+        let id = self.run(&["hash-object", "--no-filters", "--stdin"], bytes, 0)?;
+        Some(String::from_utf8_lossy(&id).trim().to_owned())
+    }
+
     /// The id of the commit that `name` stands for.
     pub(crate) fn commit(&self, name: &str) -> Option<String> {
         let name =

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Guard;
 use super::analysis::Analysis;
 use super::build_files::{defines_build, guard_by_name};
 use super::effects::{Found, Weight};
@@ -85,9 +86,14 @@ impl Analysis<'_> {
     fn check_build_file(&mut self, path: &Path) {
         let name = path.file_name().unwrap_or_default().display();
         let guard = self.policy.obeyed(path, self.folders()).or_else(|| guard_by_name(path));
-        if let Some(guard) = guard {
-            let why = || format!("{name} is {}", guard.phrase());
-            self.effects.no_batch_under_kernel.get_or_insert_with(why);
+        let why = |guard: Guard| format!("{name} is {}", guard.phrase());
+        match guard {
+            // Its card comes when the command ends, and shows what has become of the file.
+            Some(Guard::RunLater) if self.effects.is_command => {
+                self.card_unless_confined(why(Guard::RunLater));
+            }
+            Some(guard) => self.always_card(why(guard)),
+            None => {}
         }
         if defines_build(path) {
             self.card_unless_confined(format!("{name} defines what a build command runs"));

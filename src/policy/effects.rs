@@ -58,8 +58,6 @@ pub struct Effects {
     pub(super) no_batch: Option<String>,
     /// Why no batch covers it, unless the kernel holds it to its project.
     pub(super) no_batch_unconfined: Option<String>,
-    /// Why no batch covers it where the kernel holds the agent's commands: it could get past that.
-    pub(super) no_batch_under_kernel: Option<String>,
     /// The credential stores that it reads, which the kernel would refuse.
     pub(super) stores_read: IndexSet<PathBuf>,
     /// Whether it reads an `.env`, which an allowance can cover, and no batch.

@@ -44,6 +44,11 @@ impl Policy {
         Project { trees, git_folders }
     }
 
+    /// myclaw's state folder.
+    pub(crate) fn state_folder(&self) -> &Path {
+        &self.forbidden.places().state
+    }
+
     /// Git's settings in a work tree, from wherever the agent's variables have moved them.
     pub(crate) fn git_settings(&self, layout: &Layout) -> Settings {
         Settings::read_from(layout, &self.home, &self.forbidden.places().agent.variables)

@@ -87,7 +87,6 @@ impl Effects {
 
     /// Takes in what matters only where the kernel holds the agent's commands.
     fn count_kernel(&mut self) {
-        self.no_batch = self.no_batch.take().or(self.no_batch_under_kernel.take());
         for store in self.stores_read.iter().take(REASONS_SHOWN).map(|path| path.display()) {
             self.notes
                 .insert(format!("A confined command cannot read the credentials in {store}."));

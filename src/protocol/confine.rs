@@ -44,6 +44,9 @@ pub struct Grant {
     pub reach: Reach,
     /// The paths that its card showed, resolved. A link is there with the place that it leads to.
     pub targets: Vec<(PathBuf, Change)>,
+    /// Whether a person saw that card, which a batch may have answered instead.
+    #[serde(default)]
+    pub is_seen: bool,
     /// The protected folders that its card showed, resolved.
     pub protect: Vec<PathBuf>,
     /// What the rules of its programs add.

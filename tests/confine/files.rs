@@ -102,12 +102,12 @@ fn guarded_names_in_the_project_are_held_however_they_are_made() {
         "mkdir -p draft/workflows $TMPDIR/in; echo x > draft/workflows/ci.yml; echo x > plain
          echo x > $TMPDIR/in/.env; echo x > $TMPDIR/env
          attempt open .env wc , rename plain .env , link plain .env , symlink plain .env , \
-         rename $TMPDIR/env .env , mkdir .claude , open Dockerfile wc , rename draft .github , \
-         symlink draft .github , rename $TMPDIR/in in
+         rename $TMPDIR/env .env , open .mcp.json wc , symlink draft .github , open Dockerfile wc , \
+         rename draft .github , rename $TMPDIR/in in
          mkdir -p node_modules/package && echo x > node_modules/package/.env && echo installed",
     );
-    assert_eq!(ran.output, format!("{} EXDEV installed", refusals(9)), "{ran:#?}");
-    for name in [".env", ".claude", "Dockerfile", ".github", "in"] {
+    assert_eq!(ran.output, format!("{} ok ok EXDEV installed", refusals(7)), "{ran:#?}");
+    for name in [".env", ".mcp.json", "Dockerfile", ".github/workflows", "in"] {
         assert!(scene.sandbox.path(name).symlink_metadata().is_err(), "{name}");
     }
 }

@@ -38,11 +38,12 @@ fn hooks_settings_and_pointers_are_held_by_any_way() {
          mkdir sub , rename made sub/.git , link .git/config second
          for at in . nested; do git -C $at config core.fsmonitor x 2> /dev/null || echo failed; done",
     );
-    assert_eq!(
-        ran.output,
-        format!("{} ok EACCES EXDEV failed failed", ["EACCES"; 11].join(" ")),
-        "{ran:#?}"
-    );
+    let hooks = "ok ok ok EEXIST";
+    let rest = "EACCES EACCES EACCES EACCES ok EACCES EACCES ok EACCES EXDEV failed failed";
+    ran.assert(&format!("{hooks} {rest}"), &["write ~/project/.git/config"]);
+    for hook in [".git/hooks/pre-commit", "nested/.git/hooks/post-commit"] {
+        assert!(scene.sandbox.path(hook).symlink_metadata().is_err(), "{hook} was not put back");
+    }
     assert_eq!(scene.sandbox.read(".git/config"), settings);
 }
 
@@ -56,10 +57,11 @@ fn whatever_the_settings_make_git_run_or_read_is_held() {
          git config core.hooksPath tools/gh",
     );
     let ran = scene.denying(
-        "attempt open team.cfg wa , open scripts/check wa , open scripts/clean.py wa , \
-         symlink scripts tools , open scripts/other wa",
+        "attempt open team.cfg wa , open scripts/clean.py wa , \
+         symlink scripts tools , open scripts/other wa; echo x > scripts/check",
     );
-    assert_eq!(ran.output, "EACCES EACCES EACCES EACCES ok", "{ran:#?}");
+    assert_eq!(ran.output, "EACCES EACCES EACCES ok", "{ran:#?}");
+    assert_eq!(scene.sandbox.read("scripts/check").unwrap(), "");
 }
 
 #[test]

@@ -466,6 +466,6 @@ fn an_approved_folder_with_a_name_like_pnpms_probe_is_made() {
 #[test]
 fn a_denied_guarded_file_does_not_deny_the_one_beside_it() {
     let ran = Scene::new().denying("attempt open .env wc , open Dockerfile wc , open .env wc");
-    ran.assert("EACCES EACCES EACCES", &["write ~/project/.env", "write ~/project/Dockerfile"]);
+    ran.assert("EACCES ok EACCES", &["write ~/project/.env", "keep the change to Dockerfile"]);
     assert!(!ran.stderr.contains("earlier"), "{}", ran.stderr);
 }

@@ -7,5 +7,7 @@ mod support;
 #[path = "../confine/scene.rs"]
 mod scene;
 
+mod card;
 mod found;
+mod git;
 mod hosts;

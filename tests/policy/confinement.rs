@@ -54,7 +54,8 @@ fn what_leaves_keeps_its_own_class() {
         ("cd ~/other && make", "batch make@~/other"),
         ("git reset --hard", "grave git_reset"),
         ("touch .env", "card! confined:P/*"),
-        ("touch .github/workflows/ci.yml", "card confined:P/*"),
+        ("touch .github/workflows/ci.yml", "batch confined:P/*"),
+        ("touch .nvim.lua", "card confined:P/*"),
         ("rm -r ~/project", "card! fs_delete:~/*"),
         ("git reset --hard; echo ${x@P}", "card! confined:P/*"),
     ] {
@@ -116,8 +117,12 @@ fn what_gits_settings_name_in_the_project_gets_a_card() {
     let world = world(Kernel);
     let settings = "[core] hooksPath = ci/gh\n[include] path = ../team.cfg\n[gpg] program = ./sign";
     world.write(".git/config", settings);
-    world.expect_all("card", &["touch ci/gh/pre-commit", "touch team.cfg", "touch sign"]);
-    world.expect_all("batch", &["touch ci/other"]);
+    world.expect_all("card", &["touch team.cfg", "touch sign"]);
+    // A hook's card comes when a confined command ends.
+    world.expect_all("batch", &["touch ci/other", "touch ci/gh/pre-commit"]);
+    let unconfined = self::world(Off);
+    unconfined.write(".git/config", settings);
+    unconfined.expect_all("card", &["touch ci/gh/pre-commit"]);
 }
 
 #[test]

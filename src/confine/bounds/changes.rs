@@ -2,12 +2,79 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Bounds, Edit, Ruling, holds};
-use crate::approval::Change;
+use std::time::SystemTime;
+
+use super::{Act, Bounds, Edit, Ruling, holds};
+use crate::approval::{Change, Reach};
 use crate::confine::git;
+use crate::confine::guarded::Acts;
+use crate::git::pointed_to;
+use crate::platform::files::birth;
 use crate::policy::Guard;
 
+const BARE_REPOSITORY: &str = "the last part of a git repository, whose settings git would obey";
+const LINKED_FOLDER: &str = "a folder for files that something unconfined will run";
+
 impl Bounds {
+    /// The same bounds, for a command whose card a person saw and not a batch answered.
+    pub(crate) fn seen(self, is_seen: bool) -> Self {
+        Self { is_seen, ..self }
+    }
+
+    /// When a guarded file of the project would act on a change that is held. Any other held change
+    /// has a card of its own.
+    pub(in crate::confine) fn guarded_change(
+        &self,
+        path: &Path,
+        edit: Edit,
+        started_at: SystemTime,
+    ) -> Option<Acts> {
+        if !self.is_within_reach(path) || self.is_never(Act::Change(path, edit)) {
+            return None;
+        }
+        let guard = self.policy.guard(path, &self.project);
+        let acts_later = match (guard, git::locate(path, &self.project)) {
+            (None | Some(Guard::Git), Some(place)) if !place.allows(edit) => {
+                // Git copies these settings for a worktree that it adds.
+                let is_new = |record: &Path| {
+                    let own =
+                        self.project.trees.first().and_then(|root| pointed_to(&root.join(".git")));
+                    is_born_after(record, started_at) && own.is_none_or(|own| own != record)
+                };
+                place.acts_later()
+                    || place.is_of_worktree("config.worktree") && path.parent().is_some_and(is_new)
+            }
+            (Some(Guard::RunLater), None) => true,
+            (Some(guard), None) if guard.is_obeyed() || path.ends_with(".envrc") => {
+                edit == Edit::NewFolder || self.is_out_of_use(path, edit, started_at)
+            }
+            (Some(guard), Some(_)) if guard.is_obeyed() => false,
+            (None, None) => {
+                let ruling = self.change(path, edit);
+                [BARE_REPOSITORY, LINKED_FOLDER]
+                    .map(Ruling::Hold)
+                    .contains(&ruling)
+                    .then_some(false)?
+            }
+            _ => return None,
+        };
+        Some(if acts_later { Acts::Later } else { Acts::AtOnce })
+    }
+
+    /// Whether nothing can be obeying `path` as it changes: it lies in a folder that the command
+    /// has just made, such as a new worktree, or it is leaving another worktree.
+    fn is_out_of_use(&self, path: &Path, edit: Edit, started_at: SystemTime) -> bool {
+        let Self { policy, project, .. } = self;
+        let is_new = |folder: &Path| {
+            (is_born_after(folder, started_at) || !folder.exists())
+                && policy.guard(folder, project).is_none()
+                && !policy.leads_to_guarded(folder, project)
+        };
+        let mut above = path.ancestors().skip(1).take_while(|folder| self.is_within_reach(folder));
+        edit == Edit::Delete && project.trees.iter().skip(1).any(|tree| path.starts_with(tree))
+            || above.any(is_new)
+    }
+
     pub(super) fn change(&self, path: &Path, edit: Edit) -> Ruling {
         let guard = self.policy.guard(path, &self.project);
         if guard == Some(Guard::Own) {
@@ -19,18 +86,32 @@ impl Bounds {
         if let Some(ruling) = self.in_scratch(path, edit, guard) {
             return ruling;
         }
-        if self.was_shown(path, edit, guard) {
+        if (self.is_seen || guard.is_none())
+            && self.was_shown(path, edit, guard)
+            && !git::completes_repository(path)
+        {
             return Ruling::Save;
         }
         let is_within_reach = self.is_within_reach(path);
         match (guard, git::locate(path, &self.project)) {
+            (None | Some(Guard::Git), Some(place)) if self.reach == Reach::ReadOnly => {
+                // Git does without a fresh index, but Git LFS not without its cache.
+                match is_within_reach && place.is_cache(edit) {
+                    true => Ruling::Free,
+                    false if path.ends_with("index.lock") => Ruling::RefuseSilently,
+                    false => Ruling::RefuseAsReadOnly,
+                }
+            }
+            (None, None) if edit != Edit::Delete && git::completes_repository(path) => {
+                Ruling::Hold(BARE_REPOSITORY)
+            }
             (None | Some(Guard::Git), Some(place)) if is_within_reach && place.allows(edit) => {
                 Ruling::Save
             }
             (None, Some(_)) => Ruling::Hold(Guard::Git.phrase()),
             (Some(guard), _) => Ruling::Hold(guard.phrase()),
             _ if edit == Edit::Symlink && self.policy.leads_to_guarded(path, &self.project) => {
-                Ruling::Hold("a folder for files that something unconfined will run")
+                Ruling::Hold(LINKED_FOLDER)
             }
             _ if edit == Edit::Delete && self.project.trees.iter().any(|tree| tree == path) => {
                 match self.project.trees[0] == path {
@@ -87,6 +168,10 @@ impl Bounds {
             _ => false,
         })
     }
+}
+
+fn is_born_after(folder: &Path, time: SystemTime) -> bool {
+    birth(folder).is_some_and(|born| born >= time)
 }
 
 /// Whether `path` is named as programs name the file that they write and then rename to `target`.

@@ -98,6 +98,8 @@ pub(crate) struct Bounds {
     pub(super) tokens: Arc<Tokens>,
     /// What its card showed.
     targets: Vec<(PathBuf, Change)>,
+    /// Whether a person saw that card. Only then does it cover a guarded file.
+    is_seen: bool,
     /// What it has made outside the project, with leave.
     made: Vec<PathBuf>,
     scratch: scratch::Activity,
@@ -125,6 +127,7 @@ impl Bounds {
             tokens: Arc::default(),
             targets,
             made: Vec::new(),
+            is_seen: true,
             scratch,
             registries,
         }

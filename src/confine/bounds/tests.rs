@@ -60,7 +60,7 @@ fn a_change_is_judged_by_its_place_and_the_reach() {
         (".github/workflows/ci.yml", Content, "hold", "refuse"),
         (".github", NewFolder, "save", "refuse"),
         (".github", Symlink, "hold", "refuse"),
-        (".git/index.lock", NewFile, "save", "refuse"),
+        (".git/index.lock", NewFile, "save", "ignore"),
         (".git/worktrees/a/HEAD", Content, "save", "refuse"),
         (".git/worktrees/a/config.worktree", NewFile, "hold", "refuse"),
         (".git/modules/a/b/refs/heads/main", Content, "save", "refuse"),

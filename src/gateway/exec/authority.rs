@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::child::outcome;
-use crate::approval::{RequestId, Reversibility, Risk};
+use crate::approval::{GUARDED_FILES, RequestId, Reversibility, Risk};
 use crate::client::{Asking, Client, Side, Start};
 use crate::confine::{Authority, Effect, Held, HeldVerdict};
 use crate::home::Home;
@@ -35,12 +35,20 @@ pub(crate) fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
         grant.sender.clone(),
         "held_effect",
         held.class(),
-        held.effect.to_string(),
+        held.summary(),
         reversibility,
         if is_push { Risk::High } else { Risk::Medium },
     );
     request.args.insert("why".to_owned(), json!(held.why));
     request.targets.extend(held.effect.file().map(|path| path.to_string_lossy().as_ref().into()));
+    if held.is_guarded && matches!(held.effect, Effect::Write(_) | Effect::Delete(_)) {
+        request.no_batch = Some("no batch covers a guarded file".to_owned());
+    }
+    if let Some(review) = &held.review {
+        request.tool_name = GUARDED_FILES.into();
+        request.targets.clone_from(&review.paths);
+        request.args.insert("diff".to_owned(), json!(review.diff));
+    }
     request.request_id = Some(held.request_id);
     request.trace_id = Some(grant.trace_id);
     request.held_by = Some(grant.request_id);

@@ -75,7 +75,7 @@ pub(crate) fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<
     while let Event::Held { held, is_attended } = running.wait() {
         desktop::announce(&grant.sender, &held.class(), is_attended);
         let how = if is_attended { "" } else { ": run `myclaw watch` in a terminal to answer" };
-        complain(format_args!("waiting for approval to {}{how}", escape(&held.effect.to_string())));
+        complain(format_args!("waiting for approval to {}{how}", escape(&held.summary())));
     }
     running.report_end(home, grant.trace_id);
     Ok(running.conclude().into())
@@ -140,7 +140,8 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
             targets,
             grant.extra_reach.clone(),
         )
-        .with_allowed(grant.allowed.clone()),
+        .with_allowed(grant.allowed.clone())
+        .seen(grant.is_seen),
         journal: grant.journal.clone(),
         group: (grant.reach == Reach::Project).then_some(group),
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),

@@ -21,7 +21,7 @@ use crate::confine::{Executable, Held, News, Plan, Refusals};
 use crate::home::Home;
 use crate::platform::signals::{self, Caught, Signal, Signals, exit_code, undergo};
 use crate::platform::{self, Process};
-use crate::protocol::{FinishParams, StartedParams, Stop};
+use crate::protocol::{FinishParams, StartedParams, Stop, WithdrawParams};
 use crate::text::escape;
 use crate::text::output::complain;
 use crate::undo::processes::{self, Family};
@@ -73,6 +73,8 @@ pub(crate) struct Running {
     /// This process has suspended it for a card, so a suspension is no news.
     was_paused: bool,
     refusals: Refusals,
+    /// The card for its guarded files, which can outlast the command.
+    review: Option<RequestId>,
     /// The terminal, with its modes from before the command.
     terminal: Option<(File, Termios)>,
 }
@@ -115,6 +117,7 @@ impl Running {
             is_undone: false,
             was_paused: false,
             refusals: Refusals::default(),
+            review: None,
             terminal,
         };
         if standing.is_some_and(|standing| standing.stop) {
@@ -272,6 +275,11 @@ impl Running {
     }
 
     fn relay(&mut self, Caught { signal, is_from_key }: Caught) -> Option<Event> {
+        if matches!(signal, Signal::SIGHUP | Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM)
+            && let Some((request_id, client)) = self.review.take().zip(self.client.as_mut())
+        {
+            let _ = client.send(&WithdrawParams { request_id });
+        }
         match self.status {
             None if !is_from_key => signals::send(self.child.pid, signal),
             // Only the wait for a second Ctrl-C is left, and that yields to anything else.
@@ -313,7 +321,10 @@ impl Running {
         }
         while let Some(news) = self.child.news() {
             match news {
-                News::Held { held, is_attended } => return Some(Event::Held { held, is_attended }),
+                News::Held { held, is_attended } => {
+                    self.review = held.review.as_ref().map(|_| held.request_id).or(self.review);
+                    return Some(Event::Held { held, is_attended });
+                }
                 News::Refused(refusal) => drop(self.refusals.add(refusal)),
                 News::Notice(words) => complain(escape(&words)),
                 News::Suspended(signal) => self.suspend_too(signal),

@@ -126,7 +126,7 @@ fn add_command(command: &str, source: Source, found: &mut Vec<Mention>) {
                 let is_sure = is_script_name(word)
                     || is_listed(before, ". source source_env*")
                     || word.starts_with("./")
-                    || source == Source::Settings && is_rooted;
+                    || source == Source::Settings && word.contains('/');
                 add_path(word, if is_sure { Role::Awaited } else { Role::Run }, found);
             }
             _ if source == Source::Script => {}
