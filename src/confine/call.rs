@@ -92,6 +92,12 @@ pub(super) enum Call {
         socket: i32,
         address: Vec<u8>,
     },
+    UdpSocket {
+        family: i32,
+        kind: i32,
+    },
+    /// The call of this name, on what may be a UDP socket. If it is one, its message is read then.
+    Datagram(&'static str),
     Kill {
         receiver: i32,
         signal: i32,
@@ -104,7 +110,7 @@ pub(super) enum Call {
 
 impl Call {
     /// The call that `caller` waits in, whose name is `syscall`.
-    pub(super) fn read(syscall: &str, caller: &Caller) -> Result<Self> {
+    pub(super) fn read(syscall: &'static str, caller: &Caller) -> Result<Self> {
         let args = Arguments(caller);
         let open = |name, flags: i32, mode| Self::Open {
             name,
@@ -152,6 +158,9 @@ impl Call {
             "bind" => Self::Bind { socket, address: args.address()? },
             "connect" => Self::Connect { socket, address: args.address()? },
             "listen" => Self::Listen { socket, backlog: args.number(1) },
+            "socket" => Self::UdpSocket { family: args.number(0), kind: args.number(1) },
+            "write" | "writev" | "sendto" | "sendmsg" | "sendmmsg" | "recvfrom" | "recvmsg"
+            | "dup" | "dup2" | "dup3" => Self::Datagram(syscall),
             "kill" => Self::Kill { receiver: args.number(0), signal: args.number(1) },
             "ptrace" => Self::Trace(args.number(1)),
             "tkill" | "tgkill" | "rt_sigqueueinfo" | "rt_tgsigqueueinfo" | "prlimit64" => {

@@ -1,12 +1,12 @@
 //! A thread that waits in a trapped call: reading its arguments, and answering it.
 
 use std::ffi::OsString;
-use std::io::{IoSliceMut, Read};
+use std::io::{IoSlice, IoSliceMut, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
@@ -25,6 +25,8 @@ const SYNC_WAKE_UP: libc::c_ulong = 1;
 pub(super) enum Reply {
     /// The supervisor has made the call.
     Done,
+    /// The same, with this result.
+    Value(i64),
     /// The supervisor has opened this file.
     File {
         file: OwnedFd,
@@ -111,6 +113,60 @@ impl Caller {
             Ok(_) | Err(nix::Error::EFAULT) => Err(Errno::FAULT),
             Err(_) => Err(Errno::ACCESS),
         }
+    }
+
+    /// Writes a result into its memory.
+    pub(super) fn store(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        if !self.is_waiting() {
+            return Err(Errno::SRCH);
+        }
+        let to = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+        match process_vm_writev(
+            nix::unistd::Pid::from_raw(self.thread),
+            &[IoSlice::new(bytes)],
+            &to,
+        ) {
+            Ok(written) if written == bytes.len() => Ok(()),
+            _ => Err(Errno::FAULT),
+        }
+    }
+
+    /// Gives it `file` as `descriptor`, or else as its lowest free one, and says which that is.
+    pub(super) fn give(
+        &self,
+        file: &OwnedFd,
+        descriptor: Option<i32>,
+        closes_on_exec: bool,
+    ) -> Result<i32> {
+        let flags = if descriptor.is_some() { libc::SECCOMP_ADDFD_FLAG_SETFD } else { 0 };
+        self.add(file, flags, descriptor.unwrap_or(0), closes_on_exec)
+    }
+
+    fn add(
+        &self,
+        file: &OwnedFd,
+        flags: libc::c_ulong,
+        descriptor: i32,
+        closes_on_exec: bool,
+    ) -> Result<i32> {
+        let mut addition = libc::seccomp_notif_addfd {
+            id: self.id,
+            flags: flags as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: descriptor as u32,
+            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        self.listener.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition)
+    }
+
+    /// How many descriptors it may have.
+    pub(super) fn descriptors_max(&self) -> Result<i32> {
+        let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: with no new limit, this only writes to `limit`.
+        checked(unsafe {
+            libc::prlimit64(self.thread, libc::RLIMIT_NOFILE, std::ptr::null(), &mut limit)
+        })?;
+        Ok(limit.rlim_cur.try_into().unwrap_or(i32::MAX))
     }
 
     /// A copy of a path or a name in its memory.
@@ -211,17 +267,12 @@ impl Caller {
         let mut response = libc::seccomp_notif_resp { id: self.id, val: 0, error: 0, flags: 0 };
         match reply {
             Ok(Reply::Done) => {}
+            Ok(Reply::Value(value)) => response.val = value,
             Ok(Reply::Proceed) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Ok(Reply::Interrupted) => response.error = -ERESTARTSYS,
             Ok(Reply::File { file, closes_on_exec, is_exclusive }) => {
-                let mut addition = libc::seccomp_notif_addfd {
-                    id: self.id,
-                    flags: if is_exclusive { 0 } else { libc::SECCOMP_ADDFD_FLAG_SEND as u32 },
-                    srcfd: file.as_raw_fd() as u32,
-                    newfd: 0,
-                    newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-                };
-                match self.listener.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) {
+                let flags = if is_exclusive { 0 } else { libc::SECCOMP_ADDFD_FLAG_SEND };
+                match self.add(&file, flags, 0, closes_on_exec) {
                     Ok(descriptor) if is_exclusive => response.val = descriptor.into(),
                     Ok(_) => return,
                     Err(errno) => response.error = -errno.raw_os_error(),

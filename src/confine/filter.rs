@@ -13,6 +13,9 @@ use Action::{Allow, Answer, Kill, Refuse, Trap, Withhold};
 pub(super) const FLAGS: libc::c_ulong =
     libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
 
+/// A UDP socket gets a descriptor with these bits set, which is one of the last 64 in each 1024.
+pub(super) const DATAGRAM_DESCRIPTOR_BITS: i32 = 0x3c0;
+
 const TABLE: &str = include_str!("syscalls.txt");
 const IS_ARM: bool = cfg!(target_arch = "aarch64");
 /// `AUDIT_ARCH_AARCH64` or `AUDIT_ARCH_X86_64`.
@@ -36,8 +39,8 @@ enum Action {
     /// The supervisor notes a refusal, and answers with this error. The words continue "refused
     /// to". Without any, the call is named.
     Refuse(i32, Option<&'static str>),
-    /// The same with `ENOSYS`, for what programs try and then do without.
-    Withhold,
+    /// The same, for what programs try and then do without.
+    Withhold(i32, Option<&'static str>),
     Kill,
 }
 
@@ -45,7 +48,7 @@ impl Action {
     fn code(self) -> u32 {
         match self {
             Allow => libc::SECCOMP_RET_ALLOW,
-            Trap | Refuse(..) | Withhold => libc::SECCOMP_RET_USER_NOTIF,
+            Trap | Refuse(..) | Withhold(..) => libc::SECCOMP_RET_USER_NOTIF,
             Answer(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
             Kill => libc::SECCOMP_RET_KILL_PROCESS,
         }
@@ -55,8 +58,7 @@ impl Action {
 const ABSENT: Action = Answer(libc::ENOSYS);
 const REFUSE: Action = Refuse(libc::EPERM, None);
 const NO_RECEIVER: Action = refuse_to(libc::EPERM, "name a receiver for a file's signals");
-const NO_SUCH_SOCKET: Action =
-    refuse_to(libc::EACCES, "make a datagram, raw or other special socket");
+const NO_SUCH_SOCKET: Action = refuse_to(libc::EACCES, "make a raw or other special socket");
 
 const fn refuse_to(errno: i32, action: &'static str) -> Action {
     Refuse(errno, Some(action))
@@ -111,6 +113,8 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
     let is = |argument, value: i32| (argument, ALL, i64::from(value));
     let lacks = |argument, bits: i32| (argument, i64::from(bits), 0);
     let has_type = |kind: i32| (1, 0xf, i64::from(kind));
+    let may_be_udp =
+        || (vec![(0, DATAGRAM_DESCRIPTOR_BITS.into(), DATAGRAM_DESCRIPTOR_BITS.into())], Trap);
     let unix_streams = || {
         [libc::SOCK_STREAM, libc::SOCK_SEQPACKET]
             .map(|kind| (vec![is(0, libc::AF_UNIX), has_type(kind)], Allow))
@@ -119,7 +123,7 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
         "allow" => always(Allow),
         "trap" => always(Trap),
         "refuse" => always(REFUSE),
-        "withhold" => always(Withhold),
+        "withhold" => always(Withhold(libc::ENOSYS, None)),
         "trace" => {
             let attach = [libc::PTRACE_ATTACH, libc::PTRACE_SEIZE];
             Rule(attach.map(|request| (vec![is(0, request as i32)], Trap)).into(), Allow)
@@ -145,26 +149,52 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
                 cases.extend([0, libc::IPPROTO_TCP].map(|protocol| {
                     (vec![is(0, family), has_type(libc::SOCK_STREAM), is(2, protocol)], Allow)
                 }));
+                cases.extend([0, libc::IPPROTO_UDP].map(|protocol| {
+                    (vec![is(0, family), has_type(libc::SOCK_DGRAM), is(2, protocol)], Trap)
+                }));
             }
             cases.extend(
                 [libc::NETLINK_ROUTE, libc::NETLINK_SOCK_DIAG]
                     .map(|protocol| (vec![is(0, libc::AF_NETLINK), is(2, protocol)], Allow)),
             );
+            // The C library tries these for the system's log, and desktop programs to watch devices.
+            cases.push((
+                vec![is(0, libc::AF_UNIX)],
+                Withhold(libc::EACCES, Some("make a Unix datagram socket")),
+            ));
+            cases.push((
+                vec![is(0, libc::AF_NETLINK)],
+                Withhold(libc::EACCES, Some("hear the kernel's events")),
+            ));
             Rule(cases, NO_SUCH_SOCKET)
         }
         "socketpair" => Rule(unix_streams().into(), NO_SUCH_SOCKET),
+        "datagram" => Rule(vec![may_be_udp()], Allow),
         "send" => {
             let flags = if call.name == "sendmsg" { 2 } else { 3 };
-            Rule(
-                vec![(vec![lacks(flags, libc::MSG_FASTOPEN)], Allow)],
-                refuse_to(libc::EOPNOTSUPP, "use TCP Fast Open"),
-            )
+            let fast_open = (flags, libc::MSG_FASTOPEN.into(), libc::MSG_FASTOPEN.into());
+            let refusal = (vec![fast_open], refuse_to(libc::EOPNOTSUPP, "use TCP Fast Open"));
+            match call.name {
+                "sendto" => Rule(vec![refusal, may_be_udp(), (vec![is(5, 0)], Allow)], Trap),
+                _ => Rule(vec![refusal, may_be_udp()], Allow),
+            }
         }
         "setsockopt" => {
+            let refuse = |level, action| {
+                move |option| (vec![is(1, level), is(2, option)], refuse_to(libc::EPERM, action))
+            };
             let routes = [libc::IPV6_RTHDR, libc::IPV6_2292PKTOPTIONS];
-            let refusal = refuse_to(libc::EPERM, "choose a route for IPv6");
-            let refuse = |option| (vec![is(1, libc::IPPROTO_IPV6), is(2, option)], refusal);
-            Rule(routes.map(refuse).into(), Allow)
+            let mut cases =
+                Vec::from(routes.map(refuse(libc::IPPROTO_IPV6, "choose a route for IPv6")));
+            for (level, own) in [
+                (libc::IPPROTO_IP, [libc::IP_ADD_MEMBERSHIP, libc::IP_ADD_SOURCE_MEMBERSHIP]),
+                (libc::IPPROTO_IPV6, [libc::IPV6_ADD_MEMBERSHIP, libc::IPV6_JOIN_ANYCAST]),
+            ] {
+                let joins =
+                    own.into_iter().chain([libc::MCAST_JOIN_GROUP, libc::MCAST_JOIN_SOURCE_GROUP]);
+                cases.extend(joins.map(refuse(level, "join a multicast group")));
+            }
+            Rule(cases, Allow)
         }
         "ioctl" => ioctl_rule(),
         "prctl" => Rule(vec![(vec![is(0, libc::PR_SET_DUMPABLE)], Answer(0))], Allow),
@@ -230,7 +260,7 @@ impl Filter {
         let (errno, action, way_out) = match case.map_or(*otherwise, |(_, action)| *action) {
             Trap => return Ok(Trapped::ToCheck(call.name)),
             Refuse(errno, action) => (errno, action, WayOut::Unconfined),
-            Withhold => (libc::ENOSYS, None, WayOut::SeldomNeeded),
+            Withhold(errno, action) => (errno, action, WayOut::SeldomNeeded),
             Allow | Answer(_) | Kill => return Err(Errno::NOSYS),
         };
         let action = action.map_or_else(|| format!("call {}", call.name), str::to_owned);
@@ -348,7 +378,7 @@ mod tests {
                     value = match k {
                         NUMBER_AT => number,
                         ARCHITECTURE_AT => architecture,
-                        _ => args[(k - ARGUMENTS_AT) as usize / 8],
+                        _ => args.get((k - ARGUMENTS_AT) as usize / 8).copied().unwrap_or(0),
                     }
                 }
                 code if code == BPF_ALU | BPF_AND => value &= k,

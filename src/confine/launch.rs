@@ -128,7 +128,7 @@ fn launch(
     let scratch = super::scratch::prepare(&bounds.policy, &bounds.project)?;
     // The lock lasts as long as this process.
     std::mem::forget(scratch.in_use);
-    let mut environment = super::environment::variables(bounds.reach);
+    let mut environment = super::environment::variables_within(&bounds);
     environment.extend(errands.variables(&bounds));
     environment.extend(scratch.variables);
     let restraints = Restraints {
@@ -144,6 +144,8 @@ fn launch(
     shared.lock().terminal.lend_standard_streams()?;
     let (pid, listener) = spawn(command, restraints)?;
     shared.reporter.send(&News::Started(pid));
+    let withheld = super::environment::withheld(&shared.lock().bounds);
+    withheld.into_iter().for_each(|refusal| drop(shared.lock().note(refusal)));
     // Without the file, the sender's other commands cannot reach this one, which is safe.
     shared.lock().peers = group.and_then(|group| Peers::join(group).ok()).unwrap_or_default();
 

@@ -1,83 +1,66 @@
 //! Binding, listening and connecting for the command, on its own socket.
 
+mod address;
+mod datagrams;
+mod join;
+mod lookups;
+mod sockets;
+
 use std::ffi::OsStr;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{FileType, OFlags, fcntl_getfl};
-use rustix::io::{Errno, Result};
-use rustix::net::sockopt::{socket_cookie, socket_domain};
-use rustix::net::{AddressFamily, getsockname};
+use rustix::fs::FileType;
+use rustix::io::Errno;
+use rustix::net::sockopt::socket_cookie;
+use rustix::net::{getpeername, getsockname};
 
 use super::bounds::{Act, Edit, READ_ONLY, Ruling};
 use super::call::Name;
-use super::caller::{Caller, Reply, checked, errno_of};
-use super::errand;
-use super::peers::{Server, Starter, listeners};
+use super::caller::{Caller, Reply, errno_of};
+use super::peers::{Server, Starter};
+use super::proxy::Proxy;
 use super::refusal::{Refusal, WayOut};
 use super::resolve::identity;
-use super::supervisor::{Handled, Shared, Stop, Supervisor, spawn};
-use super::{proxy, restrict};
+use super::supervisor::{Handled, Stop, Supervisor};
+use super::{errand, registry, restrict};
 use crate::approval::Reach;
 use crate::undo::Helper;
+use address::{Address, as_routed, call_with, host_of, keep_to_loopback};
+use datagrams::is_udp;
+use lookups::NAME_SERVER;
 
-/// The loopback interface has this index in every network namespace.
-const LOOPBACK_INDEX: libc::c_int = 1;
+pub(super) use join::{Destination, pump};
+pub(super) use lookups::{Lookups, substitute_for};
+pub(super) use sockets::listeners;
 
-/// A socket address, read as the kernel will read it for a socket of that family.
-enum Address<'a> {
-    Internet(SocketAddr),
-    Named(&'a OsStr),
-    Abstract(&'a [u8]),
-    /// It names nobody, or the kernel.
-    Nobody,
+/// Nothing listens at this address. The supervisor takes over what is sent to some of its ports.
+pub(super) const SUPERVISOR: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 77);
+
+/// The address of a server whose host, as an URL has it, needs no look-up.
+fn address_of(host: &str, port: u16) -> Option<SocketAddr> {
+    let own = || lookups::is_own_name(host).then_some(Ipv4Addr::LOCALHOST.into());
+    let ip = host.trim_matches(['[', ']']).parse::<IpAddr>().ok().or_else(own)?;
+    Some(as_routed((ip.to_canonical(), port).into()))
 }
 
-impl<'a> Address<'a> {
-    fn read(socket: &OwnedFd, bytes: &'a [u8]) -> Result<Self> {
-        let (family, rest) = bytes.split_first_chunk().ok_or(Errno::INVAL)?;
-        let family = AddressFamily::from_raw(u16::from_ne_bytes(*family));
-        let internet = |at: usize, length: usize| {
-            let ip = rest.get(at..at + length).ok_or(Errno::INVAL)?;
-            let ip = <[u8; 4]>::try_from(ip).map(IpAddr::from).or_else(|_| {
-                <[u8; 16]>::try_from(ip).map(IpAddr::from).map_err(|_| Errno::INVAL)
-            })?;
-            let port = u16::from_be_bytes([rest[0], rest[1]]);
-            Ok(Self::Internet(SocketAddr::new(ip.to_canonical(), port)))
-        };
-        match family {
-            AddressFamily::UNSPEC => Ok(Self::Nobody),
-            _ if family != socket_domain(socket)? => Err(Errno::AFNOSUPPORT),
-            AddressFamily::INET => internet(2, 4),
-            AddressFamily::INET6 => internet(6, 16),
-            AddressFamily::UNIX => Ok(match rest {
-                [] => Self::Nobody,
-                [0, name @ ..] => Self::Abstract(name),
-                path => Self::Named(OsStr::from_bytes(
-                    &path[..memchr::memchr(0, path).unwrap_or(path.len())],
-                )),
-            }),
-            AddressFamily::NETLINK => Ok(Self::Nobody),
-            _ => Err(Errno::ACCESS),
-        }
-    }
-}
-
-type SocketCall = unsafe extern "C" fn(i32, *const libc::sockaddr, libc::socklen_t) -> i32;
-
-fn call_with(call: SocketCall, socket: &OwnedFd, address: &[u8]) -> Result<Reply> {
-    // SAFETY: the kernel reads as many bytes as `address` has.
-    let result = unsafe { call(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as u32) };
-    checked(result).map(|_| Reply::Done)
+/// The same, if that is on loopback.
+pub(super) fn loopback_address(host: &str, port: u16) -> Option<SocketAddr> {
+    address_of(host, port).filter(|address| address.ip().is_loopback())
 }
 
 impl Supervisor {
     pub(super) fn bind(&mut self, caller: &Caller, socket: i32, address: &[u8]) -> Handled {
         let socket = caller.borrow(socket)?;
         let Address::Named(path) = Address::read(&socket, address)? else {
-            return Ok(call_with(libc::bind, &socket, address)?);
+            call_with(libc::bind, &socket, address)?;
+            if is_udp(&socket) {
+                self.peers.add(Server::Socket(socket_cookie(&socket)?));
+            }
+            return Ok(Reply::Done);
         };
         let name = Name { from: libc::AT_FDCWD, path: path.to_owned() };
         let entry = self.vacancy(caller, &name, Edit::NewFile).map_err(|stop| match stop {
@@ -98,7 +81,7 @@ impl Supervisor {
         })?;
         let made = self.resolver.file(caller, &name, false)?;
         if made.path == entry.path {
-            self.peers.add(&Server::Named(identity(&made.stat)));
+            self.peers.add(Server::Named(identity(&made.stat)));
             self.peers.pinned.push(made.handle);
         }
         Ok(Reply::Done)
@@ -114,26 +97,16 @@ impl Supervisor {
                 WayOut::CardForCommand,
             )));
         }
-        let Ok(address) = SocketAddr::try_from(own.clone()) else {
-            rustix::net::listen(&socket, backlog)?;
-            let own = rustix::net::SocketAddrUnix::try_from(own)?;
-            own.abstract_name().inspect(|name| self.peers.add(&Server::Abstract(name)));
-            return Ok(Reply::Done);
-        };
-        match address.ip().to_canonical() {
-            ip if ip.is_loopback() => {}
+        match address::canonical(own) {
             // Most servers ask for every address. They get this machine's callers only.
-            ip if ip.is_unspecified() => keep_to_loopback(&socket)?,
-            _ => {
-                let action = format!("listen on {address}");
-                return Err(self.note(Refusal::of_action(
-                    action,
-                    "it is not loopback",
-                    WayOut::Unconfined,
-                )));
+            Ok(address) if address.ip().is_unspecified() => keep_to_loopback(&socket)?,
+            Ok(address) if !address.ip().is_loopback() => {
+                let (action, why) = (format!("listen on {address}"), "it is not loopback");
+                return Err(self.note(Refusal::of_action(action, why, WayOut::Unconfined)));
             }
+            _ => {}
         }
-        self.peers.add(&Server::Tcp(socket_cookie(&socket)?));
+        self.peers.add(Server::Socket(socket_cookie(&socket)?));
         // The command could give the socket another address meanwhile only through the supervisor.
         rustix::net::listen(&socket, backlog)?;
         Ok(Reply::Done)
@@ -141,23 +114,17 @@ impl Supervisor {
 
     pub(super) fn connect(&mut self, caller: &Caller, socket: i32, address: Vec<u8>) -> Handled {
         let socket = caller.borrow(socket)?;
-        let (address, file) = match Address::read(&socket, &address)? {
-            Address::Nobody => (address, None),
-            Address::Internet(proxy::ADDRESS) => {
-                return self.connect_to_self(&socket, proxy::serve);
-            }
-            Address::Internet(errand::ADDRESS) => {
-                return self.connect_to_self(&socket, errand::serve);
-            }
-            Address::Internet(to) => {
-                self.permit_address(to)?;
-                (address, None)
-            }
+        if is_udp(&socket) {
+            return self.connect_udp(&socket, &address);
+        }
+        let destination = match Address::read(&socket, &address)? {
+            Address::Nobody => Destination::Given(address),
+            Address::Internet(to) => return self.connect_tcp(socket, to, address),
             Address::Abstract(name) => {
                 let shown = [b"@", name].concat();
                 let act = Act::Socket(Path::new(OsStr::from_bytes(&shown)));
-                self.permit_servers(&[Server::Abstract(name)], act)?;
-                (address, None)
+                self.permit_loopback(sockets::abstract_listeners(name), act)?;
+                Destination::Given(address)
             }
             Address::Named(path) => {
                 let name = Name { from: libc::AT_FDCWD, path: path.to_owned() };
@@ -165,36 +132,82 @@ impl Supervisor {
                 if found.kind() != FileType::Socket || !found.is_named {
                     return Err(Errno::CONNREFUSED.into());
                 }
-                self.permit_servers(
-                    &[Server::Named(identity(&found.stat))],
-                    Act::Socket(&found.path),
-                )?;
-                ([&address[..2], found.by_handle().as_bytes()].concat(), Some(found))
+                let server = Server::Named(identity(&found.stat));
+                self.permit_servers(&[server], Act::Socket(&found.path))?;
+                Destination::Named(found)
             }
         };
-        // Another thread of the command could make the socket block after this look, and so stall
-        // its own supervisor, but reach nothing more.
-        let blocks = !fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK);
-        let connect = move || {
-            let _checked = &file;
-            call_with(libc::connect, &socket, &address)
+        self.join(socket, destination)
+    }
+
+    fn connect_tcp(&mut self, socket: OwnedFd, to: SocketAddr, as_given: Vec<u8>) -> Handled {
+        if let Ok(Some(peer)) = getpeername(&socket) {
+            // Programs connect once more to learn whether the first try has come through.
+            return Ok(rustix::net::connect(&socket, &peer).map(|()| Reply::Done)?);
+        }
+        if let Some(proxy) = Proxy::at(to) {
+            return self
+                .connect_to_self(&socket, move |shared, client| proxy.serve(shared, &client));
+        }
+        let name = match to {
+            NAME_SERVER => return self.connect_to_self(&socket, lookups::serve),
+            errand::ADDRESS => return self.connect_to_self(&socket, errand::serve),
+            _ => self.lookups.name_of(to.ip()),
         };
-        if blocks { Err(Stop::Slow(Box::new(connect))) } else { Ok(connect()?) }
+        let (host, port) = (name.clone().unwrap_or_else(|| host_of(to)), to.port());
+        let addresses = match name {
+            Some(name) => {
+                self.permit_host(&name, port)?;
+                self.addresses_of(&name, port)?
+            }
+            None => {
+                self.permit_address(to)?;
+                vec![as_routed(to)]
+            }
+        };
+        let destination = match to.ip() {
+            // Such an address comes with the number of its interface.
+            IpAddr::V6(ip) if ip.is_unicast_link_local() => Destination::Given(as_given),
+            _ => Destination::Internet(addresses.clone()),
+        };
+        if self.bounds.tokens.serves(&host, port) {
+            return self.connect_to_self(&socket, move |shared, client| {
+                let dial = || Ok(Destination::Internet(addresses.clone()).dial()?);
+                registry::serve(shared, (&host, port), &client, &dial);
+            });
+        }
+        self.join(socket, destination)
+    }
+
+    /// Lets a connection go ahead, or stops it. `host` is a name or an address, as an URL has it.
+    pub(super) fn permit_host(&mut self, host: &str, port: u16) -> Handled<()> {
+        match address_of(host, port) {
+            Some(address) => self.permit_address(address),
+            None => self.permit_further(Act::Connect(host, port)),
+        }
+    }
+
+    /// The addresses of a server that [`permit_host`](Self::permit_host) has let through.
+    pub(super) fn addresses_of(&mut self, host: &str, port: u16) -> Handled<Vec<SocketAddr>> {
+        address_of(host, port).map_or_else(|| self.look_up(host, port), |address| Ok(vec![address]))
     }
 
     /// Lets a connection to an address go ahead, or stops it.
-    pub(super) fn permit_address(&mut self, mut to: SocketAddr) -> Handled<()> {
-        match to.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => to.set_ip(Ipv4Addr::LOCALHOST.into()),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => to.set_ip(Ipv6Addr::LOCALHOST.into()),
-            _ => {}
-        }
-        let host = if to.is_ipv4() { to.ip().to_string() } else { format!("[{}]", to.ip()) };
+    pub(super) fn permit_address(&mut self, to: SocketAddr) -> Handled<()> {
+        let (to, host) = (as_routed(to), host_of(to));
         let act = Act::Connect(&host, to.port());
-        match to.ip().is_loopback().then(|| listeners(to)) {
+        match to.ip().is_loopback() {
+            true => self.permit_loopback(listeners(to), act),
+            false => self.permit_further(act),
+        }
+    }
+
+    /// The same for an address on this machine, at which the kernel has found `servers`.
+    fn permit_loopback(&mut self, servers: io::Result<Vec<Server>>, act: Act) -> Handled<()> {
+        match servers {
             // A command that waits for its server to come up gets no card for that.
-            Some(Ok(servers)) if servers.is_empty() => Err(Errno::CONNREFUSED.into()),
-            Some(Ok(servers)) if !self.bounds.is_never(act) => self.permit_servers(&servers, act),
+            Ok(servers) if servers.is_empty() => Err(Errno::CONNREFUSED.into()),
+            Ok(servers) if !self.bounds.is_never(act) => self.permit_servers(&servers, act),
             _ => self.permit_further(act),
         }
     }
@@ -225,45 +238,4 @@ impl Supervisor {
             _ => Ok(()),
         }
     }
-
-    /// Has the supervisor `serve` a connection. The socket is joined to a port that opens for it
-    /// alone, so that no other process can use the command's rights.
-    fn connect_to_self(&mut self, socket: &OwnedFd, serve: fn(&Shared, TcpStream)) -> Handled {
-        let door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(errno_of)?;
-        let mut to = door.local_addr().map_err(errno_of)?;
-        if socket_domain(socket)? == AddressFamily::INET6 {
-            to.set_ip(Ipv4Addr::LOCALHOST.to_ipv6_mapped().into());
-        }
-        let connected = rustix::net::connect(socket, &to);
-        if matches!(connected, Ok(()) | Err(Errno::INPROGRESS)) {
-            let from = SocketAddr::try_from(getsockname(socket)?)?;
-            let shared = self.shared();
-            spawn(move || accept_from(door, from).map_or((), |client| serve(&shared, client)))
-                .map_err(errno_of)?;
-        }
-        Ok(connected.map(|()| Reply::Done)?)
-    }
-}
-
-/// The one connection that comes to `door` from `from`.
-fn accept_from(door: TcpListener, from: SocketAddr) -> Option<TcpStream> {
-    let is_expected =
-        |peer: &SocketAddr| peer.port() == from.port() && peer.ip() == from.ip().to_canonical();
-    let mut callers = std::iter::from_fn(|| door.accept().ok());
-    callers.find(|(_, peer)| is_expected(peer)).map(|(client, _)| client)
-}
-
-/// Once set, this takes a capability to change.
-fn keep_to_loopback(socket: &OwnedFd) -> Result<()> {
-    let (level, option) = (libc::SOL_SOCKET, libc::SO_BINDTOIFINDEX);
-    let (mut index, mut length) = (0, size_of::<libc::c_int>() as libc::socklen_t);
-    let (socket, place) = (socket.as_raw_fd(), (&raw mut index).cast());
-    // SAFETY: the kernel writes one number, and its length.
-    checked(unsafe { libc::getsockopt(socket, level, option, place, &raw mut length) })?;
-    if index != LOOPBACK_INDEX {
-        let loopback = std::ptr::from_ref(&LOOPBACK_INDEX).cast();
-        // SAFETY: the kernel reads one number.
-        checked(unsafe { libc::setsockopt(socket, level, option, loopback, length) })?;
-    }
-    Ok(())
 }

@@ -14,14 +14,14 @@ use rustix::io::Errno;
 
 use super::bounds::{Act, Bounds, Edit, READ_ONLY, Ruling};
 use super::call::Call;
-use super::caller::{Caller, Reply};
+use super::caller::{Caller, Reply, errno_of};
 use super::effect::{Authority, Effect, Held, HeldVerdict};
 use super::errand::Errands;
 use super::filter::{Filter, Trapped};
 use super::guarded::Guarded;
+use super::network::{self, Lookups};
 use super::news::{News, Reporter};
 use super::peers::Peers;
-use super::proxy::Upstream;
 use super::refusal::{Refusal, Refusals, WayOut};
 use super::resolve::{Found, Resolver};
 use super::terminal::Terminal;
@@ -67,7 +67,6 @@ pub(super) struct Shared {
     pub authority: Box<dyn Authority>,
     pub errands: Errands,
     pub reporter: Reporter,
-    pub upstream: Upstream,
 }
 
 pub(super) struct Supervisor {
@@ -75,6 +74,7 @@ pub(super) struct Supervisor {
     pub bounds: Bounds,
     pub resolver: Resolver,
     pub peers: Peers,
+    pub lookups: Lookups,
     /// Whether Landlock keeps the command's signals inside it.
     pub scopes_signals: bool,
     /// The settings that it has read without their secrets, and so must not write back.
@@ -120,6 +120,7 @@ impl Shared {
                 bounds,
                 resolver,
                 peers: Peers::default(),
+                lookups: Lookups::default(),
                 scopes_signals,
                 served_in_part: HashSet::new(),
                 linked: HashMap::new(),
@@ -141,7 +142,6 @@ impl Shared {
             authority,
             errands,
             reporter,
-            upstream: Upstream::from_env(),
         }))
     }
 
@@ -158,7 +158,9 @@ impl Shared {
                 Err(Stop::Again) => {}
                 Err(Stop::Held(effect)) => {
                     let supervisor = self.lock();
-                    if supervisor.waiting.contains_key(&effect) {
+                    if supervisor.waiting.contains_key(&effect)
+                        || supervisor.lookups.is_under_way(&effect)
+                    {
                         let Err(errno) = self.waiters.keep(&caller, effect) else { return };
                         break Err(errno);
                     }
@@ -183,6 +185,14 @@ impl Shared {
                 return Err(errno.into());
             }
         };
+        if let Call::Open { name, flags, .. } = &call
+            && !flags
+                .intersects(OFlags::RWMODE | OFlags::CREATE | OFlags::TRUNC | OFlags::DIRECTORY)
+            && let Some(file) = network::substitute_for(&name.path)
+        {
+            let (file, closes_on_exec) = (file.map_err(errno_of)?, flags.contains(OFlags::CLOEXEC));
+            return Ok(Reply::File { file, closes_on_exec, is_exclusive: false });
+        }
         let mut supervisor = self.lock();
         let handled = match call {
             Call::Open { name, flags, mode } => {
@@ -201,12 +211,26 @@ impl Shared {
             Call::Bind { socket, address } => supervisor.bind(caller, socket, &address),
             Call::Listen { socket, backlog } => supervisor.listen(caller, socket, backlog),
             Call::Connect { socket, address } => supervisor.connect(caller, socket, address),
+            Call::UdpSocket { family, kind } => supervisor.make_udp_socket(caller, family, kind),
+            Call::Datagram(syscall) => supervisor.use_datagrams(caller, syscall),
             Call::Kill { receiver, signal } => supervisor.kill(caller, receiver, signal),
             Call::Affect(thread) => super::signals::affect(thread),
             Call::Trace(thread) => supervisor.trace(thread),
         };
         supervisor.bounds.end_call(handled.is_ok());
         handled
+    }
+
+    /// Lets all that waits on `effect` start again.
+    pub(super) fn resume(
+        self: &Arc<Self>,
+        supervisor: MutexGuard<'_, Supervisor>,
+        effect: &Effect,
+    ) {
+        let callers = self.waiters.take(effect);
+        drop(supervisor);
+        self.answered.notify_all();
+        callers.into_iter().for_each(|caller| self.serve(caller));
     }
 
     /// Has this thread wait until `check` is no longer held.
@@ -235,6 +259,7 @@ impl Shared {
         supervisor.waiting.drain().for_each(|(_, request_id)| self.authority.withdraw(request_id));
         supervisor.plan = None;
         supervisor.peers.leave();
+        supervisor.bounds.tokens.clean_up();
         if let Some(Err(cause)) = supervisor.journal.take().map(|journal| journal.close()) {
             let words = format!("undo's copies may not all be on the disk: {cause}");
             self.reporter.send(&News::Notice(words));
@@ -369,10 +394,7 @@ impl Supervisor {
                 }
                 HeldVerdict::Denied(_) => {}
             }
-            let callers = shared.waiters.take(&effect);
-            drop(supervisor);
-            shared.answered.notify_all();
-            callers.into_iter().for_each(|caller| shared.serve(caller));
+            shared.resume(supervisor, &effect);
         };
         spawn(ask).map_err(|_| Errno::AGAIN)?;
         self.waiting.insert(effect.clone(), request_id);

@@ -1,10 +1,8 @@
-//! Connections, servers and the proxy. Every server here is the test's own.
+//! Connections, servers and datagrams. Every server here is the test's own.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
-use std::sync::mpsc;
 
 use crate::scene::Scene;
 use crate::support::{assert_contains, eventually, is_alive};
@@ -15,27 +13,6 @@ fn outsider() -> (TcpListener, u16) {
     listener.set_nonblocking(true).unwrap();
     let port = listener.local_addr().unwrap().port();
     (listener, port)
-}
-
-/// A server that answers each request's head with 200 and a word, and tells its first line.
-fn web_server() -> (u16, mpsc::Receiver<String>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, (tell, told)) = (listener.local_addr().unwrap().port(), mpsc::channel());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let _ = tell.send(head.join("\n"));
-            let _ = stream.write_all(b"HTTP/1.1 200 OK\r\n\r\nserved\n");
-        }
-    });
-    (port, told)
-}
-
-/// A script that sends a request's first line to the proxy, and prints the answer.
-fn through_proxy(line: &str) -> String {
-    let socket = "address=${https_proxy#http://}; exec 3<> /dev/tcp/${address/://}";
-    format!("bash -c '{socket}; printf \"{line} HTTP/1.1\\r\\n\\r\\n\" >&3; cat <&3'")
 }
 
 #[test]
@@ -52,7 +29,7 @@ fn anothers_port_or_socket_is_held_and_myclaws_sockets_are_refused() {
     ));
     let other = format!("connect to the socket {}/tmp/other.sock", scene.sandbox.root.display());
     let held =
-        [format!("connect to 127.0.0.1:{port}"), other, format!("connect to the socket @{name}")];
+        [format!("connect to localhost:{port}"), other, format!("connect to the socket @{name}")];
     ran.assert(&["EACCES"; 7].join(" "), &held.each_ref().map(String::as_str));
     assert_contains(ran.stderr, "approver.sock: it is one of myclaw's own sockets");
     assert!(server.accept().is_err());
@@ -67,7 +44,7 @@ fn a_granted_connection_is_made_and_leaves_undo_partial() {
     let mut scene = Scene::new();
     let (server, port) = outsider();
     let ran = scene.granting(&format!("touch a; attempt connect {port} , connect {port}"));
-    ran.assert("ok ok", &[&format!("connect to 127.0.0.1:{port}")]);
+    ran.assert("ok ok", &[&format!("connect to localhost:{port}")]);
     assert!(server.accept().is_ok());
     assert_eq!(scene.undo()["status"], "partial");
 }
@@ -76,9 +53,9 @@ fn a_granted_connection_is_made_and_leaves_undo_partial() {
 fn no_other_kind_of_socket_gets_out() {
     let mut scene = Scene::new();
     let (server, port) = outsider();
-    // UDP, MPTCP, raw IP, a Unix datagram, a packet socket, a datagram pair, and TCP Fast Open.
+    // UDP-Lite, MPTCP, raw IP, a Unix datagram, a packet socket, a datagram pair, and TCP Fast Open.
     let ran = scene.denying(&format!(
-        "attempt socket 2 2 0 , socket 2 1 262 , socket 2 3 1 , socket 1 2 0 , socket 17 3 0 , \
+        "attempt socket 2 2 136 , socket 2 1 262 , socket 2 3 1 , socket 1 2 0 , socket 17 3 0 , \
          socketpair 2 , fastopen {port} , socketpair 1"
     ));
     ran.assert(&format!("{} EOPNOTSUPP ok", ["EACCES"; 6].join(" ")), &[]);
@@ -138,39 +115,85 @@ fn a_port_that_a_command_gave_up_is_not_its_own_any_more() {
     let running = scene.start(&mut scene.confined(script));
     let port = scene.line("port");
     let _server = eventually("the port", || TcpListener::bind(format!("127.0.0.1:{port}")).ok());
-    scene.attend(running, "deny").assert("EACCES", &[&format!("connect to 127.0.0.1:{port}")]);
+    scene.attend(running, "deny").assert("EACCES", &[&format!("connect to localhost:{port}")]);
 }
 
 #[test]
-fn the_proxy_asks_by_name_and_goes_on_through_the_users_own() {
+fn loopbacks_names_and_addresses_are_one_server() {
     let mut scene = Scene::new();
-    let (port, told) = web_server();
-    let mut attempt = |line: &str, choice| {
-        let mut command = scene.confined(&through_proxy(line));
-        let running =
-            scene.start(command.env("https_proxy", format!("http://ada:p%40ss@127.0.0.1:{port}")));
-        scene.attend(running, choice)
-    };
-    let denied = attempt("CONNECT files.test:443", "deny");
-    assert_eq!(denied.held, ["connect to files.test:443"]);
-    assert_contains(denied.output, "403 myclaw refused to connect to files.test:443");
-    let telemetry = attempt("CONNECT telemetry.nextjs.org:443", "approve");
-    assert!(telemetry.held.is_empty() && telemetry.output.contains("403"), "{telemetry:?}");
-    assert!(told.try_recv().is_err());
-
-    let granted = attempt("CONNECT files.test:443", "approve");
-    granted.assert("HTTP/1.1 200 Connected served", &["connect to files.test:443"]);
-    let head = told.recv().unwrap();
-    assert!(head.starts_with("CONNECT files.test:443 ") && head.ends_with("Basic YWRhOnBAc3M="));
+    let server = TcpListener::bind("[::]:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let ran = scene.granting(&format!(
+        "for host in 127.0.0.1 ::1 0.0.0.0 localhost app.localhost $(uname -n); do
+           bash -c \": < /dev/tcp/$host/{port}\" && echo ok
+         done"
+    ));
+    ran.assert(&["ok"; 6].join(" "), &[&format!("connect to localhost:{port}")]);
 }
 
 #[test]
-fn the_proxy_holds_a_local_port_and_lets_no_name_lead_to_it() {
+fn an_abstract_name_that_a_command_gave_up_is_not_its_own_any_more() {
     let mut scene = Scene::new();
-    let (port, told) = web_server();
-    let named = scene.granting(&through_proxy(&format!("CONNECT localhost.:{port}")));
-    assert_contains(named.output, "the name leads to this machine");
-    let plain = scene.granting(&through_proxy(&format!("GET http://127.0.0.1:{port}/a?b")));
-    plain.assert("HTTP/1.1 200 OK served", &[&format!("connect to 127.0.0.1:{port}")]);
-    assert_eq!(told.recv().unwrap(), "GET /a?b HTTP/1.1\nConnection: close");
+    let name = format!("myclaw-test-{}", scene.sandbox.root.file_name().unwrap().display());
+    let script =
+        format!("attempt bind @{name} , listen; echo > up; read go; attempt connect @{name}");
+    let running = scene.start(&mut scene.confined(&script));
+    scene.line("up");
+    let _server = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    scene
+        .attend(running, "deny")
+        .assert("ok ok EACCES", &[&format!("connect to the socket @{name}")]);
+}
+
+#[test]
+fn udp_works_among_the_senders_commands_by_each_call() {
+    let mut scene = Scene::new();
+    scene.sandbox.write(
+        "echo.py",
+        "import socket
+server = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM); server.bind(('::', 0))
+print(server.getsockname()[1], flush=True)
+while (got := server.recvfrom(99))[0] != b'end': server.sendto(got[0].upper(), got[1])",
+    );
+    scene.denying("python3 echo.py > port 2>&1 &");
+    scene.sandbox.write(
+        "ask.py",
+        "import os, socket, sys
+for family, host in (socket.AF_INET, '127.0.0.1'), (socket.AF_INET6, '::1'):
+    own, to = socket.socket(family, socket.SOCK_DGRAM), (host, int(sys.argv[1]))
+    own.sendto(b'a', to); own.sendmsg([b'b', b'c'], [], 0, to); own.connect(to)
+    own.send(b'd'); os.write(own.fileno(), b'e'); os.writev(own.fileno(), [b'f', b'g'])
+    own.sendmsg([b'hij'], [(socket.SOL_UDP, 103, (2).to_bytes(2, sys.byteorder))])
+    got = [own.recvfrom(99) for _ in range(7)]
+    print(*(text.decode() for text, source in got if source[:2] == to))
+print('lo' in dict(map(reversed, socket.if_nameindex())))
+own.send(b'end')",
+    );
+    let ran = scene.denying(&format!("python3 ask.py {}", scene.line("port")));
+    ran.assert("A BC D E FG HI J A BC D E FG HI J True", &[]);
+}
+
+#[test]
+fn no_datagram_reaches_an_outsider_without_a_card() {
+    let mut scene = Scene::new();
+    let outsider = UdpSocket::bind("127.0.0.1:0").unwrap();
+    outsider.set_nonblocking(true).unwrap();
+    let port = outsider.local_addr().unwrap().port();
+    scene.sandbox.write(
+        "send.py",
+        format!(
+            "import errno, os, socket
+own, to = socket.socket(type=socket.SOCK_DGRAM), ('127.0.0.1', {port})
+own.connect(to); copy = socket.socket(fileno=os.dup(own.fileno()))
+for one in own, copy:
+    for send in lambda: one.sendto(b'x', to), lambda: one.sendmsg([b'x'], [], 0, to), lambda: one.send(b'x'):
+        try: print(send())
+        except OSError as error: print(errno.errorcode[error.errno])"
+        ),
+    );
+    let card = format!("connect to localhost:{port}");
+    scene.denying("python3 send.py").assert("EACCES EACCES EACCES EACCES EPIPE EPIPE", &[&card]);
+    assert!(outsider.recv(&mut [0]).is_err());
+    scene.granting("python3 send.py").assert("1 1 1 1 EPIPE EPIPE", &[&card]);
+    assert!(outsider.recv(&mut [0]).is_ok());
 }

@@ -31,7 +31,7 @@ impl Bounds {
             }
             true => Ruling::Free,
             false if policy::is_telemetry(host) => Ruling::RefuseSilently,
-            false => Ruling::Hold("a server that the card did not name"),
+            false => Ruling::Hold("a server outside the project"),
         }
     }
 
