@@ -40,7 +40,7 @@ fn is_dropped(name: &str) -> bool {
 }
 
 /// The command's variables.
-pub(super) fn variables_within(bounds: &Bounds) -> BTreeMap<OsString, OsString> {
+pub(super) fn variables(bounds: &Bounds) -> BTreeMap<OsString, OsString> {
     let opt_outs = OPT_OUTS.into_iter().map(|(name, value)| (name.into(), value.into()));
     let own = std::env::vars_os().filter_map(|(name, value)| match &*name.to_string_lossy() {
         text if is_dropped(text) => None,
@@ -76,16 +76,4 @@ pub(super) fn withheld(bounds: &Bounds) -> Vec<Refusal> {
         way_out: WayOut::Allowance,
     };
     names.map(refusal).chain(bounds.tokens.withheld.iter().cloned()).collect()
-}
-
-/// The variables of a command whose bounds are not at hand. It gets no secret.
-pub(super) fn variables(reach: Reach) -> BTreeMap<OsString, OsString> {
-    let is_kept = |(name, value): &(OsString, OsString)| {
-        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        !is_dropped(&name) && !crate::text::is_secret_variable(&name, &value)
-    };
-    let opt_outs = OPT_OUTS.into_iter().map(|(name, value)| (name.into(), value.into()));
-    let proxy = proxy::variables().map(|(name, value)| (name.into(), value.into()));
-    let git = (reach == Reach::ReadOnly).then(|| ("GIT_OPTIONAL_LOCKS".into(), "0".into()));
-    opt_outs.chain(std::env::vars_os().filter(is_kept)).chain(proxy).chain(git).collect()
 }

@@ -128,7 +128,7 @@ fn launch(
     let scratch = super::scratch::prepare(&bounds.policy, &bounds.project)?;
     // The lock lasts as long as this process.
     std::mem::forget(scratch.in_use);
-    let mut environment = super::environment::variables_within(&bounds);
+    let mut environment = super::environment::variables(&bounds);
     environment.extend(errands.variables(&bounds));
     environment.extend(scratch.variables);
     let restraints = Restraints {

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::bounds::{Act, Edit, Ruling};
 use super::call::{Attribute, Name, Node, Subject};
-use super::caller::{Caller, Reply, checked};
+use super::caller::{Caller, Reply, checked, errno_of};
 use super::effect::Effect;
 use super::git;
 use super::open::SETS_ID;

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use rustix::fs::{
     Access, FileType, MemfdFlags, Mode, OFlags, fcntl_getfl, fstat, major, memfd_create, minor,
@@ -19,7 +18,7 @@ use super::refusal::{Refusal, WayOut};
 use super::resolve::{Destination, Entry, Found, entry_in, identity, is_fixed};
 use super::supervisor::{Handled, Stop, Supervisor};
 use crate::approval::Reach;
-use crate::text::{MASK, mask};
+use crate::text::settings_without_secrets;
 use crate::undo::Helper;
 
 /// Devices that hold nothing of anybody's.
@@ -169,14 +168,13 @@ impl Supervisor {
         Ok(None)
     }
 
-    /// A copy of a tool's settings, in which each secret is empty. A command that only looks is
-    /// shown where they were.
+    /// A copy of a tool's settings, with no secret.
     fn without_secrets(&mut self, found: &Found) -> Handled<OwnedFd> {
         let mut bytes = Vec::new();
         let mut file = File::from(self.resolver.reopen(found, OFlags::RDONLY | OWN_FLAGS)?);
         file.read_to_end(&mut bytes).map_err(errno_of)?;
-        let in_place = if self.bounds.reach == Reach::ReadOnly { MASK } else { "" };
-        let text = mask(&String::from_utf8_lossy(&bytes)).replace(MASK, in_place);
+        let whole = String::from_utf8_lossy(&bytes);
+        let text = settings_without_secrets(&whole);
         let copy = File::from(memfd_create("settings", MemfdFlags::CLOEXEC)?);
         copy.write_all_at(text.as_bytes(), 0).map_err(errno_of)?;
         let action = format!("show the secrets in {}", found.path.display());

@@ -55,7 +55,7 @@ pub(super) fn prepare(policy: &Policy, project: &Project) -> io::Result<Prepared
             replace_link(folder, &scratch.records.join(name))?;
         }
     }
-    for folder in [&temporary, &runtime] {
+    for folder in [&temporary, &runtime, &scratch.cache.join("xdg_cache_home")] {
         make_own_folder(folder)
             .or_else(|_| fs::remove_file(folder).and(make_own_folder(folder)))?;
     }
@@ -120,7 +120,7 @@ fn make_own_folder(folder: &Path) -> io::Result<bool> {
         Ok(found) if found.is_dir() && found.uid() == crate::platform::own_uid() => Ok(is_new),
         _ => Err(io::Error::other(format!(
             "its scratch folder {} cannot be made, or is not yours: remove that, or point TMPDIR \
-             and XDG_CACHE_HOME at folders of your own",
+             at a folder of your own",
             folder.display()
         ))),
     }

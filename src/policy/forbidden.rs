@@ -41,11 +41,17 @@ pub(super) struct Forbidden {
 struct Anchors {
     built_in: Vec<(Guard, PathBuf)>,
     added: Vec<(String, PathPattern)>,
+    /// Holds the senders' cache folders. They lie in myclaw's state folder, but are not its own.
+    caches: PathBuf,
     /// The latest answer of [`Forbidden::guard_of_folder`].
     latest_folder: Mutex<Option<(OsString, Option<Guard>)>>,
 }
 
 impl Anchors {
+    fn is_in_a_cache(&self, path: &Path) -> bool {
+        path.parent().and_then(Path::parent).is_some_and(|above| is_within(above, &self.caches))
+    }
+
     fn added_covering(&self, path: &Path) -> Option<String> {
         let (entry, _) = self.added.iter().find(|(_, pattern)| pattern.covers(path))?;
         Some(format!("listed in forbidden_paths as {entry}"))
@@ -159,7 +165,16 @@ impl Forbidden {
         places.filter(|place| self.disk.exists(place)).collect()
     }
 
+    /// The folder that holds each sender's cache folder, resolved.
+    pub(super) fn caches(&self) -> PathBuf {
+        self.anchors().caches.clone()
+    }
+
     pub(super) fn is_in_store(&self, path: &Path) -> bool {
+        let anchors = self.anchors();
+        if anchors.is_in_a_cache(path) {
+            return false;
+        }
         let in_home = path.strip_prefix(&self.real_home).unwrap_or(Path::new(""));
         let may_be_named = matches!(in_home.as_os_str().as_encoded_bytes(), [b'.' | b'L', ..]);
         may_be_named
@@ -167,7 +182,7 @@ impl Forbidden {
             || SYSTEM_SECRETS
                 .iter()
                 .any(|place| !place.starts_with("/dev/") && is_within(path, Path::new(place)))
-            || (self.anchors().built_in.iter())
+            || (anchors.built_in.iter())
                 .any(|(kind, place)| is_within(path, place) && self.is_store(*kind, place))
     }
 
@@ -204,9 +219,10 @@ impl Forbidden {
 
     /// Whether `path` is, holds or lies in one of myclaw's own files.
     pub(super) fn meets_own(&self, path: &Path) -> bool {
-        self.anchors().built_in.iter().any(|(kind, place)| {
-            *kind == Guard::Own && (path.starts_with(place) || place.starts_with(path))
-        })
+        let anchors = self.anchors();
+        let meets = |place: &Path| path.starts_with(place) || place.starts_with(path);
+        anchors.built_in.iter().any(|(kind, place)| *kind == Guard::Own && meets(place))
+            && !anchors.is_in_a_cache(path)
     }
 
     /// Whether text that was not understood names a part of the gate.
@@ -253,6 +269,9 @@ impl Forbidden {
     fn fixed_kinds(&self, path: &Path, anchors: &Anchors) -> Vec<Guard> {
         let mut kinds = Vec::new();
         for (kind, place) in &anchors.built_in {
+            if *kind == Guard::Own && anchors.is_in_a_cache(path) {
+                continue;
+            }
             // Where the home folder itself is on PATH, only what lies directly in it can be run.
             let shallow = *kind == Guard::Programs && is_within(&self.real_home, place);
             let inside =
@@ -267,7 +286,9 @@ impl Forbidden {
     /// Each built-in reason why `path` is forbidden, but for being a system folder.
     fn kinds(&self, path: &Path, anchors: &Anchors) -> impl Iterator<Item = Guard> + use<> {
         let mut kinds = self.fixed_kinds(path, anchors);
-        let mut rest = path.components();
+        let in_cache =
+            path.strip_prefix(&anchors.caches).ok().filter(|_| anchors.is_in_a_cache(path));
+        let mut rest = in_cache.unwrap_or(path).components();
         loop {
             let tail = rest.as_path();
             let Some(first) = rest.next() else { break };
@@ -362,6 +383,8 @@ impl Forbidden {
         let added = self.added.iter().flat_map(|(entry, pattern)| {
             pattern.spellings(self.disk).into_iter().map(|spelling| (entry.clone(), spelling))
         });
-        Anchors { built_in, added: added.collect(), latest_folder: Mutex::default() }
+        let state = self.disk.resolve(&self.places.state, home, home).map(|it| it.real);
+        let caches = state.unwrap_or_else(|_| self.places.state.clone()).join("cache");
+        Anchors { built_in, added: added.collect(), caches, latest_folder: Mutex::default() }
     }
 }

@@ -107,7 +107,7 @@ impl Policy {
 
     fn by_content(&self, path: &Path) -> Reading {
         match self.disk.small_text(path) {
-            Some(text) if crate::text::mask(&text) == text => Reading::Open,
+            Some(text) if crate::text::settings_without_secrets(&text) == text => Reading::Open,
             Some(_) => Reading::SettingsWithSecret,
             None if self.disk.is_folder(path) || !self.disk.exists(path) => Reading::Open,
             // Settings are small. This is a program, or its data.

@@ -66,10 +66,12 @@ impl AgentPlaces {
 
     /// Where these variables have put `inner`, which usually lies in the home folder.
     pub(super) fn moved<'a>(&'a self, inner: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
-        MOVED.iter().filter(move |(usual, _)| inner.starts_with(usual)).filter_map(move |(usual, name)| {
-            let rest = Path::new(inner).strip_prefix(usual).ok()?;
-            Some(self.variables.get(*name)?.iter().chain(rest).collect())
-        })
+        MOVED.iter().filter(move |(usual, _)| inner.starts_with(usual)).filter_map(
+            move |(usual, name)| {
+                let rest = Path::new(inner).strip_prefix(usual).ok()?;
+                Some(self.variables.get(*name)?.iter().chain(rest).collect())
+            },
+        )
     }
 }
 

@@ -67,11 +67,10 @@ impl Policy {
         let name = [state.as_os_str().as_encoded_bytes(), b"\0", sender.as_str().as_bytes()];
         let id = blake3::hash(&name.concat()).to_hex()[..8].to_owned();
         let temporary = self.temporary_folders().first().map(|it| it.join(format!("{PREFIX}{id}")));
-        let cache =
-            self.real(&self.place("~/.cache")).map(|it| it.join("myclaw-scratch").join(&id));
+        let cache = self.forbidden.caches().join(&id);
         let records = state.join(Scratch::RECORDS).join(&id);
-        let scratch = temporary.zip(cache).filter(|_| self.disk == Disk::Local);
-        let scratch = scratch.map(|(temporary, cache)| Scratch { temporary, cache, records });
+        let temporary = temporary.filter(|_| self.disk == Disk::Local);
+        let scratch = temporary.map(|temporary| Scratch { temporary, cache, records });
         Self { scratch, ..self }
     }
 

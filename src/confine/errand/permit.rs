@@ -203,12 +203,8 @@ impl Bounds {
 
     fn terms(&self, state_dir: &Path) -> Terms {
         // Settings are guarded in a project, but not where any command may write.
-        let caches = self.policy.cache_folders();
-        let is_guarded = |layout: &Layout| {
-            let folder = layout.git_folder();
-            !self.policy.is_scratch(folder, &Project::default())
-                && !caches.iter().any(|cache| folder.starts_with(cache))
-        };
+        let is_guarded =
+            |layout: &Layout| !self.policy.is_scratch(layout.git_folder(), &Project::default());
         let layout = self.project.trees.first().and_then(|root| Layout::of(root));
         let path = std::env::var_os("PATH").unwrap_or_default();
         let is_persons = |folder: &PathBuf| {
