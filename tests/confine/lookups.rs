@@ -131,7 +131,7 @@ fn the_persons_proxy_is_used_as_curl_uses_it_once_the_host_is_granted() {
         ),
     ] {
         let (script, card) =
-            (format!("curl -sf {arguments}; env | grep ada:"), format!("connect to {server}"));
+            (format!("curl -sf {arguments}; env | grep 'ad[a]:'"), format!("connect to {server}"));
         let (denied, heard) = among_neighbours(&mut scene, variables, &script, "deny");
         denied.assert("", &[&card]);
         assert_eq!(heard, [""; 0], "{variables:?}");

@@ -22,9 +22,9 @@ fn anothers_port_or_socket_is_held_and_myclaws_sockets_are_refused() {
     let socket = UnixListener::bind(scene.sandbox.root.join("tmp/other.sock")).unwrap();
     let name = format!("myclaw-test-{port}");
     let hidden = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    scene.plain("ln -s $SHARED/other.sock link; ln -s $MYCLAW_HOME state");
     let ran = scene.denying(&format!(
-        "ln -s $TMPDIR/other.sock link; ln -s $MYCLAW_HOME state
-         attempt connect {port} , connect '*{port}' , connect $TMPDIR/other.sock , connect link , \
+        "attempt connect {port} , connect '*{port}' , connect $SHARED/other.sock , connect link , \
          connect @{name} , connect $MYCLAW_HOME/approver.sock , connect state/agent.sock"
     ));
     let other = format!("connect to the socket {}/tmp/other.sock", scene.sandbox.root.display());

@@ -111,12 +111,12 @@ fn the_hosts_keys_and_sockets_are_not_in_its_environment() {
 #[test]
 fn a_process_left_behind_stays_confined_and_its_changes_are_undone() {
     let mut scene = Scene::new();
-    scene.plain("mkfifo $TMPDIR/go");
+    scene.plain("mkfifo go");
     let ran = scene.denying(
-        "setsid sh -c 'read go < $TMPDIR/go; attempt open ~/out wc > late; exec attempt pause' \
+        "setsid sh -c 'read go < go; attempt open ~/out wc > late; exec attempt pause' \
          > /dev/null 2>&1 & echo $!",
     );
-    scene.plain("echo > $TMPDIR/go");
+    scene.plain("echo > go");
     let request_id = scene.approver.next_pending();
     scene.approver.deny(&request_id);
     assert_eq!(scene.line("late"), "EACCES");
@@ -130,13 +130,13 @@ fn a_process_left_behind_stays_confined_and_its_changes_are_undone() {
 #[test]
 fn a_first_change_after_the_commands_end_is_undone_though_nobody_reports_it() {
     let mut scene = Scene::new();
-    scene.plain("mkfifo $TMPDIR/go; echo before > kept");
+    scene.plain("mkfifo go; echo before > kept");
     let ran = scene.denying(
-        "sh -c 'read go < $TMPDIR/go; echo after > kept; echo > $TMPDIR/done; exec attempt pause' \
+        "sh -c 'read go < go; echo after > kept; echo > done; exec attempt pause' \
          > /dev/null 2>&1 & echo $PPID $!",
     );
-    scene.plain("echo > $TMPDIR/go");
-    scene.line(scene.sandbox.root.join("tmp/done").to_str().unwrap());
+    scene.plain("echo > go");
+    scene.line("done");
     let pids: Vec<u32> = ran.output.split(' ').map(|pid| pid.parse().unwrap()).collect();
     pids.iter().for_each(|pid| send_signal(*pid, Signal::SIGKILL));
     eventually("both to end", || (!pids.iter().any(|pid| is_alive(*pid))).then_some(()));
@@ -163,16 +163,16 @@ fn when_the_supervisor_or_the_caller_is_killed_so_is_all_of_the_command() {
 #[test]
 fn what_is_left_behind_changes_nothing_once_its_supervisor_is_dead() {
     let mut scene = Scene::new();
-    scene.plain("mkfifo $TMPDIR/go; touch kept");
+    scene.plain("mkfifo go; touch kept");
     let ran = scene.denying(
-        "exec 3<> $TMPDIR/go; attempt steps <&3 > $TMPDIR/log 2>&1 & echo umask 22 >&3; echo $PPID $!
-         until [ -s $TMPDIR/log ]; do sleep 0.01; done",
+        "exec 3<> go; attempt steps <&3 > log 2>&1 & echo umask 22 >&3; echo $PPID $!
+         until [ -s log ]; do sleep 0.01; done",
     );
     let pids: Vec<u32> = ran.output.split(' ').map(|pid| pid.parse().unwrap()).collect();
     send_signal(pids[0], Signal::SIGKILL);
     eventually("the supervisor to end", || (!is_alive(pids[0])).then_some(()));
-    scene.plain("printf 'open new wc\\nunlink kept\\nopen kept r\\n' > $TMPDIR/go");
-    let log = || scene.sandbox.read(scene.sandbox.root.join("tmp/log"));
+    scene.plain("printf 'open new wc\\nunlink kept\\nopen kept r\\n' > go");
+    let log = || scene.sandbox.read("log");
     let log = eventually("its steps", || log().filter(|log| log.lines().count() == 4));
     send_signal(pids[1], Signal::SIGKILL);
     assert_eq!(log, "ok\nENOSYS\nENOSYS\nENOSYS\n");

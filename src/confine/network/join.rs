@@ -4,10 +4,12 @@ use std::io::{self, Read};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::{Errno, Result};
-use rustix::net::sockopt::{socket_domain, socket_peercred};
+use rustix::net::sockopt::{set_socket_linger, socket_domain, socket_peercred};
 use rustix::net::{
     AddressFamily, SocketAddrUnix, SocketFlags, SocketType, getsockname, socket_with,
 };
@@ -16,6 +18,9 @@ use super::address::{call_with, canonical, encode};
 use crate::confine::caller::{Reply, errno_of};
 use crate::confine::resolve::Found;
 use crate::confine::supervisor::{Handled, Shared, Stop, Supervisor, spawn};
+
+/// How long a relayed `connect` on a socket that does not block may take.
+const STALL_MAX: Duration = Duration::from_millis(500);
 
 /// Where a permitted connection goes.
 pub(in crate::confine) enum Destination {
@@ -88,18 +93,32 @@ impl Supervisor {
     }
 
     /// Has the supervisor connect to `destination`, and `carry` what passes between the command
-    /// and the server, which it gets in that order. The call fails as a direct one would.
+    /// and the server, which it gets in that order. The call fails as a direct one would,
+    /// unless the socket does not block and the server is slow: then a failure comes as a reset.
     pub(in crate::confine) fn relay(
         &mut self,
         socket: OwnedFd,
         destination: Destination,
         carry: impl FnOnce(&Shared, TcpStream, TcpStream) + Send + 'static,
     ) -> Handled {
-        let mut carry = Some((self.shared(), carry));
+        let shared = self.shared();
+        let is_impatient = fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK);
+        let mut parts = Some((shared, destination, carry));
         Err(Stop::Slow(Box::new(move || {
-            let server = destination.dial()?;
-            let (shared, carry) = carry.take().ok_or(Errno::INVAL)?;
-            connect_to(shared, &socket, move |shared, client| carry(shared, client, server))
+            let dialled = match &parts {
+                Some((_, destination, _)) if !is_impatient => Some(destination.dial()?),
+                _ => None,
+            };
+            let (shared, destination, carry) = parts.take().ok_or(Errno::INVAL)?;
+            let server = match dialled {
+                Some(server) => Dialling::Done(server),
+                None => Dialling::start(destination)?,
+            };
+            connect_to(shared, &socket, move |shared, client| match server.finish() {
+                Some(server) => carry(shared, client, server),
+                // Closing it now resets it.
+                None => drop(set_socket_linger(&client, Some(Duration::ZERO))),
+            })
         })))
     }
 
@@ -110,6 +129,31 @@ impl Supervisor {
         serve: impl FnOnce(&Shared, TcpStream) + Send + 'static,
     ) -> Handled {
         Ok(connect_to(self.shared(), socket, serve)?)
+    }
+}
+
+/// The supervisor's own connection to a server.
+enum Dialling {
+    Done(TcpStream),
+    UnderWay(Receiver<Result<TcpStream>>),
+}
+
+impl Dialling {
+    /// Waits only briefly, for a caller that has an event loop and a timeout of its own.
+    fn start(destination: Destination) -> Result<Self> {
+        let (sender, outcome) = channel();
+        spawn(move || drop(sender.send(destination.dial()))).map_err(errno_of)?;
+        match outcome.recv_timeout(STALL_MAX) {
+            Ok(server) => server.map(Self::Done),
+            Err(_) => Ok(Self::UnderWay(outcome)),
+        }
+    }
+
+    fn finish(self) -> Option<TcpStream> {
+        match self {
+            Self::Done(server) => Some(server),
+            Self::UnderWay(outcome) => outcome.recv().ok()?.ok(),
+        }
     }
 }
 
@@ -146,8 +190,9 @@ fn connect_to(
         };
         let accept = move || rustix::net::accept_with(&door, SocketFlags::CLOEXEC).ok();
         let work = move || {
-            let client = std::iter::from_fn(accept).find(is_expected);
-            client.map_or((), |client| serve(&shared, client.into()));
+            if let Some(client) = std::iter::from_fn(accept).find(is_expected) {
+                serve(&shared, client.into());
+            }
         };
         spawn(work).map_err(errno_of)?;
     }
