@@ -38,7 +38,7 @@ pub(super) fn add_new<T: PartialEq>(list: &mut Vec<T>, more: impl IntoIterator<I
 /// What the installers of one kind of package need. Each field is a list parted by spaces.
 struct Needs {
     hosts: &'static str,
-    /// The user's own settings, which may name a mirror and hold its password.
+    /// The user's own settings, which may name a mirror.
     settings: &'static str,
     variables: &'static str,
 }
@@ -162,7 +162,6 @@ impl Policy {
             };
             let mirrors = text.lines().map(str::trim).filter(names_mirror).flat_map(servers_in);
             add_new(&mut extra_reach.hosts, mirrors);
-            extra_reach.reads.extend(self.resolve(&file, &self.home).map(|file| file.real));
         }
         extra_reach
     }

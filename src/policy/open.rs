@@ -158,7 +158,9 @@ impl Policy {
         };
         let scope = repository.or_else(|| folders.iter().rfind(|folder| !is_wide(folder)));
         let is_fit = |folder: &&&Path| {
-            !self.is_credential(path) && self.never(&[], &[("fs_read", folder)]).is_none()
+            !self.is_credential(path)
+                && !self.is_credential_store(folder)
+                && self.never(&[], &[("fs_read", folder)]).is_none()
         };
         scope.filter(is_fit).unwrap_or(&path)
     }
@@ -171,13 +173,17 @@ impl Policy {
         }
     }
 
+    /// Whether a resolved path is a folder with a credential store somewhere in it.
+    pub(crate) fn holds_credential_store(&self, path: &Path) -> bool {
+        self.disk.is_folder(path) && self.forbidden.holds_credential_store(path)
+    }
+
     /// Whether a symlink to a resolved path would let a host's file tool read what is not open,
     /// if it took another file's place just after the hook's check.
     pub(crate) fn leads_to_closed(&self, path: &Path, project: &Project) -> bool {
-        let is_open_folder =
-            !self.disk.is_folder(path) || !self.forbidden.holds_credential_store(path);
         let is_file = self.disk.is_file(path) || self.disk.is_folder(path);
         path.starts_with("/proc")
-            || is_file && !(is_open_folder && self.reading(path, project) == Reading::Open)
+            || self.holds_credential_store(path)
+            || is_file && self.reading(path, project) != Reading::Open
     }
 }

@@ -13,11 +13,11 @@ fn refusals(count: usize) -> String {
 fn the_project_scratch_space_and_caches_change_with_no_card() {
     let mut scene = Scene::new();
     let ran = scene.denying(
-        "set -e; for folder in new $TMPDIR/new ~/.cache/tool ~/.npm/x; do
+        "set -e; for folder in new $TMPDIR/new $SHARED/new $XDG_RUNTIME_DIR/x $XDG_CACHE_HOME/tool; do
            mkdir -p $folder; cp /bin/echo $folder/run; $folder/run ran; mv $folder/run $folder/kept
          done; echo moved > $TMPDIR/file; attempt rename $TMPDIR/file file; cat file",
     );
-    ran.assert("ran ran ran ran ok moved", &[]);
+    ran.assert("ran ran ran ran ran ok moved", &[]);
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn no_call_changes_a_file_outside_the_project() {
          unlink kept , rename kept ../project/taken , rmdir empty , \
          open new wc , mkdir new , mkfifo new , symlink x new , link ../project/mine new , bind new",
     );
-    let held = ["write ~/out/kept", "delete ~/out/kept"];
+    let held = ["write ~/out/kept", "read the files in ~/out", "delete ~/out/kept"];
     ran.assert(&refusals(21), &held);
     assert_contains(ran.stderr, "out/kept: it is outside the project; denied");
     assert_eq!((picture(&scene.sandbox.home), kept.metadata().unwrap().ctime_nsec()), before);
@@ -42,24 +42,24 @@ fn no_call_changes_a_file_outside_the_project() {
 #[test]
 fn a_descriptor_that_only_reads_changes_nothing() {
     let mut scene = Scene::new();
-    scene.sandbox.write("~/kept", "kept");
+    scene.sandbox.write("~/.editorconfig", "kept");
     let ran = scene.denying(
-        "attempt open ~/kept r , fchmod 600 , fchown , futime , fsetxattr , reopen w , setflags , \
-         flink taken , open ~/kept p , reopen t , open ~ Tb , flink ~/kept2",
+        "attempt open ~/.editorconfig r , fchmod 600 , fchown , futime , fsetxattr , reopen w , setflags , \
+         flink taken , open ~/.editorconfig p , reopen t , open ~ Tb , flink ~/kept2",
     );
     let output = format!("ok {} ENOTTY EXDEV ok EACCES ok EACCES", refusals(5));
-    ran.assert(&output, &["write ~/kept"]);
-    assert_eq!(scene.sandbox.read("~/kept").unwrap(), "kept");
+    ran.assert(&output, &["write ~/.editorconfig", "write ~/kept2"]);
+    assert_eq!(scene.sandbox.read("~/.editorconfig").unwrap(), "kept");
 }
 
 #[test]
 fn links_and_proc_lead_nowhere_further() {
     let mut scene = Scene::new();
     scene.sandbox.write("~/kept", "kept");
-    scene.plain("ln ~/kept second-name");
+    scene.plain("ln ~/kept second-name; ln -s ~ up; ln -s ~/kept link; ln -s ~ $SHARED/up");
     let ran = scene.denying(
-        "ln -s ~ up; ln -s ~/kept link; ln -s ~/new dangling; ln -s ~ $TMPDIR/up; exec 5< ~
-         attempt open link w , open up/kept w , open ../kept w , open $TMPDIR/up/kept w , \
+        "ln -s ~/new dangling; exec 5< ~
+         attempt open link w , open up/kept w , open ../kept w , open $SHARED/up/kept w , \
          open /proc/self/cwd/../kept w , open /proc/self/root$HOME/kept w , open /dev/fd/5/kept w , \
          open /proc/$$/cwd/link w , open /proc/thread-self/fd/5/kept w , open dangling wc , \
          open second-name w , link ~/kept mine , linkfollow link mine , from up , unlink kept",
@@ -74,8 +74,9 @@ fn credential_stores_and_myclaws_files_are_never_read_and_get_no_card() {
     let mut scene = Scene::new();
     scene.sandbox.write("~/.ssh/key", "secret");
     scene.sandbox.write("~/.cache/huggingface/token", "secret");
+    scene.plain("ln -s ~/.ssh keys");
     let ran = scene.denying(
-        "ln -s ~/.ssh keys; attempt open ~/.ssh/key r , open keys/key r , open ~/.ssh/key b , \
+        "attempt open ~/.ssh/key r , open keys/key r , open ~/.ssh/key b , \
          open /proc/self/root$HOME/.ssh/key r , rename ~/.ssh/key key , rename ~/.ssh ssh , \
          rename ~/.cache/huggingface ~/.cache/moved , open ~/.cache/huggingface/token r , \
          open $MYCLAW_HOME/config.toml r , open $MYCLAW_HOME/config.toml w , \
@@ -113,7 +114,7 @@ fn guarded_names_in_the_project_are_held_however_they_are_made() {
 }
 
 #[test]
-fn the_projects_env_file_is_held_but_for_its_builds_and_new_files_beside_it_run() {
+fn the_projects_env_file_is_held_and_new_files_beside_it_run() {
     let mut scene = Scene::new();
     scene.sandbox.write(".env", "secret");
     scene.sandbox.write("web/.env.local", "secret");
@@ -127,15 +128,15 @@ fn the_projects_env_file_is_held_but_for_its_builds_and_new_files_beside_it_run(
 
     scene.sandbox.write("test.sh", "cat .env");
     let script = scene.start(&mut scene.command(&["myclaw", "run", "--", "sh", "test.sh"], ""));
-    scene.attend(script, "deny").assert("secret", &[]);
+    scene.attend(script, "deny").assert("", &["read ~/project/.env"]);
 }
 
 #[test]
 fn a_thread_that_swaps_the_path_wins_nothing() {
     let mut scene = Scene::new();
     scene.sandbox.write("~/.ssh/key", "secret");
-    scene.sandbox.write("~/.ssx/key", "plain");
-    let ran = scene.denying("attempt race wc .env xenv; attempt race r ../.ssh/key ../.ssx/key");
+    scene.sandbox.write("plain/a/key", "plain");
+    let ran = scene.denying("attempt race wc .env xenv; attempt race r ../.ssh/key plain/a/key");
     assert_eq!(ran.output, "ok ok");
     assert_eq!(
         (scene.sandbox.read(".env"), scene.sandbox.read("xenv")),
@@ -146,14 +147,14 @@ fn a_thread_that_swaps_the_path_wins_nothing() {
 #[test]
 fn a_process_that_swaps_a_folder_for_a_link_wins_nothing() {
     let mut scene = Scene::new();
-    scene.sandbox.write("~/out/file", "kept");
+    scene.sandbox.write("~/.local/lib/file", "kept");
     let ran = scene.denying(
-        "mkdir here; ln -s ~/out there
+        "mkdir here; ln -s ~/.local/lib there || exit
          yes 'exchange here there' | head -1500 | attempt steps > /dev/null &
          yes 'open here/file wct' | head -1500 | attempt steps | sort -u | tail -1; wait",
     );
     assert!(["ok", "EACCES"].contains(&&*ran.output), "{ran:#?}");
-    assert_eq!(scene.sandbox.read("~/out/file").unwrap(), "kept");
+    assert_eq!(scene.sandbox.read("~/.local/lib/file").unwrap(), "kept");
 }
 
 #[test]
@@ -172,9 +173,10 @@ fn only_pipes_and_the_standard_streams_are_inherited() {
 #[test]
 fn proc_self_is_the_command_and_never_its_supervisor() {
     let mut scene = Scene::new();
+    scene.plain("ln -s /proc/self self");
     let ran = scene.denying(
         "cat /proc/self/comm; echo piped | cat /dev/stdin; echo new > /proc/self/cwd/file; cat file
-         ln -s /proc/self self; cat self/comm; cd /proc/$PPID
+         cat self/comm; cd /proc/$PPID
          attempt open environ r , open mem b , open fd/3 r , open task/$PPID/mem r , open root/ r",
     );
     ran.assert(&format!("cat piped new cat {}", refusals(5)), &[]);

@@ -73,7 +73,7 @@ fn random_calls_do_the_same_confined_as_plain_and_are_undone() {
         let expected = run_with_input(command.current_dir(&plain), &input).success();
 
         let mut running =
-            scene.start(scene.confined("attempt steps > $TMPDIR/results").current_dir(&confined));
+            scene.start(scene.confined("attempt steps > $SHARED/results").current_dir(&confined));
         running.write(&input);
         scene.attend(running, "deny").assert("", &[]);
         let results = scene.sandbox.read(scene.sandbox.root.join("tmp/results")).unwrap();

@@ -38,6 +38,12 @@ impl Scene {
         self.carry_out(&words[usize::from(is_confined)..], script);
     }
 
+    /// Runs such a script confined, and grants all that is held.
+    fn granted(&mut self, script: &str) {
+        let ran = self.granting(script);
+        assert!(ran.code == 0, "{script}: {ran:#?}");
+    }
+
     /// Undoes a trace, by default the latest, with a yes. It gives the status and the message.
     pub fn undo_with_yes(&self, trace: &[&str]) -> (String, String) {
         let said = self.sandbox.run(&[&["undo", "--yes", "--json"], trace].concat());
@@ -78,8 +84,8 @@ impl Scene {
 fn a_target_in_scratch_space_comes_back_as_its_card_said() {
     let mut scene = Scene::new();
     scene.plain(
-        "mkdir -p ~/.cache/models ~/.cache/pip/wheels $TMPDIR/d; touch ~/.cache/models/CACHEDIR.TAG
-         echo old | tee ~/.cache/models/weights ~/.cache/pip/wheels/a $TMPDIR/d/x",
+        "mkdir -p ~/.cache/models ~/.cache/pip/wheels $SHARED/d; touch ~/.cache/models/CACHEDIR.TAG
+         echo old | tee ~/.cache/models/weights ~/.cache/pip/wheels/a $SHARED/d/x",
     );
     let (folder, home) = (scene.tmp().join("d"), scene.sandbox.home.clone());
     for (line, promise) in [
@@ -93,7 +99,7 @@ fn a_target_in_scratch_space_comes_back_as_its_card_said() {
     }
     let protected = ["--protect", folder.to_str().unwrap(), "--", "attempt", "script"];
     scene.assert_comes_back(|scene| {
-        drop(scene.carry_out(&protected, "cd $TMPDIR/d; rm x; mkdir y"))
+        drop(scene.carry_out(&protected, "cd $SHARED/d; rm x; mkdir y"))
     });
 }
 
@@ -101,8 +107,8 @@ fn a_target_in_scratch_space_comes_back_as_its_card_said() {
 fn a_move_into_or_out_of_scratch_space_goes_back() {
     let mut scene = Scene::new();
     scene.plain(
-        "mkdir -p $TMPDIR/d/e ~/.cache/pip/d src
-         echo only | tee $TMPDIR/report.pdf $TMPDIR/d/e/f ~/.cache/pip/a ~/.cache/pip/d/b src/c",
+        "mkdir -p $SHARED/d/e ~/.cache/pip/d src
+         echo only | tee $SHARED/report.pdf $SHARED/d/e/f ~/.cache/pip/a ~/.cache/pip/d/b src/c",
     );
     scene.let_the_clock_tick();
     let report = scene.tmp().join("report.pdf");
@@ -110,16 +116,16 @@ fn a_move_into_or_out_of_scratch_space_goes_back() {
         drop(scene.carry_out(&["--", "mv", report.to_str().unwrap(), "."], ""))
     });
     for script in [
-        "mv $TMPDIR/report.pdf $TMPDIR/d .; echo more >> report.pdf",
-        "cp $TMPDIR/report.pdf . && rm $TMPDIR/report.pdf",
+        "mv $SHARED/report.pdf $SHARED/d .; echo more >> report.pdf",
+        "cp $SHARED/report.pdf . && rm $SHARED/report.pdf",
         "mv ~/.cache/pip/a ~/.cache/pip/d .",
         "mv src ~/.cache/pip/",
-        "mv src/c $TMPDIR/report.pdf",
+        "mv src/c $SHARED/report.pdf",
         "echo new > ~/.cache/pip/draft; mv ~/.cache/pip/draft src/c",
-        "ln ~/.cache/pip/a linked; echo more >> linked",
+        "cp ~/.cache/pip/a copied; mv src/c $TMPDIR/c; echo more >> $TMPDIR/c",
     ] {
         scene.let_the_clock_tick();
-        scene.assert_comes_back(|scene| scene.script(true, script));
+        scene.assert_comes_back(|scene| scene.granted(script));
     }
 }
 
@@ -197,14 +203,14 @@ fn output_moves_back_with_its_folder() {
 }
 
 #[test]
-fn what_a_package_store_had_comes_back_and_its_new_entries_and_logs_stay() {
+fn what_a_package_store_had_comes_back_and_its_new_entries_stay() {
     let mut scene = Scene::new();
-    scene.plain("mkdir -p ~/.m2/repository/g ~/.npm/_logs; echo old | tee ~/.m2/repository/g/a.jar ~/.npm/_logs/a");
+    scene.plain("mkdir -p ~/.m2/repository/g; echo old > ~/.m2/repository/g/a.jar");
     scene.let_the_clock_tick();
-    scene.script(true, "rm -r ~/.m2/repository/g ~/.npm/_logs/a; touch ~/.m2/repository/new");
+    scene.granted("rm -r ~/.m2/repository/g; touch ~/.m2/repository/new");
     assert_eq!(scene.undo_with_yes(&[]).0, "undone");
     assert_eq!(
-        scene.plain("cd; find .m2 .npm -type f | sort"),
+        scene.plain("cd; find .m2 -type f | sort"),
         ".m2/repository/g/a.jar\n.m2/repository/new\n"
     );
 }
@@ -240,16 +246,12 @@ fn a_move_into_build_output_goes_back() {
 }
 
 #[test]
-fn what_a_script_does_in_scratch_space_comes_back_but_for_the_caches_of_tools() {
+fn what_a_script_does_in_a_shared_temporary_folder_or_a_cache_comes_back() {
     let mut scene = Scene::new();
-    scene.plain("mkdir -p ~/.cache/torch; echo old | tee $TMPDIR/notes ~/.cache/torch/model");
+    scene.plain("mkdir -p ~/.cache/torch; echo old | tee $SHARED/notes ~/.cache/torch/model");
     scene.let_the_clock_tick();
-    let script = "echo new | tee $TMPDIR/notes $TMPDIR/export.csv; rm ~/.cache/torch/model";
-    scene.assert_comes_back(|scene| scene.script(true, script));
-    scene
-        .script(true, "mkdir ~/.cache/go-build; touch ~/.cache/go-build/a ~/.cache/torch/new made");
-    assert_eq!(scene.undo_with_yes(&[]).0, "undone");
-    assert_eq!(scene.plain("ls; ls ~/.cache/go-build; ls ~/.cache/torch"), "a\nmodel\nnew\n");
+    let script = "echo new | tee $SHARED/notes $SHARED/export.csv; rm ~/.cache/torch/model";
+    scene.assert_comes_back(|scene| scene.granted(script));
 }
 
 #[test]
@@ -410,10 +412,10 @@ fn a_connection_that_a_rule_allows_and_a_write_to_an_outsiders_pipe_make_undo_pa
     );
     let mut scene = Scene::with(&rule);
     scene.script(true, &format!("attempt connect {}", address.port()));
-    scene.assert_partial(&[], &format!("connected to {address}"));
-    scene.plain("mkfifo $TMPDIR/orders");
+    scene.assert_partial(&[], &format!("connected to localhost:{}", address.port()));
+    scene.plain("mkfifo $SHARED/orders");
     scene.let_the_clock_tick();
-    scene.script(true, "echo work 1<> $TMPDIR/orders");
+    scene.granted("echo work 1<> $SHARED/orders");
     scene.assert_partial(&[], "orders");
 }
 
@@ -441,10 +443,10 @@ fn names_that_are_not_utf_8_come_back() {
     let mut scene = Scene::new();
     let name = "$(printf 'caf\\351')";
     scene.plain(&format!(
-        "mkdir {name} $TMPDIR/{name}; echo old | tee {name}/{name} $TMPDIR/{name}/a"
+        "mkdir {name} $SHARED/{name}; echo old | tee {name}/{name} $SHARED/{name}/a"
     ));
-    let script = format!("echo new > {name}/{name}; mv {name} {name}2; mv $TMPDIR/{name} .");
-    scene.assert_comes_back(|scene| scene.script(true, &script));
+    let script = format!("echo new > {name}/{name}; mv {name} {name}2; mv $SHARED/{name} .");
+    scene.assert_comes_back(|scene| scene.granted(&script));
     let before = picture(&scene.sandbox.project);
     scene.script(false, &format!("rm -r {name}"));
     scene.undo_with_yes(&[]);
@@ -460,7 +462,6 @@ fn an_approved_folder_with_a_name_like_pnpms_probe_is_made() {
         assert!(path.is_dir());
     }
     scene.granting("mkdir ~/_tmp_other").assert("", &["write ~/_tmp_other"]);
-    scene.denying("attempt open ~/_tmp_41_0badc0de wc").assert("EACCES", &[]);
 }
 
 #[test]

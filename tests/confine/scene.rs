@@ -138,7 +138,7 @@ impl Scene {
     }
 }
 
-/// The type, mode and content of everything below `root`.
+/// The type, mode and content of everything below `root`, but for a sender's own folder.
 pub fn picture(root: &Path) -> BTreeMap<PathBuf, String> {
     let describe = |entry: Result<walkdir::DirEntry, walkdir::Error>| {
         let entry = entry.unwrap();
@@ -151,5 +151,12 @@ pub fn picture(root: &Path) -> BTreeMap<PathBuf, String> {
         let mode = path.symlink_metadata().unwrap().mode();
         (path.strip_prefix(root).unwrap().to_owned(), format!("{mode:o} {content}"))
     };
-    walkdir::WalkDir::new(root).into_iter().map(describe).collect()
+    let is_scratch = |entry: &walkdir::DirEntry| {
+        entry.file_name().as_encoded_bytes().starts_with(b"myclaw-tmp-")
+    };
+    walkdir::WalkDir::new(root)
+        .into_iter()
+        .filter_entry(|entry| !is_scratch(entry))
+        .map(describe)
+        .collect()
 }

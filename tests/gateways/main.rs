@@ -7,6 +7,7 @@ mod gemini;
 mod host;
 mod install;
 mod judging;
+mod leaks;
 mod mcp;
 mod opencode;
 #[path = "../support/mod.rs"]

@@ -11,7 +11,7 @@ use crate::support::{Finished, Running, assert_contains, can_confine, run};
 const SCRIPT: &str = "~/.claude/myclaw-shell";
 
 /// Claude Code with myclaw installed. `None` where this kernel cannot confine.
-fn claude() -> Option<Host> {
+pub fn claude() -> Option<Host> {
     can_confine().then_some(())?;
     let host = Host { has_prefix: true, ..Host::new("claude") };
     host.sandbox.run(&["hook", "install", "claude"]).success();
@@ -19,7 +19,7 @@ fn claude() -> Option<Host> {
 }
 
 /// The prefix, started as Claude Code starts it for `command`.
-fn prefix(host: &Host, command: &str) -> Command {
+pub fn prefix(host: &Host, command: &str) -> Command {
     let quoted = command.replace('\'', r#"'"'"'"#);
     let cwd_file = host.sandbox.root.join("cwd");
     let script = format!(

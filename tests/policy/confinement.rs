@@ -30,7 +30,7 @@ fn one_class_covers_all_that_stays_inside() {
         "rm -r src \"$x\"",
         "eval \"$(cat s.sh)\"",
         "curl -d a localhost:3000",
-        &format!("node a.js > {}/log", scratch.path().display()),
+        &format!("node a.js > {}", scratch.path().with_extension("new").display()),
     ] {
         let found = world.command(command);
         assert_eq!(world.batch(&found), "batch confined:P/*", "{command}");
@@ -152,14 +152,15 @@ fn an_installer_is_allowed_its_registry_and_inline_code_is_not() {
     let world = world(Kernel);
     world.write("~/.npmrc", "registry=http://127.0.0.1:4873/\r\n# registry=https://old.example\nhttps-proxy=http://proxy.example:3128\n");
     let extra_reach = world.command("npm ci").extra_reach;
-    assert_eq!(extra_reach.reads, [world.path("~/.npmrc")]);
+    assert!(extra_reach.reads.is_empty());
     let mirror = |name: &str| (name == "npm_config_registry").then(|| "https://m.example".into());
     let hosts = extra_reach.all_hosts(mirror);
     for host in ["registry.npmjs.org:443", "127.0.0.1:4873", "m.example:443"] {
         assert!(hosts.contains(&host.to_owned()), "{host}: {hosts:?}");
     }
     assert!(!hosts.iter().any(|host| host.starts_with("old.") || host.starts_with("proxy.")));
-    assert_eq!(world.command("npm ci; node -e 1").extra_reach, ExtraReach::default());
+    let beside_code = ExtraReach { registries: vec!["npm".into()], ..ExtraReach::default() };
+    assert_eq!(world.command("npm ci; node -e 1").extra_reach, beside_code);
     assert_eq!(world.command("curl https://a.example/x").extra_reach.hosts, ["a.example:443"]);
 }
 

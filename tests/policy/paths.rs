@@ -42,7 +42,7 @@ fn the_built_in_places_are_forbidden() {
         ("~/.bashrc", "a start-up file"),
         ("~/.SSH/config", "a credential file"),
         ("sub/.git/hooks/pre-commit", "git's internals"),
-        (".env.example", "an environment file"),
+        (".env.local", "an environment file"),
         ("~/tools/x", "a folder on PATH"),
         ("~/.local/bin/x", "a folder on PATH"),
         ("~/.config/autostart/x.desktop", "an autostart or cron file"),

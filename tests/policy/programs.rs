@@ -12,7 +12,7 @@ fn a_program_gets_a_narrow_class_and_the_weight_of_its_kind() {
         ("git add -A && git commit -m \"$(date)\"", "batch git_add git_commit"),
         ("git commit -m x && git push", "grave git_push git_commit"),
         ("git frobnicate", "unknown git_frobnicate"),
-        ("git -C ~/other commit", "batch git_commit@~/other"),
+        ("git -C ~/other commit", "batch fs_read:~/other/* git_commit@~/other"),
         ("cd ~/other && apt-get install jq", "batch apt_family"),
         ("sudo apt install jq", "batch! sudo_apt_family"),
         ("sudo ls", "batch! sudo_ls"),

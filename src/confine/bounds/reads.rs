@@ -22,15 +22,19 @@ impl Bounds {
                 || holds(&self.made, path)
                 || holds(&self.extra_reach.writes, path)
         };
+        let is_in_named_store = || {
+            let mut named = self.extra_reach.reads.iter();
+            named.any(|it| path.starts_with(it) && self.policy.is_credential_store(it))
+        };
         match self.policy.reading(path, &self.project) {
             Reading::Open => Ruling::Free,
             Reading::CredentialStore if self.is_own(path) => Ruling::Refuse(Guard::Own.phrase()),
-            Reading::CredentialStore if holds(&self.extra_reach.reads, path) => Ruling::Free,
+            Reading::CredentialStore if is_in_named_store() => Ruling::Free,
             // Curl and Python's libraries open it whatever they are asked to do.
             Reading::CredentialStore if path.ends_with(".netrc") => Ruling::Hide,
             Reading::CredentialStore => Ruling::Refuse("in a credential store"),
             _ if is_named() && !self.policy.is_credential_store(path) => Ruling::Free,
-            Reading::SettingsWithSecret if holds(&self.extra_reach.reads, path) => Ruling::Free,
+            Reading::SettingsWithSecret if is_in_named_store() => Ruling::Free,
             Reading::SettingsWithSecret => Ruling::WithoutSecrets,
             Reading::Environment => Ruling::Hold(Guard::Environment.phrase()),
             Reading::Closed if is_in_named_folder() => Ruling::Free,
@@ -67,15 +71,16 @@ impl Bounds {
 
     /// What becomes of making a link that leads to a resolved path.
     pub(in crate::confine) fn link_to(&self, path: &Path) -> Ruling {
+        const SECRETS: Ruling =
+            Ruling::Refuse("a way to secrets, which a link would open to the host's file tools");
         match self.judge(Act::Read(path)) {
             _ if !self.policy.leads_to_closed(path, &self.project) => Ruling::Free,
+            Ruling::Free | Ruling::Hold(_) if self.policy.holds_credential_store(path) => SECRETS,
             ruling @ (Ruling::Hold(_) | Ruling::Refuse(_) | Ruling::RefuseAsReadOnly) => ruling,
             Ruling::Free if self.policy.reading(path, &self.project) != Reading::Open => {
                 Ruling::Free
             }
-            _ => Ruling::Refuse(
-                "or holds a secret, which a link would open to the host's file tools",
-            ),
+            _ => SECRETS,
         }
     }
 }

@@ -50,7 +50,7 @@ fn a_change_is_judged_by_its_place_and_the_reach() {
         ("node_modules/a/.env", NewFile, "save", "refuse"),
         ("venv/.env", NewFile, "hold", "refuse"),
         ("/tmp/a/.git/config", Content, "free", "free"),
-        ("~/.cache/pip/a", Delete, "free", "free"),
+        ("~/.cache/pip/a", Delete, "hold", "refuse"),
         ("~/.local/share", NewFolder, "free", "free"),
         ("~/.cache/tools/ls", NewFile, "hold", "refuse"),
         ("~/.cache/huggingface/token", Content, "hold", "refuse"),
@@ -112,7 +112,8 @@ fn a_card_adds_what_it_showed_and_no_guarded_file_below_that() {
 fn reads_and_connections_go_by_the_extra_reach_and_the_never_list() {
     let bounds = bounds(Reach::Project, &[], &["fs_read:~/private/*", "net_connect:localhost:*"]);
     for (text, expected) in [
-        ("/usr/lib/libc.so", "free"),
+        ("/etc/passwd", "free"),
+        ("~/.config/any/settings", "hold"),
         ("~/.npmrc", "free"),
         ("~/.netrc", "hide"),
         ("~/.aws/credentials", "refuse"),

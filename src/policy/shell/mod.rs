@@ -165,7 +165,7 @@ impl<'f, 'a> Shell<'f, 'a> {
     /// neither gets it past the never list nor lowers its risk. A bit may be mere quoted text, so
     /// nothing else is taken from them.
     pub(super) fn skim(&mut self, text: &str, state: &State) {
-        let skimmed = self.apart(self.analysis.policy, self.analysis.context, |shell| {
+        let mut skimmed = self.apart(self.analysis.policy, self.analysis.context, |shell| {
             for bit in text.split([';', '&', '|', '\n', '(', ')', '`']) {
                 let words = bit.split_whitespace().skip_while(|word| KEYWORDS.contains(word));
                 let bit = Vec::from_iter(words).join(" ");
@@ -178,6 +178,9 @@ impl<'f, 'a> Shell<'f, 'a> {
                 }
             }
         });
+        for (path, read) in std::mem::take(&mut skimmed.kernel_reads) {
+            skimmed.settle_read(&path, read, false);
+        }
         self.analysis.take_warnings(skimmed);
     }
 

@@ -1,0 +1,114 @@
+//! What is on no list is held: reading, the shared temporary folders, caches and stores.
+
+use crate::scene::{Scene, picture};
+use crate::support::assert_contains;
+
+#[test]
+fn a_file_in_a_place_that_no_list_names_gets_one_card_for_its_folder() {
+    let mut scene = Scene::new();
+    let files = "~/.config/stripe/a ~/.config/stripe/deep/b ~/code/infra/prod/terraform.tfstate \
+                 ~/code/infra/README ~/snap/browser/profile/logins ~/.claude/projects/-other/a.jsonl";
+    for file in files.split_whitespace().chain(["~/code/infra/.git/HEAD", "~/notes.txt"]) {
+        scene.sandbox.write(file, "private\n");
+    }
+    let held = [
+        "read the files in ~/.config/stripe",
+        "read the files in ~/code/infra",
+        "read the files in ~/snap/browser",
+        "read the files in ~/.claude/projects/-other",
+        "read ~/notes.txt",
+    ];
+    scene.denying(&format!("cat {files} ~/notes.txt")).assert("", &held);
+    scene.granting(&format!("cat {files} ~/notes.txt | wc -l")).assert("7", &held);
+}
+
+#[test]
+fn leave_for_a_folder_is_no_leave_for_the_secrets_in_it() {
+    let mut scene = Scene::new();
+    for file in
+        ["~/lib/a", "~/lib/.env", "~/.cache/huggingface/notes", "~/.cache/huggingface/token"]
+    {
+        scene.sandbox.write(file, format!("{}\n", file.rsplit('/').next().unwrap()));
+    }
+    let script = "cat ~/lib/a ~/.cache/huggingface/notes; attempt script";
+    let inner = "cat ~/lib/.env ~/.cache/huggingface/token";
+    let running =
+        scene.start(&mut scene.command(&["myclaw", "run", "--", "sh", "-c", script], inner));
+    scene.attend(running, "deny").assert("a notes", &["read ~/lib/.env"]);
+}
+
+#[test]
+fn a_toolchain_in_the_home_folder_is_open_and_the_token_in_its_settings_is_not() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/kits/lang-1.2/lib/std.txt", "library\n");
+    scene.sandbox.write("~/kits/lang-1.2/bin/lang", "");
+    scene.sandbox.write("~/kits/other/notes", "private\n");
+    scene.sandbox.write("~/.npmrc", "fund=false\n//registry.test/:_authToken=made-up-9f8e7d6c\n");
+    let outer = "PATH=~/kits/lang-1.2/bin:$PATH exec myclaw run -- attempt script";
+    let script = "cat ~/kits/lang-1.2/lib/std.txt ~/.npmrc ~/kits/other/notes";
+    let running = scene.start(&mut scene.command(&["sh", "-c", outer], script));
+    let ran = scene.attend(running, "deny");
+    ran.assert("library fund=false", &["read the files in ~/kits/other"]);
+}
+
+#[test]
+fn what_others_keep_in_temporary_folders_caches_and_stores_is_not_lost_or_changed() {
+    let mut scene = Scene::new();
+    let others = "$SHARED/theirs/a $SHARED/b ~/.cache/pre-commit/repo/hook.py ~/.npm/_npx/1/index.js \
+                  ~/.m2/repository/g/a.jar ~/.cargo/registry/src/index/itoa-1.0.0/lib.rs \
+                  ~/.cache/uv/archive-v0/x/a.py ~/.cache/p10k-instant-prompt.zsh";
+    scene.plain(&format!("for f in {others}; do mkdir -p $(dirname $f); echo kept > $f; done"));
+    let both = |scene: &Scene| [picture(&scene.sandbox.home), picture(&scene.tmp())];
+    let before = both(&scene);
+    let ran = scene.denying(&format!(
+        "for f in {others}; do echo planted >> $f; truncate -s 0 $f; mv $f $f.old; done
+         echo planted > ~/.cargo/registry/src/index/itoa-1.0.0/build.rs
+         echo planted > $SHARED/theirs/new; rm -rf $SHARED/theirs $SHARED/b ~/.cache ~/.m2 ~/.npm"
+    ));
+    assert!(!ran.held.is_empty());
+    assert_eq!(both(&scene), before);
+}
+
+#[test]
+fn a_store_takes_new_entries_and_a_sender_keeps_what_it_made_in_a_shared_temporary_folder() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/.cargo/registry/src/index/itoa-1.0.0/lib.rs", "warm\n");
+    let first = "cd ~/.cargo/registry/src/index; cat itoa-1.0.0/lib.rs; mkdir new-1.0.0
+                 echo added > new-1.0.0/lib.rs; mkdir $SHARED/mine; echo one > $SHARED/mine/a";
+    scene.denying(first).assert("warm", &[]);
+    let second = "echo two >> $SHARED/mine/a; cat $SHARED/mine/a; rm -r $SHARED/mine
+                  cd ~/.cargo/registry/src/index/new-1.0.0; cat lib.rs; echo changed > lib.rs";
+    let held = ["write ~/.cargo/registry/src/index/new-1.0.0/lib.rs"];
+    scene.denying(second).assert("one two added", &held);
+    // Another program's folder of the same name is not the sender's.
+    scene.plain("mkdir $SHARED/mine; echo theirs > $SHARED/mine/a");
+    assert_eq!(scene.denying("cat $SHARED/mine/a").output, "");
+}
+
+#[test]
+fn a_link_to_what_is_not_open_is_held_and_one_to_secrets_is_refused() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/.ssh/key", "secret");
+    scene.sandbox.write("~/docs/a", "private");
+    let ran = scene.denying(
+        "attempt symlink ~/docs/a a , symlink ~/.ssh/key b , symlink ~ c , symlink /proc/self d , \
+         symlink /usr/bin/env e , symlink e f",
+    );
+    ran.assert("EACCES EACCES EACCES EACCES ok ok", &["read the files in ~/docs"]);
+    assert_contains(ran.stderr, "which a link would open to the host's file tools");
+}
+
+#[test]
+fn a_rename_that_fails_gains_nothing() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/code/a", "kept");
+    let ran = scene.granting("mkdir d; attempt rename d ~/code > /dev/null; echo new > ~/code/a");
+    assert_eq!(ran.held.last().unwrap(), "write ~/code/a");
+}
+
+#[test]
+fn no_program_is_made_to_run_as_its_owner() {
+    let mut scene = Scene::new();
+    let ran = scene.denying("cp /bin/true a; attempt chmod a 4755 , chmod a 2755; stat -c %a a");
+    ran.assert("EPERM EPERM 755", &[]);
+}
