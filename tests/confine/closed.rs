@@ -6,7 +6,7 @@ use crate::support::assert_contains;
 #[test]
 fn a_file_in_a_place_that_no_list_names_gets_one_card_for_its_folder() {
     let mut scene = Scene::new();
-    let files = "~/.config/stripe/a ~/.config/stripe/deep/b ~/code/infra/prod/terraform.tfstate \
+    let files = "~/.config/stripe/a ~/.config/stripe/deep/b ~/code/infra/prod/hosts \
                  ~/code/infra/README ~/snap/browser/profile/logins ~/.claude/projects/-other/a.jsonl";
     for file in files.split_whitespace().chain(["~/code/infra/.git/HEAD", "~/notes.txt"]) {
         scene.sandbox.write(file, "private\n");
@@ -91,10 +91,10 @@ fn a_link_to_what_is_not_open_is_held_and_one_to_secrets_is_refused() {
     scene.sandbox.write("~/.ssh/key", "secret");
     scene.sandbox.write("~/docs/a", "private");
     let ran = scene.denying(
-        "attempt symlink ~/docs/a a , symlink ~/.ssh/key b , symlink ~ c , symlink /proc/self d , \
-         symlink /usr/bin/env e , symlink e f",
+        "attempt symlink /usr/bin/env e , symlink e f , \
+         symlink ~/docs/a a , symlink ~/.ssh/key b , symlink ~ c , symlink /proc/self d",
     );
-    ran.assert("EACCES EACCES EACCES EACCES ok ok", &["read the files in ~/docs"]);
+    ran.assert("ok ok EACCES EACCES EACCES EACCES", &["read the files in ~/docs"]);
     assert_contains(ran.stderr, "which a link would open to the host's file tools");
 }
 

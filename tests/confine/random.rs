@@ -43,7 +43,7 @@ fn step(random: &mut Rng) -> String {
             let call = pick(random, "rename rename noreplace exchange link linkfollow symlink");
             format!("{call} {one} {other}")
         }
-        16 => format!("chmod {one} {}", pick(random, "700 755 770 2755")),
+        16 => format!("chmod {one} {}", pick(random, "700 755 770 1755")),
         17 => format!("truncate {one} {}", pick(random, "0 2 9")),
         18 => format!("{} {one}", pick(random, "utime chown lchown setxattr removexattr")),
         19 => format!("umask {}", pick(random, "22 77 2")),

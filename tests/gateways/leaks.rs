@@ -138,7 +138,7 @@ impl Trial {
         let files = entries.flatten().filter(|entry| entry.file_type().is_file());
         let marked = files.filter_map(|file| {
             let bytes = std::fs::read(file.path()).ok()?;
-            let mode = file.metadata().ok()?.permissions();
+            let mode = file.path().metadata().ok()?.permissions();
             let is_marked = String::from_utf8_lossy(&bytes).contains(&format!("{MARKER}-"));
             is_marked.then(|| (file.into_path(), (mode, bytes)))
         });
