@@ -4,7 +4,7 @@
 //! spell them here, so that what a card showed is recognised.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::Policy;
 use crate::approval::EffectClass;
 
 const ADDRESS_BYTES_MAX: usize = 2048;
@@ -67,6 +68,18 @@ impl fmt::Display for GitUse {
             Self::Push(address) => write!(formatter, "push to {address}"),
             Self::Sign(key) => write!(formatter, "sign with the key {key}"),
         }
+    }
+}
+
+impl Policy {
+    /// Whether some sender's commands may have made what is at a resolved path, with no card and no
+    /// guard. Nothing there has a say in what runs with the person's keys.
+    pub(crate) fn may_be_anyones_scratch(&self, path: &Path) -> bool {
+        let is_shared = |entry: &Path| {
+            self.temporary_folders().iter().any(|folder| entry.parent() == Some(folder))
+                && !self.holds_home(entry)
+        };
+        path.ancestors().any(is_shared) || path.starts_with(self.forbidden.caches())
     }
 }
 

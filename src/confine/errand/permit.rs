@@ -18,7 +18,7 @@ use crate::confine::refusal::{Refusal, WayOut};
 use crate::confine::supervisor::{Handled, Shared, Supervisor};
 use crate::git::Layout;
 use crate::platform::lock;
-use crate::policy::{GitAddress, GitUse, Project};
+use crate::policy::{GitAddress, GitUse};
 
 /// Room for a signature with a chain of certificates.
 const LINE_BYTES_MAX: u64 = 64 << 10;
@@ -193,9 +193,8 @@ impl Bounds {
 
     /// Whether a confined command may have put something at `path`, so that it must not run outside.
     pub(super) fn may_be_planted(&self, path: &Path) -> bool {
-        let is_planted = |path: &Path| {
-            self.project.contains(path) || self.policy.is_scratch(path, &self.project)
-        };
+        let is_planted =
+            |path: &Path| self.project.contains(path) || self.policy.may_be_anyones_scratch(path);
         !path.is_absolute()
             || is_planted(path)
             || resolved(path).is_ok_and(|real| is_planted(&real))
@@ -203,8 +202,7 @@ impl Bounds {
 
     fn terms(&self, state_dir: &Path) -> Terms {
         // Settings are guarded in a project, but not where any command may write.
-        let is_guarded =
-            |layout: &Layout| !self.policy.is_scratch(layout.git_folder(), &Project::default());
+        let is_guarded = |layout: &Layout| !self.policy.may_be_anyones_scratch(layout.git_folder());
         let layout = self.project.trees.first().and_then(|root| Layout::of(root));
         let path = std::env::var_os("PATH").unwrap_or_default();
         let is_persons = |folder: &PathBuf| {

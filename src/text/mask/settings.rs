@@ -14,12 +14,27 @@ const LOGIN_ENDINGS: [&str; 5] = ["auth", "authtoken", "authident", "password", 
 /// `text` with no secret. An address loses its user and password. Any other line with a secret is
 /// left out, unless it is markup or a Java property, which get [`STAND_IN`].
 pub fn settings_without_secrets(text: &str) -> Cow<'_, str> {
-    let lines: String = text.split_inclusive('\n').map(line_without_secrets).collect();
+    let lines: Vec<_> = text.split_inclusive('\n').map(line_without_secrets).collect();
+    let runs = lines.chunk_by(|one, next| !names_signing_key(one) && !names_signing_key(next));
     // A secret can span lines, as a private key does.
-    match mask(&lines).replace(MASK, STAND_IN) {
+    let kept = runs.map(|run| match names_signing_key(&run[0]) {
+        true => run.concat(),
+        false => mask(&run.concat()).replace(MASK, STAND_IN),
+    });
+    match kept.collect::<String>() {
         kept if kept == text => Cow::Borrowed(text),
         kept => Cow::Owned(kept),
     }
+}
+
+/// Whether `line` is git's `signingkey`, with a key's fingerprint or its public half.
+fn names_signing_key(line: &str) -> bool {
+    split_setting(line).is_some_and(|(key, value)| {
+        let id = value.split([' ', '!']).next().unwrap_or_default().trim_start_matches("0x");
+        let is_id = id.len() <= 40 && !id.is_empty() && id.bytes().all(|it| it.is_ascii_hexdigit());
+        let is_public = ["key::", "ssh-"].iter().any(|start| value.starts_with(start));
+        key.eq_ignore_ascii_case("signingkey") && (is_id || is_public)
+    })
 }
 
 fn line_without_secrets(line: &str) -> Cow<'_, str> {
@@ -120,5 +135,18 @@ mod tests {
         }
         let by_reference = "//r.example/:_authToken=${NPM_TOKEN}\n";
         assert_eq!(settings_without_secrets(by_reference), by_reference);
+    }
+
+    #[test]
+    fn git_keeps_the_name_of_its_signing_key() {
+        for (value, is_kept) in [
+            ("3AA5C34371567BD2", true),
+            ("0xA1B2C3D4E5F60718293A4B5C6D7E8F9012345678!", true),
+            ("key::ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIMadeUp0q7Zx9Lk2 ada", true),
+            ("lQOYBGmadeUp4r8Xw2Zq7Lk9Tn3Vb6Hs1Jd5", false),
+        ] {
+            let text = format!("[user]\n\tsigningKey = {value}\n\tname = Ada\n");
+            assert_eq!(settings_without_secrets(&text) == text, is_kept, "{value}");
+        }
     }
 }

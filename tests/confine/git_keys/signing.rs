@@ -93,6 +93,16 @@ fn a_key_in_the_persons_agent_goes_by_its_fingerprint() {
 }
 
 #[test]
+fn a_keys_id_in_the_settings_is_not_taken_for_a_secret() {
+    let mut signing = Signing::by_gpg();
+    let id = signing.0.plain(
+        "id=$(gpg --with-colons -K | awk -F: '/^fpr/ { print $10 }')
+         git config --global user.signingkey $id; printf $id",
+    );
+    signing.0.granting(SIGN_AND_VERIFY).assert("G verified", &[&format!("sign with the key {id}")]);
+}
+
+#[test]
 fn nothing_is_signed_unasked_and_nothing_but_gits_own_texts() {
     let mut signing = Signing::by_gpg();
     let ran = signing.0.denying("git commit -q --allow-empty -m two; git log --format=%s");
