@@ -118,8 +118,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// Puts the card of a held effect on this terminal. The supervisor gets the verdict by itself.
 fn show_held(home: &Home, grant: &Grant, held: &Held, running: &mut Running) {
-    let attend =
-        || terminal::attend(home, &mut Asking::send(home, exec::held_request(grant, held))?);
+    let attend = || {
+        terminal::attend(home, &mut exec::ask_about(home, grant, held, client::Start::IfNeeded)?)
+    };
     if let Ok(Attended::Interrupted { signal, .. }) = running.lend_terminal(attend) {
         running.pass_on(signal);
     }

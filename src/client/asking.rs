@@ -44,7 +44,9 @@ pub struct Asking {
     client: Client,
     call_id: u64,
     reconnects: u32,
+    reconnects_max: u32,
     is_withdrawn: bool,
+    start: Start,
 }
 
 impl AsFd for Asking {
@@ -57,12 +59,21 @@ impl AsFd for Asking {
 impl Asking {
     /// Sends a call or a claim, starting the daemon if need be. It gets an id if it has none.
     pub fn send(home: &Home, asked: impl Into<Asked>) -> Result<Self, ClientError> {
+        Self::send_with(home, asked, Start::IfNeeded)
+    }
+
+    /// The same, where `start` says whether this process may start a daemon, now or later.
+    pub(crate) fn send_with(
+        home: &Home,
+        asked: impl Into<Asked>,
+        start: Start,
+    ) -> Result<Self, ClientError> {
         let mut asked = asked.into();
         let request_id = asked.ensure_id();
         let (Asked::Call(Call { notify, .. }) | Asked::Claim(ApprovalRequest { notify, .. })) =
             &mut asked;
         *notify = true;
-        let mut client = Client::connect(home, Side::Agent, Start::IfNeeded)?;
+        let mut client = Client::connect(home, Side::Agent, start)?;
         let call_id = client.ask(&asked)?;
         Ok(Self {
             home: home.clone(),
@@ -71,8 +82,15 @@ impl Asking {
             client,
             call_id,
             reconnects: 0,
+            reconnects_max: RECONNECTS_MAX,
             is_withdrawn: false,
+            start,
         })
+    }
+
+    /// Has the wait fail as soon as the daemon goes away.
+    pub(crate) fn without_reconnecting(self) -> Self {
+        Self { reconnects_max: 0, ..self }
     }
 
     /// The request's id.
@@ -101,7 +119,9 @@ impl Asking {
                     return Ok(message.read().transpose()?.map(Progress::Waiting));
                 }
                 Ok(Some(_)) => {}
-                Err(ClientError::Lost) if self.reconnects < RECONNECTS_MAX => self.reconnect()?,
+                Err(ClientError::Lost) if self.reconnects < self.reconnects_max => {
+                    self.reconnect()?
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -131,7 +151,7 @@ impl Asking {
 
     fn reconnect(&mut self) -> Result<(), ClientError> {
         self.reconnects += 1;
-        self.client = Client::reconnect(&self.home, Side::Agent)?;
+        self.client = Client::reconnect_with(&self.home, Side::Agent, self.start)?;
         self.call_id = self.client.ask(&self.asked)?;
         Ok(())
     }
@@ -147,10 +167,14 @@ impl Client {
 
     /// Connects again after the daemon went away. It starts one only if nobody else soon does.
     pub(crate) fn reconnect(home: &Home, side: Side) -> Result<Self, ClientError> {
+        Self::reconnect_with(home, side, Start::IfNeeded)
+    }
+
+    fn reconnect_with(home: &Home, side: Side, start: Start) -> Result<Self, ClientError> {
         let lost = Instant::now();
         loop {
             std::thread::sleep(RETRY_INTERVAL);
-            let start = if lost.elapsed() < RESTART_GRACE { Start::Never } else { Start::IfNeeded };
+            let start = if lost.elapsed() < RESTART_GRACE { Start::Never } else { start };
             match Self::connect(home, side, start) {
                 Err(ClientError::NotRunning(_)) if lost.elapsed() < RECONNECT_MAX => {}
                 result => return result,

@@ -191,6 +191,30 @@ fn the_files_go_back_when_myclaw_is_killed_before_or_during_the_card() {
 }
 
 #[test]
+fn the_files_go_back_when_the_daemon_stops_before_or_during_the_card() {
+    for rest in ["read go", ""] {
+        let mut scene = project();
+        let script = format!("echo FROM new > Dockerfile; echo > changed; {rest}");
+        let mut running = scene.start(&mut scene.confined(&script));
+        scene.line("changed");
+        if rest.is_empty() {
+            eventually("a card", || scene.pending().pop());
+        }
+        scene.daemon.take().unwrap().stop();
+        running.close_input();
+        assert_contains(running.finish().stderr, "put back Dockerfile");
+        assert_eq!(scene.sandbox.read("Dockerfile").unwrap(), "FROM old\n");
+    }
+}
+
+#[test]
+fn a_denial_of_one_guarded_file_says_nothing_of_the_one_beside_it() {
+    let mut scene = project();
+    let ran = scene.denying("echo A=1 > .env; echo FROM new > Dockerfile");
+    assert_eq!(ran.held, ["write ~/project/.env", "keep the change to Dockerfile"]);
+}
+
+#[test]
 fn run_shows_the_diff_on_its_terminal() {
     let scene = project();
     let mut terminal = Pty::spawn(scene.confined("echo FROM new > Dockerfile"), 100, 100);

@@ -94,6 +94,19 @@ fn a_files_text_leaves_the_machine_only_with_send_diffs() {
 }
 
 #[test]
+fn the_card_for_a_commands_guarded_files_has_their_diff_with_send_diffs() {
+    for (send_diffs, shown) in [(false, "The diff is not sent"), (true, "+FROM new")] {
+        let mut world = World::quick(&format!("send_diffs = {send_diffs}"));
+        let asked = world.ask(json!({
+            "tool_name": "guarded_files", "effect_class": "fs_write:~/project/Dockerfile",
+            "targets": ["~/project/Dockerfile"],
+            "args": { "diff": "+++ Dockerfile\n@@ -1 +1 @@\n-FROM old\n+FROM new" },
+        }));
+        assert_contains(world.armed(ADA, &asked).text(), shown);
+    }
+}
+
+#[test]
 fn a_script_that_a_command_runs_never_leaves_the_machine() {
     for send_diffs in [false, true] {
         let mut world = World::quick(&format!("send_diffs = {send_diffs}"));

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::child::outcome;
 use crate::approval::{GUARDED_FILES, RequestId, Reversibility, Risk};
-use crate::client::{Asking, Client, Side, Start};
+use crate::client::{Asking, Client, ClientError, Side, Start};
 use crate::confine::{Authority, Effect, Held, HeldVerdict};
 use crate::home::Home;
 use crate::platform::{has_hung_up, lock};
@@ -18,8 +18,22 @@ use crate::protocol::{ApprovalRequest, FinishParams, Grant, WithdrawParams};
 /// An undo that stops a command waits for its supervisor, so the supervisor cannot wait for long.
 const LAST_WORD_WAIT: Duration = Duration::from_millis(500);
 
-/// The request for a held effect of a granted command.
-pub(crate) fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
+/// Sends or joins the request for a held effect of a granted command.
+pub(crate) fn ask_about(
+    home: &Home,
+    grant: &Grant,
+    held: &Held,
+    start: Start,
+) -> Result<Asking, ClientError> {
+    let send = |start| Asking::send_with(home, held_request(grant, held), start);
+    match held.review {
+        // The changes are made already, so they must not stay while nobody can answer.
+        Some(_) => send(Start::Never).map(Asking::without_reconnecting),
+        None => send(start),
+    }
+}
+
+fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
     let is_push = matches!(held.effect, Effect::Git(GitUse::Push(_)));
     let reversibility = match held.effect {
         _ if held.can_be_undone => Reversibility::Reversible,
@@ -78,7 +92,8 @@ impl Daemon {
 
 impl Authority for Daemon {
     fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> HeldVerdict {
-        let asking = Asking::send(&self.home, held_request(&self.grant, held));
+        // A daemon that a supervisor started would be as restricted, and part of its command.
+        let asking = ask_about(&self.home, &self.grant, held, Start::Never);
         let mut is_told = false;
         let tell = |news: &crate::protocol::Waiting| {
             if !std::mem::replace(&mut is_told, true) {

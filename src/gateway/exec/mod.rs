@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 
-pub(crate) use authority::held_request;
+pub(crate) use authority::ask_about;
 pub(crate) use running::{Event, Running};
 
 use super::desktop;
