@@ -87,7 +87,9 @@ async fn redeem(
             reach,
             is_seen,
             targets: details.targets.iter().flat_map(places).collect(),
-            protect: details.protect.iter().flat_map(places).map(|(path, _)| path).collect(),
+            protect: (details.protect.iter().flat_map(places).map(|(path, _)| path))
+                .chain(details.other_trees.iter().cloned())
+                .collect(),
         })
     };
     daemon.blocking(describe).await

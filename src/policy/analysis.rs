@@ -171,7 +171,19 @@ impl<'a> Analysis<'a> {
 
     /// Whether a confined command may change a resolved path: it is the project's, or scratch.
     pub(super) fn is_inside(&self, path: &Path) -> bool {
-        self.is_in_project(path) || self.policy.is_scratch(path, self.folders())
+        self.is_in_project(path) && self.policy.others_checkout(path, self.folders()).is_none()
+            || self.policy.is_scratch(path, self.folders())
+    }
+
+    /// Records that the call may change files in another worktree than the root. The project's
+    /// batch does not cover one that is somebody else's.
+    pub(super) fn works_in_tree(&mut self, tree: PathBuf) {
+        if self.policy.others_checkout(&tree, self.folders()).is_some() {
+            let why = format!("it works in {}, a checkout that it did not make", tree.display());
+            let found = Found { weight: Weight::COPIED, why, stays_inside: false };
+            self.class(EffectClass::below("fs_write", &tree), found);
+        }
+        self.effects.other_trees.insert(tree);
     }
 
     /// Resolves an absolute path.

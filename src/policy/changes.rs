@@ -36,7 +36,7 @@ impl Analysis<'_> {
     }
 
     fn touch_resolved(&mut self, path: &Path, touch: Change, is_linked: bool) {
-        let tree = self.tree_of(path);
+        let tree = self.policy.others_checkout(path, self.folders()).or(self.tree_of(path));
         let takes_tree = touch >= Change::Move && tree == Some(path);
         let scope = match tree {
             Some(tree) if !takes_tree => tree,

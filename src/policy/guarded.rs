@@ -1,5 +1,6 @@
 //! The names and places that are guarded, and why each is.
 
+mod checkouts;
 mod mentions;
 mod moved;
 mod obeyed;

@@ -79,11 +79,11 @@ fn settings_that_were_checked_cannot_be_written_afterwards() {
 }
 
 #[test]
-fn a_linked_worktree_reaches_its_git_folder_and_its_siblings() {
+fn a_linked_worktree_reaches_its_git_folder_but_not_its_pointers() {
     let mut scene = repository();
     scene.plain("git worktree add -q ../linked");
     let mut command = scene.confined(
-        "git commit -q --allow-empty -m two && echo x > ../project/b && git log --format=%s
+        "git commit -q --allow-empty -m two && git log --format=%s
          attempt open .git w , unlink .git , open ../project/.git/worktrees/linked/commondir w",
     );
     let running = scene.start(command.current_dir(scene.sandbox.path("~/linked")));

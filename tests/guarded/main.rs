@@ -3,11 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-#[expect(dead_code, reason = "the tests of confinement use the rest")]
 #[path = "../confine/scene.rs"]
 mod scene;
 
 mod card;
+mod checkouts;
 mod found;
 mod git;
 mod hosts;

@@ -203,7 +203,7 @@ fn a_worktree_is_part_of_the_project_only_if_it_points_back() {
     let project = world.policy.project(&world.project);
     assert_eq!(project.trees, [world.project.clone(), world.path("~/fix")]);
     assert_eq!(world.policy.project(&world.path("~/fix")).git_folders, [world.path(".git")]);
-    assert_eq!(world.batch(&world.command("touch ~/fix/a")), "batch confined:P/*");
+    assert_eq!(world.batch(&world.command("touch ~/fix/a")), "batch fs_write:~/fix/*");
     assert_eq!(world.batch(&world.command("touch ~/other/a")), "batch fs_write:~/other/*");
     assert!(world.policy.project(&world.home).trees.is_empty());
 }

@@ -1,18 +1,19 @@
 //! What becomes of changing a file.
 
 use std::path::{Path, PathBuf};
-
 use std::time::SystemTime;
 
 use super::{Act, Bounds, Edit, Ruling, holds};
 use crate::approval::{Change, Reach};
+use crate::confine::effect::Effect;
 use crate::confine::git;
 use crate::confine::guarded::Acts;
-use crate::git::pointed_to;
+use crate::git::{linked_tree, pointed_to};
 use crate::platform::files::birth;
 use crate::policy::Guard;
 
 const BARE_REPOSITORY: &str = "the last part of a git repository, whose settings git would obey";
+const OTHERS_CHECKOUT: &str = "in a checkout that this agent did not make";
 const LINKED_FOLDER: &str = "a folder for files that something unconfined will run";
 
 impl Bounds {
@@ -32,6 +33,7 @@ impl Bounds {
         if !self.is_within_reach(path) || self.is_never(Act::Change(path, edit)) {
             return None;
         }
+        let is_others = self.unnamed_checkout(path, edit).is_some();
         let guard = self.policy.guard(path, &self.project);
         let acts_later = match (guard, git::locate(path, &self.project)) {
             (None | Some(Guard::Git), Some(place)) if !place.allows(edit) => {
@@ -58,7 +60,7 @@ impl Bounds {
             }
             _ => return None,
         };
-        Some(if acts_later { Acts::Later } else { Acts::AtOnce })
+        Some(if acts_later && !is_others { Acts::Later } else { Acts::AtOnce })
     }
 
     /// Whether nothing can be obeying `path` as it changes: it lies in a folder that the command
@@ -76,6 +78,45 @@ impl Bounds {
     }
 
     pub(super) fn change(&self, path: &Path, edit: Edit) -> Ruling {
+        match self.change_in_any_tree(path, edit) {
+            Ruling::Save if self.unnamed_checkout(path, edit).is_some() => {
+                Ruling::Hold(OTHERS_CHECKOUT)
+            }
+            ruling => ruling,
+        }
+    }
+
+    /// The worktree of somebody else's that a change concerns, unless the card named it.
+    fn unnamed_checkout(&self, path: &Path, edit: Edit) -> Option<&Path> {
+        if self.project.trees.len() < 2 {
+            return None;
+        }
+        // Without its record, a worktree would pass for an ordinary folder.
+        let is_lock = path.extension().is_some_and(|kind| kind == "lock");
+        let harms_record = path.ends_with("gitdir") || edit == Edit::Delete && !is_lock;
+        let recorded = path.ancestors().filter(|_| harms_record).find_map(linked_tree);
+        let tree =
+            self.policy.others_checkout(recorded.as_deref().unwrap_or(path), &self.project)?;
+        let names = |(target, change): &(PathBuf, Change)| match change {
+            Change::Read => false,
+            _ if self.policy.others_checkout(target, &self.project) == Some(tree) => true,
+            Change::Move | Change::Remove => {
+                self.is_seen && edit == Edit::Delete && tree.starts_with(target)
+            }
+            _ => false,
+        };
+        (!self.targets.iter().any(names)).then_some(tree)
+    }
+
+    /// What a card asks about, for a change that is held for this reason. One covers a whole checkout.
+    pub(super) fn question_on_change(&self, path: &Path, edit: Edit, why: &str) -> Effect {
+        match self.unnamed_checkout(path, edit).filter(|_| why == OTHERS_CHECKOUT) {
+            Some(tree) => Effect::Write(tree.join("*")),
+            None => Act::Change(path, edit).effect(),
+        }
+    }
+
+    fn change_in_any_tree(&self, path: &Path, edit: Edit) -> Ruling {
         let guard = self.policy.guard(path, &self.project);
         if guard == Some(Guard::Own) {
             return Ruling::Refuse(Guard::Own.phrase());

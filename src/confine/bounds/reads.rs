@@ -56,6 +56,7 @@ impl Bounds {
             Act::Read(path) if why == CLOSED => {
                 Effect::Read(self.policy.read_scope(path, &self.project).to_owned())
             }
+            Act::Change(path, edit) => self.question_on_change(path, edit, why),
             _ => act.effect(),
         }
     }

@@ -88,8 +88,15 @@ impl Supervisor {
         }
         let tree = path.parent().filter(|_| path.ends_with(".git"))?;
         let target = match self.new_worktree.take() {
+            Some(_) if self.bounds.policy.others_checkout(tree, project) == Some(tree) => {
+                return None;
+            }
             // Any other repository could be swapped for one whose settings nobody has checked.
-            Some(record) if locate(&record, project)?.is_projects => record,
+            Some(record) if locate(&record, project)?.is_projects => {
+                // Without the claim, the sender's next command gets a card for working there.
+                let _ = self.bounds.policy.claim_checkout(tree);
+                record
+            }
             Some(_) => return None,
             None => relative(&self.submodule_folder(caller, tree)?, tree),
         };

@@ -254,7 +254,8 @@ impl Shell<'_, '_> {
         if matches!(run.effect, Effect::Change | Effect::Build) && !run.rule.anywhere {
             let project = &self.analysis.project;
             match run.cwd().and_then(|cwd| self.analysis.resolve(cwd).ok()).map(|cwd| cwd.real) {
-                Some(cwd) if cwd == *project || self.analysis.is_in_project(&cwd) => {}
+                Some(cwd) if cwd == *project => {}
+                Some(cwd) if self.analysis.is_in_project(&cwd) => self.note_tree_of(&cwd),
                 Some(cwd) => {
                     stays_inside = self.analysis.is_inside(&cwd);
                     class = format!("{class}@{}", cwd.display());
@@ -291,13 +292,19 @@ impl Shell<'_, '_> {
         let mut is_saved = !run.words.starts_with("git worktree");
         for place in named.take(NAMED_PLACES_MAX).chain([cwd.to_owned()]) {
             let real = self.analysis.resolve(&place).map(|place| place.real).unwrap_or_default();
-            match self.analysis.tree_of(&real).map(Path::to_owned) {
-                Some(tree) if tree == self.analysis.project => {}
-                Some(tree) => drop(self.analysis.effects.other_trees.insert(tree)),
-                None => is_saved = false,
-            }
+            is_saved &= self.analysis.is_in_project(&real);
+            self.note_tree_of(&real);
         }
         is_saved && run.args.len() <= NAMED_PLACES_MAX
+    }
+
+    fn note_tree_of(&mut self, path: &Path) {
+        let analysis = &mut *self.analysis;
+        let tree = analysis.policy.others_checkout(path, analysis.folders());
+        let tree = tree.or(analysis.tree_of(path)).filter(|tree| *tree != analysis.project);
+        if let Some(tree) = tree.map(Path::to_owned) {
+            analysis.works_in_tree(tree);
+        }
     }
 
     /// Under confinement the agent changes the project with no card. So only a program that is
