@@ -38,14 +38,14 @@ export async function connect(socketPath) {
 }
 
 export class Sandbox {
-  constructor(test, config = "") {
+  constructor(test, config = "", home = null) {
     const root = fs.mkdtempSync(path.join(os.tmpdir(), "t"));
-    this.home = path.join(root, "home");
+    this.home = home ?? path.join(root, "home");
     this.project = path.join(this.home, "project");
     this.state = path.join(root, "state");
     this.env = { PATH: process.env.PATH, HOME: this.home, MYCLAW_HOME: this.state };
     fs.mkdirSync(this.project, { recursive: true });
-    this.write("../../state/config.toml", `[pause]\nnormal = "0s"\ntutor = "0s"\n${config}`);
+    this.write(`${this.state}/config.toml`, `[pause]\nnormal = "0s"\ntutor = "0s"\n${config}`);
     test.after(() => this.run("myclaw", ["daemon", "stop"]));
   }
 
@@ -66,8 +66,8 @@ export class Sandbox {
   }
 
   /** A sandbox in which `host` has myclaw's hooks. */
-  static async gated(test, host, config) {
-    const sandbox = new Sandbox(test, config);
+  static async gated(test, host, config, home) {
+    const sandbox = new Sandbox(test, config, home);
     assert.ifError((await sandbox.run("myclaw", ["hook", "install", host])).error);
     return sandbox;
   }
@@ -84,7 +84,7 @@ export class Sandbox {
   }
 
   run(program, args, env = {}) {
-    const options = { cwd: this.project, env: { ...this.env, ...env }, timeout: DEADLINE_MS };
+    const options = { cwd: this.project, env: { ...this.env, ...env }, timeout: this.deadlineMs ?? DEADLINE_MS };
     return new Promise((resolve) => {
       const done = (error, stdout, stderr) => resolve({ error, output: stdout + stderr });
       execFile(program, args, options, done).stdin.end();
