@@ -20,13 +20,7 @@ pub(crate) fn open(home: &Home, scratch: &Path) -> Result<Store, LedgerError> {
     let copy = private.path().join("ledger");
     files::create_dir(&copy)?;
     copy_files(&folder, &copy).cannot("make a copy of sled in", scratch)?;
-    Store::open(&copy).map_err(|error| match error {
-        LedgerError::Damaged(why) => {
-            LedgerError::Damaged(why.replace(&*copy.to_string_lossy(), &folder.to_string_lossy()))
-        }
-        LedgerError::Newer { version, .. } => LedgerError::Newer { path: folder, version },
-        other => other,
-    })
+    Store::open_copy(&copy, &folder)
 }
 
 /// How the name of a folder with such a copy begins.

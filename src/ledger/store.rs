@@ -31,11 +31,18 @@ pub struct Store {
     /// sled's own flush does not reach the disk; syncing this file does.
     file: File,
     path: PathBuf,
+    /// The folder that any damage is in: this one, or the one that it is a copy of.
+    original: PathBuf,
 }
 
 impl Store {
     /// Opens the folder or makes it. The caller keeps other processes away from it.
     pub fn open(path: &Path) -> Result<Self, LedgerError> {
+        Self::open_copy(path, path)
+    }
+
+    /// Opens a copy of the folder `original`, which is what errors about its content name.
+    pub fn open_copy(path: &Path, original: &Path) -> Result<Self, LedgerError> {
         files::create_dir(path)?;
         let (marker, db_path) = (path.join("format"), path.join("db"));
         match files::read_text(&marker)? {
@@ -43,6 +50,7 @@ impl Store {
             Some(format) if format == FORMAT_1 => files::replace(&marker, FORMAT.as_bytes())?,
             None if !db_path.exists() => files::replace(&marker, FORMAT.as_bytes())?,
             other => {
+                let marker = original.join("format");
                 super::mirror::refuse_newer(other.unwrap_or_default().as_bytes(), &marker)?;
                 let why = format!("{} does not say {:?}", marker.display(), FORMAT.trim());
                 return Err(LedgerError::Damaged(why));
@@ -51,12 +59,12 @@ impl Store {
         // A snapshot that was being written blocks every open, and any snapshot can be done
         // without.
         remove_snapshots(path, ".generating")?;
-        let db = match open_db(path) {
-            Err(LedgerError::Damaged(_)) if remove_snapshots(path, "")? => open_db(path),
+        let db = match open_db(path, original) {
+            Err(LedgerError::Damaged(_)) if remove_snapshots(path, "")? => open_db(path, original),
             other => other,
         }?;
         let file = File::open(&db_path).cannot("open", &db_path)?;
-        let store = Self { db, file, path: path.to_owned() };
+        let store = Self { db, file, path: path.to_owned(), original: original.to_owned() };
         // What a killed writer left may still be only in the page cache.
         store.sync()?;
         files::sync(&path.join("conf"))?;
@@ -85,7 +93,7 @@ impl Store {
 
     /// Notes that its folder was moved to `path`. An open sled uses only the files that it holds.
     pub(super) fn moved(self, path: PathBuf) -> Self {
-        Self { path, ..self }
+        Self { original: path.clone(), path, ..self }
     }
 
     /// Adds whole commits as one atomic batch. They are not durable until [`sync`](Self::sync).
@@ -124,7 +132,7 @@ impl Store {
 
     /// An error from reading or writing sled, as damage or as the system's refusal.
     pub fn explain(&self, action: &'static str, cause: io::Error) -> LedgerError {
-        explain(action, &self.path, cause)
+        explain(action, &self.path, &self.original, cause)
     }
 }
 
@@ -151,7 +159,7 @@ impl Filler<'_> {
     }
 }
 
-fn explain(action: &'static str, path: &Path, cause: io::Error) -> LedgerError {
+fn explain(action: &'static str, path: &Path, original: &Path, cause: io::Error) -> LedgerError {
     // An error that crosses sled's threads arrives as its debug text: `Os { code: 28, ... }`.
     let text = cause.to_string();
     let code =
@@ -159,13 +167,13 @@ fn explain(action: &'static str, path: &Path, cause: io::Error) -> LedgerError {
     let cause = code.map_or(cause, io::Error::from_raw_os_error);
     match cause.kind() {
         io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => {
-            LedgerError::Damaged(format!("sled cannot {action} {} ({cause})", path.display()))
+            LedgerError::Damaged(format!("sled cannot {action} {} ({cause})", original.display()))
         }
         _ => LedgerError::Io { action, path: path.to_owned(), cause },
     }
 }
 
-fn open_db(path: &Path) -> Result<sled::Db, LedgerError> {
+fn open_db(path: &Path, original: &Path) -> Result<sled::Db, LedgerError> {
     let deadline = Instant::now() + LOCK_PATIENCE;
     let config = || sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
     loop {
@@ -176,7 +184,7 @@ fn open_db(path: &Path) -> Result<sled::Db, LedgerError> {
             {
                 std::thread::sleep(Duration::from_millis(5));
             }
-            result => return result.map_err(|error| explain("open", path, error)),
+            result => return result.map_err(|error| explain("open", path, original, error)),
         }
     }
 }
@@ -248,8 +256,8 @@ mod tests {
     #[test]
     fn an_error_reads_the_same_after_sled_has_cloned_it() {
         let error = sled::Error::Io(io::Error::from(rustix::io::Errno::NOSPC));
-        let told =
-            |error: sled::Error| explain("write", Path::new("ledger"), error.into()).to_string();
+        let path = Path::new("ledger");
+        let told = |error: sled::Error| explain("write", path, path, error.into()).to_string();
         assert_eq!(told(error.clone().clone()), told(error));
     }
 }
