@@ -17,11 +17,9 @@ use crate::{forge, independent};
 #[derive(Clone, Copy)]
 struct Fixture(u8);
 
-/// The latest format that has a fixture. A release freezes the one that it writes.
-const FROZEN: u8 = 2;
-
+/// Those of all earlier formats, and that of the present one once a release has frozen it.
 fn fixtures() -> impl Iterator<Item = Fixture> {
-    (1..=FROZEN).map(Fixture)
+    (1..=VERSION).map(Fixture).filter(|it| it.0 < VERSION || it.path("").exists())
 }
 
 impl Fixture {
@@ -149,6 +147,24 @@ fn format_2_keeps_its_cards_and_each_kind_of_copy_for_undo() {
     let waiting =
         opened.ledger.reader().entry(opened.state.pending[&asked("WAITING")].seq).unwrap();
     assert_contains(json!(waiting.details).to_string(), "const WAITING_299");
+}
+
+#[test]
+fn from_format_3_it_has_an_allowance_and_an_absence_that_both_decided_something() {
+    for fixture in fixtures().filter(|fixture| fixture.0 >= 3) {
+        let events = fixture.copy().events();
+        let find = |pointer: &str, value: &Value| {
+            let found = events.iter().find(|line| line["event"].pointer(pointer) == Some(value));
+            &found.unwrap_or_else(|| panic!("no event has {value} at {pointer}"))["event"]
+        };
+        let allowance = find("/kind", &json!("allowance"));
+        assert_eq!(allowance["project"], "/home/grace/shop");
+        find("/choice", &json!("allow"));
+        find("/found/allowable/0/is_exclusive", &json!(true));
+        find("/batch_ids/0", &allowance["batch_id"]);
+        find("/kind", &json!("away"));
+        find("/by/rule", &json!("away"));
+    }
 }
 
 #[test]
