@@ -7,13 +7,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use myclaw::ledger::{Chain, Checkpoint, Header, Mirror, files};
+use myclaw::text::output::complain;
 use myclaw::text::{count, escape};
 
-use crate::source::{Source, SourceArgs, Unsound, read_all};
+use crate::ship::{FromArgs, Team};
+use crate::source::{Source, SourceArgs, Unsound, is_newer, read_all};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The file to write
+    /// The file to write or, for all the ledgers of a server, a folder
     #[arg(value_name = "FILE")]
     to: PathBuf,
     /// Leave out arguments, summaries, paths and reasons. Senders and classes stay
@@ -24,10 +26,45 @@ pub(crate) struct Args {
     force: bool,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    from: FromArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let source = args.source.source()?;
+    match args.from.team()? {
+        Some(team) if team.is_one => {
+            team.ledgers().try_for_each(|ledger| export(&ledger?.1, &args.to, &args))?;
+        }
+        Some(team) => return export_all(&team, &args),
+        None => export(&args.source.source()?, &args.to, &args)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes `NAME.ledger` for each machine. One that is unsound does not keep the others back.
+fn export_all(team: &Team, args: &Args) -> anyhow::Result<ExitCode> {
+    ensure!(
+        !args.to.exists() || args.to.is_dir(),
+        "{} is not a folder: name one for all the ledgers, or choose a ledger with --origin",
+        args.to.display()
+    );
+    files::create_dir(&args.to)?;
+    let mut status = ExitCode::SUCCESS;
+    for ledger in team.ledgers() {
+        let (machine, source) = ledger?;
+        let to = args.to.join(format!("{}.ledger", machine.name.replace('/', "%2F")));
+        match export(&source, &to, args).with_context(|| machine.name.clone()) {
+            Err(error) if error.is::<Unsound>() || is_newer(&error) => {
+                complain(format_args!("{error:#}"));
+                status = ExitCode::FAILURE;
+            }
+            other => other?,
+        }
+    }
+    Ok(status)
+}
+
+fn export(source: &Source, to: &Path, args: &Args) -> anyhow::Result<()> {
     let text = source.checkpoint()?;
     let checkpoint = text.map(|text| Checkpoint::parse(&text));
     let checkpoint =
@@ -39,29 +76,33 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         without_details: args.no_details || had.without_details,
         checkpoint: checkpoint.as_ref().map(Checkpoint::to_string),
     };
-    let name = args.to.display();
-    let folder = std::path::absolute(&args.to)?.parent().unwrap_or(Path::new("/")).to_owned();
-    check_place(&args.to, &folder, &source, &mirror)?;
+    let name = to.display();
+    let folder = std::path::absolute(to)?.parent().unwrap_or(Path::new("/")).to_owned();
+    check_place(to, &folder, source, &mirror)?;
 
     let cannot_write = || format!("cannot write {name}");
     let mut file = tempfile::NamedTempFile::new_in(&folder).with_context(cannot_write)?;
     let chain = Chain::expecting(&checkpoint);
     let mut chain = if had.without_details { chain.without_details() } else { chain };
-    copy(&mirror, &header, &mut chain, &mut file)
+    let with_details = copy(&mirror, &header, args.no_details, &mut chain, &mut file)
         .with_context(|| format!("{name} was not written"))?;
     if let Some(Err(mismatch)) = checkpoint.as_ref().map(|checkpoint| chain.extends(checkpoint)) {
         return Err(Unsound(format!("its checkpoint {mismatch}")).into());
     }
     ensure!(
-        args.force || !args.to.exists() || is_earlier_export(&args.to, &mirror, &header)?,
+        args.force || !to.exists() || is_earlier_export(to, &mirror, &header, with_details)?,
         "{name} exists, and is not an earlier export that this one extends: give another name, \
          or --force"
     );
     file.as_file().sync_all().with_context(cannot_write)?;
-    file.persist(&args.to).with_context(cannot_write)?;
-    files::sync_parent(&args.to)?;
+    file.persist(to).with_context(cannot_write)?;
+    files::sync_parent(to)?;
 
-    let details = if header.without_details { "without" } else { "with" };
+    let details = match with_details {
+        _ if !header.without_details => "with",
+        0 => "without",
+        _ => "with some of",
+    };
     let records = count(chain.size(), "record");
     let mut out = io::stdout();
     writeln!(out, "Wrote {records} to {}, {details} their details.", escape(&name.to_string()))?;
@@ -70,7 +111,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(size) => writeln!(out, "Its checkpoint signs the first {size}; the rest are newer.")?,
         None => writeln!(out, "There was no checkpoint to go with them.")?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// An export never takes the place of what it is made from, or of a device or a folder.
@@ -83,35 +124,61 @@ fn check_place(to: &Path, folder: &Path, source: &Source, mirror: &Mirror) -> an
         if folder.canonicalize()?.starts_with(home.state_dir().canonicalize()?)
             && Mirror::open(to)?.header().is_none_or(|header| header.checkpoint.is_none()));
     ensure!(
-        !is_in_home && to.canonicalize()? != mirror.path().canonicalize()?,
+        !is_in_home
+            && (matches!(source, Source::Server(_))
+                || to.canonicalize()? != mirror.path().canonicalize()?),
         "{name} is one of the ledger's own files: give another name"
     );
     Ok(())
 }
 
-fn copy(mirror: &Mirror, header: &Header, chain: &mut Chain, to: impl Write) -> anyhow::Result<()> {
+/// Gives the number of records that it wrote with details.
+fn copy(
+    mirror: &Mirror,
+    header: &Header,
+    strips_details: bool,
+    chain: &mut Chain,
+    to: impl Write,
+) -> anyhow::Result<u64> {
     let mut out = BufWriter::with_capacity(1 << 18, to);
     out.write_all(&header.encode())?;
-    let mut frame = Vec::new();
+    let (mut frame, mut with_details) = (Vec::new(), 0);
     read_all(mirror, "Exporting", |record, _| {
         chain.push(record).map_err(Unsound::from)?;
-        if header.without_details {
+        with_details += u64::from(!strips_details && record.details_json().is_some());
+        if strips_details {
             frame.clear();
             record.write_erased(&mut frame);
         }
-        out.write_all(if header.without_details { &frame } else { record.frame() })?;
+        out.write_all(if strips_details { &frame } else { record.frame() })?;
         Ok(ControlFlow::Continue(()))
     })?;
     ensure!(chain.size() > 0, Unsound("it holds no record".into()));
     chain.unlawful_erasures().next().map_or(Ok(()), |damage| Err(Unsound::from(damage)))?;
-    Ok(out.flush()?)
+    out.flush()?;
+    Ok(with_details)
 }
 
-/// Whether writing over `path` loses nothing: its last record is one of the mirror's.
-fn is_earlier_export(path: &Path, mirror: &Mirror, header: &Header) -> anyhow::Result<bool> {
+/// Whether writing over `path` loses nothing: its last record is one of the mirror's, and the new
+/// export, which has `with_details` records with details, does not leave out what it holds.
+fn is_earlier_export(
+    path: &Path,
+    mirror: &Mirror,
+    header: &Header,
+    with_details: u64,
+) -> anyhow::Result<bool> {
     let earlier = Mirror::open(path)?;
-    if earlier.header().is_none_or(|had| header.without_details && !had.without_details) {
+    if earlier.header().is_none() {
         return Ok(earlier.size()? == 0);
+    }
+    if header.without_details && with_details == 0 {
+        let end = earlier.scan(earlier.start(), |record| match record.details_json() {
+            Some(_) => ControlFlow::Break(None),
+            None => ControlFlow::Continue(()),
+        })?;
+        if end.position != earlier.end()? {
+            return Ok(false);
+        }
     }
     let tip = earlier.end()?.tip;
     let mut is_found = false;

@@ -15,6 +15,7 @@ mod log;
 mod maintenance;
 mod progress;
 mod replay;
+mod ship;
 mod show;
 mod sled_copy;
 mod source;
@@ -64,6 +65,10 @@ enum Command {
     Key(source::SourceArgs),
     /// Write a consistent copy with its checkpoint, for a backup or an auditor
     Export(export::Args),
+    /// Append the ledger to its copy on a team's PostgreSQL
+    Ship(ship::Args),
+    /// Set up a team's PostgreSQL, and roles for its machines and readers
+    Setup(ship::setup::Args),
     /// Rebuild a damaged copy from the other, or save what can be saved
     Repair(maintenance::repair::Args),
     /// Make a working home from a backup
@@ -96,6 +101,8 @@ pub fn main() -> ExitCode {
         Command::Checkpoint(args) => keys::checkpoint(args),
         Command::Key(args) => keys::key(args),
         Command::Export(args) => export::run(args),
+        Command::Ship(args) => ship::run(args),
+        Command::Setup(args) => ship::setup::run(args),
         Command::Repair(args) => maintenance::repair::run(args),
         Command::Restore(args) => maintenance::restore::run(args),
         Command::Redact(args) => maintenance::redact::run(args),
@@ -107,7 +114,8 @@ pub fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         complain(format_args!("{error:#}"));
-        ExitCode::from(if error.is::<source::Unsound>() { 1 } else { 2 })
+        let is_unsound = error.is::<source::Unsound>() || error.is::<ship::Refused>();
+        ExitCode::from(if is_unsound { 1 } else { 2 })
     })
 }
 

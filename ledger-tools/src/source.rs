@@ -1,14 +1,16 @@
-//! Which ledger a command reads: the home's, or a copied mirror.
+//! Which ledger a command reads: the home's, a copied mirror, or one from a team's server.
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use myclaw::approval::Event;
 use myclaw::home::Home;
-use myclaw::ledger::{Damage, Fault, Mirror, Position, Record, Signer, files};
+use myclaw::ledger::{Damage, Fault, LedgerError, Mirror, Position, Record, Signer, files};
 
 use crate::progress::Progress;
+use crate::ship::Download;
 
 /// The `--file` option.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -35,6 +37,8 @@ pub enum Source {
     Home(Home),
     /// An export, or a copy of a mirror.
     File(PathBuf),
+    /// What a team's server holds of one machine.
+    Server(Arc<Download>),
 }
 
 /// The error that makes the program exit with 1: the ledger is there, and is not as it was written.
@@ -46,6 +50,11 @@ impl From<Damage> for Unsound {
     fn from(damage: Damage) -> Self {
         Self(damage.to_string())
     }
+}
+
+/// Whether `error` is that of a ledger which a newer release wrote.
+pub(crate) fn is_newer(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(LedgerError::Newer { .. }))
 }
 
 /// Whether there is any sign that `home` ever had a ledger.
@@ -91,16 +100,19 @@ impl Source {
                 }
                 Ok(mirror)
             }
+            Self::Server(download) => download.open(),
         }
     }
 
     /// The text of the checkpoint that goes with it: the home's, the one inside an export, or the
     /// one beside a `ledger.mirror`. Read it before the records, which then always reach it.
     pub(crate) fn checkpoint(&self) -> anyhow::Result<Option<String>> {
+        let inside = || self.open().map(|it| it.header().and_then(|it| it.checkpoint.clone()));
         let path = match self {
             Self::Home(home) => home.checkpoint(),
+            Self::Server(_) => return inside(),
             Self::File(path) => {
-                let inside = self.open()?.header().and_then(|header| header.checkpoint.clone());
+                let inside = inside()?;
                 let folder = Home::at(path.parent().unwrap_or(path));
                 if inside.is_some() || folder.mirror() != *path {
                     return Ok(inside);

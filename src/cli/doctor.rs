@@ -9,13 +9,14 @@ use serde::Serialize;
 
 use crate::approval::{Level, Millis, quote};
 use crate::channel::voice::Devices;
-use crate::client::{Client, ClientError, Side, Start};
+use crate::client::{Client, ClientError, Side, Start, ledger_program};
 use crate::config::Config;
 use crate::config::VoiceConfig;
 use crate::gateway::Confiner;
 use crate::gateway::hook::Overridden;
 use crate::gateway::hook::install::installed;
 use crate::home::{Home, SOCKET_PATH_BYTES_MAX};
+use crate::ledger::{Shipping, Trouble};
 use crate::protocol::{Status, StatusParams};
 use crate::text::output;
 use crate::text::{count, escape};
@@ -60,6 +61,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let status = report.daemon(&home);
     report.permissions(&home);
     report.ledger(&home);
+    report.shipping(&home, &config);
     report.confinement(&config);
     report.hooks(&home, &std::env::current_dir()?);
     report.channels(&home, &config, status.as_ref());
@@ -207,13 +209,10 @@ impl Report {
     }
 
     fn ledger(&mut self, home: &Home) {
-        const TOOL: &str = "myclaw-ledger";
         if !home.mirror().exists() && !home.ledger().exists() {
             return self.add("ledger", Health::Ok, "none yet; the first request makes it");
         }
-        let beside = std::env::current_exe().map(|program| program.with_file_name(TOOL));
-        let tool = beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| TOOL.into());
-        let Ok(output) = Command::new(tool).arg("verify").output() else {
+        let Ok(output) = Command::new(ledger_program()).arg("verify").output() else {
             return self.add(
                 "ledger",
                 Health::Note,
@@ -232,6 +231,16 @@ impl Report {
             let fix = "`myclaw-ledger verify` says more, and `myclaw-ledger repair` mends damage.";
             self.add("ledger", Health::Broken, format!("{verdict}\n{fix}"));
         }
+    }
+
+    fn shipping(&mut self, home: &Home, config: &Config) {
+        let Some(shipping) = Shipping::of(home, config.ship.url.is_some()) else { return };
+        let health = match shipping.trouble {
+            None if shipping.shipped_at.is_some() => Health::Ok,
+            None | Some(Trouble::Unreachable) => Health::Note,
+            Some(Trouble::Refused | Trouble::Failed) => Health::Broken,
+        };
+        self.add("shipping", health, shipping);
     }
 
     fn confinement(&mut self, config: &Config) {

@@ -11,9 +11,9 @@ use walkdir::WalkDir;
 
 use crate::approval::Timestamp;
 use crate::client::{Client, ClientError, Side, Start};
-use crate::config::Config;
+use crate::config::{Config, ConfigError};
 use crate::home::Home;
-use crate::ledger::{Snapshot, files};
+use crate::ledger::{Shipping, Snapshot, files};
 use crate::protocol::{Status, StatusParams};
 use crate::text::output;
 use crate::text::{count, escape};
@@ -34,6 +34,8 @@ struct Report {
     running: bool,
     home: String,
     bytes_on_disk: Sizes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shipping: Option<Shipping>,
     #[serde(flatten)]
     status: Option<Status>,
 }
@@ -89,18 +91,21 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Err(ClientError::NotRunning(_) | ClientError::Lost) => None,
         result => Some(result?),
     };
+    let config = Config::load(&home);
     let report = Report {
         running: status.is_some(),
         home: home.state_dir().display().to_string(),
         bytes_on_disk: Sizes::of(&home),
+        shipping: Shipping::of(&home, config.as_ref().is_ok_and(|it| it.ship.url.is_some())),
         status,
     };
     if args.json {
         output::json(&report)?;
     } else {
-        let mut rows = report.status.as_ref().map_or_else(|| stopped(&home), running);
+        let mut rows = report.status.as_ref().map_or_else(|| stopped(config.err()), running);
         rows.insert(1, ("home", report.home.clone()));
         rows.insert(2, ("on disk", report.bytes_on_disk.describe()));
+        rows.extend(report.shipping.as_ref().map(|shipping| ("shipping", shipping.to_string())));
         for (label, text) in rows {
             for (index, line) in text.lines().enumerate() {
                 let label = if index == 0 { label } else { "" };
@@ -111,9 +116,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if report.running { ExitCode::SUCCESS } else { NOT_RUNNING.into() })
 }
 
-fn stopped(home: &Home) -> Vec<(&'static str, String)> {
+fn stopped(fault: Option<ConfigError>) -> Vec<(&'static str, String)> {
     let daemon = "not running: the next request starts it, as does `myclaw watch`".to_owned();
-    let fault = Config::load(home).err().map(|error| ("config", error.to_string()));
+    let fault = fault.map(|error| ("config", error.to_string()));
     [("daemon", daemon)].into_iter().chain(fault).collect()
 }
 

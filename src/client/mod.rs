@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 pub use asking::{Asking, Progress, exit_code};
+pub(crate) use start::ledger_program;
 pub use start::{Side, Start, is_guest, myclaw_program, named_socket};
 
 use crate::protocol::{ErrorKind, Incoming, MESSAGE_BYTES_MAX, Method, RpcError};

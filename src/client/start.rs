@@ -43,6 +43,13 @@ pub fn myclaw_program() -> io::Result<PathBuf> {
     Ok(Some(running.with_file_name("myclaw")).filter(|path| path.is_file()).unwrap_or(running))
 }
 
+/// The `myclaw-ledger` program: the one beside the running program, else the one on the `PATH`.
+pub(crate) fn ledger_program() -> PathBuf {
+    const NAME: &str = "myclaw-ledger";
+    let beside = std::env::current_exe().map(|program| program.with_file_name(NAME));
+    beside.ok().filter(|path| path.is_file()).unwrap_or_else(|| NAME.into())
+}
+
 /// The socket that `MYCLAW_SOCKET` names, if it is set.
 pub fn named_socket() -> Option<PathBuf> {
     std::env::var_os("MYCLAW_SOCKET").filter(|path| !path.is_empty()).map(PathBuf::from)

@@ -2,6 +2,7 @@
 
 mod file;
 mod ledger;
+mod ship;
 mod telegram;
 mod undo;
 mod voice;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Deserializer, de};
 
 pub use file::{ConfigFile, FileState, SAVE_CHECK, SAVE_WAIT_MAX};
 pub use ledger::LedgerConfig;
+pub use ship::ShipConfig;
 pub use telegram::TelegramConfig;
 pub use voice::{CommandLine, Keyword, VoiceConfig};
 use wildmatch::WildMatch;
@@ -143,6 +145,8 @@ pub struct Config {
     pub undo: UndoConfig,
     /// `[ledger]`.
     pub ledger: LedgerConfig,
+    /// `[ship]`.
+    pub ship: ShipConfig,
     /// `[confine]`.
     pub confine: ConfineConfig,
     /// `[telegram]`.

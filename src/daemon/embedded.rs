@@ -10,7 +10,7 @@ use crate::approval::telegram::{Person, Telegram, TelegramEvent};
 use crate::approval::{
     Card, Channel, Command, Entry, Event, Millis, Pending, Refusal, RequestId, Sender,
 };
-use crate::config::{Config, TelegramConfig};
+use crate::config::{Config, ShipConfig, TelegramConfig};
 use crate::home::Home;
 use crate::protocol::{
     Approver, ChannelStatus, ErrorKind, Invitation, Later, Notice, PairParams, Pairing,
@@ -21,6 +21,7 @@ use crate::protocol::{
 pub(super) struct Shared {
     telegram: watch::Sender<Telegram>,
     telegram_config: watch::Sender<TelegramConfig>,
+    pub ship_config: watch::Sender<ShipConfig>,
     pairing: OnceLock<Arc<dyn Pairing>>,
 }
 
@@ -29,6 +30,7 @@ impl Shared {
         Self {
             telegram: watch::Sender::new(telegram),
             telegram_config: watch::Sender::new(config.telegram.clone()),
+            ship_config: watch::Sender::new(config.ship.clone()),
             pairing: OnceLock::new(),
         }
     }
@@ -46,6 +48,7 @@ impl Shared {
 
     pub(super) fn configure(&self, config: &Config) {
         self.telegram_config.send_replace(config.telegram.clone());
+        self.ship_config.send_if_modified(|it| std::mem::replace(it, config.ship.clone()) != *it);
     }
 }
 

@@ -24,6 +24,7 @@ mod own_files;
 mod prepare;
 mod router;
 mod scratch;
+mod shipper;
 mod undo;
 mod waiters;
 mod writer;
@@ -99,6 +100,7 @@ async fn serve(
     sockets.accept(&daemon)?;
     tokio::spawn(undo::run(daemon.clone()));
     tokio::spawn(scratch::run(home.state_dir().to_owned()));
+    tokio::spawn(shipper::run(daemon.clone()));
     start_channels(Embedding(daemon.clone()));
     ready();
     tracing::info!(home = %home.state_dir().display(), pid = std::process::id(), "serving");

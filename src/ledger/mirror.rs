@@ -17,7 +17,7 @@ const SEARCH_LEN: usize = 1 << 16;
 /// What stands before the first frame. A home's own mirror always has the default.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Header {
-    /// This is an export from which all details were left out.
+    /// This is an export from which details were left out.
     pub without_details: bool,
     /// The checkpoint that an export carries.
     pub checkpoint: Option<String>,
@@ -74,7 +74,11 @@ pub struct Mirror {
 impl Mirror {
     /// Opens the file, even if its header is damaged. A newer release's is refused.
     pub fn open(path: &Path) -> Result<Self, LedgerError> {
-        let file = File::open(path).cannot("open", path)?;
+        Self::from_file(File::open(path).cannot("open", path)?, path)
+    }
+
+    /// Like [`open`](Self::open), for a file that is open already. Messages call it `path`.
+    pub fn from_file(file: File, path: &Path) -> Result<Self, LedgerError> {
         let mut mirror =
             Self { file, path: path.to_owned(), header: None, start: Header::LIVE_LEN };
         let bytes = mirror.read(0, CHECKPOINT_LEN_MAX)?;

@@ -52,18 +52,6 @@ pub(super) fn lengths(bytes: &[u8]) -> Result<(usize, usize), Fault> {
     is_sound.then_some((record_len, frame_len)).ok_or(Fault::Frame)
 }
 
-fn frame(out: &mut Vec<u8>, record: &[u8], details: &[u8], hash: &Hash) {
-    let start = out.len();
-    out.extend(MARKER);
-    out.extend((record.len() as u32).to_le_bytes());
-    out.extend((details.len() as u32).to_le_bytes());
-    out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
-    out.extend(record);
-    out.extend(details);
-    out.extend(hash);
-    out.extend(((out.len() + 4 - start) as u32).to_le_bytes());
-}
-
 /// The end of a chain, to which the next record is linked.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tip {
@@ -103,7 +91,7 @@ impl Tip {
                 return Err(refuse(&"it is too large"));
             }
             *self = Self { records: entry.seq + 1, hash: blake3::hash(&record).into() };
-            frame(out, &record, &details, &self.hash);
+            Record::write_frame(out, &record, &details, &self.hash);
         }
         Ok(())
     }
@@ -236,6 +224,11 @@ impl<'a> Record<'a> {
         &self.frame[self.details_range()]
     }
 
+    /// The salt of its details, unless it has none or they are erased.
+    pub fn salt(&self) -> Option<&[u8]> {
+        self.details_bytes().get(..SALT_LEN)
+    }
+
     /// Its details as JSON text, unless it has none or they are erased.
     pub fn details_json(&self) -> Option<&[u8]> {
         self.details_bytes().get(SALT_LEN..)
@@ -253,9 +246,22 @@ impl<'a> Record<'a> {
         self.was_given_details() && self.details_range().is_empty()
     }
 
+    /// Appends a frame of these parts to `out`, whether or not they agree.
+    pub fn write_frame(out: &mut Vec<u8>, record: &[u8], details: &[u8], hash: &Hash) {
+        let start = out.len();
+        out.extend(MARKER);
+        out.extend((record.len() as u32).to_le_bytes());
+        out.extend((details.len() as u32).to_le_bytes());
+        out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
+        out.extend(record);
+        out.extend(details);
+        out.extend(hash);
+        out.extend(((out.len() + 4 - start) as u32).to_le_bytes());
+    }
+
     /// Appends its frame to `out` with the details left out.
     pub fn write_erased(&self, out: &mut Vec<u8>) {
-        frame(out, self.stored(), &[], &self.hash());
+        Self::write_frame(out, self.stored(), &[], &self.hash());
     }
 
     /// `fault`, found in this record.

@@ -13,6 +13,7 @@ mod daemon;
 mod hook;
 mod ledger;
 mod report;
+mod ship;
 mod undo;
 
 use std::path::Path;
@@ -22,13 +23,14 @@ use report::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 6] = [
+const GROUPS: [Group; 7] = [
     ("daemon", daemon::run),
     ("hook", hook::run),
     ("undo", undo::run),
     ("confine", confine::run),
     ("ledger", ledger::run),
     ("browse", browse::run),
+    ("ship", ship::run),
 ];
 
 fn main() {

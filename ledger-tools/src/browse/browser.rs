@@ -91,7 +91,7 @@ impl Browser {
     pub fn open(source: Source, home: Option<Home>) -> anyhow::Result<Self> {
         let path = match &source {
             Source::Home(home) => home.mirror(),
-            Source::File(_) => source.open()?.path().to_owned(),
+            _ => source.open()?.path().to_owned(),
         };
         let mut browser = Self {
             check: Check::new(source.clone()),
@@ -389,7 +389,7 @@ impl Browser {
     pub(super) fn own_home(&self) -> Option<&Home> {
         match &self.source {
             Source::Home(home) => Some(home),
-            Source::File(_) => self.home.as_ref().filter(|home| self.feed.is_at(&home.mirror())),
+            _ => self.home.as_ref().filter(|home| self.feed.is_at(&home.mirror())),
         }
     }
 

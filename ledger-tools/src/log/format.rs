@@ -47,6 +47,7 @@ pub(crate) enum Format {
 
 /// The table is written as it is read, so its columns cannot wait for their widest cell.
 const WIDTHS: [usize; 6] = [6, 19, 18, 8, 13, 0];
+const MACHINE_HEADING: &str = "MACHINE";
 /// Keeps the further lines of a report out of the first column, where they could pass for rows.
 const REPORT_INDENT: &str = "        | ";
 
@@ -58,6 +59,29 @@ impl Format {
             Self::Json | Self::Story => String::new(),
             Self::Csv => "seq,at,kind,request_id,trace_id,sender,effect_class,what\n".to_owned(),
         }
+    }
+
+    /// Like [`heading`](Self::heading), with a first column for names of up to `width` letters.
+    pub(super) fn heading_with_machine(self, width: usize) -> String {
+        match self {
+            Self::Table => machine_cell(MACHINE_HEADING, width) + &self.heading(),
+            Self::Json | Self::Story => String::new(),
+            Self::Csv => format!("machine,{}", self.heading()),
+        }
+    }
+
+    /// `line`, with the machine that it is from at its start.
+    pub(super) fn with_machine(
+        self,
+        name: &str,
+        width: usize,
+        line: &str,
+    ) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Table | Self::Story => machine_cell(name, width) + line,
+            Self::Json => format!("{{\"machine\":{},{}", json_line(&name)?, &line[1..]),
+            Self::Csv => format!("{},{line}", csv_line([name])?.trim_end()),
+        })
     }
 
     /// The text of one event, with its line end.
@@ -99,14 +123,20 @@ impl Format {
                 let request_id = request_id.map(|id| id.to_string()).unwrap_or_default();
                 let trace_id = trace_id.map(|id| id.to_string()).unwrap_or_default();
                 let (at, what) = (entry.at.wall.to_string(), describe(entry));
-                let cells = [&*seq, &at, kind, &request_id, &trace_id, sender, class, &what];
-                let mut builder = csv::WriterBuilder::new();
-                let mut writer = builder.buffer_capacity(512).from_writer(Vec::new());
-                writer.write_record(cells.map(spreadsheet_text))?;
-                Ok(String::from_utf8(writer.into_inner()?)?)
+                csv_line([&*seq, &at, kind, &request_id, &trace_id, sender, class, &what])
             }
         }
     }
+}
+
+fn csv_line<const N: usize>(cells: [&str; N]) -> anyhow::Result<String> {
+    let mut writer = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
+    writer.write_record(cells.map(spreadsheet_text))?;
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+fn machine_cell(name: &str, width: usize) -> String {
+    format!("{:1$}  ", escape(name), width.max(MACHINE_HEADING.len()))
 }
 
 /// Whether the table names the class beside a request's id.

@@ -1,6 +1,7 @@
 //! `myclaw-ledger log`.
 
 mod format;
+mod team;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub(crate) use self::format::Format;
 use crate::index::{Filter, Index, Row, Selection, parse_kind};
+use crate::ship::FromArgs;
 use crate::source::{Source, SourceArgs};
 
 const FOLLOW_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
@@ -22,6 +24,8 @@ const STEP_BYTES: u64 = 4 << 20;
 pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    from: FromArgs,
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
@@ -32,7 +36,7 @@ pub(crate) struct Args {
     #[arg(long, short = 'n', value_name = "N")]
     last: Option<usize>,
     /// Go on printing events as they are recorded
-    #[arg(long)]
+    #[arg(long, conflicts_with = "from")]
     follow: bool,
     #[command(flatten)]
     selection: Selection,
@@ -62,6 +66,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (_, true) => Format::Csv,
         _ => Format::Table,
     };
+    if let Some(team) = args.from.team()? {
+        let is_whole = team::print(&team, format, &filter, args.last)?;
+        return Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
     let source = args.source.source()?;
     let mut index = Index::from_start(source.open()?);
     let mut printer = Printer { format, filter, next: 0, reported: None };

@@ -36,10 +36,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut rewrite = Rewrite::begin(&home)?;
     let mut chain = Chain::expecting(&checkpoint);
-    let mut last = Default::default();
+    let (mut last, mut missing) = (Default::default(), Runs::default());
     let read = read_all(&backup, "Restoring", |record, _| {
         rewrite.push(record, &chain.push(record).map_err(Unsound::from)?, false)?;
         last = record.at().wall;
+        missing.take(record, record.is_erased());
         Ok(ControlFlow::Continue(()))
     });
     let end = read.and_then(|end| check(&backup, &chain, checkpoint.as_ref()).map(|()| end));
@@ -63,10 +64,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let written = rewrite.finish(|machine, now| {
         machine.record(Event::Upkeep(UpkeepEvent::Restored(signer.identity().clone())), now);
         lines.push(rewrite::distrust(machine, now)?);
-        if let Some(first) = chain.unlawful_erasures().next() {
-            let runs = Runs::from_iter([(first.seq, chain.size() - 1)]);
-            runs.events().for_each(|event| machine.record(event, now));
-            lines.push("The backup has no details, and they are recorded as erased.".to_owned());
+        if chain.unlawful_erasures().next().is_some() {
+            missing.events().for_each(|event| machine.record(event, now));
+            lines.push("The details that the backup lacks are recorded as erased.".to_owned());
         }
         Ok(())
     })?;

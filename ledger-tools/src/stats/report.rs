@@ -73,6 +73,7 @@ pub(crate) struct PeriodFigures {
 /// The latest undo of a trace, and the classes of the requests that it was for.
 struct Undo<'a> {
     row: Row,
+    at: Timestamp,
     status: UndoStatus,
     classes: BTreeSet<&'a EffectClass>,
 }
@@ -80,33 +81,36 @@ struct Undo<'a> {
 impl ReportQuery {
     /// Adds up the requests and undos that it is about.
     pub(crate) fn answer(&self, index: &Index) -> Report {
-        let named = index.requests_by(self.last).iter().filter(|request| {
-            self.selection.includes_subject(index.subject(request.asked))
-                && self.class.as_ref().is_none_or(|class| class == index.main_class(request))
-        });
-        let asked_at = |request: &IndexedRequest| index.time(request.asked);
-        let chosen = named.clone().filter(|it| self.selection.includes_time(asked_at(it)));
+        self.answer_for_all(std::slice::from_ref(index))
+    }
 
-        let times = chosen.clone().map(asked_at);
+    /// Like [`answer`](Self::answer), for several ledgers together.
+    pub(super) fn answer_for_all(&self, indexes: &[Index]) -> Report {
+        let chosen = indexes.iter().flat_map(|index| {
+            let timed = self.named(index).map(move |it| (index, it, index.time(it.asked)));
+            timed.filter(|(.., at)| self.selection.includes_time(*at))
+        });
+        let times = chosen.clone().map(|(.., at)| at);
         let (from, to) = (times.clone().min(), times.max());
         let span = from.zip(to).map(|(from, to)| to.since(from)).unwrap_or_default();
         let grain = self.grain.unwrap_or_else(|| Grain::fitting(span));
 
         let (mut total, mut periods) = (Tally::default(), BTreeMap::<i64, Tally>::new());
-        let undos = self.undos(index, named);
+        let undos: Vec<_> = indexes.iter().flat_map(|index| self.undos(index)).collect();
         let undone_classes = undos.iter().flat_map(|undo| undo.classes.iter().copied());
-        let (mut classes, classes_left_out) =
-            busiest(chosen.clone().map(|request| index.main_class(request)).chain(undone_classes));
-        for request in chosen {
-            let (slot, fate) = (Slot::of(asked_at(request), grain), request.fate_at(self.last));
+        let (mut classes, classes_left_out) = busiest(
+            chosen.clone().map(|(index, it, _)| index.main_class(it)).chain(undone_classes),
+        );
+        for (index, request, at) in chosen {
+            let (slot, fate) = (Slot::of(at, grain), request.fate_at(self.last));
             let tallies = [&mut total, periods.entry(slot.period).or_default()];
             for tally in tallies.into_iter().chain(classes.get_mut(index.main_class(request))) {
                 tally.add(request, fate, slot.hour);
             }
         }
-        for Undo { row, status, classes: undone } in undos {
+        for Undo { at, status, classes: undone, .. } in undos {
             total.add_undo(status);
-            periods.entry(Slot::of(index.time(row), grain).period).or_default().add_undo(status);
+            periods.entry(Slot::of(at, grain).period).or_default().add_undo(status);
             for class in undone {
                 classes.entry(class).and_modify(|tally| tally.add_undo(status));
             }
@@ -128,12 +132,16 @@ impl ReportQuery {
         }
     }
 
-    /// The undos that found something of `requests` to undo.
-    fn undos<'a>(
-        &self,
-        index: &'a Index,
-        requests: impl Iterator<Item = &'a IndexedRequest>,
-    ) -> Vec<Undo<'a>> {
+    /// The requests of its senders and classes, at whatever time.
+    fn named<'a>(&self, index: &'a Index) -> impl Iterator<Item = &'a IndexedRequest> + Clone {
+        index.requests_by(self.last).iter().filter(move |request| {
+            self.selection.includes_subject(index.subject(request.asked))
+                && self.class.as_ref().is_none_or(|class| class == index.main_class(request))
+        })
+    }
+
+    /// The undos that found something of those requests to undo.
+    fn undos<'a>(&self, index: &'a Index) -> Vec<Undo<'a>> {
         let undos = index.undos.range(..=self.last).filter(|(row, status)| {
             **status != UndoStatus::AlreadyCompleted
                 && self.selection.includes_time(index.time(**row))
@@ -141,10 +149,10 @@ impl ReportQuery {
         // An undo that asks first is two attempts, so a trace counts once, by its latest.
         let undos = undos.filter_map(|(&row, &status)| {
             let trace = index.trace_key(index.request_of(row)?);
-            Some((trace, Undo { row, status, classes: BTreeSet::new() }))
+            Some((trace, Undo { row, at: index.time(row), status, classes: BTreeSet::new() }))
         });
         let mut latest: HashMap<_, _> = undos.collect();
-        for request in requests {
+        for request in self.named(index) {
             if let Some(undo) = latest.get_mut(&index.trace_key(request))
                 && request.asked < undo.row
                 && !matches!(request.fate, Fate::Denied | Fate::Refused | Fate::Timeout)

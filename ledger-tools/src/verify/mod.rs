@@ -4,6 +4,7 @@ mod copies;
 mod report;
 mod signatures;
 mod snapshot;
+mod team;
 
 use std::io::{self, Read, Write};
 use std::ops::ControlFlow;
@@ -17,9 +18,11 @@ use myclaw::approval::audit::{Audit, Breach};
 use myclaw::ledger::{Chain, Checkpoint, Damage, End, Fault, Header, Mirror, Record, VerifierKey};
 use myclaw::text::count;
 use myclaw::text::output::json_line;
+use serde_json::{Map, Value};
 
 pub(crate) use self::report::{Check, Problem, Report};
 use crate::progress::Progress;
+use crate::ship::FromArgs;
 use crate::source::{Source, SourceArgs, Unsound};
 
 /// How many breaches of the rules are listed one by one.
@@ -33,6 +36,11 @@ const WRITE_TIME: Duration = Duration::from_millis(50);
 pub(crate) struct Args {
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    from: FromArgs,
+    /// With --from, call a machine quiet that has not been seen for this long
+    #[arg(long, value_name = "TIME", default_value = "1d", requires = "from")]
+    quiet_after: humantime::Duration,
     /// Require a signature by this key, as `myclaw-ledger key` printed it, or in this file
     #[arg(long, value_name = "VKEY", value_parser = read_key)]
     key: Option<VerifierKey>,
@@ -67,38 +75,64 @@ fn read_checkpoint(path: &Path) -> anyhow::Result<Checkpoint> {
 /// Runs the command.
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let checkpoint = args.checkpoint.as_deref().map(read_checkpoint).transpose()?;
-    let task = Task { key: args.key, checkpoint, ..Task::new(args.source.source()?) };
+    let task_for = |source| Task {
+        key: args.key.clone(),
+        checkpoint: checkpoint.clone(),
+        ..Task::new(source)
+    };
+    let (text, is_well) = match args.from.team()? {
+        Some(team) => {
+            anyhow::ensure!(
+                team.is_one || args.key.is_none() && checkpoint.is_none(),
+                "a key or a checkpoint is that of one ledger: name it with --origin"
+            );
+            team::verify(&team, task_for, (*args.quiet_after).into(), args.json)?
+        }
+        None => verify_one(&task_for(args.source.source()?), args.json)?,
+    };
+    // The status stands even if nobody reads the report.
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if !crate::is_closed_pipe(&error) => Err(error.into()),
+        _ => Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+    }
+}
+
+/// The text to print, and whether the ledger is sound.
+fn verify_one(task: &Task, is_json: bool) -> anyhow::Result<(String, bool)> {
+    let report = verify_with_progress(task)?;
+    let mut text = report.to_string();
+    let can_repair = report.problems.iter().any(|problem| match problem.check {
+        Check::Chain | Check::Details | Check::Copies => true,
+        Check::Checkpoint => task.key.is_none() && task.checkpoint.is_none(),
+        Check::Rules | Check::Snapshot | Check::Rows => false,
+    });
+    if is_json {
+        text = json_line(&as_json(&report)?)? + "\n";
+    } else if can_repair && matches!(task.source, Source::Home(_)) {
+        text += "\nIf this is damage, stop the daemon and run `myclaw-ledger repair`.\n";
+    }
+    Ok((text, report.is_sound()))
+}
+
+fn verify_with_progress(task: &Task) -> anyhow::Result<Report> {
     let mut progress = None;
-    let report = task.verify(|offset, size| {
+    task.verify(|offset, size| {
         match offset < size {
             true => progress.get_or_insert_with(|| Progress::new("Verifying", size)).reach(offset),
             false => progress = None,
         }
         ControlFlow::Continue(())
-    })?;
-    let mut text = report.to_string();
-    let can_repair = report.problems.iter().any(|problem| match problem.check {
-        Check::Chain | Check::Details | Check::Copies => true,
-        Check::Checkpoint => task.key.is_none() && task.checkpoint.is_none(),
-        Check::Rules | Check::Snapshot => false,
-    });
-    if args.json {
-        let mut json =
-            serde_json::json!({ "sound": report.is_sound(), "first_bad": report.first_bad() });
-        if let (Some(all), serde_json::Value::Object(rest)) =
-            (json.as_object_mut(), serde_json::to_value(&report)?)
-        {
-            all.extend(rest);
-        }
-        text = json_line(&json)? + "\n";
-    } else if can_repair && matches!(task.source, Source::Home(_)) {
-        text += "\nIf this is damage, stop the daemon and run `myclaw-ledger repair`.\n";
+    })
+}
+
+fn as_json(report: &Report) -> serde_json::Result<Map<String, Value>> {
+    let mut all = Map::new();
+    all.insert("sound".into(), report.is_sound().into());
+    all.insert("first_bad".into(), report.first_bad().into());
+    if let Value::Object(rest) = serde_json::to_value(report)? {
+        all.extend(rest);
     }
-    // The status stands even if nobody reads the report.
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if !crate::is_closed_pipe(&error) => Err(error.into()),
-        _ => Ok(if report.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-    }
+    Ok(all)
 }
 
 /// A verification to be done.
@@ -163,6 +197,7 @@ impl Task {
                     Ok(()) => {}
                 }
             }
+            Source::Server(download) => team::check_rows(download, &mut report),
             _ => report.not_covered.push("sled, since only the mirror was read".into()),
         }
         Ok(report)
@@ -289,6 +324,10 @@ impl Pass {
         if header.without_details {
             let records = count(self.erased, "record");
             report.not_covered.push(format!("the details of {records}, left out of this export"));
+            if self.with_details > 0 {
+                let records = count(self.with_details, "record");
+                report.pass(Check::Details, format!("those of {records} match their digests"));
+            }
         } else {
             let erased = match self.erased {
                 0 => String::new(),

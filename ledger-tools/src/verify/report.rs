@@ -22,6 +22,8 @@ pub enum Check {
     Rules,
     /// The daemon's start-up snapshot against a full replay.
     Snapshot,
+    /// The columns of a server's rows against their records.
+    Rows,
 }
 
 /// Something that makes the ledger unsound.

@@ -21,6 +21,10 @@ pub(super) fn gather(
             .filter(|text| Some(text) != texts[0].1.as_ref());
         texts.push((BESIDE_KEY, text));
     }
+    if let Source::Server(download) = &task.source {
+        let earlier = download.earlier_checkpoints.iter().cloned();
+        texts.extend(earlier.map(|text| ("the checkpoint of an earlier origin", Some(text))));
+    }
     let mut checkpoints = Vec::new();
     for (name, text) in texts {
         match text.as_deref().map(Checkpoint::parse) {

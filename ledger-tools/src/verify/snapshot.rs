@@ -21,7 +21,7 @@ impl Comparison {
     pub(crate) fn new(source: &Source, mirror: &Mirror) -> Self {
         let saved = match source {
             Source::Home(home) => Snapshot::load(home, mirror),
-            Source::File(_) => None,
+            Source::File(_) | Source::Server(_) => None,
         };
         Self { saved, ..Self::default() }
     }
