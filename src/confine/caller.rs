@@ -189,13 +189,17 @@ impl Caller {
         Err(Errno::NAMETOOLONG)
     }
 
-    /// A handle on what one of its descriptors, or `AT_FDCWD`, stands for.
-    pub(super) fn handle(&self, descriptor: i32) -> Result<OwnedFd> {
-        let link = match descriptor {
+    /// The link in `/proc` to what one of its descriptors, or `AT_FDCWD`, stands for.
+    pub(super) fn link_of(&self, descriptor: i32) -> String {
+        match descriptor {
             libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread),
             _ => format!("/proc/{}/fd/{descriptor}", self.thread),
-        };
-        rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        }
+    }
+
+    /// A handle on what one of its descriptors, or `AT_FDCWD`, stands for.
+    pub(super) fn handle(&self, descriptor: i32) -> Result<OwnedFd> {
+        rustix::fs::open(self.link_of(descriptor), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
             .map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
     }
 

@@ -71,14 +71,17 @@ fn is_laid_out(folder: &Path, name: &str) -> bool {
 
 /// The outermost such folder in the project that `path` would steer.
 fn bare_folder_above<'a>(path: &'a Path, project: &Project) -> Option<&'a Path> {
-    let steers = |inner: &&Path| STEERING.split_whitespace().any(|name| inner.ends_with(name));
+    let steers = |inner: &&Path| {
+        inner.file_name().is_some_and(|last| STEERING.split(' ').any(|name| last == name))
+    };
     let inners = path.ancestors().filter(steers).filter_map(Path::parent);
     inners.filter(|folder| project.contains(folder) && is_laid_out(folder, "")).last()
 }
 
 /// Whether making `path` turns its folder into a repository that obeys what nobody has checked.
 pub(super) fn completes_repository(path: &Path) -> bool {
-    let name = ["HEAD", "objects", "refs", "commondir"].into_iter().find(|it| path.ends_with(it));
+    let last = path.file_name().unwrap_or_default();
+    let name = ["HEAD", "objects", "refs", "commondir"].into_iter().find(|it| last == *it);
     let Some((folder, name)) = path.parent().zip(name) else { return false };
     let is_checked = |entry: Result<walkdir::DirEntry, walkdir::Error>| match entry {
         Err(error) => error.io_error().is_some_and(|it| it.kind() == std::io::ErrorKind::NotFound),

@@ -28,6 +28,7 @@ use super::probe::Support;
 use super::restrict;
 use super::spawn::{Executable, Restraints, spawn};
 use super::supervisor::{Parts, Shared};
+use super::workers::Workers;
 use crate::platform::{self, Process};
 use crate::undo::JournalPlan;
 
@@ -170,6 +171,7 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
     let mut is_awaited = true;
     let mut has_callers = true;
     let mut placement = Placement::default();
+    let mut workers = Workers::new(shared, listener);
     loop {
         let watched = [(children.as_fd(), true), (listener.as_fd(), has_callers)];
         let watched = watched.into_iter().chain([(caller.as_fd(), is_awaited)]);
@@ -181,7 +183,7 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
         let [has_child, has_call, has_left] = [0, 1, 2].map(|index| files[index].revents());
         if has_callers && has_call.contains(PollFlags::IN) {
             placement.note_call(listener);
-            listener.receive().into_iter().for_each(|caller| shared.serve(caller.into()));
+            workers.serve_next();
         }
         has_callers &= !has_call.contains(PollFlags::HUP);
         if is_awaited && !has_left.is_empty() {

@@ -34,6 +34,7 @@ mod spawn;
 mod supervisor;
 mod terminal;
 mod waiting;
+mod workers;
 
 pub(crate) use bounds::Bounds;
 pub(crate) use diff::Visible;

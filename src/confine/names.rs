@@ -5,7 +5,7 @@
 use std::ffi::CString;
 use std::fs;
 use std::os::fd::AsRawFd;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{
     Access, AtFlags, CWD, FileType, Mode, RenameFlags, Stat, accessat, chmod, linkat, mkdirat,
@@ -209,7 +209,7 @@ impl Supervisor {
         replaces: bool,
     ) -> Handled<(Copy, Copy)> {
         let kind = kind_of(moved);
-        let holds_store = |store: &std::path::PathBuf| store.starts_with(from);
+        let holds_store = |store: &PathBuf| store.starts_with(from);
         if kind == FileType::Directory
             && self.bounds.policy.credential_stores().iter().any(holds_store)
         {
@@ -325,6 +325,9 @@ impl Supervisor {
         attribute: &Attribute,
     ) -> Handled {
         let found = self.resolver.subject(caller, subject)?;
+        let is_found = |(file, path): &(_, PathBuf)| {
+            *file == identity(&found.stat) && path.as_os_str() == found.path.as_os_str()
+        };
         let is_terminal = || self.terminals.values().any(|own| own.path == found.path);
         match attribute {
             Attribute::Mode(mode)
@@ -337,6 +340,7 @@ impl Supervisor {
             Attribute::Length(_) if found.kind() != FileType::RegularFile => {}
             Attribute::Length(_) => self.prepare_content(&found)?,
             _ if found.is_named && is_terminal() => {}
+            _ if self.made_last.as_ref().is_some_and(is_found) => {}
             Attribute::Times(_) if found.is_named => {
                 let act = Act::Change(&found.path, Edit::Attributes);
                 if self.permit(act)? == Copy::Wanted {

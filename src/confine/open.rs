@@ -14,9 +14,10 @@ use rustix::io::Errno;
 use super::bounds::{Act, Edit, Ruling};
 use super::call::{Name, Subject};
 use super::caller::{Caller, Reply, checked, errno_of};
+use super::network;
 use super::refusal::{Refusal, WayOut};
 use super::resolve::{Destination, Entry, Found, entry_in, identity, is_fixed};
-use super::supervisor::{Handled, Stop, Supervisor};
+use super::supervisor::{Handled, Shared, Stop, Supervisor};
 use crate::approval::Reach;
 use crate::text::settings_without_secrets;
 use crate::undo::Helper;
@@ -55,6 +56,27 @@ fn reply(file: OwnedFd, flags: OFlags, mode: u32) -> Reply {
 /// What the command gets in place of a file that it must not write.
 fn sink(flags: OFlags) -> Handled {
     Ok(reply(rustix::fs::open("/dev/null", OFlags::RDWR | OWN_FLAGS, Mode::empty())?, flags, 0))
+}
+
+impl Shared {
+    /// Answers the commonest call, unless it takes more than a check. No lock is needed around it,
+    /// since the file that is opened is the one that had the name which was checked.
+    pub(super) fn open_for_reading(
+        &self,
+        caller: &Caller,
+        name: &Name,
+        flags: OFlags,
+    ) -> Handled<Option<Reply>> {
+        if let Some(file) = network::substitute_for(&name.path) {
+            return Ok(Some(reply(file.map_err(errno_of)?, flags, 0)));
+        }
+        let found = self.resolver.file(caller, name, !flags.contains(OFlags::NOFOLLOW))?;
+        let is_open = found.is_named
+            && found.kind() == FileType::RegularFile
+            && self.lock().bounds.judge(Act::Read(&found.path)) == Ruling::Free;
+        let open = || self.resolver.reopen(&found, (flags | OWN_FLAGS) - OFlags::NOFOLLOW);
+        Ok(is_open.then(open).transpose()?.map(|file| reply(file, flags, 0)))
+    }
 }
 
 impl Supervisor {
@@ -108,7 +130,10 @@ impl Supervisor {
             Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => return Err(Stop::Again),
             file => file?,
         };
-        let Some(text) = pointer else { return Ok(reply(file, flags, mode.bits())) };
+        let Some(text) = pointer else {
+            self.made_last = Some((identity(&fstat(&file)?), entry.path.clone()));
+            return Ok(reply(file, flags, mode.bits()));
+        };
         File::from(file).write_all(&text).map_err(errno_of)?;
         sink(flags)
     }

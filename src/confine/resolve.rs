@@ -114,6 +114,9 @@ impl Resolver {
 
     /// The file at `name`.
     pub(super) fn file(&self, caller: &Caller, name: &Name, follows: bool) -> Result<Found> {
+        if let Some(found) = self.directly_in_folder(caller, name)? {
+            return Ok(found);
+        }
         let start = start_of(caller, name)?;
         let start = start.as_ref().map_or(CWD, AsFd::as_fd);
         let flags = if follows { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
@@ -134,6 +137,22 @@ impl Resolver {
                 Destination::Found(found) => Ok(found),
                 Destination::Absent(_) => Err(Errno::NOENT),
             },
+        }
+    }
+
+    /// The same in fewer steps, for one name in one of the caller's folders, unless that is a link.
+    /// Programs that walk a tree name every file so.
+    fn directly_in_folder(&self, caller: &Caller, name: &Name) -> Result<Option<Found>> {
+        if name.path.is_empty() || name.path.as_bytes().contains(&b'/') {
+            return Ok(None);
+        }
+        let path = Path::new(&caller.link_of(name.from)).join(&name.path);
+        match rustix::fs::open(path, HANDLE | OFlags::NOFOLLOW, Mode::empty()) {
+            Ok(handle) => {
+                Ok(Some(self.describe(handle)?).filter(|it| it.kind() != FileType::Symlink))
+            }
+            // The long way tells a missing file from a missing descriptor.
+            Err(_) => Ok(None),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! One lock covers a call from its check to its end, so the command cannot move anything between
 //! the two. A call that has to wait gives the lock up, and then starts again from its arguments.
+//! Reading an open file takes it only for the check.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -14,12 +15,12 @@ use rustix::io::Errno;
 
 use super::bounds::{Act, Bounds, Edit, READ_ONLY, Ruling};
 use super::call::Call;
-use super::caller::{Caller, Reply, errno_of};
+use super::caller::{Caller, Reply};
 use super::effect::{Authority, Effect, Held, HeldVerdict};
 use super::errand::Errands;
 use super::filter::{Filter, Trapped};
 use super::guarded::Guarded;
-use super::network::{self, Lookups};
+use super::network::Lookups;
 use super::news::{News, Reporter};
 use super::peers::Peers;
 use super::refusal::{Refusal, Refusals, WayOut};
@@ -64,6 +65,7 @@ pub(super) struct Shared {
     answered: Condvar,
     pub waiters: Arc<Waiters>,
     filter: Filter,
+    pub resolver: Arc<Resolver>,
     pub authority: Box<dyn Authority>,
     pub errands: Errands,
     pub reporter: Reporter,
@@ -72,13 +74,15 @@ pub(super) struct Shared {
 pub(super) struct Supervisor {
     pub shared: std::sync::Weak<Shared>,
     pub bounds: Bounds,
-    pub resolver: Resolver,
+    pub resolver: Arc<Resolver>,
     pub peers: Peers,
     pub lookups: Lookups,
     /// Whether Landlock keeps the command's signals inside it.
     pub scopes_signals: bool,
     /// The settings that it has read without their secrets, and so must not write back.
     pub served_in_part: HashSet<PathBuf>,
+    /// The file that its latest call made. Changing its attributes needs no check of its own.
+    pub made_last: Option<((u64, u64), PathBuf)>,
     /// The files that had one name until the command gave them another. With each is that first
     /// name, if it has yet to be saved before a write.
     pub linked: HashMap<(u64, u64), Option<PathBuf>>,
@@ -113,16 +117,17 @@ pub(super) struct Parts {
 impl Shared {
     pub(super) fn new(parts: Parts) -> io::Result<Arc<Self>> {
         let Parts { bounds, journal, scopes_signals, filter, authority, errands, reporter } = parts;
-        let resolver = Resolver::new()?;
+        let resolver = Arc::new(Resolver::new()?);
         Ok(Arc::new_cyclic(|shared| Self {
             supervisor: Mutex::new(Supervisor {
                 shared: shared.clone(),
                 bounds,
-                resolver,
+                resolver: resolver.clone(),
                 peers: Peers::default(),
                 lookups: Lookups::default(),
                 scopes_signals,
                 served_in_part: HashSet::new(),
+                made_last: None,
                 linked: HashMap::new(),
                 terminal: Terminal::default(),
                 terminals: HashMap::new(),
@@ -139,6 +144,7 @@ impl Shared {
             answered: Condvar::new(),
             waiters: Arc::default(),
             filter,
+            resolver,
             authority,
             errands,
             reporter,
@@ -188,12 +194,13 @@ impl Shared {
         if let Call::Open { name, flags, .. } = &call
             && !flags
                 .intersects(OFlags::RWMODE | OFlags::CREATE | OFlags::TRUNC | OFlags::DIRECTORY)
-            && let Some(file) = network::substitute_for(&name.path)
+            && let Some(reply) = self.open_for_reading(caller, name, *flags)?
         {
-            let (file, closes_on_exec) = (file.map_err(errno_of)?, flags.contains(OFlags::CLOEXEC));
-            return Ok(Reply::File { file, closes_on_exec, is_exclusive: false });
+            return Ok(reply);
         }
         let mut supervisor = self.lock();
+        // Any other call could give the file another name.
+        let made = supervisor.made_last.take();
         let handled = match call {
             Call::Open { name, flags, mode } => {
                 supervisor.open(caller, &name, flags, mode).and_then(|reply| {
@@ -207,7 +214,10 @@ impl Shared {
             Call::Remove { name, is_folder } => supervisor.remove(caller, &name, is_folder),
             Call::Rename { from, to, flags } => supervisor.rename(caller, &from, &to, flags),
             Call::Link { from, to } => supervisor.link(caller, &from, &to),
-            Call::Alter { subject, attribute } => supervisor.alter(caller, &subject, &attribute),
+            Call::Alter { subject, attribute } => {
+                supervisor.made_last = made;
+                supervisor.alter(caller, &subject, &attribute)
+            }
             Call::Bind { socket, address } => supervisor.bind(caller, socket, &address),
             Call::Listen { socket, backlog } => supervisor.listen(caller, socket, backlog),
             Call::Connect { socket, address } => supervisor.connect(caller, socket, address),

@@ -53,9 +53,8 @@ impl Generated {
     /// The outermost folder above `path` in which a guarded name means nothing.
     pub(super) fn only_the_tools_above(path: &Path) -> Option<&Path> {
         let is_the_tools = |folder: &&Path| {
-            NAMES
-                .iter()
-                .any(|(name, _, holds)| *holds == Holds::OnlyTheTools && folder.ends_with(name))
+            let last = folder.file_name().unwrap_or_default();
+            NAMES.iter().any(|(name, _, holds)| *holds == Holds::OnlyTheTools && last == *name)
         };
         path.ancestors().skip(1).filter(is_the_tools).last()
     }

@@ -65,6 +65,18 @@ pub fn run(report: &mut Report) {
     let [plain, passing] = samples.map(median);
     let what = "grep -r of 20,000 files, as a pass";
     report.times(what, passing, ("plain", plain), Target::AtMost(1.4));
+
+    succeed(&mut bench.plain("tar cf part.tar tree/[0-4]"));
+    for (what, script) in [
+        ("grep -r of 20,000 files", grep),
+        ("unpacking and deleting 5,000 files", "mkdir x; tar xf part.tar -C x; rm -r x"),
+    ] {
+        bench.sandbox.write("Makefile", format!("all:\n\t@{script}\n"));
+        let both = |_| (timed(bench.plain("make")), timed(bench.granted("make")));
+        let (plain, confined) = (0..9).map(both).unzip();
+        let what = format!("{what}, inside a script");
+        report.times(&what, median(confined), ("plain", median(plain)), Target::AtMost(3.0));
+    }
 }
 
 fn start_up(report: &mut Report, bench: &mut Bench) {

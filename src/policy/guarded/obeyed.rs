@@ -5,6 +5,7 @@
 //! have changed themselves.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -37,7 +38,7 @@ const HOOK_SETTINGS: &str = ".pre-commit-config.yaml lefthook.yml .lefthook.yml 
 /// A folder inside a work tree has settings of its own only if it has one of these.
 const SIGNS: [&str; 5] = [".git", ".envrc", ".mcp.json", ".claude", "opencode.json"];
 
-const RECHECK_AFTER: Duration = Duration::from_millis(5);
+const RECHECK_AFTER: Duration = Duration::from_millis(20);
 const FOLDERS_MAX: usize = 4096;
 const SCRIPTS_MAX: usize = 256;
 const SCRIPT_BYTES_MAX: u64 = 256 << 10;
@@ -46,9 +47,9 @@ const SETTINGS_BYTES_MAX: u64 = 32 << 20;
 const LINK_DEPTH_MAX: usize = 3;
 const LINK_ENTRIES_MAX: usize = 2000;
 
-/// What is known of each folder's settings, by the folder and whether it is the top of a work tree.
+/// What is known of each folder's settings: of those inside a work tree, and of those at a top.
 #[derive(Debug, Default)]
-pub(in crate::policy) struct Obeyed(Mutex<HashMap<(PathBuf, bool), Findings>>);
+pub(in crate::policy) struct Obeyed(Mutex<[HashMap<OsString, Findings>; 2]>);
 
 #[derive(Debug)]
 struct Findings {
@@ -69,8 +70,9 @@ impl Findings {
         if self.checked_at.elapsed() < RECHECK_AFTER {
             return true;
         }
+        let is_current = self.sources.iter().all(|(path, then)| stamp_of(path) == *then);
         self.checked_at = Instant::now();
-        self.sources.iter().all(|(path, then)| stamp_of(path) == *then)
+        is_current
     }
 }
 
@@ -104,7 +106,7 @@ impl Policy {
 
     /// Has all settings read again, since one of them is about to change.
     pub(crate) fn forget_settings(&self) {
-        lock(&self.forbidden.obeyed.0).clear();
+        *lock(&self.forbidden.obeyed.0) = Default::default();
     }
 
     /// Visits the findings of the project's root, and of each folder of the project above `path`.
@@ -115,21 +117,25 @@ impl Policy {
         let root = project.trees.first().unwrap_or(&self.real_home);
         let tree = project.trees.iter().find(|tree| path.starts_with(tree));
         let inner = tree.and_then(|tree| path.strip_prefix(tree).ok());
-        let inner = inner.map(|inner| Generated::only_the_tools_above(inner).unwrap_or(inner));
-        let above = inner.into_iter().flat_map(|inner| inner.ancestors().skip(1));
-        let above = above.filter_map(|inner| Some(tree?.components().chain(inner.components())));
-        let above = above.map(PathBuf::from_iter).filter(|folder| folder != root);
-        let mut known = lock(&self.forbidden.obeyed.0);
-        if known.len() > FOLDERS_MAX {
-            known.clear();
-        }
-        for folder in above.chain([root.clone()]) {
-            let is_top = project.trees.contains(&folder) || folder == *root;
-            let key = (folder, is_top);
-            if !known.get_mut(&key).is_some_and(Findings::is_current) {
-                known.insert(key.clone(), Search::of(self, &key.0, is_top));
+        let depth = |path: &Path| path.iter().count();
+        let (skipped, taken) = inner.map_or((0, 0), |inner| {
+            let last = Generated::only_the_tools_above(inner).unwrap_or(inner);
+            (depth(inner) - depth(last) + 1, depth(last))
+        });
+        let above = path.ancestors().skip(skipped).take(taken);
+        let above = above.filter(|folder| folder.as_os_str() != root.as_os_str());
+        let mut all = lock(&self.forbidden.obeyed.0);
+        for folder in above.chain([root.as_path()]) {
+            let key = folder.as_os_str();
+            let is_top = project.trees.iter().chain([root]).any(|tree| tree.as_os_str() == key);
+            let known = &mut all[usize::from(is_top)];
+            if !known.get_mut(key).is_some_and(Findings::is_current) {
+                if known.len() > FOLDERS_MAX {
+                    known.clear();
+                }
+                known.insert(key.to_owned(), Search::of(self, folder, is_top));
             }
-            visit(&known[&key]);
+            visit(&known[key]);
         }
     }
 }
