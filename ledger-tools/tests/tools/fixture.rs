@@ -157,12 +157,12 @@ fn from_format_3_it_has_an_allowance_and_an_absence_that_both_decided_something(
             let found = events.iter().find(|line| line["event"].pointer(pointer) == Some(value));
             &found.unwrap_or_else(|| panic!("no event has {value} at {pointer}"))["event"]
         };
-        let allowance = find("/kind", &json!("allowance"));
+        let allowance = find("/batch_kind", &json!("allowance"));
         assert_eq!(allowance["project"], "/home/grace/shop");
         find("/choice", &json!("allow"));
         find("/found/allowable/0/is_exclusive", &json!(true));
         find("/batch_ids/0", &allowance["batch_id"]);
-        find("/kind", &json!("away"));
+        find("/batch_kind", &json!("away"));
         find("/by/rule", &json!("away"));
     }
 }
