@@ -3,10 +3,10 @@
 //! `SHIP_CALLS` and `SHIP_MACHINES` give other sizes.
 
 use std::collections::HashMap;
-use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
 use myclaw::home::Home;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::ledger::{CALLS, calls, sample};
 use crate::report::{Report, Target, median, peak_megabytes, time};
@@ -41,20 +41,25 @@ fn signed_home(calls: usize) -> Sandbox {
     sandbox
 }
 
+fn clear(server: &Postgres) {
+    let tables = "myclaw.records, myclaw.checkpoints";
+    server.sql(&format!("set session_replication_role = replica; truncate {tables}"));
+    server.sql("update myclaw.machines set origins = '{}', seen_at = null");
+    server.sql("checkpoint");
+}
+
 /// Ships all of `machine` into empty tables, and gives the time and the peak of memory in MB.
 fn ship(server: &Postgres, machine: &Sandbox) -> (Duration, f64) {
-    server
-        .sql("set session_replication_role = replica; truncate myclaw.records, myclaw.checkpoints");
-    server.sql("update myclaw.machines set origins = '{}'; checkpoint");
+    clear(server);
     let start = Instant::now();
+    // It stays alive after its first round, so that its memory can be read.
     let mut command = machine.myclaw_ledger(&["ship", "--follow", "--to", &server.url("large")]);
-    let mut shipper = command.stdout(Stdio::piped()).spawn().unwrap();
-    let mut first = [0; 7];
-    std::io::Read::read_exact(shipper.stdout.as_mut().unwrap(), &mut first).unwrap();
-    let measured = (start.elapsed(), peak_megabytes(shipper.id()));
-    shipper.kill().and_then(|()| shipper.wait()).unwrap();
-    assert_eq!(&first, b"Shipped");
-    measured
+    let shipper = Running::spawn(&mut command);
+    while shipper.stdout().is_empty() {
+        assert_eq!(shipper.stderr(), "");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    (start.elapsed(), peak_megabytes(shipper.pid()))
 }
 
 /// Copies the file `rows` into a table with the same columns, and no index, trigger or constraint.
@@ -107,6 +112,10 @@ fn one_ledger(report: &mut Report, server: &Postgres, calls: usize) {
 /// Each machine is a real shipper, on a home that gains about three calls a second.
 fn many_machines(report: &mut Report, server: &Postgres, count: usize) {
     const STEPS: u64 = 10;
+    // Each machine takes five open files here.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    clear(server);
     let names: Vec<_> = (0..count).map(|number| format!("machine-{number}")).collect();
     server.setup(&names.iter().flat_map(|name| ["--machine", name]).collect::<Vec<_>>()).success();
     let machines = names.iter().zip(0..).map(|(name, seed)| {
