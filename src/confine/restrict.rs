@@ -32,6 +32,13 @@ fn allow(rules: &mut RulesetCreated, below: impl AsFd, access: AccessFs) -> io::
     rules.add_rule(PathBeneath::new(below, access)).map(drop).map_err(io::Error::other)
 }
 
+/// Whether Landlock's rules hold below `path`. On 9p, as under WSL, one lasts only while its
+/// handle is open.
+pub(super) fn keeps_rules(path: &Path) -> bool {
+    const V9FS_MAGIC: rustix::fs::FsWord = 0x0102_1997;
+    rustix::fs::statfs(path).is_ok_and(|system| system.f_type != V9FS_MAGIC)
+}
+
 pub(super) fn enforce(rules: RulesetCreated) -> io::Result<()> {
     match rules.restrict_self().map_err(io::Error::other)?.ruleset {
         RulesetStatus::NotEnforced => Err(io::ErrorKind::Unsupported.into()),

@@ -118,6 +118,8 @@ impl Bounds {
         extra_reach.hosts = extra_reach.all_hosts(|name| std::env::var(name).ok());
         let (project, scratch, registries) =
             (policy.project(root), scratch::Activity::new(), OnceCell::new());
+        let mut searched = project.trees.iter().chain(&extra_reach.reads);
+        extra_reach.search_skips.take_if(|_| !searched.all(|it| super::restrict::keeps_rules(it)));
         Self {
             policy,
             reach,
