@@ -95,3 +95,17 @@ fn a_write_goes_back_under_a_name_that_a_later_turn_moved_and_the_move_stays() {
     assert_result(&scene.undo_with_yes(json!({ "trace_id": TRACE })), "undone", "twin");
     assert_eq!(scene.sh("ls; cat moved; test moved -ef twin"), "moved\ntwin\nold\n");
 }
+
+#[test]
+fn a_later_turns_write_stays_in_a_file_that_a_process_of_an_earlier_one_had_open() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old\n");
+    scene.confined(TRACE, "exec 3>> a; sleep 600 >/dev/null 2>&1 &");
+    scene.confined(LATER, "echo later >> a");
+    assert_result(
+        &scene.undo_with_yes(json!({ "trace_id": TRACE })),
+        "partial",
+        "at the same time",
+    );
+    assert_eq!(scene.sandbox.read("a").unwrap(), "old\nlater\n");
+}

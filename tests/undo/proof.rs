@@ -116,6 +116,26 @@ fn only_finds_a_write_that_was_made_under_another_name() {
 }
 
 #[test]
+fn only_is_partial_for_a_write_that_was_made_under_a_name_that_is_gone() {
+    let mut scene = Scene::new();
+    scene.sh("echo old > a; ln a twin");
+    scene.confined(TRACE, "echo new >> twin");
+    scene.confined(TRACE, "rm twin");
+    let result = scene.undo_with_yes(json!({ "only": [scene.sandbox.path("a")] }));
+    assert_result(&result, "partial", "a: it was written to under another name");
+}
+
+#[test]
+fn a_new_file_that_the_command_moved_into_build_output_goes() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("build/CACHEDIR.TAG", "");
+    scene.sandbox.write("move.sh", "echo new > a; mv a build/");
+    scene.confined(TRACE, "sh move.sh");
+    assert_result(&scene.undo_with_yes(json!({})), "undone", "build/a");
+    assert_eq!(scene.sh("ls build"), "CACHEDIR.TAG\n");
+}
+
+#[test]
 fn a_write_through_a_name_that_the_turn_made_is_taken_back_under_the_old_name() {
     let mut scene = Scene::new();
     scene.sh("echo old > a");

@@ -192,7 +192,9 @@ pub fn overlapping(
         .filter_map(|case| Some((case, case.ending()?.seq)))
         .collect();
     let beside = |case: Case<'_>| {
-        let (began, ended) = (case.ending()?.seq, case.action().finished_seq);
+        // When the processes that it left came to their end, only its copy tells.
+        let ended = case.action().finished_seq.filter(|_| !case.action().left_processes);
+        let began = case.ending()?.seq;
         let overlaps = |(other, granted): &&(Case<'_>, Seq)| {
             // One sender's action that never reported its end has most likely not run at all.
             let was_running = other
@@ -229,11 +231,11 @@ pub fn losses_after(state: &State, seq: Seq) -> Vec<(Seq, Seq)> {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum NoTrace {
     /// Nothing within the caller's reach has such an id.
-    #[error("no trace has an id that starts with {0:?}: `myclaw undo --list` shows the ids")]
+    #[error("no turn has an id that starts with {0:?}: `myclaw undo --list` shows the ids")]
     Unknown(String),
     /// Several have.
     #[error(
-        "more than one trace has an id that starts with {0:?}: give more of it, or the id of one of its requests"
+        "more than one turn has an id that starts with {0:?}: give more of it, or the id of one of its requests"
     )]
     Ambiguous(String),
     /// No request has.

@@ -238,8 +238,8 @@ impl Open {
         })
     }
 
-    /// Saves `from` and the place that it is about to take. What was there before the command is
-    /// followed into and out of build output, so that undo can put it back.
+    /// Saves `from` and the place that it is about to take. Whatever is saved is followed into
+    /// build output, and what was there before the command is followed out of it.
     fn note_both_ends(&mut self, from: &RawPath, to: &RawPath, displaced: Fate) -> io::Result<()> {
         let leaves_output = self.places.is_in_output(from) && !self.places.is_in_output(to);
         let is_older = |born| Some(disk::nanoseconds(born)) <= self.began_at;
@@ -247,8 +247,11 @@ impl Open {
             self.promised.add(from.clone(), Extent::Itself);
         }
         self.note(from, Fate::Survives)?;
-        if self.copies.existed(from) == Some(true) && self.places.is_in_output(to) {
-            self.promised.add(to.clone(), Extent::Itself);
+        if let Some(existed) = self.copies.existed(from)
+            && self.places.is_in_output(to)
+        {
+            let followed = if existed { &mut self.promised } else { &mut self.named };
+            followed.add(to.clone(), Extent::Itself);
         }
         self.note(to, displaced)
     }

@@ -40,7 +40,7 @@ pub(super) struct Link<'a> {
 
 impl<'a> Link<'a> {
     /// The file with several names that it wrote into, as that was before.
-    fn shared_file(&self) -> Option<&'a FileState> {
+    pub(super) fn shared_file(&self) -> Option<&'a FileState> {
         let (file, after) = (self.before?.file()?, self.after.flatten());
         let is_written = inode(after) == Some(file.inode) && !alike(self.before, after);
         (file.links > 1 && is_written).then_some(file)

@@ -276,6 +276,9 @@ fn shared(
     let (mut shared, mut contested) = (BTreeSet::new(), BTreeSet::new());
     for Overlap { copy: (request_id, files), is_undone } in overlapping {
         let Ok(other) = Change::read(&mut Lookup::new(store), *request_id, files) else { continue };
+        if change.notes.observed_at.is_some_and(|ended| other.notes.began_at > Some(ended)) {
+            continue;
+        }
         let is_contested = |path: &RawPath| {
             let is_included =
                 |shift: &Shift| alike(change.before(path).flatten(), shift.after.as_ref());

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::links::{Link, Links, is_among, renamed};
 use super::plan::{Basis, Plan};
-use super::step::Step;
+use super::step::{Step, Why};
 use crate::undo::database;
 use crate::undo::disk::Entry;
-use crate::undo::node::{Node, is_folder};
+use crate::undo::node::{Node, alike, is_folder};
 use crate::undo::path::RawPath;
 
 /// Drops all of `plan` but what concerns the basis's `only`, if that has any paths.
@@ -38,6 +38,24 @@ pub(super) fn restrict(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
         .retain(|path, step| is_among(path, &wanted) || makes_folder(step) && above.contains(path));
     plan.left.retain(|path, _| is_among(path, &wanted));
     plan.origins.retain(|path, _| is_among(path, &wanted));
+    for path in only.iter().filter(|path| !links.contains_key(*path)) {
+        if keeps_a_write(plan, links, path) == Some(true) {
+            plan.leave(path, Why::WrittenAsOther);
+        }
+    }
+}
+
+/// Whether the file at `path` was written to under another name, and no step takes that back.
+fn keeps_a_write(plan: &Plan, links: &Links<'_>, path: &RawPath) -> Option<bool> {
+    let inode = Entry::at(path).glance().ok()??.file()?.inode;
+    let is_write = |link: &&Link<'_>| link.shared_file().is_some_and(|file| file.inode == inode);
+    let first = links.values().flatten().filter(is_write).max_by_key(|link| link.change)?;
+    let is_reached = |step: &Step| {
+        step.is_same_file()
+            && step.from.as_ref().and_then(Node::file).is_some_and(|file| file.inode == inode)
+    };
+    let now = Entry::at(path).look(first.shared_file()?.size).ok()?;
+    Some(!alike(now.as_ref(), first.before) && !plan.steps.values().any(is_reached))
 }
 
 fn makes_folder(step: &Step) -> bool {

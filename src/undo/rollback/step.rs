@@ -38,6 +38,8 @@ pub enum Why {
     NeverSaved,
     #[error("it is back, but another name of the file still has what the action wrote")]
     OtherName,
+    #[error("it was written to under another name, by which it cannot go back")]
+    WrittenAsOther,
     #[error(transparent)]
     Git(Reason),
     #[error("it may be all that is left of a file that is gone with no copy")]
