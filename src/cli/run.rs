@@ -1,7 +1,7 @@
 //! `myclaw run`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -37,7 +37,7 @@ pub(super) struct Args {
     /// Let the command do all that you can. Its card then asks for a typed word
     #[arg(long)]
     unconfined: bool,
-    /// Join this trace, so that several commands are undone together
+    /// Join this turn, so that several commands are undone together
     #[arg(long, value_name = "UUID")]
     trace: Option<TraceId>,
     /// Say what the command is for, on its card
@@ -52,11 +52,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let cwd = std::env::current_dir()
         .context("cannot tell the current folder: `cd` into one that exists")?;
-    ensure!(
-        cwd.to_str().is_some(),
-        "the name of the current folder is not UTF-8: run this from another"
-    );
-    let program = match Program::find(args.command, cwd) {
+    let mut program = match Program::find(args.command, cwd.clone()) {
         Ok(program) => program,
         Err(error) => {
             complain(&error);
@@ -65,13 +61,19 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let config = Config::load(&home)?;
     let policy = config.policy(&home)?;
+    if let Some(above) = nameable_folder_above(&cwd, &policy.context(cwd.clone()).project)? {
+        std::env::set_current_dir(&above)?;
+        program = program.started_from(above);
+    }
     let confinement = Confiner::here(&config).confinement();
     let mut call = program.call(confinement);
     call.unconfined = args.unconfined && confinement == Confinement::Kernel;
     for folder in &args.protect {
-        ensure!(folder.is_dir(), "--protect {}: there is no such folder", folder.display());
         // As an absolute path, a folder that is called `~` is not taken for the home folder.
-        call.protect.push(std::path::absolute(folder)?);
+        let (name, folder) = (folder.display(), std::path::absolute(cwd.join(folder))?);
+        ensure!(folder.is_dir(), "--protect {name}: there is no such folder");
+        ensure!(folder.to_str().is_some(), "--protect {name}: name a folder whose path is UTF-8");
+        call.protect.push(folder);
     }
     call.trace_id = args.trace;
     call.summary = args.summary.unwrap_or(call.summary);
@@ -114,6 +116,20 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
             Ok(if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }.into())
         }
     }
+}
+
+/// If the path of `cwd` is not UTF-8, the nearest folder of its project whose path is.
+fn nameable_folder_above(cwd: &Path, project: &Path) -> anyhow::Result<Option<PathBuf>> {
+    if cwd.to_str().is_some() {
+        return Ok(None);
+    }
+    let mut folders = cwd.ancestors().take_while(|folder| folder.starts_with(project));
+    let found = folders.find(|folder| folder.to_str().is_some()).with_context(|| {
+        format!(
+            "the path of the project {project:?} is not UTF-8, so no card can name it: rename it"
+        )
+    })?;
+    Ok(Some(found.to_owned()))
 }
 
 /// Puts the card of a held effect on this terminal. The supervisor gets the verdict by itself.

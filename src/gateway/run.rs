@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::approval::Confinement;
+use crate::approval::{Confinement, quote};
 use crate::confine::Executable;
 use crate::home::own_sender;
 use crate::policy::{Context, JudgedAs};
@@ -64,6 +64,20 @@ impl Program {
             }
             Err(_) => Err(Unrunnable::Missing(name)),
         }
+    }
+
+    /// The same command as a script that starts in `above`, and goes to its own folder from there.
+    /// A request and its card can name only a folder whose name is UTF-8.
+    pub(crate) fn started_from(self, above: PathBuf) -> Self {
+        let inner = self.cwd.strip_prefix(&above).unwrap_or(&self.cwd).as_os_str();
+        let spell = |byte: &u8| match byte {
+            b'/' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(*byte).to_string(),
+            _ => format!("\\{byte:03o}"),
+        };
+        let folder: String = inner.as_encoded_bytes().iter().map(spell).collect();
+        let words: Vec<_> = self.argv.iter().map(|word| quote(word)).collect();
+        let script = format!(r#"cd "$(printf './{folder}/')" && exec {}"#, words.join(" "));
+        Self { path: "/bin/sh".into(), argv: vec!["sh".into(), "-c".into(), script], cwd: above }
     }
 
     /// The program's name, as it was given.

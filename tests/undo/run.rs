@@ -1,5 +1,8 @@
 //! `myclaw run` on pipes: asking, exit statuses, and being stopped by an undo.
 
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -165,4 +168,26 @@ fn a_guests_command_is_stopped_by_its_own_run() {
     scene.approver.call("undo", json!({})).unwrap();
     assert_eq!((run.finish().code, is_alive(pid)), (143, false));
     assert!(scene.sandbox.read("pid").is_some());
+}
+
+#[test]
+fn run_diff_and_undo_work_in_a_folder_whose_name_is_not_utf_8() {
+    let name = std::ffi::OsStr::from_bytes(b"caf\xe9 '%s\n");
+    let mut scene = Scene::new();
+    scene.sh("rm -rf .git; git init -q");
+    let [inside, outside] = ["~/project", "~/"].map(|above| scene.sandbox.path(above).join(name));
+    for folder in [&inside, &outside] {
+        std::fs::create_dir(folder).unwrap();
+        std::fs::write(folder.join("it's"), "old\n").unwrap();
+    }
+    let myclaw = |scene: &Scene, folder: &Path, arguments: &[&str]| {
+        Running::spawn(scene.sandbox.myclaw(arguments).current_dir(folder).env("PWD", folder))
+    };
+    let mut running = myclaw(&scene, &inside, &["run", "--", "sed", "-i", "s/old/new/", "it's"]);
+    scene.approve_next();
+    running.finish().success();
+    assert_contains(myclaw(&scene, &inside, &["diff"]).finish().success(), "-old\n+new\n");
+    assert_contains(myclaw(&scene, &inside, &["undo", "--yes"]).finish().stdout, "restored");
+    assert_eq!(std::fs::read(inside.join("it's")).unwrap(), b"old\n");
+    assert_contains(myclaw(&scene, &outside, &["run", "true"]).finish().failure(), "rename it");
 }
