@@ -74,9 +74,12 @@ fn in_the_home_folder_which_is_no_project_an_agent_sees_nothing() {
 }
 
 #[test]
-fn with_no_daemon_an_agent_is_told_so_and_none_is_started() {
-    let scene = Scene::new("");
+fn with_no_daemon_an_agents_diff_starts_one_and_any_other_look_does_not() {
+    let scene = Scene::new("echo 1 > a");
+    scene.turn_of(1, "echo 2 > a");
     scene.sandbox.run(&["daemon", "stop"]).success();
-    assert_contains(as_agent(&scene, "myclaw diff").failure(), "daemon is not running");
+    as_agent(&scene, "cat a").success();
     assert_eq!(scene.sandbox.daemon_pid(), None);
+    assert_contains(as_agent(&scene, "myclaw diff").success(), "-1\n+2\n");
+    scene.sandbox.run(&["daemon", "stop"]).success();
 }

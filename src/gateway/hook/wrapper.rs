@@ -83,7 +83,10 @@ fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
     if screened.passes() {
         // If the host asked about it, it has its answer. A pass does not wait for the daemon.
         let event = SessionEvent::PassStarted { content: call.content() };
-        let _ = Client::connect(&session.home, Side::Agent, Start::Never)
+        // Only `myclaw diff` needs one, and cannot start it once it is confined.
+        let start =
+            if job.command.contains("myclaw diff") { Start::IfNeeded } else { Start::Never };
+        let _ = Client::connect(&session.home, Side::Agent, start)
             .and_then(|mut client| client.send(&CloseCalls { session: session.key, event }));
         return match screened.judgement.reach {
             Some(Reach::ReadOnly) => exec::run_read_only(
