@@ -19,16 +19,17 @@ use crate::text::{count, escape, wrap};
 
 /// How many traces `--list` shows.
 const LISTED: usize = 50;
-const TURN_COLUMNS_MIN: usize = 12;
+const ABOUT_COLUMNS_MIN: usize = 12;
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Exits with 0 for undone and already_completed, and with 1 for partial and irreversible."
 )]
 pub(super) struct Args {
-    /// The start of a trace's id, or of a request's [default: your latest trace, inside a project that project's]
+    /// The start of a turn's id, or of a request's [default: your latest turn, inside a project that project's]
+    #[arg(value_name = "TURN")]
     trace: Option<String>,
-    /// List the traces that have something to undo, newest first
+    /// List the turns that have something to undo, newest first
     #[arg(short, long, conflicts_with_all = ["trace", "dry_run", "yes", "redo", "export", "last", "only", "force", "step"])]
     list: bool,
     /// Undo the last N turns, with one question
@@ -37,7 +38,7 @@ pub(super) struct Args {
     /// Take back one action, and let its turn go on [default: the latest that changed a file]
     #[arg(long, value_name = "REQUEST", conflicts_with_all = ["last", "redo", "export"])]
     step: Option<Option<String>>,
-    /// Restore only these files or folders, and leave the trace open
+    /// Restore only these files or folders, and let the turn go on
     #[arg(long, value_name = "PATH", num_args = 1.., value_hint = ValueHint::AnyPath, conflicts_with_all = ["redo", "export"])]
     only: Vec<PathBuf>,
     /// Also restore files that were changed later; --redo puts those changes back
@@ -52,7 +53,7 @@ pub(super) struct Args {
     /// Put back what undo replaced [default: that of the latest undo]
     #[arg(long)]
     redo: bool,
-    /// Change nothing, and write the trace's saved files into a new folder
+    /// Change nothing, and write the turn's saved files into a new folder
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with_all = ["dry_run", "redo"])]
     export: Option<PathBuf>,
     /// Print the result as JSON, and ask nothing
@@ -229,7 +230,7 @@ fn list(home: &Home, json: bool) -> anyhow::Result<()> {
     } else if listed.is_empty() {
         return Ok(writeln!(
             io::stdout(),
-            "Nothing to undo: no trace is pending, runs, or has a saved copy."
+            "Nothing to undo: no turn is pending, runs, or has a saved copy."
         )?);
     }
     let now = Timestamp::from(chrono::Utc::now());
@@ -249,14 +250,14 @@ fn list(home: &Home, json: bool) -> anyhow::Result<()> {
             label.as_ref().unwrap_or(summary).clone(),
         ]
     };
-    let heading = ["TRACE", "WHEN", "SENDER", "PROJECT", "UNDO COVERS", "TURN"];
+    let heading = ["TURN", "WHEN", "SENDER", "PROJECT", "UNDO COVERS", "ABOUT"];
     let mut rows: Vec<_> = listed.iter().take(LISTED).map(row).collect();
     let width_of = |column: usize| {
         let cells = rows.iter().map(|row| wrap::columns(&escape(&row[column])));
         2 + cells.fold(heading[column].len(), usize::max)
     };
     let taken: usize = (0..heading.len() - 1).map(width_of).sum();
-    let room = output::width().saturating_sub(taken).max(TURN_COLUMNS_MIN);
+    let room = output::width().saturating_sub(taken).max(ABOUT_COLUMNS_MIN);
     for [.., turn] in &mut rows {
         *turn = escape(turn).into_owned();
         if wrap::columns(turn) > room {

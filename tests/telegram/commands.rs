@@ -49,7 +49,7 @@ fn undo_takes_the_latest_or_what_an_id_or_a_quoted_card_names() {
         message.text().starts_with("Undone") && message.text().contains("out/b")
     });
     assert_eq!(files(&world, ["a", "b", "c"]), ["old", "old", "new"]);
-    world.fake.command(ADA, "/undo <nothing>", "no trace has an id");
+    world.fake.command(ADA, "/undo <nothing>", "no turn has an id");
 }
 
 #[test]

@@ -186,8 +186,8 @@ fn inside_a_project_undo_takes_that_projects_trace_and_the_other_agent_goes_on()
         |folder: &str| run(scene.sandbox.myclaw(&["undo"]).current_dir(scene.sandbox.path(folder)));
     assert_contains(undo_in("~/idle").success(), "Nothing to undo");
     // Outside any project either could be meant, so nothing is stopped before a yes.
-    assert_contains(undo_in("~/").stdout, "Your latest trace is 3eb00000, in ");
-    assert_contains(undo_in("~/shop/src").success(), "Undone: nothing of trace 7ace0000");
+    assert_contains(undo_in("~/").stdout, "Your latest turn is 3eb00000, in ");
+    assert_contains(undo_in("~/shop/src").success(), "Undone: nothing of turn 7ace0000");
     assert_eq!(
         ["~/shop/a", "~/web/a"].map(|path| scene.sandbox.read(path).is_some()),
         [false, true]
@@ -208,7 +208,7 @@ fn a_confined_command_is_undone_exactly_and_with_no_question() {
     scene.sandbox.write("by-hand", "mine\n");
     running.finish().success();
     assert_contains(scene.sandbox.run(&["diff", "--stat"]).success(), "3 files changed");
-    assert_contains(scene.sandbox.run(&["undo"]).success(), "Undone: nothing of trace");
+    assert_contains(scene.sandbox.run(&["undo"]).success(), "Undone: nothing of turn");
     assert_eq!(scene.sh("ls; cat a b"), "a\nb\nby-hand\n1\n2\nnew\n");
 }
 

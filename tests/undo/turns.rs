@@ -79,7 +79,7 @@ fn a_projects_turn_is_found_behind_a_thousand_traces_of_another_project() {
             .for_each(|call| assert_eq!(scene.agent.reply(call).unwrap()["granted"], true));
     }
     assert_contains(scene.sandbox.run(&["diff"]).success(), "+new");
-    assert_contains(scene.sandbox.run(&["undo"]).success(), "nothing of trace 7ace0000 remains");
+    assert_contains(scene.sandbox.run(&["undo"]).success(), "nothing of turn 7ace0000 remains");
     assert_contains(scene.sandbox.run(&["undo", "--redo"]).success(), "Redone");
 }
 

@@ -17,7 +17,8 @@ use crate::text::output::complain;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The start of a trace's id, or of a request's [default: your latest turn in this project]
+    /// The start of a turn's id, or of a request's [default: your latest turn in this project]
+    #[arg(value_name = "TURN")]
     trace: Option<String>,
     /// Show only these files and folders, even ignored ones
     #[arg(last = true, value_name = "PATH")]

@@ -25,14 +25,14 @@ pub(super) async fn export(
         let id = view.trace_id.short();
         let (status, headline) = match (changes.is_empty(), remains.is_empty()) {
             (true, true) => {
-                (UndoStatus::AlreadyCompleted, format!("No file of trace {id} is saved."))
+                (UndoStatus::AlreadyCompleted, format!("No file of turn {id} is saved."))
             }
             (false, true) => {
-                (UndoStatus::Undone, format!("Wrote out the saved files of trace {id}."))
+                (UndoStatus::Undone, format!("Wrote out the saved files of turn {id}."))
             }
             (_, false) => (
                 UndoStatus::Partial,
-                format!("Some saved files of trace {id} cannot be written out."),
+                format!("Some saved files of turn {id} cannot be written out."),
             ),
         };
         Ok(Draft { headline, done: changes, remains, ..Draft::default() }

@@ -60,7 +60,7 @@ pub(super) fn notice(daemon: &DaemonHandle, outcome: &UndoOutcome, findings: &Fi
     let (view, by) = (&findings.traces[0].view, &outcome.call.by);
     let turn = view.latest_seq().and_then(|seq| super::view::label(daemon, seq));
     let turn = turn.map_or_else(
-        || format!("your trace {}", view.trace_id.short()),
+        || format!("your turn {}", view.trace_id.short()),
         |label| format!("your turn \"{label}\""),
     );
     let what = match outcome.selection.extent {

@@ -48,7 +48,7 @@ pub(super) fn result(
     if let (Some(next), UndoStatus::AlreadyCompleted) = (&outcome.selection.next, findings.status) {
         let id = next.trace_id.short();
         draft.advice.extend([
-            format!("The latest trace that can still be undone is {id}: `myclaw undo {id}`."),
+            format!("The latest turn that can still be undone is {id}: `myclaw undo {id}`."),
             format!("  {}", headline(daemon, next.asked_seq)),
         ]);
     }

@@ -90,7 +90,7 @@ fn fault(params: &UndoParams) -> Option<&'static str> {
     } else if params.step && params.last.is_some() {
         "`step` takes back one action, so it does not go with `last`"
     } else if params.request_id.is_some() && !params.step {
-        "`request_id` goes with `step`: to undo the request's whole trace, give it as `trace_id`"
+        "`request_id` goes with `step`: to undo the request's whole turn, give it as `trace_id`"
     } else if paths.any(|path| !path.is_absolute()) {
         "`only`, `project` and `export` take absolute paths"
     } else {

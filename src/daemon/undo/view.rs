@@ -123,7 +123,7 @@ impl View {
     pub(super) fn title(&self, daemon: &DaemonHandle) -> String {
         self.label(daemon).unwrap_or_else(|| {
             let latest = self.latest_seq().map(|seq| format!(": {}", headline(daemon, seq)));
-            format!("Trace {}{}", self.trace_id.short(), latest.unwrap_or_default())
+            format!("Turn {}{}", self.trace_id.short(), latest.unwrap_or_default())
         })
     }
 
@@ -153,7 +153,7 @@ impl Item {
 }
 
 fn vanished() -> RpcError {
-    RpcError::internal("a trace has lost its requests")
+    RpcError::internal("a turn has lost its requests")
 }
 
 /// How the grant at `seq` describes its copy: null if that was erased. This reads the disk.

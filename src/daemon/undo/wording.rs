@@ -20,7 +20,7 @@ type Headline = (Option<&'static str>, String);
 fn object(outcome: &UndoOutcome, findings: &Findings) -> String {
     match (&outcome.selection.extent, &findings.traces[..]) {
         (Extent::Step(request_id), _) => format!("action {}", request_id.short()),
-        (_, [trace]) => format!("trace {}", trace.view.trace_id.short()),
+        (_, [trace]) => format!("turn {}", trace.view.trace_id.short()),
         (Extent::Redo(_), all) => count(all.len(), "turn"),
         (Extent::Turns, all) => format!("the last {}", count(all.len(), "turn")),
     }
@@ -50,10 +50,10 @@ pub(super) fn headline(
                 latest.latest_seq().and_then(|seq| daemon.details(seq).ok()?.project.clone());
             let place =
                 project.map(|folder| format!(", in {}", folder.display())).unwrap_or_default();
-            format!("Your latest trace is {id}{place}. Nothing has been stopped or changed yet.")
+            format!("Your latest turn is {id}{place}. Nothing has been stopped or changed yet.")
         }
         Stage::Asking if is_whole && findings.traces.len() == 1 => {
-            format!("Trace {id} gets no further grant. Nothing has been reversed yet.")
+            format!("Turn {id} gets no further grant. Nothing has been reversed yet.")
         }
         Stage::Proposed | Stage::Asking => {
             format!("{an_undo} of {what} would do this. Nothing has been reversed yet.")
@@ -157,7 +157,7 @@ pub(super) fn nothing(sender: &Sender, nothing: &Absent) -> (&'static str, Strin
         }
     };
     let place = found.project.as_ref().map(|project| {
-        format!(" in {}. `myclaw undo --list` shows the traces of all projects", project.display())
+        format!(" in {}. `myclaw undo --list` shows the turns of all projects", project.display())
     });
     (
         "Nothing to undo",
@@ -174,7 +174,7 @@ pub(super) fn question(outcome: &UndoOutcome, consent: &Consent) -> String {
         _ if outcome.is_about_files() => "Restore them".to_owned(),
         Extent::Step(_) => format!("Undo this action{whose}"),
         _ if outcome.call.params.last.is_some() => format!("Undo {}", count(traces.len(), "turn")),
-        _ if consent.actions == 0 => format!("Undo this trace{whose}"),
+        _ if consent.actions == 0 => format!("Undo this turn{whose}"),
         _ => format!("Undo {}{whose}", count(consent.actions, "action")),
     };
     match &consent.doubt {
@@ -236,7 +236,7 @@ pub(super) fn cause(why: &Why) -> &'static str {
         Why::Unconfirmed | Why::Unattributed => "a change may be yours, and takes your yes",
         Why::NeverSaved | Why::Missing => "a file has no saved copy",
         Why::OnlyCopy | Why::MaybeOnlyCopy | Why::MovedIn => "a file may be the only copy",
-        Why::OtherName => "another name of a file keeps what was written",
+        Why::OtherName | Why::WrittenAsOther => "another name of a file keeps what was written",
         Why::WithDatabase => "a database goes back only as a whole",
         Why::Differs => "a file differs from its saved state",
         Why::HoldsOthers => "a folder holds files that stay",

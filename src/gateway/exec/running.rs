@@ -223,7 +223,7 @@ impl Running {
     pub(crate) fn report_end(&mut self, home: &Home, trace_id: TraceId) {
         self.release_signals();
         match self.report(home) {
-            Ok(true) => complain(format_args!("stopped by an undo of trace {}", trace_id.short())),
+            Ok(true) => complain(format_args!("stopped by an undo of turn {}", trace_id.short())),
             Ok(false) => {}
             Err(error) => {
                 complain(format_args!("the command has ended, but that is not on record: {error}"));
