@@ -3,10 +3,10 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::scene::{Scene, TRACE};
-use crate::support::{assert_contains, own_sender, run};
+use crate::support::{assert_contains, own_sender, run, run_with_input, with};
 
 /// Three turns, which each add a line to `a` and make a file of their own.
 fn three_turns() -> Scene {
@@ -152,4 +152,33 @@ fn an_action_that_never_ran_leaves_nothing_to_undo() {
     scene.agent.call("finish", json!({ "request_id": request_id, "outcome": "not_run" })).unwrap();
     assert_contains(scene.sandbox.run(&["undo", "--yes"]).success(), "Already completed");
     assert_eq!(scene.sandbox.read("a").unwrap(), "by hand");
+}
+
+#[test]
+fn a_turn_stays_one_where_a_new_repository_changes_the_agents_project() {
+    let mut scene = Scene::new();
+    scene.sh("git init -q; mkdir inner");
+    let folder = scene.sandbox.path("inner");
+    let hook = |scene: &Scene, event: Value| {
+        let common = json!({ "session_id": "one", "prompt_id": "first", "cwd": folder });
+        let mut command = scene.sandbox.myclaw(&["hook", "claude"]);
+        command.env("CLAUDE_PROJECT_DIR", &folder);
+        let input = with(common, event).to_string();
+        std::thread::spawn(move || run_with_input(&mut command, input.as_bytes()).success())
+    };
+    let prompt = json!({ "hook_event_name": "UserPromptSubmit", "prompt": "Go on" });
+    hook(&scene, prompt).join().unwrap();
+    for name in ["a", "b"] {
+        let input = json!({ "file_path": folder.join(name), "content": "new" });
+        let call = json!({ "tool_use_id": name, "tool_name": "Write", "tool_input": input });
+        let event = |name: &str| with(call.clone(), json!({ "hook_event_name": name }));
+        let asking = hook(&scene, event("PreToolUse"));
+        scene.approve_next();
+        asking.join().unwrap();
+        scene.sh(&format!("printf new > inner/{name}; git init -q inner"));
+        hook(&scene, event("PostToolUse")).join().unwrap();
+    }
+    assert_eq!(scene.targets().len(), 1);
+    scene.sandbox.run(&["undo", "--yes"]).success();
+    assert_eq!(scene.sh("ls inner"), "");
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::approval::Host;
 use crate::home::Home;
+use crate::policy::Context;
 
 const IDLE_MAX: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -21,6 +22,17 @@ pub(super) struct Notes {
     pub turn_id: Option<String>,
     /// The first line of its prompt, masked. It is kept only while the turn lasts.
     pub turn_label: Option<String>,
+    /// The agent's folder at the start of that turn, and the project that it lay in then.
+    pub turn_project: Option<(PathBuf, PathBuf)>,
+}
+
+impl Notes {
+    /// The project after which an agent that started in `folder` is named. To make or remove a
+    /// `.git` must not rename it within a turn, or an undo would take back only half of that.
+    pub(super) fn project_of(&self, folder: &Path) -> PathBuf {
+        let noted = self.turn_project.clone().filter(|(then, _)| then == folder);
+        noted.map_or_else(|| Context::at(folder).project, |(_, project)| project)
+    }
 }
 
 /// The file of one session's notes.

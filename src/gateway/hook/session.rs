@@ -68,7 +68,7 @@ impl Session {
         let notes = SessionNotes::of(&home, host, id);
         let started_in = adapter(host).start_folder().unwrap_or_else(|| notes.folder(folder));
         let (policy, project) = (config.policy(&home)?, Context::at(&started_in).project);
-        let sender = sender(host, &project, policy.home());
+        let sender = sender(host, &notes.read().project_of(&started_in), policy.home());
         Ok(Self {
             key: session_key(host, id),
             started_in,

@@ -1,10 +1,8 @@
 //! The events that only report: a session or a turn begins, a call or a turn ends.
 
-use std::path::PathBuf;
-
 use super::event::HookEvent;
 use super::hosts::adapter;
-use super::notes::SessionNotes;
+use super::notes::{Notes, SessionNotes};
 use super::session::{sender, session_key, trace_id};
 use super::tool_call::ToolCall;
 use crate::approval::{Host, Outcome, RequestId, Sender};
@@ -52,10 +50,13 @@ pub(super) fn start_turn(home: &Home, host: Host, event: &HookEvent) -> anyhow::
     let label = label.and_then(|label| first_line(label, LABEL_CHARS_MAX));
     let turn_id = event.turn_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
     notes_of(home, host, event).change(|notes| {
-        notes.folder.get_or_insert(folder);
+        let noted = notes.folder.get_or_insert(folder).clone();
         // What the person adds while the agent works belongs to the same turn.
         if notes.turn_id.as_ref() != Some(&turn_id) {
             (notes.turn_id, notes.turn_label) = (Some(turn_id), label);
+            let started_in = adapter.start_folder().unwrap_or(noted);
+            let project = Some(Context::at(&started_in).project).filter(|it| it.to_str().is_some());
+            notes.turn_project = project.map(|project| (started_in, project));
         }
     })?;
     close_calls(home, host, event, SessionEvent::Prompt)?;
@@ -96,7 +97,7 @@ pub(super) fn end_turn(home: &Home, host: Host, event: &HookEvent) -> anyhow::Re
             let _ = finish(home, open.request_id, Outcome::NotRun);
         }
     }
-    let sender = sender_of(host, event, notes.folder)?;
+    let sender = sender_of(host, event, &notes)?;
     let turn_id = event.turn_id.as_deref().or(notes.turn_id.as_deref());
     if let Some(trace_id) = trace_id(&sender, event.session_id.as_deref(), turn_id) {
         tell_daemon(home, &EndTurn { sender, trace_id })?;
@@ -107,13 +108,14 @@ pub(super) fn end_turn(home: &Home, host: Host, event: &HookEvent) -> anyhow::Re
 /// What was undone of the agent's work since it was last told. A subagent leaves that to its parent.
 pub(super) fn undo_news(home: &Home, host: Host, event: &HookEvent) -> Option<String> {
     let mut client = Client::connect(home, Side::Agent, Start::Never).ok()?;
-    let sender = sender_of(host, event, notes_of(home, host, event).read().folder).ok()?;
+    let sender = sender_of(host, event, &notes_of(home, host, event).read()).ok()?;
     event.agent_id.is_none().then(|| client.call(&UndoNewsParams { sender }).ok()?.text)?
 }
 
-fn sender_of(host: Host, event: &HookEvent, noted: Option<PathBuf>) -> anyhow::Result<Sender> {
+fn sender_of(host: Host, event: &HookEvent, notes: &Notes) -> anyhow::Result<Sender> {
+    let noted = notes.folder.clone();
     let started_in = adapter(host).start_folder().or(noted).unwrap_or(event.folder()?.to_owned());
-    Ok(sender(host, &Context::at(started_in).project, &user_home()?))
+    Ok(sender(host, &notes.project_of(&started_in), &user_home()?))
 }
 
 pub(super) fn finish(
