@@ -399,3 +399,14 @@ fn only_the_new_name_of_a_move_brings_the_old_name_back_and_nothing_else() {
         assert_eq!(scene.sh("ls . d; cat old"), ".:\nd\nold\n\nd:\nempty\nf\ntext\n", "{script}");
     }
 }
+
+#[test]
+fn a_file_that_was_moved_in_stays_though_it_has_been_given_a_second_name() {
+    let mut scene = Scene::unconfined();
+    scene.sh("echo only > ~/report; echo shared > ~/kept");
+    let request_id = scene.grant_command("./work", json!({}));
+    scene.sh("mv ~/report a; ln a b; ln ~/kept c");
+    scene.finish(&request_id);
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "may have been moved here");
+    assert_eq!(scene.sh("ls; cat a"), "a\nb\nonly\n");
+}

@@ -1,10 +1,10 @@
 //! Undo never removes the only copy of something that existed before.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::links::{Link, Links, Outcome, holders, is_among, renamed};
 use super::plan::{Basis, Plan};
-use super::step::Why;
+use super::step::{Step, Why};
 use crate::platform::files::birth;
 use crate::undo::disk;
 use crate::undo::node::{Digest, FileState, Inode, Node};
@@ -19,11 +19,18 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
     // A journal saves both ends of a move, and tools move their downloads among dependencies.
     let mut explained = basis.dependencies();
     explained.extend(basis.moves().map(|(_, to)| to.clone()));
+    // A file with several names is lost only if all of them go.
+    let mut names_going = HashMap::<Inode, u64>::new();
+    for file in plan.steps.values().filter_map(Step::displaced) {
+        *names_going.entry(file.inode).or_default() += 1;
+    }
+    let has_no_other_name =
+        |file: &FileState| file.links <= names_going.get(&file.inode).copied().unwrap_or(1);
     // A move between two file systems makes a new file, which keeps only the time of its last write.
     let has_arrived = |Outcome { path, link, file }: &Outcome<'_>| {
         let notes = &basis.changes[link.change].notes;
         link.reaches_further
-            && file.links == 1
+            && has_no_other_name(file)
             && file.size > 0
             && disk::joined(file.modified) <= began_at
             && file.digest.is_none_or(|it| !contents.contains(&it))
@@ -40,7 +47,7 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
             return None;
         }
         let is_old = || {
-            now.links == 1
+            has_no_other_name(now)
                 && !inodes.contains(&now.inode)
                 && !is_among(&step.path, &explained)
                 && birth(step.path.as_path()).is_some_and(|it| disk::nanoseconds(it) <= began_at)
