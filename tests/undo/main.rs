@@ -20,6 +20,7 @@ mod random;
 mod rig;
 mod run;
 mod scene;
+mod scratch;
 mod statuses;
 mod steps;
 mod store;

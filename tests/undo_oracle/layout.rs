@@ -107,6 +107,10 @@ pub struct Places {
     pub project: PathBuf,
     /// A folder in the home, one in `~/.cache` and one in `/tmp`.
     pub outside: [PathBuf; 3],
+    /// The temporary folder that all programs share.
+    pub tmp: PathBuf,
+    /// A store to which commands may add entries. It has one, `old`.
+    pub store: PathBuf,
 }
 
 impl Places {
@@ -140,13 +144,18 @@ impl Places {
             let folder = if rng.bool() { &project } else { &outside[0] };
             fs::hard_link(project.join("a"), folder.join("twin")).unwrap();
         }
-        Self { project, outside }
+        let store = workshop.home.join(".cache/node-gyp");
+        put(&store.join("old"), "store entry");
+        Self { project, outside, tmp: workshop.tmp.clone(), store }
     }
 }
 
 impl Drop for Places {
     fn drop(&mut self) {
-        self.outside.iter().for_each(|folder| remove(folder));
+        self.outside.iter().chain([&self.store]).for_each(|folder| remove(folder));
+        for entry in self.tmp.read_dir().unwrap().flatten() {
+            fs::remove_file(entry.path()).unwrap_or_else(|_| remove(&entry.path()));
+        }
         remove(self.project.parent().unwrap());
     }
 }

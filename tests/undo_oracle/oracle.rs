@@ -4,6 +4,7 @@
 //! or which names share a file. [`Judge::is_exempt`] lists the paths that it leaves out.
 
 use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::history::{Action, ActionId, History, Sight, Step};
@@ -198,7 +199,12 @@ impl<'a> Judge<'a> {
             return path.ends_with("app.db-shm")
                 || self.undo.is_database_shared && !path.ends_with(database::ROWS);
         }
-        self.is_build_output(path)
+        let is_scratch = path.iter().any(|name| name.as_bytes().starts_with(b"myclaw-tmp-"));
+        let is_added_to_store = path.ancestors().any(|entry| {
+            entry.parent().is_some_and(|store| store.ends_with("node-gyp"))
+                && self.before(entry).is_none()
+        });
+        is_scratch || is_added_to_store || self.is_build_output(path)
     }
 
     /// What was in a generated folder, and what a build puts there. Not what was moved into one.
@@ -236,8 +242,7 @@ impl<'a> Judge<'a> {
                 || self.in_git_folder(path).is_some();
             match action.sight {
                 Sight::Delegating(_) => false,
-                Sight::Named | Sight::Undo => true,
-                Sight::Confined => is_in_project,
+                Sight::Named | Sight::Confined | Sight::Undo => true,
                 // A scan cannot tell a copy with an old time from a file that was moved in.
                 Sight::Unconfined if action.lines.contains("cp -a") => false,
                 Sight::Unconfined => {

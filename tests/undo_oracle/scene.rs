@@ -11,7 +11,7 @@ use crate::shell::Process;
 use crate::tally::Tally;
 use crate::turns::Script;
 use crate::work::{self, Draw};
-use crate::workshop::Workshop;
+use crate::workshop::{Card, Workshop};
 use crate::{database, git};
 
 /// What a seed is played with.
@@ -132,12 +132,13 @@ impl<'a> Scene<'a> {
     /// Gives whether there was any change.
     pub fn record(&mut self, action: Option<ActionId>) -> bool {
         for card in self.stage.workshop.take_cards() {
-            self.say(format_args!("    card {:.8} {}", card.request_id, card.class));
+            let Card { request_id, trace_id, class } = card;
+            self.say(format_args!("    card {request_id:.8} of turn {trace_id:.8}: {class}"));
             let Some(action) = action.map(|id| &mut self.history.actions[id.0]) else { continue };
             // Later cards are for held effects, and those of a server belong to its own trace.
             if let (None, Some(turn)) = (&action.request_id, action.turn) {
-                action.request_id = Some(card.request_id);
-                self.traces[turn] = Some(card.trace_id);
+                action.request_id = Some(request_id);
+                self.traces[turn] = Some(trace_id);
             }
         }
         let (picture, project) = (self.picture(), self.project());

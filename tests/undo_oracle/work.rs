@@ -43,6 +43,10 @@ pub const AGENT: &[Kind] = &[
     ("move out of the project", 3, |draw| Some(format!("mv {} {}", draw.entry()?, draw.path_outside()))),
     ("write outside", 2, |draw| Some(format!("echo <mark> > {}", draw.path_outside()))),
     ("delete outside", 2, |draw| Some(format!("rm -r {}", draw.entry_outside()?))),
+    ("new things in the temporary folder", 6, |draw| draw.stow(&quote(draw.places.tmp.join("made")))),
+    ("scratch space", 6, |draw| draw.stow(r#""$TMPDIR/kept""#)),
+    ("a new entry of a store", 4, |draw| draw.stow(&quote(draw.places.store.join("new")))),
+    ("an old entry of a store", 1, |draw| draw.stow(&quote(draw.places.store.join("old")))),
     ("build output", 4, build_output),
     ("dependencies", 6, dependencies),
     ("a marker in a folder with files", 2, marker),
@@ -145,6 +149,17 @@ impl Draw<'_> {
 
     fn path_outside(&mut self) -> String {
         quote(self.outside().join(self.among(&["new", "report", "d/x", "d/new"])))
+    }
+
+    /// Puts something at `place`, changes it there, or takes it away.
+    fn stow(&mut self, place: &str) -> Option<String> {
+        Some(match self.rng.u8(..8) {
+            0 | 1 => format!("echo <mark> >> {place}"),
+            2 | 3 => format!("mv -T {} {place}", self.entry()?),
+            4 | 5 => format!("mv {place} {}", self.new_path()?),
+            6 => format!("echo <mark> > {place} && mv {place} {}", self.new_path()?),
+            _ => format!("rm -r {place}"),
+        })
     }
 
     fn git(&mut self, commands: &[&'static str]) -> Option<String> {

@@ -82,7 +82,7 @@ pub struct Card {
 pub struct Workshop<'a> {
     pub site: &'a Site,
     pub home: PathBuf,
-    /// The test's own folder in `/tmp`.
+    /// The test's own folder in `/tmp`. As `TMPDIR`, it is the temporary folder that programs share.
     pub tmp: PathBuf,
     /// Where the oracle looks at copies, and the agent's host keeps its own files.
     pub desk: PathBuf,
@@ -120,6 +120,7 @@ impl<'a> Workshop<'a> {
     pub fn program(&self, program: impl AsRef<OsStr>, folder: &Path) -> Command {
         let mut command = self.site.program(program);
         command.env("HOME", &self.home).env("MYCLAW_HOME", &self.state).current_dir(folder);
+        command.env("TMPDIR", &self.tmp);
         command
     }
 

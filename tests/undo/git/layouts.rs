@@ -171,11 +171,11 @@ fn what_git_does_in_the_background_of_a_command_that_has_ended_goes_back() {
     for layout in [PLAIN, (REFTABLE, "")] {
         let Some(mut project) = Project::new(layout, true) else { continue };
         let before = project.state();
-        project.scene.sh("mkfifo ../go ../done");
+        project.scene.sh("mkfifo go done");
         project.turn(&format!(
-            "(cat ../go; {COMMIT}; git tag v1; cat ../done; sleep 600) >/dev/null 2>&1 &"
+            "(cat go; {COMMIT}; git tag v1; cat done; sleep 600) >/dev/null 2>&1 &"
         ));
-        project.scene.sh("sleep 0.05; echo > ../go; echo > ../done");
+        project.scene.sh("sleep 0.05; echo > go; echo > done");
         project.undo();
         assert_eq!(project.state(), before);
     }
