@@ -65,11 +65,6 @@ impl Process {
         Err(text)
     }
 
-    /// Whether any process still has its input open.
-    pub fn is_listening(&mut self) -> bool {
-        self.child.stdin.as_mut().is_some_and(|input| input.write_all(b"\n").is_ok())
-    }
-
     /// Waits for the program itself, and leaves the pipes open for what it has started.
     pub fn wait_for_exit(&mut self) {
         let input = self.child.stdin.take();

@@ -279,7 +279,8 @@ impl<'a, 'b> Undos<'a, 'b> {
     fn check_stopped(&mut self, actions: &[ActionId]) -> Checked {
         let stopped = self.scene.running.extract_if(.., |script| actions.contains(&script.action));
         for mut script in Vec::from_iter(stopped) {
-            if script.process.is_listening() {
+            // Its pipes stay open until myclaw's own wrapper has ended too, so it takes an answer.
+            if script.process.send("true").is_some() {
                 let what = format!("{:?} still runs", script.action);
                 return Err(Violation("nothing of an undone action runs on", what));
             }
