@@ -339,3 +339,39 @@ fn store_2_opens_whole_and_its_open_journal_is_taken_in() {
     rig.write("a", "old");
     rig.round_trip("echo new > a");
 }
+
+#[test]
+fn store_3_opens_whole_with_its_notes_and_its_open_journal_is_taken_in() {
+    let mut rig = Rig::new();
+    let frozen = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-3/home/undo");
+    rig.sh(&format!("rm -r ../state/undo; cp -r '{frozen}' ../state; chmod -R u+w ../state"));
+    rig.reopen();
+    assert_eq!(rig.store.verify().unwrap(), 14);
+    assert_eq!(rig.store.past_undos().unwrap().len(), 1);
+    rig.store.trim(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+    assert_eq!((rig.store.verify().unwrap(), stored(&rig, "journals")), (15, vec![]));
+    let (mut saved, mut told) = (Vec::new(), Vec::new());
+    for snapshot in stored(&rig, "snapshots") {
+        let name = snapshot.file_name().unwrap().to_str().unwrap();
+        let [id, number, "before"] = Vec::from_iter(name.split('.'))[..] else { continue };
+        let files = match number.parse::<u32>().unwrap() {
+            0 => serde_json::json!("journal"),
+            number => serde_json::json!({ "scan": number }),
+        };
+        rig.actions = vec![(RequestId(id.parse().unwrap()), files)];
+        let out = rig.root.join(id);
+        assert!(rig.store.export(rig.actions[0].0, &rig.actions, &out).unwrap().remains.is_empty());
+        saved.extend(picture(&out).into_values().map(|(_, content)| content));
+        let account = rig.plan(false).account();
+        told.extend([rig.remains(&account), account.generated].concat());
+    }
+    let copies = |text: String| saved.iter().filter(|it| **it == text.as_bytes()).count();
+    let texts = ["as it was\n".repeat(4000), "large\n".repeat(12_000), "old".into()];
+    assert_eq!(texts.map(copies), [7, 2, 2]);
+    let notes = ["another name of the file", "__pycache__", "was cut off"];
+    let lines = |words| told.iter().filter(|line| line.contains(words)).count();
+    assert_eq!(notes.map(lines), [2, 2, 0], "{told:#?}");
+    rig.actions.clear();
+    rig.write("a", "old");
+    rig.round_trip("echo new > a");
+}
