@@ -21,6 +21,8 @@ const INSTALLATIONS: &[(&str, &str)] = &[
     ("~/.gem/ruby", "GEM_HOME"), ("~/.local/share/gem/ruby", ""), ("~/.dotnet/sdk", "DOTNET_ROOT"),
     ("~/.local/lib", ""), ("~/.local/libexec", ""), ("~/.local/include", ""),
     ("~/.local/share/fonts", ""), ("~/.fonts", ""), ("~/.terminfo", "TERMINFO"),
+    // Claude Code has its own programs stand in for `rm`, `grep` and `find`.
+    ("~/.claude/rm-guard", "CLAUDE_CODE_EXECPATH"),
 ];
 
 /// The names that an installation gives to the folder of its programs.

@@ -57,6 +57,8 @@ test("the day", async (t) => {
   const sandbox = await Sandbox.gated(t, "claude", "", HOME);
   sandbox.deadlineMs = TURN_MS_MAX;
   const usual = { PATH: `${HOME}/.local/bin:${sandbox.env.PATH}`, SHELL: "/bin/bash", USER: "user", LANG: "C.UTF-8" };
+  // Otherwise the host waits ten minutes for a server that the day has left running.
+  usual.CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS = "1000";
   Object.assign(sandbox.env, usual, ...steps.map((step) => step.env));
   for (const { person } of steps.filter((step) => step.person)) {
     const { error, output } = await sandbox.run("bash", ["-ec", person]);
