@@ -107,7 +107,7 @@ impl Supervisor {
             return Ok(());
         }
         let (effect, why) = self.guarded.first.get_or_insert_with(|| {
-            let rest = "and the answer also counts for this command's other guarded files";
+            let rest = "and the answer also counts for this command's other guarded files that act at once";
             (act.effect(), format!("{why}, {rest}").leak())
         });
         let (effect, why) = (effect.clone(), *why);
