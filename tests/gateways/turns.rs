@@ -143,6 +143,23 @@ fn a_question_that_the_users_rule_demands_stays_with_the_host_and_the_card_says_
 }
 
 #[test]
+fn an_approved_edit_of_a_guarded_file_answers_the_hosts_question_unless_a_rule_demands_that() {
+    let host = Host::new("claude");
+    host.sandbox.write("~/.claude/settings.json", r#"{"permissions":{"ask":["Edit(*.json)"]}}"#);
+    for (file, is_answered) in [(".claude/commands/a.md", true), (".mcp.json", false), ("a", false)]
+    {
+        let input = json!({ "file_path": host.sandbox.path(file), "content": "x" });
+        let event = host.before(file, "Write", input.clone());
+        host.ask(&event).choose("approve");
+        assert_eq!(
+            behavior(&host.send(&question(&event, input))) == "allow",
+            is_answered,
+            "{file}"
+        );
+    }
+}
+
+#[test]
 fn with_nobody_watching_inside_tmux_waiting_cards_share_one_new_pane() {
     let host = Host::new("claude");
     let tmux = host.sandbox.write("~/bin/tmux", "#!/bin/sh\necho \"$@\" >>\"$HOME/told\"\n");

@@ -163,6 +163,11 @@ impl<'a> Gate<'a> {
             {
                 Ok(allowed())
             }
+            (Prompting::Race { .. }, Some(open))
+                if open.was_seen && self.is_guarded_by_both() && self.still_holds(&open) =>
+            {
+                Ok(allowed())
+            }
             (Prompting::Leave | Prompting::Race { .. }, _) => Ok(Answer::Abstain),
             (Prompting::Replace { widens_reach }, granted) => {
                 let goes_far_enough = |open: &&OpenCall| {
@@ -174,6 +179,15 @@ impl<'a> Gate<'a> {
                 }
             }
         }
+    }
+
+    /// Whether the host asks only because a file tool changes a guarded file, as the card said.
+    fn is_guarded_by_both(&self) -> bool {
+        let judgement = self.screen(self.runner).judgement;
+        let is_guarded = judgement.forbidden.is_some() || judgement.no_batch.is_some();
+        let is_planning = self.event.permission_mode.as_deref() == Some("plan");
+        let is_edit = !judgement.is_command && !judgement.targets.is_empty();
+        is_edit && is_guarded && !is_planning && !self.runner.asks_too
     }
 
     /// An open call only says which grant is meant. Asking again shows whether that still holds.
