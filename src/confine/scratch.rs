@@ -3,11 +3,14 @@
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::platform::files::{birth, file_clock};
+use rustix::fs::{Mode, OFlags, mkdirat, open, openat, renameat, symlinkat};
+
+use crate::platform::files::{birth, file_clock, open_regular};
 use crate::policy::{Policy, Project, Scratch};
 
 /// How long after its grant a host's tool may make the file that it was granted.
@@ -60,6 +63,8 @@ pub(super) fn prepare(policy: &Policy, project: &Project) -> io::Result<Prepared
             .or_else(|_| fs::remove_file(folder).and(make_own_folder(folder)))?;
     }
     link_stores(policy, scratch);
+    // Without it, pre-commit fetches and builds each hook again.
+    let _ = copy_list_of_hooks(policy, scratch);
 
     let is_outside = |path: &Path| !project.contains(path) && !policy.is_in_store(path);
     let moved = MOVED_CACHES.map(|(name, _)| name).into_iter();
@@ -95,17 +100,39 @@ fn link_stores(policy: &Policy, scratch: &Scratch) {
 
 /// Makes a link at `inner` below `top`, by way of no other link: a command may have made one.
 fn link_below(top: &Path, inner: &Path, target: &Path) -> io::Result<()> {
-    use rustix::fs::{Mode, OFlags, mkdirat, open, openat, symlinkat};
     if top.join(inner).symlink_metadata().is_ok() {
         return Ok(());
     }
+    Ok(symlinkat(target, folder_of(top, inner)?, inner.file_name().unwrap_or_default())?)
+}
+
+/// Gives the sender's pre-commit the person's list of installed hooks, whenever that has changed.
+/// It is a copy, since a command could otherwise have the person's pre-commit run its own code.
+fn copy_list_of_hooks(policy: &Policy, scratch: &Scratch) -> io::Result<()> {
+    let mut list = open_regular(&policy.pre_commit_home().join("db.db"))?;
+    let inner = Path::new(match policy.variable("PRE_COMMIT_HOME") {
+        Some(_) => "pre_commit_home/db.db",
+        None => "xdg_cache_home/pre-commit/db.db",
+    });
+    let copied_at = scratch.cache.join(inner).symlink_metadata().and_then(|copy| copy.modified());
+    if copied_at.ok() >= Some(list.metadata()?.modified()?) {
+        return Ok(());
+    }
+    let (folder, draft) = (folder_of(&scratch.cache, inner)?, uuid::Uuid::new_v4().to_string());
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    io::copy(&mut list, &mut File::from(openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?))?;
+    Ok(renameat(&folder, &draft, &folder, "db.db")?)
+}
+
+/// Makes and opens the folder that is to hold `inner` below `top`, by way of no link.
+fn folder_of(top: &Path, inner: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let mut folder = open(top, flags, Mode::empty())?;
     for name in inner.parent().into_iter().flatten() {
         let _ = mkdirat(&folder, name, Mode::RWXU);
         folder = openat(&folder, name, flags, Mode::empty())?;
     }
-    Ok(symlinkat(target, folder, inner.file_name().unwrap_or_default())?)
+    Ok(folder)
 }
 
 fn make_folder(folder: &Path) -> io::Result<()> {

@@ -49,7 +49,8 @@ impl Analysis<'_> {
             _ => "writes files",
         };
         let why = format!("it {does} in {}", scope.display());
-        let stays_inside = !takes_tree && self.is_inside(path);
+        let stays_inside =
+            !takes_tree && (self.is_inside(path) || self.policy.is_memory(path, self.folders()));
         let class = EffectClass::below(touch.verb(), scope);
         self.class(class, Found { weight: Weight::COPIED, why, stays_inside });
         if let Some(why) = self

@@ -11,3 +11,4 @@ mod checkouts;
 mod found;
 mod git;
 mod hosts;
+mod neighbours;

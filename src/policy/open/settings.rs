@@ -20,7 +20,8 @@ const SETTINGS: &str = "\
     ~/.config/composer/config.json ~/.nuget/NuGet/NuGet.Config ~/.config/mise ~/.local/state/mise \
     ~/.asdfrc ~/.profile ~/.bashrc ~/.bash_profile ~/.bash_aliases ~/.zshenv ~/.zshrc ~/.zprofile \
     ~/.inputrc ~/.editrc ~/.curlrc ~/.wgetrc ~/.ripgreprc ~/.config/fd ~/.psqlrc ~/.sqliterc \
-    ~/.gdbinit ~/.config/fontconfig ~/.config/user-dirs.dirs ~/.mime.types";
+    ~/.gdbinit ~/.config/fontconfig ~/.config/user-dirs.dirs ~/.mime.types \
+    ~/.claude/shell-snapshots";
 
 /// Variables that name a file of settings or of certificates.
 const SETTINGS_VARIABLES: &str = "\
@@ -111,6 +112,14 @@ impl Policy {
         let holds = |place: PathBuf| path.starts_with(place);
         self.project_notes(project).into_iter().any(holds)
             || HOSTS_NOTES.split(' ').map(|place| self.place(place)).any(holds)
+    }
+
+    /// Whether a resolved path is among the notes that an agent writes on this project for its
+    /// later sessions. They steer it no more than the project's own `CLAUDE.md` does.
+    pub(in crate::policy) fn is_memory(&self, path: &Path, project: &Project) -> bool {
+        let folders = self.claude_folders(&self.place("~/.claude/projects"), project);
+        let memory = |folder: &PathBuf| Some(self.real(folder)?.join("memory"));
+        folders.iter().filter_map(memory).any(|memory| path.starts_with(memory))
     }
 
     /// The folders in which the hosts keep their memory and their transcripts of this project.

@@ -72,9 +72,24 @@ impl Policy {
                 program.parent().and_then(|it| self.installation_around(it)).unwrap_or(program)
             };
             let mut tops = Vec::new();
-            add_new(&mut tops, programs.map(top));
+            add_new(&mut tops, programs.map(top).chain(self.installed_hooks()));
             tops
         })
+    }
+
+    /// Where pre-commit keeps the person's hooks.
+    pub(crate) fn pre_commit_home(&self) -> PathBuf {
+        let moved = self.variable("PRE_COMMIT_HOME").map(Path::to_owned);
+        moved.unwrap_or_else(|| self.place("~/.cache/pre-commit"))
+    }
+
+    /// The hooks that it has installed. Beside them lie other projects' stashed changes.
+    fn installed_hooks(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = self.real(&self.pre_commit_home()).and_then(|home| self.disk.list(&home));
+        let entries = entries.into_iter().flatten().take(PROGRAMS_MAX).flatten();
+        let hooks =
+            entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"repo"));
+        hooks.map(|entry| entry.path())
     }
 
     /// The installation that has its programs in `folder`.
