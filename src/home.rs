@@ -241,6 +241,11 @@ impl Home {
         self.state_dir.join("undo")
     }
 
+    /// Where the supervisors of confined commands keep their records.
+    pub(crate) fn confined(&self) -> PathBuf {
+        self.state_dir().join("confined")
+    }
+
     /// The log of a daemon that a client started.
     pub fn log(&self) -> PathBuf {
         self.state_dir.join("daemon.log")

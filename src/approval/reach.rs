@@ -47,6 +47,9 @@ pub struct ExtraReach {
     pub reads: Vec<PathBuf>,
     /// Folders that it may change as it does a cache, with no copy saved.
     pub writes: Vec<PathBuf>,
+    /// Whether it is shown what the processes of its sender's other commands have open.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub finds_processes: bool,
     /// For a search of the project: the files there that it cannot read. With these known, the
     /// kernel alone can hold its reads, which is several times faster.
     #[serde(skip_serializing_if = "Option::is_none")]

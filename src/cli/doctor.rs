@@ -91,7 +91,7 @@ pub(super) fn confinement(config: &Config) -> (bool, String) {
             let meaning = "a batched command can do all that you can";
             (false, format!("off, so {meaning}: remove `[confine] enabled = false` to turn it on"))
         }
-        Confiner::Kernel(support) => (true, support.to_string()),
+        Confiner::Kernel(support) => (true, support.describe()),
         Confiner::Unavailable(cause) => {
             let meaning = "a command that runs the project's code gets a card each time";
             (false, format!("{cause}, so {meaning}: {}", cause.fix()))

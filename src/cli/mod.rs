@@ -14,6 +14,7 @@ mod request;
 mod run;
 mod setup;
 mod status;
+mod stop;
 mod telegram;
 mod tutor;
 mod undo;
@@ -59,6 +60,8 @@ enum Command {
     Tutor(tutor::Args),
     /// Show what the daemon is doing
     Status(status::Args),
+    /// Stop the processes that confined commands left running
+    Stop(stop::Args),
     /// Put an agent host behind myclaw
     Hook(hook::Args),
     /// Run an MCP server, holding its tool calls for approval
@@ -96,6 +99,7 @@ pub fn main() -> ExitCode {
         Command::Autonomy(args) => autonomy::run(args),
         Command::Tutor(args) => tutor::run(args),
         Command::Status(args) => status::run(args),
+        Command::Stop(args) => stop::run(args),
         Command::Hook(args) => hook::run(args),
         Command::Mcp(args) => mcp::run(args),
         Command::Request(args) => request::run(args),

@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 use crate::approval::Timestamp;
 use crate::client::{Client, ClientError, Side, Start};
 use crate::config::{Config, ConfigError};
+use crate::confine::LeftRunning;
 use crate::home::Home;
 use crate::ledger::{Shipping, Snapshot, files};
 use crate::protocol::{Status, StatusParams};
@@ -36,6 +37,7 @@ struct Report {
     bytes_on_disk: Sizes,
     #[serde(skip_serializing_if = "Option::is_none")]
     shipping: Option<Shipping>,
+    left_running: Vec<LeftRunning>,
     #[serde(flatten)]
     status: Option<Status>,
 }
@@ -97,6 +99,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         home: home.state_dir().display().to_string(),
         bytes_on_disk: Sizes::of(&home),
         shipping: Shipping::of(&home, config.as_ref().is_ok_and(|it| it.ship.url.is_some())),
+        left_running: LeftRunning::all(&home.confined()),
         status,
     };
     if args.json {
@@ -106,6 +109,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         rows.insert(1, ("home", report.home.clone()));
         rows.insert(2, ("on disk", report.bytes_on_disk.describe()));
         rows.extend(report.shipping.as_ref().map(|shipping| ("shipping", shipping.to_string())));
+        rows.extend(left_running(&report.left_running));
         for (label, text) in rows {
             for (index, line) in text.lines().enumerate() {
                 let label = if index == 0 { label } else { "" };
@@ -114,6 +118,17 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(if report.running { ExitCode::SUCCESS } else { NOT_RUNNING.into() })
+}
+
+fn left_running(all: &[LeftRunning]) -> Option<(&'static str, String)> {
+    let mut lines = Vec::new();
+    for LeftRunning { sender, processes, .. } in all {
+        lines.extend(processes.iter().map(|(pid, words)| format!("{pid} {words} ({sender})")));
+    }
+    let heading = format!("{} still running: `myclaw stop` ends them", lines.len());
+    let lines = lines.iter().map(|line| escape(line).into_owned());
+    let text = Vec::from_iter([heading].into_iter().chain(lines)).join("\n");
+    (!all.is_empty()).then_some(("left", text))
 }
 
 fn stopped(fault: Option<ConfigError>) -> Vec<(&'static str, String)> {

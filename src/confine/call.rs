@@ -7,6 +7,7 @@ use rustix::fs::{Mode, OFlags, RenameFlags, Timespec, Timestamps, UTIME_NOW, Xat
 use rustix::io::{Errno, Result};
 
 use super::caller::Caller;
+use super::filter::FOREIGN_CALL;
 
 const ATTRIBUTE_BYTES_MAX: u64 = 64 << 10;
 
@@ -54,31 +55,21 @@ pub(super) enum Attribute {
 }
 
 pub(super) enum Call {
-    Open {
-        name: Name,
-        flags: OFlags,
-        mode: Mode,
-    },
+    Open { name: Name, flags: OFlags, mode: Mode },
+    Make { name: Name, node: Node },
+    Remove { name: Name, is_folder: bool },
+    Rename { from: Name, to: Name, flags: RenameFlags },
+    Link { from: Subject, to: Name },
+    Alter { subject: Subject, attribute: Attribute },
+    Socket(SocketCall),
+    Process(ProcessCall),
+}
+
+pub(super) enum SocketCall {
     Make {
-        name: Name,
-        node: Node,
-    },
-    Remove {
-        name: Name,
-        is_folder: bool,
-    },
-    Rename {
-        from: Name,
-        to: Name,
-        flags: RenameFlags,
-    },
-    Link {
-        from: Subject,
-        to: Name,
-    },
-    Alter {
-        subject: Subject,
-        attribute: Attribute,
+        family: i32,
+        kind: i32,
+        protocol: i32,
     },
     Bind {
         socket: i32,
@@ -92,20 +83,32 @@ pub(super) enum Call {
         socket: i32,
         address: Vec<u8>,
     },
-    UdpSocket {
-        family: i32,
-        kind: i32,
-    },
     /// The call of this name, on what may be a UDP socket. If it is one, its message is read then.
     Datagram(&'static str),
+}
+
+/// A call that concerns another process, or what processes share.
+pub(super) enum ProcessCall {
     Kill {
         receiver: i32,
         signal: i32,
+    },
+    /// The same, through a descriptor that stands for the receiver.
+    KillByHandle {
+        handle: i32,
+        signal: i32,
+        flags: i32,
     },
     /// Any other call that acts on a process or thread with this number.
     Affect(i32),
     /// Attaches a debugger to the thread with this number.
     Trace(i32),
+    /// The `stat` or `readlink` of this name, whose path may be a process's link in `/proc`.
+    Look(&'static str),
+    /// The call of this name, on System V's memory, semaphores or queues.
+    Ipc(&'static str),
+    /// Any call of another ABI.
+    Foreign,
 }
 
 impl Call {
@@ -123,7 +126,7 @@ impl Call {
             to,
             flags: RenameFlags::from_bits_retain(flags as u32),
         };
-        let socket = args.number(0);
+        let [first, second, third] = [0, 1, 2].map(|index| args.number(index));
         Ok(match syscall {
             "openat" => open(args.name_at(0)?, args.number(2), args.mode(3)),
             "open" => open(args.name(0)?, args.number(1), args.mode(2)),
@@ -155,17 +158,32 @@ impl Call {
                 let itself = if flags & AT_SYMLINK_FOLLOW == 0 { AT_SYMLINK_NOFOLLOW } else { 0 };
                 Self::Link { from: args.subject_at(flags | itself)?, to: args.name_at(2)? }
             }
-            "bind" => Self::Bind { socket, address: args.address()? },
-            "connect" => Self::Connect { socket, address: args.address()? },
-            "listen" => Self::Listen { socket, backlog: args.number(1) },
-            "socket" => Self::UdpSocket { family: args.number(0), kind: args.number(1) },
-            "write" | "writev" | "sendto" | "sendmsg" | "sendmmsg" | "recvfrom" | "recvmsg"
-            | "dup" | "dup2" | "dup3" => Self::Datagram(syscall),
-            "kill" => Self::Kill { receiver: args.number(0), signal: args.number(1) },
-            "ptrace" => Self::Trace(args.number(1)),
-            "tkill" | "tgkill" | "rt_sigqueueinfo" | "rt_tgsigqueueinfo" | "prlimit64" => {
-                Self::Affect(args.number(0))
+            "socket" => {
+                Self::Socket(SocketCall::Make { family: first, kind: second, protocol: third })
             }
+            "bind" => Self::Socket(SocketCall::Bind { socket: first, address: args.address()? }),
+            "listen" => Self::Socket(SocketCall::Listen { socket: first, backlog: second }),
+            "connect" => {
+                Self::Socket(SocketCall::Connect { socket: first, address: args.address()? })
+            }
+            "write" | "writev" | "sendto" | "sendmsg" | "sendmmsg" | "recvfrom" | "recvmsg"
+            | "dup" | "dup2" | "dup3" => Self::Socket(SocketCall::Datagram(syscall)),
+            "kill" => Self::Process(ProcessCall::Kill { receiver: first, signal: second }),
+            "pidfd_send_signal" => {
+                let flags = args.number(3);
+                Self::Process(ProcessCall::KillByHandle { handle: first, signal: second, flags })
+            }
+            "tkill" | "tgkill" | "rt_sigqueueinfo" | "rt_tgsigqueueinfo" | "prlimit64" => {
+                Self::Process(ProcessCall::Affect(first))
+            }
+            "fcntl" => Self::Process(ProcessCall::Affect(third)),
+            "ptrace" => Self::Process(ProcessCall::Trace(second)),
+            "stat" | "newfstatat" | "statx" | "readlink" | "readlinkat" => {
+                Self::Process(ProcessCall::Look(syscall))
+            }
+            "shmget" | "shmat" | "shmctl" | "semget" | "semop" | "semtimedop" | "semctl"
+            | "msgget" | "msgsnd" | "msgrcv" | "msgctl" => Self::Process(ProcessCall::Ipc(syscall)),
+            FOREIGN_CALL => Self::Process(ProcessCall::Foreign),
             _ => {
                 let (subject, next) = args.subject(syscall)?;
                 Self::Alter { subject, attribute: args.attribute(syscall, next)? }

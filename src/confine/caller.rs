@@ -1,15 +1,19 @@
 //! A thread that waits in a trapped call: reading its arguments, and answering it.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{IoSlice, IoSliceMut, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, fcntl_getfl};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+
+use super::filter::{ARCHITECTURE, FOREIGN};
 
 /// No page is smaller, and a read that stays within one is never cut short.
 const PAGE_BYTES: usize = 4096;
@@ -73,7 +77,7 @@ impl Listener {
             listener: self.clone(),
             id: call.id,
             thread: call.pid as i32,
-            number: call.data.nr as u32,
+            number: if call.data.arch == ARCHITECTURE { call.data.nr as u32 } else { FOREIGN },
             arguments: call.data.args,
         })
     }
@@ -111,8 +115,17 @@ impl Caller {
         match process_vm_readv(thread, &mut [IoSliceMut::new(&mut bytes)], &from) {
             Ok(read) if read == length => Ok(bytes),
             Ok(_) | Err(nix::Error::EFAULT) => Err(Errno::FAULT),
-            Err(_) => Err(Errno::ACCESS),
+            Err(_) => {
+                self.memory()?.read_exact_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+                Ok(bytes)
+            }
         }
+    }
+
+    /// The slower way into its memory, where a container's profile refuses the other.
+    fn memory(&self) -> Result<File> {
+        let path = format!("/proc/{}/mem", self.thread);
+        File::options().read(true).write(true).open(path).map_err(|_| Errno::ACCESS)
     }
 
     /// Writes a result into its memory.
@@ -127,7 +140,8 @@ impl Caller {
             &to,
         ) {
             Ok(written) if written == bytes.len() => Ok(()),
-            _ => Err(Errno::FAULT),
+            Ok(_) | Err(nix::Error::EFAULT) => Err(Errno::FAULT),
+            Err(_) => self.memory()?.write_all_at(bytes, address).map_err(|_| Errno::FAULT),
         }
     }
 
@@ -218,6 +232,31 @@ impl Caller {
         pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())
     }
 
+    /// A handle on the file at one of its descriptors, and the flags that it was opened with.
+    pub(super) fn open_file(&self, descriptor: i32) -> Result<(OwnedFd, OFlags)> {
+        match self.borrow(descriptor) {
+            Ok(file) => return fcntl_getfl(&file).map(|flags| (file, flags)),
+            Err(Errno::BADF) => return Err(Errno::BADF),
+            Err(_) => {}
+        }
+        let handle = self.handle(descriptor)?;
+        let theirs = self.facts(&format!("fdinfo/{descriptor}"))?;
+        let own = Facts::read(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?;
+        // Another thread may have put another file at the descriptor between the two looks.
+        let file =
+            |facts: &Facts| Result::Ok([facts.number("mnt_id:", 10)?, facts.number("ino:", 10)?]);
+        if file(&theirs)? != file(&own)? {
+            return Err(Errno::BADF);
+        }
+        Ok((handle, OFlags::from_bits_retain(theirs.number("flags:", 8)? as u32)))
+    }
+
+    /// The process that one of its descriptors stands for.
+    pub(super) fn process_at(&self, descriptor: i32) -> Result<i32> {
+        let facts = self.facts(&format!("fdinfo/{descriptor}")).map_err(|_| Errno::BADF)?;
+        Ok(facts.number("Pid:", 10)? as i32)
+    }
+
     /// The process that the thread belongs to.
     pub(super) fn process(&self) -> Result<i32> {
         Ok(self.status()?.number("Tgid:", 10)? as i32)
@@ -257,13 +296,12 @@ impl Caller {
         look().is_ok_and(|pending| pending != 0)
     }
 
-    fn status(&self) -> Result<Status> {
-        let mut bytes = vec![0; PAGE_BYTES];
-        let length = std::fs::File::open(format!("/proc/{}/status", self.thread))
-            .and_then(|mut file| file.read(&mut bytes))
-            .map_err(errno_of)?;
-        bytes.truncate(length);
-        Ok(Status(bytes))
+    fn status(&self) -> Result<Facts> {
+        self.facts("status")
+    }
+
+    fn facts(&self, file: &str) -> Result<Facts> {
+        Facts::read(format!("/proc/{}/{file}", self.thread))
     }
 
     /// Lets it go on. If it has been killed meanwhile, there is nobody to tell.
@@ -288,10 +326,18 @@ impl Caller {
     }
 }
 
-/// The text of `/proc/PID/status`. The kernel escapes line ends in the name that a process gives itself.
-struct Status(Vec<u8>);
+/// A file in `/proc` with a label on each line. The kernel escapes line ends in the name that a
+/// process gives itself.
+struct Facts(Vec<u8>);
 
-impl Status {
+impl Facts {
+    fn read(path: String) -> Result<Self> {
+        let mut bytes = vec![0; PAGE_BYTES];
+        let length = File::open(path).and_then(|mut file| file.read(&mut bytes));
+        bytes.truncate(length.map_err(errno_of)?);
+        Ok(Self(bytes))
+    }
+
     fn number(&self, label: &str, radix: u32) -> Result<u64> {
         let mut lines = self.0.split(|byte| *byte == b'\n');
         let value =

@@ -9,8 +9,8 @@ use super::proxy;
 use super::refusal::{Refusal, Refused, WayOut};
 use crate::approval::{EffectClass, Host, Reach};
 
-/// Ways to the person's terminal, to myclaw, and round the proxy.
-const DROPPED_VARIABLES: [&str; 4] = ["TMUX", "MYCLAW_SOCKET", "all_proxy", "ALL_PROXY"];
+/// Ways to the person's terminal, to myclaw, and to the person's own compile server.
+const DROPPED_VARIABLES: [&str; 3] = ["TMUX", "MYCLAW_SOCKET", "SCCACHE_SERVER_UDS"];
 
 /// Update checks go to a package registry, which is no telemetry host, so they are turned off here.
 const OPT_OUTS: [(&str, &str); 6] = [
@@ -54,7 +54,27 @@ pub(super) fn variables(bounds: &Bounds) -> BTreeMap<OsString, OsString> {
     // `git status` would try to refresh its index.
     let git = (bounds.reach == Reach::ReadOnly).then(|| ("GIT_OPTIONAL_LOCKS".into(), "0".into()));
     // Of two with one name, the later one counts.
-    opt_outs.chain(own).chain(of_registries).chain(proxy).chain(git).collect()
+    opt_outs
+        .chain(own)
+        .chain(of_registries)
+        .chain(proxy)
+        .chain(git)
+        .chain(own_servers(bounds))
+        .collect()
+}
+
+/// Keeps the servers that tools start by themselves apart from the person's, so that neither
+/// side's tools find the other's. Most others are found through a cache or the runtime folder.
+fn own_servers(bounds: &Bounds) -> Vec<(OsString, OsString)> {
+    /// Below those that the kernel gives out.
+    const PORTS: std::ops::Range<u32> = 20_000..30_000;
+    let Some(scratch) = bounds.policy.scratch() else { return Vec::new() };
+    let hash = crc32fast::hash(scratch.temporary.as_os_str().as_encoded_bytes());
+    let port = PORTS.start + hash % (PORTS.end - PORTS.start);
+    vec![
+        ("SCCACHE_SERVER_PORT".into(), port.to_string().into()),
+        ("TMUX_TMPDIR".into(), scratch.temporary.join("run").into()),
+    ]
 }
 
 /// The secrets that the command starts without, to be told if it fails.

@@ -7,7 +7,7 @@ use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD,
 use rustix::io::Errno;
 
 use super::refusal::{Refusal, WayOut};
-use Action::{Allow, Answer, Kill, Refuse, Trap, Withhold};
+use Action::{Allow, Answer, Refuse, Trap, Withhold};
 
 /// Once the supervisor has taken a call, only a fatal signal interrupts it, so none is made twice.
 pub(super) const FLAGS: libc::c_ulong =
@@ -19,9 +19,11 @@ pub(super) const DATAGRAM_DESCRIPTOR_BITS: i32 = 0x3c0;
 const TABLE: &str = include_str!("syscalls.txt");
 const IS_ARM: bool = cfg!(target_arch = "aarch64");
 /// `AUDIT_ARCH_AARCH64` or `AUDIT_ARCH_X86_64`.
-const ARCHITECTURE: u32 = if IS_ARM { 0xc000_00b7 } else { 0xc000_003e };
-/// The calls of the x32 ABI are numbered from here.
-const X32: u32 = 0x4000_0000;
+pub(super) const ARCHITECTURE: u32 = if IS_ARM { 0xc000_00b7 } else { 0xc000_003e };
+/// The calls of the x32 ABI are numbered from here. It stands for those of any other ABI too.
+pub(super) const FOREIGN: u32 = 0x4000_0000;
+/// The name of them all.
+pub(super) const FOREIGN_CALL: &str = "foreign";
 
 /// Offsets in `seccomp_data`.
 const NUMBER_AT: u32 = 0;
@@ -41,7 +43,6 @@ enum Action {
     Refuse(i32, Option<&'static str>),
     /// The same, for what programs try and then do without.
     Withhold(i32, Option<&'static str>),
-    Kill,
 }
 
 impl Action {
@@ -50,7 +51,6 @@ impl Action {
             Allow => libc::SECCOMP_RET_ALLOW,
             Trap | Refuse(..) | Withhold(..) => libc::SECCOMP_RET_USER_NOTIF,
             Answer(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
-            Kill => libc::SECCOMP_RET_KILL_PROCESS,
         }
     }
 }
@@ -69,6 +69,15 @@ const fn refuse_to(errno: i32, action: &'static str) -> Action {
 pub(super) struct Landlocked {
     pub reads: bool,
     pub signals: bool,
+}
+
+/// What the filter traps only for some commands.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Traps {
+    /// Making any socket, so that the supervisor has a copy.
+    pub sockets: bool,
+    /// Following and reading links, which may be a process's.
+    pub links: bool,
 }
 
 /// A row of the table.
@@ -108,16 +117,16 @@ const ALL: i64 = u32::MAX as i64;
 #[derive(Debug, Clone, PartialEq, Eq)]
 struct Rule(Vec<(Vec<Test>, Action)>, Action);
 
-fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
+fn rule(call: Syscall, landlocked: Landlocked, traps: Traps) -> Rule {
     let always = |action| Rule(Vec::new(), action);
     let is = |argument, value: i32| (argument, ALL, i64::from(value));
     let lacks = |argument, bits: i32| (argument, i64::from(bits), 0);
     let has_type = |kind: i32| (1, 0xf, i64::from(kind));
     let may_be_udp =
         || (vec![(0, DATAGRAM_DESCRIPTOR_BITS.into(), DATAGRAM_DESCRIPTOR_BITS.into())], Trap);
-    let unix_streams = || {
+    let unix_streams = |action| {
         [libc::SOCK_STREAM, libc::SOCK_SEQPACKET]
-            .map(|kind| (vec![is(0, libc::AF_UNIX), has_type(kind)], Allow))
+            .map(|kind| (vec![is(0, libc::AF_UNIX), has_type(kind)], action))
     };
     match call.treatment {
         "allow" => always(Allow),
@@ -128,13 +137,30 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
             let attach = [libc::PTRACE_ATTACH, libc::PTRACE_SEIZE];
             Rule(attach.map(|request| (vec![is(0, request as i32)], Trap)).into(), Allow)
         }
-        "signal" | "pidfd_signal" | "fcntl" if landlocked.signals => always(Allow),
+        "signal" | "fcntl" if landlocked.signals => always(Allow),
         "signal" => always(Trap),
         "fcntl" => {
             const F_SETOWN_EX: i32 = 15;
-            let refuse = |command| (vec![is(1, command)], NO_RECEIVER);
-            Rule(vec![refuse(libc::F_SETOWN), refuse(F_SETOWN_EX)], Allow)
+            let cases = [
+                (vec![is(1, libc::F_SETOWN), is(2, 0)], Allow),
+                (vec![is(1, libc::F_SETOWN)], Trap),
+                (vec![is(1, F_SETOWN_EX)], NO_RECEIVER),
+            ];
+            Rule(cases.into(), Allow)
         }
+        "look" if traps.links => {
+            let has = |argument, bits: i32| (vec![(argument, bits.into(), bits.into())], Allow);
+            let not_followed = |flags| {
+                vec![has(flags, libc::AT_SYMLINK_NOFOLLOW), has(flags, libc::AT_EMPTY_PATH)]
+            };
+            match call.name {
+                "newfstatat" => Rule(not_followed(3), Trap),
+                "statx" => Rule(not_followed(2), Trap),
+                _ => always(Trap),
+            }
+        }
+        "look" => always(Allow),
+        "user" => always(refuse_to(libc::EPERM, "change its user or its groups")),
         "open" => {
             let flags = if call.name == "open" { 1 } else { 2 };
             let has = |bits: i32| (flags, i64::from(bits), i64::from(bits));
@@ -144,10 +170,11 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
         }
         "limit" => Rule(vec![(vec![is(0, 0)], Allow)], Trap),
         "socket" => {
-            let mut cases = Vec::from(unix_streams());
+            let made = if traps.sockets { Trap } else { Allow };
+            let mut cases = Vec::from(unix_streams(made));
             for family in [libc::AF_INET, libc::AF_INET6] {
                 cases.extend([0, libc::IPPROTO_TCP].map(|protocol| {
-                    (vec![is(0, family), has_type(libc::SOCK_STREAM), is(2, protocol)], Allow)
+                    (vec![is(0, family), has_type(libc::SOCK_STREAM), is(2, protocol)], made)
                 }));
                 cases.extend([0, libc::IPPROTO_UDP].map(|protocol| {
                     (vec![is(0, family), has_type(libc::SOCK_DGRAM), is(2, protocol)], Trap)
@@ -155,7 +182,7 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
             }
             cases.extend(
                 [libc::NETLINK_ROUTE, libc::NETLINK_SOCK_DIAG]
-                    .map(|protocol| (vec![is(0, libc::AF_NETLINK), is(2, protocol)], Allow)),
+                    .map(|protocol| (vec![is(0, libc::AF_NETLINK), is(2, protocol)], made)),
             );
             // The C library tries these for the system's log, and desktop programs to watch devices.
             cases.push((
@@ -168,7 +195,7 @@ fn rule(call: Syscall, landlocked: Landlocked) -> Rule {
             ));
             Rule(cases, NO_SUCH_SOCKET)
         }
-        "socketpair" => Rule(unix_streams().into(), NO_SUCH_SOCKET),
+        "socketpair" => Rule(unix_streams(Allow).into(), NO_SUCH_SOCKET),
         "datagram" => Rule(vec![may_be_udp()], Allow),
         "send" => {
             let flags = if call.name == "sendmsg" { 2 } else { 3 };
@@ -235,8 +262,11 @@ fn ioctl_rule() -> Rule {
     Rule(listed.chain(changes).collect(), Allow)
 }
 
-/// The rule of each call, in order of number.
-pub(super) struct Filter(Vec<(Syscall, Rule)>);
+pub(super) struct Filter {
+    /// The rule of each call, in order of number.
+    rules: Vec<(Syscall, Rule)>,
+    pub traps: Traps,
+}
 
 /// Why a call has come to the supervisor.
 pub(super) enum Trapped {
@@ -246,13 +276,17 @@ pub(super) enum Trapped {
 }
 
 impl Filter {
-    pub(super) fn new(landlocked: Landlocked) -> Self {
-        Self(syscalls().into_iter().map(|call| (call, rule(call, landlocked))).collect())
+    pub(super) fn new(landlocked: Landlocked, traps: Traps) -> Self {
+        let rules = syscalls().into_iter().map(|call| (call, rule(call, landlocked, traps)));
+        Self { rules: rules.collect(), traps }
     }
 
     pub(super) fn explain(&self, number: u32, arguments: &[u64; 6]) -> Result<Trapped, Errno> {
-        let row = self.0.binary_search_by_key(&number, |(call, _)| call.number);
-        let (call, Rule(cases, otherwise)) = &self.0[row.map_err(|_| Errno::NOSYS)?];
+        if number >= FOREIGN {
+            return Ok(Trapped::ToCheck(FOREIGN_CALL));
+        }
+        let row = self.rules.binary_search_by_key(&number, |(call, _)| call.number);
+        let (call, Rule(cases, otherwise)) = &self.rules[row.map_err(|_| Errno::NOSYS)?];
         let holds = |&(index, mask, value): &Test| {
             arguments[index as usize] as u32 & mask as u32 == value as u32
         };
@@ -261,7 +295,7 @@ impl Filter {
             Trap => return Ok(Trapped::ToCheck(call.name)),
             Refuse(errno, action) => (errno, action, WayOut::Unconfined),
             Withhold(errno, action) => (errno, action, WayOut::SeldomNeeded),
-            Allow | Answer(_) | Kill => return Err(Errno::NOSYS),
+            Allow | Answer(_) => return Err(Errno::NOSYS),
         };
         let action = action.map_or_else(|| format!("call {}", call.name), str::to_owned);
         let refusal = Refusal::of_action(action, "no confined command can do that", way_out);
@@ -278,7 +312,7 @@ impl Filter {
             }
         };
         let mut next = 0;
-        for (call, rule) in &self.0 {
+        for (call, rule) in &self.rules {
             if call.number > next {
                 add(next, Rule(Vec::new(), ABSENT));
             }
@@ -286,10 +320,10 @@ impl Filter {
             next = call.number + 1;
         }
         add(next, Rule(Vec::new(), ABSENT));
-        add(X32, Rule(Vec::new(), Kill));
+        add(FOREIGN, Rule(Vec::new(), Trap));
         // A tracer cancels a call by giving it the number -1.
         add(u32::MAX, Rule(Vec::new(), ABSENT));
-        let start = [load(ARCHITECTURE_AT), jump(BPF_JEQ, ARCHITECTURE, 1, 0), give(Kill)];
+        let start = [load(ARCHITECTURE_AT), jump(BPF_JEQ, ARCHITECTURE, 1, 0), give(Trap)];
         [&start[..], &[load(NUMBER_AT)], &search(&ranges)].concat()
     }
 }
@@ -392,7 +426,8 @@ mod tests {
     #[test]
     fn each_call_gets_what_the_table_says_and_any_other_is_absent() {
         let calls = syscalls();
-        let program = Filter::new(Landlocked { reads: false, signals: true }).compile();
+        let program =
+            Filter::new(Landlocked { reads: false, signals: true }, Traps::default()).compile();
         for number in 0..1000 {
             let rows: Vec<_> = calls.iter().filter(|call| call.number == number).collect();
             let expected = match rows[..] {
@@ -401,7 +436,8 @@ mod tests {
                 [Syscall { treatment: "trap", .. }] => Trap,
                 [Syscall { treatment: "refuse", .. }] => REFUSE,
                 [call] => {
-                    let found = rule(*call, Landlocked { reads: false, signals: true });
+                    let found =
+                        rule(*call, Landlocked { reads: false, signals: true }, Traps::default());
                     assert_ne!(found, Rule(Vec::new(), ABSENT), "{call:?} has no rule");
                     continue;
                 }
@@ -413,8 +449,8 @@ mod tests {
                 "{rows:?}"
             );
         }
-        assert_eq!(evaluate(&program, ARCHITECTURE, X32 + 1, [0; 4]), Kill.code());
-        assert_eq!(evaluate(&program, 0x4000_0003, 1, [0; 4]), Kill.code());
+        assert_eq!(evaluate(&program, ARCHITECTURE, FOREIGN + 1, [0; 4]), Trap.code());
+        assert_eq!(evaluate(&program, 0x4000_0003, 1, [0; 4]), Trap.code());
     }
 
     #[test]
@@ -426,13 +462,14 @@ mod tests {
             (libc::SYS_openat, [0, 0, libc::O_DIRECTORY as u32, 0], Allow, Allow),
             (libc::SYS_openat, [0, 0, (libc::O_TMPFILE | libc::O_RDWR) as u32, 0], Trap, Trap),
             (libc::SYS_tgkill, [7, 7, 9, 0], Allow, Trap),
-            (libc::SYS_pidfd_send_signal, [3, 9, 0, 0], Allow, ABSENT),
-            (libc::SYS_fcntl, [3, libc::F_SETOWN as u32, 7, 0], Allow, REFUSE),
+            (libc::SYS_pidfd_send_signal, [3, 9, 0, 0], Trap, Trap),
+            (libc::SYS_fcntl, [3, libc::F_SETOWN as u32, 7, 0], Allow, Trap),
             (libc::SYS_fcntl, [3, libc::F_SETFD as u32, 1, 0], Allow, Allow),
         ] {
             for (is_held, expected) in [(true, with_landlock), (false, without)] {
                 let program =
-                    Filter::new(Landlocked { reads: is_held, signals: is_held }).compile();
+                    Filter::new(Landlocked { reads: is_held, signals: is_held }, Traps::default())
+                        .compile();
                 let found = evaluate(&program, ARCHITECTURE, number as u32, args);
                 assert_eq!(found, expected.code(), "call {number} with {args:?}");
             }

@@ -20,11 +20,12 @@ use super::bounds::Bounds;
 use super::caller::Listener;
 use super::effect::Authority;
 use super::errand::Errands;
-use super::filter::{Filter, Landlocked};
+use super::filter::{Filter, Landlocked, Traps};
 use super::news::{News, Receiver, Reporter};
 use super::peers::{Peers, SenderGroup};
 use super::placement::Placement;
 use super::probe::Support;
+use super::processes::Onlooker;
 use super::restrict;
 use super::spawn::{Executable, Restraints, spawn};
 use super::supervisor::{Parts, Shared};
@@ -122,10 +123,12 @@ fn launch(
     let Plan { support, bounds, journal, group, authority, errands } = plan;
     let inherited = restrict::withhold_descriptors()?;
     platform::adopt_orphans()?;
+    let onlooker = bounds.extra_reach.finds_processes.then(Onlooker::start).transpose()?;
     restrict::supervisor()?;
     let scopes_signals = support.scopes_signals();
     let landlocked = Landlocked { reads: bounds.search_skips().is_some(), signals: scopes_signals };
-    let filter = Filter::new(landlocked);
+    let traps = Traps { sockets: !support.borrows_sockets(), links: onlooker.is_some() };
+    let filter = Filter::new(landlocked, traps);
     let scratch = super::scratch::prepare(&bounds.policy, &bounds.project)?;
     // The lock lasts as long as this process.
     std::mem::forget(scratch.in_use);
@@ -141,6 +144,7 @@ fn launch(
     let reporter = Reporter(Mutex::new(caller.try_clone()?));
     let parts = Parts { bounds, journal, scopes_signals, filter, authority, errands, reporter };
     let shared = Shared::new(parts)?;
+    shared.lock().onlooker = onlooker;
     shared.lock().save_standard_streams()?;
     shared.lock().terminal.lend_standard_streams()?;
     let (pid, listener) = spawn(command, restraints)?;
@@ -214,6 +218,9 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
         let Some(status) = status else { continue };
         if lingers && shared.is_reclaiming_terminal() {
             continue;
+        }
+        if is_awaited {
+            shared.lock().note_end(status, lingers);
         }
         if !lingers {
             shared.close();

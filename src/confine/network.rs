@@ -3,23 +3,26 @@
 mod address;
 mod datagrams;
 mod join;
+mod kept;
 mod lookups;
 mod sockets;
 
 use std::ffi::OsStr;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZero;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::sockopt::socket_cookie;
-use rustix::net::{getpeername, getsockname};
+use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType, getpeername, getsockname};
+use rustix::process::fchdir;
 
 use super::bounds::{Act, Edit, READ_ONLY, Ruling};
-use super::call::Name;
+use super::call::{Name, SocketCall};
 use super::caller::{Caller, Reply, errno_of};
 use super::peers::{Server, Starter};
 use super::proxy::Proxy;
@@ -34,11 +37,15 @@ use datagrams::is_udp;
 use lookups::NAME_SERVER;
 
 pub(super) use join::{Destination, pump};
+pub(super) use kept::KeptSockets;
 pub(super) use lookups::{Lookups, substitute_for};
-pub(super) use sockets::listeners;
+pub(super) use sockets::{clients_of, listeners, missing_modules};
 
 /// Nothing listens at this address. The supervisor takes over what is sent to some of its ports.
 pub(super) const SUPERVISOR: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 77);
+
+/// The part of a socket's type that is no flag.
+const SOCKET_TYPE_BITS: u32 = 0xf;
 
 /// The address of a server whose host, as an URL has it, needs no look-up.
 fn address_of(host: &str, port: u16) -> Option<SocketAddr> {
@@ -53,9 +60,67 @@ pub(super) fn loopback_address(host: &str, port: u16) -> Option<SocketAddr> {
 }
 
 impl Supervisor {
-    pub(super) fn bind(&mut self, caller: &Caller, socket: i32, address: &[u8]) -> Handled {
-        let socket = caller.borrow(socket)?;
-        let Address::Named(path) = Address::read(&socket, address)? else {
+    pub(super) fn use_socket(&mut self, caller: &Caller, call: SocketCall) -> Handled {
+        let descriptor = match call {
+            SocketCall::Make { family, kind, protocol } => {
+                return self.make_socket(caller, family, kind, protocol);
+            }
+            SocketCall::Datagram(syscall) => return self.use_datagrams(caller, syscall),
+            SocketCall::Bind { socket, .. }
+            | SocketCall::Listen { socket, .. }
+            | SocketCall::Connect { socket, .. } => socket,
+        };
+        let socket = self.socket_at(caller, descriptor)?;
+        let inode = socket.as_ref().map(rustix::fs::fstat).transpose()?.map(|stat| stat.st_ino);
+        let handled = match (call, socket) {
+            (SocketCall::Bind { address, .. }, Some(socket)) => self.bind(caller, socket, &address),
+            (SocketCall::Listen { backlog, .. }, Some(socket)) => self.listen(socket, backlog),
+            (SocketCall::Connect { address, .. }, Some(socket)) => {
+                self.connect(caller, socket, address)
+            }
+            (SocketCall::Listen { .. }, None) => Ok(Reply::Done),
+            (SocketCall::Connect { .. }, None) => Err(Errno::ISCONN.into()),
+            _ => Err(Errno::INVAL.into()),
+        };
+        let Some((kept, inode)) = self.kept_sockets.clone().zip(inode) else { return handled };
+        kept.settle(inode);
+        let Err(Stop::Slow(mut call)) = handled else { return handled };
+        Err(Stop::Slow(Box::new(move || call().inspect(|_| kept.settle(inode)))))
+    }
+
+    /// The socket at one of the caller's descriptors. If it is connected or listening already,
+    /// there may be no way to it.
+    fn socket_at(&self, caller: &Caller, descriptor: i32) -> Result<Option<OwnedFd>, Errno> {
+        match &self.kept_sockets {
+            Some(kept) => kept.find(caller, descriptor),
+            None => caller.borrow(descriptor).map(Some),
+        }
+    }
+
+    /// The filter has checked the arguments.
+    fn make_socket(&mut self, caller: &Caller, family: i32, kind: i32, protocol: i32) -> Handled {
+        let flags = SocketFlags::from_bits_retain(kind as u32 & !SOCKET_TYPE_BITS);
+        let socket = rustix::net::socket_with(
+            AddressFamily::from_raw(family as u16),
+            SocketType::from_raw(kind as u32 & SOCKET_TYPE_BITS),
+            flags | SocketFlags::CLOEXEC,
+            NonZero::new(protocol as u32).map(Protocol::from_raw),
+        )?;
+        let wanted = if is_udp(&socket) { self.prepare_udp(caller, &socket)? } else { None };
+        let descriptor = caller.give(&socket, wanted, flags.contains(SocketFlags::CLOEXEC))?;
+        if let Some(kept) = &self.kept_sockets {
+            kept.add(socket, caller, descriptor);
+        }
+        Ok(Reply::Value(descriptor.into()))
+    }
+
+    fn bind(&mut self, caller: &Caller, socket: OwnedFd, address: &[u8]) -> Handled {
+        let read = Address::read(&socket, address)?;
+        if let Some(kept) = self.kept_sockets.as_ref().filter(|_| !matches!(read, Address::Nobody))
+        {
+            kept.sweep();
+        }
+        let Address::Named(path) = read else {
             call_with(libc::bind, &socket, address)?;
             if is_udp(&socket) {
                 self.peers.add(Server::Socket(socket_cookie(&socket)?));
@@ -69,16 +134,20 @@ impl Supervisor {
         })?;
         self.prepare_special(&entry.path)?;
         // The socket keeps the path as it was given, so the kernel has to resolve that once more.
-        // A thread does it from the caller's folder, and can make a socket nowhere else.
-        let cwd = caller.handle(libc::AT_FDCWD)?;
+        // A thread does it from the caller's folder, and can make a socket nowhere else. Nothing
+        // else in the supervisor goes by its folder.
         let bind = || {
-            restrict::keep_thread_to(&cwd, &entry.folder).map_err(errno_of)?;
+            restrict::keep_thread_to(&entry.folder).map_err(errno_of)?;
             caller.with_umask(|| call_with(libc::bind, &socket, address))
         };
-        std::thread::scope(|scope| {
+        let own = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        fchdir(caller.handle(libc::AT_FDCWD)?)?;
+        let bound = std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().spawn_scoped(scope, bind).map_err(errno_of)?;
             thread.join().unwrap_or(Err(Errno::IO))
-        })?;
+        });
+        let _ = own.and_then(fchdir);
+        bound?;
         let made = self.resolver.file(caller, &name, false)?;
         if made.path == entry.path {
             self.peers.add(Server::Named(identity(&made.stat)));
@@ -87,8 +156,7 @@ impl Supervisor {
         Ok(Reply::Done)
     }
 
-    pub(super) fn listen(&mut self, caller: &Caller, socket: i32, backlog: i32) -> Handled {
-        let socket = caller.borrow(socket)?;
+    fn listen(&mut self, socket: OwnedFd, backlog: i32) -> Handled {
         let own = getsockname(&socket)?;
         if self.bounds.reach == Reach::ReadOnly {
             return Err(self.note(Refusal::of_action(
@@ -112,8 +180,7 @@ impl Supervisor {
         Ok(Reply::Done)
     }
 
-    pub(super) fn connect(&mut self, caller: &Caller, socket: i32, address: Vec<u8>) -> Handled {
-        let socket = caller.borrow(socket)?;
+    fn connect(&mut self, caller: &Caller, socket: OwnedFd, address: Vec<u8>) -> Handled {
         if is_udp(&socket) {
             return self.connect_udp(&socket, &address);
         }
@@ -219,7 +286,10 @@ impl Supervisor {
         let Some(starters) = starters else { return self.permit_further(act) };
         starters.into_iter().try_for_each(|starter| match starter {
             Starter::This => Ok(()),
-            Starter::Other(command) => self.note_helper(Helper::Server(command), act.effect()),
+            Starter::Other(command) => {
+                self.peers.called.insert(command);
+                self.note_helper(Helper::Server(command), act.effect())
+            }
         })
     }
 

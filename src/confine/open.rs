@@ -6,8 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use rustix::fs::{
-    Access, FileType, MemfdFlags, Mode, OFlags, fcntl_getfl, fstat, major, memfd_create, minor,
-    openat,
+    Access, FileType, MemfdFlags, Mode, OFlags, fstat, major, memfd_create, minor, openat,
 };
 use rustix::io::Errno;
 
@@ -232,7 +231,7 @@ impl Supervisor {
         // The command's own entries, such as its name. Landlock keeps it from those of others.
         let process = found.path.strip_prefix("/proc").ok().and_then(|below| below.iter().next());
         match process.and_then(|pid| pid.to_str()?.parse().ok()) {
-            Some(pid) => super::signals::affect(pid).map(drop),
+            Some(pid) => self.affect(pid).map(drop),
             None => self.prepare_content(found),
         }
     }
@@ -321,8 +320,7 @@ fn device(found: &Found) -> (u32, u32) {
 /// Whether this opens again, as `/dev/stdout` does, what the caller has open for the same use.
 fn is_standard_stream(caller: &Caller, found: &Found, flags: OFlags) -> bool {
     let is_same = |descriptor| {
-        let file = caller.borrow(descriptor)?;
-        let had = fcntl_getfl(&file)?;
+        let (file, had) = caller.open_file(descriptor)?;
         rustix::io::Result::Ok(
             identity(&fstat(&file)?) == identity(&found.stat)
                 && !had.contains(OFlags::PATH)

@@ -1,22 +1,27 @@
 //! What one sender's confined commands share: their processes and their servers.
 //!
-//! Each supervisor keeps a file among myclaw's own, where no command can write. Its name is the
-//! supervisor's pid, its first line says when that started and for whom, its second gives the
-//! command's request, and each other line names a socket that the command listens on.
+//! Each supervisor keeps a [`Record`] among myclaw's own files, where no command can write. A second
+//! file beside it has the inodes of the sockets by which the command has called this machine.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::io::{self, Seek, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use crate::approval::{RequestId, Sender};
+use serde::{Deserialize, Serialize};
+
+use super::refusal::Refusal;
+use crate::approval::{ProcessId, RequestId, Sender};
 use crate::platform::Process;
 
 pub(super) use super::network::listeners;
 
+/// The list of a command's calls starts anew at this size.
+const CALLS_BYTES_MAX: u64 = 1 << 20;
+
 /// A socket that a confined command listens on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Server {
     /// By the number that the kernel gives no other socket.
     Socket(u64),
@@ -42,12 +47,85 @@ pub(super) enum Starter {
     Other(RequestId),
 }
 
+/// A line of a record after its first.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+enum Entry {
+    Serves(Server),
+    /// The command has ended, and has left processes running.
+    Ended,
+    /// One of those was refused something.
+    Refused(Refusal),
+}
+
+/// What a running supervisor has written down, in a file that has its pid for a name.
+pub(super) struct Record {
+    pub supervisor: ProcessId,
+    pub sender: Sender,
+    pub command: RequestId,
+    /// A line for each [`Entry`].
+    pub entries: String,
+}
+
+impl Record {
+    fn of(folder: &Path, supervisor: &Process) -> Option<Self> {
+        let text = fs::read_to_string(folder.join(supervisor.pid.to_string())).ok()?;
+        let (heading, entries) = text.split_once('\n')?;
+        let (started, sender, command): (u64, _, _) = serde_json::from_str(heading).ok()?;
+        let entries = entries.to_owned();
+        (started == supervisor.started).then(|| Self {
+            supervisor: supervisor.id(),
+            sender,
+            command,
+            entries,
+        })
+    }
+
+    /// Those in `folder`. It clears away the files of supervisors that were killed.
+    pub(super) fn all(folder: &Path) -> impl Iterator<Item = Self> {
+        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(move |file| {
+            let pid = file.file_name().to_str()?.parse().ok()?;
+            let supervisor = Process::of(pid);
+            if supervisor.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
+                remove_files(folder, pid);
+            }
+            Self::of(folder, &supervisor.ok()?)
+        })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has(&Entry::Ended)
+    }
+
+    fn has(&self, entry: &Entry) -> bool {
+        let wanted = line_of(entry);
+        self.entries.split_inclusive('\n').any(|line| line == wanted)
+    }
+}
+
+fn line_of(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("it is plain data") + "\n"
+}
+
+fn calls_file(folder: &Path, supervisor: u32) -> PathBuf {
+    folder.join(format!("{supervisor}.calls"))
+}
+
+fn remove_files(folder: &Path, supervisor: u32) {
+    let _ = fs::remove_file(calls_file(folder, supervisor));
+    let _ = fs::remove_file(folder.join(supervisor.to_string()));
+}
+
 #[derive(Default)]
 pub(super) struct Peers {
     group: Option<(SenderGroup, File)>,
-    own: HashSet<String>,
+    own: HashSet<Server>,
+    calls: Option<File>,
+    has_ended: bool,
+    /// The other commands whose servers this one has called.
+    pub called: HashSet<RequestId>,
     /// While the file of a socket is held, no other file gets its inode.
     pub pinned: Vec<OwnedFd>,
+    pub has_made_ipc: bool,
 }
 
 impl Peers {
@@ -56,58 +134,123 @@ impl Peers {
         let path = group.folder.join(own.pid.to_string());
         let mut file = File::create(&path)
             .or_else(|_| fs::create_dir_all(&group.folder).and_then(|()| File::create(&path)))?;
-        file.write_all(format!("{}{}\n", heading(&own, &group.sender), group.command).as_bytes())?;
+        file.write_all(line_of(&(own.started, &group.sender, group.command)).as_bytes())?;
         Ok(Self { group: Some((group, file)), ..Self::default() })
     }
 
     pub(super) fn leave(&mut self) {
         if let Some((group, _)) = self.group.take() {
-            let _ = fs::remove_file(group.folder.join(std::process::id().to_string()));
+            remove_files(&group.folder, std::process::id());
         }
     }
 
-    pub(super) fn add(&mut self, server: Server) {
-        let line = format!("{server:?}");
-        if let Some((_, file)) = self.group.as_mut().filter(|_| !self.own.contains(&line)) {
-            // Without the line, another command's call to this server is held.
-            let _ = file.write_all(format!("{line}\n").as_bytes());
+    pub(super) fn group(&self) -> Option<&SenderGroup> {
+        self.group.as_ref().map(|(group, _)| group)
+    }
+
+    /// If the line cannot be written, other commands take this one for an outsider, which is safe.
+    fn write(&mut self, entry: &Entry) {
+        if let Some((_, file)) = &mut self.group {
+            let _ = file.write_all(line_of(entry).as_bytes());
         }
-        self.own.insert(line);
+    }
+
+    /// The records of the sender's commands, this one's included.
+    fn records(&self) -> impl Iterator<Item = Record> {
+        self.group().into_iter().flat_map(|group| {
+            Record::all(&group.folder).filter(|record| record.sender == group.sender)
+        })
+    }
+
+    pub(super) fn add(&mut self, server: Server) {
+        if self.own.insert(server) {
+            self.write(&Entry::Serves(server));
+        }
+    }
+
+    pub(super) fn is_own(&self, server: &Server) -> bool {
+        self.own.contains(server)
     }
 
     /// It is `None` unless one of the sender's commands listens on `server`.
     pub(super) fn starter_of(&self, server: &Server) -> Option<Starter> {
-        let wanted = format!("{server:?}");
-        if self.own.contains(&wanted) {
+        if self.is_own(server) {
             return Some(Starter::This);
         }
-        let (group, _) = self.group.as_ref()?;
-        fs::read_dir(&group.folder).into_iter().flatten().flatten().find_map(|file| {
-            let supervisor = Process::of(file.file_name().to_str()?.parse().ok()?);
-            if supervisor.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
-                let _ = fs::remove_file(file.path());
-            }
-            let text = record(&group.folder, &supervisor.ok()?, &group.sender)?;
-            let mut lines = text.lines();
-            let command = lines.next()?.parse().ok()?;
-            lines.any(|line| line == wanted).then_some(Starter::Other(command))
-        })
+        let record = self.records().find(|record| record.has(&Entry::Serves(*server)))?;
+        Some(Starter::Other(record.command))
     }
 
     /// Whether `process` is part of one of the sender's commands.
     pub(super) fn started(&self, process: &Process) -> bool {
-        let Some((group, _)) = &self.group else { return false };
-        let mut ancestors = process.clone().lineage().skip(1);
-        ancestors.any(|ancestor| record(&group.folder, &ancestor, &group.sender).is_some())
+        let Some(group) = self.group() else { return false };
+        let ancestors = process.clone().lineage().skip(1);
+        let mut records = ancestors.filter_map(|ancestor| Record::of(&group.folder, &ancestor));
+        records.any(|record| record.sender == group.sender)
     }
-}
 
-fn heading(supervisor: &Process, sender: &Sender) -> String {
-    format!("{} {:?}\n", supervisor.started, sender.as_str())
-}
+    pub(super) fn has_other_commands(&self) -> bool {
+        self.records().any(|record| record.supervisor.pid != std::process::id())
+    }
 
-/// The request and the servers of `supervisor`, if it is one, and works for `sender`.
-fn record(folder: &Path, supervisor: &Process, sender: &Sender) -> Option<String> {
-    let text = fs::read_to_string(folder.join(supervisor.pid.to_string())).ok()?;
-    text.strip_prefix(&heading(supervisor, sender)).map(str::to_owned)
+    /// Records a socket by which the command calls a server on this machine.
+    pub(super) fn add_call(&mut self, socket: impl AsFd) {
+        let Some((group, _)) = &self.group else { return };
+        let write = |calls: &mut Option<File>| {
+            let file = match calls {
+                Some(file) => file,
+                None => calls.insert(File::create(calls_file(&group.folder, std::process::id()))?),
+            };
+            if file.stream_position()? >= CALLS_BYTES_MAX {
+                file.rewind()?;
+            }
+            file.write_all(&(rustix::fs::fstat(socket)?.st_ino as u32).to_ne_bytes())
+        };
+        // Without the record, the server takes the command for an outsider.
+        let _ = write(&mut self.calls);
+    }
+
+    /// Whether the sockets with these inodes are all the sender's.
+    pub(super) fn has_made_all(&self, sockets: &[u32]) -> bool {
+        let Some(group) = self.group() else { return false };
+        let mut others: HashSet<_> = sockets.iter().map(|inode| inode.to_ne_bytes()).collect();
+        for record in self.records() {
+            let calls = fs::read(calls_file(&group.folder, record.supervisor.pid));
+            for inode in calls.unwrap_or_default().as_chunks().0 {
+                others.remove(inode);
+            }
+        }
+        others.is_empty()
+    }
+
+    /// Records that the command has ended, and has left processes running.
+    pub(super) fn note_end(&mut self) {
+        self.has_ended = true;
+        self.write(&Entry::Ended);
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Keeps a refusal that comes too late for the command's own output.
+    pub(super) fn note_refusal(&mut self, refusal: &Refusal) {
+        if self.has_ended {
+            self.write(&Entry::Refused(refusal.clone()));
+        }
+    }
+
+    /// Those of the commands whose servers this one has called.
+    pub(super) fn servers_refusals(&self) -> Vec<Refusal> {
+        if self.called.is_empty() {
+            return Vec::new();
+        }
+        let called = self.records().filter(|record| self.called.contains(&record.command));
+        let entries: String = called.map(|record| record.entries).collect();
+        let refusal = |line| match serde_json::from_str(line) {
+            Ok(Entry::Refused(refusal)) => Some(refusal),
+            _ => None,
+        };
+        entries.lines().filter_map(refusal).collect()
+    }
 }

@@ -1,20 +1,44 @@
 //! What this kernel lets the executor do, found out by system call.
 
-use std::io;
-use std::ptr::null;
+mod advice;
 
-use super::filter;
+use std::io;
+
+use libc::c_long;
+
+use super::{filter, network};
 
 /// Landlock can allow moves between folders from this version on.
 const LANDLOCK_MIN: i64 = 2;
 /// Landlock keeps signals inside a command from this version on.
 const LANDLOCK_SIGNALS: i64 = 6;
-const LANDLOCK_VERSION_FLAG: u32 = 1;
+const LANDLOCK_VERSION_FLAG: c_long = 1;
+
+/// The calls that the supervisor needs, besides those that no program can do without. Each is tried
+/// with -1 for all its arguments, so one that is there and allowed only finds fault with those.
+const NEEDED: [(&str, c_long); 15] = [
+    ("landlock_add_rule", libc::SYS_landlock_add_rule),
+    ("openat2", libc::SYS_openat2),
+    ("renameat2", libc::SYS_renameat2),
+    ("statx", libc::SYS_statx),
+    ("memfd_create", libc::SYS_memfd_create),
+    ("signalfd4", libc::SYS_signalfd4),
+    ("epoll_create1", libc::SYS_epoll_create1),
+    ("capget", libc::SYS_capget),
+    ("capset", libc::SYS_capset),
+    ("prctl", libc::SYS_prctl),
+    ("prlimit64", libc::SYS_prlimit64),
+    ("tgkill", libc::SYS_tgkill),
+    ("fchdir", libc::SYS_fchdir),
+    ("socketpair", libc::SYS_socketpair),
+    ("sendmsg", libc::SYS_sendmsg),
+];
 
 /// Commands can be confined here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Support {
     landlock_version: i64,
+    borrows_sockets: bool,
 }
 
 impl Support {
@@ -22,15 +46,25 @@ impl Support {
     pub(super) fn scopes_signals(self) -> bool {
         self.landlock_version >= LANDLOCK_SIGNALS
     }
-}
 
-impl std::fmt::Display for Support {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            formatter,
+    /// Whether the supervisor can take a socket from the command. If not, it makes them all.
+    pub(super) fn borrows_sockets(self) -> bool {
+        self.borrows_sockets
+    }
+
+    /// What holds here. This also tries what is too slow to try for each command.
+    pub(crate) fn describe(self) -> String {
+        let holds = format!(
             "the kernel holds a command's files, connections and signals (Landlock {} and seccomp)",
             self.landlock_version
-        )
+        );
+        match network::missing_modules().join(" ") {
+            modules if modules.is_empty() => holds,
+            modules => format!(
+                "{holds}. It does not list its sockets, so a command's own servers take a card: \
+                 run `sudo modprobe -a {modules}` outside any container"
+            ),
+        }
     }
 }
 
@@ -40,15 +74,18 @@ pub enum Unsupported {
     /// There is no table of system calls for this processor.
     #[error("myclaw confines commands only on x86-64 and arm64")]
     Processor,
-    /// Landlock is absent, turned off or too old.
-    #[error("this kernel has no Landlock, or too old a one")]
-    Landlock,
-    /// seccomp cannot hand calls to a supervisor.
-    #[error("this kernel's seccomp cannot hand system calls to a supervisor")]
-    Seccomp,
-    /// The supervisor could not read a call's arguments or borrow its socket.
-    #[error("a container's profile does not let a process supervise its children")]
-    Container,
+    /// Landlock is absent or too old, or seccomp cannot hand calls to a supervisor.
+    #[error("this kernel has no Landlock or seccomp, or too old a one")]
+    Kernel,
+    /// Landlock is built in, and was not started.
+    #[error("this kernel's Landlock is turned off")]
+    LandlockOff,
+    /// The supervisor needs the call with this name.
+    #[error("a container's or a service's profile refuses the system call {0}")]
+    Refused(&'static str),
+    /// The supervisor could not find a call's files, or read its arguments.
+    #[error("/proc does not show this process's own memory and files")]
+    Proc,
     /// Yama forbids the same.
     #[error("kernel.yama.ptrace_scope does not let a process supervise its children")]
     Yama,
@@ -59,58 +96,61 @@ pub enum Unsupported {
 
 impl Unsupported {
     /// What the person can do about it.
-    pub fn fix(self) -> &'static str {
-        match self {
-            Self::Processor => "run the agent as a guest, or in its host's own sandbox",
-            Self::Landlock => "use Linux 5.19 or later, with `landlock` in the boot option `lsm=`",
-            Self::Seccomp => "use Linux 5.19 or later",
-            Self::Container => {
-                "start the container with `--cap-add SYS_PTRACE`, or run its agent as a guest"
-            }
-            Self::Yama => "set kernel.yama.ptrace_scope to 1",
-            Self::Supervised => {
-                "start the agent outside that sandbox; on WSL 2, turn mirrored networking off"
-            }
-        }
+    pub fn fix(self) -> String {
+        let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+        advice::fix(self, &read("/proc/version"), &read("/sys/kernel/security/lsm"))
     }
 }
 
-/// Whether commands that this process starts can be confined. It takes about ten system calls.
+/// The result of a call, or its error.
+fn attempt(number: c_long, arguments: [c_long; 6]) -> Result<i64, i32> {
+    let [first, second, third, fourth, fifth, sixth] = arguments;
+    // SAFETY: no caller gives an address at which there is memory.
+    match unsafe { libc::syscall(number, first, second, third, fourth, fifth, sixth) } {
+        -1 => Err(io::Error::last_os_error().raw_os_error().unwrap_or_default()),
+        result => Ok(result),
+    }
+}
+
+fn is_allowed(number: c_long) -> bool {
+    !matches!(attempt(number, [-1; 6]), Err(libc::EPERM | libc::EACCES | libc::ENOSYS))
+}
+
+/// Whether commands that this process starts can be confined. It takes about thirty system calls.
 pub fn probe() -> Result<Support, Unsupported> {
     if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
         return Err(Unsupported::Processor);
     }
-    let nothing = null::<u8>();
-    // SAFETY: asking for the version reads no memory.
-    let landlock_version = unsafe {
-        libc::syscall(libc::SYS_landlock_create_ruleset, nothing, 0_usize, LANDLOCK_VERSION_FLAG)
-    };
-    // A call that is there and allowed gets as far as finding fault with its arguments.
-    let fails_with = |errno, number, arguments: [libc::c_long; 2]| {
-        // SAFETY: each call is given null pointers or a descriptor that cannot exist.
-        let result =
-            unsafe { libc::syscall(number, arguments[0], arguments[1], nothing, 0, 0, 1_usize) };
-        result == -1 && io::Error::last_os_error().raw_os_error() == Some(errno)
-    };
-    let install = [libc::SECCOMP_SET_MODE_FILTER.into(), filter::FLAGS as libc::c_long];
-    if !fails_with(libc::EFAULT, libc::SYS_seccomp, install) {
-        return Err(Unsupported::Seccomp);
+    let install = [libc::SECCOMP_SET_MODE_FILTER.into(), filter::FLAGS as c_long, 0, 0, 0, 0];
+    match attempt(libc::SYS_seccomp, install) {
+        Err(libc::EFAULT) => {}
+        Err(libc::EPERM) => return Err(Unsupported::Refused("seccomp")),
+        _ => return Err(Unsupported::Kernel),
     }
     // SAFETY: this only reads a flag of the process.
-    if unsafe { libc::prctl(libc::PR_GET_SECCOMP) } != 0 && filter::has_listener() {
+    if unsafe { libc::prctl(libc::PR_GET_SECCOMP) } > 0 && filter::has_listener() {
         return Err(Unsupported::Supervised);
     }
-    if landlock_version < LANDLOCK_MIN {
-        return Err(Unsupported::Landlock);
+    let ask_version = [0, 0, LANDLOCK_VERSION_FLAG, 0, 0, 0];
+    let landlock_version = match attempt(libc::SYS_landlock_create_ruleset, ask_version) {
+        Ok(version @ LANDLOCK_MIN..) => version,
+        Err(libc::EOPNOTSUPP) => return Err(Unsupported::LandlockOff),
+        Err(libc::EPERM) => return Err(Unsupported::Refused("landlock_create_ruleset")),
+        _ => return Err(Unsupported::Kernel),
+    };
+    if let Some((name, _)) = NEEDED.into_iter().find(|(_, number)| !is_allowed(*number)) {
+        return Err(Unsupported::Refused(name));
     }
-    if !fails_with(libc::EBADF, libc::SYS_pidfd_getfd, [-1, 0])
-        || !fails_with(libc::EINVAL, libc::SYS_process_vm_readv, [0, 0])
-        || !fails_with(libc::EINVAL, libc::SYS_openat2, [-1, 0])
-    {
-        return Err(Unsupported::Container);
+    let own = std::process::id().to_string();
+    let reaches_memory = [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev].map(is_allowed)
+        == [true; 2]
+        || std::fs::File::options().read(true).write(true).open("/proc/self/mem").is_ok();
+    if !reaches_memory || !std::fs::read_link("/proc/self").is_ok_and(|pid| pid == *own) {
+        return Err(Unsupported::Proc);
     }
+    let borrows_sockets = is_allowed(libc::SYS_pidfd_open) && is_allowed(libc::SYS_pidfd_getfd);
     match std::fs::read("/proc/sys/kernel/yama/ptrace_scope").as_deref() {
         Ok([b'2' | b'3', ..]) => Err(Unsupported::Yama),
-        _ => Ok(Support { landlock_version }),
+        _ => Ok(Support { landlock_version, borrows_sockets }),
     }
 }

@@ -10,8 +10,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, Stat, fcntl_getfl, fstat,
-    fstatfs, openat, openat2, readlinkat, statat,
+    AtFlags, CWD, FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, Stat, fstat, fstatfs,
+    openat, openat2, readlinkat, statat,
 };
 use rustix::io::{Errno, Result};
 
@@ -105,9 +105,9 @@ impl Resolver {
             Subject::Followed(name) => self.file(caller, name, true),
             Subject::Itself(name) => self.file(caller, name, false),
             Subject::Handle(descriptor) => self.describe(caller.handle(*descriptor)?),
-            Subject::Open(descriptor) => match caller.borrow(*descriptor)? {
-                file if fcntl_getfl(&file)?.contains(OFlags::PATH) => Err(Errno::BADF),
-                file => self.describe(file),
+            Subject::Open(descriptor) => match caller.open_file(*descriptor)? {
+                (_, flags) if flags.contains(OFlags::PATH) => Err(Errno::BADF),
+                (file, _) => self.describe(file),
             },
         }
     }

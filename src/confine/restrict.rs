@@ -10,7 +10,7 @@ use landlock::{
     RulesetStatus, Scope,
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, openat};
-use rustix::thread::{CapabilitySet, UnshareFlags};
+use rustix::thread::CapabilitySet;
 
 use super::bounds::Bounds;
 use super::open::PLAIN_DEVICES;
@@ -60,11 +60,8 @@ pub(super) fn supervisor() -> io::Result<()> {
     enforce(rules)
 }
 
-/// Moves this thread alone to `cwd`, and lets it make a socket only below `folder`.
-pub(super) fn keep_thread_to(cwd: &OwnedFd, folder: &OwnedFd) -> io::Result<()> {
-    // SAFETY: the table of descriptors stays shared.
-    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) }?;
-    rustix::process::fchdir(cwd)?;
+/// Lets this thread make a socket only below `folder`.
+pub(super) fn keep_thread_to(folder: &OwnedFd) -> io::Result<()> {
     let mut rules = ruleset(AccessFs::MakeSock)?.create().map_err(io::Error::other)?;
     allow(&mut rules, folder, AccessFs::MakeSock)?;
     enforce(rules)

@@ -3,10 +3,12 @@
 
 use rustix::io::Errno;
 
+use super::call::ProcessCall;
 use super::caller::{Caller, Reply, checked};
 use super::refusal::{Refusal, WayOut};
 use super::supervisor::{Handled, Supervisor};
-use crate::platform::Process;
+use crate::platform::signals::Signal;
+use crate::platform::{self, Process};
 
 const OUTSIDER: &str = "no confined command of this sender started it";
 
@@ -15,19 +17,52 @@ pub(super) fn is_descendant(process: &Process) -> bool {
     process.clone().lineage().skip(1).any(|ancestor| ancestor.pid == std::process::id())
 }
 
-/// Lets a call go on if the thread that it acts on is the command's.
-pub(super) fn affect(thread: i32) -> Handled {
-    match u32::try_from(thread).map(Process::of) {
-        Ok(Ok(process)) if is_descendant(&process) => Ok(Reply::Proceed),
-        Ok(Ok(_)) => Err(Errno::PERM.into()),
-        Ok(Err(_)) => Err(Errno::SRCH.into()),
-        Err(_) => Err(Errno::INVAL.into()),
-    }
-}
-
 impl Supervisor {
+    pub(super) fn act_on_process(&mut self, caller: &Caller, call: ProcessCall) -> Handled {
+        match call {
+            ProcessCall::Kill { receiver, signal } => {
+                self.kill(caller, receiver, signal, self.scopes_signals || receiver > 0)
+            }
+            // The descriptor could stand for another process by the time that the kernel reads it.
+            ProcessCall::KillByHandle { handle, signal, flags } => {
+                match caller.process_at(handle) {
+                    Ok(receiver @ 1..) if flags == 0 => {
+                        self.kill(caller, receiver, signal, self.scopes_signals)
+                    }
+                    _ if self.scopes_signals => Ok(Reply::Proceed),
+                    receiver => Err(receiver.err().unwrap_or(Errno::INVAL).into()),
+                }
+            }
+            ProcessCall::Affect(thread) => self.affect(thread),
+            ProcessCall::Trace(thread) => self.trace(thread),
+            ProcessCall::Look(syscall) => self.look_at_link(caller, syscall),
+            ProcessCall::Ipc(syscall) => self.use_ipc(caller, syscall),
+            ProcessCall::Foreign => {
+                let why = "the supervisor knows only this machine's own 64-bit calls";
+                self.note(Refusal::of_action("run a 32-bit program", why, WayOut::Unconfined));
+                platform::signals::send(caller.process()?.unsigned_abs(), Signal::SIGKILL);
+                Err(Errno::NOSYS.into())
+            }
+        }
+    }
+
+    /// Lets a call go on if the thread that it acts on is the command's.
+    pub(super) fn affect(&mut self, thread: i32) -> Handled {
+        match u32::try_from(thread).map(Process::of) {
+            Ok(Ok(process)) if is_descendant(&process) => Ok(Reply::Proceed),
+            Ok(Ok(_)) => {
+                let (action, why) =
+                    (format!("act on process {thread}"), "it is not this command's");
+                self.note(Refusal::of_action(action, why, WayOut::Unconfined));
+                Err(Errno::PERM.into())
+            }
+            Ok(Err(_)) => Err(Errno::SRCH.into()),
+            Err(_) => Err(Errno::INVAL.into()),
+        }
+    }
+
     /// Landlock lets a command trace only its own processes. This says why it cannot trace another.
-    pub(super) fn trace(&mut self, thread: i32) -> Handled {
+    fn trace(&mut self, thread: i32) -> Handled {
         let process = u32::try_from(thread).ok().and_then(|pid| Process::of(pid).ok());
         if let Some(other) = process.filter(|process| !is_descendant(process)) {
             let action = format!("trace process {thread}");
@@ -42,7 +77,8 @@ impl Supervisor {
         Ok(Reply::Proceed)
     }
 
-    pub(super) fn kill(&mut self, caller: &Caller, receiver: i32, signal: i32) -> Handled {
+    /// `can_proceed` says whether the kernel would keep to the receivers that are checked here.
+    fn kill(&mut self, caller: &Caller, receiver: i32, signal: i32, can_proceed: bool) -> Handled {
         let named: Vec<_> = match receiver {
             1.. => Process::of(receiver.unsigned_abs()).into_iter().collect(),
             _ => {
@@ -59,20 +95,20 @@ impl Supervisor {
             return Err(Errno::SRCH.into());
         }
         let (own, others): (Vec<_>, Vec<_>) = named.into_iter().partition(is_descendant);
-        let shared: Vec<_> = others.iter().filter(|other| self.peers.started(other)).collect();
+        // Signal 0 only asks whether a process is there. PostgreSQL would take a refusal to mean
+        // that the person's own server is gone, and start a second one on the same files.
+        let is_shared = |other: &&Process| signal == 0 || self.peers.started(other);
+        let shared: Vec<_> = others.iter().filter(is_shared).collect();
         if own.is_empty() && shared.is_empty() {
-            // Signal 0 only asks whether a process is there, and EPERM says that it is.
-            if signal != 0 {
-                let action = format!("signal process {receiver}");
-                self.note(Refusal::of_action(action, OUTSIDER, WayOut::Unconfined));
-            }
+            let action = format!("signal process {receiver}");
+            self.note(Refusal::of_action(action, OUTSIDER, WayOut::Unconfined));
             return Err(Errno::PERM.into());
         }
         if signal != 0 {
             self.shared().waiters.expect_signal();
         }
         // The kernel then names the real sender, and misses no process that is just starting.
-        if shared.is_empty() && (self.scopes_signals || receiver > 0) {
+        if shared.is_empty() && can_proceed {
             return Ok(Reply::Proceed);
         }
         // SAFETY: this passes only numbers.

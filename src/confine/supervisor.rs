@@ -20,9 +20,10 @@ use super::effect::{Authority, Effect, Held, HeldVerdict};
 use super::errand::Errands;
 use super::filter::{Filter, Trapped};
 use super::guarded::Guarded;
-use super::network::Lookups;
+use super::network::{KeptSockets, Lookups};
 use super::news::{News, Reporter};
 use super::peers::Peers;
+use super::processes::Onlooker;
 use super::refusal::{Refusal, Refusals, WayOut};
 use super::resolve::{Found, Resolver};
 use super::terminal::Terminal;
@@ -64,7 +65,7 @@ pub(super) struct Shared {
     supervisor: Mutex<Supervisor>,
     answered: Condvar,
     pub waiters: Arc<Waiters>,
-    filter: Filter,
+    pub filter: Filter,
     pub resolver: Arc<Resolver>,
     pub authority: Box<dyn Authority>,
     pub errands: Errands,
@@ -77,6 +78,11 @@ pub(super) struct Supervisor {
     pub resolver: Arc<Resolver>,
     pub peers: Peers,
     pub lookups: Lookups,
+    /// Only where the command's sockets cannot be borrowed.
+    pub kept_sockets: Option<Arc<KeptSockets>>,
+    pub onlooker: Option<Onlooker>,
+    /// The open questions on which a call fails at once, and does not wait.
+    pub not_waited_for: HashSet<Effect>,
     /// Whether Landlock keeps the command's signals inside it.
     pub scopes_signals: bool,
     /// The settings that it has read without their secrets, and so must not write back.
@@ -125,6 +131,9 @@ impl Shared {
                 resolver: resolver.clone(),
                 peers: Peers::default(),
                 lookups: Lookups::default(),
+                kept_sockets: filter.traps.sockets.then(Arc::default),
+                onlooker: None,
+                not_waited_for: HashSet::new(),
                 scopes_signals,
                 served_in_part: HashSet::new(),
                 made_last: None,
@@ -160,7 +169,10 @@ impl Shared {
         let answer = loop {
             match self.attempt(&caller) {
                 Ok(reply) => break Ok(reply),
-                Err(Stop::Failed(errno)) => break Err(errno),
+                Err(Stop::Failed(errno)) => {
+                    self.infer_refusal(&caller, errno);
+                    break Err(errno);
+                }
                 Err(Stop::Again) => {}
                 Err(Stop::Held(effect)) => {
                     let supervisor = self.lock();
@@ -191,6 +203,9 @@ impl Shared {
                 return Err(errno.into());
             }
         };
+        if matches!(&call, Call::Open { name, .. } if name.path == "/proc/net/tcp") {
+            self.lock().note_search_for_server();
+        }
         if let Call::Open { name, flags, .. } = &call
             && !flags
                 .intersects(OFlags::RWMODE | OFlags::CREATE | OFlags::TRUNC | OFlags::DIRECTORY)
@@ -218,14 +233,8 @@ impl Shared {
                 supervisor.made_last = made;
                 supervisor.alter(caller, &subject, &attribute)
             }
-            Call::Bind { socket, address } => supervisor.bind(caller, socket, &address),
-            Call::Listen { socket, backlog } => supervisor.listen(caller, socket, backlog),
-            Call::Connect { socket, address } => supervisor.connect(caller, socket, address),
-            Call::UdpSocket { family, kind } => supervisor.make_udp_socket(caller, family, kind),
-            Call::Datagram(syscall) => supervisor.use_datagrams(caller, syscall),
-            Call::Kill { receiver, signal } => supervisor.kill(caller, receiver, signal),
-            Call::Affect(thread) => super::signals::affect(thread),
-            Call::Trace(thread) => supervisor.trace(thread),
+            Call::Socket(call) => supervisor.use_socket(caller, call),
+            Call::Process(call) => supervisor.act_on_process(caller, call),
         };
         supervisor.bounds.end_call(handled.is_ok());
         handled
@@ -371,7 +380,8 @@ impl Supervisor {
         }
         let effect = question.0.clone();
         if self.waiting.contains_key(&effect) {
-            return Err(Stop::Held(effect));
+            let fails = self.not_waited_for.contains(&effect);
+            return Err(if fails { Errno::ACCESS.into() } else { Stop::Held(effect) });
         }
         self.require_grant(&effect)?;
         let held = Held {
@@ -391,7 +401,10 @@ impl Supervisor {
         let (shared, request_id) = (self.shared(), held.request_id);
         let ask = move || {
             let news = |is_attended| News::Held { held: held.clone(), is_attended };
-            let answer = shared.authority.ask(&held, &|seen| shared.reporter.send(&news(seen)));
+            let answer = shared.authority.ask(&held, &|is_attended| {
+                shared.reporter.send(&news(is_attended));
+                shared.keep_outsiders_from_waiting(&held.effect);
+            });
             let mut supervisor = shared.lock();
             let effect = held.effect.clone();
             let is_wanted = supervisor.waiting.remove(&effect).is_some();
@@ -409,6 +422,10 @@ impl Supervisor {
         spawn(ask).map_err(|_| Errno::AGAIN)?;
         self.waiting.insert(effect.clone(), request_id);
         Err(Stop::Held(effect))
+    }
+
+    pub(super) fn is_asking_about(&self, effect: &Effect) -> bool {
+        self.waiting.contains_key(effect)
     }
 
     /// Refuses `effect` unless the daemon is there, and so could undo it.
@@ -511,6 +528,7 @@ impl Supervisor {
     /// Has `refusal` told if the command fails. The result fails a call with `EACCES`.
     pub(super) fn note(&mut self, refusal: Refusal) -> Stop {
         if self.refusals.add(refusal.clone()) {
+            self.peers.note_refusal(&refusal);
             self.shared().reporter.send(&News::Refused(refusal));
         }
         Errno::ACCESS.into()

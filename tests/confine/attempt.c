@@ -19,9 +19,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/msg.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -112,6 +115,21 @@ static int crowd(int count, const char *fifo) {
 
 static void nothing(int signal) { (void)signal; }
 
+/* A step on one of System V's objects, whose kind is shm, sem or msg. */
+static long on_ipc(const char *name, const char *kind, int number) {
+    int is_memory = !strcmp(kind, "shm"), is_queue = !strcmp(kind, "msg"), flags = IPC_CREAT | 0600;
+    if (!strcmp(name, "ipcuse"))
+        return is_memory ? (long)shmat(number, NULL, 0)
+             : is_queue  ? msgsnd(number, (long[]){1, 0}, 1, 0)
+                         : semop(number, &(struct sembuf){0, 1, 0}, 1);
+    if (!strcmp(name, "ipcremove"))
+        return is_memory ? shmctl(number, IPC_RMID, NULL)
+             : is_queue  ? msgctl(number, IPC_RMID, NULL) : semctl(number, 0, IPC_RMID);
+    int id = is_memory ? shmget(number, 1, flags)
+           : is_queue  ? msgget(number, flags) : semget(number, 1, flags);
+    return id < 0 ? -1 : sprintf(found, "%d", id);
+}
+
 static long step(const char *name, const char *a, const char *b, const char *c) {
     char link[32];
     int flags = 0, number = atoi(a);
@@ -179,6 +197,8 @@ static long step(const char *name, const char *a, const char *b, const char *c) 
     STEP("undumpable") prctl(PR_SET_DUMPABLE, 0);
     STEP("unshare") unshare(CLONE_NEWUSER);
     STEP("syscall") syscall(number, 0, 0, 0, 0, 0, 0);
+    STEP("own") fcntl(file, F_SETOWN, number);
+    if (!strncmp(name, "ipc", 3)) return on_ipc(name, a, atoi(b));
     STEP("pause") pause();
     STEP("crowd") crowd(number, b);
     STEP("catch") sigaction(number, &(struct sigaction){.sa_handler = nothing}, NULL);

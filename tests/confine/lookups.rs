@@ -1,6 +1,8 @@
 //! Hosts by name, and the person's own proxy. Each command runs in a network of its own, among the
 //! made-up hosts of `neighbours.py`.
 
+use std::process::Command;
+
 use crate::scene::{Ran, Scene};
 use crate::support::assert_contains;
 
@@ -14,6 +16,18 @@ int main(int count, char **words) {
         || puts("served") < 0;
 }"#;
 
+const NEIGHBOURS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/confine/neighbours.py");
+const REGISTRY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/confine/neighbours_registry.py");
+
+/// Runs `myclaw run` with `words` in the network, below the `helper` that serves there.
+fn in_network(scene: &Scene, helper: &[&str], words: &[&str], script: &str) -> Command {
+    let namespaces = if rustix::process::geteuid().is_root() { "-mn" } else { "-mnr" };
+    let profile = std::env::var("MYCLAW_TEST_PROFILE").ok();
+    let (start, profile) =
+        (["unshare", namespaces, "python3", NEIGHBOURS], Vec::from_iter(profile.as_deref()));
+    scene.command(&[&start, helper, &profile, &["myclaw", "run", "--"], words].concat(), script)
+}
+
 /// Gives what came of `script`, and what the name server and the proxies heard, each once.
 fn among_neighbours(
     scene: &mut Scene,
@@ -21,11 +35,7 @@ fn among_neighbours(
     script: &str,
     choice: &str,
 ) -> (Ran, Vec<String>) {
-    let neighbours = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/confine/neighbours.py");
-    let namespaces = if rustix::process::geteuid().is_root() { "-mn" } else { "-mnr" };
-    let words =
-        ["unshare", namespaces, "python3", neighbours, "myclaw", "run", "--", "attempt", "script"];
-    let mut command = scene.command(&words, script);
+    let mut command = in_network(scene, &[], &["attempt", "script"], script);
     let running = scene.start(command.envs(variables.iter().copied()));
     let ran = scene.attend(running, choice);
     let mut heard =
@@ -150,4 +160,21 @@ fn a_second_request_on_one_connection_does_not_reach_the_proxy() {
         among_neighbours(&mut scene, &[("http_proxy", "192.0.2.9:3128")], script, "approve");
     ran.assert("served", &["connect to files.test:80"]);
     assert_eq!(heard, ["proxy GET http://files.test/"]);
+}
+
+#[test]
+fn npm_installs_from_a_private_registry_after_one_card_and_no_package_gets_the_token() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("package.json", "{}");
+    for (words, card) in [
+        (&["npm", "install", "tool"][..], "send your token to the registry npm.test:443"),
+        (&["npx", "tool"], "connect to npm.test:443"),
+    ] {
+        let running = scene.start(&mut in_network(&scene, &["python3", REGISTRY], words, ""));
+        let ran = scene.attend(running, "allow");
+        assert!(ran.code == 0 && ran.held == [card], "{ran:#?}");
+        assert_eq!(scene.sandbox.read("found").unwrap(), "0\nwho?", "{words:?}");
+        assert!(!scene.sandbox.read("~/heard").unwrap().contains("PUT"));
+        std::fs::remove_file(scene.sandbox.path("found")).unwrap();
+    }
 }

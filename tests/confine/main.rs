@@ -18,4 +18,5 @@ mod room;
 mod saving;
 mod scene;
 mod secrets;
+mod sharing;
 mod waiting;

@@ -9,18 +9,20 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
+from io import BufferedRWPair
 from pathlib import Path
 
 ADDRESSES = {"near.test": ["127.0.0.1"], "six.test": ["2001:db8::7"]}
 home = Path.home()
 
 
-def hear(line):
+def hear(line: str) -> None:
     with open(home / "heard", "a") as heard:
         print(line, file=heard)
 
 
-def answer_lookups(server):
+def answer_lookups(server: socket.socket) -> None:
     while True:
         query, asker = server.recvfrom(512)
         end, labels = 12, []
@@ -37,17 +39,17 @@ def answer_lookups(server):
         server.sendto(head + query[12 : end + 5] + b"".join(records), asker)
 
 
-def read_head(stream):
+def read_head(stream: BufferedRWPair) -> list[str]:
     return [line.decode().strip() for line in iter(stream.readline, b"\r\n")]
 
 
-def web(stream):
+def web(stream: BufferedRWPair) -> None:
     if stream.peek(1):
         read_head(stream)
         stream.write(b"HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nserved\n")
 
 
-def http_proxy(stream):
+def http_proxy(stream: BufferedRWPair) -> None:
     """Like Squid, it opens tunnels only to one port. It keeps a connection open if it can."""
     while stream.peek(1):
         first, *fields = read_head(stream)
@@ -64,15 +66,16 @@ def http_proxy(stream):
         stream.flush()
 
 
-def socks_proxy(stream):
-    def counted():
+def socks_proxy(stream: BufferedRWPair) -> None:
+    def counted() -> bytes:
         return stream.read(stream.read(1)[0])
 
-    def say(answer):
+    def say(answer: bytes) -> None:
         stream.write(answer)
         stream.flush()
 
-    stream.read(1), counted(), say(b"\5\2")
+    stream.read(1), counted()
+    say(b"\5\2")
     _, user, password = stream.read(1), counted(), counted()
     say(b"\1\0")
     host = counted().decode() if stream.read(4)[3] == 3 else socket.inet_ntoa(stream.read(4))
@@ -82,12 +85,12 @@ def socks_proxy(stream):
     web(stream)
 
 
-def start(work, *arguments):
+def start(work: Callable[..., None], *arguments: object) -> None:
     threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
-def serve(server, talk):
-    def one(client):
+def serve(server: socket.socket, talk: Callable[[BufferedRWPair], None]) -> None:
+    def one(client: socket.socket) -> None:
         with client, client.makefile("rwb") as stream:
             talk(stream)
 
@@ -107,6 +110,7 @@ names = socket.socket(type=socket.SOCK_DGRAM)
 names.bind(("192.0.2.53", 53))
 start(answer_lookups, names)
 for port, talk in [(80, web), (3128, http_proxy), (1080, socks_proxy)]:
-    start(serve, socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True), talk)
+    server = socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    start(serve, server, talk)
 (home / "heard").write_text("")
 os._exit(subprocess.run(sys.argv[1:], check=False).returncode)

@@ -119,6 +119,26 @@ fn a_port_that_a_command_gave_up_is_not_its_own_any_more() {
 }
 
 #[test]
+fn a_socket_that_is_closed_frees_its_port_and_ends_its_stream_at_once() {
+    let mut scene = Scene::new();
+    scene.sandbox.write(
+        "close.py",
+        "import errno, socket
+for kind in socket.SOCK_DGRAM, socket.SOCK_STREAM:
+    with socket.socket(type=kind) as trial: trial.bind(('127.0.0.1', 0)); address = trial.getsockname()
+    server = socket.socket(type=kind); server.bind(address)
+server.listen(); server.listen()
+for blocks in True, False:
+    with socket.socket() as client:
+        client.setblocking(blocks); client.connect_ex(address); accepted = server.accept()[0]
+        print(client.connect_ex(address) in (0, errno.EISCONN))
+    accepted.setblocking(False); print(accepted.recv(1))
+server.close(); print(errno.errorcode[socket.socket().connect_ex(address)])",
+    );
+    scene.denying("python3 close.py").assert("True b'' True b'' ECONNREFUSED", &[]);
+}
+
+#[test]
 fn loopbacks_names_and_addresses_are_one_server() {
     let mut scene = Scene::new();
     let server = TcpListener::bind("[::]:0").unwrap();

@@ -3,34 +3,54 @@
 use crate::scene::Scene;
 use crate::support::{Running, assert_contains};
 
-/// Steps that are refused a file, a socket, a system call, a namespace and io_uring.
-const REFUSED: &str = "attempt open ~/out wc , open ~/out wc , socket 17 3 0 , syscall 428 , \
-                       unshare , syscall 425 > /dev/null";
+/// Steps that are refused a file, a socket, `chroot`, `setgroups` and Landlock.
+fn refused() -> String {
+    use nix::libc::{SYS_chroot, SYS_landlock_add_rule, SYS_setgroups};
+    format!(
+        "attempt open ~/out wc , open ~/out wc , socket 17 3 0 , syscall {SYS_chroot} , \
+         syscall {SYS_setgroups} , syscall {SYS_landlock_add_rule} > /dev/null"
+    )
+}
 
 #[test]
 fn a_command_that_succeeds_hears_nothing() {
-    let ran = Scene::new().denying(&format!("{REFUSED}; true"));
+    let ran = Scene::new().denying(&format!("{}; true", refused()));
     assert!(ran.code == 0 && !ran.stderr.contains("refused"), "{ran:?}");
 }
 
 #[test]
 fn a_command_that_fails_ends_with_each_refusal_once_and_its_way_out() {
     let mut scene = Scene::new();
-    let ran = scene.denying(&format!("{REFUSED}; echo its own last words >&2; exit 3"));
+    let ran = scene.denying(&format!("{}; echo its own last words >&2; exit 3", refused()));
     let told = ran.stderr.split_once("its own last words\n").unwrap().1;
     let told = told.replace(scene.sandbox.home.to_str().unwrap(), "~");
     let starts = [
-        "refused to call io_uring_setup. Programs seldom need that.",
+        "refused to call landlock_add_rule. Programs seldom need that.",
         "refused to write ~/out: it is outside the project; denied",
         "Ask the person, and try no other way.",
         "refused to make a",
-        "refused to call open_tree: no confined command can do that",
-        "refused to make a namespace",
+        "refused to call chroot: no confined command can do that",
+        "refused to change its user",
         "If it is needed, the person can choose `u`",
     ];
     assert_eq!((ran.code, told.lines().count()), (3, starts.len()), "{told}");
     for (line, start) in told.lines().zip(starts) {
         assert!(line.starts_with(&format!("myclaw: {start}")), "{told}");
+    }
+}
+
+#[test]
+fn a_limit_that_the_kernel_reports_in_its_own_words_is_told_too() {
+    let mut scene = Scene::new();
+    for (script, error, told) in [
+        ("mkdir $TMPDIR/a; attempt rename $TMPDIR/a a", "EXDEV", "without copying it (EXDEV)"),
+        ("attempt link /bin/sh sh", "EXDEV", "hard link in place of a copy"),
+        ("attempt open /proc/$PPID/maps r", "EACCES", "look into a process of another command"),
+        ("attempt limit $PPID", "EPERM", "it is not this command's"),
+    ] {
+        let ran = scene.denying(script);
+        ran.assert(error, &[]);
+        assert_contains(ran.stderr, told);
     }
 }
 

@@ -126,26 +126,17 @@ fn free_descriptor(caller: &Caller) -> Option<i32> {
 }
 
 impl Supervisor {
-    pub(in crate::confine) fn make_udp_socket(
-        &mut self,
-        caller: &Caller,
-        family: i32,
-        kind: i32,
-    ) -> Handled {
-        let flags = SocketFlags::from_bits_truncate(kind as u32);
-        let family = AddressFamily::from_raw(family as u16);
-        let own_flags = flags & SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
-        let socket = socket_with(family, SocketType::DGRAM, own_flags, None)?;
-        keep_to_loopback(&socket)?;
+    /// Makes a new UDP socket fit for the command, and says which descriptor it is to get.
+    pub(super) fn prepare_udp(&mut self, caller: &Caller, socket: &OwnedFd) -> Result<Option<i32>> {
+        keep_to_loopback(socket)?;
         // With no peer the kernel reports an error, and shuts the socket all the same.
-        let _ = rustix::net::shutdown(&socket, Shutdown::Write);
+        let _ = rustix::net::shutdown(socket, Shutdown::Write);
         let descriptor = free_descriptor(caller);
         if descriptor.is_none() {
             let action = "send from a UDP socket but by sendto, for want of a free descriptor";
             self.note(Refusal::of_action(action, "", WayOut::SeldomNeeded));
         }
-        let closes_on_exec = flags.contains(SocketFlags::CLOEXEC);
-        Ok(Reply::Value(caller.give(&socket, descriptor, closes_on_exec)?.into()))
+        Ok(descriptor)
     }
 
     /// Gives a UDP socket a peer, which sends nothing.
@@ -159,9 +150,10 @@ impl Supervisor {
     }
 
     /// Takes over `syscall` if its descriptor is a UDP socket.
-    pub(in crate::confine) fn use_datagrams(&mut self, caller: &Caller, syscall: &str) -> Handled {
+    pub(super) fn use_datagrams(&mut self, caller: &Caller, syscall: &str) -> Handled {
         let [descriptor, address, length, _, name, name_length] = caller.arguments;
-        let Some(socket) = caller.borrow(descriptor as i32).ok().filter(is_udp) else {
+        let Some(socket) = self.socket_at(caller, descriptor as i32).ok().flatten().filter(is_udp)
+        else {
             return Ok(Reply::Proceed);
         };
         let whole = || Message { pieces: vec![(address, length)], ..Message::default() };

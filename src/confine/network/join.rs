@@ -44,6 +44,10 @@ impl Destination {
         }
     }
 
+    fn is_on_this_machine(&self) -> bool {
+        !matches!(self, Self::Internet(all) if !all.iter().any(|to| to.ip().is_loopback()))
+    }
+
     /// Connects the supervisor itself. A Unix stream is read and written as a TCP one is.
     pub(in crate::confine) fn dial(&self) -> Result<TcpStream> {
         let dial = |family, address: &[u8]| {
@@ -73,6 +77,9 @@ impl Supervisor {
             // The server has only IPv6.
             return self
                 .relay(socket, destination, |_, client, server| pump(&client, &client, &server));
+        }
+        if destination.is_on_this_machine() {
+            self.peers.add_call(&socket);
         }
         // Another thread of the command could make the socket block after this look, and so stall
         // its own supervisor, but reach nothing more.
@@ -110,12 +117,18 @@ impl Supervisor {
                 _ => None,
             };
             let (shared, destination, carry) = parts.take().ok_or(Errno::INVAL)?;
+            let is_near = destination.is_on_this_machine();
             let server = match dialled {
                 Some(server) => Dialling::Done(server),
                 None => Dialling::start(destination)?,
             };
             connect_to(shared, &socket, move |shared, client| match server.finish() {
-                Some(server) => carry(shared, client, server),
+                Some(server) => {
+                    if is_near {
+                        shared.lock().peers.add_call(&server);
+                    }
+                    carry(shared, client, server);
+                }
                 // Closing it now resets it.
                 None => drop(set_socket_linger(&client, Some(Duration::ZERO))),
             })

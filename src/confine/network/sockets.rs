@@ -10,13 +10,16 @@ use crate::confine::peers::Server;
 
 /// Sets of states.
 const CONNECTED: u32 = 1 << 1;
+const DONE_SENDING: u32 = 1 << 4 | 1 << 5;
 const LISTENING: u32 = 1 << 10;
 const ANY_STATE: u32 = u32::MAX;
 
 /// A TCP or UDP socket.
 struct Socket {
     cookie: u64,
+    inode: u32,
     address: SocketAddr,
+    peer: SocketAddr,
     is_connected: bool,
     keeps_to_loopback: bool,
 }
@@ -63,12 +66,31 @@ pub(super) fn receivers(to: SocketAddr) -> io::Result<Vec<Server>> {
 
 /// The sockets that listen under an abstract name.
 pub(super) fn abstract_listeners(name: &[u8]) -> io::Result<Vec<Server>> {
-    let is_meant = |(_, address): &(u64, Vec<u8>)| address.strip_prefix(&[0]) == Some(name);
-    Ok(unix(LISTENING)?
-        .into_iter()
-        .filter(is_meant)
-        .map(|(cookie, _)| Server::Socket(cookie))
-        .collect())
+    let is_meant = |socket: &UnixSocket| socket.address.strip_prefix(&[0]) == Some(name);
+    let meant = unix(LISTENING)?.into_iter().filter(is_meant);
+    Ok(meant.map(|socket| Server::Socket(socket.cookie)).collect())
+}
+
+/// The inodes of the sockets that are connected to a server whose cookie `is_meant`.
+pub(in crate::confine) fn clients_of(is_meant: impl Fn(u64) -> bool) -> io::Result<Vec<u32>> {
+    let mut servers = internet(libc::IPPROTO_TCP, LISTENING, 0)?;
+    servers.retain(|server| is_meant(server.cookie));
+    let mut clients = Vec::new();
+    if !servers.is_empty() {
+        let is_client = |socket: &Socket| {
+            socket.peer.ip().is_loopback() && servers.iter().any(|server| server.takes(socket.peer))
+        };
+        let connected = internet(libc::IPPROTO_TCP, CONNECTED | DONE_SENDING, 0)?;
+        clients.extend(connected.into_iter().filter(is_client).map(|socket| socket.inode));
+    }
+    // A socket that a server has accepted has the server's address.
+    let all = unix(LISTENING | CONNECTED)?;
+    let servers: Vec<_> = all.iter().filter(|socket| is_meant(socket.cookie)).collect();
+    let served = all.iter().filter(|one| servers.iter().any(|own| own.address == one.address));
+    clients.extend(served.flat_map(|socket| &socket.peers));
+    // A socket that its process has closed has none.
+    clients.retain(|inode| *inode != 0);
+    Ok(clients)
 }
 
 /// Those in one of `states`, at `port` unless that is 0.
@@ -77,22 +99,30 @@ fn internet(protocol: i32, states: u32, port: u16) -> io::Result<Vec<Socket>> {
     const REQUEST_BYTES: usize = 56;
     const STATE_AT: usize = 1;
     const PORT_AT: usize = 4;
+    const PEER_PORT_AT: usize = 6;
     const ADDRESS_AT: usize = 8;
+    const PEER_AT: usize = 24;
     const INTERFACE_AT: usize = 40;
     const COOKIE_AT: usize = 44;
+    const INODE_AT: usize = 68;
     let mut found = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
         let start = [family as u8, protocol as u8, 0, 0];
         let mut request = [&start[..], &states.to_ne_bytes(), &port.to_be_bytes()].concat();
         request.resize(REQUEST_BYTES, 0);
         dump(&request, |message| {
-            let ip = match family {
-                libc::AF_INET => IpAddr::from(bytes::<4>(message, ADDRESS_AT)?),
-                _ => IpAddr::from(bytes::<16>(message, ADDRESS_AT)?).to_canonical(),
+            let address = |ip_at, port_at| {
+                let ip = match family {
+                    libc::AF_INET => IpAddr::from(bytes::<4>(message, ip_at)?),
+                    _ => IpAddr::from(bytes::<16>(message, ip_at)?).to_canonical(),
+                };
+                io::Result::Ok(SocketAddr::new(ip, u16::from_be_bytes(bytes(message, port_at)?)))
             };
             found.push(Socket {
                 cookie: cookie(message, COOKIE_AT)?,
-                address: (ip, u16::from_be_bytes(bytes(message, PORT_AT)?)).into(),
+                inode: u32::from_ne_bytes(bytes(message, INODE_AT)?),
+                address: address(ADDRESS_AT, PORT_AT)?,
+                peer: address(PEER_AT, PEER_PORT_AT)?,
                 is_connected: 1 << bytes::<1>(message, STATE_AT)?[0] == CONNECTED,
                 keeps_to_loopback: i32::from_ne_bytes(bytes(message, INTERFACE_AT)?)
                     == LOOPBACK_INDEX,
@@ -103,29 +133,55 @@ fn internet(protocol: i32, states: u32, port: u16) -> io::Result<Vec<Socket>> {
     Ok(found)
 }
 
-/// The cookie and the address of each Unix socket in one of `states` that has an address.
-fn unix(states: u32) -> io::Result<Vec<(u64, Vec<u8>)>> {
-    const SHOW_NAME: u32 = 1;
-    /// Offsets in `unix_diag_msg`, and in the attribute that follows it.
+struct UnixSocket {
+    cookie: u64,
+    address: Vec<u8>,
+    /// The inode of its peer, or those of the sockets that wait for it to accept them.
+    peers: Vec<u32>,
+}
+
+/// Those in one of `states` that have an address.
+fn unix(states: u32) -> io::Result<Vec<UnixSocket>> {
+    /// `UNIX_DIAG_NAME`, `UNIX_DIAG_PEER` and `UNIX_DIAG_ICONS`. A request has a bit for each.
+    const NAME: u16 = 0;
+    const PEER: u16 = 2;
+    const WAITING: u16 = 3;
+    /// An offset in `unix_diag_msg`, and its size.
     const COOKIE_AT: usize = 8;
-    const NAME_LENGTH_AT: usize = 16;
-    const NAME_TYPE_AT: usize = 18;
-    const NAME_AT: usize = 20;
-    let start = [libc::AF_UNIX as u8, 0, 0, 0];
-    let request = [&start[..], &states.to_ne_bytes(), &[0; 4], &SHOW_NAME.to_ne_bytes(), &[0; 8]];
+    const ATTRIBUTES_AT: usize = 16;
+    let (start, shown) = ([libc::AF_UNIX as u8, 0, 0, 0], 1_u32 << NAME | 1 << PEER | 1 << WAITING);
+    let request = [&start[..], &states.to_ne_bytes(), &[0; 4], &shown.to_ne_bytes(), &[0; 8]];
     let mut found = Vec::new();
     dump(&request.concat(), |message| {
-        if bytes(message, NAME_TYPE_AT).is_ok_and(|kind| kind == [0, 0]) {
-            let length = usize::from(u16::from_ne_bytes(bytes(message, NAME_LENGTH_AT)?));
-            let name = message.get(NAME_AT..NAME_LENGTH_AT + length);
-            found.push((
-                cookie(message, COOKIE_AT)?,
-                name.ok_or(io::ErrorKind::InvalidData)?.to_vec(),
-            ));
+        let (mut address, mut peers, mut at) = (Vec::new(), Vec::new(), ATTRIBUTES_AT);
+        while at < message.len() {
+            let length = usize::from(u16::from_ne_bytes(bytes(message, at)?));
+            let value = message.get(at + 4..at + length).ok_or(io::ErrorKind::InvalidData)?;
+            match u16::from_ne_bytes(bytes(message, at + 2)?) {
+                NAME => address = value.to_vec(),
+                PEER | WAITING => {
+                    peers.extend(value.as_chunks().0.iter().copied().map(u32::from_ne_bytes));
+                }
+                _ => {}
+            }
+            at += length.next_multiple_of(4);
+        }
+        if !address.is_empty() {
+            found.push(UnixSocket { cookie: cookie(message, COOKIE_AT)?, address, peers });
         }
         Ok(())
     })?;
     Ok(found)
+}
+
+/// The kernel's modules for listing sockets that are missing.
+pub(in crate::confine) fn missing_modules() -> Vec<&'static str> {
+    let results = [
+        ("tcp_diag", internet(libc::IPPROTO_TCP, LISTENING, 0).is_ok()),
+        ("udp_diag", internet(libc::IPPROTO_UDP, CONNECTED, 0).is_ok()),
+        ("unix_diag", unix(LISTENING).is_ok()),
+    ];
+    results.into_iter().filter(|(_, works)| !works).map(|(module, _)| module).collect()
 }
 
 /// Gives `each` every message of the answer to `request`, without its header.

@@ -138,7 +138,10 @@ impl Tokens {
         }
         match Trust::new(hosts, authorities) {
             Ok(trust) => {
-                bounds.extra_reach.reads.push(trust.folder.clone());
+                // Installers open the person's own files of authorities all the same.
+                let persons = authorities.iter().filter_map(|file| file.canonicalize().ok());
+                let persons = persons.filter(|file| trust::has_only_certificates(file));
+                bounds.extra_reach.reads.extend(trust.files().into_iter().chain(persons));
                 self.variables.extend(trust.variables());
                 self.trust = Some(trust);
             }

@@ -76,6 +76,11 @@ impl Trust {
         })
     }
 
+    /// Those that the command has to read.
+    pub(super) fn files(&self) -> [PathBuf; 2] {
+        [BUNDLE, JAVA_STORE].map(|name| self.folder.join(name))
+    }
+
     /// The variables that make installers trust the supervisor.
     pub(super) fn variables(&self) -> impl Iterator<Item = (String, String)> {
         let path = |name| self.folder.join(name).display().to_string();
@@ -92,6 +97,13 @@ impl Trust {
         });
         BUNDLE_VARIABLES.map(|name| (name.to_owned(), path(BUNDLE))).into_iter().chain(java)
     }
+}
+
+pub(super) fn has_only_certificates(file: &Path) -> bool {
+    std::fs::read_to_string(file).is_ok_and(|text| {
+        let mut labels = text.split("-----BEGIN ").skip(1).peekable();
+        labels.peek().is_some() && labels.all(|rest| rest.starts_with("CERTIFICATE-----"))
+    })
 }
 
 /// A new authority, its certificate for `hosts`, and the key to that.

@@ -127,7 +127,7 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
     let protected = grant.protect.iter().map(|folder| (folder.clone(), Change::Write));
     let targets = grant.targets.iter().cloned().chain(protected).collect();
     let group = SenderGroup {
-        folder: home.state_dir().join("confined"),
+        folder: home.confined(),
         sender: grant.sender.clone(),
         command: grant.request_id,
     };

@@ -346,7 +346,9 @@ impl Shell<'_, '_> {
             analysis.effects.looks_outside |= run.outside;
             return;
         }
-        analysis.effects.needs_outside |= run.outside;
+        // `lsof -ti:$PORT` finds the sender's own servers from inside.
+        let works_inside = run.rule.allow.finds_processes && run.effect == Effect::Unknown;
+        analysis.effects.needs_outside |= run.outside && !works_inside;
         analysis.effects.changes_unnamed |= !run.rule.anywhere;
         if run.effect == Effect::Build && !run.is_classed {
             analysis.runs_agent_code(&run.words);

@@ -1,0 +1,66 @@
+//! Refusals that are not the supervisor's own decision, and that it can only infer.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use rustix::io::Errno;
+
+use super::{Refusal, WayOut};
+use crate::confine::call::Call;
+use crate::confine::caller::Caller;
+use crate::confine::effect::Effect;
+use crate::confine::filter::Trapped;
+use crate::confine::supervisor::{Shared, Supervisor};
+
+/// With this status, a search says that it has found nothing.
+const NO_MATCH: i32 = 1;
+
+impl Shared {
+    /// Notes why a call has failed with `errno`, where that is the kernel's word for a limit of
+    /// confinement.
+    pub(in crate::confine) fn infer_refusal(&self, caller: &Caller, errno: Errno) {
+        if !matches!(errno, Errno::XDEV | Errno::ACCESS) {
+            return;
+        }
+        let Ok(Trapped::ToCheck(syscall)) = self.filter.explain(caller.number, &caller.arguments)
+        else {
+            return;
+        };
+        let action = match (Call::read(syscall, caller), errno) {
+            (Ok(Call::Rename { .. }), Errno::XDEV) => "move something without copying it (EXDEV)",
+            (Ok(Call::Link { .. }), Errno::XDEV) => "make a hard link in place of a copy (EXDEV)",
+            (Ok(Call::Open { name, .. }), _) if is_of_a_process(name.path.as_encoded_bytes()) => {
+                "look into a process of another command"
+            }
+            _ => return,
+        };
+        self.lock().note(Refusal::of_action(action, "", WayOut::SeldomNeeded));
+    }
+}
+
+fn is_of_a_process(path: &[u8]) -> bool {
+    path.strip_prefix(b"/proc/").and_then(<[u8]>::first).is_some_and(u8::is_ascii_digit)
+}
+
+impl Supervisor {
+    /// Takes in the command's end, just before that is reported.
+    pub(in crate::confine) fn note_end(&mut self, status: i32, lingers: bool) {
+        let status = ExitStatus::from_raw(status);
+        if !status.success() {
+            for refusal in self.peers.servers_refusals() {
+                let why = format!("{} (in a server that an earlier command left)", refusal.why);
+                self.note(Refusal { why, ..refusal });
+            }
+        }
+        if !status.success() && status.code() != Some(NO_MATCH) {
+            for skipped in self.bounds.search_skips().unwrap_or_default().to_vec() {
+                let advice = WayOut::Advice("To have the person asked, name the file.".to_owned());
+                let why = "a search goes without what is not open to the agent";
+                self.note(Refusal::of_effect(Effect::Read(skipped), why, advice));
+            }
+        }
+        if lingers {
+            self.peers.note_end();
+        }
+    }
+}
