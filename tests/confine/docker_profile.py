@@ -2,7 +2,7 @@
 """Runs a command with only the system calls and capabilities that Docker gives by default.
 
 The lists follow seccomp/default.json in moby/profiles. Release 20.10 refused two more calls, so
-those are refused too.
+those are refused too, as are any that $ALSO_REFUSED names.
 """
 
 import ctypes
@@ -31,6 +31,7 @@ NAMESPACE_FLAGS = 0x7E020000
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID, SETPCAP, NET_BIND_SERVICE, NET_RAW,
 # SYS_CHROOT, MKNOD, AUDIT_WRITE and SETFCAP.
 CAPABILITIES = {0, 1, 3, 4, 5, 6, 7, 8, 10, 13, 18, 27, 29, 31}
+SYS_ADMIN = 21
 
 PR_SET_SECCOMP, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS, MODE_FILTER = 22, 24, 38, 2
 LOAD, IF_EQUAL, IF_ANY_BIT, RETURN = 0x20, 0x15, 0x45, 0x06
@@ -56,7 +57,8 @@ def only_with(values: set[int]) -> list[Instruction]:
 
 
 def program() -> list[Instruction]:
-    rules = {name: [fail(errno.EPERM)] for name in REFUSED.split()}
+    refused = REFUSED.split() + os.environ.get("ALSO_REFUSED", "").split()
+    rules = {name: [fail(errno.EPERM)] for name in refused}
     rules["clone3"] = [fail(errno.ENOSYS)]
     rules["socket"] = only_with(SOCKET_FAMILIES)
     rules["personality"] = only_with(PERSONALITIES)
@@ -76,7 +78,9 @@ def main() -> None:
         if libc.prctl(option, *map(ctypes.c_ulong, [*arguments, 0, 0, 0][:4])) != 0:
             sys.exit(f"prctl {option}: {os.strerror(ctypes.get_errno())}")
 
-    if os.geteuid() == 0:
+    # Only with SYS_ADMIN can a filter leave a process its way to more rights, as Docker's does.
+    status = Path("/proc/self/status").read_text()
+    if int(status.split("CapEff:")[1].split()[0], 16) >> SYS_ADMIN & 1:
         last = int(Path("/proc/sys/kernel/cap_last_cap").read_text())
         for capability in set(range(last + 1)) - CAPABILITIES:
             prctl(PR_CAPBSET_DROP, capability)

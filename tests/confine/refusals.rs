@@ -1,7 +1,7 @@
 //! What a command is told of the things that it was refused.
 
 use crate::scene::Scene;
-use crate::support::{Running, assert_contains};
+use crate::support::{Running, assert_contains, run};
 
 /// Steps that are refused a file, a socket, `chroot`, `setgroups` and Landlock.
 fn refused() -> String {
@@ -67,4 +67,16 @@ fn a_debugger_is_told_why_it_cannot_attach() {
     assert_contains(&ran.stderr, &format!("trace process {earlier}: an earlier command started"));
     assert_contains(&ran.stderr, "Start the process and its debugger in one command.");
     assert_contains(&ran.stderr, &format!("trace process {}: no confined", outsider.pid()));
+}
+
+#[test]
+fn doctor_accepts_dockers_profile_and_names_the_call_that_a_stricter_one_refuses() {
+    let scene = Scene::new();
+    let profile = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/confine/docker_profile.py");
+    for call in ["", "seccomp", "landlock_create_ruleset", "openat2", "memfd_create", "capset"] {
+        let mut doctor = scene.command(&[profile, "myclaw", "doctor", "--json"], "");
+        let report = run(doctor.env("ALSO_REFUSED", call)).stdout;
+        let refused = format!("refuses the system call {call},");
+        assert_contains(report, if call.is_empty() { "the kernel holds" } else { &refused });
+    }
 }

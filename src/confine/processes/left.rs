@@ -22,6 +22,9 @@ use crate::undo::processes::{Family, Stopped};
 /// How often a held call's supervisor looks at who is connected to the command.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
+/// A JVM's command line fills a screen.
+const LINE_CHARACTERS_MAX: usize = 100;
+
 /// A confined command that has ended, with the processes of it that have not.
 #[derive(Debug, Serialize)]
 pub(crate) struct LeftRunning {
@@ -29,7 +32,7 @@ pub(crate) struct LeftRunning {
     pub sender: Sender,
     /// The command's request.
     pub request_id: RequestId,
-    /// The pid and the masked command line of each process, parents first.
+    /// The pid and the start of the masked command line of each process, parents first.
     pub processes: Vec<(u32, String)>,
     #[serde(skip)]
     supervisor: ProcessId,
@@ -40,7 +43,11 @@ impl LeftRunning {
     pub(crate) fn all(folder: &Path) -> Vec<Self> {
         let describe = |id: ProcessId| {
             let words = Process::of(id.pid).ok()?.arguments().ok()?;
-            Some((id.pid, mask(&words.join(" ")).into_owned()))
+            let mut line = mask(&words.join(" ")).into_owned();
+            if let Some((end, _)) = line.char_indices().nth(LINE_CHARACTERS_MAX) {
+                line.replace_range(end.., "…");
+            }
+            Some((id.pid, line))
         };
         let left = |Record { supervisor, sender, command, .. }| {
             let living = Family::below(&[supervisor]).living().into_iter();
