@@ -31,6 +31,6 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod testing {
     pub use crate::channel::terminal::{Key, Prompt, Step};
-    pub use crate::confine::probe;
+    pub use crate::confine::{Conversation, Guarded, probe};
     pub use crate::daemon::run as run_daemon;
 }

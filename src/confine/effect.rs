@@ -26,6 +26,10 @@ pub(crate) enum Effect {
     Socket(#[serde(with = "any_path")] PathBuf),
     /// Has git fetch, push or sign as the person.
     Git(GitUse),
+    /// Sends a statement that destroys data to `SERVER/DATABASE`.
+    Destroy { database: String, statement: String },
+    /// Talks to a server that may be a database, in a way that the guard cannot read.
+    Unread(String),
 }
 
 /// A file's name need not be UTF-8.
@@ -55,6 +59,8 @@ impl Effect {
             Self::Socket(_) => "socket_connect",
             Self::Token(_) => "registry_token",
             Self::Git(used) => used.verb(),
+            Self::Destroy { .. } => "db_destroy",
+            Self::Unread(_) => "db_unread",
         }
     }
 
@@ -62,7 +68,7 @@ impl Effect {
     pub(crate) fn file(&self) -> Option<&Path> {
         match self {
             Self::Read(path) | Self::Write(path) | Self::Delete(path) => Some(path),
-            Self::Connect(_) | Self::Socket(_) | Self::Token(_) | Self::Git(_) => None,
+            _ => None,
         }
     }
 
@@ -74,10 +80,11 @@ impl Effect {
             Self::Read(path) | Self::Write(path) | Self::Delete(path) | Self::Socket(path) => {
                 EffectClass::new(format!("{verb}:{}", path.display()))
             }
-            Self::Connect(server) | Self::Token(server) => {
+            Self::Connect(server) | Self::Token(server) | Self::Unread(server) => {
                 EffectClass::new(format!("{verb}:{server}"))
             }
             Self::Git(used) => used.class(),
+            Self::Destroy { database, .. } => EffectClass::new(format!("{verb}:{database}")),
         }
     }
 }
@@ -96,6 +103,8 @@ impl fmt::Display for Effect {
             Self::Token(server) => write!(formatter, "send your token to the registry {server}"),
             Self::Socket(path) => write!(formatter, "connect to the socket {}", path.display()),
             Self::Git(used) => used.fmt(formatter),
+            Self::Destroy { database, .. } => write!(formatter, "destroy data in {database}"),
+            Self::Unread(server) => write!(formatter, "use an encrypted connection to {server}"),
         }
     }
 }

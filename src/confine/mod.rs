@@ -8,6 +8,7 @@
 mod bounds;
 mod call;
 mod caller;
+mod database;
 mod diff;
 mod effect;
 mod environment;
@@ -38,6 +39,7 @@ mod waiting;
 mod workers;
 
 pub(crate) use bounds::Bounds;
+pub use database::{Conversation, Guarded};
 pub(crate) use diff::Visible;
 pub(crate) use effect::{Authority, Effect, Held, HeldVerdict};
 pub(crate) use errand::{Errands, Prompt, Runner, connect_to_diff_server, run_as_named};

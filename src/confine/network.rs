@@ -32,10 +32,11 @@ use super::supervisor::{Handled, Stop, Supervisor};
 use super::{errand, registry, restrict};
 use crate::approval::Reach;
 use crate::undo::Helper;
-use address::{Address, as_routed, call_with, host_of, keep_to_loopback};
+use address::{Address, as_routed, call_with, keep_to_loopback};
 use datagrams::is_udp;
 use lookups::NAME_SERVER;
 
+pub(super) use address::host_of;
 pub(super) use join::{Destination, pump};
 pub(super) use kept::KeptSockets;
 pub(super) use lookups::{Lookups, substitute_for};
@@ -191,6 +192,10 @@ impl Supervisor {
                 let shown = [b"@", name].concat();
                 let act = Act::Socket(Path::new(OsStr::from_bytes(&shown)));
                 self.permit_loopback(sockets::abstract_listeners(name), act)?;
+                if !self.has_started(sockets::abstract_listeners(name)) {
+                    let name = String::from_utf8_lossy(&shown).into_owned();
+                    return self.join_guarded(socket, Destination::Given(address), name);
+                }
                 Destination::Given(address)
             }
             Address::Named(path) => {
@@ -201,6 +206,10 @@ impl Supervisor {
                 }
                 let server = Server::Named(identity(&found.stat));
                 self.permit_servers(&[server], Act::Socket(&found.path))?;
+                if !self.has_started(Ok(vec![server])) {
+                    let name = found.path.display().to_string();
+                    return self.join_guarded(socket, Destination::Named(found), name);
+                }
                 Destination::Named(found)
             }
         };
@@ -243,7 +252,18 @@ impl Supervisor {
                 registry::serve(shared, (&host, port), &client, &dial);
             });
         }
-        self.join(socket, destination)
+        let is_own = as_routed(to).ip().is_loopback() && self.has_started(listeners(as_routed(to)));
+        match is_own || self.bounds.is_registry(&host, port) {
+            true => self.join(socket, destination),
+            false => self.join_guarded(socket, destination, format!("{host}:{port}")),
+        }
+    }
+
+    /// Whether this very command listens there. Its journal then has the server's files, so the
+    /// database guard need not read the connection.
+    fn has_started(&self, servers: io::Result<Vec<Server>>) -> bool {
+        let is_own = |server: &Server| self.peers.starter_of(server) == Some(Starter::This);
+        servers.is_ok_and(|servers| !servers.is_empty() && servers.iter().all(is_own))
     }
 
     /// Lets a connection go ahead, or stops it. `host` is a name or an address, as an URL has it.

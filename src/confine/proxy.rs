@@ -9,7 +9,7 @@ use base64::Engine;
 use rustix::io::Errno;
 use url::{Position, Url};
 
-use super::network::{Destination, SUPERVISOR, loopback_address, pump};
+use super::network::{Destination, SUPERVISOR, host_of, loopback_address};
 use super::refusal::{Refusal, WayOut};
 use super::supervisor::Shared;
 
@@ -80,7 +80,8 @@ impl Proxy {
         let mut server = connect()?;
         if request.is_tunnel() {
             client.write_all(CONNECTED)?;
-            pump(from_client, client, &server);
+            let name = format!("{}:{port}", loopback.map_or(host.clone(), host_of));
+            shared.carry_guarded(name, from_client.buffer(), client, &server);
             return Ok(());
         }
         server.write_all(request.head(is_for_proxy.then_some(&proxy)).as_bytes())?;

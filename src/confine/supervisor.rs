@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use super::bounds::{Act, Bounds, Edit, READ_ONLY, Ruling};
 use super::call::Call;
 use super::caller::{Caller, Reply};
+use super::database::Databases;
 use super::effect::{Authority, Effect, Held, HeldVerdict};
 use super::errand::Errands;
 use super::filter::{Filter, Trapped};
@@ -64,6 +65,7 @@ pub(super) enum Copy {
 pub(super) struct Shared {
     supervisor: Mutex<Supervisor>,
     answered: Condvar,
+    pub databases: Databases,
     pub waiters: Arc<Waiters>,
     pub filter: Filter,
     pub resolver: Arc<Resolver>,
@@ -105,7 +107,8 @@ pub(super) struct Supervisor {
     goes_without_copies: bool,
     waiting: HashMap<Effect, RequestId>,
     granted: HashSet<(Effect, &'static str)>,
-    denied: HashSet<Effect>,
+    /// Each with the reason that was given.
+    denied: HashMap<Effect, String>,
     refusals: Refusals,
 }
 
@@ -147,10 +150,11 @@ impl Shared {
                 journal: None,
                 waiting: HashMap::new(),
                 granted: HashSet::new(),
-                denied: HashSet::new(),
+                denied: HashMap::new(),
                 refusals: Refusals::default(),
             }),
             answered: Condvar::new(),
+            databases: Databases::default(),
             waiters: Arc::default(),
             filter,
             resolver,
@@ -274,6 +278,7 @@ impl Shared {
 
     /// Takes back the open questions, and completes the journal.
     pub(super) fn close(&self) {
+        self.databases.finish_uploads();
         let mut supervisor = self.lock();
         supervisor.waiting.drain().for_each(|(_, request_id)| self.authority.withdraw(request_id));
         supervisor.plan = None;
@@ -369,9 +374,14 @@ impl Supervisor {
         self.hold_with(effect, why, WayOut::Card)
     }
 
+    /// The reason for which `effect` was denied, if it was.
+    pub(super) fn denial_of(&self, effect: &Effect) -> Option<&str> {
+        self.denied.get(effect).map(String::as_str)
+    }
+
     /// `way_out` is what a denial leaves.
     fn hold_with(&mut self, effect: Effect, why: &'static str, way_out: WayOut) -> Handled<()> {
-        if self.denied.contains(&effect) {
+        if self.denied.contains_key(&effect) {
             return Err(Errno::ACCESS.into());
         }
         let question = (effect, why);
@@ -413,7 +423,7 @@ impl Supervisor {
                 HeldVerdict::Denied(reason) if is_wanted => {
                     let why = format!("{}; {reason}", held.why);
                     supervisor.note(Refusal::of_effect(held.effect.clone(), why, way_out));
-                    supervisor.denied.insert(held.effect);
+                    supervisor.denied.insert(held.effect, reason);
                 }
                 HeldVerdict::Denied(_) => {}
             }

@@ -16,7 +16,8 @@ use myclaw::home::Home;
 use checks::Session;
 use support::Sandbox;
 
-const TARGETS: [&str; 6] = ["record", "protocol", "text", "patch", "shell", "daemon"];
+const TARGETS: [&str; 8] =
+    ["record", "protocol", "text", "patch", "shell", "postgres", "redis", "daemon"];
 
 /// A sample of a target's seeds, and every input that once failed it.
 fn inputs(target: &str) -> Vec<Vec<u8>> {

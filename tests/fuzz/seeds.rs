@@ -9,6 +9,7 @@ use myclaw::ledger::{Mirror, Record};
 use regex::Regex;
 use serde_json::{Value, json};
 
+use crate::checks::database::END;
 use crate::checks::record::{DETAILS, NEXT, SEPARATOR_LEN};
 use crate::support::{request, with};
 
@@ -89,6 +90,23 @@ pub fn of(target: &str) -> Vec<Vec<u8>> {
             let bare = bare_records().into_iter().map(|(_, bare)| bare);
             return bare.chain([frames, checkpoint]).collect();
         }
+        "postgres" => {
+            let sessions = |sql: String| {
+                let messages =
+                    [&format!("Pa\0{sql}\0\0\0"), "Bb\0a\0", "Eb\0", "S", "QEXECUTE a\0"];
+                [format!("Q{sql}\0").into_bytes(), messages.map(str::as_bytes).join(&END)]
+            };
+            let statements = literals("src/confine/database/sql/tests.rs");
+            return statements.into_iter().flat_map(sessions).collect();
+        }
+        "redis" => {
+            let commands = |text: String| {
+                let script =
+                    format!("*3\r\n$4\r\nEVAL\r\n${}\r\n{text}\r\n$1\r\n0\r\n", text.len());
+                [script, text + "\n"]
+            };
+            literals("src/confine/database/tests.rs").into_iter().flat_map(commands).collect()
+        }
         "protocol" | "daemon" => calls(),
         "patch" => {
             vec![PATCH.to_owned(), PATCH.replace('\n', "\r\n"), PATCH.replace("\n*", "\n *")]
@@ -109,6 +127,8 @@ pub fn write(target: &str, corpus: &Path) {
         "shell" => "src/policy",
         "patch" => "src/policy/patch.rs",
         "text" => "src/text",
+        "postgres" => "src/confine/database/sql",
+        "redis" => "src/confine/database/redis",
         "daemon" => "src/daemon/inspect",
         _ => "src/protocol",
     };

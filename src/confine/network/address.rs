@@ -83,7 +83,7 @@ pub(super) fn as_routed(to: SocketAddr) -> SocketAddr {
 }
 
 /// How a card names an address. Loopback has one name.
-pub(super) fn host_of(to: SocketAddr) -> String {
+pub(in crate::confine) fn host_of(to: SocketAddr) -> String {
     match as_routed(to).ip() {
         IpAddr::V4(Ipv4Addr::LOCALHOST) | IpAddr::V6(Ipv6Addr::LOCALHOST) => "localhost".to_owned(),
         IpAddr::V4(ip) => ip.to_string(),

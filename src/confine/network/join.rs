@@ -71,7 +71,11 @@ impl Destination {
 
 impl Supervisor {
     /// Connects `socket` to `destination`. Every permitted connection is made here.
-    pub(super) fn join(&mut self, socket: OwnedFd, destination: Destination) -> Handled {
+    pub(in crate::confine) fn join(
+        &mut self,
+        socket: OwnedFd,
+        destination: Destination,
+    ) -> Handled {
         let mut addresses = destination.addresses(socket_domain(&socket)?);
         if addresses.is_empty() {
             // The server has only IPv6.
@@ -213,11 +217,7 @@ fn connect_to(
 }
 
 /// Copies from `upload` to the server and from the server to the client, until both have ended.
-pub(in crate::confine) fn pump(
-    mut upload: impl Read + Send,
-    mut client: &TcpStream,
-    mut server: &TcpStream,
-) {
+fn pump(mut upload: impl Read + Send, mut client: &TcpStream, mut server: &TcpStream) {
     let _ = (client.set_nodelay(true), server.set_nodelay(true));
     std::thread::scope(|scope| {
         let uploading = std::thread::Builder::new().spawn_scoped(scope, move || {

@@ -34,15 +34,18 @@ pub(crate) fn ask_about(
 }
 
 fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
-    let is_push = matches!(held.effect, Effect::Git(GitUse::Push(_)));
+    let is_grave = matches!(held.effect, Effect::Git(GitUse::Push(_)) | Effect::Destroy { .. });
     let reversibility = match held.effect {
         _ if held.can_be_undone => Reversibility::Reversible,
-        Effect::Write(_) | Effect::Delete(_) => Reversibility::Irreversible,
-        _ if is_push => Reversibility::Irreversible,
+        Effect::Write(_) | Effect::Delete(_) | Effect::Destroy { .. } => {
+            Reversibility::Irreversible
+        }
+        _ if is_grave => Reversibility::Irreversible,
         Effect::Read(_)
         | Effect::Connect(_)
         | Effect::Socket(_)
         | Effect::Token(_)
+        | Effect::Unread(_)
         | Effect::Git(_) => Reversibility::ReversibleWithCost,
     };
     let mut request = ApprovalRequest::new(
@@ -51,8 +54,11 @@ fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
         held.class(),
         held.summary(),
         reversibility,
-        if is_push { Risk::High } else { Risk::Medium },
+        if is_grave { Risk::High } else { Risk::Medium },
     );
+    if let Effect::Destroy { statement, .. } = &held.effect {
+        request.args.insert("statement".to_owned(), json!(statement));
+    }
     request.args.insert("why".to_owned(), json!(held.why));
     request.targets.extend(held.effect.file().map(|path| path.to_string_lossy().as_ref().into()));
     if held.is_guarded && matches!(held.effect, Effect::Write(_) | Effect::Delete(_)) {

@@ -1,6 +1,7 @@
 //! What has to hold for any input at all. Each check panics if it does not.
 
 mod daemon;
+pub mod database;
 mod policy;
 mod protocol;
 pub mod record;
@@ -14,6 +15,8 @@ pub fn check(target: &str, input: &[u8]) {
     match target {
         "record" => record::check(input),
         "protocol" => protocol::check(input),
+        "postgres" => database::check_postgres(input),
+        "redis" => database::check_redis(input),
         "text" => as_text(text::check),
         "patch" => as_text(policy::check_patch),
         "shell" => as_text(policy::check_shell),

@@ -1,0 +1,59 @@
+//! How many cards work with a database takes, and what they say.
+
+use serde_json::json;
+
+use crate::scene::Scene;
+use crate::support::{Running, assert_contains, eventually};
+
+#[test]
+fn the_card_has_the_statement_and_a_makes_one_database_disposable() {
+    let (mut scene, server) = Scene::with_postgres();
+    let running = scene.start("psql -Xc 'UPDATE orders SET note = NULL' -c 'TRUNCATE orders'");
+    let request = eventually("the statement's card", || {
+        let request = scene.pending().pop()?;
+        let is_guards = request["effect_class"].as_str()?.starts_with("db_");
+        (!is_guards).then(|| scene.approver.approve(request["request_id"].as_str().unwrap()));
+        is_guards.then_some(request)
+    });
+    let request_id = request["request_id"].as_str().unwrap();
+    let shown = scene.approver.show(request_id);
+    let (card, class) = (&shown["card"], format!("db_destroy:localhost:{}/shop", server.port));
+    assert_eq!(
+        (&request["effect_class"], &card["allowance"]["classes"]),
+        (&json!(class), &json!([class]))
+    );
+    assert!(shown["confirm_word"].is_string() && card["batch"].is_null(), "{shown:#}");
+    for part in
+        ["UPDATE orders SET note = NULL", "the data is gone for good", "irreversible", "high"]
+    {
+        assert_contains(card.to_string(), part);
+    }
+    scene.approver.answer(request_id, json!({ "choice": "allow" }));
+    assert_eq!(scene.attend(running, "deny").unheld(), "UPDATE 3\nTRUNCATE TABLE\n");
+    scene.denying("psql -Xc 'DROP TABLE orders'").unheld();
+    server.sql("postgres", "CREATE TABLE other ()");
+    scene.denying("psql -Xc 'DROP TABLE other' postgres").denied("postgres: DROP TABLE other");
+}
+
+#[test]
+fn one_allowance_lets_every_command_reach_the_server_by_any_name_and_none_destroy() {
+    let (mut scene, _server) = Scene::with_postgres();
+    let running = scene.start("psql -Xc 'SELECT 1'");
+    for choice in ["batch", "allow"] {
+        let request_id = scene.approver.next_pending();
+        scene.approver.answer(&request_id, json!({ "choice": choice }));
+    }
+    assert_eq!(scene.attend(running, "deny").classes, [""; 0]);
+    for words in [
+        &["psql", "-Xh", "127.0.0.1", "-c", "SELECT 1"][..],
+        &["python", "-c", "import psycopg; psycopg.connect()"],
+        &["node", "with_node.js", "suite"],
+    ] {
+        let running =
+            Running::spawn(&mut scene.command(&[&["myclaw", "run", "--"], words].concat()));
+        let ran = scene.attend(running, "deny");
+        assert!(ran.code == 0 && ran.classes.is_empty(), "{ran:#?}");
+    }
+    let ran = scene.denying("node with_node.js wipe");
+    assert!(ran.classes.len() == 1 && ran.held.len() == 1, "{ran:#?}");
+}
