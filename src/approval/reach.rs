@@ -50,6 +50,9 @@ pub struct ExtraReach {
     /// Whether it is shown what the processes of its sender's other commands have open.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub finds_processes: bool,
+    /// It spells out a statement that destroys a database's data, and its card says so.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub destroys_data: bool,
     /// For a search of the project: the files there that it cannot read. With these known, the
     /// kernel alone can hold its reads, which is several times faster.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -100,10 +100,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     let mut client = asking.into_client();
-    let redeem = |command| {
+    let redeem = |command: String| {
         let token = approval.token.clone().context("the daemon cannot confine: restart it")?;
-        let grant = client.call(&RedeemParams { token, command })?;
-        anyhow::Ok((exec::plan(&home, &grant, policy)?, grant))
+        let grant = client.call(&RedeemParams { token, command: command.clone() })?;
+        anyhow::Ok((exec::plan(&home, &grant, &command, policy)?, grant))
     };
     let (plan, grant) = command.map(redeem).transpose()?.unzip();
     match Running::start(program.command(), plan.flatten(), Some((approval.request_id, client))) {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::scene::Scene;
-use crate::support::{Running, assert_contains, eventually};
+use crate::support::{NO_PAUSE, Running, assert_contains, eventually};
 
 #[test]
 fn the_card_has_the_statement_and_a_makes_one_database_disposable() {
@@ -56,4 +56,58 @@ fn one_allowance_lets_every_command_reach_the_server_by_any_name_and_none_destro
     }
     let ran = scene.denying("node with_node.js wipe");
     assert!(ran.classes.len() == 1 && ran.held.len() == 1, "{ran:#?}");
+}
+
+#[test]
+fn a_command_that_spells_its_statement_out_gets_one_card_and_covers_no_other() {
+    let (mut scene, server) = Scene::with_postgres();
+    let socket_folder = server.folder.path().to_str().unwrap();
+    server.sql("shop", "CREATE TABLE a (); CREATE TABLE b (); CREATE TABLE c ()");
+    server.sql("shop", "CREATE DATABASE old");
+    scene.sandbox.write("more.sql", "DROP TABLE orders");
+    for (words, held) in [
+        (&["psql", "-Xc", "DROP TABLE a"][..], &[][..]),
+        (&["psql", "-Xh", socket_folder, "-c", "DROP TABLE b"], &[]),
+        (&["dropdb", "old"], &[]),
+        (&["psql", "-Xc", "DROP TABLE c", "-f", "more.sql"], &["shop: DROP TABLE orders"]),
+    ] {
+        let running =
+            Running::spawn(&mut scene.command(&[&["myclaw", "run", "--"], words].concat()));
+        let request_id = scene.approver.next_pending();
+        let card = scene.approver.show(&request_id)["card"].to_string();
+        assert!(
+            card.contains("the data is gone for good") && !card.contains("would restore"),
+            "{card}"
+        );
+        scene.approver.approve(&request_id);
+        let ran = scene.attend(running, "deny");
+        assert!(ran.held == held && ran.classes.len() == held.len(), "{ran:#?}");
+    }
+    assert_eq!(server.sql("shop", "SELECT relname FROM pg_stat_user_tables"), "orders");
+}
+
+#[test]
+fn a_rule_or_a_batch_lets_psql_connect_and_keeps_the_guard() {
+    let (mut scene, server) = Scene::with_postgres();
+    scene.sandbox.write("fix.sql", "DROP TABLE orders");
+    let host = format!("localhost:{}", server.port);
+    let expect_no_card_for_connecting = |scene: &mut Scene, words: &[&str]| {
+        let running =
+            Running::spawn(&mut scene.command(&[&["myclaw", "run", "--"], words].concat()));
+        let ran = scene.attend(running, "deny");
+        ran.denied("shop: DROP TABLE orders");
+        assert!(!ran.classes.iter().any(|class| class.starts_with("net_connect")), "{ran:#?}");
+    };
+    let rule = format!(
+        "[[program]]\nmatch = ['psql']\neffect = 'change'\nallow.hosts = '{host}'\nexamples.batch = ['psql']\n"
+    );
+    scene.sandbox.config(&format!("{NO_PAUSE}{rule}"));
+    expect_no_card_for_connecting(&mut scene, &["psql", "-Xf", "fix.sql"]);
+
+    scene.sandbox.config(NO_PAUSE);
+    let mut terminal = scene.sandbox.pty(&["approvals", "open", &format!("net_connect:{host}")]);
+    terminal.wait_for(&host);
+    terminal.answer("y");
+    assert_eq!(terminal.wait(), 0);
+    expect_no_card_for_connecting(&mut scene, &["psql", "-Xf", "fix.sql"]);
 }

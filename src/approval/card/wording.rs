@@ -126,6 +126,9 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
         _ if let Some(kind) = request.opens() => {
             format!("`myclaw approvals revoke` ends the {} at any time", kind.noun())
         }
+        _ if details.extra_reach.destroys_data => {
+            "the data is gone for good, as undo has no copy of a database".to_owned()
+        }
         _ if found.held_by.is_some() => match request.reversibility {
             _ if verb == "git_push" => "undo cannot take back a push",
             _ if verb == "db_destroy" => "the data is gone for good, as undo has no copy of it",

@@ -10,6 +10,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::database::Announced;
 use super::effect::Effect;
 use super::registry::Tokens;
 use crate::approval::{Change, Class, EffectClass, Reach};
@@ -96,6 +97,8 @@ pub(crate) struct Bounds {
     pub(super) allowed: Vec<EffectClass>,
     /// The logins that the supervisor may send to registries for it.
     pub(super) tokens: Arc<Tokens>,
+    /// What its card said that it destroys in a database.
+    pub(super) announced: Announced,
     /// What its card showed.
     targets: Vec<(PathBuf, Change)>,
     /// Whether a person saw that card. Only then does it cover a guarded file.
@@ -127,6 +130,7 @@ impl Bounds {
             extra_reach,
             allowed: Vec::new(),
             tokens: Arc::default(),
+            announced: Announced::default(),
             targets,
             made: Vec::new(),
             is_seen: true,
@@ -139,6 +143,14 @@ impl Bounds {
     pub(crate) fn with_allowed(mut self, allowed: Vec<EffectClass>) -> Self {
         self.allowed = allowed;
         self.tokens = Arc::new(Tokens::find(&mut self));
+        self
+    }
+
+    /// The same bounds for `command`, once it is known whether a person saw its card.
+    pub(crate) fn announcing(mut self, command: &str) -> Self {
+        if self.is_seen && self.extra_reach.destroys_data {
+            self.announced = Announced::new(command);
+        }
         self
     }
 
@@ -182,10 +194,10 @@ impl Bounds {
     }
 
     pub(super) fn is_never(&self, act: Act) -> bool {
-        if !self.policy.has_never_list() {
-            return false;
-        }
-        let effect = act.effect();
+        self.policy.has_never_list() && self.is_never_effect(&act.effect())
+    }
+
+    pub(super) fn is_never_effect(&self, effect: &Effect) -> bool {
         match effect.file() {
             Some(path) => self.policy.never(&[], &[(effect.verb(), path)]),
             None => self.policy.never(&[Class { name: effect.class(), resolved: None }], &[]),

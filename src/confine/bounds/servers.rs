@@ -22,7 +22,8 @@ const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 impl Bounds {
     pub(super) fn connect(&self, host: &str, port: u16) -> Ruling {
-        let is_allowed = is_among(&self.extra_reach.hosts, host, port);
+        let is_allowed = is_among(&self.extra_reach.hosts, host, port)
+            || is_loopback(host) && self.announced.has_port(port);
         let is_never = |name| self.is_never(Act::Connect(name, port));
         match is_allowed {
             // The daemon would not know this host by its other name.
@@ -41,6 +42,7 @@ impl Bounds {
             _ if NAME_AND_LOG_SERVICES.iter().any(|at| path.starts_with(at)) => {
                 Ruling::RefuseSilently
             }
+            _ if self.announced.has_socket(path) => Ruling::Free,
             _ => Ruling::Hold("not served by a confined command"),
         }
     }

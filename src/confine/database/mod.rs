@@ -4,6 +4,7 @@
 //! (`opening`) whether it is for `postgres`, or may be for `redis`. Those readers ask a [`Gate`]
 //! about what would destroy data. They do no I/O but on the streams that they are given.
 
+mod announced;
 mod opening;
 mod postgres;
 mod redis;
@@ -16,6 +17,7 @@ mod wire;
 
 use std::sync::Mutex;
 
+pub(super) use announced::Announced;
 pub(super) use supervised::Databases;
 pub use trial::{Conversation, Guarded};
 

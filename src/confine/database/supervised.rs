@@ -128,15 +128,22 @@ impl Drop for Connection {
 
 impl Gate for Connection {
     fn ask(&self, Loss { database, statement, danger }: Loss) -> Result<(), String> {
+        let is_announced = {
+            let announced = &self.shared.lock().bounds.announced;
+            (self.is_local() || announced.has_host(&self.name))
+                && announced.has_statements(&statement)
+        };
+        let database = format!("{}/{database}", self.name);
+        let effect = Effect::Destroy { database, statement };
+        if is_announced && !self.shared.lock().bounds.is_never_effect(&effect) {
+            return Ok(());
+        }
         let why = match danger {
             Danger::Destroys => "a statement that destroys data",
             Danger::Unreadable => "a statement that myclaw cannot read, which may destroy data",
             Danger::Beyond => "a statement that can reach beyond its database, and destroy data",
         };
-        self.hold(
-            &Effect::Destroy { database: format!("{}/{database}", self.name), statement },
-            why,
-        )
+        self.hold(&effect, why)
     }
 
     fn memory(&self) -> &Mutex<Memory> {

@@ -66,7 +66,7 @@ pub(crate) fn run_granted(home: &Home, token: &str, job: Job) -> anyhow::Result<
         check_folder(&grant.cwd)?;
         let policy = policy?;
         let command = job.into_command(&mut grant.extra_reach, &policy);
-        anyhow::Ok((command, plan(home, &grant, policy)?))
+        anyhow::Ok((command, plan(home, &grant, &redeem.command, policy)?))
     };
     let (command, plan) = prepare().inspect_err(|_| {
         let _ = client.call(&FinishParams::new(grant.request_id, Outcome::NotRun));
@@ -118,7 +118,12 @@ pub(crate) fn run_read_only(
 }
 
 /// How a granted command is confined, unless it may run unconfined.
-pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result<Option<Plan>> {
+pub(crate) fn plan(
+    home: &Home,
+    grant: &Grant,
+    command: &str,
+    policy: Policy,
+) -> anyhow::Result<Option<Plan>> {
     if grant.reach == Reach::Unconfined {
         return Ok(None);
     }
@@ -141,7 +146,8 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
             grant.extra_reach.clone(),
         )
         .with_allowed(grant.allowed.clone())
-        .seen(grant.is_seen),
+        .seen(grant.is_seen)
+        .announcing(command),
         journal: grant.journal.clone(),
         group: (grant.reach == Reach::Project).then_some(group),
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),

@@ -102,6 +102,9 @@ impl Shell<'_, '_> {
         if let Some(word) = found {
             run.raise(Effect::Destroy, word);
         }
+        // The other clients work on files, which undo saves.
+        let has_server = !is_listed(&run.name, "sqlite3* duckdb*");
+        self.analysis.effects.shown.destroys_data |= has_server && run.effect == Effect::Destroy;
     }
 
     /// `gh api` only reads with `GET`, or with a GraphQL query that is there to see.

@@ -35,8 +35,11 @@ pub(super) fn without_between(text: &str) -> Cow<'_, str> {
     if !text.as_bytes().windows(7).any(|word| word.eq_ignore_ascii_case(b"between")) {
         return text.into();
     }
-    let (tokens, mut plain) = (LexedStr::new(text), text.to_owned());
-    let words = (0..tokens.len()).map(|index| tokens.text_range(index));
+    let (mut plain, mut end) = (text.to_owned(), 0);
+    let words = squawk_lexer::tokenize(text).map(|token| {
+        end += token.len as usize;
+        end - token.len as usize..end
+    });
     let words = Vec::from_iter(words.filter(|range| &text[range.clone()] != " "));
     let is = |index: usize, any: &[&str]| {
         let word = words.get(index).map_or("", |range| &text[range.clone()]);
