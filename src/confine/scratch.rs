@@ -18,7 +18,7 @@ const TOOL_TIME_MAX: Duration = Duration::from_secs(60);
 
 /// The folders of tools that keep a cache elsewhere than in `XDG_CACHE_HOME`: the variable that
 /// moves each, and its usual place.
-const MOVED_CACHES: [(&str, &str); 7] = [
+const MOVED_CACHES: [(&str, &str); 10] = [
     ("XDG_CACHE_HOME", "~/.cache"),
     ("npm_config_cache", "~/.npm"),
     ("GRADLE_USER_HOME", "~/.gradle"),
@@ -26,7 +26,13 @@ const MOVED_CACHES: [(&str, &str); 7] = [
     ("JUPYTER_RUNTIME_DIR", "~/.local/share/jupyter/runtime"),
     ("GEM_SPEC_CACHE", "~/.gem/specs"),
     ("CCACHE_DIR", "~/.ccache"),
+    ("CHROME_CONFIG_HOME", "~/.config/chromium"),
+    ("VIRTUALENV_OVERRIDE_APP_DATA", "~/.local/share/virtualenv"),
+    // tox hands on pip's variables, and not `XDG_CACHE_HOME`.
+    ("PIP_CACHE_DIR", "~/.cache/pip"),
 ];
+
+const GRADLE_CACHES: &str = "~/.gradle/caches";
 
 /// Settings that have to be found in a folder that is moved.
 const LINKED_SETTINGS: [&str; 3] =
@@ -79,14 +85,25 @@ pub(super) fn prepare(policy: &Policy, project: &Project) -> io::Result<Prepared
     let folders = [("TMPDIR", &temporary), ("TMP", &temporary), ("TEMP", &temporary)];
     let folders = folders.into_iter().chain([("XDG_RUNTIME_DIR", &runtime)]);
     let variables = folders.map(|(name, folder)| (name, folder.clone())).chain(caches);
+    let variables = variables.chain(places_of_stores(policy));
     let variables = variables.map(|(name, folder)| (name.into(), folder.into())).collect();
     Ok(Prepared { variables, in_use: Some(in_use) })
+}
+
+/// The variables that lead tools to shared stores, where a link will not do.
+fn places_of_stores(policy: &Policy) -> impl Iterator<Item = (&str, PathBuf)> {
+    // An environment's scripts name its path, which has to last.
+    let of_poetry = policy.poetrys_usual_place().map(|place| ("POETRY_VIRTUALENVS_PATH", place));
+    // The person's Gradle daemon keeps the lock of its store, but lets others read without it.
+    let of_gradle = Some(policy.place(GRADLE_CACHES)).filter(|it| it.join("modules-2").is_dir());
+    of_poetry.into_iter().chain(of_gradle.map(|place| ("GRADLE_RO_DEP_CACHE", place)))
 }
 
 /// Lets tools find the shared stores, and their settings, in the caches that were moved. A tool
 /// that finds none fetches what it needs again.
 fn link_stores(policy: &Policy, scratch: &Scratch) {
-    let stores = policy.stores().iter().map(|store| (store.usual, store.folder.clone()));
+    let stores = policy.stores().iter().filter(|store| !store.usual.starts_with(GRADLE_CACHES));
+    let stores = stores.map(|store| (store.usual, store.folder.clone()));
     for (usual, real) in stores.chain(LINKED_SETTINGS.map(|it| (it, policy.place(it)))) {
         let link = MOVED_CACHES.iter().find_map(|(name, moved)| {
             let inner = Path::new(usual).strip_prefix(moved).ok()?;

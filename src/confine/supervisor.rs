@@ -547,10 +547,14 @@ impl Supervisor {
 
 /// Nobody is asked about a change that the file's own permissions would stop.
 fn would_be_permitted(act: Act) -> rustix::io::Result<()> {
+    let is_anothers = |path: &Path| {
+        rustix::fs::lstat(path).is_ok_and(|file| file.st_uid != crate::platform::own_uid())
+    };
     let folder = match act {
         Act::Change(path, Edit::NewFile | Edit::NewFolder | Edit::Symlink | Edit::Delete) => {
             path.parent()
         }
+        Act::Change(path, Edit::Attributes) if is_anothers(path) => Some(path),
         _ => None,
     };
     match folder.map(|folder| rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)) {

@@ -110,7 +110,9 @@ const TELEMETRY: &str = "\
     checkpoint-api.hashicorp.com checkpoint.hashicorp.com dc.services.visualstudio.com \
     *.applicationinsights.azure.com *.events.data.microsoft.com www.google-analytics.com \
     ssl.google-analytics.com api.segment.io api.mixpanel.com *.scarf.sh sparrow.cloudflare.com \
-    telemetry.go.dev analytics.brew.sh api.gradio.app data.streamlit.io update.electronjs.org";
+    telemetry.go.dev analytics.brew.sh api.gradio.app data.streamlit.io update.electronjs.org \
+    update.googleapis.com clients2.google.com android.clients.google.com redirector.gvt1.com \
+    content-autofill.googleapis.com optimizationguide-pa.googleapis.com";
 
 /// Whether a host only takes usage reports or update checks, which are refused with no card.
 pub fn is_telemetry(host: &str) -> bool {

@@ -10,6 +10,9 @@ use crate::text::is_secret_variable;
 /// Places below the home folder, each with a variable that moves it. The first that fits counts.
 #[rustfmt::skip]
 const MOVED: &[(&str, &str)] = &[
+    (".cache/Cypress", "CYPRESS_CACHE_FOLDER"), (".cache/puppeteer", "PUPPETEER_CACHE_DIR"),
+    (".cache/huggingface/hub", "HF_HUB_CACHE"), (".bun/install/cache", "BUN_INSTALL_CACHE_DIR"),
+    (".cache/node/corepack", "COREPACK_HOME"),
     (".cargo", "CARGO_HOME"), ("go/pkg/mod", "GOMODCACHE"), ("go", "GOPATH"),
     (".gradle", "GRADLE_USER_HOME"), (".npm", "npm_config_cache"), (".npm", "NPM_CONFIG_CACHE"),
     (".local/share/pnpm", "PNPM_HOME"), (".bun", "BUN_INSTALL"), (".pyenv", "PYENV_ROOT"),

@@ -2,6 +2,7 @@
 //! too large to fetch twice. The person's own programs run what is in them, so a command can only
 //! add entries, and keep the locks and indexes.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
@@ -23,18 +24,22 @@ const STORES: &[Row] = &[
     ("~/.m2/repository", "**", "**/maven-metadata* **/_remote.repositories* **/*.lastUpdated* \
                                 **/resolver-status.properties* .locks/**"),
     ("~/.m2/wrapper", "dists/*/*", ""),
-    ("~/.gradle/caches/modules-2", "files-*/**", "*.lock gc.properties metadata-*/**"),
+    ("~/.gradle/caches/modules-2", "files-*/**", ""),
     ("~/.gradle/wrapper", "dists/*/*", "dists/*/*/*.lck"),
     ("~/.gradle/jdks", "*", "*.lock"),
     ("~/.npm/_cacache", "content-v2/**", "index-v5/** tmp/** _lastverified"),
     ("~/.local/share/pnpm", "_tmp_*", ""),
     ("~/.local/share/pnpm/store", "*/files/** */projects/*", "*/index/** */index.db* */tmp/** */files/*/*-index.json"),
     ("~/.local/state/pnpm", "", "pnpm-state.json*"),
+    ("~/.yarn/bin", "", ""),
     ("~/.yarn/berry", "cache/* index/**", "metadata/** telemetry.json cache/.gitignore"),
     ("~/.bun/install/cache", "* @*/* */*@@@* @*/*/*@@@*", "*.npm .tmp/**"),
     ("~/.cache/node/corepack", "*/*/*", ""),
     ("~/.cache/node-gyp", "*", ""),
-    ("~/.cache/pypoetry/virtualenvs", "*", "envs.toml"),
+    ("~/.cache/pypoetry/virtualenvs", "", "envs.toml"),
+    ("~/.local/share/virtualenvs", "", ""),
+    ("~/.local/share/uv/tools", "", ".lock .gitignore"),
+    ("~/.local/share/uv/credentials", "", "*.lock"),
     ("~/.bundle/cache", "", "compact_index/**"),
     ("~/.nuget/packages", "*/*", ""),
     ("~/.hex", "packages/*/*", "cache.ets"),
@@ -43,8 +48,19 @@ const STORES: &[Row] = &[
     ("~/.cache/puppeteer", "*/*", ""),
     ("~/.cache/huggingface/hub", "*/blobs/* */snapshots/**", ".locks/** */refs/** */.no_exist/** version*"),
     ("~/.cache/torch/hub", "checkpoints/*", ""),
-    ("~/.pyenv/shims", "", ".pyenv-shim"),
+    ("~/.pyenv/shims", "", ".pyenv-shim .pyenv-source-shim"),
     ("~/.rbenv/shims", "", ".rbenv-shim"),
+];
+
+/// Logs and other records that their tools try to keep, and do without.
+const DONE_WITHOUT: [&str; 6] = [
+    // A runner such as Turborepo drops the variable that moves these.
+    "~/.npm/_logs",
+    "~/.npm/_update-notifier-last-checked",
+    "~/.pki",
+    "~/.local/share/pki",
+    "~/.config/nextjs-nodejs",
+    "~/.wget-hsts",
 ];
 
 /// A store on this machine.
@@ -127,6 +143,15 @@ impl Policy {
     /// What a resolved path is to the stores, if a command may make it there.
     pub(crate) fn role_in_store(&self, path: &Path) -> Option<InStore> {
         self.stores().iter().filter_map(|store| store.role(path)).min()
+    }
+
+    /// Whether the tool that uses a resolved path works as well when it is refused.
+    pub(crate) fn is_done_without(&self, path: &Path) -> bool {
+        // Python and Java write these wherever they can.
+        let is_cache = |name: &OsStr| {
+            name == "__pycache__" || name.as_encoded_bytes().starts_with(b"hsperfdata_")
+        };
+        path.iter().any(is_cache) || DONE_WITHOUT.iter().any(|it| path.starts_with(self.place(it)))
     }
 
     /// Whether a store lies in `folder`.

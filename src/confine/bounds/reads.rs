@@ -38,7 +38,7 @@ impl Bounds {
             Reading::SettingsWithSecret => Ruling::WithoutSecrets,
             Reading::Environment => Ruling::Hold(Guard::Environment.phrase()),
             Reading::Closed if is_in_named_folder() => Ruling::Free,
-            Reading::Closed if super::scratch::is_done_without(path) => Ruling::RefuseSilently,
+            Reading::Closed if self.policy.is_done_without(path) => Ruling::RefuseSilently,
             Reading::Closed => Ruling::Hold(CLOSED),
         }
     }

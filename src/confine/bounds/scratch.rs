@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use super::{Bounds, Edit, Ruling, holds};
+use crate::approval::Reach;
 use crate::platform::files::file_clock;
-use crate::policy::{Guard, InStore};
+use crate::policy::{EnvironmentMarks, Guard, InStore};
 
 /// What the command has done there so far.
 #[derive(Debug)]
@@ -18,20 +20,15 @@ pub(super) struct Activity {
     added: HashSet<PathBuf>,
     /// What the call at hand makes or removes in a shared temporary folder.
     unrecorded: Vec<PathBuf>,
+    environments: OnceLock<EnvironmentMarks>,
 }
 
 impl Activity {
     /// For a command that has yet to start.
     pub(super) fn new() -> Self {
         let (followed, added, unrecorded) = Default::default();
-        Self { started: file_clock(), followed, added, unrecorded }
+        Self { started: file_clock(), followed, added, unrecorded, environments: OnceLock::new() }
     }
-}
-
-/// Whether a path is among those that Python and Java write wherever they can, and do without.
-pub(super) fn is_done_without(path: &Path) -> bool {
-    path.iter()
-        .any(|name| name == "__pycache__" || name.as_encoded_bytes().starts_with(b"hsperfdata_"))
 }
 
 fn lies_in(folders: &HashSet<PathBuf>, path: &Path) -> bool {
@@ -59,6 +56,16 @@ impl Bounds {
         if self.project.contains(path) {
             return None;
         }
+        if self.reach == Reach::Project && !is_fixed && self.is_in_environment(path) {
+            return Some(Ruling::Save);
+        }
+        // Conda opens it to learn whether it could install there.
+        if edit == Edit::Content
+            && path.ends_with("conda-meta/history")
+            && !self.is_within_reach(path)
+        {
+            return Some(Ruling::Refuse("part of a conda environment outside the project"));
+        }
         let is_new = || path.symlink_metadata().is_err();
         let leads_to_writes = || self.extra_reach.writes.iter().any(|it| it.starts_with(path));
         let is_free = lies_in(&self.scratch.added, path)
@@ -69,9 +76,20 @@ impl Bounds {
                 Some(InStore::Above) => edit == Edit::NewFolder && is_new(),
                 None => edit == Edit::NewFolder && leads_to_writes() && is_new(),
             };
-        let is_needless =
-            || is_done_without(path) && !self.is_on_card(path, edit) && !self.is_within_reach(path);
+        let is_needless = || {
+            self.policy.is_done_without(path)
+                && !self.is_on_card(path, edit)
+                && !self.is_within_reach(path)
+        };
         if is_free { Some(Ruling::Free) } else { is_needless().then_some(Ruling::RefuseSilently) }
+    }
+
+    /// Whether `path` is part of a virtual environment that is kept for the project, outside it.
+    fn is_in_environment(&self, path: &Path) -> bool {
+        self.policy.environment_around(path).is_some_and(|environment| {
+            let find = || self.policy.environment_marks(&self.project);
+            self.scratch.environments.get_or_init(find).are_on(environment)
+        })
     }
 
     /// Takes in a change that is about to be made with no card, and says whether undo is to have

@@ -43,6 +43,12 @@ impl Bounds {
                 Ruling::RefuseSilently
             }
             _ if self.announced.has_socket(path) => Ruling::Free,
+            // Browsers and keyring libraries try these at every start, and do without.
+            _ if path.ends_with("run/dbus/system_bus_socket")
+                || path.starts_with("/run/user") && path.ends_with("bus") =>
+            {
+                Ruling::Refuse("a message bus, which starts programs outside")
+            }
             _ => Ruling::Hold("not served by a confined command"),
         }
     }
