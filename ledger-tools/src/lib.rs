@@ -55,7 +55,7 @@ enum Command {
     Log(log::Args),
     /// Check the chain, both copies, the checkpoint and the rules
     Verify(verify::Args),
-    /// Tell the story of one request or trace
+    /// Tell the story of one request or turn
     Show(show::Args),
     /// Show the state as it stood, or what other settings would have changed
     Replay(replay::Args),
@@ -73,7 +73,7 @@ enum Command {
     Repair(maintenance::repair::Args),
     /// Make a working home from a backup
     Restore(maintenance::restore::Args),
-    /// Erase the details and undo copies of a request, a trace or everything old
+    /// Erase the details and undo copies of a request, a turn or everything old
     Redact(maintenance::redact::Args),
     /// Print the completion script for a shell
     Completions {

@@ -15,7 +15,7 @@ use crate::story::{Changes, Fit, Limits, StoreAnswer, Story};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The id of a request or a trace, or the start of one
+    /// The id of a request or a turn, or the start of one
     id: String,
     #[command(flatten)]
     source: SourceArgs,
@@ -35,7 +35,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         printer.events(all, Format::Json, "")?;
     } else {
         if let Named::Trace(trace_id) = named {
-            writeln!(printer.out, "Trace {trace_id}: {}\n", count(requests.len(), "request"))?;
+            writeln!(printer.out, "Turn {trace_id}: {}\n", count(requests.len(), "request"))?;
         }
         printer.stories(&requests, &events)?;
     }
@@ -107,7 +107,7 @@ impl<Out: Write> Printer<'_, Out> {
             }
         }
         if !events.undos.is_empty() {
-            writeln!(self.out, "\nUndo of the trace")?;
+            writeln!(self.out, "\nUndo of the turn")?;
         }
         self.events(&events.undos, Format::Story, "  ")
     }

@@ -29,6 +29,8 @@ pub enum Tone {
     Plain,
     /// What myclaw says, and a reader must not miss.
     Alert,
+    /// The names that rules and logs go by, which a reader can do without.
+    Aside,
     /// The requester's unchecked account.
     Claim,
     /// A command, path or argument, in which every character counts.
@@ -126,30 +128,20 @@ impl Card {
 
     fn add_action(&self, lines: &mut Lines) {
         let action = &self.action;
+        lines.say(Part::Action, action.is_final || action.held.is_some(), &action.headline);
         if let Some(held) = &action.held {
-            lines.say(
-                Part::Action,
-                true,
-                &format!("A running command is trying to {}", held.trying),
-            );
+            held.statement.iter().for_each(|line| lines.add(Part::Action, Tone::Literal, line));
             lines.command(Part::Action, &held.command);
-            if let Some(why) = &held.why {
-                lines.add(Part::Action, Tone::Claim, format!("reason: \"{why}\""));
-            }
-            lines.say(Part::Action, false, "It waits. If you deny this, that one step fails.");
-        } else if action.only_opens_batch {
-            let what = if self.allowance.is_some() { "an allowance" } else { "a batch" };
-            lines.say(
-                Part::Action,
-                false,
-                &format!("Opens {what} ahead of time. Nothing runs now."),
-            );
-        } else {
-            lines.add(Part::Action, Tone::Literal, &action.tool);
-            if !self.claim_repeats_command() {
-                let claim = format!("requester says: \"{}\"", action.summary);
-                lines.add(Part::Action, Tone::Claim, claim);
-            }
+            held.why
+                .iter()
+                .for_each(|why| lines.say(Part::Action, false, &format!("Held because {why}.")));
+            let then = match held.is_done {
+                true => "The agent waits. If you deny this, the files are put back.",
+                false => "It waits. If you deny this, that one step fails.",
+            };
+            lines.say(Part::Action, false, then);
+        } else if !action.only_opens_batch && !self.claim_repeats_command() {
+            lines.add(Part::Action, Tone::Claim, format!("requester says: \"{}\"", action.summary));
         }
         if action.host_asks_too {
             let text = "The agent's own window will ask too, by a rule in your settings for it.";
@@ -159,10 +151,11 @@ impl Card {
 
     /// Whether the summary is only the command, or `run` and its program.
     fn claim_repeats_command(&self) -> bool {
-        let ([command], summary) = (&self.target.command[..], &self.action.summary) else {
-            return false;
-        };
-        summary == command || summary.strip_prefix("run ") == command.split(' ').next()
+        let (lines, summary) = (&self.target.command, &self.action.summary);
+        let program =
+            lines.first().filter(|_| lines.len() == 1).and_then(|line| line.split(' ').next());
+        !lines.is_empty() && *summary == lines.join("\\n")
+            || program.is_some() && summary.strip_prefix("run ") == program
     }
 
     fn add_target(&self, lines: &mut Lines) {
@@ -192,9 +185,13 @@ impl Card {
                 lines.add(Part::Effect, Tone::Literal, format!("- {sample}"));
             }
         }
-        let classes = format!("{}, {} risk", effect.classes.join(", "), effect.risk);
-        lines.say(Part::Effect, effect.risk == Risk::High, &classes);
         effect.notes.iter().for_each(|note| lines.say(Part::Effect, false, note));
+        let is_own_tool = self.action.held.is_some() || self.action.only_opens_batch;
+        let tool =
+            if is_own_tool { String::new() } else { format!(", through {}", self.action.tool) };
+        let names = format!("{}, {} risk{tool}", effect.classes.join(", "), effect.risk);
+        let tone = if effect.risk == Risk::High { Tone::Alert } else { Tone::Aside };
+        lines.add(Part::Effect, tone, lines.shortened(&names));
         for (number, line) in diff::numbered(&effect.diff) {
             lines.quote(Part::Effect, number, line.to_owned());
         }
@@ -211,7 +208,11 @@ impl Card {
         if let Some(offer) = &self.batch {
             offer.lapsed.iter().for_each(|lapsed| lines.say(Part::Batch, false, lapsed));
             let (classes, window) = (in_words(&offer.classes), offer.window_ms);
-            lines.say(Part::Batch, false, &format!("would grant {classes} unseen for {window}"));
+            lines.say(
+                Part::Batch,
+                false,
+                &format!("would grant {classes} with no card for {window}"),
+            );
             if offer.classes.iter().any(|class| class.starts_with("confined:")) {
                 let text = "That is edits, builds, tests and scripts, all with undo.";
                 lines.say(Part::Batch, false, text);

@@ -303,6 +303,9 @@ pub struct RequestDetails {
     /// Whether a rule of the person's own makes the agent host ask as well.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub host_asks_too: bool,
+    /// How long it waits while no approver is reachable. Its held effects wait no longer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patience: Option<Millis>,
     /// What stands for the arguments that were not recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub omitted: Option<super::Omitted>,

@@ -46,9 +46,9 @@ impl Verdict {
             Self::Refused(DenialRule::NeverList) => "it is on the never list",
             Self::Refused(DenialRule::ReadOnly) => "autonomy is read-only",
             Self::Refused(DenialRule::TraceUndone) => {
-                "its trace was undone, so that work is not to go on"
+                "its turn was undone, so that work is not to go on"
             }
-            Self::Refused(DenialRule::DeniedBefore) => "a person denied it earlier in this trace",
+            Self::Refused(DenialRule::DeniedBefore) => "a person denied it earlier in this turn",
             Self::Refused(DenialRule::Away) => {
                 "the person is away, and will see it later: go on with other work"
             }
@@ -57,7 +57,7 @@ impl Verdict {
             Self::Withdrawn(Withdrawal::ClientGone) => "its client went away",
             Self::Withdrawn(Withdrawal::Changed) => "a target or script changed after it was asked",
             Self::Withdrawn(Withdrawal::CopyFailed) => "the copy for undo could not be made",
-            Self::Withdrawn(Withdrawal::Undo) => "its trace was undone",
+            Self::Withdrawn(Withdrawal::Undo) => "its turn was undone",
             Self::Withdrawn(Withdrawal::Unattended) => {
                 "no approver is reachable: run `myclaw watch` in another terminal, then try again"
             }

@@ -141,6 +141,7 @@ impl HeldCommand {
             effect.found.project =
                 self.details.project.as_ref().map(|root| root.to_string_lossy().into_owned());
         }
+        details.patience = self.details.patience;
         details.held_command = self.details.command();
         details.project.clone_from(&self.details.project);
         details.subagent.clone_from(&self.details.subagent);

@@ -42,6 +42,9 @@ pub struct Call {
     pub wants_token: bool,
     pub host: Option<String>,
     pub host_asks_too: bool,
+    /// It came to the host's shell with no hook before it, as what a person types after `!` does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unannounced: bool,
     pub session: Option<String>,
     pub subagent: Option<String>,
     pub turn_label: Option<String>,
@@ -77,6 +80,7 @@ impl Call {
             wants_token: false,
             host: None,
             host_asks_too: false,
+            is_unannounced: false,
             session: None,
             subagent: None,
             turn_label: None,

@@ -47,7 +47,10 @@ fn a_card_has_action_target_effect_and_reversibility_and_says_who_asks_and_the_t
     live.sandbox.write("notes.txt", "one\ntwo\n");
     let args = json!({ "path": "notes.txt", "content": "one\nthree\n" });
     let card = live.show(live.files("fs_write:~/project/*", args))["card"].take();
-    assert_eq!(card["action"], json!({ "tool": "tool", "summary": "do the work" }));
+    assert_eq!(
+        card["action"],
+        json!({ "headline": "Let the agent write notes.txt.", "tool": "tool", "summary": "do the work" })
+    );
     assert_eq!(card["target"]["paths"], json!([format!("write {}", live.path("notes.txt"))]));
     assert_eq!(card["effect"]["classes"], json!(["fs_write:~/project/*"]));
     assert_eq!(card["effect"]["risk"], "medium");

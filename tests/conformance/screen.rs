@@ -49,15 +49,15 @@ fn a_card_sets_the_requesters_claim_apart() {
     let screen = screen_of(fixed(json!({ "summary": summary, "args": { "build": 42 } })), 80);
     insta::assert_snapshot!(timeless(&screen), @r#"
     ┌─ Approval needed ...
-    │ From            cli:ada (channel cli)
-    │ Action          tool
+    │ Action          Let the agent use tool on staging.
     │               ┆ requester says: "Ship build 42 to the staging cluster, which
     │               ┆ the smoke tests need before noon"
+    │ From            cli:ada
     │ Target          staging
     │                 build: 42
-    │ Effect          deploy:staging, medium risk
+    │ Effect          deploy:staging, medium risk, through tool
     │ Reversibility   reversible with cost: only by hand; undo is not possible
-    │ Batch           would grant deploy:staging unseen for 10 min
+    │ Batch           would grant deploy:staging with no card for 10 min
     └──────────────────────────────────────────────────────────────────────────────
       y: approve  b: batch  b 30: for 30 min  n: deny  n why: with a reason
     (...) Approve? [y/N]

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::host::{Host, answer};
+use crate::host::{Host, answer, behavior, question};
 use crate::support::{Finished, Running, assert_contains, can_confine, run};
 
 const SCRIPT: &str = "~/.claude/myclaw-shell";
@@ -226,4 +226,35 @@ fn once_another_hooks_rewrite_has_won_no_command_counts_as_confined() {
 
     host.sandbox.run(&["hook", "install", "gemini"]).success();
     assert_contains(new_command(&host.send(&host.command("4", "make test"))), " hook shell ");
+}
+
+#[test]
+fn the_projects_batch_answers_a_question_that_only_the_host_would_ask() {
+    let Some(host) = claude() else { return };
+    let asking =
+        |command: &str| question(&host.command("q", command), json!({ "command": command }));
+    assert_eq!(behavior(&host.ask(&asking("ls a")).choose("batch")), "allow");
+    assert_eq!(behavior(&host.send(&asking("ls b"))), "allow");
+    host.send(&host.command("1", "touch a"));
+
+    host.sandbox.write(".claude/settings.local.json", r#"{"permissions":{"ask":["Bash(ls c)"]}}"#);
+    let planning = crate::support::with(asking("ls d"), json!({ "permission_mode": "plan" }));
+    for event in [asking("ls c"), planning] {
+        let mut asked = host.ask(&event);
+        assert_eq!(asked.card()["batch"], Value::Null);
+        asked.choose("deny");
+    }
+}
+
+#[test]
+fn a_command_that_no_hook_saw_is_worded_as_the_persons() {
+    let Some(host) = claude() else { return };
+    let _daemon = host.sandbox.daemon();
+    let _typed = Running::spawn(&mut prefix(&host, "touch a\ntouch b"));
+    let mut approver = host.sandbox.approver();
+    let request_id = approver.next_pending();
+    let card: myclaw::approval::Card =
+        serde_json::from_value(approver.show(&request_id)["card"].take()).unwrap();
+    let text = Vec::from_iter(card.lines().into_iter().map(|line| line.text)).join("\n");
+    assert!(text.contains("you typed after `!`") && !text.contains("requester says"), "{text}");
 }

@@ -16,9 +16,13 @@ fn one_message_waits_three_seconds_unlocks_and_states_the_outcome() {
     let asked = world.ask(json!({}));
     let card = world.card(ADA, &asked, "Wait");
     assert_eq!(card.labels(), [["Wait 3 s"], ["Deny"]]);
-    for part in
-        ["From telegram:@ada", "Action\ntool", "Target\nstaging", "Effect\n", "Reversibility\n"]
-    {
+    for part in [
+        "From telegram:@ada",
+        "Action\nLet the agent use tool",
+        "Target\nstaging",
+        "Effect\n",
+        "Reversibility\n",
+    ] {
         assert_contains(card.text(), part);
     }
     assert_contains(card.text(), "Expires in 10 min");

@@ -121,7 +121,7 @@ fn only_the_owner_reaches_another_senders_work() {
     world.pair(BOB);
     let (adas, bobs) =
         (write(&mut world, ADA, "a", json!({})), write(&mut world, BOB, "b", json!({})));
-    world.fake.command(BOB, &format!("/undo {}", adas.id), "No single trace of yours");
+    world.fake.command(BOB, &format!("/undo {}", adas.id), "No single turn of yours");
     world.fake.command(BOB, &format!("/undo {}", bobs.id), "Undone");
     assert_eq!(files(&world, ["a", "b"]), ["new", "old"]);
 

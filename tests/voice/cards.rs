@@ -29,10 +29,10 @@ fn all_four_parts_are_read_with_every_symbol_of_a_command() {
     });
     let (_, said) = room.ask(with(request("shell_run:npm_test"), fields));
     for part in [
-        "Request from cli ada. Action. Bash.",
+        "Request from cli ada. Action. Run a command.",
         "The requester says Tests Target nothing h l oU break. End of claim.",
         "Target. The command, npm, test space dash dash space a slash b. in slash srv slash app.",
-        "Effect. shell run colon npm test, medium risk.",
+        "shell run colon npm test, medium risk, through Bash.",
         "Reversibility. reversible with cost:",
         "minutes left.",
         QUESTION,

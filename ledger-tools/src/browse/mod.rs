@@ -41,6 +41,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb"),
         "browse needs a terminal: `myclaw-ledger log` and `myclaw-ledger stats` print plain text"
     );
+    browser.show(list::View::Work);
     browser.is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     Screen::enter()?.run(&mut browser)?;
     Ok(ExitCode::SUCCESS)

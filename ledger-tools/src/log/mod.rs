@@ -43,7 +43,7 @@ pub(crate) struct Args {
     /// Of these kinds, such as denied,timeout
     #[arg(long, value_delimiter = ',', value_parser = parse_kind)]
     kind: Vec<&'static str>,
-    /// In the trace whose id begins so
+    /// In the turn whose id begins so
     #[arg(long, value_name = "ID")]
     trace: Option<String>,
     /// With this text in it or in its request, in any letter case

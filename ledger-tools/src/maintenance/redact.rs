@@ -28,7 +28,7 @@ const LIST_LEN_MAX: usize = 50_000;
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Args {
-    /// The id of a request or a trace, or the start of one
+    /// The id of a request or a turn, or the start of one
     id: Option<String>,
     /// Everything from before this time: 2027-01-31, RFC 3339, or an age such as 90d
     #[arg(long, value_name = "TIME", value_parser = time::parse)]

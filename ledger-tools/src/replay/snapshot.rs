@@ -126,7 +126,7 @@ impl Snapshot {
             };
             cells([&counter.sender, &counter.effect_class, &counter.count, &counter.catches, &next])
         })?;
-        let heading = ["TRACE", "SENDER", "LATEST", "PENDING", "ACTIONS", "RUNNING", "COPIES"];
+        let heading = ["TURN", "SENDER", "LATEST", "PENDING", "ACTIONS", "RUNNING", "COPIES"];
         let shown = &self.undo_targets[..self.undo_targets.len().min(UNDO_TARGETS_SHOWN)];
         section("Undo targets", heading, shown, |target| {
             let (id, at) = (target.trace_id.short(), local(target.at));

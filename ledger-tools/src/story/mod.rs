@@ -222,7 +222,7 @@ impl<'a> Story<'a> {
             }
         }
         page.plain("Request id", self.request.request_id.to_string());
-        page.plain("Trace id", self.request.trace_id.to_string());
+        page.plain("Turn id", self.request.trace_id.to_string());
     }
 }
 
@@ -232,6 +232,7 @@ fn ink(part: Part, tone: Tone) -> Ink {
         Tone::Alert => Ink::Bad,
         Tone::Claim => Ink::Claim,
         Tone::Literal => Ink::Strong,
+        Tone::Aside => Ink::Faint,
         Tone::Plain | Tone::Diff => Ink::Plain,
     }
 }

@@ -39,7 +39,7 @@ fn links_lead_from_an_auto_grant_to_its_batch_and_the_approval_and_back() {
 fn links_lead_from_a_request_to_its_trace_and_its_undo() {
     let (_folder, home) = story::home();
     let mut viewer = Viewer::of_copy(&home);
-    viewer.search("delete").keys("r").shows("Requests · trace ").shows("1 of 2");
+    viewer.search("delete").keys("r").shows("Requests · turn ").shows("1 of 2");
     viewer.keys("z").selects("undo").shows("restored the files of 2 action(s)");
     viewer.keys(ESC).keys(ESC).shows("Requests · /delete");
 }
@@ -118,7 +118,7 @@ fn a_card_is_shown_under_the_settings_and_with_the_lesson_of_its_time() {
     });
     let mut viewer = Viewer::of_copy(&home);
     viewer.resize(120, 40).keys("\r").shows("The tutor card, as it was shown");
-    viewer.shows("approved 1 time in the last minute").shows("unseen for 7 min");
+    viewer.shows("approved 1 time in the last minute").shows("with no card for 7 min");
     viewer.shows("11 s in all, 1.5 s after arming, with the typed word");
     let last_answer = myclaw::ledger::Mirror::open(&home.mirror()).unwrap();
     let settings = last_answer.find_before(last_answer.size().unwrap()).unwrap().unwrap();

@@ -65,10 +65,10 @@ fn an_undo_lists_the_files_and_restores_them_only_after_a_yes() {
     agent.call("finish", json!({ "request_id": asked.id, "outcome": "ok" })).unwrap();
 
     let mut viewer = Viewer::of_home(&Home::at(&sandbox.state));
-    viewer.resize(160, 30).keys("4").selects("↶").keys("u").shows("Undo trace ").shows("plan.txt");
+    viewer.resize(160, 30).keys("4").selects("↶").keys("u").shows("Undo turn ").shows("plan.txt");
     viewer.keys("n");
     assert_eq!(sandbox.read(&path).unwrap(), "after");
     assert!(sandbox.events().iter().all(|event| !event["kind"].as_str().unwrap().contains("undo")));
-    viewer.keys("uy").shows("Undo of trace ").keys(ESC).wait_for("0 targets, 1 past undo");
+    viewer.keys("uy").shows("Undo of turn ").keys(ESC).wait_for("0 targets, 1 past undo");
     assert_eq!(sandbox.read(&path).unwrap(), "before");
 }

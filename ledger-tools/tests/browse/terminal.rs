@@ -25,6 +25,8 @@ fn assert_restored(terminal: &Pty) {
 fn a_new_request_appears_live_and_then_its_verdict() {
     let sandbox = Sandbox::quick("");
     let mut terminal = browse(&sandbox);
+    terminal.wait_for("╭ Work");
+    terminal.send("1");
     terminal.wait_for("No requests yet.");
     let _daemon = sandbox.daemon();
     let mut agent = sandbox.agent();

@@ -2,6 +2,7 @@
 
 mod edit;
 mod facts;
+mod headline;
 mod target;
 mod word;
 mod wording;
@@ -67,6 +68,12 @@ pub struct Card {
 /// The tool, and the requester's account of it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CardAction {
+    /// What would happen, in one plain sentence of myclaw's.
+    #[serde(default)]
+    pub headline: String,
+    /// Whether that sentence tells of something that undo cannot take back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_final: bool,
     /// The tool's name.
     pub tool: String,
     /// The requester's claim, which nothing has checked.
@@ -89,8 +96,14 @@ pub struct HeldEffect {
     pub command: Vec<String>,
     /// What it is trying, such as `connect to example.com:443`.
     pub trying: String,
-    /// Why that is beyond its reach, by the requester's account.
+    /// Why that is beyond its reach.
     pub why: Option<String>,
+    /// The lines of what it would send to a database.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub statement: Vec<String>,
+    /// It has changed guarded files already, and a denial puts them back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_done: bool,
 }
 
 /// How far a command can go.
@@ -203,6 +216,8 @@ impl Card {
         let only_allows = opens == Some(BatchKind::Allowance);
         let allowable = request.allowable().filter(|_| opens.is_none() || only_allows);
         let allowable: Vec<_> = allowable.map(|own| shown(own.class.key().as_str())).collect();
+        let (headline, is_final) = headline::headline(request, details, &facts.folders);
+        let text = |key| details.args.get(key).and_then(|value| value.as_str());
         Self {
             request_id: request.request_id,
             trace_id: request.trace_id,
@@ -211,12 +226,16 @@ impl Card {
             channel: request.channel,
             time_left_ms: time_left,
             action: CardAction {
+                headline,
+                is_final,
                 tool: shown(&request.tool_name),
                 summary: shown(&details.summary),
                 held: request.found.held_by.map(|_| HeldEffect {
                     command: details.held_command.as_deref().map(command_lines).unwrap_or_default(),
                     trying: wording::trying(request, details, &facts.folders),
-                    why: details.args.get("why").and_then(|why| why.as_str()).map(shown),
+                    why: text("why").map(shown),
+                    statement: text("statement").map(command_lines).unwrap_or_default(),
+                    is_done: request.tool_name == super::GUARDED_FILES,
                 }),
                 only_opens_batch: request.found.opens_batch.is_some(),
                 host_asks_too: details.host_asks_too,
@@ -227,7 +246,8 @@ impl Card {
             reversibility: CardReversibility {
                 level: request.reversibility,
                 undo: wording::undo(request, details),
-                saves_changes: request.found.reach == Some(super::Reach::Project)
+                saves_changes: !is_final
+                    && request.found.reach == Some(super::Reach::Project)
                     && request.found.copy != super::CopyPlan::Impossible,
             },
             batch: (no_batch.is_none() && !only_allows).then(|| BatchOffer {
@@ -340,7 +360,10 @@ impl CardEffect {
             classes: classes.into_iter().map(|class| shown(class.as_str())).collect(),
             risk: request.risk,
             facts: facts.effects.iter().map(fact).collect(),
-            notes: all_shown(&details.notes),
+            notes: all_shown(&details.notes)
+                .into_iter()
+                .chain(wording::connection_note(request).map(shown))
+                .collect(),
             diff,
             requested_diff,
             scripts: facts.scripts.iter().map(script).collect(),

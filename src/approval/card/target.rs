@@ -38,7 +38,7 @@ impl CardTarget {
             let text = value.as_str();
             command.is_some() && key == command_key
                 || details.diffed.iter().any(|name| name == key)
-                || request.found.held_by.is_some() && key == "why" && text.is_some()
+                || request.found.held_by.is_some() && matches!(key, "why" | "statement") && text.is_some()
                 || text == Some(&details.summary) && key == "description"
                 // Among several paths, the argument's name says which is which.
                 || matches!(&details.targets[..], [only] if text.is_some() && only.given.to_str() == text)

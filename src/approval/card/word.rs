@@ -53,8 +53,10 @@ pub(in crate::approval) fn confirm_word(request: &Request, details: &RequestDeta
         let command = details.command()?;
         operands(&Vec::from_iter(command.split_whitespace())).into_iter().find_map(word_for)
     };
-    let class = &request.effect_class.name;
-    let names = [class.scope(), &request.tool_name, class.verb()];
+    let class = request.effect_class.key();
+    // The tool of a held effect is myclaw's own, and says nothing.
+    let tool = if request.found.held_by.is_some() { "" } else { &request.tool_name };
+    let names = [class.scope(), tool, class.verb()];
     from_paths
         .or_else(from_command)
         .or_else(|| names.into_iter().find_map(|name| typable_words(name).next_back()))

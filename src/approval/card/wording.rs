@@ -56,10 +56,9 @@ fn confined(details: &RequestDetails, facts: &Facts) -> String {
     format!("confined to {places}{hosts}; anything more gets a card")
 }
 
-/// What a held command is trying, as the end of "it is trying to ...".
-pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Folders) -> String {
-    let class = &request.effect_class.name;
-    let verb = match class.verb() {
+/// What an effect with this verb does to its scope.
+pub(super) fn verb_in_words(verb: &str) -> Option<&'static str> {
+    Some(match verb {
         "net_connect" => "connect to",
         "socket_connect" => "connect to the socket",
         "git_fetch" => "fetch from",
@@ -71,10 +70,34 @@ pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Fold
         "fs_read" => "read",
         "fs_write" => "change",
         "fs_delete" => "delete",
-        _ => return shown(&format!("do {class}")),
-    };
+        _ => return None,
+    })
+}
+
+/// What a held command is trying, as the end of "it is trying to ...".
+pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Folders) -> String {
+    let class = request.effect_class.key();
+    let Some(verb) = verb_in_words(class.verb()) else { return shown(&format!("do {class}")) };
     let file = details.targets.first().map(|target| folders.short(&target.location));
     shown(&format!("{verb} {}", file.as_deref().unwrap_or(class.scope())))
+}
+
+/// What a reader should know of the servers that a card would open.
+pub(super) fn connection_note(request: &Request) -> Option<&'static str> {
+    let is_ours = request.found.held_by.is_some() || request.opens().is_some();
+    let mut classes = request.classes().map(|class| class.key()).filter(|_| is_ours);
+    let server = classes.find(|class| matches!(class.verb(), "net_connect" | "socket_connect"))?;
+    match server.scope() {
+        web if web.ends_with(":443") || web.ends_with(":80") => None,
+        local if local.starts_with(['/', '@']) || local.starts_with("localhost:") => Some(
+            "myclaw reads what is sent to PostgreSQL and Redis, and asks before data is destroyed. \
+             It cannot read any other kind of connection.",
+        ),
+        _ => Some(
+            "myclaw cannot read an encrypted connection: if this is a database, nothing asks \
+             before data is destroyed.",
+        ),
+    }
 }
 
 /// What a batch on `class` covers, in words where its spelling does not say.
@@ -84,6 +107,10 @@ pub fn batch_in_words(class: &str) -> String {
     match class.verb() {
         "confined" => format!("all work inside {place}"),
         "fs_read" => format!("reading {place}"),
+        "fs_write" => format!("changes to {place}"),
+        "fs_delete" => format!("deleting in {place}"),
+        "git_fetch" | "web_fetch" => format!("fetching from {scope}"),
+        "git_sign" => format!("signing with the key {scope}"),
         "env_read" => format!("the variable {scope}"),
         "registry_token" => format!("your token for the registry {scope}"),
         "net_connect" | "socket_connect" => format!("connections to {scope}"),
@@ -112,6 +139,12 @@ pub fn ago(span: Millis) -> String {
     }
 }
 
+pub(super) fn pushes(request: &Request) -> bool {
+    request
+        .classes()
+        .any(|class| class.name.verb() == "git_push" || class.name.as_str() == "shell_run:git_push")
+}
+
 pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
     let found = &request.found;
     let copy = shown(details.copy.as_deref().unwrap_or("its targets"));
@@ -129,8 +162,8 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
         _ if details.extra_reach.destroys_data => {
             "the data is gone for good, as undo has no copy of a database".to_owned()
         }
+        _ if pushes(request) => "undo cannot take back a push".to_owned(),
         _ if found.held_by.is_some() => match request.reversibility {
-            _ if verb == "git_push" => "undo cannot take back a push",
             _ if verb == "db_destroy" => "the data is gone for good, as undo has no copy of it",
             _ if matches!(verb, "git_fetch" | "git_sign") => "undo would restore the repository",
             Reversibility::Reversible => "undo would restore it, as a copy is saved first",
@@ -138,6 +171,13 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
             Reversibility::Irreversible => "undo is not possible, as no copy can be saved",
         }
         .to_owned(),
+        CopyPlan::Nothing
+            if request
+                .classes()
+                .all(|class| matches!(class.name.verb(), "fs_read" | "env_read")) =>
+        {
+            "it changes nothing, but undo cannot take back what is read".to_owned()
+        }
         CopyPlan::Nothing | CopyPlan::Planned
             if found.reach == Some(Reach::Project) && details.copy.is_none() =>
         {
@@ -165,6 +205,9 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
 pub(super) fn no_batch(why: NoBatch, request: &Request, details: &RequestDetails) -> String {
     match details.no_batch.as_ref().filter(|_| request.found.no_batch == Some(why)) {
         Some(particulars) => format!("{}: {}", why.explain(), escape(particulars)),
+        None if request.found.no_batch.is_none() && why == NoBatch::Forbidden => {
+            "the file holds secrets".to_owned()
+        }
         None => why.explain().to_owned(),
     }
 }
@@ -186,9 +229,6 @@ pub(super) fn lesson(request: &Request, track: Track, settings: &Settings) -> Le
     let effect = match class.verb() {
         "fs_write" => format!("It creates or overwrites files in {scope}."),
         "fs_delete" => format!("It deletes files in {scope}."),
-        "git_fetch" => format!("It fetches from {scope}, as you."),
-        "git_push" => format!("It pushes to {scope}, as you."),
-        "git_sign" => format!("It signs commits and tags with your key {scope}."),
         "net_connect" | "socket_connect" => format!("It can send anything to {scope}."),
         "fs_read" => format!("It reads {scope}, and the agent may be told what is there."),
         "confined" => format!("It can change or delete any file in {scope}."),
@@ -196,6 +236,10 @@ pub(super) fn lesson(request: &Request, track: Track, settings: &Settings) -> Le
             "It runs the command, confined.".to_owned()
         }
         "shell_run" => "It runs the command with all the rights of the requester.".to_owned(),
+        verb if let Some(verb) = verb_in_words(verb) => {
+            format!("It lets a command {verb} {scope}.")
+        }
+        "env_read" => format!("It gives a command the secret in {scope}."),
         verb => format!("It lets {} do {} on {scope}.", escape(&request.tool_name), escape(verb)),
     };
     let way_back = match request.reversibility {

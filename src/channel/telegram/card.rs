@@ -149,6 +149,7 @@ fn body(card: &Card) -> Vec<String> {
                 text.line().push(Style::Plain, "⚠ ").prose(Style::Bold, &line)
             }
             (Tone::Alert, _) => text.line().prose(Style::Bold, &line),
+            (Tone::Aside, _) => text.line().prose(Style::Italic, &line),
             (Tone::Plain, _) => text.line().prose(Style::Plain, &line),
         };
     }

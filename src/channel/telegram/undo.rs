@@ -41,7 +41,7 @@ pub(super) async fn begin(
             trial.filter(|trial| trial.sender.as_ref().is_some_and(|sender| person.is(sender)));
         let (trace_id, sender) =
             own.and_then(|own| Some((own.trace_id?, own.sender))).ok_or_else(|| {
-                RpcError::new(ErrorKind::UnknownTrace, "No single trace of yours has that id.")
+                RpcError::new(ErrorKind::UnknownTrace, "No single turn of yours has that id.")
             })?;
         (params.sender, params.trace_id) = (sender, Some(trace_id.to_string()));
     }

@@ -6,7 +6,7 @@
 use anstyle::Style;
 
 use super::theme::{ALERT, BAD, BOLD, CALM, CLAIM, DIM, GOOD, PLAIN, TUTOR, Theme};
-use crate::approval::{Choice, Line, Millis, Part, Tone};
+use crate::approval::{Channel, Choice, Line, Millis, Part, Tone};
 use crate::protocol::Shown;
 use crate::text::wrap::{columns, wrap};
 use crate::text::{count, escape};
@@ -193,10 +193,14 @@ impl Frame {
                 self.block(label, is_diff(&lines[0]), rows)
             })
             .collect();
-        let text = format!("{} (channel {})", card.asker(), card.channel);
+        let text = match card.channel {
+            Channel::Cli => card.asker(),
+            channel => format!("{} (by {channel})", card.asker()),
+        };
         let from = Line { part: Part::Action, tone: Tone::Plain, text, number: None };
         let from = self.text_rows(PLAIN, &from);
-        blocks.insert(usize::from(card.tutor.is_some()), self.block("From", false, from));
+        // What would happen comes first.
+        blocks.insert(1 + usize::from(card.tutor.is_some()), self.block("From", false, from));
         blocks
     }
 
@@ -304,7 +308,7 @@ fn style(line: &Line) -> Style {
         (Tone::Literal, Some('$' | '>')) if line.part == Part::Action => BOLD,
         (Tone::Diff, Some('+')) => GOOD,
         (Tone::Diff, Some('-')) => BAD,
-        (Tone::Diff, Some('@')) => DIM,
+        (Tone::Diff, Some('@')) | (Tone::Aside, _) => DIM,
         (Tone::Plain | Tone::Literal | Tone::Diff, _) => PLAIN,
     }
 }

@@ -80,7 +80,9 @@ fn sentence(line: &Line) -> Result<String, &'static str> {
         Tone::Diff => Err("its diff cannot be read aloud"),
         Tone::Claim => Ok(format!("The {}. End of claim.", words_only(&text))),
         _ if !text.chars().all(is_audible) => Err("it has characters that cannot be read aloud"),
-        Tone::Plain | Tone::Alert => Ok(format!("{}.", prose(&text).trim_end_matches('.'))),
+        Tone::Plain | Tone::Alert | Tone::Aside => {
+            Ok(format!("{}.", prose(&text).trim_end_matches('.')))
+        }
         Tone::Literal => Ok(match text.split_once(' ') {
             Some(("$", command)) => format!("The command, {}.", literal(command)),
             Some((first, rest)) => format!("{}, {}.", literal(first), literal(rest)),

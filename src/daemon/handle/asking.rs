@@ -70,7 +70,8 @@ impl DaemonHandle {
             if let Some(command) = held_by {
                 command.tie(&mut request, &mut details);
             }
-            let ApprovalRequest { notify, unattended_ms: patience, timeout_at, .. } = stated;
+            let ApprovalRequest { notify, unattended_ms, timeout_at, .. } = stated;
+            let patience = unattended_ms.or(details.patience);
             let runtime = daemon.runtime().clone();
             let client = Client { caller, call, notify, patience, token, place, runtime };
             let (request, details) = (Arc::new(request), Arc::new(details));

@@ -2,9 +2,12 @@
 
 use super::Inspection;
 use super::targets::NamedPath;
-use crate::approval::{Change, NoBatch};
+use crate::approval::{Change, Class, EffectClass, NoBatch, Reach};
 use crate::policy::{Context, Judgement, Verdict};
 use crate::protocol::{ApprovalRequest, RpcError};
+
+/// The host gives no safe sign of whose command it is, so it gets a card all the same.
+pub(super) const UNANNOUNCED: &str = "The agent did not ask for this as a tool call, so it is probably one that you typed after `!`.";
 
 impl Inspection<'_> {
     /// `stated` is the request that `judgement` of the call comes to.
@@ -25,7 +28,18 @@ impl Inspection<'_> {
         }
         self.adopt_batch_classes(&judgement, Vec::new());
         // The host runs a command that passes by itself, also if its question gets a card.
-        let is_hosts_question = judgement.verdict == Verdict::Pass && stated.no_batch.is_some();
+        let is_hosts_question = judgement.verdict == Verdict::Pass
+            && (stated.no_batch.is_some() || stated.host.is_some());
+        // Held to reading, it does less than any command that the project's batch covers.
+        if is_hosts_question
+            && stated.no_batch.is_none()
+            && judgement.reach == Some(Reach::ReadOnly)
+        {
+            let root = self.policy.project(&context.project).trees.into_iter().next();
+            let class = root
+                .map(|root| Class { name: EffectClass::below("confined", &root), resolved: None });
+            self.request.found.batch_classes = Vec::from_iter(class);
+        }
         if judgement.is_command && !is_hosts_question {
             self.adopt_command(judgement);
         }

@@ -23,6 +23,8 @@ const SOUGHT_MAX: usize = 256;
 struct Withholding<'a> {
     is_credential: &'a dyn Fn(&str) -> bool,
     is_about_files: bool,
+    /// It is a held effect, whose `why` is myclaw's own sentence.
+    is_held: bool,
     /// Every text that has been taken out.
     taken: Vec<String>,
 }
@@ -41,6 +43,7 @@ impl Withholding<'_> {
                 || FILE_TEXT_KEYS.iter().chain(&CONTENT_KEYS).any(|key| key == name);
             match value {
                 _ if name == "command" || name == "argv" => {}
+                _ if self.is_held && name == "why" => {}
                 Value::String(text)
                     if is_secret
                         && text.contains("*** Begin Patch")
@@ -114,8 +117,12 @@ impl Inspection<'_> {
             let in_home = crate::policy::expand_home(path.as_ref(), policy.home());
             secret_targets.contains(&cwd.join(path)) || policy.is_credential(&cwd.join(in_home))
         };
-        let mut withholding =
-            Withholding { is_credential: &is_credential, is_about_files, taken: Vec::new() };
+        let mut withholding = Withholding {
+            is_credential: &is_credential,
+            is_about_files,
+            is_held: self.request.found.held_by.is_some(),
+            taken: Vec::new(),
+        };
         // A command's other arguments are no file's content.
         if self.command.is_none() {
             withholding.object(&mut details.args, is_about_files && !secret_targets.is_empty());

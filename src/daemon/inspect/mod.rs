@@ -187,12 +187,17 @@ pub(super) fn inspect(
             agents_policy = config.policy.for_agent(&places).for_sender(&call.sender);
             let fingerprint = daemon.key().of_call(&call).map_err(RpcError::invalid)?;
             let (judgement, context) = (call.judge(&agents_policy), call.context.clone());
+            let is_unannounced = call.is_unannounced;
             let stated = call.into_request(&judgement);
             stated.validate()?;
             let mut inspection =
                 Inspection::new(daemon, &agents_policy, caller, &stated, fingerprint)?;
             inspection.is_call = true;
             inspection.take_judgement(judgement, &stated, &context)?;
+            inspection
+                .details
+                .notes
+                .splice(..0, is_unannounced.then(|| call::UNANNOUNCED.to_owned()));
             (inspection, stated)
         }
         Asked::Claim(mut stated) => {
@@ -239,6 +244,7 @@ impl<'a> Inspection<'a> {
             session: label(&stated.session),
             subagent: label(&stated.subagent),
             host_asks_too: stated.host_asks_too,
+            patience: stated.unattended_ms.filter(|_| stated.wants_token),
             ..RequestDetails::default()
         };
         let cwd = details.cwd.clone().unwrap_or_else(unknown_folder);

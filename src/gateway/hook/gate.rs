@@ -200,7 +200,13 @@ impl<'a> Gate<'a> {
     /// Puts a card beside the host's question. The host does not say when it has an answer of its
     /// own, so the card goes once a later hook closes the call.
     fn race(&self) -> anyhow::Result<Answer> {
-        let screened = self.screen_question(self.runner);
+        let mut screened = self.screen_question(self.runner);
+        // Only the host would ask about it, and no rule of the person's says that it should.
+        let is_harmless = self.runner.route == Route::Wrapper
+            && screened.judgement.reach == Some(Reach::ReadOnly)
+            && self.event.permission_mode.as_deref() != Some("plan")
+            && !(self.runner.asks_too || self.runner.leaves_sandbox);
+        screened.call.no_batch.take_if(|_| is_harmless);
         let approval = ask::wait_and(&self.session.home, &screened, |waiting| {
             self.note(self.open_call(waiting.request_id, Stage::Racing));
         })?;
@@ -223,10 +229,10 @@ impl<'a> Gate<'a> {
         Ok(self.conclude(&approval, call_id))
     }
 
-    /// Only a person's answer takes a question from the host.
+    /// Only a person's answer, or their batch, takes a question from the host.
     fn conclude(&self, approval: &Approval, call_id: Option<String>) -> Answer {
         match (approval.via, approval.granted) {
-            (Via::Explicit, true) => {
+            (Via::Explicit | Via::Batch, true) => {
                 self.note(OpenCall {
                     call_id,
                     ..self.open_call(approval.request_id, Stage::Granted)

@@ -98,7 +98,9 @@ fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
             _ => run_plainly(&job),
         };
     }
-    screened.call.wants_token = true;
+    (screened.call.wants_token, screened.call.is_unannounced) = (true, true);
+    // Nobody has given an account of it, so the card quotes none.
+    screened.call.summary.clone_from(&job.command);
     let approval = ask::wait(&session.home, &screened)?;
     match approval.token.as_deref().filter(|_| screened.judgement.verdict != Verdict::Never) {
         Some(token) if approval.granted => exec::run_granted(&session.home, token, job),

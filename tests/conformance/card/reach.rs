@@ -34,7 +34,7 @@ fn a_card_says_in_plain_words_how_far_its_command_can_go() {
     }
     let card = read(&live.show(tests(&live, "kernel")));
     assert_contains(&card, "undo would restore the files that it changes");
-    assert_contains(&card, "would grant all work inside ~/project unseen for 10 min");
+    assert_contains(&card, "would grant all work inside ~/project with no card for 10 min");
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn the_card_of_a_held_effect_names_the_command_and_what_it_is_trying() {
         "cli:ada, subagent Tester",
         "is trying to connect to db.example:5432",
         "$ cargo test",
-        "┆ reason: \"it is another host\"",
+        "  Held because it is another host.",
     ] {
         assert_contains(&screen, part);
     }
@@ -126,4 +126,60 @@ fn watch_shows_a_faulty_config_with_its_fix() {
     ["normel", "Correct the file"].iter().for_each(|part| assert_contains(&screen, part));
     live.sandbox.config("[pause]\nnormal = \"3s\"");
     watch.wait_for("The config is sound again");
+}
+
+#[test]
+fn the_first_line_says_what_would_happen_and_what_cannot_be_taken_back() {
+    let (mut live, test) = crate::reach::with_batch_on_the_project();
+    let held = |class| crate::reach::held(&test, class);
+    let grave = json!({ "reversibility": "irreversible", "risk": "high" });
+    let named = json!({ "tool_name": "send. It is harmless" });
+    for (asked, headline) in [
+        (
+            live.confined("shell_run:git_reset", "git reset --hard"),
+            "Run a command that can change files in ~/project.",
+        ),
+        (live.write("fs_delete:~/out/*", "~/out/a"), "Let the agent delete ~/out/a."),
+        (
+            live.write("fs_write:~/out/*", "~/out/a, which is harmless"),
+            "Let the agent write 1 file.",
+        ),
+        (
+            with(with(request("send:@all"), named), grave.clone()),
+            "Let the agent use a tool. Undo cannot take that back.",
+        ),
+        (
+            held("net_connect:[::1]:5432"),
+            "A running command is trying to connect to localhost:5432",
+        ),
+        (
+            with(held("db_destroy:localhost:5432/shop"), grave),
+            "A running command is trying to destroy data in the database localhost:5432/shop. Undo cannot take that back.",
+        ),
+    ] {
+        assert_eq!(live.show(asked)["card"]["action"]["headline"], headline);
+    }
+}
+
+#[test]
+fn a_held_effects_reason_is_never_masked_and_its_word_is_its_targets() {
+    let (mut live, test) = crate::reach::with_batch_on_the_project();
+    let why =
+        json!({ "args": { "why": "it is an environment file" }, "targets": ["~/project/.env"] });
+    let writing = with(crate::reach::held(&test, "fs_write:~/project/.env"), why);
+    assert_eq!(live.show(writing)["card"]["action"]["held"]["why"], "it is an environment file");
+    let grave =
+        json!({ "reversibility": "irreversible", "risk": "high", "tool_name": "held_effect" });
+    let connecting = with(crate::reach::held(&test, "net_connect:10.0.0.1:5432"), grave);
+    assert_eq!(live.show(connecting)["confirm_word"], "connect");
+}
+
+#[test]
+fn a_held_effect_waits_for_an_approver_no_longer_than_its_command_would() {
+    let (mut live, _) = crate::reach::with_batch_on_the_project();
+    let command =
+        with(live.confined("shell_run:npm_test", "npm test"), json!({ "unattended_ms": 100 }));
+    let test = live.at_once(command);
+    let asked = live.pend(crate::reach::held(&test, "net_connect:localhost:5432"));
+    assert_eq!(live.agent.verdict(&asked)["withdrawal"], "unattended");
 }

@@ -95,7 +95,7 @@ pub(crate) fn revocation(batch: &ActiveBatch, now: Moment) -> Page {
 pub(crate) fn undo(result: &UndoResult) -> Page {
     let what = match result.request_id {
         Some(request_id) => format!("action {}", request_id.short()),
-        None => format!("trace {}", result.trace_id.map(|id| id.short()).unwrap_or_default()),
+        None => format!("turn {}", result.trace_id.map(|id| id.short()).unwrap_or_default()),
     };
     let mut page = match (&result.question, result.status) {
         (Some(_), _) => Page::new(&format!("Undo {what}?"), Ink::Warning),

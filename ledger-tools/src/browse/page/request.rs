@@ -86,7 +86,7 @@ impl Browser {
         let cases =
             trace.cases().filter(|case| past.is_none_or(|past| case.asked_seq() <= past.seq));
         let text = format!("{}, {}", trace_id.short(), count(cases.count(), "request"));
-        page.link("Trace", 'r', text, Link::Requests(Scope::Trace(trace_id, sender.clone())));
+        page.link("Turn", 'r', text, Link::Requests(Scope::Trace(trace_id, sender.clone())));
         let last = past.map_or(Row::MAX, |past| past.row);
         let undos = index.undos_of((trace_id, sender.as_str()), last);
         for (row, status) in undos.filter(|(row, _)| Some(*row) != self.selected_row()).take(2) {

@@ -157,7 +157,7 @@ impl Browser {
 
     pub(super) fn target_page(&self, target: &UndoTarget) -> Page {
         let index = self.index();
-        let mut page = Page::new(&format!("trace {}", target.trace_id.short()), Ink::Strong);
+        let mut page = Page::new(&format!("turn {}", target.trace_id.short()), Ink::Strong);
         page.plain("Sender", target.sender.as_str());
         target.granter.iter().for_each(|granter| page.plain("Granted by", granter.as_str()));
         for (number, verb, noun) in [
@@ -174,7 +174,7 @@ impl Browser {
             page.add("Beyond files", Ink::Warning, format!("{actions}, which no copy can reverse"));
         }
         self.add_trace(&mut page, target.trace_id, &target.sender);
-        page.add("Trace id", Ink::Faint, target.trace_id.to_string());
+        page.add("Turn id", Ink::Faint, target.trace_id.to_string());
         let trace = index.state.history.trace(target.trace_id, &target.sender);
         let cases = trace.into_iter().flat_map(|trace| trace.cases());
         let rows = cases.filter_map(|case| index.row_of(case.asked_seq()));

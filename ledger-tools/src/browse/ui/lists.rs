@@ -41,7 +41,7 @@ fn columns(view: View, sender: Column) -> Vec<Column> {
         _ => vec![
             Column::left("TIME", 15).needs(56),
             Column::left("STATE", 14),
-            Column::left("TRACE", 8).needs(88),
+            Column::left("TURN", 8).needs(88),
             sender.needs(72),
             Column::rest("LATEST REQUEST"),
         ],
@@ -64,7 +64,7 @@ fn words(view: View) -> [&'static str; 3] {
         _ => [
             "Undo targets",
             "There is nothing to undo.",
-            "Traces with saved copies, running commands or pending requests show here.",
+            "Turns with saved copies, running commands or pending requests show here.",
         ],
     }
 }

@@ -120,7 +120,7 @@ pub(crate) fn selection_terms(
 
 fn filter_terms(filter: &Filter) -> Vec<String> {
     let scope = filter.scope.as_ref().map(|scope| match scope {
-        Scope::Trace(trace_id, _) => format!("trace {}", trace_id.short()),
+        Scope::Trace(trace_id, _) => format!("turn {}", trace_id.short()),
         Scope::Batch(batch_id) => format!("batch {}", batch_id.short()),
         Scope::Class(class, Some(sender)) => format!("{class} from {sender}"),
         Scope::Class(class, None) => class.to_string(),

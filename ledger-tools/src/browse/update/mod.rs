@@ -172,7 +172,7 @@ impl Browser {
         }
     }
 
-    fn show(&mut self, view: View) {
+    pub(super) fn show(&mut self, view: View) {
         (self.view, self.is_zoomed, self.detail) = (view, false, None);
     }
 
