@@ -7,6 +7,18 @@ use super::{
 use crate::text::diff;
 use crate::words;
 
+/// What a hook puts as the summary of a tool's call, where the agent has given none.
+pub const STOCK_SUMMARIES: [(&str, &str); 8] = [
+    ("Bash", "run a command"),
+    ("Write", "write a file"),
+    ("Edit", "edit a file"),
+    ("MultiEdit", "edit a file"),
+    ("NotebookEdit", "edit a file"),
+    ("apply_patch", "apply a patch"),
+    ("Read", "read a file"),
+    ("WebFetch", "fetch from the web"),
+];
+
 words! {
     /// The parts of a card, in reading order.
     Part {
@@ -140,7 +152,7 @@ impl Card {
                 false => "It waits. If you deny this, that one step fails.",
             };
             lines.say(Part::Action, false, then);
-        } else if !action.only_opens_batch && !self.claim_repeats_command() {
+        } else if !action.only_opens_batch && !self.claim_says_nothing() {
             lines.add(Part::Action, Tone::Claim, format!("requester says: \"{}\"", action.summary));
         }
         if action.host_asks_too {
@@ -149,13 +161,15 @@ impl Card {
         }
     }
 
-    /// Whether the summary is only the command, or `run` and its program.
-    fn claim_repeats_command(&self) -> bool {
+    /// Whether the summary is only the command, `run` and its program, or a hook's stock words.
+    fn claim_says_nothing(&self) -> bool {
         let (lines, summary) = (&self.target.command, &self.action.summary);
         let program =
             lines.first().filter(|_| lines.len() == 1).and_then(|line| line.split(' ').next());
         !lines.is_empty() && *summary == lines.join("\\n")
             || program.is_some() && summary.strip_prefix("run ") == program
+            || summary.strip_prefix("call ") == Some(&self.action.tool)
+            || STOCK_SUMMARIES.iter().any(|(_, stock)| stock == summary)
     }
 
     fn add_target(&self, lines: &mut Lines) {
@@ -244,7 +258,7 @@ impl Card {
     fn add_allowance(&self, lines: &mut Lines) {
         let Some(AllowanceOffer { classes, project, window_ms }) = &self.allowance else { return };
         let text = format!(
-            "would allow {} for {window_ms}, to every confined command of this agent in {project}",
+            "would allow {} for {window_ms}, in all of this agent's work in {project}",
             in_words(classes)
         );
         let is_alert = classes.iter().any(|class| EffectClass::new(class).destroys_data());

@@ -99,7 +99,7 @@ impl NoBatch {
         match self {
             Self::Forbidden => "it touches a forbidden path",
             Self::Irreversible => "it is irreversible",
-            Self::TooWide => "its class is too wide",
+            Self::TooWide => "it would be too wide",
             Self::NoPath => "it names no path to check against its class",
             Self::OutsideScope => "a target is outside the scope of its class",
             Self::NotBorneOut => "the command does something other than it claims",

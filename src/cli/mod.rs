@@ -48,7 +48,7 @@ enum Command {
     Run(run::Args),
     /// Show cards as they come, and answer them
     Watch(watch::Args),
-    /// Stop a trace and restore its files
+    /// Stop a turn and restore its files
     Undo(undo::Args),
     /// Show what a turn changed in files
     Diff(diff::Args),

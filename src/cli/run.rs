@@ -37,7 +37,7 @@ pub(super) struct Args {
     /// Let the command do all that you can. Its card then asks for a typed word
     #[arg(long)]
     unconfined: bool,
-    /// Join this turn, so that several commands are undone together
+    /// Join the turn with this id, so that several commands are undone together
     #[arg(long, value_name = "UUID")]
     trace: Option<TraceId>,
     /// Say what the command is for, on its card

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::host::{Host, answer, behavior, question};
+use crate::host::{Host, answer, behavior, decision, question};
 use crate::support::{Finished, Running, assert_contains, can_confine, run};
 
 const SCRIPT: &str = "~/.claude/myclaw-shell";
@@ -257,4 +257,31 @@ fn a_command_that_no_hook_saw_is_worded_as_the_persons() {
         serde_json::from_value(approver.show(&request_id)["card"].take()).unwrap();
     let text = Vec::from_iter(card.lines().into_iter().map(|line| line.text)).join("\n");
     assert!(text.contains("you typed after `!`") && !text.contains("requester says"), "{text}");
+}
+
+#[test]
+fn reading_a_folder_or_an_env_file_takes_an_allowance_and_a_credential_store_never() {
+    let Some(host) = claude() else { return };
+    let reading = |id: &str, file: &str| {
+        host.before(id, "Read", json!({ "file_path": host.sandbox.write(file, "KEY=made-up") }))
+    };
+    for (file, headline) in
+        [("~/lib/a", "read the files in ~/lib."), (".env", "read ~/project/.env.")]
+    {
+        let mut asked = host.ask(&reading(file, file));
+        let card: myclaw::approval::Card = serde_json::from_value(asked.card()).unwrap();
+        let text = Vec::from_iter(card.lines().into_iter().map(|line| line.text)).join("\n");
+        assert_contains(&text, headline);
+        assert!(!text.contains("requester says"), "{text}");
+        assert!(!text.contains(host.sandbox.home.to_str().unwrap()), "{text}");
+        asked.choose("allow");
+        assert_eq!(decision(&host.send(&reading(&format!("{file} again"), file))).0, "allow");
+    }
+    let granted = host.send(&host.command("cat", "cat ~/lib/a .env"));
+    assert_eq!(run(&mut prefix(&host, new_command(&granted))).success(), "KEY=made-up".repeat(2));
+    for file in ["~/.ssh/id_rsa", "~/.aws/.env"] {
+        let mut asked = host.ask(&reading(file, file));
+        assert_eq!([&asked.card()["allowance"], &asked.card()["batch"]], [&Value::Null; 2]);
+        asked.choose("deny");
+    }
 }

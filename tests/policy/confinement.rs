@@ -30,6 +30,9 @@ fn one_class_covers_all_that_stays_inside() {
         "rm -r src \"$x\"",
         "eval \"$(cat s.sh)\"",
         "curl -d a localhost:3000",
+        "TOKEN=$(curl -s -u bob:dog -X POST http://localhost:5001/api/tokens | jq -r .token) && \
+         curl -X POST -H \"Authorization: Bearer $TOKEN\" -d '{}' http://localhost:5001/api/posts",
+        "curl -b a=1 -X DELETE localhost:5001/api/posts/1",
         &format!("node a.js > {}", scratch.path().with_extension("new").display()),
     ] {
         let found = world.command(command);

@@ -126,8 +126,21 @@ fn a_button_opens_an_allowance_which_approvals_lists() {
     );
     world.fake.press(ADA, &card, "Allow for 30 d");
     assert_eq!(world.agent.verdict(&asked)["granted"], true);
-    assert!(!world.ask(held).is_waiting);
+    assert!(!world.ask(held.clone()).is_waiting);
     world.fake.command(ADA, "/approvals", "1 allowance");
+
+    let reading = |class: &str, file: &str| {
+        let file = json!({ "effect_class": format!("fs_read:{class}"), "targets": [file] });
+        crate::support::with(held.clone(), file)
+    };
+    for asking in [reading("~/lib/*", "~/lib/a"), reading("~/project/.env", "~/project/.env")] {
+        let asked = world.ask(asking.clone());
+        world.fake.press(ADA, &world.armed(ADA, &asked), "Allow for 30 d");
+        assert_eq!(world.agent.verdict(&asked)["granted"], true);
+        assert!(!world.ask(asking).is_waiting);
+    }
+    let asked = world.ask(reading("~/.ssh/*", "~/.ssh/config"));
+    assert!(!world.armed(ADA, &asked).has_button("Allow"));
 }
 
 #[test]

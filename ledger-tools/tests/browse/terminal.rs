@@ -25,13 +25,13 @@ fn assert_restored(terminal: &Pty) {
 fn a_new_request_appears_live_and_then_its_verdict() {
     let sandbox = Sandbox::quick("");
     let mut terminal = browse(&sandbox);
-    terminal.wait_for("╭ Work");
-    terminal.send("1");
     terminal.wait_for("No requests yet.");
     let _daemon = sandbox.daemon();
     let mut agent = sandbox.agent();
     let asked =
         agent.ask(with(request("deploy:staging"), json!({ "summary": "Ship 日本 \x07it" })));
+    terminal.wait_for("╭ Work");
+    terminal.send("1");
     terminal.wait_for(r"Ship 日本 \x07it");
     terminal.wait_for("1 pending");
     sandbox.approver().deny(&asked.id);

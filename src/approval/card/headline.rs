@@ -2,7 +2,8 @@
 
 use super::{Folders, batch_in_words, shown, wording};
 use crate::approval::{
-    BatchKind, Change, EffectClass, GUARDED_FILES, Reach, Request, RequestDetails, Reversibility,
+    BatchKind, Change, Class, EffectClass, GUARDED_FILES, Reach, Request, RequestDetails,
+    Reversibility, TargetPath,
 };
 use crate::text::count;
 
@@ -62,8 +63,12 @@ fn running(request: &Request, details: &RequestDetails, folders: &Folders) -> St
         (Some(Reach::Unconfined), _) => "Run a command with all your rights".to_owned(),
         (None, _) => "Run a command".to_owned(),
     };
-    let beyond: Vec<_> =
-        request.classes().filter_map(|class| deed(class.key())).take(CLAUSES_MAX).collect();
+    let root = folders.project.as_ref().or(details.project.as_ref());
+    let is_outside = |target: &&TargetPath| root.is_none_or(|root| !target.real.starts_with(root));
+    let changed = details.targets.iter().filter(|target| target.change != Change::Read);
+    let outside = to_files(request, &Vec::from_iter(changed.filter(is_outside)), folders);
+    let beyond = request.classes().filter_map(|class| deed(class.key(), folders));
+    let beyond: Vec<_> = beyond.chain(outside).take(CLAUSES_MAX).collect();
     match beyond.is_empty() {
         true => format!("{start}."),
         false => format!("{start}, and let it {}.", beyond.join(" and ")),
@@ -71,8 +76,10 @@ fn running(request: &Request, details: &RequestDetails, folders: &Folders) -> St
 }
 
 /// What a class lets happen beyond changing files, as the end of "let it ...".
-fn deed(class: &EffectClass) -> Option<String> {
+fn deed(class: &EffectClass, folders: &Folders) -> Option<String> {
     let verb = match class.verb() {
+        "shell_run" if class.scope() == "git_push" => return Some("push commits".to_owned()),
+        "fs_read" if class.scope().ends_with("/*") => "read the files in",
         "env_read" => "read the secret variable",
         "web_fetch" => "fetch from",
         "web_send" => "send data to",
@@ -80,11 +87,16 @@ fn deed(class: &EffectClass) -> Option<String> {
             wording::verb_in_words(verb).filter(|_| !matches!(verb, "fs_write" | "fs_delete"))?
         }
     };
-    is_one_word(class.scope()).then(|| format!("{verb} {}", class.scope().trim_end_matches("/*")))
+    let place = class.place().filter(|place| place.is_absolute());
+    let scope = match place {
+        Some(place) => folders.with_tilde(place),
+        None => class.scope().trim_end_matches("/*").to_owned(),
+    };
+    is_one_word(&scope).then(|| format!("{verb} {scope}"))
 }
 
-/// What a tool other than a shell would do.
-fn using(request: &Request, details: &RequestDetails, folders: &Folders) -> String {
+/// What is done to `targets`, in a clause for each kind of change.
+fn to_files(request: &Request, targets: &[&TargetPath], folders: &Folders) -> Vec<String> {
     let verbs = [
         (Change::Remove, "delete"),
         (Change::Move, "move"),
@@ -92,17 +104,26 @@ fn using(request: &Request, details: &RequestDetails, folders: &Folders) -> Stri
         (Change::Create, "create"),
         (Change::Read, "read"),
     ];
-    let to_files = verbs.into_iter().filter_map(|(change, verb)| {
-        let paths = details.targets.iter().filter(|target| target.change == change);
+    let clauses = verbs.into_iter().filter_map(|(change, verb)| {
+        let paths = targets.iter().filter(|target| target.change == change);
         match &Vec::from_iter(paths.map(|target| folders.short(&target.location)))[..] {
             [] => None,
             [only] if is_one_word(only) && !request.found.guest => Some(format!("{verb} {only}")),
             all => Some(format!("{verb} {}", count(all.len(), "file"))),
         }
     });
-    let others = request.classes().filter(|class| !class.name.is_fs()).map(|class| {
+    clauses.collect()
+}
+
+/// What a tool other than a shell would do.
+fn using(request: &Request, details: &RequestDetails, folders: &Folders) -> String {
+    let to_files = to_files(request, &Vec::from_iter(&details.targets), folders);
+    let is_unsaid = |class: &&Class| {
+        !class.name.is_fs() || class.name.verb() == "fs_read" && details.targets.is_empty()
+    };
+    let others = request.classes().filter(is_unsaid).map(|class| {
         let scope = class.name.scope();
-        deed(class.key()).unwrap_or_else(|| match is_one_word(&request.tool_name) {
+        deed(class.key(), folders).unwrap_or_else(|| match is_one_word(&request.tool_name) {
             true if is_one_word(scope) && class.name.verb() != "tool_call" => {
                 format!("use {} on {scope}", request.tool_name)
             }

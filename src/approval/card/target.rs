@@ -60,6 +60,13 @@ impl CardTarget {
                 .chain(reached.clone().map(|folder| text("change anything in", folder)))
                 .collect()
         };
+        let is_reading = request.effect_class.name.verb() == "fs_read" && !request.found.guest;
+        let argument = |(key, value): (&String, &Value)| match value.as_str().map(Path::new) {
+            Some(path) if is_reading && key.ends_with("path") && path.is_absolute() => {
+                shown(&format!("{key}: {}", Value::from(folders.with_tilde(path))))
+            }
+            _ => shown(&format!("{key}: {value}")),
+        };
         Self {
             command: command.as_deref().map(command_lines).unwrap_or_default(),
             cwd: cwd.map(|cwd| shown(&cwd.to_string_lossy())),
@@ -68,7 +75,7 @@ impl CardTarget {
             place: place(cwd, details, folders).map(|place| shown(&place)),
             scope: names_nothing
                 .then(|| if scope.is_empty() { "none is named".to_owned() } else { shown(scope) }),
-            arguments: arguments.map(|(key, value)| shown(&format!("{key}: {value}"))).collect(),
+            arguments: arguments.map(argument).collect(),
         }
     }
 }

@@ -79,6 +79,12 @@ pub(super) fn trying(request: &Request, details: &RequestDetails, folders: &Fold
     let class = request.effect_class.key();
     let Some(verb) = verb_in_words(class.verb()) else { return shown(&format!("do {class}")) };
     let file = details.targets.first().map(|target| folders.short(&target.location));
+    let is_folder =
+        details.targets.first().is_some_and(|target| class.place() == Some(&target.real));
+    let verb = match class.verb() {
+        "fs_read" if is_folder && class.scope().ends_with("/*") => "read the files in",
+        _ => verb,
+    };
     shown(&format!("{verb} {}", file.as_deref().unwrap_or(class.scope())))
 }
 
@@ -204,6 +210,7 @@ pub(super) fn undo(request: &Request, details: &RequestDetails) -> String {
 
 pub(super) fn no_batch(why: NoBatch, request: &Request, details: &RequestDetails) -> String {
     match details.no_batch.as_ref().filter(|_| request.found.no_batch == Some(why)) {
+        Some(particulars) if why == NoBatch::AlwaysAsk => shown(particulars),
         Some(particulars) => format!("{}: {}", why.explain(), escape(particulars)),
         None if request.found.no_batch.is_none() && why == NoBatch::Forbidden => {
             "the file holds secrets".to_owned()
@@ -220,9 +227,12 @@ pub(super) fn lesson(request: &Request, track: Track, settings: &Settings) -> Le
         _ => "minute".to_owned(),
     };
     let history = if track.approvals >= track.streak {
-        format!("This class was approved {} in the last {period}.", count(track.approvals, "time"))
+        format!(
+            "Such a request was approved {} in the last {period}.",
+            count(track.approvals, "time")
+        )
     } else {
-        format!("This class was approved {} in a row.", count(track.streak, "time"))
+        format!("Such a request was approved {} in a row.", count(track.streak, "time"))
     };
     let class = &request.tutor_class().name;
     let scope = escape(class.scope());

@@ -204,6 +204,9 @@ impl Watcher {
     fn print_deferred(&mut self) -> std::io::Result<()> {
         for Settled { approval, sender, effect_class, what } in self.deferred.drain(..) {
             let text = match approval.via {
+                Via::Batch if approval.batch_window_expires_at.is_none() => {
+                    format!("granted by an allowance ({sender}): {what}")
+                }
                 Via::Batch => format!("auto-granted by batch ({sender}, {effect_class}): {what}"),
                 _ => format!("{} ({sender}): {what}", outcome(&approval)),
             };

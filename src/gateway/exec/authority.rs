@@ -62,7 +62,7 @@ fn held_request(grant: &Grant, held: &Held) -> ApprovalRequest {
     request.args.insert("why".to_owned(), json!(held.why));
     request.targets.extend(held.effect.file().map(|path| path.to_string_lossy().as_ref().into()));
     if held.is_guarded && matches!(held.effect, Effect::Write(_) | Effect::Delete(_)) {
-        request.no_batch = Some("no batch covers a guarded file".to_owned());
+        request.no_batch = Some("other programs run or obey such a file".to_owned());
     }
     if let Some(review) = &held.review {
         request.tool_name = GUARDED_FILES.into();

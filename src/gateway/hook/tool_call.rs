@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::event::{HookEvent, derived_id};
 use super::hosts::Adapter;
+use crate::approval::STOCK_SUMMARIES;
 use crate::approval::Sender;
 use crate::gateway::call::first_line;
 use crate::policy::{Context, JudgedAs, Tool};
@@ -99,15 +100,10 @@ impl ToolCall {
     fn summary(&self) -> String {
         let described = self.description.as_ref();
         let described = described.and_then(|text| first_line(text, SUMMARY_CHARS_MAX));
-        described.unwrap_or_else(|| match self.judged_as.as_str() {
-            _ if self.command().is_some() => "run a command".to_owned(),
-            "Write" => "write a file".to_owned(),
-            "Edit" | "MultiEdit" | "NotebookEdit" => "edit a file".to_owned(),
-            "apply_patch" => "apply a patch".to_owned(),
-            "Read" => "read a file".to_owned(),
-            "WebFetch" => "fetch from the web".to_owned(),
-            _ => format!("call {}", self.tool),
-        })
+        let kind = if self.command().is_some() { "Bash" } else { &self.judged_as };
+        let stock = STOCK_SUMMARIES.iter().find(|(tool, _)| *tool == kind);
+        let stock = stock.map(|(_, words)| (*words).to_owned());
+        described.or(stock).unwrap_or_else(|| format!("call {}", self.tool))
     }
 }
 

@@ -59,6 +59,18 @@ impl Shell<'_, '_> {
                 None => {}
             }
         }
+        // Which operand is an address may be unclear. If it is confined, any other host is held.
+        let mut named = addresses
+            .iter()
+            .filter(|it| it.text.contains("://") || is_local_address(it))
+            .peekable();
+        if run.effect == Effect::Destroy
+            && !all_listed
+            && named.peek().is_some()
+            && named.all(is_local_address)
+        {
+            run.effect = Effect::Unknown;
+        }
         // The hosts' classes then say it all.
         let has_host = |address: &Arg| address.as_exact().and_then(with_host).is_some();
         if run.effect == Effect::Destroy
@@ -72,7 +84,7 @@ impl Shell<'_, '_> {
 
     /// A confined command reaches a server on this machine only if its sender started that server.
     fn request(&mut self, run: &Run<'_>, address: &str, host: &str) {
-        let is_local = matches!(host, "localhost" | "127.0.0.1" | "[::1]" | "0.0.0.0");
+        let is_local = is_local(host);
         let (class, weight, why) = match run.effect == Effect::Destroy {
             true => {
                 let weight = if is_local { Weight::UNKNOWN } else { Weight::DESTRUCTIVE };
@@ -89,6 +101,14 @@ impl Shell<'_, '_> {
             add_new(&mut self.analysis.effects.shown.hosts, server_of(address));
         }
     }
+}
+
+fn is_local(host: &str) -> bool {
+    matches!(host, "localhost" | "127.0.0.1" | "[::1]" | "0.0.0.0")
+}
+
+fn is_local_address(address: &Arg) -> bool {
+    address.as_exact().and_then(with_host).is_some_and(|(_, host)| is_local(&host))
 }
 
 /// An address with its scheme, and its host. Without a scheme, curl guesses one from the host.

@@ -139,6 +139,10 @@ fn the_first_line_says_what_would_happen_and_what_cannot_be_taken_back() {
             live.confined("shell_run:git_reset", "git reset --hard"),
             "Run a command that can change files in ~/project.",
         ),
+        (
+            live.confined("shell_run:rm", "rm -r ~/out/old"),
+            "Run a command that can change files in ~/project, and let it delete ~/out/old.",
+        ),
         (live.write("fs_delete:~/out/*", "~/out/a"), "Let the agent delete ~/out/a."),
         (
             live.write("fs_write:~/out/*", "~/out/a, which is harmless"),
