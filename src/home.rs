@@ -206,6 +206,11 @@ impl Home {
         self.state_dir.join("config.digest")
     }
 
+    /// The same for the administrator's file.
+    pub(crate) fn floors_digest(&self) -> PathBuf {
+        self.state_dir.join("floors.digest")
+    }
+
     /// The socket for agents, which can never decide.
     pub fn agent_socket(&self) -> PathBuf {
         self.state_dir.join("agent.sock")

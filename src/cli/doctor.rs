@@ -10,8 +10,7 @@ use serde::Serialize;
 use crate::approval::{Level, Millis, quote};
 use crate::channel::voice::Devices;
 use crate::client::{Client, ClientError, Side, Start, ledger_program};
-use crate::config::Config;
-use crate::config::VoiceConfig;
+use crate::config::{Config, FLOORS_FILE, VoiceConfig};
 use crate::gateway::Confiner;
 use crate::gateway::hook::Overridden;
 use crate::gateway::hook::install::installed;
@@ -58,6 +57,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::from_env()?;
     let mut report = Report::default();
     let config = report.config(&home);
+    report.floors(&config);
     let status = report.daemon(&home);
     report.permissions(&home);
     report.ledger(&home);
@@ -122,6 +122,25 @@ impl Report {
         };
         self.add("config", health, message);
         config.unwrap_or_default()
+    }
+
+    fn floors(&mut self, config: &Config) {
+        let Some(overruled) = config.overruled() else { return };
+        let is_open = |path: &Path| path.metadata().is_ok_and(|found| found.mode() & 0o002 != 0);
+        let (health, message) = match Path::new(FLOORS_FILE).ancestors().find(|path| is_open(path))
+        {
+            Some(open) => (
+                Health::Broken,
+                format!("anybody can change them: `sudo chmod o-w {}`", open.display()),
+            ),
+            None if overruled.is_empty() => {
+                (Health::Ok, format!("your administrator's, in {FLOORS_FILE}"))
+            }
+            None => {
+                (Health::Note, format!("{FLOORS_FILE} overrules your {}", overruled.join("; ")))
+            }
+        };
+        self.add("floors", health, message);
     }
 
     fn daemon(&mut self, home: &Home) -> Option<Status> {

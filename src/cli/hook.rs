@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgMatches, FromArgMatches};
 
@@ -49,6 +50,9 @@ struct Settings {
     /// Change the settings in the current folder, not your own
     #[arg(long)]
     project: bool,
+    /// Change the administrator's settings, which hold for every user (Claude Code only)
+    #[arg(long, conflicts_with = "project")]
+    managed: bool,
 }
 
 #[derive(clap::Args)]
@@ -143,18 +147,29 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 impl Settings {
     fn file(&self) -> anyhow::Result<std::path::PathBuf> {
+        if self.managed {
+            return install::managed_file(self.host).context("--managed is only for Claude Code");
+        }
         let folder = std::env::current_dir()?;
         install::settings_file(
             self.host,
             if self.project { Scope::Project(&folder) } else { Scope::User },
         )
     }
+
+    fn apply(&self, changes: &[FileChange]) -> anyhow::Result<()> {
+        changes.iter().try_for_each(if self.managed {
+            FileChange::apply_for_all
+        } else {
+            FileChange::apply
+        })
+    }
 }
 
 fn add(settings: &Settings) -> anyhow::Result<ExitCode> {
     let file = settings.file()?;
     let changes = install::install(settings.host, &file)?;
-    changes.iter().try_for_each(FileChange::apply)?;
+    settings.apply(&changes)?;
     hook::Overridden::of(&Home::from_env()?, settings.host).clear()?;
     let news = if changes.is_empty() {
         "myclaw's hooks are already in"
@@ -177,7 +192,10 @@ fn add(settings: &Settings) -> anyhow::Result<ExitCode> {
 /// What remains to do for a host whose hooks were just put into `file`.
 pub(super) fn steps(host: Host, file: &Path) -> anyhow::Result<Vec<String>> {
     let installed = install::installed(&std::env::current_dir()?).into_iter();
-    let problems = installed.filter(|found| found.file == file).flat_map(|found| found.problems);
+    let is_managed = install::managed_file(host).is_some_and(|managed| managed == file);
+    let problems = installed.filter(|found| found.file == file).flat_map(|found| {
+        found.problems.into_iter().chain(found.notes.into_iter().filter(move |_| is_managed))
+    });
     let steps = install::advice(host).steps.iter().map(|step| (*step).to_owned());
     Ok(steps.chain(problems.map(|problem| problem + ".")).collect())
 }
@@ -185,7 +203,7 @@ pub(super) fn steps(host: Host, file: &Path) -> anyhow::Result<Vec<String>> {
 fn remove(settings: &Settings) -> anyhow::Result<ExitCode> {
     let file = settings.file()?;
     let changes = install::uninstall(settings.host, &file)?;
-    changes.iter().try_for_each(FileChange::apply)?;
+    settings.apply(&changes)?;
     let shown = escape(&file.to_string_lossy()).into_owned();
     match changes.is_empty() {
         true => writeln!(io::stdout(), "There are no myclaw hooks in {shown}")?,

@@ -57,7 +57,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn plan(host: Host) -> anyhow::Result<Plan> {
     let file = install::settings_file(host, Scope::User)?;
-    Ok(Plan { changes: install::install(host, &file)?, host, file })
+    let managed = install::managed_file(host);
+    let installed = install::installed(&std::env::current_dir()?);
+    let is_managed = installed.iter().any(|found| Some(&found.file) == managed.as_ref());
+    let changes = if is_managed { Vec::new() } else { install::install(host, &file)? };
+    Ok(Plan { changes, host, file })
 }
 
 /// Shows a plan and carries it out on a yes. Gives what then remains to do.

@@ -1,4 +1,4 @@
-//! Reads `config.toml` only between saves.
+//! Reads the person's `config.toml` and the administrator's, and only between saves.
 //!
 //! An editor saves by emptying the file or renaming it away, and then writing it. Whoever read it in
 //! that gap would get the defaults, which have no never list. So a change counts only once the file
@@ -8,10 +8,11 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Config, ConfigError};
+use super::floors::Floors;
+use super::{Config, ConfigError, FLOORS_FILE};
 use crate::home::Home;
 use crate::platform::files::{Stamp, stamp};
 
@@ -39,12 +40,83 @@ pub enum FileState {
     Changed(Box<Result<Config, ConfigError>>),
 }
 
-/// The configuration file of a home, and what is known of its latest reading.
+/// The configuration files of a home, and what is known of their latest readings.
 #[derive(Debug)]
 pub struct ConfigFile {
-    home: Home,
+    own: Watched,
+    floors: Watched,
+    /// One of them has changed since the latest [`FileState::Changed`].
+    has_news: bool,
+}
+
+impl ConfigFile {
+    /// Reads the files, and waits for the end of a save that is under way.
+    pub fn open(home: &Home) -> Result<(Self, Config), ConfigError> {
+        let mut files = Self {
+            own: Watched::new(home.config(), home.config_digest()),
+            floors: Watched::new(FLOORS_FILE.into(), home.floors_digest()),
+            has_news: false,
+        };
+        let deadline = Instant::now() + SAVE_WAIT_MAX;
+        loop {
+            match files.look() {
+                FileState::Changed(config) => return Ok((files, (*config)?)),
+                _ if Instant::now() < deadline => std::thread::sleep(SAVE_CHECK),
+                _ => {
+                    let is_own = files.own.look() == Look::BeingSaved;
+                    let path = if is_own { files.own.path } else { files.floors.path };
+                    return Err(ConfigError { path, cause: "something keeps writing it".into() });
+                }
+            }
+        }
+    }
+
+    /// Looks whether a file has changed.
+    pub fn look(&mut self) -> FileState {
+        let looks = [self.own.look(), self.floors.look()];
+        self.has_news |= looks.contains(&Look::Changed);
+        if looks.contains(&Look::BeingSaved) {
+            FileState::BeingSaved
+        } else if std::mem::take(&mut self.has_news) {
+            FileState::Changed(Box::new(self.config()))
+        } else {
+            FileState::Unchanged
+        }
+    }
+
+    /// Leaves the digests of the latest readings for other processes. If they cannot be written,
+    /// those only take longer to trust a change.
+    pub fn remember(&mut self) {
+        self.own.remember();
+        self.floors.remember();
+    }
+
+    fn config(&self) -> Result<Config, ConfigError> {
+        let floors = self.floors.parse(Floors::parse)?;
+        let own = self.own.parse(Config::parse)?.unwrap_or_default();
+        Ok(match floors {
+            Some(floors) => floors.apply(own),
+            None => own,
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Look {
+    Unchanged,
+    BeingSaved,
+    Changed,
+}
+
+/// One file.
+#[derive(Debug)]
+struct Watched {
+    path: PathBuf,
+    /// What this process last read. There is nothing if there was no file.
+    text: Option<io::Result<String>>,
     /// The digest of the latest reading, by any process. There is none if there was no file.
     digest: Option<String>,
+    digest_path: PathBuf,
     /// Whether the state folder has that digest.
     is_remembered: bool,
     /// Whether this process has had that reading.
@@ -53,32 +125,29 @@ pub struct ConfigFile {
     settled: Option<Option<Stamp>>,
 }
 
-impl ConfigFile {
-    /// Reads the file, and waits for the end of a save that is under way.
-    pub fn open(home: &Home) -> Result<(Self, Config), ConfigError> {
-        let digest = fs::read_to_string(home.config_digest()).ok();
-        let mut file =
-            Self { home: home.clone(), digest, is_remembered: true, is_read: false, settled: None };
-        let deadline = Instant::now() + SAVE_WAIT_MAX;
-        loop {
-            match file.look() {
-                FileState::Changed(config) => return Ok((file, (*config)?)),
-                _ if Instant::now() < deadline => std::thread::sleep(SAVE_CHECK),
-                _ => {
-                    let cause = "something keeps writing it".to_owned();
-                    return Err(ConfigError { path: home.config(), cause });
-                }
-            }
+impl Watched {
+    fn new(path: PathBuf, digest_path: PathBuf) -> Self {
+        Self {
+            path,
+            text: None,
+            digest: fs::read_to_string(&digest_path).ok(),
+            digest_path,
+            is_remembered: true,
+            is_read: false,
+            settled: None,
         }
     }
 
-    /// Looks whether the file has changed.
-    pub fn look(&mut self) -> FileState {
-        let path = self.home.config();
+    fn parse<T>(&self, form: fn(&str) -> Result<T, String>) -> Result<Option<T>, ConfigError> {
+        self.text.as_ref().map(|text| parse(&self.path, text, form)).transpose()
+    }
+
+    fn look(&mut self) -> Look {
+        let path = &self.path;
         if self.settled.is_some_and(|settled| settled == path.metadata().ok().as_ref().map(stamp)) {
-            return FileState::Unchanged;
+            return Look::Unchanged;
         }
-        let (text, file) = read(&path);
+        let (text, file) = read(path);
         let is_missing = text.as_ref().is_err_and(|cause| {
             matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
         });
@@ -94,34 +163,32 @@ impl ConfigFile {
             Err(_) if is_missing => GAP_SETTLES,
             _ => TEXT_SETTLES,
         };
-        let is_settled = is_absent && is_same || untouched_for(&path, file.as_ref()) >= settles;
+        let is_settled = is_absent && is_same || untouched_for(path, file.as_ref()) >= settles;
         self.settled = is_settled.then(|| file.as_ref().map(stamp));
         let is_first_text = self.digest.is_none() && settles == TEXT_SETTLES;
         if is_same && self.is_read {
-            return FileState::Unchanged;
+            return Look::Unchanged;
         } else if !is_same && !is_settled && !is_first_text {
-            return FileState::BeingSaved;
+            return Look::BeingSaved;
         }
         (self.digest, self.is_read) = (digest, true);
         self.is_remembered &= is_same;
-        let config = if is_absent { Ok(Config::default()) } else { parse(&path, text) };
-        FileState::Changed(Box::new(config))
+        self.text = (!is_absent).then_some(text);
+        Look::Changed
     }
 
-    /// Leaves the digest of the latest reading for other processes. If that cannot be written,
-    /// they only take longer to trust a change.
-    pub fn remember(&mut self) {
+    fn remember(&mut self) {
         if std::mem::replace(&mut self.is_remembered, true) {
             return;
         }
-        let path = self.home.config_digest();
+        let path = &self.digest_path;
         let write = |digest: &str| {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(self.home.state_dir())?;
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(path.with_file_name(""))?;
             let mut options = File::options();
             options.create(true).write(true).truncate(true).mode(0o600);
-            options.open(&path)?.write_all(digest.as_bytes())
+            options.open(path)?.write_all(digest.as_bytes())
         };
-        let _ = self.digest.as_deref().map_or_else(|| fs::remove_file(&path), write);
+        let _ = self.digest.as_deref().map_or_else(|| fs::remove_file(path), write);
     }
 }
 
@@ -133,10 +200,14 @@ pub(super) fn read(path: &Path) -> (io::Result<String>, Option<Metadata>) {
     }
 }
 
-pub(super) fn parse(path: &Path, text: io::Result<String>) -> Result<Config, ConfigError> {
+pub(super) fn parse<T>(
+    path: &Path,
+    text: &io::Result<String>,
+    form: fn(&str) -> Result<T, String>,
+) -> Result<T, ConfigError> {
     let parsed = match text {
         Ok(text) if text.len() as u64 > FILE_BYTES_MAX => Err("it is larger than 1 MiB".to_owned()),
-        Ok(text) => Config::parse(&text),
+        Ok(text) => form(text),
         Err(cause) => Err(cause.to_string()),
     };
     parsed.map_err(|cause| ConfigError { path: path.to_owned(), cause })

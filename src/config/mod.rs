@@ -1,6 +1,7 @@
 //! `config.toml`. The file is optional, and an unknown key is an error.
 
 mod file;
+mod floors;
 mod ledger;
 mod ship;
 mod telegram;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, de};
 
 pub use file::{ConfigFile, FileState, SAVE_CHECK, SAVE_WAIT_MAX};
+pub use floors::FLOORS_FILE;
 pub use ledger::LedgerConfig;
 pub use ship::ShipConfig;
 pub use telegram::TelegramConfig;
@@ -24,15 +26,28 @@ use crate::policy::{AgentPlaces, Places, Policy, PolicyConfig};
 use crate::undo::UndoConfig;
 
 const SPAN_MAX: Millis = Millis::days(3650);
+const SOCKET_VARIABLE: &str = "MYCLAW_SOCKET";
 
 /// A configuration file that cannot be used.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("{} cannot be used: {}\nCorrect the file, or remove it to get the defaults.", path.display(), cause.trim_end())]
+#[error("{} cannot be used: {}\n{}", path.display(), cause.trim_end(), self.next_step())]
 pub struct ConfigError {
-    /// The file.
+    /// The file, or the name of a variable that goes against one.
     pub path: PathBuf,
     /// What is wrong with it.
     pub cause: String,
+}
+
+impl ConfigError {
+    fn next_step(&self) -> &'static str {
+        match self.path.to_str() {
+            Some(FLOORS_FILE) => {
+                "Your administrator has to correct that file. Until then, nothing is granted."
+            }
+            Some(SOCKET_VARIABLE) => "To go on, unset MYCLAW_SOCKET.",
+            _ => "Correct the file, or remove it to get the defaults.",
+        }
+    }
 }
 
 /// Reads a length of time such as `"3s"` or `"1h 30m"`, in any letter case.
@@ -156,20 +171,58 @@ pub struct Config {
     /// Each `[[guest]]`.
     #[serde(rename = "guest")]
     pub guests: Vec<Guest>,
+    /// There if the machine has an administrator's file. The other fields then hold what is in force.
+    #[serde(skip)]
+    applied: Option<Box<floors::Applied>>,
 }
 
 impl Config {
-    /// The configuration of `home`, or the defaults if it has no file. If the file is being saved,
-    /// this waits for that to end.
+    /// The configuration of `home`, or the defaults if it has no file, under the administrator's
+    /// floors. If a file is being saved, this waits for that to end.
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
         let (mut file, config) = ConfigFile::open(home)?;
         file.remember();
+        // Through another socket the agent would count as a guest, and run unconfined.
+        let socket = std::env::var_os(SOCKET_VARIABLE).filter(|path| !path.is_empty());
+        if config.requires_confinement() && socket.is_some_and(|path| path != home.agent_socket()) {
+            let cause =
+                "your administrator requires confinement, which a guest does not get".into();
+            return Err(ConfigError { path: SOCKET_VARIABLE.into(), cause });
+        }
         Ok(config)
+    }
+
+    /// The person's own file, with no floor under it.
+    pub(crate) fn own(&self) -> &Self {
+        self.applied.as_ref().map_or(self, |applied| &applied.own)
+    }
+
+    /// The person's keys and rules that the administrator's file overrules, if there is that file.
+    pub(crate) fn overruled(&self) -> Option<&[String]> {
+        self.applied.as_ref().map(|applied| &applied.overruled[..])
+    }
+
+    /// The administrator's lists and rules, with which [`policy`](field@Self::policy) begins.
+    pub(crate) fn administrators_policy(&self) -> PolicyConfig {
+        self.applied.as_ref().map(|applied| applied.floors.policy()).unwrap_or_default()
+    }
+
+    /// What would hold if the person's file were `own`.
+    pub(crate) fn with_own(&self, own: Self) -> Self {
+        match &self.applied {
+            Some(applied) => applied.floors.clone().apply(own),
+            None => own,
+        }
+    }
+
+    /// Whether the administrator lets nobody turn confinement off.
+    fn requires_confinement(&self) -> bool {
+        self.applied.as_ref().is_some_and(|applied| applied.floors.requires_confinement())
     }
 
     /// The configuration in a file that has to exist.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        file::parse(path, file::read(path).0)
+        file::parse(path, &file::read(path).0, Self::parse)
     }
 
     /// The configuration in `text`, or what is wrong with it.
@@ -185,6 +238,14 @@ impl Config {
         let error = |cause: String| ConfigError { path: home.config(), cause };
         let mut places = places(home).map_err(|cause| error(cause.to_string()))?;
         places.agent = self.confine.passing(places.agent);
+        // Each file is checked by itself, so that a fault is laid at the right door.
+        if let Some(applied) = &self.applied {
+            Policy::new(&applied.floors.policy(), places.clone()).map_err(|cause| ConfigError {
+                path: FLOORS_FILE.into(),
+                cause: cause.to_string(),
+            })?;
+            applied.own.policy(home)?;
+        }
         Policy::new(&self.policy, places).map_err(|cause| error(cause.to_string()))
     }
 

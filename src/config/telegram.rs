@@ -39,7 +39,7 @@ impl Default for TelegramConfig {
     }
 }
 
-fn api_url<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+pub(super) fn api_url<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     let is_base = |url: &Url| {
         matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
     };
@@ -62,11 +62,11 @@ impl TelegramConfig {
     }
 }
 
-fn proxy<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Url>, D::Error> {
+pub(super) fn proxy<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Url>, D::Error> {
     TelegramConfig::parse_proxy(&String::deserialize(from)?).map(Some).map_err(de::Error::custom)
 }
 
-fn ca_file<'de, D: Deserializer<'de>>(from: D) -> Result<Option<PathBuf>, D::Error> {
+pub(super) fn ca_file<'de, D: Deserializer<'de>>(from: D) -> Result<Option<PathBuf>, D::Error> {
     match PathBuf::deserialize(from)? {
         path if path.is_absolute() || path.starts_with("~") => Ok(Some(path)),
         _ => Err(de::Error::custom("write the file's whole path, from / or ~")),

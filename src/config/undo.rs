@@ -17,7 +17,7 @@ pub(super) struct Table {
     keep: Millis,
 }
 
-fn size<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+pub(super) fn size<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
     const HOW: &str = "not a size: write it in quotes with its unit, as in \"256 MiB\"";
     let text = String::deserialize(from).map_err(|_| de::Error::custom(HOW))?;
     text.trim().parse().map(|size: ByteSize| size.as_u64()).map_err(|_| de::Error::custom(HOW))

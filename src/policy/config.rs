@@ -16,6 +16,9 @@ pub struct PolicyConfig {
     pub program: Vec<ProgramRule>,
     /// Rules for the tools that myclaw does not know.
     pub tool: Vec<ToolRule>,
+    /// The rules are joined from two files, and each file's have been checked by themselves.
+    #[serde(skip)]
+    pub is_checked: bool,
 }
 
 /// A fault in the `[policy]` table.

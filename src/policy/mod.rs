@@ -111,8 +111,10 @@ impl Policy {
             ..Self::bare(disk, real_home, forbidden)
         };
         // An example shows what its rule does, which the never list would hide.
-        config.program.iter().try_for_each(|rule| examples::check_program(&policy, rule))?;
-        config.tool.iter().try_for_each(|rule| examples::check_tool(&policy, rule))?;
+        if !config.is_checked {
+            config.program.iter().try_for_each(|rule| examples::check_program(&policy, rule))?;
+            config.tool.iter().try_for_each(|rule| examples::check_tool(&policy, rule))?;
+        }
         Ok(Self { never, ..policy })
     }
 

@@ -103,6 +103,25 @@ impl ToolRule {
             .or_else(|| servers.find(|known| overlaps(pattern, known)).map(String::as_str))
     }
 
+    /// Whether one tool may match both rules. Where that is hard to tell, it may.
+    pub(crate) fn shares_tool(&self, other: &Self) -> bool {
+        let may_meet = |a: &str, b: &str| {
+            let [a, b] = [a, b].map(|pattern| Vec::from_iter(pattern.split(['*', '?'])));
+            let (starts, ends) = ([a[0], b[0]], [a[a.len() - 1], b[b.len() - 1]]);
+            if a.len() == 1 && b.len() == 1 {
+                return a == b;
+            }
+            (starts[0].starts_with(starts[1]) || starts[1].starts_with(starts[0]))
+                && (ends[0].ends_with(ends[1]) || ends[1].ends_with(ends[0]))
+        };
+        self.names.iter().any(|own| other.names.iter().any(|name| may_meet(own, name)))
+    }
+
+    /// Whether its tools get a card every time, under their own names.
+    pub(crate) fn grants_nothing(&self) -> bool {
+        self.effect == Effect::Destroy && self.class.is_none()
+    }
+
     /// What it changes as a person's rule, in clauses.
     pub fn changes(&self) -> Vec<String> {
         let keys = [&self.fetches, &self.creates, &self.moves, &self.writes, &self.deletes];

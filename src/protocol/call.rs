@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 
 use super::{ApprovalRequest, Method, PathChange, RpcError, methods, params};
 use crate::approval::{
-    Approval, Confinement, EffectClass, Millis, RequestId, Sender, Timestamp, TraceId,
+    Approval, Confinement, EffectClass, Millis, Reach, RequestId, Sender, Timestamp, TraceId,
 };
-use crate::policy::{AgentPlaces, Context, JudgedAs, Judgement, Policy, Target};
+use crate::policy::{AgentPlaces, Context, JudgedAs, Judgement, Policy, Target, Verdict};
 
 methods! {
     Agents "call": Call => Approval;
@@ -102,6 +102,15 @@ impl Call {
         let program = judgement.programs.first().filter(|_| self.no_batch.is_none());
         let tool = || EffectClass::new(format!("tool_call:{}", self.tool_name));
         judgement.classes.first().or(program).cloned().unwrap_or_else(tool)
+    }
+
+    /// Whether it passes, and does less than any command that the project's batch covers.
+    pub(crate) fn only_reads(&self, judgement: &Judgement) -> bool {
+        let is_reader = matches!(&self.judged_as, JudgedAs::Tool(tool)
+            if matches!(tool.name.as_str(), "Read" | "Grep" | "Glob"));
+        judgement.verdict == Verdict::Pass
+            && self.confinement == Confinement::Kernel
+            && (is_reader || judgement.reach == Some(Reach::ReadOnly))
     }
 
     /// The request that states `judgement` of it.

@@ -236,6 +236,9 @@ fn the_projects_batch_answers_a_question_that_only_the_host_would_ask() {
     assert_eq!(behavior(&host.ask(&asking("ls a")).choose("batch")), "allow");
     assert_eq!(behavior(&host.send(&asking("ls b"))), "allow");
     host.send(&host.command("1", "touch a"));
+    let input = json!({ "file_path": "/usr/bin/env" });
+    let reading = question(&host.before("r", "Read", input.clone()), input);
+    assert_eq!(behavior(&host.send(&reading)), "allow");
 
     host.sandbox.write(".claude/settings.local.json", r#"{"permissions":{"ask":["Bash(ls c)"]}}"#);
     let planning = crate::support::with(asking("ls d"), json!({ "permission_mode": "plan" }));

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod managed;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 

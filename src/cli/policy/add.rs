@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::edit::{RuleChange, config_text};
 use super::list::rules;
-use crate::config::Config;
+use crate::config::{Config, FLOORS_FILE};
 use crate::home::Home;
 use crate::policy::{Effect, ProgramRule};
 use crate::text::{escape, mask};
@@ -149,10 +149,10 @@ struct Addition {
 
 /// The addition of a rule, once the result is known to be sound.
 fn addition(home: &Home, name: &str, rule: &str) -> anyhow::Result<Addition> {
-    let (config, path) = (Config::load(home)?, home.config());
-    config.policy(home)?;
+    let (present, path) = (Config::load(home)?, home.config());
+    present.policy(home)?;
     ensure!(
-        rules(&config.policy).iter().flat_map(|rule| &rule.names).all(|known| known != name),
+        rules(&present.own().policy).iter().flat_map(|rule| &rule.names).all(|known| known != name),
         "{} has a rule for {name} already: edit it there, or see `myclaw policy remove`",
         path.display()
     );
@@ -171,6 +171,10 @@ fn addition(home: &Home, name: &str, rule: &str) -> anyhow::Result<Addition> {
         )
     })?;
     config.policy(home).map_err(|error| anyhow!("no rule was added: {}", error.cause))?;
+    ensure!(
+        present.with_own(config.clone()).overruled() == present.overruled(),
+        "no rule was added: {FLOORS_FILE} would overrule it, so ask your administrator for it"
+    );
     let mut added = rules(&config.policy).into_iter().filter(|rule| rule.names == [name]);
     let changes = added.next().map(|rule| rule.changes).unwrap_or_default();
     Ok(Addition { text: addition, changes })

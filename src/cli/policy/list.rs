@@ -104,14 +104,26 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if rules.is_empty() {
         writeln!(out, "You have no rules of your own. `myclaw policy add` adds one.")?;
     }
-    for Rule { kind, names, changes, .. } in &rules {
-        writeln!(out, "{} {}", kind.key(), escape(&names.join(", ")))?;
+    let theirs = config.administrators_policy();
+    let whose = |index, theirs| if index < theirs { " (your administrator's)" } else { "" };
+    for Rule { kind, index, names, changes, .. } in &rules {
+        let whose = match kind {
+            Kind::Program => whose(*index, theirs.program.len()),
+            Kind::Tool => whose(*index, theirs.tool.len()),
+        };
+        writeln!(out, "{} {}{whose}", kind.key(), escape(&names.join(", ")))?;
         changes.iter().try_for_each(|change| writeln!(out, "  {}", escape(change)))?;
         if changes.is_empty() {
             writeln!(out, "  changes nothing: a rule only adds to the built-in ones")?;
         }
     }
-    never.iter().try_for_each(|entry| writeln!(out, "never {}", escape(entry)))?;
-    forbidden_paths.iter().try_for_each(|entry| writeln!(out, "forbidden {}", escape(entry)))?;
+    for (list, entries, theirs) in [
+        ("never", never, theirs.never.len()),
+        ("forbidden", forbidden_paths, theirs.forbidden_paths.len()),
+    ] {
+        for (index, entry) in entries.iter().enumerate() {
+            writeln!(out, "{list} {}{}", escape(entry), whose(index, theirs))?;
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -65,7 +65,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// Finds the first rule with this name, and checks that nothing else goes with its lines.
 fn removal(home: &Home, kind: Kind, name: &str) -> anyhow::Result<Removal> {
-    let mut expected = Config::load(home)?;
+    let mut expected = Config::load(home)?.own().clone();
     expected.policy(home)?;
     let is_named = |known: &String| known.split_whitespace().eq(name.split_whitespace());
     let rule = (rules(&expected.policy).into_iter())

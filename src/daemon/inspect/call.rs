@@ -2,7 +2,7 @@
 
 use super::Inspection;
 use super::targets::NamedPath;
-use crate::approval::{Change, Class, EffectClass, NoBatch, Reach};
+use crate::approval::{Change, Class, EffectClass, NoBatch};
 use crate::policy::{Context, Judgement, Verdict};
 use crate::protocol::{ApprovalRequest, RpcError};
 
@@ -16,6 +16,7 @@ impl Inspection<'_> {
         judgement: Judgement,
         stated: &ApprovalRequest,
         context: &Context,
+        only_reads: bool,
     ) -> Result<(), RpcError> {
         let changed = judgement.targets.iter().map(|target| (&target.path, target.change));
         let read = judgement.credentials_read.iter().map(|path| (path, Change::Read));
@@ -30,11 +31,7 @@ impl Inspection<'_> {
         // The host runs a command that passes by itself, also if its question gets a card.
         let is_hosts_question = judgement.verdict == Verdict::Pass
             && (stated.no_batch.is_some() || stated.host.is_some());
-        // Held to reading, it does less than any command that the project's batch covers.
-        if is_hosts_question
-            && stated.no_batch.is_none()
-            && judgement.reach == Some(Reach::ReadOnly)
-        {
+        if is_hosts_question && stated.no_batch.is_none() && only_reads {
             let root = self.policy.project(&context.project).trees.into_iter().next();
             let class = root
                 .map(|root| Class { name: EffectClass::below("confined", &root), resolved: None });

@@ -187,13 +187,13 @@ pub(super) fn inspect(
             agents_policy = config.policy.for_agent(&places).for_sender(&call.sender);
             let fingerprint = daemon.key().of_call(&call).map_err(RpcError::invalid)?;
             let (judgement, context) = (call.judge(&agents_policy), call.context.clone());
-            let is_unannounced = call.is_unannounced;
+            let (is_unannounced, only_reads) = (call.is_unannounced, call.only_reads(&judgement));
             let stated = call.into_request(&judgement);
             stated.validate()?;
             let mut inspection =
                 Inspection::new(daemon, &agents_policy, caller, &stated, fingerprint)?;
             inspection.is_call = true;
-            inspection.take_judgement(judgement, &stated, &context)?;
+            inspection.take_judgement(judgement, &stated, &context, only_reads)?;
             inspection
                 .details
                 .notes

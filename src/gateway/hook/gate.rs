@@ -203,7 +203,7 @@ impl<'a> Gate<'a> {
         let mut screened = self.screen_question(self.runner);
         // Only the host would ask about it, and no rule of the person's says that it should.
         let is_harmless = self.runner.route == Route::Wrapper
-            && screened.judgement.reach == Some(Reach::ReadOnly)
+            && screened.call.only_reads(&screened.judgement)
             && self.event.permission_mode.as_deref() != Some("plan")
             && !(self.runner.asks_too || self.runner.leaves_sandbox);
         screened.call.no_batch.take_if(|_| is_harmless);

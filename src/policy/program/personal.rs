@@ -102,9 +102,30 @@ impl ProgramRule {
     }
 
     /// Whether, as a person's rule, it only adds to built-in ones.
-    pub(in crate::policy) fn is_addition(&self) -> bool {
+    pub(crate) fn is_addition(&self) -> bool {
         let mut all = self.names.iter().flat_map(|name| table::spellings(name));
         all.all(|words| table::is_built_in(&words))
+    }
+
+    /// Whether both rules speak of one program.
+    pub(crate) fn shares_program(&self, other: &Self) -> bool {
+        let programs = |rule: &Self| -> Vec<String> {
+            let all = rule.names.iter().flat_map(|name| table::spellings(name));
+            all.filter_map(|words| words.first().map(|program| (*program).to_owned())).collect()
+        };
+        programs(self).iter().any(|program| programs(other).contains(program))
+    }
+
+    /// The part of a person's rule that only asks for more consent, if it has one.
+    pub(crate) fn without_grants(&self) -> Option<Self> {
+        let (names, examples) = (self.names.clone(), self.examples.clone());
+        match self.effect {
+            _ if self.is_addition() => Some(Self { allow: Allow::default(), ..self.clone() }),
+            Effect::Destroy => {
+                Some(Self { names, examples, effect: self.effect, ..table::UNDESCRIBED.clone()? })
+            }
+            _ => None,
+        }
     }
 
     /// Why it cannot be a person's rule, with what to do instead.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -27,6 +27,25 @@ pub(crate) fn folder_variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// Why not every user should be made to run `program`.
+pub(crate) fn unfit_for_all(program: &Path) -> Option<String> {
+    let real = program.canonicalize().ok()?;
+    let parts = program.ancestors().chain(real.ancestors());
+    let parts: Vec<_> = parts.filter_map(|path| path.metadata().ok()).collect();
+    let fault = if parts.iter().any(|part| part.mode() & 0o001 == 0) {
+        "other users cannot run"
+    } else if parts.iter().any(|part| part.uid() != 0 || part.mode() & 0o002 != 0) {
+        "somebody other than root can replace"
+    } else {
+        return None;
+    };
+    Some(format!(
+        "{fault} {}: if others use this machine, install myclaw in /usr/local/bin, and its hooks \
+         from there",
+        program.display()
+    ))
+}
+
 /// The text of `file`, if there is one.
 pub(crate) fn read_text(file: &Path) -> anyhow::Result<Option<String>> {
     match fs::metadata(file) {
@@ -42,6 +61,20 @@ impl FileChange {
     /// The change that makes `path` hold `after`.
     pub(crate) fn to(path: &Path, after: Option<String>) -> anyhow::Result<Self> {
         Ok(Self { path: path.to_owned(), before: read_text(path)?, after })
+    }
+
+    /// Makes the change to a file that every user has to be able to read, whatever the umask.
+    pub(crate) fn apply_for_all(&self) -> anyhow::Result<()> {
+        let folder = self.path.parent().filter(|folder| !folder.exists());
+        self.apply().context("only the administrator can change it: use `sudo`")?;
+        let is_new = self.before.is_none() && self.after.is_some();
+        let made = folder.into_iter().chain(is_new.then_some(&*self.path));
+        for path in made {
+            let is_entered = path.metadata()?.permissions().mode() & 0o100 != 0;
+            let mode = if is_entered { 0o755 } else { 0o644 };
+            fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
+        }
+        Ok(())
     }
 
     /// Makes the change, unless the file has changed in the meantime.

@@ -46,7 +46,7 @@ pub(crate) struct FoundHook<'a> {
     pub hook: &'a Value,
     group: &'a Value,
     /// The words of its command, from the program on.
-    words: Vec<String>,
+    pub words: Vec<String>,
 }
 
 /// The settings in `file`, or null if it holds none that can be read.

@@ -10,7 +10,7 @@ use anyhow::Context;
 
 pub(super) use document::Document;
 pub(crate) use files::FileChange;
-pub(super) use files::{folder_variable, read_text};
+pub(super) use files::{folder_variable, read_text, unfit_for_all};
 pub(super) use json_hooks::{JsonHooks, settings_in};
 
 use super::hosts::adapter;
@@ -65,11 +65,21 @@ pub(super) trait Installer {
     fn check(&self, folder: &Path) -> Vec<Installed>;
 
     fn advice(&self) -> Advice;
+
+    /// The administrator's settings, which hold for every user, if myclaw can install there.
+    fn managed_file(&self) -> Option<PathBuf> {
+        None
+    }
 }
 
 /// The file from which `host` reads its hooks.
 pub(crate) fn settings_file(host: Host, scope: Scope<'_>) -> anyhow::Result<PathBuf> {
     adapter(host).settings_file(scope)
+}
+
+/// The file in which an administrator sets the hooks of `host` for every user.
+pub(crate) fn managed_file(host: Host) -> Option<PathBuf> {
+    adapter(host).managed_file()
 }
 
 /// The changes that make `file` run this program's hooks, in the order in which to make them.
@@ -121,6 +131,9 @@ pub(super) fn files_for(installer: &dyn Installer, folder: &Path) -> Vec<PathBuf
 
 /// The command that writes `file` anew.
 pub(super) fn reinstall(host: Host, file: &Path) -> String {
+    if managed_file(host).is_some_and(|managed| file.starts_with(managed.with_file_name(""))) {
+        return format!("have your administrator run `sudo myclaw hook install {host} --managed`");
+    }
     let is_users = settings_file(host, Scope::User).is_ok_and(|users| users == file);
     format!("run `myclaw hook install {host}{}`", if is_users { "" } else { " --project" })
 }

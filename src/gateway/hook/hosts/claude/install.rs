@@ -15,7 +15,7 @@ use super::settings::{self, HostSettings};
 use crate::approval::Host;
 use crate::gateway::hook::install::{
     Advice, Document, FileChange, Installed, Installer, JsonHooks, Scope, folder_variable,
-    read_text, reinstall, settings_in,
+    read_text, reinstall, settings_in, unfit_for_all,
 };
 use crate::gateway::hook::wrapper::quote;
 use crate::home::user_home;
@@ -126,7 +126,9 @@ impl Installer for Claude {
             let command = command.filter(|command| !command.is_empty() && !is_ours(command))?;
             Some(OwnPrefix { command, was_replaced: false })
         };
-        let script = script(program, own_prefix(file).or_else(inherited).as_ref())?;
+        // The prefix of whoever installs is not one for every user.
+        let inherited = inherited().filter(|_| file != settings::managed_file());
+        let script = script(program, own_prefix(file).or(inherited).as_ref())?;
         let settings = JsonHooks::edit(file, |document| {
             HOOKS.add(document, program)?;
             set_prefix(document, prefix).context("its `env` is not an object")
@@ -164,14 +166,29 @@ impl Installer for Claude {
         let sets_it = |file: &&PathBuf| settings_in(file).get("allowManagedHooksOnly").is_some();
         let ban = managed.iter().rfind(sets_it).filter(keeps_out).filter(|_| !is_managed);
         for Installed { file, problems, notes, .. } in &mut all {
+            let is_administrators = managed.contains(file);
+            if is_administrators {
+                let settings = settings_in(file);
+                let program = JsonHooks::find(&settings).next().map(|hook| hook.words[0].clone());
+                notes.extend(program.and_then(|program| unfit_for_all(program.as_ref())));
+            } else if is_managed {
+                notes.push(format!(
+                    "your administrator has installed myclaw's hooks, so those in {} are not \
+                     needed: `myclaw hook uninstall claude` removes yours",
+                    file.display()
+                ));
+            }
             problems.extend(ban.map(|ban| {
                 format!(
                     "`allowManagedHooksOnly` in {} turns the hook off: have your administrator \
-                     copy myclaw's `hooks` into the managed settings",
+                     run `sudo myclaw hook install claude --managed`",
                     ban.display()
                 )
             }));
-            let switches = files.iter().filter(|file| settings_in(file)["disableAllHooks"] == true);
+            // Only the administrator's settings can turn the administrator's hooks off.
+            let switches = if is_administrators { &managed } else { &files };
+            let switches =
+                switches.iter().filter(|file| settings_in(file)["disableAllHooks"] == true);
             problems.extend(switches.map(|file| {
                 format!("`disableAllHooks` in {} turns the hook off: remove it", file.display())
             }));
@@ -210,6 +227,10 @@ impl Installer for Claude {
             }
         }
         all
+    }
+
+    fn managed_file(&self) -> Option<PathBuf> {
+        Some(settings::managed_file())
     }
 
     fn advice(&self) -> Advice {

@@ -12,7 +12,10 @@ use crate::home::user_home;
 use crate::platform::Process;
 use crate::policy::expand_home;
 
-const MANAGED: &str = "/etc/claude-code";
+const MANAGED: &str = match cfg!(target_os = "macos") {
+    true => "/Library/Application Support/ClaudeCode",
+    false => "/etc/claude-code",
+};
 
 /// The settings of each file, from the weakest to the strongest.
 pub(super) struct HostSettings(Vec<Value>);
@@ -24,6 +27,11 @@ pub(super) fn files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// The administrator's main file.
+pub(super) fn managed_file() -> PathBuf {
+    Path::new(MANAGED).join("managed-settings.json")
+}
+
 /// The administrator's files, from the weakest to the strongest.
 pub(super) fn managed_files() -> Vec<PathBuf> {
     let parts = Path::new(MANAGED).join("managed-settings.d").read_dir().into_iter().flatten();
@@ -31,7 +39,7 @@ pub(super) fn managed_files() -> Vec<PathBuf> {
     let parts = parts.flatten().filter(|part| is_read(&part.file_name().to_string_lossy()));
     let mut files: Vec<_> = parts.map(|part| part.path()).collect();
     files.sort();
-    files.insert(0, Path::new(MANAGED).join("managed-settings.json"));
+    files.insert(0, managed_file());
     files
 }
 
@@ -53,10 +61,11 @@ impl HostSettings {
         lists.flatten().filter_map(Value::as_str)
     }
 
-    /// Without its two helpers, the host warns and runs commands with no sandbox.
+    /// On Linux, without its two helpers, the host warns and runs commands with no sandbox.
     pub(super) fn is_sandboxed(&self) -> bool {
         self.strongest("/sandbox/enabled").is_some_and(|enabled| *enabled == true)
-            && ["bwrap", "socat"].iter().all(|helper| which::which(helper).is_ok())
+            && (cfg!(target_os = "macos")
+                || ["bwrap", "socat"].iter().all(|helper| which::which(helper).is_ok()))
     }
 
     /// The setting that lets a sandboxed command write anywhere, if there is one. The host heeds
