@@ -11,7 +11,7 @@ use crate::platform::{self, Process, own_uid};
 use crate::words;
 
 /// The kernel's limit on the path of a socket.
-pub(crate) const SOCKET_PATH_BYTES_MAX: usize = 107;
+pub(crate) const SOCKET_PATH_BYTES_MAX: usize = if cfg!(target_os = "macos") { 103 } else { 107 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

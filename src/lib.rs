@@ -13,6 +13,7 @@ mod channel;
 mod cli;
 pub mod client;
 pub mod config;
+#[cfg_attr(any(not(target_os = "linux"), myclaw_portable), path = "confine/absent.rs")]
 mod confine;
 mod daemon;
 mod gateway;

@@ -7,7 +7,6 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use landlock::RulesetCreated;
 use nix::sys::signal::SigSet;
@@ -16,27 +15,7 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 
-use super::{filter, restrict};
-
-/// A program and its arguments. It inherits the folder, the standard streams and the environment.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Executable {
-    /// Its path, or a name to look for on `PATH`.
-    pub program: OsString,
-    /// Its arguments, the name that it goes by first.
-    pub argv: Vec<OsString>,
-}
-
-impl Executable {
-    /// What starts it with no restraints.
-    pub(crate) fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
-        if let [name, arguments @ ..] = &self.argv[..] {
-            command.arg0(name).args(arguments);
-        }
-        command
-    }
-}
+use super::{Executable, filter, restrict};
 
 /// What holds a process from its first instruction on.
 pub(super) struct Restraints {

@@ -175,7 +175,7 @@ impl Connection {
     /// Goes on answering a peer that has only shut its sending side, as `nc` and `socat` do.
     async fn linger(&self, stream: &UnixStream) {
         use rustix::net::{SendFlags, send};
-        let is_there = || send(stream, &[], SendFlags::NOSIGNAL | SendFlags::DONTWAIT).is_ok();
+        let is_there = || send(stream, &[], SendFlags::DONTWAIT).is_ok();
         let answered = async {
             let _waits = self.waits.acquire_many(WAITS_MAX as u32).await;
             let _calls = self.calls.acquire_many(CALLS_MAX as u32).await;

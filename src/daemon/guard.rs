@@ -25,7 +25,7 @@ fn is_host(name: &str, process_name: &str, arguments: &[String]) -> bool {
         file_name(path) == name
             || name.parse().is_ok_and(|host: Host| path.contains(host.facts().package))
             // Codex ships as `codex-<target triple>`.
-            || file_name(path).strip_prefix(name).is_some_and(|rest| rest.starts_with('-') && rest.contains("-linux"))
+            || file_name(path).strip_prefix(name).is_some_and(|rest| rest.starts_with('-') && (rest.contains("-linux") || rest.ends_with("-darwin")))
     };
     let program = arguments.first().map_or("", String::as_str);
     let is_interpreter =

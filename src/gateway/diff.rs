@@ -128,6 +128,7 @@ fn read_store(
 }
 
 /// The supervisor's side: a [`Query`], and then any number of places in the list of files.
+#[cfg_attr(any(not(target_os = "linux"), myclaw_portable), expect(dead_code))]
 pub(crate) fn serve(stream: TcpStream, visible: &Visible<'_>) {
     // An error here means that the command has gone, or is not `myclaw diff`.
     let _ = answer_all(&mut BufReader::new(stream), visible);

@@ -5,7 +5,9 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
+
+pub(crate) use super::system::{file_clock, file_in_memory, punch_hole, reflink, reserve};
 
 /// What tells that a file has changed, without reading it.
 pub type Stamp = (u64, u64, i64, i64);
@@ -18,12 +20,6 @@ pub fn stamp(file: &Metadata) -> Stamp {
 /// When the file, folder or link at `path` was made, if its file system keeps that.
 pub(crate) fn birth(path: &Path) -> Option<SystemTime> {
     path.symlink_metadata().ok()?.created().ok()
-}
-
-/// The time by the clock that stamps files, which lags the precise one by up to a tick.
-pub(crate) fn file_clock() -> SystemTime {
-    let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_REALTIME_COARSE);
-    SystemTime::UNIX_EPOCH + Duration::from(now.expect("Linux has had this clock since 2.6.32"))
 }
 
 /// Opens a file that a requester named. A pipe or a device could block, or act on being opened.
@@ -47,33 +43,15 @@ pub(crate) fn present_text(path: &Path, bytes_max: u64) -> io::Result<String> {
     }
 }
 
-/// Makes everything that was written to the file system of `file` durable.
-pub fn sync_file_system(file: &std::fs::File) -> io::Result<()> {
-    Ok(nix::unistd::syncfs(file)?)
-}
-
-/// Opens a folder only to look names up in it, which takes no right to list it.
-pub const SEARCH_ONLY: rustix::fs::OFlags = rustix::fs::OFlags::PATH;
-
-/// A descriptor that does not block, and has something to read whenever a file in `folder` has
-/// been written, replaced or removed, or the folder itself has gone.
-pub fn watch_folder(folder: &std::path::Path) -> io::Result<std::fs::File> {
-    use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
-    let watch = init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-    let changes =
-        WatchFlags::CLOSE_WRITE | WatchFlags::MOVE | WatchFlags::DELETE | WatchFlags::CREATE;
-    add_watch(
-        &watch,
-        folder,
-        changes | WatchFlags::ATTRIB | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF,
-    )?;
-    Ok(watch.into())
-}
-
 /// Sets the mode of the entry `name` in `folder`. It fails on a symlink, and never follows one.
 pub(crate) fn set_mode_at(folder: impl AsFd, name: &[u8], mode: u32) -> io::Result<()> {
     use nix::sys::stat::{FchmodatFlags, Mode, fchmodat};
-    Ok(fchmodat(folder, name, Mode::from_bits_truncate(mode), FchmodatFlags::NoFollowSymlink)?)
+    Ok(fchmodat(
+        folder,
+        name,
+        Mode::from_bits_truncate(mode as libc::mode_t),
+        FchmodatFlags::NoFollowSymlink,
+    )?)
 }
 
 /// Takes or gives up a lock on one byte of `file`, the one whose position is this process's session.

@@ -40,7 +40,7 @@ extern "C" fn note(number: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc
         unsafe { libc::write(ALARM.load(SeqCst), c"".as_ptr().cast(), 1) };
     }
     // SAFETY: the kernel hands an `SA_SIGINFO` handler a valid pointer.
-    let origin = if unsafe { (*info).si_code } == libc::SI_KERNEL { FROM_KERNEL } else { 0 };
+    let origin = if super::system::is_from_terminal(unsafe { &*info }) { FROM_KERNEL } else { 0 };
     if let Some((_, queue)) = QUEUE.get() {
         let _ = nix::unistd::write(queue, &[number as u8 | origin]);
     }

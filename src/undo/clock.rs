@@ -3,11 +3,8 @@
 //! The kernel stamps files by a clock that lags the precise one by up to a tick, so a file that is
 //! made just after a moment can look older than that.
 
-use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
-
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::disk;
 
@@ -19,7 +16,7 @@ const PAUSES_MAX: usize = 100;
 pub(super) fn pass(mark: i64) {
     // Since Linux 6.13, a write to a file whose time was just read gets the precise time, and no
     // file gets an earlier one after that. There, this takes no wait.
-    let probe = memfd_create("clock", MemfdFlags::CLOEXEC).map(File::from);
+    let probe = crate::platform::files::file_in_memory();
     let stamp = || {
         let mut file = probe.as_ref().ok()?;
         file.write_all(b".").ok()?;

@@ -1,8 +1,14 @@
 //! The executor as a gateway: takes a granted command over, runs it within its reach, asks about
 //! what is held, and reports its end.
 
+#[cfg_attr(
+    any(not(target_os = "linux"), myclaw_portable),
+    expect(dead_code, reason = "nothing is held")
+)]
 mod authority;
 mod child;
+#[cfg_attr(any(not(target_os = "linux"), myclaw_portable), path = "no_plan.rs")]
+mod plan;
 mod running;
 
 use std::path::{Path, PathBuf};
@@ -11,19 +17,19 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 
 pub(crate) use authority::ask_about;
+pub(crate) use plan::plan;
 pub(crate) use running::{Event, Running};
 
 use super::desktop;
-use crate::approval::{Change, Outcome, Reach};
+use crate::approval::Outcome;
 use crate::client::{Client, Side, Start, is_guest};
 use crate::config::Config;
-use crate::confine::{self, Bounds, Errands, Executable, Plan, SenderGroup};
+use crate::confine::Executable;
 use crate::home::Home;
 use crate::policy::{ExtraReach, Policy};
-use crate::protocol::{FinishParams, Grant, RedeemParams};
+use crate::protocol::{FinishParams, RedeemParams};
 use crate::text::output::complain;
 use crate::text::{escape, mask};
-use authority::{Daemon, Nobody};
 
 /// A command as an agent host's shell runs it. It inherits the folder, the standard streams and
 /// the environment.
@@ -104,53 +110,8 @@ pub(crate) fn run_read_only(
     job: Job,
 ) -> anyhow::Result<ExitCode> {
     let command = job.into_command(&mut extra_reach, &policy);
-    let plan = Plan {
-        support: confine::probe()?,
-        bounds: Bounds::new(policy, Reach::ReadOnly, project, Vec::new(), extra_reach),
-        journal: None,
-        group: None,
-        authority: Box::new(Nobody),
-        errands: Errands::new(super::diff::serve, Home::from_env()?.state_dir())?,
-    };
+    let plan = plan::read_only(policy, project, extra_reach)?;
     let mut running = Running::start(command, Some(plan), None)?;
     while running.wait() != Event::Ended {}
     Ok(running.conclude().into())
-}
-
-/// How a granted command is confined, unless it may run unconfined.
-pub(crate) fn plan(
-    home: &Home,
-    grant: &Grant,
-    command: &str,
-    policy: Policy,
-) -> anyhow::Result<Option<Plan>> {
-    if grant.reach == Reach::Unconfined {
-        return Ok(None);
-    }
-    let support = confine::probe()
-        .map_err(|cause| anyhow::anyhow!("cannot confine the command: {cause}; {}", cause.fix()))?;
-    let protected = grant.protect.iter().map(|folder| (folder.clone(), Change::Write));
-    let targets = grant.targets.iter().cloned().chain(protected).collect();
-    let group = SenderGroup {
-        folder: home.confined(),
-        sender: grant.sender.clone(),
-        command: grant.request_id,
-    };
-    Ok(Some(Plan {
-        support,
-        bounds: Bounds::new(
-            policy.for_sender(&grant.sender),
-            grant.reach,
-            &grant.project,
-            targets,
-            grant.extra_reach.clone(),
-        )
-        .with_allowed(grant.allowed.clone())
-        .seen(grant.is_seen)
-        .announcing(command),
-        journal: grant.journal.clone(),
-        group: (grant.reach == Reach::Project).then_some(group),
-        authority: Box::new(Daemon::new(home.clone(), grant.clone())),
-        errands: Errands::new(super::diff::serve, home.state_dir())?,
-    }))
 }

@@ -337,7 +337,7 @@ fn inode_at(path: &RawPath) -> Option<Inode> {
 fn copy_to(mut from: &File, size: u64, to: &Path) -> io::Result<File> {
     let mut copy = create_private(to)?;
     let mut fill = || {
-        let mut position = if rustix::fs::ioctl_ficlone(&copy, from).is_ok() { size } else { 0 };
+        let mut position = if crate::platform::files::reflink(from, &copy) { size } else { 0 };
         while position < size {
             let (start, end) = disk::next_data(from, position, size);
             from.seek(SeekFrom::Start(start))?;

@@ -35,9 +35,9 @@ impl OpenFiles {
     /// Looks at every other process that can be seen. Undo may stop those among `senders`.
     pub fn scan(senders: &BTreeSet<ProcessId>) -> Self {
         let mut open: HashMap<_, Vec<_>> = HashMap::new();
-        let all = Process::all().into_iter().flatten();
-        for process in all.filter(|process| process.pid != std::process::id()) {
-            let (id, files) = (process.id(), BTreeSet::from_iter(process.open_files()));
+        let all = Process::all_with_open_files();
+        for (process, files) in all.filter(|(process, _)| process.pid != std::process::id()) {
+            let (id, files) = (process.id(), BTreeSet::from_iter(files));
             let holder =
                 Holder { process: id, name: process.name, is_senders: senders.contains(&id) };
             files.into_iter().for_each(|file| open.entry(file).or_default().push(holder.clone()));

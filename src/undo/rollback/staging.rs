@@ -6,11 +6,11 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, XattrFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
 
 use super::step::{Step, Why};
-use crate::platform::sync_file_system;
+use crate::platform::{files, sync_file_system};
 use crate::undo::Error;
 use crate::undo::disk::{self, CAREFULLY, Entry, Parents};
 use crate::undo::node::{FileState, Inode, Node};
@@ -71,13 +71,10 @@ pub(in crate::undo) fn overwrite(
     let digest = wanted.digest.ok_or(Why::Missing)?;
     lookup.check(&digest)?;
     for (start, size) in lookup.data_ranges(&digest)? {
-        match fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, size) {
-            Ok(()) | Err(Errno::OPNOTSUPP) => {}
-            Err(cause) => {
-                // This gives back what was claimed past the end.
-                let _ = file.set_len(present.size);
-                return Err(cause.into());
-            }
+        if let Err(cause) = files::reserve(file, start, size) {
+            // This gives back what was claimed past the end.
+            let _ = file.set_len(present.size);
+            return Err(cause.into());
         }
     }
     let mut write = |state: &FileState| {
@@ -92,9 +89,7 @@ pub(in crate::undo) fn overwrite(
 
 /// Makes a stretch of a file read as zeros, by a hole where the file system has them.
 fn zero(mut file: &File, start: u64, size: u64) -> io::Result<()> {
-    if fs::fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, start, size)
-        .is_err()
-    {
+    if !files::punch_hole(file, start, size) {
         io::copy(&mut io::repeat(0).take(size), &mut file)?;
     }
     Ok(())
