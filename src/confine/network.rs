@@ -37,7 +37,7 @@ use datagrams::is_udp;
 use lookups::NAME_SERVER;
 
 pub(super) use address::host_of;
-pub(super) use join::{Destination, pump};
+pub(super) use join::Destination;
 pub(super) use kept::KeptSockets;
 pub(super) use lookups::{Lookups, substitute_for};
 pub(super) use sockets::{clients_of, listeners, missing_modules};

@@ -8,7 +8,7 @@ use crate::home::Home;
 use crate::policy::{ExtraReach, Policy};
 use crate::protocol::Grant;
 
-pub(crate) fn plan(_: &Home, grant: &Grant, _: Policy) -> anyhow::Result<Option<Plan>> {
+pub(crate) fn plan(_: &Home, grant: &Grant, _: &str, _: Policy) -> anyhow::Result<Option<Plan>> {
     anyhow::ensure!(grant.reach == Reach::Unconfined, "cannot confine the command: {Unsupported}");
     Ok(None)
 }

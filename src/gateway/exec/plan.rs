@@ -11,7 +11,12 @@ use crate::policy::{ExtraReach, Policy};
 use crate::protocol::Grant;
 
 /// How a granted command is confined, unless it may run unconfined.
-pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result<Option<Plan>> {
+pub(crate) fn plan(
+    home: &Home,
+    grant: &Grant,
+    command: &str,
+    policy: Policy,
+) -> anyhow::Result<Option<Plan>> {
     if grant.reach == Reach::Unconfined {
         return Ok(None);
     }
@@ -20,7 +25,7 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
     let protected = grant.protect.iter().map(|folder| (folder.clone(), Change::Write));
     let targets = grant.targets.iter().cloned().chain(protected).collect();
     let group = SenderGroup {
-        folder: home.state_dir().join("confined"),
+        folder: home.confined(),
         sender: grant.sender.clone(),
         command: grant.request_id,
     };
@@ -34,7 +39,8 @@ pub(crate) fn plan(home: &Home, grant: &Grant, policy: Policy) -> anyhow::Result
             grant.extra_reach.clone(),
         )
         .with_allowed(grant.allowed.clone())
-        .seen(grant.is_seen),
+        .seen(grant.is_seen)
+        .announcing(command),
         journal: grant.journal.clone(),
         group: (grant.reach == Reach::Project).then_some(group),
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),

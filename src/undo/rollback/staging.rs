@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
-use rustix::io::Errno;
 
 use super::step::{Step, Why};
 use crate::platform::{files, sync_file_system};
