@@ -33,6 +33,8 @@ const COMMON_NAMES: [CommonName; 3] = [
         signs: "buildOutputCleanup vcs-1",
     },
 ];
+/// The one folder of output that its tool does not mark. Only what Python compiles counts in it.
+pub(super) const COMPILED: &[u8] = b"__pycache__";
 /// What builds write into `node_modules`.
 const BUILD_CACHES: [&[u8]; 3] = [b".cache", b".vite", b".vite-temp"];
 
@@ -65,14 +67,16 @@ impl ToolFolder {
         Self { path: path.clone(), ..*self }
     }
 
-    /// Whether something below this folder of output is not the tool's, as it was there first.
-    pub(crate) fn is_older(&self, path: &RawPath) -> bool {
-        born(path).zip(self.marked_at).is_some_and(|(born, marked_at)| born < marked_at)
+    /// Whether something below this folder of output is not the tool's: it was there first, or no
+    /// build makes its like.
+    pub(super) fn disowns(&self, path: &RawPath) -> bool {
+        is_stray(path)
+            || born(path).zip(self.marked_at).is_some_and(|(born, marked_at)| born < marked_at)
     }
 
     /// The same for what may be a folder, which can also be a repository of its own.
     pub(super) fn is_foreign(&self, path: &RawPath) -> bool {
-        self.is_older(path) || git::is_work_tree(path.as_path())
+        self.disowns(path) || git::is_work_tree(path.as_path())
     }
 }
 
@@ -120,6 +124,19 @@ impl ToolFolders {
         self.recognise(folder, |name| Some(marker(name)).filter(|path| path.as_path().is_file()))
     }
 
+    /// `folder` as output, if it is a build's cache at the top of these `dependencies`.
+    pub(super) fn build_cache(
+        &self,
+        dependencies: &RawPath,
+        folder: &RawPath,
+    ) -> Option<ToolFolder> {
+        let is_cache = BUILD_CACHES.contains(&folder.name())
+            && folder.parent().as_ref() == Some(dependencies)
+            && self.is_in_a_project(folder);
+        let kind = Generated::Output;
+        is_cache.then(|| ToolFolder { path: folder.clone(), kind, marked_at: born(folder) })
+    }
+
     /// Whether `path` is a folder that is not a tool's and lies in none.
     pub(crate) fn is_ordinary_folder(&self, path: &RawPath) -> bool {
         let mut folders = path.ancestors().chain([path.clone()]);
@@ -144,7 +161,10 @@ fn by_name(folder: &RawPath) -> Option<(Generated, RawPath)> {
     let name = OsStr::from_bytes(folder.name());
     let kind = Generated::by_name(name).filter(|_| !folder.name().ends_with(b"venv"))?;
     let Some(common) = COMMON_NAMES.iter().find(|common| name == common.name) else {
-        return Some((kind, folder.clone()));
+        // Any other cache has a marker, unless its tool has only just made it.
+        let is_empty = || folder.as_path().read_dir().is_ok_and(|mut all| all.next().is_none());
+        let counts = kind == Generated::Dependencies || folder.name() == COMPILED || is_empty();
+        return counts.then(|| (kind, folder.clone()));
     };
     common.build_files.split(' ').find(|file| folder.as_path().with_file_name(file).is_file())?;
     let signs = common.signs.split(' ').map(|sign| folder.join(sign.as_bytes()));
@@ -152,16 +172,16 @@ fn by_name(folder: &RawPath) -> Option<(Generated, RawPath)> {
     Some((kind, first_sign))
 }
 
+/// Whether `path` lies among compiled modules and is none, not even one that is being written.
+pub(super) fn is_stray(path: &RawPath) -> bool {
+    let mut endings = path.name().rsplit(|byte| *byte == b'.');
+    path.parent().is_some_and(|folder| folder.name() == COMPILED)
+        && endings.find(|ending| !ending.iter().all(u8::is_ascii_digit)) != Some(b"pyc")
+}
+
 /// When something was made, or last written where the file system does not say.
 pub(super) fn born(path: &RawPath) -> Option<SystemTime> {
     birth(path.as_path()).or_else(|| path.as_path().symlink_metadata().ok()?.modified().ok())
-}
-
-/// `folder` as output, if it is a build's cache at the top of these `dependencies`.
-pub(super) fn build_cache(dependencies: &RawPath, folder: &RawPath) -> Option<ToolFolder> {
-    let cache = || ToolFolder { path: folder.clone(), kind: Generated::Output, marked_at: None };
-    (BUILD_CACHES.contains(&folder.name()) && folder.parent().as_ref() == Some(dependencies))
-        .then(cache)
 }
 
 /// A digest that changes whenever the dependencies in `folder` do. No file is read.
@@ -170,7 +190,7 @@ pub(super) fn fingerprint(folder: &RawPath) -> Digest {
     // Merely to import a module can compile it.
     let entries = entries.filter_entry(|entry| {
         let name = entry.file_name().as_bytes();
-        name != b"__pycache__" && !(entry.depth() == 1 && BUILD_CACHES.contains(&name))
+        name != COMPILED && !(entry.depth() == 1 && BUILD_CACHES.contains(&name))
     });
     let mut hasher = blake3::Hasher::new();
     for entry in entries.flatten() {

@@ -256,18 +256,44 @@ fn a_removed_file_that_is_still_written_to_is_never_restored_with_those_writes()
 #[test]
 fn a_command_cannot_put_work_out_of_reach_by_way_of_a_generated_folder() {
     let mut rig = Rig::new();
-    rig.sh("mkdir docs src notes __pycache__; echo work | tee docs/a src/a notes/a a");
+    rig.sh("mkdir docs src notes out; touch out/CACHEDIR.TAG; echo work | tee docs/a src/a notes/a a");
     rig.sh("git init -q; git add src; touch src/CACHEDIR.TAG");
     let command = Command::start(&mut rig, &[]);
     command.write("docs/CACHEDIR.TAG", "");
     command.remove("docs/a");
     command.remove("src/a");
-    command.rename("notes", "__pycache__/notes");
-    command.link("a", "__pycache__/a");
-    command.write("__pycache__/a", "lost?");
+    command.rename("notes", "out/notes");
+    command.link("a", "out/a");
+    command.write("out/a", "lost?");
     command.end(&rig);
     rig.undo();
     assert_eq!(rig.sh("cat docs/a src/a notes/a a"), "work\n".repeat(4));
+}
+
+#[test]
+fn a_caches_name_does_not_make_output_of_what_no_build_makes_again() {
+    let mut rig = Rig::new();
+    rig.sh("mkdir __pycache__ .mypy_cache node_modules; echo work > older");
+    rig.sh("mkdir .ruff_cache; touch .ruff_cache/CACHEDIR.TAG");
+    // A file's time of birth cannot be set, so the cache is made until it is the younger one.
+    rig.sh("until mkdir node_modules/.cache
+                  [ \"$(stat -c %w node_modules/.cache)\" != \"$(stat -c %w older)\" ]
+            do rmdir node_modules/.cache; done; mv older node_modules/.cache/notes");
+    rig.sh("echo work | tee __pycache__/notes .mypy_cache/notes");
+    let before = picture(&rig.work);
+    let command = Command::start(&mut rig, &[]);
+    let kept = ["__pycache__/notes", ".mypy_cache/notes", "node_modules/.cache/notes"];
+    kept.iter().for_each(|path| command.remove(path));
+    command.write("__pycache__/script.py", "new");
+    for output in ["__pycache__/a.pyc.1234", ".ruff_cache/entry", "node_modules/.cache/entry"] {
+        command.write(output, noise(1, LARGE));
+        command.remove(output);
+    }
+    assert!(disk_use(&rig.home.undo()) < 50_000);
+    command.end(&rig);
+    let account = rig.undo();
+    assert_eq!((account.remains, account.generated.len()), (vec![], 3));
+    assert_eq!(picture(&rig.work), before);
 }
 
 #[test]

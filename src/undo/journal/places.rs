@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Hasher;
 use crate::policy::Generated;
-use crate::undo::generated::{ToolFolder, ToolFolders, build_cache};
+use crate::undo::generated::{ToolFolder, ToolFolders};
 use crate::undo::path::RawPath;
 
 type Holder = Option<Arc<ToolFolder>>;
@@ -27,7 +27,7 @@ impl Places {
     /// The tool's folder that `path` is part of.
     pub(crate) fn holder(&mut self, path: &RawPath) -> Holder {
         let holder = self.at(&path.parent()?)?;
-        (holder.kind == Generated::Dependencies || !holder.is_older(path)).then_some(holder)
+        (holder.kind == Generated::Dependencies || !holder.disowns(path)).then_some(holder)
     }
 
     /// Reads what git tracks before a change to `path` can hide that.
@@ -66,7 +66,7 @@ impl Places {
         let source = self.moved.take_if(|(to, _)| to == folder).map(|(_, from)| from);
         let found = match folder.parent().and_then(|parent| self.at(&parent)) {
             Some(above) if above.kind == Generated::Dependencies => {
-                Some(build_cache(&above.path, folder).map_or(above, Arc::new))
+                Some(self.tools.build_cache(&above.path, folder).map_or(above, Arc::new))
             }
             Some(above) if !above.is_foreign(folder) => Some(above),
             _ => self.tools.recognise_as(folder, source.as_ref().unwrap_or(folder)).map(Arc::new),

@@ -14,7 +14,7 @@ use crate::platform::files::birth;
 use crate::undo::change::{After, Before, End};
 use crate::undo::disk::{self, Entry, SECOND};
 use crate::undo::gap::Gap;
-use crate::undo::generated::lost_dependencies;
+use crate::undo::generated::{is_stray, lost_dependencies};
 use crate::undo::node::{Digest, FileState, Inode, Kind, Node, alike};
 use crate::undo::path::RawPath;
 use crate::undo::store::{Notes, Store, Writer};
@@ -134,7 +134,8 @@ impl Contents {
 
     fn forget(&mut self, folder: &RawPath) {
         let below: Vec<_> = folder.below(&self.before).map(|(path, _)| path.clone()).collect();
-        below.iter().chain([folder]).for_each(|path| drop(self.before.remove(path)));
+        let output = below.iter().filter(|path| !is_stray(path));
+        output.chain([folder]).for_each(|path| drop(self.before.remove(path)));
     }
 
     fn state_before(&mut self) -> Before {

@@ -11,6 +11,7 @@ use crate::git::Part;
 use crate::undo::change::{Change, began_at};
 use crate::undo::database;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
+use crate::undo::generated::COMPILED;
 use crate::undo::git::Repositories;
 use crate::undo::node::{Digest, Inode, Node, is_folder};
 use crate::undo::path::RawPath;
@@ -350,7 +351,7 @@ impl Planner<'_> {
 /// The steps that remove `folder`, if it holds only what Python compiles on an import. It must not
 /// keep the folder above it from going, since Python would still take that for a package.
 fn removal_of_compiled(folder: &RawPath) -> Option<Vec<Step>> {
-    let inside = contents(folder).filter(|_| folder.name() == b"__pycache__")?;
+    let inside = contents(folder).filter(|_| folder.name() == COMPILED)?;
     let mut parents = Parents::default();
     let removal = |path: RawPath| {
         let node = parents.entry(&path).ok()?.look(u64::MAX).ok()??;
