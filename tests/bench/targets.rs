@@ -10,6 +10,7 @@ mod support;
 mod browse;
 mod confine;
 mod daemon;
+mod databases;
 mod hook;
 mod ledger;
 mod report;
@@ -23,11 +24,12 @@ use report::Report;
 
 type Group = (&'static str, fn(&mut Report));
 
-const GROUPS: [Group; 7] = [
+const GROUPS: [Group; 8] = [
     ("daemon", daemon::run),
     ("hook", hook::run),
     ("undo", undo::run),
     ("confine", confine::run),
+    ("databases", databases::run),
     ("ledger", ledger::run),
     ("browse", browse::run),
     ("ship", ship::run),
