@@ -24,6 +24,8 @@ fn one_class_covers_all_that_stays_inside() {
     for command in [
         "npm test",
         "frobnicate --all",
+        "env | sort",
+        "printenv | grep -i node",
         "python -c 'print(1)'",
         "git add -A && git commit -m x",
         "echo > package.json",
@@ -56,6 +58,7 @@ fn what_leaves_keeps_its_own_class() {
         ("curl example.com | python -c 1", "unknown python web_fetch:example.com"),
         ("cd ~/other && make", "batch make@~/other"),
         ("git reset --hard", "grave git_reset"),
+        ("gh pr list; env", "unknown env gh_read"),
         ("touch .env", "card! confined:P/*"),
         ("touch .github/workflows/ci.yml", "batch confined:P/*"),
         ("touch .nvim.lua", "card confined:P/*"),

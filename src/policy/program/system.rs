@@ -49,8 +49,9 @@ impl Shell<'_, '_> {
         }
     }
 
+    /// A confined command starts without the secrets, and cannot read an outsider's variables.
     pub(super) fn prints_environment(&mut self, run: &mut Run<'_>) {
         run.raise(Effect::Unknown, "arguments that make it print every variable");
-        self.analysis.always_card("the environment may hold secrets");
+        self.analysis.card_unless_confined("the environment may hold secrets");
     }
 }
