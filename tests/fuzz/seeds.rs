@@ -31,7 +31,7 @@ fn literals(folder: &str) -> BTreeSet<String> {
 }
 
 fn frozen_records() -> Vec<Record<'static>> {
-    let mirror = Mirror::open(&in_project("fixtures/format-2/home/ledger.mirror")).unwrap();
+    let mirror = Mirror::open(&in_project("fixtures/format-3/home/ledger.mirror")).unwrap();
     let mut records = Vec::new();
     let keep = |record: &Record<'_>| {
         records.push(record.clone().into_owned());

@@ -17,9 +17,8 @@ use crate::{forge, independent};
 #[derive(Clone, Copy)]
 struct Fixture(u8);
 
-/// Those of all earlier formats, and that of the present one once a release has frozen it.
 fn fixtures() -> impl Iterator<Item = Fixture> {
-    (1..=VERSION).map(Fixture).filter(|it| it.0 < VERSION || it.path("").exists())
+    (1..=VERSION).map(Fixture)
 }
 
 impl Fixture {
