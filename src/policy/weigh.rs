@@ -98,7 +98,7 @@ impl Effects {
     pub(super) fn can_run_confined(&self) -> bool {
         let only_looks =
             self.classes.is_empty() && self.steerable.is_none() && !self.reads_files_or_variables;
-        !self.needs_outside && !(self.looks_outside && only_looks)
+        !(self.needs_outside || self.looks_outside && only_looks)
     }
 
     /// Whatever stays inside is saved as it happens, understood or not.

@@ -3,6 +3,8 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../telegram/fake/tls.rs"]
+mod tls;
 
 mod closed;
 mod files;

@@ -8,9 +8,7 @@ use serde_json::json;
 
 use crate::scene::{Ran, Scene};
 use crate::support::{Running, assert_contains};
-
-#[path = "../telegram/fake/tls.rs"]
-mod tls;
+use crate::tls;
 
 const TOKEN: &str = "made-up-7Qx2Lk9Vb4Np";
 const SECRETS: [(&str, &str); 3] = [

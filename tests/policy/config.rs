@@ -109,7 +109,8 @@ fn a_fault_in_the_table_is_named_with_what_to_do() {
 
 #[test]
 fn the_rules_in_the_manual_load() {
-    let manual = include_str!("../../docs/policy.md");
+    let manual =
+        concat!(include_str!("../../docs/policy.md"), include_str!("../../docs/policy-rules.md"));
     let blocks = manual.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let blocks: Vec<_> = blocks.collect();
     assert!(blocks.len() >= 3);

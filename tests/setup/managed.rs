@@ -51,7 +51,7 @@ fn hook(sandbox: &Sandbox, variables: &str, text: &str) -> Finished {
         "cwd": sandbox.project, "tool_name": "Bash", "tool_input": { "command": text },
     });
     let script = format!("{variables} myclaw hook claude --patience 1ms");
-    run_with_input(&mut command(sandbox, &script), &event.to_string())
+    run_with_input(&mut command(sandbox, &script), event.to_string())
 }
 
 #[track_caller]

@@ -256,7 +256,9 @@ fn a_removed_file_that_is_still_written_to_is_never_restored_with_those_writes()
 #[test]
 fn a_command_cannot_put_work_out_of_reach_by_way_of_a_generated_folder() {
     let mut rig = Rig::new();
-    rig.sh("mkdir docs src notes out; touch out/CACHEDIR.TAG; echo work | tee docs/a src/a notes/a a");
+    rig.sh(
+        "mkdir docs src notes out; touch out/CACHEDIR.TAG; echo work | tee docs/a src/a notes/a a",
+    );
     rig.sh("git init -q; git add src; touch src/CACHEDIR.TAG");
     let command = Command::start(&mut rig, &[]);
     command.write("docs/CACHEDIR.TAG", "");

@@ -90,7 +90,7 @@ fn the_table_and_the_story_read_well() {
     insta::assert_snapshot!("table", table.lines().skip(2).collect::<Vec<_>>().join("\n"));
     insta::assert_snapshot!("auto_grant", scene.ok(&["show", &unseen.short()]));
     assert_contains(scene.ok(&["show", &push.to_string()]), "denied by cli:ada");
-    assert_contains(scene.ok(&["show", &trace.short()]), &format!("Trace {trace}: 1 request"));
+    assert_contains(scene.ok(&["show", &trace.short()]), &format!("Turn {trace}: 1 request"));
     assert_eq!(scene.json_lines(&["show", "--json", &unseen.short()]).len(), 7);
     scene.fails(&["show", "0123abcd"], 2, "no request or trace has an id");
     scene.fails(&["show", ""], 2, "is not an id");

@@ -13,9 +13,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use super::{repository, uses};
 use crate::scene::Scene;
 use crate::support::{assert_contains, run_with_input};
-
-#[path = "../../telegram/fake/tls.rs"]
-mod tls;
+use crate::tls;
 
 const TOKEN: &str = "made-up-token";
 
