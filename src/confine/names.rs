@@ -340,11 +340,12 @@ impl Supervisor {
             Attribute::Length(_) if found.kind() != FileType::RegularFile => {}
             Attribute::Length(_) => self.prepare_content(&found)?,
             _ if found.is_named && is_terminal() => {}
-            _ if self.made_last.as_ref().is_some_and(is_found) => {}
+            _ if self.made_last.as_ref().is_some_and(is_found) => self.note_touch(&found.path),
             Attribute::Times(_) if found.is_named => {
                 let act = Act::Change(&found.path, Edit::Attributes);
                 if self.permit(act)? == Copy::Wanted {
                     self.require_grant(&act.effect())?;
+                    self.note_touch(&found.path);
                 }
             }
             _ if found.is_named => self.prepare(&found.path, Edit::Attributes)?,

@@ -486,6 +486,11 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Has undo know that the command is still at work on `path`, with a change that needs no copy.
+    pub(super) fn note_touch(&self, path: &Path) {
+        self.journal.as_ref().inspect(|journal| journal.touch(path));
+    }
+
     /// Whether one of the names of the file with this identity is the journal's own.
     pub(super) fn journal_has_link_to(&self, file: (u64, u64)) -> bool {
         self.journal.as_ref().is_some_and(|journal| journal.has_link_to(file))

@@ -49,20 +49,24 @@ pub(crate) enum Staged {
     Otherwise,
 }
 
+/// The id of a blob with these contents, under each of git's hash functions.
+pub(crate) fn blob_ids(contents: &[u8]) -> [Vec<u8>; 2] {
+    use sha1::Digest;
+    let blob = [format!("blob {}\0", contents.len()).as_bytes(), contents].concat();
+    [sha1::Sha1::digest(&blob).to_vec(), sha2::Sha256::digest(&blob).to_vec()]
+}
+
 /// What its repository has staged for the file at a resolved path, which holds `contents`.
 pub(crate) fn staged_as(path: &Path, contents: &[u8]) -> Staged {
-    use sha1::Digest;
     let find = || {
         let layout = Layout::of(super::work_tree_of(path.parent()?)?)?;
         let inner = path.strip_prefix(&layout.tree).ok()?.as_os_str().as_bytes();
         let bytes = read(&layout.own.join("index"), BYTES_MAX).ok()??;
         entries(&bytes, &layout.own)?.into_iter().find(|entry| entry.path == inner)
     };
-    let blob = [format!("blob {}\0", contents.len()).as_bytes(), contents].concat();
     match find().map(|entry| entry.id) {
         None => Staged::Not,
-        Some(id) if id == sha1::Sha1::digest(&blob)[..] => Staged::Same,
-        Some(id) if id == sha2::Sha256::digest(&blob)[..] => Staged::Same,
+        Some(id) if blob_ids(contents).contains(&id) => Staged::Same,
         Some(_) => Staged::Otherwise,
     }
 }

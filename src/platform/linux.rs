@@ -1,6 +1,7 @@
 //! What only Linux has. `portable` has the same functions for other systems.
 
 use std::ffi::OsString;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::BorrowedFd;
@@ -201,6 +202,32 @@ impl Process {
         let bytes = std::fs::read(format!("/proc/{}/cmdline", self.pid))?;
         Ok(String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect())
     }
+}
+
+/// The inode numbers of the files that this process and its descendants have open or mapped. It is
+/// `None` if one of them cannot be looked into.
+pub(crate) fn inodes_open_in_descendants() -> Option<HashSet<u64>> {
+    let (mut inodes, mut unseen) = (HashSet::new(), vec![Process::of(std::process::id()).ok()?]);
+    while let Some(process) = unseen.pop() {
+        let folder = Path::new("/proc").join(process.pid.to_string());
+        // Files come first: a process that hands one to a child has that child before it closes it.
+        inodes.extend(process.open_files().map(|(_, inode)| inode));
+        let maps = match std::fs::read(folder.join("maps")) {
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => return None,
+            maps => maps.unwrap_or_default(),
+        };
+        let inode = |line: &str| line.split_whitespace().nth(4)?.parse::<u64>().ok();
+        inodes.extend(String::from_utf8_lossy(&maps).lines().filter_map(inode));
+        for thread in std::fs::read_dir(folder.join("task")).into_iter().flatten().flatten() {
+            let children = match std::fs::read_to_string(thread.path().join("children")) {
+                Err(_) if thread.path().exists() => return None,
+                children => children.unwrap_or_default(),
+            };
+            let pids = children.split_whitespace().filter_map(|pid| pid.parse().ok());
+            unseen.extend(pids.filter_map(|pid| Process::of(pid).ok()));
+        }
+    }
+    Some(inodes)
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::{Uid, User};
 
 pub use process::{Process, detach};
+pub(crate) use system::inodes_open_in_descendants;
 pub use system::{
     SEARCH_ONLY, adopt_orphans, boot_id, readable, sync_file_system, uptime, watch_folder,
 };

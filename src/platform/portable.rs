@@ -226,6 +226,11 @@ impl Process {
     }
 }
 
+/// Only a confined command's journal asks, and there is none here.
+pub(crate) fn inodes_open_in_descendants() -> Option<std::collections::HashSet<u64>> {
+    None
+}
+
 fn read(processes: ProcessesToUpdate<'_>, wanted: ProcessRefreshKind) -> System {
     let mut system = System::new();
     system.refresh_processes_specifics(processes, true, wanted.without_tasks());

@@ -410,3 +410,34 @@ fn a_file_that_was_moved_in_stays_though_it_has_been_given_a_second_name() {
     assert_result(&scene.undo_with_yes(json!({})), "partial", "may have been moved here");
     assert_eq!(scene.sh("ls; cat a"), "a\nb\nonly\n");
 }
+
+#[test]
+fn a_programs_data_that_has_been_used_since_stays_whole() {
+    for (data, list) in [(".vcs/store/log", ".vcs/heads"), ("src/db/a/1", "src/db/b/2"), ("x.dat", "x.dir")] {
+        let mut scene = Scene::new();
+        scene.sh("git init -q; mkdir -p .vcs/store src/db/a src/db/b; echo old > src/a; git add src");
+        let work = format!("printf '\\0' >> {data}; echo entry >> {list}");
+        scene.sh(&work);
+        scene.confined(TRACE, &format!("{work}; echo new > src/a"));
+        scene.sh(&format!("printf '\\0' >> {data}"));
+        assert_result(&scene.undo_with_yes(json!({})), "partial", "only work together with");
+        assert_eq!(scene.sh(&format!("cat {list} src/a")), "entry\nentry\nold\n");
+    }
+}
+
+#[test]
+fn what_holds_work_that_cannot_come_back_to_its_file_stays() {
+    for (script, find) in [
+        ("git stash -q", "git show stash:a"),
+        ("git switch -qc wip; git commit -qam wip; git switch -q -", "git show wip:a"),
+        ("gzip a", "zcat a.gz"),
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("git init -q; git config user.name A; git config user.email a@example.org
+                  echo old > a; git add a; git commit -qm start; echo work > a");
+        scene.confined(TRACE, script);
+        scene.sh("echo other > a");
+        assert_result(&scene.undo_with_yes(json!({})), "partial", "all that is left");
+        assert_eq!(scene.sh(find), "work\n");
+    }
+}

@@ -333,3 +333,24 @@ fn a_write_that_stays_under_a_name_outside_the_project_is_told() {
     assert_eq!(rig.remains(&rig.undo()), [why]);
     assert_eq!(rig.sh("ls; cat a"), "a\nold\n");
 }
+
+#[test]
+fn an_edit_to_a_file_that_the_running_command_has_finished_with_stays() {
+    for edit in ["echo mine >> a", "echo mine > draft; mv draft a", "echo mine >> new", "rm a"] {
+        let mut rig = Rig::new();
+        rig.sh("echo old | tee a b log");
+        let command = Command::start(&mut rig, &[]);
+        ["a", "b", "new"].iter().for_each(|path| command.write(path, "the command's\n"));
+        let mut log = fs::File::create(command.writing("log")).unwrap();
+        (0..2).for_each(|_| command.journal.look());
+        std::io::Write::write_all(&mut log, b"written much later").unwrap();
+        command.write("b", "the command's again");
+        rig.sh(edit);
+        let edited = if edit.ends_with("new") { "new" } else { "a" };
+        let mine = rig.read(edited);
+        command.end(&rig);
+        let account = rig.undo();
+        assert_eq!((account.remains.len(), rig.read(edited)), (1, mine), "{edit}");
+        assert_eq!(rig.sh("cat b log"), "old\nold\n", "{edit}");
+    }
+}

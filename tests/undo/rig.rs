@@ -247,7 +247,7 @@ impl Rig {
 
     pub fn plan_with(&self, may_overwrite: MayOverwrite) -> Rollback {
         let actions: Vec<_> = self.actions.iter().rev().cloned().map(Reversible::from).collect();
-        let terms = Terms { may_overwrite, ..Terms::default() };
+        let terms = Terms { may_overwrite, projects: vec![self.work.clone()], ..Terms::default() };
         Rollback::new(&self.store, &[self.actions[0].0], &actions, terms).unwrap()
     }
 

@@ -51,7 +51,14 @@ pub(super) async fn plan(
     let mut items = selection.traces.iter().flat_map(|view| &view.items);
     let has_files = items.any(|item| item.action.copy != CopyState::Unsaved);
     let open_files = if has_files { daemon.blocking(scan).await? } else { OpenFiles::default() };
-    let terms = Terms { may_overwrite, only: params.only.clone(), open_files };
+    let firsts = selection.traces.iter().filter_map(|view| Some(view.items.last()?.asked_seq));
+    let firsts: Vec<_> = firsts.collect();
+    let read_projects = move |daemon: &DaemonHandle| {
+        let details = firsts.iter().filter_map(|seq| daemon.details(*seq).ok());
+        Ok(details.filter_map(|it| it.project.clone().or_else(|| it.cwd.clone())).collect())
+    };
+    let projects = daemon.blocking(read_projects).await?;
+    let terms = Terms { may_overwrite, only: params.only.clone(), open_files, projects };
     let Extent::Redo(undo) = selection.extent.clone() else {
         let latest_loss = losses.iter().map(|(_, granted_seq)| *granted_seq).max();
         return of_actions(daemon, selection.traces.clone(), terms, latest_loss).await;

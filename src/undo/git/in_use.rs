@@ -1,7 +1,7 @@
 //! Whether somebody has gone on working with a repository, so that its state must not go back, and
 //! which files of its work trees then stay with it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 
 use super::rules::is_removed;
@@ -90,6 +90,25 @@ impl Repositories {
             plan.left.retain(|path, why| !path.is_within(&tree) || *why != Why::HoldsOthers);
             plan.left.entry(tree).or_insert(Why::Git(Reason::TreeStays));
         }
+    }
+
+    /// The repositories into which `changes` put the earlier content of a file that cannot get it
+    /// back. A stash or a commit of theirs is then all that is left of that work.
+    pub(super) fn holding_only_copies(&self, plan: &Plan, lookup: &Lookup, changes: &[Change]) -> BTreeSet<RawPath> {
+        let left = plan.left.iter().filter(|(_, why)| **why == Why::ChangedLater);
+        let work = Vec::from_iter(left.filter(|(path, _)| self.part(path).is_none()));
+        let mut objects = HashMap::new();
+        for path in changes.iter().filter(|_| !work.is_empty()).flat_map(|it| it.known.keys()) {
+            if let Some(place) = self.place(path).filter(|place| place.part == Part::Object)
+                && let Some(folder) = path.parent().filter(|_| origin(path, changes) == Some(None))
+            {
+                objects.insert([folder.name(), path.name()].concat(), raw(place.repository));
+            }
+        }
+        let work = work.into_iter().filter(|_| !objects.is_empty());
+        let earlier = work.filter_map(|(path, _)| content(origin(path, changes)??, lookup));
+        let ids = earlier.flat_map(|bytes| git::index::blob_ids(&bytes));
+        ids.filter_map(|id| objects.get(hex::encode(id).as_bytes()).cloned()).collect()
     }
 
     /// Where a stash cannot come back, the files that it was applied to are all that is left of it.

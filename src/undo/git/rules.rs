@@ -31,6 +31,14 @@ impl Repositories {
             self.part(path) != Some(Part::Index) || !self.is_only_refreshed(path, lookup, changes)
         });
         held.extend(self.must_stay(plan, changes));
+        for repository in self.holding_only_copies(plan, lookup, changes) {
+            let refs = self.steps_in(plan, &repository);
+            let refs = refs.filter(|(place, _)| matches!(place.part, Part::Ref(_) | Part::Reftable));
+            for path in Vec::from_iter(refs.map(|(_, step)| step.path.clone())) {
+                plan.leave(&path, Why::Git(Reason::OnlyCopy));
+                held.insert(repository.clone());
+            }
+        }
         let paths = plan.steps.keys().filter_map(|path| self.place(path));
         let repositories: BTreeSet<_> = paths.map(|place| raw(place.repository)).collect();
         for repository in &repositories {

@@ -142,8 +142,12 @@ impl Copies {
         self.log.append(record, &[])
     }
 
-    pub(super) fn close(&mut self) -> io::Result<()> {
-        let ended = self.check_last_change().and_then(|()| self.end());
+    /// `finished` has the files that the command was seen to have finished with.
+    pub(super) fn close(&mut self, finished: impl Iterator<Item = (RawPath, Placed)>) -> io::Result<()> {
+        let mut records = finished.map(|(path, placed)| Record::Finished { path, placed });
+        let ended = self.check_last_change();
+        let ended = ended.and_then(|()| records.try_for_each(|record| self.append(&record)));
+        let ended = ended.and_then(|()| self.end());
         self.is_closed = true;
         self.log.close().and(ended)
     }

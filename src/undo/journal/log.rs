@@ -74,9 +74,14 @@ pub(super) enum Record {
     Began {
         at_nanoseconds: i64,
     },
+    /// The command's last change to a file was over by then, and it had closed the file.
+    Finished {
+        path: RawPath,
+        placed: Placed,
+    },
 }
 
-/// A file that a command renamed to a path. Its field order is a stored format.
+/// A file that a command left at a path. Its field order is a stored format.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Placed {
     pub file: Node,

@@ -4,6 +4,7 @@
 //! the command has ended.
 
 mod copy;
+mod finished;
 mod log;
 mod places;
 mod plan;
@@ -12,7 +13,7 @@ mod take_in;
 use std::collections::HashSet;
 use std::io;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::disk::{self, Entry};
 use super::gap::Gap;
@@ -25,6 +26,7 @@ use crate::approval::RequestId;
 use crate::platform;
 use crate::policy::Generated;
 use copy::{Copies, Fate, Need};
+use finished::Finished;
 use log::Record;
 use places::Places;
 pub use plan::JournalPlan;
@@ -70,11 +72,12 @@ pub enum Helper {
 
 /// The state of every path that one command has changed, as it was before.
 #[derive(Debug)]
-pub struct Journal(Mutex<Open>);
+pub struct Journal(Arc<Mutex<Open>>);
 
 #[derive(Debug)]
 struct Open {
     copies: Copies,
+    finished: Finished,
     places: Places,
     /// When the command came to its first change, in nanoseconds.
     began_at: Option<i64>,
@@ -100,7 +103,8 @@ impl Journal {
             .iter()
             .filter_map(|path| RawPath::new(path))
             .for_each(|path| named.add(path, Extent::Below));
-        Ok(Self(Mutex::new(Open {
+        Ok(Self(Arc::new(Mutex::new(Open {
+ finished: Finished::default(),
             copies: Copies::create(&plan.folder, plan.budget)?,
             places: Places::around(plan::project_root(&plan.project)),
             promised: if plan.is_named_on_card { named.clone() } else { Roots::default() },
@@ -111,18 +115,47 @@ impl Journal {
             moved_to: HashSet::default(),
             helpers: HashSet::default(),
             need: Need::Copy,
-        })))
+        }))))
     }
 
     /// Saves what `intent` would change, unless that was saved before. Call it just before the
     /// change. It does no harm if the change then fails. With no room, the error is `StorageFull`.
     pub fn save(&self, intent: Intent<'_>) -> io::Result<()> {
-        self.lock().save(intent, Need::Copy)
+        self.change(|open| open.save(intent, Need::Copy))
     }
 
     /// Saves what it can for a change that a person has agreed to with no copy, and notes the rest.
     pub fn give_up(&self, intent: Intent<'_>) -> io::Result<()> {
-        self.lock().save(intent, Need::Record)
+        self.change(|open| open.save(intent, Need::Record))
+    }
+
+    /// The command is about to change `path` in a way that needs no copy.
+    pub(crate) fn touch(&self, path: &Path) {
+        RawPath::new(path).inspect(|path| self.change(|open| open.finished.touch(path)));
+    }
+
+    /// Looks for the files that the command has finished with. A thread does so while there are any.
+    pub fn look(&self) {
+        finished::look(&self.0);
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Open) -> T) -> T {
+        let mut open = self.lock();
+        let result = change(&mut open);
+        if open.finished.needs_look() && !open.finished.has_thread {
+            let journal = Arc::downgrade(&self.0);
+            let look_on = move || {
+                std::thread::sleep(finished::LOOK_INTERVAL);
+                let Some(journal) = journal.upgrade().map(Self) else { return false };
+                journal.look();
+                let finished = &mut journal.lock().finished;
+                finished.has_thread = finished.needs_look();
+                finished.has_thread
+            };
+            let thread = std::thread::Builder::new().spawn(move || while look_on() {});
+            open.finished.has_thread = thread.is_ok();
+        }
+        result
     }
 
     /// A card of its own has said that undo would restore `path`, so that is saved wherever it lies.
@@ -152,7 +185,9 @@ impl Journal {
 
     /// Syncs the journal and leaves it to the daemon. Nothing can be saved after this.
     pub fn close(&self) -> io::Result<()> {
-        self.lock().copies.close()
+        let mut open = self.lock();
+        let finished = open.finished.take();
+        open.copies.close(finished)
     }
 
     fn lock(&self) -> MutexGuard<'_, Open> {
@@ -258,6 +293,7 @@ impl Open {
 
     fn note(&mut self, path: &RawPath, fate: Fate) -> io::Result<()> {
         if self.copies.renew(path, fate) {
+            self.finished.touch(path);
             return Ok(());
         }
         self.places.read_index_before(path);
@@ -282,7 +318,7 @@ impl Open {
                 self.copies.keep(other, Fate::Survives, self.need)?;
             }
         }
-        self.copies.keep(path, fate, self.need)
+        self.copies.keep(path, fate, self.need).inspect(|()| self.finished.add(path))
     }
 
     /// Dependencies can be installed again, so a copy that fails is recorded and not asked about.

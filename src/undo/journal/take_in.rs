@@ -1,6 +1,6 @@
 //! The daemon's side of a journal after its command: taking it into the store.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -46,6 +46,8 @@ struct Contents {
     by_inode: HashMap<Inode, Option<Digest>>,
     /// The files that the command left at a path by a rename.
     left: Vec<(RawPath, Placed)>,
+    /// The files as they were when the command had finished with them.
+    finished: Vec<(RawPath, Placed)>,
     is_closed: bool,
 }
 
@@ -82,6 +84,7 @@ impl Contents {
             Record::Gap(gap) => self.notes.gaps.push(gap),
             Record::Closed => self.is_closed = true,
             Record::Left { path, placed } => self.left.push((path, placed)),
+            Record::Finished { path, placed } => self.finished.push((path, placed)),
             Record::Began { at_nanoseconds } => self.notes.began_at = Some(at_nanoseconds),
             Record::Moved { from, to } => self.notes.moves.push((from, to)),
         }
@@ -179,12 +182,33 @@ impl Contents {
         }
     }
 
-    /// A file that was written long after the command last opened it may be a person's work.
-    fn attribute(&mut self, after: &After) {
+    /// Finds the files that something else has changed since the command finished with them. Undo
+    /// then sees a later change. If another action may have made that, it is only in doubt.
+    fn note_finished(&mut self, before: &Before, after: &mut After, had_company: bool) -> HashSet<RawPath> {
+        let mut doubted = HashSet::new();
+        for (path, Placed { file, at_nanoseconds, .. }) in self.finished.drain(..) {
+            let (Some(was), Some(now)) = (before.covered(&path), after.changed.get(&path)) else { continue };
+            if alike(now.as_ref(), Some(&file)) || self.notes.placed_at.contains_key(&path) {
+                continue;
+            } else if had_company {
+                doubted.insert(path);
+            } else if alike(was, Some(&file)) {
+                after.changed.remove(&path);
+            } else {
+                after.changed.insert(path.clone(), Some(file));
+                self.notes.placed_at.insert(path, at_nanoseconds);
+            }
+        }
+        doubted
+    }
+
+    /// Besides the `doubted` files, one that was written long after the command last opened it may
+    /// be a person's work.
+    fn attribute(&mut self, after: &After, doubted: &HashSet<RawPath>) {
         let is_commands = |(path, node): &(&RawPath, &Option<Node>)| {
             let written = node.as_ref().and_then(Node::file).map(|file| file.modified.0);
             let times = written.zip(self.changed_at.get(*path));
-            times.is_none_or(|(written, at)| written <= at + 2 * AGAIN_SECONDS)
+            times.is_none_or(|(written, at)| written <= at + 2 * AGAIN_SECONDS) && !doubted.contains(*path)
         };
         if !after.changed.iter().all(|change| is_commands(&change)) {
             let own = after.changed.iter().filter(is_commands).map(|(path, _)| path.clone());
@@ -214,9 +238,12 @@ impl Store {
         self.fit_dependencies(&mut contents, &mut before, after.as_mut())?;
         if let Some(after) = &mut after {
             contents.note_placed(&before, after);
-            contents.attribute(after);
+            let first_change = contents.notes.journalled_at.values().min();
+            let had_company = first_change.is_some_and(|at| self.had_company(*at));
+            let doubted = contents.note_finished(&before, after, had_company);
+            contents.attribute(after, &doubted);
             after.complete_databases(|path| before.covered(path));
-            if contents.notes.journalled_at.values().min().is_some_and(|at| self.had_company(*at)) {
+            if had_company {
                 contents.add_passing_changes(&before, after);
             }
         }

@@ -7,6 +7,7 @@
 mod account;
 mod apply;
 mod check;
+mod data_folders;
 mod databases;
 mod export;
 mod links;
@@ -110,6 +111,8 @@ pub struct Terms {
     pub only: Vec<PathBuf>,
     /// The files that processes have open.
     pub open_files: OpenFiles,
+    /// The projects that the actions worked in.
+    pub projects: Vec<PathBuf>,
 }
 
 /// A planned undo or redo. Only one at a time may be applied.

@@ -85,6 +85,22 @@ pub(super) fn leave_derived(plan: &mut Plan, links: &Links<'_>, basis: &Basis) -
     })
 }
 
+/// A file that was removed, and whose name has been taken since, cannot come back. Leaves the new
+/// files of the same action, of which one may be its archive.
+pub(super) fn leave_made_instead(plan: &mut Plan, links: &Links<'_>) {
+    let repositories = plan.repositories.clone();
+    let is_work = |path: &RawPath| repositories.part(path).is_none();
+    let taken = plan.left.iter().filter(|(path, why)| **why == Why::ChangedLater && is_work(path));
+    let firsts = taken.filter_map(|(path, _)| links.get(path)?.last());
+    let removals = firsts.filter(|it| it.after == Some(None) && it.before.and_then(Node::file).is_some());
+    let removals: HashSet<_> = removals.map(|link| link.change).collect();
+    let is_made_instead = |link: &Link<'_>| link.before.is_none() && removals.contains(&link.change);
+    plan.leave_where(|step| {
+        step.displaced().filter(|file| file.size > 0 && !removals.is_empty() && is_work(&step.path))?;
+        links.get(&step.path)?.iter().any(is_made_instead).then_some(Why::MaybeOnlyCopy)
+    });
+}
+
 /// What tells a file that was only moved, where its content was not read.
 fn identity(file: &FileState) -> (Inode, u64, (i64, i64)) {
     (file.inode, file.size, file.modified)

@@ -31,14 +31,16 @@ pub(super) struct Basis {
     /// If there are any, nothing is restored but these and what has to go back with them.
     pub only: Vec<RawPath>,
     pub open_files: OpenFiles,
+    pub projects: Vec<RawPath>,
     pub turn_end: Option<TurnEnd>,
 }
 
 impl Basis {
     /// A basis with no changes yet.
-    pub(super) fn on(Terms { may_overwrite, only, open_files }: Terms) -> Self {
-        let only = only.iter().filter_map(|path| RawPath::new(path)).collect();
-        Self { may_overwrite, only, open_files, ..Self::default() }
+    pub(super) fn on(Terms { may_overwrite, only, open_files, projects }: Terms) -> Self {
+        let [only, projects] =
+            [only, projects].map(|paths| paths.iter().filter_map(|path| RawPath::new(path)).collect());
+        Self { may_overwrite, only, open_files, projects, ..Self::default() }
     }
 
     pub(crate) fn is_redo(&self) -> bool {
@@ -108,7 +110,10 @@ impl Plan {
         only::restrict(&mut planner.plan, &planner.links, basis);
         planner.require_content(lookup);
         only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
+        only_copies::leave_stranded(&mut planner.plan, &planner.links, basis);
+        only_copies::leave_made_instead(&mut planner.plan, &planner.links);
         planner.plan.find_databases(&planner.links, basis);
+        planner.plan.keep_data_whole(basis);
         planner.plan.mind_open_files(basis);
         while repositories.apply_rules(&mut planner.plan, lookup, changes)
             | planner.plan.keep_databases_whole()

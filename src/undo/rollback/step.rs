@@ -62,6 +62,8 @@ pub enum Why {
     DatabaseOpen(Holder),
     #[error("it stays with the rest of its database, which cannot all go back")]
     WithDatabase,
+    #[error("it may only work together with {0}, which was changed afterwards")]
+    WithData(String),
     #[error("it is older than the action, so it may have been moved here, and be the only copy")]
     MovedIn,
     #[error("it differs from its saved state after the undo")]
@@ -86,7 +88,7 @@ impl Why {
 
     /// Whether `--force` would restore it all the same.
     pub(super) fn yields_to_force(&self) -> bool {
-        matches!(self, Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy)
+        matches!(self, Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy | Self::WithData(_))
     }
 }
 

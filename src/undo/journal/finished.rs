@@ -1,0 +1,99 @@
+//! Which files a running command has finished with. Whatever changes one after that is somebody else.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::log::Placed;
+use super::{Hasher, Open};
+use crate::platform::files::birth;
+use crate::platform::{inodes_open_in_descendants, lock};
+use crate::undo::disk::{self, Entry};
+use crate::undo::path::RawPath;
+
+/// A file is looked at once it has been left alone for between one and two of these.
+pub(super) const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(Debug)]
+enum Stage {
+    /// The command has just come to it, and may not have opened it yet.
+    Touched,
+    /// The next look decides.
+    Due,
+    /// It was still open at its look, or is no ordinary file.
+    Unknown,
+    Finished(Box<Placed>),
+}
+
+/// The paths that a command has changed, but for dependencies and build output.
+#[derive(Debug, Default)]
+pub(super) struct Finished {
+    stages: HashMap<RawPath, Stage, Hasher>,
+    /// Those that are touched or due.
+    waiting: Vec<RawPath>,
+    /// Whether a thread is making the looks.
+    pub has_thread: bool,
+}
+
+impl Finished {
+    pub(super) fn add(&mut self, path: &RawPath) {
+        // Any `git status` replaces the index, which undo compares by what it stages.
+        if path.name() != b"index" {
+            self.stages.insert(path.clone(), Stage::Touched);
+            self.waiting.push(path.clone());
+        }
+    }
+
+    /// The command comes back to `path`.
+    pub(super) fn touch(&mut self, path: &RawPath) {
+        let was = self.stages.get_mut(path).map(|stage| std::mem::replace(stage, Stage::Touched));
+        if matches!(was, Some(Stage::Unknown | Stage::Finished(_))) {
+            self.waiting.push(path.clone());
+        }
+    }
+
+    pub(super) fn needs_look(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Each file as the command left it.
+    pub(super) fn take(&mut self) -> impl Iterator<Item = (RawPath, Placed)> + use<> {
+        self.waiting.clear();
+        std::mem::take(&mut self.stages).into_iter().filter_map(|(path, stage)| match stage {
+            Stage::Finished(placed) => Some((path, *placed)),
+            _ => None,
+        })
+    }
+
+    /// The paths that were due already. The others are from now on.
+    fn advance(&mut self) -> Vec<RawPath> {
+        let was_due = |path: &&RawPath| {
+            let was = self.stages.get_mut(*path).map(|stage| std::mem::replace(stage, Stage::Due));
+            matches!(was, Some(Stage::Due))
+        };
+        self.waiting.iter().filter(was_due).cloned().collect()
+    }
+}
+
+/// Notes the files that are due and that no process of the command has open. The command does not
+/// wait for this.
+pub(super) fn look(journal: &Mutex<Open>) {
+    let due = lock(journal).finished.advance();
+    let open = (!due.is_empty()).then(inodes_open_in_descendants).flatten();
+    let as_left = |path: &RawPath| {
+        let node = Entry::at(path).glance().ok()??;
+        // A write under another name would not touch this one.
+        let file = node.file().filter(|file| file.links == 1)?;
+        let is_closed = !open.as_ref()?.contains(&file.inode.1);
+        let (born, at_nanoseconds) = (birth(path.as_path()), disk::now());
+        is_closed.then(|| Box::new(Placed { file: node, born, at_nanoseconds }))
+    };
+    let found: Vec<_> = due.iter().map(as_left).collect();
+    let Finished { stages, waiting, .. } = &mut lock(journal).finished;
+    for (path, placed) in due.iter().zip(found) {
+        if let Some(stage @ Stage::Due) = stages.get_mut(path) {
+            *stage = placed.map_or(Stage::Unknown, Stage::Finished);
+        }
+    }
+    waiting.retain(|path| matches!(stages.get(path), Some(Stage::Touched | Stage::Due)));
+}
