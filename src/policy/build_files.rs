@@ -48,7 +48,7 @@ const RUN_LATER: &str = "\
     .woodpecker.yaml .cirrus.yml appveyor.yml .appveyor.yml cloudbuild.yaml cloudbuild.yml \
     buildspec.yml .gitpod.yml .pre-commit-config.yaml .pre-commit-config.yml prek.toml lefthook.* \
     lefthook-local.* .lefthook.* .lefthook-local.* .overcommit.yml .gitmodules .lfsconfig \
-    .devcontainer.json Vagrantfile .gdbinit .lldbinit";
+    .lintstagedrc* lint-staged.config.* .devcontainer.json Vagrantfile .gdbinit .lldbinit";
 const RUN_LATER_FOLDERS: &str =
     ".husky .githooks .lefthook .circleci .buildkite .woodpecker .semaphore .devcontainer";
 const RUN_LATER_NESTED: &[(&str, &str)] = &[
@@ -64,12 +64,13 @@ const RUN_LATER_NESTED: &[(&str, &str)] = &[
 /// What an editor, a shell's prompt or another version control system obeys as it finds it.
 const OBEYED: &str = "\
     *.code-workspace .nvim.lua .nvimrc .lazy.lua .exrc .dir-locals.el .dir-locals-2.el .autoenv \
-    .autoenv.zsh .tool-versions mise.toml .mise.toml mise.local.toml .mise.local.toml";
+    .autoenv.zsh .tool-versions mise.toml .mise.toml mise.*.toml .mise.*.toml";
 const OBEYED_FOLDERS: &str = ".helix .mise";
 const OBEYED_NESTED: &[(&str, &str)] = &[
     (".zed", "tasks.json"),
     (".idea", "workspace.xml watcherTasks.xml startup.xml tools"),
     (".hg", "hgrc"),
+    ("mise", "config.toml config.*.toml"),
 ];
 
 /// Whether something that no confinement holds will run what is at `path`, going by its name.

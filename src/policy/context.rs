@@ -73,6 +73,9 @@ impl Context {
     pub(super) fn on(disk: Disk, cwd: PathBuf) -> Self {
         let resolved = disk.resolve(&cwd, Path::new("/"), Path::new("/"));
         let real = resolved.map_or(cwd.clone(), |resolved| resolved.real);
-        Self::new(cwd, disk.repository_of(&real).unwrap_or(&real))
+        // Some people keep their dotfiles in a repository whose top is the home folder.
+        let home = || std::env::home_dir()?.canonicalize().ok();
+        let top = disk.repository_of(&real).filter(|top| home().is_none_or(|it| !it.starts_with(top)));
+        Self::new(cwd, top.unwrap_or(&real))
     }
 }

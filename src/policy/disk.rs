@@ -60,6 +60,12 @@ impl Disk {
         self == Self::Local && path.is_file()
     }
 
+    /// Whether `path` is a file with a second hard link.
+    pub(super) fn has_other_names(self, path: &Path) -> bool {
+        let found = self.look(|| path.symlink_metadata().ok());
+        found.is_some_and(|it| it.is_file() && std::os::unix::fs::MetadataExt::nlink(&it) > 1)
+    }
+
     /// The top level of the git repository that a resolved path lies in.
     pub(super) fn repository_of(self, path: &Path) -> Option<&Path> {
         self.look(|| crate::git::work_tree_of(path))

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::{DirEntry, FileType};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -24,6 +25,10 @@ pub(super) const ENTRIES_MAX: usize = 100_000;
 
 /// How long it is trusted that the symlinks among the guarded places have not moved.
 const LINKS_TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+/// Among how many entries of a guarded folder symlinks are sought, and in how many of its folders.
+const LINKS_SOUGHT_AMONG: usize = 200;
+const LINK_FOLDERS_MAX: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Forbidden {
@@ -301,6 +306,9 @@ impl Forbidden {
             }));
             if is_listed(&first.as_os_str().to_string_lossy(), ".env*")
                 && !(tail.iter().count() == 1 && self.is_ordinary_env_file(path))
+                // It is also a common name for a virtual environment.
+                && !(path.ancestors().nth(rest.clone().count()))
+                    .is_some_and(|folder| self.disk.is_file(&folder.join("pyvenv.cfg")))
             {
                 kinds.push(Guard::Environment);
             }
@@ -342,6 +350,22 @@ impl Forbidden {
         cached.get_or_insert_with(|| (Instant::now(), Arc::new(self.find_anchors()))).1.clone()
     }
 
+    /// Where the symlinks in a guarded folder lead, as from `~/.ssh` into a repository of dotfiles.
+    fn linked_from(&self, place: &Path) -> Vec<PathBuf> {
+        let entries = |folder: &Path| self.disk.list(folder).into_iter().flatten().flatten();
+        let is = |entry: &DirEntry, kind: fn(&FileType) -> bool| {
+            entry.file_type().is_ok_and(|it| kind(&it))
+        };
+        let first: Vec<_> = entries(place).take(LINKS_SOUGHT_AMONG).collect();
+        let folders = first.iter().filter(|entry| is(entry, FileType::is_dir));
+        let second = folders.take(LINK_FOLDERS_MAX).flat_map(|folder| entries(&folder.path()));
+        let second: Vec<_> = second.take(LINKS_SOUGHT_AMONG).collect();
+        let links = first.iter().chain(&second).filter(|entry| is(entry, FileType::is_symlink));
+        let home = &self.real_home;
+        let real = links.filter_map(|link| Some(self.disk.resolve(&link.path(), home, home).ok()?.real));
+        real.filter(|it| !it.starts_with(place) && !home.starts_with(it) && !self.is_system(it)).collect()
+    }
+
     fn find_anchors(&self) -> Anchors {
         let home = &self.real_home;
         // One listing of the home folder spares a system call for each name that is absent.
@@ -380,6 +404,13 @@ impl Forbidden {
             built_in.extend(real.filter(|real| *real != place).map(|real| (kind, real)));
             built_in.push((kind, place));
         }
+        let of_dotfiles = |(kind, _): &&(Guard, PathBuf)| {
+            matches!(kind, Guard::Credential | Guard::StartUp | Guard::Autostart)
+        };
+        let linked = built_in.iter().filter(of_dotfiles).flat_map(|(kind, place)| {
+            self.linked_from(place).into_iter().map(|real| (*kind, real))
+        });
+        built_in.extend(Vec::from_iter(linked));
         let added = self.added.iter().flat_map(|(entry, pattern)| {
             pattern.spellings(self.disk).into_iter().map(|spelling| (entry.clone(), spelling))
         });

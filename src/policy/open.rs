@@ -67,13 +67,12 @@ impl Policy {
         }
         if self.is_senders_own(path, project)
             || self.is_in_store(path)
-            || self.is_notes(path, project)
+            || self.is_notes(path, project) && !is_env_file(path)
         {
             return Reading::Open;
         }
         if let Some(top) = self.toolchain_of(path, project) {
-            // Tools keep their settings, and their tokens, at the top of an installation.
-            return match path.parent() == Some(top) || self.is_credential(path) {
+            return match self.is_toolchains_settings(path, top) || self.is_credential(path) {
                 _ if is_env_file(path) => Reading::Closed,
                 true => self.by_content(path),
                 false => Reading::Open,

@@ -152,8 +152,9 @@ pub(super) fn assess(analysis: &mut Analysis<'_>, name: &str, input: &Value) {
     let text = |key: &str| input.get(key).and_then(Value::as_str);
     let understood = match name {
         "Bash" | "Monitor" => text("command").map(|command| shell::assess_text(analysis, command)),
-        "Write" | "Edit" | "MultiEdit" => write(analysis, text("file_path")),
-        "NotebookEdit" => write(analysis, text("notebook_path")),
+        "Write" => write(analysis, text("file_path")),
+        "Edit" | "MultiEdit" => edit(analysis, text("file_path")),
+        "NotebookEdit" => edit(analysis, text("notebook_path")),
         "Read" => read(analysis, text("file_path")),
         "NotebookRead" => read(analysis, text("notebook_path")),
         "view_image" => read(analysis, text("path")),
@@ -247,6 +248,13 @@ fn write(analysis: &mut Analysis<'_>, path: Option<&str>) -> Option<()> {
         analysis.touch(path, Change::Write);
     }
     Some(())
+}
+
+/// A host shows its model the lines around an edit, so the never list for reads holds too.
+fn edit(analysis: &mut Analysis<'_>, path: Option<&str>) -> Option<()> {
+    let resolved = analysis.resolve(&path_of(analysis, path?));
+    analysis.reads.extend(resolved.map(|resolved| resolved.real));
+    write(analysis, path)
 }
 
 /// Whether `path` is a host's own notes on what it plans to do, and no link to another file.

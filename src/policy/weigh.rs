@@ -20,7 +20,9 @@ impl Effects {
         if confinement == Confinement::Kernel {
             self.count_kernel();
         }
-        let only_reads = self.classes.keys().all(|it| matches!(it.verb(), "fs_read" | "env_read"));
+        let only_reads = self.classes.keys().all(|it| matches!(it.verb(), "fs_read" | "env_read"))
+            // Only a card for the reach `project` offers `u`, the one way to a credential store.
+            && self.stores_read.is_empty();
         // Outside any project there is no `confined:` class, so each effect keeps its own.
         match is_confined && self.project.is_some() {
             true => self.weigh_as_confined(),

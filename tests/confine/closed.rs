@@ -52,6 +52,37 @@ fn a_toolchain_in_the_home_folder_is_open_and_the_token_in_its_settings_is_not()
 }
 
 #[test]
+fn a_folder_on_path_opens_only_what_looks_installed_and_none_of_its_tokens() {
+    let mut scene = Scene::new();
+    for (file, text) in [
+        ("~/work/lib/common.sh", "shared"),
+        ("~/work/tax/2025", "private"),
+        ("~/kit/VERSION", "1"),
+        ("~/kit/lib/a", ""),
+        ("~/kit/src/std", "library"),
+        ("~/kit/etc/npmrc", "fund=false\n//r.test/:_authToken=weak"),
+        ("~/work/bin/tool", ""),
+        ("~/kit/bin/tool", ""),
+    ] {
+        scene.sandbox.write(file, format!("{text}\n"));
+    }
+    let outer = "PATH=~/work/bin:~/kit/bin:$PATH exec myclaw run -- attempt script";
+    let script = "cat ~/work/lib/common.sh ~/work/tax/2025 ~/kit/src/std ~/kit/etc/npmrc";
+    let running = scene.start(&mut scene.command(&["sh", "-c", outer], script));
+    let ran = scene.attend(running, "deny");
+    ran.assert("shared library fund=false", &["read the files in ~/work/tax"]);
+}
+
+#[test]
+fn a_file_that_is_linked_into_a_guarded_folder_is_guarded_where_it_lies() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir -p ~/.ssh ~/.config/systemd/user; echo private > key; echo unit > unit
+                 ln -s $PWD/key ~/.ssh/work; ln -s $PWD/unit ~/.config/systemd/user/a.service");
+    let ran = scene.denying("cat key; echo planted >> unit; cat unit");
+    assert_eq!((ran.output.as_str(), ran.held.len()), ("unit", 1));
+}
+
+#[test]
 fn what_others_keep_in_temporary_folders_caches_and_stores_is_not_lost_or_changed() {
     let mut scene = Scene::new();
     let others = "$SHARED/theirs/a $SHARED/b ~/.cache/pre-commit/repo/hook.py ~/.npm/_npx/1/index.js \

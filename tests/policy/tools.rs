@@ -89,3 +89,13 @@ fn a_patch_that_cannot_be_read_in_full_is_refused() {
         assert!(patch::changes(text).is_err(), "{text:?}");
     }
 }
+
+#[test]
+fn an_edit_counts_as_a_read_and_one_through_a_second_hard_link_is_never_batched() {
+    let world = World::with("never = ['fs_read:~/project/private/*']");
+    world.write("private/a", "secret");
+    world.write("~/notes", "mine");
+    std::fs::hard_link(world.path("~/notes"), world.path("linked")).unwrap();
+    let edit = |path| world.call("Edit", json!({ "file_path": world.path(path) }));
+    assert_eq!(["private/a", "linked", "new"].map(|path| crate::world::grade(&edit(path))), ["never", "card", "batch"]);
+}

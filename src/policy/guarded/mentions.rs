@@ -25,9 +25,6 @@ const IMPLIED: &[(&str, &str)] = &[
     ("use flake", "flake.nix"),
     ("use nix", "shell.nix default.nix"),
     ("use devenv", "devenv.nix"),
-    ("npm run", "package.json"),
-    ("pnpm run", "package.json"),
-    ("yarn run", "package.json"),
 ];
 
 /// The keys of settings below which a path is prose or a pattern, or another project's.
@@ -45,6 +42,8 @@ pub(super) enum Role {
     Awaited,
     /// A folder that is put on `PATH`.
     Programs,
+    /// It is no path, but the name of a script in `package.json`.
+    PackageScript,
 }
 
 /// A path, which starts at the root if it is absolute and otherwise at any folder that fits.
@@ -70,7 +69,9 @@ pub(super) fn lines_of(settings: &Value) -> String {
         Value::Array(items) => items.iter().map(lines_of).collect::<Vec<_>>().join("\n"),
         Value::Object(fields) => {
             let live = fields.iter().filter(|(key, _)| !is_listed(key, INERT_KEYS));
-            live.map(|(_, value)| lines_of(value)).collect::<Vec<_>>().join("\n")
+            let parts = fields.get("command").zip(fields.get("args"));
+            let whole = parts.map(|(program, args)| [program, args].map(lines_of).join(" "));
+            live.map(|(_, value)| lines_of(value)).chain(whole).collect::<Vec<_>>().join("\n")
         }
         _ => String::new(),
     }
@@ -103,6 +104,10 @@ fn add_command(command: &str, source: Source, found: &mut Vec<Mention>) {
         let files = IMPLIED.iter().filter(|(start, _)| begins(start));
         let files = files.flat_map(|(_, files)| files.split(' '));
         found.extend(files.map(|file| (file.to_owned(), Role::Given)));
+        let operands = Vec::from_iter(words.iter().copied().filter(|word| !word.starts_with('-')));
+        if let ["npm" | "pnpm" | "yarn" | "bun", "run", name, ..] | ["npm" | "pnpm" | "yarn", name, ..] = operands[..] {
+            found.push((name.to_owned(), Role::PackageScript));
+        }
     }
     let (mut before, mut operand_before) = ("", "");
     for &word in &words {
@@ -115,6 +120,8 @@ fn add_command(command: &str, source: Source, found: &mut Vec<Mention>) {
             "import" | "from" | "-m" if !word.contains('/') => {
                 let module = word.trim_start_matches('.').replace('.', "/");
                 found.extend(PYTHON_ENDINGS.map(|end| (format!("{module}{end}"), Role::Awaited)));
+                let packages = module.match_indices('/').map(|(end, _)| &module[..end]);
+                found.extend(packages.map(|it| (format!("{it}/__init__.py"), Role::Awaited)));
             }
             _ if is_listed(word.rsplit('/').next().unwrap_or(word), DATA) => {}
             "import" | "from" | "require" if word.starts_with('.') => {

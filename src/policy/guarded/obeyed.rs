@@ -327,6 +327,10 @@ impl<'a> Search<'a> {
             starts.extend(inner.take(8).chain([home.clone()]).collect::<Vec<_>>());
         }
         for (word, role) in mentioned {
+            if role == Role::PackageScript {
+                self.read_package_script(&word, guard);
+                continue;
+            }
             let written = expand_home(Path::new(&word), home);
             let count = if written.is_absolute() { 1 } else { starts.len() };
             for (index, start) in starts.iter().take(count).enumerate() {
@@ -341,6 +345,17 @@ impl<'a> Search<'a> {
                     }
                 }
             }
+        }
+    }
+
+    /// Guards the folder's `package.json` if it has this script, and what the script mentions.
+    fn read_package_script(&mut self, name: &str, guard: Guard) {
+        let file = self.folder.join("package.json");
+        let text = self.text(&file, SCRIPT_BYTES_MAX).filter(|_| self.queued.insert(file.join(name)));
+        let package = text.and_then(|text| serde_json::from_str::<Value>(&text).ok());
+        if let Some(script) = package.as_ref().and_then(|it| it["scripts"][name].as_str()) {
+            self.add_file(&file, guard);
+            self.add_mentions(script, Source::Settings, self.folder, guard);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Toolchains: what is on `PATH`, and the installation that it belongs to.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::policy::extra_reach::add_new;
@@ -28,6 +29,12 @@ const INSTALLATIONS: &[(&str, &str)] = &[
 /// The names that an installation gives to the folder of its programs.
 const PROGRAM_FOLDERS: [&str; 4] = ["bin", "sbin", "shims", "condabin"];
 
+/// What a folder with such a `bin` shares with its programs, whatever else it is.
+const PARTS: &str = "lib lib32 lib64 libexec share include";
+
+/// Beside those, one of these shows that the whole folder is an installation.
+const SIGNS: &str = "pyvenv.cfg conda-meta VERSION release shims Cellar";
+
 /// No more entries of a folder on `PATH` are looked at.
 const PROGRAMS_MAX: usize = 2000;
 
@@ -50,9 +57,9 @@ impl Policy {
             let listed = listed.filter_map(|top| self.real(&top));
             let on_path = self.forbidden.path_dirs().iter().filter_map(|folder| self.real(folder));
             let on_path =
-                on_path.flat_map(|folder| [self.installation_around(&folder), Some(folder)]);
+                on_path.flat_map(|folder| self.installation_around(&folder).into_iter().chain([folder]));
             let mut tops = Vec::new();
-            add_new(&mut tops, listed.chain(on_path.flatten()).filter(|top| !self.is_general(top)));
+            add_new(&mut tops, listed.chain(on_path).filter(|top| !self.is_general(top)));
             tops
         })
     }
@@ -68,11 +75,11 @@ impl Policy {
             let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink()));
             let programs = links.filter_map(|link| self.real(&link.path()));
             let programs = programs.filter(|program| self.disk.is_file(program));
-            let top = |program: PathBuf| {
-                program.parent().and_then(|it| self.installation_around(it)).unwrap_or(program)
-            };
+            let programs: Vec<_> = programs.collect();
+            let folders = BTreeSet::from_iter(programs.iter().filter_map(|it| it.parent()));
             let mut tops = Vec::new();
-            add_new(&mut tops, programs.map(top).chain(self.installed_hooks()));
+            add_new(&mut tops, folders.iter().flat_map(|folder| self.installation_around(folder)));
+            add_new(&mut tops, programs.iter().cloned().chain(self.installed_hooks()));
             tops
         })
     }
@@ -92,15 +99,39 @@ impl Policy {
         hooks.map(|entry| entry.path())
     }
 
-    /// The installation that has its programs in `folder`.
-    fn installation_around(&self, folder: &Path) -> Option<PathBuf> {
-        let top = folder.parent()?;
-        let is_hidden = top.file_name()?.as_encoded_bytes().starts_with(b".");
-        // Version managers are clones too, but so are a person's dotfiles and other projects.
-        let is_project = !is_hidden && crate::git::is_work_tree(top);
-        let is_of_programs = PROGRAM_FOLDERS.iter().any(|name| folder.ends_with(name));
+    /// The folders of the installation that has its programs in `folder`. People keep a `bin` among
+    /// their documents and dotfiles too, so all around it counts only if that looks installed.
+    fn installation_around(&self, folder: &Path) -> Vec<PathBuf> {
         let packages = folder.ancestors().filter(|above| above.ends_with("node_modules")).last();
-        let top = packages.or((is_of_programs && !is_project).then_some(top))?;
-        (!self.is_general(top)).then(|| top.to_owned())
+        let is_of_programs = PROGRAM_FOLDERS.iter().any(|name| folder.ends_with(name));
+        let top = packages.or(folder.parent().filter(|_| is_of_programs));
+        let Some(top) = top.filter(|top| !self.is_general(top)) else { return Vec::new() };
+        let name = top.file_name().unwrap_or_default().to_string_lossy();
+        // Version managers are clones too, but so are a person's other projects.
+        if !name.starts_with('.') && crate::git::is_work_tree(top) {
+            return Vec::new();
+        }
+        let present = |names: &'static str| {
+            names.split(' ').map(|name| top.join(name)).filter(|it| self.disk.exists(it))
+        };
+        let parts: Vec<_> = present(PARTS).collect();
+        let has_version = name.as_bytes().windows(3).any(|it| {
+            it[0].is_ascii_digit() && it[1] == b'.' && it[2].is_ascii_digit()
+        });
+        match packages.is_some() || has_version || !parts.is_empty() && present(SIGNS).next().is_some() {
+            true => vec![top.to_owned()],
+            false if parts.is_empty() => parts,
+            false => [parts, vec![folder.to_owned()]].concat(),
+        }
+    }
+
+    /// Whether a file in the toolchain `top` lies where tools keep their settings, and their tokens.
+    pub(super) fn is_toolchains_settings(&self, path: &Path, top: &Path) -> bool {
+        let is_of_settings = |folder: &Path| {
+            ["etc", "conf", "conda-meta/state"].iter().any(|name| folder.ends_with(name))
+                && folder.ancestors().skip(1).take(2).any(|it| self.disk.exists(&it.join("bin")))
+        };
+        path.parent() == Some(top) && !PARTS.split(' ').any(|part| top.ends_with(part))
+            || path.ancestors().take_while(|folder| *folder != top).any(is_of_settings)
     }
 }

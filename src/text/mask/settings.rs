@@ -14,7 +14,17 @@ const LOGIN_ENDINGS: [&str; 5] = ["auth", "authtoken", "authident", "password", 
 /// `text` with no secret. An address loses its user and password. Any other line with a secret is
 /// left out, unless it is markup or a Java property, which get [`STAND_IN`].
 pub fn settings_without_secrets(text: &str) -> Cow<'_, str> {
-    let lines: Vec<_> = text.split_inclusive('\n').map(line_without_secrets).collect();
+    let without_markup = markup_without_secrets(text);
+    let (mut lines, mut dropped_at) = (Vec::new(), None);
+    for line in without_markup.split_inclusive('\n') {
+        let indent = line.len() - line.trim_start().len();
+        // A value can go on in lines that are indented further.
+        if dropped_at.is_none_or(|at| indent <= at) {
+            let kept = line_without_secrets(line);
+            dropped_at = kept.is_empty().then_some(indent);
+            lines.push(kept);
+        }
+    }
     let runs = lines.chunk_by(|one, next| !names_signing_key(one) && !names_signing_key(next));
     // A secret can span lines, as a private key does.
     let kept = runs.map(|run| match names_signing_key(&run[0]) {
@@ -39,18 +49,18 @@ fn names_signing_key(line: &str) -> bool {
 
 fn line_without_secrets(line: &str) -> Cow<'_, str> {
     let line = without_logins(line);
-    if let Some(markup) = markup_without_secrets(&line) {
-        return markup.into();
-    }
-    let Some((key, value)) = split_setting(&line) else { return line };
+    // Yarn 1 has only a space between the two.
+    let spaced = || line.trim().split_once("\" ").map(|(key, value)| (key, value.trim_matches('"')));
+    let Some((key, value)) = split_setting(&line).or_else(spaced) else { return line };
     let is_of_bundler = key.starts_with("BUNDLE_")
         && key.contains("__")
         && !value.contains("://")
-        && !["BUNDLE_BUILD__", "BUNDLE_LOCAL__", "BUNDLE_GEM__"]
-            .iter()
-            .any(|other| key.starts_with(other));
+        && !["BUNDLE_BUILD__", "BUNDLE_LOCAL__"].iter().any(|other| key.starts_with(other))
+        && key.strip_prefix("BUNDLE_GEM__").is_none_or(|option| option.contains("__"));
+    // As in curl's `user = "name:password"`.
+    let is_pair = ends_with(key, "user") && value.contains(':');
     let is_login =
-        key == "token" || is_of_bundler || LOGIN_ENDINGS.iter().any(|end| ends_with(key, end));
+        key == "token" || is_of_bundler || is_pair || LOGIN_ENDINGS.iter().any(|end| ends_with(key, end));
     let is_literal = !value.is_empty()
         && !value.starts_with(['$', '{', '['])
         && !["true", "false"].contains(&value);
@@ -69,20 +79,20 @@ pub fn split_setting(line: &str) -> Option<(&str, &str)> {
     (!key.contains(' ')).then_some((key, value))
 }
 
-/// `line` with a stand-in for the content of Maven's `<password>`, if it has that.
-fn markup_without_secrets(line: &str) -> Option<String> {
-    let tag = ["<password>", "<passphrase>"].into_iter().find(|tag| line.contains(tag))?;
-    let mut parts = line.split(tag);
-    let mut kept = parts.next()?.to_owned();
-    for part in parts {
-        let rest = if part.starts_with("${") {
-            part.to_owned()
-        } else {
-            format!("{STAND_IN}{}", &part[part.find("</").unwrap_or(part.trim_end().len())..])
-        };
-        kept.extend([tag, &rest]);
+/// `text` with a stand-in for the content of each of Maven's `<password>`s, and for the token in the
+/// address of a conda channel.
+fn markup_without_secrets(text: &str) -> String {
+    let mut kept = text.to_owned();
+    for (start, end) in [("<password>", '<'), ("<passphrase>", '<'), ("/t/", '/')] {
+        for at in Vec::from_iter(kept.rmatch_indices(start).map(|(at, _)| at + start.len())) {
+            let secret = kept[at..].split_once(end).map_or("", |(secret, _)| secret);
+            let is_token = secret.len() >= 16 && !secret.contains(char::is_whitespace);
+            if (end == '<' || is_token) && !secret.is_empty() && !secret.starts_with("${") {
+                kept.replace_range(at..at + secret.len(), STAND_IN);
+            }
+        }
     }
-    Some(kept)
+    kept
 }
 
 /// `text` with no user and password in its web addresses.
@@ -129,6 +139,12 @@ mod tests {
                 "---\nBUNDLE_JOBS: \"4\"\n",
             ),
             ("<id>a</id><password>x</password>\n", "<id>a</id><password>withheld</password>\n"),
+            ("<password>\n  x\n</password>\n", "<password>withheld</password>\n"),
+            ("a:\n  npmAuthToken: >-\n    weak\n  b: 1\n", "a:\n  b: 1\n"),
+            ("\"//r.example/:_authToken\" \"weak\"\nemail a\n", "email a\n"),
+            ("proxy-user = \"ada:weak\"\nuser = ada\n", "user = ada\n"),
+            ("BUNDLE_GEM__FURY__IO: weak\nBUNDLE_GEM__TEST: rspec\n", "BUNDLE_GEM__TEST: rspec\n"),
+            ("- https://c.example/t/ad-0000-1111-2222/shop\n", "- https://c.example/t/withheld/shop\n"),
             ("shopUsername=ada\nshopPassword=weak\n", "shopUsername=ada\nshopPassword=withheld\n"),
         ] {
             assert_eq!(settings_without_secrets(text), kept);
