@@ -53,6 +53,9 @@ pub struct ExtraReach {
     /// It spells out a statement that destroys a database's data, and its card says so.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub destroys_data: bool,
+    /// And it runs nothing but a database's clients, so no script can send that statement elsewhere.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub runs_only_clients: bool,
     /// For a search of the project: the files there that it cannot read. With these known, the
     /// kernel alone can hold its reads, which is several times faster.
     #[serde(skip_serializing_if = "Option::is_none")]

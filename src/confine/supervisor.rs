@@ -276,6 +276,12 @@ impl Shared {
         }
     }
 
+    /// Has each thread in [`Self::decide`] check again.
+    pub(super) fn wake_deciders(&self) {
+        let _none_is_checking = self.lock();
+        self.answered.notify_all();
+    }
+
     /// Takes back the open questions, and completes the journal.
     pub(super) fn close(&self) {
         self.databases.finish_uploads();
@@ -432,6 +438,13 @@ impl Supervisor {
         spawn(ask).map_err(|_| Errno::AGAIN)?;
         self.waiting.insert(effect.clone(), request_id);
         Err(Stop::Held(effect))
+    }
+
+    /// Takes back the open question about `effect`.
+    pub(super) fn withdraw(&mut self, effect: &Effect) {
+        if let Some(request_id) = self.waiting.remove(effect) {
+            self.shared().authority.withdraw(request_id);
+        }
     }
 
     pub(super) fn is_asking_about(&self, effect: &Effect) -> bool {

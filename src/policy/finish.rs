@@ -76,7 +76,11 @@ impl Analysis<'_> {
         let stays_inside = self.reads.iter().all(|path| self.is_in_project(path));
         let is_simple = stays_inside && !self.effects.programs.iter().any(is_git);
         let search_skips = self.search_skips.clone().filter(|_| is_simple && !self.gave_up_search);
-        ExtraReach { search_skips, ..extra_reach }
+        let is_client = |class: &EffectClass| {
+            class.verb() != "shell_run" || is_listed(class.scope(), "psql* redis-cli* dropdb* createdb* set_*")
+        };
+        let runs_only_clients = extra_reach.destroys_data && self.effects.classes.keys().all(is_client);
+        ExtraReach { search_skips, runs_only_clients, ..extra_reach }
     }
 
     /// Takes for scripts the files that a program is given and may run, as in `bash < s.sh`.

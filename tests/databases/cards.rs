@@ -99,7 +99,7 @@ fn a_rule_or_a_batch_lets_psql_connect_and_keeps_the_guard() {
         assert!(!ran.classes.iter().any(|class| class.starts_with("net_connect")), "{ran:#?}");
     };
     let rule = format!(
-        "[[program]]\nmatch = ['psql']\neffect = 'change'\nallow.hosts = '{host}'\nexamples.batch = ['psql']\n"
+        "[[policy.program]]\nmatch = ['psql']\neffect = 'change'\nallow.hosts = '{host}'\nexamples.batch = ['psql']\n"
     );
     scene.sandbox.config(&format!("{NO_PAUSE}{rule}"));
     expect_no_card_for_connecting(&mut scene, &["psql", "-Xf", "fix.sql"]);
@@ -110,4 +110,41 @@ fn a_rule_or_a_batch_lets_psql_connect_and_keeps_the_guard() {
     terminal.answer("y");
     assert_eq!(terminal.wait(), 0);
     expect_no_card_for_connecting(&mut scene, &["psql", "-Xf", "fix.sql"]);
+}
+
+#[test]
+fn a_statement_on_the_commands_card_does_not_cover_a_script_beside_it() {
+    let (mut scene, server) = Scene::with_postgres();
+    scene.sandbox.write("more.py", "import psycopg; psycopg.connect(autocommit=True).execute('DROP TABLE orders')");
+    let command = "psql -Xc 'DROP TABLE orders' postgres; python more.py";
+    let running = Running::spawn(&mut scene.command(&["myclaw", "run", "--", "sh", "-c", command]));
+    let request_id = scene.approver.next_pending();
+    let card = scene.approver.show(&request_id)["card"].to_string();
+    assert_contains(card, "let it destroy data in a database. Undo cannot take that back.");
+    scene.approver.approve(&request_id);
+    assert_eq!(scene.attend(running, "deny").held, ["shop: DROP TABLE orders"]);
+    assert_eq!(server.sql("shop", "SELECT count(*) FROM orders"), "3");
+}
+
+#[test]
+fn a_held_statement_that_its_client_cancels_loses_its_card_and_never_runs() {
+    let (mut scene, server) = Scene::with_postgres();
+    let script = "import psycopg, sys, threading
+connection = psycopg.connect(autocommit=True)
+threading.Thread(target=lambda: (input(), connection.cancel())).start()
+try: connection.execute('DELETE FROM orders')
+except psycopg.Error as error: print(error)
+print(connection.execute('SELECT count(*) FROM orders').fetchone())";
+    scene.sandbox.write("cancels.py", script);
+    let mut running = scene.start("python cancels.py");
+    eventually("the statement's card", || {
+        let request = scene.pending().pop()?;
+        let is_guards = request["effect_class"].as_str()?.starts_with("db_");
+        (!is_guards).then(|| scene.approver.approve(request["request_id"].as_str().unwrap()));
+        is_guards.then_some(())
+    });
+    running.write("\n");
+    assert_contains(running.finish().success(), "as it was cancelled\n(3,)");
+    assert!(scene.pending().is_empty());
+    assert_eq!(server.sql("shop", "SELECT count(*) FROM orders"), "3");
 }

@@ -36,7 +36,8 @@ pub(super) fn headline(
     // What a confined command does to files is saved, however it counts.
     let is_saved = found.reach == Some(Reach::Project)
         && request.classes().all(|class| class.name.is_fs() || class.name.verb() == "shell_run")
-        && !wording::pushes(request);
+        && !wording::pushes(request)
+        && !details.extra_reach.destroys_data;
     match request.reversibility == Reversibility::Irreversible && !is_saved {
         true => (format!("{}. Undo cannot take that back.", what.trim_end_matches('.')), true),
         false => (what, false),
@@ -48,7 +49,8 @@ fn opening(request: &Request, kind: BatchKind) -> String {
         request.batch_classes().map(|class| batch_in_words(class.key().as_str())).collect();
     let length = request.found.opens_batch.unwrap_or_default();
     let verb = if kind == BatchKind::Allowance { "Allow" } else { "Show no card for" };
-    format!("{verb} {}, for {length}. Nothing runs now.", covered.join(" and "))
+    let rest = if kind == BatchKind::Away { ", and deny all else" } else { "" };
+    format!("{verb} {}{rest}, for {length}. Nothing runs now.", covered.join(" and "))
 }
 
 fn running(request: &Request, details: &RequestDetails, folders: &Folders) -> String {
@@ -68,7 +70,8 @@ fn running(request: &Request, details: &RequestDetails, folders: &Folders) -> St
     let changed = details.targets.iter().filter(|target| target.change != Change::Read);
     let outside = to_files(request, &Vec::from_iter(changed.filter(is_outside)), folders);
     let beyond = request.classes().filter_map(|class| deed(class.key(), folders));
-    let beyond: Vec<_> = beyond.chain(outside).take(CLAUSES_MAX).collect();
+    let destroys = details.extra_reach.destroys_data.then(|| "destroy data in a database".to_owned());
+    let beyond: Vec<_> = destroys.into_iter().chain(beyond).chain(outside).take(CLAUSES_MAX).collect();
     match beyond.is_empty() {
         true => format!("{start}."),
         false => format!("{start}, and let it {}.", beyond.join(" and ")),

@@ -148,7 +148,7 @@ impl Bounds {
 
     /// The same bounds for `command`, once it is known whether a person saw its card.
     pub(crate) fn announcing(mut self, command: &str) -> Self {
-        if self.is_seen && self.extra_reach.destroys_data {
+        if self.is_seen && self.extra_reach.runs_only_clients {
             self.announced = Announced::new(command);
         }
         self

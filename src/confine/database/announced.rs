@@ -19,7 +19,8 @@ impl Announced {
         let words = serde_json::from_str(&command).ok().or_else(|| shlex::split(&command));
         let mut parts: Vec<String> = words.unwrap_or_default();
         parts.extend(Vec::from_iter(parts.iter().filter_map(|word| shlex::split(word)).flatten()));
-        parts.extend(command.lines().map(str::to_owned));
+        parts.push(command);
+        parts.extend(Vec::from_iter(parts.iter().flat_map(|part| part.lines()).map(str::to_owned)));
         Self { parts }
     }
 
@@ -81,6 +82,7 @@ mod tests {
             ("psql -c 'drop  table t; TRUNCATE u'", "DROP TABLE t;\nTRUNCATE u", true),
             (r#"["sh","-c","psql -c 'DROP TABLE t'"]"#, "DROP TABLE t", true),
             ("psql <<END\nDROP TABLE t;\nEND", "DROP TABLE t", true),
+            (r#"["sh","-c","psql <<END\nDROP TABLE t;\nEND"]"#, "DROP TABLE t", true),
             ("redis-cli -n 1 flushdb async", "flushdb async", true),
             ("dropdb --if-exists shop", "DROP DATABASE IF EXISTS shop", true),
             ("dropdb shop", "DROP DATABASE other", false),

@@ -20,6 +20,8 @@ pub(super) enum Opening {
     },
     /// PostgreSQL's question whether the server would encrypt.
     EncryptionRequest,
+    /// PostgreSQL's request to cancel what another connection is doing.
+    CancelRequest,
     /// PostgreSQL, in a form that the guard cannot read.
     Unreadable,
     /// TLS that does not say that it carries HTTP.
@@ -42,6 +44,7 @@ pub(super) fn read(bytes: &[u8]) -> Opening {
                 (_, [] | [0 | 4] | [4, 0xd2] | [4, 0xd2, 0x16]) => Opening::Incomplete,
                 (8, [4, 0xd2, 0x16, 0x2f | 0x30, ..]) => Opening::EncryptionRequest,
                 (_, [4, 0xd2, 0x16, 0x2f | 0x30, ..]) => Opening::Unreadable,
+                (_, [4, 0xd2, 0x16, 0x2e, ..]) => Opening::CancelRequest,
                 // Version 2, which servers before 14 accept.
                 (_, [0, 2, 0, 0, ..]) => Opening::Unreadable,
                 (_, [0, 2] | [0, 2, 0]) => Opening::Incomplete,

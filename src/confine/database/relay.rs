@@ -33,6 +33,8 @@ pub(super) trait Doorkeeper: Gate {
     fn may_be_database(&self) -> bool;
     /// Waits for leave to go on unread. A denial comes as words for the client.
     fn ask_unread(&self, is_postgres: bool) -> Result<(), String>;
+    /// The client takes back a statement on another connection, which the server may not have yet.
+    fn note_cancel(&self);
     /// The client has no more to send.
     fn note_upload_over(&self);
 }
@@ -132,6 +134,10 @@ impl Relay<'_> {
                 }
                 Opening::Postgres { database, length } => {
                     return self.pass_postgres(&database, length);
+                }
+                Opening::CancelRequest => {
+                    self.keeper.note_cancel();
+                    return self.pass_redis();
                 }
                 Opening::Unreadable => return self.ask_unread(true, &[]),
                 Opening::Tls if self.keeper.may_be_database() => {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
@@ -37,6 +37,8 @@ struct Server {
     memory: Mutex<Memory>,
     /// A connection to it has failed for want of encryption.
     needs_encryption: AtomicBool,
+    /// How often the command has asked it to cancel a statement.
+    cancels: AtomicUsize,
 }
 
 impl Databases {
@@ -110,8 +112,19 @@ impl Connection {
     fn hold(&self, effect: &Effect, why: &'static str) -> Result<(), String> {
         // The end of the command does not wait for a person.
         self.set_uploading(false);
-        let answer = self.shared.decide(|supervisor| supervisor.hold(effect.clone(), why));
+        let cancels = self.server.cancels.load(Relaxed);
+        let is_cancelled = || self.server.cancels.load(Relaxed) != cancels;
+        let answer = self.shared.decide(|supervisor| match is_cancelled() {
+            true => {
+                supervisor.withdraw(effect);
+                Ok(())
+            }
+            false => supervisor.hold(effect.clone(), why),
+        });
         self.set_uploading(true);
+        if is_cancelled() {
+            return Err("myclaw did not let this reach the database, as it was cancelled".to_owned());
+        }
         answer.map_err(|_| {
             let supervisor = self.shared.lock();
             let reason = supervisor.denial_of(effect).unwrap_or("its daemon has stopped");
@@ -184,6 +197,11 @@ impl Doorkeeper for Connection {
             false => "unreadable and may be for Redis, where a flush would then get no card",
         };
         self.hold(&Effect::Unread(self.name.clone()), why)
+    }
+
+    fn note_cancel(&self) {
+        self.server.cancels.fetch_add(1, Relaxed);
+        self.shared.wake_deciders();
     }
 
     fn note_upload_over(&self) {

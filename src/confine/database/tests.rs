@@ -45,6 +45,8 @@ fn a_script_passes_if_it_spells_out_each_harmless_call() {
         ("redis.call('select', 1); redis.call('flushdb')", "all"),
         ("local s = '\\\\' redis.call('flushall') --'", "all"),
         ("redis.call(ARGV[1])", "all"),
+        ("local name = ARGV[1] redis.call(name, unpack(KEYS))", "all"),
+        ("local push = 'LPUSH' redis.call(push, KEYS[1], 1)", ""),
         ("redis.call('\\102lushall')", "all"),
         ("local r = redis.call\npcall(r, ARGV[1])", "all"),
         ("redis['call']('flushall')", "all"),

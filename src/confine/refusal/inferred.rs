@@ -29,7 +29,11 @@ impl Shared {
         let action = match (Call::read(syscall, caller), errno) {
             (Ok(Call::Rename { .. }), Errno::XDEV) => "move something without copying it (EXDEV)",
             (Ok(Call::Link { .. }), Errno::XDEV) => "make a hard link in place of a copy (EXDEV)",
-            (Ok(Call::Open { name, .. }), _) if is_of_a_process(name.path.as_encoded_bytes()) => {
+            // A command that looks for a server is told by its onlooker.
+            (Ok(Call::Open { name, .. }), _)
+                if is_of_a_process(name.path.as_encoded_bytes())
+                    && !self.lock().bounds.extra_reach.finds_processes =>
+            {
                 "look into a process of another command"
             }
             _ => return,

@@ -95,12 +95,17 @@ impl Shell<'_, '_> {
         self.read_files(run, false);
         let input = if let Stream::Text(text) = run.input { &**text } else { "" };
         let texts = run.args.iter().map(|arg| &*arg.text).chain([input]);
-        let found = texts
-            .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'))
-            .find(|word| is_listed(word, DESTROYING_STATEMENTS))
-            .map(str::to_uppercase);
-        if let Some(word) = found {
-            run.raise(Effect::Destroy, word);
+        let is_sign = |c: char| !c.is_alphanumeric() && c != '_';
+        let words = Vec::from_iter(texts.flat_map(|text| text.split(is_sign)).filter(|it| !it.is_empty()));
+        let at = words.iter().position(|word| is_listed(word, DESTROYING_STATEMENTS));
+        // The database guard sees what these really send, and may find that no data would be lost.
+        let is_guarded = is_listed(&run.name, "psql dropdb");
+        let is_mild = |word: &&str| is_listed(word, "where index trigger test test_* *_test");
+        let is_known = run.name == "dropdb" || at.is_some();
+        if is_known && is_guarded && words.iter().any(is_mild) {
+            self.analysis.effects.high_risk_unconfined = true;
+        } else if is_known {
+            run.raise(Effect::Destroy, at.map_or("a database".to_owned(), |at| words[at].to_uppercase()));
         }
         // The other clients work on files, which undo saves.
         let has_server = !is_listed(&run.name, "sqlite3* duckdb*");

@@ -89,6 +89,8 @@ impl<R: Read, W: Write> Session<'_, R, W> {
     fn matters(&self, step: &Step) -> bool {
         match object_of(step) {
             Some(object) if object.kind == Kind::Database => !is_for_tests(&object.name),
+            // Knex sets its one row, with no condition, whenever it looks for migrations.
+            Some(object) if object.kind == Kind::Rows && object.name.ends_with("migrations_lock") => false,
             _ => step.act == Act::Held(Danger::Beyond) || !is_for_tests(self.database),
         }
     }

@@ -16,7 +16,7 @@ enum Token<'a> {
     Sign(char),
 }
 
-/// The names of the commands, in lower case. It is `None` unless each call spells its command out.
+/// The names of the commands, in lower case. It is `None` if a call could hide a flush.
 pub(super) fn commands(script: &str) -> Option<Vec<String>> {
     use Token::{Name, Sign, String};
     let tokens = tokens(script)?;
@@ -60,6 +60,8 @@ pub(super) fn commands(script: &str) -> Option<Vec<String>> {
             [Sign('('), String(command), Sign(',' | ')'), ..] if !command.contains('\\') => {
                 commands.push(command.trim().to_ascii_lowercase());
             }
+            // As in `rcall(pushCommand, key, job)`. A flush takes no key.
+            [Sign('('), Name(_), Sign(','), Name(key), ..] if key != "unpack" => {}
             _ => return None,
         }
         rest = arguments;
