@@ -11,7 +11,7 @@ use myclaw::text::output::complain;
 use myclaw::text::{count, escape};
 
 use crate::ship::{FromArgs, Team};
-use crate::source::{Source, SourceArgs, Unsound, is_newer, read_all};
+use crate::source::{Source, SourceArgs, Unsound, read_all};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,7 +41,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Writes `NAME.ledger` for each machine. One that is unsound does not keep the others back.
+/// Writes `NAME.ledger` for each machine. One that fails does not keep the others back.
 fn export_all(team: &Team, args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(
         !args.to.exists() || args.to.is_dir(),
@@ -53,12 +53,9 @@ fn export_all(team: &Team, args: &Args) -> anyhow::Result<ExitCode> {
     for ledger in team.ledgers() {
         let (machine, source) = ledger?;
         let to = args.to.join(format!("{}.ledger", machine.name.replace('/', "%2F")));
-        match export(&source, &to, args).with_context(|| machine.name.clone()) {
-            Err(error) if error.is::<Unsound>() || is_newer(&error) => {
-                complain(format_args!("{error:#}"));
-                status = ExitCode::FAILURE;
-            }
-            other => other?,
+        if let Err(error) = export(&source, &to, args).with_context(|| machine.name.clone()) {
+            complain(format_args!("{error:#}"));
+            status = ExitCode::FAILURE;
         }
     }
     Ok(status)
@@ -90,7 +87,7 @@ fn export(source: &Source, to: &Path, args: &Args) -> anyhow::Result<()> {
         return Err(Unsound(format!("its checkpoint {mismatch}")).into());
     }
     ensure!(
-        args.force || !to.exists() || is_earlier_export(to, &mirror, &header, with_details)?,
+        args.force || !to.exists() || is_earlier_export(to, &mirror, &header, args.no_details)?,
         "{name} exists, and is not an earlier export that this one extends: give another name, \
          or --force"
     );
@@ -160,18 +157,16 @@ fn copy(
 }
 
 /// Whether writing over `path` loses nothing: its last record is one of the mirror's, and the new
-/// export, which has `with_details` records with details, does not leave out what it holds.
+/// export has each of its details that has not been erased since.
 fn is_earlier_export(
     path: &Path,
     mirror: &Mirror,
     header: &Header,
-    with_details: u64,
+    strips_details: bool,
 ) -> anyhow::Result<bool> {
     let earlier = Mirror::open(path)?;
-    if earlier.header().is_none() {
-        return Ok(earlier.size()? == 0);
-    }
-    if header.without_details && with_details == 0 {
+    let Some(earlier_header) = earlier.header() else { return Ok(earlier.size()? == 0) };
+    if strips_details || header.without_details && !earlier_header.without_details {
         let end = earlier.scan(earlier.start(), |record| match record.details_json() {
             Some(_) => ControlFlow::Break(None),
             None => ControlFlow::Continue(()),

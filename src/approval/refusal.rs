@@ -54,7 +54,7 @@ pub enum Refusal {
     )]
     NoAllowance,
     /// The chosen length of a batch is out of range.
-    #[error("it lasts for some time, and at most {0}: choose a length in that range")]
+    #[error("it can last {0} at most, and has to last some time: choose another length")]
     BadWindow(Millis),
     /// "Routine" was chosen on an ordinary card.
     #[error("only a tutor card can call a class routine: approve it, or deny it")]

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-/// The command's arguments.
 #[derive(clap::Args)]
 #[command(
     after_help = "For bash:  myclaw completions bash > ~/.local/share/bash-completion/completions/myclaw"

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 
-/// The command's arguments.
 #[derive(clap::Args)]
 #[command(after_help = "For example:  myclaw man ~/.local/share/man/man1")]
 pub(super) struct Args {

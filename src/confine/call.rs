@@ -71,6 +71,11 @@ pub(super) enum SocketCall {
         kind: i32,
         protocol: i32,
     },
+    /// A pair of Unix datagram sockets, whose descriptors go to `place`.
+    MakePair {
+        kind: i32,
+        place: u64,
+    },
     Bind {
         socket: i32,
         address: Vec<u8>,
@@ -160,6 +165,9 @@ impl Call {
             }
             "socket" => {
                 Self::Socket(SocketCall::Make { family: first, kind: second, protocol: third })
+            }
+            "socketpair" => {
+                Self::Socket(SocketCall::MakePair { kind: second, place: caller.arguments[3] })
             }
             "bind" => Self::Socket(SocketCall::Bind { socket: first, address: args.address()? }),
             "listen" => Self::Socket(SocketCall::Listen { socket: first, backlog: second }),

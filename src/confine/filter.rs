@@ -195,7 +195,10 @@ fn rule(call: Syscall, landlocked: Landlocked, traps: Traps) -> Rule {
             ));
             Rule(cases, NO_SUCH_SOCKET)
         }
-        "socketpair" => Rule(unix_streams(Allow).into(), NO_SUCH_SOCKET),
+        "socketpair" => {
+            let datagrams = (vec![is(0, libc::AF_UNIX), has_type(libc::SOCK_DGRAM)], Trap);
+            Rule(unix_streams(Allow).into_iter().chain([datagrams]).collect(), NO_SUCH_SOCKET)
+        }
         "datagram" => Rule(vec![may_be_udp()], Allow),
         "send" => {
             let flags = if call.name == "sendmsg" { 2 } else { 3 };

@@ -13,6 +13,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZero;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags};
@@ -60,12 +61,30 @@ pub(super) fn loopback_address(host: &str, port: u16) -> Option<SocketAddr> {
     address_of(host, port).filter(|address| address.ip().is_loopback())
 }
 
+/// Gives sockets for packets in place of a datagram pair. They keep the bounds of messages too, and
+/// reach only each other.
+fn make_pair(caller: &Caller, kind: i32, place: u64) -> Handled {
+    let flags = SocketFlags::from_bits_retain(kind as u32 & !SOCKET_TYPE_BITS);
+    let (family, own_flags) = (AddressFamily::UNIX, flags | SocketFlags::CLOEXEC);
+    let pair = rustix::net::socketpair(family, SocketType::SEQPACKET, own_flags, None)?;
+    let give = |end| caller.give(end, None, flags.contains(SocketFlags::CLOEXEC));
+    caller.store(place, [give(&pair.0)?, give(&pair.1)?].map(i32::to_ne_bytes).as_flattened())?;
+    Ok(Reply::Done)
+}
+
+/// Whether no socket is bound to the file at `path` any more. A server does not notice the try.
+fn is_abandoned(path: impl AsRef<Path>) -> bool {
+    let tried = UnixDatagram::unbound().and_then(|socket| socket.connect(path));
+    tried.is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
+}
+
 impl Supervisor {
     pub(super) fn use_socket(&mut self, caller: &Caller, call: SocketCall) -> Handled {
         let descriptor = match call {
             SocketCall::Make { family, kind, protocol } => {
                 return self.make_socket(caller, family, kind, protocol);
             }
+            SocketCall::MakePair { kind, place } => return make_pair(caller, kind, place),
             SocketCall::Datagram(syscall) => return self.use_datagrams(caller, syscall),
             SocketCall::Bind { socket, .. }
             | SocketCall::Listen { socket, .. }
@@ -201,7 +220,10 @@ impl Supervisor {
             Address::Named(path) => {
                 let name = Name { from: libc::AT_FDCWD, path: path.to_owned() };
                 let found = self.resolver.file(caller, &name, true)?;
-                if found.kind() != FileType::Socket || !found.is_named {
+                if found.kind() != FileType::Socket
+                    || !found.is_named
+                    || is_abandoned(found.by_handle())
+                {
                     return Err(Errno::CONNREFUSED.into());
                 }
                 let server = Server::Named(identity(&found.stat));

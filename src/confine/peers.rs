@@ -210,9 +210,11 @@ impl Peers {
         let _ = write(&mut self.calls);
     }
 
-    /// Whether the sockets with these inodes are all the sender's.
+    /// Whether the sockets with these inodes are all the sender's. Once all its commands have ended,
+    /// a server of its own that calls another may be doing so for the person, and does not count.
     pub(super) fn has_made_all(&self, sockets: &[u32]) -> bool {
-        let Some(group) = self.group() else { return false };
+        let is_at_work = || self.records().any(|record| !record.has_ended());
+        let Some(group) = self.group().filter(|_| is_at_work()) else { return false };
         let mut others: HashSet<_> = sockets.iter().map(|inode| inode.to_ne_bytes()).collect();
         for record in self.records() {
             let calls = fs::read(calls_file(&group.folder, record.supervisor.pid));

@@ -1,7 +1,7 @@
 //! What only Linux has. `portable` has the same functions for other systems.
 
-use std::ffi::OsString;
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::BorrowedFd;

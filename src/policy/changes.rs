@@ -67,7 +67,10 @@ impl Analysis<'_> {
         }
         // A confined command's write is held as it happens.
         if touch == Change::Write && !self.effects.is_command && self.disk().has_other_names(path) {
-            self.always_card(format!("{} has another name, which may lie outside the project", path.display()));
+            self.always_card(format!(
+                "{} has another name, which may lie outside the project",
+                path.display()
+            ));
         }
         let is_special =
             |kind: std::fs::FileType| !(kind.is_file() || kind.is_dir() || kind.is_symlink());

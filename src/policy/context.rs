@@ -75,7 +75,8 @@ impl Context {
         let real = resolved.map_or(cwd.clone(), |resolved| resolved.real);
         // Some people keep their dotfiles in a repository whose top is the home folder.
         let home = || std::env::home_dir()?.canonicalize().ok();
-        let top = disk.repository_of(&real).filter(|top| home().is_none_or(|it| !it.starts_with(top)));
+        let top =
+            disk.repository_of(&real).filter(|top| home().is_none_or(|it| !it.starts_with(top)));
         Self::new(cwd, top.unwrap_or(&real))
     }
 }

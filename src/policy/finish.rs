@@ -77,9 +77,11 @@ impl Analysis<'_> {
         let is_simple = stays_inside && !self.effects.programs.iter().any(is_git);
         let search_skips = self.search_skips.clone().filter(|_| is_simple && !self.gave_up_search);
         let is_client = |class: &EffectClass| {
-            class.verb() != "shell_run" || is_listed(class.scope(), "psql* redis-cli* dropdb* createdb* set_*")
+            class.verb() != "shell_run"
+                || is_listed(class.scope(), "psql* redis-cli* dropdb* createdb* set_*")
         };
-        let runs_only_clients = extra_reach.destroys_data && self.effects.classes.keys().all(is_client);
+        let runs_only_clients =
+            extra_reach.destroys_data && self.effects.classes.keys().all(is_client);
         ExtraReach { search_skips, runs_only_clients, ..extra_reach }
     }
 

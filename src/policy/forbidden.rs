@@ -362,8 +362,10 @@ impl Forbidden {
         let second: Vec<_> = second.take(LINKS_SOUGHT_AMONG).collect();
         let links = first.iter().chain(&second).filter(|entry| is(entry, FileType::is_symlink));
         let home = &self.real_home;
-        let real = links.filter_map(|link| Some(self.disk.resolve(&link.path(), home, home).ok()?.real));
-        real.filter(|it| !it.starts_with(place) && !home.starts_with(it) && !self.is_system(it)).collect()
+        let real =
+            links.filter_map(|link| Some(self.disk.resolve(&link.path(), home, home).ok()?.real));
+        real.filter(|it| !it.starts_with(place) && !home.starts_with(it) && !self.is_system(it))
+            .collect()
     }
 
     fn find_anchors(&self) -> Anchors {

@@ -1,6 +1,7 @@
 //! Scratch space: the folders of a sender's own, and what it has made in the temporary folders
 //! that it shares with every other program.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -98,7 +99,13 @@ impl Policy {
     /// new things.
     pub(crate) fn can_be_claimed(&self, path: &Path) -> bool {
         let is_reserved = path.file_name().unwrap_or_default().as_encoded_bytes();
-        self.temporary_folders().iter().any(|folder| path.parent() == Some(folder))
+        let is_shared = |folder: &Path| self.temporary_folders().iter().any(|it| it == folder);
+        // Such as `/tmp/.X11-unix`, which has the mode of `/tmp` itself.
+        let is_for_all = |folder: &Path| {
+            folder.parent().is_some_and(is_shared)
+                && folder.symlink_metadata().is_ok_and(|it| it.mode() & 0o7777 == 0o1777)
+        };
+        path.parent().is_some_and(|folder| is_shared(folder) || is_for_all(folder))
             && !is_reserved.starts_with(PREFIX.as_bytes())
             && !self.forbidden.meets_own(path)
             && !self.holds_home(path)

@@ -76,8 +76,10 @@ fn a_folder_on_path_opens_only_what_looks_installed_and_none_of_its_tokens() {
 #[test]
 fn a_file_that_is_linked_into_a_guarded_folder_is_guarded_where_it_lies() {
     let mut scene = Scene::new();
-    scene.plain("mkdir -p ~/.ssh ~/.config/systemd/user; echo private > key; echo unit > unit
-                 ln -s $PWD/key ~/.ssh/work; ln -s $PWD/unit ~/.config/systemd/user/a.service");
+    scene.plain(
+        "mkdir -p ~/.ssh ~/.config/systemd/user; echo private > key; echo unit > unit
+                 ln -s $PWD/key ~/.ssh/work; ln -s $PWD/unit ~/.config/systemd/user/a.service",
+    );
     let ran = scene.denying("cat key; echo planted >> unit; cat unit");
     assert_eq!((ran.output.as_str(), ran.held.len()), ("unit", 1));
 }
@@ -142,4 +144,12 @@ fn no_program_is_made_to_run_as_its_owner() {
     let mut scene = Scene::new();
     let ran = scene.denying("cp /bin/true a; attempt chmod a 4755 , chmod a 2755; stat -c %a a");
     ran.assert("EPERM EPERM 755", &[]);
+}
+
+#[test]
+fn a_folder_in_a_temporary_one_that_is_for_all_users_takes_new_things_too() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir -m 1777 $SHARED/sockets; echo theirs > $SHARED/sockets/a");
+    let ran = scene.denying("cd $SHARED/sockets; echo mine > b; cat b; rm b; rm -f a");
+    assert_eq!((ran.output.as_str(), ran.held.len()), ("mine", 1));
 }

@@ -53,13 +53,27 @@ fn a_granted_connection_is_made_and_leaves_undo_partial() {
 fn no_other_kind_of_socket_gets_out() {
     let mut scene = Scene::new();
     let (server, port) = outsider();
-    // UDP-Lite, MPTCP, raw IP, a Unix datagram, a packet socket, a datagram pair, and TCP Fast Open.
+    // UDP-Lite, MPTCP, raw IP, a Unix datagram, a packet socket, and TCP Fast Open.
     let ran = scene.denying(&format!(
         "attempt socket 2 2 136 , socket 2 1 262 , socket 2 3 1 , socket 1 2 0 , socket 17 3 0 , \
-         socketpair 2 , fastopen {port} , socketpair 1"
+         fastopen {port} , socketpair 1"
     ));
-    ran.assert(&format!("{} EOPNOTSUPP ok", ["EACCES"; 6].join(" ")), &[]);
+    ran.assert(&format!("{} EOPNOTSUPP ok", ["EACCES"; 5].join(" ")), &[]);
     assert!(server.accept().is_err());
+}
+
+#[test]
+fn a_datagram_pair_reaches_only_itself_and_a_dead_socket_gets_no_card() {
+    let mut scene = Scene::new();
+    let outsider = std::os::unix::net::UnixDatagram::bind(scene.sandbox.path("log")).unwrap();
+    drop(std::os::unix::net::UnixListener::bind(scene.sandbox.path("dead")).unwrap());
+    let script = r#"python3 -c 'import socket
+a, b = socket.socketpair(type=socket.SOCK_DGRAM)
+a.send(b"1"); a.sendto(b"2", "log"); print(int(b.recv(9)), int(b.recv(9)))'
+        attempt connect dead"#;
+    scene.denying(script).assert("1 2 ECONNREFUSED", &[]);
+    outsider.set_nonblocking(true).unwrap();
+    assert!(outsider.recv(&mut [0]).is_err());
 }
 
 #[test]

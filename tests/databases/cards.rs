@@ -115,7 +115,10 @@ fn a_rule_or_a_batch_lets_psql_connect_and_keeps_the_guard() {
 #[test]
 fn a_statement_on_the_commands_card_does_not_cover_a_script_beside_it() {
     let (mut scene, server) = Scene::with_postgres();
-    scene.sandbox.write("more.py", "import psycopg; psycopg.connect(autocommit=True).execute('DROP TABLE orders')");
+    scene.sandbox.write(
+        "more.py",
+        "import psycopg; psycopg.connect(autocommit=True).execute('DROP TABLE orders')",
+    );
     let command = "psql -Xc 'DROP TABLE orders' postgres; python more.py";
     let running = Running::spawn(&mut scene.command(&["myclaw", "run", "--", "sh", "-c", command]));
     let request_id = scene.approver.next_pending();

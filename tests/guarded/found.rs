@@ -205,8 +205,12 @@ fn a_server_that_starts_through_a_package_script_or_a_module_is_guarded() {
         "a": { "command": "npm", "args": ["--silent", "run", "mcp"] },
         "b": { "command": "python3", "args": ["-m", "srv.main"] },
     } });
-    let package = r#"{"scripts": {"mcp": "npm run serve", "serve": "node server.js", "test": "node t.js"}}"#;
-    write_all(&scene, &[(".mcp.json", &servers.to_string()), ("package.json", package), (".env/pyvenv.cfg", "")]);
+    let package =
+        r#"{"scripts": {"mcp": "npm run serve", "serve": "node server.js", "test": "node t.js"}}"#;
+    write_all(
+        &scene,
+        &[(".mcp.json", &servers.to_string()), ("package.json", package), (".env/pyvenv.cfg", "")],
+    );
     let guarded = ["server.js", "srv/__init__.py", "package.json"];
     assert_guarded(&mut scene, &[], &guarded, &["t.js", ".env/lib/a.py"]);
 }

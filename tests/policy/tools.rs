@@ -97,5 +97,8 @@ fn an_edit_counts_as_a_read_and_one_through_a_second_hard_link_is_never_batched(
     world.write("~/notes", "mine");
     std::fs::hard_link(world.path("~/notes"), world.path("linked")).unwrap();
     let edit = |path| world.call("Edit", json!({ "file_path": world.path(path) }));
-    assert_eq!(["private/a", "linked", "new"].map(|path| crate::world::grade(&edit(path))), ["never", "card", "batch"]);
+    assert_eq!(
+        ["private/a", "linked", "new"].map(|path| crate::world::grade(&edit(path))),
+        ["never", "card", "batch"]
+    );
 }

@@ -413,9 +413,13 @@ fn a_file_that_was_moved_in_stays_though_it_has_been_given_a_second_name() {
 
 #[test]
 fn a_programs_data_that_has_been_used_since_stays_whole() {
-    for (data, list) in [(".vcs/store/log", ".vcs/heads"), ("src/db/a/1", "src/db/b/2"), ("x.dat", "x.dir")] {
+    for (data, list) in
+        [(".vcs/store/log", ".vcs/heads"), ("src/db/a/1", "src/db/b/2"), ("x.dat", "x.dir")]
+    {
         let mut scene = Scene::new();
-        scene.sh("git init -q; mkdir -p .vcs/store src/db/a src/db/b; echo old > src/a; git add src");
+        scene.sh(
+            "git init -q; mkdir -p .vcs/store src/db/a src/db/b; echo old > src/a; git add src",
+        );
         let work = format!("printf '\\0' >> {data}; echo entry >> {list}");
         scene.sh(&work);
         scene.confined(TRACE, &format!("{work}; echo new > src/a"));

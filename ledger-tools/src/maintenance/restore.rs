@@ -66,7 +66,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         lines.push(rewrite::distrust(machine, now)?);
         if chain.unlawful_erasures().next().is_some() {
             missing.events().for_each(|event| machine.record(event, now));
-            lines.push("The details that the backup lacks are recorded as erased.".to_owned());
+            lines.push("The details that the backup lacks are recorded as erased. Shipping erases them on a \
+                 team's server too: to keep them there, restore its own export.".to_owned());
         }
         Ok(())
     })?;

@@ -70,8 +70,10 @@ fn running(request: &Request, details: &RequestDetails, folders: &Folders) -> St
     let changed = details.targets.iter().filter(|target| target.change != Change::Read);
     let outside = to_files(request, &Vec::from_iter(changed.filter(is_outside)), folders);
     let beyond = request.classes().filter_map(|class| deed(class.key(), folders));
-    let destroys = details.extra_reach.destroys_data.then(|| "destroy data in a database".to_owned());
-    let beyond: Vec<_> = destroys.into_iter().chain(beyond).chain(outside).take(CLAUSES_MAX).collect();
+    let destroys =
+        details.extra_reach.destroys_data.then(|| "destroy data in a database".to_owned());
+    let beyond: Vec<_> =
+        destroys.into_iter().chain(beyond).chain(outside).take(CLAUSES_MAX).collect();
     match beyond.is_empty() {
         true => format!("{start}."),
         false => format!("{start}, and let it {}.", beyond.join(" and ")),

@@ -51,7 +51,8 @@ pub(in crate::approval) fn confirm_word(request: &Request, details: &RequestDeta
         details.targets.iter().find_map(|target| word_for(&target.real.to_string_lossy()));
     let from_command = || {
         // A statement ends with a keyword as often as with a name.
-        let command = details.command().filter(|_| request.effect_class.name.verb() != "db_destroy")?;
+        let command =
+            details.command().filter(|_| request.effect_class.name.verb() != "db_destroy")?;
         operands(&Vec::from_iter(command.split_whitespace())).into_iter().find_map(word_for)
     };
     let class = request.effect_class.key();

@@ -123,7 +123,9 @@ impl Connection {
         });
         self.set_uploading(true);
         if is_cancelled() {
-            return Err("myclaw did not let this reach the database, as it was cancelled".to_owned());
+            return Err(
+                "myclaw did not let this reach the database, as it was cancelled".to_owned()
+            );
         }
         answer.map_err(|_| {
             let supervisor = self.shared.lock();

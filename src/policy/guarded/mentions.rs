@@ -105,7 +105,9 @@ fn add_command(command: &str, source: Source, found: &mut Vec<Mention>) {
         let files = files.flat_map(|(_, files)| files.split(' '));
         found.extend(files.map(|file| (file.to_owned(), Role::Given)));
         let operands = Vec::from_iter(words.iter().copied().filter(|word| !word.starts_with('-')));
-        if let ["npm" | "pnpm" | "yarn" | "bun", "run", name, ..] | ["npm" | "pnpm" | "yarn", name, ..] = operands[..] {
+        if let ["npm" | "pnpm" | "yarn" | "bun", "run", name, ..]
+        | ["npm" | "pnpm" | "yarn", name, ..] = operands[..]
+        {
             found.push((name.to_owned(), Role::PackageScript));
         }
     }

@@ -351,7 +351,8 @@ impl<'a> Search<'a> {
     /// Guards the folder's `package.json` if it has this script, and what the script mentions.
     fn read_package_script(&mut self, name: &str, guard: Guard) {
         let file = self.folder.join("package.json");
-        let text = self.text(&file, SCRIPT_BYTES_MAX).filter(|_| self.queued.insert(file.join(name)));
+        let text =
+            self.text(&file, SCRIPT_BYTES_MAX).filter(|_| self.queued.insert(file.join(name)));
         let package = text.and_then(|text| serde_json::from_str::<Value>(&text).ok());
         if let Some(script) = package.as_ref().and_then(|it| it["scripts"][name].as_str()) {
             self.add_file(&file, guard);

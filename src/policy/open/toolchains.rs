@@ -56,8 +56,8 @@ impl Policy {
             let listed = usual.chain(moved.map(Path::to_owned)).filter(|top| self.disk.exists(top));
             let listed = listed.filter_map(|top| self.real(&top));
             let on_path = self.forbidden.path_dirs().iter().filter_map(|folder| self.real(folder));
-            let on_path =
-                on_path.flat_map(|folder| self.installation_around(&folder).into_iter().chain([folder]));
+            let on_path = on_path
+                .flat_map(|folder| self.installation_around(&folder).into_iter().chain([folder]));
             let mut tops = Vec::new();
             add_new(&mut tops, listed.chain(on_path).filter(|top| !self.is_general(top)));
             tops
@@ -115,10 +115,14 @@ impl Policy {
             names.split(' ').map(|name| top.join(name)).filter(|it| self.disk.exists(it))
         };
         let parts: Vec<_> = present(PARTS).collect();
-        let has_version = name.as_bytes().windows(3).any(|it| {
-            it[0].is_ascii_digit() && it[1] == b'.' && it[2].is_ascii_digit()
-        });
-        match packages.is_some() || has_version || !parts.is_empty() && present(SIGNS).next().is_some() {
+        let has_version = name
+            .as_bytes()
+            .windows(3)
+            .any(|it| it[0].is_ascii_digit() && it[1] == b'.' && it[2].is_ascii_digit());
+        match packages.is_some()
+            || has_version
+            || !parts.is_empty() && present(SIGNS).next().is_some()
+        {
             true => vec![top.to_owned()],
             false if parts.is_empty() => parts,
             false => [parts, vec![folder.to_owned()]].concat(),

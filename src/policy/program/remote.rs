@@ -96,7 +96,8 @@ impl Shell<'_, '_> {
         let input = if let Stream::Text(text) = run.input { &**text } else { "" };
         let texts = run.args.iter().map(|arg| &*arg.text).chain([input]);
         let is_sign = |c: char| !c.is_alphanumeric() && c != '_';
-        let words = Vec::from_iter(texts.flat_map(|text| text.split(is_sign)).filter(|it| !it.is_empty()));
+        let words =
+            Vec::from_iter(texts.flat_map(|text| text.split(is_sign)).filter(|it| !it.is_empty()));
         let at = words.iter().position(|word| is_listed(word, DESTROYING_STATEMENTS));
         // The database guard sees what these really send, and may find that no data would be lost.
         let is_guarded = is_listed(&run.name, "psql dropdb");
@@ -105,7 +106,10 @@ impl Shell<'_, '_> {
         if is_known && is_guarded && words.iter().any(is_mild) {
             self.analysis.effects.high_risk_unconfined = true;
         } else if is_known {
-            run.raise(Effect::Destroy, at.map_or("a database".to_owned(), |at| words[at].to_uppercase()));
+            run.raise(
+                Effect::Destroy,
+                at.map_or("a database".to_owned(), |at| words[at].to_uppercase()),
+            );
         }
         // The other clients work on files, which undo saves.
         let has_server = !is_listed(&run.name, "sqlite3* duckdb*");

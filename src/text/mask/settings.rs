@@ -50,7 +50,8 @@ fn names_signing_key(line: &str) -> bool {
 fn line_without_secrets(line: &str) -> Cow<'_, str> {
     let line = without_logins(line);
     // Yarn 1 has only a space between the two.
-    let spaced = || line.trim().split_once("\" ").map(|(key, value)| (key, value.trim_matches('"')));
+    let spaced =
+        || line.trim().split_once("\" ").map(|(key, value)| (key, value.trim_matches('"')));
     let Some((key, value)) = split_setting(&line).or_else(spaced) else { return line };
     let is_of_bundler = key.starts_with("BUNDLE_")
         && key.contains("__")
@@ -59,8 +60,10 @@ fn line_without_secrets(line: &str) -> Cow<'_, str> {
         && key.strip_prefix("BUNDLE_GEM__").is_none_or(|option| option.contains("__"));
     // As in curl's `user = "name:password"`.
     let is_pair = ends_with(key, "user") && value.contains(':');
-    let is_login =
-        key == "token" || is_of_bundler || is_pair || LOGIN_ENDINGS.iter().any(|end| ends_with(key, end));
+    let is_login = key == "token"
+        || is_of_bundler
+        || is_pair
+        || LOGIN_ENDINGS.iter().any(|end| ends_with(key, end));
     let is_literal = !value.is_empty()
         && !value.starts_with(['$', '{', '['])
         && !["true", "false"].contains(&value);
@@ -144,7 +147,10 @@ mod tests {
             ("\"//r.example/:_authToken\" \"weak\"\nemail a\n", "email a\n"),
             ("proxy-user = \"ada:weak\"\nuser = ada\n", "user = ada\n"),
             ("BUNDLE_GEM__FURY__IO: weak\nBUNDLE_GEM__TEST: rspec\n", "BUNDLE_GEM__TEST: rspec\n"),
-            ("- https://c.example/t/ad-0000-1111-2222/shop\n", "- https://c.example/t/withheld/shop\n"),
+            (
+                "- https://c.example/t/ad-0000-1111-2222/shop\n",
+                "- https://c.example/t/withheld/shop\n",
+            ),
             ("shopUsername=ada\nshopPassword=weak\n", "shopUsername=ada\nshopPassword=withheld\n"),
         ] {
             assert_eq!(settings_without_secrets(text), kept);

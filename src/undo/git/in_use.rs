@@ -94,7 +94,12 @@ impl Repositories {
 
     /// The repositories into which `changes` put the earlier content of a file that cannot get it
     /// back. A stash or a commit of theirs is then all that is left of that work.
-    pub(super) fn holding_only_copies(&self, plan: &Plan, lookup: &Lookup, changes: &[Change]) -> BTreeSet<RawPath> {
+    pub(super) fn holding_only_copies(
+        &self,
+        plan: &Plan,
+        lookup: &Lookup,
+        changes: &[Change],
+    ) -> BTreeSet<RawPath> {
         let left = plan.left.iter().filter(|(_, why)| **why == Why::ChangedLater);
         let work = Vec::from_iter(left.filter(|(path, _)| self.part(path).is_none()));
         let mut objects = HashMap::new();

@@ -33,7 +33,8 @@ impl Repositories {
         held.extend(self.must_stay(plan, changes));
         for repository in self.holding_only_copies(plan, lookup, changes) {
             let refs = self.steps_in(plan, &repository);
-            let refs = refs.filter(|(place, _)| matches!(place.part, Part::Ref(_) | Part::Reftable));
+            let refs =
+                refs.filter(|(place, _)| matches!(place.part, Part::Ref(_) | Part::Reftable));
             for path in Vec::from_iter(refs.map(|(_, step)| step.path.clone())) {
                 plan.leave(&path, Why::Git(Reason::OnlyCopy));
                 held.insert(repository.clone());

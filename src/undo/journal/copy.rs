@@ -143,7 +143,10 @@ impl Copies {
     }
 
     /// `finished` has the files that the command was seen to have finished with.
-    pub(super) fn close(&mut self, finished: impl Iterator<Item = (RawPath, Placed)>) -> io::Result<()> {
+    pub(super) fn close(
+        &mut self,
+        finished: impl Iterator<Item = (RawPath, Placed)>,
+    ) -> io::Result<()> {
         let mut records = finished.map(|(path, placed)| Record::Finished { path, placed });
         let ended = self.check_last_change();
         let ended = ended.and_then(|()| records.try_for_each(|record| self.append(&record)));

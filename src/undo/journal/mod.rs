@@ -104,7 +104,7 @@ impl Journal {
             .filter_map(|path| RawPath::new(path))
             .for_each(|path| named.add(path, Extent::Below));
         Ok(Self(Arc::new(Mutex::new(Open {
- finished: Finished::default(),
+            finished: Finished::default(),
             copies: Copies::create(&plan.folder, plan.budget)?,
             places: Places::around(plan::project_root(&plan.project)),
             promised: if plan.is_named_on_card { named.clone() } else { Roots::default() },

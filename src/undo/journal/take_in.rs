@@ -184,10 +184,17 @@ impl Contents {
 
     /// Finds the files that something else has changed since the command finished with them. Undo
     /// then sees a later change. If another action may have made that, it is only in doubt.
-    fn note_finished(&mut self, before: &Before, after: &mut After, had_company: bool) -> HashSet<RawPath> {
+    fn note_finished(
+        &mut self,
+        before: &Before,
+        after: &mut After,
+        had_company: bool,
+    ) -> HashSet<RawPath> {
         let mut doubted = HashSet::new();
         for (path, Placed { file, at_nanoseconds, .. }) in self.finished.drain(..) {
-            let (Some(was), Some(now)) = (before.covered(&path), after.changed.get(&path)) else { continue };
+            let (Some(was), Some(now)) = (before.covered(&path), after.changed.get(&path)) else {
+                continue;
+            };
             if alike(now.as_ref(), Some(&file)) || self.notes.placed_at.contains_key(&path) {
                 continue;
             } else if had_company {
@@ -208,7 +215,8 @@ impl Contents {
         let is_commands = |(path, node): &(&RawPath, &Option<Node>)| {
             let written = node.as_ref().and_then(Node::file).map(|file| file.modified.0);
             let times = written.zip(self.changed_at.get(*path));
-            times.is_none_or(|(written, at)| written <= at + 2 * AGAIN_SECONDS) && !doubted.contains(*path)
+            times.is_none_or(|(written, at)| written <= at + 2 * AGAIN_SECONDS)
+                && !doubted.contains(*path)
         };
         if !after.changed.iter().all(|change| is_commands(&change)) {
             let own = after.changed.iter().filter(is_commands).map(|(path, _)| path.clone());

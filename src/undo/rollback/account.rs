@@ -223,11 +223,11 @@ impl Rollback {
                 account.can_force |= why.yields_to_force() && place.is_none();
             }
         }
-        let is_removed = |folder: &RawPath| self.plan.steps.get(folder).is_some_and(Step::removes_folder);
+        let is_removed =
+            |folder: &RawPath| self.plan.steps.get(folder).is_some_and(Step::removes_folder);
         let generated = own().flat_map(|at| &self.basis.changes[at].notes.generated);
-        let generated: BTreeSet<_> = generated
-            .filter(|folder| only.is_empty() && !is_removed(folder))
-            .collect();
+        let generated: BTreeSet<_> =
+            generated.filter(|folder| only.is_empty() && !is_removed(folder)).collect();
         account.generated = generated.into_iter().map(RawPath::to_string).collect();
         account
     }

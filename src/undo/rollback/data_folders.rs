@@ -42,7 +42,9 @@ impl Plan {
         let in_use: HashMap<_, _> =
             in_use.filter_map(|(path, _)| Some((whole_of(path)?, path.to_string()))).collect();
         if !in_use.is_empty() {
-            self.leave_where(|step| Some(Why::WithData(in_use.get(&whole_of(&step.path)?)?.clone())));
+            self.leave_where(|step| {
+                Some(Why::WithData(in_use.get(&whole_of(&step.path)?)?.clone()))
+            });
         }
     }
 }

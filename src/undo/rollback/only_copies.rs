@@ -92,11 +92,14 @@ pub(super) fn leave_made_instead(plan: &mut Plan, links: &Links<'_>) {
     let is_work = |path: &RawPath| repositories.part(path).is_none();
     let taken = plan.left.iter().filter(|(path, why)| **why == Why::ChangedLater && is_work(path));
     let firsts = taken.filter_map(|(path, _)| links.get(path)?.last());
-    let removals = firsts.filter(|it| it.after == Some(None) && it.before.and_then(Node::file).is_some());
+    let removals =
+        firsts.filter(|it| it.after == Some(None) && it.before.and_then(Node::file).is_some());
     let removals: HashSet<_> = removals.map(|link| link.change).collect();
-    let is_made_instead = |link: &Link<'_>| link.before.is_none() && removals.contains(&link.change);
+    let is_made_instead =
+        |link: &Link<'_>| link.before.is_none() && removals.contains(&link.change);
     plan.leave_where(|step| {
-        step.displaced().filter(|file| file.size > 0 && !removals.is_empty() && is_work(&step.path))?;
+        step.displaced()
+            .filter(|file| file.size > 0 && !removals.is_empty() && is_work(&step.path))?;
         links.get(&step.path)?.iter().any(is_made_instead).then_some(Why::MaybeOnlyCopy)
     });
 }

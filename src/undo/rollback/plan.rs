@@ -38,8 +38,8 @@ pub(super) struct Basis {
 impl Basis {
     /// A basis with no changes yet.
     pub(super) fn on(Terms { may_overwrite, only, open_files, projects }: Terms) -> Self {
-        let [only, projects] =
-            [only, projects].map(|paths| paths.iter().filter_map(|path| RawPath::new(path)).collect());
+        let [only, projects] = [only, projects]
+            .map(|paths| paths.iter().filter_map(|path| RawPath::new(path)).collect());
         Self { may_overwrite, only, open_files, projects, ..Self::default() }
     }
 

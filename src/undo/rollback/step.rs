@@ -88,7 +88,10 @@ impl Why {
 
     /// Whether `--force` would restore it all the same.
     pub(super) fn yields_to_force(&self) -> bool {
-        matches!(self, Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy | Self::WithData(_))
+        matches!(
+            self,
+            Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy | Self::WithData(_)
+        )
     }
 }
 

@@ -90,7 +90,11 @@ impl<R: Read, W: Write> Session<'_, R, W> {
         match object_of(step) {
             Some(object) if object.kind == Kind::Database => !is_for_tests(&object.name),
             // Knex sets its one row, with no condition, whenever it looks for migrations.
-            Some(object) if object.kind == Kind::Rows && object.name.ends_with("migrations_lock") => false,
+            Some(object)
+                if object.kind == Kind::Rows && object.name.ends_with("migrations_lock") =>
+            {
+                false
+            }
             _ => step.act == Act::Held(Danger::Beyond) || !is_for_tests(self.database),
         }
     }

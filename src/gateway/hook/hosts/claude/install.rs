@@ -242,7 +242,8 @@ impl Installer for Claude {
             gaps: &[
                 "Other hooks.",
                 "File tools and MCP calls under `--bare` or `--safe-mode`, or once any settings \
-                 file sets `disableAllHooks`. Commands are still gated there.",
+                 file sets `disableAllHooks`. Commands are still gated there, and managed hooks \
+                 hold under the last two.",
             ],
         }
     }
