@@ -1,5 +1,5 @@
-//! Commands confined, against the same commands plain. It needs bubblewrap, npm, cargo, and the
-//! pytest that `tests/confine/real-work --install` installs.
+//! Commands confined, against the same commands plain. It needs bubblewrap, npm, cargo and Python,
+//! and installs pytest.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -21,11 +21,13 @@ struct Bench {
 }
 
 pub fn run(report: &mut Report) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    succeed(Command::new(root.join("tests/confine/real-work")).arg("--install"));
+    let tools = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pytest");
+    succeed(Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(&tools));
+    let install = ["install", "--quiet", "--disable-pip-version-check", "pytest==8.4.2"];
+    succeed(Command::new(tools.join("bin/pip")).args(install));
     let toolchain = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
     let toolchain = String::from_utf8(toolchain).unwrap();
-    let (tools, path) = (root.join("target/real-work"), std::env::var("PATH").unwrap());
+    let path = std::env::var("PATH").unwrap();
     let path = format!("{}/bin:{}/bin:{path}", tools.display(), toolchain.trim());
     let sandbox = Sandbox::quick("[tutor]\nafter = 100000\n");
     let _daemon = sandbox.daemon();
