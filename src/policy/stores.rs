@@ -38,7 +38,7 @@ const STORES: &[Row] = &[
     ("~/.cache/node-gyp", "*", ""),
     ("~/.cache/pypoetry/virtualenvs", "", "envs.toml"),
     ("~/.local/share/virtualenvs", "", ""),
-    ("~/.local/share/uv/tools", "", ".lock .gitignore"),
+    ("~/.local/share/uv/tools", "", ".lock .gitignore .tmp*"),
     ("~/.local/share/uv/credentials", "", "*.lock"),
     ("~/.bundle/cache", "", "compact_index/**"),
     ("~/.nuget/packages", "*/*", ""),
