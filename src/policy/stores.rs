@@ -24,7 +24,7 @@ const STORES: &[Row] = &[
     ("~/.m2/repository", "**", "**/maven-metadata* **/_remote.repositories* **/*.lastUpdated* \
                                 **/resolver-status.properties* .locks/**"),
     ("~/.m2/wrapper", "dists/*/*", ""),
-    ("~/.gradle/caches/modules-2", "files-*/**", ""),
+    ("~/.gradle/caches/modules-2", "files-*/** metadata-*", ""),
     ("~/.gradle/wrapper", "dists/*/*", "dists/*/*/*.lck"),
     ("~/.gradle/jdks", "*", "*.lock"),
     ("~/.npm/_cacache", "content-v2/**", "index-v5/** tmp/** _lastverified"),
@@ -40,6 +40,7 @@ const STORES: &[Row] = &[
     ("~/.local/share/virtualenvs", "", ""),
     ("~/.local/share/uv/tools", "", ".lock .gitignore .tmp*"),
     ("~/.local/share/uv/credentials", "", "*.lock"),
+    ("~/.config/matplotlib", "", ""),
     ("~/.bundle/cache", "", "compact_index/**"),
     ("~/.nuget/packages", "*/*", ""),
     ("~/.hex", "", "cache.ets"),

@@ -49,6 +49,8 @@ struct Session {
 impl Session {
     fn open(sandbox: &Sandbox) -> Self {
         let terminal = Pty::spawn(sandbox.myclaw_ledger(&["browse"]), 160, 48);
+        terminal.wait_for("╭ Work");
+        terminal.send("1");
         terminal.wait_for("On record");
         terminal.wait_for("q quit");
         Self { terminal, answers: Vec::new() }
