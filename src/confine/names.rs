@@ -183,7 +183,8 @@ impl Supervisor {
             (Copy::Needless, _) if must_be_copied => {}
             // The command made it where nothing is saved, so it has no place to go back to.
             (Copy::Needless, _) if !is_a_folder(&moved) && !exchanges => {
-                self.save_write(&to.path)?
+                self.save_write(&to.path)?;
+                self.note_own(&from.path);
             }
             _ => self.save(intent, Effect::Write(to.path.clone()))?,
         }

@@ -504,6 +504,11 @@ impl Supervisor {
         self.journal.as_ref().inspect(|journal| journal.touch(path));
     }
 
+    /// Has undo know that the command made the file at `path`. Otherwise undo would leave it.
+    pub(super) fn note_own(&self, path: &Path) {
+        let _ = self.journal.as_ref().map(|journal| journal.note_own(path));
+    }
+
     /// Whether one of the names of the file with this identity is the journal's own.
     pub(super) fn journal_has_link_to(&self, file: (u64, u64)) -> bool {
         self.journal.as_ref().is_some_and(|journal| journal.has_link_to(file))

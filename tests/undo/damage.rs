@@ -445,3 +445,12 @@ fn what_holds_work_that_cannot_come_back_to_its_file_stays() {
         assert_eq!(scene.sh(find), "work\n");
     }
 }
+
+#[test]
+fn a_file_that_a_command_made_in_its_temporary_folder_and_moved_in_goes() {
+    let mut scene = Scene::new();
+    scene.sh("echo old > a");
+    scene.confined(TRACE, "draft=$(mktemp); sed s/old/new/ a > $draft; mv $draft a");
+    assert_result(&scene.undo_with_yes(json!({})), "undone", "restored");
+    assert_eq!(scene.sh("cat a"), "old\n");
+}

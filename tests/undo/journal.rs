@@ -354,3 +354,29 @@ fn an_edit_to_a_file_that_the_running_command_has_finished_with_stays() {
         assert_eq!(rig.sh("cat b log"), "old\nold\n", "{edit}");
     }
 }
+
+#[test]
+fn a_write_that_stays_under_a_name_that_was_never_saved_is_told_of() {
+    let moved_first: fn(&mut Rig) = |rig| {
+        let command = Command::start(rig, &[]);
+        command.rename("a", "b");
+        command.write("b", "new");
+        command.end(rig);
+    };
+    let replaced_later: fn(&mut Rig) = |rig| {
+        let command = Command::start(rig, &[]);
+        command.write("a", "new");
+        command.end(rig);
+        let command = Command::start(rig, &[]);
+        command.remove("a");
+        command.write("a", "old\n");
+        command.end(rig);
+    };
+    for work in [moved_first, replaced_later] {
+        let mut rig = Rig::new();
+        rig.sh("echo old > a; ln a twin");
+        work(&mut rig);
+        let account = rig.undo();
+        crate::support::assert_contains(rig.remains(&account).concat(), "another name of the file");
+    }
+}

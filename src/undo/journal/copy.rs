@@ -54,8 +54,9 @@ struct Room {
 struct Shared {
     before: Node,
     names_saved: u64,
-    /// The name under which the command writes to it.
-    written_as: Option<RawPath>,
+    /// The name under which the command writes to it, or else the first that was saved.
+    name: RawPath,
+    is_written: bool,
 }
 
 #[derive(Debug)]
@@ -159,7 +160,8 @@ impl Copies {
         // Undo reaches a file's other names only by writing into it under the name that was saved.
         let out_of_reach = |(inode, shared): (Inode, Shared)| {
             let has_unsaved_names = shared.names_saved < shared.before.file()?.links;
-            shared.written_as.filter(|path| has_unsaved_names && inode_at(path) != Some(inode))
+            let is_left = shared.is_written && has_unsaved_names;
+            Some(shared.name).filter(|path| is_left && inode_at(path) != Some(inode))
         };
         for path in std::mem::take(&mut self.shared).into_iter().filter_map(out_of_reach) {
             self.append(&Record::Gap(Gap::OtherNames(path)))?;
@@ -200,11 +202,11 @@ impl Copies {
         self.log.append(&record, &bytes)?;
         self.noted.insert(path.clone(), (existed, at_nanoseconds / SECOND));
         if let Some((inode, before)) = shared.and_then(|node| Some((node.file()?.inode, node))) {
-            let first = Shared { before, names_saved: 0, written_as: None };
+            let first = Shared { before, names_saved: 0, name: path.clone(), is_written: false };
             let shared = self.shared.entry(inode).or_insert(first);
             shared.names_saved += 1;
             if fate == Fate::Written {
-                shared.written_as = Some(path.clone());
+                (shared.name, shared.is_written) = (path.clone(), true);
             }
         }
         Ok(())
@@ -307,9 +309,14 @@ impl Copies {
         Ok(())
     }
 
-    /// Keeps a write to the file at `path` from reaching the journal's link to it.
-    pub(crate) fn separate_before_write(&mut self, path: &RawPath) -> io::Result<()> {
-        let inode = (!self.linked.is_empty()).then(|| inode_at(path)).flatten();
+    /// Notes a write to the file at `path`, and keeps it from reaching the journal's link to that.
+    pub(crate) fn prepare_write(&mut self, path: &RawPath) -> io::Result<()> {
+        let has_any = !self.linked.is_empty() || !self.shared.is_empty();
+        let inode = has_any.then(|| inode_at(path)).flatten();
+        // It may have got this name by a move.
+        if let Some(shared) = inode.and_then(|inode| self.shared.get_mut(&inode)) {
+            shared.is_written = true;
+        }
         inode.map_or(Ok(()), |inode| self.separate(inode))
     }
 

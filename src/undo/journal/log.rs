@@ -70,7 +70,8 @@ pub(super) enum Record {
         path: RawPath,
         placed: Placed,
     },
-    /// The command comes to its first change. All that it writes gets a later time.
+    /// The command comes to its first change. All that it writes gets a later time. A second such
+    /// record puts that earlier, for a file that it had made in scratch space.
     Began {
         at_nanoseconds: i64,
     },

@@ -129,6 +129,20 @@ impl Journal {
         self.change(|open| open.save(intent, Need::Record))
     }
 
+    /// The command has made the file at `path` where nothing is saved, and is about to move it in.
+    pub(crate) fn note_own(&self, path: &Path) -> io::Result<()> {
+        let born = RawPath::new(path).and_then(|path| generated::born(&path));
+        let Some(at_nanoseconds) = born.map(|born| disk::nanoseconds(born) - 1) else {
+            return Ok(());
+        };
+        let mut open = self.lock();
+        if open.began_at.is_some_and(|began_at| at_nanoseconds < began_at) {
+            open.copies.append(&Record::Began { at_nanoseconds })?;
+            open.began_at = Some(at_nanoseconds);
+        }
+        Ok(())
+    }
+
     /// The command is about to change `path` in a way that needs no copy.
     pub(crate) fn touch(&self, path: &Path) {
         RawPath::new(path).inspect(|path| self.change(|open| open.finished.touch(path)));
@@ -209,7 +223,7 @@ impl Open {
         match intent {
             Intent::Write(path) => {
                 let path = raw(path)?;
-                self.copies.separate_before_write(&path)?;
+                self.copies.prepare_write(&path)?;
                 self.note(&path, Fate::Written)
             }
             Intent::Remove(path) => self.note(&raw(path)?, Fate::Removed),

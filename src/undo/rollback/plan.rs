@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::links::{self, Links};
+use super::links::{self, Link, Links};
 use super::route::{Doubt, MayOverwrite, route_back};
 use super::step::{Step, Why};
 use super::{Holder, OpenFiles, Reversible, Terms, databases, only, only_copies};
@@ -13,7 +13,7 @@ use crate::undo::database;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::generated::COMPILED;
 use crate::undo::git::Repositories;
-use crate::undo::node::{Digest, Inode, Node, is_folder};
+use crate::undo::node::{Digest, FileState, Inode, Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::settle::TurnEnd;
 use crate::undo::store::{Lookup, Store};
@@ -246,8 +246,13 @@ impl Planner<'_> {
             let is_settled = part == Some(Part::Index)
                 || matches!(part, None | Some(Part::Setting))
                     && !links.iter().any(|link| link.is_shared);
+            // What was written to such a file lives on under its other names.
+            let is_replaced = |shared: &FileState| {
+                now.as_ref().and_then(Node::file).is_none_or(|file| file.inode != shared.inode)
+            };
             // A database's unchanged files are listed because they have to go back with the others.
             if links::cancel_out(&merged, same)
+                && !links.iter().filter_map(Link::shared_file).any(is_replaced)
                 && is_settled
                 && !databases::has_company(path, &self.links)
             {

@@ -18,7 +18,9 @@ NODE = ".nvm/versions/node/default"
 PRELUDE = f"""
 set -euo pipefail
 H={HOME}
-forge() {{ rm -rf "$H/$1"; micromamba create -qy --always-copy -c conda-forge -p "$H/$1" "${{@:2}}"; }}
+forge() {{
+    rm -rf "$H/$1"; micromamba create -qy --always-copy -c conda-forge -p "$H/$1" "${{@:2}}"
+}}
 debian() {{
     dpkg -s "$@" > /dev/null 2>&1 && return
     apt-get update -qq && apt-get install -qqy --no-install-recommends "$@"
@@ -53,7 +55,8 @@ TOOLCHAINS = {
         f"""node=$(realpath "$(command -v node)") top=$H/{NODE}
         mkdir -p $top/bin $top/lib/node_modules; cp $node $top/bin
         cp -r "$(dirname "$(realpath "$(command -v npm)")")/.." -T $top/lib/node_modules/npm
-        for name in npm npx; do ln -sf ../lib/node_modules/npm/bin/$name-cli.js $top/bin/$name; done""",
+        for name in npm npx
+        do ln -sf ../lib/node_modules/npm/bin/$name-cli.js $top/bin/$name; done""",
         path=f"~/{NODE}/bin",
         variables={"NVM_DIR": "~/.nvm", "NODE_PATH": f"~/{NODE}/lib/node_modules"},
     ),
@@ -66,7 +69,8 @@ TOOLCHAINS = {
     ),
     "bun": Toolchain(
         """top=$(mktemp -d); npm install --prefix $top --loglevel error --no-audit bun@1
-        install -D $top/node_modules/.bin/bun $H/.bun/bin/bun; ln -sf bun $H/.bun/bin/bunx; rm -r $top""",
+        install -D $top/node_modules/.bin/bun $H/.bun/bin/bun
+        ln -sf bun $H/.bun/bin/bunx; rm -r $top""",
         path="~/.bun/bin",
         variables={"BUN_INSTALL": "~/.bun"},
     ),
@@ -76,7 +80,8 @@ TOOLCHAINS = {
     "jest": of_npm("jest@30"),
     "vitest": of_npm("vitest@3"),
     "next": Toolchain(
-        "npm install --prefix $H/.next-app --loglevel error --no-audit next@15 react@19 react-dom@19",
+        "npm install --prefix $H/.next-app --loglevel error --no-audit"
+        " next@15 react@19 react-dom@19",
         needs="nvm",
     ),
     "turbo": of_npm("turbo@2"),
@@ -91,7 +96,8 @@ TOOLCHAINS = {
         path="~/.cargo/bin",
     ),
     "uv": Toolchain(
-        """top=$(mktemp -d); python3 -m pip install -q --disable-pip-version-check -t $top uv==0.14.0
+        """top=$(mktemp -d)
+        python3 -m pip install -q --disable-pip-version-check -t $top uv==0.14.0
         cp $top/bin/uv* $H/.local/bin; rm -r $top"""
     ),
     "uv-python": Toolchain(f"forge {UV_PYTHON} python={PYTHON_VERSION}", needs="uv"),
@@ -124,7 +130,8 @@ TOOLCHAINS = {
     "jupyter": Toolchain("pipx jupyter nbconvert ipykernel"),
     "go": Toolchain(
         "forge .forge go-nocgo=1.26; mkdir -p $H/sdk; rm -rf $H/sdk/go"
-        "; cp -rL $H/.forge/go $H/sdk/go; cp -L --remove-destination $H/.forge/bin/go -t $H/sdk/go/bin"
+        "; cp -rL $H/.forge/go $H/sdk/go"
+        "; cp -L --remove-destination $H/.forge/bin/go -t $H/sdk/go/bin"
         "; rm -r $H/.forge",
         path="~/sdk/go/bin:~/go/bin",
     ),

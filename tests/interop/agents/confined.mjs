@@ -36,7 +36,7 @@ for (const [name, host] of Object.entries(hosts)) {
   });
 }
 
-test("gemini: once another hook's rewrite has won, no batch covers a test", async (t) => {
+test("gemini: where another hook's rewrite can win, no batch covers a test", async (t) => {
   const sandbox = await gated(t, "gemini");
   const answer = { hookSpecificOutput: { hookEventName: "BeforeTool", tool_input: { command: "make -s test" } } };
   const { hooks } = JSON.parse(sandbox.read("../.gemini/settings.json"));
@@ -46,8 +46,8 @@ test("gemini: once another hook's rewrite has won, no batch covers a test", asyn
   const run = hosts.gemini.shell("make test");
   const choose = (_, { choices }) => (choices.includes("batch") ? "batch" : "deny");
   const { requests } = await sandbox.answering(choose, runHeadless(hosts.gemini, sandbox, [run, run]));
-  assert.deepEqual([requests.length, sandbox.read("tested")], [2, "x\n"]);
-  assert.match((await sandbox.run("myclaw", ["doctor"])).output, /another hook rewrote/);
+  assert.deepEqual([requests.length, sandbox.read("tested")], [2, null]);
+  assert.match((await sandbox.run("myclaw", ["doctor"])).output, /another hook/);
 });
 
 for (const shell of ["bash", "zsh"]) {

@@ -100,18 +100,19 @@ test("claude in a terminal: an interrupt ends a confined command", async (t) => 
 
 test("claude in a terminal: its own question is a card too, and either answer counts", async (t) => {
   const { sandbox, until, see, press, prompt, answer } = await open(t, "claude", (shell) => [
+  // myclaw lets these be read, and the host asks since they lie outside the project.
     shell("touch first"),
-    shell("cat ../one"),
-    shell("cat ../two"),
+    shell("cat ../.inputrc"),
+    shell("cat ../.editrc"),
   ]);
-  sandbox.write("../one", "first text");
-  sandbox.write("../two", "second text");
+  sandbox.write("../.inputrc", "first text");
+  sandbox.write("../.editrc", "second text");
   await prompt("read them");
   await answer("touch first", "y");
-  await see(AGENT, /cat \.\.\/one[^]*Do you want/);
-  await answer("cat \\.\\./one", "y");
-  await see(AGENT, /cat \.\.\/two[^]*Do you want/);
-  await see(CARDS, /cat \.\.\/two/);
+  await see(AGENT, /cat \.\.\/\.inputrc[^]*Do you want/);
+  await answer("cat \\.\\./.inputrc", "y");
+  await see(AGENT, /cat \.\.\/\.editrc[^]*Do you want/);
+  await see(CARDS, /cat \.\.\/\.editrc/);
   await until("the host to take the answer", async () => {
     await press(AGENT, "1");
     return (await sandbox.pending()).length === 0;

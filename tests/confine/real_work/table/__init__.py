@@ -5,8 +5,24 @@ from . import compiled, git, javascript, python, services
 
 TABLE = git.TABLE | javascript.TABLE | python.TABLE | compiled.TABLE | services.TABLE
 
-QUICK = """git git-keys git-lfs husky npm pnpm pip uv pytest cargo moved-caches make sqlite server
-    postgresql redis""".split()
+QUICK = [
+    "git",
+    "git-keys",
+    "git-lfs",
+    "husky",
+    "npm",
+    "pnpm",
+    "pip",
+    "uv",
+    "pytest",
+    "cargo",
+    "moved-caches",
+    "make",
+    "sqlite",
+    "server",
+    "postgresql",
+    "redis",
+]
 
 SETTINGS = {
     "~/.gitconfig": "[user]\nname = Ada\nemail = ada@example.org\n[init]\ndefaultBranch = main\n",

@@ -106,7 +106,8 @@ TABLE = {
         "deno",
         {
             "deno.json": "{}",
-            "main.ts": "import n from 'npm:part-0@1';\nconsole.log(n);\nDeno.test('a', () => {});\n",
+            "main.ts": "import n from 'npm:part-0@1';\nconsole.log(n);\n"
+            "Deno.test('a', () => {});\n",
         },
         ["deno run -q main.ts", "deno test -q main.ts | grep -o '1 passed'", "deno fmt -q"],
     ),

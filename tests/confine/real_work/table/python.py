@@ -130,7 +130,9 @@ TABLE = {
     "jupyter": Work(
         "jupyter",
         {"a.ipynb": json.dumps(NOTEBOOK)},
-        ["jupyter nbconvert --log-level ERROR --execute --to markdown a.ipynb 2> /dev/null"]
-        + ["grep 42 a.md"],
+        [
+            "jupyter nbconvert --log-level ERROR --execute --to markdown a.ipynb 2> /dev/null",
+            "grep 42 a.md",
+        ],
     ),
 }
