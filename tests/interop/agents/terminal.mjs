@@ -100,8 +100,8 @@ test("claude in a terminal: an interrupt ends a confined command", async (t) => 
 
 test("claude in a terminal: its own question is a card too, and either answer counts", async (t) => {
   const { sandbox, until, see, press, prompt, answer } = await open(t, "claude", (shell) => [
-  // myclaw lets these be read, and the host asks since they lie outside the project.
     shell("touch first"),
+    // myclaw lets these be read, and the host asks since they lie outside the project.
     shell("cat ../.inputrc"),
     shell("cat ../.editrc"),
   ]);
