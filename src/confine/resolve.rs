@@ -307,7 +307,9 @@ pub(super) fn entry_in(folder: Found, name: &[u8]) -> Result<Entry> {
 /// Landlock keeps the supervisor out of other processes, but not out of itself.
 fn checked(found: Found) -> Result<Found> {
     let has_no_disk = rustix::fs::major(found.stat.st_dev) == 0;
-    if !has_no_disk || fstatfs(&found.handle)?.f_type != PROC_SUPER_MAGIC {
+    // On 9p this fails for a symlink. In `/proc` it never fails.
+    let is_of_proc = || fstatfs(&found.handle).is_ok_and(|it| it.f_type == PROC_SUPER_MAGIC);
+    if !has_no_disk || !is_of_proc() {
         return Ok(found);
     }
     let below = found.path.strip_prefix("/proc").map_err(|_| Errno::ACCESS)?;

@@ -63,7 +63,9 @@ fn a_debugger_is_told_why_it_cannot_attach() {
         "attempt pause & attempt trace $! , trace {earlier} , trace {}; kill $! {earlier}; false",
         outsider.pid()
     ));
-    ran.assert("ok EPERM EPERM", &[]);
+    // Under Yama, a process can trace only its descendants, confined or not.
+    let own = scene.plain("attempt pause & attempt trace $!; kill $!");
+    ran.assert(&format!("{} EPERM EPERM", own.trim()), &[]);
     assert_contains(&ran.stderr, &format!("trace process {earlier}: an earlier command started"));
     assert_contains(&ran.stderr, "Start the process and its debugger in one command.");
     assert_contains(&ran.stderr, &format!("trace process {}: no confined", outsider.pid()));

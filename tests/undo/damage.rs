@@ -103,7 +103,10 @@ fn a_database_stays_whole_if_its_log_changes_between_the_plan_and_the_steps() {
 fn rows_that_the_person_adds_while_a_script_reads_stay_unless_they_say_yes() {
     for mode in ["delete", "wal"] {
         let mut scene = with_database(mode);
-        scene.sandbox.write("read.sh", format!("{}; read end", sql("select count(*) from t")));
+        scene.sandbox.write(
+            "read.sh",
+            format!("exec 3<> app.db; {}; read end", sql("select count(*) from t")),
+        );
         let mut script = scene.start(&["--trace", TRACE, "--", "sh", "read.sh"]);
         script.wait_for_stdout("1");
         scene.sh(&sql("insert into t values (1)"));
