@@ -305,3 +305,8 @@ impl Arguments<'_> {
         Ok(Timestamps { last_access: times[0], last_modification: times[1] })
     }
 }
+
+/// Whether opening with these flags can give nothing but a file to read.
+pub(super) fn only_reads_a_file(flags: OFlags) -> bool {
+    !flags.intersects(OFlags::RWMODE | OFlags::CREATE | OFlags::TRUNC | OFlags::DIRECTORY)
+}

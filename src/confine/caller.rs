@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{IoSlice, IoSliceMut, Read};
+use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
@@ -14,6 +14,8 @@ use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::filter::{ARCHITECTURE, FOREIGN};
+use super::placement;
+use super::thread_handles::{PIDFD, STATUS, with_handle};
 
 /// No page is smaller, and a read that stays within one is never cut short.
 const PAGE_BYTES: usize = 4096;
@@ -22,8 +24,10 @@ const FIRST_READ_BYTES: usize = 256;
 /// The kernel's own code for a call that a signal cut short. It starts the call again, or makes
 /// this `EINTR`, as the signal's handler asks.
 const ERESTARTSYS: i32 = 512;
-/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`.
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, which Linux has had since 6.6.
 const SYNC_WAKE_UP: libc::c_ulong = 1;
+/// Linux has had it since 6.9.
+const PIDFD_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
 
 /// What a trapped call gives its caller, other than an error.
 pub(super) enum Reply {
@@ -47,25 +51,24 @@ pub(super) enum Reply {
 
 /// Where the trapped calls of one command arrive.
 #[derive(Clone)]
-pub(super) struct Listener(Arc<OwnedFd>);
+pub(super) struct Listener {
+    file: Arc<OwnedFd>,
+    /// Whether the kernel wakes the supervisor on the caller's processor, and the other way round.
+    shares_processor: bool,
+}
 
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.file.as_fd()
     }
 }
 
 impl Listener {
-    pub(super) fn new(listener: OwnedFd) -> Self {
-        Self(Arc::new(listener))
-    }
-
-    /// Has the kernel wake the supervisor on the caller's processor, or stop that. Before Linux 6.6
-    /// it changes nothing.
-    pub(super) fn wake_on_callers_processor(&self, is_wanted: bool) {
-        let flags = if is_wanted { SYNC_WAKE_UP } else { 0 };
+    pub(super) fn new(file: OwnedFd) -> Self {
+        let request = libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS;
         // SAFETY: this request takes a number, and reads no memory.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) };
+        let shares_processor = unsafe { libc::ioctl(file.as_raw_fd(), request, SYNC_WAKE_UP) } == 0;
+        Self { file: Arc::new(file), shares_processor }
     }
 
     /// The next call, unless its caller has been interrupted meanwhile.
@@ -84,7 +87,9 @@ impl Listener {
 
     fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<i32> {
         // SAFETY: each request is paired with the type that the kernel expects for it.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) })
+        checked(unsafe {
+            libc::ioctl(self.file.as_raw_fd(), request, std::ptr::from_mut(argument))
+        })
     }
 }
 
@@ -203,18 +208,20 @@ impl Caller {
         Err(Errno::NAMETOOLONG)
     }
 
-    /// The link in `/proc` to what one of its descriptors, or `AT_FDCWD`, stands for.
-    pub(super) fn link_of(&self, descriptor: i32) -> String {
-        match descriptor {
-            libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread),
-            _ => format!("/proc/{}/fd/{descriptor}", self.thread),
-        }
-    }
-
     /// A handle on what one of its descriptors, or `AT_FDCWD`, stands for.
     pub(super) fn handle(&self, descriptor: i32) -> Result<OwnedFd> {
-        rustix::fs::open(self.link_of(descriptor), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        let link = match descriptor {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread),
+            _ => format!("/proc/{}/fd/{descriptor}", self.thread),
+        };
+        rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
             .map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
+    }
+
+    /// The same in fewer steps, if it is only to be where a path starts.
+    pub(super) fn folder(&self, descriptor: i32) -> Result<OwnedFd> {
+        let borrowed = (descriptor >= 0).then(|| self.borrow_from_thread(descriptor).ok());
+        borrowed.flatten().map_or_else(|| self.handle(descriptor), Ok)
     }
 
     /// The very file or socket that one of its descriptors has open.
@@ -222,14 +229,24 @@ impl Caller {
         if descriptor < 0 {
             return Err(Errno::BADF);
         }
-        let open = |pid, flags| pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, flags);
-        // Kernels before 6.9 have no PIDFD_THREAD.
-        let process = open(self.thread, PidfdFlags::from_bits_retain(libc::O_EXCL as u32))
-            .or_else(|_| open(self.process()?, PidfdFlags::empty()))?;
-        if !self.is_waiting() {
-            return Err(Errno::SRCH);
+        match self.borrow_from_thread(descriptor) {
+            Err(Errno::INVAL) => {
+                let process = self.pidfd(self.process()?, PidfdFlags::empty())?;
+                pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())
+            }
+            borrowed => borrowed,
         }
-        pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())
+    }
+
+    fn borrow_from_thread(&self, descriptor: i32) -> Result<OwnedFd> {
+        let borrow = |thread: &OwnedFd| pidfd_getfd(thread, descriptor, PidfdGetfdFlags::empty());
+        with_handle(&PIDFD, self.thread, || self.pidfd(self.thread, PIDFD_THREAD), borrow)
+    }
+
+    /// A handle on its thread or its process, which has this number.
+    fn pidfd(&self, number: i32, flags: PidfdFlags) -> Result<OwnedFd> {
+        let handle = pidfd_open(Pid::from_raw(number).ok_or(Errno::SRCH)?, flags)?;
+        if self.is_waiting() { Ok(handle) } else { Err(Errno::SRCH) }
     }
 
     /// A handle on the file at one of its descriptors, and the flags that it was opened with.
@@ -241,7 +258,7 @@ impl Caller {
         }
         let handle = self.handle(descriptor)?;
         let theirs = self.facts(&format!("fdinfo/{descriptor}"))?;
-        let own = Facts::read(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?;
+        let own = Facts::at(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?;
         // Another thread may have put another file at the descriptor between the two looks.
         let file =
             |facts: &Facts| Result::Ok([facts.number("mnt_id:", 10)?, facts.number("ino:", 10)?]);
@@ -297,11 +314,12 @@ impl Caller {
     }
 
     fn status(&self) -> Result<Facts> {
-        self.facts("status")
+        let open = || File::open(format!("/proc/{}/status", self.thread)).map_err(errno_of);
+        with_handle(&STATUS, self.thread, open, Facts::read)
     }
 
     fn facts(&self, file: &str) -> Result<Facts> {
-        Facts::read(format!("/proc/{}/{file}", self.thread))
+        Facts::at(format!("/proc/{}/{file}", self.thread))
     }
 
     /// Lets it go on. If it has been killed meanwhile, there is nobody to tell.
@@ -312,6 +330,12 @@ impl Caller {
             Ok(Reply::Value(value)) => response.val = value,
             Ok(Reply::Proceed) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Ok(Reply::Interrupted) => response.error = -ERESTARTSYS,
+            Ok(Reply::File { file, closes_on_exec, .. }) if self.listener.shares_processor => {
+                match placement::together(self.thread, || self.give(&file, None, closes_on_exec)) {
+                    Ok(descriptor) => response.val = descriptor.into(),
+                    Err(errno) => response.error = -errno.raw_os_error(),
+                }
+            }
             Ok(Reply::File { file, closes_on_exec, is_exclusive }) => {
                 let flags = if is_exclusive { 0 } else { libc::SECCOMP_ADDFD_FLAG_SEND };
                 match self.add(&file, flags, 0, closes_on_exec) {
@@ -331,9 +355,13 @@ impl Caller {
 struct Facts(Vec<u8>);
 
 impl Facts {
-    fn read(path: String) -> Result<Self> {
+    fn at(path: String) -> Result<Self> {
+        Self::read(&File::open(path).map_err(errno_of)?)
+    }
+
+    fn read(file: &File) -> Result<Self> {
         let mut bytes = vec![0; PAGE_BYTES];
-        let length = File::open(path).and_then(|mut file| file.read(&mut bytes));
+        let length = file.read_at(&mut bytes, 0);
         bytes.truncate(length.map_err(errno_of)?);
         Ok(Self(bytes))
     }

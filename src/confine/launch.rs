@@ -24,7 +24,6 @@ use super::executable::Executable;
 use super::filter::{Filter, Landlocked, Traps};
 use super::news::{News, Receiver, Reporter};
 use super::peers::{Peers, SenderGroup};
-use super::placement::Placement;
 use super::probe::Support;
 use super::processes::Onlooker;
 use super::restrict;
@@ -175,7 +174,6 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
     // Whether the caller is still to be told of the end.
     let mut is_awaited = true;
     let mut has_callers = true;
-    let mut placement = Placement::default();
     let mut workers = Workers::new(shared, listener);
     loop {
         let watched = [(children.as_fd(), true), (listener.as_fd(), has_callers)];
@@ -187,7 +185,6 @@ fn serve(shared: &Arc<Shared>, listener: &Listener, command: u32, caller: &UnixS
         let _ = poll(&mut files, None);
         let [has_child, has_call, has_left] = [0, 1, 2].map(|index| files[index].revents());
         if has_callers && has_call.contains(PollFlags::IN) {
-            placement.note_call(listener);
             workers.serve_next();
         }
         has_callers &= !has_call.contains(PollFlags::HUP);

@@ -36,6 +36,7 @@ mod signals;
 mod spawn;
 mod supervisor;
 mod terminal;
+mod thread_handles;
 mod waiting;
 mod workers;
 

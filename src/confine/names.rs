@@ -8,8 +8,8 @@ use std::os::fd::AsRawFd;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{
-    Access, AtFlags, CWD, FileType, Mode, RenameFlags, Stat, accessat, chmod, linkat, mkdirat,
-    mknodat, removexattr, renameat_with, setxattr, symlinkat, unlinkat, utimensat,
+    Access, AtFlags, CWD, FileType, Mode, RenameFlags, Stat, accessat, chmod, fchmod, linkat,
+    mkdirat, mknodat, removexattr, renameat_with, setxattr, symlinkat, unlinkat, utimensat,
 };
 use rustix::io::Errno;
 
@@ -19,7 +19,7 @@ use super::caller::{Caller, Reply, checked, errno_of};
 use super::effect::Effect;
 use super::git;
 use super::open::SETS_ID;
-use super::resolve::{Entry, entry_in, identity, is_fixed, kind_of};
+use super::resolve::{Entry, Made, entry_in, identity, is_fixed, kind_of};
 use super::supervisor::{Copy, Handled, Supervisor};
 use crate::undo::Intent;
 
@@ -325,8 +325,8 @@ impl Supervisor {
         subject: &Subject,
         attribute: &Attribute,
     ) -> Handled {
-        let found = self.resolver.subject(caller, subject)?;
-        let is_found = |(file, path): &(_, PathBuf)| {
+        let found = self.resolver.subject_after(caller, subject, self.made_last.as_ref())?;
+        let is_found = |Made { file, path }: &Made| {
             *file == identity(&found.stat) && path.as_os_str() == found.path.as_os_str()
         };
         let is_terminal = || self.terminals.values().any(|own| own.path == found.path);
@@ -360,13 +360,16 @@ impl Supervisor {
                 // SAFETY: the path ends with a zero and outlives the call.
                 checked(unsafe { libc::truncate(path.as_ptr(), *length) })?;
             }
-            Attribute::Mode(mode) => chmod(path, *mode)?,
+            Attribute::Mode(mode) => match fchmod(&found.handle, *mode) {
+                Err(Errno::BADF) => chmod(path, *mode)?,
+                changed => changed?,
+            },
             Attribute::Owner { user, group } => {
                 let (handle, flags) = (found.handle.as_raw_fd(), libc::AT_EMPTY_PATH);
                 // SAFETY: the path is a constant.
                 checked(unsafe { libc::fchownat(handle, c"".as_ptr(), *user, *group, flags) })?;
             }
-            Attribute::Times(times) => utimensat(CWD, path, times, AtFlags::empty())?,
+            Attribute::Times(times) => utimensat(&found.handle, "", times, AtFlags::EMPTY_PATH)?,
             Attribute::Set { name, value, flags } => setxattr(path, name, value, *flags)?,
             Attribute::Unset(name) => removexattr(path, name)?,
         }

@@ -15,7 +15,7 @@ use super::call::{Name, Subject};
 use super::caller::{Caller, Reply, checked, errno_of};
 use super::network;
 use super::refusal::{Refusal, WayOut};
-use super::resolve::{Destination, Entry, Found, entry_in, identity, is_fixed};
+use super::resolve::{Destination, Entry, Found, Made, entry_in, identity, is_fixed};
 use super::supervisor::{Handled, Shared, Stop, Supervisor};
 use crate::approval::Reach;
 use crate::text::settings_without_secrets;
@@ -130,7 +130,8 @@ impl Supervisor {
             file => file?,
         };
         let Some(text) = pointer else {
-            self.made_last = Some((identity(&fstat(&file)?), entry.path.clone()));
+            self.made_last =
+                Some(Made { file: identity(&fstat(&file)?), path: entry.path.clone() });
             return Ok(reply(file, flags, mode.bits()));
         };
         File::from(file).write_all(&text).map_err(errno_of)?;

@@ -35,7 +35,17 @@ pub(super) struct Found {
     pub descriptor: Option<i32>,
 }
 
+/// A file that the supervisor has made for the command.
+pub(super) struct Made {
+    pub file: (u64, u64),
+    pub path: PathBuf,
+}
+
 impl Found {
+    fn named(handle: OwnedFd, stat: Stat, path: PathBuf) -> Self {
+        Self { handle, stat, path, is_named: true, descriptor: None }
+    }
+
     pub(super) fn kind(&self) -> FileType {
         kind_of(&self.stat)
     }
@@ -101,22 +111,36 @@ impl Resolver {
     }
 
     pub(super) fn subject(&self, caller: &Caller, subject: &Subject) -> Result<Found> {
+        self.subject_after(caller, subject, None)
+    }
+
+    /// The same, where the caller's latest call may have `made` the file and opened it for writing.
+    pub(super) fn subject_after(
+        &self,
+        caller: &Caller,
+        subject: &Subject,
+        made: Option<&Made>,
+    ) -> Result<Found> {
         match subject {
             Subject::Followed(name) => self.file(caller, name, true),
             Subject::Itself(name) => self.file(caller, name, false),
             Subject::Handle(descriptor) => self.describe(caller.handle(*descriptor)?),
             Subject::Open(descriptor) => match caller.open_file(*descriptor)? {
                 (_, flags) if flags.contains(OFlags::PATH) => Err(Errno::BADF),
-                (file, _) => self.describe(file),
+                (handle, flags) => {
+                    let stat = fstat(&handle)?;
+                    let is_it = |made: &&Made| made.file == identity(&stat) && stat.st_nlink == 1;
+                    match made.filter(is_it).filter(|_| flags.intersects(OFlags::RWMODE)) {
+                        Some(made) => Ok(Found::named(handle, stat, made.path.clone())),
+                        None => self.describe(handle),
+                    }
+                }
             },
         }
     }
 
     /// The file at `name`.
     pub(super) fn file(&self, caller: &Caller, name: &Name, follows: bool) -> Result<Found> {
-        if let Some(found) = self.directly_in_folder(caller, name)? {
-            return Ok(found);
-        }
         let start = start_of(caller, name)?;
         let start = start.as_ref().map_or(CWD, AsFd::as_fd);
         let flags = if follows { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
@@ -124,8 +148,7 @@ impl Resolver {
         match open(ResolveFlags::NO_SYMLINKS) {
             Ok(handle) if is_plain(name.path.as_bytes()) => {
                 let stat = fstat(&handle)?;
-                let path = (&name.path).into();
-                return checked(Found { handle, stat, path, is_named: true, descriptor: None });
+                return checked(Found::named(handle, stat, (&name.path).into()));
             }
             Err(Errno::LOOP) => {}
             opened => return self.describe(opened?),
@@ -137,22 +160,6 @@ impl Resolver {
                 Destination::Found(found) => Ok(found),
                 Destination::Absent(_) => Err(Errno::NOENT),
             },
-        }
-    }
-
-    /// The same in fewer steps, for one name in one of the caller's folders, unless that is a link.
-    /// Programs that walk a tree name every file so.
-    fn directly_in_folder(&self, caller: &Caller, name: &Name) -> Result<Option<Found>> {
-        if name.path.is_empty() || name.path.as_bytes().contains(&b'/') {
-            return Ok(None);
-        }
-        let path = Path::new(&caller.link_of(name.from)).join(&name.path);
-        match rustix::fs::open(path, HANDLE | OFlags::NOFOLLOW, Mode::empty()) {
-            Ok(handle) => {
-                Ok(Some(self.describe(handle)?).filter(|it| it.kind() != FileType::Symlink))
-            }
-            // The long way tells a missing file from a missing descriptor.
-            Err(_) => Ok(None),
         }
     }
 
@@ -290,7 +297,7 @@ fn start_of(caller: &Caller, name: &Name) -> Result<Option<OwnedFd>> {
     match name.path.as_bytes() {
         [] => Err(Errno::NOENT),
         [b'/', ..] => Ok(None),
-        _ => caller.handle(name.from).map(Some),
+        _ => caller.folder(name.from).map(Some),
     }
 }
 

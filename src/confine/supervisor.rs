@@ -14,7 +14,7 @@ use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::Errno;
 
 use super::bounds::{Act, Bounds, Edit, READ_ONLY, Ruling};
-use super::call::Call;
+use super::call::{Call, only_reads_a_file};
 use super::caller::{Caller, Reply};
 use super::database::Databases;
 use super::effect::{Authority, Effect, Held, HeldVerdict};
@@ -26,7 +26,7 @@ use super::news::{News, Reporter};
 use super::peers::Peers;
 use super::processes::Onlooker;
 use super::refusal::{Refusal, Refusals, WayOut};
-use super::resolve::{Found, Resolver};
+use super::resolve::{Found, Made, Resolver};
 use super::terminal::Terminal;
 use super::waiting::Waiters;
 use crate::approval::RequestId;
@@ -90,7 +90,7 @@ pub(super) struct Supervisor {
     /// The settings that it has read without their secrets, and so must not write back.
     pub served_in_part: HashSet<PathBuf>,
     /// The file that its latest call made. Changing its attributes needs no check of its own.
-    pub made_last: Option<((u64, u64), PathBuf)>,
+    pub made_last: Option<Made>,
     /// The files that had one name until the command gave them another. With each is that first
     /// name, if it has yet to be saved before a write.
     pub linked: HashMap<(u64, u64), Option<PathBuf>>,
@@ -211,8 +211,7 @@ impl Shared {
             self.lock().note_search_for_server();
         }
         if let Call::Open { name, flags, .. } = &call
-            && !flags
-                .intersects(OFlags::RWMODE | OFlags::CREATE | OFlags::TRUNC | OFlags::DIRECTORY)
+            && only_reads_a_file(*flags)
             && let Some(reply) = self.open_for_reading(caller, name, *flags)?
         {
             return Ok(reply);
@@ -358,6 +357,7 @@ impl Supervisor {
         }
         // A folder that is moved onto another does not make that one the command's own.
         if let Act::Change(path, Edit::NewFile | Edit::NewFolder) = act
+            && !self.bounds.is_within_reach(path)
             && path.symlink_metadata().is_err()
         {
             self.bounds.note_made(path);

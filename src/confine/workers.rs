@@ -1,6 +1,7 @@
 //! More threads for a command whose calls come faster than one can answer, as a parallel build's do.
 //!
-//! Only the first thread waits for calls, since the kernel would wake every one that did.
+//! Only the first thread waits for calls, since the kernel would wake every one that did. The
+//! others take only reads: for anything else they would just queue for the supervisor's lock.
 
 use std::cell::LazyCell;
 use std::os::fd::AsFd;
@@ -8,6 +9,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
+use rustix::fs::OFlags;
+
+use super::call::only_reads_a_file;
 use super::caller::{Caller, Listener};
 use super::supervisor::{Shared, spawn};
 use crate::platform::readable;
@@ -29,6 +33,11 @@ fn threads_max() -> usize {
     (processors / 2).min(THREADS_MAX)
 }
 
+fn is_read(caller: &Caller) -> bool {
+    libc::c_long::from(caller.number) == libc::SYS_openat
+        && only_reads_a_file(OFlags::from_bits_retain(caller.arguments[2] as u32))
+}
+
 impl Workers {
     pub(super) fn new(shared: &Arc<Shared>, listener: &Listener) -> Self {
         let (shared, listener) = (shared.clone(), listener.clone());
@@ -36,11 +45,11 @@ impl Workers {
         Self { shared, listener, threads: Vec::new(), threads_max, latest_caller: 0 }
     }
 
-    /// Takes the call that has come. If more are waiting behind it, another thread answers it.
+    /// Takes the call that has come. If it is a read with more waiting behind it, another thread answers it.
     pub(super) fn serve_next(&mut self) {
         let Some(caller) = self.listener.receive().map(Arc::new) else { return };
         let is_another = std::mem::replace(&mut self.latest_caller, caller.thread) != caller.thread;
-        if !(is_another && self.has_backlog() && self.hand_over(&caller)) {
+        if !(is_another && is_read(&caller) && self.has_backlog() && self.hand_over(&caller)) {
             self.shared.serve(caller);
         }
     }

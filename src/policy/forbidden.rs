@@ -143,7 +143,7 @@ impl Forbidden {
         let listed = anchors.added_covering(path).map(|_| Guard::Listed);
         // The user's list comes before git's folder, in which a command may change much.
         (built_in.filter(|guard| listed.is_none() || *guard < Guard::Git).or(listed))
-            .or_else(|| guard_by_name(path).filter(|_| by_name))
+            .or_else(|| by_name.then(|| guard_by_name(path))?)
     }
 
     /// Whether one of the fixed places lies below `folder`.

@@ -207,3 +207,13 @@ fn nothing_more_changes_while_the_daemon_is_dead() {
     scene.daemon = Some(scene.sandbox.daemon());
     assert_contains(running.finish().stderr, "daemon has stopped");
 }
+
+/// The supervisor keeps a caller on one processor while it hands over a file.
+#[test]
+fn opening_files_leaves_a_process_and_its_children_all_their_processors() {
+    let mut scene = Scene::new();
+    let script = "for turn in $(seq 50); do grep Cpus_allowed: /proc/$$/status; nproc < /dev/null; done \
+                  | sort -u";
+    let plain = scene.plain(script);
+    scene.denying(script).assert(&Vec::from_iter(plain.split_whitespace()).join(" "), &[]);
+}

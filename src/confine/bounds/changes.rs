@@ -165,7 +165,7 @@ impl Bounds {
         }
     }
 
-    pub(super) fn is_within_reach(&self, path: &Path) -> bool {
+    pub(in crate::confine) fn is_within_reach(&self, path: &Path) -> bool {
         self.project.contains(path) || holds(&self.made, path) || self.is_in_a_target(path)
     }
 

@@ -156,9 +156,7 @@ impl Bounds {
 
     /// Lets the command go on with what it was allowed to make: a folder, or a file to rename.
     pub(super) fn note_made(&mut self, path: &Path) {
-        if !self.is_within_reach(path) {
-            self.made.push(path.to_owned());
-        }
+        self.made.push(path.to_owned());
     }
 
     /// The files that a search has to do without, if Landlock alone holds the command's reads.
