@@ -120,6 +120,39 @@ fn rows_that_the_person_adds_while_a_script_reads_stay_unless_they_say_yes() {
 }
 
 #[test]
+fn what_the_person_stages_while_a_script_uses_git_stays() {
+    let look = "touch -d yesterday kept; git status";
+    for (before, person, after, status) in [
+        (look, "git add mine", "", "undone"),
+        (look, "git add mine; git commit -qm mine", "", "undone"),
+        (look, "git add mine", "touch -d 2001-01-01 kept; git status", "undone"),
+        ("git add kept", "git add mine", "", "partial"),
+        ("git add kept", "git add mine", "touch -d 2001-01-01 other; git status", "partial"),
+        ("git add kept", "touch -d 2001-01-01 kept; git status", "", "undone"),
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("git init -q; git config user.name Ada; git config user.email ada@example.org
+                  echo 1 > kept; echo 1 > other; git add .; git commit -qm one; echo 2 > mine");
+        scene.sh(if before == look { "" } else { "echo 2 > kept" });
+        scene.sandbox.write("work.sh", format!("{before}; echo ready; read end; : > out\n{after}"));
+        let mut script = scene.start(&["--trace", TRACE, "--", "sh", "work.sh"]);
+        script.wait_for_stdout("ready");
+        scene.sh(person);
+        script.write("\n");
+        script.finish().success();
+        let result = scene.undo_with_yes(json!({}));
+        assert_eq!(result["status"], status, "{before}, {person}, {after}: {result}");
+        let staged = scene.sh("git ls-files mine out; git diff --cached --name-only kept");
+        let expected = match (person.contains("mine"), status) {
+            (true, "undone") => "mine\n",
+            (true, _) => "mine\nkept\n",
+            (false, _) => "",
+        };
+        assert_eq!((&*staged, scene.sandbox.read("out")), (expected, None), "{before}, {person}");
+    }
+}
+
+#[test]
 fn an_edit_that_the_person_makes_while_a_command_has_left_sleep_behind_takes_a_yes() {
     let mut scene = Scene::new();
     scene.sandbox.write("a", "old\n");

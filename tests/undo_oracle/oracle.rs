@@ -170,6 +170,9 @@ impl<'a> Judge<'a> {
 
     /// The paths whose bytes are not compared.
     fn is_exempt(&self, path: &Path) -> bool {
+        if path.iter().any(|name| name.as_bytes().starts_with(b"myclaw-tmp-")) {
+            return true;
+        }
         if let Some((folder, inner)) = self.in_git_folder(path) {
             let first = inner.iter().next().unwrap_or_default().to_string_lossy();
             return match &*first {
@@ -199,12 +202,11 @@ impl<'a> Judge<'a> {
             return path.ends_with("app.db-shm")
                 || self.undo.is_database_shared && !path.ends_with(database::ROWS);
         }
-        let is_scratch = path.iter().any(|name| name.as_bytes().starts_with(b"myclaw-tmp-"));
         let is_added_to_store = path.ancestors().any(|entry| {
             entry.parent().is_some_and(|store| store.ends_with("node-gyp"))
                 && self.before(entry).is_none()
         });
-        is_scratch || is_added_to_store || self.is_build_output(path)
+        is_added_to_store || self.is_build_output(path)
     }
 
     /// What was in a generated folder, and what a build puts there. Not what was moved into one.

@@ -7,6 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::Hasher;
+use super::indexes::Indexes;
 use super::log::{
     AGAIN_SECONDS, Content, LINKS, Log, Placed, Record, content_path, create_private, link_path,
 };
@@ -73,6 +74,7 @@ pub(super) struct Copies {
     placed: HashMap<RawPath, Placed, Hasher>,
     /// The old and the new name in the last of those renames, which may yet have failed.
     last_placed: Option<(RawPath, RawPath)>,
+    indexes: Indexes,
     files: u64,
     /// The files that are kept by a hard link.
     linked: HashMap<Inode, Content, Hasher>,
@@ -94,6 +96,7 @@ impl Copies {
             shared: HashMap::default(),
             placed: HashMap::default(),
             last_placed: None,
+            indexes: Indexes::default(),
             files: 0,
             linked: HashMap::default(),
             last_removed: None,
@@ -127,6 +130,9 @@ impl Copies {
             let placed = Placed { file, born: birth(from.as_path()), at_nanoseconds: disk::now() };
             self.placed.insert(to.clone(), placed);
             self.last_placed = Some((from.clone(), to.clone()));
+            if to.name() == b"index" && self.existed(to) == Some(true) {
+                self.indexes.note_replacing(from, to);
+            }
         }
     }
 
@@ -166,7 +172,11 @@ impl Copies {
         for path in std::mem::take(&mut self.shared).into_iter().filter_map(out_of_reach) {
             self.append(&Record::Gap(Gap::OtherNames(path)))?;
         }
-        for (path, placed) in std::mem::take(&mut self.placed) {
+        for (path, mut placed) in std::mem::take(&mut self.placed) {
+            if path.name() == b"index" {
+                let Some(file) = self.indexes.own_result(&path) else { continue };
+                placed.file = file;
+            }
             self.append(&Record::Left { path, placed })?;
         }
         self.append(&Record::Closed)

@@ -5,6 +5,7 @@
 
 mod copy;
 mod finished;
+mod indexes;
 mod log;
 mod places;
 mod plan;
@@ -240,8 +241,7 @@ impl Open {
 
     fn rename(&mut self, from: &RawPath, to: &RawPath, displaced: Fate) -> io::Result<()> {
         self.moving(from, to, displaced, 0)?;
-        // Any `git status` replaces the index, which undo compares by what it stages.
-        if to.name() != b"index" && self.places.holder(to).is_none() {
+        if self.places.holder(to).is_none() {
             self.copies.note_placing(from, to);
         }
         let is_from_before = self.copies.existed(from) == Some(true)

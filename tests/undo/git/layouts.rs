@@ -155,14 +155,13 @@ fn the_persons_commit_stays_although_a_process_of_the_turn_was_still_running() {
 }
 
 #[test]
-fn what_the_person_stages_while_a_process_of_the_turn_lingers_stays_unless_they_say_yes() {
+fn what_the_person_stages_while_a_process_of_the_turn_lingers_stays() {
     let mut project = Project::new(PLAIN, true).unwrap();
     project.turn(&format!("{COMMIT}; sleep 600 >/dev/null 2>&1 &"));
     project.scene.sh("echo mine >> b; git add b");
     let before = project.repository();
-    assert_result(&project.scene.undo(json!({})), "partial", "takes your yes");
+    assert_result(&project.scene.undo_with_yes(json!({})), "partial", "changed afterwards");
     assert_eq!(project.repository(), before);
-    assert_result(&project.undo(), "undone", "the index");
     assert_eq!(project.scene.sandbox.read("b").unwrap(), "two\nmine\n");
 }
 
