@@ -40,6 +40,8 @@ pub(crate) struct Overview {
     pub files: Vec<ListedFile>,
     /// What differs in git, such as `branch main`.
     pub git: Vec<String>,
+    /// The files that something else changed between two of the actions.
+    pub shared: Vec<OsString>,
     /// The generated folders that undo keeps no copy of.
     pub generated: Vec<OsString>,
     /// How many actions the store cannot tell of.
@@ -116,6 +118,7 @@ fn read_store(
         project: policy.context(cwd.to_owned()).project.into(),
         files: net.files.iter().map(list).collect(),
         git: net.git.clone(),
+        shared: net.shared.iter().cloned().map(PathBuf::into_os_string).collect(),
         generated: net.generated.iter().cloned().map(PathBuf::into_os_string).collect(),
         not_kept: net.not_kept.len(),
     };

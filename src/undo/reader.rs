@@ -39,6 +39,8 @@ pub struct NetChanges {
     pub not_kept: Vec<RequestId>,
     /// What differs in git, such as `branch main`.
     pub git: Vec<String>,
+    /// The files that something else changed between two of the actions.
+    pub shared: Vec<PathBuf>,
     /// The generated folders that were left out.
     pub generated: Vec<PathBuf>,
     lookup: Lookup,
@@ -126,7 +128,7 @@ impl Reader {
         let mut lookup = self.empty.clone();
         let (mut shifts, mut not_kept, mut generated) =
             (BTreeMap::new(), Vec::new(), BTreeSet::new());
-        let mut last_authors = HashMap::new();
+        let (mut last_authors, mut shared) = (HashMap::new(), BTreeSet::new());
         for request_id in requests {
             let Ok((mut before, after, left_out)) = self.read(&mut lookup, *request_id) else {
                 not_kept.push(*request_id);
@@ -135,6 +137,11 @@ impl Reader {
             generated.extend(left_out.iter().map(|folder| folder.as_path().to_owned()));
             for (path, after) in after.changed {
                 let first = Shift { before: before.tree.remove(&path), after: None };
+                let left = shifts.get(&path).map(|shift: &Shift| shift.after.as_ref());
+                let is_file = first.before.as_ref().is_some_and(|node| !node.is_folder());
+                if is_file && left.is_some_and(|left| !alike(left, first.before.as_ref())) {
+                    shared.insert(path.clone());
+                }
                 last_authors.insert(path.clone(), *request_id);
                 shifts.entry(path).or_insert(first).after = after;
             }
@@ -144,6 +151,7 @@ impl Reader {
             let steps = is_concerned.then(|| lookup.read::<Vec<Step>>(*undo).ok()).flatten();
             for Step { path, from, to, .. } in steps.into_iter().flatten() {
                 let Some(shift) = shifts.get_mut(&path) else { continue };
+                shared.remove(&path);
                 // An action after the undo may have made the same change again.
                 let is_latest = last_authors.get(&path).is_none_or(|last| reversed.contains(last));
                 if is_latest && alike(shift.after.as_ref(), from.as_ref()) {
@@ -155,6 +163,9 @@ impl Reader {
         shifts.retain(|path, _| is_wanted(path.as_path()));
         generated.retain(|folder| is_wanted(folder));
         let locator = Locator::knowing(shifts.keys().map(RawPath::as_path));
+        let shared = shared.iter().map(RawPath::as_path);
+        let shared = shared.filter(|path| is_wanted(path) && locator.place(path).is_none());
+        let shared = shared.map(Path::to_owned).collect();
         let (mut files, mut parts) = (Vec::new(), BTreeSet::new());
         for (path, Shift { before, after }) in shifts {
             let [before, after] = [before, after].map(|node| node.filter(|node| !node.is_folder()));
@@ -173,7 +184,7 @@ impl Reader {
             }
         }
         let (git, generated) = (parts.into_iter().collect(), generated.into_iter().collect());
-        NetChanges { files, not_kept, git, generated, lookup }
+        NetChanges { files, not_kept, git, shared, generated, lookup }
     }
 
     fn read(

@@ -466,6 +466,69 @@ fn a_programs_data_that_has_been_used_since_stays_whole() {
 }
 
 #[test]
+fn a_programs_data_stays_whole_if_it_has_only_gained_files_since() {
+    let (data, picture) = (r"printf '\1\2' >>", r"printf '\211PNG\r\n\32\n\0' >>");
+    for (write, own, later, stays) in [
+        (data, "store/packs/1", "store/index/2", true),
+        (data, "x.db", "x.db.log", true),
+        (data, "x.db", "y.db", false),
+        (picture, "store/packs/1", "store/packs/2", false),
+        ("echo >>", "store/packs/1", "store/packs/2", false),
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("git init -q; mkdir -p store/packs store/index");
+        scene.confined(TRACE, &format!("{write} {own}; echo new > a"));
+        scene.sh(&format!("{write} {later}"));
+        let result = scene.undo_with_yes(json!({}));
+        assert_eq!(result["status"], if stays { "partial" } else { "undone" }, "{later}: {result}");
+        assert_eq!(
+            (scene.sandbox.project.join(own).exists(), scene.sandbox.read("a")),
+            (stays, None)
+        );
+    }
+}
+
+#[test]
+fn what_an_undo_has_restored_is_no_sign_that_a_programs_data_was_used() {
+    let mut scene = Scene::new();
+    scene.sh(r"git init -q; mkdir store; printf '\1' > store/b");
+    scene.confined(EARLIER, r"printf '\1' > store/a");
+    scene.confined(TRACE, r"printf '\2' > store/b");
+    for trace in [TRACE, EARLIER] {
+        assert_result(&scene.undo_with_yes(json!({ "trace_id": trace })), "undone", "store/");
+    }
+}
+
+#[test]
+fn work_that_the_person_did_within_a_turn_comes_back_if_its_next_action_destroyed_it() {
+    for (first, path, second, status, expected) in [
+        ("echo agent >> a", "a", "git checkout -q a", "partial", "base\nagent\nmine\n"),
+        ("mkdir -p out/deep", "out/deep/notes", "rm -r out", "undone", "mine\n"),
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("git init -q; echo base > a; git add a");
+        scene.confined(TRACE, first);
+        scene.sh(&format!("echo mine >> {path}"));
+        scene.confined(TRACE, second);
+        let said = scene.sandbox.run(&["diff"]).success();
+        assert_eq!(said.contains("between two actions: a"), path == "a", "{said}");
+        let result = scene.undo_with_yes(json!({}));
+        assert_eq!(result["status"], status, "{result}");
+        assert_eq!(scene.sandbox.read(path).unwrap(), expected);
+    }
+}
+
+#[test]
+fn only_leaves_a_file_that_was_not_named_or_asks_first() {
+    let mut scene = Scene::new();
+    scene.sh("echo 1.0 > a; echo 1.1 > k; echo first > c");
+    scene.confined(TRACE, "echo 1.1 > a; echo 1.2 > k; cp c b; echo second > c");
+    scene.sandbox.run(&["undo", "--only", "a"]).success();
+    assert_contains(scene.sandbox.run(&["undo", "--only", "b"]).stdout, "c (too, since");
+    assert_eq!(scene.sh("cat a k b c"), "1.0\n1.2\nfirst\nsecond\n");
+}
+
+#[test]
 fn what_holds_work_that_cannot_come_back_to_its_file_stays() {
     for (script, find) in [
         ("git stash -q", "git show stash:a"),

@@ -123,3 +123,23 @@ fn the_agent_is_told_once_what_came_back_also_across_a_restart() {
     scene.restart();
     assert_eq!(news(&mut scene, &sender), None);
 }
+
+#[test]
+fn after_a_step_the_rest_of_the_turn_goes_back_though_its_actions_cancel_out() {
+    for actions in [
+        ["git stash -q", "git stash pop -q"],
+        ["echo x > x", "rm x"],
+        ["mv a a.bak", "mv a.bak a"],
+        ["git switch -qc side; git commit -qam side", "git switch -q main"],
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("git init -qb main; git config user.name Ada; git config user.email a@example.org
+                  echo base > a; git add a; git commit -qm one; echo mine >> a");
+        let look = "ls; cat a; git status -sb; git stash list; git branch";
+        let before = scene.sh(look);
+        actions.iter().for_each(|action| scene.confined(TRACE, action));
+        scene.sandbox.run(&["undo", "--step", "--yes"]).success();
+        assert_eq!(scene.undo_with_yes(json!({}))["status"], "undone", "{actions:?}");
+        assert_eq!(scene.sh(look), before, "{actions:?}");
+    }
+}

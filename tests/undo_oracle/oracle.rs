@@ -122,9 +122,17 @@ impl<'a> Judge<'a> {
         let is_unchanged = now == self.result.before.get(path);
         now == before || now == self.start().get(path) || self.is_exempt(path)
             // The actions put it back themselves, and what is there now came later.
-            || left == before && is_unchanged
+            || left == before && is_unchanged && !self.was_partly_taken_back(path)
             || self.is_rewrite_between_actions(path) || self.is_replaced_hard_link(path)
             || before.is_none() && self.holds_work_of_others(path)
+    }
+
+    /// Whether an earlier undo of some of the actions is what last changed a path.
+    fn was_partly_taken_back(&self, path: &Path) -> bool {
+        let last = self.others.iter().rfind(|(_, step)| step.changes(path));
+        last.and_then(|(_, step)| step.action).is_some_and(|id| {
+            self.history.actions[id.0].took_back.iter().any(|it| self.undo.actions.contains(it))
+        })
     }
 
     /// Whether another's version came back that lay between two actions, and owes nothing to them.

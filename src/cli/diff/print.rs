@@ -73,14 +73,18 @@ impl<'a> Printer<'a> {
 
     /// What changed besides the files that are shown.
     fn notes(&self, chosen: &Chosen) -> Vec<String> {
-        let Overview { git, generated, not_kept, .. } = self.overview;
+        let Overview { git, shared, generated, not_kept, .. } = self.overview;
         let ignored = (chosen.ignored > 0).then(|| count(chosen.ignored, "ignored file"));
         let dependencies = (chosen.dependencies > 0)
             .then(|| format!("{} of installed dependencies", count(chosen.dependencies, "file")));
         let folded = Vec::from_iter(ignored.into_iter().chain(dependencies)).join(" and ");
         let generated = generated.iter().map(|it| quote("", &self.name(it.as_ref()).join("")));
         let generated = Vec::from_iter(generated).join(", ");
+        let shared = shared.iter().map(|it| quote("", &self.name(it.as_ref())));
+        let shared = Vec::from_iter(shared).join(", ");
         let notes = [
+            (!shared.is_empty())
+                .then(|| format!("Changed by something else too, between two actions: {shared}")),
             (!folded.is_empty()).then(|| format!("Also changed: {folded} (--all shows them)")),
             (!git.is_empty()).then(|| format!("In git: {}", git.join(", "))),
             (!generated.is_empty()).then(|| format!("Generated, and not compared: {generated}")),

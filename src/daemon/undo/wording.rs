@@ -178,7 +178,7 @@ pub(super) fn question(outcome: &UndoOutcome, consent: &Consent) -> String {
         _ => format!("Undo {}{whose}", count(consent.actions, "action")),
     };
     match &consent.doubt {
-        None => format!("{what}?"),
+        None | Some(Doubt::Unnamed) => format!("{what}?"),
         Some(Doubt::Unattributed | Doubt::Database) => {
             format!("{what}, with anything in this list that you changed while it ran?")
         }
@@ -238,6 +238,8 @@ pub(super) fn cause(why: &Why) -> &'static str {
         Why::OnlyCopy | Why::MaybeOnlyCopy | Why::MovedIn => "a file may be the only copy",
         Why::OtherName | Why::WrittenAsOther => "another name of a file keeps what was written",
         Why::WithDatabase => "a database goes back only as a whole",
+        Why::WithData { .. } => "a program's data has been used since",
+        Why::Git(_) => "some of git's state stays as it is",
         Why::Differs => "a file differs from its saved state",
         Why::HoldsOthers => "a folder holds files that stay",
         _ => "something could not be put back",

@@ -109,6 +109,7 @@ impl FileRow {
         let doubt = match &self.doubt {
             _ if is_done => return format!("{verb}d {}", self.subject),
             Some(Doubt::Database) => " (a database, which others may have written to)".to_owned(),
+            Some(Doubt::Unnamed) => " (too, since a named file holds its old content)".to_owned(),
             Some(Doubt::Guess) => " (it may have been changed since)".to_owned(),
             Some(Doubt::Forced) => " (over a later change)".to_owned(),
             Some(Doubt::Open(holder)) => format!(" (open in {holder})"),
@@ -240,6 +241,7 @@ fn subject(path: &RawPath, place: Option<Place<'_>>, why: &Why) -> String {
             let name = part.name().filter(|_| !why.awaits_yes());
             format!("{} in {}", name.as_deref().unwrap_or("git's own files"), repository.display())
         }
+        None if let Why::WithData { whole, .. } = why => whole.clone(),
         None => path.to_string(),
     }
 }

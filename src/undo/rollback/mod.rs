@@ -175,6 +175,7 @@ impl Rollback {
             basis.changes.push(change);
             basis.actions.push(action.clone());
         }
+        basis.restored = store.restored_since(&requests)?;
         for owner in owners.iter().rev() {
             let name = Name { owner: *owner, number: 0, role: Role::TurnEnd };
             if let Ok(end) = lookup.read::<TurnEnd>(name) {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::links::{Link, Links, is_among, renamed};
 use super::plan::{Basis, Plan};
+use super::route::Doubt;
 use super::step::{Step, Why};
 use crate::undo::database;
 use crate::undo::disk::Entry;
@@ -31,6 +32,11 @@ pub(super) fn restrict(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
         wanted.extend(is_among(to, &wanted).then(|| with_folder(plan, from)));
     }
     while let sources @ [_, ..] = &sources(plan, links, &wanted)[..] {
+        for source in sources {
+            if plan.steps.get(source).is_some_and(|step| step.displaced().is_some()) {
+                plan.doubt(source, Doubt::Unnamed);
+            }
+        }
         wanted.extend(sources.iter().cloned());
     }
     let above: HashSet<_> = wanted.iter().flat_map(RawPath::ancestors).collect();
@@ -66,12 +72,17 @@ fn makes_folder(step: &Step) -> bool {
 fn sources(plan: &Plan, links: &Links<'_>, wanted: &BTreeSet<RawPath>) -> Vec<RawPath> {
     let (inside, outside): (Vec<_>, Vec<_>) =
         links.iter().partition(|(path, _)| is_among(path, wanted));
-    let (mut contents, mut inodes) = (HashSet::new(), HashSet::new());
+    let (mut contents, mut new_contents) = (HashSet::new(), HashSet::new());
+    let mut inodes = HashSet::new();
     for (path, own) in inside {
         let now = plan.steps.get(path).and_then(|step| step.from.as_ref());
         for link in own {
             let Some(file) = link.after.unwrap_or(now).and_then(Node::file) else { continue };
-            contents.extend(file.digest.filter(|_| file.size > 0));
+            let content = file.digest.filter(|_| file.size > 0);
+            contents.extend(content);
+            if link.before.and_then(Node::file).is_none_or(|was| was.inode != file.inode) {
+                new_contents.extend(content);
+            }
             // It may have been written into after the move.
             inodes.extend(link.before.is_none().then_some((link.change, file.inode)));
         }
@@ -81,8 +92,10 @@ fn sources(plan: &Plan, links: &Links<'_>, wanted: &BTreeSet<RawPath>) -> Vec<Ra
             return false;
         };
         let kept = after.and_then(Node::file);
-        file.digest.is_some_and(|it| {
-            contents.contains(&it) && kept.is_none_or(|now| now.digest != Some(it))
+        // Two files that are both edited can pass through the same content by chance.
+        file.digest.is_some_and(|it| match kept {
+            Some(now) => now.digest != Some(it) && new_contents.contains(&it),
+            None => contents.contains(&it),
         }) || kept.is_none() && inodes.contains(&(link.change, file.inode))
     };
     let moved = outside.into_iter().filter(|(_, own)| own.iter().any(has_left));

@@ -123,6 +123,18 @@ pub(super) fn leave_stranded(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
         }
         moved_to.extend((name != *path).then_some(name));
     }
+    // What has come back to its own path by no move, as from git, can be had again in that way.
+    let mut sources = HashMap::<Digest, Vec<&RawPath>>::new();
+    for (path, own) in links.iter().filter(|_| !stranded.is_empty()) {
+        let replaced =
+            own.iter().filter(|link| content(link.before) != content(link.after.flatten()));
+        for digest in replaced.filter_map(|link| content(link.before)) {
+            sources.entry(digest).or_default().push(path);
+        }
+    }
+    let has_come_to = |path: &RawPath, digest: Digest| {
+        stranded.contains(&digest) && sources[&digest].iter().any(|source| *source != path)
+    };
     let left = plan.left.keys().filter_map(|path| links.get(path)).flatten();
     let removed = left.filter(|link| link.after.flatten().is_none());
     let removed = removed.filter_map(|link| link.before?.file()).filter(|file| file.size > 0);
@@ -136,7 +148,7 @@ pub(super) fn leave_stranded(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
         let held = own.iter().filter_map(|link| link.after).chain([step.from.as_ref()]);
         let mut lost =
             held.filter_map(content).filter(|digest| Some(*digest) != content(step.to.as_ref()));
-        let is_stranded = lost.any(|digest| stranded.contains(&digest))
+        let is_stranded = lost.any(|digest| has_come_to(&step.path, digest))
             || sizes.contains(&displaced.size)
             || moved_to.contains(&step.path);
         is_stranded.then_some(Why::OnlyCopy)

@@ -1,10 +1,14 @@
 //! The undos whose steps the store still has.
 
+use std::collections::HashMap;
+
 use super::account::{self, FileRow};
 use super::restore;
 use super::step::Step;
 use crate::approval::RequestId;
 use crate::undo::git::Repositories;
+use crate::undo::node::Node;
+use crate::undo::path::RawPath;
 use crate::undo::store::{Lookup, Name, Role, Store};
 use crate::undo::{Error, Result};
 
@@ -28,7 +32,36 @@ impl PastUndo {
     }
 }
 
+/// What an undo made of a path.
+#[derive(Debug)]
+pub(super) struct Restored {
+    pub node: Option<Node>,
+    /// Whether it took back one of the actions at hand.
+    pub is_own: bool,
+}
+
 impl Store {
+    /// What the undos since `requests` began have last made of each path.
+    pub(super) fn restored_since(
+        &self,
+        requests: &[RequestId],
+    ) -> Result<HashMap<RawPath, Restored>> {
+        let mut restored = HashMap::<_, Restored>::new();
+        let since = self.names()?.into_iter().skip_while(|name| !requests.contains(&name.owner));
+        for name in since.filter(is_undo) {
+            let is_own = self.requests_of(name)?.iter().any(|id| requests.contains(id));
+            let steps = match Lookup::new(self).read::<Vec<Step>>(name) {
+                Err(Error::Missing) => continue,
+                steps => steps?,
+            };
+            for step in steps.into_iter().filter(|step| !step.is_passage()) {
+                let is_own = is_own || restored.get(&step.path).is_some_and(|it| it.is_own);
+                restored.insert(step.path, Restored { node: step.to, is_own });
+            }
+        }
+        Ok(restored)
+    }
+
     /// The undos that a redo could take back, the latest first.
     pub fn past_undos(&self) -> Result<Vec<PastUndo>> {
         let mut undos: Vec<PastUndo> = Vec::new();

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::links::{self, Link, Links};
+use super::past::Restored;
 use super::route::{Doubt, MayOverwrite, route_back};
 use super::step::{Step, Why};
 use super::{Holder, OpenFiles, Reversible, Terms, databases, only, only_copies};
@@ -33,6 +34,8 @@ pub(super) struct Basis {
     pub open_files: OpenFiles,
     pub projects: Vec<RawPath>,
     pub turn_end: Option<TurnEnd>,
+    /// What earlier undos have made of paths since.
+    pub restored: HashMap<RawPath, Restored>,
 }
 
 impl Basis {
@@ -107,13 +110,14 @@ impl Plan {
         planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
         (planner.links, planner.plan.left) = links::gather(store, basis, &repositories);
         planner.follow(lookup, basis);
+        planner.bring_back_folders();
         only::restrict(&mut planner.plan, &planner.links, basis);
         planner.require_content(lookup);
         only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
         only_copies::leave_stranded(&mut planner.plan, &planner.links, basis);
         only_copies::leave_made_instead(&mut planner.plan, &planner.links);
         planner.plan.find_databases(&planner.links, basis);
-        planner.plan.keep_data_whole(basis);
+        planner.plan.keep_data_whole(&planner.links, basis);
         planner.plan.mind_open_files(basis);
         while repositories.apply_rules(&mut planner.plan, lookup, changes)
             | planner.plan.keep_databases_whole()
@@ -250,10 +254,13 @@ impl Planner<'_> {
             let is_replaced = |shared: &FileState| {
                 now.as_ref().and_then(Node::file).is_none_or(|file| file.inode != shared.inode)
             };
+            // An earlier undo has taken back only some of the changes that cancel out.
+            let is_halfway = |it: &Restored| it.is_own && !same(it.node.as_ref(), origin);
             // A database's unchanged files are listed because they have to go back with the others.
             if links::cancel_out(&merged, same)
                 && !links.iter().filter_map(Link::shared_file).any(is_replaced)
                 && is_settled
+                && !basis.restored.get(path).is_some_and(is_halfway)
                 && !databases::has_company(path, &self.links)
             {
                 self.plan.disregard(path);
@@ -291,6 +298,24 @@ impl Planner<'_> {
             let held = links.iter().map(|link| link.after.flatten()).chain([step.from.as_ref()]);
             if let Some(doubt) = held.filter_map(|node| doubted.get(&content(node)?)).max() {
                 self.plan.doubt(path, doubt.clone());
+            }
+        }
+    }
+
+    /// Where the trace made a folder and removed it with somebody else's files in it, has that come
+    /// back for their sake.
+    fn bring_back_folders(&mut self) {
+        let steps = self.plan.steps.values().filter(|step| step.to.is_some());
+        let inside = steps.map(|step| &step.path).filter(|path| self.homeless.contains_key(*path));
+        let above: BTreeSet<_> = inside.flat_map(RawPath::ancestors).collect();
+        for path in above {
+            let Some(latest) = self.links.get(&path).and_then(|links| links.first()) else {
+                continue;
+            };
+            let is_removed = latest.after == Some(None) && is_folder(latest.before);
+            if is_removed && !self.plan.origins.contains_key(&path) && disk::is_gone(&path) {
+                let step = Step { path: path.clone(), from: None, to: latest.before.cloned() };
+                self.plan.steps.insert(path, step);
             }
         }
     }

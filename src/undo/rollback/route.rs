@@ -24,6 +24,8 @@ pub struct MayOverwrite {
 /// Why a step may overwrite something that the trace did not do, the gravest last.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
+    /// The person did not name it, but what it held before is in a file that they did.
+    Unnamed,
     /// It changed while the action ran, and nothing says by whom.
     Unattributed,
     /// It is a database, which any number of programs write to at once.

@@ -62,8 +62,8 @@ pub enum Why {
     DatabaseOpen(Holder),
     #[error("it stays with the rest of its database, which cannot all go back")]
     WithDatabase,
-    #[error("it may only work together with {0}, which was changed afterwards")]
-    WithData(String),
+    #[error("its files may only work together with {sign}, which was written afterwards")]
+    WithData { whole: String, sign: String },
     #[error("it is older than the action, so it may have been moved here, and be the only copy")]
     MovedIn,
     #[error("it differs from its saved state after the undo")]
@@ -90,7 +90,7 @@ impl Why {
     pub(super) fn yields_to_force(&self) -> bool {
         matches!(
             self,
-            Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy | Self::WithData(_)
+            Self::ChangedLater | Self::Contested | Self::MaybeOnlyCopy | Self::WithData { .. }
         )
     }
 }
