@@ -7,6 +7,14 @@
 //! socket protocol, not these items.
 
 #![warn(unreachable_pub)]
+#![cfg_attr(
+    any(not(target_os = "linux"), myclaw_portable),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "only confinement uses some of the policy and of undo"
+    )
+)]
 
 pub mod approval;
 mod channel;
@@ -32,6 +40,8 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod testing {
     pub use crate::channel::terminal::{Key, Prompt, Step};
-    pub use crate::confine::{Conversation, Guarded, probe};
+    pub use crate::confine::probe;
+    #[cfg(all(target_os = "linux", not(myclaw_portable)))]
+    pub use crate::confine::{Conversation, Guarded};
     pub use crate::daemon::run as run_daemon;
 }

@@ -4,8 +4,6 @@
 //! sandbox or to a card. The types that would hold a command have no values. What is here is the
 //! whole of what other modules may use, but for `gateway::exec::plan`.
 
-#![allow(dead_code, reason = "the plain data is shared, and most of it is never made here")]
-
 mod effect;
 mod executable;
 mod news;
@@ -22,7 +20,9 @@ pub(crate) use executable::Executable;
 pub(crate) use news::News;
 pub(crate) use refusal::Refusals;
 
+use crate::approval::Sender;
 use crate::policy::Policy;
+use crate::undo::processes::Stopped;
 
 /// Why commands cannot be confined here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -45,13 +45,31 @@ pub fn probe() -> Result<Support, Unsupported> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Support {}
 
-impl std::fmt::Display for Support {
-    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match *self {}
+impl Support {
+    pub(crate) fn describe(self) -> String {
+        match self {}
+    }
+}
+
+#[derive(Debug, serde::Serialize)]
+pub(crate) struct LeftRunning {
+    pub sender: Sender,
+    pub processes: Vec<(u32, String)>,
+    never: Never,
+}
+
+impl LeftRunning {
+    pub(crate) fn all(_: &Path) -> Vec<Self> {
+        Vec::new()
+    }
+
+    pub(crate) fn stop(&self) -> Stopped {
+        match self.never {}
     }
 }
 
 /// A value of this can only come with a plan to confine a command.
+#[derive(Debug, serde::Serialize)]
 pub(crate) enum Never {}
 pub(crate) type Runner = Never;
 pub(crate) type Prompt = Never;

@@ -352,10 +352,10 @@ impl Caller {
 
 /// A file in `/proc` with a label on each line. The kernel escapes line ends in the name that a
 /// process gives itself.
-struct Facts(Vec<u8>);
+pub(super) struct Facts(Vec<u8>);
 
 impl Facts {
-    fn at(path: String) -> Result<Self> {
+    pub(super) fn at(path: String) -> Result<Self> {
         Self::read(&File::open(path).map_err(errno_of)?)
     }
 
@@ -366,7 +366,7 @@ impl Facts {
         Ok(Self(bytes))
     }
 
-    fn number(&self, label: &str, radix: u32) -> Result<u64> {
+    pub(super) fn number(&self, label: &str, radix: u32) -> Result<u64> {
         let mut lines = self.0.split(|byte| *byte == b'\n');
         let value =
             lines.find_map(|line| str::from_utf8(line.strip_prefix(label.as_bytes())?).ok());

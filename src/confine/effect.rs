@@ -122,6 +122,8 @@ pub(crate) struct Held {
     pub can_be_undone: bool,
     /// Whether it concerns a guarded file.
     pub is_guarded: bool,
+    /// The folder that a batch on this change would cover, if more than the one path.
+    pub folder: Option<String>,
     /// What it stands for, if no call waits and the changes are made already.
     pub review: Option<Review>,
 }
@@ -145,15 +147,11 @@ impl Held {
             .map_or_else(|| self.effect.to_string(), |review| review.summary.clone())
     }
 
-    /// Its class. A change covers its folder, as a file tool's does, unless the file is guarded:
-    /// an answer about one such file says nothing of those beside it.
+    /// Its class. An answer about one guarded file says nothing of those beside it.
     pub(crate) fn class(&self) -> EffectClass {
-        let verb = self.effect.verb();
-        match &self.effect {
-            Effect::Write(path) | Effect::Delete(path) if !self.is_guarded => {
-                EffectClass::below(verb, path.parent().unwrap_or(path))
-            }
-            effect => effect.class(),
+        match self.folder.as_ref().filter(|_| !self.is_guarded) {
+            Some(folder) => EffectClass::below(self.effect.verb(), Path::new(folder)),
+            None => self.effect.class(),
         }
     }
 }
@@ -176,6 +174,8 @@ pub(crate) trait Authority: Send + Sync + 'static {
     fn ask(&self, held: &Held, waiting: &dyn Fn(bool)) -> HeldVerdict;
     /// Whether the daemon that could undo the command is there. It is asked before each change and each connection.
     fn daemon_is_running(&self) -> bool;
+    /// Whether an allowance that may have granted an effect has ended since this was last asked.
+    fn has_lost_allowance(&self) -> bool;
     /// Nobody waits for this answer any more.
     fn withdraw(&self, request_id: RequestId);
     /// The last process has ended, and the one that started the command is not there to say so.

@@ -132,6 +132,11 @@ fn rule(call: Syscall, landlocked: Landlocked, traps: Traps) -> Rule {
         "allow" => always(Allow),
         "trap" => always(Trap),
         "refuse" => always(REFUSE),
+        // libuv, and so every Node.js, tries for rings of these sizes, and never needs them.
+        "withhold" if call.name == "io_uring_setup" => {
+            let tries = [64, 256].map(|entries| (vec![is(0, entries)], ABSENT));
+            Rule(tries.into(), Withhold(libc::ENOSYS, None))
+        }
         "withhold" => always(Withhold(libc::ENOSYS, None)),
         "trace" => {
             let attach = [libc::PTRACE_ATTACH, libc::PTRACE_SEIZE];

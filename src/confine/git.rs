@@ -19,11 +19,11 @@ const SETTINGS_BYTES_MAX: u64 = 256 << 10;
 /// Files and folders that hold only data. Each may have a `.lock` or a `.new` beside it.
 const DATA: &str = "objects refs logs reftable index packed-refs shallow HEAD AUTO_MERGE \
     rebase-merge rebase-apply sequencer rr-cache lfs gc.pid gc.log description locked gitdir \
-    NOTES_MERGE_PARTIAL NOTES_MERGE_REF NOTES_MERGE_WORKTREE EDIT_DESCRIPTION subtree-cache";
+    NOTES_MERGE_PARTIAL NOTES_MERGE_REF NOTES_MERGE_WORKTREE EDIT_DESCRIPTION subtree-cache filter-repo";
 const DATA_PREFIXES: &str = "index. index_ sharedindex. sharedindex_ next-index- MERGE_ BISECT_ \
     shallow_ addp- ADD_EDIT. .watchman-cookie-";
 const DATA_SUFFIXES: &str = "_HEAD _MSG _EDITMSG";
-const DATA_IN_INFO: &str = "exclude refs refs_ sparse-checkout";
+const DATA_IN_INFO: &str = "exclude refs refs_ sparse-checkout lefthook.checksum";
 
 /// The folders in which git finds what it runs or obeys.
 const OBEYED: &str = "hooks info modules worktrees remotes branches common";

@@ -17,6 +17,7 @@ mod executable;
 mod filter;
 mod git;
 mod guarded;
+mod inferred;
 mod launch;
 mod names;
 mod network;

@@ -3,8 +3,6 @@
 //! Refusals are only noted while the command runs, since most programs do without. If it fails,
 //! they are told at the end of its output, which is where a model looks for the cause.
 
-mod inferred;
-
 use serde::{Deserialize, Serialize};
 
 use super::effect::Effect;

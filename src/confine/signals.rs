@@ -1,20 +1,47 @@
 //! Signals that the command sends. They reach its own processes, and those that the same sender's
 //! other confined commands started.
 
+use std::os::fd::AsFd;
+use std::time::Duration;
+
 use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::call::ProcessCall;
-use super::caller::{Caller, Reply, checked};
+use super::caller::{Caller, Facts, Reply, checked};
 use super::refusal::{Refusal, WayOut};
 use super::supervisor::{Handled, Supervisor};
 use crate::platform::signals::Signal;
 use crate::platform::{self, Process};
 
 const OUTSIDER: &str = "no confined command of this sender started it";
+/// A process that is stopped does not end until it goes on.
+const END_WAIT_MAX: Duration = Duration::from_millis(100);
 
 /// Whether a process lies below this one. No part of a command can get out from below its supervisor.
 pub(super) fn is_descendant(process: &Process) -> bool {
     process.clone().lineage().skip(1).any(|ancestor| ancestor.pid == std::process::id())
+}
+
+/// Whether a signal ends a process at once, so that it cannot learn who sent it.
+fn is_fatal(process: &Process, signal: i32) -> bool {
+    let is_unheeded = |status: Facts| {
+        let masks = ["SigBlk:", "SigIgn:", "SigCgt:"].map(|label| status.number(label, 16));
+        masks.iter().all(|mask| mask.is_ok_and(|mask| mask >> (signal - 1) & 1 == 0))
+    };
+    matches!(signal, libc::SIGTERM | libc::SIGKILL | libc::SIGINT | libc::SIGHUP)
+        && Facts::at(format!("/proc/{}/status", process.pid)).is_ok_and(is_unheeded)
+}
+
+/// Signals the caller's child, and waits for its end. The `SIGCHLD` would otherwise cut short the
+/// caller's next trapped call, which in `kill $pids` comes right after.
+fn end_child(child: &Process, signal: i32) -> Handled {
+    let pid = Pid::from_raw(child.pid.cast_signed()).ok_or(Errno::SRCH)?;
+    let handle = pidfd_open(pid, PidfdFlags::empty());
+    // SAFETY: this passes only numbers.
+    checked(unsafe { libc::kill(pid.as_raw_pid(), signal) })?;
+    let _ = handle.map(|handle| platform::readable([handle.as_fd()], Some(END_WAIT_MAX)));
+    Ok(Reply::Done)
 }
 
 impl Supervisor {
@@ -106,6 +133,13 @@ impl Supervisor {
         }
         if signal != 0 {
             self.shared().waiters.expect_signal();
+        }
+        if let [child] = &own[..]
+            && receiver > 0
+            && child.parent == caller.process()?.unsigned_abs()
+            && is_fatal(child, signal)
+        {
+            return end_child(child, signal);
         }
         // The kernel then names the real sender, and misses no process that is just starting.
         if shared.is_empty() && can_proceed {

@@ -327,6 +327,12 @@ impl Supervisor {
                 let refusal = Refusal::of_effect(act.effect(), READ_ONLY, WayOut::CardForCommand);
                 return Err(self.note(refusal));
             }
+            Ruling::RefuseSilently
+                if let Act::Change(path, _) = act
+                    && self.bounds.policy.is_done_without(path) =>
+            {
+                return Err(Errno::ACCESS.into());
+            }
             Ruling::RefuseSilently | Ruling::Hide => {
                 let stop = self.note(Refusal::of_effect(act.effect(), "", WayOut::SeldomNeeded));
                 return Err(if ruling == Ruling::Hide { Errno::NOENT.into() } else { stop });
@@ -391,6 +397,10 @@ impl Supervisor {
             return Err(Errno::ACCESS.into());
         }
         let question = (effect, why);
+        if self.granted.contains(&question) && self.shared().authority.has_lost_allowance() {
+            // No allowance covers a change.
+            self.granted.retain(|(it, _)| matches!(it, Effect::Write(_) | Effect::Delete(_)));
+        }
         if self.granted.contains(&question) {
             return Ok(());
         }
@@ -407,6 +417,7 @@ impl Supervisor {
                 && why != NO_COPY
                 && !self.goes_without_copies,
             review: None,
+            folder: self.bounds.folder_of_batch(&effect),
             is_guarded: self.guarded.is_asked_by(&effect)
                 || (effect.file()).is_some_and(|path| {
                     self.bounds.policy.guard(path, &self.bounds.project).is_some()

@@ -95,7 +95,8 @@ impl Tracked {
     }
 }
 
-fn tracked_paths(tree: &Path) -> Option<Vec<Vec<u8>>> {
+/// The paths in the index of `tree`, if that can be read.
+pub(crate) fn tracked_paths(tree: &Path) -> Option<Vec<Vec<u8>>> {
     let Some(layout) = is_work_tree(tree).then(|| Layout::of(tree)).flatten() else {
         return Some(Vec::new());
     };

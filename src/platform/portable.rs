@@ -172,7 +172,7 @@ impl Process {
 
     /// Every process that can be seen.
     pub fn all() -> io::Result<impl Iterator<Item = Self>> {
-        let system = read(ProcessesToUpdate::All, ProcessRefreshKind::nothing());
+        let system = read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())?;
         Ok(Vec::from_iter(system.processes().values().map(Self::from_system)).into_iter())
     }
 
@@ -231,10 +231,10 @@ pub(crate) fn inodes_open_in_descendants() -> Option<std::collections::HashSet<u
     None
 }
 
-fn read(processes: ProcessesToUpdate<'_>, wanted: ProcessRefreshKind) -> System {
-    let mut system = System::new();
+fn read(processes: ProcessesToUpdate<'_>, wanted: ProcessRefreshKind) -> io::Result<System> {
+    let mut system = System::new().map_err(io::Error::other)?;
     system.refresh_processes_specifics(processes, true, wanted.without_tasks());
-    system
+    Ok(system)
 }
 
 fn look_up<T>(
@@ -243,7 +243,7 @@ fn look_up<T>(
     take: impl FnOnce(&sysinfo::Process) -> T,
 ) -> io::Result<T> {
     let pid = sysinfo::Pid::from_u32(pid);
-    let system = read(ProcessesToUpdate::Some(&[pid]), wanted);
+    let system = read(ProcessesToUpdate::Some(&[pid]), wanted)?;
     system.process(pid).map(take).ok_or(io::ErrorKind::NotFound.into())
 }
 

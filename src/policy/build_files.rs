@@ -64,7 +64,7 @@ const RUN_LATER_NESTED: &[(&str, &str)] = &[
 /// What an editor, a shell's prompt or another version control system obeys as it finds it.
 const OBEYED: &str = "\
     *.code-workspace .nvim.lua .nvimrc .lazy.lua .exrc .dir-locals.el .dir-locals-2.el .autoenv \
-    .autoenv.zsh .tool-versions mise.toml .mise.toml mise.*.toml .mise.*.toml";
+    .autoenv.zsh .tool-versions mise.toml .mise.toml mise.*.toml .mise.*.toml .rtx.toml";
 const OBEYED_FOLDERS: &str = ".helix .mise";
 const OBEYED_NESTED: &[(&str, &str)] = &[
     (".zed", "tasks.json"),

@@ -111,6 +111,7 @@ const TELEMETRY: &str = "\
     *.applicationinsights.azure.com *.events.data.microsoft.com www.google-analytics.com \
     ssl.google-analytics.com api.segment.io api.mixpanel.com *.scarf.sh sparrow.cloudflare.com \
     telemetry.go.dev analytics.brew.sh api.gradio.app data.streamlit.io update.electronjs.org \
+    version.pm2.io analytics.dvc.org \
     update.googleapis.com clients2.google.com android.clients.google.com redirector.gvt1.com \
     content-autofill.googleapis.com optimizationguide-pa.googleapis.com";
 

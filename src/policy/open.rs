@@ -73,7 +73,7 @@ impl Policy {
         }
         if let Some(top) = self.toolchain_of(path, project) {
             return match self.is_toolchains_settings(path, top) || self.is_credential(path) {
-                _ if is_env_file(path) => Reading::Closed,
+                _ if is_env_file(path) || self.is_persons_key(path, top) => Reading::Closed,
                 true => self.by_content(path),
                 false => Reading::Open,
             };
@@ -140,6 +140,14 @@ impl Policy {
             || in_home.is_some_and(|inner| is_listed(inner, OF_MANY_PROGRAMS))
             || self.temporary_folders().iter().any(|temporary| temporary.starts_with(folder))
             || moved.iter().filter_map(|name| self.variable(name)).any(|it| it.starts_with(folder))
+    }
+
+    /// The hidden entry of the home folder, or the entry of one such as `~/.config`, that `path` is
+    /// or lies in.
+    pub(crate) fn tools_folder<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let inner = path.strip_prefix(&self.real_home).ok()?;
+        let own = path.ancestors().take_while(|it| !self.is_general(it)).last();
+        own.filter(|_| inner.as_os_str().as_encoded_bytes().starts_with(b"."))
     }
 
     /// What one card for reading a closed path covers: the repository or the folder that it

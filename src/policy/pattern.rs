@@ -127,7 +127,7 @@ fn same(a: &str, b: &str) -> bool {
 }
 
 /// Whether `name` is in a list of names parted by spaces, in any letter case. A listed name may
-/// start or end with `*`.
+/// have one `*` in it, or one at each end.
 pub(super) fn is_listed(name: &str, list: &str) -> bool {
     let name = name.as_bytes();
     list.as_bytes().split(|byte| *byte == b' ').any(|listed| match listed {
@@ -141,6 +141,16 @@ pub(super) fn is_listed(name: &str, list: &str) -> bool {
         [start @ .., b'*'] => {
             name.len() >= start.len() && name[..start.len()].eq_ignore_ascii_case(start)
         }
-        whole => name.eq_ignore_ascii_case(whole),
+        // Most names differ in their first letter.
+        [first, ..] if !name.first().is_some_and(|it| it.eq_ignore_ascii_case(first)) => false,
+        whole => match whole.iter().position(|byte| *byte == b'*') {
+            Some(star) => {
+                let (start, end) = (&whole[..star], &whole[star + 1..]);
+                name.len() >= start.len() + end.len()
+                    && name[..star].eq_ignore_ascii_case(start)
+                    && name[name.len() - end.len()..].eq_ignore_ascii_case(end)
+            }
+            None => name.eq_ignore_ascii_case(whole),
+        },
     })
 }

@@ -56,6 +56,11 @@ impl Policy {
             && others.any(|folder| self.disk.is_file(&folder.join(name)))
     }
 
+    /// Whether `folder` is one of those on `PATH`.
+    pub(crate) fn is_on_path(&self, folder: &Path) -> bool {
+        self.forbidden.path_dirs().iter().any(|it| self.real(it).is_some_and(|it| it == folder))
+    }
+
     /// Whether the never list has any entry.
     pub(crate) fn has_never_list(&self) -> bool {
         !self.never.is_empty()

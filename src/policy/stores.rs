@@ -24,7 +24,7 @@ const STORES: &[Row] = &[
     ("~/.m2/repository", "**", "**/maven-metadata* **/_remote.repositories* **/*.lastUpdated* \
                                 **/resolver-status.properties* .locks/**"),
     ("~/.m2/wrapper", "dists/*/*", ""),
-    ("~/.gradle/caches/modules-2", "files-*/** metadata-*", ""),
+    ("~/.gradle/caches/modules-2", "files-*/** metadata-* resources-*", ""),
     ("~/.gradle/wrapper", "dists/*/*", "dists/*/*/*.lck"),
     ("~/.gradle/jdks", "*", "*.lock"),
     ("~/.npm/_cacache", "content-v2/**", "index-v5/** tmp/** _lastverified"),
@@ -45,20 +45,23 @@ const STORES: &[Row] = &[
     ("~/.nuget/packages", "*/*", ""),
     ("~/.hex", "", "cache.ets"),
     ("~/.hex/packages", "*/*", ""),
-    ("~/.cache/ms-playwright", "*", ".links/* __dirlock */DEPENDENCIES_VALIDATED"),
+    // Its MCP server keeps browser profiles there too, with their logins.
+    ("~/.cache/ms-playwright", "chromium* firefox* webkit* ffmpeg* android*", ".links/* __dirlock chromium*/DEPENDENCIES_VALIDATED \
+        firefox*/DEPENDENCIES_VALIDATED webkit*/DEPENDENCIES_VALIDATED ffmpeg*/DEPENDENCIES_VALIDATED"),
     ("~/.cache/Cypress", "*", "*/binary_state.json"),
     ("~/.cache/puppeteer", "*/*", ""),
     ("~/.cache/huggingface/hub", "*/blobs/* */snapshots/**", ".locks/** */refs/** */.no_exist/** version*"),
-    ("~/.cache/torch/hub", "checkpoints/*", ""),
+    ("~/.cache/torch/hub", "checkpoints/* *_*", ""),
     ("~/.pyenv/shims", "", ".pyenv-shim .pyenv-source-shim"),
     ("~/.rbenv/shims", "", ".rbenv-shim"),
 ];
 
 /// Logs and other records that their tools try to keep, and do without.
-const DONE_WITHOUT: [&str; 6] = [
+const DONE_WITHOUT: [&str; 7] = [
     // A runner such as Turborepo drops the variable that moves these.
     "~/.npm/_logs",
     "~/.npm/_update-notifier-last-checked",
+    "~/.dotnet/metadata",
     "~/.pki",
     "~/.local/share/pki",
     "~/.config/nextjs-nodejs",
@@ -105,9 +108,16 @@ impl Store {
         }
     }
 
-    /// Whether its tool keeps entries there, and not only a lock among other things.
-    fn is_readable(&self) -> bool {
-        !matches!(self.entries, "" | "_tmp_*")
+    /// Whether `path` is, or lies in, something of the kinds that its tool keeps there.
+    fn is_readable(&self, path: &Path) -> bool {
+        let Ok(inner) = path.strip_prefix(&self.folder) else { return false };
+        // Such a folder has only a lock, among other things.
+        if matches!(self.entries, "" | "_tmp_*") {
+            return self.role(path) == Some(InStore::Upkeep);
+        }
+        let mut patterns = self.entries.split_whitespace().chain(self.upkeep.split_whitespace());
+        let Some(top) = inner.iter().next().map(OsStr::to_string_lossy) else { return true };
+        patterns.any(|it| it.split('/').next().is_some_and(|it| matches(&[it], &[&top], true)))
     }
 }
 
@@ -163,8 +173,7 @@ impl Policy {
 
     /// Whether a resolved path is part of a store, and so open to reading.
     pub(crate) fn is_in_store(&self, path: &Path) -> bool {
-        let mut stores = self.stores().iter().filter(|store| path.starts_with(&store.folder));
-        stores.any(|store| store.is_readable() || store.role(path) == Some(InStore::Upkeep))
+        self.stores().iter().any(|store| store.is_readable(path))
     }
 }
 

@@ -153,3 +153,37 @@ fn a_folder_in_a_temporary_one_that_is_for_all_users_takes_new_things_too() {
     let ran = scene.denying("cd $SHARED/sockets; echo mine > b; cat b; rm b; rm -f a");
     assert_eq!((ran.output.as_str(), ran.held.len()), ("mine", 1));
 }
+
+#[test]
+fn a_folder_of_a_persons_own_on_path_opens_only_its_programs_and_no_toolchain_opens_a_key() {
+    let mut scene = Scene::new();
+    scene.plain(
+        "mkdir -p ~/Downloads/papers ~/bin ~/kit-1.2/bin ~/kit-1.2/lib ~/.cache/ms-playwright/mcp-profile
+         cd; echo program > Downloads/tool; chmod +x Downloads/tool; echo fixture > kit-1.2/lib/test.key
+         echo settings > kit-1.2/go.env; echo private | tee Downloads/papers/a bin/deploy.pem \\
+           kit-1.2/id_rsa .cache/ms-playwright/mcp-profile/Cookies",
+    );
+    let outer = "PATH=$PATH:~/Downloads:~/bin:~/kit-1.2/bin exec myclaw run -- attempt script";
+    let script = "cd; cat Downloads/tool kit-1.2/lib/test.key kit-1.2/go.env Downloads/papers/a \
+                  bin/deploy.pem kit-1.2/id_rsa .cache/ms-playwright/mcp-profile/Cookies";
+    let running = scene.start(&mut scene.command(&["sh", "-c", outer], script));
+    let ran = scene.attend(running, "deny");
+    assert_eq!((&*ran.output, ran.held.len()), ("program fixture settings", 4), "{ran:?}");
+}
+
+#[test]
+fn a_batch_on_a_held_change_covers_one_tools_folder() {
+    for (script, class) in [
+        ("mkdir ~/.config/new", "fs_write:~/.config/new"),
+        ("rm -r ~/.config/tool/cache", "fs_delete:~/.config/tool/*"),
+        ("touch ~/.config/tool/cache/deep/b", "fs_write:~/.config/tool/cache/deep/*"),
+    ] {
+        let mut scene = Scene::new();
+        scene.sandbox.write("~/.config/tool/cache/deep/a", "");
+        let running = scene.start(&mut scene.confined(script));
+        scene.approver.next_pending();
+        let asked = scene.pending()[0]["effect_class"].as_str().unwrap().to_owned();
+        assert_eq!(asked.replace(scene.sandbox.home.to_str().unwrap(), "~"), class);
+        scene.attend(running, "deny");
+    }
+}

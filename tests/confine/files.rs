@@ -48,7 +48,7 @@ fn a_descriptor_that_only_reads_changes_nothing() {
          flink taken , open ~/.editorconfig p , reopen t , open ~ Tb , flink ~/kept2",
     );
     let output = format!("ok {} ENOTTY EXDEV ok EACCES ok EACCES", refusals(5));
-    ran.assert(&output, &["write ~/.editorconfig"]);
+    ran.assert(&output, &["write ~/.editorconfig", "write ~/kept2"]);
     assert_eq!(scene.sandbox.read("~/.editorconfig").unwrap(), "kept");
 }
 

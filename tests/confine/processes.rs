@@ -217,3 +217,12 @@ fn opening_files_leaves_a_process_and_its_children_all_their_processors() {
     let plain = scene.plain(script);
     scene.denying(script).assert(&Vec::from_iter(plain.split_whitespace()).join(" "), &[]);
 }
+
+#[test]
+fn ending_one_child_does_not_interrupt_the_signal_to_the_next() {
+    let script = "for round in $(seq 40); do
+        pids=; for job in 1 2 3 4; do attempt pause & pids=\"$pids $!\"; done
+        kill -KILL $pids || echo missed; wait
+    done; echo done";
+    Scene::new().denying(script).assert("done", &[]);
+}

@@ -208,3 +208,32 @@ fn a_server_of_the_agents_own_on_the_registrys_port_gets_no_token() {
     installing(&mut scene, &format!("http://127.0.0.1:{port}/"), script, "approve");
     assert_eq!(scene.sandbox.read("seen").unwrap(), "None\n");
 }
+
+#[test]
+fn revoking_an_allowance_ends_it_for_a_command_that_is_using_it() {
+    let mut scene = Scene::new();
+    scene.plain("mkdir ~/lib; echo shared > ~/lib/a");
+    let mut running =
+        scene.start(&mut scene.confined("cat ~/lib/a; read go; cat ~/lib/a || echo no"));
+    let request_id = scene.approver.next_pending();
+    scene.approver.answer(&request_id, json!({ "choice": "allow" }));
+    running.wait_for_stdout("shared");
+    scene.sandbox.run(&["approvals", "revoke", "--all"]).success();
+    running.write("\n");
+    scene.attend(running, "deny").assert("shared no", &["read the files in ~/lib"]);
+}
+
+#[test]
+fn a_diff_that_would_read_an_edited_env_file_asks_for_it_first() {
+    let scene = Scene::new();
+    scene.plain("git init -q; mkdir web; echo A=1 | tee .env web/.env > a; git add .; echo 2 > a");
+    let asks = |command| {
+        let mut check = scene.command(&["myclaw", "policy", "check", "--json", "--", command], "");
+        crate::support::run(&mut check).json()["classes"].to_string().contains("/web/.env")
+    };
+    assert!(!asks("git diff"));
+    scene.plain("echo KEY=made-up >> web/.env");
+    let commands =
+        ["git diff", "git diff --stat web", "git diff a", "git diff --cached", "git diff v1..v2"];
+    assert_eq!(commands.map(asks), [true, true, false, false, false]);
+}

@@ -118,6 +118,17 @@ fn what_direnv_runs_is_guarded_in_any_folder() {
 }
 
 #[test]
+fn what_a_new_shell_or_an_opened_folder_runs_is_guarded() {
+    let mut scene = Scene::new();
+    let task = r#"{"tasks": [{"command": "./open.sh", "runOptions": {"runOn": "folderOpen"}}]}"#;
+    let start_up = "source ~/project/env.sh\nalias go=~/project/go.sh\n";
+    write_all(&scene, &[(".vscode/tasks.json", task), ("~/.bashrc", start_up)]);
+    write_all(&scene, &[("open.sh", ""), ("env.sh", ""), ("go.sh", "")]);
+    let guarded = ["open.sh", "env.sh", "mise.local.toml", ".mise.dev.toml"];
+    assert_guarded(&mut scene, &[], &guarded, &["go.sh", "miser.toml"]);
+}
+
+#[test]
 fn what_a_guarded_link_or_a_git_hook_leads_to_is_guarded() {
     let mut scene = Scene::new();
     scene.plain(
@@ -193,7 +204,8 @@ fn a_setting_that_comes_while_a_command_runs_counts_from_then_on() {
     let mut running =
         scene.start(&mut scene.confined("echo 1 > monitor; read go; attempt open monitor w"));
     eventually("the first change", || scene.sandbox.read("monitor"));
-    scene.plain("sleep 0.01; git config core.fsmonitor ./monitor");
+    // The supervisor trusts what it has read for 20 ms.
+    scene.plain("git config core.fsmonitor ./monitor; sleep 0.02");
     running.write("go\n");
     scene.attend(running, "deny").assert("EACCES", &["write ~/project/monitor"]);
 }

@@ -80,7 +80,7 @@ impl<'a> Printer<'a> {
         let folded = Vec::from_iter(ignored.into_iter().chain(dependencies)).join(" and ");
         let generated = generated.iter().map(|it| quote("", &self.name(it.as_ref()).join("")));
         let generated = Vec::from_iter(generated).join(", ");
-        let shared = shared.iter().map(|it| quote("", &self.name(it.as_ref())));
+        let shared = shared.iter().map(|it| quote("", self.name(it.as_ref())));
         let shared = Vec::from_iter(shared).join(", ");
         let notes = [
             (!shared.is_empty())

@@ -116,6 +116,19 @@ impl Bounds {
         }
     }
 
+    /// The folder that a batch on a held change covers. That is the file's own, as for a file tool,
+    /// but each tool has one of its own in places such as `~/.config`.
+    pub(in crate::confine) fn folder_of_batch(&self, effect: &Effect) -> Option<String> {
+        let (Effect::Write(path) | Effect::Delete(path)) = effect else { return None };
+        let folder = match self.policy.tools_folder(path) {
+            Some(own) if own == path && !path.is_dir() => return None,
+            // Clearing a cache takes one answer, and not one for each level.
+            Some(own) if own == path || matches!(effect, Effect::Delete(_)) => own,
+            _ => path.parent().unwrap_or(path),
+        };
+        Some(folder.to_string_lossy().into_owned())
+    }
+
     fn change_in_any_tree(&self, path: &Path, edit: Edit) -> Ruling {
         let guard = self.policy.guard(path, &self.project);
         if guard == Some(Guard::Own) {
@@ -127,7 +140,10 @@ impl Bounds {
         if let Some(ruling) = self.in_scratch(path, edit, guard) {
             return ruling;
         }
-        if (self.is_seen || guard.is_none())
+        // Only a person can have let it make a folder there, and what that holds is not on `PATH`.
+        let is_in_own_folder = guard == Some(Guard::Programs)
+            && path.parent().is_some_and(|it| holds(&self.made, it) && !self.policy.is_on_path(it));
+        if (self.is_seen || guard.is_none() || is_in_own_folder)
             && self.was_shown(path, edit, guard)
             && !git::completes_repository(path)
         {

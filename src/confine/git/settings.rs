@@ -14,7 +14,10 @@ const SAFE: &str = "core.repositoryformatversion core.filemode core.bare core.sy
     remote.url remote.fetch remote.tagopt remote.promisor remote.partialclonefilter branch.remote \
     branch.merge branch.rebase branch.description pull.rebase pull.ff push.autosetupremote \
     commit.gpgsign tag.gpgsign gc.auto maintenance.auto submodule.url submodule.active \
-    lfs.repositoryformatversion";
+    lfs.repositoryformatversion rerere.enabled rerere.autoupdate fetch.prune rebase.autostash \
+    rebase.autosquash merge.ff merge.conflictstyle diff.algorithm diff.renames core.quotepath \
+    gitflow.base gitflow.master gitflow.develop gitflow.feature gitflow.bugfix gitflow.release \
+    gitflow.hotfix gitflow.support gitflow.versiontag";
 
 /// The steps of a rebase that run no program.
 const STEPS: &str = "pick p reword r edit e squash s fixup f break b drop d label l reset t merge m noop update-ref u";

@@ -255,6 +255,7 @@ impl Supervisor {
             why: "they are run later by something that is not confined".to_owned(),
             can_be_undone: true,
             is_guarded: true,
+            folder: None,
             review: Some(Review {
                 summary: match files {
                     [file] => format!("keep the change to {}", self.short(&file.path)),

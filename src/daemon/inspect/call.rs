@@ -31,7 +31,7 @@ impl Inspection<'_> {
         // The host runs a command that passes by itself, also if its question gets a card.
         let is_hosts_question = judgement.verdict == Verdict::Pass
             && (stated.no_batch.is_some() || stated.host.is_some());
-        if is_hosts_question && stated.no_batch.is_none() && only_reads {
+        if stated.no_batch.is_none() && only_reads {
             let root = self.policy.project(&context.project).trees.into_iter().next();
             let class = root
                 .map(|root| Class { name: EffectClass::below("confined", &root), resolved: None });

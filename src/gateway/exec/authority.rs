@@ -1,5 +1,6 @@
 //! Whom the supervisor of a command asks.
 
+use std::collections::HashSet;
 use std::process::ExitStatus;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -7,13 +8,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::child::outcome;
-use crate::approval::{GUARDED_FILES, RequestId, Reversibility, Risk};
+use crate::approval::{BatchId, BatchKind, GUARDED_FILES, RequestId, Reversibility, Risk};
 use crate::client::{Asking, Client, ClientError, Side, Start};
 use crate::confine::{Authority, Effect, Held, HeldVerdict};
 use crate::home::Home;
 use crate::platform::{has_hung_up, lock};
 use crate::policy::GitUse;
-use crate::protocol::{ApprovalRequest, FinishParams, Grant, WithdrawParams};
+use crate::protocol::{ApprovalRequest, BatchesParams, FinishParams, Grant, WithdrawParams};
 
 /// An undo that stops a command waits for its supervisor, so the supervisor cannot wait for long.
 const LAST_WORD_WAIT: Duration = Duration::from_millis(500);
@@ -84,15 +85,32 @@ pub(super) struct Daemon {
     grant: Grant,
     /// It closes when the daemon ends.
     connection: Mutex<Option<Client>>,
+    allowances: Mutex<Allowances>,
+}
+
+/// The sender's allowances that were active when an effect was granted.
+#[derive(Default)]
+struct Allowances {
+    ids: HashSet<BatchId>,
+    /// The size of the mirror when they were last checked.
+    ledger_size: Option<u64>,
 }
 
 impl Daemon {
     pub(super) fn new(home: Home, grant: Grant) -> Self {
-        Self { home, grant, connection: Mutex::default() }
+        Self { home, grant, connection: Mutex::default(), allowances: Mutex::default() }
     }
 
     fn connect(&self) -> Option<Client> {
         Client::connect(&self.home, Side::Agent, Start::Never).ok()
+    }
+
+    /// With no answer from the daemon, there is none.
+    fn active_allowances(&self) -> Vec<BatchId> {
+        let params = BatchesParams { sender: Some(self.grant.sender.clone()) };
+        let batches = self.connect().and_then(|mut client| client.call(&params).ok());
+        let allowances = batches.into_iter().flatten().filter(|it| it.kind == BatchKind::Allowance);
+        allowances.map(|it| it.batch_id).collect()
     }
 }
 
@@ -107,7 +125,11 @@ impl Authority for Daemon {
             }
         };
         match asking.and_then(|mut asking| asking.wait(tell)) {
-            Ok(approval) if approval.granted => HeldVerdict::Granted,
+            Ok(approval) if approval.granted => {
+                let active = self.active_allowances();
+                lock(&self.allowances).ids.extend(active);
+                HeldVerdict::Granted
+            }
             Ok(approval) => HeldVerdict::Denied(approval.describe()),
             Err(error) => HeldVerdict::Denied(error.to_string()),
         }
@@ -119,6 +141,18 @@ impl Authority for Daemon {
             *connection = self.connect();
         }
         connection.is_some()
+    }
+
+    fn has_lost_allowance(&self) -> bool {
+        let known = &mut lock(&self.allowances);
+        // Its end is an event, so nothing is to be asked until the ledger grows.
+        let size = self.home.mirror().metadata().ok().map(|mirror| mirror.len());
+        if known.ids.is_empty() || std::mem::replace(&mut known.ledger_size, size) == size {
+            return false;
+        }
+        let (active, count) = (self.active_allowances(), known.ids.len());
+        known.ids.retain(|id| active.contains(id));
+        known.ids.len() < count
     }
 
     fn withdraw(&self, request_id: RequestId) {
@@ -145,6 +179,10 @@ impl Authority for Nobody {
     }
 
     fn daemon_is_running(&self) -> bool {
+        false
+    }
+
+    fn has_lost_allowance(&self) -> bool {
         false
     }
 

@@ -17,6 +17,10 @@ pub(super) const SHELL_FILES: &str = "BASH_ENV ENV CLAUDE_ENV_FILE";
 
 /// Variables whose value is itself the guarded file or folder.
 const NAMING: &[(Guard, &str)] = &[
+    (
+        Guard::Credential,
+        "KUBECONFIG AWS_SHARED_CREDENTIALS_FILE GOOGLE_APPLICATION_CREDENTIALS PGPASSFILE NETRC",
+    ),
     (Guard::AgentSettings, HOST_FILES),
     (
         Guard::AgentSettings,

@@ -33,6 +33,7 @@ const PLUGIN_FOLDERS: &str =
     ".opencode/plugins .opencode/plugin .opencode/tools .opencode/tool .claude/hooks";
 /// Files that the person's shell runs as it enters their folder.
 const FOLDER_SCRIPTS: &str = ".envrc mise.toml .mise.toml mise.local.toml";
+const START_UP_FILES: &str = ".profile .bashrc .bash_profile .zshenv .zprofile .zshrc";
 /// What git's hooks take their commands from.
 const HOOK_SETTINGS: &str = ".pre-commit-config.yaml lefthook.yml .lefthook.yml lefthook-local.yml";
 /// A folder inside a work tree has settings of its own only if it has one of these.
@@ -192,6 +193,10 @@ impl<'a> Search<'a> {
         let folder = self.folder;
         HOST_SETTINGS.split_whitespace().for_each(|name| self.read_settings(&folder.join(name)));
         self.read_folder_scripts(folder);
+        let tasks = folder.join(".vscode/tasks.json");
+        if self.text(&tasks, SCRIPT_BYTES_MAX).is_some_and(|text| text.contains("folderOpen")) {
+            self.read_settings(&tasks);
+        }
         for name in PLUGIN_FOLDERS.split(' ') {
             self.files_in(&folder.join(name))
                 .into_iter()
@@ -212,6 +217,18 @@ impl<'a> Search<'a> {
         self.folder.ancestors().skip(1).for_each(|above| self.read_folder_scripts(above));
         let scripts = places(".config/direnv/direnvrc").chain(moved::values(agent, SHELL_FILES));
         scripts.for_each(|script| self.queue(script, Guard::Obeyed));
+        START_UP_FILES.split(' ').flat_map(places).for_each(|file| self.read_start_up(&file));
+    }
+
+    /// What each new shell of the person's sources from this folder.
+    fn read_start_up(&mut self, file: &Path) {
+        let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
+        let text = self.text(file, SCRIPT_BYTES_MAX).unwrap_or_default();
+        let sources = |line: &&str| {
+            line.contains(&*name) && line.split_whitespace().any(|it| matches!(it, "source" | "."))
+        };
+        let lines = Vec::from_iter(text.lines().filter(sources)).join("\n");
+        self.add_mentions(&lines, Source::Script, &self.policy.home, Guard::Obeyed);
     }
 
     fn read_folder_scripts(&mut self, folder: &Path) {

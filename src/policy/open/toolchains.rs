@@ -1,10 +1,14 @@
 //! Toolchains: what is on `PATH`, and the installation that it belongs to.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::DirEntry;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::policy::extra_reach::add_new;
-use crate::policy::{Policy, Project};
+use crate::policy::pattern::is_listed;
+use crate::policy::{Generated, Policy, Project};
 
 /// Where version managers keep what their programs on `PATH` only start, each with the variable
 /// that moves it.
@@ -37,6 +41,7 @@ const SIGNS: &str = "pyvenv.cfg conda-meta VERSION release shims Cellar";
 
 /// No more entries of a folder on `PATH` are looked at.
 const PROGRAMS_MAX: usize = 2000;
+const CERTIFICATES_BYTES_MAX: u64 = 4 << 20;
 
 impl Policy {
     /// The installation in which a resolved path lies.
@@ -57,11 +62,51 @@ impl Policy {
             let listed = listed.filter_map(|top| self.real(&top));
             let on_path = self.forbidden.path_dirs().iter().filter_map(|folder| self.real(folder));
             let on_path = on_path
-                .flat_map(|folder| self.installation_around(&folder).into_iter().chain([folder]));
+                .flat_map(|folder| [self.installation_around(&folder), self.programs_in(folder)]);
+            let on_path = on_path.flatten();
             let mut tops = Vec::new();
             add_new(&mut tops, listed.chain(on_path).filter(|top| !self.is_general(top)));
             tops
         })
+    }
+
+    /// What is open of a folder on `PATH`. One that may hold a person's own files, as `~/Downloads`
+    /// or a repository of scripts does, gives only its programs and what they share.
+    fn programs_in(&self, folder: PathBuf) -> Vec<PathBuf> {
+        let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
+        let is_tools = PROGRAM_FOLDERS.iter().any(|name| folder.ends_with(name))
+            || self.forbidden.is_system(&folder)
+            || !crate::git::is_work_tree(&folder)
+                && (has_version(&folder) || folder.iter().any(is_hidden));
+        if is_tools || self.is_general(&folder) {
+            return vec![folder];
+        }
+        let is_open = |entry: &DirEntry| {
+            entry.metadata().is_ok_and(|it| match it.is_dir() {
+                true => is_listed(&entry.file_name().to_string_lossy(), PARTS),
+                false => it.is_file() && it.mode() & 0o100 != 0,
+            })
+        };
+        let entries = self.disk.list(&folder).into_iter().flatten().take(PROGRAMS_MAX).flatten();
+        entries.filter(is_open).map(|entry| entry.path()).collect()
+    }
+
+    /// Whether a file in the toolchain `top` is named like a key, and is neither a certificate nor
+    /// something that came with a library.
+    pub(super) fn is_persons_key(&self, path: &Path, top: &Path) -> bool {
+        let is_of_library = |name: &OsStr| {
+            is_listed(&name.to_string_lossy(), PARTS) || Generated::by_name(name).is_some()
+        };
+        let inner = top.parent().and_then(|above| path.strip_prefix(above).ok()).unwrap_or(path);
+        let is_certificate = |bytes: Vec<u8>| {
+            let text = String::from_utf8_lossy(&bytes);
+            text.contains("BEGIN CERTIFICATE") && !text.contains("PRIVATE KEY")
+        };
+        self.is_credential(path)
+            // Go has a `go.env`. Such settings are judged by what they hold.
+            && !is_listed(&path.file_name().unwrap_or_default().to_string_lossy(), "*.env .npmrc")
+            && !inner.iter().any(is_of_library)
+            && !self.disk.file(path, CERTIFICATES_BYTES_MAX).is_some_and(is_certificate)
     }
 
     /// Where the links on `PATH` lead, as those of pipx and of `npm install -g` do. A link that an
@@ -115,12 +160,8 @@ impl Policy {
             names.split(' ').map(|name| top.join(name)).filter(|it| self.disk.exists(it))
         };
         let parts: Vec<_> = present(PARTS).collect();
-        let has_version = name
-            .as_bytes()
-            .windows(3)
-            .any(|it| it[0].is_ascii_digit() && it[1] == b'.' && it[2].is_ascii_digit());
         match packages.is_some()
-            || has_version
+            || has_version(top)
             || !parts.is_empty() && present(SIGNS).next().is_some()
         {
             true => vec![top.to_owned()],
@@ -138,4 +179,9 @@ impl Policy {
         path.parent() == Some(top) && !PARTS.split(' ').any(|part| top.ends_with(part))
             || path.ancestors().take_while(|folder| *folder != top).any(is_of_settings)
     }
+}
+
+fn has_version(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
+    name.windows(3).any(|it| it[0].is_ascii_digit() && it[1] == b'.' && it[2].is_ascii_digit())
 }

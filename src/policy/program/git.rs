@@ -1,7 +1,13 @@
 //! What a table cannot say about git, and about Codex's `apply_patch`.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use super::Run;
 use crate::approval::Change;
+use crate::git;
+use crate::policy::Reading;
+use crate::policy::disk::Disk;
 use crate::policy::pattern::is_listed;
 use crate::policy::rule::Effect;
 use crate::policy::shell::{Arg, Shell, Stream};
@@ -36,6 +42,33 @@ impl Shell<'_, '_> {
         }
         run.only_files &= !matches!(&*run.words, "git push" | "git send-pack");
         self.check_repository(run);
+        if run.words == "git diff" && !run.parsed.has("--cached --staged --no-index") {
+            self.read_edited_env_files(run);
+        }
+    }
+
+    /// Git fails at a file that it cannot read, and a command that passes cannot ask for one.
+    fn read_edited_env_files(&mut self, run: &Run<'_>) -> Option<()> {
+        let disk = Some(self.analysis.disk()).filter(|disk| *disk == Disk::Local)?;
+        let cwd = self.analysis.resolve(run.cwd()?).ok()?.real;
+        let tree = git::work_tree_of(&cwd)?;
+        let named = run.parsed.operands.iter().filter_map(|it| Some(cwd.join(it.as_exact()?)));
+        let (named, commits): (Vec<_>, Vec<_>) = named.partition(|path| disk.exists(path));
+        if commits.len() > 1 || commits.iter().any(|it| it.to_string_lossy().contains("..")) {
+            return None;
+        }
+        let tracked = git::index::tracked_paths(tree)?;
+        let tracked = tracked.iter().filter(|path| memchr::memmem::find(path, b".env").is_some());
+        for path in tracked.map(|inner| tree.join(OsStr::from_bytes(inner))) {
+            if (named.is_empty() || named.iter().any(|it| path.starts_with(it)))
+                && disk.is_file(&path)
+                && self.analysis.policy.reading(&path, self.analysis.folders())
+                    == Reading::Environment
+            {
+                self.analysis.read(&path);
+            }
+        }
+        Some(())
     }
 
     /// With no folder named, git makes one after the address.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::names::ends_with;
+use super::variables::is_secret_variable;
 use super::{MASK, mask};
 
 /// Stands for a secret where a tool refuses to start without one.
@@ -21,7 +22,8 @@ pub fn settings_without_secrets(text: &str) -> Cow<'_, str> {
         // A value can go on in lines that are indented further.
         if dropped_at.is_none_or(|at| indent <= at) {
             let kept = line_without_secrets(line);
-            dropped_at = kept.is_empty().then_some(indent);
+            let goes_on = line.trim_end().ends_with('\\') && exported_secret(line).is_some();
+            dropped_at = (kept.is_empty() || goes_on).then_some(indent);
             lines.push(kept);
         }
     }
@@ -49,19 +51,21 @@ fn names_signing_key(line: &str) -> bool {
 
 fn line_without_secrets(line: &str) -> Cow<'_, str> {
     let line = without_logins(line);
+    if let Some(name) = exported_secret(&line) {
+        return format!("export {name}={STAND_IN}\n").into();
+    } else if line.trim_start().starts_with("-u ") && line.contains(':') {
+        return "".into();
+    }
     // Yarn 1 has only a space between the two.
     let spaced =
         || line.trim().split_once("\" ").map(|(key, value)| (key, value.trim_matches('"')));
     let Some((key, value)) = split_setting(&line).or_else(spaced) else { return line };
-    let is_of_bundler = key.starts_with("BUNDLE_")
-        && key.contains("__")
-        && !value.contains("://")
-        && !["BUNDLE_BUILD__", "BUNDLE_LOCAL__"].iter().any(|other| key.starts_with(other))
-        && key.strip_prefix("BUNDLE_GEM__").is_none_or(|option| option.contains("__"));
     // As in curl's `user = "name:password"`.
     let is_pair = ends_with(key, "user") && value.contains(':');
+    let is_property_of_key = key.ends_with(".key") || key.ends_with(".login");
     let is_login = key == "token"
-        || is_of_bundler
+        || is_login_of_bundler(key, value)
+        || is_property_of_key && is_secret_variable("", value)
         || is_pair
         || LOGIN_ENDINGS.iter().any(|end| ends_with(key, end));
     let is_literal = !value.is_empty()
@@ -72,6 +76,24 @@ fn line_without_secrets(line: &str) -> Cow<'_, str> {
         true => "".into(),
         false => line,
     }
+}
+
+/// The variable that a shell's line sets and does no more, if it would be withheld from a command.
+fn exported_secret(line: &str) -> Option<&str> {
+    let (name, value) = split_setting(line.trim_start().strip_prefix("export ")?)?;
+    let is_whole = ['"', '\''].iter().all(|quote| line.matches(*quote).count().is_multiple_of(2));
+    let value = if value == "\\" { "on the next line" } else { value };
+    (is_whole && !value.contains(['$', '`', ';', '&']) && is_secret_variable(name, value))
+        .then_some(name)
+}
+
+/// Bundler names a login after its server.
+pub(super) fn is_login_of_bundler(key: &str, value: &str) -> bool {
+    key.starts_with("BUNDLE_")
+        && key.contains("__")
+        && !value.contains("://")
+        && !["BUNDLE_BUILD__", "BUNDLE_LOCAL__"].iter().any(|other| key.starts_with(other))
+        && key.strip_prefix("BUNDLE_GEM__").is_none_or(|option| option.contains("__"))
 }
 
 /// The key and the value of a line such as `key = "value"` or `key: value`.
@@ -151,6 +173,12 @@ mod tests {
                 "- https://c.example/t/ad-0000-1111-2222/shop\n",
                 "- https://c.example/t/withheld/shop\n",
             ),
+            (
+                "export SESSION=\"x9Qz7Lp2Vw8Rt4Yb6\"\nexport A=$(b)\n",
+                "export SESSION=withheld\nexport A=$(b)\n",
+            ),
+            ("export API_KEY=\\\n  weak\nls\n", "export API_KEY=withheld\nls\n"),
+            ("-u ada:weak\nsonar.login=x9Qz7Lp2Vw8Rt4Yb6\nsort.key=name\n", "sort.key=name\n"),
             ("shopUsername=ada\nshopPassword=weak\n", "shopUsername=ada\nshopPassword=withheld\n"),
         ] {
             assert_eq!(settings_without_secrets(text), kept);

@@ -3,11 +3,12 @@
 
 use super::looks::{could_be_secret, is_generated, is_mixed, is_place, is_wordy};
 use super::names::{Secrecy, hinted, secrecy};
+use super::settings::is_login_of_bundler;
 use super::{is_listed, mask};
 
 /// A name with one of these as a part is about a secret, wherever that part stands.
 const SECRET_PARTS: &str = "password passwd passphrase pass pwd secret secrets token key apikey \
-                            credential credentials creds auth cookie pat jwt dsn";
+                            credential credentials creds auth cookie pat jwt dsn mnemonic";
 /// The last parts of names that say something of a secret, or where it is.
 const OTHER_THINGS: &str = "file path dir sock command cmd name id mode type method enabled store \
                             backend provider providers helper region host url uri length";
@@ -42,6 +43,13 @@ fn is_secret_by_name(name: &str, value: &str) -> bool {
         _ if is_switch || is_place(value) => false,
         Some(_) => true,
         None if lower.split('_').any(|part| is_listed(part, SECRET_PARTS)) => !is_count,
+        // Run together with the word before, as in `DBPASS`.
+        None if ["pass", "pw", "pwd"].iter().any(|end| last.ends_with(end))
+            && !is_listed(last, "oldpwd bypass askpass compass") =>
+        {
+            true
+        }
+        None if is_login_of_bundler(name, value) => true,
         None => hinted(name).is_some_and(|hint| could_be_secret(value, hint)),
     }
 }
@@ -104,6 +112,8 @@ mod tests {
             "GITHUB_TOKEN=short",
             "PGPASSWORD=postgres",
             "MYSQL_PWD=root",
+            "DBPASS=hunter",
+            "BUNDLE_GEMS__EXAMPLE__COM=ada:hunter",
             "DB_PASSWORD=123456",
             "PASSWORD_PROD=hunter",
             "SECRET_OF_SHOP=open sesame",
@@ -136,6 +146,7 @@ mod tests {
             "TOKENIZERS_PARALLELISM=false",
             "MAX_THINKING_TOKENS=8000",
             "AUTH_MODE=basic",
+            "PROXY_BYPASS=localhost",
             "GIT_CONFIG_KEY_0=core.autocrlf",
             "GIT_AUTHOR_NAME=Ada Lovelace",
             "GITHUB_SHA=9f86d081884c7d659a2feaa0c55ad015a3bf4f1b",

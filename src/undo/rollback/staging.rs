@@ -1,9 +1,9 @@
 //! Writing restored files under temporary names, and making them durable.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{File, FileTimes};
+use std::fs::{File, FileTimes, Permissions};
 use std::io::{self, Read, Seek};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, XattrFlags};
@@ -121,7 +121,7 @@ pub(in crate::undo) fn write_ahead(lookup: &Lookup, steps: &[&Step]) -> HashMap<
         let (stat, to) = (fs::fstat(&file).ok()?, step.to.as_ref()?);
         // By its handle, this takes one call where the name would take four.
         if (stat.st_uid, stat.st_gid) == to.owner {
-            let _ = fs::fchmod(&file, Mode::from_raw_mode(to.mode));
+            let _ = file.set_permissions(Permissions::from_mode(to.mode));
         }
         Some((disk::inode(&stat), file))
     };

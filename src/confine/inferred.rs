@@ -5,12 +5,12 @@ use std::process::ExitStatus;
 
 use rustix::io::Errno;
 
-use super::{Refusal, WayOut};
-use crate::confine::call::Call;
-use crate::confine::caller::Caller;
-use crate::confine::effect::Effect;
-use crate::confine::filter::Trapped;
-use crate::confine::supervisor::{Shared, Supervisor};
+use super::call::Call;
+use super::caller::Caller;
+use super::effect::Effect;
+use super::filter::Trapped;
+use super::refusal::{Refusal, WayOut};
+use super::supervisor::{Shared, Supervisor};
 
 /// With this status, a search says that it has found nothing.
 const NO_MATCH: i32 = 1;
@@ -18,7 +18,7 @@ const NO_MATCH: i32 = 1;
 impl Shared {
     /// Notes why a call has failed with `errno`, where that is the kernel's word for a limit of
     /// confinement.
-    pub(in crate::confine) fn infer_refusal(&self, caller: &Caller, errno: Errno) {
+    pub(super) fn infer_refusal(&self, caller: &Caller, errno: Errno) {
         if !matches!(errno, Errno::XDEV | Errno::ACCESS) {
             return;
         }
@@ -48,7 +48,7 @@ fn is_of_a_process(path: &[u8]) -> bool {
 
 impl Supervisor {
     /// Takes in the command's end, just before that is reported.
-    pub(in crate::confine) fn note_end(&mut self, status: i32, lingers: bool) {
+    pub(super) fn note_end(&mut self, status: i32, lingers: bool) {
         let status = ExitStatus::from_raw(status);
         if !status.success() {
             for refusal in self.peers.servers_refusals() {
