@@ -32,7 +32,7 @@ fn pid_in(sandbox: &Sandbox, file: &str) -> u32 {
 
 #[test]
 fn doctor_says_that_nothing_confines_and_what_to_do() {
-    let said = Sandbox::new().run(&["doctor", "--json"]).success();
+    let said = Sandbox::new().run(&["doctor", "--json"]).stdout;
     assert_contains(&said, "myclaw confines commands only on Linux");
     assert_contains(&said, "turn on the agent's own sandbox");
 }
@@ -120,6 +120,9 @@ fn a_card_is_answered_in_a_terminal_and_ctrl_c_twice_undoes_the_command() {
     terminal.send("\x03");
     terminal.wait_for("press Ctrl-C again");
     terminal.send("\x03");
+    // With no journal, any change could be the person's.
+    terminal.wait_for_prompt("while it ran? [y/N]");
+    terminal.answer("y");
     assert_eq!(terminal.wait(), 130);
     assert_eq!(sandbox.read("made"), None);
 }

@@ -24,7 +24,7 @@ pub const DEADLINE: Duration = Duration::from_secs(90);
 /// is set, as it is in CI.
 #[track_caller]
 pub fn can_confine() -> bool {
-    let Err(cause) = myclaw::testing::probe() else { return true };
+    let Some(cause) = myclaw::testing::probe().err() else { return true };
     assert!(std::env::var_os("MYCLAW_MUST_CONFINE").is_none(), "nothing confines here: {cause}");
     eprintln!("skipped: {cause}");
     false
