@@ -41,6 +41,10 @@ fn what_any_client_would_destroy_is_held_and_a_denial_leaves_every_row() {
     );
     for (script, card) in [
         ("psql -Xf fix.sql", "shop: DROP TABLE orders"),
+        (
+            "pg_dump -Fc -t orders > d; pg_restore --clean -d shop d",
+            "shop: DROP TABLE public.orders",
+        ),
         (&by_socket, "shop: TRUNCATE orders"),
         (
             "psql -Xc 'INSERT INTO orders VALUES (9); DELETE FROM orders WHERE 1=1'",

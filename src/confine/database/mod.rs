@@ -15,6 +15,7 @@ mod trial;
 mod watched;
 mod wire;
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 pub(super) use announced::Announced;
@@ -47,6 +48,8 @@ struct Loss {
 #[derive(Debug, Default)]
 struct Memory {
     made: postgres::Made,
+    /// The tables that a denial has kept, by database and name, with its words.
+    kept: HashMap<(String, String), String>,
     scripts: redis::Scripts,
 }
 

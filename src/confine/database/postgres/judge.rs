@@ -36,6 +36,9 @@ fn object_of(step: &Step) -> Option<&Object> {
 impl<R: Read, W: Write> Session<'_, R, W> {
     pub(super) fn judge(&mut self, reading: Reading, moment: Moment) -> io::Result<Outcome> {
         let mut steps = self.expand(reading.steps);
+        if let Some(words) = steps.iter().find_map(|step| self.denial_of_load(step)) {
+            return Ok(Outcome::Denied(words));
+        }
         steps.retain(|step| self.matters(step));
         if steps.is_empty() {
             return Ok(Outcome::Pass);
@@ -48,10 +51,23 @@ impl<R: Read, W: Write> Session<'_, R, W> {
         for loss in self.losses(&steps, answer.as_ref()) {
             self.wire.flush()?;
             if let Err(words) = self.gate.ask(loss) {
+                let kept = &mut lock(self.gate.memory()).kept;
+                for step in &steps {
+                    if let Act::Destroys(table) = &step.act {
+                        kept.insert((self.database.to_owned(), table.name.clone()), words.clone());
+                    }
+                }
                 return Ok(Outcome::Denied(words));
             }
         }
         Ok(Outcome::Pass)
+    }
+
+    /// A restore goes on after a denial, and would load its rows beside those that it meant to drop.
+    fn denial_of_load(&self, step: &Step) -> Option<String> {
+        let Act::Loads(table) = &step.act else { return None };
+        let key = (self.database.to_owned(), table.name.clone());
+        lock(self.gate.memory()).kept.get(&key).cloned()
     }
 
     /// Remembers what `PREPARE` prepares, and puts that in place of each `EXECUTE`.
@@ -95,6 +111,7 @@ impl<R: Read, W: Write> Session<'_, R, W> {
             {
                 false
             }
+            _ if matches!(step.act, Act::Loads(_)) => false,
             _ => step.act == Act::Held(Danger::Beyond) || !is_for_tests(self.database),
         }
     }

@@ -15,6 +15,9 @@ pub(super) fn of(statement: Node, has_escapes: bool) -> Option<Vec<Act>> {
         COPY if statement.find(COPY_PROGRAM).is_some() && writes_or_runs(statement) => {
             held(Danger::Beyond)
         }
+        COPY if statement.child(COPY_FROM).is_some() => {
+            Some(Vec::from_iter(object(Kind::Rows, statement).map(Act::Loads)))
+        }
         EXPLAIN if !is_analysed(statement) => Some(Vec::new()),
         PREPARE => {
             let name = statement.child(PREPARED_STATEMENT)?.name();
@@ -58,7 +61,7 @@ fn deferred(act: Act) -> Option<Act> {
         Act::Destroys(_) => Some(Act::Held(Danger::Destroys)),
         Act::Executes(_) | Act::Prepares(..) => Some(Act::Held(Danger::Unreadable)),
         Act::Held(_) => Some(act),
-        Act::Makes(_) | Act::Renames(..) | Act::Links | Act::LinksRows => None,
+        Act::Makes(_) | Act::Renames(..) | Act::Loads(_) | Act::Links | Act::LinksRows => None,
     }
 }
 

@@ -58,6 +58,8 @@ pub(super) enum Act {
     LinksRows,
     /// It destroys this, and all that depends on it.
     Destroys(Object),
+    /// It copies rows into this table in bulk.
+    Loads(Object),
     /// It is dangerous, and names nothing that could be the command's own.
     Held(Danger),
     Prepares(String, Vec<Act>),

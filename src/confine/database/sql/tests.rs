@@ -8,6 +8,7 @@ fn acts(text: impl AsRef<[u8]>) -> String {
         match act {
             Act::Makes(object) => format!("+{}", path(object)),
             Act::Destroys(object) => format!("-{}", path(object)),
+            Act::Loads(object) => format!("<{}", path(object)),
             Act::Renames(object, name) => format!("{}>{name}", path(object)),
             Act::Prepares(name, acts) => {
                 format!("{name}=({})", Vec::from_iter(acts.iter().map(word)).join(" "))
@@ -53,7 +54,7 @@ fn ordinary_statements_have_no_steps() {
         "CREATE TRIGGER a BEFORE UPDATE OR TRUNCATE ON t EXECUTE FUNCTION f()",
         "GRANT SELECT, UPDATE, DELETE, TRUNCATE ON t TO u",
         "EXPLAIN DELETE FROM t; EXPLAIN (COSTS off) EXECUTE p",
-        "COPY t (a) FROM STDIN WITH (FORMAT csv); COPY (SELECT 1) TO STDOUT; COPY t FROM '/a.csv'",
+        "COPY (SELECT 1) TO STDOUT; COPY t TO STDOUT",
         "SELECT 1 -- ; DROP TABLE t\n /* /* nested */ ; DROP TABLE t */",
         "SELECT $a$ $$; DROP TABLE t; $b$ $a$, a$b$",
         "CREATE NONSENSE; SELEC 1",
@@ -79,6 +80,7 @@ fn what_drops_or_empties_names_its_victims() {
         ("WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d WHERE a", "-t"),
         ("WITH w AS (SELECT 1 FROM u WHERE a) UPDATE t SET a = 1", "-t"),
         ("EXPLAIN ANALYZE DELETE FROM t; EXPLAIN (\"analyze\") UPDATE u SET a = 1", "-t -u"),
+        ("COPY s.t (a) FROM STDIN WITH (FORMAT csv); COPY u FROM '/a.csv'", "<s.t <u"),
         ("COPY (DELETE FROM t RETURNING *) TO STDOUT", "-t"),
         ("MERGE INTO t USING u ON true WHEN MATCHED THEN DELETE", "-t"),
         ("MERGE INTO t USING u ON t.a = u.a WHEN NOT MATCHED BY SOURCE THEN DELETE", "-t"),
