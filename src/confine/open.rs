@@ -18,6 +18,7 @@ use super::refusal::{Refusal, WayOut};
 use super::resolve::{Destination, Entry, Found, Made, entry_in, identity, is_fixed};
 use super::supervisor::{Handled, Shared, Stop, Supervisor};
 use crate::approval::Reach;
+use crate::platform::lock;
 use crate::text::settings_without_secrets;
 use crate::undo::Helper;
 
@@ -74,7 +75,9 @@ impl Shared {
             && found.kind() == FileType::RegularFile
             && self.lock().bounds.judge(Act::Read(&found.path)) == Ruling::Free;
         let open = || self.resolver.reopen(&found, (flags | OWN_FLAGS) - OFlags::NOFOLLOW);
-        Ok(is_open.then(open).transpose()?.map(|file| reply(file, flags, 0)))
+        let file = is_open.then(open).transpose()?;
+        *lock(&self.read_last) = Some((caller.thread, found.path, found.stat.st_size as u64));
+        Ok(file.map(|file| reply(file, flags, 0)))
     }
 }
 
@@ -130,6 +133,7 @@ impl Supervisor {
             file => file?,
         };
         let Some(text) = pointer else {
+            self.note_copy(caller, &entry.path);
             self.made_last =
                 Some(Made { file: identity(&fstat(&file)?), path: entry.path.clone() });
             return Ok(reply(file, flags, mode.bits()));

@@ -65,6 +65,8 @@ pub(super) enum Copy {
 pub(super) struct Shared {
     supervisor: Mutex<Supervisor>,
     answered: Condvar,
+    /// The file that a thread came to read last, and its size.
+    pub read_last: Mutex<Option<(i32, PathBuf, u64)>>,
     pub databases: Databases,
     pub waiters: Arc<Waiters>,
     pub filter: Filter,
@@ -154,6 +156,7 @@ impl Shared {
                 refusals: Refusals::default(),
             }),
             answered: Condvar::new(),
+            read_last: Mutex::default(),
             databases: Databases::default(),
             waiters: Arc::default(),
             filter,
@@ -328,7 +331,8 @@ impl Supervisor {
                 return Err(self.note(refusal));
             }
             Ruling::RefuseSilently
-                if let Act::Change(path, _) = act
+                if let Act::Change(path, edit) = act
+                    && edit != Edit::Delete
                     && self.bounds.policy.is_done_without(path) =>
             {
                 return Err(Errno::ACCESS.into());
@@ -518,6 +522,19 @@ impl Supervisor {
     /// Has undo know that the command made the file at `path`. Otherwise undo would leave it.
     pub(super) fn note_own(&self, path: &Path) {
         let _ = self.journal.as_ref().map(|journal| journal.note_own(path));
+    }
+
+    /// Has undo know that the file which `caller` has just made may be a copy of the one that it read.
+    pub(super) fn note_copy(&self, caller: &Caller, made: &Path) {
+        let read = lock(&self.shared().read_last).take_if(|(thread, ..)| *thread == caller.thread);
+        let policy = &self.bounds.policy;
+        if let Some((_, original, size @ 1..)) = read
+            && let Some(journal) = &self.journal
+            && !policy.scratch().is_some_and(|scratch| scratch.contains(&original))
+            && self.bounds.is_from_before(&original)
+        {
+            journal.note_copy(&original, made, size);
+        }
     }
 
     /// Whether one of the names of the file with this identity is the journal's own.

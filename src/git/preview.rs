@@ -219,6 +219,17 @@ impl Preview<'_> {
         Ok(String::from_utf8_lossy(&answer).trim().parse().map_err(io::Error::other)?)
     }
 
+    /// The ids of the latest such commits.
+    pub(crate) fn commits<'i>(
+        &self,
+        tip: &str,
+        others: impl Iterator<Item = &'i str>,
+    ) -> Result<Vec<String>, Failure> {
+        let args = ["rev-list", "--max-count=1000", "--ignore-missing", tip, "--stdin"];
+        let answer = self.run(&args, &lines("^", others))?.answer;
+        Ok(String::from_utf8_lossy(&answer).lines().map(str::to_owned).collect())
+    }
+
     /// The logs of the refs with these full names, the latest entries first.
     pub(crate) fn logs<'n>(
         &self,

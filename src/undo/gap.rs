@@ -32,6 +32,8 @@ pub(super) enum Gap {
     Connection(String),
     /// It wrote to this file, which has other names that were not saved.
     OtherNames(RawPath),
+    /// It copied a file that was not saved. That matters only once the original is gone.
+    Original { from: RawPath, to: RawPath },
 }
 
 impl Gap {
@@ -39,6 +41,7 @@ impl Gap {
     pub(super) fn path(&self) -> Option<&RawPath> {
         match self {
             Self::Dependencies { folder: path, .. } | Self::OtherNames(path) => Some(path),
+            Self::Original { to, .. } => Some(to),
             Self::Unclosed | Self::Server { .. } | Self::Connection(_) => None,
         }
     }
@@ -51,6 +54,7 @@ impl Store {
             Gap::Server { command, since } => {
                 !undone.contains(command) && self.may_have_changed_since(*command, *since)
             }
+            Gap::Original { .. } => false,
             _ => true,
         };
         change.notes.gaps.iter().filter(remains).cloned().collect()
@@ -77,7 +81,8 @@ impl Store {
     fn changed_paths(&self, command: RequestId) -> Option<HashMap<RawPath, i64>> {
         let files = serde_json::json!(Saved::Journal);
         let change = Change::read(&mut Lookup::new(self), command, &files).ok()?;
-        let ended = change.notes.observed_at.filter(|_| change.notes.gaps.is_empty())?;
+        let is_whole = change.notes.gaps.iter().all(|gap| matches!(gap, Gap::Original { .. }));
+        let ended = change.notes.observed_at.filter(|_| is_whole)?;
         Some(change.known.into_keys().map(|path| (path, ended)).collect())
     }
 }
@@ -101,6 +106,7 @@ impl fmt::Display for Gap {
             Self::Connection(to) => {
                 write!(f, "a command connected to {to}, and what was done there has no copy")
             }
+            Self::Original { from, to } => write!(f, "{to} is a copy of {from}, which was not saved"),
             Self::OtherNames(path) => {
                 write!(f, "another name of the file {path} still has what a command wrote")
             }

@@ -519,6 +519,93 @@ fn work_that_the_person_did_within_a_turn_comes_back_if_its_next_action_destroye
 }
 
 #[test]
+fn what_the_person_has_built_on_since_stays() {
+    let branch =
+        "git switch -qc f; echo mine > f; git add f; git commit -qm mine; git switch -q main";
+    let conflict = format!("{branch}; echo 1 | tee b > f; git add b f; git commit -qm main
+                            git switch -q f; echo 2 | tee b > new; git add .; git commit -qm f; git switch -q main");
+    for (before, agent, person, why, proof) in [
+        (
+            "echo mine > a; git stash -q",
+            "git stash pop -q",
+            "echo 2 > b; git stash -q -- b",
+            "a stash that cannot",
+            "grep mine a",
+        ),
+        (
+            "echo mine > a; git stash -q",
+            "git stash pop -q",
+            "git commit -qm 2 --allow-empty --only; git switch -qc x",
+            "",
+            "grep mine a || git show stash:a",
+        ),
+        ("", "git switch -qc feature", "git branch -qd main", "deleted or renamed", "git log -1"),
+        (
+            branch,
+            "git merge -q f",
+            "git branch -qd f",
+            "all that leads to commits",
+            "git show HEAD:f",
+        ),
+        (
+            &conflict,
+            "git merge f || true",
+            "echo 3 > f; git add f",
+            "stays in progress",
+            "grep '<<<' b; cat new",
+        ),
+        ("echo mine > notes", "cp notes copy", "rm notes", "all that is left", "grep mine copy"),
+        (
+            "mkdir node_modules; echo 0 > node_modules/.lock",
+            "echo 1 > node_modules/.lock; echo 1 > node_modules/part.js",
+            "echo 2 > node_modules/.lock",
+            "only work together",
+            "cat node_modules/part.js",
+        ),
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("git init -qb main; git config user.name Ada; git config user.email a@example.org
+                  echo 0 | tee a > b; git add .; git commit -qm one");
+        scene.sh(before);
+        scene.confined(TRACE, agent);
+        scene.sh(person);
+        let result = scene.undo_with_yes(json!({}));
+        assert_contains(result["message"].as_str().unwrap(), why);
+        scene.sh(proof);
+    }
+}
+
+#[test]
+fn an_edit_between_two_of_a_commands_own_is_in_doubt() {
+    for (first, second) in [("echo 1 >> a", "echo 2 >> a"), ("rm a", "echo 2 >> a")] {
+        let mut rig = Rig::new();
+        rig.write("a", "0\n");
+        let (journal, path) = (rig.journal(&[]), rig.path("a"));
+        journal.save(myclaw::undo::Intent::Write(&path)).unwrap();
+        rig.sh(first);
+        (0..2).for_each(|_| journal.look());
+        rig.sh("echo mine >> a");
+        journal.save(myclaw::undo::Intent::Write(&path)).unwrap();
+        rig.sh(second);
+        journal.close().unwrap();
+        rig.finish();
+        let remains = rig.remains(&rig.apply(rig.plan_with(Default::default())));
+        assert_contains(remains.concat(), "perhaps by your hand");
+        assert_contains(rig.read("a").unwrap(), "mine");
+    }
+}
+
+#[test]
+fn force_brings_a_file_back_with_the_folder_that_has_gone_since() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("src/a", "old\n");
+    scene.confined(TRACE, "echo new > src/a");
+    scene.sh("mv src lib");
+    assert_result(&scene.undo_with_yes(json!({ "force": true })), "undone", "src/a");
+    assert_eq!(scene.sh("cat src/a lib/a"), "old\nnew\n");
+}
+
+#[test]
 fn only_leaves_a_file_that_was_not_named_or_asks_first() {
     let mut scene = Scene::new();
     scene.sh("echo 1.0 > a; echo 1.1 > k; echo first > c");

@@ -8,8 +8,8 @@ use super::rules::is_removed;
 use super::{Reason, Repositories, content, origin, raw, read};
 use crate::git::{self, Part};
 use crate::undo::change::{Change, Shift};
-use crate::undo::disk::{self, SECOND};
-use crate::undo::node::{FileState, Node};
+use crate::undo::disk::{self, Entry, SECOND};
+use crate::undo::node::{FileState, Node, alike};
 use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
 use crate::undo::rollback::step::Why;
@@ -87,6 +87,7 @@ impl Repositories {
             held.extend(self.place(&repository).map(|outer| raw(outer.repository)));
             held.insert(repository);
             plan.steps.retain(|path, _| !path.is_within(&tree));
+            plan.origins.retain(|path, _| !path.is_within(&tree));
             plan.left.retain(|path, why| !path.is_within(&tree) || *why != Why::HoldsOthers);
             plan.left.entry(tree).or_insert(Why::Git(Reason::TreeStays));
         }
@@ -122,7 +123,20 @@ impl Repositories {
             **why == Why::Git(Reason::Pruned)
                 && path.name().to_ascii_lowercase().ends_with(b"stash")
         };
-        let lost: Vec<_> = plan.left.iter().filter(is_lost).map(|(path, _)| path.clone()).collect();
+        let mut lost: Vec<_> = plan.left.iter().filter(is_lost).map(|(it, _)| it.clone()).collect();
+        // Its log is the list of stashes.
+        let size = |node: Option<&Node>| node.and_then(Node::file).map_or(0, |file| file.size);
+        for (log, shift) in changes.iter().flat_map(|change| &change.known) {
+            let was = || origin(log, changes).flatten();
+            if self.part(log) == Some(Part::Stashes)
+                && size(shift.after.as_ref()) < size(shift.before.as_ref()).min(size(was()))
+                && !plan.steps.contains_key(log)
+                && !Entry::at(log).look(u64::MAX).is_ok_and(|now| alike(now.as_ref(), was()))
+                && plan.origins.contains_key(log)
+            {
+                lost.push(log.clone());
+            }
+        }
         let is_of_stash = |path| lost.contains(path) || self.part(path) == Some(Part::Reftable);
         let applying =
             changes.iter().filter(|it| !lost.is_empty() && it.known.keys().any(is_of_stash));
@@ -130,6 +144,30 @@ impl Repositories {
             let is_replaced = plan.steps.get(path).is_some_and(|step| step.displaced().is_some());
             if is_replaced && self.part(path).is_none() {
                 plan.leave(path, Why::Git(Reason::StashOnlyHere));
+            }
+        }
+    }
+
+    /// Where a merge or a rebase that `changes` began stays in progress, its files stay with it.
+    /// Finishing it would otherwise drop what it had brought in.
+    pub(super) fn keep_merges_whole(
+        &self,
+        plan: &mut Plan,
+        held: &BTreeSet<RawPath>,
+        changes: &[Change],
+    ) {
+        const SIGNS: [&[u8]; 5] =
+            [b"MERGE_HEAD", b"CHERRY_PICK_HEAD", b"REVERT_HEAD", b"rebase-merge", b"rebase-apply"];
+        let stays_in_progress = |path: &RawPath| {
+            SIGNS.contains(&path.name())
+                && self.place(path).is_some_and(|place| held.contains(&raw(place.repository)))
+                && origin(path, changes) == Some(None)
+                && !disk::is_gone(path)
+        };
+        let merging = changes.iter().filter(|change| change.known.keys().any(stays_in_progress));
+        for path in merging.flat_map(|change| change.known.keys()) {
+            if plan.steps.contains_key(path) && self.part(path).is_none() {
+                plan.leave(path, Why::Git(Reason::InProgress));
             }
         }
     }

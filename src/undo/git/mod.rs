@@ -48,8 +48,14 @@ pub enum Reason {
     Locked,
     #[error("it stays whole, with its branch, because it or its repository was worked in since")]
     TreeStays,
-    #[error("it holds work from a stash that has since been pruned")]
+    #[error("it holds work from a stash that cannot come back")]
     StashOnlyHere,
+    #[error("it is part of a merge or a rebase that stays in progress: finish or abort that")]
+    InProgress,
+    #[error("the branch that it named before has since been deleted or renamed")]
+    BranchGone,
+    #[error("it is all that leads to commits from before, whose own branch has since been deleted")]
+    LastRef,
     #[error("going back only in part would damage the repository")]
     Torn,
     #[error("it may be all that is left of something that could not be put back")]

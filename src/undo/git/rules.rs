@@ -69,6 +69,7 @@ impl Repositories {
         }
         self.keep_new_trees_whole(plan, held, changes);
         self.keep_applied_stashes(plan, changes);
+        self.keep_merges_whole(plan, held, changes);
         held.retain(is_present);
         for repository in held.iter() {
             approved.remove(repository);

@@ -15,6 +15,7 @@ use crate::undo::change::{Change, began_at};
 use crate::undo::disk;
 use crate::undo::node::Node;
 use crate::undo::path::RawPath;
+use crate::undo::rollback::FILE_TIME_LAG;
 use crate::undo::rollback::plan::Plan;
 use crate::undo::rollback::step::{Step, Why};
 use crate::undo::store::Lookup;
@@ -186,7 +187,8 @@ impl<'a> Trial<'a> {
         if found.is_err() && self.add_objects(&preview)? {
             found = self.mind_objects(&present, &preview, &now, &then);
         }
-        found.map(|()| (now, Some(then)))
+        found.and_then(|()| self.mind_deleted_branches(&present, &now, &then))?;
+        Ok((now, Some(then)))
     }
 
     fn uses_reftable(&self) -> bool {
@@ -286,6 +288,47 @@ impl<'a> Trial<'a> {
             let is_own_move = own.iter().any(|path| origin(path, self.changes).is_some());
             if is_logged && !is_own_move && self.may_have_switched(&folder) {
                 return Err(Fault::Whole(vec![name.clone()], Reason::CheckedOut));
+            }
+        }
+        Ok(())
+    }
+
+    /// Somebody may have deleted a branch since, as one does after a merge. No `HEAD` may go back
+    /// to it, and the commits that it had must keep a ref.
+    fn mind_deleted_branches(
+        &self,
+        present: &Preview<'_>,
+        now: &Refs,
+        then: &Refs,
+    ) -> Result<(), Fault> {
+        let inner = |name: &str| self.repository.join(name.as_bytes());
+        let ended_at = self.changes.iter().filter_map(|change| change.notes.observed_at).min();
+        let branches = walkdir::WalkDir::new(inner("refs/heads").as_path()).into_iter().flatten();
+        let folders = branches.filter(|it| it.file_type().is_dir()).map(|it| it.into_path());
+        let lists = folders.chain([inner("packed-refs").as_path().to_owned()]);
+        let mut times = lists.filter_map(|it| it.metadata().ok()?.modified().ok());
+        // The clock that stamps files lags behind the one that noted the end.
+        if !times.any(|time| Some(disk::nanoseconds(time + FILE_TIME_LAG)) > ended_at) {
+            return Ok(());
+        }
+        let is_new = |path: &RawPath| origin(path, self.changes) == Some(None);
+        let mut written = self.changes.iter().flat_map(|change| change.known.keys());
+        let has_packed = written.any(|path| path.name().ends_with(b".pack"));
+        for (name, tip) in now.iter().filter(|(name, id)| then.get(*name) != Some(id)) {
+            let path = self.repository.join(name);
+            if name.starts_with(b"refs/heads/") && !has_packed {
+                let lost = present.commits(tip, then.values().map(String::as_str))?;
+                let file = |id: &String| inner(&format!("objects/{}/{}", &id[..2], &id[2..]));
+                if !lost.iter().all(|id| is_new(&file(id))) {
+                    return Err(Fault::Whole(vec![name.clone()], Reason::LastRef));
+                }
+            }
+            // A `HEAD` that had a log had a commit.
+            let log = path.parent().map(|folder| folder.join(b"logs/HEAD"));
+            let had_commit = || log.is_some_and(|it| origin(&it, self.changes).flatten().is_some());
+            let goes_back = self.plan.steps.get(&path).is_some_and(|step| step.to.is_some());
+            if path.name() == b"HEAD" && goes_back && !then.contains_key(name) && had_commit() {
+                return Err(Fault::Whole(vec![name.clone()], Reason::BranchGone));
             }
         }
         Ok(())

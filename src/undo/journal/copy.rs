@@ -149,12 +149,8 @@ impl Copies {
         self.log.append(record, &[])
     }
 
-    /// `finished` has the files that the command was seen to have finished with.
-    pub(super) fn close(
-        &mut self,
-        finished: impl Iterator<Item = (RawPath, Placed)>,
-    ) -> io::Result<()> {
-        let mut records = finished.map(|(path, placed)| Record::Finished { path, placed });
+    /// `records` are the last before those of its own.
+    pub(super) fn close(&mut self, mut records: impl Iterator<Item = Record>) -> io::Result<()> {
         let ended = self.check_last_change();
         let ended = ended.and_then(|()| records.try_for_each(|record| self.append(&record)));
         let ended = ended.and_then(|()| self.end());

@@ -9,6 +9,7 @@ use super::{Hasher, Open};
 use crate::platform::files::birth;
 use crate::platform::{inodes_open_in_descendants, lock};
 use crate::undo::disk::{self, Entry};
+use crate::undo::node::alike;
 use crate::undo::path::RawPath;
 
 /// A file is looked at once it has been left alone for between one and two of these.
@@ -23,6 +24,8 @@ enum Stage {
     /// It was still open at its look, or is no ordinary file.
     Unknown,
     Finished(Box<Placed>),
+    /// Nothing had the name at its look.
+    Absent,
 }
 
 /// The paths that a command has changed, but for dependencies and build output.
@@ -31,6 +34,8 @@ pub(super) struct Finished {
     stages: HashMap<RawPath, Stage, Hasher>,
     /// Those that are touched or due.
     waiting: Vec<RawPath>,
+    /// Those that something else changed between two of the command's own changes.
+    pub shared: Vec<RawPath>,
     /// Whether a thread is making the looks.
     pub has_thread: bool,
 }
@@ -47,8 +52,18 @@ impl Finished {
     /// The command comes back to `path`.
     pub(super) fn touch(&mut self, path: &RawPath) {
         let was = self.stages.get_mut(path).map(|stage| std::mem::replace(stage, Stage::Touched));
-        if matches!(was, Some(Stage::Unknown | Stage::Finished(_))) {
-            self.waiting.push(path.clone());
+        let left = match was {
+            None | Some(Stage::Touched | Stage::Due) => return,
+            Some(Stage::Unknown) => return self.waiting.push(path.clone()),
+            Some(Stage::Finished(placed)) => Some(placed.file),
+            Some(Stage::Absent) => None,
+        };
+        self.waiting.push(path.clone());
+        if Entry::at(path)
+            .glance()
+            .is_ok_and(|now| now.is_some() && !alike(now.as_ref(), left.as_ref()))
+        {
+            self.shared.push(path.clone());
         }
     }
 
@@ -81,18 +96,18 @@ pub(super) fn look(journal: &Mutex<Open>) {
     let due = lock(journal).finished.advance();
     let open = (!due.is_empty()).then(inodes_open_in_descendants).flatten();
     let as_left = |path: &RawPath| {
-        let node = Entry::at(path).glance().ok()??;
+        let Some(node) = Entry::at(path).glance().ok()? else { return Some(Stage::Absent) };
         // A write under another name would not touch this one.
         let file = node.file().filter(|file| file.links == 1)?;
         let is_closed = !open.as_ref()?.contains(&file.inode.1);
         let (born, at_nanoseconds) = (birth(path.as_path()), disk::now());
-        is_closed.then(|| Box::new(Placed { file: node, born, at_nanoseconds }))
+        is_closed.then(|| Stage::Finished(Box::new(Placed { file: node, born, at_nanoseconds })))
     };
     let found: Vec<_> = due.iter().map(as_left).collect();
     let Finished { stages, waiting, .. } = &mut lock(journal).finished;
-    for (path, placed) in due.iter().zip(found) {
+    for (path, next) in due.iter().zip(found) {
         if let Some(stage @ Stage::Due) = stages.get_mut(path) {
-            *stage = placed.map_or(Stage::Unknown, Stage::Finished);
+            *stage = next.unwrap_or(Stage::Unknown);
         }
     }
     waiting.retain(|path| matches!(stages.get(path), Some(Stage::Touched | Stage::Due)));

@@ -80,6 +80,13 @@ pub(super) enum Record {
         path: RawPath,
         placed: Placed,
     },
+    /// Something else changed a path between two of the command's own changes.
+    Shared(RawPath),
+    /// The command made a file that looks like a copy of one that it did not change.
+    Copied {
+        from: RawPath,
+        to: RawPath,
+    },
 }
 
 /// A file that a command left at a path. Its field order is a stored format.

@@ -92,6 +92,8 @@ struct Open {
     /// The new names in the moves that have a record.
     moved_to: HashSet<RawPath, Hasher>,
     helpers: HashSet<Helper, Hasher>,
+    /// The files that were read just before one was made, each with that one and its own size.
+    copied: Vec<(RawPath, RawPath, u64)>,
     /// What the present change needs of a person's files.
     need: Need,
 }
@@ -115,6 +117,7 @@ impl Journal {
             lost: HashSet::default(),
             moved_to: HashSet::default(),
             helpers: HashSet::default(),
+            copied: Vec::new(),
             need: Need::Copy,
         }))))
     }
@@ -142,6 +145,18 @@ impl Journal {
             open.began_at = Some(at_nanoseconds);
         }
         Ok(())
+    }
+
+    /// The command has made `to` right after opening `from`, which has `size` bytes. If it is a copy
+    /// and the original goes, undo must not remove it.
+    pub(crate) fn note_copy(&self, from: &Path, to: &Path, size: u64) {
+        let Some((from, to)) = RawPath::new(from).zip(RawPath::new(to)) else { return };
+        let mut open = self.lock();
+        if open.copies.existed(&to) == Some(false)
+            && [&to, &from].into_iter().all(|path| open.places.holder(path).is_none())
+        {
+            open.copied.push((from, to, size));
+        }
     }
 
     /// The command is about to change `path` in a way that needs no copy.
@@ -201,8 +216,15 @@ impl Journal {
     /// Syncs the journal and leaves it to the daemon. Nothing can be saved after this.
     pub fn close(&self) -> io::Result<()> {
         let mut open = self.lock();
-        let finished = open.finished.take();
-        open.copies.close(finished)
+        let finished = open.finished.take().map(|(path, placed)| Record::Finished { path, placed });
+        let shared = std::mem::take(&mut open.finished.shared).into_iter().map(Record::Shared);
+        let mut copied = std::mem::take(&mut open.copied);
+        copied.retain(|(from, to, size)| {
+            open.copies.existed(from).is_none()
+                && to.as_path().symlink_metadata().is_ok_and(|now| now.len() == *size)
+        });
+        let copied = copied.into_iter().map(|(from, to, _)| Record::Copied { from, to });
+        open.copies.close(finished.chain(shared).chain(copied))
     }
 
     fn lock(&self) -> MutexGuard<'_, Open> {

@@ -48,6 +48,8 @@ struct Contents {
     left: Vec<(RawPath, Placed)>,
     /// The files as they were when the command had finished with them.
     finished: Vec<(RawPath, Placed)>,
+    /// The paths that something else changed between two of the command's own changes.
+    shared: Vec<RawPath>,
     is_closed: bool,
 }
 
@@ -83,6 +85,8 @@ impl Contents {
             }
             Record::Gap(gap) => self.notes.gaps.push(gap),
             Record::Closed => self.is_closed = true,
+            Record::Shared(path) => self.shared.push(path),
+            Record::Copied { from, to } => self.notes.gaps.push(Gap::Original { from, to }),
             Record::Left { path, placed } => self.left.push((path, placed)),
             Record::Finished { path, placed } => self.finished.push((path, placed)),
             Record::Began { at_nanoseconds } => self.notes.began_at = Some(at_nanoseconds),
@@ -205,6 +209,10 @@ impl Contents {
                 after.changed.insert(path.clone(), Some(file));
                 self.notes.placed_at.insert(path, at_nanoseconds);
             }
+        }
+        for path in self.shared.drain(..) {
+            self.notes.placed_at.remove(&path);
+            doubted.insert(path);
         }
         doubted
     }

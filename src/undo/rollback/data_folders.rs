@@ -66,6 +66,24 @@ impl Whole {
 }
 
 impl Plan {
+    /// Where an install has gone on in a folder of dependencies, takes nothing from it: what came
+    /// later may need that. Says if there was anything.
+    pub(super) fn keep_dependencies_whole(&mut self, basis: &Basis) -> bool {
+        let sign_in = |folder: RawPath| {
+            let mut left = folder.below(&self.left).filter(|(path, why)| {
+                **why == Why::ChangedLater || **why == Why::HoldsOthers && **path != folder
+            });
+            let sign = left.next()?.0.to_string();
+            Some((folder, sign))
+        };
+        let in_use: Vec<_> = basis.dependencies().into_iter().filter_map(sign_in).collect();
+        self.leave_where(|step| {
+            let (folder, sign) = in_use.iter().find(|(folder, _)| step.path.is_within(folder))?;
+            let why = Why::WithData { whole: format!("{folder}/"), sign: sign.clone() };
+            (step.from.is_some() && !basis.may_overwrite.force).then_some(why)
+        })
+    }
+
     /// Gives up the steps that belong with a binary file that has been written since.
     pub(super) fn keep_data_whole(&mut self, links: &Links<'_>, basis: &Basis) {
         let (tracked, installed) = (Tracked::default(), basis.dependencies());

@@ -52,7 +52,7 @@ use step::Step;
 /// Processes that outlive their command by less than this leave a person no time to do anything.
 const BRIEF_TIME: Duration = Duration::from_secs(2);
 /// The times of files lag behind the clock by up to a tick of the kernel.
-const FILE_TIME_LAG: Duration = Duration::from_millis(20);
+pub(super) const FILE_TIME_LAG: Duration = Duration::from_millis(20);
 
 /// An action that has a copy, and how its grant's record describes that.
 pub type Copied = (RequestId, Value);

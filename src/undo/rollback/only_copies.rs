@@ -7,6 +7,7 @@ use super::plan::{Basis, Plan};
 use super::step::{Step, Why};
 use crate::platform::files::birth;
 use crate::undo::disk;
+use crate::undo::gap::Gap;
 use crate::undo::node::{Digest, FileState, Inode, Node};
 use crate::undo::path::RawPath;
 
@@ -54,6 +55,20 @@ pub(super) fn leave_moved_in(plan: &mut Plan, links: &Links<'_>, basis: &Basis) 
         };
         (arrived.contains(&step.path) || is_old()).then_some(Why::MovedIn)
     });
+}
+
+/// Leaves the copies whose originals have gone since, other than by the actions' own doing.
+pub(super) fn leave_last_copies(plan: &mut Plan, links: &Links<'_>, basis: &Basis) {
+    let gaps = basis.changes.iter().flat_map(|change| &change.notes.gaps);
+    for gap in gaps.filter(|_| !basis.may_overwrite.force) {
+        if let Gap::Original { from, to } = gap
+            && plan.steps.get(to).is_some_and(|step| step.displaced().is_some())
+            && !links.contains_key(from)
+            && disk::is_gone(from)
+        {
+            plan.leave(to, Why::MaybeOnlyCopy);
+        }
+    }
 }
 
 /// Where something is gone with no copy, leaves whatever may have been made from it, such as an

@@ -14,7 +14,7 @@ use crate::undo::database;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
 use crate::undo::generated::COMPILED;
 use crate::undo::git::Repositories;
-use crate::undo::node::{Digest, FileState, Inode, Node, is_folder};
+use crate::undo::node::{Digest, FileState, Inode, Kind, Node, is_folder};
 use crate::undo::path::RawPath;
 use crate::undo::settle::TurnEnd;
 use crate::undo::store::{Lookup, Store};
@@ -77,7 +77,7 @@ pub(in crate::undo) struct Plan {
     /// The steps that may overwrite something that the action did not do.
     pub(super) doubts: BTreeMap<RawPath, Doubt>,
     /// Each path as it was before the first of the changes, which is what the check looks for.
-    pub(super) origins: BTreeMap<RawPath, Option<Node>>,
+    pub origins: BTreeMap<RawPath, Option<Node>>,
     /// The main files of the databases that it concerns.
     pub(super) databases: BTreeSet<RawPath>,
     /// The git repositories that it concerns.
@@ -110,11 +110,12 @@ impl Plan {
         planner.generated.extend(changes.iter().flat_map(|change| change.notes.generated.clone()));
         (planner.links, planner.plan.left) = links::gather(store, basis, &repositories);
         planner.follow(lookup, basis);
-        planner.bring_back_folders();
+        planner.bring_back_folders(basis);
         only::restrict(&mut planner.plan, &planner.links, basis);
         planner.require_content(lookup);
         only_copies::leave_moved_in(&mut planner.plan, &planner.links, basis);
         only_copies::leave_stranded(&mut planner.plan, &planner.links, basis);
+        only_copies::leave_last_copies(&mut planner.plan, &planner.links, basis);
         only_copies::leave_made_instead(&mut planner.plan, &planner.links);
         planner.plan.find_databases(&planner.links, basis);
         planner.plan.keep_data_whole(&planner.links, basis);
@@ -122,6 +123,7 @@ impl Plan {
         while repositories.apply_rules(&mut planner.plan, lookup, changes)
             | planner.plan.keep_databases_whole()
             | planner.require_folders()
+            | planner.plan.keep_dependencies_whole(basis)
             | only_copies::leave_stranded(&mut planner.plan, &planner.links, basis)
             | only_copies::leave_derived(&mut planner.plan, &planner.links, basis)
         {}
@@ -304,18 +306,22 @@ impl Planner<'_> {
 
     /// Where the trace made a folder and removed it with somebody else's files in it, has that come
     /// back for their sake.
-    fn bring_back_folders(&mut self) {
-        let steps = self.plan.steps.values().filter(|step| step.to.is_some());
-        let inside = steps.map(|step| &step.path).filter(|path| self.homeless.contains_key(*path));
-        let above: BTreeSet<_> = inside.flat_map(RawPath::ancestors).collect();
-        for path in above {
-            let Some(latest) = self.links.get(&path).and_then(|links| links.first()) else {
-                continue;
+    fn bring_back_folders(&mut self, basis: &Basis) {
+        let steps = self.plan.steps.values().filter(|step| self.homeless.contains_key(&step.path));
+        let above = steps.filter_map(|step| Some((step.path.ancestors(), step.to.as_ref()?.owner)));
+        let above = above.flat_map(|(folders, owner)| folders.map(move |folder| (folder, owner)));
+        for (path, owner) in BTreeMap::from_iter(above) {
+            let folder = match self.links.get(&path).and_then(|links| links.first()) {
+                Some(latest) if latest.after == Some(None) => latest.before.cloned(),
+                // Somebody else has removed it, and force brings back what it held.
+                None if basis.may_overwrite.force => {
+                    Some(Node { kind: Kind::Folder, mode: 0o755, owner, attributes: Vec::new() })
+                }
+                _ => None,
             };
-            let is_removed = latest.after == Some(None) && is_folder(latest.before);
-            if is_removed && !self.plan.origins.contains_key(&path) && disk::is_gone(&path) {
-                let step = Step { path: path.clone(), from: None, to: latest.before.cloned() };
-                self.plan.steps.insert(path, step);
+            let is_due = is_folder(folder.as_ref()) && !self.plan.origins.contains_key(&path);
+            if is_due && disk::is_gone(&path) {
+                self.plan.steps.insert(path.clone(), Step { path, from: None, to: folder });
             }
         }
     }
