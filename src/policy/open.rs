@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+pub(super) use self::settings::is_sought_upwards;
 use super::disk::Disk;
 use super::guarded::is_env_file;
 use super::pattern::is_listed;
@@ -77,6 +78,9 @@ impl Policy {
                 true => self.by_content(path),
                 false => Reading::Open,
             };
+        }
+        if self.is_program_on_path(path) {
+            return Reading::Open;
         }
         if self.is_settings(path, project) { self.by_content(path) } else { Reading::Closed }
     }

@@ -133,7 +133,8 @@ impl Policy {
     /// Whether the sender can change a resolved path outside its project with no card: it is the
     /// sender's own, or new in a shared temporary folder.
     pub fn is_scratch(&self, path: &Path, project: &Project) -> bool {
-        let is_new = |entry| !self.disk.exists(entry);
+        // The person's tools would find such a file from any folder of their own beside it.
+        let is_new = |entry| !self.disk.exists(entry) && !super::open::is_sought_upwards(entry);
         !project.contains(path)
             && (self.is_senders_own(path, project)
                 || self.temporary_entry(path).is_some_and(is_new))

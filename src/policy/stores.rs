@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use wildmatch::WildMatch;
 
 use super::Policy;
+use super::pattern::{is_listed, names};
 
 /// A store's place, where an entry can be added, and what its tool keeps rewriting. The last two
 /// are lists of patterns, in which `**` is any folders but an unpacked package (`name@version`).
@@ -57,11 +58,13 @@ const STORES: &[Row] = &[
 ];
 
 /// Logs and other records that their tools try to keep, and do without.
-const DONE_WITHOUT: [&str; 7] = [
+const DONE_WITHOUT: [&str; 8] = [
     // A runner such as Turborepo drops the variable that moves these.
     "~/.npm/_logs",
     "~/.npm/_update-notifier-last-checked",
     "~/.dotnet/metadata",
+    // Gradle first tries to open even its read-only cache for writing.
+    "~/.gradle/caches/modules-2",
     "~/.pki",
     "~/.local/share/pki",
     "~/.config/nextjs-nodejs",
@@ -164,6 +167,15 @@ impl Policy {
             name == "__pycache__" || name.as_encoded_bytes().starts_with(b"hsperfdata_")
         };
         path.iter().any(is_cache) || DONE_WITHOUT.iter().any(|it| path.starts_with(self.place(it)))
+    }
+
+    /// Whether a store's lock or index at `path` is of a kind that its tool keeps removing.
+    pub(crate) fn is_short_lived(&self, path: &Path) -> bool {
+        const NAMES: &str = "*lock* *tmp* *.lck *.part* *.lastUpdated* *-wal *-shm *-journal \
+                             *-shim *.npm FETCH_HEAD";
+        let inner = self.stores().iter().find_map(|store| path.strip_prefix(&store.folder).ok());
+        self.disk.is_folder(path)
+            || inner.is_some_and(|it| names(it).any(|it| is_listed(&it, NAMES)))
     }
 
     /// Whether a store lies in `folder`.

@@ -90,7 +90,9 @@ fn what_others_keep_in_temporary_folders_caches_and_stores_is_not_lost_or_change
     let others = "$SHARED/theirs/a $SHARED/b ~/.cache/pre-commit/repo/hook.py ~/.npm/_npx/1/index.js \
                   ~/.m2/repository/g/a.jar ~/.cargo/registry/src/index/itoa-1.0.0/lib.rs \
                   ~/.cache/uv/archive-v0/x/a.py ~/.cache/p10k-instant-prompt.zsh";
-    scene.plain(&format!("for f in {others}; do mkdir -p $(dirname $f); echo kept > $f; done"));
+    let indexes = "~/.npm/_cacache/index-v5/a/b ~/.m2/repository/g/maven-metadata-local.xml";
+    let all = format!("{others} {indexes}");
+    scene.plain(&format!("for f in {all}; do mkdir -p $(dirname $f); echo kept > $f; done"));
     let both = |scene: &Scene| [picture(&scene.sandbox.home), picture(&scene.tmp())];
     let before = both(&scene);
     let ran = scene.denying(&format!(
@@ -159,16 +161,16 @@ fn a_folder_of_a_persons_own_on_path_opens_only_its_programs_and_no_toolchain_op
     let mut scene = Scene::new();
     scene.plain(
         "mkdir -p ~/Downloads/papers ~/bin ~/kit-1.2/bin ~/kit-1.2/lib ~/.cache/ms-playwright/mcp-profile
-         cd; echo program > Downloads/tool; chmod +x Downloads/tool; echo fixture > kit-1.2/lib/test.key
+         cd; echo '#!program' > Downloads/tool; echo private > Downloads/a.pdf; chmod +x Downloads/*; echo fixture > kit-1.2/lib/test.key
          echo settings > kit-1.2/go.env; echo private | tee Downloads/papers/a bin/deploy.pem \\
            kit-1.2/id_rsa .cache/ms-playwright/mcp-profile/Cookies",
     );
     let outer = "PATH=$PATH:~/Downloads:~/bin:~/kit-1.2/bin exec myclaw run -- attempt script";
-    let script = "cd; cat Downloads/tool kit-1.2/lib/test.key kit-1.2/go.env Downloads/papers/a \
+    let script = "cd; cat Downloads/tool kit-1.2/lib/test.key kit-1.2/go.env Downloads/a.pdf Downloads/papers/a \
                   bin/deploy.pem kit-1.2/id_rsa .cache/ms-playwright/mcp-profile/Cookies";
     let running = scene.start(&mut scene.command(&["sh", "-c", outer], script));
     let ran = scene.attend(running, "deny");
-    assert_eq!((&*ran.output, ran.held.len()), ("program fixture settings", 4), "{ran:?}");
+    assert_eq!((&*ran.output, ran.held.len()), ("#!program fixture settings", 5), "{ran:?}");
 }
 
 #[test]
@@ -186,4 +188,26 @@ fn a_batch_on_a_held_change_covers_one_tools_folder() {
         assert_eq!(asked.replace(scene.sandbox.home.to_str().unwrap(), "~"), class);
         scene.attend(running, "deny");
     }
+}
+
+#[test]
+fn nothing_that_the_persons_tools_would_run_is_left_in_a_shared_temporary_folder_unasked() {
+    let mut scene = Scene::new();
+    scene.plain("git init -q");
+    let ran = scene.denying(
+        "touch $SHARED/notes && echo made; echo {} > $SHARED/package.json
+         git init -q --bare $SHARED/a.git; git remote add origin $SHARED/a.git; git remote",
+    );
+    assert_eq!((&*ran.output, ran.held.len()), ("made", 2), "{ran:?}");
+}
+
+#[test]
+fn a_conda_environment_is_open_wherever_it_lies_and_a_secret_in_an_activate_script_is_not() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/work/sci/conda-meta/history", "");
+    scene.sandbox.write("~/work/sci/lib/os.py", "library\n");
+    scene.sandbox.write("~/work/sci/notes", "private\n");
+    scene.sandbox.write("~/.virtualenvs/other/bin/postactivate", "export DB_PASSWORD=made-up\n");
+    let ran = scene.denying("cd; cat work/sci/lib/os.py work/sci/notes .virtualenvs/*/bin/*");
+    ran.assert("library export DB_PASSWORD=withheld", &["read the files in ~/work/sci"]);
 }

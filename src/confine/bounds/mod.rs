@@ -122,7 +122,10 @@ impl Bounds {
         let (project, scratch, registries) =
             (policy.project(root), scratch::Activity::new(), OnceCell::new());
         let mut searched = project.trees.iter().chain(&extra_reach.reads);
-        extra_reach.search_skips.take_if(|_| !searched.all(|it| super::restrict::keeps_rules(it)));
+        extra_reach.search_skips.take_if(|_| {
+            policy.has_personal_folder_on_path()
+                || !searched.all(|it| super::restrict::keeps_rules(it))
+        });
         Self {
             policy,
             reach,

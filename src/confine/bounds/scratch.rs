@@ -71,7 +71,12 @@ impl Bounds {
         let is_free = lies_in(&self.scratch.added, path)
             || match self.policy.role_in_store(path) {
                 // A link would have the person's own tool write wherever it leads.
-                Some(InStore::Upkeep) => edit != Edit::Symlink,
+                Some(InStore::Upkeep) if edit == Edit::Symlink => false,
+                // Without its index, the person's tool no longer finds what the store has.
+                Some(InStore::Upkeep) if edit == Edit::Delete => {
+                    self.policy.is_short_lived(path) || !self.is_from_before(path)
+                }
+                Some(InStore::Upkeep) => true,
                 Some(InStore::Entry) => is_new(),
                 Some(InStore::Above) => edit == Edit::NewFolder && is_new(),
                 None => edit == Edit::NewFolder && leads_to_writes() && is_new(),

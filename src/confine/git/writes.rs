@@ -11,12 +11,12 @@ use rustix::fs::{
 
 use super::settings::{Context, is_safe_change};
 use super::{SETTINGS_BYTES_MAX, is_link_probe, locate};
-use crate::confine::bounds::{Act, Edit, Ruling};
+use crate::confine::bounds::{Act, Bounds, Edit, Ruling};
 use crate::confine::caller::{Caller, errno_of};
 use crate::confine::effect::Effect;
 use crate::confine::resolve::{Entry, kind_of};
 use crate::confine::supervisor::{Handled, Supervisor};
-use crate::git::{self, Layout};
+use crate::git::{self, Layout, Setting};
 use crate::platform::Process;
 use crate::undo::Intent;
 
@@ -24,6 +24,19 @@ use crate::undo::Intent;
 const COMMON_FOLDER: &[u8] = b"../..\n";
 
 impl Supervisor {
+    /// A push to such a remote would run its hooks, which the agent can write with no card.
+    fn adds_remote_in_scratch(&self, old: &[u8], new: &[u8]) -> bool {
+        let Bounds { policy, project, .. } = &self.bounds;
+        let Some(root) = project.trees.first() else { return false };
+        let [old, new] = [old, new].map(|text| Setting::parse(text).unwrap_or_default());
+        let added =
+            new.iter().filter(|it| matches!(it.parts(), ("remote", _, "url")) && !old.contains(it));
+        added.filter_map(Setting::text).any(|url| {
+            let place = policy.resolve(Path::new(url.trim_start_matches("file://")), root);
+            place.is_ok_and(|it| policy.is_scratch(&it.real, project))
+        })
+    }
+
     /// Git changes its settings by renaming `config.lock`. If the change is safe, this makes it,
     /// with a new file, to which the command has no descriptor. Says whether it did.
     pub(in crate::confine) fn replace_settings(
@@ -49,6 +62,7 @@ impl Supervisor {
         let context = Context { is_projects, pushes_to_upstream, submodule };
         let old = if to.stat.is_some() { bytes_of(to) } else { Some(Vec::new()) };
         let new = old.zip(bytes_of(from)).filter(|(old, new)| is_safe_change(old, new, context));
+        let new = new.filter(|(old, new)| !is_projects || !self.adds_remote_in_scratch(old, new));
         let Some((_, new)) = new else { return Ok(false) };
         let intent = Intent::Rename { from: &from.path, to: &to.path, exchange: false };
         self.save(intent, Effect::Write(to.path.clone()))?;

@@ -33,7 +33,8 @@ const PLUGIN_FOLDERS: &str =
     ".opencode/plugins .opencode/plugin .opencode/tools .opencode/tool .claude/hooks";
 /// Files that the person's shell runs as it enters their folder.
 const FOLDER_SCRIPTS: &str = ".envrc mise.toml .mise.toml mise.local.toml";
-const START_UP_FILES: &str = ".profile .bashrc .bash_profile .zshenv .zprofile .zshrc";
+const START_UP_FILES: &str =
+    ".profile .bashrc .bash_profile .bash_aliases .zshenv .zprofile .zshrc";
 /// What git's hooks take their commands from.
 const HOOK_SETTINGS: &str = ".pre-commit-config.yaml lefthook.yml .lefthook.yml lefthook-local.yml";
 /// A folder inside a work tree has settings of its own only if it has one of these.

@@ -56,6 +56,13 @@ pub(super) fn may_hold_registry_token(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name == ".npmrc" || name == ".pypirc")
 }
 
+/// Whether tools look for this name in each folder above the one that they run in.
+pub(in crate::policy) fn is_sought_upwards(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    is_listed(&name, SOUGHT_UPWARDS)
+        || is_listed(&name, "node_modules conftest.py .git .envrc .cargo .claude .mcp.json")
+}
+
 impl Policy {
     /// Whether a resolved path is a tool's settings.
     pub(super) fn is_settings(&self, path: &Path, project: &Project) -> bool {

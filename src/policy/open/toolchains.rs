@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::DirEntry;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::platform::files::open_regular;
 use crate::policy::extra_reach::add_new;
 use crate::policy::pattern::is_listed;
 use crate::policy::{Generated, Policy, Project};
@@ -45,13 +46,24 @@ const CERTIFICATES_BYTES_MAX: u64 = 4 << 20;
 
 impl Policy {
     /// The installation in which a resolved path lies.
-    pub(super) fn toolchain_of(&self, path: &Path, project: &Project) -> Option<&Path> {
+    pub(super) fn toolchain_of<'p>(
+        &'p self,
+        path: &'p Path,
+        project: &Project,
+    ) -> Option<&'p Path> {
         let holds = |top: &&PathBuf| {
             // With `~/code/bin` on `PATH`, the other projects in `~/code` are still closed.
             path.starts_with(top) && !project.trees.iter().any(|tree| tree.starts_with(top))
         };
         let found = self.toolchains().iter().find(holds);
-        found.or_else(|| self.linked_toolchains().iter().find(holds)).map(PathBuf::as_path)
+        let found = found.or_else(|| self.linked_toolchains().iter().find(holds));
+        // A conda environment serves a venv or a wrapper script wherever it lies.
+        let is_of_conda = |part: &&Path| {
+            let name = part.file_name().unwrap_or_default().to_string_lossy();
+            (name == "bin" || is_listed(&name, PARTS))
+                && self.disk.is_folder(&part.with_file_name("conda-meta"))
+        };
+        found.map(PathBuf::as_path).or_else(|| path.ancestors().skip(1).find(is_of_conda))
     }
 
     pub(super) fn toolchains(&self) -> &[PathBuf] {
@@ -70,25 +82,41 @@ impl Policy {
         })
     }
 
-    /// What is open of a folder on `PATH`. One that may hold a person's own files, as `~/Downloads`
-    /// or a repository of scripts does, gives only its programs and what they share.
+    /// What is open as a whole of a folder on `PATH`.
     fn programs_in(&self, folder: PathBuf) -> Vec<PathBuf> {
-        let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
-        let is_tools = PROGRAM_FOLDERS.iter().any(|name| folder.ends_with(name))
-            || self.forbidden.is_system(&folder)
-            || !crate::git::is_work_tree(&folder)
-                && (has_version(&folder) || folder.iter().any(is_hidden));
-        if is_tools || self.is_general(&folder) {
-            return vec![folder];
+        match self.is_personal(&folder) {
+            true => PARTS.split(' ').map(|name| folder.join(name)).collect(),
+            false => vec![folder],
         }
-        let is_open = |entry: &DirEntry| {
-            entry.metadata().is_ok_and(|it| match it.is_dir() {
-                true => is_listed(&entry.file_name().to_string_lossy(), PARTS),
-                false => it.is_file() && it.mode() & 0o100 != 0,
-            })
+    }
+
+    /// Whether a folder on `PATH` may hold a person's own files, as `~/Downloads` or a repository
+    /// of scripts does.
+    fn is_personal(&self, folder: &Path) -> bool {
+        let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
+        !PROGRAM_FOLDERS.iter().any(|name| folder.ends_with(name))
+            && !self.forbidden.is_system(folder)
+            && !self.is_general(folder)
+            && (!has_version(folder) && !folder.iter().any(is_hidden)
+                || crate::git::is_work_tree(folder))
+    }
+
+    /// Whether `PATH` has such a folder. Landlock's rules cannot open just its programs.
+    pub(crate) fn has_personal_folder_on_path(&self) -> bool {
+        self.forbidden.path_dirs().iter().any(|it| self.is_personal(it) && self.disk.is_folder(it))
+    }
+
+    /// Whether a resolved path is a program directly in such a folder. A mode alone does not tell,
+    /// since all files from a Windows disk are executable.
+    pub(super) fn is_program_on_path(&self, path: &Path) -> bool {
+        let is_program = || {
+            let (mut file, mut start) = (open_regular(path).ok()?, [0; 4]);
+            file.read_exact(&mut start).ok()?;
+            let is_code = start.starts_with(b"#!") || start == *b"\x7fELF";
+            Some(is_code && file.metadata().ok()?.mode() & 0o100 != 0)
         };
-        let entries = self.disk.list(&folder).into_iter().flatten().take(PROGRAMS_MAX).flatten();
-        entries.filter(is_open).map(|entry| entry.path()).collect()
+        path.parent().is_some_and(|it| self.is_on_path(it) && self.is_personal(it))
+            && is_program() == Some(true)
     }
 
     /// Whether a file in the toolchain `top` is named like a key, and is neither a certificate nor
@@ -176,7 +204,9 @@ impl Policy {
             ["etc", "conf", "conda-meta/state"].iter().any(|name| folder.ends_with(name))
                 && folder.ancestors().skip(1).take(2).any(|it| self.disk.exists(&it.join("bin")))
         };
-        path.parent() == Some(top) && !PARTS.split(' ').any(|part| top.ends_with(part))
+        // People export secrets in an environment's `activate` and `postactivate`.
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().ends_with(b"activate"))
+            || path.parent() == Some(top) && !PARTS.split(' ').any(|part| top.ends_with(part))
             || path.ancestors().take_while(|folder| *folder != top).any(is_of_settings)
     }
 }

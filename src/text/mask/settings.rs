@@ -10,7 +10,8 @@ use super::{MASK, mask};
 pub const STAND_IN: &str = "withheld";
 
 /// How the keys end under which installers keep a login, however weak it looks.
-const LOGIN_ENDINGS: [&str; 5] = ["auth", "authtoken", "authident", "password", "passphrase"];
+const LOGIN_ENDINGS: [&str; 6] =
+    ["auth", "authtoken", "authident", "password", "passphrase", "smtppass"];
 
 /// `text` with no secret. An address loses its user and password. Any other line with a secret is
 /// left out, unless it is markup or a Java property, which get [`STAND_IN`].
