@@ -4,20 +4,21 @@
 //! the two. A call that has to wait gives the lock up, and then starts again from its arguments.
 //! Reading an open file takes it only for the check.
 
+mod holding;
+mod saving;
+
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::Errno;
 
 use super::bounds::{Act, Bounds, Edit, READ_ONLY, Ruling};
 use super::call::{Call, only_reads_a_file};
 use super::caller::{Caller, Reply};
 use super::database::Databases;
-use super::effect::{Authority, Effect, Held, HeldVerdict};
+use super::effect::{Authority, Effect};
 use super::errand::Errands;
 use super::filter::{Filter, Trapped};
 use super::guarded::Guarded;
@@ -31,7 +32,7 @@ use super::terminal::Terminal;
 use super::waiting::Waiters;
 use crate::approval::RequestId;
 use crate::platform::lock;
-use crate::undo::{Helper, Intent, Journal, JournalPlan};
+use crate::undo::{Intent, Journal, JournalPlan};
 
 const NO_COPY: &str = "more than undo can save a copy of";
 
@@ -383,179 +384,6 @@ impl Supervisor {
         let is_saved =
             matches!(act, Act::Change(path, edit) if self.bounds.note_free_change(path, edit));
         if is_saved && self.plan.is_some() { Copy::Wanted } else { Copy::Needless }
-    }
-
-    /// Stops the call until `effect` has been granted for this reason.
-    pub(super) fn hold(&mut self, effect: Effect, why: &'static str) -> Handled<()> {
-        self.hold_with(effect, why, WayOut::Card)
-    }
-
-    /// The reason for which `effect` was denied, if it was.
-    pub(super) fn denial_of(&self, effect: &Effect) -> Option<&str> {
-        self.denied.get(effect).map(String::as_str)
-    }
-
-    /// `way_out` is what a denial leaves.
-    fn hold_with(&mut self, effect: Effect, why: &'static str, way_out: WayOut) -> Handled<()> {
-        if self.denied.contains_key(&effect) {
-            return Err(Errno::ACCESS.into());
-        }
-        let question = (effect, why);
-        if self.granted.contains(&question) && self.shared().authority.has_lost_allowance() {
-            // No allowance covers a change.
-            self.granted.retain(|(it, _)| matches!(it, Effect::Write(_) | Effect::Delete(_)));
-        }
-        if self.granted.contains(&question) {
-            return Ok(());
-        }
-        let effect = question.0.clone();
-        if self.waiting.contains_key(&effect) {
-            let fails = self.not_waited_for.contains(&effect);
-            return Err(if fails { Errno::ACCESS.into() } else { Stop::Held(effect) });
-        }
-        self.require_grant(&effect)?;
-        let held = Held {
-            request_id: RequestId(uuid::Uuid::new_v4()),
-            can_be_undone: matches!(effect, Effect::Write(_) | Effect::Delete(_))
-                && why != super::open::DEVICE
-                && why != NO_COPY
-                && !self.goes_without_copies,
-            review: None,
-            folder: self.bounds.folder_of_batch(&effect),
-            is_guarded: self.guarded.is_asked_by(&effect)
-                || (effect.file()).is_some_and(|path| {
-                    self.bounds.policy.guard(path, &self.bounds.project).is_some()
-                }),
-            effect: effect.clone(),
-            why: format!("it is {why}"),
-        };
-        let (shared, request_id) = (self.shared(), held.request_id);
-        let ask = move || {
-            let news = |is_attended| News::Held { held: held.clone(), is_attended };
-            let answer = shared.authority.ask(&held, &|is_attended| {
-                shared.reporter.send(&news(is_attended));
-                shared.keep_outsiders_from_waiting(&held.effect);
-            });
-            let mut supervisor = shared.lock();
-            let effect = held.effect.clone();
-            let is_wanted = supervisor.waiting.remove(&effect).is_some();
-            match answer {
-                HeldVerdict::Granted => drop(supervisor.granted.insert(question)),
-                HeldVerdict::Denied(reason) if is_wanted => {
-                    let why = format!("{}; {reason}", held.why);
-                    supervisor.note(Refusal::of_effect(held.effect.clone(), why, way_out));
-                    supervisor.denied.insert(held.effect, reason);
-                }
-                HeldVerdict::Denied(_) => {}
-            }
-            shared.resume(supervisor, &effect);
-        };
-        spawn(ask).map_err(|_| Errno::AGAIN)?;
-        self.waiting.insert(effect.clone(), request_id);
-        Err(Stop::Held(effect))
-    }
-
-    /// Takes back the open question about `effect`.
-    pub(super) fn withdraw(&mut self, effect: &Effect) {
-        if let Some(request_id) = self.waiting.remove(effect) {
-            self.shared().authority.withdraw(request_id);
-        }
-    }
-
-    pub(super) fn is_asking_about(&self, effect: &Effect) -> bool {
-        self.waiting.contains_key(effect)
-    }
-
-    /// Refuses `effect` unless the daemon is there, and so could undo it.
-    pub(super) fn require_grant(&mut self, effect: &Effect) -> Handled<()> {
-        if self.shared().authority.daemon_is_running() {
-            return Ok(());
-        }
-        let way_out = WayOut::Advice("Run the command again, which starts the daemon.".to_owned());
-        Err(self.note(Refusal::of_effect(effect.clone(), "myclaw's daemon has stopped", way_out)))
-    }
-
-    /// Has undo save what `intent` is about to change. `effect` is what a card would name.
-    pub(super) fn save(&mut self, intent: Intent, effect: Effect) -> Handled<()> {
-        self.require_grant(&effect)?;
-        self.note_for_git(intent, &effect)?;
-        if self.open_journal().is_some_and(|journal| journal.save(intent).is_ok()) {
-            return Ok(());
-        }
-        self.go_without_copies(effect)?;
-        // The request that was granted is on record as not reversible, even if this fails.
-        let _ = self.journal.as_ref().map(|journal| journal.give_up(intent));
-        Ok(())
-    }
-
-    /// Has undo record that `helper` may change files for the command, once it does `effect`.
-    pub(super) fn note_helper(&mut self, helper: Helper, effect: Effect) -> Handled<()> {
-        let is_noted =
-            self.open_journal().is_some_and(|journal| journal.note_helper(helper).is_ok());
-        if is_noted || self.plan.is_none() { Ok(()) } else { self.go_without_copies(effect) }
-    }
-
-    /// Saves the files that the command finds open for writing when it starts, as its output.
-    pub(super) fn save_standard_streams(&mut self) -> io::Result<()> {
-        for stream in [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()] {
-            let is_written =
-                fcntl_getfl(stream).is_ok_and(|flags| flags.intersects(OFlags::RWMODE));
-            let path = std::fs::read_link(format!("/proc/self/fd/{}", stream.as_raw_fd()));
-            let Some(path) = path.ok().filter(|path| is_written && path.is_file()) else {
-                continue;
-            };
-            if self.plan.is_some() && self.bounds.project.contains(&path) {
-                let journal = self.open_journal();
-                let journal =
-                    journal.ok_or_else(|| io::Error::other("undo cannot start its journal"))?;
-                journal.give_up(Intent::Write(&path))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Has undo know that the command is still at work on `path`, with a change that needs no copy.
-    pub(super) fn note_touch(&self, path: &Path) {
-        self.journal.as_ref().inspect(|journal| journal.touch(path));
-    }
-
-    /// Has undo know that the command made the file at `path`. Otherwise undo would leave it.
-    pub(super) fn note_own(&self, path: &Path) {
-        let _ = self.journal.as_ref().map(|journal| journal.note_own(path));
-    }
-
-    /// Has undo know that the file which `caller` has just made may be a copy of the one that it read.
-    pub(super) fn note_copy(&self, caller: &Caller, made: &Path) {
-        let read = lock(&self.shared().read_last).take_if(|(thread, ..)| *thread == caller.thread);
-        let policy = &self.bounds.policy;
-        if let Some((_, original, size @ 1..)) = read
-            && let Some(journal) = &self.journal
-            && !policy.scratch().is_some_and(|scratch| scratch.contains(&original))
-            && self.bounds.is_from_before(&original)
-        {
-            journal.note_copy(&original, made, size);
-        }
-    }
-
-    /// Whether one of the names of the file with this identity is the journal's own.
-    pub(super) fn journal_has_link_to(&self, file: (u64, u64)) -> bool {
-        self.journal.as_ref().is_some_and(|journal| journal.has_link_to(file))
-    }
-
-    fn open_journal(&mut self) -> Option<&Journal> {
-        if self.journal.is_none() {
-            self.journal = self.plan.as_ref().and_then(|plan| Journal::open(plan).ok());
-        }
-        self.journal.as_ref()
-    }
-
-    /// Stops the call until a person has agreed, once, that undo cannot save everything.
-    fn go_without_copies(&mut self, effect: Effect) -> Handled<()> {
-        if !self.goes_without_copies {
-            self.hold(effect, NO_COPY)?;
-            self.goes_without_copies = true;
-        }
-        Ok(())
     }
 
     /// Checks and saves a change to one path.
