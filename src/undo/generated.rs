@@ -36,7 +36,7 @@ const COMMON_NAMES: [CommonName; 3] = [
 /// The one folder of output that its tool does not mark. Only what Python compiles counts in it.
 pub(super) const COMPILED: &[u8] = b"__pycache__";
 /// What builds write into `node_modules`.
-const BUILD_CACHES: [&[u8]; 3] = [b".cache", b".vite", b".vite-temp"];
+pub(super) const BUILD_CACHES: [&[u8]; 3] = [b".cache", b".vite", b".vite-temp"];
 
 /// The files that tell which installer a project uses, and its command. The first match counts.
 const NODE_INSTALLERS: [(&str, &str); 5] = [

@@ -25,6 +25,7 @@ fn one_class_covers_all_that_stays_inside() {
         "npm test",
         "frobnicate --all",
         "env | sort",
+        "rsync -a src/ copy/",
         "printenv | grep -i node",
         "python -c 'print(1)'",
         "git add -A && git commit -m x",

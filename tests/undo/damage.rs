@@ -576,6 +576,38 @@ fn what_the_person_has_built_on_since_stays() {
 }
 
 #[test]
+fn work_that_nothing_depends_on_is_undone_and_redone_whatever_the_person_does_beside_it() {
+    for (agent, person) in [
+        ("git commit -q --amend -m better", ""),
+        ("echo 1 > b; d=$(mktemp -d); git clone -q . $d/c; rm -rf $d", ""),
+        ("d=$(mktemp -d); git clone -q . $d/c; mv $d/c inner", ""),
+        ("cp a copy", "git mv a moved"),
+        ("perl -pi.bak -e s/0/1/ a; git checkout -q a", ""),
+        ("mkdir node_modules; echo 1 > node_modules/part.js", "mkdir node_modules/.cache"),
+    ] {
+        let mut scene = Scene::new();
+        scene.sh("git init -qb main; git config user.name Ada; git config user.email a@example.org
+                  echo 0 | tee a > b; git add .; git commit -qm one");
+        scene.confined(TRACE, agent);
+        scene.sh(person);
+        for redo in [false, true] {
+            let result = scene.undo_with_yes(json!({ "redo": redo }));
+            assert_eq!(result["status"], "undone", "{agent}: {result}");
+        }
+    }
+}
+
+#[test]
+fn source_code_goes_back_from_a_folder_whose_data_stays() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("src/a.py", "old\n");
+    scene.confined(TRACE, r"echo new > src/a.py; printf '\1' > src/a.pkl");
+    scene.sh(r"printf '\1' > src/mine.pkl");
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "only work together");
+    assert_eq!(scene.sh("cat src/a.py; ls src"), "old\na.pkl\na.py\nmine.pkl\n");
+}
+
+#[test]
 fn an_edit_between_two_of_a_commands_own_is_in_doubt() {
     for (first, second) in [("echo 1 >> a", "echo 2 >> a"), ("rm a", "echo 2 >> a")] {
         let mut rig = Rig::new();

@@ -104,7 +104,9 @@ impl Bounds {
         let own = self.policy.scratch().filter(|scratch| scratch.contains(path));
         if let Some(own) = own {
             // Work that an earlier command left in the temporary folder may be the only copy.
-            let is_work = edit != Edit::Attributes && path.starts_with(&own.temporary);
+            let is_work = edit != Edit::Attributes && path.starts_with(&own.temporary)
+                // In a new folder, an old file is a hard link, as a local `git clone` makes.
+                && path.parent().is_some_and(|folder| self.is_from_before(folder));
             return is_followed || is_work && self.is_from_before(path) && !is_special(path);
         }
         if holds(&self.extra_reach.writes, path) {

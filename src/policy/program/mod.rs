@@ -132,7 +132,10 @@ impl<'a> Shell<'_, 'a> {
 
     fn run_named(&mut self, name: &str, call: &CommandLine<'_>) -> Stream {
         let (name, args) = (unversioned(name), &call.args[1..]);
-        let Some(rule) = self.rule_for(&[name]) else {
+        // Between two folders of this machine, rsync needs nothing outside.
+        let is_local = |arg: &Arg| arg.as_text().is_some_and(|text| !text.contains(':'));
+        let is_copy = name == "rsync" && args.iter().all(is_local);
+        let Some(rule) = self.rule_for(&[name]).filter(|_| !is_copy) else {
             self.run_unknown(name, args, call.cwd);
             self.record_invocation(name, call, Effect::Unknown);
             return Stream::Unknown;

@@ -42,7 +42,7 @@ pub enum Reason {
     CheckedOut,
     #[error("it was changed afterwards, once the command itself had ended")]
     WrittenLate,
-    #[error("its worktree is still in use")]
+    #[error("its worktree has been used since, so the branches and commits stay too")]
     InUse,
     #[error("git is at work on it: when that has ended, undo again")]
     Locked,

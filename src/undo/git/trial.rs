@@ -302,13 +302,15 @@ impl<'a> Trial<'a> {
         then: &Refs,
     ) -> Result<(), Fault> {
         let inner = |name: &str| self.repository.join(name.as_bytes());
-        let ended_at = self.changes.iter().filter_map(|change| change.notes.observed_at).min();
+        // A redo has no such time. It goes back to what the actions had made.
+        let ends = self.changes.iter().filter_map(|change| change.notes.observed_at);
+        let Some(ended_at) = ends.min() else { return Ok(()) };
         let branches = walkdir::WalkDir::new(inner("refs/heads").as_path()).into_iter().flatten();
         let folders = branches.filter(|it| it.file_type().is_dir()).map(|it| it.into_path());
         let lists = folders.chain([inner("packed-refs").as_path().to_owned()]);
         let mut times = lists.filter_map(|it| it.metadata().ok()?.modified().ok());
         // The clock that stamps files lags behind the one that noted the end.
-        if !times.any(|time| Some(disk::nanoseconds(time + FILE_TIME_LAG)) > ended_at) {
+        if !times.any(|time| disk::nanoseconds(time + FILE_TIME_LAG) > ended_at) {
             return Ok(());
         }
         let is_new = |path: &RawPath| origin(path, self.changes) == Some(None);

@@ -24,6 +24,7 @@ use super::path::RawPath;
 use super::walk::{DEPTH_MAX, Extent, Roots};
 use super::{clock, database};
 use crate::approval::RequestId;
+use crate::git::Tracked;
 use crate::platform;
 use crate::policy::Generated;
 use copy::{Copies, Fate, Need};
@@ -219,9 +220,11 @@ impl Journal {
         let finished = open.finished.take().map(|(path, placed)| Record::Finished { path, placed });
         let shared = std::mem::take(&mut open.finished.shared).into_iter().map(Record::Shared);
         let mut copied = std::mem::take(&mut open.copied);
+        let tracked = Tracked::default();
         copied.retain(|(from, to, size)| {
             open.copies.existed(from).is_none()
                 && to.as_path().symlink_metadata().is_ok_and(|now| now.len() == *size)
+                && !tracked.includes(from.as_path())
         });
         let copied = copied.into_iter().map(|(from, to, _)| Record::Copied { from, to });
         open.copies.close(finished.chain(shared).chain(copied))
@@ -251,7 +254,12 @@ impl Open {
             }
             Intent::Remove(path) => self.note(&raw(path)?, Fate::Removed),
             // A write under the new name, which may be one that is never saved, reaches the old.
-            Intent::Link { from, to } => self.note_both_ends(&raw(from)?, &raw(to)?, Fate::Removed),
+            Intent::Link { from, to } => {
+                let (from, to) = (raw(from)?, raw(to)?);
+                self.note_both_ends(&from, &to, Fate::Removed)?;
+                // Perl keeps its backup so, and then replaces the first name.
+                self.note_move(&from, &to)
+            }
             Intent::Rename { from, to, exchange } => {
                 let (from, to) = (raw(from)?, raw(to)?);
                 let displaced = if exchange { Fate::Survives } else { Fate::Removed };
@@ -266,6 +274,10 @@ impl Open {
         if self.places.holder(to).is_none() {
             self.copies.note_placing(from, to);
         }
+        self.note_move(from, to)
+    }
+
+    fn note_move(&mut self, from: &RawPath, to: &RawPath) -> io::Result<()> {
         let is_from_before = self.copies.existed(from) == Some(true)
             || from.ancestors().chain([from.clone()]).any(|path| self.moved_to.contains(&path));
         if is_from_before && self.places.holder(from).is_none() {

@@ -125,6 +125,7 @@ impl Plan {
         }
         if !in_use.is_empty() {
             self.leave_where(|step| {
+                Some(&step.path).filter(|path| !is_source(path))?;
                 let (whole, sign) = in_use.get_key_value(&whole_of(&step.path)?)?;
                 Some(Why::WithData { whole: whole.in_words(), sign: sign.to_string() })
             });
@@ -140,6 +141,14 @@ fn is_newer(path: &RawPath, basis: &Basis) -> bool {
         Entry::at(path).look(u64::MAX).is_ok_and(|now| alike(now.as_ref(), restored.node.as_ref()))
     };
     node.file().is_some_and(is_after) && !basis.restored.get(path).is_some_and(is_restored)
+}
+
+/// With no git, the folder around some data can be all of `src`.
+fn is_source(path: &RawPath) -> bool {
+    const ENDINGS: &str = "c h cc cpp hpp rs go py rb js jsx mjs ts tsx java kt swift cs php sh \
+                           md html css scss vue svelte";
+    let ending = path.as_path().extension().unwrap_or_default();
+    ENDINGS.split(' ').any(|it| ending == it)
 }
 
 /// SQLite's files have rules of their own.

@@ -12,7 +12,7 @@ use crate::git::Part;
 use crate::undo::change::{Change, began_at};
 use crate::undo::database;
 use crate::undo::disk::{self, Blocked, Entry, Parents};
-use crate::undo::generated::COMPILED;
+use crate::undo::generated::{BUILD_CACHES, COMPILED};
 use crate::undo::git::Repositories;
 use crate::undo::node::{Digest, FileState, Inode, Kind, Node, is_folder};
 use crate::undo::path::RawPath;
@@ -377,7 +377,9 @@ impl Planner<'_> {
             {
                 self.plan.steps.extend(removals.into_iter().map(|step| (step.path.clone(), step)));
             } else if steps[path].to.is_none()
-                && staying.iter().all(|inner| self.generated.contains(inner))
+                && staying
+                    .iter()
+                    .all(|inner| self.generated.contains(inner) || is_build_cache(inner))
             {
                 self.plan.disregard(path);
                 self.generated.insert(path.clone());
@@ -400,6 +402,11 @@ fn removal_of_compiled(folder: &RawPath) -> Option<Vec<Step>> {
         (is_compiled || path == *folder).then_some(Step { path, from: Some(node), to: None })
     };
     inside.into_iter().chain([folder.clone()]).map(removal).collect()
+}
+
+fn is_build_cache(path: &RawPath) -> bool {
+    BUILD_CACHES.contains(&path.name())
+        && path.parent().is_some_and(|it| it.name() == b"node_modules")
 }
 
 /// The paths in a folder, if it can be listed.

@@ -129,7 +129,7 @@ pub(in crate::undo) struct Notes {
     pub observed_at: Option<i64>,
     /// For each folder of dependencies that a scan left out, a digest of how its entries looked.
     pub fingerprints: BTreeMap<RawPath, Digest>,
-    /// The old and the new name in each rename of something from before the command, in order. A
+    /// The old and the new name in each rename or link of something from before the command, in order. A
     /// rename that failed is listed too, since the program may then have copied and removed.
     pub moves: Vec<(RawPath, RawPath)>,
     /// The paths whose state after is the very file that the command renamed there, and when it did.

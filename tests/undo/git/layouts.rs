@@ -321,13 +321,13 @@ fn a_repository_that_the_person_has_gone_on_with_stays_whole() {
     let remote = "git remote add up \"$PWD\"; git update-ref refs/remotes/up/main HEAD";
     for (turn, later, why) in [
         (COMMIT, stage, "the index in"),
-        (COMMIT, "git switch -qc keep", "still in use"),
+        (COMMIT, "git switch -qc keep", "has been used since"),
         (COMMIT, "touch .git/index.lock", "git is at work"),
-        ("git switch -q o", mine, "still in use"),
+        ("git switch -q o", mine, "has been used since"),
         (
             "echo agent >> a; git add a",
             "GIT_COMMITTER_DATE=2099-01-01T00:00 git commit -qm mine",
-            "in use",
+            "has been used since",
         ),
         ("git switch -q o", "git worktree add -q ../w main", "checked out afterwards"),
         (&elsewhere, "git worktree add -q ../w o", "checked out afterwards"),
