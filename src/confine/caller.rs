@@ -330,7 +330,9 @@ impl Caller {
             Ok(Reply::Value(value)) => response.val = value,
             Ok(Reply::Proceed) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Ok(Reply::Interrupted) => response.error = -ERESTARTSYS,
-            Ok(Reply::File { file, closes_on_exec, .. }) if self.listener.shares_processor => {
+            Ok(Reply::File { file, closes_on_exec, .. })
+                if self.listener.shares_processor && placement::may_be_idle() =>
+            {
                 match placement::together(self.thread, || self.give(&file, None, closes_on_exec)) {
                     Ok(descriptor) => response.val = descriptor.into(),
                     Err(errno) => response.error = -errno.raw_os_error(),
