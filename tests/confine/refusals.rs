@@ -64,7 +64,7 @@ fn a_debugger_is_told_why_it_cannot_attach() {
         outsider.pid()
     ));
     // Under Yama, a process can trace only its descendants, confined or not.
-    let own = scene.plain("attempt pause & attempt trace $!; kill $!");
+    let own = scene.plain("attempt pause & attempt trace $! || true; kill $!");
     ran.assert(&format!("{} EPERM EPERM", own.trim()), &[]);
     assert_contains(&ran.stderr, &format!("trace process {earlier}: an earlier command started"));
     assert_contains(&ran.stderr, "Start the process and its debugger in one command.");

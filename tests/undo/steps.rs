@@ -143,3 +143,14 @@ fn after_a_step_the_rest_of_the_turn_goes_back_though_its_actions_cancel_out() {
         assert_eq!(scene.sh(look), before, "{actions:?}");
     }
 }
+
+#[test]
+fn what_only_took_back_from_a_running_command_is_undone_again_after_a_redo() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old\n");
+    scene.confined(TRACE, "rm a; touch b; sleep 600 >/dev/null 2>&1 &");
+    for arguments in [&["--only", "a"][..], &[], &["--redo"], &[]] {
+        scene.sandbox.run(&[&["undo", "--yes"], arguments].concat()).success();
+    }
+    assert_eq!(scene.sh("ls; cat a"), "a\nold\n");
+}

@@ -293,7 +293,12 @@ impl<'a> Judge<'a> {
                     && step.after.get(path) == found
                     && self.may_take_back(*number, path)
             };
-            if !self.others.iter().any(may_go) {
+            // A file that comes back by force needs its folder.
+            let holds_file = |inner: &PathBuf| inner != path && inner.starts_with(path);
+            let is_needed = self.undo.is_forced
+                && found.is_none()
+                && self.result.changed.iter().any(holds_file);
+            if !is_needed && !self.others.iter().any(may_go) {
                 let what = format!("undo changed {path:?} from {found:?} to {now:?}");
                 return Err(Violation("the work of others stays", what));
             }

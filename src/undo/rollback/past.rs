@@ -6,8 +6,9 @@ use super::account::{self, FileRow};
 use super::restore;
 use super::step::Step;
 use crate::approval::RequestId;
+use crate::undo::change::After;
 use crate::undo::git::Repositories;
-use crate::undo::node::Node;
+use crate::undo::node::{Node, alike};
 use crate::undo::path::RawPath;
 use crate::undo::store::{Lookup, Name, Role, Store};
 use crate::undo::{Error, Result};
@@ -36,8 +37,28 @@ impl PastUndo {
 #[derive(Debug)]
 pub(super) struct Restored {
     pub node: Option<Node>,
+    /// What it replaced.
+    pub replaced: Option<Node>,
     /// Whether it took back one of the actions at hand.
     pub is_own: bool,
+}
+
+impl After {
+    /// Adds what an undo took back before the action's end was noted. That was its change, and a redo
+    /// can bring it again. `saved` gives a path's state before, unless the copy does not cover it.
+    pub(in crate::undo) fn add_taken_back<'a>(
+        &mut self,
+        store: &Store,
+        request_id: RequestId,
+        saved: impl Fn(&RawPath) -> Option<Option<&'a Node>>,
+    ) -> Result<()> {
+        for (path, undo) in store.restored_since(&[request_id])? {
+            if undo.is_own && saved(&path).is_some_and(|it| alike(it, undo.node.as_ref())) {
+                self.changed.entry(path).or_insert(undo.replaced);
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Store {
@@ -47,16 +68,21 @@ impl Store {
         requests: &[RequestId],
     ) -> Result<HashMap<RawPath, Restored>> {
         let mut restored = HashMap::<_, Restored>::new();
-        let since = self.names()?.into_iter().skip_while(|name| !requests.contains(&name.owner));
-        for name in since.filter(is_undo) {
-            let is_own = self.requests_of(name)?.iter().any(|id| requests.contains(id));
+        let mut has_begun = false;
+        for name in self.names()? {
+            let is_own =
+                is_undo(&name) && self.requests_of(name)?.iter().any(|id| requests.contains(id));
+            has_begun |= is_own || requests.contains(&name.owner);
+            if !has_begun || !is_undo(&name) {
+                continue;
+            }
             let steps = match Lookup::new(self).read::<Vec<Step>>(name) {
                 Err(Error::Missing) => continue,
                 steps => steps?,
             };
             for step in steps.into_iter().filter(|step| !step.is_passage()) {
                 let is_own = is_own || restored.get(&step.path).is_some_and(|it| it.is_own);
-                restored.insert(step.path, Restored { node: step.to, is_own });
+                restored.insert(step.path, Restored { node: step.to, replaced: step.from, is_own });
             }
         }
         Ok(restored)

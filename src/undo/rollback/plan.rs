@@ -308,6 +308,7 @@ impl Planner<'_> {
     /// back for their sake.
     fn bring_back_folders(&mut self, basis: &Basis) {
         let steps = self.plan.steps.values().filter(|step| self.homeless.contains_key(&step.path));
+        let steps = steps.filter(|step| self.plan.repositories.part(&step.path).is_none());
         let above = steps.filter_map(|step| Some((step.path.ancestors(), step.to.as_ref()?.owner)));
         let above = above.flat_map(|(folders, owner)| folders.map(move |folder| (folder, owner)));
         for (path, owner) in BTreeMap::from_iter(above) {

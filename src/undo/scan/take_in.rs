@@ -51,6 +51,9 @@ impl Store {
         }
         after.changed.extend(scan.gone.into_iter().filter(is_covered).map(|path| (path, None)));
         after.complete_databases(|path| is_covered(path).then(|| version.get(path)));
+        let saved =
+            |path: &RawPath| before.covered(path).or(is_covered(path).then(|| version.get(path)));
+        after.add_taken_back(self, name.owner, saved)?;
         for (blind, _) in scan.blind.into_iter().filter(|(path, _)| is_covered(path)) {
             let hidden = version.entries().filter(|(path, _)| path.is_within(&blind));
             before.tree.extend(hidden.map(|(path, node)| (path.clone(), node.clone())));
