@@ -52,9 +52,11 @@ impl Basis {
 
     /// The time up to which a file is older than all of the changes, in nanoseconds.
     pub(super) fn began_at(&self) -> Option<i64> {
-        // Stores 1 and 2 have no such times.
-        let granted_at = || self.actions.iter().filter_map(|action| action.granted_at).min();
-        began_at(&self.changes).or_else(|| granted_at().map(disk::nanoseconds))
+        // Stores 1 and 2 have no such times, and one turn can have copies of several stores.
+        let granted = (self.changes.iter().zip(&self.actions))
+            .filter(|(change, _)| change.notes.began_at.is_none())
+            .filter_map(|(_, action)| action.granted_at.map(disk::nanoseconds));
+        granted.chain(began_at(&self.changes)).min()
     }
 
     /// The old and the new name in each rename that a journal saw, oldest first.
