@@ -279,3 +279,19 @@ fn the_report_starts_with_what_cannot_be_taken_back_and_leaves_out_reads() {
         "{lines:#?}"
     );
 }
+
+#[test]
+fn a_write_that_an_undo_has_copied_to_another_name_is_not_called_undone() {
+    let mut scene = Scene::new();
+    scene.sh("echo old > a; ln a twin; echo 'mv a ../moved' > ../work");
+    let request_id = scene.grant(scene.writing("twin", json!({ "trace_id": TRACE })));
+    scene.sh("echo new > twin");
+    scene.finish(&request_id);
+    let later = json!({ "trace_id": "7ace0000-0000-4000-8000-000000000001" });
+    scene.command("sh ../work", later.clone());
+    scene.undo_with_yes(later);
+    assert_eq!(scene.sh("cat a"), "new\n");
+    let result = scene.undo_with_yes(json!({ "trace_id": TRACE }));
+    assert_first_line(&result, "partial", "another name");
+    assert_eq!(scene.sh("cat twin"), "old\n");
+}

@@ -154,3 +154,14 @@ fn what_only_took_back_from_a_running_command_is_undone_again_after_a_redo() {
     }
     assert_eq!(scene.sh("ls; cat a"), "a\nold\n");
 }
+
+#[test]
+fn a_new_file_that_only_removed_from_under_a_running_command_goes_again_after_a_redo() {
+    let mut scene = Scene::new();
+    scene.edit("new", "one\n", in_turn());
+    scene.confined(TRACE, "echo two > new; touch b; sleep 600 >/dev/null 2>&1 &");
+    for arguments in [&["--only", "new"][..], &[], &["--redo"], &[]] {
+        scene.sandbox.run(&[&["undo", "--yes"], arguments].concat()).success();
+    }
+    assert_eq!(scene.sh("ls"), "");
+}

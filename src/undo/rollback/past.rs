@@ -53,8 +53,10 @@ impl After {
         saved: impl Fn(&RawPath) -> Option<Option<&'a Node>>,
     ) -> Result<()> {
         for (path, undo) in store.restored_since(&[request_id])? {
-            if undo.is_own && saved(&path).is_some_and(|it| alike(it, undo.node.as_ref())) {
-                self.changed.entry(path).or_insert(undo.replaced);
+            let Some(saved) = saved(&path).filter(|_| undo.is_own) else { continue };
+            let now = self.changed.get(&path).map_or(saved, Option::as_ref);
+            if alike(now, undo.node.as_ref()) && !alike(saved, undo.replaced.as_ref()) {
+                self.changed.insert(path, undo.replaced);
             }
         }
         Ok(())

@@ -59,6 +59,18 @@ impl Basis {
         granted.chain(began_at(&self.changes)).min()
     }
 
+    /// Whether an earlier undo brought back an unlisted name of a file as a file of its own.
+    fn has_restored_a_copy_of(&self, inode: Inode, listed: &Links<'_>) -> bool {
+        let is_same_file = |node: Option<&Node>| Some(node?.file()?.inode == inode);
+        self.restored.iter().any(|(path, restored)| {
+            is_same_file(restored.node.as_ref()) == Some(true)
+                && !listed.contains_key(path)
+                && Entry::at(path)
+                    .glance()
+                    .is_ok_and(|now| is_same_file(now.as_ref()) == Some(false))
+        })
+    }
+
     /// The old and the new name in each rename that a journal saw, oldest first.
     pub(super) fn moves(&self) -> impl DoubleEndedIterator<Item = &(RawPath, RawPath)> {
         self.changes.iter().rev().flat_map(|change| &change.notes.moves)
@@ -135,7 +147,9 @@ impl Plan {
         // Undo reaches a name that it does not know only by writing into the file itself.
         for (inode, path) in links::with_unlisted_names(&planner.links) {
             let taken = planner.names_taken.get(&inode).copied().unwrap_or(0);
-            if planner.in_place.get(&inode).is_none_or(|lost| *lost > taken) && plan.is_due(&path) {
+            let is_out_of_reach = planner.in_place.get(&inode).is_none_or(|lost| *lost > taken)
+                || basis.has_restored_a_copy_of(inode, &planner.links);
+            if is_out_of_reach && plan.is_due(&path) {
                 plan.left.insert(path, Why::OtherName);
             }
         }
