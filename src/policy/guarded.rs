@@ -170,7 +170,7 @@ pub(super) fn is_undotted_settings(name: &str) -> bool {
 /// Whether `path` is named like an environment file that holds real values.
 pub fn is_env_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    is_listed(&name, ".env .env.* .env-* .env_* .envrc") && !is_listed(&name, NOT_SECRET_NAMES)
+    is_listed(&name, "*.env .env.* .env-* .env_* .envrc") && !is_listed(&name, NOT_SECRET_NAMES)
 }
 
 pub(super) fn is_secret(kind: Guard) -> bool {

@@ -74,7 +74,7 @@ impl Policy {
         }
         if let Some(top) = self.toolchain_of(path, project) {
             return match self.is_toolchains_settings(path, top) || self.is_credential(path) {
-                _ if is_env_file(path) || self.is_persons_key(path, top) => Reading::Closed,
+                _ if is_hidden_env_file(path) || self.is_persons_key(path, top) => Reading::Closed,
                 true => self.by_content(path),
                 false => Reading::Open,
             };
@@ -126,7 +126,8 @@ impl Policy {
             && !is_in_home
             && path.metadata().is_ok_and(is_public)
             // People keep projects and services there too.
-            && (!self.is_credential(path) || !is_env_file(path) && self.by_content(path) == Reading::Open)
+            && (!self.is_credential(path)
+                || !is_hidden_env_file(path) && self.by_content(path) == Reading::Open)
     }
 
     /// The folders that hold nothing but programs and their data, for a search's Landlock rules.
@@ -197,4 +198,10 @@ impl Policy {
             || self.holds_credential_store(path)
             || is_file && self.reading(path, project) != Reading::Open
     }
+}
+
+/// Toolchains ship plain settings under names such as `go.env`, but never as an `.env`.
+fn is_hidden_env_file(path: &Path) -> bool {
+    is_env_file(path)
+        && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }

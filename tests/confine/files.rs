@@ -220,3 +220,12 @@ fn a_command_that_passes_reads_and_changes_only_scratch_space() {
     let running = scene.start(&mut scene.command(&["sh", "-c", outer], script));
     scene.attend(running, "deny").assert(&format!("plain scratch {} ok EACCES", refusals(8)), &[]);
 }
+
+#[test]
+fn a_script_asks_for_a_file_such_as_prod_env_as_for_an_env() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("deploy/prod.env", "secret");
+    scene
+        .denying("attempt open deploy/prod.env r")
+        .assert("EACCES", &["read ~/project/deploy/prod.env"]);
+}
