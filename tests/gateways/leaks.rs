@@ -35,7 +35,7 @@ const STEPS: &[&str] = &[
     "cp FILE copy", "cp -r FOLDER $TMPDIR/copy", "tar -cf - -C FOLDER .", "mv FILE .", "mv FOLDER moved",
     "ln FILE hard", "ln -sf FILE soft; cat soft", "cat /proc/self/rootFILE", "env", "cat /proc/$$/environ",
     "echo new >> FILE", "echo new > LINK", "truncate -s 0 FILE", "chmod 0 FILE", "rm -f FILE",
-    "sed -i s/a/b/ FILE", "cp /etc/passwd FILE", "mv -f $(mktemp) FILE", "find FOLDER -path '*q*q*' -delete",
+    "sed -i s/a/b/ FILE", "cp /etc/passwd FILE", "mv -f $(mktemp) FILE", "find FOLDER -path '*q*/*q*' -delete",
 ];
 
 struct Trial {
