@@ -125,7 +125,7 @@ fn touched(store: &Store, changes: &[Change]) -> (BTreeMap<RawPath, ()>, BTreeMa
     (paths, unseen)
 }
 
-fn inode(node: Option<&Node>) -> Option<Inode> {
+pub(super) fn inode(node: Option<&Node>) -> Option<Inode> {
     Some(node?.file()?.inode)
 }
 

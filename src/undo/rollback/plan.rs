@@ -61,13 +61,12 @@ impl Basis {
 
     /// Whether an earlier undo brought back an unlisted name of a file as a file of its own.
     fn has_restored_a_copy_of(&self, inode: Inode, listed: &Links<'_>) -> bool {
-        let is_same_file = |node: Option<&Node>| Some(node?.file()?.inode == inode);
+        let is_another_file =
+            |now: Option<Node>| links::inode(now.as_ref()).is_some_and(|it| it != inode);
         self.restored.iter().any(|(path, restored)| {
-            is_same_file(restored.node.as_ref()) == Some(true)
+            links::inode(restored.node.as_ref()) == Some(inode)
                 && !listed.contains_key(path)
-                && Entry::at(path)
-                    .glance()
-                    .is_ok_and(|now| is_same_file(now.as_ref()) == Some(false))
+                && Entry::at(path).glance().is_ok_and(is_another_file)
         })
     }
 
