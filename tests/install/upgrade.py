@@ -90,12 +90,12 @@ def from_0_2(user, new):
     user.command("mkdir made; date > made/by-old; rm first", None)
     not_started = user.grant("date > made/by-old-token", None)
     user.turn = "long"
-    script = "touch early; read go; touch late; touch $(echo ~)/outside"
-    across = user.grant(f"sh -c 'eval \"$0\"' '{script}'", None)
+    # Its text does not say what it writes last, so no card has covered that.
+    across = user.grant('touch early; read last; touch late "$last"', None)
     running = user.start_granted(across)
     eventually("the command to start", (user.project / "early").exists)
-    user.turn = "first"
     work.wait_on_card()
+    user.turn = "first"
     user.config.write_text(CONFIG + RULE_FOR_BASH)
 
     user.install(new)
@@ -109,7 +109,7 @@ def from_0_2(user, new):
     user.end(not_started, user.start_granted(not_started))
     confined = user.command("date > made/by-new; grep NoNewPrivs /proc/self/status", None)
     assert confined.split() == ["NoNewPrivs:", "1"], confined
-    running.stdin.close()
+    print(user.home / "outside", file=running.stdin, flush=True)
     held = user.answer("approve")
     user.end(across, running)
     assert (user.home / "outside").exists()
