@@ -6,13 +6,14 @@
 mod settings;
 mod writes;
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 pub(super) use settings::is_harmless;
 
 use super::bounds::Edit;
 use super::guarded::can_change_unseen;
-use crate::policy::Project;
+use crate::policy::{Project, inside, with_names};
 
 const SETTINGS_BYTES_MAX: u64 = 256 << 10;
 
@@ -29,8 +30,11 @@ const DATA_IN_INFO: &str = "exclude refs refs_ sparse-checkout lefthook.checksum
 const OBEYED: &str = "hooks info modules worktrees remotes branches common";
 
 /// All that git obeys at the top of a git folder.
-const STEERING: &str = "config config.worktree commondir hooks info modules worktrees remotes \
-    branches rebase-merge sequencer";
+#[rustfmt::skip]
+const STEERING: [&str; 11] = [
+    "config", "config.worktree", "commondir", "hooks", "info", "modules", "worktrees", "remotes",
+    "branches", "rebase-merge", "sequencer",
+];
 
 /// The files among its data that can have git run a program once a person goes on.
 const STEPS: [[&str; 2]; 3] =
@@ -52,11 +56,12 @@ pub(super) fn locate<'a>(path: &'a Path, project: &Project) -> Option<Place<'a>>
         project.trees.iter().any(|tree| is_beside_data(tree, folder) && holds_path(tree))
     };
     let mut folders = project.git_folders.iter().filter(|folder| !is_in_inner_tree(folder));
-    let own = folders.find_map(|folder| path.strip_prefix(folder).ok());
-    let mut parts = own.unwrap_or(path).iter();
-    if own.is_none() && parts.find(|part| *part == ".git").is_none() {
-        parts = path.strip_prefix(bare_folder_above(path, project)?).ok()?.iter();
-    }
+    let own = folders.find_map(|folder| inside(path, folder));
+    let other = || {
+        let named = with_names(path).filter(|(_, name)| *name == ".git").last();
+        inside(path, named.map(|(folder, _)| folder).or_else(|| bare_folder_above(path, project))?)
+    };
+    let parts = own.or_else(other)?.iter();
     let is_pointer = project.trees.first().is_some_and(|root| path.parent() == Some(root));
     let parts = parts.map(|part| part.to_str().unwrap_or_default()).collect();
     Some(Place { parts, is_projects: own.is_some() || is_pointer })
@@ -71,10 +76,8 @@ fn is_laid_out(folder: &Path, name: &str) -> bool {
 
 /// The outermost such folder in the project that `path` would steer.
 fn bare_folder_above<'a>(path: &'a Path, project: &Project) -> Option<&'a Path> {
-    let steers = |inner: &&Path| {
-        inner.file_name().is_some_and(|last| STEERING.split(' ').any(|name| last == name))
-    };
-    let inners = path.ancestors().filter(steers).filter_map(Path::parent);
+    let steers = |(_, part): &(&Path, &OsStr)| STEERING.iter().any(|name| part == name);
+    let inners = with_names(path).filter(steers).filter_map(|(inner, _)| inner.parent());
     inners.filter(|folder| project.contains(folder) && is_laid_out(folder, "")).last()
 }
 
@@ -101,7 +104,7 @@ pub(super) fn completes_repository(path: &Path) -> bool {
     let walk = |name| walkdir::WalkDir::new(folder.join(name)).follow_root_links(false);
     is_laid_out(folder, name)
         && !is_laid_out(folder, "")
-        && (name == "commondir" || !STEERING.split_whitespace().flat_map(walk).all(is_checked))
+        && (name == "commondir" || !STEERING.into_iter().flat_map(walk).all(is_checked))
 }
 
 /// Whether `inner` is part of a whole repository or worktree in the folder `moved`. It obeys the
@@ -118,7 +121,7 @@ pub(super) fn moves_along(moved: &Path, inner: &Path) -> bool {
 /// Whether a worktree lies in the git folder `folder`, where git looks for nothing. A command
 /// can register any folder as a worktree, and that must not open `hooks` to it.
 fn is_beside_data(tree: &Path, folder: &Path) -> bool {
-    let top = tree.strip_prefix(folder).ok().and_then(|inner| inner.iter().next()?.to_str());
+    let top = inside(tree, folder).and_then(|inner| inner.iter().next()?.to_str());
     top.is_some_and(|top| !is_data(&[top]) && !OBEYED.split(' ').any(|name| name == top))
 }
 

@@ -187,12 +187,14 @@ impl Resolver {
         }
         let slash = memchr::memrchr(b'/', without_slashes(path));
         let (folder, last) = match slash {
-            None => (&b"."[..], path),
-            Some(0) => path.split_at(1),
-            Some(slash) => (&path[..slash], &path[slash + 1..]),
+            None => (self.describe(caller.folder(name.from)?)?, path),
+            Some(slash) => {
+                let folder = OsStr::from_bytes(&path[..slash.max(1)]).into();
+                let folder = self.file(caller, &Name { from: name.from, path: folder }, true)?;
+                (folder, &path[slash + 1..])
+            }
         };
-        let folder = Name { from: name.from, path: OsStr::from_bytes(folder).into() };
-        match self.file(caller, &folder, true)? {
+        match folder {
             folder if folder.kind() == FileType::Directory => Ok((folder, last)),
             _ => Err(Errno::NOTDIR),
         }

@@ -1,10 +1,10 @@
 //! The files that say what a build command, or something outside the agent's reach, will run.
 
-use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::path::Path;
 
-use super::Guard;
-use super::pattern::{is_listed, names};
+use super::pattern::is_listed;
+use super::{Guard, is_hidden, with_names};
 
 const FILES: &str = "\
     package.json package.json5 package.yaml pnpm-workspace.yaml .pnpmfile.cjs .yarnrc .yarnrc.yml \
@@ -95,14 +95,15 @@ fn is_compose_file(path: &Path) -> bool {
     is_listed(&name, "compose.* compose-* docker-compose*") && is_listed(&name, "*.yml *.yaml")
 }
 
+/// The name of each of the `folders` starts with a dot.
 fn is_among(path: &Path, files: &str, folders: &str, nested: &[(&str, &str)]) -> bool {
-    let names: Vec<_> = names(path).collect();
-    let is_nested = |pair: &[Cow<'_, str>]| {
-        nested.iter().any(|(parent, children)| pair[0] == *parent && is_listed(&pair[1], children))
+    let names = || with_names(path).map(|(_, name)| name);
+    let is_in = |name: &OsStr, list| is_listed(&name.to_string_lossy(), list);
+    let is_nested = |(name, above): (&OsStr, &OsStr)| {
+        nested.iter().any(|(parent, children)| above == *parent && is_in(name, children))
     };
     // A name such as `Makefile.cpython-311.pyc` only starts like one.
-    let is_file = |name: &Cow<'_, str>| is_listed(name, files) && !is_listed(name, LOOK_ALIKES);
-    names.last().is_some_and(is_file)
-        || names.iter().any(|name| is_listed(name, folders))
-        || names.windows(2).any(is_nested)
+    names().next().is_some_and(|name| is_in(name, files) && !is_in(name, LOOK_ALIKES))
+        || names().any(|name| is_hidden(name) && is_in(name, folders))
+        || names().zip(names().skip(1)).any(is_nested)
 }

@@ -44,7 +44,7 @@ impl Policy {
             let below = entries.flatten().filter(|entry| {
                 let name = entry.file_name();
                 entry.file_type().is_ok_and(|kind| kind.is_dir())
-                    && !name.as_encoded_bytes().starts_with(b".")
+                    && !super::is_hidden(&name)
                     && name != "node_modules"
             });
             level = below.map(|entry| entry.path()).take(FOLDERS_MAX).collect();

@@ -12,12 +12,12 @@ use super::config::PolicyError;
 use super::disk::Disk;
 use super::extra_reach::add_new;
 use super::guarded::{
-    Guard, NOT_SECRET_NAMES, NOT_SYSTEM, Obeyed, SECRET_NAMES, SYSTEM, SYSTEM_SECRETS, hook_files,
-    is_secret, is_undotted_settings, is_work_folder, may_be_guarded, moved, named,
+    Guard, NOT_SECRET_NAMES, NOT_SYSTEM, Obeyed, SECRET_NAMES, SYSTEM, SYSTEM_SECRETS, UNDOTTED,
+    hook_files, is_secret, is_undotted_settings, is_work_folder, may_be_guarded, moved, named,
 };
 use super::pattern::{PathPattern, is_listed, is_within, names};
 use super::resolve::tidy;
-use super::{AgentPlaces, Places};
+use super::{AgentPlaces, Places, inside, is_hidden, with_names};
 use crate::platform;
 
 /// How many directory entries one question may look at.
@@ -54,7 +54,7 @@ struct Anchors {
 
 impl Anchors {
     fn is_in_a_cache(&self, path: &Path) -> bool {
-        path.parent().and_then(Path::parent).is_some_and(|above| is_within(above, &self.caches))
+        with_names(path).nth(2).is_some_and(|(above, _)| is_within(above, &self.caches))
     }
 
     fn added_covering(&self, path: &Path) -> Option<String> {
@@ -180,7 +180,7 @@ impl Forbidden {
         if anchors.is_in_a_cache(path) {
             return false;
         }
-        let in_home = path.strip_prefix(&self.real_home).unwrap_or(Path::new(""));
+        let in_home = inside(path, &self.real_home).unwrap_or(Path::new(""));
         let may_be_named = matches!(in_home.as_os_str().as_encoded_bytes(), [b'.' | b'L', ..]);
         may_be_named
             && named().any(|(kind, name)| is_secret(kind) && is_within(in_home, Path::new(name)))
@@ -291,33 +291,26 @@ impl Forbidden {
     /// Each built-in reason why `path` is forbidden, but for being a system folder.
     fn kinds(&self, path: &Path, anchors: &Anchors) -> impl Iterator<Item = Guard> + use<> {
         let mut kinds = self.fixed_kinds(path, anchors);
-        let in_cache =
-            path.strip_prefix(&anchors.caches).ok().filter(|_| anchors.is_in_a_cache(path));
-        let mut rest = in_cache.unwrap_or(path).components();
-        loop {
-            let tail = rest.as_path();
-            let Some(first) = rest.next() else { break };
-            if !first.as_os_str().as_encoded_bytes().starts_with(b".") {
-                continue;
-            }
+        let in_cache = inside(path, &anchors.caches).filter(|_| anchors.is_in_a_cache(path));
+        let searched = in_cache.unwrap_or(path);
+        for (entry, name) in with_names(searched).filter(|(_, name)| is_hidden(name)) {
+            let below = inside(searched, entry).unwrap_or(Path::new(""));
+            let tail = Path::new(name).join(below);
             kinds.extend(named().filter_map(|(kind, name)| {
-                let inside = is_within(tail, Path::new(name));
-                (inside && !is_work_folder(kind, rest.as_path())).then_some(kind)
+                (is_within(&tail, Path::new(name)) && !is_work_folder(kind, below)).then_some(kind)
             }));
-            if is_listed(&first.as_os_str().to_string_lossy(), ".env*")
-                && !(tail.iter().count() == 1 && self.is_ordinary_env_file(path))
+            if is_listed(&name.to_string_lossy(), ".env*")
+                && !(entry == searched && self.is_ordinary_env_file(path))
                 // It is also a common name for a virtual environment.
-                && !(path.ancestors().nth(rest.clone().count()))
+                && !(path.ancestors().nth(below.iter().count()))
                     .is_some_and(|folder| self.disk.is_file(&folder.join("pyvenv.cfg")))
             {
                 kinds.push(Guard::Environment);
             }
         }
-        let in_home = path.strip_prefix(&self.real_home).unwrap_or(Path::new(""));
-        let undotted = named().filter(|(_, name)| !name.starts_with('.'));
-        kinds.extend(
-            undotted.filter(|(_, name)| is_within(in_home, Path::new(name))).map(|(kind, _)| kind),
-        );
+        let in_home = inside(path, &self.real_home).unwrap_or(Path::new(""));
+        let undotted = UNDOTTED.iter().filter(|(_, name)| is_within(in_home, Path::new(name)));
+        kinds.extend(undotted.map(|(kind, _)| kind));
         if path.file_name().and_then(|name| name.to_str()).is_some_and(is_undotted_settings) {
             kinds.push(Guard::AgentSettings);
         }

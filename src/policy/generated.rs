@@ -6,6 +6,8 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use super::with_names;
+
 /// What a tool keeps in a folder of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Generated {
@@ -52,11 +54,10 @@ impl Generated {
 
     /// The outermost folder above `path` in which a guarded name means nothing.
     pub(super) fn only_the_tools_above(path: &Path) -> Option<&Path> {
-        let is_the_tools = |folder: &&Path| {
-            let last = folder.file_name().unwrap_or_default();
-            NAMES.iter().any(|(name, _, holds)| *holds == Holds::OnlyTheTools && last == *name)
+        let is_the_tools = |(_, last): &(&Path, &OsStr)| {
+            NAMES.iter().any(|(name, _, holds)| *holds == Holds::OnlyTheTools && last == name)
         };
-        path.ancestors().skip(1).filter(is_the_tools).last()
+        with_names(path).skip(1).filter(is_the_tools).last().map(|(folder, _)| folder)
     }
 
     /// The outermost folder above `path` that has such a name.

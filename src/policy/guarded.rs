@@ -6,6 +6,7 @@ mod moved;
 mod obeyed;
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 pub(super) use moved::moved;
 pub(super) use obeyed::Obeyed;
@@ -145,6 +146,10 @@ pub(super) fn named() -> impl Iterator<Item = (Guard, &'static str)> {
     lists.flat_map(|(kind, names)| names.iter().map(move |name| (kind, *name)))
 }
 
+/// Those of them that count only in the home folder.
+pub(super) static UNDOTTED: LazyLock<Vec<(Guard, &str)>> =
+    LazyLock::new(|| named().filter(|(_, name)| !name.starts_with('.')).collect());
+
 /// The files that can turn a host's hooks off.
 pub(super) fn hook_files() -> impl Iterator<Item = &'static str> {
     Host::ALL.iter().flat_map(|host| host.facts().hook_files).copied()
@@ -163,8 +168,7 @@ fn leads_to_guarded(path: &Path) -> bool {
 
 /// Whether `name` is that of a host's settings which lie in a project with no dot before them.
 pub(super) fn is_undotted_settings(name: &str) -> bool {
-    let mut names = Host::ALL.iter().flat_map(|host| host.facts().settings);
-    names.any(|settings| !settings.starts_with('.') && settings.eq_ignore_ascii_case(name))
+    UNDOTTED.iter().any(|(kind, it)| *kind == Guard::AgentSettings && it.eq_ignore_ascii_case(name))
 }
 
 /// Whether `path` is named like an environment file that holds real values.
@@ -189,7 +193,7 @@ pub(super) fn is_work_folder(kind: Guard, below: &Path) -> bool {
 /// A quick test for walks: a path with no secret name and no dotted component is guarded only by
 /// its fixed place.
 pub(super) fn may_be_guarded(path: &Path, name: &str) -> bool {
-    let dotted =
-        |path: &Path| path.iter().rev().take(3).any(|part| part.as_encoded_bytes()[0] == b'.');
-    dotted(path) || is_listed(name, SECRET_NAMES) || is_undotted_settings(name)
+    path.iter().rev().take(3).any(super::is_hidden)
+        || is_listed(name, SECRET_NAMES)
+        || is_undotted_settings(name)
 }

@@ -36,6 +36,7 @@ mod running;
 mod scratch;
 mod shell;
 mod stores;
+mod tidy_path;
 mod tool;
 mod weigh;
 
@@ -59,6 +60,7 @@ pub use resolve::{Resolved, expand_home, resolve};
 pub use rule::{Allow, Effect, Examples, Operands, Options, ProgramRule, Registry, ToolRule};
 pub(crate) use scratch::Scratch;
 pub(crate) use stores::InStore;
+pub(crate) use tidy_path::{inside, is_hidden, with_names};
 
 use crate::approval::{Class, EffectClass, Invocation};
 use disk::Disk;

@@ -12,7 +12,7 @@ pub(super) use self::settings::is_sought_upwards;
 use super::disk::Disk;
 use super::guarded::is_env_file;
 use super::pattern::is_listed;
-use super::{Generated, Policy, Project};
+use super::{Generated, Policy, Project, inside, is_hidden};
 use crate::approval::EffectClass;
 use crate::git::{Staged, staged_as};
 
@@ -122,7 +122,7 @@ impl Policy {
     fn is_open_system(&self, path: &Path) -> bool {
         let is_public = |file: std::fs::Metadata| file.mode() & 0o004 != 0;
         let is_in_home = self.real_home.parent().is_some() && path.starts_with(&self.real_home);
-        SYSTEM.iter().any(|folder| path.starts_with(folder))
+        SYSTEM.iter().any(|folder| inside(path, Path::new(folder)).is_some())
             && !is_in_home
             && path.metadata().is_ok_and(is_public)
             // People keep projects and services there too.
@@ -152,7 +152,7 @@ impl Policy {
     pub(crate) fn tools_folder<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let inner = path.strip_prefix(&self.real_home).ok()?;
         let own = path.ancestors().take_while(|it| !self.is_general(it)).last();
-        own.filter(|_| inner.as_os_str().as_encoded_bytes().starts_with(b"."))
+        own.filter(|_| is_hidden(inner))
     }
 
     /// What one card for reading a closed path covers: the repository or the folder that it
@@ -202,6 +202,5 @@ impl Policy {
 
 /// Toolchains ship plain settings under names such as `go.env`, but never as an `.env`.
 fn is_hidden_env_file(path: &Path) -> bool {
-    is_env_file(path)
-        && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    is_env_file(path) && path.file_name().is_some_and(is_hidden)
 }

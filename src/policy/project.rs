@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Policy;
 use super::disk::Disk;
+use super::{Policy, inside};
 use crate::git::{self, Layout, Setting, Settings};
 
 const REFS_MAX: usize = 20_000;
@@ -24,7 +24,7 @@ pub struct Project {
 impl Project {
     /// Whether a resolved path lies in one of its folders.
     pub fn contains(&self, path: &Path) -> bool {
-        self.trees.iter().chain(&self.git_folders).any(|folder| path.starts_with(folder))
+        self.trees.iter().chain(&self.git_folders).any(|folder| inside(path, folder).is_some())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Generated, Guard, Policy, Project, build_files, pattern};
+use super::{Generated, Guard, Policy, Project, build_files, inside, pattern};
 
 /// The system folders that people keep projects in.
 const PROJECT_PLACES: &[&str] = &["/opt", "/var/www", "/usr/src", "/usr/local/src", "/root"];
@@ -11,7 +11,7 @@ impl Policy {
     /// Why a confined command's change to a resolved path is held, even inside its project. A name
     /// among the project's installed packages or build output means nothing.
     pub fn guard(&self, path: &Path, project: &Project) -> Option<Guard> {
-        let in_tree = project.trees.iter().find_map(|tree| path.strip_prefix(tree).ok());
+        let in_tree = project.trees.iter().find_map(|tree| inside(path, tree));
         let guard = match in_tree.and_then(Generated::only_the_tools_above) {
             // What guards the folder itself, such as lying in `.git`, guards all that it holds.
             Some(folder) => {

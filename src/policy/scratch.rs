@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::disk::Disk;
 use super::extra_reach::add_new;
-use super::{Policy, Project};
+use super::{Policy, Project, inside};
 use crate::approval::Sender;
 use crate::platform::files::birth;
 
@@ -32,7 +32,9 @@ impl Scratch {
 
     /// Whether a resolved path lies in one of its own folders.
     pub(crate) fn contains(&self, path: &Path) -> bool {
-        [&self.temporary, &self.cache].iter().any(|own| path.starts_with(own) && path != *own)
+        [&self.temporary, &self.cache]
+            .iter()
+            .any(|own| inside(path, own).is_some_and(|rest| rest != ""))
     }
 
     /// The link whose text says between which times the sender made `path`.

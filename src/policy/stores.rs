@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
 
-use super::Policy;
 use super::pattern::{is_listed, names};
+use super::{Policy, inside};
 
 /// A store's place, where an entry can be added, and what its tool keeps rewriting. The last two
 /// are lists of patterns, in which `**` is any folders but an unpacked package (`name@version`).
@@ -95,10 +95,10 @@ pub(crate) enum InStore {
 
 impl Store {
     fn role(&self, path: &Path) -> Option<InStore> {
-        if self.folder.starts_with(path) {
+        if inside(&self.folder, path).is_some() {
             return Some(InStore::Above);
         }
-        let inner = path.strip_prefix(&self.folder).ok()?;
+        let inner = inside(path, &self.folder)?;
         let names: Vec<_> = inner.iter().map(|name| name.to_str()).collect::<Option<_>>()?;
         let any = |list: &str, is_prefix_enough| {
             let patterns = list.split_whitespace().map(|it| Vec::from_iter(it.split('/')));
@@ -113,7 +113,7 @@ impl Store {
 
     /// Whether `path` is, or lies in, something of the kinds that its tool keeps there.
     fn is_readable(&self, path: &Path) -> bool {
-        let Ok(inner) = path.strip_prefix(&self.folder) else { return false };
+        let Some(inner) = inside(path, &self.folder) else { return false };
         // Such a folder has only a lock, among other things.
         if matches!(self.entries, "" | "_tmp_*") {
             return self.role(path) == Some(InStore::Upkeep);

@@ -18,11 +18,13 @@ impl RawPath {
     pub(super) fn new(path: &Path) -> Option<Self> {
         let mut parts = path.components();
         parts.next().filter(|first| *first == Component::RootDir)?;
-        let joined = parts.try_fold(Self(Vec::new()), |above, part| match part {
-            Component::Normal(name) => Some(above.join(name.as_bytes())),
-            _ => None,
-        });
-        joined.filter(|path| !path.0.is_empty())
+        let mut bytes = Vec::with_capacity(path.as_os_str().len());
+        for part in parts {
+            let Component::Normal(name) = part else { return None };
+            bytes.push(b'/');
+            bytes.extend_from_slice(name.as_bytes());
+        }
+        (!bytes.is_empty()).then_some(Self(bytes))
     }
 
     pub(super) fn as_path(&self) -> &Path {

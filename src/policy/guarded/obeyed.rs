@@ -4,12 +4,13 @@
 //! A folder's settings are read when something in it is first about to change, and again once they
 //! have changed themselves.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use serde_json::Value;
 
 use super::mentions::{Role, Source, is_script_name, lines_of, mentions};
@@ -19,7 +20,7 @@ use crate::git::{Layout, Setting};
 use crate::platform::files::{Stamp, stamp};
 use crate::platform::lock;
 use crate::policy::disk::Disk;
-use crate::policy::{Generated, Policy, Project, expand_home};
+use crate::policy::{Generated, Policy, Project, expand_home, inside, with_names};
 
 /// Settings that start programs, in a project or in the home folder.
 const HOST_SETTINGS: &str = ".mcp.json .claude/settings.json .claude/settings.local.json \
@@ -87,7 +88,7 @@ impl Policy {
                 Guard::Programs => {
                     path.parent() == Some(folder) && self.hides_program(path, project)
                 }
-                _ => path.starts_with(folder),
+                _ => inside(path, folder).is_some(),
             };
             guards.extend(found.folders.iter().filter(counts).map(|(_, guard)| *guard));
             guards.extend(found.files.get(path));
@@ -117,14 +118,13 @@ impl Policy {
             return;
         }
         let root = project.trees.first().unwrap_or(&self.real_home);
-        let tree = project.trees.iter().find(|tree| path.starts_with(tree));
-        let inner = tree.and_then(|tree| path.strip_prefix(tree).ok());
-        let depth = |path: &Path| path.iter().count();
+        let inner = project.trees.iter().find_map(|tree| inside(path, tree));
+        let depth = |path: &Path| with_names(path).count();
         let (skipped, taken) = inner.map_or((0, 0), |inner| {
             let last = Generated::only_the_tools_above(inner).unwrap_or(inner);
             (depth(inner) - depth(last) + 1, depth(last))
         });
-        let above = path.ancestors().skip(skipped).take(taken);
+        let above = with_names(path).map(|(folder, _)| folder).skip(skipped).take(taken);
         let above = above.filter(|folder| folder.as_os_str() != root.as_os_str());
         let mut all = lock(&self.forbidden.obeyed.0);
         for folder in above.chain([root.as_path()]) {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::platform::files::open_regular;
 use crate::policy::extra_reach::add_new;
 use crate::policy::pattern::is_listed;
-use crate::policy::{Generated, Policy, Project};
+use crate::policy::{Generated, Policy, Project, inside, is_hidden};
 
 /// Where version managers keep what their programs on `PATH` only start, each with the variable
 /// that moves it.
@@ -53,7 +53,7 @@ impl Policy {
     ) -> Option<&'p Path> {
         let holds = |top: &&PathBuf| {
             // With `~/code/bin` on `PATH`, the other projects in `~/code` are still closed.
-            path.starts_with(top) && !project.trees.iter().any(|tree| tree.starts_with(top))
+            inside(path, top).is_some() && !project.trees.iter().any(|tree| tree.starts_with(top))
         };
         let found = self.toolchains().iter().find(holds);
         let found = found.or_else(|| self.linked_toolchains().iter().find(holds));
@@ -93,7 +93,6 @@ impl Policy {
     /// Whether a folder on `PATH` may hold a person's own files, as `~/Downloads` or a repository
     /// of scripts does.
     fn is_personal(&self, folder: &Path) -> bool {
-        let is_hidden = |name: &OsStr| name.as_encoded_bytes().starts_with(b".");
         !PROGRAM_FOLDERS.iter().any(|name| folder.ends_with(name))
             && !self.forbidden.is_system(folder)
             && !self.is_general(folder)
