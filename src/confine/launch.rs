@@ -42,7 +42,7 @@ pub(crate) struct Plan {
     /// Where its changes are saved. Without one, each change is held.
     pub journal: Option<JournalPlan>,
     /// Whom it shares servers and processes with.
-    pub group: Option<SenderGroup>,
+    pub group: SenderGroup,
     /// Who is asked about what is held.
     pub authority: Box<dyn Authority>,
     /// What myclaw does for the command, outside.
@@ -152,7 +152,7 @@ fn launch(
     let withheld = super::environment::withheld(&shared.lock().bounds);
     withheld.into_iter().for_each(|refusal| drop(shared.lock().note(refusal)));
     // Without the file, the sender's other commands cannot reach this one, which is safe.
-    shared.lock().peers = group.and_then(|group| Peers::join(group).ok()).unwrap_or_default();
+    shared.lock().peers = Peers::join(group).unwrap_or_default();
 
     // From here on it keeps no terminal, pipe or job waiting.
     let _ = rustix::process::setsid();

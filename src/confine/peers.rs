@@ -36,8 +36,10 @@ pub(crate) struct SenderGroup {
     pub folder: PathBuf,
     /// Whose command it is.
     pub sender: Sender,
-    /// The command's request.
-    pub command: RequestId,
+    /// The command's request. One that passed has none.
+    pub command: Option<RequestId>,
+    /// Whether it can reach the others. They can reach it either way.
+    pub reaches_others: bool,
 }
 
 /// Which of the sender's commands has started a server.
@@ -61,7 +63,7 @@ enum Entry {
 pub(super) struct Record {
     pub supervisor: ProcessId,
     pub sender: Sender,
-    pub command: RequestId,
+    pub command: Option<RequestId>,
     /// A line for each [`Entry`].
     pub entries: String,
 }
@@ -145,7 +147,7 @@ impl Peers {
     }
 
     pub(super) fn group(&self) -> Option<&SenderGroup> {
-        self.group.as_ref().map(|(group, _)| group)
+        self.group.as_ref().map(|(group, _)| group).filter(|group| group.reaches_others)
     }
 
     /// If the line cannot be written, other commands take this one for an outsider, which is safe.
@@ -178,7 +180,7 @@ impl Peers {
             return Some(Starter::This);
         }
         let record = self.records().find(|record| record.has(&Entry::Serves(*server)))?;
-        Some(Starter::Other(record.command))
+        record.command.map(Starter::Other)
     }
 
     /// Whether `process` is part of one of the sender's commands.
@@ -247,7 +249,9 @@ impl Peers {
         if self.called.is_empty() {
             return Vec::new();
         }
-        let called = self.records().filter(|record| self.called.contains(&record.command));
+        let is_called =
+            |record: &Record| record.command.is_some_and(|it| self.called.contains(&it));
+        let called = self.records().filter(is_called);
         let entries: String = called.map(|record| record.entries).collect();
         let refusal = |line| match serde_json::from_str(line) {
             Ok(Entry::Refused(refusal)) => Some(refusal),

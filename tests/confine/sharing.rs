@@ -66,8 +66,10 @@ fn a_server_is_stopped_by_its_port_and_an_outsiders_is_not_found() {
     let other = eventually("its port", || Some(outsider.stdout().lines().nth(2)?.to_owned()));
     let manifest = json!({ "scripts": { "stop": "fuser -k $(cat port)/tcp" } });
     scene.sandbox.write("package.json", manifest.to_string());
-    for line in ["lsof -ti:$(cat port) | xargs -r kill", "fuser -k $(cat port)/tcp", "npm run stop"]
-    {
+    let (lsof, fuser) = ("lsof -ti:$(cat port) | xargs -r kill", "fuser -k $(cat port)/tcp");
+    scene.sandbox.write("Makefile", format!("stop:\n\t@{}\n", lsof.replace('$', "$$")));
+    scene.sandbox.write("stop.sh", fuser);
+    for line in [lsof, fuser, "npm run stop", "make stop", "sh stop.sh"] {
         let (pid, port) = scene.leave_server("tcp");
         scene.sandbox.write("port", &other);
         let missed = scene.running(&format!("{line}; false"));
@@ -87,7 +89,7 @@ fn a_server_is_stopped_by_its_port_and_an_outsiders_is_not_found() {
 fn a_script_that_hides_its_search_for_a_server_is_told_what_to_do() {
     let mut scene = Scene::new();
     let (_, port) = scene.leave_server("tcp");
-    let ran = scene.denying(&format!("fuser -k {port}/tcp"));
+    let ran = scene.denying(&format!("end=user; f$end -k {port}/tcp"));
     scene.sandbox.run(&["stop"]).success();
     assert_contains(ran.stderr, "on the command line itself");
 }
@@ -112,6 +114,32 @@ fn the_persons_work_never_waits_on_a_server_that_was_left_and_the_card_stays() {
         eventually("the grant to arrive", || (persons_work() == "private").then_some(()));
         scene.sandbox.run(&["stop"]).success();
     }
+}
+
+#[test]
+fn the_person_does_not_wait_for_a_lock_that_a_held_process_has() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("~/private", "private");
+    let job = "flock lock sh -c 'echo > up; read go < pipe; cat ~/private'";
+    scene.denying(&format!("mkfifo pipe; {job} > out 2>&1 &"));
+    scene.line("up");
+    scene.plain("echo > pipe");
+    scene.approver.next_pending();
+    assert_eq!(scene.plain("flock lock echo mine").trim(), "mine");
+    assert_contains(scene.line("out"), "Permission denied");
+}
+
+#[test]
+fn what_a_passing_command_left_is_listed_and_the_agent_can_stop_it() {
+    let mut scene = Scene::new();
+    let line = "sleep 300 > /dev/null 2>&1 &";
+    let judged = scene.sandbox.run(&["policy", "check", "--json", "--", line]).json();
+    assert_eq!(judged["reach"], "read_only");
+    scene.running(line);
+    let left = scene.sandbox.run(&["status", "--json"]).json()["left_running"][0].clone();
+    let pid = left["processes"][0][0].as_u64().unwrap() as u32;
+    scene.denying(&format!("kill {pid} && echo stopped")).assert("stopped", &[]);
+    eventually("it to end", || (!is_alive(pid)).then_some(()));
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::confine::network::clients_of;
 use crate::confine::peers::{Record, Server};
 use crate::confine::refusal::{Refusal, WayOut};
 use crate::confine::supervisor::{Shared, Supervisor, spawn};
-use crate::platform::Process;
+use crate::platform::{Process, inodes_open_in_descendants};
 use crate::text::mask;
 use crate::undo::processes::{Family, Stopped};
 
@@ -30,8 +30,8 @@ const LINE_CHARACTERS_MAX: usize = 100;
 pub(crate) struct LeftRunning {
     /// Whose command it was.
     pub sender: Sender,
-    /// The command's request.
-    pub request_id: RequestId,
+    /// The command's request. One that passed has none.
+    pub request_id: Option<RequestId>,
     /// The pid and the start of the masked command line of each process, parents first.
     pub processes: Vec<(u32, String)>,
     #[serde(skip)]
@@ -67,14 +67,34 @@ impl LeftRunning {
 }
 
 impl Supervisor {
-    /// Whether the command has ended, and a process that is not the sender's is connected to it.
+    /// Whether the command has ended, and a process that is not the sender's may be waiting for it.
     fn serves_outsider(&self) -> bool {
-        let is_own = |cookie| self.peers.is_own(&Server::Socket(cookie));
-        self.peers.has_ended() && {
-            let clients = clients_of(is_own).unwrap_or_default();
-            !clients.is_empty() && !self.peers.has_made_all(&clients)
-        }
+        self.peers.has_ended() && (self.has_outside_client() || self.keeps_outsider_from_lock())
     }
+
+    fn has_outside_client(&self) -> bool {
+        let is_own = |cookie| self.peers.is_own(&Server::Socket(cookie));
+        let clients = clients_of(is_own).unwrap_or_default();
+        !clients.is_empty() && !self.peers.has_made_all(&clients)
+    }
+
+    /// Whether an outsider waits to lock a file that the command has open.
+    fn keeps_outsider_from_lock(&self) -> bool {
+        let table = std::fs::read_to_string("/proc/locks").unwrap_or_default();
+        let is_senders = |pid| Process::of(pid).is_ok_and(|it| self.peers.started(&it));
+        let mut awaited = table.lines().filter_map(awaited_lock);
+        awaited.any(|(pid, inode)| {
+            !pid.is_some_and(is_senders)
+                && inodes_open_in_descendants().is_some_and(|open| open.contains(&inode))
+        })
+    }
+}
+
+/// Who waits for a lock and on which inode, by a line of `/proc/locks`. Some locks name no process.
+fn awaited_lock(line: &str) -> Option<(Option<u32>, u64)> {
+    let mut fields = line.split_once("->")?.1.split_whitespace().skip(3);
+    let pid = fields.next()?.parse().ok();
+    Some((pid, fields.next()?.rsplit(':').next()?.parse().ok()?))
 }
 
 impl Shared {

@@ -21,7 +21,7 @@ pub(crate) use plan::plan;
 pub(crate) use running::{Event, Running};
 
 use super::desktop;
-use crate::approval::Outcome;
+use crate::approval::{Outcome, Sender};
 use crate::client::{Client, Side, Start, is_guest};
 use crate::config::Config;
 use crate::confine::Executable;
@@ -105,12 +105,13 @@ fn check_folder(shown: &Path) -> anyhow::Result<()> {
 /// Runs a command that passes. It needs no daemon, and what would be held is refused.
 pub(crate) fn run_read_only(
     policy: Policy,
+    sender: Sender,
     project: &Path,
     mut extra_reach: ExtraReach,
     job: Job,
 ) -> anyhow::Result<ExitCode> {
     let command = job.into_command(&mut extra_reach, &policy);
-    let plan = plan::read_only(policy, project, extra_reach)?;
+    let plan = plan::read_only(policy, sender, project, extra_reach)?;
     let mut running = Running::start(command, Some(plan), None)?;
     while running.wait() != Event::Ended {}
     Ok(running.conclude().into())

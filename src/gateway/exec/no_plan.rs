@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::approval::Reach;
+use crate::approval::{Reach, Sender};
 use crate::confine::{Plan, Unsupported};
 use crate::home::Home;
 use crate::policy::{ExtraReach, Policy};
@@ -13,6 +13,11 @@ pub(crate) fn plan(_: &Home, grant: &Grant, _: &str, _: Policy) -> anyhow::Resul
     Ok(None)
 }
 
-pub(super) fn read_only(_: Policy, _project: &Path, _: ExtraReach) -> anyhow::Result<Plan> {
+pub(super) fn read_only(
+    _: Policy,
+    _: Sender,
+    _project: &Path,
+    _: ExtraReach,
+) -> anyhow::Result<Plan> {
     Err(Unsupported.into())
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::authority::{Daemon, Nobody};
-use crate::approval::{Change, Reach};
+use crate::approval::{Change, Reach, Sender};
 use crate::confine::{self, Bounds, Errands, Plan, SenderGroup};
 use crate::gateway::diff;
 use crate::home::Home;
@@ -27,7 +27,8 @@ pub(crate) fn plan(
     let group = SenderGroup {
         folder: home.confined(),
         sender: grant.sender.clone(),
-        command: grant.request_id,
+        command: Some(grant.request_id),
+        reaches_others: grant.reach == Reach::Project,
     };
     Ok(Some(Plan {
         support,
@@ -42,7 +43,7 @@ pub(crate) fn plan(
         .seen(grant.is_seen)
         .announcing(command),
         journal: grant.journal.clone(),
-        group: (grant.reach == Reach::Project).then_some(group),
+        group,
         authority: Box::new(Daemon::new(home.clone(), grant.clone())),
         errands: Errands::new(diff::serve, home.state_dir())?,
     }))
@@ -51,15 +52,22 @@ pub(crate) fn plan(
 /// How a command that passes is confined.
 pub(super) fn read_only(
     policy: Policy,
+    sender: Sender,
     project: &Path,
     extra_reach: ExtraReach,
 ) -> anyhow::Result<Plan> {
+    let home = Home::from_env()?;
     Ok(Plan {
         support: confine::probe()?,
         bounds: Bounds::new(policy, Reach::ReadOnly, project, Vec::new(), extra_reach),
         journal: None,
-        group: None,
+        group: SenderGroup {
+            folder: home.confined(),
+            sender,
+            command: None,
+            reaches_others: false,
+        },
         authority: Box::new(Nobody),
-        errands: Errands::new(diff::serve, Home::from_env()?.state_dir())?,
+        errands: Errands::new(diff::serve, home.state_dir())?,
     })
 }

@@ -91,6 +91,7 @@ fn run(host: Host, wrapped: Wrapped, waits: Waits) -> anyhow::Result<ExitCode> {
         return match screened.judgement.reach {
             Some(Reach::ReadOnly) => exec::run_read_only(
                 session.policy,
+                screened.call.sender,
                 &screened.call.context.project,
                 screened.judgement.extra_reach,
                 job,
