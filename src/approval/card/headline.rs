@@ -31,6 +31,9 @@ pub(super) fn headline(
         None if details.command().is_some() || request.effect_class.name.verb() == "shell_run" => {
             shown(&running(request, details, folders))
         }
+        None if matches!(request.effect_class.name.verb(), "policy_add" | "policy_remove") => {
+            "Change your rules, for all agents.".to_owned()
+        }
         None => shown(&using(request, details, folders)),
     };
     // What a confined command does to files is saved, however it counts.

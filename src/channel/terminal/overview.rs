@@ -111,7 +111,11 @@ impl Overview {
             self.batches.iter().filter(|batch| batch.kind != BatchKind::Allowance).collect();
         batches.sort_by_key(|batch| batch.expires_at);
         let Some(first) = batches.first() else { return format!("{WATCHING} Ctrl-C quits.") };
-        let named = batches.iter().map(|batch| format!("{} ({})", covers(batch), time_left(batch)));
+        let is_one_senders = batches.iter().all(|batch| batch.sender == first.sender);
+        let named = batches.iter().map(|batch| match is_one_senders {
+            true => format!("{} ({})", covers(batch), time_left(batch)),
+            false => format!("{} ({}, {})", covers(batch), batch.sender, time_left(batch)),
+        });
         let named = escape(&format!("{WATCHING} Batches: {}", Vec::from_iter(named).join(", ")))
             .into_owned();
         if columns(&named) <= width {

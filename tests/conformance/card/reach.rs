@@ -153,6 +153,10 @@ fn the_first_line_says_what_would_happen_and_what_cannot_be_taken_back() {
             "Let the agent use a tool. Undo cannot take that back.",
         ),
         (
+            with(request("policy_add:terraform"), grave.clone()),
+            "Change your rules, for all agents. Undo cannot take that back.",
+        ),
+        (
             held("net_connect:[::1]:5432"),
             "A running command is trying to connect to localhost:5432",
         ),
