@@ -106,7 +106,7 @@ pub(super) enum ProcessCall {
     },
     /// Any other call that acts on a process or thread with this number.
     Affect(i32),
-    /// Attaches a debugger to the thread with this number.
+    /// Attaches a debugger to the thread with this number, or reads its memory.
     Trace(i32),
     /// The `stat` or `readlink` of this name, whose path may be a process's link in `/proc`.
     Look(&'static str),
@@ -184,8 +184,10 @@ impl Call {
             "tkill" | "tgkill" | "rt_sigqueueinfo" | "rt_tgsigqueueinfo" | "prlimit64" => {
                 Self::Process(ProcessCall::Affect(first))
             }
-            "fcntl" => Self::Process(ProcessCall::Affect(third)),
+            "fcntl" if second == libc::F_SETOWN => Self::Process(ProcessCall::Affect(third)),
+            "fcntl" => Self::Socket(SocketCall::Datagram(syscall)),
             "ptrace" => Self::Process(ProcessCall::Trace(second)),
+            "process_vm_readv" => Self::Process(ProcessCall::Trace(first)),
             "stat" | "newfstatat" | "statx" | "readlink" | "readlinkat" => {
                 Self::Process(ProcessCall::Look(syscall))
             }

@@ -271,7 +271,14 @@ impl Caller {
     /// The process that one of its descriptors stands for.
     pub(super) fn process_at(&self, descriptor: i32) -> Result<i32> {
         let facts = self.facts(&format!("fdinfo/{descriptor}")).map_err(|_| Errno::BADF)?;
-        Ok(facts.number("Pid:", 10)? as i32)
+        // `killall` takes the process's folder in `/proc` for that.
+        let by_folder = || {
+            let folder =
+                std::fs::read_link(format!("/proc/{}/fd/{descriptor}", self.thread)).ok()?;
+            folder.to_str()?.strip_prefix("/proc/")?.parse().ok()
+        };
+        let by_pidfd = facts.number("Pid:", 10).ok().map(|pid| pid as i32);
+        by_pidfd.or_else(by_folder).ok_or(Errno::BADF)
     }
 
     /// The process that the thread belongs to.

@@ -73,6 +73,9 @@ fn own_servers(bounds: &Bounds) -> Vec<(OsString, OsString)> {
     let port = PORTS.start + hash % (PORTS.end - PORTS.start);
     vec![
         ("SCCACHE_SERVER_PORT".into(), port.to_string().into()),
+        // The compiler's server and the build nodes of .NET.
+        ("SharedCompilationId".into(), format!("myclaw-{hash:x}").into()),
+        ("MSBUILDNODEHANDSHAKESALT".into(), format!("myclaw-{hash:x}").into()),
         ("PM2_HOME".into(), scratch.temporary.join("run/pm2").into()),
         ("TMUX_TMPDIR".into(), scratch.temporary.join("run").into()),
     ]

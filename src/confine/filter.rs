@@ -138,20 +138,24 @@ fn rule(call: Syscall, landlocked: Landlocked, traps: Traps) -> Rule {
             Rule(tries.into(), Withhold(libc::ENOSYS, None))
         }
         "withhold" => always(Withhold(libc::ENOSYS, None)),
+        "trace" if call.name != "ptrace" => always(Trap),
         "trace" => {
             let attach = [libc::PTRACE_ATTACH, libc::PTRACE_SEIZE];
             Rule(attach.map(|request| (vec![is(0, request as i32)], Trap)).into(), Allow)
         }
-        "signal" | "fcntl" if landlocked.signals => always(Allow),
+        "signal" if landlocked.signals => always(Allow),
         "signal" => always(Trap),
         "fcntl" => {
             const F_SETOWN_EX: i32 = 15;
-            let cases = [
+            let copies = [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC]
+                .map(|command| ([may_be_udp().0, vec![is(1, command)]].concat(), Trap));
+            let receivers = [
                 (vec![is(1, libc::F_SETOWN), is(2, 0)], Allow),
                 (vec![is(1, libc::F_SETOWN)], Trap),
                 (vec![is(1, F_SETOWN_EX)], NO_RECEIVER),
             ];
-            Rule(cases.into(), Allow)
+            let receivers = receivers.into_iter().filter(|_| !landlocked.signals);
+            Rule(copies.into_iter().chain(receivers).collect(), Allow)
         }
         "look" if traps.links => {
             let has = |argument, bits: i32| (vec![(argument, bits.into(), bits.into())], Allow);

@@ -1,6 +1,7 @@
 //! Refusals that are not the supervisor's own decision, and that it can only infer.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use rustix::io::Errno;
@@ -29,11 +30,7 @@ impl Shared {
         let action = match (Call::read(syscall, caller), errno) {
             (Ok(Call::Rename { .. }), Errno::XDEV) => "move something without copying it (EXDEV)",
             (Ok(Call::Link { .. }), Errno::XDEV) => "make a hard link in place of a copy (EXDEV)",
-            // A command that looks for a server is told by its onlooker.
-            (Ok(Call::Open { name, .. }), _)
-                if is_of_a_process(name.path.as_encoded_bytes())
-                    && !self.lock().bounds.extra_reach.finds_processes =>
-            {
+            (Ok(Call::Open { name, .. }), _) if is_of_another_command(Path::new(&name.path)) => {
                 "look into a process of another command"
             }
             _ => return,
@@ -42,8 +39,10 @@ impl Shared {
     }
 }
 
-fn is_of_a_process(path: &[u8]) -> bool {
-    path.strip_prefix(b"/proc/").and_then(<[u8]>::first).is_some_and(u8::is_ascii_digit)
+/// Programs that list all processes come upon the supervisor too, and miss nothing there.
+fn is_of_another_command(path: &Path) -> bool {
+    let process = path.strip_prefix("/proc").ok().and_then(|below| below.iter().next()?.to_str());
+    process.and_then(|pid| pid.parse().ok()).is_some_and(|pid: u32| pid != std::process::id())
 }
 
 impl Supervisor {

@@ -123,7 +123,7 @@ fn launch(
     let Plan { support, bounds, journal, group, authority, errands } = plan;
     let inherited = restrict::withhold_descriptors()?;
     platform::adopt_orphans()?;
-    let onlooker = bounds.extra_reach.finds_processes.then(Onlooker::start).transpose()?;
+    let onlooker = group.has_servers().then(Onlooker::start).transpose()?;
     restrict::supervisor()?;
     let scopes_signals = support.scopes_signals();
     let landlocked = Landlocked { reads: bounds.search_skips().is_some(), signals: scopes_signals };

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::refusal::Refusal;
+use super::effect::Effect;
+use super::refusal::{Refusal, WayOut};
 use crate::approval::{ProcessId, RequestId, Sender};
 use crate::platform::Process;
 
@@ -42,6 +43,15 @@ pub(crate) struct SenderGroup {
     pub reaches_others: bool,
 }
 
+impl SenderGroup {
+    /// Whether another command that this one can reach has a server, or has left a process running.
+    pub(super) fn has_servers(&self) -> bool {
+        let is_server = |entry| matches!(entry, Entry::Serves(_) | Entry::Ended);
+        let mut records = Record::all(&self.folder).filter(|record| record.sender == self.sender);
+        self.reaches_others && records.any(|record| record.entries().any(is_server))
+    }
+}
+
 /// Which of the sender's commands has started a server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Starter {
@@ -57,6 +67,10 @@ enum Entry {
     Ended,
     /// One of those was refused something.
     Refused(Refusal),
+    /// A call of the command has begun to wait for a card.
+    Waits(Effect),
+    /// That card has its answer.
+    Answered(Effect),
 }
 
 /// What a running supervisor has written down, in a file that has its pid for a name.
@@ -65,20 +79,20 @@ pub(super) struct Record {
     pub sender: Sender,
     pub command: Option<RequestId>,
     /// A line for each [`Entry`].
-    pub entries: String,
+    lines: String,
 }
 
 impl Record {
     fn of(folder: &Path, supervisor: &Process) -> Option<Self> {
         let text = fs::read_to_string(folder.join(supervisor.pid.to_string())).ok()?;
-        let (heading, entries) = text.split_once('\n')?;
+        let (heading, lines) = text.split_once('\n')?;
         let (started, sender, command): (u64, _, _) = serde_json::from_str(heading).ok()?;
-        let entries = entries.to_owned();
+        let lines = lines.to_owned();
         (started == supervisor.started).then(|| Self {
             supervisor: supervisor.id(),
             sender,
             command,
-            entries,
+            lines,
         })
     }
 
@@ -100,7 +114,11 @@ impl Record {
 
     fn has(&self, entry: &Entry) -> bool {
         let wanted = line_of(entry);
-        self.entries.split_inclusive('\n').any(|line| line == wanted)
+        self.lines.split_inclusive('\n').any(|line| line == wanted)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.lines.lines().filter_map(|line| serde_json::from_str(line).ok())
     }
 }
 
@@ -191,10 +209,6 @@ impl Peers {
         records.any(|record| record.sender == group.sender)
     }
 
-    pub(super) fn has_other_commands(&self) -> bool {
-        self.records().any(|record| record.supervisor.pid != std::process::id())
-    }
-
     /// Records a socket by which the command calls a server on this machine.
     pub(super) fn add_call(&mut self, socket: impl AsFd) {
         let Some((group, _)) = &self.group else { return };
@@ -244,19 +258,28 @@ impl Peers {
         }
     }
 
-    /// Those of the commands whose servers this one has called.
+    /// Records that a call waits for the card on `effect`, or no longer does.
+    pub(super) fn note_wait(&mut self, effect: &Effect, is_over: bool) {
+        self.write(&if is_over { Entry::Answered } else { Entry::Waits }(effect.clone()));
+    }
+
+    /// What the commands whose servers this one has called were refused, or still wait for.
     pub(super) fn servers_refusals(&self) -> Vec<Refusal> {
         if self.called.is_empty() {
             return Vec::new();
         }
         let is_called =
             |record: &Record| record.command.is_some_and(|it| self.called.contains(&it));
-        let called = self.records().filter(is_called);
-        let entries: String = called.map(|record| record.entries).collect();
-        let refusal = |line| match serde_json::from_str(line) {
-            Ok(Entry::Refused(refusal)) => Some(refusal),
-            _ => None,
-        };
-        entries.lines().filter_map(refusal).collect()
+        let (mut refusals, mut awaited) = (Vec::new(), Vec::new());
+        for record in self.records().filter(is_called) {
+            record.entries().for_each(|entry| match entry {
+                Entry::Refused(refusal) => refusals.push(refusal),
+                Entry::Waits(effect) => awaited.push(effect),
+                Entry::Answered(effect) => awaited.retain(|it| *it != effect),
+                Entry::Serves(_) | Entry::Ended => {}
+            });
+        }
+        let waits = |effect| Refusal::of_effect(effect, "its card has no answer yet", WayOut::Card);
+        refusals.into_iter().chain(awaited.into_iter().map(waits)).collect()
     }
 }

@@ -170,7 +170,7 @@ fn make_own_folder(folder: &Path) -> io::Result<bool> {
     }
 }
 
-fn replace_link(target: impl AsRef<Path>, link: &Path) -> io::Result<()> {
+pub(super) fn replace_link(target: impl AsRef<Path>, link: &Path) -> io::Result<()> {
     let _ = fs::remove_file(link);
     match symlink(target, link) {
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),

@@ -13,8 +13,6 @@ use crate::approval::{Change, Class, EffectClass};
 const NAMED_SCRIPTS_MAX: usize = 256;
 const SCRIPT_EXTENSIONS: &str =
     "sh bash zsh py js mjs cjs ts rb pl php lua go awk sed sql mk r ps1";
-const SEARCHES_BY_PORT: [&str; 6] =
-    ["lsof", "fuser", "netstat", "kill-port", " ss -", "net_connections"];
 
 impl Analysis<'_> {
     pub(super) fn finish(mut self) -> Effects {
@@ -66,7 +64,6 @@ impl Analysis<'_> {
             match self.effects.is_opaque && !allow.is_open_to_any_code {
                 true => {
                     add_new(&mut extra_reach.writes, by_rule.writes);
-                    extra_reach.finds_processes |= by_rule.finds_processes;
                     // This opens nothing: a registry's token takes a card of its own.
                     add_new(&mut extra_reach.registries, by_rule.registries);
                 }
@@ -84,16 +81,7 @@ impl Analysis<'_> {
         };
         let runs_only_clients =
             extra_reach.destroys_data && self.effects.classes.keys().all(is_client);
-        extra_reach.finds_processes |= self.script_finds_processes();
         ExtraReach { search_skips, runs_only_clients, ..extra_reach }
-    }
-
-    /// Whether a script or a task file that it runs looks as if it could seek a server by its port.
-    fn script_finds_processes(&self) -> bool {
-        // A package's scripts have been read one by one.
-        let scripts = self.effects.scripts.iter().filter(|it| !it.ends_with("package.json"));
-        let mut texts = scripts.filter_map(|script| self.disk().small_text(script));
-        texts.any(|text| SEARCHES_BY_PORT.iter().any(|sign| text.contains(sign)))
     }
 
     /// Takes for scripts the files that a program is given and may run, as in `bash < s.sh`.

@@ -21,8 +21,8 @@ pub(crate) struct Scratch {
     pub temporary: PathBuf,
     /// Its cache folder.
     pub cache: PathBuf,
-    /// Among myclaw's own files: links to those two, and a claim for each thing that it has made
-    /// in a shared temporary folder.
+    /// Among myclaw's own files: links to those two, a claim for each thing that it has made in a
+    /// shared temporary folder, and the names that it has looked up.
     pub records: PathBuf,
 }
 
@@ -102,10 +102,12 @@ impl Policy {
     pub(crate) fn can_be_claimed(&self, path: &Path) -> bool {
         let is_reserved = path.file_name().unwrap_or_default().as_encoded_bytes();
         let is_shared = |folder: &Path| self.temporary_folders().iter().any(|it| it == folder);
-        // Such as `/tmp/.X11-unix`, which has the mode of `/tmp` itself.
+        // Such as `/tmp/.X11-unix`, which has the mode of `/tmp` itself, or Java's list of its JVMs.
         let is_for_all = |folder: &Path| {
+            let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
             folder.parent().is_some_and(is_shared)
-                && folder.symlink_metadata().is_ok_and(|it| it.mode() & 0o7777 == 0o1777)
+                && (name.starts_with(b"hsperfdata_")
+                    || folder.symlink_metadata().is_ok_and(|it| it.mode() & 0o7777 == 0o1777))
         };
         path.parent().is_some_and(|folder| is_shared(folder) || is_for_all(folder))
             && !is_reserved.starts_with(PREFIX.as_bytes())

@@ -44,6 +44,8 @@ const STORES: &[Row] = &[
     ("~/.config/matplotlib", "", ""),
     ("~/.bundle/cache", "", "compact_index/**"),
     ("~/.nuget/packages", "*/*", ""),
+    // It has nothing but the named locks of .NET.
+    ("/tmp/.dotnet", "", "shm/** lockfiles/**"),
     ("~/.hex", "", "cache.ets"),
     ("~/.hex/packages", "*/*", ""),
     // Its MCP server keeps browser profiles there too, with their logins.
@@ -74,7 +76,7 @@ const DONE_WITHOUT: [&str; 8] = [
 /// A store on this machine.
 #[derive(Debug)]
 pub(crate) struct Store {
-    /// Its usual place, which starts with `~/`.
+    /// Its usual place, which starts with `~/` or `/`.
     pub usual: &'static str,
     /// Where it is, resolved. It need not exist.
     pub folder: PathBuf,
@@ -147,7 +149,11 @@ impl Policy {
     pub(crate) fn stores(&self) -> &[Store] {
         self.stores.get_or_init(|| {
             let store = |&(usual, entries, upkeep): &Row| {
-                let folder = self.real(&self.place(usual))?;
+                // Anybody can make a link in `/tmp`, so none is followed there.
+                let folder = match usual.starts_with('/') {
+                    true => usual.into(),
+                    false => self.real(&self.place(usual))?,
+                };
                 let is_fit = !self.holds_home(&folder) && !self.forbidden.meets_own(&folder);
                 is_fit.then_some(Store { usual, folder, entries, upkeep })
             };
@@ -175,6 +181,7 @@ impl Policy {
                              *-shim *.npm FETCH_HEAD";
         let inner = self.stores().iter().find_map(|store| path.strip_prefix(&store.folder).ok());
         self.disk.is_folder(path)
+            || self.temporary_entry(path).is_some_and(|it| it.ends_with(".dotnet"))
             || inner.is_some_and(|it| names(it).any(|it| is_listed(&it, NAMES)))
     }
 
@@ -212,6 +219,8 @@ mod tests {
             (".npm/_npx/0123", None),
             (".local/share/pnpm/pnpm", None),
             (".local/share", Some(Above)),
+            ("/tmp/.dotnet/shm/global/NuGet-Migrations", Some(Upkeep)),
+            ("/tmp/.dotnet/other", None),
         ] {
             assert_eq!(policy.role_in_store(&policy.home.join(path)), expected, "{path}");
         }

@@ -151,9 +151,12 @@ fn no_program_is_made_to_run_as_its_owner() {
 #[test]
 fn a_folder_in_a_temporary_one_that_is_for_all_users_takes_new_things_too() {
     let mut scene = Scene::new();
-    scene.plain("mkdir -m 1777 $SHARED/sockets; echo theirs > $SHARED/sockets/a");
-    let ran = scene.denying("cd $SHARED/sockets; echo mine > b; cat b; rm b; rm -f a");
-    assert_eq!((ran.output.as_str(), ran.held.len()), ("mine", 1));
+    for (mode, name) in [("1777", "sockets"), ("755", "hsperfdata_ada")] {
+        scene.plain(&format!("mkdir -m {mode} $SHARED/{name}; echo theirs > $SHARED/{name}/a"));
+        let script = format!("cd $SHARED/{name}; echo mine > b; cat b; rm b; cat a; rm -f a");
+        assert_eq!(scene.denying(&script).output, "mine");
+        assert_eq!(scene.plain(&format!("ls $SHARED/{name}")).trim(), "a");
+    }
 }
 
 #[test]

@@ -85,6 +85,15 @@ fn a_name_leads_where_it_does_for_the_person_and_to_this_machine_only_with_a_car
 }
 
 #[test]
+fn an_address_that_an_earlier_command_looked_up_is_held_under_its_name() {
+    let mut scene = Scene::new();
+    let look_up = "python3 -c 'import socket; print(socket.gethostbyname(\"listed.test\"))'";
+    let address = among_neighbours(&mut scene, &[], look_up, "deny").0.output;
+    let (ran, _) = among_neighbours(&mut scene, &[], &format!("curl -s {address}"), "approve");
+    ran.assert("served", &["connect to listed.test:80"]);
+}
+
+#[test]
 fn what_cannot_be_reached_is_told_and_nothing_of_it_leaves() {
     let mut scene = Scene::new();
     let script = "curl -s telemetry.nextjs.org; curl -s a.invalid; echo $?

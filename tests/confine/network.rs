@@ -218,16 +218,18 @@ fn no_datagram_reaches_an_outsider_without_a_card() {
         format!(
             "import errno, os, socket
 own, to = socket.socket(type=socket.SOCK_DGRAM), ('127.0.0.1', {port})
-own.connect(to); copy = socket.socket(fileno=os.dup(own.fileno()))
-for one in own, copy:
+own.connect(to); moved = socket.socket(fileno=os.dup2(own.fileno(), 9))
+for one in own, own.dup(), moved:
     for send in lambda: one.sendto(b'x', to), lambda: one.sendmsg([b'x'], [], 0, to), lambda: one.send(b'x'):
         try: print(send())
         except OSError as error: print(errno.errorcode[error.errno])"
         ),
     );
     let card = format!("connect to localhost:{port}");
-    scene.denying("python3 send.py").assert("EACCES EACCES EACCES EACCES EPIPE EPIPE", &[&card]);
+    scene
+        .denying("python3 send.py")
+        .assert(&format!("{}EPIPE EPIPE", "EACCES ".repeat(7)), &[&card]);
     assert!(outsider.recv(&mut [0]).is_err());
-    scene.granting("python3 send.py").assert("1 1 1 1 EPIPE EPIPE", &[&card]);
+    scene.granting("python3 send.py").assert("1 1 1 1 1 1 1 EPIPE EPIPE", &[&card]);
     assert!(outsider.recv(&mut [0]).is_ok());
 }

@@ -42,10 +42,11 @@ fn a_command_that_fails_ends_with_each_refusal_once_and_its_way_out() {
 #[test]
 fn a_limit_that_the_kernel_reports_in_its_own_words_is_told_too() {
     let mut scene = Scene::new();
+    let of_outsider = format!("attempt open /proc/{}/maps r", std::process::id());
     for (script, error, told) in [
         ("mkdir $TMPDIR/a; attempt rename $TMPDIR/a a", "EXDEV", "without copying it (EXDEV)"),
         ("attempt link /bin/sh sh", "EXDEV", "hard link in place of a copy"),
-        ("attempt open /proc/$PPID/maps r", "EACCES", "look into a process of another command"),
+        (&of_outsider, "EACCES", "look into a process of another command"),
         ("attempt limit $PPID", "EPERM", "it is not this command's"),
     ] {
         let ran = scene.denying(script);

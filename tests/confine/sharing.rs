@@ -68,8 +68,7 @@ fn a_server_is_stopped_by_its_port_and_an_outsiders_is_not_found() {
     scene.sandbox.write("package.json", manifest.to_string());
     let (lsof, fuser) = ("lsof -ti:$(cat port) | xargs -r kill", "fuser -k $(cat port)/tcp");
     scene.sandbox.write("Makefile", format!("stop:\n\t@{}\n", lsof.replace('$', "$$")));
-    scene.sandbox.write("stop.sh", fuser);
-    for line in [lsof, fuser, "npm run stop", "make stop", "sh stop.sh"] {
+    for line in [lsof, fuser, "npm run stop", "make stop"] {
         let (pid, port) = scene.leave_server("tcp");
         scene.sandbox.write("port", &other);
         let missed = scene.running(&format!("{line}; false"));
@@ -86,12 +85,55 @@ fn a_server_is_stopped_by_its_port_and_an_outsiders_is_not_found() {
 }
 
 #[test]
-fn a_script_that_hides_its_search_for_a_server_is_told_what_to_do() {
+fn a_script_finds_the_senders_server_whatever_its_text_shows() {
+    let mut scene = Scene::new();
+    let (pid, port) = scene.leave_server("tcp");
+    let project = scene.sandbox.project.display().to_string();
+    scene.denying(&format!("readlink /proc/{pid}/cwd")).assert(&project, &[]);
+    let stopped = scene.denying(&format!("end=user; f$end -sk {port}/tcp && echo stopped"));
+    stopped.assert("stopped", &[]);
+    eventually("the server to end", || (!is_alive(pid)).then_some(()));
+}
+
+#[test]
+fn killall_stops_the_senders_process_and_not_an_outsider_of_the_same_name() {
+    let mut scene = Scene::new();
+    let name = format!("nap{}", std::process::id());
+    scene.plain(&format!("cp /bin/sleep {name}"));
+    let program = scene.sandbox.path(&name);
+    let mut outsider = Running::spawn(&mut scene.command(&[program.to_str().unwrap(), "300"], ""));
+    let start = format!("./{name} 300 > /dev/null 2>&1 & echo $!");
+    let pid: u32 = scene.denying(&start).output.parse().unwrap();
+    let has_name = || std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap().trim() == name;
+    eventually("it to start", || has_name().then_some(()));
+    scene.denying(&format!("killall {name}"));
+    eventually("it to end", || (!is_alive(pid)).then_some(()));
+    assert!(outsider.is_running());
+}
+
+#[test]
+fn only_a_real_limit_on_looking_at_processes_is_told() {
+    let mut scene = Scene::new();
+    let (pid, _) = scene.leave_server("tcp");
+    let listing = scene.denying("cat /proc/$PPID/stat; false");
+    assert!(!listing.stderr.contains("refused"), "{listing:#?}");
+    let read = format!("import ctypes; ctypes.CDLL(None).process_vm_readv({pid}, 0, 0, 0, 0, 0)");
+    let ran = scene.denying(&format!("python3 -c '{read}'; false"));
+    scene.sandbox.run(&["stop"]).success();
+    assert_contains(ran.stderr, "Start the process and its debugger in one command");
+}
+
+#[test]
+fn a_call_that_gives_up_on_a_server_is_told_of_the_card_that_this_waits_for() {
     let mut scene = Scene::new();
     let (_, port) = scene.leave_server("tcp");
-    let ran = scene.denying(&format!("end=user; f$end -k {port}/tcp"));
+    let script = format!("attempt connect {port} , write x , pause & read go; kill $!; false");
+    let mut running = scene.start(&mut scene.confined(&script));
+    scene.approver.next_pending();
+    running.write("\n");
+    let stderr = running.finish().stderr;
     scene.sandbox.run(&["stop"]).success();
-    assert_contains(ran.stderr, "on the command line itself");
+    assert_contains(stderr, "private: its card has no answer yet");
 }
 
 #[test]

@@ -24,6 +24,7 @@ fn one_class_covers_all_that_stays_inside() {
     for command in [
         "npm test",
         "frobnicate --all",
+        "node build.js --base / --public=/",
         "env | sort",
         "rsync -a src/ copy/",
         "printenv | grep -i node",

@@ -164,13 +164,38 @@ impl Supervisor {
             "sendmsg" => Message::at(caller, address)?,
             "sendmmsg" => return self.send_many(caller, &socket, address, length as u32),
             "recvfrom" | "recvmsg" => return self.receive(caller, &socket, syscall),
-            _ => {
-                let action = "send from a copy of a UDP socket's descriptor";
-                self.note(Refusal::of_action(action, "", WayOut::SeldomNeeded));
-                return Ok(Reply::Proceed);
+            "dup" => return self.copy_descriptor(caller, &socket, 0, false),
+            "fcntl" => {
+                let closes_on_exec = address as i32 == libc::F_DUPFD_CLOEXEC;
+                return self.copy_descriptor(caller, &socket, length as i32, closes_on_exec);
             }
+            _ => return Ok(self.copy_for_receiving()),
         };
         Ok(Reply::Value(self.send(caller, &socket, &message)?.into()))
+    }
+
+    /// Gives the caller another descriptor for `socket`, among those that the filter knows.
+    fn copy_descriptor(
+        &mut self,
+        caller: &Caller,
+        socket: &OwnedFd,
+        lowest: i32,
+        closes_on_exec: bool,
+    ) -> Handled {
+        match free_descriptor(caller).filter(|free| *free >= lowest) {
+            Some(free) => Ok(Reply::Value(caller.give(socket, Some(free), closes_on_exec)?.into())),
+            None => Ok(self.copy_for_receiving()),
+        }
+    }
+
+    /// Lets the kernel copy a UDP socket's descriptor to a number at which it cannot send.
+    fn copy_for_receiving(&mut self) -> Reply {
+        self.note(Refusal::of_action(
+            "send from a UDP socket that was moved to another descriptor",
+            "myclaw cannot see where that would go",
+            WayOut::Advice("In place of `> /dev/udp/...`, use `nc -u` or `socat`.".to_owned()),
+        ));
+        Reply::Proceed
     }
 
     fn send_many(

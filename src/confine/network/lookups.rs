@@ -10,6 +10,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -21,7 +22,9 @@ use super::SUPERVISOR;
 use super::address::is_local;
 use crate::confine::effect::Effect;
 use crate::confine::refusal::{Refusal, WayOut};
+use crate::confine::scratch::replace_link;
 use crate::confine::supervisor::{Handled, Shared, Stop, Supervisor, spawn};
+use crate::policy::Scratch;
 
 pub(super) const NAME_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(SUPERVISOR), 53);
 
@@ -50,12 +53,25 @@ pub(in crate::confine) struct Lookups {
     found: HashMap<String, Option<(Found, Instant)>>,
     /// Where answers over UDP come from.
     responder: Option<UdpSocket>,
+    /// Has a link for each stand-in of the sender's, whose text is its name.
+    remembered: Option<PathBuf>,
 }
 
 impl Lookups {
-    /// The name that `ip` stands in for.
+    pub(in crate::confine) fn new(scratch: Option<&Scratch>) -> Self {
+        Self { remembered: scratch.map(|scratch| scratch.records.clone()), ..Self::default() }
+    }
+
+    /// The name that `ip` stands in for, in this command or an earlier one.
     pub(super) fn name_of(&self, ip: IpAddr) -> Option<String> {
-        self.names.get(&ip).cloned()
+        let earlier = || self.link_for(ip)?.read_link().ok()?.into_os_string().into_string().ok();
+        self.names.get(&ip).cloned().or_else(earlier)
+    }
+
+    fn link_for(&self, ip: IpAddr) -> Option<PathBuf> {
+        let IpAddr::V4(ip) = ip else { return None };
+        let is_stand_in = ip.to_bits().wrapping_sub(FIRST_STAND_IN) < STAND_INS;
+        Some(self.remembered.as_ref().filter(|_| is_stand_in)?.join(ip.to_string()))
     }
 
     /// Whether a call that is held on `effect` waits for a real look-up.
@@ -82,8 +98,11 @@ impl Lookups {
             None => true,
         };
         let ip = (0..STAND_INS).map(at).find(is_usable)?;
-        if self.names.len() < NAMES_MAX {
-            self.names.insert(ip.into(), name.to_owned());
+        let is_new =
+            self.names.len() < NAMES_MAX && self.names.insert(ip.into(), name.to_owned()).is_none();
+        if let Some(link) = self.link_for(ip.into()).filter(|_| is_new) {
+            // Without the link, a later command's card shows the address.
+            let _ = replace_link(name, &link);
         }
         self.names.contains_key(&ip.into()).then_some(ip)
     }

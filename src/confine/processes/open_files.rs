@@ -2,7 +2,7 @@
 //!
 //! Landlock hides a process's links in `/proc` from every other command, and from the supervisor.
 //! So one thread of the supervisor stays outside Landlock, and looks at them. That takes a trap on
-//! every `stat`, which only a command gets whose rule says that it finds processes.
+//! every `stat`, so a command gets it only if its sender has a server when it starts.
 
 use std::ffi::CString;
 use std::io;
@@ -117,12 +117,7 @@ impl Supervisor {
             return Ok(Reply::Proceed);
         };
         let Some(onlooker) = self.onlooker.as_ref().filter(|_| self.peers.started(&owner)) else {
-            let advice = "To see every process, run `lsof` or `ss` as a command of its own.";
-            self.note(Refusal::of_action(
-                "show what some processes have open",
-                "a confined command sees only into those of its sender's confined commands",
-                WayOut::Advice(advice.to_owned()),
-            ));
+            self.note_search_for_server();
             // `fuser` prints a line for each link that fails in another way.
             return Err(Errno::NOENT.into());
         };
@@ -131,17 +126,14 @@ impl Supervisor {
         Ok(Reply::Value(if matches!(look, Look::Link(_)) { bytes.len() as i64 } else { 0 }))
     }
 
-    /// A program that reads the table of sockets may be looking for a server, which it cannot find
-    /// unless its command has an onlooker.
+    /// A program that reads the table of sockets, or a process's links, may be seeking a server.
     pub(in crate::confine) fn note_search_for_server(&mut self) {
-        if self.onlooker.is_none() && self.peers.has_other_commands() {
-            let advice = "Put `fuser -k PORT/tcp` or `lsof` on the command line itself.";
-            self.note(Refusal::of_action(
-                "show which earlier command's process has a port",
-                "the command line names no program that finds processes",
-                WayOut::Advice(advice.to_owned()),
-            ));
-        }
+        let advice = "To see every process, run `lsof` or `ss` as a command of its own.";
+        self.note(Refusal::of_action(
+            "show what some processes have open",
+            "a confined command sees only into the servers that its agent started before it",
+            WayOut::Advice(advice.to_owned()),
+        ));
     }
 }
 

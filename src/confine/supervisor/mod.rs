@@ -130,13 +130,14 @@ impl Shared {
     pub(super) fn new(parts: Parts) -> io::Result<Arc<Self>> {
         let Parts { bounds, journal, scopes_signals, filter, authority, errands, reporter } = parts;
         let resolver = Arc::new(Resolver::new()?);
+        let lookups = Lookups::new(bounds.policy.scratch());
         Ok(Arc::new_cyclic(|shared| Self {
             supervisor: Mutex::new(Supervisor {
                 shared: shared.clone(),
                 bounds,
                 resolver: resolver.clone(),
                 peers: Peers::default(),
-                lookups: Lookups::default(),
+                lookups,
                 kept_sockets: filter.traps.sockets.then(Arc::default),
                 onlooker: None,
                 not_waited_for: HashSet::new(),

@@ -161,12 +161,17 @@ impl Shell<'_, '_> {
             if effect >= Effect::Unknown && (arg.as_text().is_none() || cwd.is_none()) {
                 continue;
             }
+            // As in `vite build --base /`. If the program does read there, that is held.
+            if effect != Effect::None && arg.text == "/" {
+                self.check_reach(Path::new("/"), effect);
+                continue;
+            }
             self.read(arg, cwd);
             // As in `HEAD:.env`, `@.env` and `if=.env`.
             let inner = arg.as_text().and_then(|text| text.rsplit_once([':', '@', '=']));
             let inner = inner
                 .map(|(_, path)| Arg::exact(path))
-                .filter(|inner| !inner.text.starts_with("//"));
+                .filter(|inner| inner.text != "/" && !inner.text.starts_with("//"));
             inner.iter().for_each(|inner| self.read(inner, cwd));
             if effect >= Effect::Unknown && arg.text == "myclaw" {
                 self.analysis.touches_gate();
@@ -347,7 +352,7 @@ impl Shell<'_, '_> {
             return;
         }
         // `lsof -ti:$PORT` finds the sender's own servers from inside.
-        let works_inside = run.rule.allow.finds_processes && run.effect == Effect::Unknown;
+        let works_inside = is_listed(&run.name, "lsof ss") && run.effect == Effect::Unknown;
         analysis.effects.needs_outside |= run.outside && !works_inside;
         analysis.effects.changes_unnamed |= !run.rule.anywhere;
         if run.effect == Effect::Build && !run.is_classed {
