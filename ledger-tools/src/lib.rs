@@ -91,7 +91,16 @@ enum Command {
 /// Runs the command that the process's arguments name. It exits with 0 if all is well, 1 if the
 /// ledger is unsound, and 2 if the command could not do its job.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // It quotes the argument that it cannot place, which may be a URL with a password.
+        Err(error) if error.use_stderr() => {
+            eprint!("{}", myclaw::text::mask(&error.to_string()));
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
+    let result = match cli.command {
         Command::Browse(args) => browse::run(args),
         Command::Stats(args) => stats::run(args),
         Command::Log(args) => log::run(args),

@@ -124,6 +124,13 @@ fn configure(state: &State, settings: &Settings) -> Vec<Draft> {
     if settings.is_stricter_than(&state.settings) {
         drafts.extend(withdraw_all(state, Withdrawal::RulesChanged));
     }
+    // A lower limit, such as an administrator's new floor, holds for what is open too.
+    let is_too_long = |batch: &&ActiveBatch| {
+        let [old, new] = [&state.settings, settings].map(|it| it.lengths(batch.terms.kind).1);
+        new < old && new < batch.terms.window
+    };
+    let too_long = state.batches.iter().filter(is_too_long);
+    drafts.extend(too_long.map(|batch| end_batch(batch, Revocation::Revoked, None)));
     drafts
 }
 

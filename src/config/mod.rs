@@ -30,7 +30,7 @@ const SOCKET_VARIABLE: &str = "MYCLAW_SOCKET";
 
 /// A configuration file that cannot be used.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("{} cannot be used: {}\n{}", path.display(), cause.trim_end(), self.next_step())]
+#[error("{} cannot be used: {}\n{}", path.display(), crate::text::mask(cause.trim_end()), self.next_step())]
 pub struct ConfigError {
     /// The file, or the name of a variable that goes against one.
     pub path: PathBuf,

@@ -1,4 +1,4 @@
--- What `myclaw-ledger setup` makes. {machines} and {readers} stand for the two group roles.
+-- What `myclaw-ledger setup` makes.
 
 create schema myclaw;
 
@@ -13,7 +13,8 @@ create table myclaw.machines (
     added_at timestamptz not null default now(),
     -- When the server last had all that the machine had signed.
     seen_at timestamptz,
-    -- Since when the machine's log has not extended this copy.
+    -- When its role first had a log that did not extend this copy. A copy of the machine may have
+    -- the same role, so only `setup` clears this.
     refused_at timestamptz
 );
 
@@ -153,7 +154,7 @@ begin
     end if;
     insert into myclaw.checkpoints values (session_user, signed, signed_note)
     on conflict do nothing;
-    update myclaw.machines set seen_at = now(), refused_at = null where name = session_user::text;
+    update myclaw.machines set seen_at = now() where name = session_user::text;
 end $$;
 
 -- The calling machine has found that its log does not extend this copy.
@@ -162,13 +163,3 @@ language sql security definer set search_path = pg_catalog, pg_temp as $$
     update myclaw.machines set refused_at = now()
     where name = session_user::text and refused_at is null
 $$;
-
-revoke all on all tables in schema myclaw from public;
-revoke all on all functions in schema myclaw from public;
-grant usage on schema myclaw to {machines}, {readers};
-grant select on myclaw.version to {machines};
-grant select on all tables in schema myclaw to {readers};
--- Not `machine`, which is therefore always the role that logged in.
-grant insert (seq, at, kind, request_id, trace_id, sender, effect_class, tool, result, person,
-    answer_ms, origin, erases, hash, record, salt, details) on myclaw.records to {machines};
-grant execute on function myclaw.head, myclaw.confirm, myclaw.report_refusal to {machines};

@@ -42,7 +42,7 @@ pub(crate) struct Args {
     /// The folder in which each new role's password is written, as NAME.password
     #[arg(long, value_name = "FOLDER", default_value = ".")]
     passwords: PathBuf,
-    /// Give a new password also to a role that exists
+    /// Give a new password also to a role that exists, and clear a machine's refusal
     #[arg(long)]
     new_password: bool,
 }
@@ -66,6 +66,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let machines = args.machine.iter().map(|name| (name, Duty::Ship));
     for (name, duty) in machines.chain(args.reader.iter().map(|name| (name, Duty::Read))) {
         let is_new = database.add_role(name, duty)?;
+        ensure!(
+            !database.is_retired(name)?,
+            "the role {name} is retired, so nothing was changed: give another name, or first run \
+             ALTER ROLE \"{name}\" LOGIN"
+        );
         let can = if duty == Duty::Ship { "can ship" } else { "can read" };
         if is_new || args.new_password {
             let path = args.passwords.join(format!("{name}.password"));
@@ -75,6 +80,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
                 path.display()
             );
             lines.push(format!("{name} {can}, with the password in {}.", path.display()));
+            server.all("update myclaw.machines set refused_at = null where name = $1", &[name])?;
             passwords.push((database.set_password(name, &args.passwords)?, path));
         } else {
             lines.push(format!("{name} {can}, and logs in as before."));
@@ -88,6 +94,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     lines.iter().try_for_each(|line| writeln!(io::stdout(), "{}", escape(line)))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn without_comments(sql: &str) -> String {
+    Vec::from_iter(sql.lines().filter(|line| !line.starts_with("--"))).join("\n")
 }
 
 /// What a role is for.
@@ -122,9 +132,9 @@ impl<'a> Database<'a> {
         ensure!(groups[0].len() <= NAME_LEN_MAX, "make a database with a shorter name");
         let [machines, readers] = groups.each_ref().map(|group| escape_identifier(group));
         let database = Self { server, machines, readers };
-        if row.try_get(2)? {
-            server.check_version()?;
-            return Ok(database);
+        match row.try_get(2)? {
+            true => server.check_version()?,
+            false => server.script(&without_comments(include_str!("schema.sql")))?,
         }
         for group in &groups {
             if !database.has_role(group)? {
@@ -132,9 +142,8 @@ impl<'a> Database<'a> {
             }
         }
         let Self { machines, readers, .. } = &database;
-        let schema = include_str!("schema.sql").lines().filter(|line| !line.starts_with("--"));
-        let schema = schema.collect::<Vec<_>>().join("\n");
-        server.script(&schema.replace("{machines}", machines).replace("{readers}", readers))?;
+        let rights = without_comments(include_str!("rights.sql"));
+        server.script(&rights.replace("{machines}", machines).replace("{readers}", readers))?;
         let name = escape_identifier(name);
         server.script(&format!("grant connect on database {name} to {machines}, {readers}"))?;
         Ok(database)
@@ -142,6 +151,11 @@ impl<'a> Database<'a> {
 
     fn has_role(&self, name: &str) -> anyhow::Result<bool> {
         Ok(!self.server.all("select from pg_roles where rolname = $1", &[&name])?.is_empty())
+    }
+
+    fn is_retired(&self, name: &str) -> anyhow::Result<bool> {
+        let find = "select from pg_roles where rolname = $1 and not rolcanlogin";
+        Ok(!self.server.all(find, &[&name])?.is_empty())
     }
 
     /// Makes the role unless it exists, and says whether it did.

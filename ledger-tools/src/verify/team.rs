@@ -48,7 +48,10 @@ impl Finding<'_> {
         match (refused_at, seen_at) {
             _ if retired => "retired".to_owned(),
             (Some(since), _) => {
-                format!("REFUSED since {}: its own log no longer extends this copy", local(since))
+                format!(
+                    "REFUSED since {}: it had a log that does not extend this copy",
+                    local(since)
+                )
             }
             (_, Some(at)) if self.is_quiet => format!("QUIET since {}", local(at)),
             (_, Some(at)) => format!("last seen {}", local(at)),

@@ -204,3 +204,30 @@ fn setup_does_all_or_nothing_and_can_be_run_again() {
     assert_ends(server.read(&["verify"]), 2, "upgrade myclaw");
     assert_ends(server.setup(&[]), 2, "upgrade myclaw");
 }
+
+#[test]
+fn setup_mends_a_database_that_was_restored_without_its_roles() {
+    let server = team(&["ada"]);
+    let machine = Machine::sample(&server, "ada", 10, 1);
+    machine.ship().success();
+    let roles = "ada, auditor, team_machines, team_readers";
+    server.sql(&format!("drop owned by {roles}; drop role {roles}"));
+
+    server.setup(&["--machine", "ada", "--reader", "auditor", "--new-password"]).success();
+    server.enrol(&machine, "ada");
+    machine.ship().success();
+    assert_ends(server.read(&["verify"]), 0, "1 machine: 0 unsound");
+}
+
+#[test]
+fn a_password_in_a_misplaced_url_is_not_printed() {
+    let (machine, url) = (Sandbox::new(), "postgres://ada:Zq81made-up@db.test/team");
+    sample::write_home(&myclaw::home::Home::at(&machine.state), 10, 1);
+    fs::write(machine.state.join("config.toml"), format!("[ship]\nURL = \"{url}\"\n")).unwrap();
+    for ran in [machine.run_ledger(&["ship", url]), machine.run_ledger(&["ship"])] {
+        assert_contains(&ran.stderr, "@db.test/team");
+        assert!(ran.code == 2 && !ran.stderr.contains("Zq81"), "{}", ran.stderr);
+    }
+    let report = machine.run(&["doctor"]).stdout;
+    assert!(report.contains("@db.test") && !report.contains("Zq81"), "{report}");
+}

@@ -120,7 +120,11 @@ fn a_rolled_back_rewritten_or_replaced_ledger_is_refused() {
     fs::write(&path, forge::assemble(&records)).unwrap();
     machine.ship().success();
     assert_eq!(machine.health(), "ok");
+    // What was refused may have been a copy of the machine, which is still at work.
+    assert_ends(server.read(&["verify"]), 1, "REFUSED since");
+    server.setup(&["--machine", "ada", "--new-password"]).success();
     server.read(&["verify"]).success();
+    server.enrol(&other, "ada");
 
     // The other way out is a new name, and retiring the old one.
     other.ship().failure();
@@ -128,6 +132,7 @@ fn a_rolled_back_rewritten_or_replaced_ledger_is_refused() {
     other.run_ledger(&["ship", "--to", &server.url("ada-2")]).success();
     server.sql_as("owner", "alter role ada nologin").success();
     assert_ends(server.read(&["verify"]), 0, "; retired");
+    assert_ends(server.setup(&["--machine", "ada", "--new-password"]), 2, "ada is retired");
 }
 
 #[test]

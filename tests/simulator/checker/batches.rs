@@ -1,6 +1,8 @@
 //! Which batches live, and what they may grant.
 
-use myclaw::approval::{BatchGrant, BatchId, Choice, Event, RequestId, Revocation, Sender};
+use myclaw::approval::{
+    BatchGrant, BatchId, Choice, Event, Millis, RequestId, Revocation, Sender, Settings,
+};
 
 use super::{Checked, Checker, Request, Rule, Violation, require};
 use crate::step::{Input, Time, Told};
@@ -99,6 +101,16 @@ impl Checker {
             senders.push(batch.sender.clone());
         }
         self.spend(|ask| senders.contains(&ask.sender));
+    }
+
+    /// Ends what is longer than a limit that `next` lowers.
+    pub(super) fn lower_limits(&mut self, next: &Settings) {
+        let lowered = |old: Millis, new: Millis| if new < old { new.0 } else { u64::MAX };
+        let of_batches = lowered(self.settings.batch_longest, next.batch_longest);
+        let of_allowances = lowered(self.settings.allowance, next.allowance);
+        self.end_batches(Rule::Revocation, |batch| {
+            batch.window_ms > if batch.project.is_some() { of_allowances } else { of_batches }
+        });
     }
 
     pub(super) fn revoke(&mut self, id: BatchId, agent: &Option<Sender>, told: &Told) -> Checked {

@@ -151,6 +151,7 @@ impl Checker {
     }
 
     fn configure(&mut self, settings: &Settings) {
+        self.lower_limits(settings);
         self.settings = settings.clone();
         if is_strict(settings) {
             for request in self.requests.values_mut() {

@@ -101,6 +101,7 @@ impl Browser {
             Event::BatchRevoked { cause, by, .. } => {
                 let by = by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
                 match cause {
+                    Revocation::Revoked if by.is_empty() => "ended by a lower limit".to_owned(),
                     Revocation::Revoked => format!("revoked{by}"),
                     Revocation::Autonomy => format!("ended by a change of autonomy{by}"),
                     Revocation::Replaced => "replaced by a new batch".to_owned(),
