@@ -78,17 +78,27 @@ impl Onlooker {
     }
 }
 
+const LINKS: [&str; 3] = ["exe", "cwd", "root"];
+
+fn is_number(part: &str) -> bool {
+    part.parse::<u32>().is_ok()
+}
+
+fn has_name_of_link(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str());
+    name.is_some_and(|name| is_number(name) || LINKS.contains(&name))
+}
+
 /// The process whose link this is: to an open file, or to its program, folder or root.
 fn owner_of(link: &Path) -> Option<u32> {
     let parts: Vec<_> = link.to_str()?.strip_prefix("/proc/")?.split('/').collect();
-    let is_number = |part: &str| part.parse::<u32>().is_ok();
     let last = match &parts[1..] {
         ["task", thread, last @ ..] if is_number(thread) => last,
         last => last,
     };
     let is_link = match last {
         ["fd", descriptor] => is_number(descriptor),
-        last => matches!(last, ["exe" | "cwd" | "root"]),
+        last => matches!(last, [name] if LINKS.contains(name)),
     };
     parts[0].parse().ok().filter(|_| is_link)
 }
@@ -107,7 +117,7 @@ impl Supervisor {
         };
         let path = caller.text(name).map(PathBuf::from).and_then(|path| match from {
             _ if path.has_root() => Ok(path),
-            libc::AT_FDCWD => Err(Errno::NOENT),
+            _ if from == libc::AT_FDCWD || !has_name_of_link(&path) => Err(Errno::NOENT),
             _ => std::fs::read_link(format!("/proc/{}/fd/{from}", caller.thread))
                 .map(|folder| folder.join(path))
                 .map_err(errno_of),
