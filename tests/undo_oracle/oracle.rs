@@ -281,7 +281,26 @@ impl<'a> Judge<'a> {
             };
             // Their write into a file is theirs under any name that another has given it since.
             !self.result.other_names(path).chain([path.as_path()]).any(is_own)
+                && !self.is_own_write_moved_by_others(path)
                 && !self.is_exempt(path)
+        })
+    }
+
+    /// Whether undo reversed just a write of the actions, in a file that another moved to `path`.
+    fn is_own_write_moved_by_others(&self, path: &Path) -> bool {
+        let (found, now) = (self.result.before.get(path), self.result.after.get(path));
+        let is_written = |name: &Path| {
+            let states = |step: &'a Step| (step.before.get(name), step.after.get(name));
+            self.own
+                .iter()
+                .any(|(_, step)| step.changes_hard_link(name) && states(step) == (now, found))
+        };
+        self.others.iter().any(|(_, step)| {
+            let has_left =
+                |name: &&PathBuf| step.before.get(name) == found && step.after.get(name).is_none();
+            step.changes(path)
+                && step.after.get(path) == found
+                && step.changed.iter().filter(has_left).any(|name| is_written(name))
         })
     }
 
@@ -320,6 +339,7 @@ impl<'a> Judge<'a> {
         if action.was_running_at(number) {
             return action.sight == Sight::Unconfined
                 || is_named
+                || self.keeps_open(action, &self.history.steps[number], path)
                 || self.history.steps.iter().any(is_its_change);
         }
         // A formatter may rewrite a file between an action and the end of its turn.
@@ -328,6 +348,17 @@ impl<'a> Judge<'a> {
             && action.turn_ended.is_none_or(|end| number < end)
             && self.in_git_folder(path).is_none()
             && (is_named || self.history.steps[..number].iter().any(is_its_change))
+    }
+
+    /// Whether an action has opened for writing, by a link, the file that `step` changes at `path`.
+    fn keeps_open(&self, action: &Action, step: &Step, path: &Path) -> bool {
+        let symlinks = step.before.iter().filter(|(name, node)| {
+            matches!(node, Node::Link(target) if name.with_file_name(target) == path)
+        });
+        symlinks.map(|(name, _)| name).chain(step.other_names(path)).any(|name| {
+            let name = quote(name.strip_prefix(self.project).unwrap_or(name));
+            action.lines.contains(&format!("exec 3>> {name} "))
+        })
     }
 
     fn is_in_doubt_at_all(&self, number: usize, path: &Path) -> bool {
