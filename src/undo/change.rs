@@ -119,6 +119,16 @@ pub(super) struct Shift {
     pub after: Option<Node>,
 }
 
+/// What going back does to another action's work on the same path, the gravest last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Sharing {
+    Harmless,
+    /// That action changed the path, and what it left there is not known.
+    Doubtful,
+    /// The state before lacks what that action did.
+    Contested,
+}
+
 /// One change, as planning needs it.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Change {
@@ -130,9 +140,7 @@ pub(super) struct Change {
     pub closed: Vec<(RawPath, u32)>,
     pub notes: Notes,
     /// The paths that an action which is not being undone changed at the same time.
-    pub shared: BTreeSet<RawPath>,
-    /// Those of them whose state before lacks what that action did.
-    pub contested: BTreeSet<RawPath>,
+    pub shared: BTreeMap<RawPath, Sharing>,
     /// Whether a later action of its trace has no copy, and may have deleted what this one copied.
     pub precedes_loss: bool,
 }

@@ -109,3 +109,34 @@ fn a_later_turns_write_stays_in_a_file_that_a_process_of_an_earlier_one_had_open
     );
     assert_eq!(scene.sandbox.read("a").unwrap(), "old\nlater\n");
 }
+
+#[test]
+fn a_later_turn_goes_back_after_a_yes_to_what_a_command_that_was_still_running_had_made() {
+    for (first, second) in [
+        ("rm a; ln -s nowhere a", "mv a b"),
+        ("rm a; ln -s nowhere a", "rm a; echo later > a"),
+        ("echo first >> a", "echo later >> a"),
+    ] {
+        let (mut scene, mut between) = (with_repository(), String::new());
+        let look = "ls; readlink a || cat a";
+        around(&mut scene, first, |scene| {
+            between = scene.sh(look);
+            scene.confined(LATER, second);
+        });
+        assert_result(&scene.undo(json!({ "trace_id": LATER })), "partial", "may be yours");
+        assert_result(&scene.undo_with_yes(json!({ "trace_id": LATER })), "undone", "restored");
+        assert_eq!(scene.sh(look), between, "{first}; {second}");
+    }
+}
+
+#[test]
+fn what_appeared_beside_an_unconfined_script_comes_back_if_another_command_removed_it() {
+    let mut scene = Scene::new();
+    let script = scene.grant_command("./work", json!({ "trace_id": TRACE }));
+    // Nothing says whether this is the script's or the person's.
+    scene.sandbox.write("a", "somebody's");
+    scene.confined(TRACE, "rm a");
+    scene.finish(&script);
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "beyond the saved files");
+    assert_eq!(scene.sandbox.read("a").unwrap(), "somebody's");
+}

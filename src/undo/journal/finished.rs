@@ -1,6 +1,6 @@
 //! Which files a running command has finished with. Whatever changes one after that is somebody else.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use super::{Hasher, Open};
 use crate::platform::files::birth;
 use crate::platform::{inodes_open_in_descendants, lock};
 use crate::undo::disk::{self, Entry};
-use crate::undo::node::alike;
+use crate::undo::node::{Inode, Node, alike};
 use crate::undo::path::RawPath;
 
 /// A file is looked at once it has been left alone for between one and two of these.
@@ -28,13 +28,28 @@ enum Stage {
     Absent,
 }
 
+/// What a change can do to a file that is there already.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Change its content, mode, owner or times.
+    Content,
+    /// Give it this name, or take that away.
+    Name,
+    /// Leave it as it is.
+    Nothing,
+}
+
 /// The paths that a command has changed, but for dependencies and build output.
 #[derive(Debug, Default)]
 pub(super) struct Finished {
     stages: HashMap<RawPath, Stage, Hasher>,
     /// Those that are touched or due.
     waiting: Vec<RawPath>,
-    /// Those that something else changed between two of the command's own changes.
+    /// The file that the command's last change to a path concerned, as it was just before.
+    expected: HashMap<RawPath, (Node, Reach), Hasher>,
+    /// The files that the command may have written to, under any name.
+    written: HashSet<Inode, Hasher>,
+    /// The paths that something else changed while the command was at work on them.
     pub shared: Vec<RawPath>,
     /// Whether a thread is making the looks.
     pub has_thread: bool,
@@ -49,8 +64,34 @@ impl Finished {
         }
     }
 
+    /// The command is about to do no more than `reach` at `path`, to the file that is now at `source`.
+    pub(super) fn expect(&mut self, path: &RawPath, source: &RawPath, reach: Reach) {
+        if self.stages.contains_key(path)
+            && let Ok(Some(node)) = Entry::at(source).glance()
+            && let Some(file) = node.file()
+        {
+            self.written.extend((reach == Reach::Content).then_some(file.inode));
+            self.expected.insert(path.clone(), (node, reach));
+        }
+    }
+
+    /// Notes `path` as shared if the command's last change to it cannot have left what is there.
+    /// Unlike a look, this needs no time to have passed.
+    fn check(&mut self, path: &RawPath) {
+        let Some((was, reach)) = self.expected.remove(path) else { return };
+        let inode = |node: &Node| node.file().map(|file| file.inode);
+        let is_own_doing = match Entry::at(path).glance().ok().flatten() {
+            None => reach == Reach::Name,
+            Some(now) => inode(&now).filter(|it| Some(*it) == inode(&was)).is_some_and(|inode| {
+                self.written.contains(&inode) || alike(Some(&now), Some(&was))
+            }),
+        };
+        self.shared.extend((!is_own_doing).then(|| path.clone()));
+    }
+
     /// The command comes back to `path`.
     pub(super) fn touch(&mut self, path: &RawPath) {
+        self.check(path);
         let was = self.stages.get_mut(path).map(|stage| std::mem::replace(stage, Stage::Touched));
         let left = match was {
             None | Some(Stage::Touched | Stage::Due) => return,
@@ -74,6 +115,7 @@ impl Finished {
     /// Each file as the command left it.
     pub(super) fn take(&mut self) -> impl Iterator<Item = (RawPath, Placed)> + use<> {
         self.waiting.clear();
+        Vec::from_iter(self.expected.keys().cloned()).iter().for_each(|path| self.check(path));
         std::mem::take(&mut self.stages).into_iter().filter_map(|(path, stage)| match stage {
             Stage::Finished(placed) => Some((path, *placed)),
             _ => None,

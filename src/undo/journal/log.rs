@@ -80,7 +80,7 @@ pub(super) enum Record {
         path: RawPath,
         placed: Placed,
     },
-    /// Something else changed a path between two of the command's own changes.
+    /// Something else changed a path while the command was at work on it.
     Shared(RawPath),
     /// The command made a file that looks like a copy of one that it did not change.
     Copied {

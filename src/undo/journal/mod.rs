@@ -28,7 +28,7 @@ use crate::git::Tracked;
 use crate::platform;
 use crate::policy::Generated;
 use copy::{Copies, Fate, Need};
-use finished::Finished;
+use finished::{Finished, Reach};
 use log::Record;
 use places::Places;
 pub use plan::JournalPlan;
@@ -162,7 +162,11 @@ impl Journal {
 
     /// The command is about to change `path` in a way that needs no copy.
     pub(crate) fn touch(&self, path: &Path) {
-        RawPath::new(path).inspect(|path| self.change(|open| open.finished.touch(path)));
+        let Some(path) = RawPath::new(path) else { return };
+        self.change(|open| {
+            open.finished.touch(&path);
+            open.finished.expect(&path, &path, Reach::Content);
+        });
     }
 
     /// Looks for the files that the command has finished with. A thread does so while there are any.
@@ -250,23 +254,36 @@ impl Open {
             Intent::Write(path) => {
                 let path = raw(path)?;
                 self.copies.prepare_write(&path)?;
-                self.note(&path, Fate::Written)
+                self.note(&path, Fate::Written)?;
+                self.finished.expect(&path, &path, Reach::Content);
             }
-            Intent::Remove(path) => self.note(&raw(path)?, Fate::Removed),
+            Intent::Remove(path) => {
+                let path = raw(path)?;
+                self.note(&path, Fate::Removed)?;
+                self.finished.expect(&path, &path, Reach::Name);
+            }
             // A write under the new name, which may be one that is never saved, reaches the old.
             Intent::Link { from, to } => {
                 let (from, to) = (raw(from)?, raw(to)?);
                 self.note_both_ends(&from, &to, Fate::Removed)?;
                 // Perl keeps its backup so, and then replaces the first name.
-                self.note_move(&from, &to)
+                self.note_move(&from, &to)?;
+                self.finished.expect(&from, &from, Reach::Nothing);
+                if disk::is_gone(&to) {
+                    self.finished.expect(&to, &from, Reach::Name);
+                }
             }
             Intent::Rename { from, to, exchange } => {
                 let (from, to) = (raw(from)?, raw(to)?);
                 let displaced = if exchange { Fate::Survives } else { Fate::Removed };
                 self.rename(&from, &to, displaced)?;
-                if exchange { self.rename(&to, &from, displaced) } else { Ok(()) }
+                match exchange {
+                    true => self.rename(&to, &from, displaced)?,
+                    false => self.finished.expect(&from, &from, Reach::Name),
+                }
             }
         }
+        Ok(())
     }
 
     fn rename(&mut self, from: &RawPath, to: &RawPath, displaced: Fate) -> io::Result<()> {

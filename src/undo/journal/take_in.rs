@@ -48,7 +48,7 @@ struct Contents {
     left: Vec<(RawPath, Placed)>,
     /// The files as they were when the command had finished with them.
     finished: Vec<(RawPath, Placed)>,
-    /// The paths that something else changed between two of the command's own changes.
+    /// The paths that something else changed while the command was at work on them.
     shared: Vec<RawPath>,
     is_closed: bool,
 }

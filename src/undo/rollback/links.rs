@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::plan::Basis;
 use super::step::Why;
-use crate::undo::change::{After, Change};
+use crate::undo::change::{After, Change, Sharing};
 use crate::undo::disk;
 use crate::undo::git::Repositories;
 use crate::undo::node::{FileState, Inode, Node, alike};
@@ -66,9 +66,10 @@ pub(super) fn gather<'a>(
             turn: action.map_or(0, |action| action.turn),
             is_concurrent: action.is_some_and(|action| !action.ended_before_next),
             reaches_further: action.is_some_and(|action| action.reaches_further),
-            is_unattributed: change.is_unattributed(path),
-            is_shared: change.shared.contains(path),
-            is_contested: change.contested.contains(path),
+            is_unattributed: change.is_unattributed(path)
+                || change.shared.get(path) == Some(&Sharing::Doubtful),
+            is_shared: change.shared.contains_key(path),
+            is_contested: change.shared.get(path) == Some(&Sharing::Contested),
             precedes_loss: change.precedes_loss,
             ..Link::default()
         };
@@ -253,26 +254,37 @@ pub(super) fn holders<'a>(
             next = link.before.and_then(Node::file);
         }
     }
+    // Of actions that overlap, one that was granted earlier may have come to a file later.
+    let has_overlaps = links.values().flatten().any(|link| link.is_concurrent);
     let mut names = BTreeSet::new();
-    for (position, outcomes) in outcomes.iter().enumerate().rev() {
-        for (from, to) in &changes[position].notes.moves {
-            names.extend(Vec::from_iter(names.iter().filter_map(|name| renamed(name, from, to))));
+    loop {
+        let count_before = names.len();
+        for (position, outcomes) in outcomes.iter().enumerate().rev() {
+            for (from, to) in &changes[position].notes.moves {
+                names.extend(Vec::from_iter(
+                    names.iter().filter_map(|name| renamed(name, from, to)),
+                ));
+            }
+            names.retain(|name| links.contains_key(name));
+            // A scan sees no renames. To it, a file has moved if it left one path and came to another.
+            let own = names.iter().filter_map(|name| links.get(name)).flatten();
+            let replaced = own.filter(|link| {
+                link.change == position && inode(link.before) != inode(link.after.flatten())
+            });
+            let gone: Vec<_> = replaced.filter_map(|link| link.before?.file()).collect();
+            let inodes: HashSet<_> = gone.iter().map(|file| file.inode).collect();
+            let contents: HashSet<_> = gone.iter().filter_map(|file| file.digest).collect();
+            let has_come = |file: &FileState| {
+                inodes.contains(&file.inode) || file.digest.is_some_and(|it| contents.contains(&it))
+            };
+            let found =
+                outcomes.iter().filter(|outcome| has_come(outcome.file) || is_chosen(outcome));
+            names.extend(found.map(|outcome| outcome.path.clone()));
         }
-        // A scan sees no renames. To it, a file has moved if it left one path and came to another.
-        let own = names.iter().filter_map(|name| links.get(name)).flatten();
-        let replaced = own.filter(|link| {
-            link.change == position && inode(link.before) != inode(link.after.flatten())
-        });
-        let gone: Vec<_> = replaced.filter_map(|link| link.before?.file()).collect();
-        let inodes: HashSet<_> = gone.iter().map(|file| file.inode).collect();
-        let contents: HashSet<_> = gone.iter().filter_map(|file| file.digest).collect();
-        let has_come = |file: &FileState| {
-            inodes.contains(&file.inode) || file.digest.is_some_and(|it| contents.contains(&it))
-        };
-        let found = outcomes.iter().filter(|outcome| has_come(outcome.file) || is_chosen(outcome));
-        names.extend(found.map(|outcome| outcome.path.clone()));
+        if !has_overlaps || names.len() == count_before {
+            return names;
+        }
     }
-    names
 }
 
 /// Whether `path` is one of `tops`, or lies below one.

@@ -22,7 +22,7 @@ mod route;
 mod staging;
 pub(super) mod step;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -35,7 +35,7 @@ pub use past::PastUndo;
 pub use route::{Doubt, MayOverwrite};
 pub use step::Why;
 
-use super::change::{Change, End, Shift};
+use super::change::{Change, End, Sharing, Shift};
 use super::disk;
 use super::gap::Gap;
 use super::node::{Kind, Node, alike, is_folder};
@@ -164,7 +164,7 @@ impl Rollback {
                     Err(error) => return Err(error),
                 };
             change.precedes_loss = action.precedes_loss || !missing.is_empty();
-            (change.shared, change.contested) = shared(store, &change, &action.overlapping);
+            change.shared = shared(store, &change, &action.overlapping);
             if let Some(ended) = action.left_processes_at {
                 change.notes.named = Some(changed_before(&change, ended));
             }
@@ -270,38 +270,50 @@ fn changed_before(change: &Change, ended: SystemTime) -> Roots {
 }
 
 /// The paths of `change` that one of the `overlapping` actions is known or likely to have changed,
-/// and those of them where the state before `change` does not have that.
-fn shared(
-    store: &Store,
-    change: &Change,
-    overlapping: &[Overlap],
-) -> (BTreeSet<RawPath>, BTreeSet<RawPath>) {
+/// and what going back would do to that.
+fn shared(store: &Store, change: &Change, overlapping: &[Overlap]) -> BTreeMap<RawPath, Sharing> {
     let locator = Locator::default();
-    let (mut shared, mut contested) = (BTreeSet::new(), BTreeSet::new());
+    let mut shared = BTreeMap::new();
     for Overlap { copy: (request_id, files), is_undone } in overlapping {
         let Ok(other) = Change::read(&mut Lookup::new(store), *request_id, files) else { continue };
         if change.notes.observed_at.is_some_and(|ended| other.notes.began_at > Some(ended)) {
             continue;
         }
-        let is_contested = |path: &RawPath| {
+        let is_at_stake = |path: &RawPath| {
             let is_included =
                 |shift: &Shift| alike(change.before(path).flatten(), shift.after.as_ref());
             !is_undone
-                && !other.is_unattributed(path)
                 && !other.known.get(path).is_some_and(is_included)
                 && locator
                     .part(path.as_path())
                     .is_none_or(|part| part.name().is_some() && part != Part::Index)
                 && !path.as_path().is_dir()
         };
+        // The other's change is in the state before, and all that it saw at its end is the result.
+        let came_first = |path: &RawPath| {
+            change.known.get(path).zip(other.known.get(path)).is_some_and(|(own, others)| {
+                other
+                    .notes
+                    .journalled_at
+                    .get(path)
+                    .is_some_and(|at| Some(*at) < change.saved_at(path))
+                    && !alike(own.before.as_ref(), others.before.as_ref())
+                    && alike(own.after.as_ref(), others.after.as_ref())
+            })
+        };
         let own =
             change.known.keys().chain(change.unknown.iter().flat_map(|before| before.tree.keys()));
         for path in own.filter(|path| other.before(path).is_some()) {
-            shared.insert(path.clone());
-            contested.extend(is_contested(path).then(|| path.clone()));
+            let sharing = match is_at_stake(path) {
+                true if !other.is_unattributed(path) && !came_first(path) => Sharing::Contested,
+                true if other.notes.journalled_at.contains_key(path) => Sharing::Doubtful,
+                _ => Sharing::Harmless,
+            };
+            let gravest = shared.entry(path.clone()).or_insert(sharing);
+            *gravest = sharing.max(*gravest);
         }
     }
-    (shared, contested)
+    shared
 }
 
 /// The change that taking `steps` made.

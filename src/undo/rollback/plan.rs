@@ -215,7 +215,7 @@ impl Planner<'_> {
     fn follow(&mut self, lookup: &Lookup, basis: &Basis) {
         let mut parents = Parents::default();
         let repositories = self.plan.repositories.clone();
-        let mut doubted = HashMap::new();
+        let (mut doubted, mut unchanged) = (HashMap::new(), HashSet::new());
         for (path, links) in &self.links {
             let origin = links.last().and_then(|oldest| oldest.before);
             self.plan.origins.insert(path.clone(), origin.cloned());
@@ -273,15 +273,16 @@ impl Planner<'_> {
             };
             // An earlier undo has taken back only some of the changes that cancel out.
             let is_halfway = |it: &Restored| it.is_own && !same(it.node.as_ref(), origin);
-            // A database's unchanged files are listed because they have to go back with the others.
             if links::cancel_out(&merged, same)
                 && !links.iter().filter_map(Link::shared_file).any(is_replaced)
                 && is_settled
                 && !basis.restored.get(path).is_some_and(is_halfway)
-                && !databases::has_company(path, &self.links)
             {
-                self.plan.disregard(path);
-                continue;
+                if !databases::has_company(path, &self.links) {
+                    self.plan.disregard(path);
+                    continue;
+                }
+                unchanged.insert(path);
             }
             let route = route_back(now.as_ref(), merged, may, turn_end, &same);
             self.plan.left.extend(route.stop.map(|why| (path.clone(), why)));
@@ -303,6 +304,14 @@ impl Planner<'_> {
                 self.plan.doubts.extend(doubt.map(|doubt| (path.clone(), doubt)));
                 let to = route.to.cloned();
                 self.plan.steps.insert(path.clone(), Step { path: path.clone(), from: now, to });
+            }
+        }
+        // A database's unchanged files go back with the others, unless it was only read.
+        let is_unchanged = |path| unchanged.contains(&path) || !self.links.contains_key(&path);
+        for path in &unchanged {
+            if database::files(&database::without_suffix(path)).into_iter().all(is_unchanged) {
+                self.plan.disregard(path);
+                self.plan.left.remove(*path);
             }
         }
         self.doubt_moved_on(&doubted);

@@ -134,3 +134,15 @@ fn somebody_elses_process_that_has_a_file_open_is_named_and_asked_about() {
     assert_result(&scene.undo_with_yes(json!({})), "undone", "restored");
     assert_eq!((scene.sandbox.read("a").unwrap(), pager.is_running()), ("old".to_owned(), true));
 }
+
+#[test]
+fn force_leaves_later_rows_in_a_database_that_the_turn_only_read() {
+    let mut scene = with_database("wal");
+    // Beside another command, a journal also lists the paths that end as they began.
+    let other = scene.start(&["--trace", TRACE, "--", "sh", "-c", ": > a; echo ready; read end"]);
+    other.wait_for_stdout("ready");
+    scene.confined(TRACE, &sql("select count(*) from t"));
+    scene.sh(&sql("insert into t values (1)"));
+    scene.undo_with_yes(json!({ "trace_id": TRACE, "force": true }));
+    assert_eq!((rows(&scene), scene.sandbox.read("a")), ("2\n".to_owned(), None));
+}

@@ -8,17 +8,6 @@ use crate::scene::{Scene, TRACE, assert_result};
 use crate::support::assert_contains;
 
 #[test]
-fn a_commit_whose_git_lingers_takes_no_yes_and_its_new_tag_is_told_as_removed() {
-    let mut scene = Scene::new();
-    scene.sh("git init -q; git config user.name a; git config user.email a@example.com
-              echo 1 > f; git add f; git commit -qm one");
-    let script =
-        "echo 2 >> f; sleep 0.05; git commit -qam two; git tag v; sleep 600 >/dev/null 2>&1 &";
-    scene.confined(TRACE, script);
-    assert_result(&scene.undo(json!({})), "undone", "removed tag v in");
-}
-
-#[test]
 fn a_file_that_was_moved_in_from_the_temporary_folder_goes_back_there() {
     let (mut scene, folder) = (Scene::new(), tempfile::tempdir().unwrap());
     let report = folder.path().join("report.pdf");
@@ -240,4 +229,31 @@ fn a_file_that_a_command_made_in_its_temporary_folder_and_moved_in_goes() {
     scene.confined(TRACE, "draft=$(mktemp); sed s/old/new/ a > $draft; mv $draft a");
     assert_result(&scene.undo_with_yes(json!({})), "undone", "restored");
     assert_eq!(scene.sh("cat a"), "old\n");
+}
+
+#[test]
+fn a_file_from_a_place_with_no_copy_stays_where_a_command_that_began_earlier_moved_it() {
+    let mut scene = Scene::new();
+    scene.sh("echo the only copy > ~/report; echo 'mv ~/report .' > fetch.sh");
+    let script = "echo ready; read go; mv report filed";
+    let mut running = scene.start(&["--trace", TRACE, "--", "sh", "-c", script]);
+    running.wait_for_stdout("ready");
+    scene.command("sh fetch.sh", json!({ "trace_id": TRACE }));
+    running.write("\n");
+    running.finish().success();
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "and be the only copy");
+    assert_eq!(scene.sandbox.read("filed").unwrap(), "the only copy\n");
+}
+
+#[test]
+fn a_file_that_one_unconfined_script_moved_in_and_replaced_takes_a_yes_and_is_kept_for_redo() {
+    let mut scene = Scene::new();
+    scene.sh("echo the only copy > ~/report");
+    scene.sandbox.write("fetch.sh", "mv ~/report .; sed -i s/only/one/ report");
+    scene.command("sh fetch.sh", json!({ "trace_id": TRACE }));
+    scene.undo(json!({}));
+    assert!(scene.sandbox.path("report").exists());
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "beyond the saved files");
+    scene.undo_with_yes(json!({ "redo": true }));
+    assert_eq!(scene.sandbox.read("report").unwrap(), "the one copy\n");
 }

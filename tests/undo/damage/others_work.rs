@@ -1,9 +1,12 @@
 //! What the person did beside or after a turn stays, or goes only after a question.
 
+use std::path::Path;
+
+use myclaw::undo::Intent;
 use serde_json::json;
 
 use super::EARLIER;
-use crate::rig::Rig;
+use crate::rig::{Rig, picture};
 use crate::scene::{Scene, TRACE, assert_result};
 use crate::support::{assert_contains, own_sender};
 
@@ -49,6 +52,17 @@ fn an_edit_that_the_person_makes_while_a_command_has_left_sleep_behind_takes_a_y
     assert_result(&scene.undo(json!({})), "partial", "stopped");
     assert_contains(scene.sandbox.run(&["undo"]).stdout, "that you changed while it ran?");
     assert_eq!(scene.sandbox.read("a").unwrap(), "by hand\n");
+}
+
+#[test]
+fn a_commit_whose_git_lingers_takes_no_yes_and_its_new_tag_is_told_as_removed() {
+    let mut scene = Scene::new();
+    scene.sh("git init -q; git config user.name a; git config user.email a@example.com
+              echo 1 > f; git add f; git commit -qm one");
+    let script =
+        "echo 2 >> f; sleep 0.05; git commit -qam two; git tag v; sleep 600 >/dev/null 2>&1 &";
+    scene.confined(TRACE, script);
+    assert_result(&scene.undo(json!({})), "undone", "removed tag v in");
 }
 
 #[test]
@@ -224,11 +238,11 @@ fn an_edit_between_two_of_a_commands_own_is_in_doubt() {
         let mut rig = Rig::new();
         rig.write("a", "0\n");
         let (journal, path) = (rig.journal(&[]), rig.path("a"));
-        journal.save(myclaw::undo::Intent::Write(&path)).unwrap();
+        journal.save(Intent::Write(&path)).unwrap();
         rig.sh(first);
         (0..2).for_each(|_| journal.look());
         rig.sh("echo mine >> a");
-        journal.save(myclaw::undo::Intent::Write(&path)).unwrap();
+        journal.save(Intent::Write(&path)).unwrap();
         rig.sh(second);
         journal.close().unwrap();
         rig.finish();
@@ -246,4 +260,56 @@ fn force_brings_a_file_back_with_the_folder_that_has_gone_since() {
     scene.sh("mv src lib");
     assert_result(&scene.undo_with_yes(json!({ "force": true })), "undone", "src/a");
     assert_eq!(scene.sh("cat src/a lib/a"), "old\nnew\n");
+}
+
+#[test]
+fn a_change_that_the_commands_own_calls_cannot_explain_is_in_doubt_however_soon_it_comes() {
+    type Call = for<'a> fn(&'a Path, &'a Path) -> Intent<'a>;
+    let write: Call = |path, _| Intent::Write(path);
+    let remove: Call = |path, _| Intent::Remove(path);
+    let link: Call = |from, to| Intent::Link { from, to };
+    let rename: Call = |from, to| Intent::Rename { from, to, exchange: false };
+    for (call, command, person) in [
+        (write, "echo 1 >> a", "rm a"),
+        (write, "echo 1 >> a", "echo mine > draft; mv draft a"),
+        (remove, "rm a", "echo mine > a"),
+        (rename, "mv a b", "echo mine > a"),
+        (link, "ln a b", "echo mine >> a"),
+        (link, "ln a b", "chmod 700 b"),
+    ] {
+        let mut rig = Rig::new();
+        rig.write("a", "0\n");
+        let journal = rig.journal(&[]);
+        journal.save(call(&rig.path("a"), &rig.path("b"))).unwrap();
+        rig.sh(command);
+        rig.sh(person);
+        journal.close().unwrap();
+        rig.finish();
+        let before = picture(&rig.work);
+        let remains = rig.remains(&rig.apply(rig.plan_with(Default::default())));
+        assert_contains(remains.concat(), "perhaps by your hand");
+        assert_eq!(picture(&rig.work), before, "{command}; {person}");
+    }
+}
+
+#[test]
+fn a_commands_own_write_under_a_name_that_it_linked_is_in_no_doubt() {
+    let mut scene = Scene::new();
+    scene.sandbox.write("a", "old\n");
+    scene.confined(TRACE, "ln a b; echo new >> b; touch -d yesterday b; mv b c; chmod 700 c");
+    assert_result(&scene.undo(json!({})), "undone", "restored");
+    assert_eq!(scene.sh("ls; cat a"), "a\nold\n");
+}
+
+#[test]
+fn an_edit_to_a_file_that_a_lingering_process_has_open_by_a_link_takes_a_yes() {
+    for link in ["ln a other", "ln -s a other"] {
+        let mut scene = Scene::new();
+        scene.sh(&format!("echo old > a; {link}"));
+        scene.confined(TRACE, "exec 3>> other; sleep 600 >/dev/null 2>&1 &");
+        scene.sh("echo mine >> a");
+        assert_result(&scene.undo(json!({})), "partial", "stopped");
+        assert_contains(scene.sandbox.run(&["undo"]).stdout, "that you changed while it ran?");
+        assert_eq!(scene.sandbox.read("a").unwrap(), "old\nmine\n", "{link}");
+    }
 }
