@@ -253,9 +253,7 @@ impl Store {
         let mut after = is_known.then(|| After::observe(self, &before)).transpose()?;
         self.fit_dependencies(&mut contents, &mut before, after.as_mut())?;
         if let Some(after) = &mut after {
-            if !before.roots.is_empty() {
-                after.add_taken_back(self, request_id, |path| before.covered(path))?;
-            }
+            after.add_taken_back(self, request_id, |path| before.covered(path))?;
             contents.note_placed(&before, after);
             let first_change = contents.notes.journalled_at.values().min();
             let had_company = first_change.is_some_and(|at| self.had_company(*at));

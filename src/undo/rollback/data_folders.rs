@@ -15,7 +15,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::links::{Links, is_among};
 use super::past::Restored;
 use super::plan::{Basis, Plan};
-use super::step::Why;
+use super::step::{Step, Why};
 use crate::git::{self, Tracked};
 use crate::platform::files::open_regular;
 use crate::policy::Generated;
@@ -30,7 +30,7 @@ const SAMPLE_BYTES: u64 = 8000;
 /// Files that may belong together.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Whole {
-    /// The highest folder that git knows nothing of.
+    /// A folder of dependencies, or else the highest folder that git knows nothing of.
     Folder(RawPath),
     /// Where there is none, those whose paths are this and a dot, such as `db.dat` and `db.dir`.
     Named(RawPath),
@@ -73,14 +73,14 @@ impl Plan {
             let mut left = folder.below(&self.left).filter(|(path, why)| {
                 **why == Why::ChangedLater || **why == Why::HoldsOthers && **path != folder
             });
-            let sign = left.next()?.0.to_string();
-            Some((folder, sign))
+            let sign = left.next()?.0.clone();
+            Some((Whole::Folder(folder), sign))
         };
-        let in_use: Vec<_> = basis.dependencies().into_iter().filter_map(sign_in).collect();
-        self.leave_where(|step| {
-            let (folder, sign) = in_use.iter().find(|(folder, _)| step.path.is_within(folder))?;
-            let why = Why::WithData { whole: format!("{folder}/"), sign: sign.clone() };
-            (step.from.is_some() && !basis.may_overwrite.force).then_some(why)
+        let in_use = basis.dependencies().into_iter().filter_map(sign_in).collect();
+        self.leave_in_use(&in_use, |step| {
+            step.from.as_ref().filter(|_| !basis.may_overwrite.force)?;
+            let around = step.path.ancestors().chain([step.path.clone()]);
+            around.map(Whole::Folder).find(|whole| in_use.contains_key(whole))
         })
     }
 
@@ -123,13 +123,21 @@ impl Plan {
                 in_use.entry(whole).or_insert(other);
             }
         }
-        if !in_use.is_empty() {
-            self.leave_where(|step| {
-                Some(&step.path).filter(|path| !is_source(path))?;
-                let (whole, sign) = in_use.get_key_value(&whole_of(&step.path)?)?;
+        self.leave_in_use(&in_use, |step| whole_of(Some(&step.path).filter(|it| !is_source(it))?));
+    }
+
+    /// Gives up each step whose whole is `in_use`, which has the path that shows that. Says if there
+    /// was one.
+    fn leave_in_use(
+        &mut self,
+        in_use: &BTreeMap<Whole, RawPath>,
+        whole_of: impl Fn(&Step) -> Option<Whole>,
+    ) -> bool {
+        !in_use.is_empty()
+            && self.leave_where(|step| {
+                let (whole, sign) = in_use.get_key_value(&whole_of(step)?)?;
                 Some(Why::WithData { whole: whole.in_words(), sign: sign.to_string() })
-            });
-        }
+            })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::undo::git::Repositories;
 use crate::undo::node::{Node, alike};
 use crate::undo::path::RawPath;
 use crate::undo::store::{Lookup, Name, Role, Store};
-use crate::undo::{Error, Result};
+use crate::undo::{Error, Result, save};
 
 /// An undo that a redo could take back. Several goes in a row at the same actions count as one.
 #[derive(Debug, Clone)]
@@ -52,6 +52,10 @@ impl After {
         request_id: RequestId,
         saved: impl Fn(&RawPath) -> Option<Option<&'a Node>>,
     ) -> Result<()> {
+        // An undo stores an action's change before it takes a step, and few actions have had one.
+        if !store.has(save::before(request_id, 0))? {
+            return Ok(());
+        }
         for (path, undo) in store.restored_since(&[request_id])? {
             let Some(saved) = saved(&path).filter(|_| undo.is_own) else { continue };
             let now = self.changed.get(&path).map_or(saved, Option::as_ref);

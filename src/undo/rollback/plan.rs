@@ -59,15 +59,14 @@ impl Basis {
         granted.chain(began_at(&self.changes)).min()
     }
 
-    /// Whether an earlier undo brought back an unlisted name of a file as a file of its own.
-    fn has_restored_a_copy_of(&self, inode: Inode, listed: &Links<'_>) -> bool {
-        let is_another_file =
-            |now: Option<Node>| links::inode(now.as_ref()).is_some_and(|it| it != inode);
-        self.restored.iter().any(|(path, restored)| {
-            links::inode(restored.node.as_ref()) == Some(inode)
-                && !listed.contains_key(path)
-                && Entry::at(path).glance().is_ok_and(is_another_file)
-        })
+    /// Those of `files` of which an earlier undo brought back an unlisted name as a file of its own.
+    fn restored_as_copies(&self, files: &HashSet<Inode>, listed: &Links<'_>) -> HashSet<Inode> {
+        let copied = |(path, restored): (&RawPath, &Restored)| {
+            let was = links::inode(restored.node.as_ref())
+                .filter(|inode| files.contains(inode) && !listed.contains_key(path))?;
+            (links::inode(Entry::at(path).glance().ok()?.as_ref())? != was).then_some(was)
+        };
+        self.restored.iter().filter_map(copied).collect()
     }
 
     /// The old and the new name in each rename that a journal saw, oldest first.
@@ -144,10 +143,13 @@ impl Plan {
         plan.doubts.retain(|path, _| plan.steps.contains_key(path));
         plan.to_stop.retain(|path, _| plan.steps.contains_key(path));
         // Undo reaches a name that it does not know only by writing into the file itself.
-        for (inode, path) in links::with_unlisted_names(&planner.links) {
+        let written = links::with_unlisted_names(&planner.links);
+        let files = written.iter().map(|(inode, _)| *inode).collect();
+        let copied = basis.restored_as_copies(&files, &planner.links);
+        for (inode, path) in written {
             let taken = planner.names_taken.get(&inode).copied().unwrap_or(0);
             let is_out_of_reach = planner.in_place.get(&inode).is_none_or(|lost| *lost > taken)
-                || basis.has_restored_a_copy_of(inode, &planner.links);
+                || copied.contains(&inode);
             if is_out_of_reach && plan.is_due(&path) {
                 plan.left.insert(path, Why::OtherName);
             }
