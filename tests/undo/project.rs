@@ -24,7 +24,8 @@ fn only_what_changed_since_the_last_copy_is_stored_again_also_after_a_restart() 
         rig.act_in_project(&format!("echo {round} >> 0/0; echo new > new-{round}"));
         rig.reopen();
     }
-    assert!(disk_use(&rig.home.undo()) < first + 400_000);
+    // On a slow machine, files that were too new to trust are listed again.
+    assert!(disk_use(&rig.home.undo()) - first < first / 5);
     // So many changes give the project a new listing.
     rig.act_in_project("for file in [1-4]/*; do echo more >> $file; done");
     rig.act_in_project("rm -r 2 5");

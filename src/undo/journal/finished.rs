@@ -30,7 +30,7 @@ enum Stage {
 
 /// What a change can do to a file that is there already.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum Alters {
     /// Change its content, mode, owner or times.
     Content,
     /// Give it this name, or take that away.
@@ -46,7 +46,7 @@ pub(super) struct Finished {
     /// Those that are touched or due.
     waiting: Vec<RawPath>,
     /// The file that the command's last change to a path concerned, as it was just before.
-    expected: HashMap<RawPath, (Node, Reach), Hasher>,
+    expected: HashMap<RawPath, (Node, Alters), Hasher>,
     /// The files that the command may have written to, under any name.
     written: HashSet<Inode, Hasher>,
     /// The paths that something else changed while the command was at work on them.
@@ -64,24 +64,34 @@ impl Finished {
         }
     }
 
-    /// The command is about to do no more than `reach` at `path`, to the file that is now at `source`.
-    pub(super) fn expect(&mut self, path: &RawPath, source: &RawPath, reach: Reach) {
+    /// The command is about to do no more than `alters` at `path`, to the file that is now at `source`.
+    pub(super) fn expect(&mut self, path: &RawPath, source: &RawPath, alters: Alters) {
         if self.stages.contains_key(path)
             && let Ok(Some(node)) = Entry::at(source).glance()
             && let Some(file) = node.file()
         {
-            self.written.extend((reach == Reach::Content).then_some(file.inode));
-            self.expected.insert(path.clone(), (node, reach));
+            self.written.extend((alters == Alters::Content).then_some(file.inode));
+            self.expected.insert(path.clone(), (node, alters));
         }
+    }
+
+    /// The command is about to change the times or the mode of the file at `path`.
+    pub(super) fn touch_attributes(&mut self, path: &RawPath) {
+        // Unpacking does that three times for each file. The next check covers them all.
+        if matches!(self.expected.get(path), Some((_, Alters::Content))) {
+            return self.come_back(path);
+        }
+        self.touch(path);
+        self.expect(path, path, Alters::Content);
     }
 
     /// Notes `path` as shared if the command's last change to it cannot have left what is there.
     /// Unlike a look, this needs no time to have passed.
     fn check(&mut self, path: &RawPath) {
-        let Some((was, reach)) = self.expected.remove(path) else { return };
+        let Some((was, alters)) = self.expected.remove(path) else { return };
         let inode = |node: &Node| node.file().map(|file| file.inode);
         let is_own_doing = match Entry::at(path).glance().ok().flatten() {
-            None => reach == Reach::Name,
+            None => alters == Alters::Name,
             Some(now) => inode(&now).filter(|it| Some(*it) == inode(&was)).is_some_and(|inode| {
                 self.written.contains(&inode) || alike(Some(&now), Some(&was))
             }),
@@ -92,6 +102,10 @@ impl Finished {
     /// The command comes back to `path`.
     pub(super) fn touch(&mut self, path: &RawPath) {
         self.check(path);
+        self.come_back(path);
+    }
+
+    fn come_back(&mut self, path: &RawPath) {
         let was = self.stages.get_mut(path).map(|stage| std::mem::replace(stage, Stage::Touched));
         let left = match was {
             None | Some(Stage::Touched | Stage::Due) => return,

@@ -28,7 +28,7 @@ use crate::git::Tracked;
 use crate::platform;
 use crate::policy::Generated;
 use copy::{Copies, Fate, Need};
-use finished::{Finished, Reach};
+use finished::{Alters, Finished};
 use log::Record;
 use places::Places;
 pub use plan::JournalPlan;
@@ -162,11 +162,7 @@ impl Journal {
 
     /// The command is about to change `path` in a way that needs no copy.
     pub(crate) fn touch(&self, path: &Path) {
-        let Some(path) = RawPath::new(path) else { return };
-        self.change(|open| {
-            open.finished.touch(&path);
-            open.finished.expect(&path, &path, Reach::Content);
-        });
+        RawPath::new(path).inspect(|path| self.change(|open| open.finished.touch_attributes(path)));
     }
 
     /// Looks for the files that the command has finished with. A thread does so while there are any.
@@ -255,12 +251,12 @@ impl Open {
                 let path = raw(path)?;
                 self.copies.prepare_write(&path)?;
                 self.note(&path, Fate::Written)?;
-                self.finished.expect(&path, &path, Reach::Content);
+                self.finished.expect(&path, &path, Alters::Content);
             }
             Intent::Remove(path) => {
                 let path = raw(path)?;
                 self.note(&path, Fate::Removed)?;
-                self.finished.expect(&path, &path, Reach::Name);
+                self.finished.expect(&path, &path, Alters::Name);
             }
             // A write under the new name, which may be one that is never saved, reaches the old.
             Intent::Link { from, to } => {
@@ -268,9 +264,9 @@ impl Open {
                 self.note_both_ends(&from, &to, Fate::Removed)?;
                 // Perl keeps its backup so, and then replaces the first name.
                 self.note_move(&from, &to)?;
-                self.finished.expect(&from, &from, Reach::Nothing);
+                self.finished.expect(&from, &from, Alters::Nothing);
                 if disk::is_gone(&to) {
-                    self.finished.expect(&to, &from, Reach::Name);
+                    self.finished.expect(&to, &from, Alters::Name);
                 }
             }
             Intent::Rename { from, to, exchange } => {
@@ -279,7 +275,7 @@ impl Open {
                 self.rename(&from, &to, displaced)?;
                 match exchange {
                     true => self.rename(&to, &from, displaced)?,
-                    false => self.finished.expect(&from, &from, Reach::Name),
+                    false => self.finished.expect(&from, &from, Alters::Name),
                 }
             }
         }
