@@ -40,6 +40,23 @@ fn checking_out_what_a_person_committed_gets_no_card() {
 }
 
 #[test]
+fn a_persons_version_counts_however_many_later_ones_there_are() {
+    let mut scene = repository();
+    scene.plain(
+        "git branch long; for number in $(seq 250); do
+           echo \"commit refs/heads/long\ncommitter A <a@b> $((4000000000 + number)) +0000\ndata 0\"
+           [ $number = 1 ] && echo from main
+           echo \"M 644 inline Dockerfile\ndata <<END\n$number\nEND\"
+         done | git fast-import --quiet; git switch -q long",
+    );
+    for commit in ["long~1", "long~249"] {
+        let running = scene.start(&mut scene.confined(&format!("git checkout -q {commit}")));
+        scene.attend(running, "deny").assert("", &[]);
+    }
+    assert_eq!(scene.sandbox.read("Dockerfile").unwrap(), "1\n");
+}
+
+#[test]
 fn a_switch_over_files_that_act_at_once_gets_one_card_and_a_denial_leaves_them_whole() {
     for (choice, settings) in [("deny", "{}\n"), ("approve", "[]\n")] {
         let mut scene = repository();

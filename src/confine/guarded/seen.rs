@@ -18,6 +18,8 @@ use crate::policy::{Policy, Project};
 const GIT_TIME_MAX: Duration = Duration::from_secs(5);
 /// The list of accepted states starts anew when it is larger than this.
 const ACCEPTED_BYTES_MAX: u64 = 1 << 20;
+/// Of the commits that change the files in question.
+const RECENT_COMMITS: &str = "--max-count=200";
 /// A command can write these, and git would take their word for what a commit holds.
 const OWN_EYES: [&str; 4] =
     ["--no-replace-objects", "--literal-pathspecs", "-c", "core.commitGraph=false"];
@@ -29,8 +31,17 @@ pub(super) struct Seen<'a> {
     histories: HashMap<PathBuf, Option<History>>,
 }
 
+/// How much of a history is read. A switch of branches mostly brings recent versions, and the whole
+/// history of a large project takes seconds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Recent,
+    Whole,
+}
+
 /// What the commits of one repository have had at the changed paths.
 struct History {
+    depth: Depth,
     written: Written,
     /// Each path from the top, with a mode and a blob, and whether a confined command is behind all
     /// the commits that brought those.
@@ -122,17 +133,26 @@ impl<'a> Seen<'a> {
         all: &[&Path],
     ) -> Option<bool> {
         let repository = self.git.open(tree, self.policy.home())?;
-        let read = || History::read(self.policy, &repository, tree, all);
-        let history = self.histories.entry(tree.to_owned()).or_insert_with(read).as_ref()?;
         let (mode, bytes) = state.as_blob()?;
         let name = path.strip_prefix(tree).ok()?.to_str()?;
-        let look_up = |bytes: &[u8]| {
-            let id = repository.blob_id(bytes)?;
-            history.versions.get(&(name.to_owned(), mode.to_owned(), id)).copied()
-        };
+        let version =
+            |bytes: &[u8]| Some((name.to_owned(), mode.to_owned(), repository.blob_id(bytes)?));
+        let mut versions = Vec::from_iter(version(bytes));
         // Git may have checked it out with other line endings.
-        look_up(bytes)
-            .or_else(|| look_up(str::from_utf8(bytes).ok()?.replace("\r\n", "\n").as_bytes()))
+        let with_crlf = str::from_utf8(bytes).ok().filter(|text| text.contains("\r\n"));
+        versions.extend(with_crlf.and_then(|text| version(text.replace("\r\n", "\n").as_bytes())));
+        let look_up =
+            |history: &History| versions.iter().find_map(|it| history.versions.get(it).copied());
+        let read = |depth| History::read(self.policy, &repository, tree, all, depth);
+        let history = self.histories.entry(tree.to_owned()).or_insert_with(|| read(Depth::Recent));
+        // No older commit can take back that a person brought this version.
+        if history
+            .as_ref()
+            .is_some_and(|it| it.depth == Depth::Recent && look_up(it) != Some(false))
+        {
+            *history = read(Depth::Whole);
+        }
+        look_up(history.as_ref()?)
     }
 
     /// Whether a committed file is gone because the commit at hand lacks it, as a person's did too,
@@ -161,13 +181,21 @@ impl<'a> Seen<'a> {
 }
 
 impl History {
-    fn read(policy: &Policy, repository: &Repository, tree: &Path, all: &[&Path]) -> Option<Self> {
+    fn read(
+        policy: &Policy,
+        repository: &Repository,
+        tree: &Path,
+        all: &[&Path],
+        depth: Depth,
+    ) -> Option<Self> {
         let written = Written::of(policy, &Layout::of(tree)?.common.join("objects"))?;
         let names: HashSet<_> =
             all.iter().filter_map(|path| path.strip_prefix(tree).ok()?.to_str()).collect();
         let log =
-            "log --all --full-history -m --root --raw --no-abbrev --no-renames -z --format=%H --";
-        let args: Vec<_> = OWN_EYES.into_iter().chain(log.split(' ')).chain(names).collect();
+            "log --all --full-history -m --root --raw --no-abbrev --no-renames -z --format=%H";
+        let limit = (depth == Depth::Recent).then_some(RECENT_COMMITS);
+        let args = OWN_EYES.into_iter().chain(log.split(' ')).chain(limit).chain(["--"]);
+        let args: Vec<_> = args.chain(names).collect();
         let log = repository.ask(&args)?;
         let (mut fields, mut commit) = (log.split('\0').map(str::trim_start), "");
         let mut versions = HashMap::new();
@@ -183,7 +211,7 @@ impl History {
             let version = (fields.next()?.to_owned(), mode.to_owned(), blob.to_owned());
             *versions.entry(version).or_insert(true) &= written.has(commit) || written.has(blob);
         }
-        Some(Self { written, versions })
+        Some(Self { depth, written, versions })
     }
 }
 

@@ -77,6 +77,21 @@ pub(super) fn lines_of(settings: &Value) -> String {
     }
 }
 
+/// The settings of pre-commit without the patterns that choose which files a hook checks.
+pub(super) fn without_file_patterns(yaml: &str) -> String {
+    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
+    let (mut kept, mut skipped_at) = (String::new(), None);
+    for line in yaml.lines() {
+        skipped_at.take_if(|at| !line.trim().is_empty() && indent(line) <= *at);
+        let key = line[indent(line)..].split_once(':').map(|(key, _)| key);
+        if skipped_at.is_none() && matches!(key, Some("exclude" | "files")) {
+            skipped_at = Some(indent(line));
+        }
+        kept.extend([line, "\n"].into_iter().filter(|_| skipped_at.is_none()));
+    }
+    kept
+}
+
 pub(super) fn is_script_name(name: &str) -> bool {
     is_listed(name, SCRIPTS)
 }
@@ -182,6 +197,15 @@ mod tests {
             assert!(names(line, Source::Script, "tools/check"), "{line}");
         }
         assert!(names("sh 'my tools/check'", Source::Settings, "my tools/check"));
+    }
+
+    #[test]
+    fn the_files_that_a_hook_checks_are_not_those_that_it_runs() {
+        let yaml = "hooks:\n  - exclude: src/a.py|src/b.py\n    entry: tools/one.sh\n  - id: two\n    \
+                    files: |\n      (?x)^(\n\n        src/c.py\n      )$\n  - entry: tools/two.sh";
+        let paths = ["src/b.py", "src/c.py", "tools/one.sh", "tools/two.sh"];
+        let found = paths.map(|path| names(&without_file_patterns(yaml), Source::Script, path));
+        assert_eq!(found, [false, false, true, true]);
     }
 
     #[test]

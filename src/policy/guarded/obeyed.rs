@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::mentions::{Role, Source, is_script_name, lines_of, mentions};
+use super::mentions::{Role, Source, is_script_name, lines_of, mentions, without_file_patterns};
 use super::moved::{self, HOST_FILES, SHELL_FILES};
 use super::{Guard, is_work_folder, leads_to_guarded};
 use crate::git::{Layout, Setting};
@@ -393,6 +393,8 @@ impl<'a> Search<'a> {
             let is_text =
                 |text: &String| is_script_name(&script.to_string_lossy()) || !text.contains('\0');
             if let Some(text) = text.filter(is_text) {
+                let is_of_pre_commit = script.ends_with(".pre-commit-config.yaml");
+                let text = if is_of_pre_commit { without_file_patterns(&text) } else { text };
                 self.add_mentions(&text, Source::Script, script.parent().unwrap_or(&script), guard);
             }
         }
