@@ -49,6 +49,8 @@ pub(super) struct Finished {
     expected: HashMap<RawPath, (Node, Alters), Hasher>,
     /// The files that the command may have written to, under any name.
     written: HashSet<Inode, Hasher>,
+    /// When the command came to its first change, in nanoseconds.
+    pub began_at: Option<i64>,
     /// The paths that something else changed while the command was at work on them.
     pub shared: Vec<RawPath>,
     /// Whether a thread is making the looks.
@@ -90,10 +92,12 @@ impl Finished {
     fn check(&mut self, path: &RawPath) {
         let Some((was, alters)) = self.expected.remove(path) else { return };
         let inode = |node: &Node| node.file().map(|file| file.inode);
+        // The command may still have open a file that it has made.
+        let is_new = || birth(path.as_path()).map(disk::nanoseconds) > self.began_at;
         let is_own_doing = match Entry::at(path).glance().ok().flatten() {
             None => alters == Alters::Name,
             Some(now) => inode(&now).filter(|it| Some(*it) == inode(&was)).is_some_and(|inode| {
-                self.written.contains(&inode) || alike(Some(&now), Some(&was))
+                self.written.contains(&inode) || alike(Some(&now), Some(&was)) || is_new()
             }),
         };
         self.shared.extend((!is_own_doing).then(|| path.clone()));

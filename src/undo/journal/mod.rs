@@ -81,8 +81,6 @@ struct Open {
     copies: Copies,
     finished: Finished,
     places: Places,
-    /// When the command came to its first change, in nanoseconds.
-    began_at: Option<i64>,
     /// What the command names, and what a card has said that undo would restore.
     named: Roots,
     promised: Roots,
@@ -113,7 +111,6 @@ impl Journal {
             places: Places::around(plan::project_root(&plan.project)),
             promised: if plan.is_named_on_card { named.clone() } else { Roots::default() },
             named,
-            began_at: None,
             announced: HashSet::default(),
             lost: HashSet::default(),
             moved_to: HashSet::default(),
@@ -141,9 +138,9 @@ impl Journal {
             return Ok(());
         };
         let mut open = self.lock();
-        if open.began_at.is_some_and(|began_at| at_nanoseconds < began_at) {
+        if open.finished.began_at.is_some_and(|began_at| at_nanoseconds < began_at) {
             open.copies.append(&Record::Began { at_nanoseconds })?;
-            open.began_at = Some(at_nanoseconds);
+            open.finished.began_at = Some(at_nanoseconds);
         }
         Ok(())
     }
@@ -239,11 +236,11 @@ impl Open {
     fn save(&mut self, intent: Intent<'_>, need: Need) -> io::Result<()> {
         let raw = |path| RawPath::new(path).ok_or(io::ErrorKind::InvalidInput);
         self.need = need;
-        if self.began_at.is_none() {
+        if self.finished.began_at.is_none() {
             let at_nanoseconds = disk::now();
             self.copies.append(&Record::Began { at_nanoseconds })?;
             clock::pass(at_nanoseconds);
-            self.began_at = Some(at_nanoseconds);
+            self.finished.began_at = Some(at_nanoseconds);
         }
         self.copies.check_last_change()?;
         match intent {
@@ -338,7 +335,7 @@ impl Open {
     /// build output, and what was there before the command is followed out of it.
     fn note_both_ends(&mut self, from: &RawPath, to: &RawPath, displaced: Fate) -> io::Result<()> {
         let leaves_output = self.places.is_in_output(from) && !self.places.is_in_output(to);
-        let is_older = |born| Some(disk::nanoseconds(born)) <= self.began_at;
+        let is_older = |born| Some(disk::nanoseconds(born)) <= self.finished.began_at;
         if leaves_output && generated::born(from).is_some_and(is_older) {
             self.promised.add(from.clone(), Extent::Itself);
         }

@@ -302,6 +302,14 @@ fn a_commands_own_write_under_a_name_that_it_linked_is_in_no_doubt() {
 }
 
 #[test]
+fn a_commands_own_write_to_a_new_file_that_it_keeps_open_is_in_no_doubt() {
+    let mut scene = Scene::new();
+    scene.confined(TRACE, "exec 3> a; ln a b; echo late >&3");
+    assert_result(&scene.undo(json!({})), "undone", "removed");
+    assert_eq!(scene.sh("ls"), "");
+}
+
+#[test]
 fn an_edit_to_a_file_that_a_lingering_process_has_open_by_a_link_takes_a_yes() {
     for link in ["ln a other", "ln -s a other"] {
         let mut scene = Scene::new();
