@@ -47,6 +47,9 @@ pub struct ExtraReach {
     pub reads: Vec<PathBuf>,
     /// Folders that it may change as it does a cache, with no copy saved.
     pub writes: Vec<PathBuf>,
+    /// Whether it is shown what the processes of its sender's other commands have open.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub finds_processes: bool,
     /// It spells out a statement that destroys a database's data, and its card says so.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub destroys_data: bool,

@@ -184,6 +184,10 @@ impl Call {
             "tkill" | "tgkill" | "rt_sigqueueinfo" | "rt_tgsigqueueinfo" | "prlimit64" => {
                 Self::Process(ProcessCall::Affect(first))
             }
+            "sched_setparam" | "sched_setscheduler" | "sched_setattr" | "sched_setaffinity" => {
+                Self::Process(ProcessCall::Affect(first))
+            }
+            "setpriority" | "ioprio_set" => Self::Process(ProcessCall::Affect(second)),
             "fcntl" if second == libc::F_SETOWN => Self::Process(ProcessCall::Affect(third)),
             "fcntl" => Self::Socket(SocketCall::Datagram(syscall)),
             "ptrace" => Self::Process(ProcessCall::Trace(second)),

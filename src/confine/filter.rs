@@ -178,6 +178,13 @@ fn rule(call: Syscall, landlocked: Landlocked, traps: Traps) -> Rule {
             Rule(vec![(reads, Allow), (vec![has(libc::O_PATH)], Allow)], Trap)
         }
         "limit" => Rule(vec![(vec![is(0, 0)], Allow)], Trap),
+        "priority" => {
+            const IOPRIO_WHO_PROCESS: i32 = 1;
+            let is_io = call.name == "ioprio_set";
+            let one = is(0, if is_io { IOPRIO_WHO_PROCESS } else { libc::PRIO_PROCESS as i32 });
+            let cases = vec![(vec![one, is(1, 0)], Allow), (vec![one], Trap)];
+            Rule(cases, refuse_to(libc::EPERM, "change the priority of a whole group or user"))
+        }
         "socket" => {
             let made = if traps.sockets { Trap } else { Allow };
             let mut cases = Vec::from(unix_streams(made));

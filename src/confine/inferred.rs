@@ -30,7 +30,10 @@ impl Shared {
         let action = match (Call::read(syscall, caller), errno) {
             (Ok(Call::Rename { .. }), Errno::XDEV) => "move something without copying it (EXDEV)",
             (Ok(Call::Link { .. }), Errno::XDEV) => "make a hard link in place of a copy (EXDEV)",
-            (Ok(Call::Open { name, .. }), _) if is_of_another_command(Path::new(&name.path)) => {
+            // A command that seeks a server has been told more.
+            (Ok(Call::Open { name, .. }), _)
+                if is_of_another_command(Path::new(&name.path)) && !self.lock().seeks_server =>
+            {
                 "look into a process of another command"
             }
             _ => return,

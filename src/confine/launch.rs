@@ -123,7 +123,9 @@ fn launch(
     let Plan { support, bounds, journal, group, authority, errands } = plan;
     let inherited = restrict::withhold_descriptors()?;
     platform::adopt_orphans()?;
-    let onlooker = group.has_servers().then(Onlooker::start).transpose()?;
+    let onlooker = (bounds.extra_reach.finds_processes || group.has_servers())
+        .then(Onlooker::start)
+        .transpose()?;
     restrict::supervisor()?;
     let scopes_signals = support.scopes_signals();
     let landlocked = Landlocked { reads: bounds.search_skips().is_some(), signals: scopes_signals };

@@ -73,14 +73,13 @@ impl Supervisor {
         }
     }
 
-    /// Lets a call go on if the thread that it acts on is the command's.
+    /// Lets a call go on if the thread that it acts on is the sender's.
     pub(super) fn affect(&mut self, thread: i32) -> Handled {
         match u32::try_from(thread).map(Process::of) {
-            Ok(Ok(process)) if is_descendant(&process) => Ok(Reply::Proceed),
+            Ok(Ok(it)) if is_descendant(&it) || self.peers.started(&it) => Ok(Reply::Proceed),
             Ok(Ok(_)) => {
-                let (action, why) =
-                    (format!("act on process {thread}"), "it is not this command's");
-                self.note(Refusal::of_action(action, why, WayOut::Unconfined));
+                let action = format!("act on process {thread}");
+                self.note(Refusal::of_action(action, OUTSIDER, WayOut::Unconfined));
                 Err(Errno::PERM.into())
             }
             Ok(Err(_)) => Err(Errno::SRCH.into()),

@@ -24,6 +24,7 @@ impl ExtraReach {
         add_new(&mut self.registries, other.registries);
         add_new(&mut self.reads, other.reads);
         add_new(&mut self.writes, other.writes);
+        self.finds_processes |= other.finds_processes;
     }
 }
 
@@ -152,6 +153,7 @@ impl Policy {
             hosts: words(&allow.hosts),
             reads: self.paths_in(&allow.reads),
             writes: self.paths_in(&allow.writes),
+            finds_processes: allow.finds_processes,
             ..ExtraReach::default()
         };
         let Some(needs) = allow.registry.map(needs) else { return extra_reach };

@@ -64,6 +64,7 @@ impl Analysis<'_> {
             match self.effects.is_opaque && !allow.is_open_to_any_code {
                 true => {
                     add_new(&mut extra_reach.writes, by_rule.writes);
+                    extra_reach.finds_processes |= by_rule.finds_processes;
                     // This opens nothing: a registry's token takes a card of its own.
                     add_new(&mut extra_reach.registries, by_rule.registries);
                 }

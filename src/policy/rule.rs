@@ -242,6 +242,8 @@ pub struct Allow {
     pub reads: String,
     /// Folders that it keeps a cache in.
     pub writes: String,
+    /// Whether it finds processes by the files and ports that they have open.
+    pub finds_processes: bool,
     /// Whether it also holds beside inline code or an unknown program. No rule can set this.
     #[serde(skip)]
     pub is_open_to_any_code: bool,

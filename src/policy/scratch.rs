@@ -13,6 +13,8 @@ use crate::platform::files::birth;
 
 /// How the name of a sender's temporary folder begins.
 const PREFIX: &str = "myclaw-tmp-";
+/// Debian's PHP makes a file there for each visitor, as other programs do in `/tmp`.
+const PHP_SESSIONS: &str = "/var/lib/php/sessions";
 
 /// The places of one sender.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -109,7 +111,8 @@ impl Policy {
                 && (name.starts_with(b"hsperfdata_")
                     || folder.symlink_metadata().is_ok_and(|it| it.mode() & 0o7777 == 0o1777))
         };
-        path.parent().is_some_and(|folder| is_shared(folder) || is_for_all(folder))
+        let is_of_php = |folder: &Path| folder.as_os_str() == PHP_SESSIONS;
+        path.parent().is_some_and(|it| is_shared(it) || is_for_all(it) || is_of_php(it))
             && !is_reserved.starts_with(PREFIX.as_bytes())
             && !self.forbidden.meets_own(path)
             && !self.holds_home(path)

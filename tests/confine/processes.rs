@@ -27,6 +27,24 @@ fn a_process_outside_cannot_be_signalled_traced_or_read() {
 }
 
 #[test]
+fn only_the_senders_processes_can_be_slowed() {
+    let mut scene = Scene::new();
+    let outsider = Running::spawn(&mut scene.command(&["attempt", "pause"], ""));
+    let own = scene.denying("attempt pause > /dev/null 2>&1 & echo $!").output;
+    let ran = scene.denying(&format!(
+        "for pid in {} {own} $$; do
+           for change in 'renice -n 19 -p' 'taskset -p 1' 'ionice -c3 -p' 'chrt -b -p 0'; do
+             $change $pid > /dev/null 2>&1; echo $?
+           done
+         done; nice true; echo $?; false",
+        outsider.pid()
+    ));
+    scene.sandbox.run(&["stop"]).success();
+    ran.assert("1 1 1 1 0 0 0 0 0 0 0 0 0", &[]);
+    assert_contains(ran.stderr, &format!("refused to act on process {}", outsider.pid()));
+}
+
+#[test]
 fn a_handle_signals_the_senders_processes_and_a_file_can_name_its_own() {
     let mut scene = Scene::new();
     let earlier = scene.denying("attempt pause > /dev/null 2>&1 & echo $!").output;

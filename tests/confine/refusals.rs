@@ -47,7 +47,7 @@ fn a_limit_that_the_kernel_reports_in_its_own_words_is_told_too() {
         ("mkdir $TMPDIR/a; attempt rename $TMPDIR/a a", "EXDEV", "without copying it (EXDEV)"),
         ("attempt link /bin/sh sh", "EXDEV", "hard link in place of a copy"),
         (&of_outsider, "EACCES", "look into a process of another command"),
-        ("attempt limit $PPID", "EPERM", "it is not this command's"),
+        ("attempt limit $PPID", "EPERM", "no confined command of this sender started it"),
     ] {
         let ran = scene.denying(script);
         ran.assert(error, &[]);

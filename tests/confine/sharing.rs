@@ -96,6 +96,15 @@ fn a_script_finds_the_senders_server_whatever_its_text_shows() {
 }
 
 #[test]
+fn a_search_of_a_free_port_is_told_its_limit_once_and_prints_no_errors() {
+    let mut scene = Scene::new();
+    let _outsider = Running::spawn(&mut scene.command(&["attempt", "pause"], ""));
+    let ran = scene.running("touch a; fuser 1/tcp");
+    let told: Vec<_> = ran.stderr.lines().filter(|line| !line.contains("waits for")).collect();
+    assert!(told.len() == 2 && told[1].contains("a command of its own"), "{ran:#?}");
+}
+
+#[test]
 fn killall_stops_the_senders_process_and_not_an_outsider_of_the_same_name() {
     let mut scene = Scene::new();
     let name = format!("nap{}", std::process::id());

@@ -249,6 +249,8 @@ fn the_executor_is_told_which_paths_are_guarded() {
     }
     assert!(policy.credential_stores().contains(&world.path("~/.ssh")));
     assert!(!policy.is_scratch(&world.path("~/out/a"), &project));
+    assert!(policy.is_scratch("/var/lib/php/sessions/sess_new".as_ref(), &project));
+    assert!(!policy.is_scratch("/var/lib/php/modules/new".as_ref(), &project));
     assert!(!policy.is_scratch(world.home.parent().unwrap(), &project));
     assert!(is_env_file(Path::new("a/.env.local")) && !is_env_file(Path::new(".env.example")));
     assert!(

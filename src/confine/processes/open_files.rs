@@ -2,7 +2,7 @@
 //!
 //! Landlock hides a process's links in `/proc` from every other command, and from the supervisor.
 //! So one thread of the supervisor stays outside Landlock, and looks at them. That takes a trap on
-//! every `stat`, so a command gets it only if its sender has a server when it starts.
+//! every `stat`, so a command gets it only if its sender has a server when it starts, or by a rule.
 
 use std::ffi::CString;
 use std::io;
@@ -138,6 +138,7 @@ impl Supervisor {
 
     /// A program that reads the table of sockets, or a process's links, may be seeking a server.
     pub(in crate::confine) fn note_search_for_server(&mut self) {
+        self.seeks_server = true;
         let advice = "To see every process, run `lsof` or `ss` as a command of its own.";
         self.note(Refusal::of_action(
             "show what some processes have open",

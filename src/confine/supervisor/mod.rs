@@ -86,6 +86,8 @@ pub(super) struct Supervisor {
     /// Only where the command's sockets cannot be borrowed.
     pub kept_sockets: Option<Arc<KeptSockets>>,
     pub onlooker: Option<Onlooker>,
+    /// Whether it has looked at what processes have open.
+    pub seeks_server: bool,
     /// The open questions on which a call fails at once, and does not wait.
     pub not_waited_for: HashSet<Effect>,
     /// Whether Landlock keeps the command's signals inside it.
@@ -140,6 +142,7 @@ impl Shared {
                 lookups,
                 kept_sockets: filter.traps.sockets.then(Arc::default),
                 onlooker: None,
+                seeks_server: false,
                 not_waited_for: HashSet::new(),
                 scopes_signals,
                 served_in_part: HashSet::new(),

@@ -352,7 +352,7 @@ impl Shell<'_, '_> {
             return;
         }
         // `lsof -ti:$PORT` finds the sender's own servers from inside.
-        let works_inside = is_listed(&run.name, "lsof ss") && run.effect == Effect::Unknown;
+        let works_inside = run.rule.allow.finds_processes && run.effect == Effect::Unknown;
         analysis.effects.needs_outside |= run.outside && !works_inside;
         analysis.effects.changes_unnamed |= !run.rule.anywhere;
         if run.effect == Effect::Build && !run.is_classed {

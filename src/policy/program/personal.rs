@@ -67,6 +67,7 @@ impl Shell<'_, '_> {
                 why_not_writable(policy, path).is_none() && !meets_project(path)
             }),
             hosts: allow.hosts.clone(),
+            finds_processes: allow.finds_processes,
             registry: None,
             is_open_to_any_code,
         };
