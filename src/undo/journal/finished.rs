@@ -72,7 +72,9 @@ impl Finished {
             && let Ok(Some(node)) = Entry::at(source).glance()
             && let Some(file) = node.file()
         {
-            self.written.extend((alters == Alters::Content).then_some(file.inode));
+            // The command may still have open a file that it has made.
+            let is_new = || birth(source.as_path()).map(disk::nanoseconds) > self.began_at;
+            self.written.extend((alters == Alters::Content || is_new()).then_some(file.inode));
             self.expected.insert(path.clone(), (node, alters));
         }
     }
@@ -92,12 +94,10 @@ impl Finished {
     fn check(&mut self, path: &RawPath) {
         let Some((was, alters)) = self.expected.remove(path) else { return };
         let inode = |node: &Node| node.file().map(|file| file.inode);
-        // The command may still have open a file that it has made.
-        let is_new = || birth(path.as_path()).map(disk::nanoseconds) > self.began_at;
         let is_own_doing = match Entry::at(path).glance().ok().flatten() {
             None => alters == Alters::Name,
             Some(now) => inode(&now).filter(|it| Some(*it) == inode(&was)).is_some_and(|inode| {
-                self.written.contains(&inode) || alike(Some(&now), Some(&was)) || is_new()
+                self.written.contains(&inode) || alike(Some(&now), Some(&was))
             }),
         };
         self.shared.extend((!is_own_doing).then(|| path.clone()));
