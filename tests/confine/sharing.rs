@@ -121,11 +121,15 @@ fn killall_stops_the_senders_process_and_not_an_outsider_of_the_same_name() {
 }
 
 #[test]
-fn only_a_real_limit_on_looking_at_processes_is_told() {
+fn coming_upon_the_supervisor_in_a_list_of_processes_is_no_refusal() {
+    let listing = Scene::new().denying("cat /proc/$PPID/stat; false");
+    assert!(!listing.stderr.contains("refused"), "{listing:#?}");
+}
+
+#[test]
+fn a_profiler_is_told_why_it_cannot_read_an_earlier_commands_memory() {
     let mut scene = Scene::new();
     let (pid, _) = scene.leave_server("tcp");
-    let listing = scene.denying("cat /proc/$PPID/stat; false");
-    assert!(!listing.stderr.contains("refused"), "{listing:#?}");
     let read = format!("import ctypes; ctypes.CDLL(None).process_vm_readv({pid}, 0, 0, 0, 0, 0)");
     let ran = scene.denying(&format!("python3 -c '{read}'; false"));
     scene.sandbox.run(&["stop"]).success();
