@@ -33,7 +33,7 @@ fn only_the_senders_processes_can_be_slowed() {
     let own = scene.denying("attempt pause > /dev/null 2>&1 & echo $!").output;
     let ran = scene.denying(&format!(
         "for pid in {} {own} $$; do
-           for change in 'renice -n 19 -p' 'taskset -p ffffffffffffffff' 'ionice -c3 -p' 'chrt -b -p 0'; do
+           for change in 'renice -n 19 -p' 'taskset -cp 0-999' 'ionice -c3 -p' 'chrt -b -p 0'; do
              $change $pid > /dev/null 2>&1; echo $?
            done
          done; nice true; echo $?; false",
