@@ -11,6 +11,7 @@ use crate::git::refs::{self, Refs};
 use crate::git::{Part, Place};
 use crate::platform::lock;
 use crate::undo::change::Change;
+use crate::undo::disk;
 use crate::undo::node::{Digest, FileState, Node};
 use crate::undo::path::RawPath;
 use crate::undo::rollback::plan::Plan;
@@ -90,6 +91,33 @@ impl Repositories {
                     plan.leave(path, Why::ChangedLater);
                 } else if is_astray {
                     plan.leave(path, Why::Git(Reason::Packed { was: was.flatten() }));
+                }
+            }
+        }
+    }
+
+    /// Leaves the refs that `changes` may have made, if another had packed those before the copy
+    /// of `packed-refs` was taken. That copy would bring them back.
+    pub(super) fn leave_packed_meanwhile(
+        &self,
+        plan: &mut Plan,
+        lookup: &Lookup,
+        changes: &[Change],
+    ) {
+        let lists = plan.steps.keys().filter(|path| self.part(path) == Some(Part::PackedRefs));
+        for repository in Vec::from_iter(lists.filter_map(RawPath::parent)) {
+            let Some(packed) = Packed::after(plan, lookup, &repository) else { continue };
+            let was_absent = |path: &RawPath| {
+                let first = changes.iter().rev().find(|change| change.before(path).is_some());
+                first.is_some_and(|change| {
+                    change.before(path) == Some(None)
+                        && change.saved_at(path) < Some(disk::joined(packed.modified))
+                })
+            };
+            for name in packed.refs.keys() {
+                let path = repository.join(name);
+                if was_absent(&path) || was_absent(&repository.join(b"logs").join(name)) {
+                    plan.leave(&path, Why::Git(Reason::Packed { was: None }));
                 }
             }
         }

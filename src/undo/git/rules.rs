@@ -27,6 +27,7 @@ impl Repositories {
         let Notes { git, held, approved, .. } = &mut *notes;
         let state_before = (plan.steps.len(), plan.left.len(), held.len());
         self.leave_packed(plan, lookup, changes);
+        self.leave_packed_meanwhile(plan, lookup, changes);
         plan.left.retain(|path, _| {
             self.part(path) != Some(Part::Index) || !self.is_only_refreshed(path, lookup, changes)
         });

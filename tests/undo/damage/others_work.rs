@@ -310,6 +310,24 @@ fn a_commands_own_write_to_a_new_file_that_it_keeps_open_is_in_no_doubt() {
 }
 
 #[test]
+fn a_new_branch_that_another_packed_before_the_command_did_is_not_taken_for_undone() {
+    let git = "git -c user.name=a -c user.email=a@example.org";
+    let mut scene = Scene::new();
+    scene.sh(&format!(
+        "git init -qb main; {git} commit -qm one --allow-empty; mkdir .git/rr-cache
+         (until [ -e up ]; do sleep 0.02; done; git pack-refs --all; touch .git/rr-cache/go) > /dev/null 2>&1 &"
+    ));
+    scene.confined(
+        TRACE,
+        &format!(
+            "git checkout -qb new; touch up; until [ -e .git/rr-cache/go ]; do sleep 0.02; done
+             {git} commit -qm two --allow-empty; git pack-refs --all"
+        ),
+    );
+    assert_result(&scene.undo_with_yes(json!({})), "partial", "git has packed it since");
+}
+
+#[test]
 fn an_edit_to_a_file_that_a_lingering_process_has_open_by_a_link_takes_a_yes() {
     for link in ["ln a other", "ln -s a other"] {
         let mut scene = Scene::new();
