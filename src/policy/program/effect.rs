@@ -161,18 +161,14 @@ impl Shell<'_, '_> {
             if effect >= Effect::Unknown && (arg.as_text().is_none() || cwd.is_none()) {
                 continue;
             }
-            // As in `vite build --base /`. If the program does read there, that is held.
-            if effect != Effect::None && arg.text == "/" {
-                self.check_reach(Path::new("/"), effect);
-                continue;
-            }
-            self.read(arg, cwd);
             // As in `HEAD:.env`, `@.env` and `if=.env`.
             let inner = arg.as_text().and_then(|text| text.rsplit_once([':', '@', '=']));
             let inner = inner
                 .map(|(_, path)| Arg::exact(path))
-                .filter(|inner| inner.text != "/" && !inner.text.starts_with("//"));
-            inner.iter().for_each(|inner| self.read(inner, cwd));
+                .filter(|inner| !inner.text.starts_with("//"));
+            // As in `vite build --base /`. If such a program does read there, that is held.
+            let is_read = |it: &&Arg| effect == Effect::None || it.text != "/";
+            [arg].into_iter().chain(&inner).filter(is_read).for_each(|it| self.read(it, cwd));
             if effect >= Effect::Unknown && arg.text == "myclaw" {
                 self.analysis.touches_gate();
             }
