@@ -6,6 +6,7 @@ use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
@@ -268,15 +269,17 @@ impl Caller {
         Ok((handle, OFlags::from_bits_retain(theirs.number("flags:", 8)? as u32)))
     }
 
+    /// The path of what one of its descriptors has open.
+    pub(super) fn path_at(&self, descriptor: i32) -> Result<PathBuf> {
+        std::fs::read_link(format!("/proc/{}/fd/{descriptor}", self.thread)).map_err(errno_of)
+    }
+
     /// The process that one of its descriptors stands for.
     pub(super) fn process_at(&self, descriptor: i32) -> Result<i32> {
         let facts = self.facts(&format!("fdinfo/{descriptor}")).map_err(|_| Errno::BADF)?;
         // `killall` takes the process's folder in `/proc` for that.
-        let by_folder = || {
-            let folder =
-                std::fs::read_link(format!("/proc/{}/fd/{descriptor}", self.thread)).ok()?;
-            folder.to_str()?.strip_prefix("/proc/")?.parse().ok()
-        };
+        let by_folder =
+            || self.path_at(descriptor).ok()?.to_str()?.strip_prefix("/proc/")?.parse().ok();
         let by_pidfd = facts.number("Pid:", 10).ok().map(|pid| pid as i32);
         by_pidfd.or_else(by_folder).ok_or(Errno::BADF)
     }

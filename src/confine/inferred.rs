@@ -11,6 +11,7 @@ use super::caller::Caller;
 use super::effect::Effect;
 use super::filter::Trapped;
 use super::refusal::{Refusal, WayOut};
+use super::resolve::process_of;
 use super::supervisor::{Shared, Supervisor};
 
 /// With this status, a search says that it has found nothing.
@@ -44,8 +45,7 @@ impl Shared {
 
 /// Programs that list all processes come upon the supervisor too, and miss nothing there.
 fn is_of_another_command(path: &Path) -> bool {
-    let process = path.strip_prefix("/proc").ok().and_then(|below| below.iter().next()?.to_str());
-    process.and_then(|pid| pid.parse().ok()).is_some_and(|pid: u32| pid != std::process::id())
+    process_of(path).is_some_and(|pid| pid != std::process::id().cast_signed())
 }
 
 impl Supervisor {

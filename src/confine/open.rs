@@ -15,7 +15,7 @@ use super::call::{Name, Subject};
 use super::caller::{Caller, Reply, checked, errno_of};
 use super::network;
 use super::refusal::{Refusal, WayOut};
-use super::resolve::{Destination, Entry, Found, Made, entry_in, identity, is_fixed};
+use super::resolve::{Destination, Entry, Found, Made, entry_in, identity, is_fixed, process_of};
 use super::supervisor::{Handled, Shared, Stop, Supervisor};
 use crate::approval::Reach;
 use crate::platform::lock;
@@ -234,8 +234,7 @@ impl Supervisor {
             };
         }
         // The command's own entries, such as its name. Landlock keeps it from those of others.
-        let process = found.path.strip_prefix("/proc").ok().and_then(|below| below.iter().next());
-        match process.and_then(|pid| pid.to_str()?.parse().ok()) {
+        match process_of(&found.path) {
             Some(pid) => self.affect(pid).map(drop),
             None => self.prepare_content(found),
         }

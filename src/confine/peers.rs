@@ -47,8 +47,9 @@ impl SenderGroup {
     /// Whether another command that this one can reach has a server, or has left a process running.
     pub(super) fn has_servers(&self) -> bool {
         let is_server = |entry| matches!(entry, Entry::Serves(_) | Entry::Ended);
-        let mut records = Record::all(&self.folder).filter(|record| record.sender == self.sender);
-        self.reaches_others && records.any(|record| record.entries().any(is_server))
+        let serves =
+            |record: Record| record.sender == self.sender && record.entries().any(is_server);
+        self.reaches_others && Record::all(&self.folder).any(serves)
     }
 }
 
@@ -258,9 +259,14 @@ impl Peers {
         }
     }
 
-    /// Records that a call waits for the card on `effect`, or no longer does.
-    pub(super) fn note_wait(&mut self, effect: &Effect, is_over: bool) {
-        self.write(&if is_over { Entry::Answered } else { Entry::Waits }(effect.clone()));
+    /// Records that a call waits for the card on `effect`.
+    pub(super) fn note_wait(&mut self, effect: &Effect) {
+        self.write(&Entry::Waits(effect.clone()));
+    }
+
+    /// Records that the card on `effect` has its answer.
+    pub(super) fn note_answer(&mut self, effect: &Effect) {
+        self.write(&Entry::Answered(effect.clone()));
     }
 
     /// What the commands whose servers this one has called were refused, or still wait for.

@@ -313,6 +313,11 @@ pub(super) fn entry_in(folder: Found, name: &[u8]) -> Result<Entry> {
     Ok(Entry { folder: folder.handle, name, path, stat })
 }
 
+/// The process in whose folder of `/proc` a path lies.
+pub(super) fn process_of(path: &Path) -> Option<i32> {
+    path.strip_prefix("/proc").ok()?.iter().next()?.to_str()?.parse().ok()
+}
+
 /// Landlock keeps the supervisor out of other processes, but not out of itself.
 fn checked(found: Found) -> Result<Found> {
     let has_no_disk = rustix::fs::major(found.stat.st_dev) == 0;

@@ -12,7 +12,7 @@ use std::sync::mpsc::{Sender, channel};
 
 use rustix::io::{Errno, Result};
 
-use crate::confine::caller::{Caller, Reply, checked, errno_of};
+use crate::confine::caller::{Caller, Reply, checked};
 use crate::confine::refusal::{Refusal, WayOut};
 use crate::confine::signals::is_descendant;
 use crate::confine::supervisor::{Handled, Supervisor, spawn};
@@ -118,9 +118,7 @@ impl Supervisor {
         let path = caller.text(name).map(PathBuf::from).and_then(|path| match from {
             _ if path.has_root() => Ok(path),
             _ if from == libc::AT_FDCWD || !has_name_of_link(&path) => Err(Errno::NOENT),
-            _ => std::fs::read_link(format!("/proc/{}/fd/{from}", caller.thread))
-                .map(|folder| folder.join(path))
-                .map_err(errno_of),
+            _ => caller.path_at(from).map(|folder| folder.join(path)),
         });
         let owner = path.as_deref().ok().and_then(owner_of).and_then(|pid| Process::of(pid).ok());
         let (Ok(link), Some(owner)) = (path, owner.filter(|owner| !is_descendant(owner))) else {

@@ -67,7 +67,7 @@ impl Supervisor {
             });
             let mut supervisor = shared.lock();
             let effect = held.effect.clone();
-            supervisor.peers.note_wait(&effect, true);
+            supervisor.peers.note_answer(&effect);
             let is_wanted = supervisor.waiting.remove(&effect).is_some();
             match answer {
                 HeldVerdict::Granted => drop(supervisor.granted.insert(question)),
@@ -82,7 +82,7 @@ impl Supervisor {
         };
         spawn(ask).map_err(|_| Errno::AGAIN)?;
         self.waiting.insert(effect.clone(), request_id);
-        self.peers.note_wait(&effect, false);
+        self.peers.note_wait(&effect);
         Err(Stop::Held(effect))
     }
 
